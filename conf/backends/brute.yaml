@@ -1,0 +1,3 @@
+# @package backends
+brute:
+  max_variables: 26

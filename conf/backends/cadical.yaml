@@ -1,0 +1,3 @@
+# @package backends
+cadical:
+  encoding: direct  # direct, seqcounter or totalizer

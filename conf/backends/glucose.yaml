@@ -1,0 +1,3 @@
+# @package backends
+glucose:
+  encoding: direct  # direct, seqcounter or totalizer

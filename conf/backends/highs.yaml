@@ -1,0 +1,2 @@
+# @package backends
+highs: {}

@@ -1,0 +1,3 @@
+# @package backends
+kissat:
+  encoding: direct  # direct, seqcounter or totalizer

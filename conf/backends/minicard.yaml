@@ -1,0 +1,3 @@
+# @package backends
+minicard:
+  encoding: native  # native, direct, seqcounter or totalizer

@@ -1,0 +1,29 @@
+defaults:
+  - plugins  # the options of generators and backends from other packages, read from their signatures
+  - generators: [tree, dag, kcnf, parity, adder, multiplier, pigeonhole, files, scattered, played, perturbed]
+  - backends: [brute, cadical, kissat, glucose, minicard, highs, cpsat]
+  - _self_
+  - cluster: local
+  - experiment: demo
+
+name: null  # null: the name of the experiment's file
+output: results/${name}
+seed: 0
+samples: 1  # instances for each combination of a generator's options
+repetitions: 1
+
+# The axes of the sweep: each is one value or a list. So is every option under generators and backends.
+generator: kcnf
+layout: paper
+task: solve
+backend: cadical
+
+limits:
+  timeout_s: 60
+  build_timeout_s: 600
+  memory_mb: 4096
+  max_cells: 1e9
+
+budget_s: null  # start no new instance after this long
+reuse_stale: false  # keep rows made by other code or library versions instead of redoing them
+report: true  # false: run the checks, but draw no figures and write no page

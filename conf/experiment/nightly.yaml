@@ -1,0 +1,22 @@
+# @package _global_
+# Fresh instances every day, for as long as the budget lasts.
+seed: ${today:}
+output: results/nightly/${seed}
+budget_s: 600
+samples: 1000
+generator: [tree, dag, kcnf, parity, adder, pigeonhole, scattered, played, perturbed]
+backend: [brute, cadical, kissat, glucose, minicard, highs, cpsat]
+generators:
+  tree: {variables: [2, 5], literals: [1, 3, 8, 20], shape: [skewed, random]}
+  dag: {variables: 4, gates: [3, 8], outputs: [1, 2]}
+  kcnf: {variables: [4, 7], ratio: [3, 6]}
+  parity: {bits: 3, faulty: [false, true]}
+  adder: {bits: 2, faulty: [false, true]}
+  pigeonhole: {holes: 2, spare_pigeon: [true, false]}
+  scattered: {rows: [4, 8], cols: 6, total: [true, false]}
+  played: {rows: 9, cols: 9, total: [true, false]}
+  perturbed: {rows: [4, 8], cols: 6, revealed: [0.3, 0.6], total: [true, false]}
+backends:
+  cadical: {encoding: [direct, seqcounter, totalizer]}
+limits:
+  timeout_s: 10

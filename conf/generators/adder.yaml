@@ -1,0 +1,4 @@
+# @package generators
+adder:
+  bits: 3
+  faulty: false

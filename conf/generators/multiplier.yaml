@@ -1,0 +1,4 @@
+# @package generators
+multiplier:
+  bits: 2
+  faulty: false

@@ -1,0 +1,4 @@
+# @package generators
+parity:
+  bits: 6
+  faulty: false

@@ -1,0 +1,7 @@
+# @package generators
+perturbed:
+  rows: 9
+  cols: 9
+  density: 0.2
+  revealed: 0.5
+  total: true

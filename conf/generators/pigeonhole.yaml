@@ -1,0 +1,4 @@
+# @package generators
+pigeonhole:
+  holes: 3
+  spare_pigeon: true

@@ -1,0 +1,1 @@
+"""Checks, tables and figures from stored results. Nothing here starts a solver."""

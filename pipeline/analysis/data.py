@@ -1,0 +1,111 @@
+"""The stored tables in the shape that the analysis works on."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pipeline.model.files import PathLike
+from pipeline.records.results import load
+from pipeline.records.schema import SCHEMAS, STAGES
+
+_UNUSED = (
+    "fingerprint",
+    "run_id",
+    "build_timeout_s",
+    "max_cells",
+    "sample",
+    "decisions",
+    "propagations",
+    "restarts",
+)
+# Options that say how large an instance is. The others say what family it belongs to.
+_SIZE_OPTIONS = {
+    "variables",
+    "literals",
+    "gates",
+    "bits",
+    "holes",
+    "rows",
+    "cols",
+    "file",
+    "sha256",
+    "format",
+}
+_SETUP = ["task", "backend", "options", "presolve", "timeout_s", "memory_mb"]
+STAGE_COLUMNS = [f"{stage}_wall_s" for stage in STAGES]
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """`trials.instance` is the position of each trial's instance, and `trials.setup` names what it ran."""
+
+    instances: pd.DataFrame
+    trials: pd.DataFrame
+    runs: list[dict[str, Any]]
+
+    def of_instance(self, column: str) -> pd.Series:
+        """A column of `instances`, for each trial."""
+        values = self.instances[column].array.take(self.trials["instance"].to_numpy(), allow_fill=True)
+        return pd.Series(values, index=self.trials.index)
+
+    @cached_property
+    def paper(self) -> pd.DataFrame:
+        return self.built("paper")
+
+    def built(self, layout: str) -> pd.DataFrame:
+        """The instances that were laid out this way."""
+        return self.instances[self.instances["layout"].isin([layout]) & self.instances["rows"].notna()]
+
+
+def load_data(folders: Sequence[PathLike]) -> Data:
+    columns = {
+        table: [name for name in schema.names if name not in _UNUSED and not name.endswith("cpu_s")]
+        for table, schema in SCHEMAS.items()
+    }
+    results = load(folders, columns)
+    instances, trials = results.instances, results.trials
+    instances["area"] = instances["rows"] * instances["cols"]
+    instances["size"] = instances["circuit_size"].fillna(instances["area"])
+    instances["family"] = _labelled(instances, ["generator", "parameters"], _families)
+    trials["instance"] = pd.Index(instances["instance_id"]).get_indexer(trials["instance_id"])
+    trials["setup"] = _labelled(trials, _SETUP, _setups)
+    return Data(instances, trials, results.runs)
+
+
+def _labelled(frame: pd.DataFrame, columns: list[str], name: Any) -> pd.Categorical:
+    """A label for each row, worked out once for each distinct combination of the columns."""
+    codes = frame.groupby(columns, dropna=False, sort=False).ngroup().to_numpy()
+    distinct = frame[columns].iloc[np.unique(codes, return_index=True)[1]].to_dict("records")
+    return pd.Categorical(name(distinct)).take(codes)
+
+
+def _varying(options: list[tuple[str, dict[str, Any]]]) -> list[list[str]]:
+    """For each (name, options), its `option=value` words, leaving out those that all of that name share."""
+    seen: dict[tuple[str, str], set[str]] = {}
+    for name, values in options:
+        for option, value in values.items():
+            seen.setdefault((name, option), set()).add(repr(value))
+    return [[f"{k}={v}" for k, v in values.items() if len(seen[name, k]) > 1] for name, values in options]
+
+
+def _families(rows: list[dict[str, Any]]) -> list[str]:
+    options = [
+        (row["generator"], {k: v for k, v in json.loads(row["parameters"]).items() if k not in _SIZE_OPTIONS})
+        for row in rows
+    ]
+    return [" ".join([name, *words]) for (name, _), words in zip(options, _varying(options), strict=True)]
+
+
+def _setups(rows: list[dict[str, Any]]) -> list[str]:
+    own = _varying([(row["backend"], json.loads(row["options"])) for row in rows])
+    shared = _varying([("", {key: row[key] for key in ("timeout_s", "memory_mb")}) for row in rows])
+    return [
+        " ".join([row["backend"], *words, *more, *["raw"] * (not row["presolve"])])
+        + ("" if row["task"] == "solve" else f" ({row['task']})")
+        for row, words, more in zip(rows, own, shared, strict=True)
+    ]

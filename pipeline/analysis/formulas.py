@@ -1,0 +1,127 @@
+"""The size formulas, as data, against the sizes counted on finished boards."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import pandas as pd
+
+from pipeline.analysis.data import Data
+from pipeline.analysis.tables import Table
+
+Column = Callable[[pd.DataFrame], pd.Series]
+RULE = "published"  # the CircuitSAT to Minesweeper rule of problem-reductions, after Thieme and Basten
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A formula of kind `exact` or `upper bound` must hold. One of kind `compared` is only reported."""
+
+    layout: str
+    quantity: str
+    text: str
+    source: str
+    kind: Literal["exact", "upper bound", "compared"]
+    predict: Column
+
+    @property
+    def name(self) -> str:
+        return f"{self.layout} {self.quantity} {'<=' if self.kind == 'upper bound' else '='} {self.text}"
+
+    def residuals(self, boards: pd.DataFrame) -> pd.Series:
+        return boards[self.quantity] - self.predict(boards)
+
+    def counterexamples(self, boards: pd.DataFrame) -> pd.DataFrame:
+        """Smallest first."""
+        residuals = self.residuals(boards)
+        holds = residuals <= 0 if self.kind == "upper bound" else residuals == 0
+        return boards[~holds.fillna(False)].sort_values(["area", "instance_id"])
+
+
+def _rows(b: pd.DataFrame) -> pd.Series:
+    return 3 + 6 * b["l"]
+
+
+def _cols(b: pd.DataFrame) -> pd.Series:
+    return 11 + 6 * b["n"] + 17 * b["h"]
+
+
+def _expression(b: pd.DataFrame) -> pd.Series:
+    s_covered = 5 * b["splits"] // 2  # splits come in pairs that hold five mines
+    wires = b["g_wire"] + b["w_norm"] + b["w_inv"]
+    return 2 * b["l"] + 3 * b["g_or"] + 2 * wires + 3 * b["crossings"] + s_covered
+
+
+EXPRESSION = "E = 2l + 3 g_or + 2 g_wire + 2 w_norm + 2 w_inv + 3c + s_covered"
+FORMULAS = (
+    Formula("paper", "rows", "3 + 6l", RULE, "exact", _rows),
+    Formula("paper", "cols", "11 + 6n + 17h", RULE, "exact", _cols),
+    Formula("paper", "area", "(3 + 6l)(11 + 6n + 17h)", RULE, "exact", lambda b: _rows(b) * _cols(b)),
+    Formula("paper", "num_unrevealed", "E", RULE, "compared", _expression),
+    Formula("paper", "hidden_mines", "E", "our reading", "compared", _expression),
+    Formula(
+        "paper",
+        "hidden_mines",
+        "E + displacement_mines",
+        "ours",
+        "exact",
+        lambda b: _expression(b) + b["displacement_mines"],
+    ),
+)
+
+
+def applicable(data: Data) -> list[tuple[Formula, pd.DataFrame]]:
+    """Each formula that has boards to be held against, with those boards."""
+    boards = {layout: data.built(layout) for layout in {formula.layout for formula in FORMULAS}}
+    return [(formula, boards[formula.layout]) for formula in FORMULAS if len(boards[formula.layout])]
+
+
+def verdicts(data: Data) -> Table:
+    rows = []
+    for formula, boards in applicable(data):
+        residuals, wrong = formula.residuals(boards), formula.counterexamples(boards)
+        if len(wrong):
+            verdict = "differs" if formula.kind == "compared" else "FAILS"
+        else:
+            verdict = "holds" if formula.kind == "upper bound" else "exact"
+        rows.append(
+            {
+                "layout": formula.layout,
+                "quantity": formula.quantity,
+                "formula": "at most " * (formula.kind == "upper bound") + formula.text,
+                "source": formula.source,
+                "verdict": verdict,
+                "boards": len(boards),
+                "matching": len(boards) - len(wrong),
+                "least residual": residuals.min(),
+                "mean residual": residuals.mean(),
+                "greatest residual": residuals.max(),
+                "smallest counterexample": _described(formula, wrong.iloc[:1]) if len(wrong) else "",
+            }
+        )
+    caption = (
+        f"Residuals are measured minus predicted. {EXPRESSION} is the published expression for num_unrevealed."
+        " Its coefficients are the tiles' mine counts, so it is also compared with the mines under covered cells."
+        " It has no term for the displacement pieces of our reconstruction; that residual is ours, and no"
+        " evidence against the paper."
+    )
+    return Table("overhead", "Size formulas", caption, pd.DataFrame(rows))
+
+
+def _described(formula: Formula, board: pd.DataFrame) -> str:
+    first = board.iloc[0]
+    shape = " ".join(f"{name}={first[name]}" for name in ("n", "l", "h") if pd.notna(first[name]))
+    predicted = formula.predict(board).iloc[0]
+    return f"{shape} ({first['instance_id']}): {first[formula.quantity]}, not {predicted}".strip()
+
+
+def sizes(data: Data) -> Table:
+    """One board for each doubling of l: the one of median area."""
+    boards = data.paper.sort_values(["area", "instance_id"])
+    doubling = boards["l"].map(lambda l: int(l).bit_length())
+    ranks = boards.groupby(doubling).cumcount()
+    chosen = boards[ranks == ranks.groupby(doubling).transform("max") // 2].sort_values("l")
+    frame = chosen[["generator", "n", "l", "h", "rows", "cols", "area", "num_unrevealed", "hidden_mines"]]
+    frame = frame.assign(E=_expression(chosen), residual=chosen["hidden_mines"] - _expression(chosen))
+    caption = "For each doubling of l, the paper board of median area. The residual is hidden_mines minus E."
+    return Table("sizes", "Sample sizes", caption, frame)

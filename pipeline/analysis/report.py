@@ -1,0 +1,102 @@
+"""Writes the report of one or more results folders: a summary, tables, figures and one page with them all."""
+
+import base64
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import yaml
+
+from pipeline.analysis import checks, formulas
+from pipeline.analysis.data import Data, load_data
+from pipeline.analysis.outcomes import TERMINATIONS, outcomes
+from pipeline.analysis.tables import Table
+from pipeline.analysis.verdict import PAGE, SUMMARY, state_of
+from pipeline.model.errors import InputError
+from pipeline.model.files import PathLike, atomic, write_text
+from pipeline.records.store import Store
+
+_MAX_LISTED = 50
+
+
+def write_report(folders: Sequence[PathLike], target: Path, figures: bool = True) -> dict[str, Any]:
+    """Returns the summary. Without `figures`, only the checks and their tables are written."""
+    state = state_of([Store.existing(folder) for folder in folders], figures)
+    data = load_data(folders)
+    results = checks.run_checks(data)
+    failures = checks.failures(results)
+    tables = [
+        failures,
+        checks.overview(results),
+        formulas.verdicts(data),
+        formulas.sizes(data),
+        outcomes(data),
+    ]
+    summary = _summary(data, results, failures)
+    files: dict[str, bytes] = {}
+    items: list[Any] = list(tables)
+    if figures:
+        from pipeline.analysis.sections import sections
+
+        items = sections(data, tables)
+    items = [item for item in items if not isinstance(item, Table) or len(item.frame)]
+    for item in items:
+        if isinstance(item, Table):
+            forms = {"md": item.markdown(), "csv": item.csv(), "tex": item.latex()}
+            files |= {f"tables/{item.name}.{kind}": text.encode() for kind, text in forms.items()}
+        else:
+            files |= {f"figures/{item.name}.{kind}": item.rendered(kind) for kind in ("png", "pdf")}
+    if figures:
+        files[PAGE] = _page(data, summary, items, files).encode()
+    summary |= {"files": list(files), "state": state}
+    _replace(target, files)
+    write_text(target / SUMMARY, json.dumps(summary, indent=1) + "\n")
+    return summary
+
+
+def _summary(data: Data, results: list[checks.Check], failures: Table) -> dict[str, Any]:
+    ended = data.trials["termination"].value_counts()
+    listed = failures.frame.groupby("check", sort=False).head(_MAX_LISTED)
+    return {
+        "verdict": "fail" if len(failures.frame) else "pass",
+        "instances": len(data.instances),
+        "unbuilt_instances": int((data.instances["termination"] != "finished").sum()),
+        "trials": len(data.trials),
+        "verified": int(data.trials["verified"].sum()),
+        "terminations": {name: int(ended.get(name, 0)) for name in TERMINATIONS},
+        "seeds": sorted({run["config"]["seed"] for run in data.runs}),
+        "checks": [{"name": c.name, "checked": c.checked, "failed": len(c.failures)} for c in results],
+        "failures": json.loads(listed.to_json(orient="records")),
+    }
+
+
+def _page(data: Data, summary: dict[str, Any], items: list[Any], files: dict[str, bytes]) -> str:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
+    return environment.get_template(PAGE).render(
+        name=", ".join(dict.fromkeys(str(run["config"]["name"]) for run in data.runs)),
+        summary=summary,
+        items=items,
+        images={name: base64.b64encode(image).decode() for name, image in files.items() if name.endswith(".png")},
+        runs=[run | {"config": yaml.safe_dump(run["config"], sort_keys=False)} for run in data.runs],
+        max_rows=_MAX_LISTED,
+    )
+
+
+def _replace(target: Path, files: dict[str, bytes]) -> None:
+    """Write the files, and remove those of the previous report that would now be out of date."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        previous = set(json.loads((target / SUMMARY).read_bytes())["files"]) - files.keys()
+        for path in (target / PAGE, *target.glob("tables/*"), *target.glob("figures/*")):
+            if path.relative_to(target).as_posix() in previous:
+                path.unlink(missing_ok=True)
+    for name in (SUMMARY, *files):
+        try:
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot write to {target}: {error.strerror}") from None
+    for name, content in files.items():
+        with atomic(target / name) as stream:
+            stream.write(content)

@@ -1,0 +1,77 @@
+"""Arguments that several commands share."""
+
+import argparse
+import json
+import math
+import warnings
+from typing import Any
+
+from pipeline.formats import wayback
+from pipeline.formats.boards import read_board
+from pipeline.model.board import Board
+from pipeline.model.errors import InputError
+from pipeline.solving.registry import BACKENDS, DEFAULT_BACKEND
+
+
+def whole_number(text: str) -> int:
+    """Also in the form 1e9."""
+    try:
+        value = int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        value = -1
+    if not 0 <= value < math.inf or value % 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 up")
+    return int(value)
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def add_board(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("board", metavar="BOARD", help="a board file, or - for standard input")
+    total = parser.add_mutually_exclusive_group()
+    total.add_argument("--mines", metavar="K", type=whole_number, help="the mine total, flags included")
+    total.add_argument("--ignore-total", action="store_true", help="drop the mine total in the file")
+
+
+def board_from(args: argparse.Namespace) -> Board:
+    board = read_board(args.board)
+    return board.with_mines(args.mines) if args.ignore_total or args.mines is not None else board
+
+
+def way_back(board: Board, path: str) -> wayback.WayBack | None:
+    try:
+        return wayback.read(board, path)
+    except InputError as error:
+        warnings.warn(f"{error}; going on without it", stacklevel=1)
+        return None
+
+
+def add_timeout(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--timeout", metavar="SECONDS", type=float, default=math.inf, help="give up with status 3")
+
+
+def add_backend(parser: argparse.ArgumentParser) -> None:
+    names = ", ".join(BACKENDS.built_in)
+    parser.add_argument("--backend", metavar="NAME", default=DEFAULT_BACKEND, help=f"{names} (default: %(default)s)")
+    parser.add_argument(
+        "--option",
+        metavar="NAME=VALUE",
+        action="append",
+        default=[],
+        help="an option of the backend, such as encoding=totalizer",
+    )
+
+
+def options_from(args: argparse.Namespace) -> dict[str, Any]:
+    options = {}
+    for option in args.option:
+        name, equals, text = option.partition("=")
+        if not equals:
+            raise InputError(f"--option takes NAME=VALUE, not {option!r}")
+        try:
+            options[name] = json.loads(text)
+        except ValueError:
+            options[name] = text
+    return options

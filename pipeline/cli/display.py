@@ -1,0 +1,45 @@
+"""Results as text for people."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.model.arrays import Bools, Ints
+from pipeline.model.board import Board
+
+_MAX_SHOWN = 60, 120
+
+
+def print_cells(label: str, cells: Ints) -> None:
+    listed = " ".join(f"[{row}, {col}]" for row, col in cells[:8].tolist())
+    more = " ... (--json lists them all)" if len(cells) > 8 else ""
+    print(f"{label}: {len(cells):,}" + (f" at {listed}{more}" if listed else ""))
+
+
+def print_grid(board: Board, marks: Mapping[str, Bools], key: str) -> None:
+    """The board with marks on its covered cells, if it is small enough to take in."""
+    if board.rows > _MAX_SHOWN[0] or board.cols > _MAX_SHOWN[1]:
+        return
+    symbols = np.array([*"012345678F?"])[board.cells]
+    for symbol, cells in marks.items():
+        symbols[cells & (board.cells == Board.COVERED)] = symbol
+    print("", *map("".join, symbols.tolist()), f"({key})", sep="\n")
+
+
+def print_verdict(summary: Mapping[str, Any], report: Path) -> int:
+    """Returns the exit status."""
+    ended = ", ".join(f"{count:,} {name}" for name, count in summary["terminations"].items() if count)
+    unbuilt = f" ({summary['unbuilt_instances']:,} not built)" if summary["unbuilt_instances"] else ""
+    print(f"{summary['instances']:,} instances{unbuilt}, {summary['trials']:,} trials" + (ended and f": {ended}"))
+    for check in summary["checks"]:
+        if check["checked"]:
+            passed = check["checked"] - check["failed"]
+            print(f"  {'FAIL' if check['failed'] else 'ok':5}{check['name']}: {passed:,} of {check['checked']:,}")
+        for failure in [failure for failure in summary["failures"] if failure["check"] == check["name"]][:3]:
+            what = f"trial {failure['trial_id']}" if failure["trial_id"] else f"instance {failure['instance_id']}"
+            print(f"         {what}: {(failure['detail'] or '?').splitlines()[0][:300]}")
+    page = "report.html" if "report.html" in summary["files"] else "summary.json"
+    print(f"{summary['verdict'].upper()}: see {report / page}")
+    return int(summary["verdict"] != "pass")

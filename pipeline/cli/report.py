@@ -1,0 +1,29 @@
+"""Check stored results, and write their tables, figures and page. Several folders are merged."""
+
+import argparse
+import json
+from pathlib import Path
+
+from pipeline.analysis.report import write_report
+from pipeline.cli.arguments import add_json
+from pipeline.cli.display import print_verdict
+from pipeline.model.errors import InputError
+
+EXAMPLES = ["sweeplab report results/demo", "sweeplab report results/demo results/scaling -o results/both"]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folders", metavar="DIR", nargs="+", type=Path, help="the output folder of a run")
+    parser.add_argument("-o", "--output", metavar="DIR", type=Path, help="where to write (default: DIR/report)")
+    add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.output is None and len(args.folders) > 1:
+        raise InputError("a report on several folders needs -o DIR")
+    target = args.output or args.folders[0] / "report"
+    summary = write_report(args.folders, target)
+    if args.json:
+        print(json.dumps(summary))
+        return int(summary["verdict"] != "pass")
+    return print_verdict(summary, target)

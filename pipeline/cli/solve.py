@@ -1,0 +1,74 @@
+"""Find a placement of mines that fits a board's clues, flags and total, and verify it.
+
+For a board from `sweeplab reduce`, also print the circuit's inputs, and check the answer against the circuit.
+"""
+
+import argparse
+import json
+import time
+from typing import Any
+
+from pipeline.cli import arguments, display
+from pipeline.formats.wayback import WayBack
+from pipeline.model import tseitin
+from pipeline.model.circuit import satisfies
+from pipeline.model.errors import LimitError, VerificationError
+from pipeline.solving.consistency import Solution, solve
+from pipeline.solving.deadline import within
+from pipeline.solving.meter import Meter
+from pipeline.solving.problem import decide
+from pipeline.solving.registry import DEFAULT_BACKEND, configured
+
+EXAMPLES = ["sweeplab solve board.mine", "sweeplab solve board.mine --backend highs --timeout 60 --json"]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    arguments.add_board(parser)
+    arguments.add_backend(parser)
+    arguments.add_timeout(parser)
+    arguments.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    board = arguments.board_from(args)
+    way = arguments.way_back(board, args.board)
+    stop = time.monotonic() + args.timeout
+    solution = solve(board, backend=args.backend, options=arguments.options_from(args), timeout=args.timeout)
+    result: dict[str, Any] = {"answer": solution.answer, "verified": solution.placement is not None}
+    if way is not None and solution.placement is not None:
+        result["inputs"] = _inputs(way, solution)
+    elif way is not None and board.mines in (None, way.mines):
+        result["verified"] = _is_unsatisfiable(way, stop - time.monotonic())
+
+    if args.json:
+        print(json.dumps({**result, "mines": solution.mines.tolist(), **solution.figures}))
+    elif solution.placement is None:
+        print("inconsistent" + " (the source circuit agrees)" * result["verified"])
+    else:
+        print("consistent (the placement is verified)")
+        if "inputs" in result:
+            print("inputs:", *(f"{name}={value:d}" for name, value in result["inputs"].items()))
+        display.print_cells("mines", solution.mines)
+        display.print_grid(board, {"*": solution.placement, ".": ~solution.placement}, "* mine, . safe, F flag")
+    return 0
+
+
+def _inputs(way: WayBack, solution: Solution) -> dict[str, bool]:
+    assert solution.placement is not None
+    probes = zip(way.circuit.inputs, way.probes, strict=True)
+    inputs = {name: bool(solution.placement[row, col]) == mine for name, (row, col, mine) in probes}
+    if not way.free and not satisfies(way.circuit, inputs, way.required):
+        raise VerificationError("the inputs read from the placement do not satisfy the circuit")
+    return inputs
+
+
+def _is_unsatisfiable(way: WayBack, seconds: float) -> bool:
+    """False if there is no time left to tell."""
+    system = tseitin.encode(way.circuit, {} if way.free else way.required)
+    try:
+        values = within(max(seconds, 0.1), lambda: decide(system, configured(DEFAULT_BACKEND), Meter()))
+    except LimitError:
+        return False
+    if values is not None:
+        raise VerificationError("the backend found the board inconsistent, but its circuit is satisfiable")
+    return True

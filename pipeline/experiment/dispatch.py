@@ -1,0 +1,84 @@
+"""Feeds jobs to a pool in batches, and takes back whatever a batch did not get to."""
+
+import queue
+import time
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+from pipeline.experiment.clusters import Pool
+from pipeline.experiment.sandbox import Report
+from pipeline.experiment.trial.job import Job, Limits, Rows
+from pipeline.experiment.worker import SLICE_S, Batch
+
+_TICK_S = 0.25
+_MAX_BATCH_ROWS = 4000
+_MAX_BATCH_BYTES = 2**24
+
+
+def dispatch(jobs: Iterator[Job], pool: Pool, limits: Limits, deadline: float | None) -> Iterator[Rows]:
+    """Yields finished rows, and empty ones while waiting. After `deadline`, no new instance is started.
+
+    Only two batches per slot are out at a time, so memory does not grow with the plan. A batch is sized to
+    fill most of a slice at the pace of the last ones, so Dask's cost per task is spread over many tiny trials.
+    """
+    returned: deque[Job] = deque()
+    running: dict[Any, Batch] = {}
+    finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    pace = 1.0  # rows per batch
+    while True:
+        window = 2 * max(1, pool.slots())
+        while len(running) < window:
+            in_time = deadline is None or time.monotonic() < deadline
+            batch = _fill(returned, jobs if in_time else iter(()), pace)
+            if not batch:
+                break
+            future = pool.submit(Batch(batch, limits))
+            running[future] = Batch(batch, limits)
+            future.add_done_callback(finished.put)
+        if not running:
+            return
+        try:
+            future = finished.get(timeout=_TICK_S)
+        except queue.Empty:
+            yield Rows()
+            continue
+        sent = running.pop(future).jobs
+        report: Report = future.result()
+        if done := len(report.rows.instances) + len(report.rows.trials):
+            pace = max(1.0, min(4 * pace, _MAX_BATCH_ROWS, done * 0.7 * SLICE_S / max(report.seconds, 1e-3)))
+        returned.extend(_unfinished(sent, report, split=report.seconds > SLICE_S))
+        yield report.rows
+
+
+def _fill(returned: deque[Job], jobs: Iterator[Job], rows: float) -> list[Job]:
+    batch, size = [], 0
+    while rows > 0 and size < _MAX_BATCH_BYTES:
+        job = returned.popleft() if returned else next(jobs, None)
+        if job is None:
+            break
+        batch.append(job)
+        rows -= job.measure + len(job.trials)
+        size += len(job.recipe.content or b"")
+    return batch
+
+
+def _unfinished(jobs: list[Job], report: Report, split: bool) -> Iterator[Job]:
+    """With `split`, the remaining trials of a slow instance become separate jobs that workers can share."""
+    measured = {row["instance_id"]: row for row in report.rows.instances}
+    stored = {row["trial_id"] for row in report.rows.trials}
+    for job in jobs:
+        row = measured.get(job.recipe.instance_id)
+        trials = [trial for trial in job.trials if trial.trial_id not in stored]
+        begun = row is not None or len(trials) < len(job.trials)
+        if not trials and (row is not None or not job.measure):
+            continue
+        job = job._replace(trials=trials)
+        if row is not None:
+            job = job._replace(measure=False, expected=row.get("expected"))
+        if job.recipe.instance_id == report.interrupted:
+            job = job._replace(interruptions=job.interruptions + 1)
+        if split and begun:
+            yield from (job._replace(trials=[trial]) for trial in trials)
+        else:
+            yield job

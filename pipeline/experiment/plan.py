@@ -1,0 +1,152 @@
+"""Settings expanded into instances and trials, lazily and in a seeded random order."""
+
+import glob
+import hashlib
+import os
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from itertools import accumulate, product
+from pathlib import Path
+from typing import Any, NamedTuple, get_args, get_type_hints
+
+import numpy as np
+
+from pipeline.experiment.settings import Choice, Settings
+from pipeline.experiment.trial.job import FILES, Recipe, Trial
+from pipeline.experiment.worker import environment
+from pipeline.formats.limits import MAX_BOARD_BYTES
+from pipeline.formats.streams import read_source
+from pipeline.formats.subjects import parse_subject
+from pipeline.formats.wayback import SUFFIX
+from pipeline.generators import GENERATORS
+from pipeline.model.board import Board
+from pipeline.model.circuit import Circuit
+from pipeline.model.errors import InputError
+from pipeline.records.identity import canonical, digest, hasher, seed_of
+from pipeline.records.provenance import core_environment
+
+_MAX_INSTANCES = 10**8
+
+
+class _Family(NamedTuple):
+    """The instances that differ only in their sample number."""
+
+    generator: str
+    parameters: str
+    layout: str | None
+    samples: int
+    seed_hash: Callable[[int], str] | None
+    instance_id: Callable[[int], str]
+    fingerprint: str
+    trial_fingerprints: list[str]
+
+
+class Plan:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.plugins = (
+            sorted({c.name for c in settings.generators} - {FILES}),
+            sorted({c.name for c in settings.backends}),
+        )
+        self.environment = environment(*self.plugins)
+        self.inputs: dict[str, Path] = {}  # the user's files, by the digest of their content
+        self._variants = list(self._all_variants())
+        self._fingerprints: dict[str, list[str]] = {}
+        self._families = [family for choice in settings.generators for family in self._families_of(choice)]
+        self._families = list({(f.generator, f.parameters, f.layout): f for f in self._families}.values())
+        self._ends = list(accumulate(family.samples for family in self._families))
+        self.num_instances = self._ends[-1]
+        self.num_trials = self.num_instances * len(self._variants)
+        if self.num_instances > _MAX_INSTANCES:
+            raise InputError(f"the plan has {self.num_instances:,} instances, past the limit of {_MAX_INSTANCES:,}")
+
+    def order(self) -> np.ndarray[Any, Any]:
+        """Shuffled, so that a partial run is a fair sample and drift in the machine favours no size."""
+        return np.random.default_rng(self.settings.seed).permutation(self.num_instances)
+
+    def ids(self, index: int) -> tuple[str, list[str], str, list[str]]:
+        """The ids and fingerprints of an instance and its trials: all that is needed to tell if they are stored."""
+        family, _, seed = self._locate(index)
+        instance_id = family.instance_id(seed)
+        trial_ids = [trial_id(instance_id) for trial_id, _ in self._variants]
+        return instance_id, trial_ids, family.fingerprint, family.trial_fingerprints
+
+    def item(self, index: int) -> tuple[Recipe, list[Trial]]:
+        family, sample, seed = self._locate(index)
+        instance_id = family.instance_id(seed)
+        recipe = Recipe(
+            instance_id, family.generator, family.parameters, family.layout, sample, seed, family.fingerprint
+        )
+        variants = zip(self._variants, family.trial_fingerprints, strict=True)
+        trials = [
+            Trial._make((trial_id(instance_id), *rest, fingerprint)) for (trial_id, rest), fingerprint in variants
+        ]
+        return recipe, sorted(trials)  # by id, which shuffles the backends differently for each instance
+
+    def _locate(self, index: int) -> tuple[_Family, int, int]:
+        number = bisect_right(self._ends, index)
+        family = self._families[number]
+        sample = index - self._ends[number] + family.samples
+        return family, sample, seed_of(family.seed_hash(sample)) if family.seed_hash else 0
+
+    def _all_variants(self) -> Iterator[tuple[Callable[[str], str], tuple[Any, ...]]]:
+        settings = self.settings
+        for task, (backend, options), repetition in product(
+            settings.tasks, settings.backends, range(settings.repetitions)
+        ):
+            presolve = False
+            content = {"task": task, "backend": backend, "options": options, "presolve": presolve}
+            trial_id = hasher({**content, "repetition": repetition, "limits": vars(settings.limits)}, "instance_id")
+            yield trial_id, (task, backend, canonical(options), presolve, repetition)
+
+    def _fingerprint(self, *plugins: str) -> str:
+        return digest(canonical(core_environment() | {k: v for k, v in self.environment.items() if k in plugins}))
+
+    def _families_of(self, choice: Choice) -> Iterator[_Family]:
+        settings, name = self.settings, choice.name
+        if name not in self._fingerprints:
+            own = f"generator {name}"
+            trials = [self._fingerprint(own, f"backend {variant[1]}") for _, variant in self._variants]
+            self._fingerprints[name] = [self._fingerprint(own), *trials]
+        fingerprint, *trial_fingerprints = self._fingerprints[name]
+        for options, is_circuit in (
+            self._files(**choice.options) if name == FILES else [(choice.options, _makes_circuits(name))]
+        ):
+            content = {"generator": name, "parameters": options}
+            seed_hash = None if name == FILES else hasher({**content, "run_seed": settings.seed}, "sample")
+            for layout in settings.layouts if is_circuit else [None]:
+                instance_id = hasher({**content, "layout": layout}, "seed")
+                samples = settings.samples if seed_hash else 1
+                yield _Family(
+                    name,
+                    canonical(options),
+                    layout,
+                    samples,
+                    seed_hash,
+                    instance_id,
+                    fingerprint,
+                    trial_fingerprints,
+                )
+
+    def _files(self, **options: Any) -> Iterator[tuple[dict[str, Any], bool]]:
+        """Every file is parsed now, so that a bad one is reported before the night's work and not after."""
+        pattern = os.path.expanduser(options["glob"])
+        matches = [pattern] if os.path.isfile(pattern) else sorted(glob.glob(pattern, recursive=True))
+        paths = [Path(match) for match in matches if os.path.isfile(match) and not match.endswith(SUFFIX)]
+        if not paths:
+            raise InputError(f"generators.files.glob: no file matches {options['glob']!r}")
+        for path in paths:
+            subject = parse_subject(read_source(path, MAX_BOARD_BYTES), options["format"])
+            sha256 = hashlib.sha256(path.read_bytes()).hexdigest()
+            self.inputs[sha256] = path
+            yield (
+                {"file": path.name, "sha256": sha256, "format": options["format"]},
+                isinstance(subject, Circuit),
+            )
+
+
+def _makes_circuits(generator: str) -> bool:
+    made = get_args(get_type_hints(GENERATORS.load(generator)).get("return"))
+    if len(made) != 1 or not isinstance(made[0], type) or not issubclass(made[0], Circuit | Board):
+        raise InputError(f"generator {generator!r} must be annotated as returning Instance[Circuit] or Instance[Board]")
+    return made[0] is Circuit

@@ -1,0 +1,1 @@
+"""What happens to one instance on a worker. This code is part of every row's fingerprint."""

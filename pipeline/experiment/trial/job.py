@@ -1,0 +1,112 @@
+"""The units of work that travel from the driver to a worker, and the rows that come back."""
+
+import platform
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pipeline.model.plugins import Count, Range
+
+Row = dict[str, Any]
+Task = Literal["solve"]
+Seconds = Annotated[float, Range(0.001, 1e9)]
+FILES = "files"  # the generator that reads the user's files
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    timeout_s: Seconds = 60.0
+    build_timeout_s: Seconds = 600.0
+    memory_mb: Annotated[int, Range(128, 2**30)] = 4096
+    max_cells: Annotated[Count, Range(high=2**62)] = 10**9
+
+
+class Recipe(NamedTuple):
+    """How to make one instance. `parameters` is canonical JSON; `content` is the file of a `files` instance."""
+
+    instance_id: str
+    generator: str
+    parameters: str
+    layout: str | None
+    sample: int
+    seed: int
+    fingerprint: str
+    content: bytes | None = None
+
+
+class Trial(NamedTuple):
+    """`options` is canonical JSON."""
+
+    trial_id: str
+    task: Task
+    backend: str
+    options: str
+    presolve: bool
+    repetition: int
+    fingerprint: str
+
+
+class Job(NamedTuple):
+    """An instance and the trials it still needs. Unless `measure`, its own row is stored and gave `expected`."""
+
+    recipe: Recipe
+    trials: list[Trial]
+    measure: bool = True
+    expected: str | None = None
+    interruptions: int = 0
+
+
+@dataclass
+class Rows:
+    instances: list[Row] = field(default_factory=list)
+    trials: list[Row] = field(default_factory=list)
+
+    def extend(self, other: "Rows") -> None:
+        self.instances += other.instances
+        self.trials += other.trials
+
+
+def instance_row(recipe: Recipe, limits: Limits, figures: Row) -> Row:
+    row = {**recipe._asdict(), **vars(limits), "host": platform.node(), "termination": "finished", **figures}
+    del row["content"]
+    return row
+
+
+def trial_row(recipe: Recipe, trial: Trial, limits: Limits, figures: Row) -> Row:
+    start = {
+        "instance_id": recipe.instance_id,
+        "host": platform.node(),
+        "answer": "unknown",
+        "termination": "finished",
+    }
+    return {**trial._asdict(), **vars(limits), **start, **figures}
+
+
+class Step(NamedTuple):
+    """Where the work on a job stands: enough to write its rows if it goes no further.
+
+    `build` makes the board and `source` solves its circuit; `run` is trial number `trial`, and `check`
+    compares its answer with a reference.
+    """
+
+    phase: Literal["build", "source", "run", "check"]
+    trial: int
+    figures: Row
+
+    def cut_short(self, job: Job, limits: Limits, termination: str, error: str, spent: Row) -> Rows:
+        """`spent` holds the time and memory that the phase used."""
+        recipe = job.recipe
+        failure = {"termination": termination, "error": error}
+        if self.phase == "build":
+            unbuilt = failure | {"error": f"the instance was not built: {error}"}
+            return Rows(
+                [instance_row(recipe, limits, self.figures | failure)] * job.measure,
+                [trial_row(recipe, trial, limits, unbuilt) for trial in job.trials],
+            )
+        if self.phase == "source":
+            source = {"source_termination": termination, "source_wall_s": spent.get("wall_s")}
+            return Rows([instance_row(recipe, limits, self.figures | source)])
+        if self.phase == "check":
+            figures = self.figures | {"error": f"the check against a reference did not finish: {error}"}
+        else:
+            figures = self.figures | spent | failure | {"answer": "unknown"}
+        return Rows([], [trial_row(recipe, job.trials[self.trial], limits, figures)])

@@ -1,0 +1,160 @@
+"""Runs jobs inside the sandbox process, announcing each step before it is taken."""
+
+import json
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+from pipeline.experiment.trial import memory
+from pipeline.experiment.trial.instance import Built, build, measure, solve_source
+from pipeline.experiment.trial.job import FILES, Job, Limits, Row, Rows, Step, instance_row, trial_row
+from pipeline.experiment.trial.tasks import TASKS
+from pipeline.generators import GENERATORS
+from pipeline.model.constraints import from_rows
+from pipeline.model.errors import LimitError, VerificationError
+from pipeline.solving.meter import Meter
+from pipeline.solving.registry import BACKENDS, DEFAULT_BACKEND, Backend, configured
+
+_MAX_ERROR_LENGTH = 2000
+_MAX_RETAINED_BYTES = 64 * 2**20
+_MIN_CHECK_S = 10.0
+_NOTE_INTERVAL_S = 0.05
+
+
+class Runner:
+    """`announce(job number, step, start, seconds allowed)` precedes each step; `deliver` takes finished rows."""
+
+    def __init__(self, announce: Callable[[int, Step, float, float], None], deliver: Callable[[Rows], None]) -> None:
+        self._announce, self._deliver = announce, deliver
+        self._built: tuple[str, Built] | None = None
+        self._backends: dict[tuple[str, str], Backend] = {}
+        self._limits = Limits()
+        self._number, self._step, self._started = 0, Step("build", 0, {}), 0.0
+        self._lean_bytes = memory.resident_bytes()
+        self.spoilt = False  # memory that earlier work left behind would count against the next trial
+
+    def run(self, jobs: Sequence[Job], limits: Limits, seconds: float) -> None:
+        """Work until the jobs are done or `seconds` have passed, and finish at least one step."""
+        self._limits = limits
+        memory.cap_address_space(limits.memory_mb * 2**20)
+        stop = time.monotonic() + seconds
+        for _ in self._steps(jobs):
+            if self.spoilt or time.monotonic() > stop:
+                return
+
+    def _steps(self, jobs: Sequence[Job]) -> Iterator[None]:
+        """Pauses each time that rows have been delivered."""
+        for number, job in enumerate(jobs):
+            self._number = number
+            built = self._instance(job)
+            if job.measure or built is None:
+                yield
+            if built is not None:
+                for index in range(len(job.trials)):
+                    self._trial(job, index, built)
+                    yield
+
+    def _begin(self, step: Step, seconds: float) -> None:
+        self._step, self._started = step, time.monotonic()
+        self._announce(self._number, step, self._started, seconds)
+
+    def _fail(self, job: Job, error: Exception) -> None:
+        if isinstance(error, MemoryError):
+            termination, message = "memory", f"past the memory limit of {self._limits.memory_mb} MB"
+            self.spoilt = True
+        elif isinstance(error, TimeoutError):
+            termination, message = "timeout", f"past the time limit of {self._limits.timeout_s:g} s"
+        elif isinstance(error, LimitError):
+            termination, message = "refused", str(error)
+        else:
+            termination, message = "crash", f"{type(error).__name__}: {error}\n"
+            message += "".join(traceback.format_tb(error.__traceback__, limit=-3))
+        spent = {"wall_s": time.monotonic() - self._started, "peak_rss_bytes": memory.peak_bytes()}
+        self._deliver(self._step.cut_short(job, self._limits, termination, message[:_MAX_ERROR_LENGTH], spent))
+
+    def _peak(self) -> Row:
+        peak = memory.peak_bytes()
+        if peak > self._limits.memory_mb * 2**20:
+            raise MemoryError
+        if peak > self._lean_bytes + _MAX_RETAINED_BYTES:
+            board_bytes = self._built[1].board.cells.size if self._built else 0
+            self.spoilt = memory.trimmed_bytes() > self._lean_bytes + _MAX_RETAINED_BYTES + 3 * board_bytes
+        return {"peak_rss_bytes": peak}
+
+    def _instance(self, job: Job) -> Built | None:
+        recipe, limits = job.recipe, self._limits
+        if not job.measure and self._built is not None and self._built[0] == recipe.instance_id:
+            self._built[1].expected = job.expected
+            return self._built[1]
+        self._built = built = None
+        try:
+            self._begin(Step("build", 0, {}), limits.build_timeout_s)
+            if recipe.generator != FILES:
+                GENERATORS.load(recipe.generator)
+            memory.reset_peak()
+            meter = Meter()
+            built = build(recipe, limits, meter)
+            self._built = recipe.instance_id, built
+            if not job.measure:
+                built.expected = job.expected
+                return built
+            row = measure(built, recipe.seed) | meter.figures | self._peak()
+            if built.reduction is not None:
+                self._backend(DEFAULT_BACKEND, "{}")
+                self._begin(Step("source", 0, row), limits.timeout_s)
+                row = row | solve_source(built, built.reduction)
+            self._deliver(Rows([instance_row(recipe, limits, row)]))
+        except Exception as error:
+            self._fail(job, error)
+            return built if self._step.phase == "source" else None
+        return built
+
+    def _backend(self, name: str, options: str) -> Backend:
+        """Imported and exercised once, so that no trial is charged for that."""
+        if (name, options) not in self._backends:
+            before = memory.resident_bytes()
+            self._backends[name, options] = backend = configured(name, json.loads(options))
+            if name in BACKENDS.built_in:
+                with suppress(LimitError):
+                    backend(from_rows(3, [([0, 1, 2], [1, 1, 1], 1, 1)]), Meter())
+            self._lean_bytes += max(0, memory.resident_bytes() - before)
+        return self._backends[name, options]
+
+    def _trial(self, job: Job, index: int, built: Built) -> None:
+        trial, limits = job.trials[index], self._limits
+        noted = 0.0
+
+        def note(figures: Row) -> None:
+            nonlocal noted
+            if (now := time.monotonic()) > noted + _NOTE_INTERVAL_S:
+                noted = now
+                self._announce(self._number, Step("run", index, figures), self._started, limits.timeout_s)
+
+        try:
+            if (trial.backend, trial.options) not in self._backends:
+                self._begin(Step("run", index, {}), limits.build_timeout_s)
+            backend, meter = self._backend(trial.backend, trial.options), Meter(note)
+            memory.reset_peak()
+            self._begin(Step("run", index, meter.figures), limits.timeout_s)
+            wall, cpu = time.perf_counter(), time.process_time()
+            row: Row = {}
+            try:
+                try:
+                    outcome = TASKS[trial.task](built, trial, backend, meter)
+                finally:
+                    row = {
+                        **meter.figures,
+                        "wall_s": time.perf_counter() - wall,
+                        "cpu_s": time.process_time() - cpu,
+                    }
+                if row["wall_s"] > limits.timeout_s:
+                    raise TimeoutError
+                row |= outcome.columns | self._peak()
+                self._begin(Step("check", index, row), max(limits.timeout_s, _MIN_CHECK_S))
+                row["verified"] = outcome.check() or None
+            except VerificationError as error:
+                row |= {"verified": False, "error": str(error)}
+            self._deliver(Rows([], [trial_row(job.recipe, trial, limits, row)]))
+        except Exception as error:
+            self._fail(job, error)

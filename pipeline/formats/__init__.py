@@ -1,0 +1,1 @@
+"""Circuit and board files."""

@@ -1,0 +1,8 @@
+"""What the readers refuse to take, however the file came to claim it."""
+
+MAX_BOARD_BYTES = 2**31
+MAX_CIRCUIT_BYTES = 2**28
+MAX_CELLS = 10**9
+MAX_SIGNALS = 5_000_000
+MAX_LUT_INPUTS = 16
+MAX_JSON_DEPTH = 600

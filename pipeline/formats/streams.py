@@ -1,0 +1,161 @@
+"""Bytes in and out: standard streams, compression and text encodings."""
+
+import codecs
+import gzip
+import io
+import lzma
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+from pipeline.model.errors import InputError
+from pipeline.model.files import PathLike, atomic
+
+_PIECE = 1 << 26
+_WIDE_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_PLAIN = {"\u00a0": " ", "\u200b": "", "\ufeff": "", "\u2212": "-", "\x1a": ""}
+
+
+def suffix_of(path: PathLike) -> str:
+    """The suffix that names a file's format.
+
+    >>> suffix_of("boards/Big.MINE.xz")
+    '.mine'
+    """
+    return Path(os.fspath(path).lower().removesuffix(".gz").removesuffix(".xz")).suffix
+
+
+@dataclass(frozen=True)
+class Source:
+    """The uncompressed content of an input, and the name that messages call it by."""
+
+    name: str
+    data: bytes
+
+    def error(self, line: int | None, cause: str) -> InputError:
+        return InputError(f"{self.name}: {cause}" if line is None else f"{self.name}, line {line}: {cause}")
+
+    @cached_property
+    def text(self) -> bytes:
+        """The content as UTF-8 with Unix line ends, whatever it was saved as."""
+        data = self.data
+        wide = next((codec for mark, codec in _WIDE_MARKS if data.startswith(mark)), None)
+        if wide is None and len(data) > 1 and data[:2].count(0) == 1 and data[2:4].find(0) in (-1, data.find(0)):
+            wide = "utf-16-le" if data[0] else "utf-16-be"
+        if wide or not data.isascii():
+            try:
+                decoded = data.decode(wide or "utf-8")
+            except UnicodeDecodeError:
+                if wide:
+                    raise self.error(None, f"the file is cut short, or is not the {wide} it starts as") from None
+                decoded = data.decode("latin-1")
+            for odd, plain in _PLAIN.items():
+                decoded = decoded.replace(odd, plain)
+            data = decoded.encode()
+        if b"\r" in data:
+            data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if (position := data.find(b"\0")) >= 0:
+            raise self.error(data.count(b"\n", 0, position) + 1, "this is not text (it has a NUL byte)")
+        return data.removesuffix(b"\x1a")
+
+    def lines(self, comment: str | None = None) -> Iterator[tuple[int, str]]:
+        """The numbered lines that are not blank, stripped and cut at `comment`."""
+        for number, raw in enumerate(io.BytesIO(self.text), 1):
+            line = raw.decode()
+            if line := (line.partition(comment)[0] if comment else line).strip():
+                yield number, line
+
+    def number(self, line: int | None, word: str | bytes, what: str, limit: int) -> int:
+        """A whole number from 0 to `limit`, such as a size in a header."""
+        digits = word if isinstance(word, str) else word.decode("latin-1")
+        if not (digits.isascii() and digits.isdigit()):
+            raise self.error(line, f"{what} must be a whole number, not {quoted(digits)}")
+        if len(digits) > 30 or int(digits) > limit:
+            raise self.error(line, f"{what} is {quoted(digits)}, past the limit of {limit:,}")
+        return int(digits)
+
+
+def quoted(text: str | bytes) -> str:
+    """A piece of a file, short and escaped enough for a message."""
+    shown = text[:41] if isinstance(text, str) else text[:41].decode(errors="replace")
+    return repr(shown[:40] + "..." * (len(text) > 40))
+
+
+def read_source(path: PathLike, limit: int) -> Source:
+    """Read a file, or standard input for `-`."""
+    name = os.fspath(path)
+    try:
+        if name == "-":
+            return unpacked("standard input", _read_up_to(sys.stdin.buffer, limit), limit)
+        with open(name, "rb") as stream:
+            size = os.fstat(stream.fileno()).st_size
+            if size > limit:
+                raise _too_large(name, limit)
+            return unpacked(name, stream.read() if size else _read_up_to(stream, limit), limit)
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror}") from None
+
+
+def unpacked(name: str, data: bytes, limit: int) -> Source:
+    """`data`, uncompressed if it is gzip or xz. Large content is measured before any of it is kept."""
+    opener: Any = gzip.open if data[:3] == b"\x1f\x8b\x08" else lzma.open if data[:6] == b"\xfd7zXZ\0" else None
+    if opener is not None:
+        try:
+            with opener(io.BytesIO(data)) as stream:
+                data = stream.read(_PIECE)
+                size = len(data)
+                while piece := stream.read(_PIECE // 16):
+                    size += len(piece)
+                    if size > limit:
+                        raise _too_large(name, limit)
+                if size > len(data):
+                    stream.seek(0)
+                    data = stream.read(size)
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            raise InputError(f"{name}: the compressed data is damaged or cut short ({error})") from None
+    if len(data) > limit:
+        raise _too_large(name, limit)
+    return Source(name, data)
+
+
+def _read_up_to(stream: IO[bytes], limit: int) -> bytes:
+    content = io.BytesIO()
+    while content.tell() <= limit and (piece := stream.read(1 << 20)):
+        content.write(piece)
+    return content.getvalue()
+
+
+def _too_large(name: str, limit: int) -> InputError:
+    return InputError(f"{name}: the content is larger than the limit of {limit:,} bytes")
+
+
+@contextmanager
+def output(path: PathLike) -> Iterator[IO[bytes]]:
+    """A stream to a file that appears whole, compressed if its name says so; standard output for `-`."""
+    name = os.fspath(path).lower()
+    if name == "-":
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    with atomic(path) as stream:
+        packed: Any
+        if name.endswith(".gz"):
+            packed = gzip.GzipFile("", "wb", 6, stream, mtime=0)
+        elif name.endswith(".xz"):
+            packed = lzma.LZMAFile(stream, "wb", preset=1)  # noqa: SIM115
+        else:
+            yield stream
+            return
+        with packed:
+            yield packed

@@ -1,0 +1,76 @@
+"""The file beside a reduced board that leads back to its circuit.
+
+It holds the circuit and how it was reduced, the cell behind each input, and a digest of the board's cells,
+so that it is never applied to a board it was not made for.
+"""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.model.board import Board
+from pipeline.model.circuit import Circuit
+from pipeline.model.errors import InputError
+from pipeline.model.files import PathLike, write_text
+
+SUFFIX = ".circuit.json"
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class WayBack:
+    """Input i is true when `probes[i]`, a (row, col, mine) triple, describes the placement."""
+
+    circuit: Circuit
+    layout: str
+    required: dict[str, bool]
+    free: bool
+    mines: int | None
+    probes: list[tuple[int, int, bool]]
+
+
+def path_beside(board_path: PathLike) -> Path:
+    return Path(os.fspath(board_path) + SUFFIX)
+
+
+def _digest(board: Board) -> str:
+    digest = hashlib.sha256(f"{board.rows}x{board.cols}".encode())
+    digest.update(board.cells.data)
+    return digest.hexdigest()
+
+
+def write(way: WayBack, board: Board, board_path: PathLike) -> None:
+    content = {"version": _VERSION, "board_sha256": _digest(board), **vars(way), "circuit": vars(way.circuit)}
+    write_text(path_beside(board_path), json.dumps(content, separators=(",", ":")) + "\n")
+
+
+def read(board: Board, board_path: PathLike) -> WayBack | None:
+    """None if there is no such file. Raises `InputError` if it is damaged or belongs to another board."""
+    path = path_beside(board_path)
+    if not os.path.isfile(path):
+        return None
+    try:
+        content = json.loads(path.read_bytes())
+        version, digest = content["version"], content["board_sha256"]
+        circuit = Circuit(**content["circuit"])
+        probes = [(int(row), int(col), bool(mine)) for row, col, mine in content["probes"]]
+        way = WayBack(
+            circuit,
+            str(content["layout"]),
+            dict(content["required"]),
+            bool(content["free"]),
+            content["mines"],
+            probes,
+        )
+    except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+        raise InputError(f"{path} is damaged ({type(error).__name__}: {error})") from None
+    if version != _VERSION:
+        raise InputError(f"{path} has version {version}; upgrade sweeplab to read it")
+    if digest != _digest(board):
+        raise InputError(f"{path} was written for another board")
+    on_board = all(0 <= row < board.rows and 0 <= col < board.cols for row, col, _ in probes)
+    if not on_board or len(probes) != len(circuit.inputs) or not way.required.keys() <= circuit.outputs.keys():
+        raise InputError(f"{path} is damaged (it names cells or outputs that do not exist)")
+    return way

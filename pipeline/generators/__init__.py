@@ -1,0 +1,19 @@
+"""Seeded instances. A generator is a function of a seed and keyword options."""
+
+from pipeline.model.plugins import Registry
+
+GENERATORS = Registry(
+    "generator",
+    {
+        "tree": "pipeline.generators.circuits:tree",
+        "dag": "pipeline.generators.circuits:dag",
+        "kcnf": "pipeline.generators.circuits:kcnf",
+        "parity": "pipeline.generators.families:parity",
+        "adder": "pipeline.generators.families:adder",
+        "multiplier": "pipeline.generators.families:multiplier",
+        "pigeonhole": "pipeline.generators.families:pigeonhole",
+        "scattered": "pipeline.generators.grids:scattered",
+        "played": "pipeline.generators.grids:played",
+        "perturbed": "pipeline.generators.grids:perturbed",
+    },
+)

@@ -1,0 +1,86 @@
+"""Structured circuits with known answers.
+
+A miter asks for an input on which two circuits differ. Those here compute the same function, so the miter
+is unsatisfiable, unless `faulty` flips one output bit on one seeded input.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import combinations
+from random import Random
+
+from pipeline.generators.instance import Instance
+from pipeline.model.circuit import Builder, Circuit, from_clauses
+from pipeline.model.plugins import Count
+
+
+def parity(seed: int, *, bits: Count = 6, faulty: bool = False) -> Instance[Circuit]:
+    """A miter of two XOR chains over the same inputs, the second in a seeded order."""
+    builder = Builder(f"x{i}" for i in range(bits))
+    first, second = (
+        reduce(lambda a, b: builder.gate("xor", (a, b)), order)
+        for order in (range(bits), Random(seed).sample(range(bits), bits))
+    )
+    return _miter(builder, [first], [second], seed, faulty)
+
+
+def adder(seed: int, *, bits: Count = 3, faulty: bool = False) -> Instance[Circuit]:
+    """A miter of a ripple-carry adder and a parallel-prefix adder."""
+    builder, a, b = _operands(bits)
+    differ = [builder.gate("xor", pair) for pair in zip(a, b, strict=True)]
+    carries, passes = [builder.gate("and", pair) for pair in zip(a, b, strict=True)], list(differ)
+    for span in (1 << level for level in range((bits - 1).bit_length())):
+        for i in range(bits - 1, span - 1, -1):
+            carries[i] = builder.gate("or", (carries[i], builder.gate("and", (passes[i], carries[i - span]))))
+            passes[i] = builder.gate("and", (passes[i], passes[i - span]))
+    middle = [builder.gate("xor", pair) for pair in zip(differ[1:], carries, strict=False)]
+    return _miter(builder, _add(builder, a, b), [differ[0], *middle, carries[-1]], seed, faulty)
+
+
+def multiplier(seed: int, *, bits: Count = 2, faulty: bool = False) -> Instance[Circuit]:
+    """A miter of a * b and b * a on an array multiplier."""
+    builder, a, b = _operands(bits)
+    return _miter(builder, _multiply(builder, a, b), _multiply(builder, b, a), seed, faulty)
+
+
+def pigeonhole(seed: int, *, holes: Count = 3, spare_pigeon: bool = True) -> Instance[Circuit]:
+    """Each pigeon has a hole to itself: unsatisfiable exactly when there is one pigeon more than holes."""
+    seats = [[pigeon * holes + hole + 1 for hole in range(holes)] for pigeon in range(holes + spare_pigeon)]
+    alone = [[-a, -b] for hole in zip(*seats, strict=True) for a, b in combinations(hole, 2)]
+    clauses = seats + alone
+    Random(seed).shuffle(clauses)
+    return Instance(from_clauses(len(seats) * holes, clauses), not spare_pigeon)
+
+
+def _operands(bits: int) -> tuple[Builder, range, range]:
+    return Builder(f"{word}{i}" for word in "ab" for i in range(bits)), range(bits), range(bits, 2 * bits)
+
+
+def _add(builder: Builder, a: Sequence[int], b: Sequence[int]) -> list[int]:
+    """Words are lists of signals, lowest bit first."""
+    digits: list[int] = []
+    carry: list[int] = []
+    for place in range(max(len(a), len(b))):
+        addends = [*a[place : place + 1], *b[place : place + 1], *carry]
+        digits.append(builder.gate("xor", addends))
+        pairs = [builder.gate("and", pair) for pair in combinations(addends, 2)]
+        carry = [builder.gate("or", pairs)] if pairs else []
+    return digits + carry
+
+
+def _multiply(builder: Builder, a: Sequence[int], b: Sequence[int]) -> list[int]:
+    product: list[int] = []
+    for place, digit in enumerate(b):
+        row = [builder.gate("and", (digit, bit)) for bit in a]
+        product[place:] = _add(builder, product[place:], row)
+    return product
+
+
+def _miter(builder: Builder, first: list[int], second: list[int], seed: int, faulty: bool) -> Instance[Circuit]:
+    if faulty:
+        random = Random(seed)
+        pattern = [builder.negate(signal, random.getrandbits(1)) for signal in range(len(builder.inputs))]
+        place = random.randrange(len(second))
+        second[place] = builder.gate("xor", (second[place], builder.gate("and", pattern)))
+    differences = [builder.gate("xor", pair) for pair in zip(first, second, strict=True)]
+    return Instance(builder.finish({"differ": builder.gate("or", differences)}), faulty)

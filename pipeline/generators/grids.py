@@ -1,0 +1,84 @@
+"""Random Minesweeper positions. `density` is the share of cells with a mine, `revealed` that of safe cells shown."""
+
+import numpy as np
+
+from pipeline.generators.instance import Instance
+from pipeline.model.board import Board
+from pipeline.model.game import Game
+from pipeline.model.plugins import Count, Share, requires
+
+
+def _game(random: np.random.Generator, rows: int, cols: int, density: float) -> Game:
+    mines = np.zeros(rows * cols, bool)
+    mines[random.permutation(mines.size)[: round(density * mines.size)]] = True
+    return Game(mines.reshape(rows, cols))
+
+
+def _instance(game: Game, total: bool) -> Instance[Board]:
+    board = game.position()
+    return Instance(board if total else board.with_mines(None), True)
+
+
+def scattered(
+    seed: int,
+    *,
+    rows: Count = 9,
+    cols: Count = 9,
+    density: Share = 0.2,
+    revealed: Share = 0.5,
+    total: bool = True,
+) -> Instance[Board]:
+    """A random layout with a random share of its safe cells shown."""
+    random = np.random.default_rng(seed)
+    game = _game(random, rows, cols, density)
+    safe = random.permutation(np.flatnonzero(~game.mines))
+    game.shown.flat[safe[: round(revealed * len(safe))]] = True
+    return _instance(game, total)
+
+
+def played(
+    seed: int,
+    *,
+    rows: Count = 16,
+    cols: Count = 30,
+    density: Share = 0.2,
+    revealed: Share = 0.5,
+    total: bool = True,
+) -> Instance[Board]:
+    """A position reached by a lucky player, who starts on a zero and then clicks safe cells beside open ones."""
+    random = np.random.default_rng(seed)
+    game = _game(random, rows, cols, density)
+    safe = random.permutation(np.flatnonzero(~game.mines))
+    restarts = safe[np.argsort(game.clues.flat[safe] != 0, kind="stable")].tolist()[::-1]
+    frontier: list[tuple[int, int]] = []
+    missing = round(revealed * len(safe))
+    while missing > 0:
+        if frontier:
+            chosen = random.integers(len(frontier))
+            frontier[chosen], frontier[-1] = frontier[-1], frontier[chosen]
+        opened = game.open(*(frontier.pop() if frontier else divmod(restarts.pop(), cols)))
+        missing -= len(opened)
+        frontier += [c for cell in opened for c in game.around(*cell) if not game.mines[c] and not game.shown[c]]
+    return _instance(game, total)
+
+
+@requires(
+    lambda rows, cols, density, revealed: round(revealed * (rows * cols - round(density * rows * cols))) > 0,
+    "the position has no clue to change",
+)
+def perturbed(
+    seed: int,
+    *,
+    rows: Count = 9,
+    cols: Count = 9,
+    density: Share = 0.2,
+    revealed: Share = 0.5,
+    total: bool = True,
+) -> Instance[Board]:
+    """A `scattered` position with one clue raised or lowered by one. It may or may not be consistent."""
+    board = scattered(seed, rows=rows, cols=cols, density=density, revealed=revealed, total=total).subject
+    random = np.random.default_rng([seed, 1])
+    cell = random.choice(np.flatnonzero(board.cells >= 0))
+    clue = board.cells.flat[cell]
+    board.cells.flat[cell] = random.choice([value for value in (clue - 1, clue + 1) if 0 <= value <= 8])
+    return Instance(board)

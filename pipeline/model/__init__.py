@@ -1,0 +1,1 @@
+"""Circuits, boards, constraints and the placement checker."""

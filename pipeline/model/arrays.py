@@ -1,0 +1,45 @@
+"""Array types and the few array idioms that several layers need."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bools = NDArray[np.bool_]
+Ints = NDArray[Any]
+
+BAND_CELLS = 1 << 18
+
+
+def bands(rows: int, cols: int) -> Iterator[tuple[int, int]]:
+    """Row ranges small enough that the temporaries of a pass over one stay in the CPU cache."""
+    step = max(8, BAND_CELLS // cols)
+    for top in range(0, rows, step):
+        yield top, min(rows, top + step)
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """The ranges of the given starts and lengths, joined end to end.
+
+    >>> ranges(np.array([10, 20]), np.array([2, 3])).tolist()
+    [10, 11, 20, 21, 22]
+    """
+    ends = np.cumsum(lengths)
+    return np.repeat(starts - (ends - lengths), lengths) + np.arange(ends[-1] if len(ends) else 0)
+
+
+def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
+    """Each distinct key with the positions that hold it.
+
+    >>> [(key, where.tolist()) for key, where in groups(np.array([7, 3, 7]))]
+    [(3, [1]), (7, [0, 2])]
+    """
+    if not len(keys):
+        return
+    order = np.argsort(keys, kind="stable")
+    ordered = keys[order]
+    edges = [0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist(), len(keys)]
+    for start, stop in pairwise(edges):
+        yield int(ordered[start]), order[start:stop]

@@ -1,0 +1,47 @@
+"""The placement checker: the rules of the game, written once more and used by no encoder."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pipeline.model.arrays import Bools, Ints, bands
+from pipeline.model.board import FLAG, Board
+from pipeline.model.errors import VerificationError
+
+
+def verify(board: Board, placement: ArrayLike) -> None:
+    """Raise `VerificationError` unless `placement` (true at every mine, flags included) fits the board.
+
+    >>> verify(Board([[Board.COVERED, 1]]), [[False, False]])
+    Traceback (most recent call last):
+    pipeline.model.errors.VerificationError: cell [0, 1] shows 1 but touches 0 mines
+    """
+    mines = np.asarray(placement, dtype=bool)
+    if mines.shape != board.cells.shape:
+        raise VerificationError(f"the placement has shape {mines.shape}, the board {board.cells.shape}")
+    for top, bottom in bands(board.rows, board.cols):
+        cells, here = board.cells[top:bottom], mines[top:bottom]
+        touching = _touching(mines, top, bottom)
+        wrong = ((cells >= 0) & (here | (cells != touching))) | ((cells == FLAG) & ~here)
+        if wrong.any():
+            row, col = np.argwhere(wrong)[0]
+            if cells[row, col] == FLAG:
+                fault = "is flagged but holds no mine"
+            elif here[row, col]:
+                fault = "is revealed but holds a mine"
+            else:
+                fault = f"shows {cells[row, col]} but touches {touching[row, col]} mines"
+            raise VerificationError(f"cell [{top + row}, {col}] {fault}")
+    if board.mines is not None and (placed := np.count_nonzero(mines)) != board.mines:
+        raise VerificationError(f"the placement has {placed} mines, the board {board.mines}")
+
+
+def _touching(mines: Bools, top: int, bottom: int) -> Ints:
+    rows, cols = mines.shape
+    height = bottom - top
+    frame = np.zeros((height + 2, cols + 2), np.int8)
+    first, last = max(top - 1, 0), min(bottom + 1, rows)
+    frame[first - top + 1 : last - top + 1, 1:-1] = mines[first:last]
+    touching = np.zeros((height, cols), np.int8)
+    for down, right in ((0, 0), (0, 1), (0, 2), (1, 0), (1, 2), (2, 0), (2, 1), (2, 2)):
+        touching += frame[down : down + height, right : right + cols]
+    return touching

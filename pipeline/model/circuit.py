@@ -1,0 +1,114 @@
+"""Boolean circuits."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import and_, or_, xor
+
+from pipeline.model.errors import InputError, unknown
+
+Gate = tuple[str, tuple[int, ...]]
+OPERATORS = ("and", "or", "not", "xor")
+
+
+@dataclass(frozen=True, repr=False)
+class Circuit:
+    """Named inputs and outputs joined by AND, OR, NOT and XOR gates.
+
+    Signals are numbered: the inputs first, then the gates. A gate is an operator and the earlier signals
+    that it reads. AND of nothing is the constant true, and OR of nothing is false.
+
+    >>> half_adder = Circuit(["a", "b"], [("xor", (0, 1)), ("and", (0, 1))], {"sum": 2, "carry": 3})
+    >>> half_adder.evaluate({"a": True, "b": True})
+    {'sum': False, 'carry': True}
+    """
+
+    inputs: Sequence[str]
+    gates: Sequence[Gate]
+    outputs: Mapping[str, int]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "inputs", tuple(self.inputs))
+        object.__setattr__(self, "gates", tuple((op, tuple(args)) for op, args in self.gates))
+        object.__setattr__(self, "outputs", dict(self.outputs))
+        if len(set(self.inputs)) != len(self.inputs):
+            raise InputError("two inputs of the circuit have the same name")
+        for signal, (op, args) in enumerate(self.gates, len(self.inputs)):
+            if op not in OPERATORS:
+                raise unknown("gate", op, OPERATORS)
+            if op == "not" and len(args) != 1:
+                raise InputError(f"signal {signal}: NOT takes one operand, not {len(args)}")
+            if args and not (min(args) >= 0 and max(args) < signal):
+                raise InputError(f"signal {signal} reads {args}, but a gate may read only earlier signals")
+        for name, signal in self.outputs.items():
+            if not 0 <= signal < len(self.inputs) + len(self.gates):
+                raise InputError(f"output {name!r} is signal {signal}, which does not exist")
+
+    def evaluate(self, inputs: Mapping[str, bool]) -> dict[str, bool]:
+        """The value of every output."""
+        values = simulate(self, input_bits(self, inputs))
+        return {name: bool(values[signal]) for name, signal in self.outputs.items()}
+
+    def __repr__(self) -> str:
+        return f"<Circuit: {len(self.inputs)} inputs, {len(self.gates)} gates, {len(self.outputs)} outputs>"
+
+
+def satisfies(circuit: Circuit, inputs: Mapping[str, bool], required: Mapping[str, bool]) -> bool:
+    """Whether the inputs give the named outputs their required values."""
+    outputs = circuit.evaluate(inputs)
+    return all(outputs[name] == value for name, value in required.items())
+
+
+def input_bits(circuit: Circuit, inputs: Mapping[str, bool]) -> list[int]:
+    """The values of the inputs in the circuit's order."""
+    try:
+        return [int(bool(inputs[name])) for name in circuit.inputs]
+    except KeyError as missing:
+        raise InputError(f"no value for input {missing}") from None
+
+
+def simulate(circuit: Circuit, words: Sequence[int], ones: int = 1) -> list[int]:
+    """Every signal's value for many assignments at once: one per bit of `ones`."""
+    values = list(words)
+    for op, args in circuit.gates:
+        operands = [values[arg] for arg in args]
+        if op == "and":
+            values.append(reduce(and_, operands, ones))
+        elif op == "not":
+            values.append(operands[0] ^ ones)
+        else:
+            values.append(reduce(or_ if op == "or" else xor, operands, 0))
+    return values
+
+
+class Builder:
+    """Adds gates one at a time. Input i is signal i."""
+
+    def __init__(self, inputs: Iterable[str]) -> None:
+        self.inputs = list(inputs)
+        self.gates: list[Gate] = []
+        self._negations: dict[int, int] = {}
+
+    def gate(self, op: str, args: Iterable[int]) -> int:
+        self.gates.append((op, tuple(args)))
+        return len(self.inputs) + len(self.gates) - 1
+
+    def negate(self, signal: int, when: object = True) -> int:
+        if not when:
+            return signal
+        if signal not in self._negations:
+            self._negations[signal] = self.gate("not", [signal])
+        return self._negations[signal]
+
+    def constant(self, value: object) -> int:
+        return self.gate("and" if value else "or", [])
+
+    def finish(self, outputs: Mapping[str, int]) -> Circuit:
+        return Circuit(self.inputs, self.gates, outputs)
+
+
+def from_clauses(variables: int, clauses: Iterable[Iterable[int]]) -> Circuit:
+    """A CNF over DIMACS literals, with inputs x1, x2, ... and the output `out`."""
+    builder = Builder(f"x{number}" for number in range(1, variables + 1))
+    ors = [builder.gate("or", [builder.negate(abs(lit) - 1, lit < 0) for lit in clause]) for clause in clauses]
+    return builder.finish({"out": builder.gate("and", ors)})

@@ -1,0 +1,102 @@
+"""Linear constraints over 0/1 variables: all that a backend ever sees."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from pipeline.model.arrays import Bools, Ints, ranges
+
+Row = tuple[Sequence[int], Sequence[int], int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """Rows of the form low <= sum of weight * variable <= high, over variables that are 0 or 1.
+
+    Row i has the terms `starts[i]:starts[i + 1]` of `variables` and `weights`, as in a CSR matrix.
+    Variables are numbered from 0, and none stands twice in a row.
+    """
+
+    num_variables: int
+    starts: Ints
+    variables: Ints
+    weights: Ints
+    low: Ints
+    high: Ints
+
+    def __len__(self) -> int:
+        return len(self.low)
+
+    def rows(self) -> Iterator[Row]:
+        """Each row as `(variables, weights, low, high)`, in plain Python integers."""
+        variables, weights = self.variables.tolist(), self.weights.tolist()
+        spans = pairwise(self.starts.tolist())
+        for (start, stop), low, high in zip(spans, self.low.tolist(), self.high.tolist(), strict=True):
+            yield variables[start:stop], weights[start:stop], low, high
+
+
+def from_rows(num_variables: int, rows: Iterable[Row]) -> Constraints:
+    columns: tuple[list[int], ...] = [0], [], [], [], []
+    starts, variables, weights, low, high = columns
+    for row in rows:
+        variables.extend(row[0])
+        weights.extend(row[1])
+        low.append(row[2])
+        high.append(row[3])
+        starts.append(len(variables))
+    return Constraints(num_variables, *(np.array(a, np.int64) for a in columns))
+
+
+def from_clauses(num_variables: int, clauses: Iterable[Iterable[int]]) -> Constraints:
+    """Clauses over literals 2v (variable v) and 2v + 1 (its negation)."""
+
+    def rows() -> Iterator[Row]:
+        for clause in clauses:
+            literals = list(dict.fromkeys(clause))
+            variables = [literal >> 1 for literal in literals]
+            if len(set(variables)) == len(variables):
+                negated = sum(literal & 1 for literal in literals)
+                weights = [1 - 2 * (literal & 1) for literal in literals]
+                yield variables, weights, 1 - negated, len(literals) - negated
+
+    return from_rows(num_variables, rows())
+
+
+def joined(first: Constraints, second: Constraints) -> Constraints:
+    """The rows of both, over the same variables."""
+    return Constraints(
+        max(first.num_variables, second.num_variables),
+        np.concatenate([first.starts, second.starts[1:] + first.starts[-1]]),
+        np.concatenate([first.variables, second.variables]),
+        np.concatenate([first.weights, second.weights]),
+        np.concatenate([first.low, second.low]),
+        np.concatenate([first.high, second.high]),
+    )
+
+
+def restricted(system: Constraints, rows: Ints, variables: Ints) -> Constraints:
+    """The chosen rows over the chosen variables, renumbered. `variables` is sorted and covers the rows."""
+    lengths = system.starts[rows + 1] - system.starts[rows]
+    terms = ranges(system.starts[rows], lengths)
+    return Constraints(
+        len(variables),
+        np.concatenate([[0], np.cumsum(lengths)]),
+        np.searchsorted(variables, system.variables[terms]),
+        system.weights[terms],
+        system.low[rows],
+        system.high[rows],
+    )
+
+
+def row_sums(system: Constraints, terms: Ints) -> Ints:
+    """For each row, the sum of its entries in `terms`."""
+    running = np.zeros(len(terms) + 1, np.int64)
+    np.cumsum(terms, out=running[1:])
+    return running[system.starts[1:]] - running[system.starts[:-1]]
+
+
+def satisfied(system: Constraints, values: Bools) -> bool:
+    sums = row_sums(system, system.weights * values[system.variables])
+    return bool(((system.low <= sums) & (sums <= system.high)).all())

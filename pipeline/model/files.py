@@ -1,0 +1,41 @@
+"""Output files that appear whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from pipeline.model.errors import InputError
+
+PathLike = str | os.PathLike[str]
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def atomic(path: PathLike) -> Iterator[IO[bytes]]:
+    """Write to a hidden neighbour of `path`, and rename it into place once it is safely on disk."""
+    target = Path(path)
+    try:
+        if target.exists() and not target.is_file():  # a device or a pipe must not be replaced
+            with open(target, "wb") as stream:
+                yield stream
+            return
+        target = target.resolve()
+        partial = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}{PARTIAL_SUFFIX}")
+        try:
+            with open(partial, "xb") as stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            partial.replace(target)
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with atomic(path) as stream:
+        stream.write(text.encode(errors="replace"))

@@ -1,0 +1,127 @@
+"""Finding generators and backends by name, and checking their options against their signatures."""
+
+import importlib
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from pipeline.model.errors import InputError, unknown
+
+Function = Callable[..., Any]
+F = TypeVar("F", bound=Function)
+_KINDS = {bool: "true or false", str: "text", dict: "a set of keys and values"}
+
+
+@dataclass(frozen=True)
+class Range:
+    """Bounds for a numeric option, both inclusive: `size: Annotated[int, Range(1, 64)]`."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+
+Count = Annotated[int, Range(1)]
+Share = Annotated[float, Range(0, 1)]
+
+
+@dataclass(frozen=True, eq=False)
+class Registry:
+    """The built-in functions of one kind, plus those that other packages list as entry points."""
+
+    kind: str
+    built_in: Mapping[str, str]
+
+    @property
+    def group(self) -> str:
+        return f"sweeplab.{self.kind}s"
+
+    def external(self) -> Mapping[str, str]:
+        return {name: target for name, target in _entry_points(self.group).items() if name not in self.built_in}
+
+    def names(self) -> list[str]:
+        return [*self.built_in, *self.external()]
+
+    def load(self, name: str) -> Function:
+        target = self.built_in.get(name) or self.external().get(name)
+        if target is None:
+            raise unknown(self.kind, name, self.names())
+        module, _, attribute = target.partition(":")
+        try:
+            return getattr(importlib.import_module(module), attribute)
+        except (ImportError, AttributeError) as error:
+            raise InputError(f"cannot load {self.kind} {name!r} from {target}: {error}") from None
+
+
+@cache
+def _entry_points(group: str) -> dict[str, str]:
+    from importlib.metadata import entry_points
+
+    return {point.name: point.value for point in entry_points(group=group)}
+
+
+def requires(holds: Callable[..., bool], message: str) -> Callable[[F], F]:
+    """Declare a condition that ties options together. `holds` takes those options by name."""
+
+    def attach(function: F) -> F:
+        vars(function).setdefault("conditions", []).append((holds, message))
+        return function
+
+    return attach
+
+
+@cache
+def options_of(function: Function) -> dict[str, tuple[Any, Any]]:
+    """The type and default of each keyword-only parameter."""
+    hints = get_type_hints(function, include_extras=True)
+    parameters = inspect.signature(function).parameters.values()
+    return {p.name: (hints.get(p.name, Any), p.default) for p in parameters if p.kind is p.KEYWORD_ONLY}
+
+
+def check_names(function: Function, given: Mapping[str, Any], where: str) -> None:
+    known, prefix = options_of(function), where and f"{where}."
+    for name in checked_value(given, dict, where):
+        if name not in known:
+            raise unknown("option", f"{prefix}{name}", [prefix + option for option in known])
+
+
+def checked_options(function: Function, given: Mapping[str, Any], where: str) -> dict[str, Any]:
+    """`given`, completed with defaults. Messages name a wrong option as `where.option`."""
+    check_names(function, given, where)
+    options, prefix = {}, where and f"{where}."
+    for name, (hint, default) in options_of(function).items():
+        value = given.get(name, default)
+        if value is inspect.Parameter.empty or (value is None and hint in (int, float, str)):
+            raise InputError(f"{prefix}{name} needs a value")
+        options[name] = checked_value(value, hint, prefix + name)
+    for holds, message in getattr(function, "conditions", ()):
+        used = {name: options[name] for name in inspect.signature(holds).parameters}
+        if not holds(**used):
+            raise InputError(f"{where}: {message} ({', '.join(f'{k}={v}' for k, v in used.items())})")
+    return options
+
+
+def checked_value(value: Any, hint: Any, where: str) -> Any:
+    """`value` if it fits the annotation `hint`; a whole number becomes the kind of number asked for."""
+    origin, args = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType) and len(args) == 2 and args[1] is NoneType:
+        return None if value is None else checked_value(value, args[0], where)
+    if origin is Annotated:
+        value = checked_value(value, args[0], where)
+        for bounds in args[1:]:
+            if isinstance(bounds, Range) and not bounds.low <= value <= bounds.high:
+                side = f"at least {bounds.low:g}" if value < bounds.low else f"at most {bounds.high:g}"
+                raise InputError(f"{where} must be {side}, not {value}")
+    elif origin is Literal:
+        if value not in args:
+            raise InputError(f"{where}: {unknown('value', value, map(str, args))}")
+    elif hint in (int, float):
+        if type(value) not in (int, float) or not abs(value) < 1e300 or (hint is int and value % 1):
+            raise InputError(f"{where} must be a {'whole ' * (hint is int)}number, not {value!r}")
+        return hint(value)
+    elif hint in _KINDS and not isinstance(value, Mapping if hint is dict else hint):
+        raise InputError(f"{where} must be {_KINDS[hint]}, not {value!r}")
+    return value

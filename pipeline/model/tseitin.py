@@ -1,0 +1,42 @@
+"""A circuit as constraints, for solving it directly instead of through its board."""
+
+from collections.abc import Mapping
+
+from pipeline.model.circuit import Circuit
+from pipeline.model.constraints import Constraints, from_clauses
+from pipeline.model.network import FALSE, TRUE, Network
+
+
+def encode(circuit: Circuit, required: Mapping[str, bool]) -> Constraints:
+    """One solution for each assignment that gives the required outputs; the inputs are the first variables.
+
+    Asserted gates get no variable, so a CNF comes out as its own clauses and is a fair baseline.
+    """
+    network = Network.of(circuit)
+    first = network.first_gate
+    clauses: list[tuple[int, ...]] = []
+    pending, seen = [network.goal(required)], {TRUE}
+    while pending:
+        literal = pending.pop()
+        if literal in seen:
+            continue
+        seen.add(literal)
+        op, args = network.gates[(literal >> 1) - first] if literal >> 1 >= first else ("input", ())
+        if op != "or":
+            clauses.append(() if literal == FALSE else (literal,))
+        elif literal & 1:
+            pending += [arg ^ 1 for arg in reversed(args)]
+        else:
+            clauses.append(args)
+    uses = network.fanouts([literal for clause in clauses for literal in clause])
+    number = {signal: signal - 1 for signal in range(1, first)}
+    for signal, (op, args) in enumerate(network.gates, first):
+        if not uses[signal]:
+            continue
+        number[signal] = len(number)
+        out = 2 * signal
+        if op == "or":
+            clauses += [(out ^ 1, *args), *((out, arg ^ 1) for arg in args)]
+        else:
+            clauses += [(args[0] ^ a, args[1] ^ b, out ^ a ^ b ^ 1) for a in (0, 1) for b in (0, 1)]
+    return from_clauses(len(number), ([2 * number[lit >> 1] | lit & 1 for lit in clause] for clause in clauses))

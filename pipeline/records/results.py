@@ -1,0 +1,75 @@
+"""Stored results as pandas tables."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from pipeline.model.errors import InputError
+from pipeline.model.files import PathLike
+from pipeline.records.schema import KEYS, Table
+from pipeline.records.store import Store
+
+_NULLABLE = {
+    pa.int64(): pd.Int64Dtype(),
+    pa.bool_(): pd.BooleanDtype(),
+    pa.string(): pd.StringDtype("pyarrow"),
+}
+# Two rows with one id may differ in their timings, but never in these.
+_FACTS: dict[Table, tuple[str, ...]] = {
+    "instances": ("rows", "cols", "num_unrevealed", "num_flags", "hidden_mines", "expected"),
+    "trials": ("answer",),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """One row per instance, one per trial, and the config and provenance of each run."""
+
+    instances: pd.DataFrame
+    trials: pd.DataFrame
+    runs: list[dict[str, Any]]
+
+
+def load_results(folder: PathLike, *more: PathLike) -> Results:
+    """Load one results folder, or merge several.
+
+    Each generator option also gets a column `param_<name>` in `instances`. A row that several folders
+    hold is kept once; if they disagree on its answer or size, that is an `InputError`.
+    """
+    return load([folder, *more], {})
+
+
+def load(folders: Sequence[PathLike], columns: Mapping[Table, Sequence[str]]) -> Results:
+    stores = [Store.existing(folder) for folder in folders]
+    # Trials first: while a run is writing, each one then finds its instance.
+    trials, instances = (_merged(stores, table, columns.get(table)) for table in ("trials", "instances"))
+    codes, distinct = pd.factorize(instances["parameters"])
+    parameters = pd.DataFrame([json.loads(text) for text in distinct]).add_prefix("param_").take(codes)
+    instances = pd.concat([instances, parameters.reset_index(drop=True)], axis=1)
+    return Results(instances, trials, [run for store in stores for run in store.runs()])
+
+
+def _merged(stores: Sequence[Store], table: Table, columns: Sequence[str] | None) -> pd.DataFrame:
+    frame = pa.concat_tables([store.read(table, columns) for store in stores]).to_pandas(
+        types_mapper=_NULLABLE.get, self_destruct=True, split_blocks=True
+    )
+    pa.default_memory_pool().release_unused()
+    key = KEYS[table]
+    if frame[key].is_unique:
+        return frame
+    repeated = frame[frame[key].duplicated(keep=False)]
+    for column in _FACTS[table]:
+        known = repeated[repeated[column].notna() & (repeated[column].astype(str) != "unknown")]
+        values = known.groupby(key)[column].nunique()
+        if (values > 1).any():
+            raise InputError(
+                f"cannot merge: {key} {values.idxmax()} is stored with different values of {column!r};"
+                " `sweeplab compare` shows where two folders differ"
+            )
+    # Of the copies of a row, keep one that failed its check, else one that finished.
+    rank = (frame["termination"] != "finished").astype(int) - 2 * frame["verified"].eq(False).fillna(False)
+    return frame.loc[rank.sort_values(kind="stable").index].drop_duplicates(key).sort_index().reset_index(drop=True)

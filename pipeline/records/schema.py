@@ -1,0 +1,55 @@
+"""The columns of the two tables. docs/results.md gives their meanings."""
+
+from typing import Any, Literal
+
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+VERSION_KEY = b"sweeplab_format"
+
+Table = Literal["instances", "trials"]
+Row = dict[str, Any]
+
+STAGES = ("extract", "presolve", "encode", "load", "solve", "expand", "verify")
+
+
+def _schema(*groups: tuple[Any, str]) -> pa.Schema:
+    fields = [(name, kind) for kind, names in groups for name in names.split()]
+    return pa.schema(fields, metadata={VERSION_KEY: str(FORMAT_VERSION)})
+
+
+def _times(*stages: str) -> tuple[Any, str]:
+    return pa.float64(), " ".join(f"{stage}_wall_s {stage}_cpu_s" for stage in stages)
+
+
+_LIMITS = (pa.float64(), "timeout_s build_timeout_s"), (pa.int64(), "memory_mb max_cells peak_rss_bytes")
+_ORIGIN = pa.string(), "host run_id fingerprint"
+
+SCHEMAS: dict[Table, pa.Schema] = {
+    "instances": _schema(
+        (pa.string(), "instance_id generator parameters layout"),
+        (pa.int64(), "sample seed num_inputs circuit_size n l h"),
+        (pa.int64(), "g_or g_wire w_norm w_inv crossings splits displacement_mines"),
+        (pa.int64(), "rows cols num_unrevealed num_revealed num_flags hidden_mines"),
+        (pa.string(), "expected termination source_termination"),
+        (pa.bool_(), "verified"),
+        (pa.string(), "error"),
+        _times("generate", "reduce", "source"),
+        *_LIMITS,
+        _ORIGIN,
+    ),
+    "trials": _schema(
+        (pa.string(), "trial_id instance_id task backend options"),
+        (pa.bool_(), "presolve"),
+        (pa.int64(), "repetition"),
+        (pa.string(), "answer termination"),
+        (pa.bool_(), "verified"),
+        (pa.string(), "error"),
+        (pa.float64(), "wall_s cpu_s"),
+        _times(*STAGES),
+        (pa.int64(), "encoded_variables encoded_constraints conflicts decisions propagations restarts"),
+        *_LIMITS,
+        _ORIGIN,
+    ),
+}
+KEYS: dict[Table, str] = {"instances": "instance_id", "trials": "trial_id"}

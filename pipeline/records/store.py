@@ -1,0 +1,87 @@
+"""Reading a results folder. Anyone may, at any time: nothing here writes, locks or runs anything.
+
+DIR/instances/*.parquet, DIR/trials/*.parquet   the tables, as shards
+DIR/runs/*.json                                 config, provenance and progress of each run
+DIR/inputs/                                     copies of the user's files, named by content
+DIR/stale/, DIR/damaged/                        shards taken out of the tables
+"""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline.model.errors import InputError
+from pipeline.model.files import PathLike
+from pipeline.records.identity import digest
+from pipeline.records.schema import FORMAT_VERSION, SCHEMAS, VERSION_KEY, Table
+
+
+class DamagedShard(InputError):
+    pass
+
+
+class Store:
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder)
+
+    @classmethod
+    def existing(cls, folder: PathLike) -> "Store":
+        if not all((Path(folder) / table).is_dir() for table in SCHEMAS):
+            raise InputError(f"{folder} holds no results: it has no instances/ and trials/ folders")
+        return cls(folder)
+
+    def shards(self, table: Table) -> list[Path]:
+        folder = self.folder / table
+        names = os.listdir(folder) if folder.is_dir() else []
+        return [folder / name for name in sorted(names) if name.endswith(".parquet") and name[0] not in "._"]
+
+    def read_shard(self, path: Path, table: Table, columns: Sequence[str] | None = None) -> pa.Table:
+        """The columns of one shard, with nulls for any that were added after it was written."""
+        schema = SCHEMAS[table]
+        wanted = pa.schema([schema.field(name) for name in columns or schema.names])
+        try:
+            with pq.ParquetFile(path, page_checksum_verification=True) as shard:
+                version = int((shard.metadata.metadata or {}).get(VERSION_KEY, 0))
+                if not 1 <= version <= FORMAT_VERSION:
+                    cause = "comes from a later sweeplab; upgrade" if version else "was not written by sweeplab"
+                    raise InputError(f"{path} {cause}")
+                found = shard.read(wanted.names, use_threads=False)
+        except (pa.ArrowInvalid, OSError) as error:
+            if getattr(error, "errno", None):
+                raise InputError(f"cannot read {path}: {error}") from None
+            raise DamagedShard(f"{path} is damaged; run the experiment again to redo its rows") from None
+        present = set(found.column_names)
+        arrays = [found[f.name] if f.name in present else pa.nulls(len(found), f.type) for f in wanted]
+        return pa.table(arrays, schema=wanted)
+
+    def read(self, table: Table, columns: Sequence[str] | None = None) -> pa.Table:
+        parts = [self.read_shard(path, table, columns) for path in self.shards(table)]
+        return (
+            pa.concat_tables(parts) if parts else SCHEMAS[table].empty_table().select(columns or SCHEMAS[table].names)
+        )
+
+    def runs(self) -> list[dict[str, Any]]:
+        """The record of each run that added rows, oldest first."""
+        records = []
+        for path in sorted((self.folder / "runs").glob("[!.]*.json")):
+            try:
+                record = json.loads(path.read_bytes())
+            except (OSError, ValueError) as error:
+                raise InputError(f"{path} is damaged ({error}); move it away to go on without it") from None
+            records.append(record)
+        return records
+
+    def input_path(self, sha256: str) -> Path:
+        if not (sha256.isascii() and sha256.isalnum()):
+            raise InputError(f"{self.folder}: {sha256!r} is not the digest of a file")
+        return self.folder / "inputs" / sha256
+
+    def state(self) -> str:
+        """Changes whenever the tables do."""
+        stats = [(path.name, path.stat()) for table in SCHEMAS for path in self.shards(table)]
+        return digest(repr([(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]))

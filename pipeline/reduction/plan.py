@@ -1,0 +1,60 @@
+"""What a layout produces: a board's size and where its tiles go, before any cell is allocated."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pipeline.model.arrays import Ints
+from pipeline.reduction.tile import Tile
+
+Census = Counter[tuple[str, Tile]]  # how many of each tile each part of the floor plan has
+
+
+@dataclass(frozen=True, eq=False)
+class Stamps:
+    """Copies of one tile: their top left corners, and the literals that are their inputs p and q.
+
+    `part` is the job they do in the floor plan.
+    """
+
+    tile: Tile
+    part: str
+    rows: Ints
+    cols: Ints
+    p: Ints
+    q: Ints
+
+
+def stamps(tile: Tile, part: str, rows: ArrayLike, cols: ArrayLike, p: ArrayLike, q: ArrayLike = 0) -> Stamps:
+    """`Stamps` from arrays and scalars that broadcast together."""
+    return Stamps(tile, part, *(array.reshape(-1) for array in np.broadcast_arrays(rows, cols, p, q)))
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """A covered cell that holds a mine exactly when some signal has the value `when`."""
+
+    row: int
+    col: int
+    when: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """`evaluate` turns the circuit's inputs into the value of every literal that the stamps name.
+
+    `asserted` cells become flags. `output` is the cell that holds a mine when the required outputs hold.
+    `sizes` gives the quantities that the layout's size is stated in, from the tiles that were stamped.
+    """
+
+    rows: int
+    cols: int
+    stamps: Callable[[], Iterator[Stamps]]
+    evaluate: Callable[[Sequence[int]], list[int]]
+    inputs: list[Probe]
+    output: tuple[int, int]
+    asserted: list[tuple[int, int]]
+    sizes: Callable[[Census], dict[str, int]]

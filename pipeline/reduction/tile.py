@@ -1,0 +1,81 @@
+"""A tile: a drawing of covered cells, from which its flags follow."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pipeline.model.arrays import Ints
+from pipeline.model.board import neighbour_counts
+
+# Bit 2q + p of a table says whether the cell holds a mine for the tile's inputs p and q.
+_P, _Q, _ALL = 0b1010, 0b1100, 0b1111
+_TABLES = {
+    "p": _P,
+    "P": _P ^ _ALL,
+    "q": _Q,
+    "Q": _Q ^ _ALL,
+    "1": _P & _Q,
+    "2": ~_P & _Q,
+    "3": _P & ~_Q,
+    "4": ~_P & ~_Q & _ALL,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Tile:
+    """Covered cells drawn as functions of the inputs p and q.
+
+    A cell marked `p` holds a mine when p is true and one marked `P` when it is false; likewise `q` and `Q`.
+    `1` is p AND q, `2` is P AND q, `3` is p AND Q, and `4` is P AND Q. Covered cells on the `sides` named
+    by compass letters are ports. Two ports that face each other across one line of cells hold one mine
+    between them, so a tile entered from a port that holds p starts with P.
+    """
+
+    name: str
+    sides: str
+    drawing: str
+
+    @cached_property
+    def tables(self) -> Ints:
+        """Each cell's truth table; 0 where the cell is not covered."""
+        lines = self.drawing.strip().splitlines()
+        return np.array([[0 if mark == "." else _TABLES[mark] for mark in line.split()] for line in lines])
+
+    @property
+    def height(self) -> int:
+        return self.tables.shape[0]
+
+    @property
+    def width(self) -> int:
+        return self.tables.shape[1]
+
+    @cached_property
+    def covered(self) -> Ints:
+        return np.argwhere(self.tables)
+
+    @cached_property
+    def mines(self) -> Ints:
+        """Row 2q + p says which of the covered cells hold a mine."""
+        return (self.tables[self.tables != 0] >> np.arange(4)[:, None] & 1).astype(np.int8)
+
+    @cached_property
+    def joints(self) -> list[Ints]:
+        """For each side, the three cells in front of each port: revealed if a port faces it, else flags."""
+        joints = []
+        for side in self.sides:
+            axis = int(side in "WE")
+            outward, edge = (-1, 0) if side in "NW" else (1, self.tables.shape[axis] - 1)
+            steps = np.array([(outward, -1), (outward, 0), (outward, 1)])[:, :: -1 if axis else 1]
+            joints.append((self.covered[self.covered[:, axis] == edge][:, None] + steps).reshape(-1, 2))
+        return joints
+
+    @cached_property
+    def flags(self) -> Ints:
+        """The cells in and around the tile, joints aside, whose clue would give the inputs away."""
+        tables = np.pad(self.tables, 1)
+        counts = np.array([neighbour_counts(tables >> state & 1 == 1) for state in range(4)])
+        varies = (counts != counts[0]).any(axis=0) & (tables == 0)
+        for joint in self.joints:
+            varies[tuple(joint.T + 1)] = False
+        return np.argwhere(varies) - 1

@@ -1,0 +1,33 @@
+"""OR-Tools CP-SAT."""
+
+import numpy as np
+from ortools.sat.python import cp_model
+
+from pipeline.model.arrays import Bools
+from pipeline.model.constraints import Constraints
+from pipeline.solving.meter import Meter
+
+
+def cpsat(constraints: Constraints, meter: Meter) -> Bools | None:
+    with meter.stage("encode"):
+        model = cp_model.CpModel()
+        proto = model.proto
+        for _ in range(constraints.num_variables):
+            proto.variables.add().domain.extend((0, 1))
+        for variables, weights, low, high in constraints.rows():
+            linear = proto.constraints.add().linear
+            linear.vars.extend(variables)
+            linear.coeffs.extend(weights)
+            linear.domain.extend((low, high))
+    meter.add(encoded_variables=constraints.num_variables, encoded_constraints=len(constraints))
+    solver = cp_model.CpSolver()
+    solver.parameters.num_workers = 1
+    solver.parameters.catch_sigint_signal = False
+    with meter.stage("solve"):
+        status = solver.solve(model)
+    meter.add(conflicts=solver.num_conflicts, decisions=solver.num_branches)
+    if status == cp_model.INFEASIBLE:
+        return None
+    if status not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
+        raise RuntimeError(f"CP-SAT stopped with status {solver.status_name(status)}")
+    return np.array(list(solver.response_proto.solution)) == 1

@@ -1,0 +1,48 @@
+"""0/1 integer programming with HiGHS."""
+
+import highspy
+import numpy as np
+
+from pipeline.model.arrays import Bools
+from pipeline.model.constraints import Constraints
+from pipeline.solving.meter import Meter
+
+
+def highs(constraints: Constraints, meter: Meter) -> Bools | None:
+    count = constraints.num_variables
+    with meter.stage("encode"):
+        model = highspy.HighsLp()
+        model.num_col_, model.num_row_ = count, len(constraints)
+        model.col_cost_, model.col_lower_, model.col_upper_ = np.zeros(count), np.zeros(count), np.ones(count)
+        model.row_lower_, model.row_upper_ = constraints.low.astype(float), constraints.high.astype(float)
+        model.integrality_ = [highspy.HighsVarType.kInteger] * count
+        matrix = model.a_matrix_
+        matrix.format_ = highspy.MatrixFormat.kRowwise
+        matrix.start_, matrix.index_ = constraints.starts, constraints.variables
+        matrix.value_ = constraints.weights.astype(float)
+    meter.add(encoded_variables=count, encoded_constraints=len(constraints))
+    with meter.stage("load"):
+        solver = highspy.Highs()
+        _expect_ok(solver.setOptionValue("output_flag", False))
+        _expect_ok(solver.setOptionValue("threads", 1))
+        _expect_ok(solver.passModel(model))
+    with meter.stage("solve"):
+        if solver.run() == highspy.HighsStatus.kError:
+            # The process already ran HiGHS with another number of threads, which is a global setting.
+            solver.resetGlobalScheduler(True)
+            _expect_ok(solver.run())
+    meter.add(decisions=max(0, solver.getInfo().mip_node_count))
+    status = solver.getModelStatus()
+    if status == highspy.HighsModelStatus.kInfeasible:
+        return None
+    if status == highspy.HighsModelStatus.kMemoryLimit:
+        raise MemoryError
+    if status != highspy.HighsModelStatus.kOptimal:
+        raise RuntimeError(f"HiGHS stopped with status {solver.modelStatusToString(status)!r}")
+    return np.array(solver.getSolution().col_value) > 0.5
+
+
+def _expect_ok(status: "highspy.HighsStatus") -> None:
+    """HiGHS reports a fault only through its return value."""
+    if status == highspy.HighsStatus.kError:
+        raise RuntimeError("HiGHS returned an error")

@@ -1,0 +1,64 @@
+"""Constraints as clauses: one template for each shape of row, filled in for all such rows at once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pipeline.model.arrays import Ints, groups
+from pipeline.model.constraints import Constraints, row_sums
+from pipeline.solving.cardinality import Encoding, template
+
+_CHUNK = 10_000
+
+
+@dataclass
+class Cnf:
+    """Variable v of the constraints is DIMACS variable v + 1.
+
+    `clauses` has an array for each run of clauses of one length. `at_most` holds native constraints:
+    at most `bound` of the literals in each row of the array.
+    """
+
+    variables: int
+    clauses: list[Ints] = field(default_factory=list)
+    at_most: list[tuple[Ints, int]] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.clauses)) + sum(len(rows) for rows, _ in self.at_most)
+
+    def __iter__(self) -> Iterator[tuple[int, ...]]:
+        """The clauses as tuples of Python integers, converted a chunk at a time to bound the memory."""
+        for block in self.clauses:
+            for start in range(0, len(block), _CHUNK):
+                yield from zip(*block[start : start + _CHUNK].T.tolist(), strict=True)
+
+
+def encode(system: Constraints, encoding: Encoding = "direct", *, native: bool = False) -> Cnf:
+    """With `native`, rows of unit weights stay at-most constraints."""
+    cnf = Cnf(system.num_variables)
+    copies = np.abs(system.weights)
+    literals = np.repeat(((system.variables + 1) * np.sign(system.weights)).astype(np.int32), copies)
+    size = row_sums(system, copies)
+    negated = (size - row_sums(system, system.weights)) // 2
+    low, high = np.maximum(system.low + negated, 0), np.minimum(system.high + negated, size)
+    if (low > high).any():
+        return Cnf(cnf.variables + 1, [np.array([[cnf.variables + 1], [-cnf.variables - 1]])])
+    starts = np.cumsum(size) - size
+    stays_native = (size == np.diff(system.starts)) & native
+    # Rows too long for the packed key are few, and each gets a key of its own.
+    keys = np.where(size < 1 << 16, size << 33 | low << 17 | high << 1 | stays_native, -1 - np.arange(len(size)))
+    for _, rows in groups(keys):
+        length, least, most = (int(column[rows[0]]) for column in (size, low, high))
+        inputs = literals[starts[rows, None] + np.arange(length)]
+        if stays_native[rows[0]]:
+            cnf.at_most += [(lits, k) for lits, k in ((inputs, most), (-inputs, length - least)) if k < length]
+            continue
+        shape = template(length, least, most, encoding)
+        fresh = len(rows) * (shape.variables - length)
+        auxiliary = np.arange(cnf.variables + 1, cnf.variables + fresh + 1, dtype=np.int32)
+        cnf.variables += fresh
+        table = np.hstack([inputs, auxiliary.reshape(len(rows), -1)])
+        for block in shape.clauses:
+            cnf.clauses.append((table[:, np.abs(block) - 1] * np.sign(block)).reshape(-1, block.shape[1]))
+    return cnf

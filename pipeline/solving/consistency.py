@@ -1,0 +1,71 @@
+"""Is there a placement that fits the board?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from pipeline.model.arrays import Bools, Ints
+from pipeline.model.board import COVERED, Board
+from pipeline.model.checker import verify
+from pipeline.model.clues import extract, placement_of
+from pipeline.solving.deadline import within
+from pipeline.solving.meter import Meter
+from pipeline.solving.problem import Problem, find
+from pipeline.solving.registry import DEFAULT_BACKEND, Backend, configured
+
+Answer = Literal["consistent", "inconsistent"]
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """`placement` is true at every mine, flags included, and has passed the placement checker.
+
+    It is None for an inconsistent board. `figures` holds stage times and solver counters.
+    """
+
+    board: Board
+    placement: Bools | None
+    figures: Mapping[str, float]
+
+    @property
+    def answer(self) -> Answer:
+        return "inconsistent" if self.placement is None else "consistent"
+
+    @property
+    def mines(self) -> Ints:
+        """The covered cells that hold a mine, as rows of [row, col]."""
+        if self.placement is None:
+            return np.empty((0, 2), np.intp)
+        return np.argwhere(self.placement & (self.board.cells == COVERED))
+
+
+def solve(
+    board: Board,
+    *,
+    backend: str = DEFAULT_BACKEND,
+    options: Mapping[str, Any] | None = None,
+    timeout: float | None = None,
+) -> Solution:
+    """Find a placement that fits the board's clues, flags and total. Past `timeout` seconds, raise `LimitError`.
+
+    >>> solve(Board([[Board.COVERED, 1, 0]])).mines.tolist()
+    [[0, 0]]
+    """
+    chosen, meter = configured(backend, options), Meter()
+    placement, figures = within(timeout, lambda: (verified_placement(board, chosen, meter), meter.figures))
+    return Solution(board, placement, figures)
+
+
+def verified_placement(board: Board, backend: Backend, meter: Meter) -> Bools | None:
+    with meter.stage("extract"):
+        clues = extract(board)
+        problem = Problem.of(clues)
+    values = find(problem, backend, meter)
+    if values is None:
+        return None
+    with meter.stage("verify"):
+        placement = placement_of(board, clues, values)
+        verify(board, placement)
+    return placement

@@ -1,0 +1,102 @@
+"""Constraints with an optional mine total, and the one way in which they reach a backend."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.model.arrays import Bools, Ints
+from pipeline.model.clues import Clues
+from pipeline.model.constraints import Constraints, joined, restricted, row_sums, satisfied
+from pipeline.model.errors import VerificationError
+from pipeline.solving.meter import Meter
+from pipeline.solving.registry import Backend
+
+_LONG_TOTAL = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Total:
+    """The weighted sum of all variables is `target`."""
+
+    weights: Ints
+    target: int
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    system: Constraints
+    total: Total | None = None
+
+    @classmethod
+    def of(cls, clues: Clues) -> "Problem":
+        total = None if clues.total is None else Total(np.ones(clues.num_variables, np.int64), clues.total)
+        return cls(clues.constraints(with_total=False), total)
+
+    def loose(self) -> Bools:
+        """The variables in no row."""
+        return np.bincount(self.system.variables, minlength=self.system.num_variables) == 0
+
+
+class Slack:
+    """A total as one row over the variables that matter to it.
+
+    Variables of weight 1 or -1 that are in no row can make up any difference within their number, so they
+    only widen the row's bounds. On a game board they are most of the covered cells.
+    """
+
+    def __init__(self, problem: Problem, total: Total) -> None:
+        self._total = total
+        is_spare = problem.loose() & (np.abs(total.weights) == 1)
+        self.spare = np.flatnonzero(is_spare)
+        self._negative = total.weights[self.spare] < 0
+        self._terms = np.flatnonzero(~is_spare & (total.weights != 0))
+        high = total.target + int(self._negative.sum())
+        bounds = np.array([high - len(self.spare)]), np.array([high])
+        starts = np.array([0, len(self._terms)])
+        self.row = Constraints(len(is_spare), starts, self._terms, total.weights[self._terms], *bounds)
+
+    def needed(self, values: Bools) -> int:
+        """How many of the spare variables must take their heavier value."""
+        return int(self.row.high[0] - self.row.weights @ values[self._terms])
+
+    def fill(self, values: Bools) -> Bools:
+        values[self.spare] = (np.arange(len(self.spare)) < self.needed(values)) ^ self._negative
+        return values
+
+
+def find(problem: Problem, backend: Backend, meter: Meter) -> Bools | None:
+    """Values that satisfy the problem, or None if there are none."""
+    if problem.total is None:
+        return decide(problem.system, backend, meter)
+    slack = Slack(problem, problem.total)
+    if len(slack.row.variables) > _LONG_TOTAL:
+        # A long total is costly to encode, and on a circuit's board the clues imply it.
+        values = decide(problem.system, backend, meter)
+        if values is None:
+            return None
+        if satisfied(slack.row, values):
+            return slack.fill(values)
+    values = decide(joined(problem.system, slack.row), backend, meter)
+    return None if values is None else slack.fill(values)
+
+
+def decide(system: Constraints, backend: Backend, meter: Meter) -> Bools | None:
+    """Call the backend, which may rely on at least one row, no empty row and no unused variable."""
+    lightest = row_sums(system, np.minimum(system.weights, 0))
+    heaviest = row_sums(system, np.maximum(system.weights, 0))
+    if ((system.low > heaviest) | (system.high < lightest)).any():
+        return None
+    values = np.zeros(system.num_variables, bool)
+    binding = (system.low > lightest) | (system.high < heaviest)
+    if not binding.any():
+        return values
+    values[system.variables[np.repeat(binding, np.diff(system.starts))]] = True
+    used = np.flatnonzero(values)
+    whole = binding.all() and len(used) == len(values)
+    found = backend(system if whole else restricted(system, np.flatnonzero(binding), used), meter)
+    if found is None:
+        return None
+    if np.shape(found) != used.shape:
+        raise VerificationError(f"the backend gave values of shape {np.shape(found)} for {len(used)} variables")
+    values[used] = found
+    return values

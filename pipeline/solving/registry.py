@@ -1,0 +1,32 @@
+"""Backends by name."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from pipeline.model.constraints import Constraints
+from pipeline.model.plugins import Registry, checked_options
+from pipeline.solving.meter import Meter
+
+Backend = Callable[[Constraints, Meter], ArrayLike | None]
+
+DEFAULT_BACKEND = "cadical"
+BACKENDS = Registry(
+    "backend",
+    {
+        "brute": "pipeline.solving.backends.brute:brute",
+        "cadical": "pipeline.solving.backends.sat:cadical",
+        "kissat": "pipeline.solving.backends.sat:kissat",
+        "glucose": "pipeline.solving.backends.sat:glucose",
+        "minicard": "pipeline.solving.backends.sat:minicard",
+        "highs": "pipeline.solving.backends.highs:highs",
+        "cpsat": "pipeline.solving.backends.cpsat:cpsat",
+    },
+)
+
+
+def configured(name: str, options: Mapping[str, Any] | None = None) -> Backend:
+    function = BACKENDS.load(name)
+    return partial(function, **checked_options(function, options or {}, name))

@@ -1,0 +1,117 @@
+"""Slow, plain answers to check the product against. They share no logic with it."""
+
+from itertools import combinations, product
+
+import numpy as np
+from pysat.solvers import Solver
+
+from pipeline import Board, Circuit
+
+SYMBOLS = {"?": Board.COVERED, "H": Board.COVERED, "F": Board.FLAG, **{str(n): n for n in range(9)}}
+
+
+def board(text, mines=None):
+    return Board([[SYMBOLS[symbol] for symbol in row] for row in text.split()], mines)
+
+
+def _around(row, col, rows, cols):
+    cells = product(range(max(row - 1, 0), min(row + 2, rows)), range(max(col - 1, 0), min(col + 2, cols)))
+    return [cell for cell in cells if cell != (row, col)]
+
+
+def equations(position):
+    cells = position.cells.tolist()
+    for row, col in np.argwhere(position.cells >= 0).tolist():
+        around = _around(row, col, position.rows, position.cols)
+        flags = sum(cells[r][c] == Board.FLAG for r, c in around)
+        yield [(r, c) for r, c in around if cells[r][c] == Board.COVERED], cells[row][col] - flags
+
+
+def covered_cells(position):
+    return [tuple(cell) for cell in np.argwhere(position.cells == Board.COVERED).tolist()]
+
+
+def brute_solutions(position):
+    """Every set of covered cells that can be the mines, by trying them all."""
+    covered = covered_cells(position)
+    table = np.arange(2 ** len(covered))[:, None] >> np.arange(len(covered)) & 1
+    rules = list(equations(position))
+    if position.mines is not None:
+        rules.append((covered, position.mines - int((position.cells == Board.FLAG).sum())))
+    for cells, need in rules:
+        table = table[table[:, [covered.index(cell) for cell in cells]].sum(axis=1) == need]
+    return [frozenset(cell for cell, bit in zip(covered, row, strict=True) if bit) for row in table]
+
+
+def sat_solutions(position):
+    """The same for large boards with few solutions, by blocking clauses. Ignores the total."""
+    number = {cell: index for index, cell in enumerate(covered_cells(position), 1)}
+    found = []
+    with Solver(name="minisat22") as solver:
+        for variable in number.values():
+            solver.add_clause([variable, -variable])
+        for cells, need in equations(position):
+            if not 0 <= need <= len(cells):
+                return []
+            variables = [number[cell] for cell in cells]
+            solver.append_formula(combinations([-v for v in variables], need + 1))
+            solver.append_formula(combinations(variables, len(cells) - need + 1))
+        while solver.solve():
+            model = solver.get_model() + [-v for v in range(solver.nof_vars() + 1, len(number) + 1)]
+            found.append(frozenset(cell for cell, index in number.items() if model[index - 1] > 0))
+            solver.add_clause([-literal for literal in model])
+    return found
+
+
+def placement(position, mines):
+    grid = position.cells == Board.FLAG
+    for cell in mines:
+        grid[cell] = True
+    return grid
+
+
+def outputs(circuit, bits):
+    values = list(bits)
+    for op, args in circuit.gates:
+        ones = sum(values[arg] for arg in args)
+        values.append({"and": ones == len(args), "or": ones > 0, "not": ones == 0, "xor": ones % 2 == 1}[op])
+    return {name: bool(values[signal]) for name, signal in circuit.outputs.items()}
+
+
+def assignments(circuit):
+    return list(product((False, True), repeat=len(circuit.inputs)))
+
+
+def truth_table(circuit):
+    return [tuple(outputs(circuit, bits).values()) for bits in assignments(circuit)]
+
+
+def models(circuit):
+    return [bits for bits in assignments(circuit) if all(outputs(circuit, bits).values())]
+
+
+def random_circuit(random, max_inputs=4, max_gates=6):
+    """Anything goes: constants, repeated operands, shared and dead gates, inputs as outputs."""
+    inputs, gates = random.randint(0, max_inputs), []
+    for signal in range(inputs, inputs + random.randint(not inputs, max_gates)):
+        op = random.choice(["and", "or", "xor", "not"] if signal else ["and", "or"])
+        arity = 1 if op == "not" else random.choice([0, 1, 2, 2, 2, 2, 3, 3, 4]) if signal else 0
+        gates.append((op, [random.randrange(signal) for _ in range(arity)]))
+    last = inputs + len(gates) - 1
+    extra = {"extra": random.randint(0, last)} if random.random() < 0.3 else {}
+    return Circuit([f"i{i}" for i in range(inputs)], gates, {"out": last, **extra})
+
+
+def random_board(random, max_covered=13):
+    """Small positions with flags; about half have a total, and some a wrong clue or total."""
+    rows, cols, density = random.randint(1, 5), random.randint(1, 7), random.uniform(0.1, 0.6)
+    cells = list(product(range(rows), range(cols)))
+    mines = {cell for cell in cells if random.random() < density}
+    grid = np.full((rows, cols), Board.FLAG)
+    for cell in set(cells) - mines:
+        grid[cell] = len(mines.intersection(_around(*cell, rows, cols)))
+    for cell in random.sample(cells, min(len(cells), max_covered) * random.choice([0, 1, 2, 3, 3, 3]) // 3):
+        grid[cell] = Board.COVERED
+    if random.random() < 0.25 and grid[cell := random.choice(cells)] >= 0:
+        grid[cell] = min(8, abs(grid[cell] + random.choice([-1, 1])))
+    return Board(grid, abs(len(mines) + random.choice([0, 0, 0, 1, -1, 3])) if random.random() < 0.5 else None)

@@ -1,0 +1,48 @@
+"""A separate package, as a user would write one, whose backend misbehaves on request."""
+
+import ctypes
+import os
+import subprocess
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pipeline import Board, Instance, LimitError, Range
+
+Fault = Literal["none", "deny", "invent", "segfault", "hang", "spawn", "eat", "gulp", "raise", "refuse"]
+
+
+def faulty(constraints, meter, *, fault: Fault = "none", delay_s: float = 0.0, log: str = ""):
+    from pipeline.solving.backends.sat import cadical
+
+    if fault == "spawn":
+        sleeper = subprocess.Popen(["sleep", "600"])
+        Path(log).write_text(f"{sleeper.pid}\n")
+        sleeper.wait()
+    if log:
+        with open(log, "a") as stream:
+            stream.write(f"{os.getpid()}\n")
+    time.sleep(delay_s)
+    if fault == "segfault":
+        ctypes.string_at(0)
+    while fault == "hang":
+        ctypes.PyDLL(None).sleep(600)  # native, with the GIL held
+    hoard = []
+    while fault == "eat":
+        hoard.append(b"x" * 2**22)
+    if fault == "gulp":
+        hoard.append(b"x" * 2**36)
+    if fault == "raise":
+        raise RuntimeError("=cmd|<b>&_$oops$")
+    if fault == "refuse":
+        raise LimitError("not today")
+    if fault == "invent":
+        return [True] * constraints.num_variables
+    return None if fault == "deny" else cadical(constraints, meter)
+
+
+def strip(seed, *, length: Annotated[int, Range(1)] = 3, broken: bool = False) -> Instance[Board]:
+    if broken:
+        raise RuntimeError("no board today")
+    covered = [Board.COVERED] * 3
+    return Instance(Board([covered, [Board.COVERED, 1 + seed % 7, Board.COVERED], *[covered] * length]), True)

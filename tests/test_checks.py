@@ -1,0 +1,57 @@
+"""The checks can fail: each planted fault must turn the verdict and the exit status."""
+
+import pandas as pd
+
+from pipeline.analysis.tables import Table
+
+TREES = ("generator=tree", "generators.tree.literals=[1,4,9]", "samples=2")
+
+
+def test_a_widened_tile_fails_the_size_formulas_with_the_smallest_counterexample(sweeplab):
+    # Still a correct board, three columns wider: the last port holds what it did.
+    sweeplab.plant("reduction/tiles.py", '"WE", "P . p")', '"WE", "P . p P . p")')
+    done = sweeplab.run(*TREES, status=1)
+    assert "paper cols = 11 + 6n + 17h" in done.failed
+    assert not done.failed & {"paper rows = 3 + 6l", "answers pass verification"}
+    cols = pd.read_csv(sweeplab.folder / "out/report/tables/overhead.csv").set_index("quantity").loc["cols"]
+    assert (cols["verdict"], cols["least residual"], cols["greatest residual"]) == ("FAILS", 3, 3)
+    assert cols["smallest counterexample"].startswith("n=5 l=1 h=1")
+    sweeplab("report", "out", status=1)
+    sweeplab.run(*TREES, status=1)
+
+
+def test_a_wrong_clue_fails_the_board_and_its_answers(sweeplab):
+    sweeplab.plant(
+        "reduction/canvas.py", "    return Board(cells", "    cells[4, plan.cols - 2] += 1\n    return Board(cells"
+    )
+    done = sweeplab.run(*TREES, status=1)
+    assert {"boards fit their circuits", "answers match the source circuit or generator"} <= done.failed
+
+
+def test_wrong_extracted_inputs_fail_verification(sweeplab):
+    sweeplab.plant("reduction/paper.py", "+ 2, False)", "+ 2, True)")
+    done = sweeplab.run(*TREES, status=1)
+    assert "do not satisfy the circuit" in done.out
+
+
+def test_a_backend_that_denies_a_solution_is_caught_by_the_source_and_by_its_peers(sweeplab):
+    lying = "backend=[cadical,faulty]", "backends.faulty.fault=deny"
+    done = sweeplab.run("generator=kcnf", "generators.kcnf={variables:12,planted:true}", *lying, status=1)
+    assert {"answers match the source circuit or generator", "backends agree on answer"} <= done.failed
+    unknown = sweeplab.run(
+        "generator=perturbed", "generators.perturbed.revealed=0.1", "samples=4", *lying, status=1, output="b"
+    )
+    assert unknown.failed == {"backends agree on answer"}
+
+
+def test_a_backend_that_invents_a_solution_is_caught_by_the_checker(sweeplab):
+    done = sweeplab.run("generator=strip", "backend=faulty", "backends.faulty.fault=invent", status=1)
+    assert done.failed == {"answers pass verification"}
+    assert done.results.trials["answer"].tolist() == ["unknown"]
+
+
+def test_text_stays_text_in_every_form_of_a_table():
+    table = Table("t", "", "", pd.DataFrame({"name": ["=1+1", "a|<b>_x_ 50% \\input{y}\nz"], "value": [-1.25, 3]}))
+    assert table.csv().splitlines()[1] == "'=1+1,-1.25"
+    assert r"| a\|\<b\>\_x\_ 50% \\input{y} z | 3 |" in table.markdown()
+    assert r"a\textbar{}\textless{}b\textgreater{}\_x\_ 50\% \textbackslash{}input\{y\} z & 3" in table.latex()

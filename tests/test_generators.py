@@ -1,0 +1,88 @@
+import hashlib
+import inspect
+from pathlib import Path
+
+import numpy as np
+import oracles
+import pytest
+import yaml
+
+from pipeline import Board, solve
+from pipeline.generators import GENERATORS, circuits, families, grids
+from pipeline.model.circuit import Builder
+from pipeline.solving.registry import BACKENDS
+
+
+def content(instance):
+    subject = instance.subject
+    return repr((subject.cells.tolist(), subject.mines) if isinstance(subject, Board) else vars(subject))
+
+
+@pytest.mark.parametrize("name", GENERATORS.built_in)
+def test_a_seed_fixes_the_instance(name):
+    generator = GENERATORS.load(name)
+    options = {"faulty": True} if "faulty" in inspect.signature(generator).parameters else {}
+    assert content(generator(1, **options)) == content(generator(1, **options))
+    assert len({content(generator(seed, **options)) for seed in range(8)}) > 1
+
+
+def test_seeded_output_is_pinned():
+    """Published studies name a seed, so it must keep meaning the same instance."""
+    names = ["tree", "dag", "kcnf", "parity", "adder", "multiplier", "pigeonhole", "scattered", "played", "perturbed"]
+    text = "".join(content(GENERATORS.load(name)(7)) for name in names)
+    assert hashlib.sha256(text.encode()).hexdigest()[:16] == "d513080034b1fd4c"
+
+
+@pytest.mark.parametrize("registry", [GENERATORS, BACKENDS], ids=["generators", "backends"])
+def test_each_config_file_matches_its_functions_defaults(registry):
+    for name in registry.built_in:
+        config = yaml.safe_load((Path(__file__).parent.parent / "conf" / f"{registry.kind}s/{name}.yaml").read_text())
+        assert config == {name: registry.load(name).__kwdefaults__ or {}}
+
+
+@pytest.mark.parametrize("family", [families.parity, families.adder, families.multiplier])
+@pytest.mark.parametrize("bits", [1, 2, 3, 4])
+def test_a_miter_has_no_model_unless_faulty_and_then_one(family, bits):
+    for faulty in (False, True):
+        instance = family(bits, bits=bits, faulty=faulty)
+        assert len(oracles.models(instance.subject)) == instance.consistent == faulty
+
+
+def test_the_multiplier_multiplies():
+    builder = Builder("abcdef")
+    circuit = builder.finish(dict(enumerate(families._multiply(builder, [0, 1, 2], [3, 4, 5]))))
+    for bits in oracles.assignments(circuit):
+        a, b, product = (
+            int(np.dot(w, 1 << np.arange(len(w))))
+            for w in (bits[:3], bits[3:], [*oracles.outputs(circuit, bits).values()])
+        )
+        assert a * b == product
+
+
+def test_pigeonhole_and_planted_formulas_have_their_known_answers():
+    assert oracles.models(families.pigeonhole(0, holes=2).subject) == []
+    assert len(oracles.models(families.pigeonhole(0, holes=3, spare_pigeon=False).subject)) == 6
+    for seed in range(10):
+        assert oracles.models(circuits.kcnf(seed, variables=5, ratio=20, planted=True).subject)
+
+
+def test_dag_shares_gates():
+    circuit = circuits.dag(0, gates=30).subject
+    read = [arg for _, args in circuit.gates for arg in args if arg >= len(circuit.inputs)]
+    assert len(read) > len(set(read))
+
+
+def test_played_positions_have_no_covered_cell_beside_a_zero():
+    for seed in range(10):
+        board = grids.played(seed, rows=9, cols=12, density=0.15, revealed=0.4).subject
+        zeros = Board(np.where(board.cells > 0, Board.FLAG, board.cells))
+        assert not any(cells for cells, _ in oracles.equations(zeros))
+        assert board.num_revealed >= 0.4 * (108 - board.mines) - 1
+        assert solve(board).answer == "consistent"
+
+
+def test_perturbed_differs_from_scattered_in_one_clue():
+    for seed in range(10):
+        plain, changed = grids.scattered(seed).subject, grids.perturbed(seed).subject
+        assert np.abs(plain.cells - changed.cells).sum() == 1
+        assert (plain.mines, plain.num_revealed) == (16, 32)

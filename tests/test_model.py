@@ -1,0 +1,107 @@
+import subprocess
+import sys
+from random import Random
+
+import numpy as np
+import oracles
+import pytest
+
+import pipeline
+from pipeline import Board, Circuit, InputError, VerificationError, solve, verify
+from pipeline.model import arrays, tseitin
+from pipeline.model.clues import extract
+from pipeline.model.constraints import satisfied
+
+WORKED_EXAMPLES = {"??? ?1? ???": 8, "1?1 ?0? 1?1": 0, "1?? 12? 01?": 2, "F3F ?5? F3F": 2, "F3F ?5F F3F": 1}
+
+
+def accepted(board):
+    covered = oracles.covered_cells(board)
+    for bits in range(2 ** len(covered)):
+        mines = frozenset(cell for i, cell in enumerate(covered) if bits >> i & 1)
+        try:
+            verify(board, oracles.placement(board, mines))
+        except VerificationError:
+            continue
+        yield mines
+
+
+@pytest.mark.parametrize(("text", "solutions"), WORKED_EXAMPLES.items())
+def test_worked_examples_have_their_published_solution_counts(text, solutions):
+    board = oracles.board(text)
+    assert len(list(accepted(board))) == solutions
+    assert solve(board).answer == ("consistent" if solutions else "inconsistent")
+
+
+def test_checker_accepts_exactly_the_solutions():
+    random = Random(1)
+    for _ in range(150):
+        board = oracles.random_board(random, max_covered=6)
+        assert set(accepted(board)) == set(oracles.brute_solutions(board))
+
+
+@pytest.mark.parametrize(
+    ("text", "total", "placement", "fault"),
+    [
+        ("F?", None, [[0, 0]], "flagged"),
+        ("0?", None, [[1, 0]], "revealed"),
+        ("??", 2, [[1, 0]], "has 1 mines"),
+        ("??", None, [[0]], "shape"),
+    ],
+)
+def test_checker_names_the_fault(text, total, placement, fault):
+    with pytest.raises(VerificationError, match=fault):
+        verify(oracles.board(text, total), placement)
+
+
+def test_extraction_gives_each_distinct_equation_once_across_bands(monkeypatch):
+    monkeypatch.setattr(arrays, "BAND_CELLS", 1)
+    random = np.random.default_rng(2)
+    for cols in (1, 2, 3, 9) * 10:
+        board = Board(random.choice([-2, -1, -1, -1, 1, 2, 3], (random.integers(1, 40), cols)))
+        clues, cells = extract(board), oracles.covered_cells(board)
+        found = [
+            (frozenset(cells[v] for v in members if v >= 0), need)
+            for members, need in zip(clues.members.T.tolist(), clues.needs.tolist(), strict=True)
+        ]
+        wanted = {(frozenset(members), need if need >= 0 else 9) for members, need in oracles.equations(board)}
+        assert sorted(filter(lambda e: e[0], found), key=hash) == sorted(filter(lambda e: e[0], wanted), key=hash)
+        assert any(need and not members for members, need in found) == any(n and not m for m, n in wanted)
+
+
+def test_circuits_evaluate_and_encode_like_the_oracle():
+    random = Random(3)
+    for _ in range(200):
+        circuit = oracles.random_circuit(random, max_gates=4)
+        for bits in oracles.assignments(circuit):
+            assert circuit.evaluate(dict(zip(circuit.inputs, bits, strict=True))) == oracles.outputs(circuit, bits)
+        system = tseitin.encode(circuit, dict.fromkeys(circuit.outputs, True))
+        table = np.arange(2**system.num_variables)[:, None] >> np.arange(system.num_variables) & 1 == 1
+        solutions = [tuple(row[: len(circuit.inputs)]) for row in table if satisfied(system, row)]
+        assert sorted(solutions) == oracles.models(circuit)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Board([[9]]),
+        lambda: Board([[1], [1, 2]]),
+        lambda: Board([[0.5]]),
+        lambda: Board([[1]], mines=-1),
+        lambda: Circuit(["a", "a"], [], {}),
+        lambda: Circuit(["a"], [("nand", [0])], {}),
+        lambda: Circuit(["a"], [("and", [1])], {}),
+        lambda: Circuit(["a"], [], {"out": 1}),
+        lambda: Circuit(["a"], [], {"out": 0}).evaluate({}),
+    ],
+)
+def test_malformed_models_are_refused(make):
+    with pytest.raises(InputError):
+        make()
+
+
+def test_importing_the_package_loads_no_heavy_library():
+    code = "import sys; from pipeline import Board, read_board, reduce, solve; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert not loaded & {"dask", "distributed", "hydra", "pandas", "pyarrow", "pysat", "highspy", "ortools", "scipy"}
+    assert all(getattr(pipeline, name).__name__ == name for name in pipeline.__all__)

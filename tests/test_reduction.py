@@ -1,0 +1,138 @@
+import tracemalloc
+from random import Random
+
+import numpy as np
+import oracles
+import pytest
+
+from pipeline import Board, Circuit, InputError, LimitError, read_circuit, reduce, solve, verify
+from pipeline.generators.circuits import tree
+from pipeline.model.circuit import from_clauses
+from pipeline.reduction import LAYOUTS
+
+NOT_X = Circuit(["x"], [("not", [0])], {"out": 1})
+A_OR_B = Circuit("ab", [("or", [0, 1])], {"out": 2})
+MUX = Circuit("abc", [("and", [0, 1]), ("not", [0]), ("and", [4, 2]), ("or", [3, 5])], {"out": 6})
+EDGE_CASES = [
+    NOT_X,
+    A_OR_B,
+    MUX,
+    Circuit("x", [], {"out": 0}),
+    Circuit("abc", [], {"out": 1}),
+    Circuit("", [("and", [])], {"out": 0}),
+    Circuit("", [("or", [])], {"out": 0}),
+    Circuit("ab", [("or", [])], {"out": 2}),
+    Circuit("ab", [], {}),
+    Circuit("a", [("xor", [0, 0])], {"out": 1}),
+    Circuit("ab", [("or", [0, 1]), ("not", [2]), ("or", [2, 3])], {"out": 4}),
+]
+layouts = pytest.mark.parametrize("layout", LAYOUTS)
+
+
+def circuits(count):
+    random = Random(4)
+    yield from EDGE_CASES
+    for seed in range(count):
+        yield oracles.random_circuit(random)
+        shape = random.choice(["balanced", "skewed", "random"])
+        yield tree(seed, variables=random.randint(1, 4), literals=random.randint(1, 12), shape=shape).subject
+
+
+def named(circuit, bits):
+    return dict(zip(circuit.inputs, bits, strict=True))
+
+
+@layouts
+def test_solutions_and_models_correspond_one_to_one_with_a_fixed_total(layout):
+    for circuit in circuits(60):
+        reduction = reduce(circuit, layout=layout)
+        placements = [oracles.placement(reduction.board, mines) for mines in oracles.sat_solutions(reduction.board)]
+        assert sorted(tuple(reduction.inputs(p).values()) for p in placements) == oracles.models(circuit)
+        for placement in placements:
+            assert placement.sum() == reduction.board.mines
+            assert np.array_equal(reduction.placement(reduction.inputs(placement)), placement)
+
+
+@layouts
+def test_a_free_board_has_one_solution_per_assignment_and_shows_the_output(layout):
+    for circuit in circuits(40):
+        reduction = reduce(circuit, layout=layout, free=True)
+        board, models = reduction.board, oracles.models(circuit)
+        found = {}
+        for mines in oracles.sat_solutions(board):
+            placement = oracles.placement(board, mines)
+            assert placement.sum() == board.mines
+            bits = tuple(reduction.inputs(placement).values())
+            assert bits not in found
+            found[bits] = reduction.output_cell in mines
+        assert found == {bits: bits in models for bits in oracles.assignments(circuit)}
+
+
+def test_the_clues_imply_every_flag_but_an_assertion():
+    for circuit in circuits(30):
+        reduction = reduce(circuit, free=True)
+        board, asserted = reduction.board, reduction._plan.asserted
+        cells = np.where(board.cells == Board.FLAG, Board.COVERED, board.cells)
+        for cell in asserted:
+            cells[cell] = Board.FLAG
+        flags = {tuple(cell) for cell in np.argwhere(board.cells == Board.FLAG).tolist()} - set(asserted)
+        assert set(oracles.sat_solutions(Board(cells))) == {mines | flags for mines in oracles.sat_solutions(board)}
+        assert len(asserted) == (reduction.sizes["n"] > len(circuit.inputs))
+
+
+def test_sizes_follow_the_published_formulas():
+    for circuit in circuits(150):
+        reduction = reduce(circuit)
+        n, l, h = (reduction.sizes[name] for name in "nlh")
+        assert reduction.board.cells.shape == (3 + 6 * l, 11 + 6 * n + 17 * h)
+    for shape, height in (("balanced", 4), ("skewed", 15)):
+        sizes = reduce(tree(0, variables=3, literals=16, shape=shape).subject).sizes
+        assert (sizes["n"], sizes["l"], sizes["h"], sizes["g_or"]) == (3, 16, height, 15)
+
+
+@pytest.mark.parametrize(("circuit", "size"), [(NOT_X, (9, 34, 67)), (A_OR_B, (15, 40, 163)), (MUX, (27, 63, 390))])
+def test_small_boards_have_their_known_size_and_total(circuit, size):
+    board = reduce(circuit).board
+    assert (board.rows, board.cols, board.mines) == size
+
+
+@layouts
+def test_required_outputs_can_be_false_or_left_out(layout):
+    half_adder = Circuit("ab", [("xor", [0, 1]), ("and", [0, 1])], {"sum": 2, "carry": 3})
+    for required, count in (({"sum": True}, 2), ({"carry": False}, 3), ({"sum": False, "carry": False}, 1), (None, 0)):
+        assert len(oracles.sat_solutions(reduce(half_adder, layout=layout, required=required).board)) == count
+    with pytest.raises(InputError, match="did you mean 'carry'"):
+        reduce(half_adder, layout=layout, required={"cary": True})
+
+
+@layouts
+def test_a_chain_of_100000_inverters_reduces(layout):
+    chain = Circuit("x", [("not", [signal]) for signal in range(100_001)], {"out": 100_001})
+    reduction = reduce(chain, layout=layout)
+    assert reduction.inputs(solve(reduction.board).placement) == {"x": False}
+
+
+def test_a_chain_of_100000_gates_is_refused_by_its_predicted_size():
+    chain = Circuit("ab", [(("and", "or")[i % 2], [i + 1, 0]) for i in range(100_000)], {"out": 100_001})
+    with pytest.raises(LimitError, match="600,009 x 1,700,023"):
+        reduce(chain)
+
+
+@layouts
+def test_the_limit_is_checked_before_allocating(layout):
+    circuit = from_clauses(300, [[i % 300 + 1, -((7 * i) % 300 + 1)] for i in range(900)])
+    tracemalloc.start()
+    with pytest.raises(LimitError, match="past the limit of 1,000"):
+        reduce(circuit, layout=layout, max_cells=1000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < reduce(circuit, layout=layout).board.cells.size
+
+
+def test_inputs_mapped_forward_verify_on_the_board_of_c432(corpus):
+    circuit, random = read_circuit(corpus / "circuits/iscas85/c432.bench"), Random(5)
+    for _ in range(3):
+        inputs = named(circuit, [random.random() < 0.5 for _ in circuit.inputs])
+        reduction = reduce(circuit, required=circuit.evaluate(inputs))
+        verify(reduction.board, reduction.placement(inputs))
+        assert reduction.inputs(reduction.placement(inputs)) == inputs
