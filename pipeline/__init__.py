@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pipeline.formats.boards import read_board, write_board
     from pipeline.formats.circuits import read_circuit
+    from pipeline.formats.notes import FormatWarning
     from pipeline.generators.instance import Instance
     from pipeline.model.board import Board
     from pipeline.model.checker import verify
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "formats.boards": ("read_board", "write_board"),
     "formats.circuits": ("read_circuit",),
+    "formats.notes": ("FormatWarning",),
     "generators.instance": ("Instance",),
     "model.board": ("Board",),
     "model.checker": ("verify",),
@@ -40,6 +42,7 @@ __all__ = [
     "Board",
     "Circuit",
     "Constraints",
+    "FormatWarning",
     "InputError",
     "Instance",
     "LimitError",

@@ -16,6 +16,7 @@ COMMANDS = {
     "report": "check stored results, and write their tables and figures",
     "reduce": "turn a circuit into a board",
     "solve": "find a placement of mines that fits a board",
+    "convert": "write a board in another format, or its constraints for another solver",
 }
 
 

@@ -4,10 +4,12 @@ import argparse
 import json
 import math
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 from pipeline.formats import wayback
-from pipeline.formats.boards import read_board
+from pipeline.formats.boards import READERS, board_source, parse_board
+from pipeline.formats.streams import Source
 from pipeline.model.board import Board
 from pipeline.model.errors import InputError
 from pipeline.solving.registry import BACKENDS, DEFAULT_BACKEND
@@ -28,15 +30,39 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-def add_board(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("board", metavar="BOARD", help="a board file, or - for standard input")
+def _cell(text: str) -> tuple[int, int]:
+    if text.count(",") != 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not ROW,COL")
+    row, col = map(whole_number, text.split(","))
+    return row, col
+
+
+def add_output_format(parser: argparse.ArgumentParser, formats: Iterable[str]) -> None:
+    choices = list(formats)
+    parser.add_argument("--to", metavar="FORMAT", choices=choices, help=f"{', '.join(choices)} (default: by suffix)")
+
+
+def add_input_format(parser: argparse.ArgumentParser, formats: Iterable[str]) -> None:
+    choices = list(formats)
+    parser.add_argument(
+        "--format", metavar="FORMAT", choices=choices, help=f"{', '.join(choices)} (default: by content)"
+    )
+
+
+def add_board(parser: argparse.ArgumentParser, name: str = "BOARD", formats: Iterable[str] = READERS) -> None:
+    parser.add_argument(
+        "board", metavar=name, help="a file, a game ID of Simon Tatham's Mines, or - for standard input"
+    )
+    add_input_format(parser, formats)
+    parser.add_argument("--click", metavar="ROW,COL", type=_cell, help="the first click on a full layout, from 0")
+    parser.add_argument("--game", metavar="N", type=whole_number, help="which of a file's game IDs, from 1")
     total = parser.add_mutually_exclusive_group()
     total.add_argument("--mines", metavar="K", type=whole_number, help="the mine total, flags included")
     total.add_argument("--ignore-total", action="store_true", help="drop the mine total in the file")
 
 
-def board_from(args: argparse.Namespace) -> Board:
-    board = read_board(args.board)
+def board_from(args: argparse.Namespace, source: Source | None = None) -> Board:
+    board = parse_board(source or board_source(args.board), args.format, args.click, args.game)
     return board.with_mines(args.mines) if args.ignore_total or args.mines is not None else board
 
 

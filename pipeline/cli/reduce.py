@@ -8,24 +8,26 @@ import json
 import os
 import sys
 
-from pipeline.cli.arguments import add_json, whole_number
+from pipeline.cli.arguments import add_input_format, add_json, add_output_format, whole_number
 from pipeline.formats import wayback
-from pipeline.formats.boards import write_board
+from pipeline.formats.boards import READERS as BOARD_READERS
+from pipeline.formats.boards import WRITERS, output_format, write_board
 from pipeline.formats.circuits import READERS, read_circuit
 from pipeline.model.errors import InputError, LimitError
 from pipeline.reduction import LAYOUTS, MAX_CELLS, reduce
 from pipeline.reduction.audit import check_forward
 
 EXAMPLES = [
-    "sweeplab reduce formula.cnf -o formula.mine",
+    "sweeplab reduce '(a & b) | (~a & c)' -o mux.mine",
     "sweeplab reduce adder.bench -o adder.mine --assert carry=0",
 ]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("circuit", metavar="CIRCUIT", help="a circuit file, or - for standard input")
+    parser.add_argument("circuit", metavar="CIRCUIT", help="a file, an infix formula, or - for standard input")
     parser.add_argument("-o", "--output", metavar="BOARD", required=True, help="the board file to write")
-    parser.add_argument("--format", choices=READERS, help="the circuit's format (default: told from the file)")
+    add_input_format(parser, READERS)
+    add_output_format(parser, WRITERS)
     parser.add_argument("--layout", choices=LAYOUTS, default="paper", help="default: %(default)s")
     parser.add_argument(
         "--assert",
@@ -55,6 +57,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--json and -o - both need standard output")
     if args.free and args.assertions:
         raise InputError("--free asserts nothing, so it cannot go with --assert")
+    target = output_format(args.output, args.to)
     circuit = read_circuit(args.circuit, format=args.format)
     required = _required(args.assertions) if args.assertions else None
     try:
@@ -63,8 +66,8 @@ def run(args: argparse.Namespace) -> int:
         raise LimitError(f"{error}; --max-cells raises the limit") from None
     check_forward(reduction, {name: bool(index % 2) for index, name in enumerate(circuit.inputs)})
     board = reduction.board
-    write_board(board, args.output)
-    if args.output != "-" and os.path.isfile(args.output):
+    write_board(board, args.output, format=target)
+    if args.output != "-" and os.path.isfile(args.output) and target in BOARD_READERS:
         probes = [(probe.row, probe.col, probe.when) for probe in reduction._plan.inputs]
         wayback.write(
             wayback.WayBack(circuit, args.layout, dict(reduction.required), args.free, board.mines, probes),

@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -68,6 +69,13 @@ class Source:
         if (position := data.find(b"\0")) >= 0:
             raise self.error(data.count(b"\n", 0, position) + 1, "this is not text (it has a NUL byte)")
         return data.removesuffix(b"\x1a")
+
+    @property
+    def is_binary(self) -> bool:
+        try:
+            return re.search(rb"[\x01-\x08\x0e-\x19]", self.text[:1024]) is not None
+        except InputError:
+            return True
 
     def lines(self, comment: str | None = None) -> Iterator[tuple[int, str]]:
         """The numbered lines that are not blank, stripped and cut at `comment`."""

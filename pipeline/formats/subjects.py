@@ -1,11 +1,19 @@
 """Reading a file that may hold either a circuit or a board."""
 
-from pipeline.formats import mine
-from pipeline.formats.circuits import parse_circuit
-from pipeline.formats.streams import Source, suffix_of
+from pipeline.formats import boards, circuits
+from pipeline.formats.streams import Source
 from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
+from pipeline.model.errors import unknown
+
+FORMATS = tuple(dict.fromkeys([*boards.READERS, *circuits.READERS]))
+
+
+def holds_circuit(source: Source, format: str | None) -> bool:
+    if format not in (None, *FORMATS):
+        raise unknown("format", format, FORMATS)
+    return circuits.circuit_format(source) is not None if format in (None, "json") else format in circuits.READERS
 
 
 def parse_subject(source: Source, format: str | None = None) -> Circuit | Board:
-    return mine.read(source) if suffix_of(source.name) == ".mine" else parse_circuit(source, format)
+    return (circuits.parse_circuit if holds_circuit(source, format) else boards.parse_board)(source, format)

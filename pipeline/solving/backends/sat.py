@@ -6,9 +6,9 @@ import numpy as np
 from pysat.solvers import Solver
 
 from pipeline.model.arrays import Bools
+from pipeline.model.cardinality import Encoding
+from pipeline.model.cnf import Cnf, encode
 from pipeline.model.constraints import Constraints
-from pipeline.solving.cardinality import Encoding
-from pipeline.solving.cnf import Cnf, encode
 from pipeline.solving.meter import Meter
 
 CADICAL = "cadical195"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from pipeline.formats import rows
+from pipeline.formats.boards import rows
 from pipeline.formats.limits import MAX_CELLS
 from pipeline.formats.streams import Source
 from pipeline.model.board import Board

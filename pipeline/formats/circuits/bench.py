@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+from pipeline.formats.circuits.netlist import Logic, Netlist, cover
 from pipeline.formats.limits import MAX_LUT_INPUTS
-from pipeline.formats.netlist import Logic, Netlist, cover
+from pipeline.formats.notes import note
 from pipeline.formats.streams import Source, quoted
 from pipeline.model import truth
 from pipeline.model.circuit import Builder, Circuit
@@ -88,3 +89,31 @@ def _logic(source: Source, line: int, kind: str, table: str | None, operands: li
 
 def _gate(op: str, inverts: bool, builder: Builder, operands: list[int]) -> int:
     return builder.negate(operands[0] if len(operands) == 1 else builder.gate(op, operands), inverts)
+
+
+def write(circuit: Circuit) -> Iterator[bytes]:
+    """A name that the format cannot hold, or that is taken, is changed, with a note."""
+    taken: set[str] = set()
+
+    def claim(wish: str) -> str:
+        name = re.sub(r"[\s(),=#\\]", "_", wish) or "_"
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        return name
+
+    names = [claim(name) for name in circuit.inputs]
+    outputs = [
+        name if signal < len(names) and name == names[signal] else claim(name)
+        for name, signal in circuit.outputs.items()
+    ]
+    if names + outputs != [*circuit.inputs, *circuit.outputs]:
+        note("the bench format cannot hold some of the circuit's names, so they were changed")
+    lines = [f"INPUT({name})" for name in names] + [f"OUTPUT({name})" for name in outputs]
+    for op, args in circuit.gates:
+        names.append(claim(f"g{len(names)}"))
+        logic = f"{op.upper()}({', '.join(names[arg] for arg in args)})" if args else "vdd" if op == "and" else "gnd"
+        lines.append(f"{names[-1]} = {logic}")
+    for name, signal in zip(outputs, circuit.outputs.values(), strict=True):
+        lines += [f"{name} = BUFF({names[signal]})"] * (name != names[signal])
+    yield "".join(f"{line}\n" for line in lines).encode(errors="replace")

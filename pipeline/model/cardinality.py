@@ -24,14 +24,17 @@ class Template(NamedTuple):
 
 
 @lru_cache(maxsize=512)
-def template(size: int, low: int, high: int, encoding: Encoding) -> Template:
-    """A row too long for the encoding asked for, as a mine total can be, gets the next more compact one."""
+def template(size: int, low: int, high: int, encoding: Literal[Encoding, "exact"]) -> Template:
+    """A row too long for the encoding asked for, as a mine total can be, gets the next more compact one.
+
+    `exact` is direct clauses or else adders, whose auxiliary variables leave the number of solutions as it is.
+    """
     inputs = list(range(1, size + 1))
     is_clause = (low, high) in ((1, size), (0, size - 1))
-    if is_clause or high == 0 or low == size or (encoding == "direct" and _is_short(size, low, high)):
+    if is_clause or high == 0 or low == size or (encoding in ("direct", "exact") and _is_short(size, low, high)):
         too_many = combinations([-literal for literal in inputs], high + 1)
         return _grouped([*too_many, *combinations(inputs, size - low + 1)], size)
-    if size > _MAX_UNARY_SIZE:
+    if size > _MAX_UNARY_SIZE or encoding == "exact":
         return _adder(size, low, high)
     from pysat.card import CardEnc, EncType
 

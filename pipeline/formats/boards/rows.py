@@ -90,7 +90,7 @@ def cells_of(source: Source, rows: Sequence[Line], notation: Notation, shape: tu
     return np.frombuffer(bytearray().join(values), np.int8).reshape(height, width)
 
 
-def under_header(source: Source, lines: Sequence[Line], notation: Notation, shape: tuple[int, int]) -> Ints:
+def under_header(source: Source, lines: Sequence[Line], notation: Notation, shape: tuple[int, int] | None) -> Ints:
     rows = [(n, symbols(source, n, line.lstrip())) for n, line in lines if not line.lstrip().startswith(COMMENTS)]
     return cells_of(source, rows, notation, shape)
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from pipeline.model.arrays import Ints, groups
+from pipeline.model.cardinality import Encoding, template
 from pipeline.model.constraints import Constraints, row_sums
-from pipeline.solving.cardinality import Encoding, template
 
 _CHUNK = 10_000
 
@@ -34,7 +35,7 @@ class Cnf:
                 yield from zip(*block[start : start + _CHUNK].T.tolist(), strict=True)
 
 
-def encode(system: Constraints, encoding: Encoding = "direct", *, native: bool = False) -> Cnf:
+def encode(system: Constraints, encoding: Literal[Encoding, "exact"] = "direct", *, native: bool = False) -> Cnf:
     """With `native`, rows of unit weights stay at-most constraints."""
     cnf = Cnf(system.num_variables)
     copies = np.abs(system.weights)

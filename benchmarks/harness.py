@@ -1,0 +1,70 @@
+"""Timing, memory and the printing of ratios, for all benchmarks."""
+
+import multiprocessing
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pipeline.experiment.trial import memory
+from pipeline.records.provenance import machine
+
+T = TypeVar("T")
+_missed: list[str] = []
+
+
+def timed(work: Callable[[], T]) -> tuple[float, T]:
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def best(work: Callable[[], object], repeats: int = 5) -> float:
+    return min(timed(work)[0] for _ in range(repeats))
+
+
+def peak_bytes(work: Callable[[], object]) -> int:
+    """How far `work` raises the resident memory, measured in a forked process."""
+    context = multiprocessing.get_context("fork")
+    reader, writer = context.Pipe(duplex=False)
+
+    def measure() -> None:
+        before = memory.trimmed_bytes()
+        memory.reset_peak()
+        work()
+        writer.send(memory.peak_bytes() - before)
+
+    process = context.Process(target=measure)
+    process.start()
+    writer.close()
+    peak: int = reader.recv()
+    process.join()
+    return peak
+
+
+def corpus(name: str) -> Path:
+    if not os.environ.get("SWEEPLAB_CORPUS"):
+        sys.exit("set SWEEPLAB_CORPUS to the folder of outside files")
+    return Path(os.environ["SWEEPLAB_CORPUS"], name)
+
+
+def report(
+    work: str, value: float, detail: str, *, at_least: float | None = None, at_most: float | None = None
+) -> None:
+    met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
+    target = f"at least {at_least:g}" if at_least is not None else f"at most {at_most:g}" if at_most is not None else ""
+    print(f"{'ok  ' if met else 'MISS'} {work}: {value:.3g} ({target or 'no target'}); {detail}", flush=True)
+    _missed.extend([work] * (not met))
+
+
+def main(*benchmarks: Callable[[], Any]) -> None:
+    """Run those named on the command line, or all. Exits 1 if a target is missed."""
+    by_name = {benchmark.__name__: benchmark for benchmark in benchmarks}
+    if not by_name.keys() >= set(sys.argv[1:]):
+        sys.exit(f"choose from: {' '.join(by_name)}")
+    print(f"{machine()['cpu']}, {os.cpu_count()} cores, Python {sys.version.split()[0]}")
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()
+    sys.exit(bool(_missed))

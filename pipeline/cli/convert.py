@@ -1,0 +1,36 @@
+"""Write a board in another format, or its constraints for another solver. A circuit can be written as .bench."""
+
+import argparse
+
+from pipeline.cli import arguments
+from pipeline.formats import boards, circuits
+from pipeline.formats.circuits import bench
+from pipeline.formats.streams import output, suffix_of
+from pipeline.formats.subjects import FORMATS, holds_circuit
+from pipeline.model.errors import InputError
+
+EXAMPLES = [
+    "sweeplab convert board.mine board.cnf",
+    "sweeplab convert puzzle.txt puzzle.mine --format hakank --mines 10",
+    "sweeplab convert game.mbf - --to text --click 4,4",
+]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    arguments.add_board(parser, "IN", FORMATS)
+    parser.add_argument("output", metavar="OUT", help="the file to write, or - for standard output")
+    arguments.add_output_format(parser, [*boards.WRITERS, "bench"])
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.to == "bench" or (args.to is None and suffix_of(args.output) == ".bench"):
+        circuit = circuits.read_circuit(args.board, format=args.format)
+        with output(args.output) as stream:
+            stream.writelines(bench.write(circuit))
+        return 0
+    target = boards.output_format(args.output, args.to)
+    source = boards.board_source(args.board)
+    if holds_circuit(source, args.format):
+        raise InputError(f"{source.name} is a circuit: convert it to .bench, or make a board with `sweeplab reduce`")
+    boards.write_board(arguments.board_from(args, source), args.output, format=target)
+    return 0

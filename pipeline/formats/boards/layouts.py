@@ -1,0 +1,138 @@
+"""Formats that hold a full layout of mines and no position: MBF, RAWVF and Simon Tatham's game IDs."""
+
+import hashlib
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.formats.boards import rows
+from pipeline.formats.limits import MAX_CELLS, MAX_LAYOUT_CELLS
+from pipeline.formats.notes import note
+from pipeline.formats.streams import Source, quoted
+from pipeline.model.arrays import Bools
+from pipeline.model.board import FLAG, Board
+from pipeline.model.errors import InputError
+from pipeline.model.game import Cell, Game
+
+GAME_ID = re.compile(rb"^[ \t]*+(\d+)x(\d+)\w*+([:#])(\S*)[ \t]*$", re.I | re.M)
+RAWVF_BOARD = re.compile(rb"^[ \t]*+board[ \t]*:[ \t]*$", re.I | re.M)
+
+
+class Layout(NamedTuple):
+    mines: Bools
+    click: Cell | None = None
+
+
+def opened(source: Source, layout: Layout, click: Cell | None) -> Board:
+    """The position after the user's click, or else the file's, or else one on the first of the lowest clues."""
+    game, click = Game(layout.mines), click or layout.click
+    if click is None and not layout.mines.all():
+        click = divmod(int(np.where(layout.mines, 9, game.clues).argmin()), layout.mines.shape[1])
+        note(f"{source.name} holds no first click, so [{click[0]}, {click[1]}] was opened; --click chooses another")
+    try:
+        if click is not None:
+            game.open(*click)
+    except InputError as error:
+        raise source.error(None, str(error)) from None
+    return game.position()
+
+
+def is_mbf(data: bytes) -> bool:
+    return len(data) >= 4 and len(data) == 4 + 2 * int.from_bytes(data[2:4])
+
+
+def read_mbf(source: Source) -> Layout:
+    data = source.data
+    if not is_mbf(data):
+        claim = f"{4 + 2 * int.from_bytes(data[2:4])} for its mines" if len(data) >= 4 else "a header of 4"
+        raise source.error(None, f"the file has {len(data)} bytes, but needs {claim}")
+    width, height = data[:2]
+    rows.check_size(source, None, height, width)
+    mines = np.zeros((height, width), bool)
+    for offset in range(4, len(data), 2):
+        x, y = data[offset : offset + 2]
+        if x >= width or y >= height or mines[y, x]:
+            raise source.error(None, f"the mine at byte {offset}, x={x} y={y}, is off the board or listed twice")
+        mines[y, x] = True
+    return Layout(mines)
+
+
+def _check_size(source: Source, line: int, height: int, width: int) -> None:
+    rows.check_size(source, line, height, width)
+    if height * width > MAX_LAYOUT_CELLS:
+        raise source.error(line, f"{height:,} x {width:,} is past the limit of {MAX_LAYOUT_CELLS:,} cells for a layout")
+
+
+def read_rawvf(source: Source) -> Layout:
+    lines = rows.numbered(source.text)
+    start = next((index for index, (_, line) in enumerate(lines) if RAWVF_BOARD.match(line)), None)
+    if start is None:
+        raise source.error(None, "there is no 'Board:' line")
+    entries = ((number, *line.partition(b":")) for number, line in lines[:start])
+    header = {key.strip().lower().decode(): (number, value.strip()) for number, key, _, value in entries}
+    for key in ("width", "height", "mines"):
+        if key not in header:
+            raise source.error(lines[start][0], f"no '{key.title()}:' line comes before the board")
+    width, height, count = (source.number(*header[key], key, MAX_CELLS) for key in ("width", "height", "mines"))
+    _check_size(source, header["width"][0], height, width)
+    events = (index for index in range(start + 1, len(lines)) if re.search(rb"[a-zA-Z]{2}", lines[index][1]))
+    end = next(events, len(lines))
+    cells = rows.under_header(source, lines[start + 1 : end], rows.Notation(b"", b"*"), (height, width))
+    mines = cells == FLAG
+    if mines.sum() != count:
+        raise source.error(header["mines"][0], f"the header says {count} mines, but the board has {mines.sum()}")
+    side = source.number(*header["squaresize"], "the square size", 10**6) if "squaresize" in header else 16
+    releases = (re.search(rb"\blr\b[\s\d]*\((\d{1,9})\s+(\d{1,9})\)", line, re.I) for _, line in lines[end:])
+    first = next(filter(None, releases), None)
+    click = (int(first[2]) // side, int(first[1]) // side) if first and side else (height, width)
+    return Layout(mines, click if click[0] < height and click[1] < width and not mines[click] else None)
+
+
+def read_tatham(source: Source, game: int | None) -> Layout:
+    games = []
+    for number, line in source.lines():
+        if match := GAME_ID.fullmatch(line.encode()):
+            games.append((number, match))
+        elif (games and not line.startswith("#")) or re.match(r"\d+x\d", line):
+            raise source.error(number, f"{quoted(line)} is not a game ID")
+    if not games:
+        raise source.error(None, "expected a game ID such as 9x9:4,4,m0123...")
+    if (len(games) > 1) if game is None else not 1 <= game <= len(games):
+        raise source.error(None, f"there are {len(games)} game IDs; choose one with --game 1 to {len(games)}")
+    number, match = games[(game or 1) - 1]
+    width, height = (source.number(number, word, "the size", MAX_CELLS) for word in match.group(1, 2))
+    _check_size(source, number, height, width)
+    if match[3] == b"#" or match[4][:1] in (b"r", b"R"):
+        raise source.error(number, "this ID holds a random seed and no layout yet; copy it after the first click")
+    parts = re.fullmatch(rb"(?:(\d{1,9}),(\d{1,9}),)?([um])([0-9a-f]*)", match[4].lower())
+    if not parts:
+        raise source.error(number, f"expected x,y, then m or u and hex digits, not {quoted(match[4])}")
+    bits, digits = width * height, parts[4].decode()
+    if len(digits) != -(-bits // 4):
+        raise source.error(number, f"the layout has {len(digits)} hex digits, but needs {-(-bits // 4)}")
+    bitmap = bytes.fromhex(digits + "0" * (len(digits) % 2))
+    bitmap = _unmasked(bitmap, bits) if parts[3] == b"m" else bitmap
+    mines = np.unpackbits(np.frombuffer(bitmap, np.uint8), count=bits).reshape(height, width) == 1
+    return Layout(mines, (int(parts[2]), int(parts[1])) if parts[1] else None)
+
+
+def _unmasked(bitmap: bytes, bits: int) -> bytes:
+    """Undo the two Feistel rounds with which the game hides its layout from the player.
+
+    >>> _unmasked(bytes.fromhex("07FA6500"), 28).hex()
+    '12345670'
+    """
+
+    def mixed(half: bytes, key: bytes) -> bytes:
+        stem, stream = hashlib.sha1(key), bytearray()
+        for counter in range(len(half) // 20 + 1):
+            block = stem.copy()
+            block.update(b"%d" % counter)
+            stream += block.digest()
+        return (int.from_bytes(half) ^ int.from_bytes(stream[: len(half)])).to_bytes(len(half))
+
+    first, second = bitmap[: len(bitmap) // 2], bitmap[len(bitmap) // 2 :]
+    second = mixed(second, first)
+    second = second[:-1] + bytes([second[-1] & (0xFF << (-bits % 8))])
+    return mixed(first, second) + second

@@ -1,0 +1,233 @@
+import json
+import lzma
+import re
+from random import Random
+
+import highspy
+import numpy as np
+import oracles
+import pyscipopt
+import pytest
+from pysat.formula import CNF
+from pysat.solvers import Solver
+
+from pipeline import FormatWarning, InputError, read_board, read_circuit, reduce, solve, write_board
+from pipeline.formats import boards, streams
+from pipeline.formats.streams import Source
+
+pytestmark = pytest.mark.filterwarnings("ignore::pipeline.FormatWarning")
+GADGET = oracles.board("F3F ?5? F3F")
+PATTERN = oracles.board("1?? 12? 01?")
+
+
+def parse(text, format=None, **options):
+    return boards.parse_board(Source("f", text if isinstance(text, bytes) else text.encode()), format, **options)
+
+
+@pytest.mark.parametrize("suffix", ["mine", "txt", "csv", "json", "swb", "mine.gz", "swb.xz"])
+def test_boards_round_trip(tmp_path, suffix):
+    random, path = Random(13), tmp_path / f"board.{suffix}"
+    for _ in range(150):
+        board = oracles.random_board(random)
+        if (board.mines or 0) > board.cells.size or any(need < 0 for _, need in oracles.equations(board)):
+            continue
+        write_board(board, path)
+        assert read_board(path) == (board if suffix[:3] in ("min", "swb") else board.with_mines(None))
+    assert [file.name for file in tmp_path.iterdir()] == [path.name]
+
+
+@pytest.mark.parametrize(
+    ("text", "board"),
+    [
+        ("Grid:\n  1 ? ?\n  1 2 ?\n  0 1 ?\n", PATTERN),
+        ("      col0  col1  col2\nrow0:  \u2691   3   \u2691\nrow1:  #in  5  #out\nrow2:  \u2691  3  \u2691\n", GADGET),
+        ("# a comment\n\u2691 3 \u2691\n#x 5 #out\n\u2691 3 \u2691\n", GADGET),
+        ("F3F\n#5#\nF3F\n", GADGET),
+        ("###\n# 3 x 3\n1??\n12?\n\n01?\n#\n", PATTERN),
+        ("3\n3\n1..\n12.\n01. \n# Problem 0\n", PATTERN),
+        ("1xx\n12x\n.1x\n", PATTERN),
+        ("*3*\nx5x\n*3*", GADGET),
+        ("B3B\n959\nB3B", GADGET),
+        ("   \n11 \nB9 ", oracles.board("000 110 F?0")),
+        ('My board,,\n"1","?","?"\n1,2,?\n,,\n0,1,?\n', PATTERN),
+        ("1;h;h\n1;2;h\n0;1;h\n", PATTERN),
+        ("11\t3\t11\n10\t5\t10\n11\t3\t11\n", GADGET),
+        ("Saved game\n3X3X5\no3f\nI 5 ?\nF,3,F\n", GADGET.with_mines(5)),
+    ],
+)
+def test_each_notation_is_told_from_its_content(text, board):
+    assert parse(text) == board
+
+
+def test_a_format_settles_an_ambiguous_file():
+    assert parse("1.\n..\n", "hakank") == oracles.board("1? ??")
+    assert parse("1.\n..\n", "minesweepr") == oracles.board("10 00")
+    assert parse("19\n99\n", "ctf") == oracles.board("1? ??")
+    assert parse("0,1,2,3\n?,?,?,?\n", "csv") == oracles.board("0123 ????")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1.\n..\n", "line 1: '.' is ambiguous: use --format hakank"),
+        ("1??\n19?\n", "line 2: '9' in column 2 .* --format ctf"),
+        ("B 3 B\n9 5 9\nB 3 B\n", "line 1: spaces could be"),
+        ("0,1,2,3\n?,?,?,?\n", "line 1: this could be column numbers"),
+        ("1,,?\n1,2,?\n", "line 1: an empty cell"),
+        ("1,12,?\n", "line 1: '12' is not a cell"),
+        ("1??\n12\n01?\n", "line 2: this row has 2 cells"),
+        ("1?z?\n12??\n", "line 1: 'z' in column 3"),
+        ("#z#1\n12##\n", "line 1: 'z' in column 2"),
+        ("NaN,?,?,0\n1,2,?,F\n", "line 1: 'NaN' is not a cell"),
+        ("1??\nnotes\n", "line 2: 'n'"),
+        ("3x3x1\nHHH\nH1H\n", "line 3: the file ends after 2 of its 3 rows"),
+        ("3x1x1\nHHH\nH1H\n", "line 3: this is row 2"),
+        ("99999999x99999999x1\nH\n", "line 1: .* past the limit"),
+        ("3\n3\n1..\n", "line 3: the file ends"),
+        ("9x9:r10,u,abc", "no layout yet"),
+        ("9x9:1,1,m00", "needs 21"),
+        ("2x2:0,0,u8", "on a mine"),
+        ("2x2:0,0,u1\n2x2:0,0,u2\n", "--game 1 to 2"),
+        ("Width: 2\nHeight: 1\nMines: 2\nBoard:\n*0\n", "line 3: the header says 2 mines"),
+        ('{"rows":30000,"cols":30000,"revealed":[],"unrevealed":[]}', "far too few cells"),
+        ('{"rows":1,"cols":2,"revealed":[[0,0,1]],"unrevealed":[[0,0]]}', "listed twice"),
+        ('{"rows":1,"cols":1,"revealed":[],"unrevealed":[[0,1]]}', r"unrevealed\[0\]"),
+        ('{"rows":1,"cols":1,"revealed":[],"unrevealed":[[0,0]],"mines":1}', "'mines', which is not supported"),
+        ("", "no rows"),
+    ],
+)
+def test_a_bad_or_ambiguous_board_gets_its_place_and_cause(text, message):
+    with pytest.raises(InputError, match=message):
+        parse(text)
+
+
+def test_a_layout_opens_its_first_click():
+    layout = "Width: 4\nHeight: 2\nMines: 1\nBoard:\n000*\n0000\n"
+    opened = oracles.board("001? 001?", 1)
+    with pytest.warns(FormatWarning, match=r"\[0, 0\] was opened"):
+        assert parse(layout) == parse(bytes([4, 2, 0, 1, 3, 0])) == opened
+    assert parse(layout + "0.0 lr (50 20)\n") == parse(layout, click=(1, 3)) == oracles.board("???? ???1", 1)
+    assert read_board("4x2:0,1,u10") == opened
+
+
+def test_layouts_round_trip():
+    random = np.random.default_rng(14)
+    for _ in range(50):
+        mines = random.random(random.integers(1, 9, 2)) < 0.3
+        mines[0, 0], (height, width) = False, mines.shape
+        pairs, digits = np.argwhere(mines)[:, ::-1], np.packbits(mines).tobytes().hex()[: -(-mines.size // 4)]
+        rows = "\n".join(map("".join, np.where(mines, "*", "0")))
+        board = parse(bytes([width, height, 0, len(pairs), *pairs.flat]), "mbf", click=(0, 0))
+        assert board == parse(f"{width}x{height}:0,0,u{digits}")
+        assert board == parse(f"Width:{width}\nHeight:{height}\nMines:{len(pairs)}\nBoard:\n{rows}", click=(0, 0))
+        assert all(sum(mines[cell] for cell in cells) == need for cells, need in oracles.equations(board))
+
+
+def test_what_a_format_cannot_hold_is_said(tmp_path):
+    for board, name, message in (
+        (GADGET.with_mines(5), "b.txt", "total"),
+        (GADGET, "b.json", "flags"),
+        (GADGET, "b.mine", "no mine total"),
+    ):
+        with pytest.warns(FormatWarning, match=message):
+            write_board(board, tmp_path / name)
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    (tmp_path / "b.json").write_text("old")
+    with pytest.raises(InputError, match="cannot hold"):
+        write_board(oracles.board("F0"), tmp_path / "b.json")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("b.json", "old")]
+
+
+def test_compressed_content_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(streams, "_PIECE", 1024)
+    data = lzma.compress(b"0" * 10**6)
+    assert len(streams.unpacked("f", data, 10**6).data) == 10**6
+    with pytest.raises(InputError, match="larger than the limit"):
+        streams.unpacked("f", data, 10**5)
+
+
+def test_dimacs_export_has_exactly_the_boards_solutions(tmp_path):
+    random = Random(15)
+    for board in [oracles.board("????? ??2?? ?????", 7), *(oracles.random_board(random, 8) for _ in range(100))]:
+        write_board(board, tmp_path / "b.cnf")
+        cnf = CNF(from_file=str(tmp_path / "b.cnf"))
+        cells = {
+            int(v): (int(r), int(c)) for v, r, c in (x.split()[2:] for x in cnf.comments if x.startswith("c cell"))
+        }
+        with Solver(bootstrap_with=cnf.clauses + [[v, -v] for v in cells]) as solver:
+            found = [frozenset(cells[v] for v in model if v in cells) for model in solver.enum_models()]
+        assert sorted(found, key=sorted) == sorted(oracles.brute_solutions(board), key=sorted)
+
+
+def scip_solution(path):
+    model = pyscipopt.Model()
+    model.hideOutput()
+    model.readProblem(str(path))
+    model.optimize()
+    return {v.name for v in model.getVars() if model.getVal(v) > 0.5} if model.getStatus() == "optimal" else None
+
+
+def highs_solution(path):
+    model = highspy.Highs()
+    model.silent()
+    assert model.readModel(str(path)) == highspy.HighsStatus.kOk
+    model.run()
+    if model.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+        return None
+    return {
+        name for name, value in zip(model.getLp().col_names_, model.getSolution().col_value, strict=True) if value > 0.5
+    }
+
+
+@pytest.mark.parametrize(
+    ("suffix", "reader"),
+    [
+        ("opb", scip_solution),
+        ("lp", scip_solution),
+        ("mps", scip_solution),
+        ("lp", highs_solution),
+        ("mps", highs_solution),
+    ],
+)
+def test_an_independent_reader_solves_each_export(tmp_path, suffix, reader):
+    random, path = Random(16), tmp_path / f"b.{suffix}"
+    for board in (oracles.random_board(random) for _ in range(60)):
+        write_board(board, path)
+        chosen, solutions = reader(path), oracles.brute_solutions(board)
+        assert (chosen is not None) == bool(solutions)
+        if solutions:
+            legend = re.findall(r"cell (\d+) (\d+) (\d+)", path.read_text())
+            cells = {f"x{v}": (int(r), int(c)) for v, r, c in legend}
+            assert {cells.get(name) or tuple(map(int, name.split("_")[1:])) for name in chosen} in solutions
+
+
+def test_the_json_export_of_an_asserted_board_is_exact_without_flags(tmp_path):
+    write_board(reduce(read_circuit("a | b")).board, tmp_path / "b.json")
+    data = json.loads((tmp_path / "b.json").read_text())["data"]
+    covered = {tuple(cell) for cell in data["unrevealed"]}
+    for mines in oracles.sat_solutions(reduce(read_circuit("a | b"), free=True).board.with_mines(None)):
+        around = [
+            sum((r + dr, c + dc) in mines & covered for dr in (-1, 0, 1) for dc in (-1, 0, 1))
+            for r, c, _ in data["revealed"]
+        ]
+        assert (around == [clue for _, _, clue in data["revealed"]]) == ((7, 37) in mines)
+
+
+def test_convert_works_in_a_pipe_and_says_what_it_drops(sweeplab):
+    done = sweeplab("convert", "-", "-", "--to", "csv", stdin="2x1x1\nH1\n")
+    assert done.out == "?,1\n" and "cannot hold the mine total" in done.err
+    sweeplab("convert", "a ^ b", "c.bench")
+    assert "is a circuit" in sweeplab("convert", "c.bench", "b.mine", status=2).err
+    assert "no board format ends in .xls" in sweeplab("convert", "-", "b.xls", status=2).err
+
+
+def test_every_outside_board_reads_and_is_consistent(corpus):
+    folder = corpus / "boards"
+    for path in [*folder.glob("hakank/*"), *folder.glob("mbf/*"), *folder.glob("rawvf/*"), *folder.glob("mine/*")]:
+        assert solve(read_board(path)).answer == "consistent", path
+    games = [read_board(folder / "tatham/game_ids.txt", game=number) for number in range(1, 16)]
+    assert [game.mines for game in games] == [10] * 5 + [40] * 5 + [99] * 5
+    ctf = read_board(folder / "gctf2023/gameboard.txt.xz")
+    assert (ctf.rows, ctf.cols, ctf.num_unrevealed, ctf.num_flags) == (1632, 3600, 188_016, 85_553)
