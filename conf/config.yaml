@@ -17,6 +17,7 @@ generator: kcnf
 layout: paper
 task: solve
 backend: cadical
+presolve: true
 
 limits:
   timeout_s: 60

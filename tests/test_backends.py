@@ -26,11 +26,15 @@ setups = pytest.mark.parametrize(("backend", "options"), SETUPS, ids=str)
 
 
 @setups
-def test_backend_agrees_with_enumeration_on_boards_with_flags_and_totals(backend, options):
+@pytest.mark.parametrize("presolve", [False, True])
+def test_backend_agrees_with_enumeration_on_boards_with_flags_and_totals(backend, options, presolve):
     random = Random(6)
     for _ in range(120):
         board = oracles.random_board(random)
-        solution, solutions = solve(board, backend=backend, options=options), oracles.brute_solutions(board)
+        solution, solutions = (
+            solve(board, backend=backend, options=options, presolve=presolve),
+            oracles.brute_solutions(board),
+        )
         assert solution.answer == ("consistent" if solutions else "inconsistent")
         assert not solutions or frozenset(map(tuple, solution.mines.tolist())) in solutions
 
@@ -55,7 +59,7 @@ def test_backend_agrees_with_the_circuit_behind_a_board(backend):
     for seed in range(6):
         circuit = circuits.kcnf(seed, variables=3, ratio=2.5, k=2).subject
         reduction, models = reduce(circuit), oracles.models(circuit)
-        solution = solve(reduction.board, backend=backend)
+        solution = solve(reduction.board, backend=backend, presolve=False)
         assert solution.answer == ("consistent" if models else "inconsistent")
         assert not models or tuple(reduction.inputs(solution.placement).values()) in models
 
@@ -88,13 +92,13 @@ def test_one_clue_and_18000_mines_is_consistent():
 
 def test_brute_force_refuses_what_it_cannot_finish():
     with pytest.raises(LimitError, match="at most 26 variables"):
-        solve(reduce(circuits.kcnf(0, variables=60).subject).board, backend="brute")
+        solve(reduce(circuits.kcnf(0, variables=40).subject).board, backend="brute")
 
 
 @pytest.mark.parametrize("lie", [lambda c, _: np.ones(c.num_variables, bool), lambda c, _: [True]])
 def test_a_wrong_placement_is_never_returned(lie):
     with pytest.raises(VerificationError):
-        verified_placement(oracles.board("??? ?2? ???"), lie, Meter())
+        verified_placement(oracles.board("??? ?2? ???"), lie, False, Meter())
 
 
 def test_a_timeout_stops_a_native_solver():

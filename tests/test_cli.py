@@ -36,9 +36,8 @@ def test_an_inconsistent_answer_is_checked_against_the_circuit(sweeplab, adder):
 
 
 def test_a_lying_backend_exits_1(sweeplab):
-    (sweeplab.folder / "f.cnf").write_text("p cnf 3 1\n1 2 3 0\n")
-    sweeplab("reduce", "f.cnf", "-o", "b.mine")
-    lying = "--backend", "faulty", "--option", "fault=deny"
+    sweeplab("reduce", "a | b | c", "-o", "b.mine")
+    lying = "--backend", "faulty", "--option", "fault=deny", "--no-presolve"
     assert "circuit is satisfiable" in sweeplab("solve", "b.mine", *lying, status=1).err
 
 

@@ -183,7 +183,7 @@ def test_ids_depend_on_neither_position_nor_the_spelling_of_a_number():
 
     one = ids("generators.kcnf.ratio=4")
     assert one < ids("generator=[tree,kcnf]", "generators.kcnf.ratio=[3,4.0]", "backend=[highs,cadical]", "samples=2")
-    for change in ("seed=1", "limits.timeout_s=5", "backends.cadical.encoding=totalizer"):
+    for change in ("seed=1", "limits.timeout_s=5", "backends.cadical.encoding=totalizer", "presolve=false"):
         assert one.isdisjoint(ids("generators.kcnf.ratio=4", change))
 
 

@@ -2,11 +2,12 @@
 # A little of everything, in well under a minute.
 generator: [tree, dag, kcnf, pigeonhole, played, perturbed]
 backend: [cadical, minicard, cpsat]
+presolve: [true, false]
 samples: 2
 generators:
   tree: {variables: 4, literals: [1, 2, 4, 8, 16, 32], shape: [balanced, skewed]}
   dag: {gates: [3, 6]}
-  kcnf: {variables: [4, 6, 8]}
+  kcnf: {variables: [3, 5, 7]}
   pigeonhole: {holes: 2, spare_pigeon: [true, false]}
 limits:
   timeout_s: 20

@@ -6,6 +6,7 @@ budget_s: 600
 samples: 1000
 generator: [tree, dag, kcnf, parity, adder, pigeonhole, scattered, played, perturbed]
 backend: [brute, cadical, kissat, glucose, minicard, highs, cpsat]
+presolve: [true, false]
 generators:
   tree: {variables: [2, 5], literals: [1, 3, 8, 20], shape: [skewed, random]}
   dag: {variables: 4, gates: [3, 8], outputs: [1, 2]}

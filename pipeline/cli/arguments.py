@@ -78,6 +78,10 @@ def add_timeout(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--timeout", metavar="SECONDS", type=float, default=math.inf, help="give up with status 3")
 
 
+def add_presolve(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--no-presolve", dest="presolve", action="store_false", help="work on the raw constraints")
+
+
 def add_backend(parser: argparse.ArgumentParser) -> None:
     names = ", ".join(BACKENDS.built_in)
     parser.add_argument("--backend", metavar="NAME", default=DEFAULT_BACKEND, help=f"{names} (default: %(default)s)")

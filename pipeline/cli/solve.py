@@ -25,6 +25,7 @@ EXAMPLES = ["sweeplab solve board.mine", "sweeplab solve board.mine --backend hi
 def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_board(parser)
     arguments.add_backend(parser)
+    arguments.add_presolve(parser)
     arguments.add_timeout(parser)
     arguments.add_json(parser)
 
@@ -33,7 +34,9 @@ def run(args: argparse.Namespace) -> int:
     board = arguments.board_from(args)
     way = arguments.way_back(board, args.board)
     stop = time.monotonic() + args.timeout
-    solution = solve(board, backend=args.backend, options=arguments.options_from(args), timeout=args.timeout)
+    solution = solve(
+        board, backend=args.backend, options=arguments.options_from(args), presolve=args.presolve, timeout=args.timeout
+    )
     result: dict[str, Any] = {"answer": solution.answer, "verified": solution.placement is not None}
     if way is not None and solution.placement is not None:
         result["inputs"] = _inputs(way, solution)

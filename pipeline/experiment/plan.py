@@ -91,10 +91,8 @@ class Plan:
 
     def _all_variants(self) -> Iterator[tuple[Callable[[str], str], tuple[Any, ...]]]:
         settings = self.settings
-        for task, (backend, options), repetition in product(
-            settings.tasks, settings.backends, range(settings.repetitions)
-        ):
-            presolve = False
+        axes = settings.tasks, settings.backends, settings.presolve, range(settings.repetitions)
+        for task, (backend, options), presolve, repetition in product(*axes):
             content = {"task": task, "backend": backend, "options": options, "presolve": presolve}
             trial_id = hasher({**content, "repetition": repetition, "limits": vars(settings.limits)}, "instance_id")
             yield trial_id, (task, backend, canonical(options), presolve, repetition)

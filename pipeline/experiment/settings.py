@@ -40,6 +40,7 @@ class _Keys:
     layout: Any
     task: Any
     backend: Any
+    presolve: Any
     generators: Any
     backends: Any
     limits: Any
@@ -63,6 +64,7 @@ class Settings:
     layouts: list[str]
     tasks: list[Task]
     backends: list[Choice]
+    presolve: list[bool]
     limits: Limits
     cluster: ClusterSettings
     budget_s: float | None
@@ -85,6 +87,7 @@ def settings_of(config: Mapping[str, Any]) -> Settings:
         layouts=_names(keys.layout, list(LAYOUTS), "layout"),
         tasks=_names(keys.task, get_args(Task), "task"),
         backends=_choices(BACKENDS, _axis(keys.backend, str, "backend") if keys.backend != [] else [], keys.backends),
+        presolve=_axis(keys.presolve, bool, "presolve"),
         limits=Limits(**checked_options(Limits.__init__, keys.limits, "limits")),
         cluster=cluster_settings(keys.cluster),
         budget_s=keys.budget_s,

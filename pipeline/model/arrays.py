@@ -11,6 +11,7 @@ Bools = NDArray[np.bool_]
 Ints = NDArray[Any]
 
 BAND_CELLS = 1 << 18
+_CHUNK = 1 << 15
 
 
 def bands(rows: int, cols: int) -> Iterator[tuple[int, int]]:
@@ -18,6 +19,11 @@ def bands(rows: int, cols: int) -> Iterator[tuple[int, int]]:
     step = max(8, BAND_CELLS // cols)
     for top in range(0, rows, step):
         yield top, min(rows, top + step)
+
+
+def chunks(length: int) -> Iterator[slice]:
+    """The same for a flat array. An empty one has a single, empty chunk."""
+    return (slice(start, start + _CHUNK) for start in range(0, max(length, 1), _CHUNK))
 
 
 def ranges(starts: Ints, lengths: Ints) -> Ints:

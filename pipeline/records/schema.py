@@ -47,6 +47,7 @@ SCHEMAS: dict[Table, pa.Schema] = {
         (pa.string(), "error"),
         (pa.float64(), "wall_s cpu_s"),
         _times(*STAGES),
+        (pa.int64(), "presolved_variables presolved_constraints"),
         (pa.int64(), "encoded_variables encoded_constraints conflicts decisions propagations restarts"),
         *_LIMITS,
         _ORIGIN,

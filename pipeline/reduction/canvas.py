@@ -9,9 +9,9 @@ from pipeline.model.arrays import Bools, Ints, bands
 from pipeline.model.board import COVERED, FLAG, Board, box_sums
 from pipeline.reduction.plan import Census, Plan, Stamps
 
-# Marks on the canvas. Every mark above _SAFE is a mine. Facing ports toggle the same joint back off.
-_SAFE, _MINE, _FLAG, _JOINT = 1, 2, 4, 8
-_CHUNK_CELLS = 1 << 15
+# Marks on the canvas. Every mark above _SAFE is a mine. Two ports that face each other toggle their joint off again.
+_SAFE, _MINE, _FLAG, _ACROSS, _DOWN = 1, 2, 4, 8, 16
+_CHUNK_CELLS = 1 << 14
 
 
 def draw(plan: Plan) -> tuple[Board, Census]:
@@ -27,28 +27,46 @@ def draw(plan: Plan) -> tuple[Board, Census]:
     for group in plan.stamps():
         tile = group.tile
         census[group.part, tile] += len(group.rows)
-        covered, flags, *joints = ((cells + 1) @ (pitch, 1) for cells in (tile.covered, tile.flags, *tile.joints))
+        if not len(group.rows):
+            continue
+        covered, flags = _offsets(tile.covered + 1, pitch), _offsets(tile.flags + 1, pitch)
+        joints = [(_offsets(at + 1, pitch), _ACROSS if side in "WE" else _DOWN) for side, at in tile.joints.items()]
         for corners, mines in _chunks(group, pitch, values):
             flat[corners + covered] = mines + _SAFE
             flat[corners + flags] = _FLAG
-            for joint in joints:
-                flat[corners + joint] ^= _JOINT
+            for joint, mark in joints:
+                flat[corners + joint] ^= mark
     canvas[[0, -1]] = canvas[:, [0, -1]] = 0
-
-    cells = np.empty((plan.rows, plan.cols), np.int8)
-    total = 0
-    for top, bottom in bands(plan.rows, plan.cols):
-        marks = canvas[top : bottom + 2]
-        mines = marks > _SAFE
-        total += int(np.count_nonzero(mines[1:-1]))
-        inner = marks[1:-1, 1:-1]
-        clues = box_sums(mines)
-        clues *= inner == 0
-        clues += (inner != 0) * np.int8(COVERED)
-        np.add(clues, (inner >= _FLAG) * np.int8(FLAG - COVERED), out=cells[top:bottom])
+    _close_loose_ports(canvas)
+    cells, total = _finished(canvas)
     for cell in plan.asserted:
         cells[cell] = FLAG
     return Board(cells, total), census
+
+
+def _close_loose_ports(canvas: Ints) -> None:
+    flat, pitch = canvas.reshape(-1), canvas.shape[1]
+    for top, bottom in bands(*canvas.shape):
+        loose = np.flatnonzero(canvas[top:bottom] >= _ACROSS) + top * pitch
+        beside = np.where(flat[loose] & _ACROSS, pitch, 1)
+        flat[loose - beside] |= _FLAG
+        flat[loose + beside] |= _FLAG
+
+
+def _finished(canvas: Ints) -> tuple[Ints, int]:
+    """The cells and the number of mines. The cells overwrite the canvas, a band behind where it is read."""
+    rows, cols = canvas.shape[0] - 2, canvas.shape[1] - 2
+    cells = canvas.reshape(-1)[: rows * cols].reshape(rows, cols)
+    total = 0
+    for top, bottom in bands(rows, cols):
+        mines = canvas[top : bottom + 2] > _SAFE
+        total += int(np.count_nonzero(mines[1:-1]))
+        inner = canvas[top + 1 : bottom + 1, 1:-1]
+        clues = box_sums(mines)
+        clues *= (inner == 0).view(np.int8)
+        clues += (inner != 0).view(np.int8) * COVERED
+        np.add(clues, (inner >= _FLAG).view(np.int8) * (FLAG - COVERED), out=cells[top:bottom])
+    return cells, total
 
 
 def place(plan: Plan, board: Board, inputs: Sequence[int]) -> Bools:
@@ -57,16 +75,20 @@ def place(plan: Plan, board: Board, inputs: Sequence[int]) -> Bools:
     placement = board.cells == FLAG
     flat = placement.reshape(-1).view(np.int8)
     for group in plan.stamps():
-        covered = group.tile.covered @ (plan.cols, 1)
+        covered = _offsets(group.tile.covered, plan.cols)
         for corners, mines in _chunks(group, plan.cols, values):
             flat[corners + covered] = mines
     return placement
 
 
+def _offsets(cells: Ints, pitch: int) -> Ints:
+    return cells[:, :1] * pitch + cells[:, 1:]
+
+
 def _chunks(group: Stamps, pitch: int, values: Ints) -> Iterator[tuple[Ints, Ints]]:
-    """Flat corners (as a column) and the mines of each tile's covered cells, a cache-sized run at a time."""
+    """The tiles' flat corners, and the mines of their covered cells (a column each), a cache-sized run at a time."""
     step = 1 + _CHUNK_CELLS // len(group.tile.covered)
     for start in range(0, len(group.rows), step):
         run = slice(start, start + step)
-        states = values[group.p[run]] + 2 * values[group.q[run]]
-        yield (group.rows[run] * pitch + group.cols[run])[:, None], group.tile.mines.take(states, axis=0)
+        states = values.take(group.p[run]) + 2 * values.take(group.q[run])
+        yield group.rows[run] * pitch + group.cols[run], group.tile.mines.T.take(states, axis=1)

@@ -60,14 +60,16 @@ class Tile:
         return (self.tables[self.tables != 0] >> np.arange(4)[:, None] & 1).astype(np.int8)
 
     @cached_property
-    def joints(self) -> list[Ints]:
-        """For each side, the three cells in front of each port: revealed if a port faces it, else flags."""
-        joints = []
+    def joints(self) -> dict[str, Ints]:
+        """For each side, the cell in front of each port.
+
+        It and the two beside it are revealed if another port faces it, and flags if not.
+        """
+        joints = {}
         for side in self.sides:
             axis = int(side in "WE")
             outward, edge = (-1, 0) if side in "NW" else (1, self.tables.shape[axis] - 1)
-            steps = np.array([(outward, -1), (outward, 0), (outward, 1)])[:, :: -1 if axis else 1]
-            joints.append((self.covered[self.covered[:, axis] == edge][:, None] + steps).reshape(-1, 2))
+            joints[side] = self.covered[self.covered[:, axis] == edge] + ((0, outward) if axis else (outward, 0))
         return joints
 
     @cached_property
@@ -76,6 +78,7 @@ class Tile:
         tables = np.pad(self.tables, 1)
         counts = np.array([neighbour_counts(tables >> state & 1 == 1) for state in range(4)])
         varies = (counts != counts[0]).any(axis=0) & (tables == 0)
-        for joint in self.joints:
-            varies[tuple(joint.T + 1)] = False
+        for side, joints in self.joints.items():
+            for along in (-1, 0, 1):
+                varies[tuple((joints + ((along, 0) if side in "WE" else (0, along))).T + 1)] = False
         return np.argwhere(varies) - 1

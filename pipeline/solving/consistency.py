@@ -9,9 +9,10 @@ import numpy as np
 from pipeline.model.arrays import Bools, Ints
 from pipeline.model.board import COVERED, Board
 from pipeline.model.checker import verify
-from pipeline.model.clues import extract, placement_of
+from pipeline.model.clues import Clues, extract, placement_of
 from pipeline.solving.deadline import within
 from pipeline.solving.meter import Meter
+from pipeline.solving.presolve import Presolved, presolve
 from pipeline.solving.problem import Problem, find
 from pipeline.solving.registry import DEFAULT_BACKEND, Backend, configured
 
@@ -46,6 +47,7 @@ def solve(
     *,
     backend: str = DEFAULT_BACKEND,
     options: Mapping[str, Any] | None = None,
+    presolve: bool = True,
     timeout: float | None = None,
 ) -> Solution:
     """Find a placement that fits the board's clues, flags and total. Past `timeout` seconds, raise `LimitError`.
@@ -54,18 +56,31 @@ def solve(
     [[0, 0]]
     """
     chosen, meter = configured(backend, options), Meter()
-    placement, figures = within(timeout, lambda: (verified_placement(board, chosen, meter), meter.figures))
+    placement, figures = within(timeout, lambda: (verified_placement(board, chosen, presolve, meter), meter.figures))
     return Solution(board, placement, figures)
 
 
-def verified_placement(board: Board, backend: Backend, meter: Meter) -> Bools | None:
+def prepared(clues: Clues, use_presolve: bool, meter: Meter) -> Presolved | None:
+    """The problem for a backend, or None if presolve has already found the board inconsistent."""
+    if not use_presolve:
+        with meter.stage("extract"):
+            return Presolved(Problem.of(clues), [])
+    with meter.stage("presolve"):
+        result = presolve(clues)
+    left = result.problem.system if result else ()
+    meter.add(presolved_variables=result.problem.system.num_variables if result else 0, presolved_constraints=len(left))
+    return result
+
+
+def verified_placement(board: Board, backend: Backend, use_presolve: bool, meter: Meter) -> Bools | None:
     with meter.stage("extract"):
         clues = extract(board)
-        problem = Problem.of(clues)
-    values = find(problem, backend, meter)
-    if values is None:
+    reduced = prepared(clues, use_presolve, meter)
+    values = None if reduced is None else find(reduced.problem, backend, meter, apart=use_presolve)
+    if reduced is None or values is None:
         return None
+    with meter.stage("expand"):
+        placement = placement_of(board, clues, reduced.expand(values))
     with meter.stage("verify"):
-        placement = placement_of(board, clues, values)
         verify(board, placement)
     return placement

@@ -1,17 +1,20 @@
 """Constraints with an optional mine total, and the one way in which they reach a backend."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.model.arrays import Bools, Ints
+from pipeline.model.arrays import Bools, Ints, groups
 from pipeline.model.clues import Clues
 from pipeline.model.constraints import Constraints, joined, restricted, row_sums, satisfied
 from pipeline.model.errors import VerificationError
+from pipeline.solving.classes import connected
 from pipeline.solving.meter import Meter
 from pipeline.solving.registry import Backend
 
 _LONG_TOTAL = 500
+_MAX_CALLS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +58,11 @@ class Slack:
         starts = np.array([0, len(self._terms)])
         self.row = Constraints(len(is_spare), starts, self._terms, total.weights[self._terms], *bounds)
 
+    def binds(self) -> bool:
+        """False if the spare variables can make up for any values of the others."""
+        weights = self.row.weights
+        return bool(weights[weights < 0].sum() < self.row.low[0] or weights[weights > 0].sum() > self.row.high[0])
+
     def needed(self, values: Bools) -> int:
         """How many of the spare variables must take their heavier value."""
         return int(self.row.high[0] - self.row.weights @ values[self._terms])
@@ -64,14 +72,47 @@ class Slack:
         return values
 
 
-def find(problem: Problem, backend: Backend, meter: Meter) -> Bools | None:
-    """Values that satisfy the problem, or None if there are none."""
+def component_labels(system: Constraints) -> Ints:
+    """For each variable, the lowest variable that a chain of rows links it to. No row may be empty."""
+    firsts = np.repeat(system.variables[system.starts[:-1]], np.diff(system.starts))
+    return connected(system.num_variables, firsts, system.variables)
+
+
+def parts(system: Constraints, labels: Ints) -> Iterator[tuple[Ints, Constraints]]:
+    """The variables and rows of each label that has rows. The variables of a row all have one label."""
+    row_labels = labels[system.variables[system.starts[:-1]]]
+    used = np.flatnonzero(np.isin(labels, row_labels))
+    for (_, rows), (_, places) in zip(groups(row_labels), groups(labels[used]), strict=True):
+        yield used[places], restricted(system, rows, used[places])
+
+
+def _decide_apart(system: Constraints, backend: Backend, meter: Meter) -> Bools | None:
+    """Each independent part on its own, the smallest first. Very many parts are packed into fewer calls."""
+    labels = component_labels(system)
+    sizes = np.bincount(labels[system.variables[system.starts[:-1]]], minlength=len(labels))
+    present = np.flatnonzero(sizes)
+    rank = np.full(len(labels), -1)
+    rank[present[np.argsort(sizes[present], kind="stable")]] = np.arange(len(present)) // (
+        1 + len(present) // _MAX_CALLS
+    )
+    values = np.zeros(system.num_variables, bool)
+    for variables, part in parts(system, rank[labels]):
+        found = decide(part, backend, meter)
+        if found is None:
+            return None
+        values[variables] = found
+    return values
+
+
+def find(problem: Problem, backend: Backend, meter: Meter, *, apart: bool = False) -> Bools | None:
+    """Values that satisfy the problem, or None if there are none. `apart` solves its components separately."""
+    without_total = _decide_apart if apart and len(problem.system) > 1 else decide
     if problem.total is None:
-        return decide(problem.system, backend, meter)
+        return without_total(problem.system, backend, meter)
     slack = Slack(problem, problem.total)
-    if len(slack.row.variables) > _LONG_TOTAL:
+    if len(slack.row.variables) > _LONG_TOTAL or not slack.binds():
         # A long total is costly to encode, and on a circuit's board the clues imply it.
-        values = decide(problem.system, backend, meter)
+        values = without_total(problem.system, backend, meter)
         if values is None:
             return None
         if satisfied(slack.row, values):

@@ -26,7 +26,7 @@ def _agrees_with_expected(built: Built, answer: str) -> bool:
 
 
 def _solve(built: Built, trial: Trial, backend: Backend, meter: Meter) -> Outcome:
-    placement = verified_placement(built.board, backend, meter)
+    placement = verified_placement(built.board, backend, trial.presolve, meter)
     answer, reduction = answer_of(placement is not None), built.reduction
 
     def check() -> bool:

@@ -1,0 +1,109 @@
+"""Presolve and reduction against their baselines. Presolve's cache of patterns is emptied before each timing."""
+
+import hashlib
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from itertools import count
+from pathlib import Path
+from statistics import median
+
+from harness import best, corpus, main, peak_bytes, report, timed
+
+from pipeline import Board, Circuit, Meter, Solution, read_board, read_circuit, reduce, solve
+from pipeline.generators.circuits import kcnf
+from pipeline.model import tseitin
+from pipeline.model.clues import Clues, extract
+from pipeline.solving.presolve import patterns, presolve
+from pipeline.solving.problem import decide
+from pipeline.solving.registry import configured
+
+CTF_HASH = "d8675fca837faa20bc0f3a7ad10e9d2682fa0c35c40872938f1d45e5ed97ab27"
+
+
+def cold_solve(board: Board) -> Solution:
+    patterns.analyse.cache_clear()
+    return solve(board)
+
+
+def uuf50() -> None:
+    for path in sorted(corpus("circuits/satlib").glob("uuf50-*.stripped.cnf")):
+        board = reduce(read_circuit(path)).board
+        raw, solution = timed(partial(solve, board.with_mines(None), presolve=False))
+        assert solution.answer == cold_solve(board).answer == "inconsistent"
+        seconds = best(partial(cold_solve, board))
+        report(f"{path.name}, speed-up", raw / seconds, f"{seconds:.3f} s against {raw:.1f} s", at_least=200)
+
+
+def hard_formulas() -> None:
+    """The first five seeds of random 3-CNF at the threshold whose source takes 5 s or more."""
+    ratios: list[float] = []
+    for seed in count():
+        circuit = kcnf(seed, variables=260).subject
+        system = tseitin.encode(circuit, {"out": True})
+        source, values = timed(partial(decide, system, configured("cadical"), Meter()))
+        if source >= 5:
+            seconds, solution = timed(partial(cold_solve, reduce(circuit).board))
+            assert (values is None) == (solution.placement is None)
+            ratios.append(seconds / source)
+            print(f"     seed {seed}: {solution.answer}, source {source:.1f} s, board {seconds:.1f} s", flush=True)
+        if len(ratios) == 5:
+            break
+    report("hard formulas, board over source", median(ratios), f"{min(ratios):.2f} to {max(ratios):.2f}", at_most=3)
+
+
+def ctf() -> None:
+    board = read_board(corpus("boards/gctf2023/gameboard.txt.xz"))
+    placement = cold_solve(board).placement
+    assert placement is not None and hashlib.sha256(placement[23].tobytes()).hexdigest() == CTF_HASH
+    raw, seconds = best(partial(solve, board, presolve=False), 3), best(partial(cold_solve, board))
+    report("Google CTF, speed-up", raw / seconds, f"{seconds:.3f} s against {raw:.2f} s; hash matches", at_least=5)
+
+
+def _formula(variables: int) -> Circuit:
+    return kcnf(0, variables=variables, ratio=4, planted=True).subject
+
+
+def _cold_presolve(clues: Clues) -> None:
+    patterns.analyse.cache_clear()
+    presolve(clues)
+
+
+def large_board() -> None:
+    circuits = _formula(97), _formula(333)
+    small, large = (reduce(circuit).board for circuit in circuits)
+    cells, growth = large.cells.size, large.cells.size / small.cells.size
+    times = [best(partial(reduce, circuit)) for circuit in circuits]
+    peaks = [peak_bytes(partial(reduce, circuit)) for circuit in circuits]
+    copy = best(large.cells.copy)
+    report(f"reducing to {cells:,} cells, copies", times[1] / copy, f"{times[1]:.3f} s; copy {copy:.4f} s", at_most=40)
+    report("reducing, bytes per cell", peaks[1] / cells, "peak", at_most=3)
+    report("solving, bytes per cell", 1 + peak_bytes(partial(solve, large)) / cells, "peak with the board", at_most=40)
+    work = [partial(_cold_presolve, extract(board)) for board in (small, large)]
+    for name, (before, after) in {
+        "reduction time": times,
+        "reduction memory": peaks,
+        "presolve time": [best(one, 3) for one in work],
+        "presolve memory": [peak_bytes(one) for one in work],
+    }.items():
+        report(f"{growth:.1f}x the cells, {name}", after / before, f"{before:.3g} to {after:.3g}", at_most=13)
+
+
+def c6288() -> None:
+    circuit = read_circuit(corpus("circuits/iscas85/c6288.bench"))
+    seconds, reduction = timed(partial(reduce, circuit))
+    report("paper board of c6288, seconds", seconds, f"{reduction.board.cells.size:,} cells")
+
+
+def start_up() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "b.mine")
+        path.write_text("3x3x2\nHHH\nH2H\nHHH\n")
+        commands = [Path(sys.executable).with_name("sweeplab"), "solve", path], [sys.executable, "-c", "import numpy"]
+        ours, floor = (best(partial(subprocess.run, c, check=True, capture_output=True), 10) for c in commands)
+    report("solve on 3 x 3, over importing NumPy", ours / floor, f"{ours:.3f} s against {floor:.3f} s", at_most=6)
+
+
+if __name__ == "__main__":
+    main(uuf50, hard_formulas, ctf, large_board, c6288, start_up)

@@ -1,0 +1,115 @@
+import hashlib
+from itertools import product
+from random import Random
+
+import numpy as np
+import oracles
+import pytest
+
+from pipeline import Board, Circuit, read_board, read_circuit, reduce, solve
+from pipeline.generators import circuits, grids
+from pipeline.model import arrays
+from pipeline.model.clues import Clues, extract
+from pipeline.model.constraints import satisfied
+from pipeline.reduction import LAYOUTS
+from pipeline.solving.presolve import presolve
+
+
+def expansions(clues):
+    """Every solution of the presolved problem, expanded."""
+    result = presolve(clues)
+    if result is None:
+        return []
+    system, total = result.problem.system, result.problem.total
+    every = (np.array(bits, bool) for bits in product((0, 1), repeat=system.num_variables))
+    kept = (v for v in every if satisfied(system, v) and (total is None or total.weights @ v == total.target))
+    return sorted(tuple(np.flatnonzero(result.expand(values)).tolist()) for values in kept)
+
+
+def as_numbers(board, solutions):
+    number = {cell: index for index, cell in enumerate(oracles.covered_cells(board))}
+    return sorted(tuple(sorted(number[cell] for cell in mines)) for mines in solutions)
+
+
+def test_presolve_keeps_exactly_the_solutions_of_small_boards():
+    random = Random(18)
+    for _ in range(500):
+        board = oracles.random_board(random, max_covered=10)
+        assert expansions(extract(board)) == as_numbers(board, oracles.brute_solutions(board))
+
+
+def test_presolve_keeps_exactly_the_solutions_of_dense_equations():
+    """Far more overlap than a grid allows, so that every rule meets weights, signs and totals."""
+    random = np.random.default_rng(19)
+    table = np.array(list(product((0, 1), repeat=11)))
+    for _ in range(500):
+        hidden = table[random.integers(len(table))]
+        rows = [random.permutation(11)[: random.choice([2, 2, 3, 3, 4, 5])] for _ in range(random.integers(3, 10))]
+        needs = np.array([hidden[row].sum() + (random.random() < 0.03) for row in rows], np.int8)
+        total = int(hidden.sum()) if random.random() < 0.7 else None
+        fits = np.all([table[:, row].sum(axis=1) == need for row, need in zip(rows, needs, strict=True)], axis=0)
+        wanted = table[fits if total is None else fits & (table.sum(axis=1) == total)]
+        members = np.array([[*row, *[-1] * (5 - len(row))] for row in rows], np.int32).T.copy()
+        found = expansions(Clues(np.arange(11), members, needs, total))
+        assert found == sorted(tuple(np.flatnonzero(row).tolist()) for row in wanted)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_presolve_keeps_exactly_the_solutions_of_reduced_boards(layout):
+    random = Random(20)
+    for _ in range(60):
+        board = reduce(oracles.random_circuit(random), layout=layout, free=random.random() < 0.3).board
+        assert expansions(extract(board)) == as_numbers(board, oracles.sat_solutions(board))
+        assert solve(board).answer == solve(board, presolve=False).answer
+        assert solve(board.with_mines(board.mines + 1)).answer == "inconsistent"
+
+
+def test_presolve_agrees_with_the_raw_backend_on_larger_grids():
+    boards = [grids.perturbed(seed, rows=12, cols=12, revealed=0.35, total=seed % 2 == 0).subject for seed in range(60)]
+    answers = [solve(board).answer for board in boards]
+    assert answers == [solve(board, presolve=False).answer for board in boards]
+    assert len(set(answers)) == 2
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("turn", [np.asarray, np.transpose, np.fliplr, np.rot90, lambda cells: np.rot90(cells, 2)])
+def test_a_formulas_board_shrinks_to_the_formula_however_it_is_turned(layout, turn):
+    board = reduce(circuits.kcnf(1, variables=20).subject, layout=layout).board
+    problem = presolve(extract(Board(turn(board.cells), board.mines))).problem
+    assert problem.system.num_variables <= 20 and len(problem.system) <= 85
+    assert problem.total is None
+
+
+def test_a_long_chain_of_forced_cells_takes_few_passes():
+    # In a row of ones under covered cells, each cell is forced only by the two before it.
+    cells = np.ones((2, 30_001), np.int8)
+    cells[0], cells[0, 0], cells[1, 0] = Board.COVERED, Board.FLAG, 1
+    result = presolve(extract(Board(cells)))
+    assert result.problem.system.num_variables == 0 and len(result.trail) < 10
+
+
+def test_components_are_solved_apart():
+    board = oracles.board(" ".join(["???F" * 12, "?3?F" + "?3?F" * 11, "???F" * 12]))
+    assert solve(board, backend="brute").answer == "consistent"
+
+
+def test_working_in_chunks_changes_nothing(monkeypatch):
+    board = reduce(circuits.kcnf(2, variables=4, ratio=2).subject).board
+    whole = expansions(extract(board))
+    monkeypatch.setattr(arrays, "_CHUNK", 37)
+    assert whole and expansions(extract(board)) == whole
+
+
+def test_an_unused_input_survives_presolve():
+    assert len(expansions(extract(reduce(Circuit("ab", [], {"out": 0})).board))) == 2
+
+
+def test_the_google_ctf_board_gives_its_known_hash(corpus):
+    placement = solve(read_board(corpus / "boards/gctf2023/gameboard.txt.xz")).placement
+    known = "d8675fca837faa20bc0f3a7ad10e9d2682fa0c35c40872938f1d45e5ed97ab27"
+    assert hashlib.sha256(placement[23].tobytes()).hexdigest() == known
+
+
+def test_satlib_boards_are_unsatisfiable_on_every_kind_of_backend(corpus):
+    board = reduce(read_circuit(corpus / "circuits/satlib/uuf50-02.stripped.cnf")).board
+    assert {solve(board, backend=backend).answer for backend in ("cadical", "highs", "cpsat")} == {"inconsistent"}
