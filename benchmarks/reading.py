@@ -51,7 +51,7 @@ def growth() -> None:
             for copies, path in zip((1, 10), paths, strict=True):
                 write_board(Board(np.tile(cells[:rows], (copies, 1))), path)
             _growth(f"cells in .{suffix}", *(partial(read_board, path) for path in paths))
-        paths = [Path(folder, f"{gates}.bench") for gates in (10_000, 100_000)]
+        paths = [Path(folder, f"{gates}.bench") for gates in (30_000, 300_000)]
         for path in paths:
             path.write_bytes(b"".join(bench.write(dag(0, gates=int(path.stem)).subject)))
         _growth("gates in .bench", *(partial(read_circuit, path) for path in paths))

@@ -17,9 +17,12 @@ if TYPE_CHECKING:
     from pipeline.model.constraints import Constraints
     from pipeline.model.errors import InputError, LimitError, SweeplabError, VerificationError
     from pipeline.model.plugins import Range
+    from pipeline.model.tiling import HyperbolicBoard
     from pipeline.records.results import Results, load_results
     from pipeline.reduction import Reduction, reduce
     from pipeline.solving.consistency import Solution, solve
+    from pipeline.solving.counting import count
+    from pipeline.solving.inference import Inference, infer
     from pipeline.solving.meter import Meter
 
 _HOMES = {
@@ -33,9 +36,12 @@ _HOMES = {
     "model.constraints": ("Constraints",),
     "model.errors": ("InputError", "LimitError", "SweeplabError", "VerificationError"),
     "model.plugins": ("Range",),
+    "model.tiling": ("HyperbolicBoard",),
     "records.results": ("Results", "load_results"),
     "reduction": ("Reduction", "reduce"),
     "solving.consistency": ("Solution", "solve"),
+    "solving.counting": ("count",),
+    "solving.inference": ("Inference", "infer"),
     "solving.meter": ("Meter",),
 }
 __all__ = [
@@ -43,6 +49,8 @@ __all__ = [
     "Circuit",
     "Constraints",
     "FormatWarning",
+    "HyperbolicBoard",
+    "Inference",
     "InputError",
     "Instance",
     "LimitError",
@@ -53,6 +61,8 @@ __all__ = [
     "Solution",
     "SweeplabError",
     "VerificationError",
+    "count",
+    "infer",
     "load_results",
     "read_board",
     "read_circuit",

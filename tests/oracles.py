@@ -5,7 +5,7 @@ from itertools import combinations, product
 import numpy as np
 from pysat.solvers import Solver
 
-from pipeline import Board, Circuit
+from pipeline import Board, Circuit, HyperbolicBoard
 
 SYMBOLS = {"?": Board.COVERED, "H": Board.COVERED, "F": Board.FLAG, **{str(n): n for n in range(9)}}
 
@@ -22,7 +22,10 @@ def _around(row, col, rows, cols):
 def equations(position):
     cells = position.cells.tolist()
     for row, col in np.argwhere(position.cells >= 0).tolist():
-        around = _around(row, col, position.rows, position.cols)
+        if isinstance(position, HyperbolicBoard):
+            around = [(0, tile) for tile in position.neighbours[col].tolist() if tile >= 0]
+        else:
+            around = _around(row, col, position.rows, position.cols)
         flags = sum(cells[r][c] == Board.FLAG for r, c in around)
         yield [(r, c) for r, c in around if cells[r][c] == Board.COVERED], cells[row][col] - flags
 

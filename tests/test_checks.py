@@ -37,11 +37,11 @@ def test_wrong_extracted_inputs_fail_verification(sweeplab):
 def test_a_backend_that_denies_a_solution_is_caught_by_the_source_and_by_its_peers(sweeplab):
     lying = "backend=[cadical,faulty]", "backends.faulty.fault=deny"
     done = sweeplab.run("generator=kcnf", "generators.kcnf={variables:12,planted:true}", *lying, status=1)
-    assert {"answers match the source circuit or generator", "backends agree on answer"} <= done.failed
+    assert {"answers match the source circuit or generator", "backends agree on answers"} <= done.failed
     unknown = sweeplab.run(
         "generator=perturbed", "generators.perturbed.revealed=0.1", "samples=4", *lying, status=1, output="b"
     )
-    assert unknown.failed == {"backends agree on answer"}
+    assert unknown.failed == {"backends agree on answers"}
 
 
 def test_a_backend_that_invents_a_solution_is_caught_by_the_checker(sweeplab):

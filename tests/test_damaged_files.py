@@ -31,6 +31,7 @@ TEXTS = [
     ("csv", "1,?,F\n10,2,1\n"),
     ("hakank", "2\n3\n1..\n.2.\n# end\n"),
     ("minesweepr", ".1x\n.1*\n"),
+    ("hyperbolic", "{5,4}x11x9\n9 H H F H H\nH H H H ?\n"),
     ("ctf", " 19\n 1B\n"),
     ("rawvf", "Width: 3\nHeight: 2\nMines: 1\nSquareSize: 16\nBoard:\n00*\n000\n0.0 lr (1 1)\n"),
     ("tatham", "9x9:1,1,u000000000000000000018\n"),

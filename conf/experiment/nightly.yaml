@@ -4,8 +4,9 @@ seed: ${today:}
 output: results/nightly/${seed}
 budget_s: 600
 samples: 1000
-generator: [tree, dag, kcnf, parity, adder, pigeonhole, scattered, played, perturbed]
-backend: [brute, cadical, kissat, glucose, minicard, highs, cpsat]
+generator: [tree, dag, kcnf, parity, adder, pigeonhole, scattered, played, perturbed, hyperbolic]
+backend: [brute, cadical, kissat, glucose, minicard, highs, cpsat, decomposition]
+task: [solve, count, infer, probabilities]
 presolve: [true, false]
 generators:
   tree: {variables: [2, 5], literals: [1, 3, 8, 20], shape: [skewed, random]}
@@ -17,6 +18,7 @@ generators:
   scattered: {rows: [4, 8], cols: 6, total: [true, false]}
   played: {rows: 9, cols: 9, total: [true, false]}
   perturbed: {rows: [4, 8], cols: 6, revealed: [0.3, 0.6], total: [true, false]}
+  hyperbolic: {p: [5, 7], q: 4, tiles: 40, total: [true, false]}
 backends:
   cadical: {encoding: [direct, seqcounter, totalizer]}
 limits:

@@ -8,7 +8,7 @@ from pipeline.analysis.data import Data
 from pipeline.analysis.formulas import applicable
 from pipeline.analysis.tables import Table
 
-_ANSWERS = ("answer",)
+_ANSWERS = {"answer": "backends agree on answers", "count": "counts agree", "certain_digest": "inferences agree"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ def _crashes(name: str, rows: pd.DataFrame, columns: list[str]) -> Check:
 
 def _expected(data: Data) -> Check:
     trials, expected = data.trials, data.of_instance("expected")
-    known = expected.notna() & (trials["answer"] != "unknown")
+    known = expected.notna() & (trials["answer"] != "unknown") & ~trials["free"]
     wrong = trials[known & (trials["answer"] != expected).fillna(False)]
     detail = wrong["setup"].astype("string") + " says " + wrong["answer"] + ", not " + expected[wrong.index]
     return _check("answers match the source circuit or generator", known.sum(), wrong, detail)
@@ -46,13 +46,15 @@ def _expected(data: Data) -> Check:
 def _agreement(data: Data, column: str) -> Check:
     trials = data.trials
     answered = trials[column].notna() & (trials["answer"] != "unknown")
+    if column == "answer":
+        answered &= ~trials["free"]  # a circuit's free board is another board
     codes = pd.Series(pd.factorize(trials[column][answered])[0], index=trials.index[answered])
     by_instance = codes.groupby(trials["instance_id"][answered], sort=False)
     wrong = trials.loc[codes.index[by_instance.transform("min") != by_instance.transform("max")]]
     said = (wrong["setup"].astype("string") + ": " + wrong[column].str.slice(0, 40)).groupby(wrong["instance_id"])
     detail = said.agg(lambda parts: "; ".join(sorted(set(parts))))
     rows = pd.DataFrame({"instance_id": detail.index}, index=detail.index)
-    return _check(f"backends agree on {column}", (by_instance.size() > 1).sum(), rows, detail)
+    return _check(_ANSWERS[column], (by_instance.size() > 1).sum(), rows, detail)
 
 
 def run_checks(data: Data) -> list[Check]:

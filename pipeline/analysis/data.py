@@ -30,6 +30,7 @@ _SIZE_OPTIONS = {
     "gates",
     "bits",
     "holes",
+    "tiles",
     "rows",
     "cols",
     "file",
@@ -105,7 +106,8 @@ def _setups(rows: list[dict[str, Any]]) -> list[str]:
     own = _varying([(row["backend"], json.loads(row["options"])) for row in rows])
     shared = _varying([("", {key: row[key] for key in ("timeout_s", "memory_mb")}) for row in rows])
     return [
-        " ".join([row["backend"], *words, *more, *["raw"] * (not row["presolve"])])
-        + ("" if row["task"] == "solve" else f" ({row['task']})")
+        " ".join(
+            [row["backend" if row["task"] == "solve" else "task"], *words, *more, *["raw"] * (not row["presolve"])]
+        )
         for row, words, more in zip(rows, own, shared, strict=True)
     ]

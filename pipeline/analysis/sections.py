@@ -1,6 +1,6 @@
 """The order of the report's page."""
 
-from pipeline.analysis import scaling, size_plots
+from pipeline.analysis import scaling, size_plots, width
 from pipeline.analysis.data import Data
 from pipeline.analysis.plotting import Plot
 from pipeline.analysis.tables import Table
@@ -13,5 +13,6 @@ def sections(data: Data, tables: list[Table]) -> list[Table | Plot]:
         size_plots.measured_against_predicted(data),
         outcomes,
         scaling.plot(list(scaling.all_series(data))),
+        width.plot(data),
     ]
     return [item for item in items if item is not None]

@@ -16,6 +16,9 @@ COMMANDS = {
     "report": "check stored results, and write their tables and figures",
     "reduce": "turn a circuit into a board",
     "solve": "find a placement of mines that fits a board",
+    "infer": "list the cells that are certainly safe or certainly mines",
+    "count": "count the placements that fit a board",
+    "generate": "write one instance of a generator to a file",
     "convert": "write a board in another format, or its constraints for another solver",
 }
 
@@ -75,7 +78,7 @@ def _overview(arguments: Sequence[str]) -> int:
     from importlib.metadata import version
 
     description = "Circuits to Minesweeper boards, solved and checked.\n\ncommands:"
-    description += "".join(f"\n  {name:9}{summary}" for name, summary in COMMANDS.items())
+    description += "".join(f"\n  {name:10}{summary}" for name, summary in COMMANDS.items())
     description += "\n\nexit status: 0 for an answer, 1 for a failed check, 2 for bad input, 3 for a limit reached"
     parser = _parser("sweeplab", description, ["sweeplab run experiment=demo", "sweeplab solve --help"])
     parser.usage = "sweeplab COMMAND ..."

@@ -12,7 +12,6 @@ from pipeline.formats.boards import READERS, board_source, parse_board
 from pipeline.formats.streams import Source
 from pipeline.model.board import Board
 from pipeline.model.errors import InputError
-from pipeline.solving.registry import BACKENDS, DEFAULT_BACKEND
 
 
 def whole_number(text: str) -> int:
@@ -74,24 +73,20 @@ def way_back(board: Board, path: str) -> wayback.WayBack | None:
         return None
 
 
+def add_question(parser: argparse.ArgumentParser) -> None:
+    """What `solve`, `infer` and `count` all take."""
+    add_board(parser)
+    parser.add_argument("--no-presolve", dest="presolve", action="store_false", help="work on the raw constraints")
+    add_timeout(parser)
+    add_json(parser)
+
+
 def add_timeout(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--timeout", metavar="SECONDS", type=float, default=math.inf, help="give up with status 3")
 
 
-def add_presolve(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--no-presolve", dest="presolve", action="store_false", help="work on the raw constraints")
-
-
-def add_backend(parser: argparse.ArgumentParser) -> None:
-    names = ", ".join(BACKENDS.built_in)
-    parser.add_argument("--backend", metavar="NAME", default=DEFAULT_BACKEND, help=f"{names} (default: %(default)s)")
-    parser.add_argument(
-        "--option",
-        metavar="NAME=VALUE",
-        action="append",
-        default=[],
-        help="an option of the backend, such as encoding=totalizer",
-    )
+def add_options(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument("--option", metavar="NAME=VALUE", action="append", default=[], help=meaning)
 
 
 def options_from(args: argparse.Namespace) -> dict[str, Any]:

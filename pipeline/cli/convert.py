@@ -4,8 +4,7 @@ import argparse
 
 from pipeline.cli import arguments
 from pipeline.formats import boards, circuits
-from pipeline.formats.circuits import bench
-from pipeline.formats.streams import output, suffix_of
+from pipeline.formats.streams import suffix_of
 from pipeline.formats.subjects import FORMATS, holds_circuit
 from pipeline.model.errors import InputError
 
@@ -24,13 +23,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.to == "bench" or (args.to is None and suffix_of(args.output) == ".bench"):
-        circuit = circuits.read_circuit(args.board, format=args.format)
-        with output(args.output) as stream:
-            stream.writelines(bench.write(circuit))
+        circuits.write_circuit(circuits.read_circuit(args.board, format=args.format), args.output, format="bench")
         return 0
-    target = boards.output_format(args.output, args.to)
+    boards.output_format(args.output, args.to)
     source = boards.board_source(args.board)
     if holds_circuit(source, args.format):
         raise InputError(f"{source.name} is a circuit: convert it to .bench, or make a board with `sweeplab reduce`")
-    boards.write_board(arguments.board_from(args, source), args.output, format=target)
+    boards.write_board(arguments.board_from(args, source), args.output, format=args.to)
     return 0

@@ -12,6 +12,10 @@ from pipeline.model.board import Board
 _MAX_SHOWN = 60, 120
 
 
+def _fits(board: Board, cell_width: int) -> bool:
+    return type(board) is Board and board.rows <= _MAX_SHOWN[0] and cell_width * board.cols <= _MAX_SHOWN[1]
+
+
 def print_cells(label: str, cells: Ints) -> None:
     listed = " ".join(f"[{row}, {col}]" for row, col in cells[:8].tolist())
     more = " ... (--json lists them all)" if len(cells) > 8 else ""
@@ -20,7 +24,7 @@ def print_cells(label: str, cells: Ints) -> None:
 
 def print_grid(board: Board, marks: Mapping[str, Bools], key: str) -> None:
     """The board with marks on its covered cells, if it is small enough to take in."""
-    if board.rows > _MAX_SHOWN[0] or board.cols > _MAX_SHOWN[1]:
+    if not _fits(board, 1):
         return
     symbols = np.array([*"012345678F?"])[board.cells]
     for symbol, cells in marks.items():
@@ -43,3 +47,21 @@ def print_verdict(summary: Mapping[str, Any], report: Path) -> int:
     page = "report.html" if "report.html" in summary["files"] else "summary.json"
     print(f"{summary['verdict'].upper()}: see {report / page}")
     return int(summary["verdict"] != "pass")
+
+
+def print_chances(board: Board, probabilities: Ints) -> None:
+    undecided = np.where((probabilities > 0) & (probabilities < 1), probabilities, np.inf)
+    if np.isfinite(least := undecided.min()):
+        print(f"best guess: {np.argwhere(undecided == least)[0].tolist()}, a mine with probability {least:.6g}")
+    if not _fits(board, 4):
+        return
+    print()
+    for cells, chances in zip(board.cells.tolist(), probabilities.tolist(), strict=True):
+        print("".join(_chance(cell, chance).rjust(4) for cell, chance in zip(cells, chances, strict=True)))
+    print("(* mine, . safe, F flag; --json has all the digits)")
+
+
+def _chance(cell: int, chance: float) -> str:
+    if cell != Board.COVERED:
+        return "F" if cell == Board.FLAG else str(cell)
+    return {0.0: ".", 1.0: "*"}.get(chance) or f"{min(99, max(1, round(100 * chance)))}%"

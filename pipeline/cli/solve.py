@@ -17,17 +17,16 @@ from pipeline.solving.consistency import Solution, solve
 from pipeline.solving.deadline import within
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import decide
-from pipeline.solving.registry import DEFAULT_BACKEND, configured
+from pipeline.solving.registry import BACKENDS, DEFAULT_BACKEND, configured
 
 EXAMPLES = ["sweeplab solve board.mine", "sweeplab solve board.mine --backend highs --timeout 60 --json"]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    arguments.add_board(parser)
-    arguments.add_backend(parser)
-    arguments.add_presolve(parser)
-    arguments.add_timeout(parser)
-    arguments.add_json(parser)
+    arguments.add_question(parser)
+    names = ", ".join(BACKENDS.built_in)
+    parser.add_argument("--backend", metavar="NAME", default=DEFAULT_BACKEND, help=f"{names} (default: %(default)s)")
+    arguments.add_options(parser, "an option of the backend, such as encoding=totalizer")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 import numpy as np
 
 from pipeline.experiment.settings import Choice, Settings
-from pipeline.experiment.trial.job import FILES, Recipe, Trial
+from pipeline.experiment.trial.job import AUTO, FILES, Recipe, Trial
 from pipeline.experiment.worker import environment
 from pipeline.formats.limits import MAX_BOARD_BYTES
 from pipeline.formats.streams import read_source
@@ -91,8 +91,10 @@ class Plan:
 
     def _all_variants(self) -> Iterator[tuple[Callable[[str], str], tuple[Any, ...]]]:
         settings = self.settings
-        axes = settings.tasks, settings.backends, settings.presolve, range(settings.repetitions)
-        for task, (backend, options), presolve, repetition in product(*axes):
+        asked = [(t, b) for t in settings.tasks for b in (settings.backends if t == "solve" else [Choice(AUTO, {})])]
+        for (task, (backend, options)), presolve, repetition in product(
+            asked, settings.presolve, range(settings.repetitions)
+        ):
             content = {"task": task, "backend": backend, "options": options, "presolve": presolve}
             trial_id = hasher({**content, "repetition": repetition, "limits": vars(settings.limits)}, "instance_id")
             yield trial_id, (task, backend, canonical(options), presolve, repetition)

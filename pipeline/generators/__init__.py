@@ -15,5 +15,7 @@ GENERATORS = Registry(
         "scattered": "pipeline.generators.grids:scattered",
         "played": "pipeline.generators.grids:played",
         "perturbed": "pipeline.generators.grids:perturbed",
+        "hyperbolic": "pipeline.generators.hyperbolic:hyperbolic",
+        "square": "pipeline.generators.hyperbolic:square",
     },
 )

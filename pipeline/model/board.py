@@ -24,6 +24,7 @@ class Board:
 
     COVERED: Final = COVERED
     FLAG: Final = FLAG
+    _highest_clue = 8
 
     def __init__(self, cells: ArrayLike, mines: int | None = None) -> None:
         try:
@@ -32,9 +33,11 @@ class Board:
             raise InputError("the rows of a board must have the same length") from None
         if array.ndim != 2 or not array.size or array.dtype.kind not in "iu":
             raise InputError("a board is a two-dimensional array of integers with at least one cell")
-        if array.min() < FLAG or array.max() > 8:
-            row, col = np.argwhere((array < FLAG) | (array > 8))[0]
-            raise InputError(f"cell [{row}, {col}] holds {array[row, col]}; use 0 to 8, Board.COVERED or Board.FLAG")
+        if array.min() < FLAG or array.max() > self._highest_clue:
+            row, col = np.argwhere((array < FLAG) | (array > self._highest_clue))[0]
+            raise InputError(
+                f"cell [{row}, {col}] holds {array[row, col]}; use 0 to {self._highest_clue}, COVERED or FLAG"
+            )
         if mines is not None and (not isinstance(mines, Integral) or mines < 0):
             raise InputError(f"the mine total must be a whole number from 0 up, not {mines!r}")
         self.cells: Ints = np.ascontiguousarray(array, dtype=np.int8)

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from pipeline.model.arrays import Bools, Ints, bands
 from pipeline.model.board import FLAG, Board
 from pipeline.model.errors import VerificationError
+from pipeline.model.tiling import HyperbolicBoard
 
 
 def verify(board: Board, placement: ArrayLike) -> None:
@@ -20,7 +21,10 @@ def verify(board: Board, placement: ArrayLike) -> None:
         raise VerificationError(f"the placement has shape {mines.shape}, the board {board.cells.shape}")
     for top, bottom in bands(board.rows, board.cols):
         cells, here = board.cells[top:bottom], mines[top:bottom]
-        touching = _touching(mines, top, bottom)
+        if isinstance(board, HyperbolicBoard):
+            touching = (mines[0, board.neighbours] & (board.neighbours >= 0)).sum(axis=1)[None]
+        else:
+            touching = _touching(mines, top, bottom)
         wrong = ((cells >= 0) & (here | (cells != touching))) | ((cells == FLAG) & ~here)
         if wrong.any():
             row, col = np.argwhere(wrong)[0]

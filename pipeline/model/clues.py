@@ -8,6 +8,7 @@ import numpy as np
 from pipeline.model.arrays import Bools, Ints, bands
 from pipeline.model.board import COVERED, FLAG, Board, box_sums
 from pipeline.model.constraints import Constraints, from_rows, joined
+from pipeline.model.tiling import HyperbolicBoard
 
 _NEIGHBOURS = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 2), (2, 0), (2, 1), (2, 2))
 _NEEDS = 10  # a clue needs 0 to 8 more mines; 9 stands for a need that cannot be met
@@ -53,7 +54,10 @@ def placement_of(board: Board, clues: Clues, values: Bools) -> Bools:
 def extract(board: Board) -> Clues:
     """The equations of a board. One with no variables and a need of 1 stands for any clue that cannot be met."""
     cells = np.flatnonzero(board.cells == COVERED)
-    parts = [_band(board.cells, cells, top, bottom) for top, bottom in bands(board.rows, board.cols)]
+    if isinstance(board, HyperbolicBoard):
+        parts = [_tiles(board, cells)]
+    else:
+        parts = [_band(board.cells, cells, top, bottom) for top, bottom in bands(board.rows, board.cols)]
     members = np.full((max(len(part) for part, _ in parts), sum(len(needs) for _, needs in parts)), -1, np.int32)
     done = 0
     for part, needs in parts:
@@ -62,6 +66,19 @@ def extract(board: Board) -> Clues:
     # Every total past the number of cells is equally impossible; the cap keeps it a machine integer.
     total = None if board.mines is None else min(board.mines - board.num_flags, len(cells) + 1)
     return Clues(cells, members, np.concatenate([needs for _, needs in parts]), total)
+
+
+def _tiles(board: HyperbolicBoard, covered_cells: Ints) -> tuple[Ints, Ints]:
+    tiles = np.append(board.cells[0], 0)  # the padding of `neighbours` reads as a clue
+    numbers = np.full(len(tiles), -1, np.int32)
+    numbers[covered_cells] = np.arange(len(covered_cells))
+    is_clue = board.cells[0] >= 0
+    around = board.neighbours[is_clue]
+    needs = board.cells[0, is_clue] - (tiles[around] == FLAG).sum(axis=1)
+    equations = np.unique(np.column_stack([-np.sort(-numbers[around]), needs]), axis=0)
+    equations = equations[(equations[:, 0] >= 0) | (equations[:, -1] != 0)]
+    members = equations[:, :-1].T
+    return members[(members >= 0).any(axis=1)], equations[:, -1].astype(np.int8)
 
 
 def _band(grid: Ints, covered_cells: Ints, top: int, bottom: int) -> tuple[Ints, Ints]:

@@ -21,7 +21,7 @@ _NULLABLE = {
 # Two rows with one id may differ in their timings, but never in these.
 _FACTS: dict[Table, tuple[str, ...]] = {
     "instances": ("rows", "cols", "num_unrevealed", "num_flags", "hidden_mines", "expected"),
-    "trials": ("answer",),
+    "trials": ("answer", "count", "certain_digest"),
 }
 
 

@@ -9,11 +9,11 @@ import numpy as np
 from pipeline.model.arrays import Bools, Ints
 from pipeline.model.board import COVERED, Board
 from pipeline.model.checker import verify
-from pipeline.model.clues import Clues, extract, placement_of
+from pipeline.model.clues import extract, placement_of
 from pipeline.solving.deadline import within
 from pipeline.solving.meter import Meter
-from pipeline.solving.presolve import Presolved, presolve
-from pipeline.solving.problem import Problem, find
+from pipeline.solving.presolve import prepared
+from pipeline.solving.problem import find
 from pipeline.solving.registry import DEFAULT_BACKEND, Backend, configured
 
 Answer = Literal["consistent", "inconsistent"]
@@ -58,18 +58,6 @@ def solve(
     chosen, meter = configured(backend, options), Meter()
     placement, figures = within(timeout, lambda: (verified_placement(board, chosen, presolve, meter), meter.figures))
     return Solution(board, placement, figures)
-
-
-def prepared(clues: Clues, use_presolve: bool, meter: Meter) -> Presolved | None:
-    """The problem for a backend, or None if presolve has already found the board inconsistent."""
-    if not use_presolve:
-        with meter.stage("extract"):
-            return Presolved(Problem.of(clues), [])
-    with meter.stage("presolve"):
-        result = presolve(clues)
-    left = result.problem.system if result else ()
-    meter.add(presolved_variables=result.problem.system.num_variables if result else 0, presolved_constraints=len(left))
-    return result
 
 
 def verified_placement(board: Board, backend: Backend, use_presolve: bool, meter: Meter) -> Bools | None:

@@ -1,6 +1,6 @@
 """Constraints with an optional mine total, and the one way in which they reach a backend."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,16 +47,19 @@ class Slack:
     only widen the row's bounds. On a game board they are most of the covered cells.
     """
 
-    def __init__(self, problem: Problem, total: Total) -> None:
-        self._total = total
-        is_spare = problem.loose() & (np.abs(total.weights) == 1)
-        self.spare = np.flatnonzero(is_spare)
-        self._negative = total.weights[self.spare] < 0
-        self._terms = np.flatnonzero(~is_spare & (total.weights != 0))
+    def __init__(self, problem: Problem, total: Total, keep: int = 0) -> None:
+        """The first `keep` of those variables stay in the row, as `kept`."""
+        self._weights = weights = total.weights
+        in_row = weights != 0
+        self.kept, self.spare = np.split(np.flatnonzero(problem.loose() & (np.abs(weights) == 1)), [keep])
+        in_row[self.spare] = False
+        self._negative = weights[self.spare] < 0
+        self._terms = np.flatnonzero(in_row)
         high = total.target + int(self._negative.sum())
         bounds = np.array([high - len(self.spare)]), np.array([high])
-        starts = np.array([0, len(self._terms)])
-        self.row = Constraints(len(is_spare), starts, self._terms, total.weights[self._terms], *bounds)
+        self.row = Constraints(
+            len(weights), np.array([0, len(self._terms)]), self._terms, weights[self._terms], *bounds
+        )
 
     def binds(self) -> bool:
         """False if the spare variables can make up for any values of the others."""
@@ -70,6 +73,21 @@ class Slack:
     def fill(self, values: Bools) -> Bools:
         values[self.spare] = (np.arange(len(self.spare)) < self.needed(values)) ^ self._negative
         return values
+
+    def heavy(self, values: Bools) -> int:
+        """How many of the kept and spare variables have their heavier value."""
+        return self.needed(values) + int((values[self.kept] ^ (self._weights[self.kept] < 0)).sum())
+
+    def rotations(self, samples: Mapping[int, Bools]) -> Iterator[Bools]:
+        """Solutions in which each kept or spare variable takes both values, from solutions keyed by `heavy`."""
+        both = np.concatenate([self.kept, self.spare])
+        heavy = min(samples, key=lambda number: abs(2 * number - len(both)))
+        rarer = min(heavy, len(both) - heavy)
+        for start in range(0, len(both), rarer) if rarer else ():  # else the samples hold all and none already
+            values = samples[heavy].copy()
+            in_window = (np.arange(len(both)) - start) % len(both) < rarer
+            values[both] = in_window ^ (rarer != heavy) ^ (self._weights[both] < 0)
+            yield values
 
 
 def component_labels(system: Constraints) -> Ints:

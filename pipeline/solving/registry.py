@@ -23,6 +23,7 @@ BACKENDS = Registry(
         "minicard": "pipeline.solving.backends.sat:minicard",
         "highs": "pipeline.solving.backends.highs:highs",
         "cpsat": "pipeline.solving.backends.cpsat:cpsat",
+        "decomposition": "pipeline.solving.backends.decomposition:decomposition",
     },
 )
 

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from random import Random
 
 from pipeline.experiment.trial.job import FILES, Limits, Recipe, Row
@@ -29,6 +30,14 @@ class Built:
     board: Board
     reduction: Reduction | None
     expected: str | None
+
+    @cached_property
+    def freed(self) -> "Built":
+        """The same circuit with nothing asserted; a grid stays as it is."""
+        if (old := self.reduction) is None:
+            return self
+        new = reduce(old.circuit, layout=old.layout, required=old.required, free=True, max_cells=2**62)
+        return Built(new.board, new, "consistent")
 
 
 def answer_of(consistent: bool) -> str:

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pipeline.model.plugins import Count, Range
 
 Row = dict[str, Any]
-Task = Literal["solve"]
+Task = Literal["solve", "count", "infer", "probabilities"]
 Seconds = Annotated[float, Range(0.001, 1e9)]
+AUTO = "auto"  # the backend of every task but `solve`: they choose their own methods
 FILES = "files"  # the generator that reads the user's files
 
 
@@ -76,6 +77,7 @@ def trial_row(recipe: Recipe, trial: Trial, limits: Limits, figures: Row) -> Row
         "instance_id": recipe.instance_id,
         "host": platform.node(),
         "answer": "unknown",
+        "free": False,
         "termination": "finished",
     }
     return {**trial._asdict(), **vars(limits), **start, **figures}

@@ -5,11 +5,12 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from importlib import import_module
 
 from pipeline.experiment.trial import memory
 from pipeline.experiment.trial.instance import Built, build, measure, solve_source
-from pipeline.experiment.trial.job import FILES, Job, Limits, Row, Rows, Step, instance_row, trial_row
-from pipeline.experiment.trial.tasks import TASKS
+from pipeline.experiment.trial.job import AUTO, FILES, Job, Limits, Row, Rows, Step, instance_row, trial_row
+from pipeline.experiment.trial.tasks import TASKS, subject_of
 from pipeline.generators import GENERATORS
 from pipeline.model.constraints import from_rows
 from pipeline.model.errors import LimitError, VerificationError
@@ -114,8 +115,13 @@ class Runner:
         """Imported and exercised once, so that no trial is charged for that."""
         if (name, options) not in self._backends:
             before = memory.resident_bytes()
-            self._backends[name, options] = backend = configured(name, json.loads(options))
-            if name in BACKENDS.built_in:
+            self._backends[name, options] = backend = configured(
+                DEFAULT_BACKEND if name == AUTO else name, json.loads(options)
+            )
+            if name == AUTO:
+                for module in ("gmpy2", "pyganak", "pipeline.solving.backbone"):
+                    import_module(module)
+            elif name in BACKENDS.built_in:
                 with suppress(LimitError):
                     backend(from_rows(3, [([0, 1, 2], [1, 1, 1], 1, 1)]), Meter())
             self._lean_bytes += max(0, memory.resident_bytes() - before)
@@ -132,8 +138,9 @@ class Runner:
                 self._announce(self._number, Step("run", index, figures), self._started, limits.timeout_s)
 
         try:
-            if (trial.backend, trial.options) not in self._backends:
+            if trial.backend == AUTO or (trial.backend, trial.options) not in self._backends:
                 self._begin(Step("run", index, {}), limits.build_timeout_s)
+            built = subject_of(trial.task, built)
             backend, meter = self._backend(trial.backend, trial.options), Meter(note)
             memory.reset_peak()
             self._begin(Step("run", index, meter.figures), limits.timeout_s)

@@ -5,15 +5,21 @@ import re
 from collections.abc import Callable, Iterator
 
 from pipeline.formats import envelope
-from pipeline.formats.boards import exports, grid, json_board, layouts, mine, packed
+from pipeline.formats.boards import exports, grid, hyperbolic, json_board, layouts, mine, packed
 from pipeline.formats.limits import MAX_BOARD_BYTES
 from pipeline.formats.notes import note
 from pipeline.formats.streams import Source, output, read_source, suffix_of
 from pipeline.model.board import Board
 from pipeline.model.errors import InputError, unknown
 from pipeline.model.files import PathLike
+from pipeline.model.tiling import HyperbolicBoard
 
-_POSITIONS: dict[str, Callable[[Source], Board]] = {"mine": mine.read, "json": json_board.read, "swb": packed.read}
+_POSITIONS: dict[str, Callable[[Source], Board]] = {
+    "mine": mine.read,
+    "json": json_board.read,
+    "swb": packed.read,
+    "hyperbolic": hyperbolic.read,
+}
 _LAYOUTS = ("mbf", "rawvf", "tatham")
 READERS = (*_POSITIONS, *grid.NOTATIONS, *_LAYOUTS)
 WRITERS: dict[str, Callable[[Board], Iterator[bytes]]] = {
@@ -22,12 +28,14 @@ WRITERS: dict[str, Callable[[Board], Iterator[bytes]]] = {
     "csv": grid.write_csv,
     "json": json_board.write,
     "swb": packed.write,
+    "hyperbolic": hyperbolic.write,
     "dimacs": exports.write_dimacs,
     "opb": exports.write_opb,
     "lp": exports.write_lp,
     "mps": exports.write_mps,
 }
-_SUFFIXES = {f".{name}": name for name in WRITERS} | {".txt": "text", ".cnf": "dimacs"}
+_SUFFIXES = {f".{name}": name for name in ("mine", "csv", "json", "swb", "opb", "lp", "mps")}
+_SUFFIXES |= {".txt": "text", ".hyp": "hyperbolic", ".cnf": "dimacs"}
 _HEAD = 1 << 16  # a header comes within this many bytes
 
 
@@ -56,6 +64,8 @@ def _format_of(source: Source) -> str | None:
     if suffix == ".mbf" or (layouts.is_mbf(source.data) and source.is_binary):
         return "mbf"
     head = source.text[:_HEAD]
+    if b"{" in head and hyperbolic.HEADER.search(head.decode("latin-1")):
+        return "hyperbolic"
     if envelope.start_of(source) is not None:
         return "json"
     if layouts.RAWVF_BOARD.search(head) and re.search(rb"^[ \t]*+(width|height)[ \t]*:", head, re.I | re.M):
@@ -99,8 +109,12 @@ def write_board(board: Board, path: PathLike, *, format: str | None = None) -> N
 
     A `FormatWarning` says when the format cannot hold something, such as the mine total.
     """
+    if isinstance(board, HyperbolicBoard) and format is None and not suffix_of(path):
+        format = "hyperbolic"
     format = output_format(path, format)
-    if board.mines is not None and board.mines > board.cells.size and format in ("mine", "swb"):
+    if isinstance(board, HyperbolicBoard) and format in READERS and format != "hyperbolic":
+        raise InputError(f"the {format} format cannot hold a hyperbolic board; use a name that ends in .hyp")
+    if board.mines is not None and board.mines > board.cells.size and format in ("mine", "swb", "hyperbolic"):
         raise InputError(f"a total of {board.mines:,} mines is more than the board's {board.cells.size:,} cells")
     with output(path) as stream:
         stream.writelines(WRITERS[format](board))

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from pipeline.formats import envelope
 from pipeline.formats.circuits import aiger, bench, blif, dimacs, infix, json_circuit
 from pipeline.formats.limits import MAX_CIRCUIT_BYTES
-from pipeline.formats.streams import Source, read_source, suffix_of
+from pipeline.formats.streams import Source, output, read_source, suffix_of
 from pipeline.model.circuit import Circuit
-from pipeline.model.errors import unknown
+from pipeline.model.errors import InputError, unknown
 from pipeline.model.files import PathLike
 
 READERS: dict[str, Callable[[Source], Circuit]] = {
@@ -39,6 +39,13 @@ def read_circuit(path: PathLike, *, format: str | None = None) -> Circuit:
     ('a', 'b', 'c')
     """
     return parse_circuit(circuit_source(path, format), format)
+
+
+def write_circuit(circuit: Circuit, path: PathLike, *, format: str | None = None) -> None:
+    if format != "bench" and (format or suffix_of(path) not in ("", ".bench")):
+        raise InputError(f"{path}: a circuit can be written only as .bench")
+    with output(path) as stream:
+        stream.writelines(bench.write(circuit))
 
 
 def is_formula(path: PathLike, format: str | None) -> bool:

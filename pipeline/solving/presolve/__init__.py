@@ -6,8 +6,9 @@ import numpy as np
 
 from pipeline.model.arrays import Bools, Ints
 from pipeline.model.clues import Clues
-from pipeline.model.constraints import Constraints
+from pipeline.model.constraints import Constraints, from_rows
 from pipeline.solving.classes import Contradiction
+from pipeline.solving.meter import Meter
 from pipeline.solving.presolve.engine import Engine, Step
 from pipeline.solving.presolve.rows import Rows
 from pipeline.solving.problem import Problem, Total
@@ -42,6 +43,19 @@ def presolve(clues: Clues) -> Presolved | None:
         return None
     total = None if engine.weights is None else Total(engine.weights[1:], engine.target)
     return Presolved(Problem(_constraints(engine.rows, engine.variables - 1), total), engine.trail)
+
+
+def prepared(clues: Clues, use_presolve: bool, meter: Meter) -> Presolved | None:
+    """The problem for a backend, or None if presolve has already found the board inconsistent."""
+    if not use_presolve:
+        with meter.stage("extract"):
+            has_empty_row = (clues.members < 0).all(axis=0).any()
+            return None if has_empty_row else Presolved(Problem.of(clues), [])
+    with meter.stage("presolve"):
+        result = presolve(clues)
+    left = result.problem.system if result else from_rows(0, [])
+    meter.add(presolved_variables=left.num_variables, presolved_constraints=len(left))
+    return result
 
 
 def _constraints(rows: Rows, variables: int) -> Constraints:

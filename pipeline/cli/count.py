@@ -1,0 +1,21 @@
+"""Count the placements that fit a board, exactly."""
+
+import argparse
+import json
+
+from pipeline.cli import arguments
+from pipeline.solving.counting import count
+from pipeline.solving.counting.polynomials import decimal
+
+EXAMPLES = ["sweeplab count board.mine", "sweeplab count board.mine --ignore-total --json"]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    arguments.add_question(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    digits = decimal(count(arguments.board_from(args), presolve=args.presolve, timeout=args.timeout))
+    answer = "inconsistent" if digits == "0" else "consistent"
+    print(json.dumps({"answer": answer, "count": digits}) if args.json else digits)
+    return 0

@@ -1,0 +1,68 @@
+"""List every covered cell that is certainly safe or certainly a mine, with the mine total part of the reasoning."""
+
+import argparse
+import json
+from typing import Any
+
+import numpy as np
+
+from pipeline.cli import arguments, display
+from pipeline.formats.streams import output
+from pipeline.model.arrays import Ints
+from pipeline.model.board import Board
+from pipeline.model.errors import InputError
+from pipeline.solving.inference import Inference, infer
+
+EXAMPLES = ["sweeplab infer game.mine", "sweeplab infer game.mine --probabilities --certificate proof.json"]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    arguments.add_question(parser)
+    parser.add_argument("--probabilities", action="store_true", help="also the chance of a mine under each cell")
+    parser.add_argument("--certificate", metavar="FILE", help="write placements that differ on every undecided cell")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.certificate == "-":
+        raise InputError("--certificate needs a file, since the answer goes to standard output")
+    board = arguments.board_from(args)
+    options = {"presolve": args.presolve, "timeout": args.timeout}
+    result = infer(board, probabilities=args.probabilities, certificate=args.certificate is not None, **options)
+    if result.certificate is not None:
+        _write_certificate(board, result, args.certificate)
+    if args.json:
+        facts: dict[str, Any] = {"answer": result.answer, "inferable": result.inferable}
+        if args.probabilities:
+            grid = result.probabilities
+            facts["probabilities"] = None if grid is None else np.ma.masked_invalid(grid).tolist()
+        print(json.dumps({**facts, "safe": result.safe.tolist(), "mines": result.mines.tolist()}))
+    elif result.answer == "inconsistent":
+        print("inconsistent: no placement fits, so there is nothing to infer")
+    else:
+        _show(board, result)
+    return 0
+
+
+def _write_certificate(board: Board, result: Inference, path: str) -> None:
+    covered = board.cells == Board.COVERED
+    head = {"rows": board.rows, "cols": board.cols, "safe": result.safe.tolist(), "mines": result.mines.tolist()}
+    with output(path) as stream:
+        stream.write(json.dumps(head)[:-1].encode() + b', "placements": [')
+        for number, placement in enumerate(result.certificate or ()):
+            stream.write(b"," * (number > 0) + b"\n" + json.dumps(np.argwhere(placement & covered).tolist()).encode())
+        stream.write(b"\n]}\n")
+
+
+def _show(board: Board, result: Inference) -> None:
+    def mask(cells: Ints) -> Ints:
+        marked = np.zeros(board.cells.shape, bool)
+        marked[tuple(cells.T)] = True
+        return marked
+
+    print(f"consistent, and {'some covered cells are' if result.inferable else 'no covered cell is'} certain")
+    display.print_cells("safe", result.safe)
+    display.print_cells("mines", result.mines)
+    if result.probabilities is None:
+        display.print_grid(board, {"*": mask(result.mines), ".": mask(result.safe)}, "* mine, . safe, ? undecided")
+    else:
+        display.print_chances(board, result.probabilities)

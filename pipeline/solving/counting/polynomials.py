@@ -1,0 +1,73 @@
+"""Polynomials with large, non-negative integer coefficients, lowest first."""
+
+from collections.abc import Sequence
+from math import comb
+from typing import NamedTuple
+
+_SCHOOLBOOK_PRODUCTS = 2000
+
+
+class Polynomial(NamedTuple):
+    """`counts[i]` solutions have the total `lowest + i`."""
+
+    lowest: int
+    counts: list[int]
+
+
+def unpacked(packed: int, bits: int) -> list[int]:
+    """The digits of a number in base 2 ** bits; with 0 bits, the number itself."""
+    if not bits:
+        return [packed]
+    size = bits // 8
+    data = int(packed).to_bytes(-(-packed.bit_length() // bits) * size, "little")
+    return [int.from_bytes(data[start : start + size], "little") for start in range(0, len(data), size)]
+
+
+def convolve(a: Sequence[int], b: Sequence[int]) -> list[int]:
+    length = len(a) + len(b) - 1
+    if len(a) * len(b) > _SCHOOLBOOK_PRODUCTS and min(len(a), len(b)) > 16:
+        from gmpy2 import pack, unpack
+
+        bits = max(a).bit_length() + max(b).bit_length() + length.bit_length()
+        product = unpack(pack(list(a), bits) * pack(list(b), bits), bits)
+        return product + [0] * (length - len(product))
+    result = [0] * length
+    for i, x in enumerate(a):
+        for j, y in enumerate(b, i):
+            result[j] += x * y
+    return result
+
+
+def correlate(weights: Sequence[int], counts: Sequence[int]) -> list[int]:
+    """Entry m is the sum over i of weights[m + i] * counts[i]."""
+    return convolve(weights, counts[::-1])[len(counts) - 1 : len(weights)]
+
+
+def binomials(n: int, top: int, length: int) -> list[int]:
+    """C(n, top), C(n, top - 1), and so on.
+
+    >>> binomials(3, 4, 6)
+    [0, 1, 3, 3, 1, 0]
+    """
+    result, value = [], 0
+    for k in range(top, top - length, -1):
+        value = 0 if not 0 <= k <= n else value * (k + 1) // (n - k) if value else _comb(n, k)
+        result.append(value)
+    return result
+
+
+def _comb(n: int, k: int) -> int:
+    if n < 2000:
+        return comb(n, k)
+    import gmpy2
+
+    return gmpy2.comb(n, k)
+
+
+def decimal(number: int) -> str:
+    """All the digits. Python's own conversion is quadratic, and refuses more than 4,300."""
+    if number.bit_length() < 2000:
+        return str(number)
+    from gmpy2 import mpz
+
+    return mpz(number).digits()

@@ -1,0 +1,115 @@
+"""Which covered cells are certainly safe, or certainly mines?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.model.arrays import Bools, Ints
+from pipeline.model.board import FLAG, Board
+from pipeline.model.checker import verify
+from pipeline.model.clues import Clues, extract, placement_of
+from pipeline.model.errors import LimitError, VerificationError
+from pipeline.solving.consistency import Answer
+from pipeline.solving.counting import cell_chances
+from pipeline.solving.deadline import within
+from pipeline.solving.meter import Meter
+from pipeline.solving.presolve import prepared
+from pipeline.solving.presolve.definitions import with_definitions
+
+_MAX_CERTIFICATE_CELLS = 10**9
+_ALMOST_ONE = np.nextafter(1.0, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    """`safe` and `mines` are the certain covered cells, as rows of [row, col]; empty if the board is inconsistent.
+
+    On request, and for a consistent board: `probabilities` has the board's shape, with NaN at clues and 1 at
+    flags, and is exactly 0 or 1 only where a cell is certain. `certificate` holds verified placements in which
+    every other covered cell is both safe and a mine.
+    """
+
+    answer: Answer
+    safe: Ints
+    mines: Ints
+    probabilities: np.typing.NDArray[np.float64] | None
+    certificate: list[Bools] | None
+    figures: Mapping[str, float]
+
+    @property
+    def inferable(self) -> bool:
+        """The decision problem: is any covered cell certain?"""
+        return bool(len(self.safe) or len(self.mines))
+
+
+def infer(
+    board: Board,
+    *,
+    probabilities: bool = False,
+    certificate: bool = False,
+    presolve: bool = True,
+    timeout: float | None = None,
+) -> Inference:
+    """Find every certain cell, with the mine total part of the reasoning.
+
+    >>> infer(Board([[Board.COVERED, 1, Board.COVERED, Board.COVERED]], mines=1)).safe.tolist()
+    [[0, 3]]
+    """
+    return within(timeout, lambda: inference(board, probabilities, certificate, presolve, Meter()))
+
+
+def inference(board: Board, probabilities: bool, certificate: bool, presolve: bool, meter: Meter) -> Inference:
+    with meter.stage("extract"):
+        clues = extract(board)
+    fixed = grid = None
+    placements: list[Bools] | None = [] if certificate else None
+    if probabilities and (chances := cell_chances(clues, presolve, meter)):
+        fixed = np.where(chances.true == 0, 0, np.where(chances.false == 0, 1, -1))
+        grid = np.where(board.cells == FLAG, 1.0, np.nan)
+        grid.reshape(-1)[clues.cells] = np.where(fixed == 1, 1.0, np.minimum(chances.true, _ALMOST_ONE))
+    if certificate or not probabilities:
+        searched = _search(board, clues, presolve, meter, placements)
+        if probabilities and not np.array_equal(np.asarray(searched), np.asarray(fixed)):
+            raise VerificationError("counting and search disagree on which cells are certain")
+        fixed = searched
+    if fixed is None:
+        nothing = np.empty((0, 2), np.intp)
+        return Inference("inconsistent", nothing, nothing, None, None, meter.figures)
+    safe, mines = (np.array(np.divmod(clues.cells[fixed == value], board.cols)).T for value in (0, 1))
+    return Inference("consistent", safe, mines, grid, placements, meter.figures)
+
+
+def _search(board: Board, clues: Clues, presolve: bool, meter: Meter, placements: list[Bools] | None) -> Ints | None:
+    """For each covered cell 0 or 1 if it is certain, else -1. Every solution on the way is verified."""
+    from pipeline.solving.backbone import backbone
+
+    reduced = prepared(clues, presolve, meter)
+    if reduced is None:
+        return None
+    with meter.stage("encode"):
+        problem, literals = with_definitions(reduced)
+    variables, negated = (literals >> 1).astype(np.intp), (literals & 1).astype(bool)
+    seen = np.zeros((2, clues.num_variables), bool)  # as safe, and as a mine
+
+    def witness(values: Bools) -> None:
+        with meter.stage("verify"):
+            cells = np.concatenate([[False], values]).take(variables) ^ negated
+            placement = placement_of(board, clues, cells)
+            verify(board, placement)
+            if placements is not None and (not placements or not np.where(cells, seen[1], seen[0]).all()):
+                placements.append(placement)
+                if len(placements) * placement.size > _MAX_CERTIFICATE_CELLS:
+                    raise LimitError(f"the certificate would have more than {_MAX_CERTIFICATE_CELLS:,} cells")
+            seen[0] |= ~cells
+            seen[1] |= cells
+
+    found = backbone(problem, meter, witness, every_cell=placements is not None)
+    if found is None:
+        return None
+    values = np.concatenate([np.zeros(1, np.int8), found]).take(variables)
+    fixed = np.where(values < 0, -1, values ^ negated)
+    refuted = (seen[1] & (fixed == 0)) | (seen[0] & (fixed == 1))
+    if refuted.any() or (placements is not None and not seen[:, fixed < 0].all()):
+        raise VerificationError("the certain cells do not fit the placements that were found")
+    return fixed
