@@ -60,8 +60,12 @@ def sat_solutions(position):
             solver.append_formula(combinations([-v for v in variables], need + 1))
             solver.append_formula(combinations(variables, len(cells) - need + 1))
         while solver.solve():
-            model = solver.get_model() + [-v for v in range(solver.nof_vars() + 1, len(number) + 1)]
+            model = (solver.get_model() + [-v for v in range(len(solver.get_model()) + 1, len(number) + 1)])[
+                : len(number)
+            ]
             found.append(frozenset(cell for cell, index in number.items() if model[index - 1] > 0))
+            if not model:
+                break
             solver.add_clause([-literal for literal in model])
     return found
 

@@ -9,7 +9,7 @@ TREES = ("generator=tree", "generators.tree.literals=[1,4,9]", "samples=2")
 
 def test_a_widened_tile_fails_the_size_formulas_with_the_smallest_counterexample(sweeplab):
     # Still a correct board, three columns wider: the last port holds what it did.
-    sweeplab.plant("reduction/tiles.py", '"WE", "P . p")', '"WE", "P . p P . p")')
+    sweeplab.plant("reduction/paper/tiles.py", '"WE", "P . p")', '"WE", "P . p P . p")')
     done = sweeplab.run(*TREES, status=1)
     assert "paper cols = 11 + 6n + 17h" in done.failed
     assert not done.failed & {"paper rows = 3 + 6l", "answers pass verification"}
@@ -29,7 +29,7 @@ def test_a_wrong_clue_fails_the_board_and_its_answers(sweeplab):
 
 
 def test_wrong_extracted_inputs_fail_verification(sweeplab):
-    sweeplab.plant("reduction/paper.py", "+ 2, False)", "+ 2, True)")
+    sweeplab.plant("reduction/paper/__init__.py", "+ 2, False)", "+ 2, True)")
     done = sweeplab.run(*TREES, status=1)
     assert "do not satisfy the circuit" in done.out
 

@@ -9,7 +9,7 @@ import numpy as np
 import oracles
 import pytest
 
-from pipeline import Board, LimitError, count, infer, read_board, read_circuit, reduce, verify
+from pipeline import Board, LimitError, count, infer, read_board, read_circuit, reduce, solve, verify
 from pipeline.formats.boards import board_source, layouts
 from pipeline.generators import circuits, grids
 from pipeline.model.game import Game
@@ -130,9 +130,17 @@ def test_a_huge_count_prints_in_full(sweeplab):
     assert len(digits) == math.floor(math.log10(expected)) + 1 and int(digits[-4000:]) == expected % 10**4000
 
 
-def test_a_board_past_the_limits_is_refused():
-    with pytest.raises(LimitError, match="too wide"):
+def test_a_board_past_the_limits_is_refused(monkeypatch):
+    monkeypatch.setattr(components, "Narrow", refuse)
+    with pytest.raises(LimitError, match="too wide and too large"):
         count(reduce(circuits.kcnf(0, variables=20).subject).board, presolve=False)
+    with pytest.raises(LimitError, match="tables are too large"):
+        solve(
+            grids.scattered(0, rows=30, cols=30).subject,
+            backend="decomposition",
+            options={"max_work": 9},
+            presolve=False,
+        )
 
 
 def test_the_commands_print_what_they_found(sweeplab):

@@ -66,6 +66,13 @@ def test_pigeonhole_and_planted_formulas_have_their_known_answers():
         assert oracles.models(circuits.kcnf(seed, variables=5, ratio=20, planted=True).subject)
 
 
+def test_factoring_has_a_model_exactly_for_composite_numbers():
+    for number in range(2, 40):
+        instance = families.factoring(0, number=number)
+        assert bool(oracles.models(instance.subject)) == instance.consistent
+        assert instance.consistent == (number not in (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37))
+
+
 def test_dag_shares_gates():
     circuit = circuits.dag(0, gates=30).subject
     read = [arg for _, args in circuit.gates for arg in args if arg >= len(circuit.inputs)]

@@ -6,8 +6,7 @@ import oracles
 import pytest
 
 from pipeline import Board, Circuit, InputError, LimitError, read_circuit, reduce, solve, verify
-from pipeline.generators.circuits import tree
-from pipeline.model.circuit import from_clauses
+from pipeline.generators.circuits import kcnf, tree
 from pipeline.reduction import LAYOUTS
 
 NOT_X = Circuit(["x"], [("not", [0])], {"out": 1})
@@ -120,7 +119,7 @@ def test_a_chain_of_100000_gates_is_refused_by_its_predicted_size():
 
 @layouts
 def test_the_limit_is_checked_before_allocating(layout):
-    circuit = from_clauses(300, [[i % 300 + 1, -((7 * i) % 300 + 1)] for i in range(900)])
+    circuit = kcnf(0, variables=300, ratio=3).subject
     tracemalloc.start()
     with pytest.raises(LimitError, match="past the limit of 1,000"):
         reduce(circuit, layout=layout, max_cells=1000)

@@ -122,6 +122,8 @@ def test_the_overhead_experiment_finds_rows_and_cols_exact(sweeplab):
     done = sweeplab.run("experiment=overhead", "cluster=local")
     table = pd.read_csv(sweeplab.folder / "out/report/tables/overhead.csv").query("layout == 'paper'")
     assert table["verdict"].tolist() == ["exact", "exact", "exact", "differs", "differs", "exact"]
+    both = pd.read_csv(sweeplab.folder / "out/report/tables/layouts.csv")
+    assert both["circuits"].sum() >= 1000 and both["least ratio"].min() > 1
     assert table["boards"].min() >= 1000
     assert done.results.instances["l"].min() == 1 and done.results.instances["l"].max() > 1000
 
@@ -130,7 +132,7 @@ def test_merging_keeps_a_shared_row_once_and_fails_on_a_conflict(sweeplab):
     sweeplab.run("generator=tree", "samples=2", output="a")
     sweeplab.run("generator=tree", "samples=3", output="b")
     assert len(load_results(sweeplab.folder / "a", sweeplab.folder / "b").trials) == 3
-    sweeplab.plant("reduction/tiles.py", '"WE", "P . p")', '"WE", "P . p P . p")')
+    sweeplab.plant("reduction/paper/tiles.py", '"WE", "P . p")', '"WE", "P . p P . p")')
     sweeplab("run", *sweeplab.run_arguments("generator=tree", output="c")[1:], status=1)
     with pytest.raises(InputError, match="different values"):
         load_results(sweeplab.folder / "a", sweeplab.folder / "c")

@@ -7,7 +7,9 @@ import oracles
 import pytest
 
 from pipeline import Board
-from pipeline.reduction import canvas, tiles
+from pipeline.reduction import canvas
+from pipeline.reduction.compact import tiles as compact
+from pipeline.reduction.paper import tiles
 from pipeline.reduction.plan import Plan, stamps
 
 
@@ -55,6 +57,37 @@ def test_tile_computes_its_truth_table(tile, shape, mines, ports, table):
     assert sorted(seen) == sorted(table)
     drawn = {frozenset(map(tuple, (tile.covered[row == 1] + 2).tolist())) for row in tile.mines}
     assert drawn == set(solutions)
+
+
+def either(function):
+    return {tuple(map(int, function(p, q))) for p, q in PAIRS}
+
+
+# The values of each tile's ports, in the order of its sides.
+COMPACT_CASES = {
+    compact.TRACK: SAME,
+    compact.WIRE: OPPOSITE,
+    compact.CROSSING: either(lambda p, q: (not q, q, not p, p)),
+    compact.TAP: either(lambda p, q: (not q, q, q)),
+    compact.NEGATING_TAP: either(lambda p, q: (not q, q, not q)),
+    compact.GATE: either(lambda p, q: (not q, q, not p, p or q)),
+    compact.NEGATING_GATE: either(lambda p, q: (not q, q, not p, p or not q)),
+    compact.TURN: SAME,
+    compact.MEET: either(lambda p, q: (not p, not q, not (p or q))),
+}
+
+
+@pytest.mark.parametrize("tile", compact.ALL, ids=lambda tile: tile.name)
+def test_every_variant_of_a_compact_tile_computes_its_truth_table(tile):
+    for westward, south in product((False, True), ("loose", "none")):
+        if south == "none" and tile in (compact.TURN, compact.MEET, compact.WIRE):
+            continue
+        west, east = (6, 2) if westward else (2, 6)
+        where = {"N": (2, 4), "S": (6, 4), "W": (4, west), "E": (4, east)}
+        kept = [i for i, side in enumerate(tile.sides) if (side, south) != ("S", "none")]
+        solutions = oracles.brute_solutions(alone(compact.variant(tile, westward, "loose", south)))
+        seen = [tuple(int(where[tile.sides[i]] in solution) for i in kept) for solution in solutions]
+        assert sorted(seen) == sorted(tuple(row[i] for i in kept) for row in COMPACT_CASES[tile])
 
 
 def test_two_facing_ports_are_the_published_not_gadget():

@@ -1,7 +1,8 @@
 # @package _global_
 # A little of everything, in well under a minute.
 generator: [tree, dag, kcnf, pigeonhole, played, perturbed]
-backend: [cadical, minicard, cpsat]
+backend: [cadical, minicard]
+layout: [paper, compact]
 presolve: [true, false]
 samples: 2
 generators:

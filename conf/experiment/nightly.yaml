@@ -7,6 +7,7 @@ samples: 1000
 generator: [tree, dag, kcnf, parity, adder, pigeonhole, scattered, played, perturbed, hyperbolic]
 backend: [brute, cadical, kissat, glucose, minicard, highs, cpsat, decomposition]
 task: [solve, count, infer, probabilities]
+layout: [paper, compact]
 presolve: [true, false]
 generators:
   tree: {variables: [2, 5], literals: [1, 3, 8, 20], shape: [skewed, random]}

@@ -30,6 +30,7 @@ _SIZE_OPTIONS = {
     "gates",
     "bits",
     "holes",
+    "number",
     "tiles",
     "rows",
     "cols",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import geometric_mean
 from typing import Literal
 
 import pandas as pd
@@ -67,6 +68,16 @@ FORMULAS = (
         "exact",
         lambda b: _expression(b) + b["displacement_mines"],
     ),
+    Formula("compact", "rows", "1 + 4 bands", "ours", "exact", lambda b: 1 + 4 * b["bands"]),
+    Formula("compact", "cols", "6 tracks - 2", "ours", "exact", lambda b: 6 * b["tracks"] - 2),
+    Formula(
+        "compact",
+        "area",
+        "(1 + 8 steps)(4 + 9 live)",
+        "ours",
+        "upper bound",
+        lambda b: (1 + 8 * b["steps"]) * (4 + 9 * b["live"]),
+    ),
 )
 
 
@@ -110,9 +121,31 @@ def verdicts(data: Data) -> Table:
 
 def _described(formula: Formula, board: pd.DataFrame) -> str:
     first = board.iloc[0]
-    shape = " ".join(f"{name}={first[name]}" for name in ("n", "l", "h") if pd.notna(first[name]))
+    shape = " ".join(f"{name}={first[name]}" for name in ("n", "l", "h", "steps", "live") if pd.notna(first[name]))
     predicted = formula.predict(board).iloc[0]
     return f"{shape} ({first['instance_id']}): {first[formula.quantity]}, not {predicted}".strip()
+
+
+def paired(data: Data) -> pd.DataFrame:
+    """The circuits that were built in both layouts, with the compact board's columns marked `_compact`."""
+    return data.paper.merge(data.built("compact"), on=["generator", "parameters", "seed"], suffixes=("", "_compact"))
+
+
+def layouts(data: Data) -> Table:
+    both = paired(data)
+    both["ratio"] = (both["area"] / both["area_compact"]).astype(float)
+    frame = both.groupby("generator").agg(
+        **{
+            "circuits": ("ratio", "size"),
+            "median paper area": ("area", "median"),
+            "median compact area": ("area_compact", "median"),
+            "least ratio": ("ratio", "min"),
+            "geometric mean ratio": ("ratio", geometric_mean),
+            "greatest ratio": ("ratio", "max"),
+        }
+    )
+    caption = "The same circuits in both layouts. The ratio is the paper board's area over the compact board's."
+    return Table("layouts", "Layouts side by side", caption, frame.reset_index())
 
 
 def sizes(data: Data) -> Table:

@@ -33,6 +33,7 @@ def write_report(folders: Sequence[PathLike], target: Path, figures: bool = True
         checks.overview(results),
         formulas.verdicts(data),
         formulas.sizes(data),
+        formulas.layouts(data),
         outcomes(data),
     ]
     summary = _summary(data, results, failures)

@@ -11,6 +11,7 @@ def sections(data: Data, tables: list[Table]) -> list[Table | Plot]:
     items = [
         *first,
         size_plots.measured_against_predicted(data),
+        size_plots.layouts(data),
         outcomes,
         scaling.plot(list(scaling.all_series(data))),
         width.plot(data),

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from pipeline.analysis.data import Data
-from pipeline.analysis.formulas import applicable
-from pipeline.analysis.plotting import Plot, diagonal, floats, panels, style, thinned
+from pipeline.analysis.formulas import applicable, paired
+from pipeline.analysis.plotting import Plot, diagonal, floats, legend, panels, plain, style, thinned
 
 
 def measured_against_predicted(data: Data) -> Plot | None:
@@ -23,3 +23,17 @@ def measured_against_predicted(data: Data) -> Plot | None:
         panel.set_title(f"{formula.layout}: {len(boards) - len(wrong):,} of {len(boards):,} match", fontsize=10)
     caption = "Each point is a board: blue where the formula holds, orange where it does not. E is defined above."
     return Plot("measured_vs_predicted", "Measured against predicted", caption, figure)
+
+
+def layouts(data: Data) -> Plot | None:
+    both = thinned(paired(data))
+    if not len(both):
+        return None
+    figure, axes = panels(1, height=4.2)
+    for number, (generator, part) in enumerate(both.groupby("generator")):
+        look = style(number) | {"linestyle": "", "markersize": 3}
+        axes[0].plot(floats(part["area"]), floats(part["area_compact"]), label=plain(generator), **look)
+    diagonal(axes[0], floats(both["area"]), floats(both["area_compact"]))
+    axes[0].set(xlabel="cells of the paper board", ylabel="cells of the compact board")
+    legend(figure, axes)
+    return Plot("layout_areas", "Compact against paper area", "Each point is one circuit in both layouts.", figure)

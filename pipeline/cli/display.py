@@ -1,5 +1,6 @@
 """Results as text for people."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,16 @@ def print_cells(label: str, cells: Ints) -> None:
     listed = " ".join(f"[{row}, {col}]" for row, col in cells[:8].tolist())
     more = " ... (--json lists them all)" if len(cells) > 8 else ""
     print(f"{label}: {len(cells):,}" + (f" at {listed}{more}" if listed else ""))
+
+
+def print_inputs(inputs: Mapping[str, bool]) -> None:
+    """Inputs named like a[0], a[1], ... are shown as one number, with a[0] as its lowest bit."""
+    values: dict[str, int] = {}
+    for name, value in inputs.items():
+        bit = re.fullmatch(r"(.+)\[([0-9]{1,3})\]", name)
+        word, place = (bit[1], int(bit[2])) if bit and bit[1] not in inputs else (name, 0)
+        values[word] = values.get(word, 0) | value << place
+    print("inputs:", *(f"{name}={value}" for name, value in values.items()))
 
 
 def print_grid(board: Board, marks: Mapping[str, Bools], key: str) -> None:

@@ -63,7 +63,10 @@ def run(args: argparse.Namespace) -> int:
     try:
         reduction = reduce(circuit, layout=args.layout, required=required, free=args.free, max_cells=args.max_cells)
     except LimitError as error:
-        raise LimitError(f"{error}; --max-cells raises the limit") from None
+        raise LimitError(
+            f"{error}; --max-cells raises the limit"
+            + ", and --layout compact is far smaller" * (args.layout == "paper")
+        ) from None
     check_forward(reduction, {name: bool(index % 2) for index, name in enumerate(circuit.inputs)})
     board = reduction.board
     write_board(board, args.output, format=target)
@@ -89,8 +92,8 @@ def run(args: argparse.Namespace) -> int:
         print(
             "{rows:,} x {cols:,} cells: {num_unrevealed:,} covered, with {hidden_mines:,} mines under them,"
             " and {num_flags:,} flags".format(**facts),
-            f"{args.layout} layout: " + ", ".join(f"{k} = {v:,}" for k, v in list(reduction.sizes.items())[:3]),
-            f"output cell: {list(reduction.output_cell)}",
+            f"{args.layout} layout: " + ", ".join(f"{k} = {v:,}" for k, v in list(reduction.sizes.items())[:4]),
+            *([f"output cell: {list(reduction.output_cell)}"] if reduction.output_cell else []),
             sep="\n",
             file=sys.stderr if args.output == "-" else sys.stdout,
         )

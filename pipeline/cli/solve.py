@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         print("consistent (the placement is verified)")
         if "inputs" in result:
-            print("inputs:", *(f"{name}={value:d}" for name, value in result["inputs"].items()))
+            display.print_inputs(result["inputs"])
         display.print_cells("mines", solution.mines)
         display.print_grid(board, {"*": solution.placement, ".": ~solution.placement}, "* mine, . safe, F flag")
     return 0

@@ -11,6 +11,7 @@ GENERATORS = Registry(
         "parity": "pipeline.generators.families:parity",
         "adder": "pipeline.generators.families:adder",
         "multiplier": "pipeline.generators.families:multiplier",
+        "factoring": "pipeline.generators.families:factoring",
         "pigeonhole": "pipeline.generators.families:pigeonhole",
         "scattered": "pipeline.generators.grids:scattered",
         "played": "pipeline.generators.grids:played",

@@ -7,11 +7,13 @@ is unsatisfiable, unless `faulty` flips one output bit on one seeded input.
 from collections.abc import Sequence
 from functools import reduce
 from itertools import combinations
+from math import isqrt
 from random import Random
+from typing import Annotated
 
 from pipeline.generators.instance import Instance
 from pipeline.model.circuit import Builder, Circuit, from_clauses
-from pipeline.model.plugins import Count
+from pipeline.model.plugins import Count, Range
 
 
 def parity(seed: int, *, bits: Count = 6, faulty: bool = False) -> Instance[Circuit]:
@@ -41,6 +43,21 @@ def multiplier(seed: int, *, bits: Count = 2, faulty: bool = False) -> Instance[
     """A miter of a * b and b * a on an array multiplier."""
     builder, a, b = _operands(bits)
     return _miter(builder, _multiply(builder, a, b), _multiply(builder, b, a), seed, faulty)
+
+
+def factoring(
+    seed: int, *, number: Annotated[int, Range(2)] | None = None, bits: Annotated[int, Range(2)] = 10
+) -> Instance[Circuit]:
+    """a * b = `number` with neither factor 1, on an array multiplier. By default, a seeded odd number of `bits` bits."""
+    number = number or Random(seed).getrandbits(bits) | 1 << bits - 1 | 1
+    length = number.bit_length()
+    short = (length + 1) // 2
+    builder = Builder([*(f"a[{i}]" for i in range(short)), *(f"b[{i}]" for i in range(length - 1))])
+    product = _multiply(builder, range(short, short + length - 1), range(short))
+    product += [builder.constant(False)] * (length - len(product))
+    matches = builder.gate("and", [builder.negate(bit, not number >> i & 1) for i, bit in enumerate(product)])
+    composite = any(number % factor == 0 for factor in range(2, isqrt(number) + 1)) if length <= 40 else None
+    return Instance(builder.finish({"factors": matches}), composite)
 
 
 def pigeonhole(seed: int, *, holes: Count = 3, spare_pigeon: bool = True) -> Instance[Circuit]:

@@ -62,6 +62,25 @@ class Network:
         """A literal that is true when the named outputs have the given values."""
         return self.all_of([self.outputs[name] ^ (not value) for name, value in required.items()])
 
+    def asserted_clauses(self, goal: int) -> list[tuple[int, ...]]:
+        """Clauses that together say that `goal` is true: its conjunctions are taken apart, to any depth."""
+        clauses: list[tuple[int, ...]] = []
+        first = self.first_gate
+        pending, seen = [goal], {TRUE}
+        while pending:
+            literal = pending.pop()
+            if literal in seen:
+                continue
+            seen.add(literal)
+            op, args = self.gates[(literal >> 1) - first] if literal >> 1 >= first else ("input", ())
+            if op != "or":
+                clauses.append(() if literal == FALSE else (literal,))
+            elif literal & 1:
+                pending += [arg ^ 1 for arg in reversed(args)]
+            else:
+                clauses.append(args)
+        return clauses
+
     def fanouts(self, roots: Sequence[int]) -> list[int]:
         """How often each signal is read on the way to `roots`; 0 for those that do not matter to them."""
         uses = [0] * self.num_signals

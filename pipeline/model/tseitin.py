@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pipeline.model.circuit import Circuit
 from pipeline.model.constraints import Constraints, from_clauses
-from pipeline.model.network import FALSE, TRUE, Network
+from pipeline.model.network import Network
 
 
 def encode(circuit: Circuit, required: Mapping[str, bool]) -> Constraints:
@@ -14,20 +14,7 @@ def encode(circuit: Circuit, required: Mapping[str, bool]) -> Constraints:
     """
     network = Network.of(circuit)
     first = network.first_gate
-    clauses: list[tuple[int, ...]] = []
-    pending, seen = [network.goal(required)], {TRUE}
-    while pending:
-        literal = pending.pop()
-        if literal in seen:
-            continue
-        seen.add(literal)
-        op, args = network.gates[(literal >> 1) - first] if literal >> 1 >= first else ("input", ())
-        if op != "or":
-            clauses.append(() if literal == FALSE else (literal,))
-        elif literal & 1:
-            pending += [arg ^ 1 for arg in reversed(args)]
-        else:
-            clauses.append(args)
+    clauses = network.asserted_clauses(network.goal(required))
     uses = network.fanouts([literal for clause in clauses for literal in clause])
     number = {signal: signal - 1 for signal in range(1, first)}
     for signal, (op, args) in enumerate(network.gates, first):

@@ -30,6 +30,7 @@ SCHEMAS: dict[Table, pa.Schema] = {
         (pa.string(), "instance_id generator parameters layout"),
         (pa.int64(), "sample seed num_inputs circuit_size n l h"),
         (pa.int64(), "g_or g_wire w_norm w_inv crossings splits displacement_mines"),
+        (pa.int64(), "steps live bands tracks"),
         (pa.int64(), "rows cols num_unrevealed num_revealed num_flags hidden_mines"),
         (pa.string(), "expected termination source_termination"),
         (pa.bool_(), "verified"),

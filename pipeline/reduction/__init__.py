@@ -11,11 +11,11 @@ from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit, input_bits
 from pipeline.model.errors import InputError, LimitError, unknown
 from pipeline.model.network import Network
-from pipeline.reduction import canvas, paper
+from pipeline.reduction import canvas, compact, paper
 from pipeline.reduction.plan import Plan
 
 MAX_CELLS = 10**9
-LAYOUTS: dict[str, Callable[[Network, int, bool], Plan]] = {"paper": paper.plan}
+LAYOUTS: dict[str, Callable[[Network, int, bool], Plan]] = {"paper": paper.plan, "compact": compact.plan}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,8 @@ class Reduction:
     _plan: Plan = field(repr=False)
 
     @property
-    def output_cell(self) -> tuple[int, int]:
+    def output_cell(self) -> tuple[int, int] | None:
+        """None for a compact board that is not free: it asserts each clause where it stands."""
         return self._plan.output
 
     def inputs(self, placement: ArrayLike) -> dict[str, bool]:

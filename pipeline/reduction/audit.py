@@ -10,12 +10,20 @@ from pipeline.reduction import Reduction
 
 
 def check_forward(reduction: Reduction, inputs: Mapping[str, bool]) -> None:
-    """The inputs' placement must fit every clue and the total, map back, and show the circuit's verdict."""
-    placement = reduction.placement(inputs)
+    """The inputs' placement must fit every clue and the total, map back, and show the circuit's verdict.
+
+    The flags that assert something are lifted first, so that any inputs will do.
+    """
+    plan, placement = reduction._plan, reduction.placement(inputs)
     cells = reduction.board.cells.copy()
-    cells[reduction.output_cell] = COVERED
-    verify(Board(cells, reduction.board.mines), placement)
+    for cell in plan.asserted:
+        cells[cell] = COVERED
+    lacking = sum(not placement[cell] for cell in plan.unpaired)
+    verify(Board(cells, (reduction.board.mines or 0) - lacking), placement)
     if reduction.inputs(placement) != dict(inputs):
         raise VerificationError("the placement does not map back to the inputs it was made from")
-    if placement[reduction.output_cell] != satisfies(reduction.circuit, inputs, reduction.required):
+    holds = satisfies(reduction.circuit, inputs, reduction.required)
+    if all(placement[cell] for cell in plan.asserted) != (holds or reduction.free):
+        raise VerificationError("the asserted cells disagree with the circuit")
+    if plan.output is not None and placement[plan.output] != holds:
         raise VerificationError("the output cell disagrees with the circuit")

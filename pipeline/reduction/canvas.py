@@ -38,10 +38,11 @@ def draw(plan: Plan) -> tuple[Board, Census]:
                 flat[corners + joint] ^= mark
     canvas[[0, -1]] = canvas[:, [0, -1]] = 0
     _close_loose_ports(canvas)
+    lacking = sum(int(canvas[row + 1, col + 1] == _SAFE) for row, col in plan.unpaired)
     cells, total = _finished(canvas)
     for cell in plan.asserted:
         cells[cell] = FLAG
-    return Board(cells, total), census
+    return Board(cells, total + lacking), census
 
 
 def _close_loose_ports(canvas: Ints) -> None:

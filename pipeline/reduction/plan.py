@@ -46,7 +46,8 @@ class Probe:
 class Plan:
     """`evaluate` turns the circuit's inputs into the value of every literal that the stamps name.
 
-    `asserted` cells become flags. `output` is the cell that holds a mine when the required outputs hold.
+    `asserted` cells become flags. Those also in `unpaired` have no opposite cell, so the total is fixed only
+    because they are asserted. `output` is the cell, if any, that holds a mine when the required outputs hold.
     `sizes` gives the quantities that the layout's size is stated in, from the tiles that were stamped.
     """
 
@@ -55,6 +56,7 @@ class Plan:
     stamps: Callable[[], Iterator[Stamps]]
     evaluate: Callable[[Sequence[int]], list[int]]
     inputs: list[Probe]
-    output: tuple[int, int]
+    output: tuple[int, int] | None
     asserted: list[tuple[int, int]]
     sizes: Callable[[Census], dict[str, int]]
+    unpaired: Sequence[tuple[int, int]] = ()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -19,6 +20,8 @@ _TABLES = {
     "2": ~_P & _Q,
     "3": _P & ~_Q,
     "4": ~_P & ~_Q & _ALL,
+    "+": _P | _Q,
+    "-": (_P | ~_Q) & _ALL,
 }
 
 
@@ -29,12 +32,14 @@ class Tile:
     A cell marked `p` holds a mine when p is true and one marked `P` when it is false; likewise `q` and `Q`.
     `1` is p AND q, `2` is P AND q, `3` is p AND Q, and `4` is P AND Q. Covered cells on the `sides` named
     by compass letters are ports. Two ports that face each other across one line of cells hold one mine
-    between them, so a tile entered from a port that holds p starts with P.
+    between them, so a tile entered from a port that holds p starts with P. `+` is p OR q, and `-` is p OR Q.
+    On a `shared` side, the next tile overlaps this one by a line and has the same cell as its own port.
     """
 
     name: str
     sides: str
     drawing: str
+    shared: str = ""
 
     @cached_property
     def tables(self) -> Ints:
@@ -65,12 +70,12 @@ class Tile:
 
         It and the two beside it are revealed if another port faces it, and flags if not.
         """
-        joints = {}
-        for side in self.sides:
-            axis = int(side in "WE")
-            outward, edge = (-1, 0) if side in "NW" else (1, self.tables.shape[axis] - 1)
-            joints[side] = self.covered[self.covered[:, axis] == edge] + ((0, outward) if axis else (outward, 0))
-        return joints
+        return {side: self._beside_ports(side, 1, 0) for side in self.sides}
+
+    def _beside_ports(self, side: str, ahead: int, along: int) -> Ints:
+        axis = int(side in "WE")
+        outward, edge = (-ahead, 0) if side in "NW" else (ahead, self.tables.shape[axis] - 1)
+        return self.covered[self.covered[:, axis] == edge] + ((along, outward) if axis else (outward, along))
 
     @cached_property
     def flags(self) -> Ints:
@@ -78,7 +83,8 @@ class Tile:
         tables = np.pad(self.tables, 1)
         counts = np.array([neighbour_counts(tables >> state & 1 == 1) for state in range(4)])
         varies = (counts != counts[0]).any(axis=0) & (tables == 0)
-        for side, joints in self.joints.items():
-            for along in (-1, 0, 1):
-                varies[tuple((joints + ((along, 0) if side in "WE" else (0, along))).T + 1)] = False
+        for side, along in product(self.sides + self.shared, (-1, 0, 1)):
+            varies[tuple(self._beside_ports(side, 1, along).T + 1)] = False
+            if along and side in self.shared:  # these cells see both tiles
+                varies[tuple(self._beside_ports(side, 0, along).T + 1)] = True
         return np.argwhere(varies) - 1

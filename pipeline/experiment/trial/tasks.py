@@ -71,6 +71,7 @@ def _infer(built: Built, trial: Trial, backend: Backend, meter: Meter) -> Outcom
             return known and result.answer == "inconsistent"
         models = satisfying_assignments(reduction.circuit, reduction.required)
         assignments, cell = 2 ** len(reduction.circuit.inputs), reduction.output_cell
+        assert cell is not None
         found = [bool((cells == cell).all(axis=1).any()) for cells in (result.safe, result.mines)]
         if found != [models == 0, models == assignments]:
             raise VerificationError("the output cell must be inferable exactly when the circuit is constant")

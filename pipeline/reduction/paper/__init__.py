@@ -11,8 +11,8 @@ import numpy as np
 
 from pipeline.model.arrays import BAND_CELLS, Ints, groups
 from pipeline.model.network import Network
-from pipeline.reduction import tiles
-from pipeline.reduction.formula import Formula
+from pipeline.reduction.paper import tiles
+from pipeline.reduction.paper.formula import Formula
 from pipeline.reduction.plan import Census, Plan, Probe, Stamps, stamps
 
 _MARGIN = 2  # rows above the first tile: a loose port's flags, and the clues that imply them

@@ -1,0 +1,115 @@
+"""The tiles of the compact layout. Sites are 4 rows and 6 columns apart.
+
+A signal runs down a track, and the tiles on it share their north and south ports. A gate's running OR travels
+along a band as p, through facing ports as in the published plan. Tiles are drawn flowing east.
+"""
+
+from functools import cache
+from typing import Literal
+
+from pipeline.reduction.paper.tiles import CROSSING, WIRE
+from pipeline.reduction.tile import Tile
+
+End = Literal["shared", "loose", "none"]
+
+TRACK = Tile(
+    "track",
+    "NS",
+    """
+    . . Q . .
+    . . . . .
+    . . q . .
+    . . . . .
+    . . Q . .
+    """,
+)
+
+# The first operand of a gate: the track's signal, or its negation, starts along the band.
+TAP = Tile(
+    "tap",
+    "NSE",
+    """
+    . . Q . .
+    . . . q .
+    . . . . q
+    . . . Q .
+    . . q . .
+    """,
+)
+
+NEGATING_TAP = Tile(
+    "negating tap",
+    "NSE",
+    """
+    . . Q . .
+    . . . q .
+    . . . . Q
+    . . . Q .
+    . . q . .
+    """,
+)
+
+# A crossing whose east port reads one kernel cell instead of two: each further operand of a gate.
+GATE = Tile(
+    "gate",
+    "NSWE",
+    """
+    . . Q . .
+    . 1 . 2 .
+    P . . . +
+    . 3 . 4 .
+    . . q . .
+    """,
+)
+
+NEGATING_GATE = Tile(
+    "negating gate",
+    "NSWE",
+    """
+    . . Q . .
+    . 1 . 2 .
+    P . . . -
+    . 3 . 4 .
+    . . q . .
+    """,
+)
+
+# A gate's result starts down a track.
+TURN = Tile(
+    "turn",
+    "WS",
+    """
+    . . . . .
+    . . . . .
+    P . p . .
+    . . . . .
+    . . P . .
+    """,
+)
+
+# The same when the gate has operands on both sides: p arrives from the west and q from the east.
+MEET = Tile(
+    "meet",
+    "WES",
+    """
+    . . . . .
+    . . . . .
+    P 3 1 2 Q
+    . . . . .
+    . . 4 . .
+    """,
+)
+
+ALL = (TRACK, WIRE, CROSSING, TAP, NEGATING_TAP, GATE, NEGATING_GATE, TURN, MEET)
+
+
+@cache
+def variant(tile: Tile, westward: bool, north: End, south: End) -> Tile:
+    """The tile as it stands at one site. At the ends of a track a port faces nothing, or is left out."""
+    lines = [line.split()[:: -1 if westward else 1] for line in tile.drawing.strip().splitlines()]
+    if south == "none":
+        lines[-1] = ["."] * len(lines[-1])
+    across = "".join(side for side in tile.sides if side in "WE")
+    across = across.translate(str.maketrans("WE", "EW")) if westward else across
+    shared = "".join(side for side, end in (("N", north), ("S", south)) if side in tile.sides and end == "shared")
+    return Tile(tile.name, across, "\n".join(map(" ".join, lines)), shared)

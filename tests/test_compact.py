@@ -1,0 +1,82 @@
+"""What only the compact layout needs: tests/test_reduction.py holds it to the properties of every layout."""
+
+import hashlib
+from random import Random
+
+import oracles
+import pytest
+
+from pipeline import Circuit, VerificationError, count, read_circuit, reduce, solve, verify
+from pipeline.experiment.trial.reference import satisfying_assignments
+from pipeline.generators import circuits, families
+from pipeline.model.clues import extract
+from pipeline.reduction.audit import check_forward
+from pipeline.reduction.compact import placement
+from pipeline.solving.presolve import presolve
+
+
+def compact(circuit, **options):
+    return reduce(circuit, layout="compact", **options)
+
+
+@pytest.mark.parametrize("buckets", [256, 3])
+def test_crowded_boards_keep_the_bijection_the_total_and_the_size_bound(monkeypatch, buckets):
+    """Large enough for shared bands, reused tracks and sorted tracks."""
+    monkeypatch.setattr(placement, "_MAX_BUCKETS", buckets)
+    random = Random(25)
+    for seed in range(60):
+        options = {"variables": random.randint(3, 6), "gates": random.randint(8, 40), "outputs": random.randint(1, 3)}
+        circuit = circuits.dag(seed, max_fanin=random.choice([2, 3, 12]), **options).subject
+        reduction = compact(circuit, free=seed % 3 == 0)
+        board, sizes = reduction.board, reduction.sizes
+        placements = [oracles.placement(board, mines) for mines in oracles.sat_solutions(board)]
+        wanted = oracles.assignments(circuit) if reduction.free else oracles.models(circuit)
+        assert sorted(tuple(reduction.inputs(p).values()) for p in placements) == wanted
+        assert all(p.sum() == board.mines for p in placements)
+        assert sizes["bands"] <= 2 * sizes["steps"] and sizes["tracks"] <= 1.5 * max(1, sizes["live"])
+        check_forward(reduction, {name: random.random() < 0.5 for name in circuit.inputs})
+
+
+def test_the_board_is_the_same_every_time():
+    cells = compact(families.multiplier(0, bits=4).subject).board.cells
+    assert hashlib.sha256(cells.tobytes()).hexdigest()[:16] == "a11e40e2c888ba4b"
+
+
+def test_small_circuits_are_smaller_than_on_the_published_plan():
+    assert compact(read_circuit("a | b")).board.cells.shape == (5, 10)
+    assert compact(read_circuit("(a & b) | (~a & c)")).board.cells.size < 27 * 63 / 4
+
+
+def test_a_chain_of_100000_gates_builds():
+    chain = Circuit("abc", [(("and", "or")[i % 2], [i + 2, i % 2]) for i in range(100_000)], {"out": 100_002})
+    reduction = compact(chain)
+    assert reduction.board.cols < 40
+    check_forward(reduction, {"a": True, "b": False, "c": True})
+
+
+def test_a_free_cnf_is_not_much_wider_than_its_variables():
+    assert compact(circuits.kcnf(0, variables=30).subject, free=True).sizes["live"] < 40
+
+
+def test_presolve_does_as_well_as_on_the_paper_board():
+    circuit = families.multiplier(0, bits=4).subject
+    paper, ours = (presolve(extract(reduce(circuit, layout=name).board)).problem for name in ("paper", "compact"))
+    assert ours.total is None and ours.system.num_variables <= 1.25 * paper.system.num_variables
+
+
+@pytest.mark.parametrize("name", ["c17", "c432", "c499", "c880", "c1355", "c1908", "c6288", "c7552"])
+def test_iscas_inputs_map_forward_and_show_their_outputs(corpus, name):
+    circuit, random = read_circuit(corpus / f"circuits/iscas85/{name}.bench"), Random(26)
+    bits = [random.random() < 0.5 for _ in circuit.inputs]
+    inputs, outputs = dict(zip(circuit.inputs, bits, strict=True)), oracles.outputs(circuit, bits)
+    reduction = compact(circuit, required=outputs)
+    verify(reduction.board, reduction.placement(inputs))
+    for _ in range(3):
+        other = {name: value ^ (random.random() < 0.3) for name, value in inputs.items()}
+        check_forward(reduction, other)
+        if circuit.evaluate(other) != outputs:
+            with pytest.raises(VerificationError, match="flagged"):
+                verify(reduction.board, reduction.placement(other))
+    if name in ("c17", "c432"):
+        assert count(reduction.board) == satisfying_assignments(circuit, outputs) > 0
+        assert circuit.evaluate(reduction.inputs(solve(reduction.board).placement)) == outputs
