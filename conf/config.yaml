@@ -27,5 +27,6 @@ limits:
   max_cells: 1e9
 
 budget_s: null  # start no new instance after this long
+audit: false  # also check each tile on its own, and shrink what fails
 reuse_stale: false  # keep rows made by other code or library versions instead of redoing them
 report: true  # false: run the checks, but draw no figures and write no page

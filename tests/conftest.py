@@ -3,9 +3,12 @@ import os
 import shutil
 import subprocess
 import sys
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 import pipeline
@@ -21,6 +24,52 @@ def corpus():
     return Path(os.environ["SWEEPLAB_CORPUS"])
 
 
+def wait_for(condition, seconds=90):
+    stop = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < stop, "waited in vain"
+        time.sleep(0.05)
+    return value
+
+
+def is_alive(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@contextmanager
+def owned(process):
+    """Ends a process that a test started, however the test ends."""
+    with process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def chromium():
+    return shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+
+
+@pytest.fixture
+def page():
+    """A page of headless Chromium. A script error, or a request for anything but a local file, fails the test."""
+    if not chromium():
+        pytest.skip("Chromium is not on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    faults = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium(), args=["--disable-gpu", "--disable-quic"])
+        page = browser.new_page(viewport={"width": 1200, "height": 800})
+        page.on("pageerror", faults.append)
+        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url))
+        yield page
+        browser.close()
+    assert not faults
+
+
 class Sweeplab:
     """The real command, in a process of its own, with the test plugins installed."""
 
@@ -34,11 +83,8 @@ class Sweeplab:
         return subprocess.Popen(command, cwd=self.folder, env=self.env, text=True, **pipes | options)
 
     def __call__(self, *arguments, status=0, stdin=""):
-        with self.start(*arguments) as process:
-            try:
-                out, err = process.communicate(stdin, timeout=600)
-            finally:
-                process.kill()
+        with owned(self.start(*arguments)) as process:
+            out, err = process.communicate(stdin, timeout=600)
         assert process.returncode == status, out + err
         assert "Traceback" not in err
         return SimpleNamespace(out=out, err=err)

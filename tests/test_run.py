@@ -3,8 +3,8 @@
 import json
 
 import pandas as pd
-import psutil
 import pytest
+from conftest import is_alive
 
 from pipeline import InputError, load_results
 from pipeline.experiment.compose import compose
@@ -82,8 +82,7 @@ def test_faults_in_a_solver_become_rows_and_the_run_goes_on(sweeplab):
     assert set(trials["answer"].drop("none")) == {"unknown"}
     assert "Segmentation fault" in trials["error"]["segfault"]
     assert done.failed == {"trials run without a crash"}
-    sleeper = int(log.read_text())
-    assert not psutil.pid_exists(sleeper) or psutil.Process(sleeper).status() == psutil.STATUS_ZOMBIE
+    assert not is_alive(int(log.read_text()))
 
 
 def test_the_time_limit_holds_inside_every_native_solver(sweeplab):

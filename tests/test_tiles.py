@@ -7,25 +7,9 @@ import oracles
 import pytest
 
 from pipeline import Board
-from pipeline.reduction import canvas
 from pipeline.reduction.compact import tiles as compact
+from pipeline.reduction.gallery import alone
 from pipeline.reduction.paper import tiles
-from pipeline.reduction.plan import Plan, stamps
-
-
-def alone(tile):
-    plan = Plan(
-        rows=tile.height + 4,
-        cols=tile.width + 4,
-        stamps=lambda: iter([stamps(tile, "", [2], 2, 0, 0)]),
-        evaluate=lambda _: [0, 1],
-        inputs=[],
-        output=(0, 0),
-        asserted=[],
-        sizes=lambda _: {},
-    )
-    return canvas.draw(plan)[0].with_mines(None)
-
 
 SAME, OPPOSITE = {(0, 0), (1, 1)}, {(0, 1), (1, 0)}
 PAIRS = list(product((0, 1), repeat=2))

@@ -2,6 +2,7 @@
 # Fresh instances every day, for as long as the budget lasts.
 seed: ${today:}
 output: results/nightly/${seed}
+audit: true
 budget_s: 600
 samples: 1000
 generator: [tree, dag, kcnf, parity, adder, pigeonhole, scattered, played, perturbed, hyperbolic]

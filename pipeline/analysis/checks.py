@@ -1,5 +1,6 @@
 """Everything that must be true of a run's rows. Any failure makes the command exit 1."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pandas as pd
@@ -72,6 +73,16 @@ def run_checks(data: Data) -> list[Check]:
             detail = wrong[formula.quantity].astype("string") + ", not " + formula.predict(wrong).astype("string")
             checks.append(_check(formula.name, len(boards), wrong, detail))
     return checks
+
+
+def tile_check(faults: Mapping[str, str | None]) -> Check:
+    detail = pd.Series([f"{name}: {fault}" for name, fault in faults.items() if fault], dtype="string")
+    return _check("each tile has exactly its drawn solutions", len(faults), pd.DataFrame(index=detail.index), detail)
+
+
+def reproductions(saved: list[dict[str, str]]) -> Table:
+    frame = pd.DataFrame(saved, columns=["check", "instance_id", "size", "state", "command"])
+    return Table("reproductions", "Shrunk failures", "Each command exits 1 for as long as the fault is there.", frame)
 
 
 def overview(checks: list[Check]) -> Table:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.model.files import PathLike
-from pipeline.records.results import load
+from pipeline.records.results import Results, load
 from pipeline.records.schema import SCHEMAS, STAGES
 
 _UNUSED = (
@@ -69,17 +69,20 @@ def load_data(folders: Sequence[PathLike]) -> Data:
         table: [name for name in schema.names if name not in _UNUSED and not name.endswith("cpu_s")]
         for table, schema in SCHEMAS.items()
     }
-    results = load(folders, columns)
+    return data_of(load(folders, columns))
+
+
+def data_of(results: Results) -> Data:
     instances, trials = results.instances, results.trials
     instances["area"] = instances["rows"] * instances["cols"]
     instances["size"] = instances["circuit_size"].fillna(instances["area"])
-    instances["family"] = _labelled(instances, ["generator", "parameters"], _families)
+    instances["family"] = labelled(instances, ["generator", "parameters"], _families)
     trials["instance"] = pd.Index(instances["instance_id"]).get_indexer(trials["instance_id"])
-    trials["setup"] = _labelled(trials, _SETUP, _setups)
+    trials["setup"] = labelled(trials, _SETUP, _setups)
     return Data(instances, trials, results.runs)
 
 
-def _labelled(frame: pd.DataFrame, columns: list[str], name: Any) -> pd.Categorical:
+def labelled(frame: pd.DataFrame, columns: list[str], name: Any) -> pd.Categorical:
     """A label for each row, worked out once for each distinct combination of the columns."""
     codes = frame.groupby(columns, dropna=False, sort=False).ngroup().to_numpy()
     distinct = frame[columns].iloc[np.unique(codes, return_index=True)[1]].to_dict("records")
@@ -95,12 +98,16 @@ def _varying(options: list[tuple[str, dict[str, Any]]]) -> list[list[str]]:
     return [[f"{k}={v}" for k, v in values.items() if len(seen[name, k]) > 1] for name, values in options]
 
 
+def named(options: list[tuple[str, dict[str, Any]]]) -> list[str]:
+    return [" ".join([name, *words]) for (name, _), words in zip(options, _varying(options), strict=True)]
+
+
 def _families(rows: list[dict[str, Any]]) -> list[str]:
     options = [
         (row["generator"], {k: v for k, v in json.loads(row["parameters"]).items() if k not in _SIZE_OPTIONS})
         for row in rows
     ]
-    return [" ".join([name, *words]) for (name, _), words in zip(options, _varying(options), strict=True)]
+    return named(options)
 
 
 def _setups(rows: list[dict[str, Any]]) -> list[str]:

@@ -12,7 +12,8 @@ import yaml
 
 from pipeline.analysis import checks, formulas
 from pipeline.analysis.data import Data, load_data
-from pipeline.analysis.outcomes import TERMINATIONS, outcomes
+from pipeline.analysis.junit import junit
+from pipeline.analysis.outcomes import TERMINATIONS
 from pipeline.analysis.tables import Table
 from pipeline.analysis.verdict import PAGE, SUMMARY, state_of
 from pipeline.model.errors import InputError
@@ -24,25 +25,21 @@ _MAX_LISTED = 50
 
 def write_report(folders: Sequence[PathLike], target: Path, figures: bool = True) -> dict[str, Any]:
     """Returns the summary. Without `figures`, only the checks and their tables are written."""
-    state = state_of([Store.existing(folder) for folder in folders], figures)
-    data = load_data(folders)
-    results = checks.run_checks(data)
+    stores = [Store.existing(folder) for folder in folders]
+    state, audits, data = state_of(stores, figures), [store.audit() for store in stores], load_data(folders)
+    tiles = {name: fault for audit in audits for name, fault in audit["tiles"].items()}
+    tiles |= {name: fault for audit in audits for name, fault in audit["tiles"].items() if fault}
+    saved = [one for audit in audits for one in audit["reproductions"]]
+    results = [checks.tile_check(tiles), *checks.run_checks(data)]
     failures = checks.failures(results)
-    tables = [
-        failures,
-        checks.overview(results),
-        formulas.verdicts(data),
-        formulas.sizes(data),
-        formulas.layouts(data),
-        outcomes(data),
-    ]
-    summary = _summary(data, results, failures)
-    files: dict[str, bytes] = {}
-    items: list[Any] = list(tables)
+    summary = _summary(data, results, failures) | {"reproductions": saved}
+    files = {"junit.xml": junit(summary)}
+    items: list[Any] = [checks.reproductions(saved), failures, checks.overview(results)]
+    items += [formulas.verdicts(data), formulas.sizes(data), formulas.layouts(data)]
     if figures:
         from pipeline.analysis.sections import sections
 
-        items = sections(data, tables)
+        items += sections(data)
     items = [item for item in items if not isinstance(item, Table) or len(item.frame)]
     for item in items:
         if isinstance(item, Table):

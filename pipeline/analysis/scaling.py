@@ -15,7 +15,7 @@ _MAX_BINS = 16
 
 
 class Series(NamedTuple):
-    """The trials of one setup on one family. `times` has size, seconds and censored (the limit was hit)."""
+    """The trials of one setup on one family. `times` has instance, size, seconds and censored (the limit was hit)."""
 
     family: str
     setup: str
@@ -29,10 +29,10 @@ def all_series(data: Data) -> Iterator[Series]:
     sources = instances[instances["source_termination"].notna()].drop_duplicates(["generator", "parameters", "seed"])
     frames = (
         _times(trials, "termination", "wall_s", data.of_instance("size"), data.of_instance("family")).assign(
-            setup=trials["setup"], layout=layouts
+            setup=trials["setup"], layout=layouts, instance=trials["instance"]
         ),
         _times(sources, "source_termination", "source_wall_s", sources["size"], sources["family"]).assign(
-            setup=SOURCE, layout=""
+            setup=SOURCE, layout="", instance=sources.index.to_series()
         ),
     )
     for frame in frames if len(trials) else ():

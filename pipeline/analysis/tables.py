@@ -40,6 +40,14 @@ class Table:
     def cells(self, limit: int | None = None) -> list[list[str]]:
         return [[shown(value) for value in row] for row in self.frame.iloc[:limit].itertuples(index=False)]
 
+    def text(self, limit: int) -> str:
+        """Aligned columns, for a terminal."""
+        rows = [self.header, *self.cells(limit)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        pads = [(str.rjust if numeric else str.ljust) for numeric in self.numeric]
+        lines = ["  ".join(pad(c, w) for pad, c, w in zip(pads, row, widths, strict=True)).rstrip() for row in rows]
+        return "\n".join(lines + [f"... and {len(self.frame) - limit:,} more"] * (len(self.frame) > limit))
+
     def markdown(self) -> str:
         def line(row: list[str]) -> str:
             escaped = (re.sub(r"[\\`*\[\]<>|&]|\b_|_\b", r"\\\g<0>", cell) for cell in row)

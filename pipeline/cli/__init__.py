@@ -14,6 +14,9 @@ from pipeline.model.errors import SweeplabError, unknown
 COMMANDS = {
     "run": "run an experiment and write its report",
     "report": "check stored results, and write their tables and figures",
+    "status": "say how far a run has got",
+    "compare": "set two runs side by side",
+    "replay": "repeat one stored trial",
     "reduce": "turn a circuit into a board",
     "solve": "find a placement of mines that fits a board",
     "infer": "list the cells that are certainly safe or certainly mines",

@@ -1,5 +1,6 @@
 """Results as text for people."""
 
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -43,8 +44,11 @@ def print_grid(board: Board, marks: Mapping[str, Bools], key: str) -> None:
     print("", *map("".join, symbols.tolist()), f"({key})", sep="\n")
 
 
-def print_verdict(summary: Mapping[str, Any], report: Path) -> int:
+def print_verdict(summary: Mapping[str, Any], report: Path, as_json: bool) -> int:
     """Returns the exit status."""
+    if as_json:
+        print(json.dumps(summary))
+        return int(summary["verdict"] != "pass")
     ended = ", ".join(f"{count:,} {name}" for name, count in summary["terminations"].items() if count)
     unbuilt = f" ({summary['unbuilt_instances']:,} not built)" if summary["unbuilt_instances"] else ""
     print(f"{summary['instances']:,} instances{unbuilt}, {summary['trials']:,} trials" + (ended and f": {ended}"))
@@ -53,8 +57,11 @@ def print_verdict(summary: Mapping[str, Any], report: Path) -> int:
             passed = check["checked"] - check["failed"]
             print(f"  {'FAIL' if check['failed'] else 'ok':5}{check['name']}: {passed:,} of {check['checked']:,}")
         for failure in [failure for failure in summary["failures"] if failure["check"] == check["name"]][:3]:
+            detail = (failure["detail"] or "?").splitlines()[0][:300]
             what = f"trial {failure['trial_id']}" if failure["trial_id"] else f"instance {failure['instance_id']}"
-            print(f"         {what}: {(failure['detail'] or '?').splitlines()[0][:300]}")
+            print(f"         {what + ': ' if failure['instance_id'] else ''}{detail}")
+    for one in summary["reproductions"]:
+        print(f"{one['file']} ({one['size']}; {one['state']}) fails with: {one['command']}")
     page = "report.html" if "report.html" in summary["files"] else "summary.json"
     print(f"{summary['verdict'].upper()}: see {report / page}")
     return int(summary["verdict"] != "pass")

@@ -1,7 +1,6 @@
 """Check stored results, and write their tables, figures and page. Several folders are merged."""
 
 import argparse
-import json
 from pathlib import Path
 
 from pipeline.analysis.report import write_report
@@ -22,8 +21,4 @@ def run(args: argparse.Namespace) -> int:
     if args.output is None and len(args.folders) > 1:
         raise InputError("a report on several folders needs -o DIR")
     target = args.output or args.folders[0] / "report"
-    summary = write_report(args.folders, target)
-    if args.json:
-        print(json.dumps(summary))
-        return int(summary["verdict"] != "pass")
-    return print_verdict(summary, target)
+    return print_verdict(write_report(args.folders, target), target, args.json)

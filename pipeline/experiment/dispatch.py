@@ -2,16 +2,19 @@
 
 import queue
 import time
+from asyncio import CancelledError
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from pipeline.experiment.clusters import Pool
-from pipeline.experiment.sandbox import Report
-from pipeline.experiment.trial.job import Job, Limits, Rows
-from pipeline.experiment.worker import SLICE_S, Batch
+from pipeline.experiment.clusters.pool import Pool
+from pipeline.experiment.sandbox import MAX_INTERRUPTIONS, Report
+from pipeline.experiment.trial.job import Job, Limits, Rows, Step
+from pipeline.experiment.worker import SLICE_S
+from pipeline.model.errors import SweeplabError
 
 _TICK_S = 0.25
+_MAX_ERRORS = 20
 _MAX_BATCH_ROWS = 4000
 _MAX_BATCH_BYTES = 2**24
 
@@ -23,18 +26,20 @@ def dispatch(jobs: Iterator[Job], pool: Pool, limits: Limits, deadline: float | 
     fill most of a slice at the pace of the last ones, so Dask's cost per task is spread over many tiny trials.
     """
     returned: deque[Job] = deque()
-    running: dict[Any, Batch] = {}
+    running: dict[Any, list[Job]] = {}
     finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    pace = 1.0  # rows per batch
+    pace, errors = 1.0, 0  # rows per batch; batches in a row that ended in an error
     while True:
         window = 2 * max(1, pool.slots())
         while len(running) < window:
             in_time = deadline is None or time.monotonic() < deadline
+            if not in_time:
+                returned = deque(job for job in returned if not job.measure)
             batch = _fill(returned, jobs if in_time else iter(()), pace)
             if not batch:
                 break
-            future = pool.submit(Batch(batch, limits))
-            running[future] = Batch(batch, limits)
+            future = pool.submit(batch)
+            running[future] = batch
             future.add_done_callback(finished.put)
         if not running:
             return
@@ -43,12 +48,28 @@ def dispatch(jobs: Iterator[Job], pool: Pool, limits: Limits, deadline: float | 
         except queue.Empty:
             yield Rows()
             continue
-        sent = running.pop(future).jobs
-        report: Report = future.result()
-        if done := len(report.rows.instances) + len(report.rows.trials):
-            pace = max(1.0, min(4 * pace, _MAX_BATCH_ROWS, done * 0.7 * SLICE_S / max(report.seconds, 1e-3)))
-        returned.extend(_unfinished(sent, report, split=report.seconds > SLICE_S))
+        sent = running.pop(future)
+        try:
+            report: Report = future.result()
+            errors = 0
+        except (Exception, CancelledError) as error:
+            if type(error).__name__ == "KilledWorker":
+                sent, report, pace = *_after_deaths(sent, limits), 1.0
+            elif (errors := errors + 1) <= window + _MAX_ERRORS:
+                report = Report()
+            else:
+                raise SweeplabError(f"the workers cannot run trials: {type(error).__name__}: {error}") from None
+        if report.seconds and (done := len(report.rows.instances) + len(report.rows.trials)):
+            pace = max(1.0, min(4 * pace, _MAX_BATCH_ROWS, done * 0.7 * SLICE_S / report.seconds))
+        returned.extend(unfinished(sent, report, split=report.seconds > SLICE_S))
         yield report.rows
+
+
+def _after_deaths(jobs: list[Job], limits: Limits) -> tuple[list[Job], Report]:
+    """Dask has given up on a batch whose workers kept dying. Only a job that does that alone is to blame."""
+    if len(jobs) == 1 and jobs[0].interruptions >= MAX_INTERRUPTIONS:
+        return jobs, Report(Step("build", 0, {}).cut_short(jobs[0], limits, "crash", "its workers kept dying", {}))
+    return [job._replace(interruptions=job.interruptions + 1) for job in jobs], Report()
 
 
 def _fill(returned: deque[Job], jobs: Iterator[Job], rows: float) -> list[Job]:
@@ -63,7 +84,7 @@ def _fill(returned: deque[Job], jobs: Iterator[Job], rows: float) -> list[Job]:
     return batch
 
 
-def _unfinished(jobs: list[Job], report: Report, split: bool) -> Iterator[Job]:
+def unfinished(jobs: list[Job], report: Report, split: bool) -> Iterator[Job]:
     """With `split`, the remaining trials of a slow instance become separate jobs that workers can share."""
     measured = {row["instance_id"]: row for row in report.rows.instances}
     stored = {row["trial_id"] for row in report.rows.trials}

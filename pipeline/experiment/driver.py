@@ -32,12 +32,10 @@ def prepare(plan: Plan, writer: Writer) -> Backlog:
     return backlog
 
 
-def execute(plan: Plan, backlog: Backlog, writer: Writer) -> int:
-    """Returns the number of trials that were run."""
+def execute(plan: Plan, backlog: Backlog, writer: Writer) -> None:
     if not backlog.num_instances:
-        return 0
+        return
     settings = plan.settings
-    deadline = None if settings.budget_s is None else time.monotonic() + settings.budget_s
     record: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "started": _now(),
@@ -48,27 +46,29 @@ def execute(plan: Plan, backlog: Backlog, writer: Writer) -> int:
         **provenance.driver(),
     }
     unit, total = ("trial", backlog.num_trials) if plan.num_trials else ("instance", backlog.num_instances)
-    done = 0
-    with settings.cluster.start(settings.limits) as pool:
-        writer.record_run(record | {"hosts": pool.hosts()})
+    with settings.cluster.start(plan.terms) as pool:
+        record["hosts"], recorded = pool.hosts, len(pool.hosts)
+        writer.record_run(record)
         # Only now that there are workers to replace them do stale rows leave the tables.
         writer.retire("trials", backlog.stale["trials"])
         writer.retire("instances", backlog.stale["instances"])
         flushed = time.monotonic()
+        deadline = None if settings.budget_s is None else flushed + settings.budget_s
         try:
             with tqdm(total=total, unit=unit, mininterval=0.2 if sys.stderr.isatty() else 30, smoothing=0.05) as bar:
                 for rows in dispatch(backlog.jobs(), pool, settings.limits, deadline):
                     writer.add("instances", rows.instances)
                     writer.add("trials", rows.trials)
-                    done += len(rows.trials)
                     bar.update(len(rows.trials if plan.num_trials else rows.instances))
                     if time.monotonic() > flushed + _FLUSH_S:
                         writer.flush()
                         flushed = time.monotonic()
+                        if len(pool.hosts) > recorded:
+                            writer.record_run(record)
+                            recorded = len(pool.hosts)
         finally:
             writer.flush()
-        writer.record_run(record | {"hosts": pool.hosts(), "finished": _now()})
-    return done
+        writer.record_run(record | {"finished": _now()})
 
 
 def _now() -> str:

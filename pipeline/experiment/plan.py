@@ -13,7 +13,7 @@ import numpy as np
 
 from pipeline.experiment.settings import Choice, Settings
 from pipeline.experiment.trial.job import AUTO, FILES, Recipe, Trial
-from pipeline.experiment.worker import environment
+from pipeline.experiment.worker import Terms, environment
 from pipeline.formats.limits import MAX_BOARD_BYTES
 from pipeline.formats.streams import read_source
 from pipeline.formats.subjects import parse_subject
@@ -44,11 +44,10 @@ class _Family(NamedTuple):
 class Plan:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.plugins = (
-            sorted({c.name for c in settings.generators} - {FILES}),
-            sorted({c.name for c in settings.backends}),
-        )
-        self.environment = environment(*self.plugins)
+        generators = sorted({choice.name for choice in settings.generators} - {FILES})
+        backends = sorted({choice.name for choice in settings.backends})
+        self.environment = environment(generators, backends)
+        self.terms = Terms(settings.limits, generators, backends, self.environment)
         self.inputs: dict[str, Path] = {}  # the user's files, by the digest of their content
         self._variants = list(self._all_variants())
         self._fingerprints: dict[str, list[str]] = {}

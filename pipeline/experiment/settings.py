@@ -7,7 +7,8 @@ from math import prod
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, get_args
 
-from pipeline.experiment.clusters import ClusterSettings, cluster_settings
+from pipeline.experiment.clusters import cluster_settings
+from pipeline.experiment.clusters.pool import ClusterSettings
 from pipeline.experiment.trial.job import FILES, Limits, Seconds, Task
 from pipeline.generators import GENERATORS
 from pipeline.model.errors import InputError, unknown
@@ -46,6 +47,7 @@ class _Keys:
     limits: Any
     cluster: Any
     budget_s: Seconds | None
+    audit: bool
     reuse_stale: bool
     report: bool
 
@@ -68,6 +70,7 @@ class Settings:
     limits: Limits
     cluster: ClusterSettings
     budget_s: float | None
+    audit: bool
     reuse_stale: bool
     report: bool
 
@@ -91,6 +94,7 @@ def settings_of(config: Mapping[str, Any]) -> Settings:
         limits=Limits(**checked_options(Limits.__init__, keys.limits, "limits")),
         cluster=cluster_settings(keys.cluster),
         budget_s=keys.budget_s,
+        audit=keys.audit,
         reuse_stale=keys.reuse_stale,
         report=keys.report,
     )

@@ -1,14 +1,16 @@
 """What runs on a worker: a check of its environment, a memory reservation, and the sandbox."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from pipeline.experiment.sandbox import Report, Sandbox
 from pipeline.experiment.trial.job import Job, Limits
 from pipeline.generators import GENERATORS
-from pipeline.records.provenance import Environment, core_environment, plugin_environment
+from pipeline.records.provenance import Environment, core_environment, differences, machine, plugin_environment
 from pipeline.solving.registry import BACKENDS
 
 SLICE_S = 1.0  # a batch reports back after this long, which bounds the finished work that a fault can lose
@@ -17,12 +19,23 @@ _local = threading.local()
 
 
 @dataclass(frozen=True)
-class Batch:
-    jobs: list[Job]
+class Terms:
+    """What a run asks of every worker. `environment` is the driver's, for these generators and backends."""
+
     limits: Limits
+    generators: list[str]
+    backends: list[str]
+    environment: Environment
 
 
-def environment(generators: Sequence[str], backends: Sequence[str]) -> Environment:
+class Batch:
+    """Not a dataclass or tuple, which Dask would search item by item for futures."""
+
+    def __init__(self, jobs: list[Job], terms: Terms) -> None:
+        self.jobs, self.terms = jobs, terms
+
+
+def environment(generators: list[str], backends: list[str]) -> Environment:
     return core_environment() | plugin_environment(GENERATORS, generators) | plugin_environment(BACKENDS, backends)
 
 
@@ -32,23 +45,36 @@ def thread_sandbox() -> Sandbox:
     return _local.sandbox
 
 
-def run_here(batch: Batch, cancelled: Callable[[], bool]) -> Report:
-    return thread_sandbox().run(batch.jobs, batch.limits, SLICE_S, cancelled)
+def _capacity_mb(worker: Any) -> int:
+    return (worker.memory_manager.memory_limit or 2**60) // 2**20
+
+
+def describe(terms: Terms, dask_worker: Any) -> dict[str, Any]:
+    return {
+        "name": str(dask_worker.name),
+        "machine": machine(),
+        "memory_mb": _capacity_mb(dask_worker),
+        "differences": differences(terms.environment, environment(terms.generators, terms.backends)),
+    }
 
 
 def run_on_dask(batch: Batch) -> Report:
     from distributed import get_worker
 
-    worker = get_worker()
-    key = worker.get_current_task()
+    worker, terms = get_worker(), batch.terms
+    if environment(terms.generators, terms.backends) != terms.environment:
+        time.sleep(SLICE_S)  # hand the batch back, without spinning until the driver has heard of this worker
+        return Report()
+    key, capacity = worker.get_current_task(), _capacity_mb(worker)
 
     def cancelled() -> bool:
-        """The driver has gone, or no longer wants this batch."""
+        """The driver has gone, or the worker is going."""
         task = worker.state.tasks.get(key)
         return task is None or task.state == "cancelled" or worker.status.name in ("closing", "closed")
 
-    with _ledger.reserved(batch.limits.memory_mb * 2**20, worker.memory_manager.memory_limit):
-        return Report() if cancelled() else run_here(batch, cancelled)
+    limits = replace(terms.limits, memory_mb=min(terms.limits.memory_mb, capacity))
+    with _ledger.reserved(limits.memory_mb, capacity):
+        return Report() if cancelled() else thread_sandbox().run(batch.jobs, limits, SLICE_S, cancelled)
 
 
 class _Ledger:
@@ -59,9 +85,13 @@ class _Ledger:
         self._taken = 0
 
     @contextmanager
-    def reserved(self, size: int, capacity: int | None) -> Iterator[None]:
+    def reserved(self, size: int, capacity: int) -> Iterator[None]:
         with self._changed:
-            self._changed.wait_for(lambda: not self._taken or not capacity or self._taken + size <= capacity)
+            crowded = self._taken + size > capacity
+        if crowded:
+            thread_sandbox().close()  # an idle process must not sit on a board that no reservation covers
+        with self._changed:
+            self._changed.wait_for(lambda: self._taken + size <= capacity)
             self._taken += size
         try:
             yield

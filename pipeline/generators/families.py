@@ -48,7 +48,7 @@ def multiplier(seed: int, *, bits: Count = 2, faulty: bool = False) -> Instance[
 def factoring(
     seed: int, *, number: Annotated[int, Range(2)] | None = None, bits: Annotated[int, Range(2)] = 10
 ) -> Instance[Circuit]:
-    """a * b = `number` with neither factor 1, on an array multiplier. By default, a seeded odd number of `bits` bits."""
+    """a * b = `number` with neither factor 1, on an array multiplier. By default, a seeded odd number of `bits`."""
     number = number or Random(seed).getrandbits(bits) | 1 << bits - 1 | 1
     length = number.bit_length()
     short = (length + 1) // 2

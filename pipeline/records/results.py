@@ -10,18 +10,13 @@ import pyarrow as pa
 
 from pipeline.model.errors import InputError
 from pipeline.model.files import PathLike
-from pipeline.records.schema import KEYS, Table
+from pipeline.records.schema import FACTS, KEYS, Row, Table, arrow_table
 from pipeline.records.store import Store
 
 _NULLABLE = {
     pa.int64(): pd.Int64Dtype(),
     pa.bool_(): pd.BooleanDtype(),
     pa.string(): pd.StringDtype("pyarrow"),
-}
-# Two rows with one id may differ in their timings, but never in these.
-_FACTS: dict[Table, tuple[str, ...]] = {
-    "instances": ("rows", "cols", "num_unrevealed", "num_flags", "hidden_mines", "expected"),
-    "trials": ("answer", "count", "certain_digest"),
 }
 
 
@@ -46,23 +41,34 @@ def load_results(folder: PathLike, *more: PathLike) -> Results:
 def load(folders: Sequence[PathLike], columns: Mapping[Table, Sequence[str]]) -> Results:
     stores = [Store.existing(folder) for folder in folders]
     # Trials first: while a run is writing, each one then finds its instance.
-    trials, instances = (_merged(stores, table, columns.get(table)) for table in ("trials", "instances"))
+    trials, instances = (
+        _merged(pa.concat_tables([store.read(table, columns.get(table)) for store in stores]), table)
+        for table in ("trials", "instances")
+    )
+    return Results(_with_parameters(instances), trials, [run for store in stores for run in store.runs()])
+
+
+def from_rows(instances: list[Row], trials: list[Row]) -> Results:
+    """Rows that were never stored."""
+    frame = _merged(arrow_table("instances", instances), "instances")
+    return Results(_with_parameters(frame), _merged(arrow_table("trials", trials), "trials"), [])
+
+
+def _with_parameters(instances: pd.DataFrame) -> pd.DataFrame:
     codes, distinct = pd.factorize(instances["parameters"])
     parameters = pd.DataFrame([json.loads(text) for text in distinct]).add_prefix("param_").take(codes)
-    instances = pd.concat([instances, parameters.reset_index(drop=True)], axis=1)
-    return Results(instances, trials, [run for store in stores for run in store.runs()])
+    return pd.concat([instances, parameters.reset_index(drop=True)], axis=1)
 
 
-def _merged(stores: Sequence[Store], table: Table, columns: Sequence[str] | None) -> pd.DataFrame:
-    frame = pa.concat_tables([store.read(table, columns) for store in stores]).to_pandas(
-        types_mapper=_NULLABLE.get, self_destruct=True, split_blocks=True
-    )
+def _merged(rows: pa.Table, table: Table) -> pd.DataFrame:
+    frame = rows.to_pandas(types_mapper=_NULLABLE.get, self_destruct=True, split_blocks=True)
+    del rows
     pa.default_memory_pool().release_unused()
     key = KEYS[table]
     if frame[key].is_unique:
         return frame
     repeated = frame[frame[key].duplicated(keep=False)]
-    for column in _FACTS[table]:
+    for column in FACTS[table]:
         known = repeated[repeated[column].notna() & (repeated[column].astype(str) != "unknown")]
         values = known.groupby(key)[column].nunique()
         if (values > 1).any():

@@ -59,3 +59,13 @@ SCHEMAS: dict[Table, pa.Schema] = {
     ),
 }
 KEYS: dict[Table, str] = {"instances": "instance_id", "trials": "trial_id"}
+# Two rows with one id may differ in their timings, but never in these.
+FACTS: dict[Table, tuple[str, ...]] = {
+    "instances": ("rows", "cols", "num_unrevealed", "num_flags", "hidden_mines", "expected"),
+    "trials": ("answer", "count", "certain_digest"),
+}
+
+
+def arrow_table(table: Table, rows: list[Row]) -> pa.Table:
+    """Keys that are no column are dropped, and missing ones are null."""
+    return pa.Table.from_batches([pa.RecordBatch.from_struct_array(pa.array(rows, pa.struct(SCHEMAS[table])))])

@@ -2,6 +2,7 @@
 
 DIR/instances/*.parquet, DIR/trials/*.parquet   the tables, as shards
 DIR/runs/*.json                                 config, provenance and progress of each run
+DIR/audit.json, DIR/failures/                   the checks of single tiles, and shrunk failures
 DIR/inputs/                                     copies of the user's files, named by content
 DIR/stale/, DIR/damaged/                        shards taken out of the tables
 """
@@ -19,6 +20,8 @@ from pipeline.model.errors import InputError
 from pipeline.model.files import PathLike
 from pipeline.records.identity import digest
 from pipeline.records.schema import FORMAT_VERSION, SCHEMAS, VERSION_KEY, Table
+
+AUDIT = "audit.json"
 
 
 class DamagedShard(InputError):
@@ -67,14 +70,13 @@ class Store:
 
     def runs(self) -> list[dict[str, Any]]:
         """The record of each run that added rows, oldest first."""
-        records = []
-        for path in sorted((self.folder / "runs").glob("[!.]*.json")):
-            try:
-                record = json.loads(path.read_bytes())
-            except (OSError, ValueError) as error:
-                raise InputError(f"{path} is damaged ({error}); move it away to go on without it") from None
-            records.append(record)
-        return records
+        paths = sorted((self.folder / "runs").glob("[!.]*.json"))
+        return [_record(path, "run_id", "config", "environment", "versions", "hosts") for path in paths]
+
+    def audit(self) -> dict[str, Any]:
+        """The fault of each tile or None, and the shrunk failures, if the last run to audit left them."""
+        path = self.folder / AUDIT
+        return _record(path, "tiles", "reproductions") if path.exists() else {"tiles": {}, "reproductions": []}
 
     def input_path(self, sha256: str) -> Path:
         if not (sha256.isascii() and sha256.isalnum()):
@@ -84,4 +86,14 @@ class Store:
     def state(self) -> str:
         """Changes whenever the tables do."""
         stats = [(path.name, path.stat()) for table in SCHEMAS for path in self.shards(table)]
-        return digest(repr([(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]))
+        return digest(repr([(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats] + [self.audit()]))
+
+
+def _record(path: Path, *keys: str) -> dict[str, Any]:
+    try:
+        record: dict[str, Any] = json.loads(path.read_bytes())
+        if missing := [key for key in keys if key not in record]:
+            raise ValueError(f"it has no {missing[0]}")
+    except (OSError, ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is damaged ({error}); move it away to go on without it") from None
+    return record

@@ -17,8 +17,8 @@ import pyarrow.parquet as pq
 
 from pipeline.model.errors import InputError, LimitError
 from pipeline.model.files import PARTIAL_SUFFIX, atomic
-from pipeline.records.schema import KEYS, SCHEMAS, Row, Table
-from pipeline.records.store import Store
+from pipeline.records.schema import KEYS, SCHEMAS, Row, Table, arrow_table
+from pipeline.records.store import AUDIT, Store
 
 _LOCK = ".lock"
 
@@ -79,13 +79,17 @@ class Writer:
             if rows:
                 path = self.store.folder / table / f"{self.run_id}-{self._shards:06}.parquet"
                 # The name is used up only once the rows are gone, so an interrupt here cannot store them twice.
-                self._write(path, pa.Table.from_struct_array(pa.array(rows, pa.struct(SCHEMAS[table]))))
+                self._write(path, arrow_table(table, rows))
                 rows.clear()
                 self._shards += 1
 
     def record_run(self, record: Mapping[str, Any]) -> None:
         with self._output(self.store.folder / "runs" / f"{self.run_id}.json") as stream:
             stream.write(json.dumps({"run_id": self.run_id, **record}, indent=1).encode())
+
+    def record_audit(self, audit: Mapping[str, Any]) -> None:
+        with self._output(self.store.folder / AUDIT) as stream:
+            stream.write(json.dumps(audit, indent=1).encode())
 
     def keep_input(self, sha256: str, content: bytes) -> None:
         with self._output(self.store.input_path(sha256)) as stream:

@@ -1,12 +1,15 @@
-"""Holds a finished board to its circuit, with the placement checker as the judge."""
+"""Holds a finished board to its circuit, and each tile to its drawing, with the placement checker as the judge."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from itertools import product
 
-from pipeline.model.board import COVERED, Board
+from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.model.checker import verify
 from pipeline.model.circuit import satisfies
 from pipeline.model.errors import VerificationError
 from pipeline.reduction import Reduction
+from pipeline.reduction.gallery import alone, every_tile
 
 
 def check_forward(reduction: Reduction, inputs: Mapping[str, bool]) -> None:
@@ -27,3 +30,19 @@ def check_forward(reduction: Reduction, inputs: Mapping[str, bool]) -> None:
         raise VerificationError("the asserted cells disagree with the circuit")
     if plan.output is not None and placement[plan.output] != holds:
         raise VerificationError("the output cell disagrees with the circuit")
+
+
+def check_tiles() -> dict[str, str | None]:
+    """For each tile, what is wrong with it or None. Every placement of its covered cells is tried."""
+    faults = {}
+    for name, tile in every_tile().items():
+        board, solutions = alone(tile), set()
+        placement = board.cells == FLAG
+        for mines in product((0, 1), repeat=len(tile.covered)):
+            placement[board.cells == COVERED] = mines
+            with suppress(VerificationError):
+                verify(board, placement)
+                solutions.add(mines)
+        drawn = set(map(tuple, tile.mines.tolist()))
+        faults[name] = None if solutions == drawn else f"it has {len(solutions)} solutions, and {len(drawn)} are drawn"
+    return faults

@@ -12,17 +12,23 @@ from pipeline import Board, Instance, LimitError, Range
 Fault = Literal["none", "deny", "invent", "segfault", "hang", "spawn", "eat", "gulp", "raise", "refuse"]
 
 
-def faulty(constraints, meter, *, fault: Fault = "none", delay_s: float = 0.0, log: str = ""):
+def faulty(constraints, meter, *, fault: Fault = "none", delay_s: float = 0.0, log: str = "", gauge: str = ""):
     from pipeline.solving.backends.sat import cadical
 
     if fault == "spawn":
         sleeper = subprocess.Popen(["sleep", "600"])
         Path(log).write_text(f"{sleeper.pid}\n")
         sleeper.wait()
+    if gauge:
+        Path(gauge, f"{os.getpid()}.here").touch()
     if log:
         with open(log, "a") as stream:
             stream.write(f"{os.getpid()}\n")
-    time.sleep(delay_s)
+    time.sleep(delay_s * (1 + float(os.environ.get("FAULTY_SLOWER", 0))))
+    if gauge:  # how many trials are in here at once
+        mark = Path(gauge, f"{os.getpid()}.here")
+        Path(gauge, f"{time.time_ns()}.seen").write_text(str(len(list(mark.parent.glob("*.here")))))
+        mark.unlink()
     if fault == "segfault":
         ctypes.string_at(0)
     while fault == "hang":

@@ -9,6 +9,7 @@ from pipeline.model.plugins import Count, Range
 Row = dict[str, Any]
 Task = Literal["solve", "count", "infer", "probabilities"]
 Seconds = Annotated[float, Range(0.001, 1e9)]
+MIN_MEMORY_MB = 128
 AUTO = "auto"  # the backend of every task but `solve`: they choose their own methods
 FILES = "files"  # the generator that reads the user's files
 
@@ -17,7 +18,7 @@ FILES = "files"  # the generator that reads the user's files
 class Limits:
     timeout_s: Seconds = 60.0
     build_timeout_s: Seconds = 600.0
-    memory_mb: Annotated[int, Range(128, 2**30)] = 4096
+    memory_mb: Annotated[int, Range(MIN_MEMORY_MB, 2**30)] = 4096
     max_cells: Annotated[Count, Range(high=2**62)] = 10**9
 
 

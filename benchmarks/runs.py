@@ -1,0 +1,137 @@
+"""The cost of running trials, resuming and reporting. Takes about ten minutes."""
+
+import logging
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, suppress
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from distributed import Client, LocalCluster
+from harness import main, report, timed
+
+from pipeline.experiment import driver
+from pipeline.experiment.compose import compose
+from pipeline.experiment.plan import Plan
+from pipeline.experiment.settings import settings_of
+from pipeline.records.schema import KEYS
+from pipeline.records.store import Store
+from pipeline.records.writer import writing
+
+# Each trial has an instance of its own, and goes through presolve, CaDiCaL and the checker under both limits.
+TINY = "experiment=blank", "generator=scattered", "generators.scattered={rows:3,cols:3}"
+BUSY = "experiment=blank", "generator=kcnf", "generators.kcnf={variables:170,ratio:4.6}", "layout=compact", "samples=60"
+
+
+@contextmanager
+def _cluster(workers: int) -> Iterator[Client]:
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
+    with LocalCluster(n_workers=workers, threads_per_worker=1, **loopback) as cluster, Client(cluster) as client:
+        yield client
+
+
+def _drive(client: Client, *overrides: str) -> tuple[float, float]:
+    """Wall and CPU seconds from plan to stored rows. The CPU time is the driver's and the scheduler's."""
+    with tempfile.TemporaryDirectory() as folder, redirect_stderr(StringIO()):
+        remote = "cluster=remote", f"cluster.address={client.scheduler.address}", f"output={folder}"
+        settings = settings_of(compose([*overrides, *remote]))
+        wall, cpu = time.perf_counter(), time.process_time()
+        with writing(store := Store(folder)) as writer:
+            plan = Plan(settings)
+            driver.execute(plan, driver.prepare(plan, writer), writer)
+        spent = time.perf_counter() - wall, time.process_time() - cpu
+        assert store.read("trials", ["verified"])[0].to_pylist() == [True] * plan.num_trials
+    return spent
+
+
+def _nothing(_: int) -> None:
+    pass
+
+
+def tiny_trials() -> None:
+    with _cluster(2) as client:
+        client.gather(client.map(_nothing, range(-200, 0)))
+        cpu = time.process_time()
+        bare = 10_000 / timed(lambda: client.gather(client.map(_nothing, range(10_000))))[0]
+        per_task = (time.process_time() - cpu) / 10_000
+        wall, cpu = _drive(client, *TINY, "samples=30000")
+    detail = f"{30_000 / wall:.0f} against {bare:.0f} a second"
+    report("tiny trials over no-op tasks", 30_000 / wall / bare, detail, at_least=1)
+    report("driver and scheduler, CPU ms per trial", cpu / 30, f"{per_task * 1e3:.2f} ms per bare task")
+
+
+def two_workers() -> None:
+    times = []
+    for workers in (1, 2):
+        with _cluster(workers) as client:
+            times.append(_drive(client, *BUSY, "repetitions=2"))
+    (one, _), (two, cpu) = times
+    report("two workers over one", one / two, f"{two:.1f} s against {one:.1f} s", at_least=1.8)
+    report("driver and scheduler, CPU ms per busy worker-second", 1e3 * cpu / (2 * two), "idle chatter included")
+
+
+def _command(*arguments: object) -> tuple[float, int]:
+    """The seconds and peak resident bytes of one whole `sweeplab` process."""
+    start, peak = time.perf_counter(), 0
+    command = [sys.executable, "-m", "pipeline", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(OSError, IndexError):
+                peak = 1024 * int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+            time.sleep(0.02)
+    assert process.returncode == 0
+    return time.perf_counter() - start, peak
+
+
+def long_runs() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        runs = [("run", *TINY, f"samples={count}", f"output={folder}/{count}") for count in (10_000, 100_000)]
+        (short, small), (long, large), (again, _) = (_command(*arguments) for arguments in (*runs, runs[1]))
+    report("100,000 trials over 10,000, time", long / short, f"{long:.1f} s against {short:.1f} s", at_most=12)
+    report(
+        "100,000 trials over 10,000, memory", large / small, f"{large >> 20} MB against {small >> 20} MB", at_most=1.5
+    )
+    report("running it again, per cent", 100 * again / long, f"{again:.2f} s", at_most=3)
+
+
+def _multiplied(source: Store, target: Path, copies: int) -> None:
+    """Real rows, repeated under new ids and with jittered times."""
+    random = np.random.default_rng(0)
+    for table in KEYS:
+        rows = source.read(table)
+        (target / table).mkdir(parents=True)
+        for copy in range(copies):
+            for name in {"instance_id", KEYS[table]}:
+                ids = [f"{copy:05x}{old[5:]}" for old in rows[name].to_pylist()]
+                rows = rows.set_column(rows.column_names.index(name), name, pa.array(ids))
+            name = "wall_s" if table == "trials" else "seed"
+            values = (
+                rows[name].to_numpy() * random.uniform(0.99, 1.01, len(rows))
+                if name != "seed"
+                else rows[name].to_numpy() + 1
+            )
+            rows = rows.set_column(rows.column_names.index(name), name, pa.array(values))
+            pq.write_table(
+                rows.replace_schema_metadata(source.read(table).schema.metadata), target / table / f"{copy}.parquet"
+            )
+
+
+def large_report() -> None:
+    sweep = "generators.kcnf={variables:[4,6,8,10,12],ratio:[2,3,4,5,6]}", "backend=[cadical,glucose,minicard,kissat]"
+    with tempfile.TemporaryDirectory() as folder:
+        _command("run", "experiment=blank", *sweep, "samples=20", "report=false", f"output={folder}/real")
+        for copies in (50, 500):
+            _multiplied(Store(f"{folder}/real"), Path(folder, str(copies)), copies)
+        (short, _), (long, peak) = (_command("report", Path(folder, str(copies))) for copies in (50, 500))
+    report("report on 1M trials over 100,000", long / short, f"{long:.1f} s against {short:.1f} s", at_most=12)
+    report("report on 1M trials, GB", peak / 1e9, "peak", at_most=2)
+
+
+if __name__ == "__main__":
+    main(tiny_trials, two_workers, long_runs, large_report)

@@ -1,0 +1,7 @@
+kind: remote
+address: null  # tcp://HOST:PORT or tls://HOST:PORT
+tls_ca_file: null
+tls_cert: null
+tls_key: null
+connect_timeout_s: 10
+patience_s: 600  # stop after this long without a worker

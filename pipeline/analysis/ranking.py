@@ -1,0 +1,108 @@
+"""Backends against each other, on the instances that all of them were given."""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pipeline.analysis.data import Data
+from pipeline.analysis.plotting import MAX_POINTS, Plot, diagonal, legend, panels, plain, style, thinned
+from pipeline.analysis.tables import Table
+from pipeline.model.arrays import Ints
+
+BEST = "virtual best"
+_RESAMPLES = 1000
+_MAX_RESAMPLED = 2000
+_MAX_PAIRED = 4
+
+
+class Scores(NamedTuple):
+    """A row per instance and a column per setup, averaged over repetitions."""
+
+    par2: pd.DataFrame
+    solved: pd.DataFrame
+
+
+def scores(data: Data) -> Scores:
+    """A trial that did not finish, or gave a wrong answer, scores twice its time limit."""
+    trials = data.trials
+    built = data.of_instance("termination").isin(["finished"])
+    trials = trials.loc[
+        trials["task"].isin(["solve"]) & built, ["instance", "setup", "wall_s", "timeout_s", "termination", "verified"]
+    ]
+    solved = (trials["termination"].isin(["finished"]) & trials["verified"].fillna(True)).astype(bool)
+    frame = pd.DataFrame({"par2": trials["wall_s"].where(solved, 2 * trials["timeout_s"]), "solved": solved})
+    means = frame.groupby([trials["instance"], trials["setup"]], observed=True).mean()
+    par2, finished = (means[name].unstack().dropna() for name in ("par2", "solved"))
+    par2.columns = finished.columns = list(par2.columns)
+    order = par2.mean().sort_values().index
+    return Scores(par2[order], finished[order] == 1)
+
+
+def _with_best(scored: Scores) -> Scores:
+    if len(scored.par2.columns) < 2:
+        return scored
+    best, any_solved = scored.par2.min(axis=1).rename(BEST), scored.solved.any(axis=1).rename(BEST)
+    return Scores(pd.concat([best, scored.par2], axis=1), pd.concat([any_solved, scored.solved], axis=1))
+
+
+def bootstrap(values: Ints) -> tuple[float, float]:
+    """A 95% percentile interval of the mean. A large sample is resampled in part, and the spread scaled to match."""
+    size = min(len(values), _MAX_RESAMPLED)
+    means = values[np.random.default_rng(0).integers(len(values), size=(_RESAMPLES, size))].mean(axis=1)
+    low, high = values.mean() + (np.quantile(means, [0.025, 0.975]) - values.mean()) * np.sqrt(size / len(values))
+    return low, high
+
+
+def par2(scored: Scores) -> Table:
+    scored = _with_best(scored)
+    rows = [
+        (setup, len(times), scored.solved[setup].sum(), times.mean(), *bootstrap(times.to_numpy()), times.median())
+        for setup, times in scored.par2.items()
+        if len(times)
+    ]
+    frame = pd.DataFrame(
+        rows, columns=["setup", "instances", "solved", "PAR-2 (s)", "95% low", "95% high", "median (s)"]
+    )
+    caption = (
+        "Mean time to solve, counting a failure as twice the time limit, on the instances that every setup was given."
+        " Intervals are by bootstrap over instances. The virtual best takes the quickest setup on each instance."
+    )
+    return Table("par2", "PAR-2", caption, frame)
+
+
+def cactus(scored: Scores) -> Plot | None:
+    if not scored.solved.to_numpy().any():
+        return None
+    scored = _with_best(scored)
+    figure, axes = panels(1, width=8, height=4)
+    for number, (setup, times) in enumerate(scored.par2.items()):
+        ordered = np.sort(times[scored.solved[setup]].to_numpy())
+        shown = np.unique(np.linspace(0, len(ordered) - 1, min(len(ordered), MAX_POINTS)).astype(int))
+        look = (
+            {"color": "black", "linestyle": ":", "zorder": 3} if setup == BEST else style(number) | {"markevery": 0.1}
+        )
+        axes[0].plot(shown + 1, ordered[shown], label=plain(setup), **look)
+    axes[0].set(yscale="log", xlabel="instances solved", ylabel="seconds each")
+    legend(figure, axes)
+    return Plot("cactus", "Cactus plot", "How many instances each setup solves within a time. Lower is better.", figure)
+
+
+def pairwise(scored: Scores) -> Plot | None:
+    setups = list(scored.par2.columns)
+    if len(setups) < 2 or not len(scored.par2):
+        return None
+    times = thinned(scored.par2)
+    pairs = list(combinations(setups, 2)) if len(setups) <= _MAX_PAIRED else [(setups[0], s) for s in setups[1:10]]
+    figure, axes = panels(len(pairs), height=3.3)
+    for panel, pair in zip(axes, pairs, strict=True):
+        both = scored.solved.loc[times.index, list(pair)].all(axis=1)
+        x, y = (times[setup].to_numpy() for setup in pair)
+        for number, chosen in enumerate((both, ~both)):
+            panel.plot(x[chosen], y[chosen], alpha=0.6, **style(number) | {"linestyle": "", "markersize": 3})
+        diagonal(panel, x, y)
+        panel.set(xlabel=plain(pair[0]), ylabel=plain(pair[1]))
+    caption = "Seconds on each instance. Orange points were not solved by one side, and stand at twice its limit."
+    caption += " The best setup is set against the next ones." * (len(setups) > _MAX_PAIRED)
+    return Plot("pairwise", "Setup against setup", caption, figure)

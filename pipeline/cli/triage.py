@@ -1,0 +1,125 @@
+"""After a nightly run: shrink its failures, and save each with the command that reproduces it.
+
+It joins the two halves that do not know each other: `experiment` runs a candidate, and `analysis` judges it.
+"""
+
+import hashlib
+import json
+import shlex
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from pipeline.analysis import checks
+from pipeline.analysis.data import data_of
+from pipeline.experiment.replay import limits_of, recipe_of, run_to_end, trial_of
+from pipeline.experiment.sandbox import Sandbox
+from pipeline.experiment.shrink import shrink
+from pipeline.experiment.trial.instance import generate
+from pipeline.experiment.trial.job import AUTO, FILES, Job, Limits, Recipe, Trial
+from pipeline.formats.boards import WRITERS
+from pipeline.formats.circuits import bench
+from pipeline.model.board import Board
+from pipeline.model.circuit import Circuit
+from pipeline.model.files import atomic, write_text
+from pipeline.model.tiling import HyperbolicBoard
+from pipeline.records.identity import canonical
+from pipeline.records.results import from_rows, load_results
+from pipeline.records.schema import FACTS
+from pipeline.records.store import Store
+
+_MAX_SHRUNK = 3
+_SECONDS_EACH = 120.0
+
+
+def reproductions(store: Store) -> list[dict[str, Any]]:
+    """One for the smallest failing instance of each of the first few checks that failed."""
+    results = load_results(store.folder)
+    data = data_of(results)
+    instances = data.instances[data.instances["rows"].notna()].sort_values(["area", "instance_id"])
+    chosen: dict[str, str] = {}
+    for check in checks.run_checks(data):
+        failing = instances["instance_id"][instances["instance_id"].isin(check.failures["instance_id"])]
+        if len(failing):
+            chosen.setdefault(failing.iloc[0], check.name)
+    saved = []
+    with closing(Sandbox()) as sandbox:
+        for instance_id, check_name in list(chosen.items())[:_MAX_SHRUNK]:
+            print(f"shrinking instance {instance_id} ({check_name})", file=sys.stderr)
+            (instance,) = _records(instances[instances["instance_id"] == instance_id])
+            witnesses = _witnesses(data.trials[data.trials["instance_id"] == instance_id])
+            case = _Case(sandbox, recipe_of(store, instance), list(map(trial_of, witnesses)), limits_of(instance))
+            saved.append({"check": check_name, **case.save(store.folder / "failures" / instance_id)})
+    return saved
+
+
+def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def _witnesses(trials: pd.DataFrame) -> list[dict[str, Any]]:
+    """The quickest trial for each distinct outcome: enough to show a failure, and cheap to run again."""
+    ended = trials[trials["termination"].isin(["finished", "crash"])].sort_values("wall_s")
+    return _records(ended.drop_duplicates(["free", "termination", "verified", *FACTS["trials"]]))
+
+
+def _file_of(subject: Circuit | Board) -> tuple[str, bytes]:
+    if isinstance(subject, Circuit):
+        return "minimal.bench", b"".join(bench.write(subject))
+    if isinstance(subject, HyperbolicBoard):
+        return "minimal.hyp", b"".join(WRITERS["hyperbolic"](subject))
+    return "minimal.mine", b"".join(WRITERS["mine"](subject))
+
+
+class _Case:
+    def __init__(self, sandbox: Sandbox, recipe: Recipe, trials: list[Trial], limits: Limits) -> None:
+        self._sandbox, self._recipe, self._trials, self._limits = sandbox, recipe, trials, limits
+
+    def _fails(self, subject: Circuit | Board) -> bool:
+        """Runs it from its file, just as the saved command will."""
+        name, content = _file_of(subject)
+        sha256 = hashlib.sha256(content).hexdigest()
+        parameters = canonical({"file": name, "sha256": sha256, "format": None})
+        recipe = Recipe(sha256, FILES, parameters, self._recipe.layout, 0, 0, "", content)
+        rows = run_to_end(self._sandbox, Job(recipe, self._trials), self._limits)
+        return any(len(check.failures) for check in checks.run_checks(data_of(from_rows(rows.instances, rows.trials))))
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        subject, state = generate(self._recipe).subject, "did not fail again from its file"
+        if self._fails(subject):
+            subject, is_minimal = shrink(subject, self._fails, _SECONDS_EACH)
+            state = "minimal" if is_minimal else "shrunk until time ran out"
+        name, content = _file_of(subject)
+        (folder / "experiment").mkdir(parents=True, exist_ok=True)
+        with atomic(folder / name) as stream:
+            stream.write(content)
+        config = yaml.safe_dump(self._config(name), sort_keys=False).replace("${", "\\${")
+        write_text(folder / "experiment" / "reproduce.yaml", f"# @package _global_\n{config}")
+        run = "sweeplab run --config-dir . experiment=reproduce cluster=serial"
+        write_text(folder / "reproduce.sh", f'#!/bin/sh\ncd "$(dirname "$0")" && exec {run}\n')
+        return {
+            "instance_id": self._recipe.instance_id,
+            "file": str(folder / name),
+            "size": repr(subject).strip("<>"),
+            "state": state,
+            "command": shlex.join(["sh", str(folder / "reproduce.sh")]),
+        }
+
+    def _config(self, name: str) -> dict[str, Any]:
+        solvers = dict.fromkeys((trial.backend, trial.options) for trial in self._trials if trial.backend != AUTO)
+        backends = {f"witness{n}": {"use": use, **json.loads(options)} for n, (use, options) in enumerate(solvers)}
+        return {
+            "generator": FILES,
+            "generators": {FILES: {"glob": name}},
+            "layout": self._recipe.layout or "paper",
+            "task": sorted({trial.task for trial in self._trials}) or "solve",
+            "presolve": sorted({trial.presolve for trial in self._trials}) or True,
+            "backend": list(backends),
+            "backends": backends,
+            "limits": vars(self._limits),
+            "report": False,
+        }

@@ -1,0 +1,58 @@
+"""An embedded Dask cluster."""
+
+import logging
+import signal
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from pipeline.experiment.clusters.dask_pool import DaskPool
+from pipeline.experiment.clusters.pool import Pool
+from pipeline.experiment.worker import Terms
+from pipeline.model.errors import InputError
+from pipeline.model.plugins import Count
+
+_PATIENCE_S = 120
+
+
+@dataclass(frozen=True, kw_only=True)
+class Local:
+    """By default one worker per core, or as many as the machine's memory has room for."""
+
+    workers: Count | None = None
+    host: str = "127.0.0.1"
+    dashboard_address: str = "127.0.0.1:0"
+
+    @contextmanager
+    def start(self, terms: Terms) -> Iterator[Pool]:
+        from dask.system import CPU_COUNT
+        from distributed import Client, LocalCluster
+        from distributed.system import MEMORY_LIMIT
+
+        room = max(1, MEMORY_LIMIT // (terms.limits.memory_mb * 2**20))
+        if (self.workers or 0) > room:
+            cause = (
+                f"{self.workers} trials at limits.memory_mb={terms.limits.memory_mb} each could exhaust this machine"
+            )
+            warnings.warn(cause, stacklevel=1)
+        with ExitStack() as stack:
+            # Workers inherit this, so that Ctrl-C reaches only the driver, which then closes them in good order.
+            handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+            try:
+                cluster = LocalCluster(
+                    n_workers=self.workers or min(CPU_COUNT, room),
+                    threads_per_worker=1,
+                    host=self.host,
+                    scheduler_port=0,
+                    dashboard_address=self.dashboard_address,
+                    worker_dashboard_address="127.0.0.1:0",
+                    memory_limit=0,
+                    silence_logs=logging.CRITICAL,
+                )
+            except (RuntimeError, OSError, ValueError) as error:
+                raise InputError(f"cannot start the local cluster: {error.__cause__ or error}") from None
+            finally:
+                signal.signal(signal.SIGINT, handler)
+            stack.enter_context(cluster)
+            yield DaskPool(stack.enter_context(Client(cluster, set_as_default=False)), terms, _PATIENCE_S)

@@ -1,0 +1,60 @@
+"""Stored rows turned back into jobs, and a job run to its end on this machine.
+
+A stored generator or backend is only a name. It is looked up among those that are installed, as a name in a
+config is, so opening someone else's results never runs code that they chose.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any, get_args
+
+from pipeline.experiment.dispatch import unfinished
+from pipeline.experiment.sandbox import Sandbox
+from pipeline.experiment.trial.job import AUTO, FILES, Job, Limits, Recipe, Rows, Task, Trial
+from pipeline.generators import GENERATORS
+from pipeline.model.errors import InputError, unknown
+from pipeline.model.plugins import checked_options
+from pipeline.records.store import Store
+from pipeline.solving.registry import BACKENDS
+
+
+def _parsed(text: str, what: str) -> Any:
+    try:
+        return json.loads(text)
+    except (TypeError, ValueError, RecursionError):
+        raise InputError(f"the stored {what} are not JSON") from None
+
+
+def recipe_of(store: Store, row: Mapping[str, Any]) -> Recipe:
+    recipe = Recipe(*(row[name] for name in Recipe._fields[:-1]))
+    parameters = _parsed(recipe.parameters, "parameters")
+    if recipe.generator != FILES:
+        checked_options(GENERATORS.load(recipe.generator), parameters, recipe.generator)
+        return recipe
+    path = store.input_path(str(parameters.get("sha256")))
+    if not path.is_file() or hashlib.sha256(content := path.read_bytes()).hexdigest() != path.name:
+        raise InputError(f"{path}, the copy of {parameters.get('file')!r}, is missing or changed")
+    return recipe._replace(content=content)
+
+
+def trial_of(row: Mapping[str, Any]) -> Trial:
+    trial = Trial(*(row[name] for name in Trial._fields))
+    if trial.task not in get_args(Task):
+        raise unknown("task", trial.task, get_args(Task))
+    if trial.backend != AUTO:
+        checked_options(BACKENDS.load(trial.backend), _parsed(trial.options, "options"), trial.backend)
+    return trial
+
+
+def limits_of(row: Mapping[str, Any]) -> Limits:
+    return Limits(**checked_options(Limits.__init__, {name: row[name] for name in vars(Limits())}, "limits"))
+
+
+def run_to_end(sandbox: Sandbox, job: Job, limits: Limits) -> Rows:
+    rows, jobs = Rows(), [job]
+    while jobs:
+        report = sandbox.run(jobs, limits, float("inf"), lambda: False)
+        rows.extend(report.rows)
+        jobs = list(unfinished(jobs, report, split=False))
+    return rows

@@ -1,0 +1,56 @@
+"""A run that is slow enough to be disturbed, and what must be true once it has been run again."""
+
+import json
+
+import pandas as pd
+import pyarrow.parquet as pq
+from conftest import is_alive, owned, wait_for
+
+from pipeline import solve
+from pipeline.generators.grids import perturbed
+
+DELAY_S = 0.1
+
+
+class Disturbed:
+    def __init__(self, sweeplab, *overrides, trials=70, output="out"):
+        self.sweeplab, self.trials, self.output = sweeplab, trials, output
+        self.log, self.folder = sweeplab.folder / "solver-pids", sweeplab.folder / output
+        self.overrides = [
+            "generator=perturbed",
+            "generators.perturbed={rows:8,cols:8,density:0.3,revealed:0.15,total:false}",
+            f"samples={trials}",
+            "presolve=false",
+            "backend=faulty",
+            f"backends.faulty={{delay_s:{DELAY_S},log:'{self.log}'}}",
+            "limits.memory_mb=512",
+            *overrides,
+        ]
+
+    def start(self, *more, **options):
+        return owned(
+            self.sweeplab.start(*self.sweeplab.run_arguments(*self.overrides, *more, output=self.output), **options)
+        )
+
+    def solver_pids(self):
+        return list(map(int, self.log.read_text().split())) if self.log.exists() else []
+
+    def stored(self):
+        shards = self.folder.glob("trials/[!.]*.parquet")
+        return {row["trial_id"]: row["wall_s"] for shard in shards for row in pq.read_table(shard).to_pylist()}
+
+    def assert_no_solver_is_left(self):
+        wait_for(lambda: not any(map(is_alive, set(self.solver_pids()))), 30)
+
+    def finish(self, *more, redone_s=8):
+        """Run again. No stored row changes, and each trial is there once with the right answer."""
+        before = self.stored()
+        self.sweeplab.run(*self.overrides, *more, output=self.output)
+        assert before.items() <= self.stored().items()
+        instances, trials = (pd.read_parquet(self.folder / table) for table in ("instances", "trials"))
+        assert len(instances) == instances["instance_id"].nunique() == self.trials
+        assert len(trials) == trials["instance_id"].nunique() == self.trials
+        for row in trials.merge(instances, on="instance_id").itertuples():
+            assert row.answer == solve(perturbed(row.seed, **json.loads(row.parameters)).subject).answer
+        assert (len(self.solver_pids()) - self.trials) * DELAY_S <= redone_s
+        self.assert_no_solver_is_left()

@@ -1,0 +1,171 @@
+"""A separate scheduler and a real SLURM, all on loopback."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+
+import psutil
+import pytest
+from conftest import Sweeplab, owned, wait_for
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from distributed import Client, Security
+from disturbed import Disturbed
+
+from pipeline import load_results
+
+LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+
+
+def certificate(path):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
+    times = {"not_valid_before": datetime.now(UTC) - timedelta(1), "not_valid_after": datetime.now(UTC) + timedelta(1)}
+    builder = x509.CertificateBuilder(
+        name, name, key.public_key(), 1, **{k: v.replace(tzinfo=None) for k, v in times.items()}
+    )
+    pem = serialization.Encoding.PEM
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    path.write_bytes(secret + builder.sign(key, hashes.SHA256()).public_bytes(pem))
+    return str(path)
+
+
+class Cluster:
+    """Its processes run in a folder of their own, and as root in a mount namespace that hides the output folder."""
+
+    def __init__(self, sweeplab, stack, pem=None):
+        self.sweeplab, self.stack, self.workers = sweeplab, stack, 0
+        self.home = sweeplab.folder / "elsewhere"
+        self.home.mkdir()
+        (sweeplab.folder / "out").mkdir()
+        self.tls = ["--tls-ca-file", pem, "--tls-cert", pem, "--tls-key", pem, "--protocol", "tls"] if pem else []
+        self.scheduler = self._start("scheduler", "--port", "0", "--scheduler-file", "s.json")
+        wait_for(lambda: (self.home / "s.json").exists() and (self.home / "s.json").read_text().endswith("}"))
+        self.address = json.loads((self.home / "s.json").read_text())["address"]
+        self.security = pem and Security(tls_ca_file=pem, tls_client_cert=pem, require_encryption=True)
+        self.overrides = ["cluster=remote", f"cluster.address={self.address}"]
+        self.overrides += [f"cluster.tls_ca_file={pem}", f"cluster.tls_cert={pem}"] if pem else []
+
+    def _start(self, *arguments, env=None):
+        command = [sys.executable, "-P", "-m", "dask", *arguments, *LOOPBACK, *self.tls]
+        if not subprocess.run(["sh", "-c", "unshare --mount true"], capture_output=True).returncode:
+            hide = shlex.join(["mount", "-t", "tmpfs", "-o", "ro", "none", str(self.sweeplab.folder / "out")])
+            command = ["unshare", "--mount", "sh", "-c", f"{hide} && exec {shlex.join(command)}"]
+        process = subprocess.Popen(command, cwd=self.home, env=env or self.sweeplab.env, stderr=subprocess.DEVNULL)
+        return self.stack.enter_context(owned(process))
+
+    def add_worker(self, threads=1, memory="4GiB", env=None):
+        worker = self._start(
+            "worker", self.address, "--no-nanny", f"--nthreads={threads}", f"--memory-limit={memory}", env=env
+        )
+        self.workers += 1
+        with Client(self.address, security=self.security, set_as_default=False) as client:
+            client.wait_for_workers(self.workers, timeout=60)
+        return worker
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+def test_a_remote_run_over_tls_needs_no_shared_folder(sweeplab, stack):
+    cluster = Cluster(sweeplab, stack, certificate(sweeplab.folder / "ours.pem"))
+    cluster.add_worker(threads=2)
+    (sweeplab.folder / "out/mine.cnf").write_text("p cnf 2 2\n1 2 0\n-1 0\n")
+    done = sweeplab.run(*cluster.overrides, "generator=[files,tree]", "generators.files.glob=out/*.cnf")
+    assert done.results.trials["verified"].tolist() == [True, True]
+    stranger = f"cluster.tls_cert={certificate(sweeplab.folder / 'other.pem')}", "cluster.connect_timeout_s=1"
+    assert "cannot join" in sweeplab(*sweeplab.run_arguments(*cluster.overrides, *stranger), status=2).err
+
+
+def test_a_worker_with_other_code_or_solvers_is_refused(sweeplab, stack):
+    cluster, other = Cluster(sweeplab, stack), Sweeplab(sweeplab.folder)
+    other.plant("solving/meter.py", "import time", "import time  # changed")
+    (sweeplab.folder / "mutant/python_sat-0.1.dist-info").mkdir()
+    (sweeplab.folder / "mutant/python_sat-0.1.dist-info/METADATA").write_text("Name: python-sat\nVersion: 0.1\n")
+    cluster.add_worker(env=other.env)
+    run = Disturbed(sweeplab, *cluster.overrides, trials=20)
+    err = sweeplab(*sweeplab.run_arguments(*run.overrides), status=2).err
+    assert "no worker matches" in err and "python-sat 0.1" in err and "code " in err
+    good = cluster.add_worker()
+    assert "is refused" in sweeplab.run(*run.overrides).err
+    assert set(run.solver_pids()) == {child.pid for child in psutil.Process(good.pid).children()}
+
+
+def test_trials_share_a_worker_only_if_their_memory_limits_fit(sweeplab, stack):
+    cluster = Cluster(sweeplab, stack)
+    cluster.add_worker(threads=2, memory="1GiB")
+    for memory_mb, output, most in ((512, "small", 2), (600, "large", 1)):
+        gauge = sweeplab.folder / f"gauge-{output}"
+        gauge.mkdir()
+        crowd = f"backends.faulty={{delay_s:1.5,gauge:'{gauge}'}}", f"limits.memory_mb={memory_mb}", "presolve=false"
+        sweeplab.run(*cluster.overrides, "generator=strip", "samples=4", "backend=faulty", *crowd, output=output)
+        assert max(int(path.read_text()) for path in gauge.glob("*.seen")) == most
+    assert set(sweeplab.run(*cluster.overrides, "generator=strip").results.trials["memory_mb"]) == {1024}
+
+
+def test_a_remote_run_survives_the_loss_of_its_driver_and_of_its_scheduler(sweeplab, stack):
+    cluster = Cluster(sweeplab, stack)
+    cluster.add_worker()
+    run = Disturbed(sweeplab)
+    with run.start(*cluster.overrides, "backends.faulty.fault=hang"):
+        wait_for(run.solver_pids)
+    run.assert_no_solver_is_left()
+    with run.start(*cluster.overrides) as driver:
+        wait_for(run.stored)
+        cluster.scheduler.kill()
+        _, err = driver.communicate(timeout=120)
+    assert driver.returncode == 3 and "lost the scheduler" in err and "Traceback" not in err
+    run.finish()
+
+
+def test_a_local_run_listens_only_on_loopback(sweeplab):
+    run = Disturbed(sweeplab, "cluster=local", trials=1000)
+    with run.start() as driver:
+        wait_for(run.solver_pids)
+        family = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
+        listening = {c.laddr.ip for member in family for c in member.net_connections() if c.status == "LISTEN"}
+    assert listening == {"127.0.0.1"}
+
+
+slurm = pytest.mark.skipif(not os.environ.get("SWEEPLAB_TEST_SLURM"), reason="needs the SLURM that .ci/run starts")
+
+
+def jobs_of(sweeplab):
+    """The ids of this test's jobs, from the names of their logs."""
+    return sorted(int(path.stem) for path in sweeplab.folder.glob("out/logs/*.log"))
+
+
+def queued():
+    return set(map(int, subprocess.check_output(["squeue", "--noheader", "--format=%A"]).split()))
+
+
+@slurm
+def test_slurm_jobs_that_are_cancelled_or_reach_their_wall_time_are_replaced(sweeplab):
+    run = Disturbed(sweeplab, trials=700)
+    with run.start("cluster=slurm", "cluster.jobs=2", "cluster.poll_s=1") as driver:
+        wait_for(lambda: run.stored() and len(set(run.solver_pids())) == 2)
+        cancelled, expired = jobs_of(sweeplab)
+        subprocess.run(["scancel", str(cancelled)], check=True)
+        subprocess.run(["scontrol", "update", f"JobId={expired}", "EndTime=now+2"], check=True)
+        wait_for(lambda: len(jobs_of(sweeplab)) == 4)
+        _, err = driver.communicate(timeout=200)
+    assert driver.returncode == 0, err
+    assert "TIME LIMIT" in (sweeplab.folder / f"out/logs/{expired}.log").read_text()
+    assert set(load_results(run.folder).trials["termination"]) == {"finished"}
+    run.finish()
+    wait_for(lambda: not queued() & set(jobs_of(sweeplab)))
+
+
+@slurm
+def test_slurm_jobs_that_cannot_start_end_the_run_with_a_message(sweeplab):
+    arguments = sweeplab.run_arguments("cluster=slurm", "cluster.jobs=1", "cluster.poll_s=0.5")
+    assert "does not accept" in sweeplab(*arguments, "cluster.partition=nowhere", status=2).err
+    assert "keep ending" in sweeplab(*arguments, "cluster.python=/bin/false", status=2).err
+    assert "plain word" in sweeplab(*arguments, "cluster.account='a;b'", status=2).err

@@ -1,0 +1,99 @@
+"""Dry run, replay and compare."""
+
+import json
+import shutil
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from conftest import ROOT
+
+from pipeline import load_results
+
+TREES = "generator=tree", "samples=3"
+
+
+def test_a_dry_run_explains_each_trial_and_writes_nothing(sweeplab):
+    assert "3 new" in sweeplab(*sweeplab.run_arguments(*TREES), "--dry-run").out
+    assert not (sweeplab.folder / "out").exists()
+    stored = set(sweeplab.run(*TREES, "backend=[cadical,faulty]").results.trials["trial_id"])
+    plugins = shutil.copytree(ROOT / "tests/plugins", sweeplab.folder / "plugins")
+    (plugins / "faulty.py").write_text((plugins / "faulty.py").read_text() + "# changed\n")
+    sweeplab.env["PYTHONPATH"] = str(plugins)
+    wider = sweeplab.run_arguments(*TREES, "samples=4", "backend=[cadical,faulty,glucose]")
+    trials = sweeplab.json(*wider, "--dry-run")["trials"]
+    assert sorted(trial["state"] for trial in trials) == ["new"] * 6 + ["reused"] * 3 + ["stale"] * 3
+    assert {trial["trial_id"] for trial in trials if trial["state"] != "new"} == stored
+    assert all("backend faulty" in trial["reason"] for trial in trials if trial["state"] == "stale")
+    assert len({trial["reason"] for trial in trials if trial["state"] == "new"}) == 2
+
+
+def test_replay_repeats_a_trial_and_shows_what_differs(sweeplab):
+    (sweeplab.folder / "f.cnf").write_text("p cnf 3 1\n1 2 3 0\n")
+    trial_id = sweeplab.run("generator=files", "generators.files.glob=f.cnf").results.trials["trial_id"][0]
+    (sweeplab.folder / "f.cnf").unlink()
+    assert sweeplab("replay", "out", trial_id[:8]).out.endswith("the same\nreproduced\n")
+    assert "no trial_id" in sweeplab("replay", "out", "zz", status=2).err
+    sweeplab.plant("solving/backends/sat.py", "if satisfiable else None", "if False else None")
+    found = sweeplab.json("replay", "out", trial_id, status=1)
+    assert found["changed"]["answer"] == ["consistent", "inconsistent"] and "code" in found["environment"]
+
+
+def test_names_in_someone_elses_results_are_never_imported_or_run(sweeplab):
+    trial_id = sweeplab.run("generator=tree").results.trials["trial_id"][0]
+    (sweeplab.folder / "trap.py").write_text("open('sprung', 'w')\ndef go(*_): pass\n")
+    sweeplab.env["PYTHONPATH"] = str(sweeplab.folder)
+    shard = min((sweeplab.folder / "out/trials").iterdir())
+    rows = pq.read_table(shard)
+    pq.write_table(rows.set_column(rows.column_names.index("backend"), "backend", pa.array(["trap:go"])), shard)
+    (record,) = (sweeplab.folder / "out/runs").iterdir()
+    run = json.loads(record.read_text())
+    run["config"] |= {"_target_": "trap.go", "name": "${oc.env:HOME}{{ 6 * 7 }}"}
+    record.write_text(json.dumps(run))
+    assert "unknown backend 'trap:go'" in sweeplab("replay", "out", trial_id, status=2).err
+    sweeplab("report", "out")
+    assert "${oc.env:HOME}{{ 6 * 7 }}" in (sweeplab.folder / "out/report/report.html").read_text()
+    assert not (sweeplab.folder / "sprung").exists()
+
+
+def test_compare_fails_on_a_changed_answer_or_size(sweeplab):
+    both = "generator=[tree,strip]", "presolve=false"
+    sweeplab.run(*both, output="old")
+    sweeplab.run(*both, "limits.timeout_s=30", output="same")
+    assert "PASS" in sweeplab("compare", "old", "same").out
+    sweeplab.plant("reduction/paper/tiles.py", '"WE", "P . p")', '"WE", "P . p P . p")')
+    sweeplab.plant("solving/backends/sat.py", "if satisfiable else None", "if len(cnf) > 200 and satisfiable else None")
+    sweeplab.run(*both, output="new", status=1)
+    assert {"cols", "answer"} <= {
+        change["what"] for change in sweeplab.json("compare", "old", "new", status=1)["changes"]
+    }
+    sweeplab.run(*both, "seed=1", output="other", status=1)
+    assert "no instance in common" in sweeplab("compare", "old", "other", status=2).err
+
+
+def test_compare_fails_on_a_slowdown_but_not_on_a_speed_up(sweeplab):
+    slow = (
+        "generator=strip",
+        "samples=2",
+        "repetitions=4",
+        "backend=faulty",
+        "backends.faulty.delay_s=0.05",
+        "presolve=false",
+    )
+    sweeplab.run(*slow, output="quick")
+    sweeplab.env["FAULTY_SLOWER"] = "7"
+    sweeplab.run(*slow, output="slow")
+    assert "SLOWER" in sweeplab("compare", "quick", "slow", status=1).out
+    assert "no slowdown" in sweeplab("compare", "slow", "quick").out
+
+
+def test_results_of_format_version_1_still_open_whole(sweeplab):
+    folder = shutil.copytree(ROOT / "tests/data/format1", sweeplab.folder / "old")
+    results = load_results(folder)
+    for table in ("instances", "trials"):
+        stored = pq.read_table(folder / table).to_pandas()
+        loaded = getattr(results, table)
+        assert len(stored) > 0
+        for column in stored:
+            assert loaded[column].dropna().tolist() == stored[column].dropna().tolist()
+    assert sweeplab.json("report", "old")["verdict"] == "pass"
+    sweeplab("replay", "old", results.trials["trial_id"][0])

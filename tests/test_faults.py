@@ -1,0 +1,114 @@
+"""Real processes, really killed. Faults inside a solver are in test_run.py."""
+
+import os
+import resource
+import signal
+import subprocess
+import time
+from random import Random
+
+import psutil
+import pytest
+from conftest import is_alive, wait_for
+from disturbed import Disturbed
+
+LOCAL = "cluster=local", "cluster.workers=2"
+
+
+@pytest.mark.parametrize(("cluster", "seed"), [(LOCAL, 1), (("cluster=serial",), 2)], ids=["local", "serial"])
+def test_the_driver_is_killed_at_a_random_moment(sweeplab, cluster, seed):
+    run = Disturbed(sweeplab, trials=120 if cluster == LOCAL else 60)
+    with run.start(*cluster) as driver:
+        wait_for(run.solver_pids)
+        time.sleep(Random(seed).uniform(1, 4))
+        family = [child.pid for child in psutil.Process(driver.pid).children(recursive=True)]
+        driver.kill()
+    wait_for(lambda: not any(map(is_alive, family)), 30)
+    assert sweeplab.json("status", "out")["state"] == "interrupted"
+    run.finish(*cluster)
+
+
+def test_ctrl_c_stores_what_is_done_and_ends_a_hanging_solver(sweeplab):
+    run = Disturbed(sweeplab, *LOCAL, trials=120)
+    with run.start(start_new_session=True) as driver:
+        wait_for(run.stored)
+        os.killpg(driver.pid, signal.SIGINT)  # as a terminal does
+        _, err = driver.communicate(timeout=60)
+    assert driver.returncode == 130 and err.endswith("sweeplab: interrupted\n") and "Traceback" not in err
+    run.finish()
+    run.log.unlink()
+    with run.start("backends.faulty.fault=hang", start_new_session=True) as driver:
+        wait_for(run.solver_pids)
+        os.killpg(driver.pid, signal.SIGINT)
+        assert driver.wait(30) == 130
+    run.assert_no_solver_is_left()
+
+
+def test_a_worker_and_then_a_solver_process_are_killed(sweeplab):
+    run = Disturbed(sweeplab, *LOCAL, trials=120)
+    with run.start() as driver:
+        wait_for(lambda: len(run.solver_pids()) > 10)
+        first = psutil.Process(run.solver_pids()[-1])
+        assert driver.pid in [parent.pid for parent in first.parents()]
+        first.parent().kill()
+        wait_for(lambda: len(run.solver_pids()) > 50)
+        os.kill(run.solver_pids()[-1], signal.SIGKILL)
+        driver.communicate(timeout=120)
+    assert driver.returncode == 0 and len(run.stored()) == run.trials
+    run.finish()
+
+
+@pytest.fixture
+def small_disk(sweeplab):
+    disk = sweeplab.folder / "disk"
+    disk.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk], capture_output=True).returncode:
+        pytest.skip("mounting a small disk needs root")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_the_disk_fills(sweeplab, small_disk):
+    run = Disturbed(sweeplab, output="disk/out")
+    with run.start() as driver:
+        wait_for(run.stored)
+        subprocess.run(["dd", "if=/dev/zero", f"of={small_disk}/ballast"], capture_output=True)
+        _, err = driver.communicate(timeout=60)
+    assert driver.returncode == 3 and "no room left" in err and "Traceback" not in err
+    (small_disk / "ballast").unlink()
+    run.finish()
+
+
+def test_a_shard_cannot_be_written_whole(sweeplab):
+    """The same without root: a limit on file size stops a write half way."""
+    run = Disturbed(sweeplab, trials=3)
+    with run.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))) as driver:
+        _, err = driver.communicate(timeout=60)
+    assert driver.returncode == 3 and "no room left" in err
+    run.finish()
+
+
+def test_truncated_shards_are_set_aside_and_their_rows_redone(sweeplab):
+    run = Disturbed(sweeplab, trials=30)
+    run.finish()
+    for table in ("instances", "trials"):
+        shard = min((run.folder / table).iterdir())
+        shard.write_bytes(shard.read_bytes()[:500])
+    assert "is damaged" in sweeplab("report", "out", status=2).err
+    run.sweeplab.run(*run.overrides)
+    assert len(list(run.folder.glob("damaged/*/*.parquet"))) == 2
+    run.finish()
+
+
+def test_a_second_run_on_the_same_folder_is_turned_away_while_status_works(sweeplab):
+    run = Disturbed(sweeplab, trials=100)
+    with run.start() as driver:
+        wait_for(run.stored)
+        driver.send_signal(signal.SIGSTOP)  # so that it is still running however slow the next commands are
+        assert "another run is writing" in sweeplab(*sweeplab.run_arguments(*run.overrides), status=2).err
+        status = sweeplab.json("status", "out")
+        driver.send_signal(signal.SIGCONT)
+        assert status["state"] == "running" and 0 < status["done_trials"] < status["planned_trials"] == 100
+        driver.communicate(timeout=120)
+    run.finish(redone_s=0)
+    assert sweeplab("status", "out").out.startswith("finished: 100 of 100 trials\n")
