@@ -6,14 +6,12 @@ from statistics import geometric_mean
 from harness import best, corpus, main, report
 
 from pipeline import Circuit, read_circuit, reduce, solve
-from pipeline.model.network import Network
-from pipeline.reduction import LAYOUTS
+from pipeline.reduction import planned
 
 
 def _areas(circuit: Circuit) -> tuple[int, int]:
     """The paper board is only planned, which fixes its size; the compact one is built."""
-    network = Network.of(circuit)
-    paper = LAYOUTS["paper"](network, network.goal(dict.fromkeys(circuit.outputs, True)), False)
+    paper = planned(circuit, "paper", dict.fromkeys(circuit.outputs, True), False)
     return paper.rows * paper.cols, reduce(circuit, layout="compact").board.cells.size
 
 

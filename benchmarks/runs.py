@@ -20,7 +20,7 @@ from pipeline.experiment import driver
 from pipeline.experiment.compose import compose
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.settings import settings_of
-from pipeline.records.schema import KEYS
+from pipeline.records.schema import KEYS, SCHEMAS
 from pipeline.records.store import Store
 from pipeline.records.writer import writing
 
@@ -80,12 +80,13 @@ def _command(*arguments: object) -> tuple[float, int]:
     """The seconds and peak resident bytes of one whole `sweeplab` process."""
     start, peak = time.perf_counter(), 0
     command = [sys.executable, "-m", "pipeline", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
         while process.poll() is None:
             with suppress(OSError, IndexError):
                 peak = 1024 * int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
             time.sleep(0.02)
-    assert process.returncode == 0
+        log.seek(0)
+        assert process.returncode == 0, log.read().decode()
     return time.perf_counter() - start, peak
 
 
@@ -104,22 +105,16 @@ def _multiplied(source: Store, target: Path, copies: int) -> None:
     """Real rows, repeated under new ids and with jittered times."""
     random = np.random.default_rng(0)
     for table in KEYS:
-        rows = source.read(table)
+        rows = source.read(table).to_pandas()
         (target / table).mkdir(parents=True)
         for copy in range(copies):
-            for name in {"instance_id", KEYS[table]}:
-                ids = [f"{copy:05x}{old[5:]}" for old in rows[name].to_pylist()]
-                rows = rows.set_column(rows.column_names.index(name), name, pa.array(ids))
-            name = "wall_s" if table == "trials" else "seed"
-            values = (
-                rows[name].to_numpy() * random.uniform(0.99, 1.01, len(rows))
-                if name != "seed"
-                else rows[name].to_numpy() + 1
-            )
-            rows = rows.set_column(rows.column_names.index(name), name, pa.array(values))
-            pq.write_table(
-                rows.replace_schema_metadata(source.read(table).schema.metadata), target / table / f"{copy}.parquet"
-            )
+            changed = {name: f"{copy:05x}" + rows[name].str[5:] for name in ("instance_id", KEYS[table])}
+            if table == "trials":
+                changed["wall_s"] = rows["wall_s"] * random.uniform(0.9, 1.1, len(rows))
+            else:
+                changed["seed"] = rows["seed"] + copy
+            shard = pa.Table.from_pandas(rows.assign(**changed), SCHEMAS[table])
+            pq.write_table(shard, target / table / f"{copy}.parquet")
 
 
 def large_report() -> None:

@@ -155,7 +155,7 @@ def test_the_commands_print_what_they_found(sweeplab):
     }
     assert sorted(json.loads((sweeplab.folder / "c.json").read_text())["placements"]) == [[[0, 0]], [[0, 2]]]
     assert " 50%   1 50%   ." in sweeplab("infer", "-", "--probabilities", stdin=text).out
-    assert "?1?." in sweeplab("infer", "-", stdin=text).out
+    assert " ? 1 ? ." in sweeplab("infer", "-", stdin=text).out
     assert sweeplab("infer", "-", "--mines", 3, stdin=text).out.startswith("inconsistent")
     assert sweeplab("count", "-", "--ignore-total", stdin=text).out == "4\n"
 

@@ -13,16 +13,13 @@ from pipeline.model.files import PathLike
 from pipeline.records.results import Results, load
 from pipeline.records.schema import SCHEMAS, STAGES
 
-_UNUSED = (
-    "fingerprint",
-    "run_id",
-    "build_timeout_s",
-    "max_cells",
-    "sample",
-    "decisions",
-    "propagations",
-    "restarts",
-)
+# Only the columns that the analysis reads are loaded: a million rows of the rest would be dead weight.
+_UNUSED = {
+    *("fingerprint", "run_id", "host", "build_timeout_s", "max_cells", "peak_rss_bytes"),
+    *("sample", "num_inputs", "num_revealed", "generate_wall_s", "reduce_wall_s"),
+    *("repetition", "inferable", "certain_safe", "certain_mines", "presolved_variables", "presolved_constraints"),
+    *("encoded_variables", "encoded_constraints", "conflicts", "decisions", "propagations", "restarts"),
+}
 # Options that say how large an instance is. The others say what family it belongs to.
 _SIZE_OPTIONS = {
     "variables",

@@ -35,6 +35,7 @@ def panels(count: int, columns: int = 3, width: float = 3.6, height: float = 3.2
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = Figure(figsize=(max(6.4, width * columns), height * rows + 0.5), layout="constrained")
+    figure.get_layout_engine().set(hspace=0.08)
     axes = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)

@@ -50,7 +50,8 @@ def _with_best(scored: Scores) -> Scores:
 def bootstrap(values: Ints) -> tuple[float, float]:
     """A 95% percentile interval of the mean. A large sample is resampled in part, and the spread scaled to match."""
     size = min(len(values), _MAX_RESAMPLED)
-    means = values[np.random.default_rng(0).integers(len(values), size=(_RESAMPLES, size))].mean(axis=1)
+    random = np.random.default_rng(0)
+    means = [values[random.integers(len(values), size=size)].mean() for _ in range(_RESAMPLES)]
     low, high = values.mean() + (np.quantile(means, [0.025, 0.975]) - values.mean()) * np.sqrt(size / len(values))
     return low, high
 

@@ -21,6 +21,7 @@ COMMANDS = {
     "solve": "find a placement of mines that fits a board",
     "infer": "list the cells that are certainly safe or certainly mines",
     "count": "count the placements that fit a board",
+    "render": "draw a board",
     "generate": "write one instance of a generator to a file",
     "convert": "write a board in another format, or its constraints for another solver",
 }
@@ -28,6 +29,8 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
+    # Arrow's own allocator keeps what it frees, which would double the memory of a long run and its report.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_note

@@ -4,7 +4,7 @@ import argparse
 import json
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from pipeline.formats import wayback
@@ -29,11 +29,13 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-def _cell(text: str) -> tuple[int, int]:
-    if text.count(",") != 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not ROW,COL")
-    row, col = map(whole_number, text.split(","))
-    return row, col
+def numbers(count: int) -> Callable[[str], tuple[int, ...]]:
+    def parse(text: str) -> tuple[int, ...]:
+        if text.count(",") != count - 1:
+            raise argparse.ArgumentTypeError(f"{text!r} is not {count} whole numbers with commas between")
+        return tuple(map(whole_number, text.split(",")))
+
+    return parse
 
 
 def add_output_format(parser: argparse.ArgumentParser, formats: Iterable[str]) -> None:
@@ -53,7 +55,7 @@ def add_board(parser: argparse.ArgumentParser, name: str = "BOARD", formats: Ite
         "board", metavar=name, help="a file, a game ID of Simon Tatham's Mines, or - for standard input"
     )
     add_input_format(parser, formats)
-    parser.add_argument("--click", metavar="ROW,COL", type=_cell, help="the first click on a full layout, from 0")
+    parser.add_argument("--click", metavar="ROW,COL", type=numbers(2), help="the first click on a full layout, from 0")
     parser.add_argument("--game", metavar="N", type=whole_number, help="which of a file's game IDs, from 1")
     total = parser.add_mutually_exclusive_group()
     total.add_argument("--mines", metavar="K", type=whole_number, help="the mine total, flags included")

@@ -1,21 +1,24 @@
 """Results as text for people."""
 
 import json
+import os
 import re
+import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pipeline.model.arrays import Bools, Ints
+from pipeline.model.arrays import Ints
 from pipeline.model.board import Board
+from pipeline.render import terminal
+from pipeline.render.scene import Scene, window_of
+
+if TYPE_CHECKING:
+    from pipeline.solving.inference import Inference
 
 _MAX_SHOWN = 60, 120
-
-
-def _fits(board: Board, cell_width: int) -> bool:
-    return type(board) is Board and board.rows <= _MAX_SHOWN[0] and cell_width * board.cols <= _MAX_SHOWN[1]
 
 
 def print_cells(label: str, cells: Ints) -> None:
@@ -34,14 +37,24 @@ def print_inputs(inputs: Mapping[str, bool]) -> None:
     print("inputs:", *(f"{name}={value}" for name, value in values.items()))
 
 
-def print_grid(board: Board, marks: Mapping[str, Bools], key: str) -> None:
-    """The board with marks on its covered cells, if it is small enough to take in."""
-    if not _fits(board, 1):
-        return
-    symbols = np.array([*"012345678F?"])[board.cells]
-    for symbol, cells in marks.items():
-        symbols[cells & (board.cells == Board.COVERED)] = symbol
-    print("", *map("".join, symbols.tolist()), f"({key})", sep="\n")
+def print_board(board: Board, overlay: Ints) -> None:
+    """With marks on its covered cells, if it is small enough to take in."""
+    if board.rows <= _MAX_SHOWN[0] and board.cols <= _MAX_SHOWN[1]:
+        drawing = terminal.draw(Scene(board, window_of(board, None), overlay), _MAX_SHOWN[1], wants_colour())
+        print(f"\n{drawing}(* mine, . safe, F flag, ? undecided)")
+
+
+def wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+
+
+def certain_cells(board: Board, result: "Inference") -> Ints:
+    """An inference as an overlay."""
+    if result.probabilities is not None:
+        return result.probabilities
+    overlay = np.full(board.cells.shape, -1, np.int8)
+    overlay[tuple(result.safe.T)], overlay[tuple(result.mines.T)] = 0, 1
+    return overlay
 
 
 def print_verdict(summary: Mapping[str, Any], report: Path, as_json: bool) -> int:
@@ -65,21 +78,3 @@ def print_verdict(summary: Mapping[str, Any], report: Path, as_json: bool) -> in
     page = "report.html" if "report.html" in summary["files"] else "summary.json"
     print(f"{summary['verdict'].upper()}: see {report / page}")
     return int(summary["verdict"] != "pass")
-
-
-def print_chances(board: Board, probabilities: Ints) -> None:
-    undecided = np.where((probabilities > 0) & (probabilities < 1), probabilities, np.inf)
-    if np.isfinite(least := undecided.min()):
-        print(f"best guess: {np.argwhere(undecided == least)[0].tolist()}, a mine with probability {least:.6g}")
-    if not _fits(board, 4):
-        return
-    print()
-    for cells, chances in zip(board.cells.tolist(), probabilities.tolist(), strict=True):
-        print("".join(_chance(cell, chance).rjust(4) for cell, chance in zip(cells, chances, strict=True)))
-    print("(* mine, . safe, F flag; --json has all the digits)")
-
-
-def _chance(cell: int, chance: float) -> str:
-    if cell != Board.COVERED:
-        return "F" if cell == Board.FLAG else str(cell)
-    return {0.0: ".", 1.0: "*"}.get(chance) or f"{min(99, max(1, round(100 * chance)))}%"

@@ -8,7 +8,6 @@ import numpy as np
 
 from pipeline.cli import arguments, display
 from pipeline.formats.streams import output
-from pipeline.model.arrays import Ints
 from pipeline.model.board import Board
 from pipeline.model.errors import InputError
 from pipeline.solving.inference import Inference, infer
@@ -54,15 +53,11 @@ def _write_certificate(board: Board, result: Inference, path: str) -> None:
 
 
 def _show(board: Board, result: Inference) -> None:
-    def mask(cells: Ints) -> Ints:
-        marked = np.zeros(board.cells.shape, bool)
-        marked[tuple(cells.T)] = True
-        return marked
-
     print(f"consistent, and {'some covered cells are' if result.inferable else 'no covered cell is'} certain")
     display.print_cells("safe", result.safe)
     display.print_cells("mines", result.mines)
-    if result.probabilities is None:
-        display.print_grid(board, {"*": mask(result.mines), ".": mask(result.safe)}, "* mine, . safe, ? undecided")
-    else:
-        display.print_chances(board, result.probabilities)
+    if (chances := result.probabilities) is not None:
+        undecided = np.where((chances > 0) & (chances < 1), chances, np.inf)
+        if np.isfinite(least := undecided.min()):
+            print(f"best guess: {np.argwhere(undecided == least)[0].tolist()}, a mine with probability {least:.6g}")
+    display.print_board(board, display.certain_cells(board, result))

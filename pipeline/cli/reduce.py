@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
     board = reduction.board
     write_board(board, args.output, format=target)
     if args.output != "-" and os.path.isfile(args.output) and target in BOARD_READERS:
-        probes = [(probe.row, probe.col, probe.when) for probe in reduction._plan.inputs]
+        probes = reduction._plan.inputs
         wayback.write(
             wayback.WayBack(circuit, args.layout, dict(reduction.required), args.free, board.mines, probes),
             board,

@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
         if "inputs" in result:
             display.print_inputs(result["inputs"])
         display.print_cells("mines", solution.mines)
-        display.print_grid(board, {"*": solution.placement, ".": ~solution.placement}, "* mine, . safe, F flag")
+        display.print_board(board, solution.placement)
     return 0
 
 

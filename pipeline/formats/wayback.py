@@ -7,6 +7,7 @@ so that it is never applied to a board it was not made for.
 import hashlib
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,7 +29,7 @@ class WayBack:
     required: dict[str, bool]
     free: bool
     mines: int | None
-    probes: list[tuple[int, int, bool]]
+    probes: Sequence[tuple[int, int, bool]]
 
 
 def path_beside(board_path: PathLike) -> Path:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -60,10 +61,17 @@ def _with_parameters(instances: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([instances, parameters.reset_index(drop=True)], axis=1)
 
 
+def _series(column: pa.ChunkedArray) -> pd.Series:
+    if column.type == pa.int64() and column.null_count == len(column):
+        # Half the columns are null for any one kind of instance, and untouched zeros take no memory.
+        return pd.Series(
+            pd.arrays.IntegerArray(np.zeros(len(column), np.int64), np.ones(len(column), bool)), copy=False
+        )
+    return column.to_pandas(types_mapper=_NULLABLE.get)
+
+
 def _merged(rows: pa.Table, table: Table) -> pd.DataFrame:
-    frame = rows.to_pandas(types_mapper=_NULLABLE.get, self_destruct=True, split_blocks=True)
-    del rows
-    pa.default_memory_pool().release_unused()
+    frame = pd.DataFrame({name: _series(rows[name]) for name in rows.column_names}, copy=False)
     key = KEYS[table]
     if frame[key].is_unique:
         return frame

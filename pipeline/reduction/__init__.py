@@ -52,6 +52,16 @@ class Reduction:
         return canvas.place(self._plan, self.board, input_bits(self.circuit, inputs))
 
 
+def planned(circuit: Circuit, layout: str, required: Mapping[str, bool], free: bool) -> Plan:
+    if layout not in LAYOUTS:
+        raise unknown("layout", layout, LAYOUTS)
+    for name in required:
+        if name not in circuit.outputs:
+            raise unknown("output", name, circuit.outputs)
+    network = Network.of(circuit)
+    return LAYOUTS[layout](network, network.goal(required), free)
+
+
 def reduce(
     circuit: Circuit,
     *,
@@ -67,14 +77,8 @@ def reduce(
     >>> reduce(Circuit(["x"], [("not", [0])], {"out": 1})).board
     <Board 9 x 34, mines=67>
     """
-    if layout not in LAYOUTS:
-        raise unknown("layout", layout, LAYOUTS)
     required = dict.fromkeys(circuit.outputs, True) if required is None else dict(required)
-    for name in required:
-        if name not in circuit.outputs:
-            raise unknown("output", name, circuit.outputs)
-    network = Network.of(circuit)
-    plan = LAYOUTS[layout](network, network.goal(required), free)
+    plan = planned(circuit, layout, required, free)
     if plan.rows * plan.cols > max_cells:
         raise LimitError(
             f"the {layout} board would have {plan.rows:,} x {plan.cols:,} = {plan.rows * plan.cols:,} cells,"

@@ -13,7 +13,7 @@ MARGIN = 2
 def every_tile() -> dict[str, Tile]:
     """By layout and name. Of the endless family of displacements, the first few."""
     found = {f"paper {tile.name}": tile for tile in vars(paper).values() if isinstance(tile, Tile)}
-    found |= {f"paper displacement {steps}": paper.displacement(steps) for steps in (1, 2, -1)}
+    found |= {f"paper displacement {steps}": paper.displacement(steps) for steps in (1, -2)}
     return found | {f"compact {tile.name}": tile for tile in compact.ALL if tile not in found.values()}
 
 
@@ -23,7 +23,7 @@ def alone(tile: Tile) -> Board:
         rows=tile.height + 2 * MARGIN,
         cols=tile.width + 2 * MARGIN,
         stamps=lambda: iter([stamps(tile, "", [MARGIN], MARGIN, 0, 0)]),
-        evaluate=lambda _: [0, 1],
+        logic=[],
         inputs=[],
         output=None,
         asserted=[],

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pipeline.model.arrays import Ints
+from pipeline.model.network import Network
 from pipeline.reduction.tile import Tile
 
 Census = Counter[tuple[str, Tile]]  # how many of each tile each part of the floor plan has
@@ -33,8 +35,7 @@ def stamps(tile: Tile, part: str, rows: ArrayLike, cols: ArrayLike, p: ArrayLike
     return Stamps(tile, part, *(array.reshape(-1) for array in np.broadcast_arrays(rows, cols, p, q)))
 
 
-@dataclass(frozen=True, eq=False)
-class Probe:
+class Probe(NamedTuple):
     """A covered cell that holds a mine exactly when some signal has the value `when`."""
 
     row: int
@@ -44,7 +45,9 @@ class Probe:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`evaluate` turns the circuit's inputs into the value of every literal that the stamps name.
+    """`logic` leads from the circuit's inputs to the literals that the stamps name.
+
+    It is a chain of networks, each with those of its literals that are the inputs of the next.
 
     `asserted` cells become flags. Those also in `unpaired` have no opposite cell, so the total is fixed only
     because they are asserted. `output` is the cell, if any, that holds a mine when the required outputs hold.
@@ -54,9 +57,17 @@ class Plan:
     rows: int
     cols: int
     stamps: Callable[[], Iterator[Stamps]]
-    evaluate: Callable[[Sequence[int]], list[int]]
+    logic: Sequence[tuple[Network, Sequence[int]]]
     inputs: list[Probe]
     output: tuple[int, int] | None
     asserted: list[tuple[int, int]]
     sizes: Callable[[Census], dict[str, int]]
     unpaired: Sequence[tuple[int, int]] = ()
+
+    def evaluate(self, inputs: Sequence[int]) -> list[int]:
+        """The value of every literal of the last network."""
+        values = [0, 1]
+        for network, passed_on in self.logic:
+            values = network.evaluate(inputs)
+            inputs = [values[literal] for literal in passed_on]
+        return values

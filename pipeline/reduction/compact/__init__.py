@@ -25,7 +25,7 @@ def plan(network: Network, goal: int, free: bool) -> Plan:
         rows=ROW_PITCH * placement.bands + 1,
         cols=COL_PITCH * placement.tracks - 2,
         stamps=sites.stamps,
-        evaluate=network.evaluate,
+        logic=[(network, [])],
         inputs=[Probe(row - 2, col, True) for row, col in map(start_of, range(1, network.first_gate))],
         output=start_of(steps[-1].result or 0) if free else None,
         asserted=asserted,

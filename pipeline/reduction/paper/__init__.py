@@ -31,7 +31,7 @@ def plan(network: Network, goal: int, free: bool) -> Plan:
         rows=_MARGIN + floor.pitch * floor.l + 1,
         cols=floor.final_col + tiles.FINAL_INVERTER.width,
         stamps=floor.stamps,
-        evaluate=formula.evaluate,
+        logic=[(network, formula.variables), (formula.tree, [])],
         inputs=[Probe(_MARGIN, floor.pitch * j + 2, False) for j in range(network.num_inputs)],
         output=output,
         asserted=asserted,

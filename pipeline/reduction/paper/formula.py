@@ -17,7 +17,6 @@ class Formula:
     """
 
     def __init__(self, network: Network, goal: int) -> None:
-        self._network = network
         first = network.first_gate
         uses = network.fanouts([goal])
         for signal, (op, args) in enumerate(network.gates, first):
@@ -48,11 +47,6 @@ class Formula:
         self.has_definitions = bool(definitions)
         if definitions:
             self.root = self._or(self._any([clause ^ 1 for clause in definitions]), self.root ^ 1) ^ 1
-
-    def evaluate(self, inputs: Sequence[int]) -> list[int]:
-        """The value of every literal of the tree, given the circuit's inputs."""
-        values = self._network.evaluate(inputs)
-        return self.tree.evaluate([values[source] for source in self.variables])
 
     def _or(self, left: int, right: int) -> int:
         self.heights.append(1 + max(self.heights[left >> 1], self.heights[right >> 1]))

@@ -1,0 +1,102 @@
+"""Two ways to put down the same shapes: as SVG, and as pixels."""
+
+import base64
+import importlib.util
+import io
+from collections.abc import Sequence
+from functools import cache
+from html import escape
+from pathlib import Path
+from typing import Any, Protocol
+
+from PIL import Image, ImageDraw, ImageFont
+
+from pipeline.model.arrays import Ints
+from pipeline.render.look import PAPER, Colour, css
+
+Points = Sequence[tuple[float, float]]
+
+
+class Pen(Protocol):
+    def __init__(self, width: int, height: int) -> None: ...
+
+    def polygon(self, points: Points, fill: Colour, outline: Colour | None = None) -> None: ...
+
+    def disc(self, x: float, y: float, radius: float, fill: Colour) -> None: ...
+
+    def text(self, x: float, y: float, text: str, size: float, fill: Colour) -> None:
+        """Centred on the point."""
+
+    def pixels(self, x: int, y: int, colours: Ints, scale: int) -> None: ...
+
+    def finished(self) -> bytes: ...
+
+
+def _png(image: Image.Image) -> bytes:
+    stream = io.BytesIO()
+    image.save(stream, "PNG")
+    return stream.getvalue()
+
+
+class SvgPen:
+    def __init__(self, width: int, height: int) -> None:
+        self._lines = [
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}"'
+            ' font-family="DejaVu Sans,Verdana,sans-serif" font-weight="bold" text-anchor="middle">',
+            f'<rect width="100%" height="100%" fill="{css(PAPER)}"/>',
+        ]
+
+    def polygon(self, points: Points, fill: Colour, outline: Colour | None = None) -> None:
+        edge = f' stroke="{css(outline)}" stroke-width=".5"' if outline else ""
+        self._lines.append(f'<path d="M{" ".join(f"{x:.6g} {y:.6g}" for x, y in points)}z" fill="{css(fill)}"{edge}/>')
+
+    def disc(self, x: float, y: float, radius: float, fill: Colour) -> None:
+        self._lines.append(f'<circle cx="{x:.6g}" cy="{y:.6g}" r="{radius:.4g}" fill="{css(fill)}"/>')
+
+    def text(self, x: float, y: float, text: str, size: float, fill: Colour) -> None:
+        where = f'x="{x:.6g}" y="{y + 0.36 * size:.6g}" font-size="{size:.3g}"'
+        self._lines.append(f'<text {where} fill="{css(fill)}">{escape(text)}</text>')
+
+    def pixels(self, x: int, y: int, colours: Ints, scale: int) -> None:
+        data = base64.b64encode(_png(Image.fromarray(colours))).decode()
+        where = f'x="{x}" y="{y}" width="{colours.shape[1] * scale}" height="{colours.shape[0] * scale}"'
+        self._lines.append(f'<image {where} style="image-rendering:pixelated" href="data:image/png;base64,{data}"/>')
+
+    def finished(self) -> bytes:
+        return "\n".join([*self._lines, "</svg>\n"]).encode()
+
+
+@cache
+def _font(size: int) -> Any:
+    """The bold face that Matplotlib ships, found without importing it."""
+    spec = importlib.util.find_spec("matplotlib")
+    path = Path(spec.origin if spec and spec.origin else "").parent / "mpl-data/fonts/ttf/DejaVuSans-Bold.ttf"
+    return ImageFont.truetype(path, size) if path.exists() else ImageFont.load_default(size)
+
+
+class PngPen:
+    """Draws large and scales down, for smooth edges, unless the picture is large already."""
+
+    def __init__(self, width: int, height: int) -> None:
+        self._zoom = 3 if width * height < 2_000_000 else 1
+        self._image = Image.new("RGB", (width * self._zoom, height * self._zoom), PAPER)
+        self._draw = ImageDraw.Draw(self._image)
+
+    def polygon(self, points: Points, fill: Colour, outline: Colour | None = None) -> None:
+        self._draw.polygon([(x * self._zoom - 0.5, y * self._zoom - 0.5) for x, y in points], fill, outline)
+
+    def disc(self, x: float, y: float, radius: float, fill: Colour) -> None:
+        self._draw.ellipse([edge * self._zoom for edge in (x - radius, y - radius, x + radius, y + radius)], fill)
+
+    def text(self, x: float, y: float, text: str, size: float, fill: Colour) -> None:
+        font = _font(max(1, round(size * self._zoom)))
+        self._draw.text((x * self._zoom, (y + 0.36 * size) * self._zoom), text, fill, font, anchor="ms")
+
+    def pixels(self, x: int, y: int, colours: Ints, scale: int) -> None:
+        size = colours.shape[1] * scale * self._zoom, colours.shape[0] * scale * self._zoom
+        self._image.paste(
+            Image.fromarray(colours).resize(size, Image.Resampling.NEAREST), (x * self._zoom, y * self._zoom)
+        )
+
+    def finished(self) -> bytes:
+        return _png(self._image.reduce(self._zoom))

@@ -1,0 +1,75 @@
+"""The manual's examples run, and what it lists is what the product has.
+
+Blocks marked `bash` and `python` run in order, a page in an empty folder. One that starts with a file name as
+a comment is written to that file. Blocks marked `sh` need a cluster or a checkout, and are not run here.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import ROOT
+
+import pipeline
+from pipeline.cli import COMMANDS
+from pipeline.experiment.compose import compose
+from pipeline.formats import boards, circuits
+from pipeline.generators import GENERATORS
+from pipeline.records.schema import SCHEMAS
+from pipeline.solving.registry import BACKENDS
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(bash|python|toml)\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path):
+    site = str(tmp_path / "site")  # where `pip install` puts an example package, instead of into our environment
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = os.environ | {"PATH": path, "PIP_TARGET": site, "PYTHONPATH": site}
+    for language, code in blocks(page):
+        if name := re.match(r"# (\w+\.(?:py|toml))\n", code):
+            (tmp_path / name[1]).write_text(code)
+            continue
+        command = ["bash", "-euc", code] if language == "bash" else [sys.executable, "-c", code]
+        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, code + done.stdout + done.stderr
+        for promised in re.findall(r"# prints (.+)", code):
+            assert promised in done.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r'(?:\]\(|src=")(?!http)([^)"#]*)#?([^)"]*)', page.read_text())
+    for name, anchor in links:
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            assert anchor in [
+                h.lower().replace(" ", "-").strip("`") for h in re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            ]
+
+
+def test_the_manual_names_everything_that_is_public():
+    config = compose([])
+    limits = [f"limits.{key}" for key in config.pop("limits")]
+    columns = [name for schema in SCHEMAS.values() for name in schema.names if not name.endswith("_cpu_s")]
+    experiments = [path.stem for path in (ROOT / "conf/experiment").iterdir()]
+    for page, names in {
+        "../README": COMMANDS,
+        "experiments": [*config, *limits, *GENERATORS.built_in, *experiments],
+        "backends": BACKENDS.built_in,
+        "formats": [*boards.READERS, *boards.WRITERS, *circuits.READERS],
+        "results": columns,
+        "extending": pipeline.__all__,
+        "clusters": {key for kind in ("local", "remote", "slurm") for key in compose([f"cluster={kind}"])["cluster"]}
+        - {"kind"},
+    }.items():
+        text = (ROOT / "docs" / f"{page}.md").read_text()
+        assert [name for name in names if not re.search(rf"[`.]{re.escape(name)}[`.=]", text)] == [], page

@@ -1,0 +1,136 @@
+import tracemalloc
+from xml.etree import ElementTree
+
+import numpy as np
+import oracles
+import pytest
+from PIL import Image
+
+from pipeline import Board, HyperbolicBoard, read_board, read_circuit, reduce
+from pipeline.model import tiling
+from pipeline.reduction import LAYOUTS, anatomy
+from pipeline.render import look, pens, picture, poincare, terminal
+from pipeline.render.scene import Scene, window_of
+
+STRIP = "5x1x2\nH1HHF\n"
+MUX = "(a & b) | (~a & c)"
+
+
+def texts(svg):
+    return [node.text for node in ElementTree.fromstring(svg).iter("{http://www.w3.org/2000/svg}text")]
+
+
+def test_the_terminal_shows_each_overlay(sweeplab):
+    def drawn(*options):
+        return sweeplab("render", "-", *options, stdin=STRIP).out.split()
+
+    assert drawn() == [*"?1??F"] and drawn("--infer") == [*"?1?.F"] and drawn("--window", "0,1,9,2") == [*"1?"]
+    assert drawn("--solution") in ([*"*1..F"], [*".1*.F"])
+    assert drawn("--probabilities") == ["50%", "1", "50%", ".", "F"]
+    board = oracles.board("?1")
+    assert "38;2;0;0;230;48;2;236;236;236m 1" in terminal.draw(Scene(board, window_of(board, None)), 80, True)
+
+
+def test_svg_and_png_show_the_same_cells(sweeplab):
+    svg = sweeplab("render", "-", "--to", "svg", "--probabilities", stdin=STRIP).out
+    assert texts(svg) == ["50", "1", "50"]
+    sweeplab("render", "-", "-o", "b.png", "--probabilities", stdin=STRIP)
+    cells = np.hsplit(np.asarray(Image.open(sweeplab.folder / "b.png")), 5)
+    expected = look.CHANCE_STOPS[1], look.clue_colour(1), look.CHANCE_STOPS[1], look.GREEN, look.RED
+    assert all((cell == colour).all(axis=2).any() for cell, colour in zip(cells, expected, strict=True))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_covered_cell_belongs_to_a_part(layout):
+    reduction = reduce(read_circuit(MUX), layout=layout)
+    whole = window_of(reduction.board, None)
+    parts = anatomy.part_map(reduction._plan, list(look.PARTS), whole, whole.shape)
+    assert parts[reduction.board.cells == Board.COVERED].all()
+    assert {"variable", "crossing", "gate", "output"} <= {list(look.PARTS)[n - 1] for n in np.unique(parts) if n}
+    window = window_of(reduction.board, (3, 5, 9, 11))
+    assert np.array_equal(anatomy.part_map(reduction._plan, list(look.PARTS), window, window.shape), window.of(parts))
+
+
+def test_labels_stay_text(sweeplab, page):
+    name = '</script><b>&"x'
+    (sweeplab.folder / "c.bench").write_text(f"INPUT({name})\nOUTPUT({name})\n")
+    sweeplab("reduce", "c.bench", "-o", "<i>.mine")
+    assert {name, "output", "variable"} <= set(texts(sweeplab("render", "<i>.mine", "--to", "svg", "--parts").out))
+    sweeplab("render", "<i>.mine", "-o", "b.html")
+    page.goto((sweeplab.folder / "b.html").as_uri())
+    page.wait_for_selector("body[data-ready]")
+    assert (page.inner_text("#inputs").strip(), page.inner_text("h1")) == (name, "<i>.mine")
+
+
+def test_an_overview_takes_the_memory_of_the_picture_and_not_of_the_board(monkeypatch):
+    monkeypatch.setattr(picture, "_MAX_OVERVIEW_PIXELS", 10_000)
+    cells = np.zeros((6000, 6000), np.int8)
+    cells[:3000] = Board.COVERED
+    scene = Scene(board := Board(cells), picture.fitted(window_of(board, None)))
+    tracemalloc.start()
+    picture.draw(scene, pens.PngPen)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < cells.size / 10
+    assert scene.overview()[[0, -1], 0].tolist() == [list(look.DISTANT[look.COVERED]), list(look.LIGHT)]
+    assert max(map(len, terminal.draw(Scene(board, terminal.fitted(scene.window, 80)), 80, False).split("\n"))) == 80
+
+
+@pytest.mark.parametrize(("p", "q"), [(7, 3), (5, 4), (4, 5)])
+def test_in_the_disc_tiles_touch_exactly_when_they_are_neighbours(p, q):
+    """Geometry as an independent check of the counted adjacency."""
+    board = HyperbolicBoard(p, q, [0] * 150)
+    corners = poincare.outlines(board)[1][:, ::6]
+    assert np.abs(corners).max() < 1
+    gaps = np.abs(corners[:, None, :, None] - corners[None, :, None, :]).min(axis=(2, 3))
+    for tile, around in enumerate(tiling.neighbours(p, q, 150).tolist()):
+        assert set(np.flatnonzero(gaps[tile] < 1e-9)) == {tile, *around} - {-1}
+
+
+def test_bad_requests_get_a_message(sweeplab):
+    for options, message in (
+        (("-o", "b.gif"), "ends in .svg"),
+        (("--window", "5,0,1,1"), "holds no cell"),
+        (("--parts",), "which `sweeplab reduce` writes"),
+    ):
+        assert message in sweeplab("render", "-", *options, stdin=STRIP, status=2).err
+    assert "inconsistent" in sweeplab("render", "-", "--solution", "--mines", 0, stdin=STRIP).err
+
+
+@pytest.mark.parametrize(("layout", "free"), [("paper", False), ("compact", False), ("compact", True)])
+def test_the_page_pans_zooms_and_moves_the_mines_with_the_inputs(sweeplab, page, layout, free):
+    formula = f"({MUX}) ^ (b & c)"  # with an XOR, the paper layout has variables of its own
+    sweeplab("reduce", formula, "-o", "b.mine", "--layout", layout, *["--free"] * free)
+    sweeplab("render", "b.mine", "-o", "b.html")
+    page.goto((sweeplab.folder / "b.html").as_uri())
+    page.wait_for_selector("body[data-ready]")
+
+    def picture_now():
+        return page.evaluate(
+            "new Promise(requestAnimationFrame).then(() => document.querySelector('canvas').toDataURL())"
+        )
+
+    circuit, pictures = read_circuit(formula), set()
+    for bits in oracles.assignments(circuit):
+        for box, bit in zip(page.locator("#inputs input").all(), bits, strict=True):
+            box.set_checked(bit)
+        verdict, holds = page.inner_text("#verdict"), oracles.outputs(circuit, bits)["out"]
+        assert verdict.startswith("Every clue") and ("not satisfied" in verdict) == (not holds and not free)
+        assert not free or verdict.endswith(f"is {holds}.".lower())
+        pictures.add(picture_now())
+    assert len(pictures) == 8
+
+    def cell_at(x, y):
+        page.mouse.move(x, y)
+        return page.inner_text("#where")
+
+    board, before, start = read_board(sweeplab.folder / "b.mine"), picture_now(), cell_at(740, 405)
+    assert 0 <= int(start.strip("[]").split(",")[1]) < board.cols
+    page.mouse.wheel(0, -400)
+    assert picture_now() != before and cell_at(740, 405) == start
+    page.mouse.down()
+    page.mouse.move(540, 305)
+    page.mouse.up()
+    assert cell_at(540, 305) == start != cell_at(740, 405)
+    page.click("#fit")
+    assert picture_now() == before
