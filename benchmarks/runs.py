@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, suppress
 from io import StringIO
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ import pyarrow.parquet as pq
 from distributed import Client, LocalCluster
 from harness import main, report, timed
 
-from pipeline.experiment import driver
+from pipeline.experiment import dispatch, driver
 from pipeline.experiment.compose import compose
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.settings import settings_of
@@ -61,9 +62,12 @@ def tiny_trials() -> None:
         bare = 10_000 / timed(lambda: client.gather(client.map(_nothing, range(10_000))))[0]
         per_task = (time.process_time() - cpu) / 10_000
         wall, cpu = _drive(client, *TINY, "samples=30000")
+        with patch.object(dispatch, "_MAX_BATCH_ROWS", 1):
+            per_batch = _drive(client, *TINY, "samples=2000")[1] / 2000
     detail = f"{30_000 / wall:.0f} against {bare:.0f} a second"
     report("tiny trials over no-op tasks", 30_000 / wall / bare, detail, at_least=1)
-    report("driver and scheduler, CPU ms per trial", cpu / 30, f"{per_task * 1e3:.2f} ms per bare task")
+    report("driver and scheduler, CPU ms per trial", cpu / 30, "in full batches")
+    report("driver and scheduler, CPU ms per batch", 1e3 * per_batch, f"{per_task * 1e3:.2f} ms per bare task")
 
 
 def two_workers() -> None:
@@ -71,9 +75,8 @@ def two_workers() -> None:
     for workers in (1, 2):
         with _cluster(workers) as client:
             times.append(_drive(client, *BUSY, "repetitions=2"))
-    (one, _), (two, cpu) = times
+    (one, _), (two, _) = times
     report("two workers over one", one / two, f"{two:.1f} s against {one:.1f} s", at_least=1.8)
-    report("driver and scheduler, CPU ms per busy worker-second", 1e3 * cpu / (2 * two), "idle chatter included")
 
 
 def _command(*arguments: object) -> tuple[float, int]:

@@ -15,7 +15,7 @@ from pipeline.generators import circuits, grids
 from pipeline.model.game import Game
 from pipeline.reduction import LAYOUTS
 from pipeline.solving import inference
-from pipeline.solving.counting import components, direct, polynomials
+from pipeline.solving.counting import components, direct, exhaustive, polynomials
 from pipeline.solving.counting.tally import Chances, Tally
 
 
@@ -23,11 +23,13 @@ def refuse(*_):
     raise LimitError
 
 
-@pytest.fixture(params=["direct", "presolved", "raw", "ganak", "ganak per variable"])
+@pytest.fixture(params=["direct", "exhaustive", "presolved", "raw", "ganak", "ganak per variable"])
 def method(request, monkeypatch):
     """Each way that the counter can take, and the value of `presolve` that goes with it."""
     if request.param != "direct":
         monkeypatch.setattr(direct, "_MAX_CLUES", -1)
+    if request.param != "exhaustive":
+        monkeypatch.setattr(exhaustive, "_MAX_VARIABLES", -1)
     if request.param.startswith("ganak"):
         monkeypatch.setattr(components, "Narrow", refuse)
     if request.param == "ganak per variable":
@@ -78,9 +80,10 @@ def test_inference_and_its_certificate_match_enumeration(presolve):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_a_circuits_board_counts_its_models_and_gives_away_only_a_constant_output(layout):
+@pytest.mark.parametrize("method", ["direct", "exhaustive", "presolved"], indirect=True)
+def test_a_circuits_board_counts_its_models_and_gives_away_only_a_constant_output(layout, method):
     random = Random(23)
-    for _ in range(40):
+    for _ in range(25):
         circuit = oracles.random_circuit(random)
         models, free = len(oracles.models(circuit)), reduce(circuit, layout=layout, free=True)
         assert count(reduce(circuit, layout=layout).board) == models

@@ -58,6 +58,17 @@ def test_a_worker_and_then_a_solver_process_are_killed(sweeplab):
     run.finish()
 
 
+def test_code_that_changes_during_a_run_never_gets_the_old_fingerprint(sweeplab):
+    sweeplab.plant("solving/meter.py", "import time", "import time  # before")
+    run = Disturbed(sweeplab, trials=300)
+    with run.start() as driver:
+        wait_for(run.solver_pids)
+        sweeplab.plant("solving/meter.py", "# before", "# after")
+        os.kill(run.solver_pids()[-1], signal.SIGKILL)
+        _, err = driver.communicate(timeout=60)
+    assert driver.returncode == 2 and "changed on disk" in err and len(set(run.solver_pids())) == 1
+
+
 @pytest.fixture
 def small_disk(sweeplab):
     disk = sweeplab.folder / "disk"

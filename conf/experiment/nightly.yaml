@@ -24,4 +24,4 @@ generators:
 backends:
   cadical: {encoding: [direct, seqcounter, totalizer]}
 limits:
-  timeout_s: 10
+  timeout_s: 2  # the instances are small, and breadth finds more faults than patience

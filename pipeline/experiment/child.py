@@ -15,7 +15,7 @@ def main(parent: int, requests: Connection, replies: Connection) -> None:
     die_with_parent(parent)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable(all_threads=False)
-    runner = Runner(lambda *step: replies.send(("step", step)), lambda rows: replies.send(("rows", rows)))
+    runner = Runner(lambda step: replies.send(("step", step)), lambda rows: replies.send(("rows", rows)))
     while not runner.spoilt and requests.poll(_IDLE_S):
         runner.run(*requests.recv())
         replies.send(("done", runner.spoilt))

@@ -108,23 +108,15 @@ class Plan:
             trials = [self._fingerprint(own, f"backend {variant[1]}") for _, variant in self._variants]
             self._fingerprints[name] = [self._fingerprint(own), *trials]
         fingerprint, *trial_fingerprints = self._fingerprints[name]
-        for options, is_circuit in (
-            self._files(**choice.options) if name == FILES else [(choice.options, _makes_circuits(name))]
-        ):
+        sources = self._files(**choice.options) if name == FILES else [(choice.options, _makes_circuits(name))]
+        for options, is_circuit in sources:
             content = {"generator": name, "parameters": options}
             seed_hash = None if name == FILES else hasher({**content, "run_seed": settings.seed}, "sample")
             for layout in settings.layouts if is_circuit else [None]:
                 instance_id = hasher({**content, "layout": layout}, "seed")
                 samples = settings.samples if seed_hash else 1
                 yield _Family(
-                    name,
-                    canonical(options),
-                    layout,
-                    samples,
-                    seed_hash,
-                    instance_id,
-                    fingerprint,
-                    trial_fingerprints,
+                    name, canonical(options), layout, samples, seed_hash, instance_id, fingerprint, trial_fingerprints
                 )
 
     def _files(self, **options: Any) -> Iterator[tuple[dict[str, Any], bool]]:
@@ -138,10 +130,7 @@ class Plan:
             subject = parse_subject(read_source(path, MAX_BOARD_BYTES), options["format"])
             sha256 = hashlib.sha256(path.read_bytes()).hexdigest()
             self.inputs[sha256] = path
-            yield (
-                {"file": path.name, "sha256": sha256, "format": options["format"]},
-                isinstance(subject, Circuit),
-            )
+            yield ({"file": path.name, "sha256": sha256, "format": options["format"]}, isinstance(subject, Circuit))
 
 
 def _makes_circuits(generator: str) -> bool:

@@ -18,8 +18,9 @@ from typing import Any
 
 import psutil
 
-from pipeline.experiment.trial.job import Job, Limits, Rows, Step
+from pipeline.experiment.trial.job import Announcement, Job, Limits, Rows
 from pipeline.model.errors import SweeplabError
+from pipeline.records.provenance import core_environment, measured_code
 from pipeline.solving.deadline import describe_exit
 
 MAX_INTERRUPTIONS = 2
@@ -69,7 +70,9 @@ class Sandbox:
     ) -> Report | None:
         reused = self._process is not None
         process = self._process = self._process or _Process()
-        report, current = Report(), None
+        report = Report()
+        current: Announcement | None = None
+        breach = None
         with suppress(BrokenPipeError):
             process.requests.send((jobs, limits, seconds))
         while True:
@@ -85,47 +88,34 @@ class Sandbox:
                     return report
             if not alive or cancelled():
                 break
-            if current is not None and (breach := process.breach(now - current[2], current[3], limits)):
-                self.close()
-                return self._cut_short(report, jobs[current[0]], limits, current[1], *breach, now - current[2], process)
+            if current and (breach := process.breach(now - current.started, current.allowed_s, limits)):
+                break
             time.sleep(_POLL_S)
 
         self.close()
-        if alive:
+        if alive and not breach:
             return report
+        killed = not breach and process.status in _OUTSIDE_SIGNALS
         if current is None:
-            if report.rows.instances or report.rows.trials or process.status in _OUTSIDE_SIGNALS:
+            if killed or report.rows.instances or report.rows.trials:
                 return report
             if reused:
                 return None
             raise SweeplabError(f"cannot start a solver process ({describe_exit(process.status)}): {process.output}")
-        job = jobs[current[0]]
-        if process.status in _OUTSIDE_SIGNALS and job.interruptions < MAX_INTERRUPTIONS:
+        job = jobs[current.job]
+        if killed and job.interruptions < MAX_INTERRUPTIONS:
             report.interrupted = job.recipe.instance_id
-            return report
-        starved = any(sign in process.output.lower() for sign in _OUT_OF_MEMORY)
-        error = f"the solver process ended with {describe_exit(process.status)}\n{process.output}".strip()
-        termination = "memory" if starved else "crash"
-        return self._cut_short(report, job, limits, current[1], termination, error, now - current[2], process)
-
-    @staticmethod
-    def _cut_short(
-        report: Report,
-        job: Job,
-        limits: Limits,
-        step: Step,
-        termination: str,
-        error: str,
-        wall_s: float,
-        process: "_Process",
-    ) -> Report:
-        spent = {"wall_s": max(wall_s, 0.0), "peak_rss_bytes": process.resident_bytes or None}
-        report.rows.extend(step.cut_short(job, limits, termination, error, spent))
+        else:
+            spent = {"wall_s": max(now - current.started, 0.0), "peak_rss_bytes": process.resident_bytes or None}
+            report.rows.extend(current.step.cut_short(job, limits, *(breach or process.cause_of_death()), spent))
         return report
 
 
 class _Process:
     def __init__(self) -> None:
+        # The new process reads the code afresh, and its rows will carry the fingerprint of ours.
+        if measured_code() != core_environment()["code"]:
+            raise SweeplabError("sweeplab's code has changed on disk since this run or worker started")
         their_requests, self.requests = Pipe(duplex=False)
         self._replies, their_replies = Pipe(duplex=False)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
@@ -167,6 +157,11 @@ class _Process:
         if self.resident_bytes > limits.memory_mb * 2**20:
             return "memory", f"past the memory limit of {limits.memory_mb} MB"
         return ("timeout", f"past the time limit of {allowed:g} s") if elapsed > allowed else None
+
+    def cause_of_death(self) -> tuple[str, str]:
+        starved = any(sign in self.output.lower() for sign in _OUT_OF_MEMORY)
+        error = f"the solver process ended with {describe_exit(self.status)}\n{self.output}".strip()
+        return "memory" if starved else "crash", error
 
     def stop(self) -> None:
         with suppress(ProcessLookupError, PermissionError):

@@ -40,10 +40,14 @@ def code_digest(*places: Path) -> str:
     return digest.hexdigest()[:16]
 
 
+def measured_code() -> str:
+    return code_digest(*(PACKAGE / part for part in _MEASURED_CODE))
+
+
 @cache
 def core_environment() -> Environment:
     return {
-        "code": code_digest(*(PACKAGE / part for part in _MEASURED_CODE)),
+        "code": measured_code(),
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",
         **{name: _version(name) for name in _MEASURED_LIBRARIES},
     }

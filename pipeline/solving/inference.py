@@ -88,7 +88,7 @@ def _search(board: Board, clues: Clues, presolve: bool, meter: Meter, placements
     if reduced is None:
         return None
     with meter.stage("encode"):
-        problem, literals = with_definitions(reduced)
+        problem, literals, _ = with_definitions(reduced)
     variables, negated = (literals >> 1).astype(np.intp), (literals & 1).astype(bool)
     seen = np.zeros((2, clues.num_variables), bool)  # as safe, and as a mine
 

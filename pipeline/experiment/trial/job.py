@@ -113,3 +113,12 @@ class Step(NamedTuple):
         else:
             figures = self.figures | spent | failure | {"answer": "unknown"}
         return Rows([], [trial_row(recipe, job.trials[self.trial], limits, figures)])
+
+
+class Announcement(NamedTuple):
+    """The sandbox process is at this step of job number `job`. `started` is on the monotonic clock."""
+
+    job: int
+    step: Step
+    started: float
+    allowed_s: float

@@ -9,7 +9,18 @@ from importlib import import_module
 
 from pipeline.experiment.trial import memory
 from pipeline.experiment.trial.instance import Built, build, measure, solve_source
-from pipeline.experiment.trial.job import AUTO, FILES, Job, Limits, Row, Rows, Step, instance_row, trial_row
+from pipeline.experiment.trial.job import (
+    AUTO,
+    FILES,
+    Announcement,
+    Job,
+    Limits,
+    Row,
+    Rows,
+    Step,
+    instance_row,
+    trial_row,
+)
 from pipeline.experiment.trial.tasks import TASKS, subject_of
 from pipeline.generators import GENERATORS
 from pipeline.model.constraints import from_rows
@@ -24,9 +35,9 @@ _NOTE_INTERVAL_S = 0.05
 
 
 class Runner:
-    """`announce(job number, step, start, seconds allowed)` precedes each step; `deliver` takes finished rows."""
+    """`announce` precedes each step; `deliver` takes finished rows."""
 
-    def __init__(self, announce: Callable[[int, Step, float, float], None], deliver: Callable[[Rows], None]) -> None:
+    def __init__(self, announce: Callable[[Announcement], None], deliver: Callable[[Rows], None]) -> None:
         self._announce, self._deliver = announce, deliver
         self._built: tuple[str, Built] | None = None
         self._backends: dict[tuple[str, str], Backend] = {}
@@ -58,7 +69,7 @@ class Runner:
 
     def _begin(self, step: Step, seconds: float) -> None:
         self._step, self._started = step, time.monotonic()
-        self._announce(self._number, step, self._started, seconds)
+        self._announce(Announcement(self._number, step, self._started, seconds))
 
     def _fail(self, job: Job, error: Exception) -> None:
         if isinstance(error, MemoryError):
@@ -135,7 +146,7 @@ class Runner:
             nonlocal noted
             if (now := time.monotonic()) > noted + _NOTE_INTERVAL_S:
                 noted = now
-                self._announce(self._number, Step("run", index, figures), self._started, limits.timeout_s)
+                self._announce(Announcement(self._number, Step("run", index, figures), self._started, limits.timeout_s))
 
         try:
             if trial.backend == AUTO or (trial.backend, trial.options) not in self._backends:
@@ -150,11 +161,7 @@ class Runner:
                 try:
                     outcome = TASKS[trial.task](built, trial, backend, meter)
                 finally:
-                    row = {
-                        **meter.figures,
-                        "wall_s": time.perf_counter() - wall,
-                        "cpu_s": time.process_time() - cpu,
-                    }
+                    row = {**meter.figures, "wall_s": time.perf_counter() - wall, "cpu_s": time.process_time() - cpu}
                 if row["wall_s"] > limits.timeout_s:
                     raise TimeoutError
                 row |= outcome.columns | self._peak()

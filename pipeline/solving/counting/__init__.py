@@ -6,6 +6,7 @@ from pipeline.model.board import Board
 from pipeline.model.clues import Clues, extract
 from pipeline.model.errors import VerificationError
 from pipeline.solving.counting.direct import direct_tally
+from pipeline.solving.counting.exhaustive import exhaustive_chances, is_small
 from pipeline.solving.counting.tally import Chances, ProblemTally
 from pipeline.solving.deadline import within
 from pipeline.solving.meter import Meter
@@ -40,13 +41,15 @@ def cell_chances(clues: Clues, presolve: bool, meter: Meter) -> Chances | None:
         chances = direct.chances() if direct and direct.count else None
     if direct is None and (reduced := prepared(clues, presolve, meter)):
         with meter.stage("encode"):
-            problem, literals = with_definitions(reduced)
+            problem, literals, gates = with_definitions(reduced)
         with meter.stage("solve"):
-            tally = ProblemTally(problem)
-            if tally.count:
-                found = tally.chances()
-                by_literal = np.concatenate([[0.0, 1.0], np.column_stack([found.true, found.false]).ravel()])
-                chances = Chances(by_literal[literals], by_literal[literals ^ 1])
+            if is_small(reduced.problem, gates):
+                found = exhaustive_chances(reduced.problem, gates)
+            else:
+                found = tally.chances() if (tally := ProblemTally(problem)).count else None
+        if found is not None:
+            by_literal = np.concatenate([[0.0, 1.0], np.column_stack([found.true, found.false]).ravel()])
+            chances = Chances(by_literal[literals], by_literal[literals ^ 1])
     if chances is not None:
         with meter.stage("verify"):
             _check_expectations(clues, chances)

@@ -5,6 +5,7 @@ variable with its defining clauses, so the thousand crossings of the same two wi
 """
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,21 @@ from pipeline.solving.classes import mapped
 from pipeline.solving.presolve import Presolved
 from pipeline.solving.problem import Problem, Total
 
+Gate = list[list[int]]  # an OR of ANDs of literals 2v and 2v + 1
 
-def with_definitions(presolved: Presolved) -> tuple[Problem, Ints]:
-    """Cell literals are 0 (safe), 1 (mine), 2v + 2 (variable v) or 2v + 3 (its negation)."""
+
+class Defined(NamedTuple):
+    """The variables of `problem` are the presolved ones, then the `gates`.
+
+    A cell's literal is 0 (safe), 1 (mine), 2v + 2 (variable v) or 2v + 3 (its negation).
+    """
+
+    problem: Problem
+    literals: Ints
+    gates: list[Gate]
+
+
+def with_definitions(presolved: Presolved) -> Defined:
     system, total = presolved.problem.system, presolved.problem.total
     gates = _Gates(system.num_variables + 1)
     literal_of = np.arange(0, 2 * gates.variables, 2, dtype=np.int32)
@@ -36,13 +49,14 @@ def with_definitions(presolved: Presolved) -> tuple[Problem, Ints]:
     count = gates.variables - 1
     if total is not None:
         total = Total(np.pad(total.weights, (0, count - system.num_variables)), total.target)
-    return Problem(joined(system, from_clauses(count, gates.clauses)), total), literal_of[1:]
+    return Defined(Problem(joined(system, from_clauses(count, gates.clauses)), total), literal_of[1:], gates.made)
 
 
 class _Gates:
     def __init__(self, variables: int) -> None:
         self.variables = variables
         self.clauses: list[list[int]] = []
+        self.made: list[Gate] = []
         self._known: dict[tuple[int, ...], int] = {}
 
     def literal(self, table: tuple[bool, ...], operands: list[int]) -> int:
@@ -55,8 +69,13 @@ class _Gates:
         if key not in self._known:
             self._known[key] = out = 2 * self.variables
             self.variables += 1
-            for value, cube in _implicants(function, len(inputs)):
-                self.clauses.append([(out ^ value ^ 1) - 2, *((2 * inputs[c >> 1] ^ c & 1 ^ 1) - 2 for c in cube)])
+            sides = [
+                [[(2 * inputs[c >> 1] - 2) | (c & 1) for c in cube] for cube in side]
+                for side in _covers(function, len(inputs))
+            ]
+            for value, side in enumerate(sides):
+                self.clauses += [[(out - 2) ^ value ^ 1, *(literal ^ 1 for literal in cube)] for cube in side]
+            self.made.append(sides[1])
         return self._known[key] ^ negated
 
 
@@ -74,6 +93,6 @@ def _canonical(table: tuple[bool, ...], operands: tuple[int, ...]) -> tuple[list
 
 
 @cache
-def _implicants(function: int, count: int) -> list[tuple[int, truth.Cube]]:
-    tables = function ^ truth.everything(count), function
-    return [(value, cube) for value, table in enumerate(tables) for cube in truth.cubes(table, count)]
+def _covers(function: int, count: int) -> list[list[truth.Cube]]:
+    """Where the function is false, and where it is true."""
+    return [truth.cubes(table, count) for table in (function ^ truth.everything(count), function)]
