@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/sweeplab run experiment=demo
 
 test: $(VENV)/.installed-test
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 3 --dist worksteal
 
 check: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from pipeline import read_board, read_circuit
+from pipeline.experiment.compose import compose
 
 SMALL = "experiment=nightly", "seed=20260101", "samples=1", "backend=[cadical,decomposition]", "task=[solve,count]"
 
@@ -26,11 +27,14 @@ def nightly(sweeplab, *overrides):
     return done.failed, sweeplab.folder / saved["file"]
 
 
+def test_the_seed_is_the_date():
+    before, seed, after = datetime.now(UTC), compose(["experiment=nightly"])["seed"], datetime.now(UTC)
+    assert f"{before:%Y%m%d}" <= str(seed) <= f"{after:%Y%m%d}"
+
+
 def test_a_sound_night_passes_within_its_budget_and_records_its_seed(sweeplab):
-    days = {int(f"{datetime.now(UTC):%Y%m%d}")}
-    done = sweeplab.run("experiment=nightly", "budget_s=8", "limits.timeout_s=1")
-    days.add(int(f"{datetime.now(UTC):%Y%m%d}"))
-    assert set(done.summary["seeds"]) <= days and 0 < done.summary["instances"] < 1000
+    done = sweeplab.run("experiment=nightly", "seed=20260101", "budget_s=8", "limits.timeout_s=1")
+    assert done.summary["seeds"] == [20260101] and 0 < done.summary["instances"] < 1000
     checked = {check["name"] for check in done.summary["checks"] if check["checked"]}
     assert {"each tile has exactly its drawn solutions", "counts agree", "inferences agree"} <= checked
     assert ElementTree.parse(sweeplab.folder / "out/report/junit.xml").getroot()[0].get("failures") == "0"

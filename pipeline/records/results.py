@@ -71,7 +71,12 @@ def _series(column: pa.ChunkedArray) -> pd.Series:
 
 
 def _merged(rows: pa.Table, table: Table) -> pd.DataFrame:
-    frame = pd.DataFrame({name: _series(rows[name]) for name in rows.column_names}, copy=False)
+    columns = dict(zip(rows.column_names, rows.columns, strict=True))
+    del rows
+    for name in columns:  # one at a time, so that the table is never held in both forms
+        columns[name] = _series(columns[name])
+        pa.default_memory_pool().release_unused()
+    frame = pd.DataFrame(columns, copy=False)
     key = KEYS[table]
     if frame[key].is_unique:
         return frame

@@ -72,7 +72,7 @@ def _format_of(source: Source) -> str | None:
         return "rawvf"
     if layouts.GAME_ID.search(head):
         return "tatham"
-    if any(mine.HEADER.fullmatch(line.strip()) for line in head.split(b"\n")):
+    if mine.has_header(head):
         return "mine"
     return {".mine": "mine", ".rawvf": "rawvf"}.get(suffix)
 

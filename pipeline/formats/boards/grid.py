@@ -46,9 +46,7 @@ def read(source: Source, format: str | None = None) -> Board:
 
 def _named_codes(line: bytes) -> bytes:
     """In a row with separators, 10 is a covered cell and 11 a flag, as in ms_toollib's arrays."""
-    if (b"10" in line or b"11" in line) and len(line.strip(SEPARATORS).translate(None, SEPARATORS)) < len(
-        line.strip(SEPARATORS)
-    ):
+    if (b"10" in line or b"11" in line) and len(line.translate(_SPACED).split(None, 1)) > 1:
         return re.sub(rb"\b11\b", b"F", re.sub(rb"\b10\b", b"?", line))
     return line
 
@@ -90,6 +88,8 @@ def _data_lines(source: Source, lines: list[Line]) -> list[Line]:
             keep = near_row if foreign or cells == b"#" else True
         elif line.startswith(COMMENTS):
             keep = False
+            if not foreign and len(cells) == width and cells.strip(b"#"):
+                note(f"{source.name}, line {number}: {quoted(line)} was read as a comment")
         else:
             keep = bool(kept) or not foreign or near_row
             if not keep and plain and not line.lower().startswith(b"col"):

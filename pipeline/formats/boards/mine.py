@@ -12,6 +12,19 @@ HEADER = re.compile(rb'[\t"]*(\d+) *x *(\d+)(?: *x *(\d+))?[ \t,;"]*', re.I)
 _NOTATION = rows.Notation(covered=b"hi?", flag=b"fo")
 
 
+def has_header(head: bytes) -> bool:
+    """A row of minesweepr's notation, such as 1x1, looks like one too, but does not fit the rows around it."""
+    lines = [line for _, line in rows.numbered(head) if not line.startswith(rows.COMMENTS)]
+    header = next(filter(None, map(HEADER.fullmatch, lines)), None)
+    if header is None:
+        return False
+    others = lines[lines.index(header[0]) + 1 :]
+    fits = header.group(1, 2) == (b"%d" % len(header[0]), b"%d" % len(others))
+    if fits and not any(symbol in line for line in others for symbol in b"xX.*"):
+        return True
+    return sum(len(line) == len(header[0]) and not line.strip(b"012345678xX.*") for line in lines) < 2
+
+
 def read(source: Source) -> Board:
     lines = rows.numbered(source.text)
     for index, (number, line) in enumerate(lines):
