@@ -4,6 +4,7 @@ import math
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 from pipeline.experiment.trial.job import Job
@@ -11,6 +12,13 @@ from pipeline.experiment.worker import Batch, Terms, describe, run_on_dask
 from pipeline.model.errors import InputError, LimitError
 
 _REFRESH_S = 1.0
+
+
+def short_logs() -> AbstractContextManager[Any]:
+    """Dask keeps the last 1,000 messages of each connection for debugging, and ours hold whole batches."""
+    import dask
+
+    return dask.config.set({"distributed.admin.low-level-log-length": 1})
 
 
 class DaskPool:

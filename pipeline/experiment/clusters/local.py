@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from pipeline.experiment.clusters.dask_pool import DaskPool
+from pipeline.experiment.clusters.dask_pool import DaskPool, short_logs
 from pipeline.experiment.clusters.pool import Pool
 from pipeline.experiment.worker import Terms
 from pipeline.model.errors import InputError
@@ -36,7 +36,7 @@ class Local:
                 f"{self.workers} trials at limits.memory_mb={terms.limits.memory_mb} each could exhaust this machine"
             )
             warnings.warn(cause, stacklevel=1)
-        with ExitStack() as stack:
+        with short_logs(), ExitStack() as stack:
             # Workers inherit this, so that Ctrl-C reaches only the driver, which then closes them in good order.
             handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
             try:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from pipeline.experiment.clusters.dask_pool import DaskPool
+from pipeline.experiment.clusters.dask_pool import DaskPool, short_logs
 from pipeline.experiment.clusters.pool import Pool
 from pipeline.experiment.clusters.tls import Secured
 from pipeline.experiment.trial.job import Seconds
@@ -28,7 +28,8 @@ class Remote(Secured):
         if address.startswith("tls://") != bool(self.tls_cert):
             raise InputError("a tls:// address goes with cluster.tls_ca_file and cluster.tls_cert, and only that does")
         try:
-            client = Client(address, security=self.security(), timeout=self.connect_timeout_s, set_as_default=False)
+            with short_logs():
+                client = Client(address, security=self.security(), timeout=self.connect_timeout_s, set_as_default=False)
         except (OSError, ValueError, RuntimeError) as error:
             raise InputError(f"cannot join the scheduler at {address}: {error}") from None
         with client:

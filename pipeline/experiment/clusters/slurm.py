@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pipeline.experiment.clusters.dask_pool import DaskPool
+from pipeline.experiment.clusters.dask_pool import DaskPool, short_logs
 from pipeline.experiment.clusters.pool import Pool
 from pipeline.experiment.clusters.tls import Secured
 from pipeline.experiment.trial.job import MIN_MEMORY_MB, Seconds
@@ -96,7 +96,7 @@ class Slurm(Secured):
         from distributed import Client
 
         options = self._options(terms)
-        with ExitStack() as stack:
+        with short_logs(), ExitStack() as stack:
             try:
                 cluster = stack.enter_context(SLURMCluster(**options))
             except (RuntimeError, OSError, ValueError) as error:
