@@ -28,6 +28,12 @@ def test_reduce_then_solve_leads_back_to_the_inputs(sweeplab, adder):
     assert sweeplab.json("solve", "b.mine", "--mines", board.mines + 1)["answer"] == "inconsistent"
 
 
+def test_a_multipliers_board_gives_the_factors(sweeplab):
+    sweeplab("generate", "factoring", "--option", "number=1022117", "-o", "f.bench")
+    sweeplab("reduce", "f.bench", "-o", "f.swb", "--layout", "compact")
+    assert sweeplab("solve", "f.swb").out.splitlines()[1] in ("inputs: a=1009 b=1013", "inputs: a=1013 b=1009")
+
+
 def test_an_inconsistent_answer_is_checked_against_the_circuit(sweeplab, adder):
     sweeplab("reduce", adder, "-o", "b.mine")
     assert sweeplab("solve", "b.mine").out == "inconsistent (the source circuit agrees)\n"
@@ -64,6 +70,8 @@ def test_limits_exit_3_and_bad_input_exits_2(sweeplab, adder):
     assert "cannot write no/b.mine" in sweeplab("reduce", adder, "-o", "no/b.mine", status=2).err
     assert "did you mean 'carry'" in sweeplab("reduce", adder, "-o", "b.mine", "--assert", "cary", status=2).err
     assert "did you mean 'solve'" in sweeplab("sovle", status=2).err
+    assert "is a circuit, not a board" in sweeplab("solve", adder, status=2).err
+    assert "write '(x)'" in sweeplab("reduce", "x", "-o", "b.mine", status=2).err
     assert "holds no results" in sweeplab("report", ".", status=2).err
 
 

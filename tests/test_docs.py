@@ -6,6 +6,7 @@ a comment is written to that file. Blocks marked `sh` need a cluster or a checko
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -28,15 +29,16 @@ def blocks(page):
     return re.findall(r"^```(bash|python|toml)\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path):
     site = str(tmp_path / "site")  # where `pip install` puts an example package, instead of into our environment
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    env = os.environ | {"PATH": path, "PIP_TARGET": site, "PYTHONPATH": site}
+    env = os.environ | {"PATH": path, "PYTHONPATH": site}
     for language, code in blocks(page):
         if name := re.match(r"# (\w+\.(?:py|toml))\n", code):
             (tmp_path / name[1]).write_text(code)
             continue
+        code = code.replace("pip install ", f"pip install --target {shlex.quote(site)} ")
         command = ["bash", "-euc", code] if language == "bash" else [sys.executable, "-c", code]
         done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
         assert done.returncode == 0, code + done.stdout + done.stderr

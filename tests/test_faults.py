@@ -13,6 +13,8 @@ from conftest import is_alive, wait_for
 from disturbed import Disturbed
 
 LOCAL = "cluster=local", "cluster.workers=2"
+# Its own process group, and Ctrl-C in force even if the tests run as a background job, which ignores it.
+AT_A_TERMINAL = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
 
 
 @pytest.mark.parametrize(("cluster", "seed"), [(LOCAL, 1), (("cluster=serial",), 2)], ids=["local", "serial"])
@@ -30,14 +32,14 @@ def test_the_driver_is_killed_at_a_random_moment(sweeplab, cluster, seed):
 
 def test_ctrl_c_stores_what_is_done_and_ends_a_hanging_solver(sweeplab):
     run = Disturbed(sweeplab, *LOCAL, trials=120)
-    with run.start(start_new_session=True) as driver:
+    with run.start(**AT_A_TERMINAL) as driver:
         wait_for(run.stored)
         os.killpg(driver.pid, signal.SIGINT)  # as a terminal does
         _, err = driver.communicate(timeout=60)
     assert driver.returncode == 130 and err.endswith("sweeplab: interrupted\n") and "Traceback" not in err
     run.finish()
     run.log.unlink()
-    with run.start("backends.faulty.fault=hang", start_new_session=True) as driver:
+    with run.start("backends.faulty.fault=hang", **AT_A_TERMINAL) as driver:
         wait_for(run.solver_pids)
         os.killpg(driver.pid, signal.SIGINT)
         assert driver.wait(30) == 130

@@ -9,7 +9,7 @@ from typing import Any
 
 from pipeline.formats import wayback
 from pipeline.formats.boards import READERS, board_source, parse_board
-from pipeline.formats.streams import Source
+from pipeline.formats.subjects import holds_circuit
 from pipeline.model.board import Board
 from pipeline.model.errors import InputError
 
@@ -62,8 +62,11 @@ def add_board(parser: argparse.ArgumentParser, name: str = "BOARD", formats: Ite
     total.add_argument("--ignore-total", action="store_true", help="drop the mine total in the file")
 
 
-def board_from(args: argparse.Namespace, source: Source | None = None) -> Board:
-    board = parse_board(source or board_source(args.board), args.format, args.click, args.game)
+def board_from(args: argparse.Namespace) -> Board:
+    source = board_source(args.board)
+    if holds_circuit(source, args.format):
+        raise InputError(f"{source.name} is a circuit, not a board; `sweeplab reduce` makes a board of it")
+    board = parse_board(source, args.format, args.click, args.game)
     return board.with_mines(args.mines) if args.ignore_total or args.mines is not None else board
 
 

@@ -5,8 +5,7 @@ import argparse
 from pipeline.cli import arguments
 from pipeline.formats import boards, circuits
 from pipeline.formats.streams import suffix_of
-from pipeline.formats.subjects import FORMATS, holds_circuit
-from pipeline.model.errors import InputError
+from pipeline.formats.subjects import FORMATS
 
 EXAMPLES = [
     "sweeplab convert board.mine board.cnf",
@@ -26,8 +25,5 @@ def run(args: argparse.Namespace) -> int:
         circuits.write_circuit(circuits.read_circuit(args.board, format=args.format), args.output, format="bench")
         return 0
     boards.output_format(args.output, args.to)
-    source = boards.board_source(args.board)
-    if holds_circuit(source, args.format):
-        raise InputError(f"{source.name} is a circuit: convert it to .bench, or make a board with `sweeplab reduce`")
-    boards.write_board(arguments.board_from(args, source), args.output, format=args.to)
+    boards.write_board(arguments.board_from(args), args.output, format=args.to)
     return 0

@@ -70,7 +70,7 @@ class Source:
             raise self.error(data.count(b"\n", 0, position) + 1, "this is not text (it has a NUL byte)")
         return data.removesuffix(b"\x1a")
 
-    @property
+    @cached_property
     def is_binary(self) -> bool:
         try:
             return re.search(rb"[\x01-\x08\x0e-\x19]", self.text[:1024]) is not None

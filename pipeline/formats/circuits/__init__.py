@@ -21,6 +21,7 @@ READERS: dict[str, Callable[[Source], Circuit]] = {
     "formula": infix.read,
 }
 _SUFFIXES = {".cnf": "dimacs", ".dimacs": "dimacs", ".bench": "bench", ".blif": "blif", ".aag": "aiger"}
+_HEAD = 1 << 20  # a header comes within this many bytes
 _SIGNS = re.compile(
     rb"""^[ \t]*+(?:
         (?P<dimacs>p[ \t,]+\w*[cd]nf\b) | (?P<bench>(?:in|out)put[ \t]*\() | (?P<aiger>a[ai]g[ \t,]+\d)
@@ -58,6 +59,8 @@ def is_formula(path: PathLike, format: str | None) -> bool:
 def circuit_source(path: PathLike, format: str | None) -> Source:
     if is_formula(path, format):
         return Source("the formula", os.fsencode(path))
+    if isinstance(path, str) and path.isidentifier() and not os.path.exists(path):
+        raise InputError(f"there is no file {path}; for a formula of one input, write '({path})'")
     return read_source(path, MAX_CIRCUIT_BYTES)
 
 
@@ -66,7 +69,7 @@ def circuit_format(source: Source) -> str | None:
         return "aiger"
     if source.is_binary:
         return None
-    if sign := _SIGNS.search(source.text):
+    if sign := _SIGNS.search(source.text, 0, _HEAD):
         return sign.lastgroup
     if envelope.start_of(source) is not None:
         return "json" if b'"circuit"' in source.text else None
