@@ -161,6 +161,7 @@ def test_slurm_jobs_that_are_cancelled_or_reach_their_wall_time_are_replaced(swe
     assert set(load_results(run.folder).trials["termination"]) == {"finished"}
     run.finish()
     wait_for(lambda: not queued() & set(jobs_of(sweeplab)))
+    wait_for(lambda: not [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(sweeplab.folder)])
 
 
 @slurm

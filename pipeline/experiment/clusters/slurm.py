@@ -75,7 +75,8 @@ class Slurm(Secured):
             "job_name": "sweeplab",
             "job_extra_directives": [f'--output="{logs}/%j.log"', *self.directives],
             "job_script_prologue": list(self.prologue),
-            "python": shlex.quote(self.python or sys.executable),
+            # With exec, the worker is the job's own process, so SLURM's final SIGKILL cannot miss it.
+            "python": f"exec {shlex.quote(self.python or sys.executable)}",
             "nanny": False,
             "interface": self.interface,
             "security": self.security(),
