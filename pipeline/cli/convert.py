@@ -24,6 +24,6 @@ def run(args: argparse.Namespace) -> int:
     if args.to == "bench" or (args.to is None and suffix_of(args.output) == ".bench"):
         circuits.write_circuit(circuits.read_circuit(args.board, format=args.format), args.output, format="bench")
         return 0
-    boards.output_format(args.output, args.to)
+    boards.output_format(args.output, args.to)  # a bad name should fail before a large input is read
     boards.write_board(arguments.board_from(args), args.output, format=args.to)
     return 0

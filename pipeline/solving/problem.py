@@ -39,6 +39,12 @@ class Problem:
         """The variables in no row."""
         return np.bincount(self.system.variables, minlength=self.system.num_variables) == 0
 
+    def spare(self) -> Ints:
+        """The variables in no row whose weight in the total is 1 or -1."""
+        if self.total is None:
+            return np.empty(0, np.intp)
+        return np.flatnonzero(self.loose() & (np.abs(self.total.weights) == 1))
+
 
 class Slack:
     """A total as one row over the variables that matter to it.
@@ -51,7 +57,7 @@ class Slack:
         """The first `keep` of those variables stay in the row, as `kept`."""
         self._weights = weights = total.weights
         in_row = weights != 0
-        self.kept, self.spare = np.split(np.flatnonzero(problem.loose() & (np.abs(weights) == 1)), [keep])
+        self.kept, self.spare = np.split(problem.spare(), [keep])
         in_row[self.spare] = False
         self._negative = weights[self.spare] < 0
         self._terms = np.flatnonzero(in_row)

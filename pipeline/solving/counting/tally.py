@@ -75,7 +75,7 @@ class ProblemTally:
         self._count = system.num_variables
         weights = np.zeros(self._count, np.int64) if total is None else total.weights
         loose = problem.loose()
-        self._spare = np.flatnonzero(loose & (np.abs(weights) == 1))
+        self._spare = problem.spare()
         self._negative = weights[self._spare] < 0
         pieces = list(parts(system, component_labels(system)))
         pieces += [(np.array([v]), from_rows(1, [])) for v in np.flatnonzero(loose & (np.abs(weights) > 1))]
