@@ -8,10 +8,10 @@ from PIL import Image
 
 from pipeline import Board, HyperbolicBoard, read_board, read_circuit, reduce
 from pipeline.boards import tiling
+from pipeline.pictures import look, pens, picture, poincare, terminal
+from pipeline.pictures.scene import Scene, window_of
 from pipeline.reduction import anatomy
 from pipeline.reduction.reducer import LAYOUTS
-from pipeline.render import look, pens, picture, poincare, terminal
-from pipeline.render.scene import Scene, window_of
 
 STRIP = "5x1x2\nH1HHF\n"
 MUX = "(a & b) | (~a & c)"

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.cli.program import main
+from pipeline.pictures import look
+from pipeline.pictures.pens import PngPen
+from pipeline.pictures.picture import draw_cells
+from pipeline.pictures.scene import Scene, window_of
 from pipeline.reduction.gallery import MARGIN, alone, every_tile
-from pipeline.render import look
-from pipeline.render.pens import PngPen
-from pipeline.render.picture import draw_cells
-from pipeline.render.scene import Scene, window_of
 
 HERE = Path(__file__).parent
 CELL, WIDTH, GAP = 18, 960, 22

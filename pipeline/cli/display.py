@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pipeline.base.arrays import Ints
 from pipeline.boards.board import Board
 from pipeline.circuits.words import as_numbers
-from pipeline.render import terminal
-from pipeline.render.scene import Overlay, Scene, window_of
+from pipeline.pictures import terminal
+from pipeline.pictures.scene import Overlay, Scene, window_of
 
 _MAX_SHOWN = 60, 120
 

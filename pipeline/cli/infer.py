@@ -11,7 +11,7 @@ from pipeline.boards.board import Board
 from pipeline.cli import arguments, display
 from pipeline.formats.certificate import write_certificate
 from pipeline.formats.guard import check_output
-from pipeline.render.scene import certain_cells
+from pipeline.pictures.scene import certain_cells
 from pipeline.solving.inference import Inference, infer
 
 EXAMPLES = ["sweeplab infer game.mine", "sweeplab infer game.mine --probabilities --certificate proof.json"]

@@ -8,11 +8,11 @@ from pipeline.base.errors import InputError, LimitError
 from pipeline.boards.board import Board
 from pipeline.boards.tiling import HyperbolicBoard
 from pipeline.formats.wayback import WayBack
+from pipeline.pictures import look, page, pens, picture, terminal
+from pipeline.pictures.scene import Label, Overlay, Scene, Window, certain_cells, window_of
 from pipeline.reduction import anatomy
 from pipeline.reduction.plan import FloorPlan
 from pipeline.reduction.reducer import planned
-from pipeline.render import look, page, pens, picture, terminal
-from pipeline.render.scene import Label, Overlay, Scene, Window, certain_cells, window_of
 from pipeline.solving.consistency import solve
 from pipeline.solving.inference import infer
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from pipeline.boards.tiling import HyperbolicBoard
-from pipeline.render import look
-from pipeline.render.scene import Scene, Window
+from pipeline.pictures import look
+from pipeline.pictures.scene import Scene, Window
 
 _MAX_LINES = 200
 _RESET = "\x1b[0m"

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from pipeline.boards.tiling import HyperbolicBoard
-from pipeline.render import look, poincare
-from pipeline.render.pens import Pen
-from pipeline.render.scene import Scene, Window
+from pipeline.pictures import look, poincare
+from pipeline.pictures.pens import Pen
+from pipeline.pictures.scene import Scene, Window
 
 MAX_DRAWN_CELLS = 40_000
 _MAX_SIDE = 4000

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from PIL import Image, ImageDraw, ImageFont
 
 from pipeline.base.arrays import Ints
-from pipeline.render.look import PAPER, Colour, css
+from pipeline.pictures.look import PAPER, Colour, css
 
 Points = Sequence[tuple[float, float]]
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pipeline.base.arrays import Bools, Floats, Ints
 from pipeline.base.errors import InputError
 from pipeline.boards.board import Board
-from pipeline.render import look
+from pipeline.pictures import look
 
 Overlay = Bools | Ints | Floats  # a placement, the certain cells, or chances
 

@@ -9,8 +9,8 @@ import jinja2
 import numpy as np
 
 from pipeline.base.arrays import Ints
-from pipeline.render import look
-from pipeline.render.scene import Scene
+from pipeline.pictures import look
+from pipeline.pictures.scene import Scene
 
 MAX_CELLS = 25_000_000
 
