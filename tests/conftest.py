@@ -1,17 +1,20 @@
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import psutil
 import pytest
 
 import pipeline
+from pipeline.cli import main
 
 ROOT = Path(__file__).parent.parent
 PLUGINS = ROOT / "tests" / "plugins"
@@ -81,6 +84,7 @@ class Sweeplab:
     def __init__(self, folder):
         self.folder = folder
         self.env = os.environ | {"PYTHONPATH": str(PLUGINS)}
+        self._usual_env = dict(self.env)
 
     def start(self, *arguments, **options):
         command = [sys.executable, "-P", "-m", "pipeline", *map(str, arguments)]
@@ -94,12 +98,26 @@ class Sweeplab:
         assert "Traceback" not in err
         return SimpleNamespace(out=out, err=err)
 
+    @contextmanager
+    def here(self):
+        """Puts this process where the command would be."""
+        with chdir(self.folder), patch.dict(os.environ, self.env):
+            yield
+
+    def in_process(self, *arguments, status=0):
+        """The command without a new interpreter, whose imports take longer than a small run. Trials still get one."""
+        with self.here(), redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+            found = main(list(map(str, arguments)))
+        assert found == status, out.getvalue() + err.getvalue()
+        return SimpleNamespace(out=out.getvalue(), err=err.getvalue())
+
     def json(self, *arguments, **options):
         return json.loads(self(*arguments, "--json", **options).out)
 
     def run(self, *overrides, status=0, output="out"):
         """A small experiment, serial and without figures unless the overrides say otherwise."""
-        done = self(*self.run_arguments(*overrides, output=output), status=status)
+        is_usual = self.env == self._usual_env and not any(one.startswith("cluster") for one in overrides)
+        done = (self.in_process if is_usual else self)(*self.run_arguments(*overrides, output=output), status=status)
         done.results = pipeline.load_results(self.folder / output)
         done.summary = json.loads((self.folder / output / "report" / "summary.json").read_text())
         done.failed = {check["name"] for check in done.summary["checks"] if check["failed"]}
