@@ -20,9 +20,9 @@ from harness import main, report, timed
 
 from pipeline import solve
 from pipeline.experiment import dispatch, driver
-from pipeline.experiment.compose import compose
+from pipeline.experiment.config.compose import compose
+from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
-from pipeline.experiment.settings import settings_of
 from pipeline.generators.grids import scattered
 from pipeline.records.schema import KEYS, SCHEMAS
 from pipeline.records.store import Store

@@ -17,7 +17,7 @@ from conftest import ROOT
 
 import pipeline
 from pipeline.cli.program import COMMANDS
-from pipeline.experiment.compose import compose
+from pipeline.experiment.config.compose import compose
 from pipeline.formats.boards import files as boards
 from pipeline.formats.circuits import files as circuits
 from pipeline.generators.registry import GENERATORS

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 
 from pipeline import read_board, read_circuit
-from pipeline.experiment.compose import compose
+from pipeline.experiment.config.compose import compose
 
 SMALL = "experiment=nightly", "seed=20260101", "samples=1", "backend=[cadical,decomposition]", "task=[solve,count]"
 

@@ -3,7 +3,7 @@
 import pytest
 from planted import CATALOGUE
 
-from pipeline.experiment.compose import compose
+from pipeline.experiment.config.compose import compose
 
 # With no audit, so that nothing is shrunk, and with time enough that a busy machine hides no fault behind a timeout.
 NIGHT = "experiment=nightly", "seed=20260101", "audit=false", "budget_s=null", "limits.timeout_s=30"

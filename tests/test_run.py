@@ -7,9 +7,9 @@ import pytest
 from conftest import is_alive
 
 from pipeline import InputError, load_results
-from pipeline.experiment.compose import compose
+from pipeline.experiment.config.compose import compose
+from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
-from pipeline.experiment.settings import settings_of
 
 SMALL = ("generator=[tree,perturbed]", "generators.tree.literals=[2,7]", "samples=3", "backend=[cadical,minicard]")
 FACTS = ["instance_id", "seed", "rows", "cols", "num_unrevealed", "num_flags", "hidden_mines", "expected"]

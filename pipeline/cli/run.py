@@ -14,9 +14,9 @@ import yaml
 from pipeline.cli.arguments import add_json
 from pipeline.cli.verdict import print_verdict
 from pipeline.experiment.backlog import Backlog
-from pipeline.experiment.compose import compose
+from pipeline.experiment.config.compose import compose
+from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
-from pipeline.experiment.settings import settings_of
 from pipeline.records.store import Store
 from pipeline.workflows.running import report_folder, run_and_report
 

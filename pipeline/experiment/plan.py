@@ -10,8 +10,8 @@ import numpy as np
 from pipeline.base.errors import InputError
 from pipeline.boards.board import Board
 from pipeline.circuits.circuit import Circuit
+from pipeline.experiment.config.settings import Choice, Settings
 from pipeline.experiment.file_finder import FileFinder, FileOptions
-from pipeline.experiment.settings import Choice, Settings
 from pipeline.experiment.trial.job import AUTO, FILES, Recipe, Trial
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.experiment.worker import Terms, environment

@@ -7,8 +7,8 @@ from typing import Any
 from pipeline.analysis.verdict import Verdict, current_summary
 from pipeline.experiment import driver
 from pipeline.experiment.backlog import Backlog
+from pipeline.experiment.config.settings import Settings
 from pipeline.experiment.plan import Plan
-from pipeline.experiment.settings import Settings
 from pipeline.records.store import Store
 from pipeline.records.writer import Writer, writing
 from pipeline.reduction.audit import check_tiles
