@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
+import forked
 import psutil
 import pytest
 
@@ -92,9 +93,14 @@ class Sweeplab:
         return subprocess.Popen(command, cwd=self.folder, env=self.env, text=True, **pipes | options)
 
     def __call__(self, *arguments, status=0, stdin=""):
-        with owned(self.start(*arguments)) as process:
-            out, err = process.communicate(stdin, timeout=600)
-        assert process.returncode == status, out + err
+        changed = {name for name, _ in self.env.items() - self._usual_env.items()}
+        if any(name.startswith("PYTHON") for name in changed - {"PYTHONPATH"}):  # which only a new interpreter reads
+            with owned(self.start(*arguments)) as process:
+                out, err = process.communicate(stdin, timeout=600)
+            found = process.returncode
+        else:
+            found, out, err = forked.run(list(map(str, arguments)), self.folder, self.env, stdin)
+        assert found == status, out + err
         assert "Traceback" not in err
         return SimpleNamespace(out=out, err=err)
 
@@ -105,7 +111,7 @@ class Sweeplab:
             yield
 
     def in_process(self, *arguments, status=0):
-        """The command without a new interpreter, whose imports take longer than a small run. Trials still get one."""
+        """The command without a process of its own, which is quicker still. Trials get theirs as always."""
         with self.here(), redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
             found = main(list(map(str, arguments)))
         assert found == status, out.getvalue() + err.getvalue()
