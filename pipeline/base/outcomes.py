@@ -10,10 +10,11 @@ class Termination(StrEnum):
     MEMORY = "memory"
     CRASH = "crash"
     REFUSED = "refused"
+    SKIPPED = "skipped"  # by `stop_after`: it never ran
 
 
 # Anything else is a failure: a crash, but also a value that this release has never heard of.
-EXPLAINED = (Termination.FINISHED, Termination.TIMEOUT, Termination.MEMORY, Termination.REFUSED)
+EXPLAINED = (Termination.FINISHED, Termination.TIMEOUT, Termination.MEMORY, Termination.REFUSED, Termination.SKIPPED)
 
 
 class Answer(StrEnum):
@@ -24,6 +25,14 @@ class Answer(StrEnum):
     @classmethod
     def of(cls, consistent: bool) -> "Answer":
         return cls.CONSISTENT if consistent else cls.INCONSISTENT
+
+
+class Outputs(StrEnum):
+    """What is required of a circuit's outputs."""
+
+    ASSERTED = "asserted"
+    FREE = "free"
+    PLANTED = "planted"
 
 
 class Stop(NamedTuple):

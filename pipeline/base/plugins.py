@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from numbers import Real
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -24,7 +25,16 @@ class Range:
     high: float = math.inf
 
 
+class Size:
+    """Marks the option that says how large a generator's instance is: `inputs: Annotated[int, Size]`.
+
+    If there are several, the size is their product. One that may be None takes the place of the rest when it is given.
+    """
+
+
 Count = Annotated[int, Range(1)]
+Extent = Annotated[Count, Size]
+Seed = Annotated[int, Range(0)]
 Share = Annotated[float, Range(0, 1)]
 
 
@@ -49,10 +59,17 @@ class Registry:
     def load(self, name: str) -> Function:
         return self.function_of(self.entry(name))
 
-    def entry(self, name: str) -> Any:
+    def module_of(self, name: str) -> str:
+        return self._target(name).partition(":")[0]
+
+    def _target(self, name: str) -> str:
         target = self.built_in.get(name) or self.external().get(name)
         if target is None:
             raise unknown(self.kind, name, self.names())
+        return target
+
+    def entry(self, name: str) -> Any:
+        target = self._target(name)
         module, _, attribute = target.partition(":")
         try:
             return getattr(importlib.import_module(module), attribute)
@@ -86,6 +103,19 @@ def requires(holds: Callable[..., bool], message: str) -> Callable[[F], F]:
     return attach
 
 
+def tunable(hints: Mapping[str, Any]) -> Callable[[F], F]:
+    """Declare further options with their types, which reach the function's `**` parameter only if they are set.
+
+    Ids hash the options. So these can be added to a released backend, and leave the ids of its trials as they are.
+    """
+
+    def attach(function: F) -> F:
+        vars(function)["tuning"] = hints
+        return function
+
+    return attach
+
+
 @cache
 def options_of(function: Function) -> dict[str, tuple[Any, Any]]:
     """The type and default of each keyword-only parameter."""
@@ -94,8 +124,23 @@ def options_of(function: Function) -> dict[str, tuple[Any, Any]]:
     return {p.name: (hints.get(p.name, Any), p.default) for p in parameters if p.kind is p.KEYWORD_ONLY}
 
 
+def size_options(function: Function, options: Mapping[str, Any]) -> list[str]:
+    """The options whose product is the size, in a call with these values."""
+    marked = {name: hint for name, (hint, _) in options_of(function).items() if _is_size(hint)}
+    given = [name for name in marked if isinstance(options.get(name), int | float)]
+    return [name for name in given if _may_be_none(marked[name])] or given
+
+
+def _is_size(hint: Any) -> bool:
+    return hint is Size or isinstance(hint, Size) or any(map(_is_size, get_args(hint)))
+
+
+def _may_be_none(hint: Any) -> bool:
+    return hint is NoneType or any(map(_may_be_none, get_args(hint)))
+
+
 def check_names(function: Function, given: Mapping[str, Any], where: str) -> None:
-    known, prefix = options_of(function), where and f"{where}."
+    known, prefix = [*options_of(function), *getattr(function, "tuning", ())], where and f"{where}."
     for name in checked_value(given, dict, where):
         if name not in known:
             raise unknown("option", f"{prefix}{name}", [prefix + option for option in known])
@@ -110,6 +155,9 @@ def checked_options(function: Function, given: Mapping[str, Any], where: str) ->
         if value is inspect.Parameter.empty or (value is None and hint in (int, float, str)):
             raise InputError(f"{prefix}{name} needs a value")
         options[name] = checked_value(value, hint, prefix + name)
+    for name, hint in getattr(function, "tuning", {}).items():
+        if given.get(name) is not None:
+            options[name] = checked_value(given[name], hint, prefix + name)
     for holds, message in getattr(function, "conditions", ()):
         used = {name: options[name] for name in inspect.signature(holds).parameters}
         if not holds(**used):
@@ -132,9 +180,14 @@ def checked_value(value: Any, hint: Any, where: str) -> Any:
         if value not in args:
             raise InputError(f"{where}: {unknown('value', value, map(str, args))}")
     elif hint in (int, float):
-        if type(value) not in (int, float) or not abs(value) < 1e300 or (hint is int and value % 1):
+        if not _is_number(value) or not abs(value) < 1e300 or (hint is int and value % 1):
             raise InputError(f"{where} must be a {'whole ' * (hint is int)}number, not {value!r}")
         return hint(value)
     elif hint in _KINDS and not isinstance(value, Mapping if hint is dict else hint):
         raise InputError(f"{where} must be {_KINDS[hint]}, not {value!r}")
     return value
+
+
+def _is_number(value: Any) -> bool:
+    """NumPy's count too, and true and false do not."""
+    return type(value) in (int, float) or (isinstance(value, Real) and not isinstance(value, bool))

@@ -3,7 +3,7 @@
 from random import Random
 from typing import Annotated, Literal
 
-from pipeline.base.plugins import Count, Range, Share, requires
+from pipeline.base.plugins import Count, Extent, Range, Share, requires
 from pipeline.circuits.circuit import Builder, Circuit, from_clauses
 from pipeline.generators.instance import Instance
 
@@ -16,7 +16,7 @@ def tree(
     seed: int,
     *,
     variables: Count = 5,
-    literals: Count = 12,
+    literals: Extent = 12,
     shape: Literal["balanced", "skewed", "random"] = "random",
 ) -> Instance[Circuit]:
     """A formula of two-input ANDs and ORs with exactly `literals` leaves; any edge may be negated."""
@@ -43,7 +43,7 @@ def dag(
     seed: int,
     *,
     variables: Count = 5,
-    gates: Count = 10,
+    gates: Extent = 10,
     outputs: Count = 1,
     max_fanin: Annotated[int, Range(2)] = 3,
     xor_share: Share = 0.2,
@@ -67,7 +67,7 @@ def dag(
 def kcnf(
     seed: int,
     *,
-    variables: Count = 20,
+    variables: Extent = 20,
     ratio: Annotated[float, Range(0)] = 4.26,
     k: Count = 3,
     planted: bool = False,

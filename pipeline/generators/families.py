@@ -11,12 +11,12 @@ from math import isqrt
 from random import Random
 from typing import Annotated
 
-from pipeline.base.plugins import Count, Range
+from pipeline.base.plugins import Extent, Range, Size
 from pipeline.circuits.circuit import Builder, Circuit, from_clauses
 from pipeline.generators.instance import Instance
 
 
-def parity(seed: int, *, bits: Count = 6, faulty: bool = False) -> Instance[Circuit]:
+def parity(seed: int, *, bits: Extent = 6, faulty: bool = False) -> Instance[Circuit]:
     """A miter of two XOR chains over the same inputs, the second in a seeded order."""
     builder = Builder(f"x{i}" for i in range(bits))
     first, second = (
@@ -26,7 +26,7 @@ def parity(seed: int, *, bits: Count = 6, faulty: bool = False) -> Instance[Circ
     return _miter(builder, [first], [second], seed, faulty)
 
 
-def adder(seed: int, *, bits: Count = 3, faulty: bool = False) -> Instance[Circuit]:
+def adder(seed: int, *, bits: Extent = 3, faulty: bool = False) -> Instance[Circuit]:
     """A miter of a ripple-carry adder and a parallel-prefix adder."""
     builder, a, b = _operands(bits)
     differ = [builder.gate("xor", pair) for pair in zip(a, b, strict=True)]
@@ -39,14 +39,14 @@ def adder(seed: int, *, bits: Count = 3, faulty: bool = False) -> Instance[Circu
     return _miter(builder, _add(builder, a, b), [differ[0], *middle, carries[-1]], seed, faulty)
 
 
-def multiplier(seed: int, *, bits: Count = 2, faulty: bool = False) -> Instance[Circuit]:
+def multiplier(seed: int, *, bits: Extent = 2, faulty: bool = False) -> Instance[Circuit]:
     """A miter of a * b and b * a on an array multiplier."""
     builder, a, b = _operands(bits)
     return _miter(builder, _multiply(builder, a, b), _multiply(builder, b, a), seed, faulty)
 
 
 def factoring(
-    seed: int, *, number: Annotated[int, Range(2)] | None = None, bits: Annotated[int, Range(2)] = 10
+    seed: int, *, number: Annotated[int, Range(2), Size] | None = None, bits: Annotated[int, Range(2), Size] = 10
 ) -> Instance[Circuit]:
     """a * b = `number` with neither factor 1, on an array multiplier. By default, a seeded odd number of `bits`."""
     number = number or Random(seed).getrandbits(bits) | 1 << bits - 1 | 1
@@ -60,7 +60,7 @@ def factoring(
     return Instance(builder.finish({"factors": matches}), composite)
 
 
-def pigeonhole(seed: int, *, holes: Count = 3, spare_pigeon: bool = True) -> Instance[Circuit]:
+def pigeonhole(seed: int, *, holes: Extent = 3, spare_pigeon: bool = True) -> Instance[Circuit]:
     """Each pigeon has a hole to itself: unsatisfiable exactly when there is one pigeon more than holes."""
     seats = [[pigeon * holes + hole + 1 for hole in range(holes)] for pigeon in range(holes + spare_pigeon)]
     alone = [[-a, -b] for hole in zip(*seats, strict=True) for a, b in combinations(hole, 2)]

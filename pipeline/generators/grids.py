@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.base.plugins import Count, Share, requires
+from pipeline.base.plugins import Extent, Share, requires
 from pipeline.boards.board import Board
 from pipeline.boards.game import Game
 from pipeline.generators.instance import Instance
@@ -22,8 +22,8 @@ def _instance(game: Game, total: bool) -> Instance[Board]:
 def scattered(
     seed: int,
     *,
-    rows: Count = 9,
-    cols: Count = 9,
+    rows: Extent = 9,
+    cols: Extent = 9,
     density: Share = 0.2,
     revealed: Share = 0.5,
     total: bool = True,
@@ -39,8 +39,8 @@ def scattered(
 def played(
     seed: int,
     *,
-    rows: Count = 16,
-    cols: Count = 30,
+    rows: Extent = 16,
+    cols: Extent = 30,
     density: Share = 0.2,
     revealed: Share = 0.5,
     total: bool = True,
@@ -69,8 +69,8 @@ def played(
 def perturbed(
     seed: int,
     *,
-    rows: Count = 9,
-    cols: Count = 9,
+    rows: Extent = 9,
+    cols: Extent = 9,
     density: Share = 0.2,
     revealed: Share = 0.5,
     total: bool = True,

@@ -5,13 +5,13 @@ from typing import Annotated
 
 import numpy as np
 
-from pipeline.base.plugins import Count, Range, Share, requires
+from pipeline.base.plugins import Count, Range, Share, Size, requires
 from pipeline.boards import tiling
 from pipeline.boards.board import COVERED, Board
 from pipeline.generators.grids import scattered
 from pipeline.generators.instance import Instance
 
-Tiles = Annotated[int, Range(1, tiling.MAX_TILES)]
+Tiles = Annotated[int, Range(1, tiling.MAX_TILES), Size]
 
 
 @requires(tiling.is_supported, tiling.RULE)
