@@ -1,5 +1,6 @@
 """A Minesweeper position."""
 
+import hashlib
 from numbers import Integral
 from typing import Final
 
@@ -82,6 +83,18 @@ class Board:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.rows} x {self.cols}, mines={self.mines}>"
+
+    def _repr_png_(self) -> bytes:
+        from pipeline.pictures.thumbnail import thumbnail
+
+        return thumbnail(self)
+
+
+def cells_sha256(board: Board) -> str:
+    """Of the text `ROWSxCOLS`, followed by the cells in row order as signed bytes. The mine total is no part of it."""
+    digest = hashlib.sha256(f"{board.rows}x{board.cols}".encode())
+    digest.update(board.cells.data)
+    return digest.hexdigest()
 
 
 def box_sums(padded: Bools) -> Ints:

@@ -5,7 +5,6 @@ so that it is never applied to a board it was not made for. Internal names, the 
 a miter compares are optional keys beside the circuit.
 """
 
-import hashlib
 import json
 import os
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from typing import Any
 
 from pipeline.base.errors import InputError
 from pipeline.base.files import PathLike, write_text
-from pipeline.boards.board import Board
+from pipeline.boards.board import Board, cells_sha256
 from pipeline.circuits.circuit import Circuit
 from pipeline.circuits.miter import Compared
 
@@ -40,17 +39,11 @@ def path_beside(board_path: PathLike) -> Path:
     return Path(os.fspath(board_path) + SUFFIX)
 
 
-def _digest(board: Board) -> str:
-    digest = hashlib.sha256(f"{board.rows}x{board.cols}".encode())
-    digest.update(board.cells.data)
-    return digest.hexdigest()
-
-
 def write(way: WayBack, board: Board, board_path: PathLike) -> None:
     circuit = way.circuit
     content = {
         "version": _VERSION,
-        "board_sha256": _digest(board),
+        "board_sha256": cells_sha256(board),
         **{key: value for key, value in vars(way).items() if key != "compared"},
         "circuit": {"inputs": circuit.inputs, "gates": circuit.gates, "outputs": circuit.outputs},
     }
@@ -83,7 +76,7 @@ def read(board: Board, board_path: PathLike) -> WayBack | None:
         raise InputError(f"{path} is damaged ({type(error).__name__}: {error})") from None
     if version != _VERSION:
         raise InputError(f"{path} has version {version}; upgrade sweeplab to read it")
-    if digest != _digest(board):
+    if digest != cells_sha256(board):
         raise InputError(f"{path} was written for another board")
     on_board = all(0 <= row < board.rows and 0 <= col < board.cols for row, col, _ in probes)
     if not on_board or len(probes) != len(circuit.inputs) or not way.required.keys() <= circuit.outputs.keys():
