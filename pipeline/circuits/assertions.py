@@ -122,3 +122,10 @@ def lowered(circuit: Circuit, required: Mapping[str, int]) -> tuple[Circuit, dic
         names = {name: signal for name, signal in circuit.names.items() if name not in outputs}
         circuit = replace(circuit, gates=lowering.builder.gates, outputs=outputs, names=names)
     return circuit, values
+
+
+def all_true(circuit: Circuit, required: Mapping[str, bool]) -> Circuit:
+    """The same question as a circuit whose outputs must all be true: the required ones, negated where need be."""
+    builder = Builder(circuit.inputs)
+    builder.gates += circuit.gates
+    return builder.finish({name: builder.negate(circuit.outputs[name], not value) for name, value in required.items()})

@@ -10,12 +10,14 @@ from collections.abc import Mapping
 
 from pipeline.base.errors import InputError, LimitError
 from pipeline.circuits.circuit import Circuit
+from pipeline.circuits.planting import planted_outputs
 from pipeline.cli.arguments import add_input_format, add_json, add_output_format, whole_number
 from pipeline.cli.circuit_arguments import add_reading, reading_from, required_from
 from pipeline.formats.boards.files import WRITERS, output_format
 from pipeline.formats.circuits.files import READERS, circuit_source, parse_circuit
 from pipeline.formats.notes import note
-from pipeline.reduction.reducer import LAYOUTS, MAX_CELLS, reduce
+from pipeline.reduction.folding import Folding
+from pipeline.reduction.reducer import LAYOUTS, MAX_CELLS, folding, reduce
 from pipeline.workflows.miters import read_miter
 from pipeline.workflows.reducing import write_reduction
 
@@ -23,6 +25,7 @@ EXAMPLES = [
     "sweeplab reduce '(a & b) | (~a & c)' -o mux.mine",
     "sweeplab reduce adder.bench -o adder.mine --assert carry=0",
     "sweeplab reduce alu.v --top alu -o alu.mine --assert y=9 --assert op=0",
+    "sweeplab reduce c432.bench --planted 1 -o c432.mine",
     "sweeplab reduce counter.aig --frames 8 -o counter.mine",
     "sweeplab reduce new.blif --against old.bench -o miter.mine",
 ]
@@ -41,6 +44,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="require this output or input, a bit or a word, and only those named so (default: every output true)",
     )
+    parser.add_argument(
+        "--planted", metavar="SEED", type=whole_number, help="require the outputs that a seeded random input gives"
+    )
     parser.add_argument("--against", metavar="OTHER", help="ask for an input on which OTHER gives other outputs")
     parser.add_argument("--free", action="store_true", help="assert nothing: every assignment is a solution")
     parser.add_argument("--max-cells", metavar="N", type=whole_number, default=MAX_CELLS, help="default: 1e9")
@@ -53,17 +59,27 @@ def _pins_only(circuit: Circuit, required: Mapping[str, bool]) -> bool:
     return required.keys() <= {*inputs, *circuit.assumed}
 
 
+def _described(folded: Folding) -> str:
+    if folded.verdict is None:
+        return f"folding leaves only {folded.kept_share:.0%} of the circuit's gates"
+    return f"folding settles the circuit: {'every' if folded.verdict else 'no'} input gives the required outputs"
+
+
 def run(args: argparse.Namespace) -> int:
     if args.json and args.output == "-":
         raise InputError("--json and -o - both need standard output")
     if args.free and args.assertions:
         raise InputError("--free asserts nothing, so it cannot go with --assert")
+    if args.planted is not None and (args.free or args.assertions or args.against):
+        raise InputError("--planted chooses what is asserted, so it cannot go with --free, --assert or --against")
     target = output_format(args.output, args.to)
-    required = required_from(args.assertions) if args.assertions else None
+    required: Mapping[str, int] | None = required_from(args.assertions) if args.assertions else None
     if args.against is None:
         circuit, compared = parse_circuit(circuit_source(args.circuit, args.format), reading_from(args)), None
     else:
         circuit, compared, _ = read_miter(args.circuit, args.against, reading_from(args))
+    if args.planted is not None:
+        required = planted_outputs(circuit, args.planted)
     try:
         reduction = reduce(circuit, layout=args.layout, required=required, free=args.free, max_cells=args.max_cells)
     except LimitError as error:
@@ -71,13 +87,17 @@ def run(args: argparse.Namespace) -> int:
             f"{error}; --max-cells raises the limit"
             + ", and --layout compact is far smaller" * (args.layout == "paper")
         ) from None
-    if required and compared is None and _pins_only(circuit, reduction.required):
+    if args.assertions and compared is None and _pins_only(circuit, reduction.required):
         note("--assert names no output, so the outputs may take any value")
+    folded = folding(reduction)
+    if folded.folded:
+        advice = "; --planted SEED or --free may keep more" * (required is None and not args.free and not compared)
+        note(f"{_described(folded)}, so the board's size says little about the circuit's{advice}")
     write_reduction(reduction, args.output, target, compared)
 
     board = reduction.board
     flags = board.num_flags
-    facts = {
+    facts: dict[str, object] = {
         "rows": board.rows,
         "cols": board.cols,
         "num_unrevealed": board.num_unrevealed,
@@ -85,7 +105,8 @@ def run(args: argparse.Namespace) -> int:
         "hidden_mines": (board.mines or 0) - flags,
     }
     if args.json:
-        print(json.dumps({**facts, "layout": args.layout, "output_cell": reduction.output_cell, **reduction.sizes}))
+        facts |= {"layout": args.layout, "output_cell": reduction.output_cell, **reduction.sizes}
+        print(json.dumps({**facts, "folded": folded.folded, "kept_share": folded.kept_share}))
     else:
         print(
             "{rows:,} x {cols:,} cells: {num_unrevealed:,} covered, with {hidden_mines:,} mines under them,"

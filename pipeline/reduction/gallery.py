@@ -3,6 +3,7 @@
 from pipeline.boards.board import Board
 from pipeline.reduction import canvas
 from pipeline.reduction.compact import tiles as compact
+from pipeline.reduction.folding import Remains
 from pipeline.reduction.paper import tiles as paper
 from pipeline.reduction.plan import FloorPlan, stamps
 from pipeline.reduction.tile import Tile
@@ -20,6 +21,7 @@ def every_tile() -> dict[str, Tile]:
 def alone(tile: Tile) -> Board:
     """The tile with flags on all of its ports, and no total."""
     plan = FloorPlan(
+        remains=Remains(0, None),
         rows=tile.height + 2 * MARGIN,
         cols=tile.width + 2 * MARGIN,
         stamps=lambda: iter([stamps(tile, "", [MARGIN], MARGIN, 0, 0)]),

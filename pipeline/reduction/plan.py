@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from pipeline.base.arrays import Ints
 from pipeline.base.literals import FALSE
 from pipeline.circuits.network import Network
+from pipeline.reduction.folding import Remains
 from pipeline.reduction.tile import Tile
 
 Census = Counter[tuple[str, Tile]]  # how many of each tile each part of the floor plan has
@@ -53,6 +54,7 @@ class FloorPlan:
     `asserted` cells become flags. Those also in `unpaired` have no opposite cell, so the total is fixed only
     because they are asserted. `output` is the cell, if any, that holds a mine when the required outputs hold.
     `sizes` gives the quantities that the layout's size is stated in, from the tiles that were stamped.
+    `remains` says what folding left of the circuit.
     """
 
     rows: int
@@ -63,6 +65,7 @@ class FloorPlan:
     output: tuple[int, int] | None
     asserted: list[tuple[int, int]]
     sizes: Callable[[Census], dict[str, int]]
+    remains: Remains
     unpaired: Sequence[tuple[int, int]] = ()
 
     def evaluate(self, inputs: Sequence[int]) -> list[int]:

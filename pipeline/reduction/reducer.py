@@ -8,12 +8,15 @@ from numpy.typing import ArrayLike
 
 from pipeline.base.arrays import Bools
 from pipeline.base.errors import InputError, LimitError, unknown
+from pipeline.base.plugins import Seed, checked_value
 from pipeline.boards.board import Board
 from pipeline.circuits.assertions import lowered
 from pipeline.circuits.circuit import Circuit, input_bits
 from pipeline.circuits.network import Network
+from pipeline.circuits.planting import planted_outputs
 from pipeline.reduction import canvas
 from pipeline.reduction.compact import layout as compact
+from pipeline.reduction.folding import Folding, folding_of
 from pipeline.reduction.paper import layout as paper
 from pipeline.reduction.plan import FloorPlan
 
@@ -54,6 +57,13 @@ class Reduction:
         """The mines for these inputs. They solve the board if it is free or the inputs satisfy the circuit."""
         return canvas.place(self._plan, self.board, input_bits(self.circuit, inputs))
 
+    def _repr_png_(self) -> bytes:
+        return self.board._repr_png_()
+
+
+def folding(reduction: Reduction) -> Folding:
+    return folding_of(reduction.circuit, reduction.required, reduction._plan.remains)
+
 
 def planned(circuit: Circuit, layout: str, required: Mapping[str, bool], free: bool) -> FloorPlan:
     if layout not in LAYOUTS:
@@ -70,6 +80,7 @@ def reduce(
     *,
     layout: str = "paper",
     required: Mapping[str, int] | None = None,
+    planted: int | None = None,
     free: bool = False,
     max_cells: int = MAX_CELLS,
 ) -> Reduction:
@@ -77,12 +88,17 @@ def reduce(
 
     Otherwise `required` names all that is required: outputs, inputs or internal signals, each as a bit or as a word
     such as `y` for `y[0]`, `y[1]`, ... In the result, each of them is an output of `circuit` and a bit of `required`.
+    `planted` is a seed instead: the outputs must have the values that its random input gives, so there is a solution.
 
     Raises `LimitError`, before allocating, if the board would have more than `max_cells` cells.
 
     >>> reduce(Circuit(["x"], [("not", [0])], {"out": 1})).board
     <Board 9 x 34, mines=67>
     """
+    if planted is not None:
+        if required is not None:
+            raise InputError("`planted` chooses the required values, so it cannot go with `required`")
+        required = planted_outputs(circuit, checked_value(planted, Seed, "planted"))
     circuit, bits = lowered(circuit, dict.fromkeys(circuit.outputs, True) if required is None else required)
     plan = planned(circuit, layout, bits, free)
     if plan.rows * plan.cols > max_cells:

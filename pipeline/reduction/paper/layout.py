@@ -19,13 +19,15 @@ x1 OR x2 has two variables, two leaves and one gate layer. The output lies betwe
 """
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.base.arrays import BAND_CELLS, Ints, groups
-from pipeline.base.literals import column_of, is_negated, literal_of, negated_if, negation, variable_of
+from pipeline.base.literals import FALSE, TRUE, column_of, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.circuits.network import Network
+from pipeline.reduction.folding import Remains, ors_in
 from pipeline.reduction.paper import tiles
 from pipeline.reduction.paper.formula import Formula
 from pipeline.reduction.plan import Census, FloorPlan, Probe, Stamps, stamps
@@ -67,7 +69,14 @@ def plan(network: Network, goal: int, free: bool) -> FloorPlan:
         output=output,
         asserted=asserted,
         sizes=floor.sizes,
+        remains=_remains(network, goal),
     )
+
+
+def _remains(network: Network, goal: int) -> Remains:
+    """This layout folds nothing but constants."""
+    in_use = compress(network.gates, network.fanouts([goal])[network.first_gate :])
+    return Remains(ors_in(in_use), {FALSE: False, TRUE: True}.get(goal))
 
 
 class _TreeEdges(NamedTuple):
