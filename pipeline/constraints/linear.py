@@ -1,7 +1,7 @@
 """Linear constraints over 0/1 variables: all that a backend ever sees."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -97,6 +97,14 @@ def restricted(system: Constraints, rows: Ints, variables: Ints) -> Constraints:
         system.low[rows],
         system.high[rows],
     )
+
+
+def shuffled(system: Constraints, seed: int) -> tuple[Constraints, Ints]:
+    """The same problem with its rows and variables in a seeded order, and each variable's new number."""
+    random = np.random.default_rng(seed)
+    new_numbers = random.permutation(system.num_variables)
+    reordered = restricted(system, random.permutation(len(system)), np.arange(system.num_variables))
+    return replace(reordered, variables=new_numbers[reordered.variables]), new_numbers
 
 
 def row_sums(system: Constraints, terms: Ints) -> Ints:

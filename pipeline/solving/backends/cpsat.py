@@ -1,15 +1,20 @@
 """OR-Tools CP-SAT."""
 
+from typing import Any
+
 import numpy as np
 from ortools.sat.python import cp_model
 
 from pipeline.base.arrays import Bools
+from pipeline.base.plugins import tunable
 from pipeline.constraints.linear import Constraints
 from pipeline.solving.backend import Backend
+from pipeline.solving.backends import tuning
 from pipeline.solving.meter import Meter
 
 
-def cpsat(constraints: Constraints, meter: Meter) -> Bools | None:
+@tunable(tuning.CPSAT)
+def cpsat(constraints: Constraints, meter: Meter, **own: Any) -> Bools | None:
     with meter.stage("encode"):
         model = cp_model.CpModel()
         proto = model.proto
@@ -24,6 +29,10 @@ def cpsat(constraints: Constraints, meter: Meter) -> Bools | None:
     solver = cp_model.CpSolver()
     solver.parameters.num_workers = 1
     solver.parameters.catch_sigint_signal = False
+    if "seed" in own:  # without the order of the variables, its seed changes little
+        own |= {"random_seed": own.pop("seed"), "permute_variable_randomly": True}
+    for name, value in own.items():
+        setattr(solver.parameters, name, getattr(solver.parameters, value) if isinstance(value, str) else value)
     with meter.stage("solve"):
         status = solver.solve(model)
     meter.add(conflicts=solver.num_conflicts, decisions=solver.num_branches)

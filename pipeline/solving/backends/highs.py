@@ -1,15 +1,21 @@
 """0/1 integer programming with HiGHS."""
 
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
 import highspy
 import numpy as np
 
 from pipeline.base.arrays import Bools
+from pipeline.base.plugins import tunable
 from pipeline.constraints.linear import Constraints
 from pipeline.solving.backend import Backend
+from pipeline.solving.backends import tuning
 from pipeline.solving.meter import Meter
 
 
-def highs(constraints: Constraints, meter: Meter) -> Bools | None:
+@tunable(tuning.HIGHS)
+def highs(constraints: Constraints, meter: Meter, **own: Any) -> Bools | None:
     count = constraints.num_variables
     with meter.stage("encode"):
         model = highspy.HighsLp()
@@ -26,12 +32,14 @@ def highs(constraints: Constraints, meter: Meter) -> Bools | None:
         solver = highspy.Highs()
         _expect_ok(solver.setOptionValue("output_flag", False))
         _expect_ok(solver.setOptionValue("threads", 1))
+        for name, value in own.items():
+            setting = ("off", "on")[value] if name == "presolve" else value
+            _expect_ok(solver.setOptionValue("random_seed" if name == "seed" else name, setting))
         _expect_ok(solver.passModel(model))
-    with meter.stage("solve"):
-        if solver.run() == highspy.HighsStatus.kError:
-            # The process already ran HiGHS with another number of threads, which is a global setting.
-            solver.resetGlobalScheduler(True)
-            _expect_ok(solver.run())
+    # HiGHS keeps a scheduler for each thread that has called it. The caller's may have workers, which would clash with
+    # our setting, and which do not exist in a fork. A new thread has none.
+    with meter.stage("solve"), ThreadPoolExecutor(1) as new_thread:
+        _expect_ok(new_thread.submit(solver.run).result())
     meter.add(decisions=max(0, solver.getInfo().mip_node_count))
     status = solver.getModelStatus()
     if status == highspy.HighsModelStatus.kInfeasible:

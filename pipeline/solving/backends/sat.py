@@ -1,36 +1,47 @@
 """SAT solvers through python-sat."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
 from pysat.solvers import Solver
 
 from pipeline.base.arrays import Bools
+from pipeline.base.plugins import tunable
 from pipeline.constraints.cardinality import Encoding
 from pipeline.constraints.cnf import Cnf, encode
-from pipeline.constraints.linear import Constraints
+from pipeline.constraints.linear import Constraints, shuffled
 from pipeline.solving.backend import Backend
+from pipeline.solving.backends import tuning
 from pipeline.solving.meter import Meter
 
 CADICAL = "cadical195"
 
 
-def cadical(constraints: Constraints, meter: Meter, *, encoding: Encoding = "direct") -> Bools | None:
-    return _solve(CADICAL, constraints, meter, encoding)
+@tunable(tuning.CADICAL)
+def cadical(constraints: Constraints, meter: Meter, *, encoding: Encoding = "direct", **own: int) -> Bools | None:
+    return _solve(CADICAL, constraints, meter, encoding, own.get("seed"), {k: int(value) for k, value in own.items()})
 
 
-def kissat(constraints: Constraints, meter: Meter, *, encoding: Encoding = "direct") -> Bools | None:
-    return _solve("kissat404", constraints, meter, encoding)
+@tunable(tuning.SEED)
+def kissat(constraints: Constraints, meter: Meter, *, encoding: Encoding = "direct", **own: int) -> Bools | None:
+    return _solve("kissat404", constraints, meter, encoding, own.get("seed"), {})
 
 
-def glucose(constraints: Constraints, meter: Meter, *, encoding: Encoding = "direct") -> Bools | None:
-    return _solve("glucose42", constraints, meter, encoding)
+@tunable(tuning.GLUCOSE)
+def glucose(constraints: Constraints, meter: Meter, *, encoding: Encoding = "direct", **own: Any) -> Bools | None:
+    seed = own.pop("seed", None)
+    native = {name.replace("_", "-"): value for name, value in own.items()}
+    if seed is not None:
+        native["rnd-seed"] = seed + 1  # from 0, its generator gives nothing but 0
+    return _solve("glucose42", constraints, meter, encoding, seed, native)
 
 
+@tunable(tuning.SEED)
 def minicard(
-    constraints: Constraints, meter: Meter, *, encoding: Literal[Encoding, "native"] = "native"
+    constraints: Constraints, meter: Meter, *, encoding: Literal[Encoding, "native"] = "native", **own: int
 ) -> Bools | None:
-    return _solve("minicard", constraints, meter, encoding)
+    return _solve("minicard", constraints, meter, encoding, own.get("seed"), {})
 
 
 CADICAL_BACKEND = Backend(cadical, libraries=("python-sat",))
@@ -39,8 +50,10 @@ GLUCOSE_BACKEND = Backend(glucose, libraries=("python-sat",))
 MINICARD_BACKEND = Backend(minicard, libraries=("python-sat",))
 
 
-def loaded(name: str, cnf: Cnf) -> Any:
+def loaded(name: str, cnf: Cnf, native: Mapping[str, Any] | None = None) -> Any:
     solver = Solver(name=name)
+    for option, value in (native or {}).items():
+        solver.configure({option: value})  # one at a time, or Glucose takes only the first
     add_clause = solver.solver.add_clause
     for clause in cnf:
         add_clause(clause)
@@ -58,12 +71,25 @@ def model_of(solver: Any, variables: int) -> Bools:
     return values
 
 
-def _solve(name: str, constraints: Constraints, meter: Meter, encoding: Literal[Encoding, "native"]) -> Bools | None:
+def _solve(
+    name: str,
+    constraints: Constraints,
+    meter: Meter,
+    encoding: Literal[Encoding, "native"],
+    seed: int | None,
+    native: Mapping[str, Any],
+) -> Bools | None:
+    """A seed shuffles the problem: these solvers make few random choices, and their luck is in the order of things."""
+    if seed is not None:
+        with meter.stage("encode"):
+            mixed, new_numbers = shuffled(constraints, seed)
+        values = _solve(name, mixed, meter, encoding, None, native)
+        return None if values is None else values[new_numbers]
     with meter.stage("encode"):
         cnf = encode(constraints, native=True) if encoding == "native" else encode(constraints, encoding)
     meter.add(encoded_variables=cnf.variables, encoded_constraints=len(cnf))
     with meter.stage("load"):
-        solver = loaded(name, cnf)
+        solver = loaded(name, cnf, native)
     with solver:
         with meter.stage("solve"):
             satisfiable = solver.solve()
