@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 
 from pipeline.base.arrays import Bools, Ints
-from pipeline.base.isolation.call import within
 from pipeline.boards.board import COVERED, Board
 from pipeline.constraints.clues import extract, placement_of
 from pipeline.solving.backend import Decider
+from pipeline.solving.interrupts import for_the_user, interruptible
 from pipeline.solving.meter import Meter
 from pipeline.solving.presolve.presolved import prepared
 from pipeline.solving.problem import find
@@ -57,7 +57,11 @@ def solve(
     [[0, 0]]
     """
     chosen, meter = configured(backend, options), Meter()
-    placement, figures = within(timeout, lambda: (verified_placement(board, chosen, presolve, meter), meter.figures))
+
+    def work() -> tuple[Bools | None, dict[str, float]]:
+        return verified_placement(board, chosen, presolve, meter), meter.figures
+
+    placement, figures = for_the_user(timeout, work)
     return Solution(board, placement, figures)
 
 
@@ -65,8 +69,11 @@ def verified_placement(board: Board, backend: Decider, use_presolve: bool, meter
     with meter.stage("extract"):
         clues = extract(board)
     reduced = prepared(clues, use_presolve, meter)
-    values = None if reduced is None else find(reduced.problem, backend, meter, apart=use_presolve)
-    if reduced is None or values is None:
+    if reduced is None:
+        return None
+    problem = reduced.problem
+    values = interruptible(lambda: find(problem, backend, meter, apart=use_presolve), problem.system, meter)
+    if values is None:
         return None
     with meter.stage("expand"):
         placement = placement_of(board, clues, reduced.expand(values))

@@ -7,12 +7,12 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, Floats, Ints
 from pipeline.base.errors import LimitError, VerificationError
-from pipeline.base.isolation.call import within
 from pipeline.base.literals import is_negated, variable_of
 from pipeline.boards.board import FLAG, Board
 from pipeline.constraints.clues import Clues, extract, placement_of
 from pipeline.solving.consistency import Consistency
 from pipeline.solving.counting.solutions import cell_chances
+from pipeline.solving.interrupts import for_the_user, interruptible
 from pipeline.solving.meter import Meter
 from pipeline.solving.presolve.definitions import with_definitions
 from pipeline.solving.presolve.presolved import prepared
@@ -57,7 +57,7 @@ def infer(
     >>> infer(Board([[Board.COVERED, 1, Board.COVERED, Board.COVERED]], mines=1)).safe.tolist()
     [[0, 3]]
     """
-    return within(timeout, lambda: inference(board, probabilities, certificate, presolve, Meter()))
+    return for_the_user(timeout, lambda: inference(board, probabilities, certificate, presolve, Meter()))
 
 
 def inference(board: Board, probabilities: bool, certificate: bool, presolve: bool, meter: Meter) -> Inference:
@@ -105,7 +105,12 @@ def _search(board: Board, clues: Clues, presolve: bool, meter: Meter, placements
             seen[0] |= ~cells
             seen[1] |= cells
 
-    found = backbone(problem, meter, witness, every_cell=placements is not None)
+    def search() -> tuple[Ints | None, Bools, list[Bools] | None]:
+        return backbone(problem, meter, witness, every_cell=placements is not None), seen, placements
+
+    found, seen, witnesses = interruptible(search, problem.system, meter)
+    if placements is not None:
+        placements[:] = witnesses or ()
     if found is None:
         return None
     values = np.concatenate([np.zeros(1, np.int8), found]).take(variables)

@@ -1,6 +1,7 @@
 """Counting one independent part of a problem, by decomposition where it is narrow and by Ganak where not."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from operator import mul
 from typing import Protocol
 
@@ -13,6 +14,7 @@ from pipeline.constraints.linear import Constraints, from_rows, joined
 from pipeline.solving.counting.polynomials import Polynomial, unpacked
 from pipeline.solving.counting.routes import Route
 from pipeline.solving.decomposition import MAX_WORK, Decomposition
+from pipeline.solving.interrupts import interruptible
 
 _MAX_CLAUSE_WIDTH = 13  # clauses forbid so little that a bag's table is nearly full
 _MAX_GANAK_VARIABLES = 14_000  # pyganak cannot return a count of more than 4,300 digits
@@ -62,7 +64,7 @@ class Wide:
         for total in range(lowest, lowest + span + 1):
             row = terms.tolist(), weights[terms].tolist(), total, total
             self._cnfs.append(encode(joined(system, from_rows(0, [row])) if span else system, "exact"))
-        self.polynomial = Polynomial(lowest, [ganak(cnf) for cnf in self._cnfs])
+        self.polynomial = Polynomial(lowest, interruptible(lambda: [ganak(cnf) for cnf in self._cnfs], system))
 
     def mines(self, weights: Sequence[int]) -> Iterator[tuple[Sequence[int], int]]:
         count = self._system.num_variables
@@ -73,8 +75,8 @@ class Wide:
             )
         sums = [0] * count
         for cnf, solutions, weight in used:
-            each = (
-                _enumerated(cnf, count) if solutions <= _MAX_ENUMERATED else [ganak(cnf, v + 1) for v in range(count)]
+            each = interruptible(
+                partial(_enumerated if solutions <= _MAX_ENUMERATED else _counted, cnf, count), self._system
             )
             sums = [so_far + weight * mines for so_far, mines in zip(sums, each, strict=True)]
         return (([variable], mines) for variable, mines in enumerate(sums))
@@ -101,6 +103,11 @@ def ganak(cnf: Cnf, *true: int) -> int:
         return counter.count()
     except ValueError:
         raise LimitError("the count of one part has more digits than pyganak can return") from None
+
+
+def _counted(cnf: Cnf, count: int) -> list[int]:
+    """As `_enumerated`, for solutions that are too many to list."""
+    return [ganak(cnf, variable + 1) for variable in range(count)]
 
 
 def _enumerated(cnf: Cnf, count: int) -> list[int]:

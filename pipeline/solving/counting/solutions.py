@@ -3,7 +3,6 @@
 import numpy as np
 
 from pipeline.base.errors import VerificationError
-from pipeline.base.isolation.call import within
 from pipeline.base.literals import negation
 from pipeline.boards.board import Board
 from pipeline.constraints.clues import Clues, extract
@@ -11,6 +10,7 @@ from pipeline.solving.counting.direct import direct_tally
 from pipeline.solving.counting.exhaustive import exhaustive_chances, is_small
 from pipeline.solving.counting.routes import Route
 from pipeline.solving.counting.tally import Chances, ProblemTally
+from pipeline.solving.interrupts import for_the_user
 from pipeline.solving.meter import Meter
 from pipeline.solving.presolve.definitions import with_definitions
 from pipeline.solving.presolve.presolved import prepared
@@ -24,7 +24,7 @@ def count(board: Board, *, presolve: bool = True, timeout: float | None = None) 
     >>> count(Board([[Board.COVERED, 1, Board.COVERED, Board.COVERED]], mines=1))
     2
     """
-    return within(timeout, lambda: count_solutions(board, presolve, Meter()))
+    return for_the_user(timeout, lambda: count_solutions(board, presolve, Meter()))
 
 
 def count_solutions(board: Board, presolve: bool, meter: Meter) -> int:

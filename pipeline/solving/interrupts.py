@@ -1,0 +1,79 @@
+"""Lets Ctrl-C stop a native solver that was called from the user's own process.
+
+Python sees a signal only between its own instructions, and most of our solvers cannot be told to stop. So one that may
+take long runs in a fork, which can be killed. A small problem is not worth the few milliseconds of that. Nor is a fork
+needed under `timeout=` or in a trial, where the whole work is in a child already.
+"""
+
+import math
+import pickle
+import signal
+import threading
+import traceback
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from pipeline.base.isolation.call import within
+from pipeline.constraints.linear import Constraints
+from pipeline.solving.meter import Meter
+
+T = TypeVar("T")
+
+_MAX_QUICK_VARIABLES = 64
+_PYSAT_INTERRUPTED = "Caught keyboard interrupt"
+_is_exposed = ContextVar("is_exposed", default=False)  # to the user's Ctrl-C
+
+
+class _Outcome(NamedTuple):
+    result: Any
+    error: Exception | None
+    figures: dict[str, float]
+
+
+def for_the_user(timeout: float | None, work: Callable[[], T]) -> T:
+    """`work()` for a public function that takes `timeout=`."""
+    if timeout is not None or threading.current_thread() is not threading.main_thread():
+        return within(timeout, work)
+    token = _is_exposed.set(True)
+    try:
+        return work()
+    except Exception as error:
+        if error.args != (_PYSAT_INTERRUPTED,):
+            raise
+        # python-sat jumps out of a signal handler of its own, which stays installed and keeps the signal blocked.
+        signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        raise KeyboardInterrupt from None
+    finally:
+        _is_exposed.reset(token)
+
+
+def interruptible(work: Callable[[], T], system: Constraints, meter: Meter | None = None) -> T:
+    """`work()` on `system`. Of its effects, only its result, its error and what it adds to `meter` are sure to last."""
+    if not _is_exposed.get() or _is_quick(system):
+        return work()
+    figures = meter.figures if meter else {}
+    outcome = within(math.inf, lambda: _outcome_of(work, figures))
+    figures |= outcome.figures
+    if outcome.error is not None:
+        raise outcome.error
+    return outcome.result
+
+
+def _is_quick(system: Constraints) -> bool:
+    return int(np.count_nonzero(np.bincount(system.variables))) <= _MAX_QUICK_VARIABLES
+
+
+def _outcome_of(work: Callable[[], object], figures: dict[str, float]) -> _Outcome:
+    _is_exposed.set(False)
+    try:
+        return _Outcome(work(), None, figures)
+    except Exception as error:
+        error.add_note("In the solver's process:\n" + "".join(traceback.format_tb(error.__traceback__)).rstrip())
+        try:
+            return _Outcome(None, pickle.loads(pickle.dumps(error)), figures)
+        except Exception:
+            raise error from None  # to be reported as a crash
