@@ -16,6 +16,7 @@ from pipeline.formats.subjects import FORMATS, holds_circuit
 
 EXAMPLES = [
     "sweeplab convert board.mine board.cnf",
+    "sweeplab convert board.mine small.opb --presolve",
     "sweeplab convert puzzle.txt puzzle.mine --format hakank --mines 10",
     "sweeplab convert game.mbf - --to text --click 4,4",
     "sweeplab convert counter.v counter.aig --frames 8",
@@ -26,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_board(parser, "IN", FORMATS)
     parser.add_argument("output", metavar="OUT", help="the file to write, or - for standard output")
     arguments.add_output_format(parser, dict.fromkeys([*boards.WRITERS, *circuits.WRITERS]))
+    parser.add_argument("--presolve", action="store_true", help="write the constraints that presolve leaves of a board")
     add_reading(parser)
 
 
@@ -45,6 +47,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _convert_circuit(source: Source, args: argparse.Namespace) -> None:
+    if args.presolve:
+        raise InputError("--presolve is for boards, and this is a circuit; `sweeplab reduce` makes a board of it")
     circuits.write_circuit(circuits.parse_circuit(source, reading_from(args)), args.output, format=args.to)
 
 
@@ -52,4 +56,9 @@ def _convert_board(source: Source, args: argparse.Namespace) -> None:
     board = arguments.board_in(source, args)
     if args.lenient or args.frames is not None or args.top is not None:
         raise InputError("--lenient, --frames and --top are for circuits, and this is a board")
-    boards.write_board(board, args.output, format=args.to)
+    if args.presolve:
+        from pipeline.workflows.presolving import write_presolved  # which loads the solving code
+
+        write_presolved(board, args.output, boards.output_format(args.output, args.to))
+    else:
+        boards.write_board(board, args.output, format=args.to)

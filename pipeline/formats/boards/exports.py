@@ -1,15 +1,41 @@
-"""A board's constraints for other solvers. Each export has exactly the board's solutions, total included."""
+"""Constraints for other solvers. Each export has exactly their solutions, and a board's includes its total."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.boards.board import Board
 from pipeline.constraints.clues import extract
 from pipeline.constraints.cnf import encode
+from pipeline.constraints.linear import Constraints
 
-Equation = tuple[Sequence[int], int]
+
+class Model(NamedTuple):
+    """`cells` has the [row, col] that each variable stands for, if they stand for cells."""
+
+    system: Constraints
+    title: str
+    cells: list[list[int]] | None
+
+
+class _Relation(NamedTuple):
+    """The weighted sum is equal to `bound`, or at least that."""
+
+    variables: Sequence[int]
+    weights: Sequence[int]
+    is_equation: bool
+    bound: int
+
+    @property
+    def sign(self) -> str:
+        return "=" if self.is_equation else ">="
+
+
+def model_of(board: Board) -> Model:
+    cells = np.argwhere(board.cells == Board.COVERED).tolist()
+    return Model(extract(board).constraints(), f"Minesweeper board of {board.rows} x {board.cols}", cells)
 
 
 def _encoded(lines: Iterable[str]) -> Iterator[bytes]:
@@ -18,75 +44,100 @@ def _encoded(lines: Iterable[str]) -> Iterator[bytes]:
         yield ("\n".join(chunk) + "\n").encode()
 
 
-def _cells(board: Board) -> list[list[int]]:
-    return np.argwhere(board.cells == Board.COVERED).tolist()
-
-
-def _legend(board: Board, mark: str) -> Iterator[str]:
-    yield f"{mark} Minesweeper board of {board.rows} x {board.cols}; 'cell V R C': variable V is a mine at [R, C]"
-    for variable, (row, col) in enumerate(_cells(board), 1):
+def _legend(model: Model, mark: str) -> Iterator[str]:
+    yield f"{mark} {model.title}" + "; 'cell V R C': variable V is a mine at [R, C]" * (model.cells is not None)
+    for variable, (row, col) in enumerate(model.cells or (), 1):
         yield f"{mark} cell {variable} {row} {col}"
 
 
-def _equations(board: Board) -> tuple[int, list[Equation]]:
+def _relations(system: Constraints) -> list[_Relation]:
     """Readers reject empty models and empty rows, so those get a variable or a term that changes nothing."""
-    system = extract(board).constraints()
-    equations: list[Equation] = [
-        (variables, need) if variables else ([0], 2) for variables, _, need, _ in system.rows() if variables or need
-    ]
-    return max(1, system.num_variables), equations + [([0], 0)] * (not system.num_variables)
+    relations = []
+    for variables, weights, low, high in system.rows():
+        if not variables:
+            relations += [] if low <= 0 <= high else [_Relation([0], [1], True, 2)]
+        elif low == high:
+            relations.append(_Relation(variables, weights, True, low))
+        else:
+            if low > sum(weight for weight in weights if weight < 0):
+                relations.append(_Relation(variables, weights, False, low))
+            if high < sum(weight for weight in weights if weight > 0):
+                relations.append(_Relation(variables, [-weight for weight in weights], False, -high))
+    return relations + [_Relation([0], [1], True, 0)] * (not system.num_variables)
 
 
-def write_dimacs(board: Board) -> Iterator[bytes]:
-    cnf = encode(extract(board).constraints(), "exact")
-    yield from _encoded(_legend(board, "c"))
+def write_dimacs(model: Model) -> Iterator[bytes]:
+    cnf = encode(model.system, "exact")
+    yield from _encoded(_legend(model, "c"))
     yield f"p cnf {cnf.variables} {len(cnf)}\n".encode()
     yield from _encoded(" ".join(map(str, clause)) + " 0" for clause in cnf)
 
 
-def write_opb(board: Board) -> Iterator[bytes]:
-    count, equations = _equations(board)
-    yield f"* #variable= {count} #constraint= {len(equations)}\n".encode()
-    yield from _encoded(_legend(board, "*"))
-    yield from _encoded("".join(f"+1 x{v + 1} " for v in variables) + f"= {need} ;" for variables, need in equations)
+def write_opb(model: Model) -> Iterator[bytes]:
+    relations = _relations(model.system)
+
+    def line(one: _Relation) -> str:
+        terms = "".join(f"{weight:+} x{v + 1} " for v, weight in zip(one.variables, one.weights, strict=True))
+        return f"{terms}{one.sign} {one.bound} ;"
+
+    yield f"* #variable= {max(1, model.system.num_variables)} #constraint= {len(relations)}\n".encode()
+    yield from _encoded(_legend(model, "*"))
+    yield from _encoded(map(line, relations))
 
 
-def _names(board: Board) -> list[str]:
-    return [f"m_{row}_{col}" for row, col in _cells(board)] or ["unused"]
+def _names(model: Model) -> tuple[list[str], str]:
+    """Of the variables, with a line that explains them."""
+    if model.cells is None:
+        return [f"x{v + 1}" for v in range(max(1, model.system.num_variables))], model.title
+    return [f"m_{row}_{col}" for row, col in model.cells] or ["unused"], "Minesweeper board; m_R_C is a mine at [R, C]"
 
 
-def write_lp(board: Board) -> Iterator[bytes]:
-    names = _names(board)
+def write_lp(model: Model) -> Iterator[bytes]:
+    names, comment = _names(model)
 
-    def summed(terms: list[str]) -> str:  # readers limit the length of a line
-        return "\n   + ".join(" + ".join(terms[start : start + 8]) for start in range(0, len(terms), 8))
+    def summed(variables: Iterable[int], weights: Iterable[int]) -> str:  # readers limit the length of a line
+        terms = [
+            f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight)} '}{names[v]}"
+            for v, weight in zip(variables, weights, strict=True)
+        ]
+        return "\n   ".join(" ".join(terms[start : start + 8]) for start in range(0, len(terms), 8)).removeprefix("+ ")
 
-    yield b"\\ Minesweeper board; m_R_C is a mine at [R, C]\nMinimize\n"
-    yield f" nothing: {summed([f'0 {name}' for name in names])}\nSubject To\n".encode()
-    equations = enumerate(_equations(board)[1])
-    yield from _encoded(
-        f" c{i}: {summed([names[v] for v in variables])} = {need}" for i, (variables, need) in equations
-    )
+    yield f"\\ {comment}\nMinimize\n".encode()
+    yield f" nothing: {summed(range(len(names)), [0] * len(names))}\nSubject To\n".encode()
+    relations = enumerate(_relations(model.system))
+    yield from _encoded(f" c{i}: {summed(one.variables, one.weights)} {one.sign} {one.bound}" for i, one in relations)
     yield from _encoded(["Binary", *(f" {name}" for name in names), "End"])
 
 
-def write_mps(board: Board) -> Iterator[bytes]:
-    names, (_, equations) = _names(board), _equations(board)
-    rows_of: list[list[int]] = [[] for _ in names]
-    for row, (variables, _) in enumerate(equations):
-        for variable in variables:
-            rows_of[variable].append(row)
+def write_mps(model: Model) -> Iterator[bytes]:
+    (names, comment), relations = _names(model), _relations(model.system)
+    entries_of: list[list[tuple[int, int]]] = [[] for _ in names]
+    for row, one in enumerate(relations):
+        for variable, weight in zip(one.variables, one.weights, strict=True):
+            entries_of[variable].append((row, weight))
 
     def lines() -> Iterator[str]:
-        yield from ("* Minesweeper board; m_R_C is a mine at [R, C]", "NAME board", "ROWS", " N nothing")
-        yield from (f" E c{row}" for row in range(len(equations)))
+        yield from (f"* {comment}", "NAME board", "ROWS", " N nothing")
+        yield from (f" {'E' if one.is_equation else 'G'} c{row}" for row, one in enumerate(relations))
         yield from ("COLUMNS", " start 'MARKER' 'INTORG'")
-        for name, rows in zip(names, rows_of, strict=True):
-            yield from (f" {name} c{row} 1" for row in rows) if rows else [f" {name} nothing 0"]
+        for name, entries in zip(names, entries_of, strict=True):
+            yield from (f" {name} c{row} {weight}" for row, weight in entries) if entries else [f" {name} nothing 0"]
         yield from (" end 'MARKER' 'INTEND'", "RHS")
-        yield from (f" need c{row} {need}" for row, (_, need) in enumerate(equations))
+        yield from (f" need c{row} {one.bound}" for row, one in enumerate(relations))
         yield "BOUNDS"
         yield from (f" UP bound {name} 1" for name in names)
         yield "ENDATA"
 
     return _encoded(lines())
+
+
+MODEL_WRITERS: dict[str, Callable[[Model], Iterator[bytes]]] = {
+    "dimacs": write_dimacs,
+    "opb": write_opb,
+    "lp": write_lp,
+    "mps": write_mps,
+}
+
+
+def for_boards(write: Callable[[Model], Iterator[bytes]]) -> Callable[[Board], Iterator[bytes]]:
+    return lambda board: write(model_of(board))

@@ -37,10 +37,7 @@ WRITERS: dict[str, Callable[[Board], Iterator[bytes]]] = {
     "json": json_board.write,
     "swb": packed.write,
     "hyperbolic": hyperbolic.write,
-    "dimacs": exports.write_dimacs,
-    "opb": exports.write_opb,
-    "lp": exports.write_lp,
-    "mps": exports.write_mps,
+    **{name: exports.for_boards(write) for name, write in exports.MODEL_WRITERS.items()},
 }
 _SUFFIXES = {f".{name}": name for name in ("mine", "csv", "json", "swb", "opb", "lp", "mps")}
 _SUFFIXES |= {".txt": "text", ".hyp": "hyperbolic", ".cnf": "dimacs"}
