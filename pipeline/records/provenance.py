@@ -1,7 +1,6 @@
 """What produced a row: the code, the libraries and the machine."""
 
 import hashlib
-import inspect
 import json
 import platform
 import subprocess
@@ -13,9 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.base.plugins import Registry, installed_version
+from pipeline.records.dependencies import OURS, Dependencies, dependencies_of
+from pipeline.records.identity import canonical, digest
 
 PACKAGE = Path(__file__).parent.parent
-# A change to any of these can change a row. Reports, pictures and scheduling cannot.
+# Driver and workers must agree on these, since a change to any can change some row. Reports and scheduling cannot.
 _MEASURED_CODE = (
     "base",
     "boards",
@@ -37,12 +38,12 @@ Environment = dict[str, str]
 
 def code_digest(*places: Path) -> str:
     """A digest of the source files at or under these places."""
-    digest = hashlib.sha256()
+    hashed = hashlib.sha256()
     for place in places:
         for path in sorted(place.rglob("*")) if place.is_dir() else [place]:
             if path.suffix in (".py", ".html") or path == place:
-                digest.update(hashlib.sha256(path.read_bytes()).digest())
-    return digest.hexdigest()[:16]
+                hashed.update(hashlib.sha256(path.read_bytes()).digest())
+    return hashed.hexdigest()[:16]
 
 
 def measured_code() -> str:
@@ -58,19 +59,30 @@ def core_environment() -> Environment:
     }
 
 
+def measured_modules() -> list[str]:
+    files = (path for part in _MEASURED_CODE for path in (PACKAGE / part, *(PACKAGE / part).rglob("*.py")))
+    return [".".join([OURS, *path.relative_to(PACKAGE).with_suffix("").parts]) for path in files]
+
+
+def entry_dependencies(registry: Registry, name: str) -> Dependencies:
+    """Those of a generator or backend, with the version of its package if that is not ours."""
+    modules = [registry.module_of(name), getattr(registry.load(name), "__module__", None) or OURS]
+    if name in registry.built_in:
+        return dependencies_of(modules)
+    points = metadata.entry_points(group=registry.group, name=name)
+    versions = {point.dist.name: point.dist.version for point in points if point.dist}
+    return dependencies_of(modules, versions) | {f"package {package}": version for package, version in versions.items()}
+
+
 def plugin_environment(registry: Registry, names: Iterable[str]) -> Environment:
-    """The version and source digest of each named function that comes from another package."""
+    """For each named function from another package, a digest of that package's code and libraries."""
     environment = {}
     for name in names:
-        if name in registry.built_in:
-            continue
-        points = metadata.entry_points(group=registry.group, name=name)
-        version = next((point.dist.version for point in points if point.dist), None)
-        if version is None:
+        if name in registry.external():
+            theirs = {k: v for k, v in entry_dependencies(registry, name).items() if k.partition(".")[0] != OURS}
+            environment[f"{registry.kind} {name}"] = digest(canonical(theirs))
+        elif name not in registry.built_in:
             environment[f"{registry.kind} {name}"] = "not installed"
-        else:
-            source = getattr(inspect.getmodule(registry.load(name)), "__file__", None)
-            environment[f"{registry.kind} {name}"] = f"{version} {code_digest(Path(source)) if source else ''}"
     return environment
 
 
