@@ -9,13 +9,14 @@ defaults:
 
 name: null  # null: the name of the experiment's file
 output: results/${name}
-seed: 0
 samples: 1  # instances for each combination of a generator's options
 repetitions: 1
 
-# The axes of the sweep: each is one value or a list. So is every option under generators and backends.
+# The axes of the sweep: each is one value, a list or a range. So is every option under generators and backends.
+seed: 0
 generator: kcnf
 layout: paper
+outputs: asserted  # asserted, free or planted
 task: solve
 backend: cadical
 presolve: true
@@ -26,6 +27,7 @@ limits:
   memory_mb: 4096
   max_cells: 1e9
 
+stop_after: null  # give up a setup's larger sizes after this many in a row with nothing finished
 budget_s: null  # start no new instance after this long
 audit: false  # also check each tile on its own, and shrink what fails
 reuse_stale: false  # keep rows made by other code or library versions instead of redoing them

@@ -5,6 +5,7 @@ generator: kcnf
 backend: cadical
 presolve: [true, false]
 samples: 5
+stop_after: 1
 generators:
   kcnf: {variables: [5, 7, 10, 14, 20, 30, 50, 100, 150, 200]}
 limits:

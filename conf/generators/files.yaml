@@ -6,6 +6,7 @@ files:
   lenient: false
   frames: null  # a list scales each sequential circuit
   top: null
+  required: null  # as --assert, such as {y: 9, carry: 0}; null: every output true
   # For boards, likewise:
   labels: null
   game: null

@@ -15,6 +15,7 @@ from pipeline.cli.arguments import add_json
 from pipeline.cli.verdict import print_verdict
 from pipeline.experiment.backlog import Backlog
 from pipeline.experiment.config.compose import compose
+from pipeline.experiment.config.overrides import runs_of
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
 from pipeline.records.store import Store
@@ -22,7 +23,8 @@ from pipeline.workflows.running import report_folder, run_and_report
 
 EXAMPLES = [
     "sweeplab run experiment=overhead",
-    "sweeplab run experiment=blank generator=kcnf 'generators.kcnf.variables=[5,10]' 'backend=[cadical,highs]'",
+    "sweeplab run experiment=blank 'generators.kcnf.variables=range(10,50,10)' backend=cadical,highs",
+    "sweeplab run experiment=blank generator=files 'generators.files.glob=*.bench' outputs=planted seed=1,2,3",
     "sweeplab run experiment=scaling cluster=slurm cluster.jobs=20 cluster.interface=ib0 --dry-run",
 ]
 
@@ -35,23 +37,36 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="Hydra overrides: experiment=demo|overhead|scaling|phase|hyperbolic|nightly|blank,"
         " cluster=local|serial|remote|slurm, output=DIR, and any key that --show-config lists",
     )
-    parser.add_argument("--config-dir", metavar="DIR", help="a folder with your own experiment/NAME.yaml files")
+    parser.add_argument(
+        "-cd", "--config-dir", metavar="DIR", help="a folder with your own experiment/NAME.yaml and cluster/NAME.yaml"
+    )
+    parser.add_argument(
+        "-m", "--multirun", action="store_true", help="make a run for each value of a key that is no axis, in turn"
+    )
+    parser.add_argument("-c", "--cfg", choices=["job"], help="Hydra's spelling of --show-config")
+    parser.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)  # Hydra's; ours is always resolved
     parser.add_argument("--show-config", action="store_true", help="print the resolved config and stop")
     parser.add_argument("--dry-run", action="store_true", help="say which trials are new, reused or stale, and stop")
     add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    settings = settings_of(compose(args.overrides, args.config_dir))
-    if args.show_config:
-        print(json.dumps(settings.config) if args.json else yaml.safe_dump(settings.config, sort_keys=False).rstrip())
+    runs = runs_of(args.overrides) if args.multirun else [args.overrides]
+    all_settings = [settings_of(compose(overrides, args.config_dir)) for overrides in runs]
+    if args.show_config or args.cfg:
+        configs = [settings.config for settings in all_settings]
+        print(
+            "\n".join(map(json.dumps, configs)) if args.json else yaml.safe_dump_all(configs, sort_keys=False).rstrip()
+        )
         return 0
-    plan = Plan(settings)
-    if args.dry_run:
-        return _dry_run(plan, Backlog(plan, Store(settings.output)), args.json)
+    plans = [Plan(settings) for settings in all_settings]  # all first, so that a slip in the last stops no night
+    return max(_dry_run(plan, args.json) if args.dry_run else _run(plan, args.json) for plan in plans)
+
+
+def _run(plan: Plan, as_json: bool) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's warning: store what is done
     summary = run_and_report(plan, on_start=lambda backlog: _describe(plan, backlog, sys.stderr))
-    return print_verdict(summary, report_folder(settings), args.json)
+    return print_verdict(summary, report_folder(plan.settings), as_json)
 
 
 def _describe(plan: Plan, backlog: Backlog, stream: TextIO) -> None:
@@ -61,11 +76,16 @@ def _describe(plan: Plan, backlog: Backlog, stream: TextIO) -> None:
     for (state, reason), count in sorted(backlog.counts.items()):
         if count:
             print(f"  {count:,} {state}: {reason}", file=stream)
+    if settings.stop_after and plan.num_trials:
+        print(f"  a setup gives up after {settings.stop_after} size(s) in a row with nothing finished", file=stream)
+        if unsized := sorted({one.origin.generator for one in plan.families if one.labels.size_value is None}):
+            print(f"  instances of {', '.join(unsized)} that have no size option are never skipped", file=stream)
     for shard in backlog.damaged:
         print(f"  {shard} is damaged: a run moves it to damaged/ and redoes its rows", file=stream)
 
 
-def _dry_run(plan: Plan, backlog: Backlog, as_json: bool) -> int:
+def _dry_run(plan: Plan, as_json: bool) -> int:
+    backlog = Backlog(plan, Store(plan.settings.output))
     if as_json:
         trials = [{"trial_id": trial_id, **standing._asdict()} for trial_id, standing in backlog.explained()]
         print(json.dumps({"instances": plan.num_instances, "trials": trials}))

@@ -1,34 +1,35 @@
 """What a plan still needs, given what its folder already holds.
 
-Ids are hashes of what is run, so a planned row is looked up by its id, and is in one of three states:
+Ids are hashes of what is run, so a planned row is looked up by its id. A trial's id includes its limits, so it is also
+looked up under any other limits that the folder has seen. It is then in one of three states:
 
-    stored row                                     state     the run
-    none                                           new       makes it
-    with the plan's fingerprint                    reused    leaves it
-    from other code or libraries                   stale     makes it again, unless `reuse_stale`
+    stored rows                                         state     the run
+    none                                                new       makes it
+    only ones that hit a limit which is now higher      new       makes it, and leaves the others beside it
+    one that higher limits would not change             reused    leaves it
+    from other code or libraries                        stale     makes it again, unless `reuse_stale`
 
-A trial's id includes its limits and an instance's does not. So an instance that a limit stopped is also stale, once
-the limits give it a chance to get further. Say a folder holds instance A with its `cadical` trial, and the plan adds
-`glucose` and a second sample B. Then the jobs are "A is known; run glucose" and "build B; run both".
+A `skipped` row is no measurement. It is reused for as long as the other rows still say to give up, and is replaced
+when they do not. An instance's id has no limits in it, so its row is replaced when higher ones would help.
 
-Invariant: `jobs` asks for exactly the planned rows that are not reused, each once. Nothing here writes.
+Say a folder holds instance A with its `cadical` trial, and the plan adds `glucose` and a second sample B. Then the jobs
+are "A is known; run glucose" and "build B; run both".
+
+Invariant: the jobs ask for exactly the planned rows that are not reused, each once. Nothing here writes.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from enum import StrEnum
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
-import pyarrow as pa
-
-from pipeline.base.outcomes import Answer, Termination
-from pipeline.experiment.plan import Plan
-from pipeline.experiment.trial.job import FILES, Job, Known, Limits
+from pipeline.base.outcomes import Termination
+from pipeline.experiment.ladders import SizeSeries, series_of
+from pipeline.experiment.plan import Plan, PlannedIds
+from pipeline.experiment.stored import StoredRows, StoredTrial
+from pipeline.experiment.trial.job import FILES, Job
 from pipeline.experiment.trial.user_file import UserFile
-from pipeline.records.provenance import differences
-from pipeline.records.schema import KEYS, TableName
-from pipeline.records.store import DamagedShard, Store
+from pipeline.records.store import Store
 
 
 class State(StrEnum):
@@ -45,146 +46,146 @@ class Standing(NamedTuple):
 
 
 _NEW_INSTANCE = Standing(State.NEW, "the instance is new")
-_NEW_TRIAL = Standing(State.NEW, "the instance is stored, but not with this task, backend, limits and repetition")
+_NEW_TRIAL = Standing(State.NEW, "the instance is stored, but not with this task, backend and repetition")
+_RAISED = Standing(State.NEW, "it hit a limit that is now higher")
+_HOPEFUL = Standing(State.NEW, "it was skipped, and its size is no longer given up")
+_HOPELESS = Standing(State.NEW, "to be skipped, since nothing finished at the sizes below it")
 _REUSED = Standing(State.REUSED, "stored by the same code and libraries")
-_UNHINDERED = frozenset({None, Termination.FINISHED})
+_KNOWN = Standing(State.REUSED, "stored under other limits, and these would tell no more")
+_STILL_SKIPPED = Standing(State.REUSED, "skipped, since nothing finished at the sizes below it")
 
 
-class _StoredTrial(NamedTuple):
-    fingerprint: str
-    run_id: str
+class _Finding(NamedTuple):
+    """What the folder says of one planned trial.
 
+    `has_finished` is None unless a measurement is reused. `retiring` are the rows that are to leave the table.
+    """
 
-class _StoredInstance(NamedTuple):
-    fingerprint: str
-    termination: Termination
-    source_termination: Termination | None
-    expected: Answer | None
-    refuted_with: str | None
-    reference_termination: Termination | None
-    timeout_s: float
-    build_timeout_s: float
-    memory_mb: int
-    max_cells: int
-
-    def may_get_further(self, limits: Limits) -> bool:
-        if _UNHINDERED.issuperset((self.termination, self.source_termination, self.reference_termination)):
-            return False
-        changes = [now - getattr(self, name) for name, now in vars(limits).items()]
-        if self.termination != Termination.FINISHED:
-            return any(changes)
-        # It was built, and its trials need its sizes. Under a lower limit, a row without them could take its place.
-        return any(changes) and min(changes) >= 0
-
-
-_Stored = TypeVar("_Stored", _StoredTrial, _StoredInstance)
+    standing: Standing
+    has_finished: bool | None = None
+    retiring: tuple[str, ...] = ()
 
 
 class Backlog:
     """`counts` has the number of trials of each standing.
 
-    `num_trials` are left to do, on `num_instances` instances, of which `num_unmeasured` need a row of their own.
+    `num_trials` are left to do, on the instances at `places` in the plan, of which `num_unmeasured` need a row of their
+    own. With `stop_after`, `series` has ladders that know of all the reused trials.
     """
 
     def __init__(self, plan: Plan, store: Store) -> None:
         self._plan, self._store = plan, store
-        self.damaged: list[Path] = []
-        self._instances = self._index("instances", _StoredInstance)
-        self._trials = self._index("trials", _StoredTrial)
-        self._environments = {run["run_id"]: run["environment"] for run in store.runs()}
-        self._why_stale: dict[str, str] = {}
+        self._stored = stored = StoredRows(plan, store)
+        self._other_ids = [plan.trial_ids_under(limits) for limits in stored.other_limits]
+        self.damaged = stored.damaged
         self.stale_instances: set[str] = set()
-        self.stale_trials: set[str] = set()
+        self.retiring_trials: set[str] = set()
         self.counts: Counter[Standing] = Counter()
         self.num_unmeasured = 0
-        self._open = plan.order()  # the places in the plan of the instances that have work left
-        if self._instances or self._trials:
-            self._open = self._open[[self._survey(place) for place in self._open.data]]
-        else:
+        self.series: dict[Hashable, SizeSeries] = {}
+        self.places = plan.order()
+        self._is_empty = not (stored.instances or stored.trials)
+        if plan.settings.stop_after and plan.num_trials:
+            self.series = self._climbed_so_far(plan.settings.stop_after)
+        # Noted now, since the ladders move on during the run, and a trial's standing must not.
+        self._given_up = {key: [ladder.given_up for ladder in one.ladders] for key, one in self.series.items()}
+        if self._is_empty:
             self.counts[_NEW_INSTANCE] = plan.num_trials
             self.num_unmeasured = plan.num_instances
-        self.num_instances = len(self._open)
+        else:
+            self.places = self.places[[self._survey(place) for place in self.places.data]]
+        self.num_instances = len(self.places)
         self.num_trials = sum(number for standing, number in self.counts.items() if standing.state != State.REUSED)
 
     def explained(self) -> Iterator[tuple[str, Standing]]:
         """Every trial of the plan, by id."""
         for place in range(self._plan.num_instances):
             planned = self._plan.ids(place)
-            for trial_id, fingerprint in zip(planned.trial_ids, planned.trial_fingerprints, strict=True):
-                yield trial_id, self._standing(trial_id, fingerprint, planned.instance_id in self._instances)
+            yield from zip(planned.trial_ids, (one.standing for one in self._findings(place, planned)), strict=True)
 
-    def jobs(self) -> Iterator[Job]:
-        for place in self._open.data:
-            recipe, planned = self._plan.item(place)
-            if recipe.generator == FILES:
-                copy = self._store.input_path(UserFile.stored(recipe.parameters).sha256)
-                recipe = recipe._replace(content=copy.read_bytes())
-            needed = [t for t in planned if t.trial_id not in self._trials or t.trial_id in self.stale_trials]
-            stored = self._instances.get(recipe.instance_id)
-            if stored is None or recipe.instance_id in self.stale_instances:
-                yield Job(recipe, needed)
-            else:
-                yield Job(recipe, needed, Known(stored.expected, stored.refuted_with, stored.reference_termination))
+    def job(self, place: int) -> Job:
+        recipe, trials = self._plan.item(place)
+        if recipe.generator == FILES:
+            copy = self._store.input_path(UserFile.stored(recipe.parameters).sha256)
+            recipe = recipe._replace(content=copy.read_bytes())
+        if self._is_empty:
+            return Job(recipe, trials)
+        planned = self._plan.ids(place)
+        findings = dict(zip(planned.trial_ids, self._findings(place, planned), strict=True))
+        needed = [trial for trial in trials if findings[trial.trial_id].standing.state is not State.REUSED]
+        stored = self._stored.instances.get(recipe.instance_id)
+        is_known = stored is not None and recipe.instance_id not in self.stale_instances
+        return Job(recipe, needed, stored.known if stored and is_known else None)
 
-    def _index(self, table: TableName, kind: type[_Stored]) -> dict[str, _Stored]:
-        """Rows by id. Rows that say the same share one record, which keeps a large index small."""
-        index: dict[str, _Stored] = {}
-        for path in self._store.shards(table):
-            try:
-                shard = self._store.read_shard(path, table, [KEYS[table], *kind.__annotations__])
-            except DamagedShard:
-                self.damaged.append(path)
-                continue
-            ids, *columns = map(_values, shard.columns)
-            rows = list(zip(*columns, strict=True))
-            records = {row: kind._make(row) for row in set(rows)}
-            index.update(zip(ids, map(records.__getitem__, rows), strict=True))
-        return index
+    def was_built(self, instance_id: str) -> bool:
+        stored = self._stored.instances.get(instance_id)
+        return stored is not None and stored.termination == Termination.FINISHED
+
+    def _climbed_so_far(self, patience: int) -> dict[Hashable, SizeSeries]:
+        all_series = series_of(self._plan, patience)
+        for place in range(0 if self._is_empty else self._plan.num_instances):
+            family, planned = self._plan.family(place), self._plan.ids(place)
+            series = all_series[family.series]
+            for variant, ladder in enumerate(series.ladders):
+                if (has_finished := self._finding(planned, variant, is_given_up=False).has_finished) is not None:
+                    ladder.record(series.rung_of(family), has_finished)
+        return all_series
 
     def _survey(self, place: int) -> bool:
         """Count one instance's trials, and say whether anything is left to do for it."""
         planned = self._plan.ids(place)
-        stored = self._instances.get(planned.instance_id)
-        is_open = stored is None
-        if stored is not None and (
-            self._is_stale(stored.fingerprint, planned.fingerprint)
-            or stored.may_get_further(self._plan.settings.limits)
-        ):
-            self.stale_instances.add(planned.instance_id)
-            is_open = True
-        if is_open:
-            self.num_unmeasured += 1
-        for trial_id, fingerprint in zip(planned.trial_ids, planned.trial_fingerprints, strict=True):
-            standing = self._standing(trial_id, fingerprint, stored is not None)
+        findings = self._findings(place, planned)
+        has_work = False
+        for standing, _, retiring in findings:
             self.counts[standing] += 1
-            if standing is _REUSED:  # as nearly all are when a run resumes
-                continue
-            if standing.state is State.STALE:
-                self.stale_trials.add(trial_id)
-            is_open = is_open or standing.state is not State.REUSED
-        return is_open
+            self.retiring_trials.update(retiring)
+            has_work = has_work or standing.state is not State.REUSED
+        if (stored := self._stored.instances.get(planned.instance_id)) is not None:
+            is_wanted_now = stored.termination == Termination.SKIPPED and (has_work or not findings)
+            is_stale = self._stored.change(stored, planned.fingerprint) and not self._plan.settings.reuse_stale
+            if not (is_wanted_now or is_stale or stored.may_get_further(self._plan.settings.limits)):
+                return has_work
+            self.stale_instances.add(planned.instance_id)
+        self.num_unmeasured += 1
+        return True
 
-    def _is_stale(self, stored_fingerprint: str, fingerprint: str) -> bool:
-        return stored_fingerprint != fingerprint and not self._plan.settings.reuse_stale
+    def _findings(self, place: int, planned: PlannedIds) -> list[_Finding]:
+        if not self.series:
+            return [self._finding(planned, variant, False) for variant in range(len(planned.trial_ids))]
+        family = self._plan.family(place)
+        rung, given_up = self.series[family.series].rung_of(family), self._given_up[family.series]
+        return [self._finding(planned, variant, rung >= first) for variant, first in enumerate(given_up)]
 
-    def _standing(self, trial_id: str, fingerprint: str, instance_is_stored: bool) -> Standing:
-        stored = self._trials.get(trial_id)
-        if stored is None:
-            return _NEW_TRIAL if instance_is_stored else _NEW_INSTANCE
-        if stored.fingerprint == fingerprint:
-            return _REUSED
-        state = State.STALE if self._is_stale(stored.fingerprint, fingerprint) else State.REUSED
-        return Standing(state, self._what_changed(stored.run_id))
-
-    def _what_changed(self, run_id: str) -> str:
-        if run_id not in self._why_stale:
-            then = self._environments.get(run_id, {})
-            changes = differences({name: now for name, now in self._plan.environment.items() if name in then}, then)
-            self._why_stale[run_id] = "stored with " + ("; ".join(changes) or "other code or libraries")
-        return self._why_stale[run_id]
-
-
-def _values(column: pa.ChunkedArray) -> list[Any]:
-    """`to_pylist`, quicker for the usual case of a column that says the same in every row."""
-    distinct = column.unique()
-    return distinct.to_pylist() * len(column) if len(distinct) == 1 else column.to_pylist()
+    def _finding(self, planned: PlannedIds, variant: int, is_given_up: bool) -> _Finding:
+        own_id, fingerprint = planned.trial_ids[variant], planned.trial_fingerprints[variant]
+        current: dict[str, StoredTrial] = {}
+        stale: list[str] = []
+        change = None
+        for trial_id in (own_id, *(ids[variant](planned.instance_id) for ids in self._other_ids)):
+            if row := self._stored.trials.get(trial_id):
+                changed = self._stored.change(row, fingerprint)
+                change = change or changed
+                if changed and not self._plan.settings.reuse_stale:
+                    stale.append(trial_id)
+                else:
+                    current[trial_id] = row
+        skipped = [trial_id for trial_id, row in current.items() if row.termination == Termination.SKIPPED]
+        measured = {trial_id: row for trial_id, row in current.items() if trial_id not in skipped}
+        limits = self._plan.settings.limits
+        if final := [
+            row for trial_id, row in measured.items() if trial_id == own_id or not row.may_get_further(limits)
+        ]:
+            standing = Standing(State.REUSED, change) if change and not stale else _REUSED
+            has_finished = any(row.termination == Termination.FINISHED for row in final)
+            return _Finding(standing if own_id in measured else _KNOWN, has_finished, (*stale, *skipped))
+        if is_given_up and skipped:
+            return _Finding(_STILL_SKIPPED, None, tuple(stale))
+        if change and stale:
+            standing = Standing(State.STALE, change)
+        elif is_given_up:
+            standing = _HOPELESS
+        elif current:
+            standing = _RAISED if measured else _HOPEFUL
+        else:
+            standing = _NEW_TRIAL if planned.instance_id in self._stored.instances else _NEW_INSTANCE
+        return _Finding(standing, None, (*stale, *skipped))

@@ -7,16 +7,17 @@ time and reports what it has. The driver learns the pace from that, and sends th
     reported   the rows of A and a1, after more than a slice
     returned   [a2]  [a3]  [B and b1 b2 b3]        A is slow, so its trials can now go to different workers
 
-Invariant: each row of the plan is in exactly one place: not yet drawn from `jobs`, in a batch that is out, among the
+Invariant: each row of the plan is in exactly one place: not yet drawn from the feed, in a batch that is out, among the
 returned jobs, or yielded. Only a few batches per slot are out at a time, so memory does not grow with the plan.
 """
 
+import math
 import queue
 import time
 from asyncio import CancelledError
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 from pipeline.base.errors import SweeplabError
 from pipeline.base.outcomes import Stop, Termination
@@ -35,18 +36,55 @@ _SLICE_FILL = 0.7  # aim short of a slice, since a batch that overruns has to be
 _MAX_GROWTH = 4  # from one batch to the next, in case the first trials were quick by chance
 
 
-def dispatch(jobs: Iterator[Job], pool: Pool, limits: Limits, deadline: float | None) -> Iterator[Delivery]:
+class Feed(Protocol):
+    """Where jobs come from. It may hold some back until it has heard how others ended."""
+
+    def next_job(self) -> Job | None: ...
+
+    def job_ahead(self) -> Job | None:
+        """One that may prove needless, for a worker that would otherwise be idle."""
+
+    def hear(self, rows: Delivery) -> None: ...
+
+    def take_skipped(self) -> Delivery:
+        """The rows of jobs that it has decided not to give out."""
+
+
+class InOrder:
+    """The feed that holds nothing back."""
+
+    def __init__(self, jobs: Iterator[Job]) -> None:
+        self._jobs = jobs
+
+    def next_job(self) -> Job | None:
+        return next(self._jobs, None)
+
+    def job_ahead(self) -> None:
+        return None
+
+    def hear(self, rows: Delivery) -> None:
+        pass
+
+    def take_skipped(self) -> Delivery:
+        return Delivery()
+
+
+def dispatch(feed: Feed, pool: Pool, limits: Limits, deadline: float | None) -> Iterator[Delivery]:
     """Yields finished rows, and empty deliveries while waiting. After `deadline`, no new instance is started."""
-    supply = _Supply(jobs, deadline)
+    supply = _Supply(feed, deadline)
     out: dict[Any, list[Job]] = {}  # the batch behind each future
     arrived: queue.SimpleQueue[Any] = queue.SimpleQueue()
     errors_in_a_row = 0
     while True:
-        window = _BATCHES_PER_SLOT * max(1, pool.slots())
-        while len(out) < window and (batch := supply.next_batch()):
+        slots = max(1, pool.slots())
+        window = _BATCHES_PER_SLOT * slots
+        while len(out) < window and (batch := supply.next_batch(slots, has_idle_slot=len(out) < slots)):
             future = pool.submit(batch)
             out[future] = batch
             future.add_done_callback(arrived.put)
+        if skipped := feed.take_skipped():
+            yield skipped
+            continue
         if not out:
             return
         try:
@@ -68,32 +106,43 @@ def dispatch(jobs: Iterator[Job], pool: Pool, limits: Limits, deadline: float | 
                     raise SweeplabError(f"the workers cannot run trials: {type(error).__name__}: {error}") from None
                 report = Report()
         supply.take_back(batch, report)
+        feed.hear(report.rows)
         yield report.rows
 
 
 class _Supply:
     """The jobs that are not out, and how many rows' worth of them make a batch."""
 
-    def __init__(self, jobs: Iterator[Job], deadline: float | None) -> None:
-        self._fresh, self._deadline = jobs, deadline
+    def __init__(self, feed: Feed, deadline: float | None) -> None:
+        self._fresh, self._deadline = feed, deadline
         self._returned: deque[Job] = deque()
         self._batch_rows = 1.0
 
-    def next_batch(self) -> list[Job]:
+    def next_batch(self, slots: int, has_idle_slot: bool) -> list[Job]:
         """Empty if there is nothing to send just now."""
         if self._deadline is not None and time.monotonic() >= self._deadline:
-            self._fresh = iter(())
+            self._fresh = InOrder(iter(()))
             self._returned = deque(job for job in self._returned if job.known is not None)
         batch: list[Job] = []
         rows = file_bytes = 0
         while rows < self._batch_rows and file_bytes < _MAX_BATCH_BYTES:
-            job = self._returned.popleft() if self._returned else next(self._fresh, None)
+            job = self._returned.popleft() if self._returned else self._fresh.next_job()
             if job is None:
-                break
+                return self._share_of_the_last(batch, slots) or self._ahead(has_idle_slot)
             batch.append(job)
             rows += job.num_rows
             file_bytes += len(job.recipe.content or b"")
         return batch
+
+    def _share_of_the_last(self, jobs: list[Job], slots: int) -> list[Job]:
+        """There are no others for now, so one worker must not get them all."""
+        share = len(jobs) if slots == 1 else math.ceil(len(jobs) / (_BATCHES_PER_SLOT * slots))
+        self._returned.extend(jobs[share:])
+        return jobs[:share]
+
+    def _ahead(self, has_idle_slot: bool) -> list[Job]:
+        job = self._fresh.job_ahead() if has_idle_slot else None
+        return [] if job is None else [job]
 
     def take_back(self, batch: list[Job], report: Report) -> None:
         if report.seconds and report.rows:

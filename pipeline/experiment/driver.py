@@ -9,8 +9,9 @@ from typing import Any
 from tqdm import tqdm
 
 from pipeline.experiment.backlog import Backlog
+from pipeline.experiment.climb import Climb
 from pipeline.experiment.clusters.pool import Pool
-from pipeline.experiment.dispatch import dispatch
+from pipeline.experiment.dispatch import Feed, InOrder, dispatch
 from pipeline.experiment.plan import Plan
 from pipeline.records import provenance
 from pipeline.records.completion import outcomes_of
@@ -47,7 +48,7 @@ def execute(plan: Plan, backlog: Backlog, writer: Writer) -> None:
         record["hosts"] = pool.hosts
         writer.record_run(record)
         # Only now that there are workers to replace them do stale rows leave the tables.
-        writer.retire_trials(backlog.stale_trials)
+        writer.retire_trials(backlog.retiring_trials)
         writer.expect_instances(backlog.stale_instances)
         try:
             delivered = _collect(plan, backlog, pool, writer, record)
@@ -67,6 +68,7 @@ def _record(plan: Plan, backlog: Backlog) -> dict[str, Any]:
         "reused_trials": plan.num_trials - backlog.num_trials,
         "config": plan.settings.config,
         "environment": plan.environment,
+        "dependencies": {name: value for found in plan.dependencies.values() for name, value in found.items()},
         "backends": plan.backend_versions,
         "controls": run_controls(),
         "hosts": [],
@@ -84,8 +86,9 @@ def _collect(
     deadline = None if settings.budget_s is None else time.monotonic() + settings.budget_s
     unit, total = ("trial", backlog.num_trials) if plan.num_trials else ("instance", backlog.num_instances)
     refresh_s = _TERMINAL_REFRESH_S if sys.stderr.isatty() else _LOG_REFRESH_S
+    feed: Feed = Climb(plan, backlog) if backlog.series else InOrder(map(backlog.job, backlog.places.data))
     with tqdm(total=total, unit=unit, mininterval=refresh_s, smoothing=0.05) as bar:
-        for rows in dispatch(backlog.jobs(), pool, settings.limits, deadline):
+        for rows in dispatch(feed, pool, settings.limits, deadline):
             delivered["instances"] += outcomes_of("instances", rows.instances)
             delivered["trials"] += outcomes_of("trials", rows.trials)
             writer.add("instances", rows.instances)

@@ -7,15 +7,18 @@ instance keeps only the options that bear on its file: adding `frames` or `lenie
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.base.errors import InputError
+from pipeline.circuits.assertions import lowered
+from pipeline.circuits.circuit import Circuit
 from pipeline.circuits.sequential import SequentialCircuit
 from pipeline.experiment.trial.user_file import Reading, UserFile, sha256_of
+from pipeline.formats.boards import files as boards
 from pipeline.formats.circuits import files as circuits
 from pipeline.formats.circuits.detection import format_to_read
 from pipeline.formats.limits import MAX_BOARD_BYTES
@@ -36,8 +39,11 @@ class FileOptions(Reading):
 
 
 class Found(NamedTuple):
+    """`readers` are the modules that a worker reads it with."""
+
     file: UserFile
     is_circuit: bool
+    readers: tuple[str, ...]
 
 
 class FileFinder:
@@ -84,7 +90,7 @@ class FileFinder:
             mines=options.mines,
             ignore_total=options.ignore_total,
         )
-        return Found(file, is_circuit=False)
+        return Found(file, is_circuit=False, readers=(boards.__name__,))
 
     def _circuit(self, path: Path, source: Source, options: FileOptions) -> Found:
         format = format_to_read(source, options.format)
@@ -97,9 +103,11 @@ class FileFinder:
             file = replace(file, lenient=True)
         design = circuits.parse_design(source, file.circuit_options)
         if isinstance(design, SequentialCircuit):
-            circuits.unrolled(source, design, options.frames)
+            design = circuits.unrolled(source, design, options.frames)
             file = replace(file, frames=options.frames)
-        return Found(file, is_circuit=True)
+        if options.required is not None:
+            file = replace(file, required=_checked_required(options.required, design, source))
+        return Found(file, is_circuit=True, readers=(circuits.__name__, circuits.READERS[format].__module__))
 
     def _translated(self, path: Path, source: Source, options: FileOptions) -> Source:
         """Workers get the netlist in place of the Verilog, so they need neither Yosys nor the files it includes."""
@@ -139,8 +147,20 @@ def _matches(pattern: str) -> list[Path]:
     matches = [expanded] if os.path.isfile(expanded) else sorted(glob.glob(expanded, recursive=True))
     paths = [Path(match) for match in matches if os.path.isfile(match) and not match.endswith(SUFFIX)]
     if not paths:
-        raise InputError(f"generators.files.glob: no file matches {pattern!r}")
+        advice = "; several patterns go in brackets, as in [a.cnf,b.cnf]" * ("," in pattern)
+        raise InputError(f"generators.files.glob: no file matches {pattern!r}{advice}")
     return paths
+
+
+def _checked_required(required: object, circuit: Circuit, source: Source) -> dict[str, int]:
+    if not isinstance(required, Mapping):
+        raise InputError(f"generators.files.required takes names and values, such as {{y:9,carry:0}}, not {required!r}")
+    named = {str(name): value for name, value in required.items()}  # YAML reads the name 22 as a number
+    try:
+        lowered(circuit, named)
+    except InputError as error:
+        raise InputError(f"{source.name}: generators.files.required: {error}") from None
+    return {name: int(value) for name, value in named.items()}
 
 
 def _reads(source: Source, reading: Reading) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pipeline.base.errors import InputError, unknown
+from pipeline.base.outcomes import Outputs
 from pipeline.base.plugins import checked_options
 from pipeline.experiment.dispatch import unfinished
 from pipeline.experiment.sandbox import Sandbox
@@ -28,7 +29,10 @@ def _parsed(text: str, what: str) -> Any:
 
 
 def recipe_of(store: Store, row: Mapping[str, Any]) -> Recipe:
-    recipe = Recipe(*(row[name] for name in Recipe._fields[:-1]))
+    columns = ("instance_id", "generator", "parameters", "layout", "sample", "seed", "fingerprint")
+    if row["outputs"] not in (None, *Outputs):
+        raise unknown("outputs", row["outputs"], Outputs)
+    recipe = Recipe(*(row[name] for name in columns))._replace(outputs=row["outputs"] and Outputs(row["outputs"]))
     parameters = _parsed(recipe.parameters, "parameters")
     if recipe.generator != FILES:
         checked_options(GENERATORS.load(recipe.generator), parameters, recipe.generator)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,9 @@ _NULLABLE = {
     pa.bool_(): pd.BooleanDtype(),
     pa.string(): pd.StringDtype("pyarrow"),
 }
+_LIMITS = ["timeout_s", "memory_mb", "build_timeout_s", "max_cells"]
+_SAME_TRIAL = ["instance_id", "task", "backend", "options", "presolve", "repetition"]
+_READING_ORDER = ["generator", "size_value", "name", "outputs", "layout", *_SAME_TRIAL]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +34,31 @@ class Results:
     instances: pd.DataFrame
     trials: pd.DataFrame
     runs: list[dict[str, Any]]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each trial, with the columns of its instance. One that both tables have ends in `_instance`.
+
+        A trial that was run again under a higher limit is here once, with the row that tells more.
+        """
+        trials = self.trials[~is_superseded(self.trials)]
+        joined = trials.merge(self.instances, how="left", on="instance_id", suffixes=("", "_instance"))
+        ordered = joined.sort_values(_READING_ORDER, ignore_index=True)
+        return ordered[["name", *joined.columns.drop("name")]]
+
+
+def is_superseded(trials: pd.DataFrame) -> pd.Series:
+    """For each row, whether one of the same trial under other limits tells more."""
+    if not any(trials[limit].nunique() > 1 for limit in _LIMITS):
+        return pd.Series(False, index=trials.index)
+    merits = {
+        "refuted": trials["verified"].eq(False).fillna(False),
+        "finished": trials["termination"].isin([Termination.FINISHED]),
+        "verified": trials["verified"].notna(),
+        "measured": ~trials["termination"].isin([Termination.SKIPPED]),
+    }
+    best_first = trials[[*_SAME_TRIAL, *_LIMITS]].assign(**merits).sort_values([*merits, *_LIMITS], ascending=False)
+    return best_first.duplicated(_SAME_TRIAL).reindex(trials.index)
 
 
 def load_results(folder: PathLike, *more: PathLike) -> Results:

@@ -9,7 +9,7 @@ from numbers import Real
 from operator import attrgetter
 from typing import Any
 
-from pipeline.base.outcomes import Answer, Termination
+from pipeline.base.outcomes import Answer, Outputs, Termination
 
 STAGES = ("extract", "presolve", "encode", "load", "solve", "expand", "verify")
 MAX_INTEGER = 2**63 - 1
@@ -32,6 +32,8 @@ def _metered(meaning: str) -> Any:
 
 _LIMITS = "The [limits](experiments.md#config-keys) in force"
 _RECIPE = "How it was made; `parameters` is JSON"
+_SIZE = "The generator's [size options](experiments.md#giving-up) with any zipped to them, joined by `+`, and the size"
+_FOLDING = "`settled` or `mostly` if the circuit was [folded](experiments.md#folding), and the share of its gates left"
 _SETUP = "What ran; `options` is JSON. The backend is `auto` for every task but `solve`."
 _DIMENSIONS = "Variables, literal occurrences and gate layers of the paper layout, worked out from the circuit"
 _CENSUS = "The paper layout's OR gates, wire gates, wires (balance wires aside), inverters, crossings and splits"
@@ -52,7 +54,9 @@ _SEARCH = "Counters, where the solver has them. For HiGHS, `decisions` is branch
 class Row:
     """The columns of both tables."""
 
-    termination: Termination = _column("`finished`, `timeout`, `memory`, `crash` or `refused`", Termination.FINISHED)
+    termination: Termination = _column(
+        "`finished`, `timeout`, `memory`, `crash`, `refused`, or `skipped` by `stop_after`", Termination.FINISHED
+    )
     verified: bool | None = _column("True on independent evidence, false if a check failed, and otherwise null")
     error: str | None = _column("Why the work or its check did not finish, or which check failed")
     timeout_s: float = _required(_LIMITS)
@@ -87,13 +91,25 @@ class Row:
 @dataclass(slots=True, kw_only=True, eq=False)
 class InstanceRow(Row):
     instance_id: str = _required("Its [id](#ids)")
+    name: str | None = _column(
+        "What a person calls it: a file's name without its suffix, or a generator and its options. `#1` is sample 1."
+    )
     generator: str = _required(_RECIPE)
     parameters: str = _required(_RECIPE)
     sample: int = _required(_RECIPE)
     seed: int = _required(_RECIPE)
+    run_seed: int | None = _column("The config's `seed`, from which its own was made")
     layout: str | None = _required("Null for a grid")
+    outputs: Outputs | None = _column("[What was required](experiments.md#what-is-asserted); null for a grid")
+    size_options: str | None = _column(_SIZE)
+    size_value: float | None = _column(_SIZE)
+    board_sha256: str | None = _column(
+        "SHA-256 of the text `ROWSxCOLS` and then the cells as signed bytes: a clue, -1 if covered, -2 for a flag"
+    )
     num_inputs: int | None = _column("The circuit's inputs")
     circuit_size: int | None = _column("Its number of two-input gates, plus one")
+    folded: str | None = _column(_FOLDING)
+    kept_share: float | None = _column(_FOLDING)
     n: int | None = _column(_DIMENSIONS)
     l: int | None = _column(_DIMENSIONS)
     h: int | None = _column(_DIMENSIONS)
@@ -143,7 +159,8 @@ class TrialRow(Row):
     presolve: bool = _required(_SETUP)
     repetition: int = _required(_SETUP)
     free: bool = _column(
-        "True if it was asked of the circuit's board with its output free, as `infer` and `probabilities` are", False
+        "True on a circuit's board with its output free: for `infer` and `probabilities`, or with `outputs=free`",
+        False,
     )
     answer: Answer = _column("`consistent`, `inconsistent` or `unknown`", Answer.UNKNOWN)
     count: str | None = _column("The number of solutions, as a decimal string")

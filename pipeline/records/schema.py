@@ -19,7 +19,7 @@ ROWS: dict[TableName, type[Row]] = {"instances": InstanceRow, "trials": TrialRow
 KEYS: dict[TableName, str] = {"instances": "instance_id", "trials": "trial_id"}
 # Two rows with one id may differ in their timings, but never in these.
 FACTS: dict[TableName, tuple[str, ...]] = {
-    "instances": ("rows", "cols", "num_unrevealed", "num_flags", "hidden_mines", "expected"),
+    "instances": ("rows", "cols", "num_unrevealed", "num_flags", "hidden_mines", "board_sha256", "expected"),
     "trials": ("answer", "count", "certain_digest"),
 }
 COUNTERS = pa.map_(pa.string(), pa.float64())

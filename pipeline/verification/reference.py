@@ -49,7 +49,7 @@ class Reference:
     """
 
     def __init__(self, subject: Board | Goal, seconds: float, *, generator_refutes: bool = False) -> None:
-        self._subject, self._seconds, self._generator_refutes = subject, seconds, generator_refutes
+        self._subject, self.seconds, self._generator_refutes = subject, seconds, generator_refutes
         self._basis = Basis.CLUES if isinstance(subject, Board) else Basis.SOURCE_CIRCUIT
         self._own_method = Method.ENUMERATION if isinstance(subject, Board) else Method.SIMULATION
         self._satisfiable: dict[Method, bool | None] = {}  # None: out of its reach
@@ -133,7 +133,7 @@ class Reference:
             return solver(rules_of_board(subject) if isinstance(subject, Board) else rules_of_goal(subject))
 
         try:
-            return isolated(self._seconds, work)
+            return isolated(self.seconds, work)
         except (Stopped, LimitError) as error:
             if (stop := stop_of_error(error)).termination not in EXPLAINED:
                 raise

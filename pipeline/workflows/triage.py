@@ -16,14 +16,15 @@ import yaml
 from pipeline.analysis import checks
 from pipeline.analysis.data import data_of
 from pipeline.base.files import atomic, write_text
-from pipeline.base.outcomes import Termination
+from pipeline.base.outcomes import Outputs, Termination
 from pipeline.boards.board import Board
 from pipeline.boards.tiling import HyperbolicBoard
+from pipeline.circuits.assertions import all_true
 from pipeline.circuits.circuit import Circuit
 from pipeline.experiment.replay import limits_of, recipe_of, run_to_end, trial_of
 from pipeline.experiment.sandbox import Sandbox
 from pipeline.experiment.shrink import shrink
-from pipeline.experiment.trial.instance import generate
+from pipeline.experiment.trial.instance import generate, question
 from pipeline.experiment.trial.job import AUTO, FILES, Job, Limits, Recipe, Trial
 from pipeline.experiment.trial.user_file import UserFile, sha256_of
 from pipeline.formats.boards.files import WRITERS
@@ -79,17 +80,24 @@ def _file_of(subject: Circuit | Board) -> tuple[str, bytes]:
 class _Case:
     def __init__(self, sandbox: Sandbox, recipe: Recipe, trials: list[Trial], limits: Limits) -> None:
         self._sandbox, self._recipe, self._trials, self._limits = sandbox, recipe, trials, limits
+        self._outputs = recipe.outputs and (Outputs.FREE if recipe.outputs == Outputs.FREE else Outputs.ASSERTED)
 
     def _fails(self, subject: Circuit | Board) -> bool:
         """Runs it from its file, just as the saved command will."""
         name, content = _file_of(subject)
         file = UserFile(file=name, sha256=sha256_of(content))
         recipe = Recipe(file.sha256, FILES, canonical(file.parameters()), self._recipe.layout, 0, 0, "", content)
+        recipe = recipe._replace(outputs=self._outputs)
         rows = run_to_end(self._sandbox, Job(recipe, self._trials), self._limits)
         return any(len(check.failures) for check in checks.run_checks(data_of(from_rows(rows.instances, rows.trials))))
 
+    def _subject(self) -> Circuit | Board:
+        """A circuit's outputs are all to be true, so that its file alone says what was required."""
+        subject = generate(self._recipe).subject
+        return subject if isinstance(subject, Board) else all_true(*question(self._recipe, subject, None).goal)
+
     def save(self, folder: Path) -> dict[str, Any]:
-        subject, state = generate(self._recipe).subject, "did not fail again from its file"
+        subject, state = self._subject(), "did not fail again from its file"
         if self._fails(subject):
             subject, is_minimal = shrink(subject, self._fails, _SECONDS_EACH)
             state = "minimal" if is_minimal else "shrunk until time ran out"
@@ -116,6 +124,7 @@ class _Case:
             "generator": FILES,
             "generators": {FILES: {"glob": name}},
             "layout": self._recipe.layout or "paper",
+            "outputs": str(self._outputs or Outputs.ASSERTED),
             "task": sorted({trial.task for trial in self._trials}) or "solve",
             "presolve": sorted({trial.presolve for trial in self._trials}) or True,
             "backend": list(backends),

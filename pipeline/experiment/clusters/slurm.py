@@ -1,6 +1,7 @@
 """Workers as SLURM jobs, through dask-jobqueue. A job that ends, for whatever reason, is replaced."""
 
 import logging
+import os
 import re
 import shlex
 import shutil
@@ -61,7 +62,7 @@ class Slurm(Secured):
             raise InputError(f"cluster.memory_mb leaves a trial no room beside the worker's {_WORKER_MB} MB")
         if 60 * self.walltime_minutes <= terms.limits.timeout_s:
             raise InputError("cluster.walltime_minutes must be longer than limits.timeout_s, or slow trials never end")
-        logs = Path(self.log_folder).resolve()
+        logs = Path(self.log_folder).expanduser().resolve()
         logs.mkdir(parents=True, exist_ok=True)
         scheduler = {"interface": self.interface} if self.interface else {"host": "127.0.0.1"}
         return {
@@ -76,7 +77,7 @@ class Slurm(Secured):
             "job_extra_directives": [f'--output="{logs}/%j.log"', *self.directives],
             "job_script_prologue": list(self.prologue),
             # With exec, the worker is the job's own process, so SLURM's final SIGKILL cannot miss it.
-            "python": f"exec {shlex.quote(self.python or sys.executable)}",
+            "python": f"exec {shlex.quote(os.path.expanduser(self.python or sys.executable))}",
             "nanny": False,
             "interface": self.interface,
             "security": self.security(),

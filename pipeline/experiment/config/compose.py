@@ -1,67 +1,106 @@
-"""Hydra's part: one config from the packaged files, the user's own, and command-line overrides."""
+"""Hydra's part: one config from the user's files, the packaged ones, and overrides.
+
+Hydra's loader is called directly. Its public `compose` cannot put a folder ahead of the packaged files, and needs
+global state that a program which calls `pipeline.run` may be using for its own configs.
+"""
 
 import inspect
+import os
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import yaml
-from hydra import compose as hydra_compose
-from hydra import initialize_config_module
+import numpy as np
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
 from hydra.core.config_store import ConfigStore
+from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException
-from omegaconf import OmegaConf
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from pipeline.base.errors import InputError, unknown
+from pipeline.base.files import PathLike
 from pipeline.base.plugins import Registry, options_of
+from pipeline.experiment.config import folder, keys
+from pipeline.experiment.config.overrides import key_of, respelt
 from pipeline.generators.registry import GENERATORS
 from pipeline.solving.registry import BACKENDS
 
-_GROUPS = ("experiment", "cluster")
+Overrides = Sequence[str] | Mapping[str, Any]
+
+_NOT_A_KEY = re.compile(r"(?:Interpolation key '|Unsupported interpolation type )([\w.]+)")
 
 
-def compose(overrides: Sequence[str], config_dir: str | None = None) -> dict[str, Any]:
-    """The resolved config. `config_dir` may add files under `experiment/` and `cluster/`."""
-    for override in overrides:
-        if "=" not in override and not override.startswith("~"):
-            raise InputError(f"{override!r} is not an override; write key=value, such as experiment=overhead")
-        if selection := re.fullmatch(r"(generator|backend)s=([^{]*)", override):
-            raise InputError(f"{selection[1]}s holds the options; to choose, write {selection[1]}={selection[2]}")
-        if override.lstrip("+~").startswith("hydra"):
-            raise InputError(f"{override!r}: Hydra's own settings have no effect; use output= or --config-dir")
-    search = []
-    if config_dir is not None:
-        if not Path(config_dir).is_dir():
-            raise InputError(f"--config-dir: {config_dir} is not a folder")
-        search = [f"hydra.searchpath=[{_quoted(f'file://{Path(config_dir).resolve()}')}]"]
+def compose(overrides: Overrides, config_dir: PathLike | None = None) -> dict[str, Any]:
+    """The resolved config. A file in `config_dir` takes the place of a packaged one of the same name."""
+    texts, values = _texts_and_values(overrides)
+    theirs = None if config_dir is None else Path(config_dir).expanduser()
+    loader = _loader(theirs)
+    try:
+        config = _load(loader, texts)
+        experiment = config.hydra.runtime.choices.get("experiment")
+        with open_dict(config):
+            del config["hydra"]
+        for key, value in values.items():
+            OmegaConf.update(config, key, value, force_add=True)  # the settings check every name
+        if config.get("name") is None:
+            config.name = experiment or "demo"
+        resolved: Any = OmegaConf.to_container(config, resolve=True)
+    except (HydraException, OmegaConfBaseException) as error:
+        raise _explained(error, loader, texts) from None
+    except RecursionError:
+        raise InputError(f"a file in {theirs} lists itself in `defaults`; to extend ours, give it a new name") from None
+    given = {*map(key_of, (text for text in texts if not text.startswith("~"))), *_keys(values)}
+    _warn_of_unselected(config, resolved, given | _unselected_in_own_file(theirs, experiment))
+    return keys.spelt_out(resolved)
+
+
+def _texts_and_values(overrides: Overrides) -> tuple[list[str], dict[str, Any]]:
+    """Overrides for Hydra to read, and values that are ready."""
+    if not isinstance(overrides, Mapping):
+        return [respelt(str(one)) for one in ([overrides] if isinstance(overrides, str) else overrides)], {}
+    groups = {key: name for key, name in overrides.items() if key in keys.GROUPS and isinstance(name, str)}
+    values = {key: _plain(value, str(key)) for key, value in overrides.items() if key not in groups}
+    return [respelt(f"{group}={name}") for group, name in groups.items()], values
+
+
+def _plain(value: Any, key: str) -> Any:
+    """A Python value in the types that a config can hold."""
+    if isinstance(value, Mapping):
+        return {name: _plain(item, f"{key}.{name}") for name, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        return [_plain(item, key) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return keys.for_the_shell(value) if isinstance(value, str) and keys.is_lines(key) else value
+
+
+def _loader(theirs: Path | None) -> ConfigLoaderImpl:
+    setup_globals()
     OmegaConf.register_new_resolver("today", lambda: int(f"{datetime.now(UTC):%Y%m%d}"), replace=True, use_cache=True)
     plugins = {"generators": _plugin_defaults(GENERATORS), "backends": _plugin_defaults(BACKENDS)}
     ConfigStore.instance().store("plugins", plugins)
-    groups = {key: value for key, _, value in (item.partition("=") for item in overrides) if key in _GROUPS}
-    chosen = [f"{group}={name}" for group, name in groups.items()]
-    with initialize_config_module("pipeline.conf", version_base="1.3"):
-        try:
-            config = hydra_compose("config", [*search, *map(_literal_path, overrides)])
-            if config.get("name") is None:
-                config.name = groups.get("experiment", "demo")
-            resolved: Any = OmegaConf.to_container(config, resolve=True)
-        except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError, OSError) as error:
-            raise _explained(error, [*search, *chosen]) from None
-    return resolved
+    search_path = create_config_search_path("pkg://pipeline.conf")
+    if theirs is not None:
+        search_path.prepend("--config-dir", folder.search_path_of(theirs), anchor="main")
+    return ConfigLoaderImpl(search_path)
 
 
-def _quoted(text: str) -> str:
-    return "'" + text.replace("'", "\\'") + "'"
-
-
-def _literal_path(override: str) -> str:
-    """A path or glob means itself, though Hydra's grammar gives its brackets and commas other meanings."""
-    key, _, value = override.partition("=")
-    is_path = key == "output" or key.endswith(".glob")
-    return f"{key}={_quoted(value)}" if is_path and value[:1] not in "'\"[" else override
+def _load(loader: ConfigLoaderImpl, overrides: list[str]) -> DictConfig:
+    callers_base = version.getbase()
+    version.setbase("1.3")
+    try:
+        return loader.load_configuration("config", overrides, RunMode.RUN)
+    finally:
+        version.VersionBase.instance().version_base = callers_base
 
 
 def _plugin_defaults(registry: Registry) -> dict[str, dict[str, Any]]:
@@ -76,16 +115,22 @@ def _plugin_defaults(registry: Registry) -> dict[str, dict[str, Any]]:
     return defaults
 
 
-def _explained(error: Exception, groups: list[str]) -> InputError:
+def _explained(error: Exception, loader: ConfigLoaderImpl, overrides: list[str]) -> InputError:
     message = str(error)
     if isinstance(error, MissingConfigException) and error.options:
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
         return unknown(group, name, error.options)
-    if key := re.search(r"Could not override '([^']*)'", message):
-        keys = _keys(OmegaConf.to_container(hydra_compose("config", groups)))
-        return unknown("config key", key[1], [*keys, *_GROUPS])
-    if "Ambiguous value" in message:
-        return InputError(f"{message.splitlines()[0]}: a sweep is a list, such as backend=[cadical,highs]")
+    if refused := re.search(r"Could not override '([^']*)'", message):
+        known = OmegaConf.to_container(_load(loader, [one for one in overrides if key_of(one) in keys.GROUPS]))
+        return unknown(
+            "config key", refused[1], [*(k for k in _keys(known) if not k.startswith("hydra")), *keys.GROUPS]
+        )
+    if missing := _NOT_A_KEY.search(message):
+        name = missing[1]
+        return InputError(
+            f"{getattr(error, 'full_key', 'the config')}: ${{{name}}} names no config key. For this machine's"
+            f" environment variable write '${{oc.env:{name}}}', and for the text itself '\\${{{name}}}'"
+        )
     detail = message.split("\nSee https")[0].split("\n\nConfig search path")[0]
     cause = f": {error.__cause__}" if isinstance(error.__cause__, OmegaConfBaseException) else ""
     return InputError(f"cannot compose the config: {detail}{cause}")
@@ -96,3 +141,30 @@ def _keys(node: Any, prefix: str = "") -> Iterator[str]:
         yield f"{prefix}{name}"
         if isinstance(value, Mapping):
             yield from _keys(value, f"{prefix}{name}.")
+
+
+def _selected(config: Mapping[Any, Any], axis: str) -> list[Any]:
+    chosen = config.get(axis)
+    return chosen if isinstance(chosen, list) else [chosen]
+
+
+def _unselected_in_own_file(theirs: Path | None, experiment: str | None) -> set[str]:
+    """The entries that a user's experiment sets and does not select. Narrowing it by an override is no slip."""
+    if theirs is None or not (path := theirs / "experiment" / f"{experiment}.yaml").is_file():
+        return set()
+    content: Any = OmegaConf.to_container(folder.read(path))
+    return {
+        f"{section}.{label}"
+        for section, axis in keys.SECTIONS.items()
+        for label in (content[section] if isinstance(content.get(section), Mapping) else ())
+        if label not in _selected(content, axis)
+    }
+
+
+def _warn_of_unselected(config: DictConfig, resolved: Mapping[str, Any], given: set[str]) -> None:
+    unresolved = repr(OmegaConf.to_container(config))
+    for section, label in sorted({tuple(key.split(".")[:2]) for key in given if "." in key}):
+        axis = keys.SECTIONS.get(section)
+        if axis and label not in _selected(resolved, axis) and f"${{{section}.{label}." not in unresolved:
+            cause = f"{label} is not selected; add it to {axis}= to use it"
+            warnings.warn(f"the options under {section}.{label} have no effect, since {cause}", stacklevel=1)

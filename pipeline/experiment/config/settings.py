@@ -2,41 +2,32 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import product
-from math import prod
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any
 
 from pipeline.base.errors import InputError, unknown
-from pipeline.base.plugins import Count, Range, Registry, check_names, checked_options, checked_value
+from pipeline.base.outcomes import Outputs
+from pipeline.base.plugins import Count, Seed, checked_options, checked_value
 from pipeline.experiment.clusters.kinds import cluster_settings
 from pipeline.experiment.clusters.pool import ClusterSettings
-from pipeline.experiment.file_finder import FileOptions
-from pipeline.experiment.trial.job import FILES, Limits, Seconds
+from pipeline.experiment.config.choices import Choice, choices_of, swept
+from pipeline.experiment.trial.job import Limits, Seconds
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.generators.registry import GENERATORS
 from pipeline.reduction.reducer import LAYOUTS
 from pipeline.solving.registry import BACKENDS
-
-_MAX_COMBINATIONS = 10**6
-
-
-class Choice(NamedTuple):
-    """A generator or backend with one value for each of its options."""
-
-    name: str
-    options: dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Keys:
     name: str
     output: str
-    seed: Annotated[int, Range(0)]
+    seed: Any
     samples: Count
     repetitions: Count
     generator: Any
     layout: Any
+    outputs: Any
     task: Any
     backend: Any
     presolve: Any
@@ -44,6 +35,7 @@ class _Keys:
     backends: Any
     limits: Any
     cluster: Any
+    stop_after: Count | None
     budget_s: Seconds | None
     audit: bool
     reuse_stale: bool
@@ -57,16 +49,18 @@ class Settings:
     config: Mapping[str, Any]
     name: str
     output: Path
-    seed: int
+    seeds: list[int]
     samples: int
     repetitions: int
     generators: list[Choice]
     layouts: list[str]
+    outputs: list[Outputs]
     tasks: list[str]
     backends: list[Choice]
     presolve: list[bool]
     limits: Limits
     cluster: ClusterSettings
+    stop_after: int | None
     budget_s: float | None
     audit: bool
     reuse_stale: bool
@@ -77,20 +71,26 @@ def settings_of(config: Mapping[str, Any]) -> Settings:
     keys = _Keys(**checked_options(_Keys.__init__, config, ""))
     if not keys.output:
         raise InputError("output needs the name of a folder")
+    seeds = _axis(keys.seed, Seed, "seed")
+    if isinstance(keys.seed, list) and str(keys.seed) in keys.output:
+        raise InputError(f"a list of seeds is one run, but output={keys.output} is named after the seed; set output=")
+    backends = _axis(keys.backend, str, "backend") if keys.backend != [] else []
     return Settings(
         config=config,
         name=keys.name,
         output=Path(keys.output).expanduser(),
-        seed=keys.seed,
+        seeds=seeds,
         samples=keys.samples,
         repetitions=keys.repetitions,
-        generators=_choices(GENERATORS, _axis(keys.generator, str, "generator"), keys.generators),
+        generators=choices_of(GENERATORS, _axis(keys.generator, str, "generator"), keys.generators),
         layouts=_names(keys.layout, list(LAYOUTS), "layout"),
+        outputs=list(map(Outputs, _names(keys.outputs, list(map(str, Outputs)), "outputs"))),
         tasks=_names(keys.task, list(TASKS), "task"),
-        backends=_choices(BACKENDS, _axis(keys.backend, str, "backend") if keys.backend != [] else [], keys.backends),
+        backends=choices_of(BACKENDS, backends, keys.backends),
         presolve=_axis(keys.presolve, bool, "presolve"),
         limits=Limits(**checked_options(Limits.__init__, keys.limits, "limits")),
         cluster=cluster_settings(keys.cluster),
+        stop_after=keys.stop_after,
         budget_s=keys.budget_s,
         audit=keys.audit,
         reuse_stale=keys.reuse_stale,
@@ -98,15 +98,8 @@ def settings_of(config: Mapping[str, Any]) -> Settings:
     )
 
 
-def _swept(value: Any, where: str) -> list[Any]:
-    """A list is a sweep over its items; anything else is a single value."""
-    if value == []:
-        raise InputError(f"{where} is an empty list, which leaves nothing to run")
-    return value if isinstance(value, list) else [value]
-
-
 def _axis(value: Any, hint: Any, where: str) -> list[Any]:
-    return list(dict.fromkeys(checked_value(item, hint, where) for item in _swept(value, where)))
+    return list(dict.fromkeys(checked_value(item, hint, where) for item in swept(value, where)))
 
 
 def _names(value: Any, known: Any, what: str) -> list[Any]:
@@ -115,32 +108,3 @@ def _names(value: Any, known: Any, what: str) -> list[Any]:
         if name not in known:
             raise unknown(what, name, known)
     return names
-
-
-def _choices(registry: Registry, selected: list[str], entries: Any) -> list[Choice]:
-    """Every combination of the options of the selected entries. An entry's `use` names another's function."""
-    section = registry.kind + "s"
-    checked_value(entries, dict, section)
-    choices = {}
-    for label in [*selected, *(label for label in entries if label not in selected)]:
-        if label not in entries:
-            raise unknown(registry.kind, label, entries)
-        where = f"{section}.{label}"
-        given = dict(checked_value(entries[label] or {}, dict, where))
-        name = checked_value(given.pop("use", label), str, f"{where}.use")
-        is_files = (registry, name) == (GENERATORS, FILES)
-        if label not in selected:
-            # Only the names are checked, and without importing a solver or a package that the run does not use.
-            if not is_files and name not in registry.names():
-                raise unknown(registry.kind, name, registry.names())
-            if registry is GENERATORS and name not in registry.external():
-                check_names(FileOptions.__init__ if is_files else registry.load(name), given, where)
-            continue
-        function = FileOptions.__init__ if is_files else registry.load(name)
-        axes = [_swept(value, f"{where}.{option}") for option, value in given.items()]
-        if prod(map(len, axes)) > _MAX_COMBINATIONS:
-            raise InputError(f"{where} has more than {_MAX_COMBINATIONS:,} combinations of options")
-        for values in product(*axes):
-            options = checked_options(function, dict(zip(given, values, strict=True)), where)
-            choices[name, repr(options)] = Choice(name, options)
-    return list(choices.values())

@@ -7,12 +7,13 @@ from functools import cached_property
 from random import Random
 
 from pipeline.base.errors import LimitError, VerificationError
-from pipeline.base.outcomes import Answer, Stop, Termination
+from pipeline.base.outcomes import Answer, Outputs, Stop, Termination
 from pipeline.base.plugins import checked_options
-from pipeline.boards.board import Board
+from pipeline.boards.board import Board, cells_sha256
 from pipeline.circuits.circuit import Circuit, satisfies
 from pipeline.constraints import tseitin
 from pipeline.experiment.trial.job import FILES, Known, Limits, Recipe
+from pipeline.experiment.trial.outputs import Question, question_of
 from pipeline.experiment.trial.user_file import UserFile
 from pipeline.formats.limits import MAX_BOARD_BYTES
 from pipeline.formats.notes import collected_notes
@@ -21,7 +22,7 @@ from pipeline.generators.instance import Instance
 from pipeline.generators.registry import GENERATORS
 from pipeline.records.rows import MAX_INTEGER, InstanceRow, joined, split
 from pipeline.reduction.audit import check_forward
-from pipeline.reduction.reducer import Reduction, reduce
+from pipeline.reduction.reducer import Reduction, folding, reduce
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import decide
 from pipeline.solving.registry import DEFAULT_BACKEND, configured
@@ -46,12 +47,21 @@ class Built:
     reduction: Reduction | None
     expected: Answer | None
     reference: Reference
+    is_free: bool = False  # by `outputs=free`: `reference` then speaks of the circuit with nothing required
+
+    @property
+    def asserted(self) -> Goal:
+        """What the inputs behind any solution of a circuit's board must meet."""
+        assert self.goal is not None
+        return Goal(self.goal.circuit, {}) if self.is_free else self.goal
 
     @cached_property
     def freed(self) -> "Built":
-        """The same circuit with nothing asserted; a grid stays as it is. The reference still speaks of the goal."""
-        if (old := self.reduction) is None:
+        """The same circuit with nothing asserted, and a reference that speaks of the goal. A grid stays as it is."""
+        if (old := self.reduction) is None or self.goal is None:
             return self
+        if self.is_free:
+            return replace(self, reference=Reference(self.goal, self.reference.seconds))
         new = reduce(old.circuit, layout=old.layout, required=old.required, free=True, max_cells=MAX_INTEGER)
         return replace(self, board=new.board, reduction=new, expected=Answer.CONSISTENT)
 
@@ -81,22 +91,29 @@ def build(recipe: Recipe, limits: Limits, meter: Meter) -> Built:
         instance = generate(recipe)
     subject, seconds = instance.subject, reference_seconds(limits)
     expected = None if instance.consistent is None else Answer.of(instance.consistent)
-    is_refuted = expected == Answer.INCONSISTENT
     if isinstance(subject, Board):
         if subject.cells.size > limits.max_cells:
             raise LimitError(f"the board has {subject.cells.size:,} cells, past the limit of {limits.max_cells:,}")
-        return Built(subject, None, None, expected, Reference(subject, seconds, generator_refutes=is_refuted))
+        reference = Reference(subject, seconds, generator_refutes=expected == Answer.INCONSISTENT)
+        return Built(subject, None, None, expected, reference)
+    goal, required, free, expected = question(recipe, subject, expected)
     with meter.stage("reduce"):
-        reduction = reduce(subject, layout=recipe.layout or PUBLISHED_LAYOUT, max_cells=limits.max_cells)
-    # The goal is stated here, and not taken from the reduction, which might have asserted something else.
-    goal = Goal(subject, dict.fromkeys(subject.outputs, True))
-    return Built(reduction.board, goal, reduction, expected, Reference(goal, seconds, generator_refutes=is_refuted))
+        layout = recipe.layout or PUBLISHED_LAYOUT
+        reduction = reduce(subject, layout=layout, required=required, free=free, max_cells=limits.max_cells)
+    asserted = Goal(goal.circuit, {}) if free else goal
+    reference = Reference(asserted, seconds, generator_refutes=expected == Answer.INCONSISTENT)
+    return Built(reduction.board, goal, reduction, expected, reference, free)
+
+
+def question(recipe: Recipe, circuit: Circuit, claimed: Answer | None) -> Question:
+    named = UserFile.stored(recipe.parameters).required if recipe.generator == FILES else None
+    return question_of(circuit, recipe.outputs or Outputs.ASSERTED, named, recipe.seed, claimed)
 
 
 def measure(built: Built, row: InstanceRow) -> None:
     """Sizes counted on the finished board. A reduced board is also held to its circuit on a random input."""
     board = built.board
-    row.rows, row.cols = board.rows, board.cols
+    row.rows, row.cols, row.board_sha256 = board.rows, board.cols, cells_sha256(board)
     row.num_unrevealed, row.num_revealed, row.num_flags = board.num_unrevealed, board.num_revealed, board.num_flags
     if board.mines is not None and board.mines <= MAX_INTEGER:
         row.hidden_mines = board.mines - row.num_flags
@@ -110,6 +127,7 @@ def _measure_reduction(goal: Goal, reduction: Reduction, row: InstanceRow) -> No
     row.take(reduction.sizes)
     row.num_inputs = len(circuit.inputs)
     row.circuit_size = 1 + sum(max(0, len(args) - 1) for _, args in circuit.gates)
+    row.folded, row.kept_share, _ = folding(reduction)
     row.verified = True
     if reduction.layout == PUBLISHED_LAYOUT:
         claimed = row.n, row.l, row.h
@@ -124,8 +142,8 @@ def _measure_reduction(goal: Goal, reduction: Reduction, row: InstanceRow) -> No
 
 def solve_source(built: Built, row: InstanceRow) -> None:
     """The baseline: the circuit's own clauses on the default backend. Settles what is expected."""
-    assert built.goal is not None and built.reduction is not None
-    (circuit, required), meter = built.goal, Meter()
+    assert built.reduction is not None
+    (circuit, required), meter = built.asserted, Meter()
     with meter.stage("source"):
         values = decide(tseitin.encode(circuit, required), configured(DEFAULT_BACKEND), Meter())
     row.take(meter.figures)

@@ -2,9 +2,9 @@
 
 import platform
 from dataclasses import dataclass, field
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pipeline.base.outcomes import Answer, Termination
+from pipeline.base.outcomes import Answer, Outputs, Stop, Termination
 from pipeline.base.plugins import Count, Range
 from pipeline.records.rows import InstanceRow, TrialRow
 
@@ -22,6 +22,18 @@ class Limits:
     max_cells: Annotated[Count, Range(high=2**62)] = 10**9
 
 
+class Labels(NamedTuple):
+    """What an instance's row says of it, beyond what it is made from. `name` is that of its first sample."""
+
+    name: str | None = None
+    run_seed: int | None = None
+    size_options: str | None = None
+    size_value: float | None = None
+
+    def name_of(self, sample: int) -> str | None:
+        return f"{self.name} #{sample}" if sample and self.name else self.name
+
+
 class Recipe(NamedTuple):
     """How to make one instance. `parameters` is canonical JSON; `content` is the file of a `files` instance."""
 
@@ -33,19 +45,33 @@ class Recipe(NamedTuple):
     seed: int
     fingerprint: str
     content: bytes | None = None
+    outputs: Outputs | None = None
+    labels: Labels = Labels()
 
     def blank_row(self, limits: Limits) -> InstanceRow:
         return InstanceRow(
             instance_id=self.instance_id,
+            name=self.labels.name_of(self.sample),
             generator=self.generator,
             parameters=self.parameters,
             layout=self.layout,
+            outputs=self.outputs,
             sample=self.sample,
             seed=self.seed,
+            run_seed=self.labels.run_seed,
+            size_options=self.labels.size_options,
+            size_value=self.labels.size_value,
             fingerprint=self.fingerprint,
             host=platform.node(),
             **vars(limits),
         )
+
+    def stopped_row(self, limits: Limits, stop: Stop) -> InstanceRow:
+        """For an instance that was not built."""
+        row = self.blank_row(limits)
+        row.termination = stop.termination
+        row.explain(stop.message)
+        return row
 
 
 class Trial(NamedTuple):
@@ -64,15 +90,19 @@ class Trial(NamedTuple):
 
 
 class Known(NamedTuple):
-    """The columns of an instance's row that the checks of its trials need."""
+    """What the trials of an instance need of its row. `unbuilt` is the limit that building it met, if any."""
 
     expected: Answer | None
     refuted_with: str | None
     reference_termination: Termination | None
+    unbuilt: Stop | None = None
 
     @classmethod
-    def of(cls, row: InstanceRow) -> "Known":
-        return cls(row.expected, row.refuted_with, row.reference_termination)
+    def of(cls, row: Any) -> "Known":
+        """From anything that has an instance's columns."""
+        met_limit = row.termination in (Termination.TIMEOUT, Termination.MEMORY, Termination.REFUSED)
+        unbuilt = Stop(Termination(row.termination), row.error or "") if met_limit else None
+        return cls(row.expected, row.refuted_with, row.reference_termination, unbuilt)
 
 
 class Job(NamedTuple):

@@ -66,10 +66,7 @@ def unbuilt(job: Job, limits: Limits, stop: Stop) -> Delivery:
         trial.termination = stop.termination
         trial.explain(f"the instance was not built: {stop.message}")
     if job.known is None:
-        instance = job.recipe.blank_row(limits)
-        instance.termination = stop.termination
-        instance.explain(stop.message)
-        rows.instances.append(instance)
+        rows.instances.append(job.recipe.stopped_row(limits, stop))
     return rows
 
 

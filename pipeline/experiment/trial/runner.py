@@ -72,7 +72,7 @@ class Runner:
             return work(job, *arguments)
         except Exception as error:
             stop = stop_of_error(error, self._limits.memory_mb)
-        if stop.termination == Termination.MEMORY:
+        if stop.termination == Termination.MEMORY and not (job.known and job.known.unbuilt):
             self.is_spoilt = True
         if self._progress.phase is Phase.BUILD:
             self._built_id = self._built = None
@@ -105,6 +105,8 @@ class Runner:
         if job.known is None or self._built is None or self._built_id != recipe.instance_id:
             self._built_id = self._built = None
             self._begin(Phase.BUILD, row, limits.build_timeout_s)
+            if job.known is not None and job.known.unbuilt is not None:
+                raise Stopped(job.known.unbuilt)  # as it would be again, perhaps after a long time
             if recipe.generator != FILES:
                 GENERATORS.load(recipe.generator)  # so that its import is not timed
             memory.reset_peak()
@@ -145,11 +147,12 @@ class Runner:
         assert self._built is not None
         task, built, limits = TASKS[trial.task], self._built, self._limits
         row = trial.blank_row(job.recipe, limits)
-        row.free = task.frees_output and built.reduction is not None
-        must_prepare = row.free or (trial.backend, trial.options) not in self._backends
+        frees = task.frees_output and built.reduction is not None
+        row.free = frees or built.is_free
+        must_prepare = frees or (trial.backend, trial.options) not in self._backends
         self._begin(Phase.RUN, row, limits.build_timeout_s, announced=must_prepare)
         attempt = Attempt(
-            built=built.freed if row.free else built,
+            built=built.freed if frees else built,
             backend=self._backend(trial.backend, trial.options),
             libraries=_libraries(trial),
             presolve=trial.presolve,

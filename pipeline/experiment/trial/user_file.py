@@ -3,11 +3,12 @@
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Annotated
 
 from pipeline.base.errors import InputError
-from pipeline.base.plugins import Count, Range, checked_options
+from pipeline.base.plugins import Count, Range, Size, checked_options
 from pipeline.boards.board import Board
 from pipeline.circuits.circuit import Circuit
 from pipeline.formats.boards.files import parse_board
@@ -22,13 +23,14 @@ _CELL = re.compile(r" *(\d{1,9}) *, *(\d{1,9}) *")
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    """Each field has the name and the meaning of a flag of `sweeplab convert`."""
+    """Each field means what the flag of its name does for `sweeplab convert`; `required` is `reduce --assert`."""
 
     format: str | None = None
     # for circuits
     lenient: bool = False
-    frames: Count | None = None
+    frames: Annotated[Count, Size] | None = None
     top: str | None = None
+    required: Mapping[str, int] | None = None
     # for boards
     labels: LabelSides | None = None
     game: Count | None = None

@@ -23,8 +23,8 @@ def _check(placement: Bools | None, attempt: Attempt) -> Evidence | None:
     if placement is None:
         return built.reference.refutation(attempt.libraries)
     verify(built.board, placement)  # the timed part says that it has done so, but it is the one being judged
-    if built.goal is not None and built.reduction is not None:
-        check_inputs(built.goal, built.reduction.inputs(placement))
+    if built.reduction is not None:
+        check_inputs(built.asserted, built.reduction.inputs(placement))
     return PLACEMENT
 
 

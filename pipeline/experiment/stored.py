@@ -1,0 +1,163 @@
+"""What a folder's rows are still good for: whether their code is today's, and whether higher limits would help them."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from pipeline.base.errors import InputError
+from pipeline.base.outcomes import Answer, Termination
+from pipeline.base.plugins import checked_options
+from pipeline.experiment.plan import Plan
+from pipeline.experiment.trial.instance import reference_seconds
+from pipeline.experiment.trial.job import Known, Limits
+from pipeline.records.dependencies import is_source
+from pipeline.records.rows import split
+from pipeline.records.schema import KEYS, TableName
+from pipeline.records.store import DamagedShard, Store
+
+_MAX_NAMED_CHANGES = 3
+
+
+def _is_raised(ending: Termination | None, then: Limits, now: Limits, seconds: tuple[float, float]) -> bool:
+    """Whether the limit behind an ending is higher now. `seconds` is the time limit that applied, then and now."""
+    if ending == Termination.TIMEOUT:
+        return seconds[1] > seconds[0]
+    # A native solver that runs out of address space does not always say so before it dies.
+    return ending in (Termination.MEMORY, Termination.CRASH) and now.memory_mb > then.memory_mb
+
+
+def _may_be_built(ending: Termination, then: Limits, now: Limits) -> bool:
+    if ending == Termination.REFUSED:
+        return now.max_cells > then.max_cells
+    return _is_raised(ending, then, now, (then.build_timeout_s, now.build_timeout_s))
+
+
+def _may_be_confirmed(ending: Termination | None, then: Limits, now: Limits) -> bool:
+    return _is_raised(ending, then, now, (reference_seconds(then), reference_seconds(now)))
+
+
+class StoredTrial(NamedTuple):
+    """`has_run` is false if the instance was not built, or the trial was skipped."""
+
+    limits: Limits
+    fingerprint: str
+    run_id: str
+    verified_with: str | None
+    termination: Termination
+    check_termination: Termination | None
+    free: bool
+    has_run: bool
+
+    def may_get_further(self, now: Limits) -> bool:
+        then, ending = self.limits, self.termination
+        if not self.has_run:
+            return _may_be_built(ending, then, now)
+        return (
+            _is_raised(ending, then, now, (then.timeout_s, now.timeout_s))
+            or _may_be_confirmed(self.check_termination, then, now)
+            # A free board is made within the trial, under the limit on building.
+            or (self.free and ending == Termination.TIMEOUT and _may_be_built(ending, then, now))
+        )
+
+
+class StoredInstance(NamedTuple):
+    limits: Limits
+    fingerprint: str
+    run_id: str
+    refuted_with: str | None
+    termination: Termination
+    source_termination: Termination | None
+    reference_termination: Termination | None
+    expected: Answer | None
+    error: str | None
+
+    def may_get_further(self, now: Limits) -> bool:
+        then = self.limits
+        if self.termination != Termination.FINISHED:
+            return _may_be_built(self.termination, then, now)
+        would_gain = _is_raised(self.source_termination, then, now, (then.timeout_s, now.timeout_s))
+        would_gain = would_gain or _may_be_confirmed(self.reference_termination, then, now)
+        # It was built, and its trials need its sizes. Under a lower limit, a row without them could take its place.
+        return would_gain and all(getattr(now, name) >= value for name, value in vars(then).items())
+
+    @property
+    def known(self) -> Known:
+        return Known.of(self)
+
+
+class StoredRows:
+    """An index of a folder, by id. `other_limits` are those, besides the plan's, under which it may hold trials."""
+
+    def __init__(self, plan: Plan, store: Store) -> None:
+        self._plan, self._store = plan, store
+        self.damaged: list[Path] = []
+        self.instances: dict[str, StoredInstance] = self._index("instances", StoredInstance)
+        self.trials: dict[str, StoredTrial] = self._index("trials", StoredTrial)
+        self._runs = {run["run_id"]: run for run in store.runs()}
+        self._changes: dict[tuple[str, str, str, str | None], str | None] = {}
+        # A small worker lowers the memory limit in its rows, so the limits that ids hash are in the runs' configs.
+        in_rows = {trial.limits for trial in {id(trial): trial for trial in self.trials.values()}.values()}
+        in_configs = {limits for run in self._runs.values() if (limits := _limits_in(run["config"]))}
+        self.other_limits = list((in_rows | in_configs) - {plan.settings.limits})
+
+    def change(self, row: StoredTrial | StoredInstance, fingerprint: str) -> str | None:
+        """What the row depended on that is different now, if anything. `fingerprint` is the plan's for it."""
+        methods = row.verified_with if isinstance(row, StoredTrial) else row.refuted_with
+        key = row.fingerprint, fingerprint, row.run_id, methods
+        if key not in self._changes:
+            self._changes[key] = self._change(*key)
+        return self._changes[key]
+
+    def _change(self, stored: str, planned: str, run_id: str, methods: str | None) -> str | None:
+        run, now = self._runs.get(run_id, {}), self._plan.environment
+        # The libraries that confirm answers are no part of a fingerprint, since most rows need none of them.
+        changes = _changes(run.get("environment", {}), {name: now[name] for name in split(methods) if name in now})
+        if stored != planned:
+            changes += _changes(run.get("dependencies", {}), self._plan.dependencies[planned])
+        elif not changes:
+            return None
+        more = f"; and {len(changes) - _MAX_NAMED_CHANGES} more" * (len(changes) > _MAX_NAMED_CHANGES)
+        return "stored with " + ("; ".join(changes[:_MAX_NAMED_CHANGES]) or "other code or libraries") + more
+
+    def _index(self, table: TableName, kind: Any) -> dict[str, Any]:
+        """Rows that say the same share one record, which keeps a large index small."""
+        limits = list(vars(Limits()))
+        names = [*limits, *("wall_s" if name == "has_run" else name for name in kind._fields[1:])]
+        index: dict[str, Any] = {}
+        for path in self._store.shards(table):
+            try:
+                shard = self._store.read_shard(path, table, [KEYS[table], *names])
+            except DamagedShard:
+                self.damaged.append(path)
+                continue
+            columns = (shard[name].is_valid() if name == "wall_s" else shard[name] for name in names)
+            rows = list(zip(*map(_values, columns), strict=True))
+            records = {
+                row: kind._make((Limits(**dict(zip(limits, row, strict=False))), *row[len(limits) :]))
+                for row in set(rows)
+            }
+            index.update(zip(shard[KEYS[table]].to_pylist(), map(records.__getitem__, rows), strict=True))
+        return index
+
+
+def _limits_in(config: Mapping[str, Any]) -> Limits | None:
+    with suppress(InputError, KeyError, TypeError):
+        return Limits(**checked_options(Limits.__init__, config["limits"], "limits"))
+    return None
+
+
+def _changes(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    return [
+        f"another {name}" if is_source(value) else f"{name} {then[name]}, not {value}"
+        for name, value in sorted(now.items())
+        if then.get(name, value) != value
+    ]
+
+
+def _values(column: pa.ChunkedArray) -> list[Any]:
+    """`to_pylist`, quicker for the usual case of a column that says the same in every row."""
+    distinct = column.unique()
+    return distinct.to_pylist() * len(column) if len(distinct) == 1 else column.to_pylist()
