@@ -39,7 +39,7 @@ def between_methods(data: Data, column: str) -> Agreement:
 def _answered(trials: pd.DataFrame, column: str) -> pd.Series:
     answered = trials[column].notna() & ~trials["answer"].isin([Answer.UNKNOWN]) & (trials["instance"] >= 0)
     if column == "answer":
-        answered &= ~trials["free"]  # a circuit's free board is another board
+        answered &= ~trials["other_board"]
     return answered.astype(bool)
 
 

@@ -41,7 +41,7 @@ def _crashes(name: str, rows: pd.DataFrame, *later_endings: str) -> Check:
 
 def _expected(data: Data) -> Check:
     trials, expected = data.trials, data.of_instance("expected")
-    known = expected.notna() & (trials["answer"] != Answer.UNKNOWN) & ~trials["free"]
+    known = expected.notna() & (trials["answer"] != Answer.UNKNOWN) & ~trials["other_board"]
     wrong = trials[known & (trials["answer"] != expected).fillna(False)]
     detail = wrong["setup"].astype("string") + " says " + wrong["answer"] + ", not " + expected[wrong.index]
     return _check("answers match the source circuit or generator", known.sum(), wrong, detail)

@@ -9,6 +9,7 @@ from scipy import special
 from pipeline.analysis.data import SOURCE_ENDINGS, Data, has_crashed, labelled
 from pipeline.analysis.tables import Table
 from pipeline.base.outcomes import EXPLAINED, Answer, Termination
+from pipeline.records.results import is_superseded
 from pipeline.records.schema import FACTS
 
 _CASE = ["instance_id", "task", "backend", "options", "presolve"]  # limits and repetitions may differ
@@ -73,7 +74,7 @@ def _is_broken(rows: pd.DataFrame, *later_endings: str) -> pd.Series:
 
 
 def _instances(data: Data) -> pd.DataFrame:
-    rows = data.instances
+    rows = data.instances[~data.instances["termination"].isin([Termination.SKIPPED])]
     broken = _is_broken(rows, *SOURCE_ENDINGS)
     return rows[["instance_id", *FACTS["instances"]]].assign(
         setup="",
@@ -104,9 +105,11 @@ def _changed(both: pd.DataFrame, column: str) -> pd.DataFrame:
 def _cases(data: Data) -> pd.DataFrame:
     """For each case: the share that ended in each way, and the number, mean and squared deviations of its log times.
 
-    A timeout stands at its limit.
+    A timeout stands at its limit. A trial that was skipped is no case, and one run under several limits counts once.
     """
     trials = data.trials
+    is_left_out = trials["termination"].isin([Termination.SKIPPED]) | (is_superseded(trials) & ~_is_broken(trials))
+    trials = trials[~is_left_out]
     shares = {str(ending): trials["termination"].isin([ending]) for ending in EXPLAINED}
     frame = trials[[*_CASE, "setup", "timeout_s"]].assign(
         log=np.log(trials["wall_s"].where(shares[Termination.FINISHED] | shares[Termination.TIMEOUT])),

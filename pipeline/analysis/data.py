@@ -1,8 +1,8 @@
 """The stored tables in the shape that the analysis works on."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,32 +10,35 @@ import numpy as np
 import pandas as pd
 
 from pipeline.base.files import PathLike
-from pipeline.base.outcomes import EXPLAINED, Answer
+from pipeline.base.outcomes import EXPLAINED, Answer, Outputs, Termination
 from pipeline.records.identity import readable
-from pipeline.records.results import Results, load
-from pipeline.records.rows import STAGES
+from pipeline.records.results import Results, is_superseded, load
+from pipeline.records.rows import STAGES, split
 from pipeline.records.schema import SCHEMAS
 
 # Only the columns that the analysis reads are loaded: a million rows of the rest would be dead weight.
 _UNUSED = {
-    *("fingerprint", "run_id", "host", "build_timeout_s", "max_cells", "peak_rss_bytes"),
-    *("sample", "num_inputs", "num_revealed", "generate_wall_s", "reduce_wall_s"),
-    *("repetition", "inferable", "certain_safe", "certain_mines", "presolved_variables", "presolved_constraints"),
+    *("fingerprint", "run_id", "host", "peak_rss_bytes"),
+    *("sample", "run_seed", "num_revealed", "generate_wall_s", "reduce_wall_s"),
+    *("inferable", "certain_safe", "certain_mines", "presolved_variables", "presolved_constraints"),
     *("encoded_variables", "encoded_constraints", "conflicts", "decisions", "propagations", "restarts"),
     *("counters", "counting_route", "check_termination", "refuted_with"),
 }
-# Options that say how large an instance is. The others say what family it belongs to.
-_SIZE_OPTIONS = {"variables", "literals", "gates", "bits", "holes", "number", "tiles", "rows", "cols"}
+# For rows that were stored before generators declared which options say how large an instance is.
+_UNDECLARED_SIZES = ("variables", "literals", "gates", "bits", "holes", "number", "tiles", "rows", "cols")
 _FILES = "files"
 _SHOWN_DIGITS = 8
-_SETUP = ["task", "backend", "options", "presolve", "timeout_s", "memory_mb"]
+_SETUP = ["task", "backend", "options", "presolve"]
 SOURCE_ENDINGS = "source_termination", "reference_termination"
 STAGE_COLUMNS = [f"{stage}_wall_s" for stage in STAGES]
 
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """`trials.instance` is the position of each trial's instance, and `trials.setup` names what it ran."""
+    """`trials.instance` is the position of each trial's instance, and `trials.setup` names what it ran.
+
+    `trials.other_board` marks those that freed the output of an instance that has it asserted.
+    """
 
     instances: pd.DataFrame
     trials: pd.DataFrame
@@ -45,6 +48,29 @@ class Data:
         """A column of `instances`, for each trial."""
         values = self.instances[column].array.take(self.trials["instance"].to_numpy(), allow_fill=True)
         return pd.Series(values, index=self.trials.index)
+
+    @cached_property
+    def current(self) -> "Data":
+        """With one row for each trial, though it was run under several limits. The checks look at all of them."""
+        superseded = is_superseded(self.trials)
+        return replace(self, trials=self.trials[~superseded].reset_index(drop=True)) if superseded.any() else self
+
+    @property
+    def is_solved(self) -> pd.Series:
+        """For each trial, whether it finished with an answer that no check has refuted."""
+        return (self.trials["termination"].isin([Termination.FINISHED]) & self.trials["verified"].fillna(True)).astype(
+            bool
+        )
+
+    @property
+    def is_not_yet_known(self) -> pd.Series:
+        """For each trial, whether it hit a limit that other trials have had raised."""
+        trials, has_run = self.trials, self.trials["wall_s"].notna()
+        lower = {limit: (trials[limit] < trials[limit].max()).astype(bool) for limit in ("timeout_s", "memory_mb")}
+        timed_out, ran_out = (
+            trials["termination"].isin([ending]) for ending in (Termination.TIMEOUT, Termination.MEMORY)
+        )
+        return has_run & ((timed_out & lower["timeout_s"]) | (ran_out & lower["memory_mb"]))
 
     @cached_property
     def paper(self) -> pd.DataFrame:
@@ -67,13 +93,17 @@ def data_of(results: Results) -> Data:
     instances, trials = results.instances, results.trials
     instances["area"] = instances["rows"] * instances["cols"]
     instances["size"] = instances["circuit_size"].fillna(instances["area"])
-    instances["family"] = labelled(instances, ["generator", "parameters"], _families)
+    is_from_before_the_axis = instances["layout"].notna() & instances["outputs"].isna()
+    instances["outputs"] = instances["outputs"].mask(is_from_before_the_axis, str(Outputs.ASSERTED))
+    instances["family"] = labelled(instances, ["generator", "parameters", "outputs", "size_options"], _families)
     # A row with no `verified_by` is from a release that checked "inconsistent" with the very solver that it judged.
     unearned = trials["verified"] & trials["verified_by"].isna() & trials["answer"].isin([Answer.INCONSISTENT])
     trials["verified"] = trials["verified"].mask(unearned.fillna(False))
     trials["instance"] = pd.Index(instances["instance_id"]).get_indexer(trials["instance_id"])
     trials["setup"] = labelled(trials, _SETUP, _setups)
-    return Data(instances, trials, results.runs)
+    data = Data(instances, trials, results.runs)
+    trials["other_board"] = trials["free"].astype(bool) & ~data.of_instance("outputs").isin([Outputs.FREE])
+    return data
 
 
 def has_crashed(rows: pd.DataFrame, *later_endings: str) -> pd.Series:
@@ -93,11 +123,11 @@ def labelled(frame: pd.DataFrame, columns: list[str], name: Any) -> pd.Categoric
 
 def _varying(options: list[tuple[str, dict[str, Any]]]) -> list[list[str]]:
     """For each (name, options), its `option=value` words, leaving out those that all of that name share."""
-    seen: dict[tuple[str, str], set[str]] = {}
-    for name, values in options:
-        for option, value in values.items():
-            seen.setdefault((name, option), set()).add(repr(value))
-    return [[f"{k}={v}" for k, v in values.items() if len(seen[name, k]) > 1] for name, values in options]
+    entries = Counter(name for name, _ in options)
+    uses = Counter((name, option, repr(value)) for name, values in options for option, value in values.items())
+    return [
+        [f"{k}={v}" for k, v in values.items() if uses[name, k, repr(v)] < entries[name]] for name, values in options
+    ]
 
 
 def named(options: list[tuple[str, dict[str, Any]]]) -> list[str]:
@@ -109,15 +139,22 @@ def _families(rows: list[dict[str, Any]]) -> list[str]:
     parsed = [(row["generator"], readable(row["parameters"])) for row in rows]
     depths = Counter(_design(options) for name, options in parsed if name == _FILES and "frames" in options)
 
-    def family(name: str, options: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    def family(name: str, options: dict[str, Any], size_options: Any) -> tuple[str, dict[str, Any]]:
         if name != _FILES:
-            return name, {key: value for key, value in options.items() if key not in _SIZE_OPTIONS}
+            sizes = split(size_options) if isinstance(size_options, str) else _UNDECLARED_SIZES
+            return name, {key: value for key, value in options.items() if key not in sizes}
         design = _design(options)
         if depths[design] > 1:  # of these options, a label shows only those that tell namesakes apart
             return design.file, {"top": design.top, "sha256": design.sha256[:_SHOWN_DIGITS]}
         return name, {}
 
-    return named([family(name, options) for name, options in parsed])
+    families = [family(*source, row["size_options"]) for source, row in zip(parsed, rows, strict=True)]
+    return named([(name, options | asked(row)) for (name, options), row in zip(families, rows, strict=True)])
+
+
+def asked(row: Mapping[str, Any]) -> dict[str, str]:
+    """The `outputs` axis as one more option for a label. A grid has none."""
+    return {"outputs": row["outputs"]} if isinstance(row["outputs"], str) else {}
 
 
 class _Design(NamedTuple):
@@ -132,10 +169,7 @@ def _design(options: dict[str, Any]) -> _Design:
 
 def _setups(rows: list[dict[str, Any]]) -> list[str]:
     own = _varying([(row["backend"], readable(row["options"])) for row in rows])
-    shared = _varying([("", {key: row[key] for key in ("timeout_s", "memory_mb")}) for row in rows])
     return [
-        " ".join(
-            [row["backend" if row["task"] == "solve" else "task"], *words, *more, *["raw"] * (not row["presolve"])]
-        )
-        for row, words, more in zip(rows, own, shared, strict=True)
+        " ".join([row["backend" if row["task"] == "solve" else "task"], *words, *["raw"] * (not row["presolve"])])
+        for row, words in zip(rows, own, strict=True)
     ]

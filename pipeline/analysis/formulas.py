@@ -1,14 +1,14 @@
 """The size formulas, as data, against the sizes counted on finished boards."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from statistics import geometric_mean
 from typing import Literal
 
 import pandas as pd
 
 from pipeline.analysis.data import Data
 from pipeline.analysis.tables import Table
+from pipeline.base.outcomes import Outputs
 
 Column = Callable[[pd.DataFrame], pd.Series]
 RULE = "published"  # the CircuitSAT to Minesweeper rule of problem-reductions, after Thieme and Basten
@@ -18,7 +18,10 @@ PITCH = "restates our code"  # the layout reports the quantity and sizes the boa
 
 @dataclass(frozen=True)
 class SizeFormula:
-    """A formula of kind `exact` or `upper bound` must hold. One of kind `compared` is only reported."""
+    """A formula of kind `exact` or `upper bound` must hold. One of kind `compared` is only reported.
+
+    It speaks of the boards with one of these `outputs`.
+    """
 
     layout: str
     quantity: str
@@ -26,6 +29,7 @@ class SizeFormula:
     source: str
     kind: Literal["exact", "upper bound", "compared"]
     predict: Column
+    outputs: Collection[Outputs] = tuple(Outputs)
 
     @property
     def name(self) -> str:
@@ -58,12 +62,13 @@ def _expression(b: pd.DataFrame) -> pd.Series:
 
 
 EXPRESSION = "E = 2l + 3 g_or + 2 g_wire + 2 w_norm + 2 w_inv + 3c + s_covered"
+_FLAGGED = Outputs.ASSERTED, Outputs.PLANTED
 FORMULAS = (
     SizeFormula("paper", "rows", "3 + 6l", RULE, "exact", _rows),
     SizeFormula("paper", "cols", "11 + 6n + 17h", RULE, "exact", _cols),
     SizeFormula("paper", "area", "(3 + 6l)(11 + 6n + 17h)", RULE, "exact", lambda b: _rows(b) * _cols(b)),
-    SizeFormula("paper", "num_unrevealed", "E", RULE, "compared", _expression),
-    SizeFormula("paper", "hidden_mines", "E", "our reading", "compared", _expression),
+    SizeFormula("paper", "num_unrevealed", "E", RULE, "compared", _expression, _FLAGGED),
+    SizeFormula("paper", "hidden_mines", "E", "our reading", "compared", _expression, _FLAGGED),
     SizeFormula(
         "paper",
         "hidden_mines",
@@ -71,6 +76,17 @@ FORMULAS = (
         "ours",
         "exact",
         lambda b: _expression(b) + b["displacement_mines"],
+        _FLAGGED,
+    ),
+    SizeFormula(
+        "paper",
+        "hidden_mines",
+        "E + displacement_mines + [n = num_inputs], if free",
+        "ours",
+        "exact",
+        # A free board lacks the output's flag. If gates became variables, it has one for their definitions instead.
+        lambda b: _expression(b) + b["displacement_mines"] + (b["n"] == b["num_inputs"]).astype("Int64"),
+        [Outputs.FREE],
     ),
     SizeFormula("compact", "rows", "1 + 4 bands", PITCH, "exact", lambda b: 1 + 4 * b["bands"]),
     SizeFormula("compact", "cols", "6 tracks - 2", PITCH, "exact", lambda b: 6 * b["tracks"] - 2),
@@ -88,7 +104,14 @@ FORMULAS = (
 def applicable(data: Data) -> list[tuple[SizeFormula, pd.DataFrame]]:
     """Each formula that has boards to be held against, with those boards."""
     boards = {layout: data.built(layout) for layout in {formula.layout for formula in FORMULAS}}
-    return [(formula, boards[formula.layout]) for formula in FORMULAS if len(boards[formula.layout])]
+    chosen = [(formula, _with_outputs(boards[formula.layout], formula.outputs)) for formula in FORMULAS]
+    return [(formula, rows) for formula, rows in chosen if len(rows)]
+
+
+def _with_outputs(boards: pd.DataFrame, outputs: Collection[Outputs]) -> pd.DataFrame:
+    """Not a copy if it is all of them, as it usually is."""
+    chosen = boards["outputs"].isin(outputs)
+    return boards if chosen.all() else boards[chosen]
 
 
 def verdicts(data: Data) -> Table:
@@ -131,31 +154,9 @@ def _described(formula: SizeFormula, board: pd.DataFrame) -> str:
     return f"{shape} ({first['instance_id']}): {first[formula.quantity]}, not {predicted}".strip()
 
 
-def paired(data: Data) -> pd.DataFrame:
-    """The circuits that were built in both layouts, with the compact board's columns marked `_compact`."""
-    return data.paper.merge(data.built("compact"), on=["generator", "parameters", "seed"], suffixes=("", "_compact"))
-
-
-def layouts(data: Data) -> Table:
-    both = paired(data)
-    both["ratio"] = (both["area"] / both["area_compact"]).astype(float)
-    frame = both.groupby("generator").agg(
-        **{
-            "circuits": ("ratio", "size"),
-            "median paper area": ("area", "median"),
-            "median compact area": ("area_compact", "median"),
-            "least ratio": ("ratio", "min"),
-            "geometric mean ratio": ("ratio", geometric_mean),
-            "greatest ratio": ("ratio", "max"),
-        }
-    )
-    caption = "The same circuits in both layouts. The ratio is the paper board's area over the compact board's."
-    return Table("layouts", "Layouts side by side", caption, frame.reset_index())
-
-
 def sizes(data: Data) -> Table:
     """One board for each doubling of l: the one of median area."""
-    boards = data.paper.sort_values(["area", "instance_id"])
+    boards = _with_outputs(data.paper, _FLAGGED).sort_values(["area", "instance_id"])
     doubling = boards["l"].map(lambda l: int(l).bit_length())
     ranks = boards.groupby(doubling).cumcount()
     chosen = boards[ranks == ranks.groupby(doubling).transform("max") // 2].sort_values("l")

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from pipeline.analysis.data import Data, labelled, named
+from pipeline.analysis.data import Data, asked, labelled, named
 from pipeline.analysis.plotting import Plot, floats, legend, panels, plain, style
 from pipeline.base.outcomes import Answer, Termination
 from pipeline.records.identity import readable
@@ -56,8 +56,9 @@ def _curves(instances: pd.DataFrame, option: str) -> pd.Series:
 
     def labels(rows: list[dict[str, str]]) -> list[str]:
         options = [
-            (row["generator"], readable(row["parameters"]) | {option: None, "layout": row["layout"]}) for row in rows
+            (row["generator"], readable(row["parameters"]) | {option: None, "layout": row["layout"]} | asked(row))
+            for row in rows
         ]
         return named(options)
 
-    return pd.Series(labelled(instances, ["generator", "parameters", "layout"], labels))
+    return pd.Series(labelled(instances, ["generator", "parameters", "layout", "outputs"], labels))

@@ -10,13 +10,14 @@ from typing import Any
 import jinja2
 import yaml
 
-from pipeline.analysis import checks, formulas
+from pipeline.analysis import checks, formulas, layouts
 from pipeline.analysis.data import Data, load_data
+from pipeline.analysis.frontier import frontier
 from pipeline.analysis.gaps import Gap, gaps_in
 from pipeline.analysis.junit import junit
 from pipeline.analysis.outcomes import evidence
 from pipeline.analysis.tables import Table
-from pipeline.analysis.verdict import PAGE, SUMMARY, Verdict, headline, state_of
+from pipeline.analysis.verdict import PAGE, SUMMARY, Verdict, headline, notes, state_of
 from pipeline.base.errors import InputError
 from pipeline.base.files import PathLike, atomic, write_text
 from pipeline.base.outcomes import Answer, Termination
@@ -39,12 +40,13 @@ def write_report(folders: Sequence[PathLike], target: Path, figures: bool = True
     failures = checks.failures(results)
     summary = _summary(data, results, failures, gaps_in(data, completions)) | {"reproductions": saved}
     files = {"junit.xml": junit(summary)}
-    items: list[Any] = [checks.reproductions(saved), failures, checks.overview(results), evidence(data)]
-    items += [formulas.verdicts(data), formulas.sizes(data), formulas.layouts(data)]
+    items: list[Any] = [checks.reproductions(saved), failures, checks.overview(results), evidence(data.current)]
+    items += [formulas.verdicts(data), formulas.sizes(data), layouts.side_by_side(data), layouts.folded(data)]
+    items.append(frontier(data.current))
     if figures:
         from pipeline.analysis.sections import sections
 
-        items += sections(data)
+        items += sections(data.current)
     items = [item for item in items if not isinstance(item, Table) or len(item.frame)]
     for item in items:
         if isinstance(item, Table):
@@ -61,22 +63,30 @@ def write_report(folders: Sequence[PathLike], target: Path, figures: bool = True
 
 
 def _summary(data: Data, results: list[checks.Check], failures: Table, gaps: list[Gap]) -> dict[str, Any]:
-    ended = data.trials["termination"].value_counts()
+    instances, trials = data.instances, data.current.trials
+    ended = trials["termination"].value_counts()
     listed = failures.frame.groupby("check", sort=False).head(_MAX_LISTED)
     return {
         "verdict": Verdict.FAIL if len(failures.frame) else Verdict.PASS,
         "complete": not gaps,
         "gaps": [gap._asdict() for gap in gaps],
-        "instances": len(data.instances),
-        "unbuilt_instances": int((data.instances["termination"] != Termination.FINISHED).sum()),
-        "trials": len(data.trials),
-        "verified": int(data.trials["verified"].sum()),
-        "unverified": int((data.trials["verified"].isna() & ~data.trials["answer"].isin([Answer.UNKNOWN])).sum()),
+        "instances": len(instances),
+        "unbuilt_instances": int((instances["termination"] != Termination.FINISHED).sum()),
+        "folded_instances": int(instances["folded"].notna().sum()),
+        "trials": len(trials),
+        "superseded": len(data.trials) - len(trials),
+        "not_yet_known": int(data.current.is_not_yet_known.sum()),
+        "verified": int(trials["verified"].sum()),
+        "unverified": int((trials["verified"].isna() & ~trials["answer"].isin([Answer.UNKNOWN])).sum()),
         "terminations": {str(name): int(ended.get(name, 0)) for name in (*Termination, *ended.index)},
-        "seeds": sorted({run["config"]["seed"] for run in data.runs}),
+        "seeds": sorted({seed for run in data.runs for seed in _seeds(run["config"]["seed"])}),
         "checks": [{"name": c.name, "checked": c.checked, "failed": len(c.failures)} for c in results],
         "failures": json.loads(listed.to_json(orient="records")),
     }
+
+
+def _seeds(seed: int | list[int]) -> list[int]:
+    return seed if isinstance(seed, list) else [seed]
 
 
 def _page(data: Data, summary: dict[str, Any], items: list[Any], files: dict[str, bytes]) -> str:
@@ -85,6 +95,7 @@ def _page(data: Data, summary: dict[str, Any], items: list[Any], files: dict[str
         name=", ".join(dict.fromkeys(str(run["config"]["name"]) for run in data.runs)),
         summary=summary,
         headline=headline(summary),
+        notes=notes(summary),
         items=items,
         images={name: base64.b64encode(image).decode() for name, image in files.items() if name.endswith(".png")},
         runs=[run | {"config": yaml.safe_dump(run["config"], sort_keys=False)} for run in data.runs],

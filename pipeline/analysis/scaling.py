@@ -24,10 +24,11 @@ class Series(NamedTuple):
 
 
 def all_series(data: Data) -> Iterator[Series]:
-    """A timeout stands at its limit, marked as censored. Refusals, crashes and memory limits have no time."""
+    """A timeout stands at its limit, marked as censored. Skips, refusals, crashes and memory limits have no time."""
     instances, trials = data.instances, data.trials
     layouts = data.of_instance("layout").fillna("") if instances["layout"].nunique() > 1 else ""
-    sources = instances[instances["source_termination"].notna()].drop_duplicates(["generator", "parameters", "seed"])
+    sources = instances[instances["source_termination"].notna()]
+    sources = sources.drop_duplicates(["generator", "parameters", "seed", "outputs"])
     frames = (
         _times(trials, "termination", "wall_s", data.of_instance("size"), data.of_instance("family")).assign(
             setup=trials["setup"], layout=layouts, instance=trials["instance"]

@@ -3,7 +3,8 @@
 import pandas as pd
 
 from pipeline.analysis.data import Data
-from pipeline.analysis.formulas import applicable, paired
+from pipeline.analysis.formulas import applicable
+from pipeline.analysis.layouts import paired
 from pipeline.analysis.plotting import Plot, diagonal, floats, legend, panels, plain, style, thinned
 
 
@@ -35,4 +36,5 @@ def layouts(data: Data) -> Plot | None:
     diagonal(axes[0], floats(both["area"]), floats(both["area_compact"]))
     axes[0].set(xlabel="cells of the paper board", ylabel="cells of the compact board")
     legend(figure, axes)
-    return Plot("layout_areas", "Compact against paper area", "Each point is one circuit in both layouts.", figure)
+    caption = "Each point is one circuit in both layouts. Folded circuits are left out."
+    return Plot("layout_areas", "Compact against paper area", caption, figure)

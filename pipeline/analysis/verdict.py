@@ -6,6 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from pipeline.base.outcomes import Termination
 from pipeline.records.provenance import PACKAGE, code_digest
 from pipeline.records.store import Store
 
@@ -25,6 +26,18 @@ def headline(summary: Mapping[str, Any]) -> str:
     return (
         "INCOMPLETE" if summary["verdict"] == Verdict.PASS and not summary["complete"] else summary["verdict"].upper()
     )
+
+
+def notes(summary: Mapping[str, Any]) -> list[str]:
+    """What a reader of the counts should know, though it fails no check."""
+    counts = {
+        "answers without independent evidence": summary["unverified"],
+        "boards whose circuit was folded, left out of size ratios": summary["folded_instances"],
+        "trials that were skipped by stop_after, and never run": summary["terminations"][Termination.SKIPPED],
+        "trials not yet known, which hit a limit below the highest": summary["not_yet_known"],
+        "rows left out of the counts, for a row of the same trial under other limits": summary["superseded"],
+    }
+    return [f"{what}: {count:,}" for what, count in counts.items() if count]
 
 
 def state_of(stores: Sequence[Store], figures: bool) -> str:

@@ -1,0 +1,53 @@
+"""The same circuits in both layouts, and the circuits that folding makes unfit for that comparison."""
+
+from statistics import geometric_mean
+
+import pandas as pd
+
+from pipeline.analysis.data import Data
+from pipeline.analysis.tables import Table
+
+_CIRCUIT = ["generator", "parameters", "seed", "outputs"]
+
+
+def _both(data: Data) -> pd.DataFrame:
+    """With the compact board's columns marked `_compact`."""
+    both = data.paper.merge(data.built("compact"), on=_CIRCUIT, suffixes=("", "_compact"))
+    both["is_folded"] = both["folded"].notna() | both["folded_compact"].notna()
+    return both
+
+
+def paired(data: Data) -> pd.DataFrame:
+    """The circuits that were built in both layouts, and folded in neither."""
+    both = _both(data)
+    return both[~both["is_folded"]]
+
+
+def side_by_side(data: Data) -> Table:
+    both = _both(data)
+    both["ratio"] = (both["area"] / both["area_compact"]).astype(float)
+    keys = ["generator", "outputs"] if both["outputs"].nunique() > 1 else ["generator"]
+    figures = {
+        "circuits": ("ratio", "size"),
+        "median paper area": ("area", "median"),
+        "median compact area": ("area_compact", "median"),
+        "least ratio": ("ratio", "min"),
+        "geometric mean ratio": ("ratio", geometric_mean),
+        "greatest ratio": ("ratio", "max"),
+    }
+    folded = both.groupby(keys)["is_folded"].sum().rename("folded, left out")
+    frame = both[~both["is_folded"]].groupby(keys).agg(**figures).reindex(folded.index).join(folded)
+    frame["circuits"] = frame["circuits"].fillna(0).astype(int)
+    caption = "The same circuits in both layouts. The ratio is the paper board's area over the compact board's."
+    return Table("layouts", "Layouts side by side", caption, frame.reset_index())
+
+
+def folded(data: Data) -> Table:
+    rows = data.instances[data.instances["folded"].notna()]
+    rows = rows.sort_values(["circuit_size", "instance_id"], ascending=[False, True])
+    columns = ["name", "outputs", "layout", "folded", "circuit_size", "kept_share", "area", "instance_id"]
+    caption = (
+        "Folding constants and repeated gates settled these circuits, or left under half of their gates. Such a board"
+        " says little about its circuit's size, so no size ratio includes it. outputs=planted or free may keep more."
+    )
+    return Table("folded", "Folded circuits", caption, rows[columns])
