@@ -23,6 +23,7 @@ COMMANDS = {
     "status": "say how far a run has got",
     "compare": "set two runs side by side",
     "replay": "repeat one stored trial",
+    "export": "write stored instances as a benchmark set",
     "reduce": "turn a circuit into a board",
     "solve": "find a placement of mines that fits a board",
     "infer": "list the cells that are certainly safe or certainly mines",

@@ -16,6 +16,9 @@ def write_reduction(reduction: Reduction, path: str, format: str, compared: Comp
     write_board(board, path, format=format)
     can_be_read_back = path != "-" and os.path.isfile(path) and format in READERS
     if can_be_read_back:
-        required, probes = dict(reduction.required), reduction._plan.inputs
-        way = wayback.WayBack(circuit, reduction.layout, required, reduction.free, board.mines, probes, compared)
-        wayback.write(way, board, path)
+        wayback.write(way_back_of(reduction, compared), board, path)
+
+
+def way_back_of(reduction: Reduction, compared: Compared | None = None) -> wayback.WayBack:
+    required, mines, probes = dict(reduction.required), reduction.board.mines, reduction._plan.inputs
+    return wayback.WayBack(reduction.circuit, reduction.layout, required, reduction.free, mines, probes, compared)

@@ -1,0 +1,199 @@
+"""Stored instances, rebuilt and checked, as a benchmark set that needs no sweeplab to use."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pipeline.analysis.answers import DISPUTED, known_answers
+from pipeline.analysis.data import load_data
+from pipeline.analysis.tables import Table
+from pipeline.base.errors import InputError, SweeplabError, VerificationError, unknown
+from pipeline.base.files import write_text
+from pipeline.base.outcomes import Termination
+from pipeline.base.text import printable
+from pipeline.boards.board import cells_sha256
+from pipeline.boards.tiling import HyperbolicBoard
+from pipeline.circuits.assertions import all_true
+from pipeline.experiment.families import name_of
+from pipeline.experiment.replay import recipe_of
+from pipeline.experiment.trial.instance import Built, build
+from pipeline.experiment.trial.job import Labels, Limits, Recipe
+from pipeline.formats.boards.exports import model_of
+from pipeline.formats.boards.files import write_board
+from pipeline.formats.circuits.files import write_circuit
+from pipeline.formats.notes import collected_notes
+from pipeline.records.store import Store
+from pipeline.solving.meter import Meter
+from pipeline.workflows.presolving import presolved_model, write_model
+from pipeline.workflows.reducing import write_reduction
+
+MANIFEST = "manifest.csv"
+PROBLEM_FORMATS = {"cnf": "dimacs", "opb": "opb"}  # by suffix
+
+_GUIDE = "README.txt"
+_FILES = ("board", "circuit", "source", "raw", "presolved")
+_STORED = ("generator", "parameters", "seed", "layout", "outputs", "folded")
+_COLUMNS = (
+    *("instance_id", "name", "board", "expected", "evidence", "count", *_FILES[1:], "required", *_STORED),
+    *("rows", "cols", "mines", "board_sha256", "checked_by"),
+)
+_MAX_STEM = 60
+
+
+@dataclass
+class Export:
+    """`left_out` says why, for each instance that is not in the set. `status` is the exit status that they earn."""
+
+    exported: int = 0
+    unbuilt: int = 0
+    disputed: int = 0
+    left_out: dict[str, str] = field(default_factory=dict)
+    status: int = 0
+
+
+def export(store: Store, wanted: Sequence[str], target: Path, suffix: str) -> Export:
+    """`wanted` has names or the starts of ids; none stands for all. `suffix` is one of `PROBLEM_FORMATS`."""
+    stored = store.read("instances").to_pylist()
+    rows, answers = _chosen(stored, wanted), known_answers(load_data([store.folder]))
+    _prepare(target)
+    outcome, lines = Export(), []
+    for row in _with_progress(rows):
+        if row["termination"] != Termination.FINISHED and not wanted:
+            outcome.unbuilt += 1
+            continue
+        try:
+            lines.append(_exported(store, row, target, suffix) | answers.loc[row["instance_id"]].to_dict())
+        except _CannotRebuild as cause:
+            outcome.left_out[row["instance_id"]] = str(cause)
+            outcome.status = min(outcome.status or cause.status, cause.status)
+    # Last, so that a set with a manifest is whole.
+    frame = pd.DataFrame(lines, columns=_COLUMNS, dtype=object).sort_values(
+        ["name", "outputs", "layout", "instance_id"]
+    )
+    write_text(target / MANIFEST, printable(Table("manifest", "", "", frame).csv()))
+    outcome.exported, outcome.disputed = len(lines), int(frame["evidence"].isin([DISPUTED]).sum())
+    if outcome.disputed:
+        outcome.status = VerificationError.exit_status
+    return outcome
+
+
+class _CannotRebuild(Exception):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def _chosen(rows: list[dict[str, Any]], wanted: Sequence[str]) -> list[dict[str, Any]]:
+    chosen = {} if wanted else {row["instance_id"]: row for row in rows}
+    for word in wanted:
+        found = [row for row in rows if row["name"] == word]
+        if not found:
+            found = [row for row in rows if row["instance_id"].startswith(word)]
+            if len(found) > 1:
+                raise InputError(f"more than one instance_id starts {word!r}")
+        if not found:
+            raise unknown("instance", word, sorted({row["name"] or row["instance_id"] for row in rows}))
+        chosen |= {row["instance_id"]: row for row in found}
+    return list(chosen.values())
+
+
+def _prepare(target: Path) -> None:
+    """Nothing of anybody else's is written over, and an earlier set has no manifest while it is being changed."""
+    guide = resources.files(__package__).joinpath("benchmark_set.txt").read_text()
+    try:
+        target.mkdir(parents=True, exist_ok=True)
+        is_ours = (target / _GUIDE).is_file() and (target / _GUIDE).read_bytes()[:40] == guide.encode()[:40]
+        if not is_ours and (taken := [name for name in (_GUIDE, MANIFEST) if (target / name).exists()]):
+            raise InputError(f"{target / taken[0]} is not from `sweeplab export`; choose another folder")
+        (target / MANIFEST).unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write to {target}: {error.strerror}") from None
+    write_text(target / _GUIDE, guide)
+
+
+def _with_progress(rows: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    from tqdm import tqdm
+
+    return iter(tqdm(rows, unit="instance", disable=None, leave=False))
+
+
+def _rebuilt(store: Store, row: dict[str, Any]) -> tuple[Recipe, Built]:
+    if row["termination"] != Termination.FINISHED:
+        raise _CannotRebuild(f"it was never built: {row['error']}", InputError.exit_status)
+    if row["verified"] is False:
+        raise _CannotRebuild(f"it failed a check in its run: {row['error']}", VerificationError.exit_status)
+    try:
+        recipe = recipe_of(store, row)
+        return recipe, build(recipe, Limits(max_cells=row["max_cells"]), Meter())
+    except SweeplabError as error:
+        raise _CannotRebuild(str(error), error.exit_status) from None
+    except Exception as error:  # of a generator from another package
+        raise _CannotRebuild(f"building it raises {error!r}", VerificationError.exit_status) from None
+
+
+def _checked_by(built: Built, row: dict[str, Any]) -> str:
+    """A row from before there were digests has only its sizes."""
+    board = built.board
+    now = {
+        "board_sha256": cells_sha256(board),
+        **{name: getattr(board, name) for name in ("rows", "cols", "num_unrevealed", "num_flags")},
+        "hidden_mines": None if board.mines is None else board.mines - board.num_flags,
+    }
+    for name, value in now.items():
+        if row[name] not in (None, value):
+            message = f"it now comes out as another board: {name} is {value}, not {row[name]}"
+            raise _CannotRebuild(message, VerificationError.exit_status)
+    return "digest" if row["board_sha256"] else "sizes"
+
+
+def _exported(store: Store, row: dict[str, Any], target: Path, suffix: str) -> dict[str, Any]:
+    """Writes an instance's files, and gives its line of the manifest but for the answer."""
+    recipe, built = _rebuilt(store, row)
+    checked_by, board = _checked_by(built, row), built.board
+    name = row["name"] or Labels(name_of(recipe.generator, json.loads(recipe.parameters))).name_of(recipe.sample)
+    words = (name, recipe.layout, recipe.outputs)
+    stem = f"{_file_name(' '.join(filter(None, words)))[:_MAX_STEM]}-{_file_name(recipe.instance_id)[:_MAX_STEM]}"
+    with collected_notes():  # they speak of what a format drops, which the manifest holds
+        paths = _write_files(built, target, stem, suffix)
+    return {
+        "instance_id": recipe.instance_id,
+        "name": name,
+        **paths,
+        "required": None if built.goal is None else json.dumps({k: int(v) for k, v in built.asserted.required.items()}),
+        **{column: row[column] for column in _STORED},
+        "rows": board.rows,
+        "cols": board.cols,
+        "mines": board.mines,
+        "board_sha256": cells_sha256(board),
+        "checked_by": checked_by,
+    }
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9.]+", "-", text.replace("=", "")).strip("-.") or "instance"
+
+
+def _write_files(built: Built, target: Path, stem: str, suffix: str) -> dict[str, str]:
+    """Returns the path of each within the set."""
+    board, paths = built.board, {}
+
+    def place(kind: str, folder: str, ending: str) -> str:
+        paths[kind] = f"{folder}/{stem}.{ending}"
+        (target / folder).mkdir(exist_ok=True)
+        return str(target / paths[kind])
+
+    if built.reduction is None:
+        write_board(board, place("board", "boards", "hyp" if isinstance(board, HyperbolicBoard) else "mine"))
+    else:
+        write_reduction(built.reduction, place("board", "boards", "mine"), "mine")
+        write_circuit(built.reduction.circuit, place("circuit", "circuits", "bench"))
+        write_circuit(all_true(*built.asserted), place("source", "source", "cnf"))
+    write_model(model_of(board), place("raw", "raw", suffix), PROBLEM_FORMATS[suffix])
+    write_model(presolved_model(board), place("presolved", "presolved", suffix), PROBLEM_FORMATS[suffix])
+    return paths
