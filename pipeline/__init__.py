@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pipeline.base.errors import InputError, LimitError, SweeplabError, VerificationError
-    from pipeline.base.plugins import Range
+    from pipeline.base.plugins import Range, Size
     from pipeline.boards.board import Board
     from pipeline.boards.tiling import HyperbolicBoard
     from pipeline.circuits.circuit import Circuit
@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from pipeline.solving.inference import Inference, infer
     from pipeline.solving.meter import Meter
     from pipeline.verification.placements import verify
+    from pipeline.workflows.generating import generate
+    from pipeline.workflows.rendering import Picture, render
+    from pipeline.workflows.running import run
 
 _HOMES = {
     "formats.boards.files": ("read_board", "write_board"),
@@ -36,7 +39,7 @@ _HOMES = {
     "circuits.circuit": ("Circuit",),
     "constraints.linear": ("Constraints",),
     "base.errors": ("InputError", "LimitError", "SweeplabError", "VerificationError"),
-    "base.plugins": ("Range",),
+    "base.plugins": ("Range", "Size"),
     "boards.tiling": ("HyperbolicBoard",),
     "records.results": ("Results", "load_results"),
     "reduction.reducer": ("Reduction", "reduce"),
@@ -45,6 +48,9 @@ _HOMES = {
     "solving.counting.solutions": ("count",),
     "solving.inference": ("Inference", "infer"),
     "solving.meter": ("Meter",),
+    "workflows.generating": ("generate",),
+    "workflows.rendering": ("Picture", "render"),
+    "workflows.running": ("run",),
 }
 __all__ = [
     "Backend",
@@ -58,18 +64,23 @@ __all__ = [
     "Instance",
     "LimitError",
     "Meter",
+    "Picture",
     "Range",
     "Reduction",
     "Results",
+    "Size",
     "Solution",
     "SweeplabError",
     "VerificationError",
     "count",
+    "generate",
     "infer",
     "load_results",
     "read_board",
     "read_circuit",
     "reduce",
+    "render",
+    "run",
     "solve",
     "verify",
     "write_board",

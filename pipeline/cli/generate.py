@@ -2,12 +2,12 @@
 
 import argparse
 
-from pipeline.base.plugins import checked_options
 from pipeline.boards.board import Board
 from pipeline.cli import arguments
 from pipeline.formats.boards.files import WRITERS, write_board
 from pipeline.formats.circuits import files as circuits
 from pipeline.generators.registry import GENERATORS
+from pipeline.workflows.generating import generate
 
 EXAMPLES = [
     "sweeplab generate played --seed 7 -o game.mine",
@@ -24,8 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    generator = GENERATORS.load(args.generator)
-    subject = generator(args.seed, **checked_options(generator, arguments.options_from(args), args.generator)).subject
+    subject = generate(args.generator, seed=args.seed, options=arguments.options_from(args))
     if isinstance(subject, Board):
         write_board(subject, args.output, format=args.to)
     else:

@@ -12,9 +12,9 @@ from typing import get_args
 from pipeline.base.errors import InputError
 from pipeline.cli import arguments, display
 from pipeline.formats.guard import check_output
-from pipeline.formats.streams import output, suffix_of
+from pipeline.formats.streams import output
 from pipeline.formats.wayback import SUFFIX
-from pipeline.workflows.drawing import Drawing, Shown, draw
+from pipeline.workflows.drawing import FORMATS, Drawing, Shown, draw, picture_format
 
 EXAMPLES = [
     "sweeplab render game.mine --probabilities",
@@ -22,13 +22,12 @@ EXAMPLES = [
     "sweeplab render huge.swb -o corner.png --window 0,0,60,90",
     "sweeplab render mux.mine -o mux.html",
 ]
-_FORMATS = {"": "text", ".txt": "text", ".svg": "svg", ".png": "png", ".html": "html"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_board(parser)
     parser.add_argument("-o", "--output", metavar="FILE", default="-", help="default: the terminal")
-    arguments.add_output_format(parser, dict.fromkeys(_FORMATS.values()))
+    arguments.add_output_format(parser, dict.fromkeys(FORMATS.values()))
     shown = parser.add_mutually_exclusive_group()
     shown.add_argument("--solution", action="store_true", help="show a placement")
     shown.add_argument("--infer", action="store_true", help="show the certain cells")
@@ -41,9 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    format = args.to or _FORMATS.get(suffix_of(args.output))
-    if format is None:
-        raise InputError(f"{args.output}: a picture's name ends in .svg, .png, .html or .txt; or use --to FORMAT")
+    format = picture_format(args.output, args.to)
     board = arguments.board_from(args)
     check_output(args.output)  # before the work, which may be long
     way = arguments.way_back(board, args.board) if args.parts or format == "html" else None

@@ -4,9 +4,11 @@ import warnings
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pipeline.base.errors import InputError, LimitError
+from pipeline.base.errors import InputError, LimitError, unknown
+from pipeline.base.files import PathLike
 from pipeline.boards.board import Board
 from pipeline.boards.tiling import HyperbolicBoard
+from pipeline.formats.streams import suffix_of
 from pipeline.formats.wayback import WayBack
 from pipeline.pictures import look, page, pens, picture, terminal
 from pipeline.pictures.scene import Label, Overlay, Scene, Window, certain_cells, window_of
@@ -17,6 +19,7 @@ from pipeline.solving.consistency import solve
 from pipeline.solving.inference import infer
 
 Shown = Literal["solution", "infer", "probabilities"]
+FORMATS = {"": "text", ".txt": "text", ".svg": "svg", ".png": "png", ".html": "html"}
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,16 @@ class Drawing:
     window: tuple[int, ...] | None
     columns: int
     colour: bool
-    timeout: float
+    timeout: float | None
+
+
+def picture_format(path: PathLike, format: str | None) -> str:
+    if format is not None and format not in FORMATS.values():
+        raise unknown("picture format", format, dict.fromkeys(FORMATS.values()))
+    format = format or FORMATS.get(suffix_of(path))
+    if format is None:
+        raise InputError(f"{path}: a picture's name ends in .svg, .png, .html or .txt; or use --to FORMAT")
+    return format
 
 
 def draw(board: Board, way: WayBack | None, drawing: Drawing) -> bytes:

@@ -1,17 +1,41 @@
 """A run from its plan to its verdict."""
 
+import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipeline.analysis.verdict import Verdict, current_summary
+from pipeline.base.errors import VerificationError
+from pipeline.base.files import PathLike
 from pipeline.experiment import driver
 from pipeline.experiment.backlog import Backlog
-from pipeline.experiment.config.settings import Settings
+from pipeline.experiment.config.compose import Overrides, compose
+from pipeline.experiment.config.settings import Settings, settings_of
 from pipeline.experiment.plan import Plan
 from pipeline.records.store import Store
 from pipeline.records.writer import Writer, writing
 from pipeline.reduction.audit import check_tiles
+
+if TYPE_CHECKING:
+    from pipeline.records.results import Results
+
+
+def run(overrides: Overrides = (), *, config_dir: PathLike | None = None) -> "Results":
+    """Do what `sweeplab run` does, and load the folder that it wrote.
+
+    `overrides` are the command's `KEY=VALUE` strings, or a mapping of the same keys to Python values. If a check
+    fails, this raises `VerificationError`; the rows and the report are stored all the same.
+    """
+    from pipeline.records.results import load_results
+
+    settings = settings_of(compose(overrides, config_dir))
+    summary = run_and_report(Plan(settings), on_start=lambda _: None)
+    if failed := [check["name"] for check in summary["checks"] if check["failed"]]:
+        raise VerificationError(f"these checks failed: {'; '.join(failed)}. See {report_folder(settings)}")
+    for gap in summary["gaps"]:
+        warnings.warn(f"the run is incomplete: {gap['detail']}", stacklevel=2)
+    return load_results(settings.output)
 
 
 def report_folder(settings: Settings) -> Path:
