@@ -16,13 +16,13 @@ def test_a_dry_run_explains_each_trial_and_writes_nothing(sweeplab):
     assert not (sweeplab.folder / "out").exists()
     stored = set(sweeplab.run(*TREES, "backend=[cadical,faulty]").results.trials["trial_id"])
     plugins = shutil.copytree(ROOT / "tests/plugins", sweeplab.folder / "plugins")
-    (plugins / "faulty.py").write_text((plugins / "faulty.py").read_text() + "# changed\n")
+    (plugins / "faulty.py").write_text((plugins / "faulty.py").read_text() + "CHANGED = 1\n")
     sweeplab.env["PYTHONPATH"] = str(plugins)
     wider = sweeplab.run_arguments(*TREES, "samples=4", "backend=[cadical,faulty,glucose]")
     trials = sweeplab.json(*wider, "--dry-run")["trials"]
     assert sorted(trial["state"] for trial in trials) == ["new"] * 6 + ["reused"] * 3 + ["stale"] * 3
     assert {trial["trial_id"] for trial in trials if trial["state"] != "new"} == stored
-    assert all("backend faulty" in trial["reason"] for trial in trials if trial["state"] == "stale")
+    assert all(trial["reason"] == "stored with another faulty" for trial in trials if trial["state"] == "stale")
     assert len({trial["reason"] for trial in trials if trial["state"] == "new"}) == 2
 
 

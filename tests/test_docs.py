@@ -74,7 +74,10 @@ def test_the_manual_names_everything_that_is_public():
     for page, names in {
         "../README": COMMANDS,
         "experiments": [*config, *limits, *GENERATORS.built_in, *config["generators"]["files"], *experiments],
-        "backends": BACKENDS.built_in,
+        "backends": [
+            *BACKENDS.built_in,
+            *(o for b in BACKENDS.built_in for o in getattr(BACKENDS.load(b), "tuning", ())),
+        ],
         "formats": [*boards.READERS, *boards.WRITERS],
         "circuits": [*circuits.READERS, *circuits.WRITERS],
         "extending": pipeline.__all__,

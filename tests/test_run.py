@@ -46,11 +46,11 @@ def test_running_again_does_only_what_is_missing(sweeplab):
 
 def test_changed_code_never_reuses_a_result_silently(sweeplab):
     before = sweeplab.run(*SMALL).results.trials
-    sweeplab.plant("solving/meter.py", "import time", "import time  # changed")
+    sweeplab.plant("solving/meter.py", "import time", "import time, os")
     kept = sweeplab.run(*SMALL, "reuse_stale=true")
-    assert kept.results.trials.equals(before) and "18 reused: stored with code" in kept.err
+    assert kept.results.trials.equals(before) and "18 reused: stored with another pipeline.solving.meter" in kept.err
     after = sweeplab.run(*SMALL)
-    assert "18 stale: stored with code" in after.err
+    assert "18 stale: stored with another pipeline.solving.meter" in after.err
     assert sorted(after.results.trials["trial_id"]) == sorted(before["trial_id"])
     assert set(after.results.trials["fingerprint"]).isdisjoint(before["fingerprint"])
     assert sorted(pd.read_parquet(sweeplab.folder / "out/stale/trials")["wall_s"]) == sorted(before["wall_s"])
@@ -123,7 +123,7 @@ def test_the_overhead_experiment_finds_rows_and_cols_exact(sweeplab):
     table = pd.read_csv(sweeplab.folder / "out/report/tables/overhead.csv").query("layout == 'paper'")
     assert table["verdict"].tolist() == ["exact", "exact", "exact", "differs", "differs", "exact"]
     both = pd.read_csv(sweeplab.folder / "out/report/tables/layouts.csv")
-    assert both["circuits"].sum() >= 1000 and both["least ratio"].min() > 1
+    assert both["circuits"].sum() + both["folded, left out"].sum() == 1080 and both["least ratio"].min() > 1
     assert table["boards"].min() >= 1000
     assert done.results.instances["l"].min() == 1 and done.results.instances["l"].max() > 1000
 
@@ -150,7 +150,6 @@ def test_merging_keeps_a_shared_row_once_and_fails_on_a_conflict(sweeplab):
         ("experiment=overhed", "did you mean 'overhead'"),
         ("cluster=lokal", "did you mean 'local'"),
         ("backend=cadicl", "did you mean 'cadical'"),
-        ("backend=cadical,highs", "a sweep is a list"),
         ("generators=kcnf", "generator=kcnf"),
         ("generators.tree.shape=skwed", "did you mean 'skewed'"),
         ("generators.kcnf.k=9", "k different variables"),
@@ -164,9 +163,10 @@ def test_merging_keeps_a_shared_row_once_and_fails_on_a_conflict(sweeplab):
         ("generator=files", "glob needs a value"),
         ("overhead", "not an override"),
         ("seed=${nothing}", "nothing"),
-        ("seed=[", "cannot compose"),
+        ("seed=[", "check its brackets"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the options under")
 def test_a_bad_setting_fails_before_any_work(override, message):
     with pytest.raises(InputError, match=message):
         Plan(settings_of(compose([override])))

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pipeline import Backend, Board, Instance, LimitError, Range
+from pipeline import Backend, Board, Instance, LimitError, Range, Size
 
 Fault = Literal[
     "none",
@@ -29,9 +29,22 @@ Fault = Literal[
 ]
 
 
-def faulty(constraints, meter, *, fault: Fault = "none", delay_s: float = 0.0, log: str = "", gauge: str = ""):
+def faulty(
+    constraints,
+    meter,
+    *,
+    fault: Fault = "none",
+    delay_s: float = 0.0,
+    log: str = "",
+    gauge: str = "",
+    only_at: str = "",
+    pause_s: float = 0.0,
+):
+    """`only_at` lists the numbers of variables, as in 3+5, to which `fault` and `delay_s` apply."""
     from pipeline.solving.backends.sat import cadical
 
+    if only_at and str(constraints.num_variables) not in only_at.split("+"):
+        fault, delay_s = "none", 0.0
     if fault == "spawn":
         sleeper = subprocess.Popen(["sleep", "600"])
         Path(log).write_text(f"{sleeper.pid}\n")
@@ -41,7 +54,7 @@ def faulty(constraints, meter, *, fault: Fault = "none", delay_s: float = 0.0, l
     if log:
         with open(log, "a") as stream:
             stream.write(f"{os.getpid()}\n")
-    time.sleep(delay_s * (1 + float(os.environ.get("FAULTY_SLOWER", 0))))
+    time.sleep(pause_s + delay_s * (1 + float(os.environ.get("FAULTY_SLOWER", 0))))
     if gauge:  # how many trials are in here at once
         mark = Path(gauge, f"{os.getpid()}.here")
         Path(gauge, f"{time.time_ns()}.seen").write_text(str(len(list(mark.parent.glob("*.here")))))
@@ -92,3 +105,12 @@ def strip(
         raise RuntimeError("no board today")
     covered = [Board.COVERED] * 3
     return Instance(Board([covered, [Board.COVERED, 1 + seed % 7, Board.COVERED], *[covered] * length], mines), True)
+
+
+def wall(seed, *, length: Annotated[int, Range(3), Size] = 3, delay_s: float = 0.0, log: str = "") -> Instance[Board]:
+    """`length` covered cells above clues, with a mine under the second."""
+    if log:
+        with open(log, "a") as stream:
+            stream.write(f"{length}\n")
+    time.sleep(delay_s)
+    return Instance(Board([[Board.COVERED] * length, [1, 1, 1] + [0] * (length - 3)]), True)

@@ -1,0 +1,210 @@
+"""A config means what its writer meant, or says what to write instead."""
+
+import re
+import shlex
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from pipeline import InputError
+from pipeline.experiment.config.compose import compose
+from pipeline.experiment.config.settings import settings_of
+from pipeline.experiment.plan import Plan
+
+
+def plan(*overrides, folder=None):
+    return Plan(settings_of(compose(["experiment=blank", *overrides], folder)))
+
+
+def ids(*overrides):
+    made = plan(*overrides)
+    return {trial_id for index in range(made.num_instances) for trial_id in made.ids(index).trial_ids}
+
+
+def value_at(config, key):
+    for name in key.split("."):
+        config = config[name]
+    return config
+
+
+@pytest.fixture
+def theirs(tmp_path):
+    def write(name, text):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+        return tmp_path
+
+    return write
+
+
+SPELLINGS = {
+    "generators.kcnf.variables=range(10,50,10)": [10, 20, 30, 40],
+    "generators.kcnf.variables=5,range(10, 30, 10),logrange(100,10000,3)": [5, 10, 20, 100, 1000, 10000],
+    "generators.kcnf.variables=sort(range(3,6),reverse=true)": [5, 4, 3],
+    "generators.kcnf.variables=logrange(3,6,10)": [3, 4, 5, 6],
+    "generators.kcnf.ratio=range(4,4.35,0.1)": [4.0, 4.1, 4.2, 4.3],
+    "generators.kcnf.ratio=logrange(1.0,2,3)": [1.0, 1.41421, 2.0],
+    "backend=cadical,highs": ["cadical", "highs"],
+    "presolve=choice(true,false)": [True, False],
+    "seed=range(3)": [0, 1, 2],
+    "name=run#2": "run#2",
+    "name=2026": "2026",
+    "output=it's, (1)\\": "it's, (1)\\",
+    "output=results/${seed}#2": "results/0#2",
+    "budget_s=1:30:00": 5400,
+    "cluster.tls_cert=~/me.pem": "~/me.pem",
+    "cluster.directives=[--qos=long]": ["--qos=long"],
+    "cluster.directives=[--constraint=a,b, --gres=gpu:1]": ["--constraint=a,b", "--gres=gpu:1"],
+    "cluster.directives=['--qos=long',--exclusive]": ["--qos=long", "--exclusive"],
+    "cluster.directives=--qos=long": ["--qos=long"],
+    "cluster.partition=a,b": "a,b",
+    "cluster.partition=null": None,
+    "cluster.account=12345": "12345",
+    "cluster.account=0123": "0123",
+    "cluster.account=1e5": "1e5",
+    "cluster.prologue=[cd ${SLURM_TMPDIR}]": ["cd ${SLURM_TMPDIR}"],
+    "cluster.prologue=[export TMP=${SLURM_TMPDIR:-/tmp}/${name}]": ["export TMP=${SLURM_TMPDIR:-/tmp}/blank"],
+    "cluster.prologue=['cd \\${here}']": ["cd ${here}"],
+    "cluster.walltime_minutes=1:30:00": 90,
+    "cluster.walltime_minutes=2-00:00:30": 2881,
+}
+
+
+@pytest.mark.parametrize("override", SPELLINGS)
+def test_an_override_means_what_it_says(override):
+    config = compose(["experiment=blank", "cluster=slurm", override])
+    assert value_at(config, override.partition("=")[0]) == SPELLINGS[override]
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("cluster.log_folder=${SLURM_TMPDIR}/logs", "cluster.log_folder: .*'\\${oc.env:SLURM_TMPDIR}'"),
+        ("cluster.walltime_minutes=1:75:00", "whole number"),
+        ("samples=1,2", "-m"),
+        ("generators.kcnf.variables=range(5,5)", "no values"),
+        ("generators.kcnf.variables=range(1,9,0)", "variables"),
+        ("generators.kcnf.variables=range(1e9)", "more than"),
+        ("generators.kcnf.variables=logrange(0,9,3)", "above 0"),
+        ("generators.kcnf.ratio=interval(1,2)", "list the values"),
+        ("generators.kcnf={variables:[5,6],ratio:[1,2,3],zip:[variables,ratio]}", "variables has 2, ratio has 3"),
+        ("generators.kcnf.zip=[variables,rato]", "did you mean 'ratio'"),
+        ("generators.kcnf.zip=variables", "two or more"),
+        ("backends.cadical.elm=false", "did you mean 'backends.cadical.elim'"),
+        ("backends.cadical.chrono=3", "at most 2"),
+        ("backends.cadical.seed=-1", "at least 0"),
+        ("outputs=plantd", "did you mean 'planted'"),
+        ("stop_after=0", "at least 1"),
+    ],
+)
+def test_what_cannot_be_meant_gets_a_plain_message(override, message):
+    with pytest.raises(InputError, match=message):
+        plan("cluster=slurm", override)
+
+
+@pytest.mark.parametrize("key", ["cluster.prologue", "generators.files.glob"])
+def test_the_quoting_that_a_message_suggests_works(key):
+    with pytest.raises(InputError) as refusal:
+        compose(["cluster=slurm", f"{key}=[A=1,~/b#2]"])
+    (suggestion,) = shlex.split(str(refusal.value).rpartition(" as in ")[2])
+    with warnings.catch_warnings(action="ignore"):
+        assert value_at(compose(["cluster=slurm", suggestion]), key) == ["A=1", "~/b#2"]
+
+
+def test_zipped_options_and_lists_of_seeds_give_the_ids_of_their_single_values():
+    grids = "generator=played", "generators.played.density=0.1,0.2"
+    zipped = ids(*grids, "generators.played={rows:[5,7],cols:range(6,9,2),zip:[rows,cols]}")
+    assert zipped == ids(*grids, "generators.played={rows:5,cols:6}") | ids(*grids, "generators.played={rows:7,cols:8}")
+    assert ids("seed=1,2", "samples=2") == ids("seed=1", "samples=2") | ids("seed=2", "samples=2")
+    with pytest.raises(InputError, match="named after the seed"):
+        plan("experiment=nightly", "seed=1,2")
+
+
+def test_a_config_gives_the_ids_that_it_gave_before_solvers_had_seeds_and_outputs_was_an_axis():
+    released = {"d17d7590d8a5d96c4c81", "dcb5ea5cd36c3f4ef4fa", "d40318caa76b8756aaaf", "d27f64bf42fdfb8e13a4"}
+    assert ids("generator=tree,played", "backend=cadical,highs") == released
+    assert ids("outputs=asserted,planted", "backends.cadical.seed=[null,1]") > ids()
+
+
+def test_options_of_what_is_not_selected_get_a_warning(theirs):
+    def warned(*overrides, folder=None):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            compose(overrides, folder)
+        return [re.search(r"under (\S+) have no effect", str(one.message))[1] for one in caught]
+
+    assert warned("generators.adder.bits=3", "backends.highs.seed=1", "generators.tree.literals=3") == [
+        "backends.highs",
+        "generators.adder",
+    ]
+    assert (
+        warned("generator=tree")
+        == warned("experiment=hyperbolic", "generator=square", "generators.hyperbolic.tiles=9")
+        == []
+    )
+    folder = theirs("experiment/mine.yaml", "generator: [tree, dag]\ngenerators: {dag: {gates: 3}, adder: {bits: 2}}")
+    assert warned("experiment=mine", "generator=tree", folder=folder) == ["generators.adder"]
+
+
+def test_the_users_files_win_over_ours(theirs):
+    theirs("experiment/scaling.yaml", "# @package _global_\ngenerator: tree\nseed: range(2)\nbudget_s: 4:00:00\n")
+    theirs("backends/cadical.yaml", "cadical: {encoding: totalizer}")
+    folder = theirs(
+        "cluster/slurm.yaml",
+        "account: 0123\npartition: a,b\nwalltime_minutes: 1:30:00\nprologue:\n  - cd ${SLURM_TMPDIR%/}\n",
+    )
+    settings = settings_of(compose(["experiment=scaling", "cluster=slurm", "cluster.jobs=7"], folder))
+    assert [one.name for one in settings.generators] == ["tree"] and settings.stop_after is None
+    assert (settings.seeds, settings.budget_s, settings.backends[0].options) == (
+        [0, 1],
+        14400,
+        {"encoding": "totalizer"},
+    )
+    slurm = settings.cluster
+    assert (slurm.account, slurm.partition, slurm.walltime_minutes, slurm.jobs) == ("0123", "a,b", 90, 7)
+    assert slurm.prologue == ["cd ${SLURM_TMPDIR%/}"]
+
+
+def test_a_file_of_ones_own_can_extend_ours_and_one_that_is_not_read_is_named(theirs):
+    theirs("experiment/longer.yaml", "defaults: [scaling, _self_]\nlimits: {timeout_s: 1e3}\n")
+    theirs("config.yaml", "unrelated: true")
+    folder = theirs("cluster/big.yml", "kind: slurm")
+    with pytest.warns(UserWarning, match="is not read") as caught:
+        config = compose(["experiment=longer"], folder)
+    assert (config["name"], config["samples"], config["limits"]["timeout_s"], len(caught)) == ("longer", 5, 1000, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("samples: 2\nsamples: 3\n", r"mine.yaml, line 2: samples is given twice"),
+        ("samples: 2\n\tseed: 3\n", r"mine.yaml, line 2"),
+        ("- samples\n", "must hold keys"),
+        ("generators: {kcnf: {variables: range(10,50,10)}}", "put it in quotes"),
+        ("seed: [1, range(10,50,10)]", "put it in quotes"),
+        ("defaults: [mine]\n", "lists itself"),
+        ("a: &a [*a]\n", "contains itself"),
+        ("name: ${oops", "mine.yaml"),
+    ],
+)
+def test_a_bad_file_is_named(theirs, text, message):
+    with pytest.raises(InputError, match=message):
+        compose(["experiment=mine"], theirs("experiment/mine.yaml", text))
+
+
+def test_a_mapping_says_the_same_as_the_strings():
+    strings = ["experiment=blank", "generators.kcnf.variables=4,6", "seed=0,1", "output=a,b", "limits.timeout_s=2"]
+    values = {"generators.kcnf.variables": np.array([4, 6]), "seed": range(2), "limits": {"timeout_s": 2}}
+    assert compose({"experiment": "blank", "output": Path("a,b"), **values}) == compose(strings)
+    with pytest.raises(InputError, match="did you mean 'samples'"):
+        settings_of(compose({"sampels": 3}))
+
+
+def test_hydras_flags(sweeplab):
+    shown = sweeplab.in_process("run", "-m", "experiment=blank", "backend=cadical,highs", "--cfg", "job", "--resolve")
+    assert yaml.safe_load(shown.out)["backend"] == ["cadical", "highs"]
+    arguments = sweeplab.run_arguments("generator=played", "seed=1,2", "samples=1,2", output="n${samples}")
+    assert sweeplab.in_process(*arguments, "--multirun").out.count("PASS") == 2
+    assert "4 of 4 trials" in sweeplab.in_process("status", "n2").out

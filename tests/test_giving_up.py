@@ -1,0 +1,192 @@
+"""`stop_after`: hopeless sizes are skipped, whatever the order in which trials end, and a skip is no measurement."""
+
+import json
+import signal
+from collections import Counter, defaultdict
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import replace
+from random import Random
+
+import pandas as pd
+import pytest
+from conftest import owned, wait_for
+
+from pipeline import load_results
+from pipeline.experiment import dispatch, driver
+from pipeline.experiment.config.compose import compose
+from pipeline.experiment.config.settings import settings_of
+from pipeline.experiment.plan import Plan
+from pipeline.experiment.sandbox import Report
+from pipeline.generators.registry import GENERATORS
+from pipeline.records.completion import completion_of
+from pipeline.records.store import Store
+from pipeline.records.writer import writing
+
+SIZES = [3, 4, 5, 6, 7, 8]
+LADDER = "generator=wall", "generators.wall.length=range(3,9)", "presolve=false", "limits.timeout_s=0.3"
+
+
+class Scripted:
+    """A pool whose batches end in a random order, part done, with outcomes that the test has fixed beforehand."""
+
+    def __init__(self, random, finishes, slots, dies_after):
+        self._random, self._finishes, self._slots, self._left = random, finishes, slots, dies_after
+        self._out, self.hosts, self.ran = [], [], []
+
+    @contextmanager
+    def start(self, terms):
+        self._limits = terms.limits
+        yield self
+
+    def submit(self, jobs):
+        self._out.append((Future(), jobs))
+        return self._out[-1][0]
+
+    def slots(self):
+        if self._out:
+            self._left -= 1
+            if self._left < 0:
+                raise KeyboardInterrupt
+            future, jobs = self._out.pop(self._random.randrange(min(self._slots, len(self._out))))
+            future.set_result(self._report(jobs))
+        return self._slots
+
+    def _report(self, jobs):
+        report = Report(seconds=self._random.choice([0.01, 2]))
+        for job in jobs:
+            report.rows.instances += [job.recipe.blank_row(self._limits)] * (job.known is None)
+            for trial in job.trials:
+                if len(report.rows) and self._random.random() < 0.2:
+                    return report
+                row = trial.blank_row(job.recipe, self._limits)
+                row.wall_s, row.termination = 1.0, "finished" if self._finishes(job.recipe, trial) else "timeout"
+                report.rows.trials.append(row)
+        return report
+
+
+def given_up_sizes(finished, patience):
+    """`finished` says for each size whether anything would finish there."""
+    marks = "".join("y" if finished[size] else "n" for size in SIZES)
+    return set(SIZES[marks.index("n" * patience) + patience :]) if "n" * patience in marks else set()
+
+
+def test_whatever_the_order_and_interruptions_the_same_sizes_are_given_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(dispatch, "_TICK_S", 0)
+    monkeypatch.setattr(driver, "run_controls", dict)
+    axes = {"backend": ["cadical", "glucose"], "layout": ["paper", "compact"], "samples": 2, "repetitions": 2}
+    base = settings_of(compose({"experiment": "blank", "generators.kcnf.variables": SIZES[::-1], **axes}))
+    plan, tally = Plan(base), Counter()
+    for seed in range(25):
+        random, store = Random(seed), Store(tmp_path / str(seed))
+        patience, slots = random.choice([1, 1, 2]), random.choice([1, 2, 9])
+
+        def finishes(recipe, trial, seed=seed):
+            is_hard = Random(f"{seed} {recipe.layout} {trial.backend} {recipe.parameters}").random() < 0.35
+            return not is_hard and Random(f"{seed} {trial.trial_id}").random() < 0.6
+
+        truth = defaultdict(lambda: defaultdict(bool))
+        for recipe, trials in map(plan.item, range(plan.num_instances)):
+            for trial in trials:
+                truth[recipe.layout, trial.backend][recipe.labels.size_value] |= finishes(recipe, trial)
+        for dies_after in (random.randrange(30), random.randrange(30), 10**6, 0):  # the last has nothing left to do
+            plan.settings = replace(base, stop_after=patience, cluster=Scripted(random, finishes, slots, dies_after))
+            with writing(store) as writer:
+                try:
+                    driver.execute(plan, driver.prepare(plan, writer), writer)
+                except KeyboardInterrupt:
+                    assert 0 < dies_after < 30 or not completion_of(store).is_finished
+        results = load_results(store.folder)
+        assert len(store.read("trials")) == len(results.trials) == plan.num_trials
+        assert len(store.read("instances")) == len(results.instances) == plan.num_instances
+        assert completion_of(store).run["complete"] and not completion_of(store).discrepancies()
+        for line, rows in results.table.groupby(["layout", "backend"]):
+            hopeless, is_skipped = given_up_sizes(truth[line], patience), rows["termination"] == "skipped"
+            ahead = set(rows["size_value"][~is_skipped]) & hopeless
+            assert set(rows["size_value"][is_skipped]) <= hopeless
+            assert ahead <= ({min(hopeless)} if slots > 1 and hopeless else set())
+            assert set(rows["termination_instance"][~is_skipped]) == {"finished"}
+            tally.update(skipped=int(is_skipped.sum()), ahead=len(ahead))
+    assert tally["skipped"] > 200 and tally["ahead"] > 0
+
+
+def endings(results):
+    table = results.table
+    return {backend: "".join(rows["termination"].str[0]) for backend, rows in table.groupby("backend")}
+
+
+def test_each_setup_gives_up_alone_and_a_skip_is_never_shown_as_a_timeout(sweeplab):
+    study = *LADDER, "backend=faulty,cadical", "backends.faulty={fault:hang,only_at:'4+6+7+8'}"
+    done = sweeplab.run(*study, "stop_after=1", "report=true")
+    assert endings(done.results) == {"faulty": "ftssss", "cadical": "ffffff"}
+    assert (
+        done.summary["complete"]
+        and done.summary["terminations"]["timeout"] == 1
+        and "skipped by stop_after" in done.out
+    )
+    skipped = done.results.trials.query("termination == 'skipped'")
+    assert skipped["wall_s"].isna().all() and skipped["error"].str.contains("after size 4").all()
+    tables = {
+        name: pd.read_csv(sweeplab.folder / f"out/report/tables/{name}.csv", index_col="setup")
+        for name in ("frontier", "par2", "outcomes")
+    }
+    assert tables["frontier"].loc["faulty raw", "all solved up to":].tolist() == [3, 3, 4, 5]
+    assert tables["outcomes"].loc["faulty raw", ["timeout", "skipped"]].tolist() == [1, 4]
+    ranked = tables["par2"].loc["faulty raw"]
+    assert ranked["skipped"] == 4 and ranked["PAR-2 at best (s)"] == pytest.approx(ranked["PAR-2 (s)"] - 4 * 0.6 / 6)
+
+    assert sweeplab.run(*study, "stop_after=1").results.trials.equals(done.results.trials)
+    assert endings(sweeplab.run(*study, "stop_after=2").results)["faulty"] == "ftftts"
+    assert endings(sweeplab.run(*study).results)["faulty"] == "ftfttt"
+    assert len(pd.read_parquet(sweeplab.folder / "out/trials")) == 12
+
+
+def test_an_instance_that_no_setup_reaches_is_not_built_until_a_higher_limit_lets_one(sweeplab):
+    study = *LADDER, "backend=faulty", "backends.faulty={delay_s:0.5,only_at:'4'}", "stop_after=1"
+    before = sweeplab.run(*study)
+    assert before.results.table["termination_instance"].str[0].str.cat() == "ffssss"
+    after = sweeplab.run(*study, "limits.timeout_s=30")
+    assert endings(after.results) == {"faulty": "ffffff"} and after.results.instances["rows"].notna().all()
+    assert Counter(after.results.trials["termination"]) == {"finished": 6, "timeout": 1}
+
+
+def test_real_workers_stay_busy_on_one_ladder_and_a_killed_run_resumes(sweeplab):
+    (sweeplab.folder / "gauge").mkdir()
+    slow = f"backends.faulty={{fault:refuse,only_at:'7+8+9+10',delay_s:0,pause_s:1.2,gauge:'{sweeplab.folder}/gauge'}}"
+    study = *LADDER, "generators.wall.length=range(3,11)", "limits.timeout_s=30", "backend=faulty", slow, "stop_after=1"
+    on_dask = *study, "cluster=local", "cluster.workers=2"
+    with owned(sweeplab.start(*sweeplab.run_arguments(*on_dask))) as run:
+        wait_for(lambda: list(sweeplab.folder.glob("out/trials/2*")))
+        run.send_signal(signal.SIGKILL)
+    assert max(int(path.read_text() or 0) for path in sweeplab.folder.glob("gauge/*.seen")) == 2
+    assert endings(sweeplab.run(*study).results) == {"faulty": "ffffrsss"}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "options", "sizes"),
+    [
+        (["generator=played", "generators.played={rows:[4,5],cols:6}"], "cols+rows", [24, 30]),
+        (["generators.kcnf={variables:[5,9],ratio:[1,2],zip:[variables,ratio]}"], "ratio+variables", [5, 9]),
+        (["generator=factoring", "generators.factoring.bits=4,6"], "bits", [4, 6]),
+        (["generator=factoring", "generators.factoring.number=15,77"], "number", [15, 77]),
+    ],
+)
+def test_a_series_is_what_differs_only_in_its_declared_size(overrides, options, sizes):
+    families = Plan(settings_of(compose(["experiment=blank", *overrides]))).families
+    assert [(one.labels.size_options, one.labels.size_value) for one in families] == [(options, size) for size in sizes]
+    assert len({one.series for one in families}) == 1
+
+
+def test_every_generator_of_ours_declares_a_size_and_one_without_is_never_skipped(sweeplab):
+    families = Plan(settings_of(compose({"experiment": "blank", "generator": list(GENERATORS.built_in)}))).families
+    assert all(one.labels.size_value for one in families)
+    done = sweeplab.run(
+        "generator=strip",
+        "generators.strip.length=1,2,3",
+        "backend=faulty",
+        "backends.faulty.fault=refuse",
+        "stop_after=1",
+        "presolve=false",
+    )
+    assert set(done.results.trials["termination"]) == {"refused"} and "strip that have no size option" in done.err
+    assert json.loads(sweeplab.in_process("status", "out", "--json").out)["done_trials"] == 3

@@ -1,0 +1,246 @@
+"""A stored row is redone only if a limit that it hit is raised, or something that it depended on changes."""
+
+import json
+import shutil
+import sys
+from collections import Counter
+from importlib import metadata
+from random import Random
+
+import pandas as pd
+import pytest
+from conftest import ROOT, Sweeplab
+
+from pipeline.experiment.config.compose import compose
+from pipeline.experiment.config.settings import settings_of
+from pipeline.experiment.plan import Plan
+from pipeline.experiment.trial.job import Job, Known
+from pipeline.experiment.trial.runner import Runner
+from pipeline.records import sources
+
+SLOW_AT_5 = (
+    *("generator=wall", "generators.wall.length=3,4,5", "presolve=false"),
+    *(
+        "backend=faulty,declared",
+        "backends.faulty={delay_s:0.6,only_at:'5'}",
+        "backends.declared={delay_s:0.6,only_at:'5'}",
+    ),
+)
+
+
+def table(sweeplab, name):
+    return pd.read_csv(sweeplab.folder / f"out/report/tables/{name}.csv", index_col="setup")
+
+
+def states(sweeplab, *overrides):
+    return Counter(
+        one["state"]
+        for one in json.loads(sweeplab.in_process(*sweeplab.run_arguments(*overrides), "--dry-run", "--json").out)[
+            "trials"
+        ]
+    )
+
+
+def test_raising_a_limit_redoes_only_what_hit_it_and_the_report_ranks_one_setup(sweeplab):
+    first = sweeplab.run(*SLOW_AT_5, "limits.timeout_s=0.3").results.trials
+    assert Counter(first["termination"]) == {"finished": 4, "timeout": 2}
+    for no_help in (
+        "limits.timeout_s=0.1",
+        "limits.memory_mb=9000",
+        "limits.build_timeout_s=9000",
+        "limits.max_cells=1e12",
+    ):
+        assert states(sweeplab, *SLOW_AT_5, "limits.timeout_s=0.3", no_help) == {"reused": 6}
+
+    half = sweeplab.run(*SLOW_AT_5, "limits.timeout_s=20", "backend=faulty", "report=true")
+    assert "1 new: it hit a limit that is now higher" in half.err and len(half.results.trials) == 7
+    assert [half.summary[key] for key in ("trials", "superseded", "not_yet_known", "complete")] == [6, 1, 1, True]
+    ranked = table(sweeplab, "par2").drop("virtual best")
+    assert ranked[["solved", "not yet known"]].to_dict("index") == {
+        "faulty raw": {"solved": 3, "not yet known": 0},
+        "declared raw": {"solved": 2, "not yet known": 1},
+    }
+    assert ranked["PAR-2 (s)"]["declared raw"] == pytest.approx(2 * 20 / 3, rel=0.02)
+    assert ranked["PAR-2 at best (s)"]["declared raw"] < 1
+
+    whole = sweeplab.run(*SLOW_AT_5, "limits.timeout_s=30")
+    assert len(whole.results.trials) == 8 and whole.results.table["verified"].tolist() == [True] * 6
+    assert set(first["wall_s"]) < set(whole.results.trials["wall_s"]) and not whole.summary["not_yet_known"]
+    assert states(sweeplab, *SLOW_AT_5, "limits.timeout_s=0.3") == {"reused": 6}
+
+
+def test_each_limit_brings_back_only_its_own_kind_of_ending(sweeplab):
+    study = "generator=strip", "backend=faulty", "backends.faulty.fault=none,hang,starve,refuse", "limits.timeout_s=0.3"
+    sweeplab.run(*study, "presolve=false")
+    for raised in ("limits.timeout_s=1", "limits.memory_mb=5000"):
+        assert states(sweeplab, *study, "presolve=false", raised) == {"reused": 3, "new": 1}
+
+
+def test_an_instance_that_met_a_limit_is_not_built_again_for_a_new_backend(sweeplab):
+    study = (
+        "generator=wall",
+        f"generators.wall={{delay_s:30,log:'{sweeplab.folder}/built'}}",
+        "limits.build_timeout_s=1",
+    )
+    sweeplab.run(*study)
+    trials = sweeplab.run(*study, "backend=cadical,glucose", "limits.timeout_s=90").results.trials
+    assert trials["termination"].tolist() == ["timeout"] * 2 and trials["error"].nunique() == 1
+    assert len((sweeplab.folder / "built").read_text().split()) == 1
+
+
+STUDY = (
+    "generator=tree,played,files",
+    "generators.files.glob=in/*",
+    "layout=paper,compact",
+    "backend=cadical,highs",
+    "presolve=true,false",
+)
+EDITS = {
+    "pipeline.formats.circuits.dimacs": "name == 'or'",
+    "pipeline.formats.circuits.pla": "name == 'nothing'",
+    "pipeline.formats.boards.mine": "name == 'two'",
+    "pipeline.generators.grids": "generator == 'played'",
+    "pipeline.reduction.compact.tiles": "layout == 'compact'",
+    "pipeline.solving.presolve.rows": "presolve",
+    "pipeline.solving.backends.highs": "backend == 'highs'",
+    "pipeline.solving.inference": "name == 'nothing'",
+    "pipeline.verification.placements": "name != 'nothing'",
+}
+
+
+def write_inputs(folder):
+    (folder / "in").mkdir()
+    (folder / "in/or.cnf").write_text("p cnf 2 2\n1 2 0\n-1 -2 0\n")
+    (folder / "in/two.mine").write_text("3x1x1\nH1H\n")
+
+
+def stale_ids(command, *overrides):
+    plan = json.loads(command(*Sweeplab.run_arguments(*overrides), "--dry-run", "--json").out)
+    return {one["trial_id"]: one["reason"] for one in plan["trials"] if one["state"] != "reused"}
+
+
+def test_an_edit_makes_stale_exactly_the_rows_that_ran_that_code(sweeplab, monkeypatch):
+    write_inputs(sweeplab.folder)
+    rows, copies, original = sweeplab.run(*STUDY).results.table, {}, sources.path_of
+    monkeypatch.setattr(sources, "path_of", lambda module: copies.get(module) or original(module))
+    for module in EDITS:
+        copies[module] = sweeplab.folder / f"{module}.py"
+        copies[module].write_text(original(module).read_text().replace('"""', '# A comment.\n"""Reworded. ', 1))
+    assert not stale_ids(sweeplab.in_process, *STUDY)
+    for module, affected in EDITS.items():
+        copies[module].write_text(original(module).read_text() + "EDITED = 1")
+        expected = dict.fromkeys(rows[rows.eval(affected).fillna(False)]["trial_id"], f"stored with another {module}")
+        assert stale_ids(sweeplab.in_process, *STUDY) == expected
+        del copies[module]
+
+
+def test_a_new_library_makes_stale_only_the_rows_that_it_solved_or_confirmed(sweeplab):
+    study = (
+        "generator=kcnf",
+        "generators.kcnf={variables:40,ratio:[1,9],k:2}",
+        "layout=compact",
+        "backend=cadical,highs",
+    )
+    rows = sweeplab.run(*study).results.table
+    assert {"ortools", "checker"} <= set(rows["verified_with"])
+    for library, affected in (("highspy", "backend == 'highs'"), ("ortools", "verified_with == 'ortools'")):
+        newer = sweeplab.folder / library / f"{library}-99.dist-info"
+        newer.mkdir(parents=True)
+        (newer / "METADATA").write_text(f"Name: {library}\nVersion: 99\n")
+        sweeplab.env["PYTHONPATH"] = str(newer.parent)
+        reason = f"stored with {library} {metadata.version(library)}, not 99"
+        assert stale_ids(sweeplab, *study) == dict.fromkeys(rows.query(affected)["trial_id"], reason)
+
+
+def test_an_edit_to_a_plugins_helper_is_noticed(sweeplab):
+    site = sweeplab.folder / "site"
+    (site / "mine/deep").mkdir(parents=True)
+    (site / "mine-1.dist-info").mkdir()
+    files = {
+        "mine-1.dist-info/METADATA": "Name: mine\nVersion: 1\n",
+        "mine-1.dist-info/top_level.txt": "mine\n",
+        "mine-1.dist-info/entry_points.txt": "[sweeplab.backends]\nmine = mine.entry:run\n",
+        "mine/__init__.py": "",
+        "mine/entry.py": "def run(*given):\n    from .deep import helper\n    return helper.go(*given)",
+        "mine/deep/helper.py": "import importlib, tqdm\ngo = importlib.import_module('loose').cadical",
+        "mine/unused.py": "",
+        "loose.py": "from pipeline.solving.backends.sat import cadical",
+    }
+    for name, text in files.items():
+        (site / name).write_text(text)
+    sweeplab.env["PYTHONPATH"] = str(site)
+    study = "generator=scattered", "backend=mine,cadical", "presolve=false"
+    (run,) = sweeplab.run(*study).results.runs
+    assert run["dependencies"]["tqdm"] == metadata.version("tqdm")
+    for name, text in (("mine/unused.py", "x = 1"), ("mine/deep/helper.py", "x = 1"), ("loose.py", "x = 1")):
+        (site / name).write_text(f"{files[name]}\n{text}")
+    assert list(stale_ids(sweeplab, *study).values()) == ["stored with another loose; another mine.deep.helper"]
+
+
+def test_all_the_code_that_a_row_runs_is_in_its_fingerprint(tmp_path, monkeypatch):
+    """The dependencies are read from the imports. Here they are held to the calls that are really made."""
+    write_inputs(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("pipeline.base.isolation.memory.cap_address_space", lambda _: None)
+    more = (
+        "generator=parity,perturbed,hyperbolic,files",
+        "task=solve,count,infer,probabilities",
+        "outputs=asserted,planted",
+    )
+    backends = "backend=cadical,highs,decomposition,brute", "limits.memory_mb=1e6"
+    plan = Plan(
+        settings_of(
+            compose(
+                [
+                    "experiment=blank",
+                    *STUDY,
+                    *more,
+                    *backends,
+                    "generators.parity.bits=2",
+                    "generators.hyperbolic.tiles=20",
+                    "generators.perturbed.rows=3",
+                ]
+            )
+        )
+    )
+    called, random = set(), Random(65)
+
+    def run(runner, job):
+        called.clear()
+        sys.setprofile(lambda frame, *_: frame.f_code.co_flags & 1 and called.add(frame.f_globals.get("__name__")))
+        try:
+            runner.run([job], plan.settings.limits, 60)
+        finally:
+            sys.setprofile(None)
+        return {name for name in called if name and name.startswith("pipeline.")}
+
+    for recipe, trials in map(plan.item, range(plan.num_instances)):
+        if recipe.generator == "files":
+            recipe = recipe._replace(content=plan.files.content(json.loads(recipe.parameters)["sha256"]))
+        trials = random.sample(trials, 4)
+        sent = []
+        runner = Runner(sent.append)
+        runner._peak_bytes = lambda: 0
+        runner.run([Job(recipe, trials)], plan.settings.limits, 60)  # so that no import is counted
+        known = Known.of(next(one.instances[0] for one in sent if getattr(one, "instances", None)))
+        assert run(runner, Job(recipe, [])) <= plan.dependencies[recipe.fingerprint].keys()
+        for trial in trials:
+            runner._built = None
+            used = run(runner, Job(recipe, [trial], known))
+            assert len(used) > 15 and used <= plan.dependencies[trial.fingerprint].keys(), trial
+
+
+@pytest.mark.parametrize("other", ['x = "a" # b', 'f("""a # b""")', 'x = "a # c"', '"a"\n"b"\nx = "a # b"'])
+def test_text_that_is_no_comment_counts(other):
+    assert sources.parsed(b'x = "a # b"').digest != sources.parsed(other.encode()).digest
+
+
+def test_rows_of_an_earlier_release_are_found_by_the_same_config_and_can_be_kept(sweeplab):
+    folder = shutil.copytree(ROOT / "tests/data/format1", sweeplab.folder / "out")
+    (run,) = (json.loads(path.read_text()) for path in folder.glob("runs/*"))
+    config = {key: value for key, value in run["config"].items() if key not in ("cluster", "output")}
+    (sweeplab.folder / "experiment").mkdir()
+    (sweeplab.folder / "experiment/old.yaml").write_text(json.dumps(config))
+    old = "--config-dir", ".", "experiment=old"
+    assert states(sweeplab, *old) == {"stale": run["planned_trials"]}
+    assert states(sweeplab, *old, "reuse_stale=true") == {"reused": run["planned_trials"]}
