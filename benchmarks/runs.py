@@ -1,4 +1,4 @@
-"""The cost of running trials, resuming and reporting. Takes about ten minutes."""
+"""The cost of running trials, resuming and reporting. Takes about fifteen minutes."""
 
 import logging
 import subprocess
@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from distributed import Client, LocalCluster
 from harness import main, report, timed
 
-from pipeline import solve
+from pipeline import run, solve
 from pipeline.experiment import dispatch, driver
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
@@ -110,6 +110,22 @@ def two_workers() -> None:
     report("two workers over one", one / two, f"{two:.1f} s against {one:.1f} s", at_least=1.8)
 
 
+def giving_up() -> None:
+    """The scaling experiment as it is, against the same with every size tried. A timeout counts at its limit."""
+    spent, frontiers = [], []
+    for overrides in ([], ["stop_after=null"]):
+        with tempfile.TemporaryDirectory() as folder, redirect_stderr(StringIO()):
+            table = run(
+                ["experiment=scaling", "cluster.workers=2", "report=false", f"output={folder}", *overrides]
+            ).table
+        spent.append(table["wall_s"].sum())
+        frontiers.append(table[table["termination"] == "finished"].groupby("presolve")["size_value"].max().to_dict())
+    detail = f"{spent[0]:.0f} s against {spent[1]:.0f} s"
+    report("solver time with stop_after over without", spent[0] / spent[1], detail, at_most=0.5)
+    differences = sum(frontiers[0].get(presolve) != size for presolve, size in frontiers[1].items())
+    report("setups whose frontier differs", differences, f"variables, by presolve: {frontiers[0]}", at_most=0)
+
+
 def _command(*arguments: object) -> tuple[float, int]:
     """The seconds and peak resident bytes of one whole `sweeplab` process."""
     start, peak = time.perf_counter(), 0
@@ -163,4 +179,4 @@ def large_report() -> None:
 
 
 if __name__ == "__main__":
-    main(tiny_trials, overhead, two_workers, long_runs, large_report)
+    main(tiny_trials, overhead, two_workers, giving_up, long_runs, large_report)
