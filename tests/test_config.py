@@ -168,12 +168,12 @@ def test_the_users_files_win_over_ours(theirs):
 
 
 def test_a_file_of_ones_own_can_extend_ours_and_one_that_is_not_read_is_named(theirs):
-    theirs("experiment/longer.yaml", "defaults: [scaling, _self_]\nlimits: {timeout_s: 1e3}\n")
+    theirs("experiment/longer.yaml", "defaults: [scaling, _self_]\nlimits: {timeout_s: 1e3}\nhydra: {mode: MULTIRUN}")
     theirs("config.yaml", "unrelated: true")
     folder = theirs("cluster/big.yml", "kind: slurm")
-    with pytest.warns(UserWarning, match="is not read") as caught:
+    with pytest.warns(UserWarning, match="is not read|has no effect") as caught:
         config = compose(["experiment=longer"], folder)
-    assert (config["name"], config["samples"], config["limits"]["timeout_s"], len(caught)) == ("longer", 5, 1000, 2)
+    assert (config["name"], config["samples"], config["limits"]["timeout_s"], len(caught)) == ("longer", 5, 1000, 3)
 
 
 @pytest.mark.parametrize(
@@ -181,6 +181,7 @@ def test_a_file_of_ones_own_can_extend_ours_and_one_that_is_not_read_is_named(th
     [
         ("samples: 2\nsamples: 3\n", r"mine.yaml, line 2: samples is given twice"),
         ("samples: 2\n\tseed: 3\n", r"mine.yaml, line 2"),
+        ("# @package\nsamples: 2", "mine.yaml: "),
         ("- samples\n", "must hold keys"),
         ("generators: {kcnf: {variables: range(10,50,10)}}", "put it in quotes"),
         ("seed: [1, range(10,50,10)]", "put it in quotes"),
@@ -203,7 +204,7 @@ def test_a_mapping_says_the_same_as_the_strings():
 
 
 def test_hydras_flags(sweeplab):
-    shown = sweeplab.in_process("run", "-m", "experiment=blank", "backend=cadical,highs", "--cfg", "job", "--resolve")
+    shown = sweeplab.in_process("run", "-m", "+experiment=blank", "backend=cadical,highs", "--cfg", "job", "--resolve")
     assert yaml.safe_load(shown.out)["backend"] == ["cadical", "highs"]
     arguments = sweeplab.run_arguments("generator=played", "seed=1,2", "samples=1,2", output="n${samples}")
     assert sweeplab.in_process(*arguments, "--multirun").out.count("PASS") == 2

@@ -131,3 +131,19 @@ def test_a_folded_circuit_is_marked_and_kept_out_of_size_ratios(sweeplab):
     assert ratios["folded, left out"].to_dict() == {"asserted": 1, "free": 0}
     assert pd.read_csv(sweeplab.folder / "out/report/tables/folded.csv")["name"].tolist() == ["dec"]
     assert "left out of size ratios: 1" in done.out
+
+
+def test_planted_values_that_no_input_gives_fail_the_run(sweeplab):
+    (sweeplab.folder / "dec.bench").write_text(DECODER)
+    sweeplab.plant("circuits/planting.py", "bool(values[signal] & first_draw)", "not values[signal] & first_draw")
+    done = sweeplab.run("generator=files", "generators.files.glob=*.bench", "outputs=planted", status=1)
+    assert "boards fit their circuits" in done.failed
+
+
+def test_a_failure_under_planted_outputs_is_shrunk_with_those_values(sweeplab):
+    (sweeplab.folder / "never.bench").write_text("INPUT(a)\nINPUT(b)\nOUTPUT(y)\nn = NOT(a)\ny = AND(a, b, n)\n")
+    files = "generator=files", "generators.files.glob=*.bench", "outputs=planted", "layout=compact"
+    done = sweeplab.run(
+        *files, "backend=faulty", "backends.faulty.fault=deny", "presolve=false", "audit=true", status=1
+    )
+    assert done.summary["reproductions"][0]["state"] == "minimal"  # with y true, a denial would be right

@@ -32,7 +32,8 @@ def frontier(data: Data) -> Table:
     table[_COLUMNS] = table[_COLUMNS].astype(float).convert_dtypes()
     caption = (
         "The largest size at which a setup solved every trial, with all below it, and the largest at which it solved"
-        " any. A skipped trial was never run, so nothing is known of it."
+        " any. A skipped trial was never run, so nothing is known of it. A file that was not built has no size, and"
+        " is left out."
     )
     return Table("frontier", "Frontier", caption, table)
 

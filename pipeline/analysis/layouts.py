@@ -47,7 +47,8 @@ def folded(data: Data) -> Table:
     rows = rows.sort_values(["circuit_size", "instance_id"], ascending=[False, True])
     columns = ["name", "outputs", "layout", "folded", "circuit_size", "kept_share", "area", "instance_id"]
     caption = (
-        "Folding constants and repeated gates settled these circuits, or left under half of their gates. Such a board"
-        " says little about its circuit's size, so no size ratio includes it. outputs=planted or free may keep more."
+        "Folding constants and repeated gates settled these circuits, or left under half of their gates. The size or"
+        " the answer of such a board says little about its circuit, so no size ratio includes it. outputs=planted"
+        " may keep more."
     )
     return Table("folded", "Folded circuits", caption, rows[columns])

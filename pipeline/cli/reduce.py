@@ -91,8 +91,8 @@ def run(args: argparse.Namespace) -> int:
         note("--assert names no output, so the outputs may take any value")
     folded = folding(reduction)
     if folded.folded:
-        advice = "; --planted SEED or --free may keep more" * (required is None and not args.free and not compared)
-        note(f"{_described(folded)}, so the board's size says little about the circuit's{advice}")
+        advice = "; --planted SEED may keep more" * (required is None and not compared)
+        note(f"{_described(folded)}, so the board says little about the circuit{advice}")
     write_reduction(reduction, args.output, target, compared)
 
     board = reduction.board

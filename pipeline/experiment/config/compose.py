@@ -52,7 +52,9 @@ def compose(overrides: Overrides, config_dir: PathLike | None = None) -> dict[st
         if config.get("name") is None:
             config.name = experiment or "demo"
         resolved: Any = OmegaConf.to_container(config, resolve=True)
-    except (HydraException, OmegaConfBaseException) as error:
+    except InputError:
+        raise
+    except (HydraException, OmegaConfBaseException, ValueError, OSError) as error:
         raise _explained(error, loader, texts) from None
     except RecursionError:
         raise InputError(f"a file in {theirs} lists itself in `defaults`; to extend ours, give it a new name") from None

@@ -81,11 +81,16 @@ class _Folder(FileConfigSource):
     def load_config(self, config_path: str) -> ConfigResult:
         name = Path(self._normalize_file_name(config_path))
         path, group = self.path / name, name.parent.as_posix()
-        header = self._get_header_dict(path.read_bytes().decode("utf-8-sig", errors="replace"))
+        try:
+            header = self._get_header_dict(path.read_bytes().decode("utf-8-sig", errors="replace"))
+        except ValueError as error:
+            raise InputError(f"{path}: {error}") from None
         if group == "experiment" and header["package"] is None:
             header["package"] = "_global_"
         package = (header["package"] or group).replace("_global_", "").strip(".")
         config = read(path, package)
+        if "hydra" in config:
+            warnings.warn(f"{path}: `hydra` has no effect; a sweep is a list under the key itself", stacklevel=1)
         if package == "cluster" and "defaults" not in config:
             config = _completed(config, kind=str(config.get("kind", name.stem)))
         return ConfigResult(config=config, path=self.full_path(), provider=self.provider, header=header)

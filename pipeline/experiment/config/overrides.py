@@ -48,6 +48,8 @@ def respelt(override: str) -> str:
     key = key_of(override)
     if not target.startswith("+") and key.partition(".")[0] in keys.SECTIONS and "." in key:
         target = f"++{key}"  # no file lists `zip` or a solver's own options, and the settings check every name
+    if key in keys.GROUPS and not value.startswith("{"):
+        target = key  # in many Hydra apps, an experiment is added with +
     if keys.is_lines(key):
         return f"{target}=[{','.join(_quoted(keys.for_the_shell(line)) for line in _lines(key, value))}]"
     return f"{target}={_text(key, value) if keys.is_text(key) else _value(key, value)}"

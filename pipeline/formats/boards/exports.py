@@ -11,6 +11,8 @@ from pipeline.constraints.clues import extract
 from pipeline.constraints.cnf import encode
 from pipeline.constraints.linear import Constraints
 
+_LINES_AT_ONCE = 10_000
+
 
 class Model(NamedTuple):
     """`cells` has the [row, col] that each variable stands for, if they stand for cells."""
@@ -40,7 +42,7 @@ def model_of(board: Board) -> Model:
 
 def _encoded(lines: Iterable[str]) -> Iterator[bytes]:
     remaining = iter(lines)
-    while chunk := list(islice(remaining, 10_000)):
+    while chunk := list(islice(remaining, _LINES_AT_ONCE)):
         yield ("\n".join(chunk) + "\n").encode()
 
 
@@ -70,7 +72,11 @@ def write_dimacs(model: Model) -> Iterator[bytes]:
     cnf = encode(model.system, "exact")
     yield from _encoded(_legend(model, "c"))
     yield f"p cnf {cnf.variables} {len(cnf)}\n".encode()
-    yield from _encoded(" ".join(map(str, clause)) + " 0" for clause in cnf)
+    for block in cnf.clauses:
+        line = b"%d " * block.shape[1] + b"0\n"
+        for start in range(0, len(block), _LINES_AT_ONCE):
+            clauses = block[start : start + _LINES_AT_ONCE]
+            yield line * len(clauses) % tuple(clauses.ravel().tolist())
 
 
 def write_opb(model: Model) -> Iterator[bytes]:
