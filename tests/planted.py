@@ -123,7 +123,11 @@ ENCODERS = {
         "solving/backends/decomposition.py", "None if true is None else", "None if true else", backend="decomposition"
     ),
     "every python-sat solver denies": fault(
-        "solving/backends/sat.py", "satisfiable = solver.solve()", "satisfiable = False", ANSWERS, generator="kcnf"
+        "solving/backends/sat.py",
+        "satisfiable = is_satisfiable(solver)",
+        "satisfiable = False",
+        ANSWERS,
+        generator="kcnf",
     ),
 }
 PRESOLVE = {

@@ -13,6 +13,7 @@ import psutil
 import pytest
 from conftest import owned
 from PIL import Image
+from pysat.solvers import Solver
 
 import pipeline
 from pipeline import InputError, VerificationError, generate, read_circuit, reduce, render
@@ -146,17 +147,38 @@ def test_ctrl_c_stops_every_solver_promptly_and_leaves_nothing_running(sweeplab)
     assert (line, interrupted) == ("consistent\n", 12)
 
 
-def test_an_interrupt_that_python_sat_catches_itself_becomes_pythons(sweeplab):
-    code = HARD_CALLS.replace(
-        "import pipeline\n", "import pipeline.solving.interrupts as i, pipeline; i._MAX_QUICK_VARIABLES = 9999\n"
-    )
-    with python(sweeplab, code.replace("[*calls, many_small, many_small]", "calls[:1] * 2")) as script:
-        for _ in range(2):
-            assert script.stdout.readline() == "calling\n"
-            time.sleep(0.6)
-            script.send_signal(signal.SIGINT)
-            assert script.stdout.readline() == "interrupted\n"
-        assert script.stdout.readline() == "consistent\n"
+def test_python_sat_never_gets_to_catch_the_signal_itself(monkeypatch):
+    """It does so on the main thread only."""
+    on_main, solve = [], Solver.solve
+
+    def noting(*arguments):
+        on_main.append(threading.current_thread() is threading.main_thread())
+        return solve(*arguments)
+
+    monkeypatch.setattr(Solver, "solve", noting)
+    board = reduce(generate("kcnf", variables=12, planted=True)).board
+    assert pipeline.solve(board).answer == pipeline.infer(board).answer == "consistent"
+    assert len(on_main) > 1 and not any(on_main)
+
+
+@pytest.mark.parametrize("variables", [30, 80], ids=["in place", "in a fork"])
+def test_ctrl_c_at_any_moment_of_a_loop_of_calls_is_neither_lost_nor_fatal(sweeplab, variables):
+    code = f"""
+import os, psutil, signal, threading, pipeline
+signal.signal(signal.SIGINT, signal.default_int_handler)
+board = pipeline.Board([[pipeline.Board.COVERED] * {variables}, [1] * {variables}])
+pipeline.solve(board, presolve=False)
+for moment in range(100):
+    try:
+        threading.Timer(0.005 + moment / 7919, os.kill, [os.getpid(), signal.SIGINT]).start()
+        while True:
+            pipeline.solve(board, presolve=False)
+    except KeyboardInterrupt:
+        pass
+print(psutil.Process().children())
+"""
+    with python(sweeplab, code) as script:
+        assert script.communicate()[0] == "[]\n"
 
 
 def test_a_backends_own_error_comes_back_from_the_fork():

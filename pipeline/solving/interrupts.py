@@ -7,7 +7,6 @@ needed under `timeout=` or in a trial, where the whole work is in a child alread
 
 import math
 import pickle
-import signal
 import threading
 import traceback
 from collections.abc import Callable
@@ -17,13 +16,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from pipeline.base.isolation.call import within
+from pipeline.base.isolation.signals import on_new_thread
 from pipeline.constraints.linear import Constraints
 from pipeline.solving.meter import Meter
 
 T = TypeVar("T")
 
 _MAX_QUICK_VARIABLES = 64
-_PYSAT_INTERRUPTED = "Caught keyboard interrupt"
 _is_exposed = ContextVar("is_exposed", default=False)  # to the user's Ctrl-C
 
 
@@ -40,13 +39,6 @@ def for_the_user(timeout: float | None, work: Callable[[], T]) -> T:
     token = _is_exposed.set(True)
     try:
         return work()
-    except Exception as error:
-        if error.args != (_PYSAT_INTERRUPTED,):
-            raise
-        # python-sat jumps out of a signal handler of its own, which stays installed and keeps the signal blocked.
-        signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-        raise KeyboardInterrupt from None
     finally:
         _is_exposed.reset(token)
 
@@ -61,6 +53,14 @@ def interruptible(work: Callable[[], T], system: Constraints, meter: Meter | Non
     if outcome.error is not None:
         raise outcome.error
     return outcome.result
+
+
+def sheltered(quick_work: Callable[[], T]) -> T:
+    """`quick_work()`, with any Ctrl-C put off until it is done.
+
+    On the main thread, python-sat catches the signal itself and jumps out of the solver, which can hang the process.
+    """
+    return on_new_thread(quick_work) if _is_exposed.get() else quick_work()
 
 
 def _is_quick(system: Constraints) -> bool:

@@ -3,12 +3,13 @@
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple, TypeVar
 
 from pipeline.base.errors import InputError, SweeplabError
 from pipeline.base.isolation.channel import Channel
 from pipeline.base.isolation.child import Child
+from pipeline.base.isolation.signals import interrupt_put_off
 from pipeline.base.isolation.stops import Stopped, error_of, past_time, stop_of_error
 
 T = TypeVar("T")
@@ -36,14 +37,14 @@ def within(timeout: float | None, work: Callable[[], T]) -> T:
 
 def isolated(seconds: float, work: Callable[[], T]) -> T:
     """`work()` in a fork. An error that it raises on purpose is raised here, and any other end as `Stopped`."""
-    child = Child.forked(lambda channel: _answer(work, channel))
-    deadline = time.monotonic() + seconds
     replies: list[_Reply] = []
-    try:
+    with ExitStack() as cleanup:
+        with interrupt_put_off():  # Python's hooks around a fork would swallow it, or it would orphan the child
+            child = Child.forked(lambda channel: _answer(work, channel))
+            cleanup.callback(interrupt_put_off()(child.stop))
+        deadline = time.monotonic() + seconds
         while not replies and child.alive and (left := deadline - time.monotonic()) > 0:
             replies = child.receive(min(left, _LIVENESS_POLL_S))
-    finally:
-        child.stop()
     if not replies:
         raise Stopped(past_time(seconds) if child.alive else child.cause_of_death())
     with suppress(OSError):

@@ -133,6 +133,7 @@ class _Fork:
             return
         try:
             os.setsid()
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
             os.dup2(log.fileno(), _STDOUT)
             os.dup2(log.fileno(), _STDERR)
             _serve(service, channel, parent)

@@ -1,12 +1,12 @@
 """0/1 integer programming with HiGHS."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import highspy
 import numpy as np
 
 from pipeline.base.arrays import Bools
+from pipeline.base.isolation.signals import on_new_thread
 from pipeline.base.plugins import tunable
 from pipeline.constraints.linear import Constraints
 from pipeline.solving.backend import Backend
@@ -38,8 +38,8 @@ def highs(constraints: Constraints, meter: Meter, **own: Any) -> Bools | None:
         _expect_ok(solver.passModel(model))
     # HiGHS keeps a scheduler for each thread that has called it. The caller's may have workers, which would clash with
     # our setting, and which do not exist in a fork. A new thread has none.
-    with meter.stage("solve"), ThreadPoolExecutor(1) as new_thread:
-        _expect_ok(new_thread.submit(solver.run).result())
+    with meter.stage("solve"):
+        _expect_ok(on_new_thread(solver.run))
     meter.add(decisions=max(0, solver.getInfo().mip_node_count))
     status = solver.getModelStatus()
     if status == highspy.HighsModelStatus.kInfeasible:

@@ -1,6 +1,6 @@
 """SAT solvers through python-sat."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +13,7 @@ from pipeline.constraints.cnf import Cnf, encode
 from pipeline.constraints.linear import Constraints, shuffled
 from pipeline.solving.backend import Backend
 from pipeline.solving.backends import tuning
+from pipeline.solving.interrupts import sheltered
 from pipeline.solving.meter import Meter
 
 CADICAL = "cadical195"
@@ -63,6 +64,10 @@ def loaded(name: str, cnf: Cnf, native: Mapping[str, Any] | None = None) -> Any:
     return solver
 
 
+def is_satisfiable(solver: Any, assumptions: Sequence[int] = ()) -> bool:
+    return sheltered(lambda: solver.solve(list(assumptions)))
+
+
 def model_of(solver: Any, variables: int) -> Bools:
     """python-sat's model stops at the highest variable that it has seen; the rest are free."""
     model = np.array(solver.get_model()[:variables], np.int32)
@@ -92,7 +97,7 @@ def _solve(
         solver = loaded(name, cnf, native)
     with solver:
         with meter.stage("solve"):
-            satisfiable = solver.solve()
+            satisfiable = is_satisfiable(solver)
         if not name.startswith("kissat"):  # python-sat has no counters for Kissat
             meter.add(**solver.accum_stats())
         return model_of(solver, constraints.num_variables) if satisfiable else None

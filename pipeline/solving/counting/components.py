@@ -112,11 +112,11 @@ def _counted(cnf: Cnf, count: int) -> list[int]:
 
 def _enumerated(cnf: Cnf, count: int) -> list[int]:
     """In how many solutions each of the first variables is true."""
-    from pipeline.solving.backends.sat import CADICAL, loaded, model_of
+    from pipeline.solving.backends.sat import CADICAL, is_satisfiable, loaded, model_of
 
     mines = np.zeros(count, np.int64)
     with loaded(CADICAL, cnf) as solver:
-        while solver.solve():
+        while is_satisfiable(solver):
             values = model_of(solver, count)
             mines += values
             solver.add_clause((np.arange(1, count + 1) * np.where(values, -1, 1)).tolist())
