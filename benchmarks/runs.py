@@ -119,7 +119,8 @@ def giving_up() -> None:
                 ["experiment=scaling", "cluster.workers=2", "report=false", f"output={folder}", *overrides]
             ).table
         spent.append(table["wall_s"].sum())
-        frontiers.append(table[table["termination"] == "finished"].groupby("presolve")["size_value"].max().to_dict())
+        solved = table[table["termination"] == "finished"]
+        frontiers.append(solved.groupby(solved["presolve"].astype(str))["size_value"].max().to_dict())
     detail = f"{spent[0]:.0f} s against {spent[1]:.0f} s"
     report("solver time with stop_after over without", spent[0] / spent[1], detail, at_most=0.5)
     differences = sum(frontiers[0].get(presolve) != size for presolve, size in frontiers[1].items())

@@ -124,7 +124,7 @@ ENCODERS = {
     ),
     "every python-sat solver denies": fault(
         "solving/backends/sat.py",
-        "satisfiable = is_satisfiable(solver)",
+        "satisfiable = solver.solve()",
         "satisfiable = False",
         ANSWERS,
         generator="kcnf",

@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.base.arrays import Bools, Ints
 from pipeline.constraints.cnf import encode
 from pipeline.constraints.linear import restricted, satisfied
-from pipeline.solving.backends.sat import CADICAL, is_satisfiable, loaded, model_of
+from pipeline.solving.backends.sat import CADICAL, loaded, model_of
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import Problem, Slack
 
@@ -38,7 +38,7 @@ def backbone(problem: Problem, meter: Meter, witness: Callable[[Bools], None], e
     with solver:
         while True:
             with meter.stage("solve"):
-                if not is_satisfiable(solver, assumptions):
+                if not solver.solve(assumptions):
                     break
                 values = model_of(solver, count)
             if slack and not satisfied(slack.row, values):

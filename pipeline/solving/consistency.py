@@ -10,7 +10,7 @@ from pipeline.base.arrays import Bools, Ints
 from pipeline.boards.board import COVERED, Board
 from pipeline.constraints.clues import extract, placement_of
 from pipeline.solving.backend import Decider
-from pipeline.solving.interrupts import for_the_user, interruptible
+from pipeline.solving.interrupts import for_the_user, interruptible, is_quick
 from pipeline.solving.meter import Meter
 from pipeline.solving.presolve.presolved import prepared
 from pipeline.solving.problem import find
@@ -71,8 +71,8 @@ def verified_placement(board: Board, backend: Decider, use_presolve: bool, meter
     reduced = prepared(clues, use_presolve, meter)
     if reduced is None:
         return None
-    problem = reduced.problem
-    values = interruptible(lambda: find(problem, backend, meter, apart=use_presolve), problem.system, meter)
+    problem, quick = reduced.problem, is_quick(reduced.problem.system, board.cells.size)
+    values = interruptible(lambda: find(problem, backend, meter, apart=use_presolve), quick, meter)
     if values is None:
         return None
     with meter.stage("expand"):

@@ -12,7 +12,7 @@ from pipeline.boards.board import FLAG, Board
 from pipeline.constraints.clues import Clues, extract, placement_of
 from pipeline.solving.consistency import Consistency
 from pipeline.solving.counting.solutions import cell_chances
-from pipeline.solving.interrupts import for_the_user, interruptible
+from pipeline.solving.interrupts import for_the_user, interruptible, is_quick, sheltered
 from pipeline.solving.meter import Meter
 from pipeline.solving.presolve.definitions import with_definitions
 from pipeline.solving.presolve.presolved import prepared
@@ -108,7 +108,7 @@ def _search(board: Board, clues: Clues, presolve: bool, meter: Meter, placements
     def search() -> tuple[Ints | None, Bools, list[Bools] | None]:
         return backbone(problem, meter, witness, every_cell=placements is not None), seen, placements
 
-    found, seen, witnesses = interruptible(search, problem.system, meter)
+    found, seen, witnesses = interruptible(lambda: sheltered(search), is_quick(problem.system, board.cells.size), meter)
     if placements is not None:
         placements[:] = witnesses or ()
     if found is None:

@@ -23,6 +23,7 @@ from pipeline.solving.meter import Meter
 T = TypeVar("T")
 
 _MAX_QUICK_VARIABLES = 64
+_MAX_QUICK_CELLS = 10**5
 _is_exposed = ContextVar("is_exposed", default=False)  # to the user's Ctrl-C
 
 
@@ -43,9 +44,14 @@ def for_the_user(timeout: float | None, work: Callable[[], T]) -> T:
         _is_exposed.reset(token)
 
 
-def interruptible(work: Callable[[], T], system: Constraints, meter: Meter | None = None) -> T:
-    """`work()` on `system`. Of its effects, only its result, its error and what it adds to `meter` are sure to last."""
-    if not _is_exposed.get() or _is_quick(system):
+def is_quick(system: Constraints, cells: int) -> bool:
+    """Whether any solver is soon done with these constraints, of a board of so many cells."""
+    return cells <= _MAX_QUICK_CELLS and int(np.count_nonzero(np.bincount(system.variables))) <= _MAX_QUICK_VARIABLES
+
+
+def interruptible(work: Callable[[], T], in_place: bool, meter: Meter | None = None) -> T:
+    """`work()`. Of its effects, only its result, its error and what it adds to `meter` are sure to last."""
+    if in_place or not _is_exposed.get():
         return work()
     figures = meter.figures if meter else {}
     outcome = within(math.inf, lambda: _outcome_of(work, figures))
@@ -58,13 +64,10 @@ def interruptible(work: Callable[[], T], system: Constraints, meter: Meter | Non
 def sheltered(quick_work: Callable[[], T]) -> T:
     """`quick_work()`, with any Ctrl-C put off until it is done.
 
-    On the main thread, python-sat catches the signal itself and jumps out of the solver, which can hang the process.
+    It must cover a python-sat solver's whole life. On the main thread, that library catches the signal itself and jumps
+    out of the search, which can hang the process. And one that is interrupted as it is deleted is freed twice.
     """
     return on_new_thread(quick_work) if _is_exposed.get() else quick_work()
-
-
-def _is_quick(system: Constraints) -> bool:
-    return int(np.count_nonzero(np.bincount(system.variables))) <= _MAX_QUICK_VARIABLES
 
 
 def _outcome_of(work: Callable[[], object], figures: dict[str, float]) -> _Outcome:

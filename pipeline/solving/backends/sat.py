@@ -1,6 +1,6 @@
 """SAT solvers through python-sat."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -64,10 +64,6 @@ def loaded(name: str, cnf: Cnf, native: Mapping[str, Any] | None = None) -> Any:
     return solver
 
 
-def is_satisfiable(solver: Any, assumptions: Sequence[int] = ()) -> bool:
-    return sheltered(lambda: solver.solve(list(assumptions)))
-
-
 def model_of(solver: Any, variables: int) -> Bools:
     """python-sat's model stops at the highest variable that it has seen; the rest are free."""
     model = np.array(solver.get_model()[:variables], np.int32)
@@ -93,11 +89,15 @@ def _solve(
     with meter.stage("encode"):
         cnf = encode(constraints, native=True) if encoding == "native" else encode(constraints, encoding)
     meter.add(encoded_variables=cnf.variables, encoded_constraints=len(cnf))
+    return sheltered(lambda: _search(name, cnf, native, constraints.num_variables, meter))
+
+
+def _search(name: str, cnf: Cnf, native: Mapping[str, Any], variables: int, meter: Meter) -> Bools | None:
     with meter.stage("load"):
         solver = loaded(name, cnf, native)
     with solver:
         with meter.stage("solve"):
-            satisfiable = is_satisfiable(solver)
+            satisfiable = solver.solve()
         if not name.startswith("kissat"):  # python-sat has no counters for Kissat
             meter.add(**solver.accum_stats())
-        return model_of(solver, constraints.num_variables) if satisfiable else None
+        return model_of(solver, variables) if satisfiable else None

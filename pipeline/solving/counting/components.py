@@ -64,7 +64,7 @@ class Wide:
         for total in range(lowest, lowest + span + 1):
             row = terms.tolist(), weights[terms].tolist(), total, total
             self._cnfs.append(encode(joined(system, from_rows(0, [row])) if span else system, "exact"))
-        self.polynomial = Polynomial(lowest, interruptible(lambda: [ganak(cnf) for cnf in self._cnfs], system))
+        self.polynomial = Polynomial(lowest, interruptible(lambda: [ganak(cnf) for cnf in self._cnfs], in_place=False))
 
     def mines(self, weights: Sequence[int]) -> Iterator[tuple[Sequence[int], int]]:
         count = self._system.num_variables
@@ -75,9 +75,8 @@ class Wide:
             )
         sums = [0] * count
         for cnf, solutions, weight in used:
-            each = interruptible(
-                partial(_enumerated if solutions <= _MAX_ENUMERATED else _counted, cnf, count), self._system
-            )
+            way = _enumerated if solutions <= _MAX_ENUMERATED else _counted
+            each = interruptible(partial(way, cnf, count), in_place=False)
             sums = [so_far + weight * mines for so_far, mines in zip(sums, each, strict=True)]
         return (([variable], mines) for variable, mines in enumerate(sums))
 
@@ -112,11 +111,11 @@ def _counted(cnf: Cnf, count: int) -> list[int]:
 
 def _enumerated(cnf: Cnf, count: int) -> list[int]:
     """In how many solutions each of the first variables is true."""
-    from pipeline.solving.backends.sat import CADICAL, is_satisfiable, loaded, model_of
+    from pipeline.solving.backends.sat import CADICAL, loaded, model_of
 
     mines = np.zeros(count, np.int64)
     with loaded(CADICAL, cnf) as solver:
-        while is_satisfiable(solver):
+        while solver.solve():
             values = model_of(solver, count)
             mines += values
             solver.add_clause((np.arange(1, count + 1) * np.where(values, -1, 1)).tolist())
