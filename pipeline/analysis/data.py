@@ -81,9 +81,11 @@ class Data:
         return self.instances[self.instances["layout"].isin([layout]) & self.instances["rows"].notna()]
 
 
-def load_data(folders: Sequence[PathLike]) -> Data:
+def load_data(folders: Sequence[PathLike], digests: bool = False) -> Data:
+    """The boards' `digests` are large, and needed only to set one folder against another."""
+    unused = _UNUSED if digests or len(folders) > 1 else _UNUSED | {"board_sha256"}
     columns = {
-        table: [name for name in schema.names if name not in _UNUSED and not name.endswith("cpu_s")]
+        table: [name for name in schema.names if name not in unused and not name.endswith("cpu_s")]
         for table, schema in SCHEMAS.items()
     }
     return data_of(load(folders, columns))

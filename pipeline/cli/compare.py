@@ -28,7 +28,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not (args.tolerance >= 0 and args.min_seconds >= 0):
         raise InputError("--tolerance and --min-seconds must be numbers from 0 up")
-    result = compare(load_data([args.old]), load_data([args.new]), args.tolerance, args.min_seconds)
+    old, new = (load_data([folder], digests=True) for folder in (args.old, args.new))
+    result = compare(old, new, args.tolerance, args.min_seconds)
     if not result.instances:
         raise InputError(f"{args.old} and {args.new} have no instance in common; use the same config and seed")
     if args.json:

@@ -66,6 +66,9 @@ class _Finding(NamedTuple):
     retiring: tuple[str, ...] = ()
 
 
+_PLAINLY_REUSED = {has_finished: _Finding(_REUSED, has_finished) for has_finished in (False, True)}
+
+
 class Backlog:
     """`counts` has the number of trials of each standing.
 
@@ -158,6 +161,9 @@ class Backlog:
 
     def _finding(self, planned: PlannedIds, variant: int, is_given_up: bool) -> _Finding:
         own_id, fingerprint = planned.trial_ids[variant], planned.trial_fingerprints[variant]
+        own = self._stored.trials.get(own_id)
+        if own and own.has_run and not self._other_ids and not self._stored.change(own, fingerprint):
+            return _PLAINLY_REUSED[own.termination == Termination.FINISHED]  # as nearly all are when a run resumes
         current: dict[str, StoredTrial] = {}
         stale: list[str] = []
         change = None

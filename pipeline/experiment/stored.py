@@ -19,6 +19,7 @@ from pipeline.records.schema import KEYS, TableName
 from pipeline.records.store import DamagedShard, Store
 
 _MAX_NAMED_CHANGES = 3
+_UNHINDERED = frozenset({None, Termination.FINISHED})
 
 
 def _is_raised(ending: Termination | None, then: Limits, now: Limits, seconds: tuple[float, float]) -> bool:
@@ -76,6 +77,8 @@ class StoredInstance(NamedTuple):
 
     def may_get_further(self, now: Limits) -> bool:
         then = self.limits
+        if _UNHINDERED.issuperset((self.termination, self.source_termination, self.reference_termination)):
+            return False
         if self.termination != Termination.FINISHED:
             return _may_be_built(self.termination, then, now)
         would_gain = _is_raised(self.source_termination, then, now, (then.timeout_s, now.timeout_s))

@@ -114,7 +114,7 @@ def _merged(rows: pa.Table, table: TableName) -> pd.DataFrame:
     if frame[key].is_unique:
         return frame
     repeated = frame[frame[key].duplicated(keep=False)]
-    for column in FACTS[table]:
+    for column in frame.columns.intersection(FACTS[table]):
         known = repeated[repeated[column].notna() & (repeated[column].astype(str) != Answer.UNKNOWN)]
         values = known.groupby(key)[column].nunique()
         if (values > 1).any():
