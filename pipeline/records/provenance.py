@@ -41,7 +41,7 @@ def code_digest(*places: Path) -> str:
     hashed = hashlib.sha256()
     for place in places:
         for path in sorted(place.rglob("*")) if place.is_dir() else [place]:
-            if path.suffix in (".py", ".html") or path == place:
+            if path.suffix in (".py", ".html", ".css", ".js") or path == place:
                 hashed.update(hashlib.sha256(path.read_bytes()).digest())
     return hashed.hexdigest()[:16]
 

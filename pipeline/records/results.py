@@ -1,5 +1,6 @@
 """Stored results as pandas tables."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -49,7 +50,7 @@ class Results:
 
 def is_superseded(trials: pd.DataFrame) -> pd.Series:
     """For each row, whether one of the same trial under other limits tells more."""
-    if not any(trials[limit].nunique() > 1 for limit in _LIMITS):
+    if not any(trials[limit].nunique() > 1 for limit in _LIMITS) and not _has_copies(trials):
         return pd.Series(False, index=trials.index)
     merits = {
         "refuted": trials["verified"].eq(False).fillna(False),
@@ -57,27 +58,50 @@ def is_superseded(trials: pd.DataFrame) -> pd.Series:
         "verified": trials["verified"].notna(),
         "measured": ~trials["termination"].isin([Termination.SKIPPED]),
     }
-    best_first = trials[[*_SAME_TRIAL, *_LIMITS]].assign(**merits).sort_values([*merits, *_LIMITS], ascending=False)
-    return best_first.duplicated(_SAME_TRIAL).reindex(trials.index)
+    rows = trials[[*_SAME_TRIAL, *_LIMITS]].assign(folder=trials.get("folder", 0), **merits)
+    rows = rows.sort_values([*merits, *_LIMITS], ascending=False)
+    # Another folder's row is a repetition, unless it is a skip or met a lower limit than this trial has had.
+    best = rows.groupby(_SAME_TRIAL)[["measured", *_LIMITS[:2]]].transform("max")
+    is_outdone = ~rows["finished"] & (rows[best.columns] < best).any(axis=1)
+    return (rows.duplicated([*_SAME_TRIAL, "folder"]) | is_outdone.mask(~rows.duplicated(_SAME_TRIAL), False)).reindex(
+        trials.index
+    )
+
+
+def _has_copies(trials: pd.DataFrame) -> bool:
+    return "folder" in trials and trials["folder"].nunique() > 1 and not trials["trial_id"].is_unique
 
 
 def load_results(folder: PathLike, *more: PathLike) -> Results:
     """Load one results folder, or merge several.
 
     Each generator option also gets a column `param_<name>` in `instances`. A row that several folders
-    hold is kept once; if they disagree on its answer or size, that is an `InputError`.
+    hold is kept once, with a warning; if they disagree on its answer or size, that is an `InputError`.
     """
     return load([folder, *more], {})
 
 
-def load(folders: Sequence[PathLike], columns: Mapping[TableName, Sequence[str]]) -> Results:
+def load(
+    folders: Sequence[PathLike], columns: Mapping[TableName, Sequence[str]], as_repetitions: bool = False
+) -> Results:
+    """With `as_repetitions`, each run of a trial that several folders hold is kept, and rows say their `folder`."""
     stores = [Store.existing(folder) for folder in folders]
+
+    def read(table: TableName) -> pa.Table:
+        names = columns.get(table)
+        if names and len(stores) > 1:
+            names = list(dict.fromkeys([*names, "run_id"]))
+        parts = [store.read(table, names) for store in stores]
+        if as_repetitions:
+            parts = [
+                part.append_column("folder", pa.array(np.full(len(part), n, np.int16))) for n, part in enumerate(parts)
+            ]
+        return pa.concat_tables(parts)
+
     # Trials first: while a run is writing, each one then finds its instance.
-    trials, instances = (
-        _merged(pa.concat_tables([store.read(table, columns.get(table)) for store in stores]), table)
-        for table in ("trials", "instances")
-    )
-    return Results(_with_parameters(instances), trials, [run for store in stores for run in store.runs()])
+    trials = _merged(read("trials"), "trials", as_repetitions)
+    runs = {run["run_id"]: run for store in stores for run in store.runs()}
+    return Results(_with_parameters(_merged(read("instances"), "instances")), trials, list(runs.values()))
 
 
 def from_rows(instances: list[InstanceRow], trials: list[TrialRow]) -> Results:
@@ -103,7 +127,7 @@ def _series(column: pa.ChunkedArray) -> pd.Series:
     return column.to_pandas(types_mapper=_NULLABLE.get)
 
 
-def _merged(rows: pa.Table, table: TableName) -> pd.DataFrame:
+def _merged(rows: pa.Table, table: TableName, as_repetitions: bool = False) -> pd.DataFrame:
     columns = dict(zip(rows.column_names, rows.columns, strict=True))
     del rows
     for name in columns:  # one at a time, so that the table is never held in both forms
@@ -122,6 +146,14 @@ def _merged(rows: pa.Table, table: TableName) -> pd.DataFrame:
                 f"cannot merge: {key} {values.idxmax()} is stored with different values of {column!r};"
                 " `sweeplab compare` shows where two folders differ"
             )
+    runs = frame.drop_duplicates(frame.columns.intersection([key, "run_id"]), ignore_index=True)  # not a folder's copy
+    if as_repetitions:
+        return runs
+    if table == "trials" and (others := int(runs[key].duplicated().sum())):
+        advice = "load the folders one by one for all their times, or see `sweeplab report`"
+        warnings.warn(
+            f"{others:,} trials were run in several folders, and one row of each is kept; {advice}", stacklevel=4
+        )
     # Of the copies of a row, keep one that failed its check, else one that finished.
     rank = (frame["termination"] != Termination.FINISHED).astype(int) - 2 * frame["verified"].eq(False).fillna(False)
     return frame.loc[rank.sort_values(kind="stable").index].drop_duplicates(key).sort_index().reset_index(drop=True)

@@ -99,6 +99,9 @@ class InstanceRow(Row):
     sample: int = _required(_RECIPE)
     seed: int = _required(_RECIPE)
     run_seed: int | None = _column("The config's `seed`, from which its own was made")
+    fixed: bool | None = _column(
+        "True for one of the [fixed set](clusters.md#the-nightly-sweep), which no `seed` changes"
+    )
     layout: str | None = _required("Null for a grid")
     outputs: Outputs | None = _column("[What was required](experiments.md#what-is-asserted); null for a grid")
     size_options: str | None = _column(_SIZE)
@@ -142,6 +145,7 @@ class InstanceRow(Row):
     reduce_cpu_s: float | None = _metered(_BUILDING)
     source_wall_s: float | None = _metered(_BASELINE)
     source_cpu_s: float | None = _metered(_BASELINE)
+    source_solve_wall_s: float | None = _column("The part of that which was CaDiCaL's search; null if it needed none")
 
     def take(self, values: Mapping[str, float]) -> None:
         """Fill in the columns of these names."""
@@ -174,6 +178,7 @@ class TrialRow(Row):
     check_termination: Termination | None = _column("How its check ended: `refused` if no method applies at this size")
     wall_s: float | None = _column(_WHOLE)
     cpu_s: float | None = _column(_WHOLE)
+    pace_s: float | None = _column("On the fixed set, the seconds that a small standard loop took beside this trial")
     extract_wall_s: float | None = _metered(_STAGE)
     extract_cpu_s: float | None = _metered(_STAGE)
     presolve_wall_s: float | None = _metered(_STAGE)

@@ -144,9 +144,11 @@ def solve_source(built: Built, row: InstanceRow) -> None:
     """The baseline: the circuit's own clauses on the default backend. Settles what is expected."""
     assert built.reduction is not None
     (circuit, required), meter = built.asserted, Meter()
+    solving = Meter()
     with meter.stage("source"):
-        values = decide(tseitin.encode(circuit, required), configured(DEFAULT_BACKEND), Meter())
+        values = decide(tseitin.encode(circuit, required), configured(DEFAULT_BACKEND), solving)
     row.take(meter.figures)
+    row.source_solve_wall_s = solving.figures.get("solve_wall_s")
     row.source_termination = Termination.FINISHED
     claimed, found = built.expected, Answer.of(values is not None)
     built.expected = row.expected = found

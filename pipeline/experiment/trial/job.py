@@ -29,6 +29,7 @@ class Labels(NamedTuple):
     run_seed: int | None = None
     size_options: str | None = None
     size_value: float | None = None
+    fixed: bool = False
 
     def name_of(self, sample: int) -> str | None:
         return f"{self.name} #{sample}" if sample and self.name else self.name
@@ -61,6 +62,7 @@ class Recipe(NamedTuple):
             run_seed=self.labels.run_seed,
             size_options=self.labels.size_options,
             size_value=self.labels.size_value,
+            fixed=self.labels.fixed,
             fingerprint=self.fingerprint,
             host=platform.node(),
             **vars(limits),

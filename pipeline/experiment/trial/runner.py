@@ -16,6 +16,7 @@ from pipeline.base.outcomes import Answer, Termination
 from pipeline.constraints.linear import from_rows
 from pipeline.experiment.trial.instance import Built, build, confirm_source, measure, reference_seconds, solve_source
 from pipeline.experiment.trial.job import AUTO, FILES, Delivery, Job, Limits, Trial
+from pipeline.experiment.trial.pace import pace_s
 from pipeline.experiment.trial.progress import Announcement, Phase, Progress, note_unchecked
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.experiment.trial.tasks.task import Attempt, Task
@@ -158,8 +159,11 @@ class Runner:
             presolve=trial.presolve,
             meter=Meter(self._figures_noter(row)),
         )
+        row.pace_s = pace_s() if job.recipe.labels.fixed else None
         try:
             result = self._timed(task, attempt, row)
+            if row.pace_s is not None:
+                row.pace_s = (row.pace_s + pace_s()) / 2
             task.record(result, row)
             self._begin(Phase.CHECK, row, _CHECK_ALLOWANCE * reference_seconds(limits))
             _check(task, result, attempt, row)
