@@ -10,6 +10,7 @@ defaults:
 name: null  # null: the name of the experiment's file
 output: results/${name}
 samples: 1  # instances for each combination of a generator's options
+fixed_samples: 0  # more instances for each generator and layout, which are the same under every seed
 repetitions: 1
 
 # The axes of the sweep: each is one value, a list or a range. So is every option under generators and backends.
@@ -20,6 +21,7 @@ outputs: asserted  # asserted, free or planted
 task: solve
 backend: cadical
 presolve: true
+exclude: []  # corners of the sweep to leave out, such as [{task: count, presolve: false}]
 
 limits:
   timeout_s: 60
@@ -28,7 +30,7 @@ limits:
   max_cells: 1e9
 
 stop_after: null  # give up a setup's larger sizes after this many in a row with nothing finished
-budget_s: null  # start no new instance after this long
+budget_s: null  # end the run after about this long
 audit: false  # also check each tile on its own, and shrink what fails
 reuse_stale: false  # keep rows made by other code or library versions instead of redoing them
 report: true  # false: run the checks, but draw no figures and write no page

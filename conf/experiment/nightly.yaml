@@ -1,15 +1,18 @@
 # @package _global_
-# Fresh instances every day, for as long as the budget lasts.
+# Fresh instances every day, for as long as the budget lasts, and a few fixed ones for `sweeplab trend`.
 seed: ${today:}
 output: results/nightly/${seed}
 audit: true
 budget_s: 600
 samples: 1000
+fixed_samples: 2
 generator: [tree, dag, kcnf, parity, adder, pigeonhole, scattered, played, perturbed, hyperbolic]
 backend: [brute, cadical, kissat, glucose, minicard, highs, cpsat, decomposition]
 task: [solve, count, infer, probabilities]
 layout: [paper, compact]
 presolve: [true, false]
+exclude:
+  - {task: [count, probabilities], layout: paper, presolve: false}  # most of these time out
 generators:
   tree: {variables: [2, 5], literals: [1, 3, 8, 20], shape: [skewed, random]}
   dag: {variables: 4, gates: [3, 8], outputs: [1, 2]}

@@ -19,7 +19,7 @@ Invariant: the jobs ask for exactly the planned rows that are not reused, each o
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -104,7 +104,7 @@ class Backlog:
         """Every trial of the plan, by id."""
         for place in range(self._plan.num_instances):
             planned = self._plan.ids(place)
-            yield from zip(planned.trial_ids, (one.standing for one in self._findings(place, planned)), strict=True)
+            yield from ((trial_id, one.standing) for trial_id, one in self._findings(place, planned).items())
 
     def job(self, place: int) -> Job:
         recipe, trials = self._plan.item(place)
@@ -114,7 +114,7 @@ class Backlog:
         if self._is_empty:
             return Job(recipe, trials)
         planned = self._plan.ids(place)
-        findings = dict(zip(planned.trial_ids, self._findings(place, planned), strict=True))
+        findings = self._findings(place, planned)
         needed = [trial for trial in trials if findings[trial.trial_id].standing.state is not State.REUSED]
         stored = self._stored.instances.get(recipe.instance_id)
         is_known = stored is not None and recipe.instance_id not in self.stale_instances
@@ -139,7 +139,7 @@ class Backlog:
         planned = self._plan.ids(place)
         findings = self._findings(place, planned)
         has_work = False
-        for standing, _, retiring in findings:
+        for standing, _, retiring in findings.values():
             self.counts[standing] += 1
             self.retiring_trials.update(retiring)
             has_work = has_work or standing.state is not State.REUSED
@@ -152,12 +152,18 @@ class Backlog:
         self.num_unmeasured += 1
         return True
 
-    def _findings(self, place: int, planned: PlannedIds) -> list[_Finding]:
-        if not self.series:
-            return [self._finding(planned, variant, False) for variant in range(len(planned.trial_ids))]
-        family = self._plan.family(place)
-        rung, given_up = self.series[family.series].rung_of(family), self._given_up[family.series]
-        return [self._finding(planned, variant, rung >= first) for variant, first in enumerate(given_up)]
+    def _findings(self, place: int, planned: PlannedIds) -> dict[str, _Finding]:
+        """By trial id."""
+        given_up: Container[int] = ()
+        if self.series:
+            family = self._plan.family(place)
+            rung = self.series[family.series].rung_of(family)
+            given_up = {variant for variant, first in enumerate(self._given_up[family.series]) if rung >= first}
+        return {
+            trial_id: self._finding(planned, variant, variant in given_up)
+            for variant, trial_id in enumerate(planned.trial_ids)
+            if variant not in planned.excluded
+        }
 
     def _finding(self, planned: PlannedIds, variant: int, is_given_up: bool) -> _Finding:
         own_id, fingerprint = planned.trial_ids[variant], planned.trial_fingerprints[variant]

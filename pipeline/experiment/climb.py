@@ -16,6 +16,7 @@ while an instance's row is out, its other trials wait.
 """
 
 import heapq
+import sys
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
@@ -28,6 +29,7 @@ from pipeline.experiment.trial.job import Delivery, Job, Known, Trial
 from pipeline.records.rows import TrialRow
 
 _MAX_SKIPPED_AT_ONCE = 4000
+_NEVER = sys.maxsize  # the cursor of a variant that is excluded from a series
 _UNWANTED = Stop(Termination.SKIPPED, "all its trials were skipped")
 
 
@@ -73,7 +75,8 @@ class Climb:
             family = plan.family(place)
             series = backlog.series[family.series]
             if (key := (family.series, series.rung_of(family))) not in steps:
-                steps[key] = _Step(key[1], len(steps), series, [0] * len(plan.variants))
+                cursors = [_NEVER if n in plan.excluded(family) else 0 for n in range(len(plan.variants))]
+                steps[key] = _Step(key[1], len(steps), series, cursors)
                 self._steps_of[series].append(steps[key])
             steps[key].places.append(place)
         self._queue = sorted(steps.values())  # a heap of the steps that may have something to do
@@ -168,13 +171,13 @@ class Climb:
 
     def _close(self, step: _Step) -> Iterator[bool]:
         """Skips what is left, and yields true after each instance."""
-        for position in range(min(step.cursors), len(step.places)):
+        for position in range(0 if min(step.cursors) == _NEVER else min(step.cursors), len(step.places)):
             job = self._job_at(step, position)
             left = [trial for trial in job.trials if step.cursors[self._variant_of(trial)] <= position]
             rows = [self._skipped_row(step, job, trial) for trial in left]
             instance_id = job.recipe.instance_id
             if job.known is None and instance_id not in self._waiting:
-                if self._backlog.was_built(instance_id):  # stored trials need its sizes
+                if not left or self._backlog.was_built(instance_id):  # it has no trials, or stored ones need its sizes
                     self._give_out(job._replace(trials=[]))
                 else:
                     self._skipped.instances.append(job.recipe.stopped_row(self._limits, _UNWANTED))

@@ -69,16 +69,21 @@ class InOrder:
         return Delivery()
 
 
-def dispatch(feed: Feed, pool: Pool, limits: Limits, deadline: float | None) -> Iterator[Delivery]:
-    """Yields finished rows, and empty deliveries while waiting. After `deadline`, no new instance is started."""
-    supply = _Supply(feed, deadline)
+def dispatch(feed: Feed, pool: Pool, limits: Limits, deadline: float) -> Iterator[Delivery]:
+    """Yields finished rows, and empty deliveries while waiting.
+
+    After `deadline` nothing more is sent, and what is out gets the time of one trial to come back.
+    """
+    supply = _Supply(feed)
     out: dict[Any, list[Job]] = {}  # the batch behind each future
     arrived: queue.SimpleQueue[Any] = queue.SimpleQueue()
     errors_in_a_row = 0
-    while True:
+    has_started = False  # the first batches go out however short the budget is
+    while not has_started or time.monotonic() < deadline + limits.timeout_s + SLICE_S:
         slots = max(1, pool.slots())
         window = _BATCHES_PER_SLOT * slots
-        while len(out) < window and (batch := supply.next_batch(slots, has_idle_slot=len(out) < slots)):
+        may_send, has_started = not has_started or time.monotonic() < deadline, True
+        while may_send and len(out) < window and (batch := supply.next_batch(slots, has_idle_slot=len(out) < slots)):
             future = pool.submit(batch)
             out[future] = batch
             future.add_done_callback(arrived.put)
@@ -113,16 +118,13 @@ def dispatch(feed: Feed, pool: Pool, limits: Limits, deadline: float | None) -> 
 class _Supply:
     """The jobs that are not out, and how many rows' worth of them make a batch."""
 
-    def __init__(self, feed: Feed, deadline: float | None) -> None:
-        self._fresh, self._deadline = feed, deadline
+    def __init__(self, feed: Feed) -> None:
+        self._fresh = feed
         self._returned: deque[Job] = deque()
         self._batch_rows = 1.0
 
     def next_batch(self, slots: int, has_idle_slot: bool) -> list[Job]:
         """Empty if there is nothing to send just now."""
-        if self._deadline is not None and time.monotonic() >= self._deadline:
-            self._fresh = InOrder(iter(()))
-            self._returned = deque(job for job in self._returned if job.known is not None)
         batch: list[Job] = []
         rows = file_bytes = 0
         while rows < self._batch_rows and file_bytes < _MAX_BATCH_BYTES:

@@ -1,5 +1,6 @@
 """One run: work out what is missing, have it done, and store the rows as they come."""
 
+import math
 import sys
 import time
 from collections import Counter
@@ -11,6 +12,7 @@ from tqdm import tqdm
 from pipeline.experiment.backlog import Backlog
 from pipeline.experiment.climb import Climb
 from pipeline.experiment.clusters.pool import Pool
+from pipeline.experiment.config.settings import Settings
 from pipeline.experiment.dispatch import Feed, InOrder, dispatch
 from pipeline.experiment.plan import Plan
 from pipeline.records import provenance
@@ -20,6 +22,8 @@ from pipeline.records.writer import Writer
 from pipeline.verification.controls import run_controls
 
 _FLUSH_S = 2.0
+_USUAL_REPORT_S = 15
+_MAX_OVERHEAD_SHARE = 0.2  # of a budget, for each of the wait for workers, the last trials and the report
 _WORK_PER_FLUSH = 5  # times as long as the last flush took, for when replacing rows rewrites many shards
 _TERMINAL_REFRESH_S, _LOG_REFRESH_S = 0.2, 30
 
@@ -43,7 +47,7 @@ def execute(plan: Plan, backlog: Backlog, writer: Writer) -> None:
         if not earlier or not earlier[-1].get("complete"):  # the latest record must speak for the folder as it is
             writer.record_run(_record(plan, backlog) | {"finished": _now(), "complete": True})
         return
-    record = _record(plan, backlog)
+    record, started = _record(plan, backlog), time.monotonic()
     with plan.settings.cluster.start(plan.terms) as pool:
         record["hosts"] = pool.hosts
         writer.record_run(record)
@@ -51,11 +55,20 @@ def execute(plan: Plan, backlog: Backlog, writer: Writer) -> None:
         writer.retire_trials(backlog.retiring_trials)
         writer.expect_instances(backlog.stale_instances)
         try:
-            delivered = _collect(plan, backlog, pool, writer, record)
+            delivered = _collect(plan, backlog, pool, writer, record, _deadline(plan.settings, started))
         finally:
             writer.flush()
         is_complete = all(record[f"reused_{t}"] + delivered[t].total() == record[f"planned_{t}"] for t in delivered)
         writer.record_run(record | {"finished": _now(), "complete": is_complete, "delivered": delivered})
+
+
+def _deadline(settings: Settings, started: float) -> float:
+    """When to stop giving out work, so that the run ends with the budget. Call it once there are workers."""
+    if settings.budget_s is None:
+        return math.inf
+    now = time.monotonic()
+    overheads_s = now - started, settings.limits.timeout_s, _USUAL_REPORT_S if settings.report else 0
+    return now + settings.budget_s - sum(min(one, _MAX_OVERHEAD_SHARE * settings.budget_s) for one in overheads_s)
 
 
 def _record(plan: Plan, backlog: Backlog) -> dict[str, Any]:
@@ -66,6 +79,7 @@ def _record(plan: Plan, backlog: Backlog) -> dict[str, Any]:
         "reused_instances": plan.num_instances - backlog.num_unmeasured,
         "planned_trials": plan.num_trials,
         "reused_trials": plan.num_trials - backlog.num_trials,
+        "coverage": plan.coverage(),
         "config": plan.settings.config,
         "environment": plan.environment,
         "dependencies": {name: value for found in plan.dependencies.values() for name, value in found.items()},
@@ -77,13 +91,12 @@ def _record(plan: Plan, backlog: Backlog) -> dict[str, Any]:
 
 
 def _collect(
-    plan: Plan, backlog: Backlog, pool: Pool, writer: Writer, record: dict[str, Any]
+    plan: Plan, backlog: Backlog, pool: Pool, writer: Writer, record: dict[str, Any], deadline: float
 ) -> dict[TableName, Counter[str]]:
     """Hand rows to the writer until the work or the budget ends. Returns how many there were of each outcome."""
     settings = plan.settings
     delivered: dict[TableName, Counter[str]] = {"instances": Counter(), "trials": Counter()}
     recorded_hosts, next_flush = len(pool.hosts), time.monotonic() + _FLUSH_S
-    deadline = None if settings.budget_s is None else time.monotonic() + settings.budget_s
     unit, total = ("trial", backlog.num_trials) if plan.num_trials else ("instance", backlog.num_instances)
     refresh_s = _TERMINAL_REFRESH_S if sys.stderr.isatty() else _LOG_REFRESH_S
     feed: Feed = Climb(plan, backlog) if backlog.series else InOrder(map(backlog.job, backlog.places.data))

@@ -1,10 +1,13 @@
 """The instances of a plan, as families whose members differ only in their sample number."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple, get_args, get_type_hints
+
+import numpy as np
 
 from pipeline.base.errors import InputError
 from pipeline.base.outcomes import Outputs
@@ -47,14 +50,32 @@ class _Subject(NamedTuple):
 
 
 def families_of(settings: Settings, files: FileFinder) -> list[Family]:
-    found = {}
+    found: dict[Hashable, Family] = {}
     for choice in settings.generators:
         for subject in _subjects(choice, files):
-            ways = product(settings.layouts, settings.outputs) if subject.is_circuit else [(None, None)]
-            for (layout, outputs), run_seed in product(ways, settings.seeds):
+            for (layout, outputs), run_seed in product(_ways(settings, subject.is_circuit), settings.seeds):
                 family = _family(choice, subject, layout, outputs, run_seed, settings.samples)
                 found[choice.name, family.parameters, layout, outputs, family.labels.run_seed] = family
-    return list(found.values())
+    return [*found.values(), *_fixed_families(settings)]
+
+
+def _fixed_families(settings: Settings) -> Iterator[Family]:
+    """For each generator and layout, instances whose options are spread from its first combination to its last."""
+    for generator in dict.fromkeys(choice.name for choice in settings.generators if choice.name != FILES):
+        choices = [choice for choice in settings.generators if choice.name == generator]
+        is_circuit = _makes_circuits(generator)
+        places = np.linspace(0, len(choices) - 1, settings.fixed_samples).round().astype(int)
+        for (place, samples), (layout, outputs) in product(
+            Counter(places.tolist()).items(), _ways(settings, is_circuit)
+        ):
+            subject = _Subject(choices[place].options, is_circuit)
+            family = _family(choices[place], subject, layout, outputs, None, samples)
+            labels = family.labels._replace(name=f"{family.labels.name} (fixed)", fixed=True)
+            yield family._replace(labels=labels, series=(family.series, family.parameters))  # never given up
+
+
+def _ways(settings: Settings, is_circuit: bool) -> list[tuple[str | None, Outputs | None]]:
+    return list(product(settings.layouts, settings.outputs)) if is_circuit else [(None, None)]
 
 
 def _subjects(choice: Choice, files: FileFinder) -> list[_Subject]:
@@ -72,7 +93,7 @@ def _makes_circuits(generator: str) -> bool:
 
 
 def _family(
-    choice: Choice, subject: _Subject, layout: str | None, outputs: Outputs | None, run_seed: int, samples: int
+    choice: Choice, subject: _Subject, layout: str | None, outputs: Outputs | None, run_seed: int | None, samples: int
 ) -> Family:
     generator, options = choice.name, subject.options
     if generator == FILES and outputs == Outputs.PLANTED:

@@ -147,7 +147,7 @@ def _matches(pattern: str) -> list[Path]:
     matches = [expanded] if os.path.isfile(expanded) else sorted(glob.glob(expanded, recursive=True))
     paths = [Path(match) for match in matches if os.path.isfile(match) and not match.endswith(SUFFIX)]
     if not paths:
-        advice = "; several patterns go in brackets, as in [a.cnf,b.cnf]" * ("," in pattern)
+        advice = "; several patterns go in brackets, as in [a.cnf,b.cnf]" if "," in pattern else ""
         raise InputError(f"generators.files.glob: no file matches {pattern!r}{advice}")
     return paths
 

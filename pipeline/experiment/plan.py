@@ -1,14 +1,17 @@
 """Settings expanded into instances and trials, lazily and in a seeded random order."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import accumulate, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipeline.base.arrays import groups
 from pipeline.base.errors import InputError
 from pipeline.experiment.config.choices import Choice
+from pipeline.experiment.config.exclusions import is_excluded
 from pipeline.experiment.config.settings import Settings
 from pipeline.experiment.families import Family, families_of
 from pipeline.experiment.file_finder import FileFinder
@@ -29,6 +32,7 @@ class PlannedIds(NamedTuple):
     fingerprint: str
     trial_ids: list[str]
     trial_fingerprints: list[str]
+    excluded: frozenset[int]
 
 
 class Setup(NamedTuple):
@@ -67,7 +71,8 @@ class Plan:
             raise InputError(f"the plan has {self.num_instances:,} instances, past the limit of {_MAX_INSTANCES:,}")
         self._contents = dict(self._all_variants())
         self.variants = list(self._contents)
-        self.num_trials = self.num_instances * len(self.variants)
+        self._excluded: dict[tuple[Origin, str | None], frozenset[int]] = {}
+        self.num_trials = sum(one.samples * (len(self.variants) - len(self.excluded(one))) for one in self.families)
         self._trial_ids = self.trial_ids_under(settings.limits)
         fingerprints = Fingerprints()
         origins = dict.fromkeys(family.origin for family in self.families)
@@ -75,8 +80,45 @@ class Plan:
         self.dependencies = fingerprints.dependencies
 
     def order(self) -> np.ndarray[Any, Any]:
-        """Shuffled, so that a partial run is a fair sample and drift in the machine favours no size."""
-        return np.random.default_rng(self.settings.seeds[0]).permutation(self.num_instances)
+        """Shuffled, so that a partial run is a fair sample and drift in the machine favours no size.
+
+        Under a budget it goes in rounds, each with one instance of every generator and layout, and the fixed set first.
+        """
+        order = np.random.default_rng(self.settings.seeds[0]).permutation(self.num_instances)
+        if self.settings.budget_s is None:
+            return order
+        kinds = [(not one.labels.fixed, one.origin.generator, one.origin.layout or "") for one in self.families]
+        numbers = {kind: number for number, kind in enumerate(sorted(set(kinds)))}
+        samples = [family.samples for family in self.families]
+        is_fresh = np.repeat([one[0] for one in kinds], samples)[order]
+        order[~is_fresh] = np.sort(order[~is_fresh])  # the first options tend to be the smallest, and cover soonest
+        kind = np.repeat([numbers[one] for one in kinds], samples)[order]
+        rounds = np.empty_like(order)
+        for _, places in groups(kind):
+            rounds[np.sort(places)] = np.arange(len(places))
+        return order[np.lexsort((is_fresh, rounds))]
+
+    def excluded(self, family: Family) -> frozenset[int]:
+        """The places of the variants that are not run on a family."""
+        if (key := (family.origin, family.outputs)) not in self._excluded:
+            axes = {"generator": family.origin.generator, "layout": family.origin.layout, "outputs": family.outputs}
+            trials = enumerate(axes | variant.setup._asdict() for variant in self.variants)
+            self._excluded[key] = frozenset(n for n, trial in trials if is_excluded(self.settings.exclusions, trial))
+        return self._excluded[key]
+
+    def coverage(self) -> dict[str, Counter[str]]:
+        """How many trials each generator, layout, task and backend is to have."""
+        counts: dict[str, Counter[str]] = {axis: Counter() for axis in ("generator", "layout", "task", "backend")}
+        instances: Counter[tuple[Origin, frozenset[int]]] = Counter()
+        for family in self.families:
+            instances[family.origin, self.excluded(family)] += family.samples
+        for ((generator, _, layout), excluded), number in instances.items():
+            for task, backend, *_ in (one.setup for place, one in enumerate(self.variants) if place not in excluded):
+                values = {"generator": generator, "layout": layout, "task": task, "backend": backend}
+                for axis, value in values.items():
+                    if value is not None and (axis, value) != ("backend", AUTO):
+                        counts[axis][value] += number
+        return counts
 
     def family(self, index: int) -> Family:
         return self.families[bisect_right(self._ends, index)]
@@ -89,7 +131,8 @@ class Plan:
         family, _, seed = self._locate(index)
         instance_id = family.instance_id(seed)
         fingerprint, trial_fingerprints = self._fingerprints[family.origin]
-        return PlannedIds(instance_id, fingerprint, [of(instance_id) for of in self._trial_ids], trial_fingerprints)
+        trial_ids = [id_of(instance_id) for id_of in self._trial_ids]
+        return PlannedIds(instance_id, fingerprint, trial_ids, trial_fingerprints, self.excluded(family))
 
     def item(self, index: int) -> tuple[Recipe, list[Trial]]:
         family, sample, seed = self._locate(index)
@@ -108,6 +151,8 @@ class Plan:
         )
         variants = zip(self.variants, self._trial_ids, trial_fingerprints, strict=True)
         trials = [Trial(id_of(instance_id), *setup, repetition, own) for (setup, repetition), id_of, own in variants]
+        if excluded := self.excluded(family):
+            trials = [trial for place, trial in enumerate(trials) if place not in excluded]
         return recipe, sorted(trials)  # by id, which shuffles the backends differently for each instance
 
     def _locate(self, index: int) -> tuple[Family, int, int]:

@@ -5,11 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
 from pipeline.base.errors import InputError
 from pipeline.base.outcomes import Answer, Termination
 from pipeline.base.plugins import checked_options
+from pipeline.base.text import first_few
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.trial.instance import reference_seconds
 from pipeline.experiment.trial.job import Known, Limits
@@ -18,7 +17,6 @@ from pipeline.records.rows import split
 from pipeline.records.schema import KEYS, TableName
 from pipeline.records.store import DamagedShard, Store
 
-_MAX_NAMED_CHANGES = 3
 _UNHINDERED = frozenset({None, Termination.FINISHED})
 
 
@@ -122,8 +120,7 @@ class StoredRows:
             changes += _changes(run.get("dependencies", {}), self._plan.dependencies[planned])
         elif not changes:
             return None
-        more = f"; and {len(changes) - _MAX_NAMED_CHANGES} more" * (len(changes) > _MAX_NAMED_CHANGES)
-        return "stored with " + ("; ".join(changes[:_MAX_NAMED_CHANGES]) or "other code or libraries") + more
+        return f"stored with {first_few(changes, '; ') or 'other code or libraries'}"
 
     def _index(self, table: TableName, kind: Any) -> dict[str, Any]:
         """Rows that say the same share one record, which keeps a large index small."""
@@ -136,13 +133,14 @@ class StoredRows:
             except DamagedShard:
                 self.damaged.append(path)
                 continue
-            columns = (shard[name].is_valid() if name == "wall_s" else shard[name] for name in names)
-            rows = list(zip(*map(_values, columns), strict=True))
-            records = {
-                row: kind._make((Limits(**dict(zip(limits, row, strict=False))), *row[len(limits) :]))
-                for row in set(rows)
-            }
-            index.update(zip(shard[KEYS[table]].to_pylist(), map(records.__getitem__, rows), strict=True))
+            columns = [shard[name].is_valid() if name == "wall_s" else shard[name] for name in names]
+            varying = [place for place, column in enumerate(columns) if len(column.unique()) > 1]  # usually few
+            keys = list(zip(*(columns[place].to_pylist() for place in varying), strict=True)) or [()] * len(shard)
+            records = {}
+            for key, position in dict(zip(keys, range(len(keys)), strict=True)).items():
+                row = [column[position].as_py() for column in columns]
+                records[key] = kind._make((Limits(**dict(zip(limits, row, strict=False))), *row[len(limits) :]))
+            index.update(zip(shard[KEYS[table]].to_pylist(), map(records.__getitem__, keys), strict=True))
         return index
 
 
@@ -158,9 +156,3 @@ def _changes(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
         for name, value in sorted(now.items())
         if then.get(name, value) != value
     ]
-
-
-def _values(column: pa.ChunkedArray) -> list[Any]:
-    """`to_pylist`, quicker for the usual case of a column that says the same in every row."""
-    distinct = column.unique()
-    return distinct.to_pylist() * len(column) if len(distinct) == 1 else column.to_pylist()

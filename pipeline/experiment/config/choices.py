@@ -55,7 +55,7 @@ def choices_of(registry: Registry, selected: list[str], entries: Any) -> list[Ch
 
 def _check_unselected(registry: Registry, name: str, given: dict[str, Any], where: str) -> None:
     """Only the names, and without importing a package or, needlessly, a solver that the run does not use."""
-    known = [*registry.names(), *[FILES] * (registry is GENERATORS)]
+    known = [*registry.names(), FILES] if registry is GENERATORS else registry.names()
     if name not in known:
         raise unknown(registry.kind, name, known)
     given.pop(_ZIP, None)

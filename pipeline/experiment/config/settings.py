@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from pipeline.base.errors import InputError, unknown
 from pipeline.base.outcomes import Outputs
-from pipeline.base.plugins import Count, Seed, checked_options, checked_value
+from pipeline.base.plugins import Count, Range, Seed, checked_options, checked_value
 from pipeline.experiment.clusters.kinds import cluster_settings
 from pipeline.experiment.clusters.pool import ClusterSettings
 from pipeline.experiment.config.choices import Choice, choices_of, swept
+from pipeline.experiment.config.exclusions import Exclusion, exclusions_of
 from pipeline.experiment.trial.job import Limits, Seconds
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.generators.registry import GENERATORS
@@ -24,6 +25,7 @@ class _Keys:
     output: str
     seed: Any
     samples: Count
+    fixed_samples: Annotated[int, Range(0, 10**6)]
     repetitions: Count
     generator: Any
     layout: Any
@@ -31,6 +33,7 @@ class _Keys:
     task: Any
     backend: Any
     presolve: Any
+    exclude: Any
     generators: Any
     backends: Any
     limits: Any
@@ -51,6 +54,7 @@ class Settings:
     output: Path
     seeds: list[int]
     samples: int
+    fixed_samples: int
     repetitions: int
     generators: list[Choice]
     layouts: list[str]
@@ -58,6 +62,7 @@ class Settings:
     tasks: list[str]
     backends: list[Choice]
     presolve: list[bool]
+    exclusions: list[Exclusion]
     limits: Limits
     cluster: ClusterSettings
     stop_after: int | None
@@ -81,6 +86,7 @@ def settings_of(config: Mapping[str, Any]) -> Settings:
         output=Path(keys.output).expanduser(),
         seeds=seeds,
         samples=keys.samples,
+        fixed_samples=keys.fixed_samples,
         repetitions=keys.repetitions,
         generators=choices_of(GENERATORS, _axis(keys.generator, str, "generator"), keys.generators),
         layouts=_names(keys.layout, list(LAYOUTS), "layout"),
@@ -88,6 +94,7 @@ def settings_of(config: Mapping[str, Any]) -> Settings:
         tasks=_names(keys.task, list(TASKS), "task"),
         backends=choices_of(BACKENDS, backends, keys.backends),
         presolve=_axis(keys.presolve, bool, "presolve"),
+        exclusions=exclusions_of(keys.exclude),
         limits=Limits(**checked_options(Limits.__init__, keys.limits, "limits")),
         cluster=cluster_settings(keys.cluster),
         stop_after=keys.stop_after,
