@@ -1,33 +1,47 @@
 """A table of results, written as Markdown, CSV or LaTeX. Text from users stays text in each."""
 
-import csv
-import io
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-_LATEX = {
-    **{char: "\\" + char for char in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # after a line break, a bracket or star would be read as its argument
-    "*": "{*}",
-}
+from pipeline.analysis.latex import tabulars
+
+_MAX_MARKDOWN_ROWS, _MAX_LATEX_ROWS = 2000, 200
+_CSV_ROWS_AT_ONCE = 5000
+
+
+class Absent(NamedTuple):
+    """A section that the rows cannot fill."""
+
+    title: str
+    why: str
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """`terms` are the keys in `TERMS` of what it uses. Its first `keys` columns name a row.
+
+    `subjects` has the row of the table of instances that each row is about, if they are about one.
+    """
+
     name: str
     title: str
     caption: str
     frame: pd.DataFrame
+    terms: Sequence[str] = ()
+    keys: int = 1
+    subjects: Any = None
+
+    def or_absent(self, why: str) -> "Table | Absent":
+        return self if len(self.frame) else Absent(self.title, why)
+
+    def first_subjects(self, limit: int) -> list[int | None]:
+        known: Any = [None] * limit if self.subjects is None else self.subjects.iloc[:limit]
+        return [None if pd.isna(subject) else int(subject) for subject in known]
 
     @property
     def header(self) -> list[str]:
@@ -54,28 +68,40 @@ class Table:
             return "| " + " | ".join(escaped) + " |\n"
 
         rule = "|" + "".join("---:|" if numeric else "---|" for numeric in self.numeric) + "\n"
-        return line(self.header) + rule + "".join(map(line, self.cells()))
+        return (
+            line(self.header)
+            + rule
+            + "".join(map(line, self.cells(_MAX_MARKDOWN_ROWS)))
+            + self._rest(_MAX_MARKDOWN_ROWS)
+        )
+
+    def csv_pieces(self) -> Iterator[str]:
+        """Numbers are unrounded. Text that a spreadsheet would run as a formula gets a leading quote."""
+        yield pd.DataFrame([map(_inert, self.header)]).to_csv(header=False, index=False, lineterminator="\n")
+        for start in range(0, len(self.frame), _CSV_ROWS_AT_ONCE):
+            part = self.frame.iloc[start : start + _CSV_ROWS_AT_ONCE]
+            texts = {
+                name: part[name].astype(object) for name, numeric in zip(part, self.numeric, strict=True) if not numeric
+            }
+            guarded = part.assign(
+                **{name: pd.Series(map(_inert, text), part.index, object) for name, text in texts.items()}
+            )
+            yield guarded.to_csv(header=False, index=False, lineterminator="\n")
 
     def csv(self) -> str:
-        """Numbers are unrounded. Text that a spreadsheet would run as a formula gets a leading quote."""
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        for row in (self.header, *self.frame.itertuples(index=False)):
-            writer.writerow(
-                "" if pd.isna(v) else f"'{v}" if isinstance(v, str) and v.lstrip()[:1] in tuple("=+-@") else v
-                for v in row
-            )
-        return text.getvalue()
+        return "".join(self.csv_pieces())
 
     def latex(self) -> str:
-        """A `tabular` for the booktabs package."""
+        """For the booktabs package."""
+        return tabulars(self.header, self.cells(_MAX_LATEX_ROWS), self.numeric, self.keys) + self._rest(_MAX_LATEX_ROWS)
 
-        def line(row: list[str]) -> str:
-            return " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in row) + " \\\\\n"
+    def _rest(self, limit: int) -> str:
+        rows = len(self.frame)
+        return f"\nThese are the first {limit:,} of {rows:,} rows. The CSV file has them all.\n" if rows > limit else ""
 
-        columns = "".join("r" if numeric else "l" for numeric in self.numeric)
-        body = f"\\toprule\n{line(self.header)}\\midrule\n{''.join(map(line, self.cells()))}\\bottomrule\n"
-        return f"\\begin{{tabular}}{{{columns}}}\n{body}\\end{{tabular}}\n"
+
+def _inert(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 
 def shown(value: Any) -> str:
