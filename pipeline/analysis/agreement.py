@@ -4,6 +4,7 @@ Any difference is a failure. But agreement counts as a check only where it could
 that is repeated, or that stands alone, agrees with nobody.
 """
 
+import shlex
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,14 @@ _MAX_SHOWN_DIGITS = 40
 
 
 class Agreement(NamedTuple):
-    """`compared` instances had something to agree on. `disputes` says, by instance id, who said what."""
+    """`compared` instances had something to agree on.
+
+    `disputes` has, by the instance's position, who said what (`detail`), the `setup` of one witness for each thing
+    said, and a `command` that runs those side by side.
+    """
 
     compared: int
-    disputes: pd.Series
+    disputes: pd.DataFrame
 
 
 def between_backends(data: Data) -> Agreement:
@@ -28,12 +33,12 @@ def between_backends(data: Data) -> Agreement:
     chosen = _answered(trials, "answer") & trials["task"].isin(["solve"])
     backends = _codes(trials.loc[chosen, "backend"])
     chosen[chosen] = _varies(backends, trials.loc[chosen, "instance"])
-    return _agreement(trials, chosen, "answer", parties=["backend"])
+    return _agreement(data, chosen, "answer", parties=["backend"])
 
 
 def between_methods(data: Data, column: str) -> Agreement:
     """Between the tasks, options and presolve settings of an instance, whatever their backends."""
-    return _agreement(data.trials, _answered(data.trials, column), column, parties=["task", "options", "presolve"])
+    return _agreement(data, _answered(data.trials, column), column, parties=["task", "options", "presolve"])
 
 
 def _answered(trials: pd.DataFrame, column: str) -> pd.Series:
@@ -43,16 +48,27 @@ def _answered(trials: pd.DataFrame, column: str) -> pd.Series:
     return answered.astype(bool)
 
 
-def _agreement(trials: pd.DataFrame, chosen: pd.Series, column: str, parties: list[str]) -> Agreement:
+def _agreement(data: Data, chosen: pd.Series, column: str, parties: list[str]) -> Agreement:
+    trials = data.trials
     instance = trials.loc[chosen, "instance"]
     disputed = _varies(_codes(trials.loc[chosen, column]), instance)
     compared = disputed.copy()
     for party in parties:
         compared |= _varies(_codes(trials.loc[chosen, party]), instance)
-    wrong = trials.loc[instance.index[disputed], ["instance_id", "setup", column]]
+    wrong = trials.loc[instance.index[disputed], ["instance", "trial_id", "folder", "setup", "wall_s", column]]
     said = wrong["setup"].astype("string") + ": " + wrong[column].str.slice(0, _MAX_SHOWN_DIGITS)
-    disputes = said.groupby(wrong["instance_id"]).agg(lambda parts: "; ".join(sorted(set(parts))))
-    return Agreement(instance[compared].nunique(), disputes)
+    witnesses = wrong.sort_values("wall_s").drop_duplicates(["instance", column]).astype({"setup": "string"})
+    of_folder = witnesses.groupby(["instance", "folder"])["trial_id"].agg(shlex.join)
+    starts = [data.replay_commands[folder] for folder in of_folder.index.get_level_values("folder")]
+    commands = pd.Series(
+        [f"{start} {ids}" for start, ids in zip(starts, of_folder, strict=True)], of_folder.index, "string"
+    )
+    disputes = {
+        "detail": said.groupby(wrong["instance"]).agg(lambda parts: "; ".join(sorted(set(parts)))),
+        "setup": witnesses.groupby("instance")["setup"].agg(" against ".join),
+        "command": commands.groupby("instance").agg("; ".join),
+    }
+    return Agreement(instance[compared].nunique(), pd.DataFrame(disputes))
 
 
 def _codes(values: pd.Series) -> pd.Series:

@@ -16,7 +16,10 @@ def known_answers(data: Data) -> pd.DataFrame:
     unconfirmed. One that a finished trial contradicts without being refuted itself is not given.
     """
     instances = data.instances.set_index("instance_id")
-    answered = data.trials[~data.trials["other_board"] & data.is_solved]
+    trials = data.trials
+    answered = trials[
+        ~trials["other_board"] & ~trials["answer"].isin([Answer.UNKNOWN]) & trials["verified"].fillna(True)
+    ]
     verified = answered[answered["verified"].fillna(False)].sort_values("trial_id").groupby("instance_id")
     proven, counts = verified["answer"].first(), verified["count"]
     frame = pd.DataFrame(index=instances.index)

@@ -1,23 +1,26 @@
 """Everything that must be true of a run's rows. Any failure makes the command exit 1."""
 
+import shlex
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from pipeline.analysis import agreement
 from pipeline.analysis.data import SOURCE_ENDINGS, Data, has_crashed
-from pipeline.analysis.formulas import applicable
-from pipeline.analysis.tables import Table
+from pipeline.analysis.formulas import applicable, terms_of
+from pipeline.analysis.tables import Absent, Table
 from pipeline.base.outcomes import Answer
 from pipeline.base.text import printable
 from pipeline.records.completion import Completion
 
+_SELF_TEST = 'sweeplab run experiment=blank generator=tree audit=true cluster=serial "output=$(mktemp -d)"'
+
 
 @dataclass(frozen=True, eq=False)
 class Check:
-    """`failures` has the columns instance_id, trial_id and detail."""
+    """`failures` has instance_id, trial_id and detail, and the data's `row` that failed, a `command` or both."""
 
     name: str
     checked: int
@@ -26,6 +29,7 @@ class Check:
 
 def _check(name: str, checked: int, rows: pd.DataFrame, detail: pd.Series) -> Check:
     failures = rows.reindex(columns=["instance_id", "trial_id"]).astype("string").assign(detail=detail.astype("string"))
+    failures["row"] = rows.index
     return Check(name, int(checked), failures)
 
 
@@ -47,9 +51,10 @@ def _expected(data: Data) -> Check:
     return _check("answers match the source circuit or generator", known.sum(), wrong, detail)
 
 
-def _agreed(name: str, found: agreement.Agreement) -> Check:
-    rows = pd.DataFrame({"instance_id": found.disputes.index}, index=found.disputes.index)
-    return _check(name, found.compared, rows, found.disputes)
+def _agreed(data: Data, name: str, found: agreement.Agreement) -> Check:
+    disputes = found.disputes
+    check = _check(name, found.compared, data.instances.loc[disputes.index], disputes["detail"])
+    return replace(check, failures=check.failures.assign(setup=disputes["setup"], command=disputes["command"]))
 
 
 def _answers_agree(data: Data) -> list[Check]:
@@ -57,7 +62,10 @@ def _answers_agree(data: Data) -> list[Check]:
     backends, methods = agreement.between_backends(data), agreement.between_methods(data, "answer")
     others = methods.disputes.drop(backends.disputes.index)
     methods = agreement.Agreement(methods.compared - len(backends.disputes), others)
-    return [_agreed("backends agree on answers", backends), _agreed("tasks and settings agree on answers", methods)]
+    return [
+        _agreed(data, "backends agree on answers", backends),
+        _agreed(data, "tasks and settings agree on answers", methods),
+    ]
 
 
 def run_checks(data: Data) -> list[Check]:
@@ -67,8 +75,8 @@ def run_checks(data: Data) -> list[Check]:
         _flagged("answers pass verification", data.trials),
         _expected(data),
         *_answers_agree(data),
-        _agreed("counts agree", agreement.between_methods(data, "count")),
-        _agreed("inferences agree", agreement.between_methods(data, "certain_digest")),
+        _agreed(data, "counts agree", agreement.between_methods(data, "count")),
+        _agreed(data, "inferences agree", agreement.between_methods(data, "certain_digest")),
         _crashes("instances are built without a crash", data.instances, *SOURCE_ENDINGS),
         _crashes("trials run without a crash", data.trials),
     ]
@@ -80,20 +88,21 @@ def run_checks(data: Data) -> list[Check]:
     return checks
 
 
-def _listed(name: str, checked: int, faults: list[str]) -> Check:
+def _listed(name: str, checked: int, faults: list[str], command: str) -> Check:
     """A check whose failures belong to no row."""
     detail = pd.Series([printable(fault) for fault in faults], dtype="string")
-    return _check(name, max(checked, len(faults)), pd.DataFrame(index=detail.index), detail)
+    failures = pd.DataFrame({"instance_id": None, "trial_id": None, "detail": detail, "command": command})
+    return Check(name, max(checked, len(faults)), failures)
 
 
 def _named_cases(name: str, folders: Iterable[Mapping[str, str | None]]) -> Check:
     """For each folder, the fault of each case or None."""
     cases = [case for faults in folders for case in faults.items()]
     faults = dict.fromkeys(f"{case}: {fault}" for case, fault in cases if fault)
-    return _listed(name, len(dict(cases)), list(faults))
+    return _listed(name, len(dict(cases)), list(faults), _SELF_TEST)
 
 
-def folder_checks(audits: Iterable[Mapping[str, Any]], completions: Collection[Completion]) -> list[Check]:
+def folder_checks(data: Data, audits: Iterable[Mapping[str, Any]], completions: Collection[Completion]) -> list[Check]:
     """Those on what each folder's latest run has recorded beside its rows."""
     delivered = [outcomes for one in completions for outcomes in one.run.get("delivered", {}).values()]
     return [
@@ -103,6 +112,7 @@ def folder_checks(audits: Iterable[Mapping[str, Any]], completions: Collection[C
             "the tables hold the rows that were delivered",
             sum(sum(outcomes.values()) for outcomes in delivered),
             [fault for one in completions for fault in one.discrepancies()],
+            "; ".join(shlex.join(["sweeplab", "report", folder]) for folder in data.folders),
         ),
     ]
 
@@ -112,17 +122,18 @@ def reproductions(saved: list[dict[str, str]]) -> Table:
     return Table("reproductions", "Shrunk failures", "Each command exits 1 for as long as the fault is there.", frame)
 
 
-def overview(checks: list[Check]) -> Table:
+def overview(data: Data, checks: list[Check]) -> Table | Absent:
     rows = [
         (check.name, "FAILS" if len(check.failures) else "passes", check.checked, len(check.failures))
         for check in checks
         if check.checked
     ]
+    terms = ["instance", "trial", "source circuit", *terms_of(formula for formula, _ in applicable(data))]
     frame = pd.DataFrame(rows, columns=["check", "verdict", "checked", "failed"])
-    return Table("checks", "Checks", "Checks that had nothing to look at are left out.", frame)
-
-
-def failures(checks: list[Check]) -> Table:
-    frame = pd.concat([check.failures.assign(check=check.name) for check in checks], ignore_index=True)
-    caption = "Wrong answers, wrong sizes and crashes. Timeouts, memory limits and refusals are not failures."
-    return Table("failures", "Failures", caption, frame[["check", "instance_id", "trial_id", "detail"]])
+    return Table(
+        "checks",
+        "Checks",
+        "Checks that had nothing to look at are left out.",
+        frame,
+        terms,
+    ).or_absent("there was nothing to check")

@@ -1,5 +1,7 @@
 """The stored tables in the shape that the analysis works on."""
 
+import os
+import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +13,7 @@ import pandas as pd
 
 from pipeline.base.files import PathLike
 from pipeline.base.outcomes import EXPLAINED, Answer, Outputs, Termination
+from pipeline.base.text import printable
 from pipeline.records.identity import readable
 from pipeline.records.results import Results, is_superseded, load
 from pipeline.records.rows import STAGES, split
@@ -19,14 +22,16 @@ from pipeline.records.schema import SCHEMAS
 # Only the columns that the analysis reads are loaded: a million rows of the rest would be dead weight.
 _UNUSED = {
     *("fingerprint", "run_id", "host", "peak_rss_bytes"),
-    *("sample", "run_seed", "num_revealed", "generate_wall_s", "reduce_wall_s"),
-    *("inferable", "certain_safe", "certain_mines", "presolved_variables", "presolved_constraints"),
+    *("num_revealed", "generate_wall_s", "reduce_wall_s"),
+    *("inferable", "presolved_variables"),
     *("encoded_variables", "encoded_constraints", "conflicts", "decisions", "propagations", "restarts"),
     *("counters", "counting_route", "check_termination", "refuted_with"),
 }
 # For rows that were stored before generators declared which options say how large an instance is.
 _UNDECLARED_SIZES = ("variables", "literals", "gates", "bits", "holes", "number", "tiles", "rows", "cols")
 _FILES = "files"
+GRID = "grid"  # in `trials.layout`, for an instance that has none
+_MAX_LISTED_SUBJECTS, _MAX_LISTED_RESULTS = 2000, 30_000
 _SHOWN_DIGITS = 8
 _SETUP = ["task", "backend", "options", "presolve"]
 SOURCE_ENDINGS = "source_termination", "reference_termination"
@@ -37,12 +42,22 @@ STAGE_COLUMNS = [f"{stage}_wall_s" for stage in STAGES]
 class Data:
     """`trials.instance` is the position of each trial's instance, and `trials.setup` names what it ran.
 
-    `trials.other_board` marks those that freed the output of an instance that has it asserted.
+    `trials.other_board` marks those that freed the output of an instance that has it asserted. `folder` is the place in
+    `folders` that a row came from.
+
+    A `subject` is a circuit in all its layouts, or a grid; they are numbered in the order of their names and sizes. A
+    seeded sample of them `is_listed` on the page, whatever else is.
     """
 
     instances: pd.DataFrame
     trials: pd.DataFrame
     runs: list[dict[str, Any]]
+    folders: Sequence[str] = ("DIR",)
+
+    @property
+    def replay_commands(self) -> list[str]:
+        """For each folder, all of the command but the ids."""
+        return [shlex.join(["sweeplab", "replay", folder]) for folder in self.folders]
 
     def of_instance(self, column: str) -> pd.Series:
         """A column of `instances`, for each trial."""
@@ -55,14 +70,12 @@ class Data:
         superseded = is_superseded(self.trials)
         return replace(self, trials=self.trials[~superseded].reset_index(drop=True)) if superseded.any() else self
 
-    @property
+    @cached_property
     def is_solved(self) -> pd.Series:
-        """For each trial, whether it finished with an answer that no check has refuted."""
-        return (self.trials["termination"].isin([Termination.FINISHED]) & self.trials["verified"].fillna(True)).astype(
-            bool
-        )
+        """For each trial, whether it finished with an answer that is not known to be wrong."""
+        return self.trials["termination"].isin([Termination.FINISHED]) & ~self.trials["is_wrong"]
 
-    @property
+    @cached_property
     def is_not_yet_known(self) -> pd.Series:
         """For each trial, whether it hit a limit that other trials have had raised."""
         trials, has_run = self.trials, self.trials["wall_s"].notna()
@@ -76,9 +89,10 @@ class Data:
     def paper(self) -> pd.DataFrame:
         return self.built("paper")
 
-    def built(self, layout: str) -> pd.DataFrame:
+    def built(self, layout: str, columns: list[str] | None = None) -> pd.DataFrame:
         """The instances that were laid out this way."""
-        return self.instances[self.instances["layout"].isin([layout]) & self.instances["rows"].notna()]
+        chosen = self.instances["layout"].isin([layout]) & self.instances["rows"].notna()
+        return self.instances.loc[chosen, columns or slice(None)]
 
 
 def load_data(folders: Sequence[PathLike], digests: bool = False) -> Data:
@@ -88,11 +102,13 @@ def load_data(folders: Sequence[PathLike], digests: bool = False) -> Data:
         table: [name for name in schema.names if name not in unused and not name.endswith("cpu_s")]
         for table, schema in SCHEMAS.items()
     }
-    return data_of(load(folders, columns))
+    return data_of(load(folders, columns, as_repetitions=True), [printable(os.path.abspath(one)) for one in folders])
 
 
-def data_of(results: Results) -> Data:
+def data_of(results: Results, folders: Sequence[str] = ("DIR",)) -> Data:
     instances, trials = results.instances, results.trials
+    for rows in (instances, trials):
+        rows["folder"] = rows.get("folder", np.int16(0))
     instances["area"] = instances["rows"] * instances["cols"]
     instances["size"] = instances["circuit_size"].fillna(instances["area"])
     is_from_before_the_axis = instances["layout"].notna() & instances["outputs"].isna()
@@ -102,10 +118,55 @@ def data_of(results: Results) -> Data:
     unearned = trials["verified"] & trials["verified_by"].isna() & trials["answer"].isin([Answer.INCONSISTENT])
     trials["verified"] = trials["verified"].mask(unearned.fillna(False))
     trials["instance"] = pd.Index(instances["instance_id"]).get_indexer(trials["instance_id"])
-    trials["setup"] = labelled(trials, _SETUP, _setups)
-    data = Data(instances, trials, results.runs)
+    trials["setup"] = labelled(trials, _SETUP, setup_names)
+    instances["is_related"] = ~instances["family"].str.fullmatch(rf"{_FILES}( outputs=\w+)?").astype(bool)
+    if instances["name"].isna().any():
+        stand_ins = pd.Series(labelled(instances, ["generator", "parameters"], _stand_in_names)).astype("string")
+        instances["name"] = instances["name"].fillna(stand_ins)
+    instances["subject"] = _subjects(instances)
+    data = Data(instances, trials, results.runs, folders)
+    trials["layout"] = data.of_instance("layout").fillna(GRID).astype("category")
+    instances["is_listed"] = _sample(
+        instances["subject"], results=trials.groupby(["layout", "setup"], observed=True).ngroups
+    )
     trials["other_board"] = trials["free"].astype(bool) & ~data.of_instance("outputs").isin([Outputs.FREE])
+    trials["is_wrong"] = _is_wrong(data)
     return data
+
+
+def _stand_in_names(rows: list[dict[str, Any]]) -> list[str]:
+    """For rows from before instances had names."""
+    parsed = [(row["generator"], readable(row["parameters"])) for row in rows]
+    return [
+        options["file"] if name == _FILES else label
+        for (name, options), label in zip(parsed, named(parsed), strict=True)
+    ]
+
+
+def _subjects(instances: pd.DataFrame) -> pd.Series:
+    """Numbered in the order of generator, size and name."""
+    keys = ["generator", "size_value", "parameters", "outputs", "run_seed", "sample", "seed"]
+    return instances.groupby(keys, dropna=False).ngroup().astype(np.int32)
+
+
+def _sample(subjects: pd.Series, results: int) -> pd.Series:
+    """Whether each is among those that a page has room for, with so many `results` in a row."""
+    room = min(_MAX_LISTED_SUBJECTS, _MAX_LISTED_RESULTS // max(1, results))
+    ranks = np.random.default_rng(0).permutation(int(subjects.max()) + 1 if len(subjects) else 0)
+    return pd.Series(ranks[subjects] < room, subjects.index)
+
+
+def _is_wrong(data: Data) -> pd.Series:
+    """An answer without evidence of its own is held to a verified one, and failing that to what was expected."""
+    trials = data.trials
+    refuted = trials["verified"].eq(False).fillna(False).astype(bool)
+    answered = ~trials["answer"].isin([Answer.UNKNOWN]) & ~trials["other_board"]
+    doubtful = answered & trials["verified"].isna()
+    if not doubtful.any():
+        return refuted
+    proven = trials.loc[answered & trials["verified"].fillna(False), ["instance", "answer"]].drop_duplicates("instance")
+    truth = proven.set_index("instance")["answer"].reindex(trials["instance"]).set_axis(trials.index)
+    return refuted | (doubtful & (trials["answer"] != truth.fillna(data.of_instance("expected"))).fillna(False))
 
 
 def has_crashed(rows: pd.DataFrame, *later_endings: str) -> pd.Series:
@@ -169,9 +230,15 @@ def _design(options: dict[str, Any]) -> _Design:
     return _Design(options["file"], options["sha256"], options.get("top"))
 
 
-def _setups(rows: list[dict[str, Any]]) -> list[str]:
+def setup_names(rows: list[dict[str, Any]]) -> list[str]:
     own = _varying([(row["backend"], readable(row["options"])) for row in rows])
     return [
-        " ".join([row["backend" if row["task"] == "solve" else "task"], *words, *["raw"] * (not row["presolve"])])
+        " ".join(
+            [
+                row["backend"] if row["task"] == "solve" else f"task {row['task']}",
+                *words,
+                *["raw"] * (not row["presolve"]),
+            ]
+        )
         for row, words in zip(rows, own, strict=True)
     ]

@@ -1,13 +1,14 @@
 """The size formulas, as data, against the sizes counted on finished boards."""
 
-from collections.abc import Callable, Collection
+import re
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 import pandas as pd
 
 from pipeline.analysis.data import Data
-from pipeline.analysis.tables import Table
+from pipeline.analysis.tables import Absent, Table
 from pipeline.base.outcomes import Outputs
 
 Column = Callable[[pd.DataFrame], pd.Series]
@@ -61,7 +62,10 @@ def _expression(b: pd.DataFrame) -> pd.Series:
     return 2 * b["l"] + 3 * b["g_or"] + 2 * wires + 3 * b["crossings"] + s_covered
 
 
-EXPRESSION = "E = 2l + 3 g_or + 2 g_wire + 2 w_norm + 2 w_inv + 3c + s_covered"
+_SYMBOLS = (
+    *("n, l, h", "rows, cols, area", "num_unrevealed", "hidden_mines", "E", "displacement_mines", "[n = num_inputs]"),
+    *("bands, tracks", "steps, live"),
+)
 _FLAGGED = Outputs.ASSERTED, Outputs.PLANTED
 FORMULAS = (
     SizeFormula("paper", "rows", "3 + 6l", RULE, "exact", _rows),
@@ -114,7 +118,17 @@ def _with_outputs(boards: pd.DataFrame, outputs: Collection[Outputs]) -> pd.Data
     return boards if chosen.all() else boards[chosen]
 
 
-def verdicts(data: Data) -> Table:
+def terms_of(formulas: Iterable[SizeFormula]) -> list[str]:
+    """Those that these formulas use."""
+    words = {word for formula in formulas for word in re.findall(r"[A-Za-z_]+", f"{formula.quantity} {formula.text}")}
+    if "E" in words:
+        words |= {"l", "num_unrevealed"}
+    if "num_inputs" in words:
+        words.add("[n = num_inputs]")
+    return ["layout", *(term for term in _SYMBOLS if words & set(term.split(", ")))]
+
+
+def verdicts(data: Data) -> Table | Absent:
     rows = []
     for formula, boards in applicable(data):
         residuals = formula.residuals(boards)
@@ -131,20 +145,27 @@ def verdicts(data: Data) -> Table:
                 "source": formula.source,
                 "verdict": verdict,
                 "boards": len(boards),
-                "matching": len(boards) - len(wrong),
+                "matching": None if formula.kind == "upper bound" else len(boards) - len(wrong),
+                "within the bound": len(boards) - len(wrong) if formula.kind == "upper bound" else None,
                 "least residual": residuals.min(),
                 "mean residual": residuals.mean(),
                 "greatest residual": residuals.max(),
                 "smallest counterexample": _described(formula, boards.loc[wrong.index[:1]]) if len(wrong) else "",
             }
         )
-    caption = (
-        f"Residuals are measured minus predicted. {EXPRESSION} is the published expression for num_unrevealed."
-        " Its coefficients are the tiles' mine counts, so it is also compared with the mines under covered cells."
-        " It has no term for the displacement pieces of our reconstruction; that residual is ours, and no"
-        " evidence against the paper."
-    )
-    return Table("overhead", "Size formulas", caption, pd.DataFrame(rows))
+    caption = "Each formula against the sizes that were counted on the finished boards."
+    if len(data.paper):
+        caption += (
+            " E's coefficients are the tiles' mine counts, so it is also compared with the mines under covered cells."
+            " It has no term for the displacement pieces of our reconstruction; that residual is ours, and no"
+            " evidence against the paper. So a verdict of 'differs' fails no check."
+        )
+    frame = pd.DataFrame(rows)
+    frame = frame.astype(dict.fromkeys(frame.columns.intersection(["matching", "within the bound"]), "Int64"))
+    terms = [*terms_of(formula for formula, _ in applicable(data)), "residual"]
+    if len(data.paper):
+        terms.append("published")
+    return Table("overhead", "Size formulas", caption, frame, terms, keys=3).or_absent("no circuit was built")
 
 
 def _described(formula: SizeFormula, board: pd.DataFrame) -> str:
@@ -154,7 +175,7 @@ def _described(formula: SizeFormula, board: pd.DataFrame) -> str:
     return f"{shape} ({first['instance_id']}): {first[formula.quantity]}, not {predicted}".strip()
 
 
-def sizes(data: Data) -> Table:
+def sizes(data: Data) -> Table | Absent:
     """One board for each doubling of l: the one of median area."""
     boards = _with_outputs(data.paper, _FLAGGED).sort_values(["area", "instance_id"])
     doubling = boards["l"].map(lambda l: int(l).bit_length())
@@ -163,4 +184,5 @@ def sizes(data: Data) -> Table:
     frame = chosen[["generator", "n", "l", "h", "rows", "cols", "area", "num_unrevealed", "hidden_mines"]]
     frame = frame.assign(E=_expression(chosen), residual=chosen["hidden_mines"] - _expression(chosen))
     caption = "For each doubling of l, the paper board of median area. The residual is hidden_mines minus E."
-    return Table("sizes", "Sample sizes", caption, frame)
+    table = Table("sizes", "Sample sizes", caption, frame, _SYMBOLS[:5], keys=3)
+    return table.or_absent("no circuit was built with layout=paper and an asserted output")

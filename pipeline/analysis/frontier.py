@@ -3,14 +3,14 @@
 import pandas as pd
 
 from pipeline.analysis.data import Data
-from pipeline.analysis.tables import Table
+from pipeline.analysis.tables import Absent, Table
 from pipeline.base.outcomes import Termination
 
 _LINE = ["family", "layout", "setup", "size is"]
 _COLUMNS = ["all solved up to", "largest solved", "largest tried", "skipped from"]
 
 
-def frontier(data: Data) -> Table:
+def frontier(data: Data) -> Table | Absent:
     trials, instances = data.trials, data.instances
     own_size = data.of_instance("size_value")
     measure = instances["circuit_size"].notna().map({True: "gates", False: "cells"})
@@ -18,7 +18,7 @@ def frontier(data: Data) -> Table:
     frame = pd.DataFrame(
         {
             "family": data.of_instance("family"),
-            "layout": data.of_instance("layout").fillna(""),
+            "layout": trials["layout"],
             "setup": trials["setup"],
             "size is": measure.astype("category").array.take(trials["instance"].to_numpy(), allow_fill=True),
             "size": own_size.fillna(data.of_instance("size").astype(float)),
@@ -32,10 +32,14 @@ def frontier(data: Data) -> Table:
     table[_COLUMNS] = table[_COLUMNS].astype(float).convert_dtypes()
     caption = (
         "The largest size at which a setup solved every trial, with all below it, and the largest at which it solved"
-        " any. A skipped trial was never run, so nothing is known of it. A file that was not built has no size, and"
+        " any. Size is the generator's own size option, or else two-input gates or cells."
+        " A skipped trial was never run, so nothing is known of it. A file that was not built has no size, and"
         " is left out."
     )
-    return Table("frontier", "Frontier", caption, table)
+    terms = "family", "layout", "setup", "skipped"
+    return Table("frontier", "Frontier", caption, table, terms, keys=3).or_absent(
+        "no setup ran on two sizes of a family"
+    )
 
 
 def _reach(shares: pd.DataFrame) -> tuple[float, float, float, float]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
+from pipeline.analysis.coverage import Covered
 from pipeline.analysis.data import Data
 from pipeline.records.completion import Completion
 from pipeline.records.schema import TableName
@@ -11,6 +12,7 @@ from pipeline.records.schema import TableName
 
 class Cause(StrEnum):
     BUDGET = "budget"  # the only one that the user has asked for
+    UNCOVERED = "uncovered"
     INTERRUPTED = "interrupted"
     MISSING_ROWS = "missing rows"
     NOTHING_CHECKED = "nothing checked"
@@ -21,12 +23,14 @@ class Gap(NamedTuple):
     detail: str
 
 
-def gaps_in(data: Data, completions: Mapping[str, Completion]) -> list[Gap]:
+def gaps_in(data: Data, completions: Mapping[str, Completion], covered: list[Covered]) -> list[Gap]:
     """`completions` has each folder's latest run, by the folder's name."""
     gaps = []
     for folder, completion in completions.items():
         if gap := _shortfall(completion):
             gaps.append(gap._replace(detail=f"{folder}: {gap.detail}") if len(completions) > 1 else gap)
+    if untried := dict.fromkeys(f"{one.axis} {one.value}" for one in covered if not one.done):
+        gaps.append(Gap(Cause.UNCOVERED, f"no trial has {', '.join(untried)}"))
     return gaps + list(_unchecked(data))
 
 

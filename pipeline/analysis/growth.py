@@ -7,11 +7,12 @@ import pandas as pd
 from scipy import special
 
 from pipeline.analysis.scaling import Series
-from pipeline.analysis.tables import Table
+from pipeline.analysis.tables import Absent, Table
 from pipeline.base.arrays import Bools, Floats
 
 _MIN_FINISHED = 6
 _DECISIVE_AIC = 4
+_MIN_JUDGED_S = 0.02
 
 
 class Fit(NamedTuple):
@@ -59,11 +60,12 @@ def censored_fit(x: Floats, y: Floats, censored: Bools) -> Fit | None:
     return None
 
 
-def fits(series: list[Series]) -> Table:
-    rows = []
-    for one in series:
+def rows_of(series: list[Series]) -> list[dict[str, object]]:
+    """A line of the table for each family's series that can be fitted. Unrelated files follow no law of growth."""
+    rows: list[dict[str, object]] = []
+    for one in (one for one in series if one.is_related):
         # Repetitions of one instance are not independent evidence.
-        times = one.times.groupby("instance").agg({"size": "first", "seconds": "median", "censored": "mean"})
+        times = one.times.groupby("subject").agg({"size": "first", "seconds": "median", "censored": "mean"})
         size, y, censored = (
             times["size"].to_numpy(),
             np.log(times["seconds"].to_numpy()),
@@ -72,26 +74,32 @@ def fits(series: list[Series]) -> Table:
         power, exponential = censored_fit(np.log(size), y, censored), censored_fit(size, y, censored)
         if power and exponential:
             lead = 2 * (power.log_likelihood - exponential.log_likelihood)
-            better = "undecided" if abs(lead) < _DECISIVE_AIC else "power law" if lead > 0 else "exponential"
             rows.append(
-                (one.family, one.setup, len(y), censored.sum(), *power[:3], *exponential[:3], better, abs(lead))
+                {"family": one.family, "setup": one.setup, "layout": one.layout, "time of": str(one.span)}
+                | {"instances": len(y), "timeouts": censored.sum()}
+                | dict(
+                    zip(("b", "b low", "b high", "r", "r low", "r high"), (*power[:3], *exponential[:3]), strict=True)
+                )
+                | {"better": _verdict(lead, times["seconds"].max()), "AIC gap": abs(lead)}
             )
-    columns = [
-        "family",
-        "setup",
-        "instances",
-        "timeouts",
-        "b",
-        "b low",
-        "b high",
-        "r",
-        "r low",
-        "r high",
-        "better",
-        "AIC gap",
-    ]
+    return rows
+
+
+def _verdict(lead: float, longest_s: float) -> str:
+    """`lead` is the power law's."""
+    if longest_s < _MIN_JUDGED_S:
+        return "too quick to tell"
+    return "undecided" if abs(lead) < _DECISIVE_AIC else "power law" if lead > 0 else "exponential"
+
+
+def table(rows: list[dict[str, object]]) -> Table | Absent:
+    if not rows:
+        return Absent("Growth fits", f"no family has {_MIN_FINISHED} solved instances over three sizes or more")
     caption = (
-        "Maximum-likelihood fits of time = a size^b and time = a exp(r size), with log-normal errors and 95% intervals."
-        " A timeout counts as a time of at least the limit. A fit describes the sizes that were run, and no others."
+        "Maximum-likelihood fits of a power law and of an exponential, with log-normal errors. A timeout counts as a"
+        " time of at least the limit. The whole trial includes reading and presolving the board, which can hide the"
+        " search, so for the growth of the search read the solve stage. A fit describes the sizes that were run, and no"
+        f" others; none is named if all took under {_MIN_JUDGED_S} s."
     )
-    return Table("growth", "Growth fits", caption, pd.DataFrame(rows, columns=columns))
+    frame = pd.DataFrame(rows).sort_values(["family", "time of", "setup", "layout"])
+    return Table("growth", "Growth fits", caption, frame, ("family", "setup", "b", "r", "AIC gap", "stages"), keys=4)

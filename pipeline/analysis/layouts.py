@@ -5,14 +5,15 @@ from statistics import geometric_mean
 import pandas as pd
 
 from pipeline.analysis.data import Data
-from pipeline.analysis.tables import Table
+from pipeline.analysis.tables import Absent, Table
 
-_CIRCUIT = ["generator", "parameters", "seed", "outputs"]
+NEEDS_BOTH = "no circuit was built, unfolded, in both layouts; set layout=[paper,compact]"
+_COLUMNS = ["subject", "is_listed", "generator", "outputs", "area", "folded"]
 
 
 def _both(data: Data) -> pd.DataFrame:
     """With the compact board's columns marked `_compact`."""
-    both = data.paper.merge(data.built("compact"), on=_CIRCUIT, suffixes=("", "_compact"))
+    both = data.built("paper", _COLUMNS).merge(data.built("compact", _COLUMNS), on="subject", suffixes=("", "_compact"))
     both["is_folded"] = both["folded"].notna() | both["folded_compact"].notna()
     return both
 
@@ -23,7 +24,7 @@ def paired(data: Data) -> pd.DataFrame:
     return both[~both["is_folded"]]
 
 
-def side_by_side(data: Data) -> Table:
+def side_by_side(data: Data) -> Table | Absent:
     both = _both(data)
     both["ratio"] = (both["area"] / both["area_compact"]).astype(float)
     keys = ["generator", "outputs"] if both["outputs"].nunique() > 1 else ["generator"]
@@ -39,16 +40,26 @@ def side_by_side(data: Data) -> Table:
     frame = both[~both["is_folded"]].groupby(keys).agg(**figures).reindex(folded.index).join(folded)
     frame["circuits"] = frame["circuits"].fillna(0).astype(int)
     caption = "The same circuits in both layouts. The ratio is the paper board's area over the compact board's."
-    return Table("layouts", "Layouts side by side", caption, frame.reset_index())
+    return Table(
+        "layouts",
+        "Layouts side by side",
+        caption,
+        frame.reset_index(),
+        ("layout", "rows, cols, area", "folded"),
+        len(keys),
+    ).or_absent(NEEDS_BOTH)
 
 
-def folded(data: Data) -> Table:
+def folded(data: Data) -> Table | Absent:
     rows = data.instances[data.instances["folded"].notna()]
     rows = rows.sort_values(["circuit_size", "instance_id"], ascending=[False, True])
+    terms = "outputs", "layout", "folded", "circuit size", "kept_share"
     columns = ["name", "outputs", "layout", "folded", "circuit_size", "kept_share", "area", "instance_id"]
     caption = (
         "Folding constants and repeated gates settled these circuits, or left under half of their gates. The size or"
         " the answer of such a board says little about its circuit, so no size ratio includes it. outputs=planted"
         " may keep more."
     )
-    return Table("folded", "Folded circuits", caption, rows[columns])
+    return Table("folded", "Folded circuits", caption, rows[columns], terms, 3, rows["subject"]).or_absent(
+        "no circuit was folded"
+    )

@@ -2,22 +2,24 @@
 
 import pandas as pd
 
+from pipeline.analysis import looks
 from pipeline.analysis.data import Data, asked, labelled, named
-from pipeline.analysis.plotting import Plot, floats, legend, panels, plain, style
+from pipeline.analysis.plotting import Plot, floats, wrapped
+from pipeline.analysis.tables import Absent
 from pipeline.base.outcomes import Answer, Termination
 from pipeline.records.identity import readable
 
 _AXES = {"ratio": "clauses per variable", "density": "mine density"}
-_MAX_CURVES = 12
 
 
-def plot(data: Data, option: str) -> Plot | None:
+def plot(data: Data, option: str) -> Plot | Absent:
     instances, trials = data.instances, data.trials
-    column = f"param_{option}"
+    column, title = f"param_{option}", f"Phase transition over {_AXES[option]}"
+    absent = Absent(title, f"no generator's {option} takes three values or more")
     if column not in instances or instances[column].nunique() < 3:
-        return None
+        return absent
     solves = trials.loc[
-        trials["task"].isin(["solve"]) & (trials["instance"] >= 0),
+        trials["task"].isin(["solve"]) & (trials["instance"] >= 0) & ~trials["is_wrong"],
         ["instance", "setup", "answer", "termination", "wall_s"],
     ]
     answered = solves[solves["answer"] != Answer.UNKNOWN]
@@ -35,20 +37,22 @@ def plot(data: Data, option: str) -> Plot | None:
             "seconds": timed.groupby("instance")["wall_s"].median(),
         }
     )
-    curves = [(name, part) for name, part in frame.groupby("curve") if part["x"].nunique() >= 3][:_MAX_CURVES]
+    curves = [(name, part) for name, part in frame.groupby("curve") if part["x"].nunique() >= 3]
     if not curves:
-        return None
-    figure, axes = panels(2 if setup else 1, width=4.4)
-    for number, (name, part) in enumerate(curves):
-        points = part.groupby("x").agg(consistent=("consistent", "mean"), seconds=("seconds", "median"))
-        for panel, measure in zip(axes, points, strict=False):
-            panel.plot(points.index, floats(points[measure]), label=plain(name), **style(number))
-    axes[0].set(xlabel=_AXES[option], ylabel="share that is consistent", ylim=(-0.03, 1.03))
-    if setup:
-        axes[1].set(xlabel=_AXES[option], ylabel=plain(f"median seconds, {setup}"), yscale="log")
-    legend(figure, axes)
+        return absent
     caption = "The share is of the instances whose answer is known. Times are those of the quickest setup."
-    return Plot(f"phase_{option}", f"Phase transition over {_AXES[option]}", caption, figure)
+    figure = Plot(f"phase_{option}", title, caption, ("consistent", "setup"))
+    measures = {"consistent": "share that is consistent"} | ({"seconds": "median seconds"} if setup else {})
+    for chosen, measure in figure.first([(some, measure) for some in looks.in_panels(curves) for measure in measures]):
+        panel = figure.panel(str(setup) if measure == "seconds" else "")
+        for number, (name, part) in enumerate(chosen):
+            points = part.groupby("x")[measure].agg("median" if measure == "seconds" else "mean")
+            panel.axes.plot(points.index, floats(points), label=wrapped(name), **looks.other(number))
+        if measure == "consistent":
+            panel.axes.set_ylim(-0.03, 1.03)
+        has_times = measure == "seconds" and any(part[measure].notna().any() for _, part in chosen)
+        panel.label(_AXES[option], measures[measure], log="y" if has_times else "")
+    return figure
 
 
 def _curves(instances: pd.DataFrame, option: str) -> pd.Series:

@@ -1,120 +1,137 @@
 """Writes the report of one or more results folders: a summary, tables, figures and one page with them all."""
 
-import base64
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import jinja2
-import yaml
-
-from pipeline.analysis import checks, formulas, layouts
+from pipeline.analysis import checks, coverage, failures, formulas, instances, layouts, notable, ranking
 from pipeline.analysis.data import Data, load_data
+from pipeline.analysis.findings import findings
 from pipeline.analysis.frontier import frontier
 from pipeline.analysis.gaps import Gap, gaps_in
 from pipeline.analysis.junit import junit
 from pipeline.analysis.outcomes import evidence
-from pipeline.analysis.tables import Table
-from pipeline.analysis.verdict import PAGE, SUMMARY, Verdict, headline, notes, state_of
+from pipeline.analysis.tables import Absent, Table
+from pipeline.analysis.verdict import PAGE, SUMMARY, Verdict, state_of
 from pipeline.base.errors import InputError
 from pipeline.base.files import PathLike, atomic, write_text
+from pipeline.base.isolation import memory
 from pipeline.base.outcomes import Answer, Termination
 from pipeline.base.text import printable
 from pipeline.records.completion import completion_of
 from pipeline.records.store import Store
 
-_MAX_LISTED = 50
+_MAX_LISTED = 50  # failures of each check, in the summary
+_Files = dict[str, Iterable[bytes]]  # by path; a large table is made a piece at a time, as it is written
+
+
+class Judged:
+    """Stored results with their checks, which is all that a verdict takes."""
+
+    def __init__(self, folders: Sequence[PathLike], digests: bool = False) -> None:
+        self.stores = [Store.existing(folder) for folder in folders]
+        audits = [store.audit() for store in self.stores]
+        # Before the rows: if a run is still writing, they then hold at least what is called done.
+        completions = {printable(str(store.folder)): completion_of(store) for store in self.stores}
+        self.data = data = load_data(folders, digests)
+        self.reproductions = [one for audit in audits for one in audit["reproductions"]]
+        self.checks = [*checks.folder_checks(data, audits, completions.values()), *checks.run_checks(data)]
+        self.covered = [part for one in completions.values() for part in coverage.covered(data.current, one.run)]
+        self.gaps: list[Gap] = gaps_in(data, completions, self.covered)
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.FAIL if any(len(check.failures) for check in self.checks) else Verdict.PASS
 
 
 def write_report(folders: Sequence[PathLike], target: Path, figures: bool = True) -> dict[str, Any]:
-    """Returns the summary. Without `figures`, only the checks and their tables are written."""
-    stores = [Store.existing(folder) for folder in folders]
-    state, audits = state_of(stores, figures), [store.audit() for store in stores]
-    # Before the rows: if a run is still writing, they then hold at least what is called done.
-    completions = {printable(str(store.folder)): completion_of(store) for store in stores}
-    data = load_data(folders)
-    saved = [one for audit in audits for one in audit["reproductions"]]
-    results = [*checks.folder_checks(audits, completions.values()), *checks.run_checks(data)]
-    failures = checks.failures(results)
-    summary = _summary(data, results, failures, gaps_in(data, completions)) | {"reproductions": saved}
-    files = {"junit.xml": junit(summary)}
-    items: list[Any] = [checks.reproductions(saved), failures, checks.overview(results), evidence(data.current)]
+    """Returns the summary. Without `figures`, only the checks and the tables that need no ranking are written."""
+    state = state_of([Store.existing(folder) for folder in folders], figures)
+    judged = Judged(folders)
+    data = judged.data.current
+    failed = failures.table(judged.data, judged.checks)
+    kinds, contests, matrix = failures.kinds(failed), ranking.contests(data), instances.matrix(data)
+    summary = _summary(judged, kinds) | {"ranking_warnings": ranking.warnings_of(contests)}
+    summary["findings"] = findings(data, summary, contests)
+
+    items: list[Any] = [table for table in (checks.reproductions(judged.reproductions), failed) if len(table.frame)]
+    items += [checks.overview(data, judged.checks), coverage.table(judged.covered), evidence(data), matrix.table()]
+    items += [frontier(data), notable.timeouts(data), notable.outliers(data)]
     items += [formulas.verdicts(data), formulas.sizes(data), layouts.side_by_side(data), layouts.folded(data)]
-    items.append(frontier(data.current))
+    files: _Files = {"junit.xml": [junit(summary)]}
     if figures:
+        memory.trimmed_bytes()  # the figures' memory would otherwise come on top of what the tables have freed
+        from pipeline.analysis.page import page  # with Matplotlib, which is slow to import
         from pipeline.analysis.sections import sections
 
-        items += sections(data.current)
-    items = [item for item in items if not isinstance(item, Table) or len(item.frame)]
+        items += sections(data, contests)
+        files[PAGE] = _encoded([page(data, summary, items, kinds, matrix)])
     for item in items:
-        if isinstance(item, Table):
-            forms = {"md": item.markdown(), "csv": item.csv(), "tex": item.latex()}
-            files |= {f"tables/{item.name}.{kind}": printable(text).encode() for kind, text in forms.items()}
-        else:
-            files |= {f"figures/{item.name}.{kind}": item.rendered(kind) for kind in ("png", "pdf")}
-    if figures:
-        files[PAGE] = printable(_page(data, summary, items, files)).encode()
+        files |= files_of(item)
     summary |= {"files": list(files), "state": state}
-    _replace(target, files)
+    replace_files(target, files, SUMMARY)
     write_text(target / SUMMARY, json.dumps(summary, indent=1) + "\n")
     return summary
 
 
-def _summary(data: Data, results: list[checks.Check], failures: Table, gaps: list[Gap]) -> dict[str, Any]:
-    instances, trials = data.instances, data.current.trials
+def _encoded(texts: Iterable[str]) -> Iterator[bytes]:
+    return (printable(text).encode() for text in texts)
+
+
+def files_of(item: Any) -> _Files:
+    if isinstance(item, Absent):
+        return {}
+    if isinstance(item, Table):
+        forms = {"md": [item.markdown()], "csv": item.csv_pieces(), "tex": [item.latex()]}
+        return {f"tables/{item.name}.{kind}": _encoded(texts) for kind, texts in forms.items()}
+    return {f"figures/{item.name}.png": [item.png], f"figures/{item.name}.pdf": [item.pdf]}
+
+
+def _summary(judged: Judged, kinds: list[failures.Kind]) -> dict[str, Any]:
+    data: Data = judged.data
+    rows, trials = data.instances, data.current.trials
     ended = trials["termination"].value_counts()
-    listed = failures.frame.groupby("check", sort=False).head(_MAX_LISTED)
+    listed = json.loads(failures.of_every_kind(kinds, _MAX_LISTED).to_json(orient="records")) if kinds else []
     return {
-        "verdict": Verdict.FAIL if len(failures.frame) else Verdict.PASS,
-        "complete": not gaps,
-        "gaps": [gap._asdict() for gap in gaps],
-        "instances": len(instances),
-        "unbuilt_instances": int((instances["termination"] != Termination.FINISHED).sum()),
-        "folded_instances": int(instances["folded"].notna().sum()),
+        "verdict": judged.verdict,
+        "complete": not judged.gaps,
+        "gaps": [gap._asdict() for gap in judged.gaps],
+        "instances": len(rows),
+        "unbuilt_instances": int((rows["termination"] != Termination.FINISHED).sum()),
+        "folded_instances": int(rows["folded"].notna().sum()),
         "trials": len(trials),
         "superseded": len(data.trials) - len(trials),
+        "in_several_folders": int(trials["trial_id"].duplicated().sum()) if len(data.folders) > 1 else 0,
         "not_yet_known": int(data.current.is_not_yet_known.sum()),
         "verified": int(trials["verified"].sum()),
         "unverified": int((trials["verified"].isna() & ~trials["answer"].isin([Answer.UNKNOWN])).sum()),
         "terminations": {str(name): int(ended.get(name, 0)) for name in (*Termination, *ended.index)},
-        "seeds": sorted({seed for run in data.runs for seed in _seeds(run["config"]["seed"])}),
-        "checks": [{"name": c.name, "checked": c.checked, "failed": len(c.failures)} for c in results],
-        "failures": json.loads(listed.to_json(orient="records")),
+        "seeds": sorted({seed for run in data.runs for seed in seeds_of(run)}),
+        "checks": [{"name": c.name, "checked": c.checked, "failed": len(c.failures)} for c in judged.checks],
+        "failures": listed,
+        "reproductions": judged.reproductions,
     }
 
 
-def _seeds(seed: int | list[int]) -> list[int]:
+def seeds_of(run: dict[str, Any]) -> list[int]:
+    seed = run["config"]["seed"]
     return seed if isinstance(seed, list) else [seed]
 
 
-def _page(data: Data, summary: dict[str, Any], items: list[Any], files: dict[str, bytes]) -> str:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
-    return environment.get_template(PAGE).render(
-        name=", ".join(dict.fromkeys(str(run["config"]["name"]) for run in data.runs)),
-        summary=summary,
-        headline=headline(summary),
-        notes=notes(summary),
-        items=items,
-        images={name: base64.b64encode(image).decode() for name, image in files.items() if name.endswith(".png")},
-        runs=[run | {"config": yaml.safe_dump(run["config"], sort_keys=False)} for run in data.runs],
-        max_rows=_MAX_LISTED,
-    )
-
-
-def _replace(target: Path, files: dict[str, bytes]) -> None:
-    """Write the files, and remove those of the previous report that would now be out of date."""
+def replace_files(target: Path, files: _Files, index: str) -> None:
+    """Write the files, and remove those that the previous `index` lists and that would now be out of date."""
     with suppress(OSError, ValueError, KeyError, TypeError):
-        previous = set(json.loads((target / SUMMARY).read_bytes())["files"]) - files.keys()
+        previous = set(json.loads((target / index).read_bytes())["files"]) - files.keys()
         for path in (target / PAGE, *target.glob("tables/*"), *target.glob("figures/*")):
             if path.relative_to(target).as_posix() in previous:
                 path.unlink(missing_ok=True)
-    for name in (SUMMARY, *files):
+    for name in (index, *files):
         try:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"cannot write to {target}: {error.strerror}") from None
-    for name, content in files.items():
+    for name, pieces in files.items():
         with atomic(target / name) as stream:
-            stream.write(content)
+            stream.writelines(pieces)

@@ -2,39 +2,45 @@
 
 import pandas as pd
 
+from pipeline.analysis import looks
 from pipeline.analysis.data import Data
-from pipeline.analysis.formulas import applicable
-from pipeline.analysis.layouts import paired
-from pipeline.analysis.plotting import Plot, diagonal, floats, legend, panels, plain, style, thinned
+from pipeline.analysis.formulas import applicable, terms_of
+from pipeline.analysis.layouts import NEEDS_BOTH, paired
+from pipeline.analysis.plotting import Plot, floats, thinned, wrapped
+from pipeline.analysis.tables import Absent
 
 
-def measured_against_predicted(data: Data) -> Plot | None:
-    formulas = applicable(data)
+def measured_against_predicted(data: Data) -> Plot | Absent:
+    title, formulas = "Measured against predicted", applicable(data)
     if not formulas:
-        return None
-    figure, axes = panels(len(formulas))
-    for panel, (formula, boards) in zip(axes, formulas, strict=True):
-        holds = formula.holds(boards)
-        points = pd.DataFrame({"x": formula.predict(boards), "y": boards[formula.quantity]})
-        for number, part in enumerate((thinned(points[holds]), thinned(points[~holds]))):
-            panel.plot(floats(part["x"]), floats(part["y"]), **style(number) | {"linestyle": "", "markersize": 2.5})
-        diagonal(panel, floats(points["x"]), floats(points["y"]))
-        panel.set(xlabel=formula.text, ylabel=f"measured {formula.quantity}")
-        panel.set_title(f"{formula.layout}: {holds.sum():,} of {len(boards):,} match", fontsize=10)
-    caption = "Each point is a board: blue where the formula holds, orange where it does not. E is defined above."
-    return Plot("measured_vs_predicted", "Measured against predicted", caption, figure)
+        return Absent(title, "no circuit was built")
+    caption = "Each point is a board. On the grey line, the measured value is the formula's."
+    plot = Plot("measured_vs_predicted", title, caption, terms_of(formula for formula, _ in formulas))
+    for formula, boards in formulas:
+        holds, is_bound = formula.holds(boards), formula.kind == "upper bound"
+        good, bad = ("within the bound", "above the bound") if is_bound else ("match", "differ")
+        panel = plot.panel(f"{formula.layout}: {holds.sum():,} of {len(boards):,} {good}")
+        points = boards[["subject", "is_listed"]].assign(x=formula.predict(boards), y=boards[formula.quantity])
+        for part, look, label in ((points[holds], looks.PLAIN, good), (points[~holds], looks.MARKED, bad)):
+            if len(part := thinned(part, 2)):
+                panel.dots(floats(part["x"]), floats(part["y"]), part["subject"], label=label, **look)
+        panel.diagonal(floats(points["x"]), floats(points["y"]))
+        panel.label(f"at most {formula.text}" if is_bound else formula.text, f"measured {formula.quantity}", log="xy")
+    return plot
 
 
-def layouts(data: Data) -> Plot | None:
-    both = thinned(paired(data))
+def layouts(data: Data) -> Plot | Absent:
+    title, both = "Compact against paper area", thinned(paired(data))
     if not len(both):
-        return None
-    figure, axes = panels(1, height=4.2)
-    for number, (generator, part) in enumerate(both.groupby("generator")):
-        look = style(number) | {"linestyle": "", "markersize": 3}
-        axes[0].plot(floats(part["area"]), floats(part["area_compact"]), label=plain(generator), **look)
-    diagonal(axes[0], floats(both["area"]), floats(both["area_compact"]))
-    axes[0].set(xlabel="cells of the paper board", ylabel="cells of the compact board")
-    legend(figure, axes)
+        return Absent(title, NEEDS_BOTH)
     caption = "Each point is one circuit in both layouts. Folded circuits are left out."
-    return Plot("layout_areas", "Compact against paper area", caption, figure)
+    plot = Plot("layout_areas", title, caption, ("layout", "folded"))
+    generators: list[tuple[str, pd.DataFrame]] = list(both.groupby("generator"))
+    for chosen in plot.first(list(looks.in_panels(generators))):
+        panel = plot.panel("")
+        for number, (generator, part) in enumerate(chosen):
+            x, y = floats(part["area"]), floats(part["area_compact"])
+            panel.dots(x, y, part["subject"], label=wrapped(generator), **looks.other(number))
+        panel.diagonal(floats(both["area"]), floats(both["area_compact"]))
+        panel.label("cells of the paper board", "cells of the compact board", log="xy")
+    return plot

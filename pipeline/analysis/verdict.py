@@ -35,9 +35,10 @@ def notes(summary: Mapping[str, Any]) -> list[str]:
         "boards whose circuit was folded, left out of size ratios": summary["folded_instances"],
         "trials that were skipped by stop_after, and never run": summary["terminations"][Termination.SKIPPED],
         "trials not yet known, which hit a limit below the highest": summary["not_yet_known"],
+        "trials that an earlier folder has too, counted as repetitions": summary["in_several_folders"],
         "rows left out of the counts, for a row of the same trial under other limits": summary["superseded"],
     }
-    return [f"{what}: {count:,}" for what, count in counts.items() if count]
+    return [f"{what}: {count:,}" for what, count in counts.items() if count] + summary["ranking_warnings"]
 
 
 def state_of(stores: Sequence[Store], figures: bool) -> str:

@@ -1,30 +1,42 @@
 """Decomposition width against the number of cells."""
 
+from pipeline.analysis import looks
 from pipeline.analysis.data import Data
-from pipeline.analysis.plotting import Plot, floats, legend, panels, plain, style
+from pipeline.analysis.plotting import Plot, floats, wrapped
+from pipeline.analysis.tables import Absent
 
 
-def plot(data: Data) -> Plot | None:
-    trials = data.trials
-    rows = trials[["width", "setup"]].assign(cells=data.of_instance("area"), family=data.of_instance("family"))
+def plot(data: Data) -> Plot | Absent:
+    title, trials = "Decomposition width against size", data.trials
+    if trials["width"].isna().all():
+        return Absent(title, "no trial used backend=decomposition")
+    of_instance = {name: data.of_instance(name) for name in ("area", "family", "is_related")}
+    rows = trials[["width", "setup", "layout"]].assign(**of_instance)
     rows = rows[rows["width"].notna()]
-    if rows["cells"].nunique() < 3:
-        return None
-    setups, families = rows["setup"].unique().tolist(), sorted(rows["family"].unique())
-    figure, axes = panels(len(setups), height=3.6)
-    for panel, setup in zip(axes, sorted(setups), strict=True):
-        for family, part in rows[rows["setup"] == setup].groupby("family", observed=True):
-            widths = part.groupby("cells")["width"].agg(["median", "min", "max"])
-            cells, look = floats(widths.index.to_series()), style(families.index(family))
-            panel.plot(cells, floats(widths["median"]), label=plain(family), **look)
-            panel.fill_between(
-                cells, floats(widths["min"]), floats(widths["max"]), color=look["color"], alpha=0.15, lw=0
-            )
-        panel.set(xscale="log", xlabel="cells", ylabel="width", ylim=(0, None))
-        panel.set_title(plain(setup), fontsize=10)
-    legend(figure, axes)
+    if rows["area"].nunique() < 3:
+        return Absent(title, "the decomposition met boards of fewer than three sizes")
     caption = (
         "The median and range of the width that the least-degree heuristic finds, an upper bound on the treewidth."
         " On these axes, logarithmic growth is a straight line."
     )
-    return Plot("width", "Decomposition width against size", caption, figure)
+    figure = Plot("width", title, caption, ("width", "setup", "family"))
+    groups = list(looks.in_panels(sorted(rows["family"].unique())))
+    panels = [
+        (f"{setup}, {layout}", part, families)
+        for (setup, layout), part in rows.groupby(["setup", "layout"], observed=True)
+        for families in groups
+        if part["family"].isin(families).any()
+    ]
+    for heading, part, families in figure.first(panels):
+        panel = figure.panel(heading)
+        for number, family in enumerate(families):
+            if len(own := part[part["family"].isin([family])]):
+                widths = own.groupby("area")["width"].agg(["median", "min", "max"]).astype(float)
+                cells, look = floats(widths.index.to_series()), looks.other(number)
+                line = "-" if own["is_related"].all() else ""
+                panel.axes.plot(cells, widths["median"], label=wrapped(family), linestyle=line, **look)
+                if line:
+                    panel.axes.fill_between(cells, widths["min"], widths["max"], color=look["color"], alpha=0.15, lw=0)
+        panel.axes.set_ylim(0, None)
+        panel.label("cells", "width", log="x")
+    return figure

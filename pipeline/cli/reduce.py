@@ -91,7 +91,7 @@ def run(args: argparse.Namespace) -> int:
         note("--assert names no output, so the outputs may take any value")
     folded = folding(reduction)
     if folded.folded:
-        advice = "; --planted SEED may keep more" * (required is None and not compared)
+        advice = "; --planted SEED may keep more" if required is None and not compared else ""
         note(f"{_described(folded)}, so the board says little about the circuit{advice}")
     write_reduction(reduction, args.output, target, compared)
 

@@ -1,45 +1,56 @@
-"""Repeat one stored trial on this machine, and show how its environment and result differ.
+"""Repeat stored trials on this machine, and show how their environment and results differ. The folder is not changed.
 
-Exits 1 if an answer or size has changed, or the trial now crashes or fails its check. The folder is not changed.
+Exits 1 if an answer or size has changed, or the new rows fail a check, as two that disagree do.
 """
 
 import argparse
 import json
+from typing import Any
 
 from pipeline.base.text import printable
 from pipeline.cli.arguments import add_json
 from pipeline.records.store import Store
 from pipeline.workflows.replaying import Replay, ThenAndNow, replay
 
-EXAMPLES = ["sweeplab replay results/demo 3fa41c"]
+EXAMPLES = ["sweeplab replay results/demo 3fa41c", "sweeplab replay results/demo 3fa41c 9be207"]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", help="the output folder of a run")
-    parser.add_argument("trial_id", metavar="TRIAL_ID", help="a trial's id, or enough of its start to be unique")
+    parser.add_argument(
+        "ids", metavar="ID", nargs="+", help="a trial's id, or an instance's to only build it; a unique start will do"
+    )
     add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    found = replay(Store.existing(args.folder), args.trial_id)
+    found = replay(Store.existing(args.folder), args.ids)
     if args.json:
-        details = {"changed": found.changed, "environment": found.environment}
-        print(json.dumps({"trial_id": found.trial.trial_id, **found.result, **details}))
-    else:
-        _show(found)
-    return int(found.has_failed)
+        each = list(map(_as_json, found.each))
+        print(json.dumps((each[0] if len(each) == 1 else {"replays": each}) | {"failures": found.failures}))
+        return int(found.have_failed)
+    for one in found.each:
+        _show(one)
+    for failure in found.failures:
+        print(printable(f"FAIL {failure.splitlines()[0]}"))
+    endings = [one.result["termination"] for one in found.each]
+    is_same = all(ending.now == ending.stored for ending in endings)
+    print("CHANGED or failing" if found.have_failed else "reproduced" if is_same else "no conflict")
+    return int(found.have_failed)
+
+
+def _as_json(found: Replay) -> dict[str, Any]:
+    ids = {"trial_id": found.trial.trial_id if found.trial else None, "instance_id": found.recipe.instance_id}
+    return ids | found.result | {"changed": found.changed, "environment": found.environment}
 
 
 def _show(found: Replay) -> None:
-    trial, recipe, termination = found.trial, found.recipe, found.result["termination"]
-    print(f"trial {trial.trial_id}: {trial.task} with {trial.backend} {trial.options}, presolve {trial.presolve}")
+    trial, recipe = found.trial, found.recipe
+    if trial:
+        print(f"trial {trial.trial_id}: {trial.task} with {trial.backend} {trial.options}, presolve {trial.presolve}")
     print(f"instance {recipe.instance_id}: {recipe.generator} {recipe.parameters}, seed {recipe.seed}")
     _show_pairs("result", found.result | found.changed)
     _show_pairs("environment", found.environment)
-    if found.has_failed:
-        print("CHANGED or failing")
-    else:
-        print("reproduced" if termination.now == termination.stored else "no conflict")
 
 
 def _show_pairs(title: str, pairs: dict[str, ThenAndNow]) -> None:

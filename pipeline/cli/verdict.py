@@ -40,6 +40,8 @@ def _lines(summary: Mapping[str, Any], report: Path) -> list[str]:
 
 def _described(failure: Mapping[str, Any]) -> str:
     detail = (failure["detail"] or "?").splitlines()[0][:_MAX_DETAIL_LENGTH]
+    if failure["name"]:
+        detail = f"{failure['name']}: {detail}"
     if failure["trial_id"]:
         return f"trial {failure['trial_id']}: {detail}"
     return f"instance {failure['instance_id']}: {detail}" if failure["instance_id"] else detail

@@ -1,23 +1,30 @@
-"""One stored trial, run again on this machine and set beside what was stored."""
+"""Stored trials or instances, run again on this machine and set beside what was stored."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pyarrow.compute as pc
 
+from pipeline.analysis import checks
+from pipeline.analysis.data import data_of
 from pipeline.base.errors import InputError
-from pipeline.base.outcomes import EXPLAINED, Answer
+from pipeline.base.outcomes import Answer
 from pipeline.experiment.replay import limits_of, recipe_of, run_to_end, trial_of
 from pipeline.experiment.sandbox import Sandbox
-from pipeline.experiment.trial.job import AUTO, FILES, Job, Recipe, Trial
+from pipeline.experiment.trial.job import AUTO, FILES, Delivery, Job, Recipe, Trial
 from pipeline.experiment.worker import environment
 from pipeline.records import provenance
+from pipeline.records.results import from_rows
 from pipeline.records.rows import Row
 from pipeline.records.schema import FACTS, KEYS, TableName
 from pipeline.records.store import Store
 
-_SHOWN = ("answer", "termination", "verified", "verified_by", "wall_s", "error")
+_SHOWN: dict[TableName, tuple[str, ...]] = {
+    "trials": ("answer", "count", "termination", "verified", "verified_by", "wall_s", "error"),
+    "instances": ("rows", "cols", "expected", "termination", "source_termination", "verified", "error"),
+}
 
 
 class ThenAndNow(NamedTuple):
@@ -27,46 +34,66 @@ class ThenAndNow(NamedTuple):
 
 @dataclass(frozen=True)
 class Replay:
-    """`changed` has the answers and sizes that conflict, and `environment` whatever differs between the machines."""
+    """`changed` has the answers and sizes that conflict, and `environment` whatever differs between the machines.
+
+    `trial` is None if only the instance was asked for.
+    """
 
     recipe: Recipe
-    trial: Trial
+    trial: Trial | None
     result: dict[str, ThenAndNow]
     changed: dict[str, ThenAndNow]
     environment: dict[str, ThenAndNow]
-    has_failed: bool
 
 
-def replay(store: Store, trial_id: str) -> Replay:
-    """`trial_id` may be only the start of an id."""
-    stored_trial = _stored_row(store, "trials", trial_id)
-    stored_instance = _stored_row(store, "instances", stored_trial["instance_id"])
-    recipe, trial = recipe_of(store, stored_instance), trial_of(stored_trial)
+class Replays(NamedTuple):
+    """`failures` are those of a run's checks on the new rows together, such as a disagreement between two."""
+
+    each: list[Replay]
+    failures: list[str]
+
+    @property
+    def have_failed(self) -> bool:
+        return bool(self.failures) or any(one.changed for one in self.each)
+
+
+def replay(store: Store, ids: Sequence[str]) -> Replays:
+    """Each of `ids` is that of a trial or of an instance, or only its start."""
+    wanted, each, rows = [_stored_row(store, start, "trials", "instances") for start in ids], [], Delivery()
     with closing(Sandbox()) as sandbox:
-        rows = run_to_end(sandbox, Job(recipe, [trial]), limits_of(stored_trial))
-    (instance_now,), (trial_now,) = rows.instances, rows.trials
-    changed = _conflicts("instances", stored_instance, instance_now) | _conflicts("trials", stored_trial, trial_now)
-    endings = trial_now.termination, instance_now.source_termination, instance_now.reference_termination
-    has_crashed = any(ending not in (None, *EXPLAINED) for ending in endings)
-    return Replay(
-        recipe=recipe,
-        trial=trial,
-        result={name: ThenAndNow(stored_trial[name], getattr(trial_now, name)) for name in _SHOWN},
-        changed=changed,
-        environment=_environment_changes(store, stored_trial, recipe, trial),
-        has_failed=bool(changed) or has_crashed or False in (trial_now.verified, instance_now.verified),
-    )
+        for stored in wanted:
+            found, new_rows = _replay(store, sandbox, stored)
+            each.append(found)
+            rows.extend(new_rows)
+    checked = checks.run_checks(data_of(from_rows(rows.instances, rows.trials)))
+    return Replays(each, [f"{check.name}: {detail}" for check in checked for detail in check.failures["detail"]])
 
 
-def _stored_row(store: Store, table: TableName, start: str) -> dict[str, Any]:
-    found = []
-    for path in store.shards(table) if start.isascii() else ():
-        matches = pc.starts_with(store.read_shard(path, table, [KEYS[table]])[KEYS[table]], start)
-        if pc.any(matches).as_py():
-            found += store.read_shard(path, table).filter(matches).slice(0, 2).to_pylist()
-    if len(found) != 1:
-        raise InputError(f"{store.folder} has {'more than one' if found else 'no'} {KEYS[table]} that starts {start!r}")
-    return found[0]
+def _replay(store: Store, sandbox: Sandbox, stored: dict[str, Any]) -> tuple[Replay, Delivery]:
+    stored_instance = _stored_row(store, stored["instance_id"], "instances")
+    recipe, trial = recipe_of(store, stored_instance), trial_of(stored) if "trial_id" in stored else None
+    rows = run_to_end(sandbox, Job(recipe, [trial] if trial else []), limits_of(stored))
+    changed = _conflicts("instances", stored_instance, rows.instances[0])
+    if trial:
+        changed |= _conflicts("trials", stored, rows.trials[0])
+    now: Row = rows.trials[0] if trial else rows.instances[0]
+    result = {name: ThenAndNow(stored[name], getattr(now, name)) for name in _SHOWN["trials" if trial else "instances"]}
+    return Replay(recipe, trial, result, changed, _environment_changes(store, stored, recipe, trial)), rows
+
+
+def _stored_row(store: Store, start: str, *tables: TableName) -> dict[str, Any]:
+    """From the first of the tables that has such an id."""
+    for table in tables:
+        found = []
+        for path in store.shards(table) if start.isascii() else ():
+            matches = pc.starts_with(store.read_shard(path, table, [KEYS[table]])[KEYS[table]], start)
+            if pc.any(matches).as_py():
+                found += store.read_shard(path, table).filter(matches).slice(0, 2).to_pylist()
+        if len(found) > 1:
+            raise InputError(f"{store.folder} has more than one {KEYS[table]} that starts {start!r}")
+        if found:
+            return found[0]
+    raise InputError(f"{store.folder} has no {' or '.join(map(KEYS.__getitem__, tables))} that starts {start!r}")
 
 
 def _conflicts(table: TableName, stored: dict[str, Any], now: Row) -> dict[str, ThenAndNow]:
@@ -76,12 +103,14 @@ def _conflicts(table: TableName, stored: dict[str, Any], now: Row) -> dict[str, 
     }
 
 
-def _environment_changes(store: Store, stored: dict[str, Any], recipe: Recipe, trial: Trial) -> dict[str, ThenAndNow]:
+def _environment_changes(
+    store: Store, stored: dict[str, Any], recipe: Recipe, trial: Trial | None
+) -> dict[str, ThenAndNow]:
     run: dict[str, Any] = next((run for run in store.runs() if run["run_id"] == stored["run_id"]), {})
     host: dict[str, Any] = next((host for host in run.get("hosts", ()) if host["host"] == stored["host"]), {})
     then = {**run.get("environment", {}), **run.get("versions", {}), **host, "commit": run.get("commit")}
     generators = [] if recipe.generator == FILES else [recipe.generator]
-    backends = [] if trial.backend == AUTO else [trial.backend]
+    backends = [] if trial is None or trial.backend == AUTO else [trial.backend]
     driver = provenance.driver()
     now = {**environment(generators, backends), **driver["versions"], **driver["driver"], "commit": driver["commit"]}
     return {name: ThenAndNow(then.get(name), value) for name, value in now.items() if then.get(name) != value}

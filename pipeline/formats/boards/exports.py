@@ -47,7 +47,8 @@ def _encoded(lines: Iterable[str]) -> Iterator[bytes]:
 
 
 def _legend(model: Model, mark: str) -> Iterator[str]:
-    yield f"{mark} {model.title}" + "; 'cell V R C': variable V is a mine at [R, C]" * (model.cells is not None)
+    key = "" if model.cells is None else "; 'cell V R C': variable V is a mine at [R, C]"
+    yield f"{mark} {model.title}{key}"
     for variable, (row, col) in enumerate(model.cells or (), 1):
         yield f"{mark} cell {variable} {row} {col}"
 
@@ -65,7 +66,7 @@ def _relations(system: Constraints) -> list[_Relation]:
                 relations.append(_Relation(variables, weights, False, low))
             if high < sum(weight for weight in weights if weight > 0):
                 relations.append(_Relation(variables, [-weight for weight in weights], False, -high))
-    return relations + [_Relation([0], [1], True, 0)] * (not system.num_variables)
+    return relations if system.num_variables else [*relations, _Relation([0], [1], True, 0)]
 
 
 def write_dimacs(model: Model) -> Iterator[bytes]:

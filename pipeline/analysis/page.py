@@ -1,0 +1,147 @@
+"""The report as one page. However many rows there are, it holds a bounded number, and says where the rest are."""
+
+import base64
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from importlib import resources
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+import pandas as pd
+import yaml
+
+from pipeline.analysis.data import Data
+from pipeline.analysis.failures import Kind
+from pipeline.analysis.instances import Matrix
+from pipeline.analysis.tables import Absent, Table, shown
+from pipeline.analysis.terms import TERMS
+from pipeline.analysis.verdict import PAGE, headline, notes
+from pipeline.base.outcomes import Termination
+
+MAX_ROWS = 200  # of any table but that of the instances
+_MAX_KINDS, _MAX_OF_A_KIND = 40, 10
+_MAX_RUNS = 10
+_MAX_RESULT_COLUMNS, _MAX_NAMED_RESULTS = 100, 15_000
+_MAX_TEXT_LENGTH = 600
+# In characters: a cell that may break anywhere, the least that it then takes, and a printed line less its gaps.
+_LONG_TEXT, _LEAST_OF_LONG, _PRINTED_LINE, _GAP = 40, 14, 112, 1.5
+
+
+class Cell(NamedTuple):
+    """One setup's result. `trial` is its id, and `folder` the number of the folder that holds it."""
+
+    answer: str
+    seconds: str
+    trial: str
+    folder: int
+
+
+class Line(NamedTuple):
+    """`marks` are the filters that it passes."""
+
+    subject: int
+    marks: str
+    heads: list[str]
+    cells: list[Cell | None]
+
+
+def environment() -> jinja2.Environment:
+    loader = jinja2.PackageLoader(__package__, ".")
+    templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    templates.filters["clipped"] = lambda text: (
+        text if len(text) <= _MAX_TEXT_LENGTH else text[:_MAX_TEXT_LENGTH] + "..."
+    )
+    templates.filters["shown"] = shown
+    script, style = (resources.files(__package__).joinpath(name).read_text() for name in ("page.js", "page.css"))
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    templates.globals |= {"script": script, "script_hash": script_hash, "style": style}
+    templates.globals |= {"terms": TERMS, "max_rows": MAX_ROWS, "long_text": _LONG_TEXT, "is_crowded": _is_crowded}
+    return templates
+
+
+def _is_crowded(rows: list[list[str]]) -> bool:
+    """Whether a table's columns, each as narrow as its words allow, are too wide for A4."""
+
+    def least(text: str) -> int:
+        return _LEAST_OF_LONG if len(text) > _LONG_TEXT else max(map(len, text.split()), default=0)
+
+    return sum(max(map(least, column)) + _GAP for column in zip(*rows, strict=True)) > _PRINTED_LINE
+
+
+def page(data: Data, summary: Mapping[str, Any], items: Sequence[Any], kinds: list[Kind], matrix: Matrix) -> str:
+    kinds_shown = _some_of_each_check(kinds)
+    marked = {item.name: item for item in items if isinstance(item, Table) and item.subjects is not None}
+    subjects = _listed(data, kinds_shown, marked.values(), len(matrix.columns[:_MAX_RESULT_COLUMNS]))
+    heads = [name for name in matrix.heads if not name.endswith("instance_id")]
+    columns = matrix.columns[:_MAX_RESULT_COLUMNS]
+    header = heads + [column.label for column in columns]
+    lines = _lines(data, Matrix(matrix.heads[heads], columns), subjects, marked)
+    texts = [[*line.heads, *(cell.answer if cell else "" for cell in line.cells)] for line in lines]
+    return (
+        environment()
+        .get_template(PAGE)
+        .render(
+            name=", ".join(dict.fromkeys(str(run["config"]["name"]) for run in data.runs)),
+            summary=summary,
+            headline=headline(summary),
+            notes=notes(summary),
+            items=[item for item in items if not isinstance(item, Absent)],
+            absent=[item for item in items if isinstance(item, Absent)],
+            kinds=kinds_shown,
+            kind_sizes={(kind.check, kind.message): len(kind.rows) for kind in kinds},
+            header=header,
+            are_lines_crowded=_is_crowded([header, *texts]),
+            numeric=[pd.api.types.is_numeric_dtype(matrix.heads[name]) for name in heads] + [True] * len(columns),
+            columns_left_out=len(matrix.columns) - len(columns),
+            lines=lines,
+            listed=set(subjects.tolist()),
+            folders=data.replay_commands,
+            runs=[run | {"config": yaml.safe_dump(run["config"], sort_keys=False)} for run in data.runs[-_MAX_RUNS:]],
+            earlier_runs=len(data.runs[:-_MAX_RUNS]),
+        )
+    )
+
+
+def _listed(data: Data, kinds: list[Kind], tables: Iterable[Table], results: int) -> np.typing.NDArray[np.int_]:
+    """The sample, and as many as there is room for of the subjects that failures and then other tables name."""
+    named = [*(kind.rows["subject"] for kind in kinds), *(table.subjects.head(MAX_ROWS) for table in tables)]
+    in_order = dict.fromkeys(int(subject) for part in named for subject in part.dropna())
+    sampled = data.instances.loc[data.instances["is_listed"], "subject"]
+    return np.union1d(sampled, np.array(list(in_order)[: _MAX_NAMED_RESULTS // max(1, results)], int))
+
+
+def _some_of_each_check(kinds: list[Kind]) -> list[Kind]:
+    """The first few failures of the commonest kinds of every check."""
+    share = max(1, _MAX_KINDS // max(1, len({kind.check for kind in kinds})))
+    chosen: dict[str, list[Kind]] = {}
+    for kind in kinds:
+        chosen.setdefault(kind.check, []).append(kind._replace(rows=kind.rows.head(_MAX_OF_A_KIND)))
+    return [kind for of_check in chosen.values() for kind in of_check[:share]]
+
+
+def _lines(data: Data, matrix: Matrix, subjects: np.typing.NDArray[np.int_], marked: Mapping[str, Table]) -> list[Line]:
+    marks = {name: np.isin(subjects, table.subjects.dropna().to_numpy(int)) for name, table in marked.items()}
+    cells = []
+    for column in matrix.columns:
+        trials = data.trials[["trial_id", "folder"]].reindex(column.trials[subjects])
+        results = zip(
+            column.answers[subjects], column.seconds[subjects], trials["trial_id"], trials["folder"], strict=True
+        )
+        cells.append([None if pd.isna(a) else Cell(a, _seconds(a, s), trial, int(n)) for a, s, trial, n in results])
+    heads = matrix.heads.iloc[subjects].itertuples(index=False)
+    return [
+        Line(
+            subject=int(subject),
+            marks=" ".join(name for name, is_marked in marks.items() if is_marked[place]),
+            heads=list(map(shown, head)),
+            cells=[column[place] for column in cells],
+        )
+        for place, (subject, head) in enumerate(zip(subjects, heads, strict=True))
+    ]
+
+
+def _seconds(answer: str, seconds: float) -> str:
+    return "" if answer == Termination.SKIPPED else shown(seconds)
