@@ -175,6 +175,8 @@ def large_report() -> None:
         for copies in (50, 500):
             _multiplied(Store(f"{folder}/real"), Path(folder, str(copies)), copies)
         (short, _), (long, peak) = (_command("report", Path(folder, str(copies))) for copies in (50, 500))
+        page_bytes = Path(folder, "500/report/report.html").stat().st_size
+    report("its page, MB", page_bytes / 1e6, "report.html", at_most=10)
     report("report on 1M copied trials over 100,000", long / short, f"{long:.1f} s against {short:.1f} s", at_most=12)
     report("report on 1M copied trials, GB", peak / 1e9, "peak", at_most=2)
 

@@ -1,5 +1,7 @@
 """The checks can fail: each planted fault must turn the verdict and the exit status."""
 
+import shlex
+
 import pandas as pd
 
 from pipeline.analysis.tables import Table
@@ -16,6 +18,8 @@ def test_a_widened_tile_fails_the_size_formulas_with_the_smallest_counterexample
     cols = pd.read_csv(sweeplab.folder / "out/report/tables/overhead.csv").set_index("quantity").loc["cols"]
     assert (cols["verdict"], cols["least residual"], cols["greatest residual"]) == ("FAILS", 3, 3)
     assert cols["smallest counterexample"].startswith("n=5 l=1 h=1")
+    command = next(one["command"] for one in done.summary["failures"] if one["check"].startswith("paper cols"))
+    assert "FAIL paper cols = 11 + 6n + 17h" in sweeplab(*shlex.split(command)[1:], status=1).out
     sweeplab("report", "out", status=1)
     sweeplab.run(*TREES, status=1)
 
@@ -42,6 +46,9 @@ def test_a_backend_that_denies_a_solution_is_caught_by_the_source_and_by_its_pee
         "generator=perturbed", "generators.perturbed.revealed=0.1", "samples=4", *lying, status=1, output="b"
     )
     assert unknown.failed == {"backends agree on answers", "answers pass verification"}
+    command = next(one["command"] for one in unknown.summary["failures"] if one["check"].startswith("backends agree"))
+    shown = sweeplab.in_process(*shlex.split(command)[1:], status=1).out
+    assert "FAIL backends agree on answers: cadical: consistent; faulty: inconsistent" in shown
 
 
 def test_a_backend_that_invents_a_solution_is_caught_by_the_checker(sweeplab):

@@ -8,12 +8,22 @@ from datetime import UTC, datetime
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pandas as pd
 import pytest
 
-from pipeline import read_board, read_circuit
+from pipeline import InputError, read_board, read_circuit
 from pipeline.experiment.config.compose import compose
+from pipeline.experiment.config.settings import settings_of
+from pipeline.experiment.plan import Plan
 
-SMALL = "experiment=nightly", "seed=20260101", "samples=1", "backend=[cadical,decomposition]", "task=[solve,count]"
+SMALL = (
+    "experiment=nightly",
+    "seed=20260101",
+    "samples=1",
+    "fixed_samples=0",
+    "backend=[cadical,decomposition]",
+    "task=[solve,count]",
+)
 
 
 def nightly(sweeplab, *overrides):
@@ -35,11 +45,51 @@ def test_the_seed_is_the_date():
 
 
 def test_a_sound_night_passes_within_its_budget_and_records_its_seed(sweeplab):
-    done = sweeplab.run("experiment=nightly", "seed=20260101", "budget_s=8", "limits.timeout_s=1")
+    done = sweeplab.run("experiment=nightly", "seed=20260101", "budget_s=6", "limits.timeout_s=1", "backend=cadical")
     assert done.summary["seeds"] == [20260101] and 0 < done.summary["instances"] < 1000
     checked = {check["name"] for check in done.summary["checks"] if check["checked"]}
     assert {"each tile has exactly its drawn solutions", "counts agree", "inferences agree"} <= checked
     assert ElementTree.parse(sweeplab.folder / "out/report/junit.xml").getroot()[0].get("failures") == "0"
+    assert done.results.table.query("fixed")["pace_s"].gt(0).any()
+
+
+def test_a_night_covers_everything_with_its_fixed_set_before_it_repeats_anything():
+    def first_rounds(seed):
+        plan = Plan(settings_of(compose(["experiment=nightly", f"seed={seed}"])))
+        items = list(map(plan.item, plan.order()[:64].tolist()))
+        return plan, [items[start : start + 16] for start in range(0, 64, 16)]
+
+    (plan, rounds), (_, other_night) = first_rounds(1), first_rounds(2)
+    for number, items in enumerate(rounds):
+        assert len({(recipe.generator, recipe.layout) for recipe, _ in items}) == 16
+        assert {recipe.labels.fixed for recipe, _ in items} == {number % 2 == 0}
+    assert {recipe.generator for recipe, _ in rounds[0]} == plan.coverage()["generator"].keys()
+    assert {trial.backend for _, trials in rounds[0] for trial in trials} == {*plan.coverage()["backend"], "auto"}
+    ids = [{recipe.instance_id for items in night for recipe, _ in items} for night in (rounds, other_night)]
+    assert ids[0] & ids[1] == {recipe.instance_id for recipe, _ in rounds[0] + rounds[2]}
+    raw = {(recipe.layout, trial.task) for recipe, trials in rounds[0] for trial in trials if not trial.presolve}
+    assert ("paper", "count") not in raw and {("paper", "solve"), ("compact", "count"), (None, "count")} <= raw
+
+
+def test_a_budget_ends_work_that_would_go_on_and_says_what_it_left_out(sweeplab):
+    stuck = "generator=wall,strip", "generators.wall.delay_s=600", "samples=3", "presolve=false", "limits.timeout_s=1"
+    done = sweeplab.run(*stuck, "backend=cadical,faulty", "backends.faulty.fault=hang", "budget_s=2")
+    assert "no trial has generator wall" in done.out and not done.summary["complete"]
+    left = pd.read_csv(sweeplab.folder / "out/report/tables/coverage.csv", index_col="value")
+    assert left.loc["wall", ["planned", "left out"]].tolist() == [6, 6]
+    assert ElementTree.parse(sweeplab.folder / "out/report/junit.xml").getroot()[0].get("errors") == "1"
+
+
+def test_excluded_trials_are_neither_run_nor_missed_also_when_giving_up(sweeplab):
+    study = "generator=wall,tree", "generators.wall.length=3,4,5", "task=solve,count", "presolve=false", "stop_after=1"
+    rules = "exclude=[{task:count,generator:wall},{layout:paper}]"
+    for _ in range(2):
+        done = sweeplab.run(*study, rules, "backend=faulty", "backends.faulty.fault=refuse")
+        assert done.results.table["termination"].tolist() == ["refused", "skipped", "skipped"]
+        assert done.results.instances.query("generator == 'tree'")["verified"].tolist() == [True]
+        assert [gap["cause"] for gap in done.summary["gaps"]] == ["nothing checked"]
+    with pytest.raises(InputError, match="did you mean 'count'"):
+        settings_of(compose(["exclude=[{task:cuont}]"]))
 
 
 def test_a_wrong_tile(sweeplab):

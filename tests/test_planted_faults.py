@@ -6,7 +6,7 @@ from planted import CATALOGUE
 from pipeline.experiment.config.compose import compose
 
 # With no audit, so that nothing is shrunk, and with time enough that a busy machine hides no fault behind a timeout.
-NIGHT = "experiment=nightly", "seed=20260101", "audit=false", "budget_s=null", "limits.timeout_s=30"
+NIGHT = "experiment=nightly", "seed=20260101", "audit=false", "budget_s=null", "fixed_samples=0", "limits.timeout_s=30"
 
 
 @pytest.mark.parametrize("name", CATALOGUE)

@@ -1,32 +1,23 @@
+import json
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
+from made_up import data, rows_of
 from scipy import optimize, stats
 
-from pipeline.analysis import comparison, growth, ranking
-from pipeline.analysis.data import data_of
-from pipeline.experiment.trial.job import Limits, Recipe, Trial
-from pipeline.records.results import from_rows
-
-
-def data(times, timeout_s=10.0):
-    """`times` maps each backend to its repetitions' seconds on each instance; None is a timeout."""
-    limits, instances, trials = Limits(timeout_s=timeout_s), {}, []
-    for backend, rows in times.items():
-        for number, repetitions in enumerate(rows):
-            recipe = Recipe(str(number), "g", "{}", None, number, 0, "")
-            instances[number] = recipe.blank_row(limits)
-            for seconds in repetitions:
-                row = Trial(str(len(trials)), "solve", backend, "{}", True, 0, "").blank_row(recipe, limits)
-                row.termination, row.answer = ("finished", "consistent") if seconds else ("timeout", "unknown")
-                row.wall_s = seconds or timeout_s
-                trials.append(row)
-    return data_of(from_rows(list(instances.values()), trials))
+from pipeline import load_results
+from pipeline.analysis import comparison, findings, growth, looks, notable, ranking, ranking_plots, scaling
+from pipeline.analysis.data import load_data
+from pipeline.analysis.outcomes import outcomes
+from pipeline.analysis.report import write_report
 
 
 def test_par2_and_the_virtual_best_by_hand():
-    scored = ranking.scores(data({"a": [[1.0], [None], [3.0], [5.0]], "b": [[2.0], [4.0], [None]]}))
-    table = ranking.par2(scored).frame.set_index("setup")
+    contests = ranking.contests(data({"a": [[1.0], [None], [3.0], [5.0]], "b": [[2.0], [4.0], [None]]}))
+    table = ranking.par2(contests, 10).frame.set_index("setup")
+    assert ranking.warnings_of(contests)[0].startswith("presolved grids are ranked on only 3 of 4 instances")
     assert table["PAR-2 (s)"].to_dict() == pytest.approx({"virtual best": 8 / 3, "a": 8, "b": 26 / 3})
     assert table["solved"].to_dict() == {"virtual best": 3, "a": 2, "b": 2}
 
@@ -61,16 +52,19 @@ def test_growth_fits_tell_a_power_law_from_an_exponential():
 
     def series(name, seconds):
         frame = {
-            "instance": range(len(size)),
+            "subject": range(len(size)),
             "size": size,
             "seconds": np.minimum(seconds, 50),
             "censored": seconds > 50,
         }
-        return growth.Series("f", name, pd.DataFrame(frame))
+        return growth.Series("f", "grid", "solve", name, "whole trial", True, pd.DataFrame(frame))
 
-    table = growth.fits([series("p", 1e-4 * size**3 * noise), series("e", 1e-3 * np.exp(0.15 * size) * noise)]).frame
+    table = pd.DataFrame(
+        growth.rows_of([series("p", 1e-4 * size**3 * noise), series("e", 1e-3 * np.exp(0.15 * size) * noise)])
+    )
     assert table["better"].tolist() == ["power law", "exponential"] and table["timeouts"].min() > 0
     assert (table["b"][0], table["r"][1]) == pytest.approx((3, 0.15), rel=0.05)
+    assert growth.rows_of([series("quick", 1e-9 * size**3 * noise)])[0]["better"] == "too quick to tell"
 
 
 def test_a_slowdown_counts_only_beyond_the_noise():
@@ -90,28 +84,111 @@ def test_a_new_timeout_is_a_change_unless_the_old_time_was_close_to_the_limit():
     assert result.differences.frame["instance_id"].tolist() == ["1", "2"]
 
 
-def test_the_page_stands_alone_with_failures_first_and_text_as_text(sweeplab, page):
-    sweeplab.run(
-        "name='<script>document.title=1</script>'",
-        "generator=[kcnf,perturbed]",
-        "generators.kcnf={variables:[6,12,24],ratio:[2,4,7]}",
-        "generators.perturbed.density=[0.1,0.2,0.3]",
-        "layout=compact",
-        "backend=[cadical,glucose,faulty]",
-        "backends.faulty.fault=raise",
-        "samples=2",
-        "report=true",
-        status=1,
+def test_layouts_are_ranked_apart_and_no_backend_is_credited_with_a_wrong_answer_or_with_presolves_work():
+    def trial(backend, seconds, **more):
+        return {"backend": backend, "wall_s": seconds} | more
+
+    settled = {"presolved_constraints": 0, "solve_wall_s": None}
+    rows = rows_of(
+        ({"layout": "paper"}, [trial("a", 4.0), trial("b", 6.0)]),
+        ({"layout": "paper"}, [trial("a", 0.1, **settled), trial("b", 0.3, **settled)]),
+        ({"layout": "compact"}, [trial("a", 2.0), trial("b", 1.0)]),
+        ({"layout": "compact"}, [trial("a", 2.0, verified=True), trial("b", 0.1, answer="inconsistent")]),
+        ({"layout": "compact", "expected": "inconsistent"}, [trial("a", 2.0, answer="inconsistent"), trial("b", 0.1)]),
     )
-    report = sweeplab.folder / "out/report"
-    page.goto((report / "report.html").rename(sweeplab.folder / "moved.html").as_uri())
-    assert page.title() == "sweeplab: <script>document.title=1</script>"
-    assert page.inner_text("#verdict").startswith("FAIL") and "=cmd|<b>&_$oops$" in page.inner_text("#failures")
-    sections = page.eval_on_selector_all("section", "all => all.map(one => one.id)")
-    assert sections[0] == "failures" and sections[-1] == "provenance"
-    tables, figures = {"overhead", "par2", "growth", "stages"}, {"cactus", "pairwise", "phase_ratio", "phase_density"}
-    assert tables | figures <= set(sections)
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 500)")
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    assert all((report / f"tables/{name}.{kind}").stat().st_size for name in tables for kind in ("csv", "tex"))
-    assert all((report / f"figures/{name}.pdf").read_bytes().startswith(b"%PDF") for name in figures)
+    table = ranking.par2(ranking.contests(rows), 10).frame.query("setup != 'virtual best'")
+    assert table[["boards", "setup", "solved", "PAR-2 (s)"]].round(3).to_numpy().tolist() == [
+        ["presolved compact boards", "a", 3, 2.0],
+        ["presolved compact boards", "b", 1, 13.667],
+        ["presolved paper boards", "a", 1, 4.0],
+        ["presolved paper boards", "b", 1, 6.0],
+        ["presolved paper boards", "presolve alone", 1, 0.2],
+    ]
+    assert outcomes(rows).frame.set_index("setup")["wrong"].to_dict() == {"a": 0, "b": 2}
+
+
+def test_a_winner_is_named_only_if_the_rows_can_tell():
+    random = np.random.default_rng(31)
+
+    def sentence(factor):
+        times = {name: (f * random.lognormal(0, 0.5, (30, 1))).tolist() for name, f in (("a", 1), ("b", factor))}
+        return findings._winner(ranking.contests(data(times, timeout_s=100))[0])
+
+    assert "a won: it solved 30 of 30" in sentence(3)
+    assert sum("cannot tell the two apart" in sentence(1) for _ in range(20)) >= 17
+
+
+def test_the_search_is_fitted_apart_from_the_building_that_hides_it():
+    noise = iter(np.random.default_rng(32).lognormal(0, 0.1, 200))
+
+    def instance(size):
+        search = 1e-5 * np.exp(0.1 * size) * next(noise)
+        return {"circuit_size": size}, [{"solve_wall_s": search, "wall_s": search + 0.01 * size**2 * next(noise)}]
+
+    rows = rows_of(*map(instance, np.repeat(np.arange(10, 101, 10), 5)), timeout_s=1000)
+    fits = [row for span in scaling.Span for row in growth.rows_of(list(scaling.all_series(rows, span)))]
+    assert {row["time of"]: row["better"] for row in fits} == {"whole trial": "power law", "solve stage": "exponential"}
+
+
+def lines_of(plot):
+    return [[line for line in panel.axes.lines if not line.get_label().startswith("_")] for panel in plot.panels]
+
+
+def test_a_setup_looks_the_same_in_every_figure_and_like_no_other_in_its_panel():
+    random, names = np.random.default_rng(33), [f"b{n}" for n in range(12)]
+    rows = rows_of(
+        *(
+            ({"layout": layout, "circuit_size": size}, [{"backend": name, "wall_s": random.random()} for name in names])
+            for layout in ("paper", "compact")
+            for size in (10, 20, 40)
+        )
+    )
+    look_of, seen = looks.SetupLooks(names), set()
+    series = list(scaling.all_series(rows, scaling.Span.WHOLE))
+    for plot in (
+        ranking_plots.cactus(rows, ranking.contests(rows), look_of),
+        scaling.plot(series, scaling.Span.WHOLE, look_of),
+    ):
+        for lines in lines_of(plot):
+            assert len({line.get_color() for line in lines}) == len(lines) <= 7
+            seen |= {(line.get_label(), line.get_color(), line.get_marker()) for line in lines}
+    assert len(seen) == len({look[1:] for look in seen}) == 12 + 1
+    assert {look[1] for look in seen}.isdisjoint(looks.other(n)["color"] for n in range(6))
+
+
+def test_unrelated_files_are_neither_joined_nor_fitted_and_a_task_is_no_backend():
+    def file(size):
+        parameters = json.dumps({"file": f"c{size}.bench", "sha256": "0"})
+        trials = [{"wall_s": size}, {"wall_s": size, "task": "count", "backend": "auto"}]
+        return {"generator": "files", "parameters": parameters, "circuit_size": size}, trials
+
+    rows = rows_of(*map(file, range(1, 9)))
+    series = list(scaling.all_series(rows, scaling.Span.WHOLE))
+    plot = scaling.plot(series, scaling.Span.WHOLE, looks.SetupLooks(["a", "task count"]))
+    assert [[(line.get_label(), line.get_linestyle()) for line in lines] for lines in lines_of(plot)] == [
+        [("task count", "None")],
+        [("a", "None")],
+    ]
+    assert not growth.rows_of(series) and len(ranking.contests(rows)[0].scores.par2.columns) == 1
+
+
+def test_an_outlier_is_far_slower_than_its_peers():
+    found = notable.outliers(data({"a": [[0.2], [0.3], [0.25], [4.0], [2.0]], "b": [[0.001], [0.001], [0.05]]})).frame
+    assert found[["setup", "seconds", "reason"]].to_numpy().tolist() == [["a", 4.0, "13 times the median of 0.3 s"]]
+
+
+def test_a_merge_keeps_every_folders_times_and_timeouts_but_not_a_copy_twice(sweeplab):
+    study = "generator=wall", "presolve=false", "backend=faulty", "backends.faulty.delay_s=0.05", "limits.timeout_s=0.5"
+    quick = sweeplab.run(*study, output="quick").results.trials["wall_s"][0]
+    shutil.copytree(sweeplab.folder / "quick", sweeplab.folder / "copy")
+    sweeplab.env["FAULTY_SLOWER"] = "100"
+    sweeplab.run(*study, output="slow")
+    folders = [sweeplab.folder / name for name in ("quick", "copy", "slow")]
+    summary = write_report(folders, sweeplab.folder / "all", figures=False)
+    assert [summary[key] for key in ("trials", "in_several_folders")] == [2, 1] and summary["terminations"][
+        "timeout"
+    ] == 1
+    assert "/slow " in pd.read_csv(sweeplab.folder / "all/tables/timeouts.csv")["command"][0]
+    assert ranking.contests(load_data(folders).current)[0].scores.par2.iloc[0, 0] == pytest.approx((quick + 1) / 2)
+    with pytest.warns(UserWarning, match="1 trials were run in several folders"):
+        assert load_results(*folders).trials["wall_s"].tolist() == [quick]

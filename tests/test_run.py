@@ -125,13 +125,18 @@ def test_the_overhead_experiment_finds_rows_and_cols_exact(sweeplab):
     both = pd.read_csv(sweeplab.folder / "out/report/tables/layouts.csv")
     assert both["circuits"].sum() + both["folded, left out"].sum() == 1080 and both["least ratio"].min() > 1
     assert table["boards"].min() >= 1000
+    assert (
+        "each of rows, cols and area holds" in done.summary["findings"][2]
+        and "no failed check" in done.summary["findings"][3]
+    )
     assert done.results.instances["l"].min() == 1 and done.results.instances["l"].max() > 1000
 
 
 def test_merging_keeps_a_shared_row_once_and_fails_on_a_conflict(sweeplab):
     sweeplab.run("generator=tree", "samples=2", output="a")
     sweeplab.run("generator=tree", "samples=3", output="b")
-    assert len(load_results(sweeplab.folder / "a", sweeplab.folder / "b").trials) == 3
+    with pytest.warns(UserWarning, match="2 trials were run in several folders"):
+        assert len(load_results(sweeplab.folder / "a", sweeplab.folder / "b").trials) == 3
     sweeplab.plant("reduction/paper/tiles.py", '"WE", "P . p")', '"WE", "P . p P . p")')
     sweeplab("run", *sweeplab.run_arguments("generator=tree", output="c")[1:], status=1)
     with pytest.raises(InputError, match="different values"):

@@ -51,6 +51,10 @@ def test_options_reach_the_solver(backend, options):
 
 
 def test_a_study_of_luck_has_a_setup_for_each_seed(sweeplab):
-    sweeplab.run("generator=kcnf", "backends.cadical.seed=[null,1,2]", "layout=compact", "report=true")
-    lines = (sweeplab.folder / "out/report/tables/par2.csv").read_text().splitlines()[2:]
-    assert sorted(line.split(",")[0] for line in lines) == ["cadical", "cadical seed=1", "cadical seed=2"]
+    sweeplab.run("generator=kcnf", "backends.cadical.seed=[null,1,2]", "layout=compact")
+    header = (sweeplab.folder / "out/report/tables/instances.csv").read_text().splitlines()[0].split(",")
+    assert [name.removesuffix(": answer") for name in header if name.endswith("answer")] == [
+        "cadical",
+        "cadical seed=1",
+        "cadical seed=2",
+    ]
