@@ -10,6 +10,7 @@ from scipy import optimize, stats
 from pipeline import load_results
 from pipeline.analysis import comparison, findings, growth, looks, notable, ranking, ranking_plots, scaling
 from pipeline.analysis.data import load_data
+from pipeline.analysis.frontier import frontier
 from pipeline.analysis.outcomes import outcomes
 from pipeline.analysis.report import write_report
 
@@ -105,6 +106,12 @@ def test_layouts_are_ranked_apart_and_no_backend_is_credited_with_a_wrong_answer
         ["presolved paper boards", "presolve alone", 1, 0.2],
     ]
     assert outcomes(rows).frame.set_index("setup")["wrong"].to_dict() == {"a": 0, "b": 2}
+
+
+def test_the_frontier_ends_at_a_wrong_answer_though_a_larger_size_was_solved():
+    answers = {1: "consistent", 2: "inconsistent", 3: "consistent"}
+    rows = rows_of(*(({"circuit_size": n, "expected": "consistent"}, [{"answer": a}]) for n, a in answers.items()))
+    assert frontier(rows).frame.loc[0, "all solved up to":"largest tried"].tolist() == [1, 3, 3]
 
 
 def test_a_winner_is_named_only_if_the_rows_can_tell():

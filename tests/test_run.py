@@ -97,6 +97,7 @@ def test_the_time_limit_holds_inside_every_native_solver(sweeplab):
 def test_an_instance_past_a_limit_is_refused_and_built_once_the_limit_is_raised(sweeplab):
     refused = sweeplab.run("generator=tree", "limits.max_cells=100").results
     assert refused.instances["termination"].tolist() == refused.trials["termination"].tolist() == ["refused"]
+    assert sweeplab.run("generator=tree", "backend=[]").summary["not_yet_known"] == 1
     built = sweeplab.run("generator=tree").results
     assert built.instances["termination"].tolist() == ["finished"]
     assert sorted(built.trials["termination"]) == ["finished", "refused"]

@@ -1,7 +1,8 @@
 """Everything that must be true of a run's rows. Any failure makes the command exit 1."""
 
+import os
 import shlex
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from pipeline.base.outcomes import Answer
 from pipeline.base.text import printable
 from pipeline.records.completion import Completion
 
+_LISTED = ["instance_id", "trial_id", "detail", "command"]
 _SELF_TEST = 'sweeplab run experiment=blank generator=tree audit=true cluster=serial "output=$(mktemp -d)"'
 
 
@@ -88,32 +90,32 @@ def run_checks(data: Data) -> list[Check]:
     return checks
 
 
-def _listed(name: str, checked: int, faults: list[str], command: str) -> Check:
-    """A check whose failures belong to no row."""
-    detail = pd.Series([printable(fault) for fault in faults], dtype="string")
-    failures = pd.DataFrame({"instance_id": None, "trial_id": None, "detail": detail, "command": command})
+def _listed(name: str, checked: int, faults: list[tuple[str, str]]) -> Check:
+    """A check whose failures belong to no row. Each is its detail and its command."""
+    failures = pd.DataFrame([(None, None, printable(detail), command) for detail, command in faults], columns=_LISTED)
     return Check(name, max(checked, len(faults)), failures)
 
 
 def _named_cases(name: str, folders: Iterable[Mapping[str, str | None]]) -> Check:
     """For each folder, the fault of each case or None."""
     cases = [case for faults in folders for case in faults.items()]
-    faults = dict.fromkeys(f"{case}: {fault}" for case, fault in cases if fault)
-    return _listed(name, len(dict(cases)), list(faults), _SELF_TEST)
+    faults = dict.fromkeys((f"{case}: {fault}", _SELF_TEST) for case, fault in cases if fault)
+    return _listed(name, len(dict(cases)), list(faults))
 
 
-def folder_checks(data: Data, audits: Iterable[Mapping[str, Any]], completions: Collection[Completion]) -> list[Check]:
-    """Those on what each folder's latest run has recorded beside its rows."""
-    delivered = [outcomes for one in completions for outcomes in one.run.get("delivered", {}).values()]
+def folder_checks(audits: Iterable[Mapping[str, Any]], completions: Mapping[str, Completion]) -> list[Check]:
+    """Those on what each folder's latest run has recorded beside its rows. `completions` is by the folder's name."""
+    runs = [one.run for one in completions.values()]
+    delivered = [outcomes for run in runs for outcomes in run.get("delivered", {}).values()]
+    lost = [
+        (fault, shlex.join(["sweeplab", "report", os.path.abspath(folder)]))
+        for folder, completion in completions.items()
+        for fault in completion.discrepancies()
+    ]
     return [
         _named_cases("each tile has exactly its drawn solutions", (audit["tiles"] for audit in audits)),
-        _named_cases("the judges pass their controls", (one.run.get("controls", {}) for one in completions)),
-        _listed(
-            "the tables hold the rows that were delivered",
-            sum(sum(outcomes.values()) for outcomes in delivered),
-            [fault for one in completions for fault in one.discrepancies()],
-            "; ".join(shlex.join(["sweeplab", "report", folder]) for folder in data.folders),
-        ),
+        _named_cases("the judges pass their controls", (run.get("controls", {}) for run in runs)),
+        _listed("the tables hold the rows that were delivered", sum(sum(one.values()) for one in delivered), lost),
     ]
 
 

@@ -77,13 +77,17 @@ class Data:
 
     @cached_property
     def is_not_yet_known(self) -> pd.Series:
-        """For each trial, whether it hit a limit that other trials have had raised."""
+        """For each trial, whether it or its instance hit a limit that has since been raised for others."""
         trials, has_run = self.trials, self.trials["wall_s"].notna()
         lower = {limit: (trials[limit] < trials[limit].max()).astype(bool) for limit in ("timeout_s", "memory_mb")}
         timed_out, ran_out = (
             trials["termination"].isin([ending]) for ending in (Termination.TIMEOUT, Termination.MEMORY)
         )
-        return has_run & ((timed_out & lower["timeout_s"]) | (ran_out & lower["memory_mb"]))
+        was_unbuilt = ~has_run & (timed_out | ran_out | trials["termination"].isin([Termination.REFUSED]))
+        is_built = self.of_instance("termination").isin([Termination.FINISHED])
+        return (has_run & ((timed_out & lower["timeout_s"]) | (ran_out & lower["memory_mb"]))) | (
+            was_unbuilt & is_built
+        )
 
     @cached_property
     def paper(self) -> pd.DataFrame:
@@ -130,7 +134,7 @@ def data_of(results: Results, folders: Sequence[str] = ("DIR",)) -> Data:
         instances["subject"], results=trials.groupby(["layout", "setup"], observed=True).ngroups
     )
     trials["other_board"] = trials["free"].astype(bool) & ~data.of_instance("outputs").isin([Outputs.FREE])
-    trials["is_wrong"] = _is_wrong(data)
+    trials["is_wrong"] = _is_wrong(data).astype(bool)
     return data
 
 

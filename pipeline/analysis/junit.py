@@ -40,4 +40,5 @@ def _failures(summary: Mapping[str, Any], check: str) -> str:
         if failure["check"] == check:
             ids = [f"{what} {failure[f'{what}_id']}" for what in ("instance", "trial") if failure[f"{what}_id"]]
             lines.append(f"{', '.join(ids)}: {failure['detail']}" if ids else failure["detail"])
+            lines.append(f"  {failure['command']}")
     return "\n".join(lines + [f"reproduce with: {one['command']}" for one in summary["reproductions"]])

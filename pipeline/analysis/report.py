@@ -37,7 +37,7 @@ class Judged:
         completions = {printable(str(store.folder)): completion_of(store) for store in self.stores}
         self.data = data = load_data(folders, digests)
         self.reproductions = [one for audit in audits for one in audit["reproductions"]]
-        self.checks = [*checks.folder_checks(data, audits, completions.values()), *checks.run_checks(data)]
+        self.checks = [*checks.folder_checks(audits, completions), *checks.run_checks(data)]
         self.covered = [part for one in completions.values() for part in coverage.covered(data.current, one.run)]
         self.gaps: list[Gap] = gaps_in(data, completions, self.covered)
 

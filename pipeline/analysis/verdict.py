@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.base.outcomes import Termination
+from pipeline.records.identity import digest
 from pipeline.records.provenance import PACKAGE, code_digest
 from pipeline.records.store import Store
 
@@ -42,10 +43,10 @@ def notes(summary: Mapping[str, Any]) -> list[str]:
 
 
 def state_of(stores: Sequence[Store], figures: bool) -> str:
-    """Changes when the rows do, or the code that judges them."""
+    """Changes when the rows do, or the code that judges them, or the path that the report's commands name."""
     return "-".join(
         [
-            *(store.state() for store in stores),
+            *(store.state() + digest(ascii(store.folder.absolute())) for store in stores),
             code_digest(PACKAGE / "analysis", PACKAGE / "records"),
             str(int(figures)),
         ]
