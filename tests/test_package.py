@@ -39,13 +39,14 @@ def test_an_installed_copy_runs_with_its_own_configs(tmp_path, origin):
     shutil.rmtree(source)
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
     assert str(site) in call(sys.executable, "-c", "import pipeline.conf as c; print(c.__file__)", **options)
-    call(site / "bin/sweeplab", "run", "generator=tree", "samples=1", "backend=cadical", "cluster=serial", **options)
+    call(site / "bin/sweeplab", "run", "generator=played", "samples=1", "backend=cadical", "cluster=serial", **options)
     assert (tmp_path / "results/demo/report/report.html").exists()
 
 
 @pytest.mark.long
 def test_snakemake_takes_each_experiment_to_tables_and_figures_and_never_touches_shards(tmp_path):
     small = "cluster=serial generator=tree generators.tree.literals=[2,5] generators.tree.variables=3 samples=1"
+    small += " fixed_samples=0 layout=paper task=solve backend=cadical presolve=true"
     command = [sys.executable, "-m", "snakemake", "-s", ROOT / "Snakefile", "-d", tmp_path, "--cores", 1]
     config = "--config", f"overrides={small}"
     call(*command, *config)

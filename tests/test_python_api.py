@@ -156,8 +156,8 @@ def test_python_sat_never_gets_to_catch_the_signal_itself(monkeypatch):
         return solve(*arguments)
 
     monkeypatch.setattr(Solver, "solve", noting)
-    board = reduce(generate("kcnf", variables=12, planted=True)).board
-    assert pipeline.solve(board).answer == pipeline.infer(board).answer == "consistent"
+    board = generate("scattered", rows=6, cols=6, revealed=0.3)
+    assert pipeline.solve(board, presolve=False).answer == pipeline.infer(board, presolve=False).answer == "consistent"
     assert len(on_main) > 1 and not any(on_main)
 
 

@@ -173,8 +173,8 @@ def test_unrelated_files_are_neither_joined_nor_fitted_and_a_task_is_no_backend(
     series = list(scaling.all_series(rows, scaling.Span.WHOLE))
     plot = scaling.plot(series, scaling.Span.WHOLE, looks.SetupLooks(["a", "task count"]))
     assert [[(line.get_label(), line.get_linestyle()) for line in lines] for lines in lines_of(plot)] == [
-        [("task count", "None")],
         [("a", "None")],
+        [("task count", "None")],
     ]
     assert not growth.rows_of(series) and len(ranking.contests(rows)[0].scores.par2.columns) == 1
 

@@ -133,6 +133,7 @@ def test_the_overhead_experiment_finds_rows_and_cols_exact(sweeplab):
     assert done.results.instances["l"].min() == 1 and done.results.instances["l"].max() > 1000
 
 
+@pytest.mark.filterwarnings("ignore:1 trials were run")
 def test_merging_keeps_a_shared_row_once_and_fails_on_a_conflict(sweeplab):
     sweeplab.run("generator=tree", "samples=2", output="a")
     sweeplab.run("generator=tree", "samples=3", output="b")

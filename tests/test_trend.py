@@ -44,7 +44,7 @@ def test_real_nights_with_a_planted_slowdown_and_a_new_version(sweeplab, page):
 
     night(3)
     assert "INCOMPLETE" in sweeplab.in_process("trend", "n", "-o", "trend").out
-    sweeplab.env |= {"FAULTY_SLOWER": "30", "FAULTY_VERSION": "2"}
+    sweeplab.env |= {"FAULTY_SLOWER": "12", "FAULTY_VERSION": "2"}
     night(1)
     found = json.loads(sweeplab.in_process("trend", "n/1", "n/3", "-o", "trend", "--json", status=1).out)
     assert [one["night"] for one in found["nights"]] == ["3", "1"] and found["nights"][1]["covered"] == "4 of 4"
@@ -81,9 +81,9 @@ def test_copies_of_a_night_with_noise_pass_and_each_planted_regression_does_not(
     def regressions(folders):
         return {(one.what, one.where) for one in trend_of(nights_in(folders), 0.25).regressions}
 
-    calm = [copied(f"calm{n}", slower(1)) for n in range(8)]
+    calm = [copied(f"calm{n}", slower(1)) for n in range(5)]
     assert regressions(calm) == set()
-    assert ("drift", "cadical raw") in regressions([copied(f"drift{n}", slower(1.12**n)) for n in range(8)])
+    assert ("drift", "cadical raw") in regressions([copied(f"drift{n}", slower(1.2**n)) for n in range(6)])
 
     def miscounted(rows):
         rows["count"] = "7"

@@ -55,6 +55,8 @@ def _agreement(data: Data, chosen: pd.Series, column: str, parties: list[str]) -
     compared = disputed.copy()
     for party in parties:
         compared |= _varies(_codes(trials.loc[chosen, party]), instance)
+    if not disputed.any():
+        return Agreement(instance[compared].nunique(), pd.DataFrame(columns=["detail", "setup", "command"]))
     wrong = trials.loc[instance.index[disputed], ["instance", "trial_id", "folder", "setup", "wall_s", column]]
     said = wrong["setup"].astype("string") + ": " + wrong[column].str.slice(0, _MAX_SHOWN_DIGITS)
     witnesses = wrong.sort_values("wall_s").drop_duplicates(["instance", column]).astype({"setup": "string"})

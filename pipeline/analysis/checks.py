@@ -17,6 +17,7 @@ from pipeline.base.text import printable
 from pipeline.records.completion import Completion
 
 _LISTED = ["instance_id", "trial_id", "detail", "command"]
+_NO_FAILURES = pd.DataFrame(columns=_LISTED)
 _SELF_TEST = 'sweeplab run experiment=blank generator=tree audit=true cluster=serial "output=$(mktemp -d)"'
 
 
@@ -30,6 +31,8 @@ class Check:
 
 
 def _check(name: str, checked: int, rows: pd.DataFrame, detail: pd.Series) -> Check:
+    if not len(rows):  # as nearly always, and shrinking a failure runs every check hundreds of times
+        return Check(name, int(checked), _NO_FAILURES)
     failures = rows.reindex(columns=["instance_id", "trial_id"]).astype("string").assign(detail=detail.astype("string"))
     failures["row"] = rows.index
     return Check(name, int(checked), failures)
@@ -55,6 +58,8 @@ def _expected(data: Data) -> Check:
 
 def _agreed(data: Data, name: str, found: agreement.Agreement) -> Check:
     disputes = found.disputes
+    if not len(disputes):
+        return Check(name, found.compared, _NO_FAILURES)
     check = _check(name, found.compared, data.instances.loc[disputes.index], disputes["detail"])
     return replace(check, failures=check.failures.assign(setup=disputes["setup"], command=disputes["command"]))
 
@@ -83,7 +88,11 @@ def run_checks(data: Data) -> list[Check]:
         _crashes("trials run without a crash", data.trials),
     ]
     for formula, boards in applicable(data):
-        if formula.kind != "compared":
+        if formula.kind == "compared":
+            continue
+        if formula.holds(boards).all():
+            checks.append(Check(formula.name, len(boards), _NO_FAILURES))
+        else:
             wrong = formula.counterexamples(boards)
             detail = wrong[formula.quantity].astype("string") + ", not " + formula.predict(wrong).astype("string")
             checks.append(_check(formula.name, len(boards), wrong, detail))

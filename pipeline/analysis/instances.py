@@ -15,7 +15,7 @@ _REFUSED_CELLS = r"([\d,]+) cells, past the limit"
 _MAX_COUNT_DIGITS = 15
 
 
-class Column(NamedTuple):
+class SetupColumn(NamedTuple):
     """A setup on a layout. `trials` has, for each subject, the position of the trial that speaks for it, or -1."""
 
     label: str
@@ -29,7 +29,7 @@ class Matrix:
     """`heads` has each subject's name and sizes, and is indexed by its number."""
 
     heads: pd.DataFrame
-    columns: list[Column]
+    columns: list[SetupColumn]
 
     def table(self) -> Table:
         results: dict[str, object] = {}
@@ -89,7 +89,7 @@ def _answers(trials: pd.DataFrame) -> pd.Series:
     return said.mask(trials["is_wrong"], "wrong") if trials["is_wrong"].any() else said
 
 
-def _columns(data: Data, subjects: int) -> list[Column]:
+def _columns(data: Data, subjects: int) -> list[SetupColumn]:
     trials, columns = data.trials, []
     crashed = ~trials["termination"].isin([*Termination]) | trials["termination"].isin([Termination.CRASH])
     frame = trials[["layout", "setup", "wall_s"]].assign(
@@ -107,5 +107,5 @@ def _columns(data: Data, subjects: int) -> list[Column]:
         places = worst["subject"].to_numpy(int)
         chosen[places], times[places] = worst.index, seconds[worst.index]
         answers = frame["answer"].array.take(chosen, allow_fill=True)
-        columns.append(Column(f"{setup}, {layout}" if names_layout else setup, chosen, answers, times))
+        columns.append(SetupColumn(f"{setup}, {layout}" if names_layout else setup, chosen, answers, times))
     return columns

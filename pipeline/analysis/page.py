@@ -28,7 +28,7 @@ _MAX_TEXT_LENGTH = 600
 _LONG_TEXT, _LEAST_OF_LONG, _PRINTED_LINE, _GAP = 40, 14, 112, 1.5
 
 
-class Cell(NamedTuple):
+class _ResultCell(NamedTuple):
     """One setup's result. `trial` is its id, and `folder` the number of the folder that holds it."""
 
     answer: str
@@ -37,13 +37,13 @@ class Cell(NamedTuple):
     folder: int
 
 
-class Line(NamedTuple):
+class _SubjectLine(NamedTuple):
     """`marks` are the filters that it passes."""
 
     subject: int
     marks: str
     heads: list[str]
-    cells: list[Cell | None]
+    cells: list[_ResultCell | None]
 
 
 def environment() -> jinja2.Environment:
@@ -122,7 +122,9 @@ def _some_of_each_check(kinds: list[Kind]) -> list[Kind]:
     return [kind for of_check in chosen.values() for kind in of_check[:share]]
 
 
-def _lines(data: Data, matrix: Matrix, subjects: np.typing.NDArray[np.int_], marked: Mapping[str, Table]) -> list[Line]:
+def _lines(
+    data: Data, matrix: Matrix, subjects: np.typing.NDArray[np.int_], marked: Mapping[str, Table]
+) -> list[_SubjectLine]:
     marks = {name: np.isin(subjects, table.subjects.dropna().to_numpy(int)) for name, table in marked.items()}
     cells = []
     for column in matrix.columns:
@@ -130,10 +132,12 @@ def _lines(data: Data, matrix: Matrix, subjects: np.typing.NDArray[np.int_], mar
         results = zip(
             column.answers[subjects], column.seconds[subjects], trials["trial_id"], trials["folder"], strict=True
         )
-        cells.append([None if pd.isna(a) else Cell(a, _seconds(a, s), trial, int(n)) for a, s, trial, n in results])
+        cells.append(
+            [None if pd.isna(a) else _ResultCell(a, _seconds(a, s), trial, int(n)) for a, s, trial, n in results]
+        )
     heads = matrix.heads.iloc[subjects].itertuples(index=False)
     return [
-        Line(
+        _SubjectLine(
             subject=int(subject),
             marks=" ".join(name for name, is_marked in marks.items() if is_marked[place]),
             heads=list(map(shown, head)),
