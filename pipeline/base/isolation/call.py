@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from pipeline.base.errors import InputError, SweeplabError
@@ -38,13 +38,16 @@ def within(timeout: float | None, work: Callable[[], T]) -> T:
 def isolated(seconds: float, work: Callable[[], T]) -> T:
     """`work()` in a fork. An error that it raises on purpose is raised here, and any other end as `Stopped`."""
     replies: list[_Reply] = []
-    with ExitStack() as cleanup:
-        with interrupt_put_off():  # Python's hooks around a fork would swallow it, or it would orphan the child
-            child = Child.forked(lambda channel: _answer(work, channel))
-            cleanup.callback(interrupt_put_off()(child.stop))
+    # Ctrl-C is let in at one place. Elsewhere it could orphan the child, or be swallowed by Python's hooks on a fork.
+    with interrupt_put_off() as let_interrupt_through:
+        child = Child.forked(lambda channel: _answer(work, channel))
         deadline = time.monotonic() + seconds
-        while not replies and child.alive and (left := deadline - time.monotonic()) > 0:
-            replies = child.receive(min(left, _LIVENESS_POLL_S))
+        try:
+            while not replies and child.alive and (left := deadline - time.monotonic()) > 0:
+                replies = child.receive(min(left, _LIVENESS_POLL_S))
+                let_interrupt_through()
+        finally:
+            child.stop()
     if not replies:
         raise Stopped(past_time(seconds) if child.alive else child.cause_of_death())
     with suppress(OSError):
