@@ -78,16 +78,13 @@ class Data:
     @cached_property
     def is_not_yet_known(self) -> pd.Series:
         """For each trial, whether it or its instance hit a limit that has since been raised for others."""
-        trials, has_run = self.trials, self.trials["wall_s"].notna()
-        lower = {limit: (trials[limit] < trials[limit].max()).astype(bool) for limit in ("timeout_s", "memory_mb")}
-        timed_out, ran_out = (
-            trials["termination"].isin([ending]) for ending in (Termination.TIMEOUT, Termination.MEMORY)
-        )
-        was_unbuilt = ~has_run & (timed_out | ran_out | trials["termination"].isin([Termination.REFUSED]))
+        trials = self.trials
+        has_run, ending = trials["wall_s"].notna(), trials["termination"]
         is_built = self.of_instance("termination").isin([Termination.FINISHED])
-        return (has_run & ((timed_out & lower["timeout_s"]) | (ran_out & lower["memory_mb"]))) | (
-            was_unbuilt & is_built
-        )
+        unknown = ~has_run & is_built & ending.isin([Termination.TIMEOUT, Termination.MEMORY, Termination.REFUSED])
+        for stop, limit in ((Termination.TIMEOUT, "timeout_s"), (Termination.MEMORY, "memory_mb")):
+            unknown |= has_run & ending.isin([stop]) & (trials[limit] < trials[limit].max()).astype(bool)
+        return unknown
 
     @cached_property
     def paper(self) -> pd.DataFrame:
@@ -148,9 +145,14 @@ def _stand_in_names(rows: list[dict[str, Any]]) -> list[str]:
 
 
 def _subjects(instances: pd.DataFrame) -> pd.Series:
-    """Numbered in the order of generator, size and name."""
-    keys = ["generator", "size_value", "parameters", "outputs", "run_seed", "sample", "seed"]
-    return instances.groupby(keys, dropna=False).ngroup().astype(np.int32)
+    """Numbered in the order of generator, size and name. Rows of an earlier release lack some of what sorts them."""
+    identity = ["generator", "parameters", "outputs", "seed"]
+    same = instances.groupby(identity, dropna=False, sort=False)
+    keys = instances[[*identity, "sample"]].assign(
+        **{name: same[name].transform("first") for name in ("size_value", "run_seed")}
+    )
+    order = ["generator", "size_value", "parameters", "outputs", "run_seed", "sample", "seed"]
+    return keys.groupby(order, dropna=False).ngroup().astype(np.int32)
 
 
 def _sample(subjects: pd.Series, results: int) -> pd.Series:
@@ -236,13 +238,8 @@ def _design(options: dict[str, Any]) -> _Design:
 
 def setup_names(rows: list[dict[str, Any]]) -> list[str]:
     own = _varying([(row["backend"], readable(row["options"])) for row in rows])
-    return [
-        " ".join(
-            [
-                row["backend"] if row["task"] == "solve" else f"task {row['task']}",
-                *words,
-                *["raw"] * (not row["presolve"]),
-            ]
-        )
-        for row, words in zip(rows, own, strict=True)
-    ]
+    names = []
+    for row, words in zip(rows, own, strict=True):
+        name = " ".join([row["backend"] if row["task"] == "solve" else f"task {row['task']}", *words])
+        names.append(name if row["presolve"] else f"{name} raw")
+    return names
