@@ -191,7 +191,7 @@ def test_an_outlier_is_far_slower_than_its_peers():
 
 
 def test_a_merge_keeps_every_folders_times_and_timeouts_but_not_a_copy_twice(sweeplab):
-    study = "generator=wall", "presolve=false", "backend=faulty", "backends.faulty.delay_s=0.05", "limits.timeout_s=0.5"
+    study = "generator=wall", "presolve=false", "backend=faulty", "backends.faulty.delay_s=0.05", "limits.timeout_s=1.5"
     quick = sweeplab.run(*study, output="quick").results.trials["wall_s"][0]
     shutil.copytree(sweeplab.folder / "quick", sweeplab.folder / "copy")
     sweeplab.env["FAULTY_SLOWER"] = "100"
@@ -202,6 +202,6 @@ def test_a_merge_keeps_every_folders_times_and_timeouts_but_not_a_copy_twice(swe
         "timeout"
     ] == 1
     assert "/slow " in pd.read_csv(sweeplab.folder / "all/tables/timeouts.csv")["command"][0]
-    assert ranking.contests(load_data(folders).current)[0].scores.par2.iloc[0, 0] == pytest.approx((quick + 1) / 2)
+    assert ranking.contests(load_data(folders).current)[0].scores.par2.iloc[0, 0] == pytest.approx((quick + 3) / 2)
     with pytest.warns(UserWarning, match="1 trials were run in several folders"):
         assert load_results(*folders).trials["wall_s"].tolist() == [quick]

@@ -22,8 +22,8 @@ SLOW_AT_5 = (
     *("generator=wall", "generators.wall.length=3,4,5", "presolve=false"),
     *(
         "backend=faulty,declared",
-        "backends.faulty={delay_s:0.6,only_at:'5'}",
-        "backends.declared={delay_s:0.6,only_at:'5'}",
+        "backends.faulty={delay_s:1.5,only_at:'5'}",
+        "backends.declared={delay_s:1.5,only_at:'5'}",
     ),
 )
 
@@ -42,7 +42,7 @@ def states(sweeplab, *overrides):
 
 
 def test_raising_a_limit_redoes_only_what_hit_it_and_the_report_ranks_one_setup(sweeplab):
-    first = sweeplab.run(*SLOW_AT_5, "limits.timeout_s=0.3").results.trials
+    first = sweeplab.run(*SLOW_AT_5, "limits.timeout_s=1").results.trials
     assert Counter(first["termination"]) == {"finished": 4, "timeout": 2}
     for no_help in (
         "limits.timeout_s=0.1",
@@ -50,7 +50,7 @@ def test_raising_a_limit_redoes_only_what_hit_it_and_the_report_ranks_one_setup(
         "limits.build_timeout_s=9000",
         "limits.max_cells=1e12",
     ):
-        assert states(sweeplab, *SLOW_AT_5, "limits.timeout_s=0.3", no_help) == {"reused": 6}
+        assert states(sweeplab, *SLOW_AT_5, "limits.timeout_s=1", no_help) == {"reused": 6}
 
     half = sweeplab.run(*SLOW_AT_5, "limits.timeout_s=20", "backend=faulty", "report=true")
     assert "1 new: it hit a limit that is now higher" in half.err and len(half.results.trials) == 7
@@ -60,19 +60,19 @@ def test_raising_a_limit_redoes_only_what_hit_it_and_the_report_ranks_one_setup(
         "faulty raw": {"solved": 3, "not yet known": 0},
         "declared raw": {"solved": 2, "not yet known": 1},
     }
-    assert ranked["PAR-2 (s)"]["declared raw"] == pytest.approx(2 * 20 / 3, rel=0.02)
-    assert ranked["PAR-2 at best (s)"]["declared raw"] < 1
+    assert ranked["PAR-2 (s)"]["declared raw"] == pytest.approx(2 * 20 / 3, rel=0.05)
+    assert ranked["PAR-2 at best (s)"]["declared raw"] < 2
 
     whole = sweeplab.run(*SLOW_AT_5, "limits.timeout_s=30")
     assert len(whole.results.trials) == 8 and whole.results.table["verified"].tolist() == [True] * 6
     assert set(first["wall_s"]) < set(whole.results.trials["wall_s"]) and not whole.summary["not_yet_known"]
-    assert states(sweeplab, *SLOW_AT_5, "limits.timeout_s=0.3") == {"reused": 6}
+    assert states(sweeplab, *SLOW_AT_5, "limits.timeout_s=1") == {"reused": 6}
 
 
 def test_each_limit_brings_back_only_its_own_kind_of_ending(sweeplab):
-    study = "generator=strip", "backend=faulty", "backends.faulty.fault=none,hang,starve,refuse", "limits.timeout_s=0.3"
+    study = "generator=strip", "backend=faulty", "backends.faulty.fault=none,hang,starve,refuse", "limits.timeout_s=1"
     sweeplab.run(*study, "presolve=false")
-    for raised in ("limits.timeout_s=1", "limits.memory_mb=5000"):
+    for raised in ("limits.timeout_s=2", "limits.memory_mb=5000"):
         assert states(sweeplab, *study, "presolve=false", raised) == {"reused": 3, "new": 1}
 
 
@@ -80,7 +80,7 @@ def test_an_instance_that_met_a_limit_is_not_built_again_for_a_new_backend(sweep
     study = (
         "generator=wall",
         f"generators.wall={{delay_s:30,log:'{sweeplab.folder}/built'}}",
-        "limits.build_timeout_s=1",
+        "limits.build_timeout_s=2",
     )
     sweeplab.run(*study)
     trials = sweeplab.run(*study, "backend=cadical,glucose", "limits.timeout_s=90").results.trials

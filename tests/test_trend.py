@@ -39,12 +39,17 @@ def test_a_step_and_a_slow_drift_are_found_and_told_apart():
 def test_real_nights_with_a_planted_slowdown_and_a_new_version(sweeplab, page):
     def night(seed):
         sweeplab.run(
-            *NIGHT, "backend=declared,cadical", "backends.declared.delay_s=0.02", f"seed={seed}", output=f"n/{seed}"
+            *NIGHT,
+            "backend=declared,cadical",
+            "backends.declared.delay_s=0.01",
+            "fixed_samples=18",
+            f"seed={seed}",
+            output=f"n/{seed}",
         )
 
     night(3)
     assert "INCOMPLETE" in sweeplab.in_process("trend", "n", "-o", "trend").out
-    sweeplab.env |= {"FAULTY_SLOWER": "12", "FAULTY_VERSION": "2"}
+    sweeplab.env |= {"FAULTY_SLOWER": "30", "FAULTY_VERSION": "2"}
     night(1)
     found = json.loads(sweeplab.in_process("trend", "n/1", "n/3", "-o", "trend", "--json", status=1).out)
     assert [one["night"] for one in found["nights"]] == ["3", "1"] and found["nights"][1]["covered"] == "4 of 4"
