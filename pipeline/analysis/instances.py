@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pipeline.analysis.data import GRID, Data
+from pipeline.analysis.data import GRID, Data, has_crashed
 from pipeline.analysis.tables import Table
 from pipeline.base.outcomes import Termination
 
@@ -91,7 +91,7 @@ def _answers(trials: pd.DataFrame) -> pd.Series:
 
 def _columns(data: Data, subjects: int) -> list[SetupColumn]:
     trials, columns = data.trials, []
-    crashed = ~trials["termination"].isin([*Termination]) | trials["termination"].isin([Termination.CRASH])
+    crashed = has_crashed(trials)
     frame = trials[["layout", "setup", "wall_s"]].assign(
         subject=data.of_instance("subject"),
         answer=_answers(trials).astype("category"),

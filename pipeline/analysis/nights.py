@@ -24,7 +24,6 @@ class Night:
     """`run` is the folder's latest record. `trials` are those of the fixed set, or all if it has none."""
 
     name: str
-    folder: str
     run: Mapping[str, Any]
     verdict: str
     failed_checks: list[str]
@@ -60,7 +59,6 @@ def _night(folder: Path, name: str) -> tuple[str, Night]:
     kept = (is_fixed | (not data.instances["fixed"].any())) & ~data.trials["termination"].isin([Termination.SKIPPED])
     night = Night(
         name=printable(name),
-        folder=data.folders[0],
         run=data.runs[-1] if data.runs else {},
         verdict=headline({"verdict": judged.verdict, "complete": not judged.gaps}),
         failed_checks=[check.name for check in judged.checks if len(check.failures)],
