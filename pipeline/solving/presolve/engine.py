@@ -61,6 +61,12 @@ class Engine:
         self._take_turns()
         self._drop_cancelled_total()
 
+    def run_lightly(self) -> None:
+        """Only forced, equal and opposite cells. On a board with no repeated patterns, the rest gains too little."""
+        self._settle_the_bulk()
+        self._settle()
+        self._drop_cancelled_total()
+
     def _settle_the_bulk(self) -> None:
         """Long chains of forced cells, which yield few facts a pass, wait until the clusters have shrunk the system."""
         while facts := facts_of(self.rows):

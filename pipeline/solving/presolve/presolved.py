@@ -40,25 +40,28 @@ class Presolved:
         return values[1:]
 
 
-def presolve(clues: Clues) -> Presolved | None:
+def presolve(clues: Clues, *, lightly: bool = False) -> Presolved | None:
     """None if the board is inconsistent."""
     try:
         engine = Engine(clues)
-        engine.run()
+        if lightly:
+            engine.run_lightly()
+        else:
+            engine.run()
     except Contradiction:
         return None
     total = None if engine.total is None else Total(engine.total.weights[1:], engine.total.target)
     return Presolved(Problem(_constraints(engine.rows, engine.variables - 1), total), engine.trail)
 
 
-def prepared(clues: Clues, use_presolve: bool, meter: Meter) -> Presolved | None:
+def prepared(clues: Clues, use_presolve: bool, meter: Meter, *, lightly: bool = False) -> Presolved | None:
     """The problem for a backend, or None if presolve has already found the board inconsistent."""
     if not use_presolve:
         with meter.stage("extract"):
             has_empty_row = (clues.members < 0).all(axis=0).any()
             return None if has_empty_row else Presolved(Problem.of(clues), [])
     with meter.stage("presolve"):
-        result = presolve(clues)
+        result = presolve(clues, lightly=lightly)
     left = result.problem.system if result else from_rows(0, [])
     meter.add(presolved_variables=left.num_variables, presolved_constraints=len(left))
     return result
