@@ -42,6 +42,7 @@ _BASE_PATTERNS = 1000
 _VARIABLES_PER_PATTERN = 1000
 # The opening passes go on while they find more than one fact for each so many variables.
 _VARIABLES_PER_FACT = 16
+_LIGHT_COMBINATIONS = 2  # passes of sums and differences; further ones make a game position hardly any narrower
 
 
 class Engine:
@@ -62,9 +63,13 @@ class Engine:
         self._drop_cancelled_total()
 
     def run_lightly(self) -> None:
-        """Only forced, equal and opposite cells. On a board with no repeated patterns, the rest gains too little."""
+        """Without the clusters. On a board with no repeated patterns, they gain too little."""
         self._settle_the_bulk()
         self._settle()
+        for _ in range(_LIGHT_COMBINATIONS):
+            if not len(self.rows) or not self._combine_equations():
+                break
+            self._settle()
         self._drop_cancelled_total()
 
     def _settle_the_bulk(self) -> None:
