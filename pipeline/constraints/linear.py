@@ -117,3 +117,7 @@ def row_sums(system: Constraints, terms: Ints) -> Ints:
 def satisfied(system: Constraints, values: Bools) -> bool:
     sums = row_sums(system, system.weights * values[system.variables])
     return bool(((system.low <= sums) & (sums <= system.high)).all())
+
+
+def row_of_terms(system: Constraints) -> Ints:
+    return np.repeat(np.arange(len(system)), np.diff(system.starts))

@@ -1,0 +1,171 @@
+"""The chance of each box under a mine total, in floating point and with a bound on the error.
+
+Give each solution the weight 2 ** (tilt * total). That changes nothing among the solutions that meet the target, and at
+the right tilt the target is the mean total, so about one solution in 2.5 standard deviations meets it. Those are picked
+out by a discrete Fourier transform: the mean of exp(i * angle * (total - target)) over M evenly spaced angles is 1 if
+the total is the target, and 0 unless it is a multiple of M away. Each angle is one pass up the diagram and one down.
+
+Three things make an error, each bounded as a share of the weight of all solutions:
+
+    rounding    a solution's weight goes through so many roundings, each of a relative 2 ** -53
+    aliases     the totals that are M or more from the target, by Chernoff's bound
+    skipping    the angles at which the spare variables alone cancel nearly everything
+
+Nodes are scaled by powers of two, which is exact, so that nothing overflows.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.base.arrays import Complexes, Floats
+from pipeline.solving.diagram.nodes import Diagram, Goal
+
+_ROUNDING = 2.0**-53
+_ROUNDINGS_OF_PRODUCT, _ROUNDINGS_OF_LEAF, _ROUNDINGS_OF_SPARE = 4, 24, 32
+_NEGLIGIBLE = 1e-16
+_DEVIATIONS, _EXTRA_ANGLES = 9, 16  # M to begin with, in standard deviations and beyond them
+_TILT_GRAIN = 2.0**-20  # times a leaf's weight, a multiple of this is exact
+_MAX_TILT, _MAX_TILT_STEP, _MAX_TILT_STEPS = 60.0, 4.0, 40
+_PROBE = 2.0**-6  # the step in the tilt from which the mean and the variance are estimated
+_INSIDE = 0.5  # no tilt has its mean at the least or the greatest total, so it aims this far within
+
+
+class Estimate(NamedTuple):
+    """The chance that a variable of each box is true, and that a spare one adds to the total.
+
+    None is further than `error_bound` from the truth.
+    """
+
+    boxes: Floats
+    spare: float
+    error_bound: float
+
+
+def estimate(diagram: Diagram, goal: Goal) -> Estimate:
+    """For a goal that some solution meets."""
+    tilt, deviation = _balanced(diagram, goal)
+    period, aliases = _period(diagram, goal, tilt, deviation)
+    passes, heavy = _Passes(diagram, tilt), 1 / (1 + 2**-tilt)
+    light = 1 / (1 + 2**tilt)
+    whole = spare = 0.0
+    leaves, evaluated = np.zeros(diagram.num_leaves), 0
+    for step in range(period // 2 + 1):
+        turn = _turns(np.array(step), period).item()
+        of_one_spare = light + heavy * turn
+        of_other_spares = of_one_spare ** max(goal.spare - 1, 0)
+        if abs(of_other_spares) < _NEGLIGIBLE:  # and it only falls from here on
+            break
+        copies = 2 if step else 1  # the opposite angle gives the complex conjugate
+        factor = copies / period * of_other_spares * _turns(np.array(-step * goal.most), period).item()
+        with_spares = factor * of_one_spare if goal.spare else factor
+        root, through_leaves = passes.run(_turns(step * diagram.weights, period))
+        whole += (root * with_spares).real
+        spare += (root * factor * heavy * turn).real
+        leaves += (through_leaves * with_spares).real
+        evaluated += copies
+    roundings = passes.roundings() + _ROUNDINGS_OF_SPARE * (goal.spare + 1) + evaluated
+    error = 2 * (
+        roundings * _ROUNDING * evaluated / period + aliases + _NEGLIGIBLE
+    )  # doubled for what is of second order
+    if not whole > 2 * error:
+        return Estimate(np.empty(0), math.nan, math.inf)
+    choices, sizes = diagram.choices, diagram.boxes.sizes
+    mines = np.bincount(choices.boxes, leaves[choices.leaves] * choices.values, len(sizes))
+    return Estimate(mines / (sizes * whole), spare / whole, 2 * error / (whole - error))
+
+
+def _turns(steps: np.ndarray, period: int) -> Complexes:
+    """exp(2 pi i * steps / period). The whole turns come off first, in integers."""
+    return np.exp(2j * np.pi / period * np.arange(period)).take(steps % period)
+
+
+def _log_weight(diagram: Diagram, goal: Goal, tilt: float) -> float:
+    """Of all solutions and all values of the spare variables, with totals counted from the target."""
+    return float(diagram.log_counts(tilt)[-1] + goal.spare * np.logaddexp2(0, tilt) - tilt * goal.most)
+
+
+def _balanced(diagram: Diagram, goal: Goal) -> tuple[float, float]:
+    """A tilt whose mean total is near the target, and its standard deviation. By Newton's method, in a bracket."""
+    low, high = (int(ends[diagram.root]) for ends in diagram.extremes)
+    if low == high and not goal.spare:
+        return 0.0, 0.0
+    aim = min(max(0, low + _INSIDE - goal.most), high - _INSIDE - goal.least)
+    tilt, below, above = 0.0, -_MAX_TILT, _MAX_TILT
+    for _ in range(_MAX_TILT_STEPS):
+        less, same, more = (_log_weight(diagram, goal, tilt + side * _PROBE) for side in (-1, 0, 1))
+        miss, slope = (more - less) / (2 * _PROBE) - aim, max((more - 2 * same + less) / _PROBE**2, _NEGLIGIBLE)
+        deviation = math.sqrt(slope / math.log(2))
+        if abs(miss) <= max(deviation, _INSIDE) / 2:
+            break
+        below, above = (below, tilt) if miss > 0 else (tilt, above)
+        tilt -= min(max(miss / slope, -_MAX_TILT_STEP), _MAX_TILT_STEP)
+        tilt = tilt if below < tilt < above else (below + above) / 2
+    return round(tilt / _TILT_GRAIN) * _TILT_GRAIN, deviation
+
+
+def _period(diagram: Diagram, goal: Goal, tilt: float, deviation: float) -> tuple[int, float]:
+    """An odd number of angles, and a bound on the share of the weight that lies that far from the target."""
+    low, high = (int(ends[diagram.root]) for ends in diagram.extremes)
+    farthest = max(goal.most - low, high - goal.least)
+    period = int(_DEVIATIONS * deviation + _EXTRA_ANGLES) | 1
+    while period <= farthest:
+        push = min(period / (math.log(2) * max(deviation, 1) ** 2), _MAX_TILT_STEP)  # the best, for a normal law
+        pushed = max(_log_weight(diagram, goal, tilt + side * push) for side in (-1, 1))
+        log_aliases = 1 + pushed - _log_weight(diagram, goal, tilt) - push * period
+        if log_aliases < math.log2(_NEGLIGIBLE):
+            return period, 2**log_aliases
+        period = (period + period // 2) | 1
+    return (farthest + 1) | 1, 0.0
+
+
+class _Passes:
+    """The diagram under a tilt, with each node's weight scaled to about 1."""
+
+    def __init__(self, diagram: Diagram, tilt: float) -> None:
+        self._diagram = diagram
+        exponents = np.rint(diagram.log_counts(tilt))
+        self._leaves = diagram.ways * np.exp2(tilt * diagram.weights - exponents[: diagram.num_leaves])
+        self._scales = [
+            np.ldexp(
+                1.0, (exponents[layer.left] + exponents[layer.right] - exponents[layer.parents()]).astype(np.int32)
+            )
+            for layer in diagram.all_layers
+        ]
+        self._weight = self._upward(self._leaves)[-1]
+
+    def run(self, turns: Complexes) -> tuple[complex, Complexes]:
+        """With each leaf turned: the sum over all solutions, and over those through each leaf, as shares."""
+        diagram = self._diagram
+        inside = self._upward(self._leaves * turns)
+        outside = np.zeros_like(inside)
+        outside[-1] = 1 / self._weight
+        for layer, scales in zip(reversed(diagram.all_layers), reversed(self._scales), strict=True):
+            above = np.repeat(outside[layer.nodes], layer.lengths())
+            above *= scales
+            np.add.at(outside, layer.left, above * inside.take(layer.right))
+            np.add.at(outside, layer.right, above * inside.take(layer.left))
+        return inside[-1] / self._weight, inside[: diagram.num_leaves] * outside[: diagram.num_leaves]
+
+    def _upward(self, leaves: np.ndarray) -> np.ndarray:
+        values = np.empty(self._diagram.root + 1, leaves.dtype)
+        values[: len(leaves)] = leaves
+        for layer, scales in zip(self._diagram.all_layers, self._scales, strict=True):
+            terms = values.take(layer.left)
+            terms *= values.take(layer.right)
+            terms *= scales
+            values[layer.nodes] = np.add.reduceat(terms, layer.starts)
+        return values
+
+    def roundings(self) -> int:
+        """The most that one solution meets: going up, coming down to one leaf, and in the sum over a box's leaves."""
+        diagram = self._diagram
+        upward = np.full(diagram.root + 1, _ROUNDINGS_OF_LEAF)
+        downward = 0
+        for layer in diagram.all_layers:
+            below = np.maximum.reduceat(upward.take(layer.left) + upward.take(layer.right), layer.starts)
+            upward[layer.nodes] = below + _ROUNDINGS_OF_PRODUCT + layer.lengths()
+            _, uses = np.unique(np.concatenate([layer.left, layer.right]), return_counts=True)
+            downward += _ROUNDINGS_OF_PRODUCT + int(uses.max())
+        return int(upward[-1]) + downward + int(np.bincount(diagram.choices.boxes).max(initial=0))
