@@ -10,10 +10,11 @@ from pipeline import Board, Circuit, read_board, read_circuit, reduce, solve
 from pipeline.base import arrays
 from pipeline.constraints.clues import Clues, extract
 from pipeline.constraints.linear import satisfied
-from pipeline.generators import circuits, grids
+from pipeline.generators import circuits, families, grids, hyperbolic
 from pipeline.reduction.reducer import LAYOUTS
 from pipeline.solving.presolve.definitions import with_definitions
 from pipeline.solving.presolve.presolved import presolve
+from pipeline.solving.presolve.regularity import is_regular
 
 
 def expansions(clues):
@@ -134,3 +135,28 @@ def test_the_google_ctf_board_gives_its_known_hash(corpus):
 def test_satlib_boards_are_unsatisfiable_on_every_kind_of_backend(corpus):
     board = reduce(read_circuit(corpus / "circuits/satlib/uuf50-02.stripped.cnf")).board
     assert {solve(board, backend=backend).answer for backend in ("cadical", "highs", "cpsat")} == {"inconsistent"}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_boards_of_circuits_are_regular(layout):
+    made = [circuits.kcnf(0, variables=5), circuits.kcnf(0, variables=30), circuits.dag(0), families.parity(0)]
+    assert all(is_regular(extract(reduce(instance.subject, layout=layout).board)) for instance in made)
+
+
+def test_the_boards_of_other_compilers_are_regular(corpus):
+    paths = [*corpus.glob("boards/mine/pyrtlsweeper_*.mine"), corpus / "boards/gctf2023/gameboard.txt.xz"]
+    assert all(is_regular(extract(read_board(path))) for path in paths)
+
+
+@pytest.mark.parametrize("generator", [grids.scattered, grids.played, grids.perturbed, hyperbolic.hyperbolic])
+def test_random_positions_are_not_regular(generator):
+    size = {"tiles": 400} if generator is hyperbolic.hyperbolic else {"rows": 30, "cols": 30}
+    for density, revealed in product((0.02, 0.2, 0.5), (0.1, 0.5, 0.9)):
+        assert not is_regular(extract(generator(0, density=density, revealed=revealed, **size).subject))
+
+
+def test_a_lattice_of_clues_and_a_board_without_any_are_not_regular():
+    cells = np.full((21, 21), Board.COVERED)
+    assert not is_regular(extract(Board(cells)))
+    cells[1::2, 1::2] = 2
+    assert not is_regular(extract(Board(cells)))

@@ -15,4 +15,5 @@ In the order to read them:
     total         the mine total, carried through every step
     trail         the record of the steps
     definitions   a literal for every cell, for questions about single cells
+    regularity    a guess at whether all the rules will pay, or only the first
 """
