@@ -21,7 +21,8 @@ def expert() -> None:
         theirs.append(best(partial(ms_toollib.cal_probability_onboard, position, 99)))
     detail = f"{median(ours) * 1e3:.2f} ms against {median(theirs) * 1e3:.2f} ms"
     detail += f"; slowest {max(ours) * 1e3:.1f} ms against {max(theirs) * 1e3:.1f} ms"
-    report("expert100 probabilities, median over ms_toollib's", median(ours) / median(theirs), detail, at_most=2)
+    detail += f"; all {sum(ours) * 1e3:.0f} ms against {sum(theirs) * 1e3:.0f} ms"
+    report("expert100 probabilities, median over ms_toollib's", median(ours) / median(theirs), detail, at_most=1)
 
 
 def circuit_boards() -> None:

@@ -16,8 +16,9 @@ from pipeline.formats.boards.files import board_source
 from pipeline.generators import circuits, grids
 from pipeline.reduction.reducer import LAYOUTS
 from pipeline.solving import inference
-from pipeline.solving.counting import components, direct, exhaustive, polynomials
+from pipeline.solving.counting import components, exhaustive, polynomials
 from pipeline.solving.counting.tally import Chances, Tally
+from pipeline.solving.positions import position as short_way
 
 
 def refuse(*_):
@@ -28,7 +29,7 @@ def refuse(*_):
 def method(request, monkeypatch):
     """Each way that the counter can take, and the value of `presolve` that goes with it."""
     if request.param != "direct":
-        monkeypatch.setattr(direct, "_MAX_CLUES", -1)
+        monkeypatch.setattr(short_way, "_MAX_CELLS", -1)
     if request.param != "exhaustive":
         monkeypatch.setattr(exhaustive, "_MAX_VARIABLES", -1)
     if request.param.startswith("ganak"):
@@ -122,7 +123,7 @@ def test_an_uncertain_cell_is_never_rounded_to_certainty(monkeypatch):
     assert Tally([], 10**400, 1).spare_chances() == (5e-324, 1.0)
     chances = Chances(np.array([1.0, 1e-20]), np.array([1e-20, 1.0]))
     monkeypatch.setattr(inference, "cell_chances", lambda *_: chances)
-    result = infer(oracles.board("?1?"), probabilities=True)
+    result = infer(oracles.board("?1?"), probabilities=True, presolve=False)
     assert not result.inferable and 0 < result.probabilities[0, 2] < result.probabilities[0, 0] < 1
 
 

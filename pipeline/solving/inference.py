@@ -11,11 +11,14 @@ from pipeline.base.literals import is_negated, variable_of
 from pipeline.boards.board import FLAG, Board
 from pipeline.constraints.clues import Clues, extract, placement_of
 from pipeline.solving.consistency import Consistency
+from pipeline.solving.counting.routes import Route
 from pipeline.solving.counting.solutions import cell_chances
 from pipeline.solving.interrupts import for_the_user, interruptible, is_quick, sheltered
 from pipeline.solving.meter import Meter
+from pipeline.solving.positions.position import position_of
 from pipeline.solving.presolve.definitions import with_definitions
 from pipeline.solving.presolve.presolved import prepared
+from pipeline.verification.expectations import check_expectations
 from pipeline.verification.placements import verify
 
 _MAX_CERTIFICATE_CELLS = 10**9
@@ -61,6 +64,8 @@ def infer(
 
 
 def inference(board: Board, probabilities: bool, certificate: bool, presolve: bool, meter: Meter) -> Inference:
+    if presolve and not certificate and (result := _short_way(board, probabilities, meter)):
+        return result
     with meter.stage("extract"):
         clues = extract(board)
     fixed = grid = None
@@ -69,6 +74,8 @@ def inference(board: Board, probabilities: bool, certificate: bool, presolve: bo
         fixed = np.where(chances.true == 0, 0, np.where(chances.false == 0, 1, -1))
         grid = np.where(board.cells == FLAG, 1.0, np.nan)
         grid.reshape(-1)[clues.cells] = np.where(fixed == 1, 1.0, np.minimum(chances.true, _ALMOST_ONE))
+        with meter.stage("verify"):
+            check_expectations(board, grid)
     if certificate or not probabilities:
         searched = _search(board, clues, presolve, meter, placements)
         if probabilities and not np.array_equal(np.asarray(searched), np.asarray(fixed)):
@@ -79,6 +86,20 @@ def inference(board: Board, probabilities: bool, certificate: bool, presolve: bo
         return Inference("inconsistent", nothing, nothing, None, None, meter.figures)
     safe, mines = (np.array(np.divmod(clues.cells[fixed == value], board.cols)).T for value in (0, 1))
     return Inference("consistent", safe, mines, grid, placements, meter.figures)
+
+
+def _short_way(board: Board, probabilities: bool, meter: Meter) -> Inference | None:
+    with meter.stage("solve"):
+        if (position := position_of(board)) is None:
+            return None
+        grid = position.probabilities() if probabilities and position.is_consistent else None
+        safe, mines = position.certain()
+    if probabilities:
+        meter.routes.add(Route.DECOMPOSITION)
+    if grid is not None:
+        with meter.stage("verify"):
+            check_expectations(board, grid)
+    return Inference("consistent" if position.is_consistent else "inconsistent", safe, mines, grid, None, meter.figures)
 
 
 def _search(board: Board, clues: Clues, presolve: bool, meter: Meter, placements: list[Bools] | None) -> Ints | None:

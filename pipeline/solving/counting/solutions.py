@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from pipeline.base.errors import VerificationError
 from pipeline.base.literals import negation
 from pipeline.boards.board import Board
 from pipeline.constraints.clues import Clues, extract
-from pipeline.solving.counting.direct import direct_tally
 from pipeline.solving.counting.exhaustive import exhaustive_chances, is_small
 from pipeline.solving.counting.routes import Route
 from pipeline.solving.counting.tally import Chances, ProblemTally
 from pipeline.solving.interrupts import for_the_user
 from pipeline.solving.meter import Meter
+from pipeline.solving.positions.position import position_of
 from pipeline.solving.presolve.definitions import with_definitions
 from pipeline.solving.presolve.presolved import prepared
 
@@ -28,12 +27,12 @@ def count(board: Board, *, presolve: bool = True, timeout: float | None = None) 
 
 
 def count_solutions(board: Board, presolve: bool, meter: Meter) -> int:
+    with meter.stage("solve"):
+        if presolve and (position := position_of(board)):
+            meter.routes.add(Route.DECOMPOSITION)
+            return position.count()
     with meter.stage("extract"):
         clues = extract(board)
-    with meter.stage("solve"):
-        if presolve and (direct := direct_tally(clues)):
-            meter.routes.add(Route.DECOMPOSITION)
-            return direct.count
     reduced = prepared(clues, presolve, meter)
     with meter.stage("solve"):
         if reduced is None:
@@ -46,12 +45,8 @@ def count_solutions(board: Board, presolve: bool, meter: Meter) -> int:
 
 def cell_chances(clues: Clues, presolve: bool, meter: Meter) -> Chances | None:
     """None if the board is inconsistent."""
-    with meter.stage("solve"):
-        direct = direct_tally(clues) if presolve else None
-        chances = direct.chances() if direct and direct.count else None
-    if direct is not None:
-        meter.routes.add(Route.DECOMPOSITION)
-    elif (reduced := prepared(clues, presolve, meter)) is None:
+    chances = None
+    if (reduced := prepared(clues, presolve, meter)) is None:
         meter.routes.add(Route.ARITHMETIC)
     else:
         with meter.stage("encode"):
@@ -67,15 +62,4 @@ def cell_chances(clues: Clues, presolve: bool, meter: Meter) -> Chances | None:
         if found is not None:
             by_literal = np.concatenate([[0.0, 1.0], np.column_stack([found.true, found.false]).ravel()])
             chances = Chances(by_literal[literals], by_literal[negation(literals)])
-    if chances is not None:
-        with meter.stage("verify"):
-            _check_expectations(clues, chances)
     return chances
-
-
-def _check_expectations(clues: Clues, chances: Chances) -> None:
-    """The chances around each clue must add up to it, and all of them to the total."""
-    errors = np.append(chances.true, 0.0).take(clues.members).sum(axis=0) - clues.needs
-    wrong_total = clues.total is not None and abs(chances.true.sum() - clues.total) > 1e-12 * (1 + clues.num_variables)
-    if wrong_total or np.abs(errors).max(initial=0) > 1e-12:
-        raise VerificationError("the probabilities do not add up to the clues and the total")

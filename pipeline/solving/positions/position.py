@@ -1,0 +1,161 @@
+"""A game position with its components counted, and the answers that follow from that."""
+
+import math
+
+import numpy as np
+
+from pipeline.base.arrays import Bools, Floats, Ints
+from pipeline.boards.board import Board
+from pipeline.boards.tiling import HyperbolicBoard
+from pipeline.solving.positions.dense import read_dense
+from pipeline.solving.positions.frontier import (
+    FLAGGED,
+    MINE,
+    OPEN,
+    REVEALED,
+    SAFE,
+    SPARE,
+    Contradiction,
+    Frontier,
+    OutOfReach,
+)
+from pipeline.solving.positions.order import components
+from pipeline.solving.positions.sparse import read_sparse
+from pipeline.solving.positions.sweep import Sweep
+from pipeline.solving.positions.total import Total
+
+_MAX_CELLS = 4_000_000
+_MAX_DENSE_CELLS = 25_000
+_MAX_WORK = 40_000  # moves of the sweeps, together
+_MAX_SPAN = 250  # between the fewest and the most mines of the components, together
+
+_ALMOST_ZERO, _ALMOST_ONE = math.ulp(0), math.nextafter(1, 0)
+_CHANCE_BY_MARK = {REVEALED: math.nan, FLAGGED: 1.0, SAFE: 0.0, MINE: 1.0, SPARE: math.nan, OPEN: math.nan}
+_CHANCES = np.array([_CHANCE_BY_MARK[mark] for mark in range(len(_CHANCE_BY_MARK))])
+
+
+class Position:
+    """Made by `position_of`. An inconsistent position has no certain cells and no probabilities.
+
+    >>> position = position_of(Board([[Board.COVERED, 1, Board.COVERED, Board.COVERED]], mines=1))
+    >>> position.count(), position.probabilities().tolist()
+    (2, [[0.5, nan, 0.5, 0.0]])
+    """
+
+    def __init__(self, board: Board) -> None:
+        self._cols = board.cols
+        self._rigid: list[Sweep] = []  # the components that the total has no say in
+        self._elastic: list[Sweep] = []
+        self._total: Total | None = None
+        is_dense = board.cells.size <= _MAX_DENSE_CELLS and not isinstance(board, HyperbolicBoard)
+        try:
+            self._frontier = read_dense(board) if is_dense else read_sparse(board)
+            self._sweep(self._frontier, board.mines)
+        except Contradiction:
+            self.is_consistent = False
+        else:
+            self.is_consistent = self._total is None or self._total.is_possible
+
+    def _sweep(self, frontier: Frontier, total: int | None) -> None:
+        work_left, span, fewest = _MAX_WORK, 0, frontier.mines
+        for steps, bound in components(frontier):
+            sweep = Sweep(steps, bound, total is not None, work_left)
+            (self._rigid if len(sweep.counts) == 1 else self._elastic).append(sweep)
+            work_left -= sweep.work
+            fewest += sweep.fewest
+            span += len(sweep.counts) - 1
+            if span > _MAX_SPAN:
+                raise OutOfReach
+        if total is not None:
+            self._total = Total([sweep.counts for sweep in self._elastic], frontier.spare, total - fewest)
+
+    def count(self) -> int:
+        if not self.is_consistent:
+            return 0
+        rigid = math.prod(sweep.counts[0] for sweep in self._rigid)
+        return rigid << self._frontier.spare if self._total is None else rigid * self._total.count()
+
+    def placement(self) -> Bools | None:
+        """True at every mine and flag of one solution."""
+        if not self.is_consistent:
+            return None
+        marks = self._frontier.marks
+        placement = (marks == MINE) | (marks == FLAGGED)
+        mines = [cell for sweep in self._rigid for cell in sweep.solution(0)]
+        if self._total is not None:
+            for sweep, extra in zip(self._elastic, self._total.one_share(), strict=True):
+                mines += sweep.solution(extra)
+            _fill(placement.reshape(-1), marks.reshape(-1), self._total.spare_mines()[0])
+        placement.put(mines, True)
+        return np.ascontiguousarray(placement[:, : self._cols])
+
+    def certain(self) -> tuple[Ints, Ints]:
+        """The safe cells and the mines among the covered cells, each as rows of [row, col] in row order."""
+        if not self.is_consistent:
+            return np.empty((0, 2), np.intp), np.empty((0, 2), np.intp)
+        marks = self._frontier.marks
+        is_safe, is_mine = marks == SAFE, marks == MINE
+        found = [sweep.certain(1) for sweep in self._rigid]
+        if self._total is not None:
+            found += map(Sweep.certain, self._elastic, self._total.possible_extras())
+            fewest, most = self._total.spare_mines()
+            if most == 0:
+                is_safe |= marks == SPARE
+            elif fewest == self._frontier.spare:
+                is_mine |= marks == SPARE
+        is_safe.put([cell for safe, _ in found for cell in safe], True)
+        is_mine.put([cell for _, mines in found for cell in mines], True)
+        return _listed(is_safe), _listed(is_mine)
+
+    def probabilities(self) -> Floats:
+        """The chance of a mine, with NaN at clues and 1 at flags. It is 0 or 1 only where a cell is certain."""
+        if not self.is_consistent:
+            raise ValueError("an inconsistent position has no probabilities")
+        by_mark = _CHANCES.copy()
+        weighted = [(sweep, [1], sweep.counts[0]) for sweep in self._rigid]
+        if self._total is None:
+            by_mark[SPARE] = 0.5
+        else:
+            weights, spare_mines, whole = self._total.weights()
+            weighted += [(sweep, own, whole) for sweep, own in zip(self._elastic, weights, strict=True)]
+            if self._frontier.spare:
+                by_mark[SPARE] = _share(spare_mines, whole * self._frontier.spare)
+        cells: list[int] = []
+        chances: list[float] = []
+        for sweep, own, whole in weighted:
+            for box, mines in sweep.mines(own):
+                cells += box
+                chances += [_share(mines, whole * len(box))] * len(box)
+        grid = by_mark.take(self._frontier.marks)
+        grid.put(cells, chances)
+        return np.ascontiguousarray(grid[:, : self._cols])
+
+
+def position_of(board: Board) -> Position | None:
+    """None if the board is too large or too tangled for the short way."""
+    try:
+        return Position(board) if board.cells.size <= _MAX_CELLS else None
+    except OutOfReach:
+        return None
+
+
+def _share(part: int, whole: int) -> float:
+    """Correctly rounded, except that it is never rounded to 0 or to 1."""
+    share = part / whole
+    if 0 < share < 1 or part in (0, whole):
+        return share
+    return _ALMOST_ONE if share else _ALMOST_ZERO
+
+
+def _listed(is_member: Bools) -> Ints:
+    return np.array(np.divmod(is_member.ravel().nonzero()[0], is_member.shape[1])).T
+
+
+def _fill(placement: Bools, marks: Ints, mines: int) -> None:
+    """Put so many mines on the first spare cells."""
+    done = 0
+    while mines:
+        is_spare = marks[done : done + mines] == SPARE
+        placement[done : done + mines] |= is_spare
+        done += mines
+        mines -= int(np.count_nonzero(is_spare))

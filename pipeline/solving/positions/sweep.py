@@ -1,0 +1,190 @@
+"""Counts one component's solutions by dynamic programming along a line of its boxes.
+
+A state says what the half-done clues still lack, and is 0 before the first box and after the last. Before each box, a
+layer maps every state that can be reached to the ways of reaching it. Those are a polynomial in the number of mines so
+far, packed into one integer with `width` bits for each coefficient. Without a mine total the width is 0, and the
+polynomial is a plain count. Every other question is answered on the way back through the layers.
+
+Here one mine lies between two clues, or one beyond each:
+
+>>> from pipeline import Board
+>>> from pipeline.solving.positions.dense import read_dense
+>>> from pipeline.solving.positions.order import components
+>>> ((steps, bound),) = components(read_dense(Board([[Board.COVERED, 1, Board.COVERED, 1, Board.COVERED]])))
+>>> sweep = Sweep(steps, bound, by_mines=True, max_work=100)
+>>> sweep.fewest, sweep.counts
+(1, [1, 1])
+"""
+
+from collections.abc import Iterator
+from functools import reduce
+from math import comb
+from operator import or_
+
+from pipeline.boards.tiling import MAX_NEIGHBOURS
+from pipeline.solving.positions.frontier import Contradiction, OutOfReach
+from pipeline.solving.positions.order import SIGNS, Step
+
+Layer = dict[int, int]
+
+_BINOMIALS = [[comb(size, mines) for mines in range(size + 1)] for size in range(MAX_NEIGHBOURS + 1)]
+_SIZE_BITS = MAX_NEIGHBOURS.bit_length()  # a coefficient must have room for a box's mines over all solutions
+_TRIM_EVERY = 16  # steps
+_BITS_PER_WORK = 4000  # so much of a polynomial costs as much as the rest of a move
+
+
+class Sweep:
+    """`counts[extra]` solutions have `fewest + extra` mines; the first and last are not zero.
+
+    `work` is about the number of moves that were tried.
+    """
+
+    def __init__(self, steps: list[Step], bound: int, by_mines: bool, max_work: int) -> None:
+        self._steps = steps
+        self._width = width = bound.bit_length() + _SIZE_BITS if by_mines else 0
+        self._layers: list[Layer] = []
+        self._trimmed: dict[int, int] = {}  # the bits that were dropped from the layer after a step
+        layer, work, cost = {0: 1}, 0, 1
+        for index, (cells, all_safe, per_mine) in enumerate(steps):
+            work += len(layer) * (len(cells) + 1) * cost
+            if work > max_work:
+                raise OutOfReach
+            self._layers.append(layer)
+            after: Layer = {}
+            if len(cells) == 1:
+                for state, ways in layer.items():
+                    state += all_safe
+                    if not state & SIGNS:
+                        after[state] = after[state] + ways if state in after else ways
+                    state += per_mine
+                    if not state & SIGNS:
+                        ways <<= width
+                        after[state] = after[state] + ways if state in after else ways
+            else:
+                binomials = _BINOMIALS[len(cells)]
+                for state, ways in layer.items():
+                    state += all_safe
+                    for mines, choices in enumerate(binomials):
+                        if not state & SIGNS:
+                            after[state] = after.get(state, 0) + (ways * choices << mines * width)
+                        state += per_mine
+            if not after:
+                raise Contradiction
+            layer = after
+            if width and index % _TRIM_EVERY == _TRIM_EVERY - 1:
+                layer, self._trimmed[index] = _trim(layer, width)
+                cost = 1 + max(layer.values()).bit_length() // _BITS_PER_WORK
+        self.work = work
+        self.fewest, self.counts, self._last_zeros = 0, [layer[0]], 0
+        if width:
+            self._last_zeros = _zero_bits(layer[0], width)
+            self.fewest = (sum(self._trimmed.values()) + self._last_zeros) // width
+            packed, mask = layer[0] >> self._last_zeros, (1 << width) - 1
+            self.counts = [packed >> shift & mask for shift in range(0, packed.bit_length(), width)]
+
+    def _mask(self, extras: int) -> int:
+        """The coefficients in the last layer for a set of extra mines, which is given as bits."""
+        width = self._width
+        if not width:
+            return -1
+        ones = sum(1 << extra * width for extra in range(len(self.counts)) if extras >> extra & 1)
+        return (ones << width) - ones << self._last_zeros
+
+    def solution(self, extra: int) -> list[int]:
+        """The mines of one solution that has so many more than the fewest."""
+        found: list[int] = []
+        state, wanted, width = 0, self._mask(1 << extra), self._width
+        for index in reversed(range(len(self._steps))):
+            (cells, all_safe, per_mine), layer = self._steps[index], self._layers[index]
+            wanted <<= self._trimmed.get(index, 0)
+            state -= all_safe
+            for cell in cells:
+                if layer.get(state, 0) & wanted:
+                    break
+                found.append(cell)
+                state -= per_mine
+                wanted >>= width
+        return found
+
+    def certain(self, extras: int) -> tuple[list[int], list[int]]:
+        """The safe cells and the mines of all solutions whose extra mines are in a set, which is given as bits."""
+        safe: list[int] = []
+        mines: list[int] = []
+        after, width = {0: self._mask(extras)}, self._width  # for each state, the coefficients that lead to the end
+        for index in reversed(range(len(self._steps))):
+            (cells, all_safe, per_mine), layer = self._steps[index], self._layers[index]
+            if index in self._trimmed:
+                after = {state: wanted << self._trimmed[index] for state, wanted in after.items()}
+            before: Layer = {}
+            possible, options = 0, _OPTIONS[len(cells)]
+            for state, wanted in after.items():
+                state -= all_safe
+                for option in options:
+                    if state in layer and layer[state] & wanted:
+                        before[state] = before[state] | wanted if state in before else wanted
+                        possible |= option
+                    state -= per_mine
+                    wanted >>= width
+            if possible == options[0]:
+                safe += cells
+            elif possible == options[-1]:
+                mines += cells
+            after = before
+        return safe, mines
+
+    def mines(self, weights: list[int]) -> Iterator[tuple[list[int], int]]:
+        """Each box with its mines summed over all solutions, where one with extra mines counts `weights[extra]`."""
+        width = self._width
+        mask = (1 << width) - 1
+        after, zeros = {0: 1}, self._last_zeros  # the low bits of a product that lie below `fewest` mines
+        for index in reversed(range(len(self._steps))):
+            (cells, all_safe, per_mine), layer = self._steps[index], self._layers[index]
+            if index in self._trimmed:
+                after, dropped = _trim(after, width)
+                zeros += self._trimmed[index] - dropped
+            before: Layer = {}
+            packed = 0
+            if len(cells) == 1:
+                for state, ways in after.items():
+                    state -= all_safe
+                    if state in layer:
+                        before[state] = before[state] + ways if state in before else ways
+                    state -= per_mine
+                    if state in layer:
+                        ways <<= width
+                        before[state] = before[state] + ways if state in before else ways
+                        packed += layer[state] * ways
+            else:
+                binomials = _BINOMIALS[len(cells)]
+                for state, ways in after.items():
+                    state -= all_safe
+                    for mines, choices in enumerate(binomials):
+                        if state in layer:
+                            through = ways * choices << mines * width
+                            before[state] = before.get(state, 0) + through
+                            packed += layer[state] * mines * through
+                        state -= per_mine
+            after = before
+            packed >>= zeros
+            if len(weights) == 1:
+                yield cells, packed * weights[0]
+                continue
+            weighted = 0
+            for weight in weights:
+                weighted += (packed & mask) * weight
+                packed >>= width
+            yield cells, weighted
+
+
+_OPTIONS = [[1 << mines for mines in range(size + 1)] for size in range(MAX_NEIGHBOURS + 1)]
+
+
+def _zero_bits(packed: int, width: int) -> int:
+    """The bits that the zero coefficients at the low end of a polynomial take up."""
+    return ((packed & -packed).bit_length() - 1) // width * width
+
+
+def _trim(layer: Layer, width: int) -> tuple[Layer, int]:
+    """Without the low coefficients that are zero in every state, and the number of bits dropped."""
+    zeros = _zero_bits(reduce(or_, layer.values()), width)
+    return {state: ways >> zeros for state, ways in layer.items()}, zeros
