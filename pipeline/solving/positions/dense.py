@@ -12,13 +12,8 @@ last step finds broken clues without the gauges.
 True
 """
 
-from collections import defaultdict
-from functools import lru_cache
-from typing import NamedTuple
-
 import numpy as np
 
-from pipeline.base.arrays import Ints
 from pipeline.boards.board import COVERED, FLAG, Board
 from pipeline.solving.positions.frontier import (
     FLAGGED,
@@ -37,10 +32,10 @@ _MAX_WORK = 1_500_000  # rounds times cells
 
 _DIGIT_BITS = 4
 _TOP_BIT = 3
-_FULL = 1 << _TOP_BIT  # also the number of neighbours, and in `marks` what an open clue adds to its need
+_FULL = 1 << _TOP_BIT  # also the number of neighbours
 _WHOLE_DIGIT = 0xF
 _THREE_IN_A_ROW = 0x111
-_PADDING = 9  # no cell holds this
+_PADDING = bytes([9])  # no cell holds this
 _COVERED_BIT, _FLAG_BIT, _CLUE_BIT = range(3)
 
 
@@ -51,24 +46,12 @@ def _to_digits(values: dict[int, int]) -> bytes:
 
 _NUMBERS = _to_digits({clue: clue for clue in range(9)})
 _KINDS = _to_digits({COVERED: 1 << _COVERED_BIT, FLAG: 1 << _FLAG_BIT} | dict.fromkeys(range(9), 1 << _CLUE_BIT))
-_FROM_DIGITS = bytes.maketrans(b"0123456789abcdef", bytes(range(16)))
 
-
-class _Layout(NamedTuple):
-    """What depends only on the board's shape. `subsets` lists, for each byte, the `offsets` that its bits select."""
-
-    everywhere: int
-    offsets: Ints
-    subsets: list[tuple[int, ...]]
-
-
-@lru_cache(maxsize=16)
-def _layout(rows: int, pitch: int) -> _Layout:
-    offsets = [down * pitch + right for down in (-1, 0, 1) for right in (-1, 0, 1) if down or right]
-    subsets: list[tuple[int, ...]] = [()]
-    for offset in reversed(offsets):
-        subsets += [(offset, *subset) for subset in subsets]
-    return _Layout(int("1" * (rows * pitch), 16), np.array(offsets), subsets)
+# On the way out, an open clue's digit is 8 plus its need, and any other cell's is its mark.
+_DIGITS = b"0123456789abcdef"
+_MARKS = bytes.maketrans(_DIGITS, bytes(range(_FULL)) + bytes([REVEALED] * _FULL))
+_NEEDS = bytes.maketrans(_DIGITS, bytes(_FULL) + bytes(range(_FULL)))
+_IS_OPEN_CLUE = bytes.maketrans(_DIGITS, bytes(_FULL) + bytes([True] * _FULL))
 
 
 def _square_sums(cells: int, row_bits: int) -> int:
@@ -87,12 +70,10 @@ def read_dense(board: Board) -> Frontier:
     rows, cols = board.cells.shape
     pitch = cols + 1
     size, row_bits = rows * pitch, pitch * _DIGIT_BITS
-    layout = _layout(rows, pitch)
-    padded = np.empty((rows, pitch), np.int8)
-    padded[:, :cols], padded[:, cols] = board.cells, _PADDING
-    text = padded.tobytes()
+    cells = board.cells.tobytes()
+    text = _PADDING.join([cells[start : start + cols] for start in range(0, len(cells) + 1, cols)])
     numbers, kinds = int(text.translate(_NUMBERS), 16), int(text.translate(_KINDS), 16)
-    everywhere = layout.everywhere
+    everywhere = (1 << size * _DIGIT_BITS) // _WHOLE_DIGIT
     covered = kinds >> _COVERED_BIT & everywhere
     flags = kinds >> _FLAG_BIT & everywhere
     clues = kinds >> _CLUE_BIT & everywhere
@@ -125,26 +106,26 @@ def read_dense(board: Board) -> Frontier:
     digits = flags * FLAGGED + forced_mines * MINE + (covered ^ unknown ^ forced_mines) * SAFE
     digits += spare * SPARE + open_cells * OPEN
     digits += open_clues * _FULL + numbers - (found & clues * _WHOLE_DIGIT)
-    marks = np.frombuffer(bytearray(f"{digits:0{size}x}", "ascii").translate(_FROM_DIGITS), np.uint8)
-    boxes, needs = _take_open_clues(marks, layout)
-    return Frontier(marks.reshape(rows, pitch), boxes, needs, mines.bit_count(), spare.bit_count())
+    # Zeros follow, for the neighbours that are below the board and, as negative indices, above it.
+    text = digits.to_bytes(size // 2 + 1).hex()[-size:].encode() + b"0" * (pitch + 1)
+    marks = text.translate(_MARKS)
+    boxes, needs = _boxes_and_needs(text, marks, pitch)
+    return Frontier(np.ndarray((rows, pitch), np.uint8, marks), boxes, needs, mines.bit_count(), spare.bit_count())
 
 
-def _take_open_clues(marks: Ints, layout: _Layout) -> tuple[dict[tuple[int, ...], list[int]], dict[int, int]]:
-    """The boxes and the needs. Leaves the open clues marked as any others."""
-    clues = (marks > _FULL).nonzero()[0]
-    needs = dict(zip(clues.tolist(), (marks[clues] - _FULL).tolist(), strict=True))
-    marks[clues] = REVEALED
-    # Whatever is off the board is clipped to a corner or lands in the padding; only the first corner can be open.
-    is_open = np.zeros(len(marks) + 1, bool)
-    np.equal(marks, OPEN, out=is_open[1:])
-    patterns = np.packbits(is_open.take(clues[:, None] + (layout.offsets + 1), mode="clip")).tolist()
-    beside: defaultdict[int, tuple[int, ...]] = defaultdict(tuple)
-    subsets = layout.subsets
-    for clue, pattern in zip(needs, patterns, strict=True):
-        for offset in subsets[pattern]:
-            beside[clue + offset] += (clue,)
-    boxes = defaultdict(list)
-    for cell, its_clues in beside.items():
-        boxes[its_clues].append(cell)
+def _boxes_and_needs(text: bytes, marks: bytes, pitch: int) -> tuple[dict[tuple[int, ...], list[int]], dict[int, int]]:
+    offsets = (-pitch - 1, -pitch, -pitch + 1, -1, 1, pitch - 1, pitch, pitch + 1)
+    is_open_clue = text.translate(_IS_OPEN_CLUE)
+    needs: dict[int, int] = {}
+    beside: dict[int, tuple[int, ...]] = {}
+    clue = -1
+    while (clue := is_open_clue.find(True, clue + 1)) >= 0:
+        needs[clue] = _NEEDS[text[clue]]
+        for offset in offsets:
+            if marks[clue + offset] == OPEN:
+                cell = clue + offset
+                beside[cell] = beside[cell] + (clue,) if cell in beside else (clue,)
+    boxes: dict[tuple[int, ...], list[int]] = {}
+    for cell, clues in beside.items():
+        boxes.setdefault(clues, []).append(cell)
     return boxes, needs

@@ -1,6 +1,7 @@
 """A game position with its components counted, and the answers that follow from that."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,6 +35,13 @@ _CHANCE_BY_MARK = {REVEALED: math.nan, FLAGGED: 1.0, SAFE: 0.0, MINE: 1.0, SPARE
 _CHANCES = np.array([_CHANCE_BY_MARK[mark] for mark in range(len(_CHANCE_BY_MARK))])
 
 
+class _Settled(NamedTuple):
+    """The open cells that are certain, and the mark that the spare cells deserve."""
+
+    safe: list[int]
+    mines: list[int]
+
+
 class Position:
     """Made by `position_of`. An inconsistent position has no certain cells and no probabilities.
 
@@ -47,6 +55,7 @@ class Position:
         self._rigid: list[Sweep] = []  # the components that the total has no say in
         self._elastic: list[Sweep] = []
         self._total: Total | None = None
+        self._settled: _Settled | None = None
         is_dense = board.cells.size <= _MAX_DENSE_CELLS and not isinstance(board, HyperbolicBoard)
         try:
             self._frontier = read_dense(board) if is_dense else read_sparse(board)
@@ -95,17 +104,24 @@ class Position:
             return np.empty((0, 2), np.intp), np.empty((0, 2), np.intp)
         marks = self._frontier.marks
         is_safe, is_mine = marks == SAFE, marks == MINE
-        found = [sweep.certain(1) for sweep in self._rigid]
+        safe, mines = self._settled or self._settle()
+        if safe:
+            is_safe.put(safe, True)
+        if mines:
+            is_mine.put(mines, True)
         if self._total is not None:
-            found += map(Sweep.certain, self._elastic, self._total.possible_extras())
             fewest, most = self._total.spare_mines()
             if most == 0:
                 is_safe |= marks == SPARE
             elif fewest == self._frontier.spare:
                 is_mine |= marks == SPARE
-        is_safe.put([cell for safe, _ in found for cell in safe], True)
-        is_mine.put([cell for _, mines in found for cell in mines], True)
         return _listed(is_safe), _listed(is_mine)
+
+    def _settle(self) -> _Settled:
+        found = [sweep.certain(1) for sweep in self._rigid]
+        if self._total is not None:
+            found += map(Sweep.certain, self._elastic, self._total.possible_extras())
+        return _Settled([cell for safe, _ in found for cell in safe], [cell for _, mines in found for cell in mines])
 
     def probabilities(self) -> Floats:
         """The chance of a mine, with NaN at clues and 1 at flags. It is 0 or 1 only where a cell is certain."""
@@ -120,14 +136,22 @@ class Position:
             weighted += [(sweep, own, whole) for sweep, own in zip(self._elastic, weights, strict=True)]
             if self._frontier.spare:
                 by_mark[SPARE] = _share(spare_mines, whole * self._frontier.spare)
-        cells: list[int] = []
-        chances: list[float] = []
+        grid = by_mark.take(self._frontier.marks)
+        by_cell = grid.ravel().data
+        settled = _Settled([], [])
         for sweep, own, whole in weighted:
             for box, mines in sweep.mines(own):
-                cells += box
-                chances += [_share(mines, whole * len(box))] * len(box)
-        grid = by_mark.take(self._frontier.marks)
-        grid.put(cells, chances)
+                if not mines:
+                    chance = 0.0
+                    settled.safe.extend(box)
+                elif mines == whole * len(box):
+                    chance = 1.0
+                    settled.mines.extend(box)
+                else:
+                    chance = _share(mines, whole * len(box))
+                for cell in box:
+                    by_cell[cell] = chance
+        self._settled = settled
         return np.ascontiguousarray(grid[:, : self._cols])
 
 
