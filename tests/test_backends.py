@@ -13,7 +13,7 @@ from pipeline import Board, InputError, LimitError, Meter, VerificationError, re
 from pipeline.constraints import cardinality
 from pipeline.constraints.linear import from_rows, satisfied
 from pipeline.generators import circuits, families
-from pipeline.solving.consistency import verified_placement
+from pipeline.solving.placement import verified_placement
 from pipeline.solving.problem import decide
 from pipeline.solving.registry import BACKENDS, configured
 

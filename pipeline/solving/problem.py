@@ -8,13 +8,10 @@ import numpy as np
 from pipeline.base.arrays import Bools, Ints, groups
 from pipeline.base.errors import VerificationError
 from pipeline.constraints.clues import Clues
-from pipeline.constraints.linear import Constraints, joined, restricted, row_sums, satisfied
+from pipeline.constraints.linear import Constraints, restricted, row_sums
 from pipeline.solving.backend import Decider
 from pipeline.solving.classes import connected
 from pipeline.solving.meter import Meter
-
-_LONG_TOTAL = 500
-_MAX_CALLS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +41,48 @@ class Problem:
         if self.total is None:
             return np.empty(0, np.intp)
         return np.flatnonzero(self.loose() & (np.abs(self.total.weights) == 1))
+
+    def is_met_by(self, values: Bools) -> bool:
+        """Whether the values have the total. The rows are not looked at."""
+        return self.total is None or int(self.total.weights @ values) == self.total.target
+
+    def given(self, is_fixed: Bools, values: Bools) -> "Problem | None":
+        """With some variables set to their `values`. They keep their numbers, but are in no row and weigh nothing.
+
+        None if that breaks a row which has no other variable.
+        """
+        system = self.system
+        stays = ~is_fixed[system.variables]
+        settled = row_sums(system, np.where(stays, 0, system.weights * values[system.variables]))
+        low, high = system.low - settled, system.high - settled
+        lengths = row_sums(system, stays.view(np.int8))
+        is_open = lengths > 0
+        if (~is_open & ((low > 0) | (high < 0))).any():
+            return None
+        starts = np.concatenate([[0], np.cumsum(lengths[is_open])])
+        terms = system.variables[stays], system.weights[stays]
+        rest = Constraints(system.num_variables, starts, *terms, low[is_open], high[is_open])
+        if self.total is None:
+            return Problem(rest)
+        weights = self.total.weights
+        return Problem(
+            rest, Total(np.where(is_fixed, 0, weights), self.total.target - int(weights @ (is_fixed & values)))
+        )
+
+    def rows_within(self, is_inside: Bools) -> Constraints:
+        """The rows of some whole components, over all the variables."""
+        system = self.system
+        rows = np.flatnonzero(is_inside[system.variables[system.starts[:-1]]])
+        return restricted(system, rows, np.arange(system.num_variables))
+
+    def components_with(self, is_chosen: Bools) -> Bools:
+        """The chosen variables, and all that a chain of rows links to one of them."""
+        labels = component_labels(self.system)
+        return np.isin(labels, labels[is_chosen])
+
+    def is_clausal(self) -> bool:
+        """Whether it is mostly clauses with no total, as what is left of a circuit's board is."""
+        return self.total is None and 2 * int(np.count_nonzero(self.system.low < self.system.high)) > len(self.system)
 
 
 class Slack:
@@ -75,6 +114,11 @@ class Slack:
     def needed(self, values: Bools) -> int:
         """How many of the spare variables must take their heavier value."""
         return int(self.row.high[0] - self.row.weights @ values[self._terms])
+
+    def shortfall(self, values: Bools) -> tuple[int, int]:
+        """The least and the most by which the row's sum may change, to be within its bounds."""
+        most = self.needed(values)
+        return most - len(self.spare), most
 
     def fill(self, values: Bools) -> Bools:
         values[self.spare] = (np.arange(len(self.spare)) < self.needed(values)) ^ self._negative
@@ -108,41 +152,6 @@ def parts(system: Constraints, labels: Ints) -> Iterator[tuple[Ints, Constraints
     used = np.flatnonzero(np.isin(labels, row_labels))
     for (_, rows), (_, places) in zip(groups(row_labels), groups(labels[used]), strict=True):
         yield used[places], restricted(system, rows, used[places])
-
-
-def _decide_apart(system: Constraints, backend: Decider, meter: Meter) -> Bools | None:
-    """Each independent part on its own, the smallest first. Very many parts are packed into fewer calls."""
-    labels = component_labels(system)
-    sizes = np.bincount(labels[system.variables[system.starts[:-1]]], minlength=len(labels))
-    present = np.flatnonzero(sizes)
-    rank = np.full(len(labels), -1)
-    rank[present[np.argsort(sizes[present], kind="stable")]] = np.arange(len(present)) // (
-        1 + len(present) // _MAX_CALLS
-    )
-    values = np.zeros(system.num_variables, bool)
-    for variables, part in parts(system, rank[labels]):
-        found = decide(part, backend, meter)
-        if found is None:
-            return None
-        values[variables] = found
-    return values
-
-
-def find(problem: Problem, backend: Decider, meter: Meter, *, apart: bool = False) -> Bools | None:
-    """Values that satisfy the problem, or None if there are none. `apart` solves its components separately."""
-    without_total = _decide_apart if apart and len(problem.system) > 1 else decide
-    if problem.total is None:
-        return without_total(problem.system, backend, meter)
-    slack = Slack(problem, problem.total)
-    if len(slack.row.variables) > _LONG_TOTAL or not slack.binds():
-        # A long total is costly to encode, and on a circuit's board the clues imply it.
-        values = without_total(problem.system, backend, meter)
-        if values is None:
-            return None
-        if satisfied(slack.row, values):
-            return slack.fill(values)
-    values = decide(joined(problem.system, slack.row), backend, meter)
-    return None if values is None else slack.fill(values)
 
 
 def decide(system: Constraints, backend: Decider, meter: Meter) -> Bools | None:

@@ -1,8 +1,8 @@
 """The solutions of each part of a diagram, counted by their total in whole numbers.
 
 A node's count is a polynomial in the total, from its least total on. It is *packed*: stored as its value at a large
-power of two, so that each coefficient is one digit, and the product of two integers is that of two polynomials. A part's
-digits are as long as its number of solutions needs.
+power of two, so that each coefficient is one digit, and the product of two integers is that of two polynomials. A
+part's digits are as long as its number of solutions needs.
 
 The length of every number follows from the extremes and from a count in floating point. So `Counting` knows what a pass
 will cost before it spends anything.

@@ -74,7 +74,8 @@ def leaves_of(boxes: Boxes, bits: Ints, box_bits: Ints) -> Leaves:
     most_entries = 1 << row_sums(rows, bits[rows.variables])
     batches = runs_of_at_most(most_entries, _BATCH_ENTRIES)
     parts = [_entries(boxes, np.arange(span.start, span.stop), terms, codes, value_starts) for span in batches]
-    of_row, keys = (np.concatenate(column) for column in zip(*parts, strict=True))
+    nothing = np.empty(0, np.int64)
+    of_row, keys = (np.concatenate(column) for column in zip((nothing, nothing), *parts, strict=True))
     counts = np.bincount(of_row, minlength=len(rows))
 
     choices = _choices(keys, counts, owners, box_bits)

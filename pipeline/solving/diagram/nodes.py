@@ -1,8 +1,8 @@
 """A diagram: all the solutions of some rows, as sums of products.
 
 A *node* stands for a set of partial solutions. A leaf gives values to a few boxes. Any other node is the union of its
-*terms*, and a term is every combination of one from its left node with one from its right. The nodes come in layers, and
-the children of a layer's terms are in earlier layers, so a pass over the diagram is a few array operations a layer.
+*terms*, and a term is every combination of one from its left node with one from its right. The nodes come in layers,
+and the children of a layer's terms are in earlier layers, so a pass is a few array operations for each layer.
 
 Invariant: each solution is reached from the root in exactly one way, by taking one term of each node on the way. So the
 same diagram counts with + and *, finds the least total with min and +, and so on.

@@ -77,7 +77,7 @@ class Schedule:
 
 
 class _Pairs(NamedTuple):
-    """Tables with a box in common. `shared` is the width of those boxes, and `forgotten` of those that are theirs alone."""
+    """Tables with a box in common. `shared` is the width of those boxes, and `forgotten` of those in no other."""
 
     left: Ints
     right: Ints

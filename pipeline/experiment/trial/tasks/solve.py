@@ -4,7 +4,7 @@ from pipeline.base.arrays import Bools
 from pipeline.base.outcomes import Answer
 from pipeline.experiment.trial.tasks.task import Attempt, Task
 from pipeline.records.rows import TrialRow
-from pipeline.solving.consistency import verified_placement
+from pipeline.solving.placement import verified_placement
 from pipeline.verification.evidence import PLACEMENT, Evidence
 from pipeline.verification.placements import verify
 from pipeline.verification.reductions import check_inputs
