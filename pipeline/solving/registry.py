@@ -15,7 +15,8 @@ def _record(entry: Any) -> Backend:
     return entry if isinstance(entry, Backend) else Backend(entry)
 
 
-DEFAULT_BACKEND = "cadical"
+AUTO = "auto"  # no backend, but a choice of methods from the problem
+DEFAULT_BACKEND = "cadical"  # where one must be named
 BACKENDS = Registry(
     "backend",
     {

@@ -6,6 +6,7 @@ import highspy
 import numpy as np
 
 from pipeline.base.arrays import Bools
+from pipeline.base.errors import LimitError
 from pipeline.base.isolation.signals import on_new_thread
 from pipeline.base.plugins import tunable
 from pipeline.constraints.linear import Constraints
@@ -44,6 +45,8 @@ def highs(constraints: Constraints, meter: Meter, **own: Any) -> Bools | None:
     status = solver.getModelStatus()
     if status == highspy.HighsModelStatus.kInfeasible:
         return None
+    if status == highspy.HighsModelStatus.kTimeLimit:
+        raise LimitError("HiGHS reached its time limit")
     if status == highspy.HighsModelStatus.kMemoryLimit:
         raise MemoryError
     if status != highspy.HighsModelStatus.kOptimal:

@@ -1,0 +1,101 @@
+"""A solution of any problem, by the cheapest method that can settle it.
+
+clauses with no total     the solvers
+narrow                    its diagram, which settles any total
+wide                      the solvers for the rows, and then, for a total, each of these until one settles it:
+                              diagrams of bands, which move the solution towards the total
+                              a diagram at any cost
+                              HiGHS, with the total as a row
+"""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+
+from pipeline.base.arrays import Bools
+from pipeline.constraints.linear import Constraints, joined
+from pipeline.solving.auto.bands import DEPTH, Bands
+from pipeline.solving.auto.portfolio import by_highs, portfolio
+from pipeline.solving.diagram.building import FULL_EFFORT, Effort, TooWide
+from pipeline.solving.diagram.solutions import Solutions, solutions_of
+from pipeline.solving.finding import decide_apart
+from pipeline.solving.interrupts import interruptible, is_quick
+from pipeline.solving.meter import Meter
+from pipeline.solving.problem import Problem, Slack, decide
+
+# A diagram with this many terms takes about as long as a solver does to load the rows and solve them.
+_TERMS, _TERMS_PER_ROW = 200_000, 400
+_MERGE_SHARE = 4
+
+
+def modest_effort(problem: Problem) -> Effort:
+    terms = min(_TERMS + _TERMS_PER_ROW * len(problem.system), FULL_EFFORT.terms)
+    return FULL_EFFORT._replace(merge_terms=min(terms // _MERGE_SHARE, FULL_EFFORT.merge_terms), terms=terms)
+
+
+def solution(problem: Problem, meter: Meter, may_give_up: bool = False) -> Bools | None:
+    """Raises `TooWide` only if it `may_give_up`."""
+    if problem.is_clausal() or (problem.total is None and not len(problem.system)):
+        return of_rows(problem.system, meter)
+    try:
+        with meter.stage("solve"):
+            return _one(solutions_of(problem, modest_effort(problem)))
+    except TooWide as wide:
+        if may_give_up:
+            raise
+        return of_wide(problem, problem.components_with(wide.cut), meter)
+
+
+def of_rows(system: Constraints, meter: Meter) -> Bools | None:
+    if not len(system):
+        return np.zeros(system.num_variables, bool)
+    return interruptible(lambda: decide_apart(system, portfolio, meter), is_quick(system, 0), meter)
+
+
+def of_wide(problem: Problem, is_wide: Bools, meter: Meter) -> Bools | None:
+    """`is_wide` marks the variables of the components that are too wide for a modest diagram."""
+    start = _of_rows_alone(problem, is_wide, meter)
+    if start is None or problem.total is None:
+        return start
+    with meter.stage("solve"):
+        if (values := moved_by_bands(problem, Bands(problem, is_wide), start)) is not None:
+            return values
+        with suppress(TooWide):
+            return _one(solutions_of(problem))
+    return by_highs_with_total(problem, meter)
+
+
+def by_highs_with_total(problem: Problem, meter: Meter) -> Bools | None:
+    assert problem.total is not None
+    slack = Slack(problem, problem.total)
+    values = interruptible(lambda: decide(joined(problem.system, slack.row), by_highs, meter), False, meter)
+    return None if values is None else slack.fill(values)
+
+
+def moved_by_bands(problem: Problem, bands: Bands, start: Bools, is_held: Bools | None = None) -> Bools | None:
+    """From a solution of the rows to one with the total. None proves nothing: it only got no further."""
+    assert problem.total is not None
+    slack = Slack(problem, problem.total)
+    distance, idle = math.inf, 0
+    while idle < DEPTH // 2:
+        near = bands.near(start, is_held)
+        if (values := near.one()) is not None:
+            return values
+        start = near.nearest()
+        least, most = slack.shortfall(start)
+        before, distance = distance, max(least, -most)
+        idle = idle + 1 if DEPTH * (before - distance) < distance or distance <= 0 else 0
+    return None
+
+
+def _of_rows_alone(problem: Problem, is_wide: Bools, meter: Meter) -> Bools | None:
+    wide = of_rows(problem.rows_within(is_wide), meter)
+    if wide is None:
+        return None
+    narrow = solution(Problem(problem.rows_within(~is_wide)), meter)
+    return None if narrow is None else np.where(is_wide, wide, narrow)
+
+
+def _one(solutions: Solutions | None) -> Bools | None:
+    return None if solutions is None else solutions.one()

@@ -1,0 +1,92 @@
+"""The default's solvers. None is the best on everything, so each gets a share of the time.
+
+MiniCard loads clues in a fraction of the time, and is the quickest on easy problems. CaDiCaL is the steadiest on hard
+ones. HiGHS sees at once what neither can: that there are more pigeons than holes, or more mines than fit.
+
+The shares of the SAT solvers are counted in conflicts, and of HiGHS's limited turns only a refutation is taken. So the
+same problem always gets the same solution.
+"""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from pipeline.base.arrays import Bools
+from pipeline.base.errors import LimitError
+from pipeline.constraints.cnf import encode
+from pipeline.constraints.linear import Constraints
+from pipeline.solving.backends.sat import CADICAL, loaded, model_of
+from pipeline.solving.diagram import descent
+from pipeline.solving.diagram.building import Effort, TooWide, diagram_of
+from pipeline.solving.interrupts import sheltered
+from pipeline.solving.meter import Meter
+from pipeline.solving.problem import Problem
+
+_HIGHS_CALLS = "highs_calls"
+_MINICARD_CONFLICTS, _MINICARD_CONFLICTS_PER_ROW = 4000, 4
+_CADICAL_CONFLICTS = (10_000, 100_000)  # HiGHS has a turn after each
+_HIGHS_SHARE = 0.5  # of the time so far
+_SMALL_DIAGRAM = Effort(width=22, merge_terms=300_000, terms=1_000_000)
+
+
+def libraries_behind(figures: Mapping[str, float]) -> set[str]:
+    """Of the solvers that the default may have run, given its figures."""
+    return {"python-sat", "highspy"} if _HIGHS_CALLS in figures else {"python-sat"}
+
+
+def by_highs(constraints: Constraints, meter: Meter, **own: Any) -> Bools | None:
+    from pipeline.solving.backends.highs import highs
+
+    meter.add(**{_HIGHS_CALLS: 1})
+    return highs(constraints, meter, **own)
+
+
+def portfolio(constraints: Constraints, meter: Meter) -> Bools | None:
+    """A backend."""
+    return sheltered(lambda: _in_turns(constraints, meter))
+
+
+def _in_turns(constraints: Constraints, meter: Meter) -> Bools | None:
+    started, count = time.perf_counter(), constraints.num_variables
+    with _solver("minicard", constraints, meter) as solver:
+        answer = _limited(solver, _MINICARD_CONFLICTS + _MINICARD_CONFLICTS_PER_ROW * len(constraints), meter)
+        if answer is not None:
+            return model_of(solver, count) if answer else None
+    if Problem(constraints).is_clausal():  # any other has had its turn with a diagram
+        with suppress(TooWide), meter.stage("solve"):
+            diagram = diagram_of(constraints, np.zeros(count, np.int64), _SMALL_DIAGRAM)
+            return None if diagram is None else descent.extreme(diagram, greatest=False)
+    with _solver(CADICAL, constraints, meter) as solver:
+        for conflicts in _CADICAL_CONFLICTS:
+            if (answer := _limited(solver, conflicts, meter)) is not None:
+                break
+            with suppress(LimitError):
+                if by_highs(constraints, meter, time_limit=_HIGHS_SHARE * (time.perf_counter() - started)) is None:
+                    return None
+        else:
+            answer = _limited(solver, None, meter)
+        return model_of(solver, count) if answer else None
+
+
+def _solver(name: str, constraints: Constraints, meter: Meter) -> Any:
+    with meter.stage("encode"):
+        cnf = encode(constraints, native=name == "minicard")
+    meter.add(encoded_variables=cnf.variables, encoded_constraints=len(cnf))
+    with meter.stage("load"):
+        return loaded(name, cnf)
+
+
+def _limited(solver: Any, conflicts: int | None, meter: Meter) -> bool | None:
+    """None if it has met so many conflicts."""
+    before = solver.accum_stats()
+    with meter.stage("solve"):
+        if conflicts is None:
+            answer: bool | None = solver.solve()
+        else:
+            solver.conf_budget(conflicts)
+            answer = solver.solve_limited()
+    meter.add(**{name: value - before[name] for name, value in solver.accum_stats().items()})
+    return answer

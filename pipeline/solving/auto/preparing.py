@@ -1,0 +1,36 @@
+"""How much presolve a board gets.
+
+The full presolve is what makes a circuit's board easy. On random mines it costs ten times as much as all that follows,
+so they get the light one, and the full one only if they turn out to be too wide.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from pipeline.constraints.clues import Clues
+from pipeline.solving.diagram.building import TooWide
+from pipeline.solving.meter import Meter
+from pipeline.solving.presolve.presolved import Presolved, prepared
+from pipeline.solving.presolve.regularity import is_regular
+
+T = TypeVar("T")
+
+_LONG_ROW = 5.5  # variables, on average; longer rows make clusters too large for the full presolve
+
+
+def after_presolve(clues: Clues, presolve: bool, meter: Meter, work: Callable[[Presolved, bool], T]) -> T | None:
+    """`work(reduced, may_give_up)`, or None if presolve finds the board inconsistent.
+
+    If it may give up, it does so by raising `TooWide`, and is called again after the full presolve.
+    """
+    if presolve and not is_regular(clues):
+        if (reduced := prepared(clues, True, meter, lightly=True)) is None:
+            return None
+        system = reduced.problem.system
+        with suppress(TooWide):
+            return work(reduced, len(system.variables) < _LONG_ROW * len(system))
+        for name in ("presolved_variables", "presolved_constraints"):
+            del meter.figures[name]
+    reduced = prepared(clues, presolve, meter)
+    return None if reduced is None else work(reduced, False)

@@ -1,0 +1,97 @@
+"""Is there a placement that fits the board?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from pipeline.base.arrays import Bools, Ints
+from pipeline.boards.board import COVERED, Board
+from pipeline.constraints.clues import extract
+from pipeline.solving.auto.choosing import solution
+from pipeline.solving.auto.preparing import after_presolve
+from pipeline.solving.interrupts import for_the_user
+from pipeline.solving.meter import Meter
+from pipeline.solving.placement import expanded, verified_placement
+from pipeline.solving.positions.position import position_of
+from pipeline.solving.presolve.presolved import Presolved
+from pipeline.solving.registry import AUTO, DEFAULT_BACKEND, configured
+from pipeline.verification.placements import verify
+
+Consistency = Literal["consistent", "inconsistent"]
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """`placement` is true at every mine, flags included, and has passed the placement checker.
+
+    It is None for an inconsistent board. `figures` holds stage times and solver counters.
+    """
+
+    board: Board
+    placement: Bools | None
+    figures: Mapping[str, float]
+
+    @property
+    def answer(self) -> Consistency:
+        return "inconsistent" if self.placement is None else "consistent"
+
+    @property
+    def mines(self) -> Ints:
+        """The covered cells that hold a mine, as rows of [row, col]."""
+        if self.placement is None:
+            return np.empty((0, 2), np.intp)
+        return np.argwhere(self.placement & (self.board.cells == COVERED))
+
+
+def solve(
+    board: Board,
+    *,
+    backend: str = AUTO,
+    options: Mapping[str, Any] | None = None,
+    presolve: bool = True,
+    timeout: float | None = None,
+) -> Solution:
+    """Find a placement that fits the board's clues, flags and total. Past `timeout` seconds, raise `LimitError`.
+
+    `auto` picks its methods from the board. Any other `backend` does all of the search itself.
+
+    >>> solve(Board([[Board.COVERED, 1, 0]])).mines.tolist()
+    [[0, 0]]
+    """
+    backend, meter = backend_meant(backend, options), Meter()
+    named = None if backend == AUTO else configured(backend, options)
+
+    def work() -> tuple[Bools | None, dict[str, float]]:
+        if named is None:
+            return chosen_placement(board, presolve, meter), meter.figures
+        return verified_placement(board, named, presolve, meter), meter.figures
+
+    placement, figures = for_the_user(timeout, work)
+    return Solution(board, placement, figures)
+
+
+def backend_meant(name: str, options: Mapping[str, Any] | None) -> str:
+    """`auto` has no options, so any that come without a backend's name are CaDiCaL's."""
+    return DEFAULT_BACKEND if name == AUTO and options else name
+
+
+def chosen_placement(board: Board, presolve: bool, meter: Meter) -> Bools | None:
+    """A verified placement, by the methods that suit the board."""
+    with meter.stage("solve"):
+        position = position_of(board) if presolve else None
+        placement = position.placement() if position else None
+    if position is not None:
+        if placement is not None:
+            with meter.stage("verify"):
+                verify(board, placement)
+        return placement
+    with meter.stage("extract"):
+        clues = extract(board)
+
+    def work(reduced: Presolved, may_give_up: bool) -> Bools | None:
+        values = solution(reduced.problem, meter, may_give_up)
+        return None if values is None else expanded(board, clues, reduced, values, meter)
+
+    return after_presolve(clues, presolve, meter, work)
