@@ -1,4 +1,4 @@
-"""Dynamic programming over a tree decomposition: counts, marginals and single solutions.
+"""Dynamic programming over a tree decomposition: counts and single solutions.
 
 Variables that no row tells apart share a *box*, whose value is how many of them are true: its mines. The boxes are
 eliminated one by one (see `elimination`), and each has a *bag* in the tree. A bag multiplies the tables of its rows
@@ -175,32 +175,6 @@ class Decomposition:
         """For each number of mines, the packed count of the ways to put them in a box."""
         one, bits = _one(self.digit_bits), self.digit_bits
         return [(one * comb(size, mines)) << (_exponent(size, weight, mines) * bits) for mines in range(size + 1)]
-
-    def mines_by_box(self) -> list[int]:
-        """After a `run` with solutions: for each box, the packed count of solutions times their mines in it.
-
-        From the roots down. `outside[box]` is the counterpart of the box's message: for each of its keys, the ways
-        to fill all the boxes that are not in the subtree.
-        """
-        result = [0] * len(self.boxes)
-        bags, field_mask = self._bags, self._field_mask
-        outside = {
-            root: {_NO_BOXES: self.packed // bags[root].message.counts[_NO_BOXES]} for root in self._children[self._top]
-        }
-        for box in reversed(self._order):
-            bag, above, shift = bags[box], outside.pop(box), self._shifts[box]
-            others = bag.message.mask
-            # The solutions of the whole problem, by their assignment of this bag.
-            solutions = [(key, ways * rest) for key, ways in bag.counts.items() if (rest := above.get(key & others))]
-            result[box] = sum([(key >> shift & field_mask) * ways for key, ways in solutions])
-            for child in self._children[box]:
-                message = bags[child].message
-                mask, inside = message.mask, message.counts
-                sums: CountsByKey = {}
-                for key, ways in solutions:
-                    sums[key & mask] = sums.get(key & mask, 0) + ways
-                outside[child] = {key: ways // inside[key] for key, ways in sums.items()}
-        return result
 
     def solution(self, low: int = 0, high: int = 0) -> list[int] | None:
         """After a `run`: the true variables of a solution whose total is from `low` to `high`."""

@@ -13,7 +13,7 @@ from pipeline.base import truth
 from pipeline.base.literals import is_negated, variable_of
 from pipeline.base.truth import SumOfProducts, TruthTable
 from pipeline.constraints.linear import LinearRow
-from pipeline.solving.counting.tally import Chances
+from pipeline.solving.counting.chances import Chances
 from pipeline.solving.problem import Problem
 
 _MAX_VARIABLES = 20

@@ -1,6 +1,6 @@
 """Polynomials with large, non-negative integer coefficients, lowest first."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import comb
 from typing import NamedTuple
 
@@ -13,11 +13,22 @@ class Polynomial(NamedTuple):
     lowest: int
     counts: list[int]
 
+    @property
+    def highest(self) -> int:
+        return self.lowest + len(self.counts) - 1
+
+    def between(self, lowest: int, highest: int) -> "Polynomial":
+        """Cut or padded to those totals, which overlap its own.
+
+        >>> Polynomial(2, [5, 6, 7]).between(1, 3)
+        Polynomial(lowest=1, counts=[0, 5, 6])
+        """
+        own = self.counts[max(0, lowest - self.lowest) : highest - self.lowest + 1]
+        return Polynomial(lowest, [0] * (self.lowest - lowest) + own + [0] * (highest - self.highest))
+
 
 def unpacked(packed: int, bits: int) -> list[int]:
-    """The digits of a number in base 2 ** bits; with 0 bits, the number itself."""
-    if not bits:
-        return [packed]
+    """The digits of a number in base 2 ** bits, up to its highest."""
     size = bits // 8
     data = int(packed).to_bytes(-(-packed.bit_length() // bits) * size, "little")
     return [int.from_bytes(data[start : start + size], "little") for start in range(0, len(data), size)]
@@ -43,17 +54,16 @@ def correlate(weights: Sequence[int], counts: Sequence[int]) -> list[int]:
     return convolve(weights, counts[::-1])[len(counts) - 1 : len(weights)]
 
 
-def binomials(n: int, top: int, length: int) -> list[int]:
+def binomials(n: int, top: int, length: int) -> Iterator[int]:
     """C(n, top), C(n, top - 1), and so on.
 
-    >>> binomials(3, 4, 6)
+    >>> list(binomials(3, 4, 6))
     [0, 1, 3, 3, 1, 0]
     """
-    result, value = [], 0
+    value = 0
     for k in range(top, top - length, -1):
         value = 0 if not 0 <= k <= n else value * (k + 1) // (n - k) if value else _comb(n, k)
-        result.append(value)
-    return result
+        yield value
 
 
 def _comb(n: int, k: int) -> int:

@@ -8,6 +8,7 @@ class Route(StrEnum):
     ARITHMETIC = "arithmetic"  # nothing was left to search: no solution, or only cells that no clue constrains
     DECOMPOSITION = "decomposition"
     EXHAUSTIVE = "exhaustive"
+    FLOATING_POINT = "floating point"  # beside the decomposition, for probabilities that are not exact
     GANAK = "ganak"
 
 

@@ -1,101 +1,112 @@
-"""Combines the counts of independent parts under a mine total, all in exact integers."""
+"""Combines the counts of independent parts under a mine total, all in exact integers.
+
+The parts' polynomials are multiplied in a tree, and the product is weighted by the ways in which the spare variables
+make up the rest. Each product keeps only the totals from which the target can still be reached, so a target near the
+least or the greatest total is cheap. Coming down the same tree gives each part the number of ways to complete each of
+its totals.
+
+Two parts of one or two mines each, and one spare variable, hold three mines in three ways:
+
+>>> tally = Tally([Polynomial(1, [1, 1]), Polynomial(1, [1, 1])], spare=1, target=3)
+>>> tally.count, list(tally.completions())
+(3, [[2, 1], [2, 1]])
+"""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from operator import mul
 
-import numpy as np
+from pipeline.solving.counting.cost import Cost
+from pipeline.solving.counting.polynomials import Polynomial, binomials, convolve, correlate
 
-from pipeline.base.arrays import Floats
-from pipeline.base.errors import LimitError
-from pipeline.constraints.linear import from_rows
-from pipeline.solving.counting.components import Component, counted
-from pipeline.solving.counting.polynomials import binomials, convolve, correlate
-from pipeline.solving.counting.routes import Route
-from pipeline.solving.problem import Problem, component_labels, parts
-
-_MAX_BITS = 2**32  # of the largest polynomial product
+_COPIES_OF_PRODUCT = 7  # its factors and itself, as lists and packed, and what GMP needs to multiply them
 
 
-@dataclass(frozen=True, eq=False)
-class Chances:
-    """For each variable, the chances that it is true and that it is false; each is 0 only if impossible."""
-
-    true: Floats
-    false: Floats
+@dataclass(slots=True)
+class _Product:
+    polynomial: Polynomial
+    factors: "tuple[_Product, _Product] | None" = None
 
 
 class Tally:
-    """Parts, with `spare` variables that are in no row and add one each to the total `target`, if any."""
+    """Parts, with `spare` variables that are in no row and add one each to the total `target`."""
 
-    def __init__(self, components: Sequence[Component], spare: int, target: int | None) -> None:
-        self._components, self._spare = components, spare
-        self._levels = [[component.polynomial.counts for component in components] or [[1]]]
-        span = sum(len(counts) - 1 for counts in self._levels[0])
-        if span > 100 and span * (spare + 2 * sum(max(c).bit_length() + 1 for c in self._levels[0])) > _MAX_BITS:
-            raise LimitError("the board has too many open cells to count exactly under its mine total")
-        while len(level := self._levels[-1]) > 1:
-            self._levels.append(
-                [convolve(*level[i : i + 2]) for i in range(0, len(level) - 1, 2)] + level[len(level) & ~1 :]
-            )
-        (self._all,) = level
-        self._left = None if target is None else target - sum(component.polynomial.lowest for component in components)
-        self._ways = [1 << spare] if self._left is None else binomials(spare, self._left, span + 1)
-        self.count = int(sum(map(mul, self._all, self._ways)))
+    def __init__(self, parts: Sequence[Polynomial], spare: int, target: int, keep_tree: bool = True) -> None:
+        self._parts, self._spare, self._target, self._keep_tree = (
+            parts or [Polynomial(0, [1])],
+            spare,
+            target,
+            keep_tree,
+        )
+        self._lowest = [0, *accumulate(part.lowest for part in self._parts)]
+        self._highest = [0, *accumulate(part.highest for part in self._parts)]
+        self._lengths = [0, *accumulate(len(part.counts) for part in self._parts)]
+        self.count = 0
+        if target - spare <= self._highest[-1] and self._lowest[-1] <= target:
+            self._root = self._product(0, len(self._parts))
+            self.count = int(sum(map(mul, self._root.polynomial.counts, self._spare_ways())))
 
-    def spare_chances(self) -> tuple[float, float]:
-        if self._left is None or not self._spare:
+    def _spare_ways(self) -> Iterator[int]:
+        lowest, counts = self._root.polynomial
+        return binomials(self._spare, self._target - lowest, len(counts))
+
+    def _product(self, start: int, stop: int) -> _Product:
+        if stop - start == 1:
+            return _Product(self._parts[start])
+        middle = bisect_left(self._lengths, (self._lengths[start] + self._lengths[stop]) // 2, start + 1, stop - 1)
+        factors = self._product(start, middle), self._product(middle, stop)
+        left, right = (factor.polynomial for factor in factors)
+        others_least = self._lowest[-1] - self._lowest[stop] + self._lowest[start]
+        others_most = self._highest[-1] - self._highest[stop] + self._highest[start] + self._spare
+        whole = Polynomial(left.lowest + right.lowest, convolve(left.counts, right.counts))
+        useful = whole.between(
+            max(whole.lowest, self._target - others_most), min(whole.highest, self._target - others_least)
+        )
+        return _Product(useful, factors if self._keep_tree else None)
+
+    def spare_shares(self) -> tuple[float, float]:
+        """The chances that one spare variable adds to the total, and that it does not."""
+        if not self._spare:
             return 0.5, 0.5
-        mines = sum(a * b * (self._left - m) for m, (a, b) in enumerate(zip(self._all, self._ways, strict=True)))
-        return _shares(mines, self.count * self._spare)
+        lowest, counts = self._root.polynomial
+        terms = enumerate(map(mul, counts, self._spare_ways()), lowest)
+        return shares(sum(ways * (self._target - total) for total, ways in terms), self.count * self._spare)
 
-    def chances(self) -> Iterator[tuple[int, Sequence[int], tuple[float, float]]]:
-        """For each group of each part: the part's number, the group's variables, and their chances."""
-        weights = [self._ways]  # for each node of a level: the ways to complete a solution, by the node's total
-        for level in self._levels[-2::-1]:
-            weights = [
-                correlate(weights[i // 2], level[i ^ 1]) if i ^ 1 < len(level) else weights[i // 2]
-                for i in range(len(level))
-            ]
-        for number, (component, own) in enumerate(zip(self._components, weights, strict=False)):
-            for variables, mines in component.mines(own):
-                yield number, variables, _shares(mines, self.count * len(variables))
+    def completions(self) -> Iterator[list[int]]:
+        """For each part in turn, and each of its totals: the ways for all the rest to reach the target."""
+        pending = [(self._root, list(self._spare_ways()))]
+        while pending:
+            product, ways = pending.pop()
+            if product.factors is None:
+                yield ways
+                continue
+            left, right = (factor.polynomial for factor in product.factors)
+            by_total = Polynomial(product.polynomial.lowest, ways)
+            padded = by_total.between(left.lowest + right.lowest, left.highest + right.highest).counts
+            pending.append((product.factors[1], correlate(padded, left.counts)))
+            pending.append((product.factors[0], correlate(padded, right.counts)))
 
 
-def _shares(part: int, whole: int) -> tuple[float, float]:
-    """Correctly rounded, except that a share is never rounded to zero."""
+def cost_of_tally(parts: int, bits: int, span: int, room: int, completion_bits: int | None) -> Cost:
+    """For parts whose counts have so many `bits` together, and whose totals `span` so much.
+
+    `room` is how far the target is from the nearer end of its range. With `completion_bits`, the length of the whole
+    count, the cost includes `completions`.
+    """
+    levels = max(1, math.ceil(math.log2(parts + 1)))
+    length = 1 + min(span, 2 * room)
+    product = length * bits // 8
+    counting = Cost(_COPIES_OF_PRODUCT * product, 2 * product)  # each level down is half of the one above
+    if completion_bits is None:
+        return counting
+    descent = 2 * length * (bits + completion_bits) // 8
+    return counting.then(Cost(_COPIES_OF_PRODUCT * descent + 2 * product, levels * descent))
+
+
+def shares(part: int, whole: int) -> tuple[float, float]:
+    """Of a part and of the rest. Correctly rounded, except that a share is never rounded to zero."""
     part, whole = int(part), int(whole)
     return part / whole or math.ulp(0) * (part > 0), (whole - part) / whole or math.ulp(0) * (part < whole)
-
-
-class ProblemTally:
-    def __init__(self, problem: Problem) -> None:
-        system, total = problem.system, problem.total
-        self._count = system.num_variables
-        weights = np.zeros(self._count, np.int64) if total is None else total.weights
-        loose = problem.loose()
-        self._spare = problem.spare()
-        self._negative = weights[self._spare] < 0
-        pieces = list(parts(system, component_labels(system)))
-        pieces += [(np.array([v]), from_rows(1, [])) for v in np.flatnonzero(loose & (np.abs(weights) > 1))]
-        pieces.sort(key=lambda piece: len(piece[0]))
-        self._variables = [variables for variables, _ in pieces]
-        components = []
-        for variables, part in pieces:
-            components.append(counted(part, weights[variables]))
-            if not any(components[-1].polynomial.counts):
-                break
-        target = None if total is None else total.target + int(self._negative.sum())
-        self.routes = {component.route for component in components} or {Route.ARITHMETIC}
-        self._tally = Tally(components, len(self._spare), target)
-        self.count = self._tally.count << int(np.count_nonzero(loose & (weights == 0)))
-
-    def chances(self) -> Chances:
-        """Only for a problem that has solutions."""
-        pairs = np.full((self._count, 2), 0.5)
-        heavy = self._tally.spare_chances()
-        pairs[self._spare] = np.where(self._negative[:, None], heavy[::-1], heavy)
-        for number, variables, pair in self._tally.chances():
-            pairs[self._variables[number][variables]] = pair
-        return Chances(*pairs.T)
