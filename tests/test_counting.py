@@ -16,13 +16,11 @@ from pipeline.formats.boards.files import board_source
 from pipeline.generators import circuits, grids
 from pipeline.reduction.reducer import LAYOUTS
 from pipeline.solving import inference
-from pipeline.solving.counting import components, exhaustive, polynomials
-from pipeline.solving.counting.tally import Chances, Tally
+from pipeline.solving.counting import exhaustive, polynomials, wide
+from pipeline.solving.counting.chances import Chances
+from pipeline.solving.counting.tally import Tally
+from pipeline.solving.diagram import leaves
 from pipeline.solving.positions import position as short_way
-
-
-def refuse(*_):
-    raise LimitError
 
 
 @pytest.fixture(params=["direct", "exhaustive", "presolved", "raw", "ganak", "ganak per variable"])
@@ -33,9 +31,9 @@ def method(request, monkeypatch):
     if request.param != "exhaustive":
         monkeypatch.setattr(exhaustive, "_MAX_VARIABLES", -1)
     if request.param.startswith("ganak"):
-        monkeypatch.setattr(components, "Narrow", refuse)
+        monkeypatch.setattr(leaves, "MAX_ROW_BITS", 0)
     if request.param == "ganak per variable":
-        monkeypatch.setattr(components, "_MAX_ENUMERATED", 0)
+        monkeypatch.setattr(wide, "_MAX_ENUMERATED", 0)
     return request.param
 
 
@@ -120,7 +118,7 @@ def test_an_uncertain_cell_is_never_rounded_to_certainty(monkeypatch):
     cells[0], cells[1] = oracles.board("?4?4?").cells[0], Board.FLAG
     chances = infer(Board(cells, 5 + 2), probabilities=True).probabilities
     assert chances[0, 0] == 1 / (1 + 5 * 39_998)
-    assert Tally([], 10**400, 1).spare_chances() == (5e-324, 1.0)
+    assert Tally([], 10**400, 1).spare_shares() == (5e-324, 1.0)
     chances = Chances(np.array([1.0, 1e-20]), np.array([1e-20, 1.0]))
     monkeypatch.setattr(inference, "cell_chances", lambda *_: chances)
     result = infer(oracles.board("?1?"), probabilities=True, presolve=False)
@@ -136,7 +134,7 @@ def test_a_huge_count_prints_in_full(sweeplab):
 
 
 def test_a_board_past_the_limits_is_refused(monkeypatch):
-    monkeypatch.setattr(components, "Narrow", refuse)
+    monkeypatch.setattr(leaves, "MAX_ROW_BITS", 0)
     with pytest.raises(LimitError, match="too wide and too large"):
         count(reduce(circuits.kcnf(0, variables=20).subject).board, presolve=False)
     with pytest.raises(LimitError, match="tables are too large"):
@@ -172,7 +170,7 @@ def test_an_experiment_sweeps_every_task_and_checks_it_against_the_circuit(sweep
     ).results.trials
     assert len(trials) == 6 * 2 * 5 and set(trials["termination"]) == {"finished"}
     assert trials[trials["free"]]["verified"].sum() == 3 * 2 * 2
-    sweeplab.plant("solving/counting/tally.py", "(weights == 0)))", "(weights == 7)))")
+    sweeplab.plant("solving/counting/census.py", "(weights == 0)))", "(weights == 7)))")
     wrong = sweeplab.run("generator=tree", "generators.tree={variables:20,literals:9}", "task=count", status=1)
     assert "from the source circuit" in wrong.out and wrong.failed == {"answers pass verification"}
 

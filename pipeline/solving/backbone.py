@@ -1,78 +1,147 @@
-"""The variables that have one value in all solutions, found with one incremental solver."""
+"""The variables that have one value in all solutions.
 
-from collections.abc import Callable
+A narrow problem's diagram shows them at once. For a wide one, and for a certificate, solutions are collected. A value
+of a variable is *wanted* until it has been seen in a solution, or shown to be in none. Each round asks for a solution
+of the rows with as many wanted values as possible, and then moves it to the mine total while holding on to some.
+
+Invariant: a value that is neither seen nor wanted is in no solution.
+"""
+
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from pipeline.base.arrays import Bools, Ints
-from pipeline.constraints.cnf import encode
-from pipeline.constraints.linear import restricted, satisfied
-from pipeline.solving.backends.sat import CADICAL, loaded, model_of
+from pipeline.constraints.linear import Constraints, joined
+from pipeline.solving.auto import choosing
+from pipeline.solving.auto.bands import DEPTH, Bands
+from pipeline.solving.counting.census import CLAUSE_EFFORT
+from pipeline.solving.diagram.solutions import solutions_of
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import Problem, Slack
+from pipeline.solving.proposals import Proposer
+
+Witness = Callable[[Bools], None]
+
+_SHRINKING = 4  # when a solution cannot hold so many wanted values and have the total
 
 
-def backbone(problem: Problem, meter: Meter, witness: Callable[[Bools], None], every_cell: bool) -> Ints | None:
-    """For each variable 0 or 1 if it is fixed, else -1; None if there is no solution.
+def narrow_backbone(problem: Problem, meter: Meter, witness: Witness) -> Ints | None:
+    """For each variable 0 or 1 if it is fixed, else -1; None if there is no solution. Raises `TooWide`."""
+    with meter.stage("solve"):
+        solutions = solutions_of(problem, CLAUSE_EFFORT) if problem.is_clausal() else solutions_of(problem)
+        if solutions is None or (first := solutions.one()) is None:
+            return None
+        true, false = solutions.possible()
+    witness(first)
+    return _fixed(np.array([false, true]))
 
-    The solver is asked for a solution that differs from the first in some candidate, and told to prefer
-    differing in all. Each one rules candidates out, and a final "no" proves the rest. Every solution goes to
-    `witness`; with `every_cell`, so do enough of them for each free variable to take both values.
-    """
-    count = problem.system.num_variables
-    loose = problem.loose()
-    # One of the spare variables stands for all of them: what holds for it holds for each, by symmetry.
-    slack = problem.total and Slack(problem, problem.total, keep=1)
-    free = loose if problem.total is None else loose & (problem.total.weights == 0)
-    candidates = ~free
-    if slack:
-        candidates[slack.spare] = False
-    with meter.stage("encode"):
-        cnf = encode(problem.system)
-    meter.add(encoded_variables=cnf.variables, encoded_constraints=len(cnf))
-    with meter.stage("load"):
-        solver = loaded(CADICAL, cnf)
-    top, first = cnf.variables, None
-    samples: dict[int, Bools] = {}  # a solution for each number of mines among the spare variables
-    assumptions: list[int] = []
-    with solver:
-        while True:
-            with meter.stage("solve"):
-                if not solver.solve(assumptions):
-                    break
-                values = model_of(solver, count)
-            if slack and not satisfied(slack.row, values):
-                # The total is encoded only once a solution has missed it.
-                with meter.stage("encode"):
-                    row = restricted(slack.row, np.array([0]), np.arange(top))
-                    total = encode(row, "totalizer")
-                    solver.append_formula(total)
-                    top = total.variables
-                continue
-            if slack:
-                slack.fill(values)
-                samples[slack.heavy(values)] = values
-            if first is None:
-                first = values
-                witness(values ^ free)
-            witness(values)
-            candidates &= values == first
-            # Each candidate with its other value, as the solver's DIMACS literal.
-            flipped = ((np.flatnonzero(candidates) + 1) * np.where(first[candidates], -1, 1)).tolist()
-            if not flipped:
-                break
-            top += 1
-            solver.append_formula([[-top, *flipped], *([-old] for old in assumptions)])
-            solver.set_phases(flipped)
-            assumptions = [top]
-        meter.add(**solver.accum_stats())
+
+def wide_backbone(problem: Problem, is_wide: Bools, meter: Meter, witness: Witness, every_cell: bool) -> Ints | None:
+    """The same for any problem. With `every_cell`, `witness` sees each free variable with both values."""
+    first = choosing.of_wide(problem, is_wide, meter)
     if first is None:
         return None
-    fixed = np.where(candidates, first, -1).astype(np.int8)
-    if slack and len(slack.spare):
-        if candidates[slack.kept[0]]:
-            fixed[slack.spare] = first[slack.spare]
-        elif every_cell:
-            for values in slack.rotations(samples):
-                witness(values)
-    return fixed
+    wanted = np.ones((2, len(first)), bool)
+    return _fixed(_Collector(problem, is_wide, meter, witness, every_cell).collect(first, wanted))
+
+
+def show_every_cell(problem: Problem, fixed: Ints, meter: Meter, witness: Witness) -> None:
+    """For a narrow problem, solutions in which each variable that is not `fixed` has both values."""
+    first = choosing.solution(problem, meter)
+    assert first is not None
+    wanted = np.array([fixed != 1, fixed != 0])
+    _Collector(problem, np.zeros(len(fixed), bool), meter, witness, every_cell=True).collect(first, wanted)
+
+
+def _fixed(possible: Bools) -> Ints:
+    return np.where(possible.all(axis=0), -1, possible[1]).astype(np.int8)
+
+
+class _Collector:
+    """`seen[value, variable]` and `wanted[value, variable]`."""
+
+    def __init__(self, problem: Problem, is_wide: Bools, meter: Meter, witness: Witness, every_cell: bool) -> None:
+        self._problem, self._is_wide, self._meter = problem, is_wide, meter
+        self._witness, self._every_cell = witness, every_cell
+        self._variables = np.arange(len(is_wide))
+        self._seen = np.zeros((2, len(is_wide)), bool)
+        self._bands = Bands(problem, is_wide) if not problem.is_clausal() else None
+        # One of the spare variables stands for all of them: what holds for it holds for each, by symmetry.
+        self._slack = problem.total and Slack(problem, problem.total, keep=1)
+        self._samples: dict[int, Bools] = {}  # a solution for each number of heavy spare variables
+        self._held = len(is_wide)  # how many wanted values a solution is likely to hold on its way to the total
+
+    def collect(self, first: Bools, wanted: Bools) -> Bools:
+        """Returns what has been seen, once nothing is wanted."""
+        problem, slack = self._problem, self._slack
+        self._wanted = wanted
+        if slack:
+            wanted[:, slack.spare] = False
+        is_free = problem.loose() if problem.total is None else problem.loose() & (problem.total.weights == 0)
+        self._note(first ^ is_free)
+        self._note(first)
+        with Proposer(problem, first, self._meter, may_use_diagram=not self._is_wide.any()) as proposer:
+            while wanted.any() and (proposal := proposer.solution_with(wanted)) is not None:
+                if (values := self._with_total(proposal)) is not None:
+                    self._note(values)
+        if slack and len(slack.spare) and self._seen[:, slack.kept].all():
+            self._seen[:, slack.spare] = True
+            for values in slack.rotations(self._samples) if self._every_cell else ():
+                self._witness(values)
+        return self._seen
+
+    def _note(self, values: Bools) -> None:
+        if self._slack:
+            self._samples[self._slack.heavy(values)] = values
+        self._witness(values)
+        self._seen[values.view(np.int8), self._variables] = True
+        self._wanted &= ~self._seen
+        if self._bands and not self._every_cell:
+            for _ in range(DEPTH):
+                before = np.count_nonzero(self._wanted)
+                with self._meter.stage("solve"):
+                    true, false = self._bands.near(values).possible()
+                self._seen |= np.array([false, true])
+                self._wanted &= ~self._seen
+                if 2 * np.count_nonzero(self._wanted) >= before:
+                    break
+
+    def _with_total(self, proposal: Bools) -> Bools | None:
+        """A solution with at least one wanted value. Otherwise some are shown to be in no solution."""
+        if not (slack := self._slack):
+            return proposal
+        least, most = slack.shortfall(proposal)
+        if least <= 0 <= most:
+            return slack.fill(proposal)
+        gained = np.flatnonzero(self._wanted[proposal.view(np.int8), self._variables])
+        for chosen in self._fewer_and_fewer(gained):
+            with self._meter.stage("solve"):
+                if (values := self._moved(proposal, np.isin(self._variables, chosen))) is not None:
+                    return values
+        values = self._exactly(self._wanted)
+        if values is None:
+            self._wanted[:] = False
+        return values
+
+    def _fewer_and_fewer(self, gained: Ints) -> Iterator[Ints]:
+        self._held = min(2 * self._held, len(gained))
+        yield gained[: self._held]
+        while self._held > 1:
+            self._held = -(-self._held // _SHRINKING)
+            yield gained[: self._held]
+
+    def _moved(self, proposal: Bools, is_held: Bools) -> Bools | None:
+        assert self._bands is not None
+        if self._is_wide.any():
+            return choosing.moved_by_bands(self._problem, self._bands, proposal, is_held)
+        return self._bands.near(proposal, is_held).one()
+
+    def _exactly(self, wanted: Bools) -> Bools | None:
+        """A solution with any wanted value, by a method that can prove that there is none."""
+        negated, variables = np.nonzero(wanted[::-1])
+        negations = int(negated.sum())
+        bounds = np.array([1 - negations]), np.array([len(variables) - negations])
+        clause = Constraints(len(self._variables), np.array([0, len(variables)]), variables, 1 - 2 * negated, *bounds)
+        problem = Problem(joined(self._problem.system, clause), self._problem.total)
+        return choosing.by_highs_with_total(problem, self._meter)

@@ -2,27 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 
 from pipeline.base.arrays import Bools, Floats, Ints
-from pipeline.base.errors import LimitError, VerificationError
-from pipeline.base.literals import is_negated, variable_of
+from pipeline.base.errors import VerificationError, unknown
 from pipeline.boards.board import FLAG, Board
-from pipeline.constraints.clues import Clues, extract, placement_of
+from pipeline.constraints.clues import extract
+from pipeline.solving.certainty import certain_values
 from pipeline.solving.consistency import Consistency
+from pipeline.solving.counting.chances import Arithmetic
+from pipeline.solving.counting.cost import DEFAULT_MEMORY_MB
 from pipeline.solving.counting.routes import Route
-from pipeline.solving.counting.solutions import cell_chances
-from pipeline.solving.interrupts import for_the_user, interruptible, is_quick, sheltered
+from pipeline.solving.counting.solutions import cell_chances, checked_memory
+from pipeline.solving.interrupts import for_the_user
 from pipeline.solving.meter import Meter
 from pipeline.solving.positions.position import position_of
-from pipeline.solving.presolve.definitions import with_definitions
-from pipeline.solving.presolve.presolved import prepared
 from pipeline.verification.expectations import check_expectations
-from pipeline.verification.placements import verify
 
-_MAX_CERTIFICATE_CELLS = 10**9
 _ALMOST_ONE = np.nextafter(1.0, 0.0)
+ARITHMETICS = get_args(Arithmetic)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,9 @@ class Inference:
     On request, and for a consistent board: `probabilities` has the board's shape, with NaN at clues and 1 at
     flags, and is exactly 0 or 1 only where a cell is certain. `certificate` holds verified placements in which
     every other covered cell is both safe and a mine.
+
+    `error_bound` is None if the probabilities are ratios of exact counts, rounded once. Otherwise they come from
+    floating point, and none is further than that from the truth. The certain cells are exact either way.
     """
 
     answer: Consistency
@@ -40,6 +43,7 @@ class Inference:
     probabilities: Floats | None
     certificate: list[Bools] | None
     figures: Mapping[str, float]
+    error_bound: float | None = None
 
     @property
     def inferable(self) -> bool:
@@ -54,30 +58,46 @@ def infer(
     certificate: bool = False,
     presolve: bool = True,
     timeout: float | None = None,
+    arithmetic: Arithmetic = "auto",
+    memory_mb: int = DEFAULT_MEMORY_MB,
 ) -> Inference:
     """Find every certain cell, with the mine total part of the reasoning.
+
+    With the `arithmetic` `auto`, probabilities are `exact` where that takes a few seconds and at most `memory_mb`, and
+    else `float`.
 
     >>> infer(Board([[Board.COVERED, 1, Board.COVERED, Board.COVERED]], mines=1)).safe.tolist()
     [[0, 3]]
     """
-    return for_the_user(timeout, lambda: inference(board, probabilities, certificate, presolve, Meter()))
+    if arithmetic not in ARITHMETICS:
+        raise unknown("arithmetic", arithmetic, ARITHMETICS)
+    how = presolve, Meter(), arithmetic, checked_memory(memory_mb)
+    return for_the_user(timeout, lambda: inference(board, probabilities, certificate, *how))
 
 
-def inference(board: Board, probabilities: bool, certificate: bool, presolve: bool, meter: Meter) -> Inference:
-    if presolve and not certificate and (result := _short_way(board, probabilities, meter)):
+def inference(
+    board: Board,
+    probabilities: bool,
+    certificate: bool,
+    presolve: bool,
+    meter: Meter,
+    arithmetic: Arithmetic = "auto",
+    memory_mb: int = DEFAULT_MEMORY_MB,
+) -> Inference:
+    may_be_short = presolve and not certificate and not (probabilities and arithmetic == "float")
+    if may_be_short and (result := _short_way(board, probabilities, meter)):
         return result
     with meter.stage("extract"):
         clues = extract(board)
-    fixed = grid = None
-    placements: list[Bools] | None = [] if certificate else None
-    if probabilities and (chances := cell_chances(clues, presolve, meter)):
-        fixed = np.where(chances.true == 0, 0, np.where(chances.false == 0, 1, -1))
+    fixed = grid = error_bound = placements = None
+    if probabilities and (chances := cell_chances(clues, presolve, meter, arithmetic, memory_mb)):
+        fixed, error_bound = np.where(chances.true == 0, 0, np.where(chances.false == 0, 1, -1)), chances.error_bound
         grid = np.where(board.cells == FLAG, 1.0, np.nan)
         grid.reshape(-1)[clues.cells] = np.where(fixed == 1, 1.0, np.minimum(chances.true, _ALMOST_ONE))
         with meter.stage("verify"):
-            check_expectations(board, grid)
+            check_expectations(board, grid, error_bound or 0.0)
     if certificate or not probabilities:
-        searched = _search(board, clues, presolve, meter, placements)
+        searched, placements = certain_values(board, clues, presolve, meter, certificate) or (None, None)
         if probabilities and not np.array_equal(np.asarray(searched), np.asarray(fixed)):
             raise VerificationError("counting and search disagree on which cells are certain")
         fixed = searched
@@ -85,7 +105,7 @@ def inference(board: Board, probabilities: bool, certificate: bool, presolve: bo
         nothing = np.empty((0, 2), np.intp)
         return Inference("inconsistent", nothing, nothing, None, None, meter.figures)
     safe, mines = (np.array(np.divmod(clues.cells[fixed == value], board.cols)).T for value in (0, 1))
-    return Inference("consistent", safe, mines, grid, placements, meter.figures)
+    return Inference("consistent", safe, mines, grid, placements, meter.figures, error_bound)
 
 
 def _short_way(board: Board, probabilities: bool, meter: Meter) -> Inference | None:
@@ -100,43 +120,3 @@ def _short_way(board: Board, probabilities: bool, meter: Meter) -> Inference | N
         with meter.stage("verify"):
             check_expectations(board, grid)
     return Inference("consistent" if position.is_consistent else "inconsistent", safe, mines, grid, None, meter.figures)
-
-
-def _search(board: Board, clues: Clues, presolve: bool, meter: Meter, placements: list[Bools] | None) -> Ints | None:
-    """For each covered cell 0 or 1 if it is certain, else -1. Every solution on the way is verified."""
-    from pipeline.solving.backbone import backbone
-
-    reduced = prepared(clues, presolve, meter)
-    if reduced is None:
-        return None
-    with meter.stage("encode"):
-        problem, literals, _ = with_definitions(reduced)
-    variables, negated = variable_of(literals).astype(np.intp), is_negated(literals).astype(bool)
-    seen = np.zeros((2, clues.num_variables), bool)  # as safe, and as a mine
-
-    def witness(values: Bools) -> None:
-        with meter.stage("verify"):
-            cells = np.concatenate([[False], values]).take(variables) ^ negated
-            placement = placement_of(board, clues, cells)
-            verify(board, placement)
-            if placements is not None and (not placements or not np.where(cells, seen[1], seen[0]).all()):
-                placements.append(placement)
-                if len(placements) * placement.size > _MAX_CERTIFICATE_CELLS:
-                    raise LimitError(f"the certificate would have more than {_MAX_CERTIFICATE_CELLS:,} cells")
-            seen[0] |= ~cells
-            seen[1] |= cells
-
-    def search() -> tuple[Ints | None, Bools, list[Bools] | None]:
-        return backbone(problem, meter, witness, every_cell=placements is not None), seen, placements
-
-    found, seen, witnesses = interruptible(lambda: sheltered(search), is_quick(problem.system, board.cells.size), meter)
-    if placements is not None:
-        placements[:] = witnesses or ()
-    if found is None:
-        return None
-    values = np.concatenate([np.zeros(1, np.int8), found]).take(variables)
-    fixed = np.where(values < 0, -1, values ^ negated)
-    refuted = (seen[1] & (fixed == 0)) | (seen[0] & (fixed == 1))
-    if refuted.any() or (placements is not None and not seen[:, fixed < 0].all()):
-        raise VerificationError("the certain cells do not fit the placements that were found")
-    return fixed

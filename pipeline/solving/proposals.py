@@ -1,0 +1,76 @@
+"""Solutions of a problem's rows, whatever its total, that have as many wanted values as can be found."""
+
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import numpy as np
+
+from pipeline.base.arrays import Bools
+from pipeline.constraints.cnf import encode
+from pipeline.solving.auto.choosing import modest_effort
+from pipeline.solving.backends.sat import CADICAL, loaded, model_of
+from pipeline.solving.diagram import descent
+from pipeline.solving.diagram.building import TooWide, diagram_of
+from pipeline.solving.meter import Meter
+from pipeline.solving.problem import Problem
+
+
+class Proposer(ExitStack):
+    """A diagram gives the very best solution. Else one incremental CaDiCaL is told to prefer the wanted values.
+
+    `known` is a solution, which has no wanted value. It fills in the components that have none either.
+    """
+
+    def __init__(self, problem: Problem, known: Bools, meter: Meter, may_use_diagram: bool) -> None:
+        super().__init__()
+        self._problem, self._known, self._meter, self._may_use_diagram = problem, known, meter, may_use_diagram
+        self._is_loose = problem.loose()
+        self._solver: Any = None
+
+    def solution_with(self, wanted: Bools) -> Bools | None:
+        """With at least one value of `wanted[value, variable]`, or None if there is none.
+
+        Values that turn out to be in no solution are struck from `wanted`. Later calls may want only fewer.
+        """
+        has_wish = wanted.any(axis=0)
+        wishes = has_wish & ~self._is_loose
+        values = self._of_rows(wanted[1], wishes) if wishes.any() else None
+        if values is None:
+            wanted[:, wishes] = False
+            if not wanted.any():
+                return None
+            values = self._known
+        return np.where(self._is_loose, self._known ^ has_wish, values)
+
+    def _of_rows(self, is_true_wanted: Bools, wishes: Bools) -> Bools | None:
+        if self._may_use_diagram:
+            with suppress(TooWide), self._meter.stage("solve"):
+                gains = np.where(wishes, np.where(is_true_wanted, 1, -1), 0)
+                diagram = diagram_of(self._problem.system, gains, modest_effort(self._problem))
+                assert diagram is not None
+                values = descent.extreme(diagram, greatest=True)
+                return values if (wishes & (values == is_true_wanted)).any() else None
+            self._may_use_diagram = False
+        if self._solver is None:
+            self._load(wishes)
+        # Each wanted value as the solver's DIMACS literal. Their clause holds only while its own variable is assumed.
+        literals = ((np.flatnonzero(wishes) + 1) * np.where(is_true_wanted[wishes], 1, -1)).tolist()
+        self._last_variable += 1
+        self._solver.add_clause([-self._last_variable, *literals])
+        self._solver.set_phases(literals)
+        with self._meter.stage("solve"):
+            is_found = self._solver.solve([self._last_variable])
+        model = model_of(self._solver, len(wishes)) if is_found else None
+        self._solver.add_clause([-self._last_variable])
+        return None if model is None else np.where(self._is_loaded, model, self._known)
+
+    def _load(self, wishes: Bools) -> None:
+        self._is_loaded = self._problem.components_with(wishes)
+        with self._meter.stage("encode"):
+            cnf = encode(self._problem.rows_within(self._is_loaded))
+        self._meter.add(encoded_variables=cnf.variables, encoded_constraints=len(cnf))
+        with self._meter.stage("load"):
+            # A lucky guess, such as all false, would come before the preferred values.
+            self._solver = self.enter_context(loaded(CADICAL, cnf, {"lucky": 0}))
+        self.callback(lambda: self._meter.add(**self._solver.accum_stats()))
+        self._last_variable = cnf.variables

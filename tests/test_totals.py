@@ -1,0 +1,156 @@
+"""Every way of handling a mine total, against enumeration, for all totals from just too few to just too many."""
+
+from fractions import Fraction
+from itertools import product
+from random import Random
+
+import numpy as np
+import pytest
+
+from pipeline import Meter
+from pipeline.constraints.linear import from_rows
+from pipeline.solving import backbone, finding, moving
+from pipeline.solving.auto import bands, choosing
+from pipeline.solving.counting.census import census_of
+from pipeline.solving.counting.chances import chances_of
+from pipeline.solving.diagram import boxes, building, descent, floating, leaves
+from pipeline.solving.diagram.building import Effort
+from pipeline.solving.problem import Problem, Total
+from pipeline.solving.registry import BACKENDS, configured
+
+
+def random_problem(random):
+    """Short rows along a line, so that there are several components; weights that leave gaps between the totals."""
+    count, rows = random.randint(1, 12), []
+    planted = [random.random() < 0.5 for _ in range(count)]
+    for _ in range(random.randint(0, count * 2 // 3)):
+        start = random.randrange(count)
+        near = range(start, min(count, start + random.choice([2, 3, 5])))
+        variables = random.sample(near, random.randint((len(near) + 1) // 2, len(near)))
+        weights = [random.choice([1, 1, 1, 1, -1, 2]) for _ in variables]
+        need = sum(w * planted[v] for v, w in zip(variables, weights, strict=True)) + (random.random() < 0.03)
+        rows.append((variables, weights, need, need + random.choice([0, 0, 0, 1])))
+    palette = random.choice([[1], [1, 1, -1, 0], [2, -2, 0], [3, 2, 1, -3], [2, 2, 2, 5]])
+    return rows, np.array([random.choice(palette) for _ in range(count)])
+
+
+def cases(seed, number):
+    """Problems, each with all of its solutions as the rows of an array."""
+    random = Random(seed)
+    for _ in range(number):
+        rows, weights = random_problem(random)
+        every = np.array(list(product((False, True), repeat=len(weights))))
+        for variables, row_weights, low, high in rows:
+            sums = every[:, variables] @ row_weights
+            every = every[(low <= sums) & (sums <= high)]
+        system, totals = from_rows(len(weights), rows), every @ weights
+        yield Problem(system), every
+        for target in range(totals.min() - 1, totals.max() + 2) if len(every) else [0]:
+            yield Problem(system, Total(weights, target)), every[totals == target]
+
+
+def check_solution(values, solutions):
+    assert (values is None) == (not len(solutions))
+    assert values is None or (solutions == values).all(axis=1).any()
+
+
+def check_fixed(fixed, solutions):
+    assert (fixed is None) == (not len(solutions))
+    if fixed is not None:
+        assert fixed.tolist() == np.where(solutions.all(axis=0), 1, np.where(solutions.any(axis=0), -1, 0)).tolist()
+
+
+@pytest.fixture
+def all_wide(monkeypatch):
+    """No table may remember a variable, and so bands are cut down to single rows."""
+    for module, name in ((choosing, "FULL_EFFORT"), (bands, "_EFFORT")):
+        monkeypatch.setattr(module, name, Effort(width=-1))
+    monkeypatch.setattr(bands, "DEPTH", 2)
+
+
+@pytest.mark.parametrize("backend", BACKENDS.built_in)
+def test_every_backend_moves_a_solution_to_the_total(backend, monkeypatch):
+    monkeypatch.setattr(finding, "_SHORT_TOTAL", 0)
+    monkeypatch.setattr(moving, "_FIRST_WINDOW", 2)
+    for number, (problem, solutions) in enumerate(cases(1, 80 if backend == "minicard" else 8)):
+        check_solution(finding.find(problem, configured(backend), Meter(), apart=number % 2), solutions)
+
+
+def test_a_named_backend_never_sees_a_long_total():
+    # Each run of five holds one or two mines, and none is in two rows' reach of another.
+    rows = [([v, v + 1], [1, 1], 1, 1) for start in range(0, 3000, 3) for v in (start, start + 1)]
+    longest = []
+
+    def watched(constraints, meter):
+        longest.append(np.diff(constraints.starts).max())
+        return configured("minicard")(constraints, meter)
+
+    for target, is_possible in ((999, False), (1000, True), (1501, True), (2000, True), (2001, False)):
+        problem = Problem(from_rows(3000, rows), Total(np.ones(3000, int), target))
+        values = finding.find(problem, watched, Meter())
+        assert values.sum() == target if is_possible else values is None
+    assert max(longest) <= 24
+
+
+@pytest.mark.parametrize("guesses", [descent._GUESSES, 0])
+def test_a_diagram_finds_a_solution_and_the_fixed_variables(guesses, monkeypatch):
+    monkeypatch.setattr(descent, "_GUESSES", guesses)
+    for problem, solutions in cases(2 + guesses, 60):
+        found = []
+        check_fixed(backbone.narrow_backbone(problem, Meter(), found.append), solutions)
+        check_solution(found[0] if found else None, solutions)
+
+
+def test_a_diagram_is_the_same_in_small_batches_and_when_every_hash_collides(monkeypatch):
+    for module, name in ((building, "_BATCH_TERMS"), (building, "_BATCH_ENTRIES"), (leaves, "_BATCH_ENTRIES")):
+        monkeypatch.setattr(module, name, 3)
+    monkeypatch.setattr(boxes, "_MIXERS", (0,))
+    for problem, solutions in cases(3, 25):
+        census = census_of(problem)
+        assert (census.count() if census else 0) == len(solutions)
+
+
+def test_exact_chances_are_the_rounded_ratios_and_floating_ones_keep_their_bound():
+    for problem, solutions in cases(4, 40):
+        census = census_of(problem)
+        assert (census.count() if census else 0) == len(solutions)
+        exact, rough = (census and chances_of(census, way, 1000) for way in ("exact", "float"))
+        assert (exact is None) == (rough is None) == (not len(solutions))
+        if exact is not None:
+            truth = [float(Fraction(int(times), len(solutions))) for times in solutions.sum(axis=0)]
+            assert exact.true.tolist() == truth and exact.error_bound is None
+            assert np.abs(rough.true - truth).max() <= rough.error_bound < 1e-9
+            assert np.array_equal([rough.true == 0, rough.false == 0], [exact.true == 0, exact.false == 0])
+
+
+def test_the_bound_grows_with_what_is_left_out(monkeypatch):
+    """With few angles the aliases are real, and the bound must still hold."""
+    rows = [([v, v + 1, v + 2], [1, 1, 1], 1, 1) for v in range(0, 400, 2)]
+    census = census_of(Problem(from_rows(600, rows), Total(np.ones(600, int), 200)))
+    exact = chances_of(census, "exact", 1000).true
+    errors = []
+    for negligible in (1e-16, 1e-8, 1e-4):
+        monkeypatch.setattr(floating, "_NEGLIGIBLE", negligible)
+        monkeypatch.setattr(floating, "_DEVIATIONS", 0)
+        found = floating.estimate(census.narrow.diagram, census.narrow.goal)
+        errors.append(np.abs(found.boxes[census.narrow.diagram.boxes.of_variable[:401]] - exact[:401]).max())
+        assert errors[-1] <= found.error_bound
+    assert errors[0] < 1e-13 < 1e-9 < errors[2]
+
+
+def test_a_wide_problem_is_solved_by_solvers_and_bands(all_wide):
+    for problem, solutions in cases(5, 25):
+        is_wide = ~problem.loose()
+        check_solution(choosing.of_wide(problem, is_wide, Meter()), solutions)
+
+
+@pytest.mark.parametrize("every_cell", [False, True])
+def test_the_fixed_variables_of_a_wide_problem(all_wide, every_cell):
+    for problem, solutions in cases(6 + every_cell, 10):
+        shown = []
+        fixed = backbone.wide_backbone(problem, ~problem.loose(), Meter(), shown.append, every_cell)
+        check_fixed(fixed, solutions)
+        for values in shown:
+            check_solution(values, solutions)
+        if every_cell:
+            check_fixed(fixed, np.array(shown))
