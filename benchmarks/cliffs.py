@@ -1,0 +1,171 @@
+"""A hunt for boards on which the default is slow, or counting is greedy. It prints the worst cases of each kind.
+
+Every timing runs in a fork, with all libraries loaded and presolve's cache of patterns emptied. Set VERBOSE to see each
+case as it is done.
+"""
+
+import math
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
+import sweep
+from harness import best, main, peak_bytes, report, timed
+
+from pipeline import Board, Circuit, LimitError, count, infer, reduce, solve
+from pipeline.base.isolation import memory
+from pipeline.base.isolation.call import within
+from pipeline.solving.presolve import patterns
+from pipeline.solving.registry import BACKENDS
+
+PATIENCE_S, DEFAULTS_PATIENCE_S = 10, 60
+NEGLIGIBLE_S = 0.02
+SHORT_S, REPEATS = 0.1, 3
+FORK_S = 0.03
+SHOWN = 5
+
+
+class Timing(NamedTuple):
+    """`seconds` is infinite for work that was refused, or was not done in time."""
+
+    seconds: float
+    is_consistent: bool | None = None
+
+
+class Finding(NamedTuple):
+    value: float
+    detail: str
+
+
+def timing(question: Callable[[], bool], limit_s: float) -> Timing:
+    def cold() -> bool:
+        patterns.analyse.cache_clear()
+        return question()
+
+    def measured() -> Timing:
+        seconds, answer = timed(cold)
+        return Timing(min(seconds, best(cold, REPEATS)) if seconds < SHORT_S else seconds, answer)
+
+    try:
+        return within(limit_s + FORK_S + REPEATS * min(limit_s, SHORT_S), measured)
+    except LimitError:
+        return Timing(math.inf)
+
+
+def solving(board: Board, **how: object) -> bool:
+    return solve(board, **how).answer == "consistent"
+
+
+def best_rival(board: Board, default: Timing) -> tuple[float, str]:
+    """Each gets only as long as the best so far took, the default included, since a slower one changes nothing."""
+    seconds, name = math.inf, "none"
+    for presolve, backend in product((False, True), BACKENDS.built_in):
+        rival = timing(
+            partial(solving, board, backend=backend, presolve=presolve), min(seconds, default.seconds, PATIENCE_S)
+        )
+        assert len({rival.is_consistent, default.is_consistent} - {None}) <= 1, f"{backend} disagrees"
+        if rival.seconds < min(seconds, PATIENCE_S):
+            seconds, name = rival.seconds, backend + " raw" * (not presolve)
+    return seconds, name
+
+
+def counting_mb(board: Board) -> float:
+    """The peak of the whole process, with what it held before."""
+
+    def work() -> None:
+        with suppress(LimitError):
+            count(board)
+
+    return (memory.resident_bytes() + peak_bytes(work)) / memory.MB
+
+
+def hunt(group: str, cases: Iterable[sweep.Case]) -> None:
+    for backend in BACKENDS.built_in:
+        solve(Board([[Board.COVERED, 1, Board.COVERED]]), backend=backend, presolve=False)
+    for question in (count, infer):
+        question(sweep.lattice(9, 0.3), presolve=False)
+    found: dict[str, list[Finding]] = {name: [] for name in ("default", "solve", "infer", "memory", "slowest")}
+    number = 0
+    for number, (name, board) in enumerate(cases, 1):  # noqa: B007
+        default = timing(partial(solving, board), DEFAULTS_PATIENCE_S)
+        rival_s, rival = best_rival(board, default)
+        counting = timing(lambda: count(board) > 0, PATIENCE_S)  # noqa: B023
+        inferring = timing(
+            lambda: infer(board).answer == "consistent", min(DEFAULTS_PATIENCE_S, 20 * counting.seconds + 1)
+        )
+        assert len({one.is_consistent for one in (default, counting, inferring)} - {None}) <= 1, name
+        times = f"solve {default.seconds:.3g} s, infer {inferring.seconds:.3g} s, count {counting.seconds:.3g} s"
+        detail = f"{name}: {times}, {rival} {rival_s:.3g} s"
+        if os.environ.get("VERBOSE"):
+            print(f"     {detail}", flush=True)
+        if default.seconds > rival_s + NEGLIGIBLE_S:
+            found["default"].append(Finding(default.seconds / rival_s, detail))
+        if counting.seconds < math.inf:
+            found["solve"].append(Finding(default.seconds / counting.seconds, detail))
+            found["infer"].append(Finding(inferring.seconds / counting.seconds, detail))
+        if board.mines is not None and counting.seconds > SHORT_S:
+            with suppress(LimitError):
+                found["memory"].append(Finding(within(DEFAULTS_PATIENCE_S, partial(counting_mb, board)), detail))
+        found["slowest"].append(Finding(max(default.seconds, inferring.seconds), detail))
+    print(f"{group}: {number} cases")
+    _worst("the default over the best backend, where it is 20 ms behind", found["default"], 3)
+    _worst("solve over count", found["solve"], 2)
+    _worst("infer over count", found["infer"], 2)
+    _worst("count with a total, MB", found["memory"], 1024)
+    _worst("solve or infer, seconds", found["slowest"], None)
+
+
+def _worst(what: str, findings: list[Finding], at_most: float | None) -> None:
+    if not findings:
+        print(f"ok   {what}: no such case")
+        return
+    worst, *others = ranked = sorted(findings, reverse=True)
+    over = f", {sum(one.value > at_most for one in ranked)} over" if at_most else ""
+    summary = f"median {ranked[len(ranked) // 2].value:.3g} of {len(ranked)}{over}"
+    report(what, worst.value, f"{summary}\n       {worst.value:.3g}  {worst.detail}", at_most=at_most)
+    for value, detail in others[: SHOWN - 1]:
+        print(f"       {value:.3g}  {detail}", flush=True)
+
+
+def small() -> None:
+    hunt("9 x 9 to 50 x 50", sweep.small())
+
+
+def medium() -> None:
+    hunt("100 x 100 and 300 x 300", sweep.medium())
+
+
+def large() -> None:
+    hunt("1000 x 1000", sweep.large())
+
+
+def wide() -> None:
+    hunt("lattices and hyperbolic boards", sweep.wide())
+
+
+def circuits() -> None:
+    hunt("circuits", sweep.circuits())
+
+
+def xor() -> None:
+    """One gate with all the inputs, and a chain of gates with two."""
+    shapes = {
+        "gate": lambda n: [("xor", range(n))],
+        "chain": lambda n: [("xor", (n + i - 2 if i > 1 else 0, i)) for i in range(1, n)],
+    }
+    for (shape, gates_of), free in product(shapes.items(), (False, True)):
+        seconds = []
+        for n in (1000, 10_000):
+            gates = gates_of(n)
+            circuit = Circuit([f"x{i}" for i in range(n)], gates, {"out": n + len(gates) - 1})
+            board = reduce(circuit, layout="compact", free=free).board
+            seconds.append(min(timing(partial(infer, board), DEFAULTS_PATIENCE_S).seconds for _ in range(REPEATS)))
+        work = f"infer on a{' free' * free} XOR {shape}, 10,000 inputs over 1,000"
+        report(work, seconds[1] / seconds[0], f"{seconds[1]:.3g} s against {seconds[0]:.3g} s", at_most=15)
+
+
+if __name__ == "__main__":
+    main(small, medium, large, wide, circuits, xor)
