@@ -64,13 +64,18 @@ def infer(
 
 
 def inference(board: Board, probabilities: bool, certificate: bool, presolve: bool, meter: Meter) -> Inference:
-    if presolve and not certificate and (result := _short_way(board, probabilities, meter)):
-        return result
+    short = _short_way(board, probabilities, meter) if presolve and (probabilities or not certificate) else None
+    if short is not None and not certificate:
+        return short
     with meter.stage("extract"):
         clues = extract(board)
     fixed = grid = None
     placements: list[Bools] | None = [] if certificate else None
-    if probabilities and (chances := cell_chances(clues, presolve, meter)):
+    if short is not None:
+        if (grid := short.probabilities) is not None:
+            covered = grid.take(clues.cells)
+            fixed = np.where(covered == 0, 0, np.where(covered == 1, 1, -1))
+    elif probabilities and (chances := cell_chances(clues, presolve, meter)):
         fixed = np.where(chances.true == 0, 0, np.where(chances.false == 0, 1, -1))
         grid = np.where(board.cells == FLAG, 1.0, np.nan)
         grid.reshape(-1)[clues.cells] = np.where(fixed == 1, 1.0, np.minimum(chances.true, _ALMOST_ONE))

@@ -1,18 +1,20 @@
-"""What is left of a board once the cells that single clues force are settled."""
+"""What is left of a board once its plainly forced cells are settled."""
 
 from typing import Final, NamedTuple
 
 from pipeline.base.arrays import Ints
 
-# What is known of a cell.
+# A cell's mark says what is known of it. The last two hold mines.
 REVEALED: Final = 0
-FLAGGED: Final = 1
-SAFE: Final = 2
-MINE: Final = 3
-SPARE: Final = 4  # covered, and beside no clue
-OPEN: Final = 5  # beside a clue, and not forced by one
+SPARE: Final = 1  # covered, and beside no clue
+OPEN: Final = 2  # beside a clue, and not forced
+SAFE: Final = 3
+MINE: Final = 4
+FLAGGED: Final = 5
 
-MAX_OPEN_CLUES = 1500  # each costs about 10 microseconds, even where nothing is tangled
+Boxes = dict[tuple[int, ...], list[int]]
+
+MAX_OPEN_CLUES = 1500  # each costs some microseconds, even where nothing is tangled
 
 
 class OutOfReach(Exception):
@@ -31,7 +33,7 @@ class Frontier(NamedTuple):
     """
 
     marks: Ints
-    boxes: dict[tuple[int, ...], list[int]]
+    boxes: Boxes
     needs: dict[int, int]
     mines: int
     spare: int

@@ -5,13 +5,14 @@ of the sweep, with two fields: the mines and the safe cells that it still lacks.
 free for another clue. So each choice for a box changes the state by a constant, which is worked out here.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from math import comb
 
 from pipeline.boards.tiling import MAX_NEIGHBOURS
 from pipeline.solving.positions.frontier import Frontier, OutOfReach
 
 _MAX_SLOTS = 32
+_CROWDED = 5  # from so many half-done clues on, a better choice pays for itself
 _FIELD_BITS = MAX_NEIGHBOURS.bit_length() + 1  # with a sign
 _SLOTS = [1 << 2 * _FIELD_BITS * slot for slot in reversed(range(_MAX_SLOTS))]  # each as 1 in its field of mines
 
@@ -68,6 +69,20 @@ def components(frontier: Frontier) -> Iterator[tuple[list[Step], int]]:
                 steps.append((cells, opened - size * one_safe, one_safe - touched))
             if not cells_left:
                 break
-            chosen = min(cells_left, key=cells_left.__getitem__)
+            if len(cells_left) < _CROWDED:
+                chosen = min(cells_left, key=cells_left.__getitem__)
+            else:
+                chosen = _least_spreading(cells_left, boxes_of, slots)
             bound *= _MOST_WAYS[cells_left[chosen]]
         yield steps, bound
+
+
+def _least_spreading(
+    cells_left: dict[int, int], boxes_of: dict[int, list[tuple[int, ...]]], begun: Container[int]
+) -> int:
+    """The half-done clue whose boxes begin the fewest new clues."""
+
+    def cost(clue: int) -> tuple[int, int]:
+        return len({other for box in boxes_of[clue] for other in box if other not in begun}), cells_left[clue]
+
+    return min(cells_left, key=cost)

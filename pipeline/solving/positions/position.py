@@ -1,7 +1,8 @@
 """A game position with its components counted, and the answers that follow from that."""
 
 import math
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,14 +22,17 @@ from pipeline.solving.positions.frontier import (
     OutOfReach,
 )
 from pipeline.solving.positions.order import components
-from pipeline.solving.positions.sparse import read_sparse
+from pipeline.solving.positions.sparse import few_clues, read_sparse
 from pipeline.solving.positions.sweep import Sweep
 from pipeline.solving.positions.total import Total
 
 _MAX_CELLS = 4_000_000
-_MAX_DENSE_CELLS = 25_000
-_MAX_WORK = 40_000  # moves of the sweeps, together
+_MAX_DENSE_CELLS = 100_000
+_ALWAYS_DENSE_CELLS = 10_000
+_MAX_WORK = 40_000  # in moves of a sweep
+_WORK_PER_BOX = 15  # to read it and to line it up
 _MAX_SPAN = 250  # between the fewest and the most mines of the components, together
+_FILL_CELLS = 1 << 14  # at a time
 
 _ALMOST_ZERO, _ALMOST_ONE = math.ulp(0), math.nextafter(1, 0)
 _CHANCE_BY_MARK = {REVEALED: math.nan, FLAGGED: 1.0, SAFE: 0.0, MINE: 1.0, SPARE: math.nan, OPEN: math.nan}
@@ -36,7 +40,7 @@ _CHANCES = np.array([_CHANCE_BY_MARK[mark] for mark in range(len(_CHANCE_BY_MARK
 
 
 class _Settled(NamedTuple):
-    """The open cells that are certain, and the mark that the spare cells deserve."""
+    """The open cells that are certain."""
 
     safe: list[int]
     mines: list[int]
@@ -55,10 +59,9 @@ class Position:
         self._rigid: list[Sweep] = []  # the components that the total has no say in
         self._elastic: list[Sweep] = []
         self._total: Total | None = None
-        self._settled: _Settled | None = None
-        is_dense = board.cells.size <= _MAX_DENSE_CELLS and not isinstance(board, HyperbolicBoard)
+        self._settled: _Settled | None = None  # if the probabilities have found them
         try:
-            self._frontier = read_dense(board) if is_dense else read_sparse(board)
+            self._frontier = _read(board)
             self._sweep(self._frontier, board.mines)
         except Contradiction:
             self.is_consistent = False
@@ -66,7 +69,7 @@ class Position:
             self.is_consistent = self._total is None or self._total.is_possible
 
     def _sweep(self, frontier: Frontier, total: int | None) -> None:
-        work_left, span, fewest = _MAX_WORK, 0, frontier.mines
+        work_left, span, fewest = _MAX_WORK - _WORK_PER_BOX * len(frontier.boxes), 0, frontier.mines
         for steps, bound in components(frontier):
             sweep = Sweep(steps, bound, total is not None, work_left)
             (self._rigid if len(sweep.counts) == 1 else self._elastic).append(sweep)
@@ -89,13 +92,14 @@ class Position:
         if not self.is_consistent:
             return None
         marks = self._frontier.marks
-        placement = (marks == MINE) | (marks == FLAGGED)
+        placement = marks >= MINE
         mines = [cell for sweep in self._rigid for cell in sweep.solution(0)]
         if self._total is not None:
             for sweep, extra in zip(self._elastic, self._total.one_share(), strict=True):
                 mines += sweep.solution(extra)
-            _fill(placement.reshape(-1), marks.reshape(-1), self._total.spare_mines()[0])
-        placement.put(mines, True)
+            _fill(placement.ravel(), marks.ravel(), self._total.spare_mines()[0])
+        if mines:
+            placement.put(mines, True)
         return np.ascontiguousarray(placement[:, : self._cols])
 
     def certain(self) -> tuple[Ints, Ints]:
@@ -137,7 +141,7 @@ class Position:
             if self._frontier.spare:
                 by_mark[SPARE] = _share(spare_mines, whole * self._frontier.spare)
         grid = by_mark.take(self._frontier.marks)
-        by_cell = grid.ravel().data
+        by_cell: Any = grid.ravel().data  # a memoryview sets one float quicker than an array does
         settled = _Settled([], [])
         for sweep, own, whole in weighted:
             for box, mines in sweep.mines(own):
@@ -163,6 +167,17 @@ def position_of(board: Board) -> Position | None:
         return None
 
 
+def _read(board: Board) -> Frontier:
+    is_grid = not isinstance(board, HyperbolicBoard)
+    if is_grid and board.cells.size <= _ALWAYS_DENSE_CELLS:
+        return read_dense(board)
+    if (clues := few_clues(board)) is not None:
+        return read_sparse(board, clues)
+    if is_grid and board.cells.size <= _MAX_DENSE_CELLS:
+        return read_dense(board)
+    raise OutOfReach
+
+
 def _share(part: int, whole: int) -> float:
     """Correctly rounded, except that it is never rounded to 0 or to 1."""
     share = part / whole
@@ -172,14 +187,27 @@ def _share(part: int, whole: int) -> float:
 
 
 def _listed(is_member: Bools) -> Ints:
+    """As `np.argwhere`, which is several times slower."""
+    if is_member.size <= _ALWAYS_DENSE_CELLS:
+        return _coordinates(is_member.shape).compress(is_member.ravel(), axis=0)
     return np.array(np.divmod(is_member.ravel().nonzero()[0], is_member.shape[1])).T
+
+
+@lru_cache(maxsize=16)
+def _coordinates(shape: tuple[int, ...]) -> Ints:
+    return np.ascontiguousarray(np.argwhere(np.ones(shape, bool)))
 
 
 def _fill(placement: Bools, marks: Ints, mines: int) -> None:
     """Put so many mines on the first spare cells."""
-    done = 0
-    while mines:
-        is_spare = marks[done : done + mines] == SPARE
-        placement[done : done + mines] |= is_spare
-        done += mines
-        mines -= int(np.count_nonzero(is_spare))
+    if not mines:
+        return
+    for start in range(0, len(marks), _FILL_CELLS):
+        part = slice(start, start + _FILL_CELLS)
+        is_spare = marks[part] == SPARE
+        spare = int(np.count_nonzero(is_spare))
+        if spare >= mines:
+            placement[part][is_spare.nonzero()[0][:mines]] = True
+            return
+        placement[part] |= is_spare
+        mines -= spare

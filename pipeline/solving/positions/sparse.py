@@ -12,20 +12,19 @@ from pipeline.solving.positions.frontier import (
     MINE,
     OPEN,
     SAFE,
-    SPARE,
     Contradiction,
     Frontier,
-    OutOfReach,
 )
 
-_MAX_CLUES = 1500
+_MAX_CLUES = 1200
 _SAMPLES = 512
+_LUCK = 3  # so many clues in the sample say nothing
 _DOWN, _RIGHT = np.array([(down, right) for down in (-1, 0, 1) for right in (-1, 0, 1) if down or right]).T
 
 
-def read_sparse(board: Board) -> Frontier:
+def read_sparse(board: Board, clues: Ints) -> Frontier:
+    """`clues` is what `few_clues` has found."""
     cells = board.cells.reshape(-1)
-    clues = _few_clues(cells)
     around = _neighbours(board, clues)
     seen = np.where(around >= 0, cells[around], 0)
     needs = dict(zip(clues.tolist(), (cells[clues] - (seen == FLAG).sum(axis=1)).tolist(), strict=True))
@@ -41,9 +40,8 @@ def read_sparse(board: Board) -> Frontier:
         boxes[tuple(its_clues)].append(cell)
 
     is_flag = cells == FLAG
-    marks = (cells == COVERED).view(np.uint8)
+    marks = (cells == COVERED).view(np.uint8)  # SPARE where true, and REVEALED elsewhere
     spare = int(np.count_nonzero(marks)) - len(safe) - len(mines) - len(beside)
-    marks *= SPARE
     if flags := int(np.count_nonzero(is_flag)):
         marks += is_flag.view(np.uint8) * FLAGGED
     marks[safe], marks[mines], marks[list(beside)] = SAFE, MINE, OPEN
@@ -51,16 +49,15 @@ def read_sparse(board: Board) -> Frontier:
     return Frontier(marks.reshape(board.cells.shape), boxes, needs, flags + len(mines), spare)
 
 
-def _few_clues(cells: Ints) -> Ints:
-    """Where the clues are. A sample turns most large boards away without a pass over them."""
+def few_clues(board: Board) -> Ints | None:
+    """Where the clues are, or None if they are many. A sample turns most large boards away without a pass over them."""
+    cells = board.cells.reshape(-1)
     stride = len(cells) // _SAMPLES | 1
     sampled = int(np.count_nonzero(cells[::stride] >= 0))
-    if (sampled - 3) * stride > 2 * _MAX_CLUES:  # with room for bad luck
-        raise OutOfReach
+    if (sampled - _LUCK) * stride > 2 * _MAX_CLUES:
+        return None
     is_clue = cells >= 0
-    if np.count_nonzero(is_clue) > _MAX_CLUES:
-        raise OutOfReach
-    return is_clue.nonzero()[0]
+    return is_clue.nonzero()[0] if np.count_nonzero(is_clue) <= _MAX_CLUES else None
 
 
 def _neighbours(board: Board, cells: Ints) -> Ints:

@@ -108,29 +108,59 @@ class Sweep:
 
     def certain(self, extras: int) -> tuple[list[int], list[int]]:
         """The safe cells and the mines of all solutions whose extra mines are in a set, which is given as bits."""
+        is_all = extras.bit_count() == len(self.counts) - self.counts.count(0)
         safe: list[int] = []
         mines: list[int] = []
+        for cells, can_be_safe, can_be_mine in self._options() if is_all else self._options_within(extras):
+            if not can_be_mine:
+                safe += cells
+            elif not can_be_safe:
+                mines += cells
+        return safe, mines
+
+    def _options(self) -> Iterator[tuple[list[int], bool, bool]]:
+        """Each box, whether a cell of it is safe in some solution, and whether one is a mine."""
+        after = {0}  # the states that lead to the end
+        for (cells, all_safe, per_mine), layer in zip(reversed(self._steps), reversed(self._layers), strict=True):
+            before = set()
+            size, can_be_safe, can_be_mine = len(cells), False, False
+            for state in after:
+                state -= all_safe
+                if state in layer:
+                    before.add(state)
+                    can_be_safe = True
+                state -= per_mine
+                if size > 1:
+                    for _ in range(size - 1):
+                        if state in layer:
+                            before.add(state)
+                            can_be_safe = can_be_mine = True
+                        state -= per_mine
+                if state in layer:
+                    before.add(state)
+                    can_be_mine = True
+            yield cells, can_be_safe, can_be_mine
+            after = before
+
+    def _options_within(self, extras: int) -> Iterator[tuple[list[int], bool, bool]]:
+        """The same, where the total rules out some numbers of mines."""
         after, width = {0: self._mask(extras)}, self._width  # for each state, the coefficients that lead to the end
         for index in reversed(range(len(self._steps))):
             (cells, all_safe, per_mine), layer = self._steps[index], self._layers[index]
             if index in self._trimmed:
                 after = {state: wanted << self._trimmed[index] for state, wanted in after.items()}
             before: Layer = {}
-            possible, options = 0, _OPTIONS[len(cells)]
+            is_possible, choices = [False] * (len(cells) + 1), range(len(cells) + 1)
             for state, wanted in after.items():
                 state -= all_safe
-                for option in options:
+                for mines in choices:
                     if state in layer and layer[state] & wanted:
                         before[state] = before[state] | wanted if state in before else wanted
-                        possible |= option
+                        is_possible[mines] = True
                     state -= per_mine
                     wanted >>= width
-            if possible == options[0]:
-                safe += cells
-            elif possible == options[-1]:
-                mines += cells
+            yield cells, True in is_possible[:-1], True in is_possible[1:]
             after = before
-        return safe, mines
 
     def mines(self, weights: list[int]) -> Iterator[tuple[list[int], int]]:
         """Each box with its mines summed over all solutions, where one with extra mines counts `weights[extra]`."""
@@ -174,9 +204,6 @@ class Sweep:
                 weighted += (packed & mask) * weight
                 packed >>= width
             yield cells, weighted
-
-
-_OPTIONS = [[1 << mines for mines in range(size + 1)] for size in range(MAX_NEIGHBOURS + 1)]
 
 
 def _zero_bits(packed: int, width: int) -> int:

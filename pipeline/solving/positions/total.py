@@ -11,10 +11,19 @@ they are. Which sums are possible needs no counting at all: a set of numbers is 
 
 from math import comb, perm
 from operator import mul
+from typing import NamedTuple
 
-import gmpy2
+from pipeline.solving.counting.polynomials import binomials
 
-_BITS_PER_RATIO = 10  # about; a binomial has fewer bits than there are spare cells
+_BITS_PER_RATIO = 10  # about so many for each extra mine; a binomial has at most one for each spare cell
+
+
+class Weights(NamedTuple):
+    """Numbers of solutions of the whole board, all divided by the same factor."""
+
+    completions: list[list[int]]  # of one solution of a component, by component and extra
+    spare_mines: int  # summed over all solutions
+    solutions: int
 
 
 class Total:
@@ -40,7 +49,7 @@ class Total:
         for own in self._counts:
             product = _convolve(product, own)
         ratios = self._ratios()
-        binomial = gmpy2.comb(self._spare, self._left - self._least)
+        (binomial,) = binomials(self._spare, self._left - self._least, 1)
         return int(binomial * sum(map(mul, product, ratios)) // ratios[self._least])
 
     def spare_mines(self) -> tuple[int, int]:
@@ -70,18 +79,16 @@ class Total:
             wanted = earlier
         return found[::-1]
 
-    def weights(self) -> tuple[list[list[int]], int, int]:
-        """For each component and extra, the ways to complete the board; then the spare cells' mines summed over all
-        solutions, and the number of solutions. All are divided by the same factor."""
+    def weights(self) -> Weights:
         ratios = self._ratios()
         if not self._counts:
-            return [], self._left, 1
+            return Weights([], self._left, 1)
         weights = _weights(self._counts, ratios)
         whole = sum(map(mul, self._counts[0], weights[0]))
         spare_mines = self._left * whole
         for own, own_weights in zip(self._counts, weights, strict=True):
             spare_mines -= sum(map(mul, map(mul, own, range(len(own))), own_weights))
-        return weights, spare_mines, whole
+        return Weights(weights, spare_mines, whole)
 
     def _ratios(self) -> list[int]:
         """For each sum of extras, a number in proportion to the ways of filling the spare cells."""
@@ -104,8 +111,12 @@ def _convolve(long: list[int], short: list[int]) -> list[int]:
 
 def _correlate(weights: list[int], counts: list[int]) -> list[int]:
     """The weights by the extras of the other components, once this one is summed out."""
-    size = len(counts)
-    return [sum(map(mul, counts, weights[start : start + size])) for start in range(len(weights) - size + 1)]
+    first = counts[0]
+    sums = [first * weight for weight in weights[: len(weights) - len(counts) + 1]]
+    for extra in range(1, len(counts)):
+        ways = counts[extra]
+        sums = [so_far + ways * weight for so_far, weight in zip(sums, weights[extra:], strict=False)]
+    return sums
 
 
 def _weights(counts: list[list[int]], joint: list[int]) -> list[list[int]]:
