@@ -18,7 +18,7 @@ from pipeline.solving.positions.frontier import (
     SAFE,
     SPARE,
     Boxes,
-    Contradiction,
+    BrokenClue,
     Frontier,
     OutOfReach,
 )
@@ -62,7 +62,7 @@ def read_dense(board: Board) -> Frontier:
     open_clues = spread(unknown, row_bits) & clues
     found = square_sums(mines, row_bits) & clues * WHOLE_DIGIT
     if (found ^ numbers) & (clues ^ open_clues) * WHOLE_DIGIT:
-        raise Contradiction
+        raise BrokenClue
     if open_clues.bit_count() > MAX_OPEN_CLUES:
         raise OutOfReach
     open_cells = spread(open_clues, row_bits) & unknown

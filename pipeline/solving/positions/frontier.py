@@ -21,7 +21,7 @@ class OutOfReach(Exception):
     """The board is too large or too tangled for the short way."""
 
 
-class Contradiction(Exception):
+class BrokenClue(Exception):
     """The clues cannot all be met."""
 
 

@@ -11,7 +11,7 @@ from math import comb
 from pipeline.boards.tiling import MAX_NEIGHBOURS
 from pipeline.solving.positions.frontier import Frontier, OutOfReach
 
-_MAX_SLOTS = 32
+_MAX_SLOTS = 18  # with more, the sweep would have too many states
 _CROWDED = 5  # from so many half-done clues on, a better choice pays for itself
 _FIELD_BITS = MAX_NEIGHBOURS.bit_length() + 1  # with a sign
 _SLOTS = [1 << 2 * _FIELD_BITS * slot for slot in reversed(range(_MAX_SLOTS))]  # each as 1 in its field of mines
@@ -21,11 +21,11 @@ SIGNS = sum(1 << _FIELD_BITS * field - 1 for field in range(1, 2 * _MAX_SLOTS + 
 
 _MOST_WAYS = [comb(cells, cells // 2) for cells in range(MAX_NEIGHBOURS + 1)]
 
-Step = tuple[list[int], int, int]
+BoxStep = tuple[list[int], int, int]
 """A box's cells, the change of state if all are safe, and the further change for each mine."""
 
 
-def components(frontier: Frontier) -> Iterator[tuple[list[Step], int]]:
+def components(frontier: Frontier) -> Iterator[tuple[list[BoxStep], int]]:
     """The steps of each component, and a bound on its number of solutions."""
     needs = frontier.needs
     boxes_of: dict[int, list[tuple[int, ...]]] = {clue: [] for clue in needs}
@@ -40,7 +40,7 @@ def components(frontier: Frontier) -> Iterator[tuple[list[Step], int]]:
     for chosen in sorted(needs, key=sizes.__getitem__):
         if chosen in slots:
             continue
-        steps: list[Step] = []
+        steps: list[BoxStep] = []
         cells_left: dict[int, int] = {}  # of the half-done clues
         bound = _MOST_WAYS[sizes[chosen]]
         while True:

@@ -17,14 +17,14 @@ from pipeline.solving.positions.frontier import (
     REVEALED,
     SAFE,
     SPARE,
-    Contradiction,
+    BrokenClue,
     Frontier,
     OutOfReach,
 )
 from pipeline.solving.positions.order import components
 from pipeline.solving.positions.sparse import few_clues, read_sparse
 from pipeline.solving.positions.sweep import Sweep
-from pipeline.solving.positions.total import Total
+from pipeline.solving.positions.total import SharedTotal
 
 _MAX_CELLS = 4_000_000
 _MAX_DENSE_CELLS = 100_000
@@ -58,12 +58,12 @@ class Position:
         self._cols = board.cols
         self._rigid: list[Sweep] = []  # the components that the total has no say in
         self._elastic: list[Sweep] = []
-        self._total: Total | None = None
+        self._total: SharedTotal | None = None
         self._settled: _Settled | None = None  # if the probabilities have found them
         try:
             self._frontier = _read(board)
             self._sweep(self._frontier, board.mines)
-        except Contradiction:
+        except BrokenClue:
             self.is_consistent = False
         else:
             self.is_consistent = self._total is None or self._total.is_possible
@@ -79,7 +79,7 @@ class Position:
             if span > _MAX_SPAN:
                 raise OutOfReach
         if total is not None:
-            self._total = Total([sweep.counts for sweep in self._elastic], frontier.spare, total - fewest)
+            self._total = SharedTotal([sweep.counts for sweep in self._elastic], frontier.spare, total - fewest)
 
     def count(self) -> int:
         if not self.is_consistent:

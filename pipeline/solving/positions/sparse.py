@@ -12,7 +12,7 @@ from pipeline.solving.positions.frontier import (
     MINE,
     OPEN,
     SAFE,
-    Contradiction,
+    BrokenClue,
     Frontier,
 )
 
@@ -83,7 +83,7 @@ def _settle(
         if 0 < need < len(cells):
             continue
         if need not in (0, len(cells)):
-            raise Contradiction
+            raise BrokenClue
         for cell in list(cells):
             (mines if need else safe).append(cell)
             for other in beside.pop(cell):

@@ -3,7 +3,8 @@
 A state says what the half-done clues still lack, and is 0 before the first box and after the last. Before each box, a
 layer maps every state that can be reached to the ways of reaching it. Those are a polynomial in the number of mines so
 far, packed into one integer with `width` bits for each coefficient. Without a mine total the width is 0, and the
-polynomial is a plain count. Every other question is answered on the way back through the layers.
+polynomial is a plain count. Every other question is answered on the way back through the layers. Most boxes are one
+cell, so that case is spelt out in each pass.
 
 Here one mine lies between two clues, or one beyond each:
 
@@ -22,8 +23,8 @@ from math import comb
 from operator import or_
 
 from pipeline.boards.tiling import MAX_NEIGHBOURS
-from pipeline.solving.positions.frontier import Contradiction, OutOfReach
-from pipeline.solving.positions.order import SIGNS, Step
+from pipeline.solving.positions.frontier import BrokenClue, OutOfReach
+from pipeline.solving.positions.order import SIGNS, BoxStep
 
 Layer = dict[int, int]
 
@@ -39,7 +40,7 @@ class Sweep:
     `work` is about the number of moves that were tried.
     """
 
-    def __init__(self, steps: list[Step], bound: int, by_mines: bool, max_work: int) -> None:
+    def __init__(self, steps: list[BoxStep], bound: int, by_mines: bool, max_work: int) -> None:
         self._steps = steps
         self._width = width = bound.bit_length() + _SIZE_BITS if by_mines else 0
         self._layers: list[Layer] = []
@@ -69,7 +70,7 @@ class Sweep:
                             after[state] = after.get(state, 0) + (ways * choices << mines * width)
                         state += per_mine
             if not after:
-                raise Contradiction
+                raise BrokenClue
             layer = after
             if width and index % _TRIM_EVERY == _TRIM_EVERY - 1:
                 layer, self._trimmed[index] = _trim(layer, width)
@@ -150,16 +151,27 @@ class Sweep:
             if index in self._trimmed:
                 after = {state: wanted << self._trimmed[index] for state, wanted in after.items()}
             before: Layer = {}
-            is_possible, choices = [False] * (len(cells) + 1), range(len(cells) + 1)
-            for state, wanted in after.items():
-                state -= all_safe
-                for mines in choices:
+            size, can_be_safe, can_be_mine = len(cells), False, False
+            if size == 1:
+                for state, wanted in after.items():
+                    state -= all_safe
                     if state in layer and layer[state] & wanted:
                         before[state] = before[state] | wanted if state in before else wanted
-                        is_possible[mines] = True
+                        can_be_safe = True
                     state -= per_mine
-                    wanted >>= width
-            yield cells, True in is_possible[:-1], True in is_possible[1:]
+                    if state in layer and layer[state] & (wanted := wanted >> width):
+                        before[state] = before[state] | wanted if state in before else wanted
+                        can_be_mine = True
+            else:
+                choices = range(size + 1)
+                for state, wanted in after.items():
+                    state -= all_safe
+                    for mines in choices:
+                        if state in layer and layer[state] & (earlier := wanted >> mines * width):
+                            before[state] = before[state] | earlier if state in before else earlier
+                            can_be_safe, can_be_mine = can_be_safe or mines < size, can_be_mine or mines > 0
+                        state -= per_mine
+            yield cells, can_be_safe, can_be_mine
             after = before
 
     def mines(self, weights: list[int]) -> Iterator[tuple[list[int], int]]:

@@ -4,7 +4,7 @@ Each component takes its fewest mines and some extra ones. If the extras add up 
 mines in C(spare, left - k) ways. Probabilities need only the ratios of those binomials, which are far smaller than
 they are. Which sums are possible needs no counting at all: a set of numbers is kept as the bits of an integer.
 
->>> total = Total([[1, 0, 1], [1, 1]], spare=0, left=2)
+>>> total = SharedTotal([[1, 0, 1], [1, 1]], spare=0, left=2)
 >>> total.count(), total.one_share()
 (1, [2, 0])
 """
@@ -26,7 +26,7 @@ class Weights(NamedTuple):
     solutions: int
 
 
-class Total:
+class SharedTotal:
     """`counts[component][extra]` is a number of solutions, and `left` the mines beyond all components' fewest."""
 
     def __init__(self, counts: list[list[int]], spare: int, left: int) -> None:
