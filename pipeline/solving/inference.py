@@ -1,7 +1,7 @@
 """Which covered cells are certainly safe, or certainly mines?"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 import numpy as np
@@ -18,8 +18,9 @@ from pipeline.solving.counting.routes import Route
 from pipeline.solving.counting.solutions import cell_chances, checked_memory
 from pipeline.solving.interrupts import for_the_user
 from pipeline.solving.meter import Meter
-from pipeline.solving.positions.position import position_of
+from pipeline.solving.positions.position import Position, position_of
 from pipeline.verification.expectations import check_expectations
+from pipeline.verification.placements import verify
 
 _ALMOST_ONE = np.nextafter(1.0, 0.0)
 ARITHMETICS = get_args(Arithmetic)
@@ -84,39 +85,71 @@ def inference(
     arithmetic: Arithmetic = "auto",
     memory_mb: int = DEFAULT_MEMORY_MB,
 ) -> Inference:
-    may_be_short = presolve and not certificate and not (probabilities and arithmetic == "float")
-    if may_be_short and (result := _short_way(board, probabilities, meter)):
-        return result
+    if probabilities:
+        result = _with_probabilities(board, presolve, meter, arithmetic, memory_mb)
+        if not certificate:
+            return result
+        searched = _searched(board, presolve, meter, certificate=True)
+        is_same = np.array_equal(searched.safe, result.safe) and np.array_equal(searched.mines, result.mines)
+        if searched.answer != result.answer or not is_same:
+            raise VerificationError("counting and search disagree on which cells are certain")
+        return replace(result, certificate=searched.certificate)
+    if presolve and not certificate:
+        with meter.stage("solve"):
+            position = position_of(board)
+        if position is not None:
+            return _of_position(board, position, meter)
+    return _searched(board, presolve, meter, certificate)
+
+
+def _of_position(board: Board, position: Position, meter: Meter) -> Inference:
+    with meter.stage("solve"):
+        if (placement := position.placement()) is None:
+            return _inconsistent(meter)
+        safe, mines = position.certain()
+    with meter.stage("verify"):
+        verify(board, placement)
+        if np.count_nonzero(placement[tuple(safe.T)]) or np.count_nonzero(placement[tuple(mines.T)]) < len(mines):
+            raise VerificationError("the certain cells do not fit the placement that was found")
+    return Inference("consistent", safe, mines, None, None, meter.figures)
+
+
+def _searched(board: Board, presolve: bool, meter: Meter, certificate: bool) -> Inference:
     with meter.stage("extract"):
         clues = extract(board)
-    fixed = grid = error_bound = placements = None
-    if probabilities and (chances := cell_chances(clues, presolve, meter, arithmetic, memory_mb)):
-        fixed, error_bound = np.where(chances.true == 0, 0, np.where(chances.false == 0, 1, -1)), chances.error_bound
-        grid = np.where(board.cells == FLAG, 1.0, np.nan)
-        grid.reshape(-1)[clues.cells] = np.where(fixed == 1, 1.0, np.minimum(chances.true, _ALMOST_ONE))
-        with meter.stage("verify"):
-            check_expectations(board, grid, error_bound or 0.0)
-    if certificate or not probabilities:
-        searched, placements = certain_values(board, clues, presolve, meter, certificate) or (None, None)
-        if probabilities and not np.array_equal(np.asarray(searched), np.asarray(fixed)):
-            raise VerificationError("counting and search disagree on which cells are certain")
-        fixed = searched
-    if fixed is None:
-        nothing = np.empty((0, 2), np.intp)
-        return Inference("inconsistent", nothing, nothing, None, None, meter.figures)
-    safe, mines = (np.array(np.divmod(clues.cells[fixed == value], board.cols)).T for value in (0, 1))
-    return Inference("consistent", safe, mines, grid, placements, meter.figures, error_bound)
+    if (found := certain_values(board, clues, presolve, meter, certificate)) is None:
+        return _inconsistent(meter)
+    safe, mines = (_places(board, clues.cells[found.fixed == value]) for value in (0, 1))
+    return Inference("consistent", safe, mines, None, found.certificate, meter.figures)
 
 
-def _short_way(board: Board, probabilities: bool, meter: Meter) -> Inference | None:
+def _with_probabilities(
+    board: Board, presolve: bool, meter: Meter, arithmetic: Arithmetic, memory_mb: int
+) -> Inference:
     with meter.stage("solve"):
-        if (position := position_of(board)) is None:
-            return None
-        grid = position.probabilities() if probabilities and position.is_consistent else None
-        safe, mines = position.certain()
-    if probabilities:
-        meter.routes.add(Route.DECOMPOSITION)
-    if grid is not None:
-        with meter.stage("verify"):
-            check_expectations(board, grid)
-    return Inference("consistent" if position.is_consistent else "inconsistent", safe, mines, grid, None, meter.figures)
+        if position := position_of(board) if presolve and arithmetic != "float" else None:
+            meter.routes.add(Route.DECOMPOSITION)
+            if not position.is_consistent:
+                return _inconsistent(meter)
+            grid, error_bound = position.probabilities(), None
+            safe, mines = position.certain()
+    if not position:
+        with meter.stage("extract"):
+            clues = extract(board)
+        if (chances := cell_chances(clues, presolve, meter, arithmetic, memory_mb)) is None:
+            return _inconsistent(meter)
+        grid, error_bound = np.where(board.cells == FLAG, 1.0, np.nan), chances.error_bound
+        grid.reshape(-1)[clues.cells] = np.where(chances.false == 0, 1.0, np.minimum(chances.true, _ALMOST_ONE))
+        safe, mines = (_places(board, clues.cells[chance == 0]) for chance in (chances.true, chances.false))
+    with meter.stage("verify"):
+        check_expectations(board, grid, error_bound or 0.0)
+    return Inference("consistent", safe, mines, grid, None, meter.figures, error_bound)
+
+
+def _places(board: Board, cells: Ints) -> Ints:
+    return np.array(np.divmod(cells, board.cols)).T
+
+
+def _inconsistent(meter: Meter) -> Inference:
+    nothing = np.empty((0, 2), np.intp)
+    return Inference("inconsistent", nothing, nothing, None, None, meter.figures)

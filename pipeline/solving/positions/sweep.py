@@ -3,7 +3,8 @@
 A state says what the half-done clues still lack, and is 0 before the first box and after the last. Before each box, a
 layer maps every state that can be reached to the ways of reaching it. Those are a polynomial in the number of mines so
 far, packed into one integer with `width` bits for each coefficient. Without a mine total the width is 0, and the
-polynomial is a plain count. Every other question is answered on the way back through the layers.
+polynomial is a plain count. Every other question is answered on the way back through the layers. Most boxes are one
+cell, so that case is spelt out in each pass.
 
 Here one mine lies between two clues, or one beyond each:
 
@@ -22,8 +23,8 @@ from math import comb
 from operator import or_
 
 from pipeline.boards.tiling import MAX_NEIGHBOURS
-from pipeline.solving.positions.frontier import Contradiction, OutOfReach
-from pipeline.solving.positions.order import SIGNS, Step
+from pipeline.solving.positions.frontier import BrokenClue, OutOfReach
+from pipeline.solving.positions.order import SIGNS, BoxStep
 
 Layer = dict[int, int]
 
@@ -39,7 +40,7 @@ class Sweep:
     `work` is about the number of moves that were tried.
     """
 
-    def __init__(self, steps: list[Step], bound: int, by_mines: bool, max_work: int) -> None:
+    def __init__(self, steps: list[BoxStep], bound: int, by_mines: bool, max_work: int) -> None:
         self._steps = steps
         self._width = width = bound.bit_length() + _SIZE_BITS if by_mines else 0
         self._layers: list[Layer] = []
@@ -69,7 +70,7 @@ class Sweep:
                             after[state] = after.get(state, 0) + (ways * choices << mines * width)
                         state += per_mine
             if not after:
-                raise Contradiction
+                raise BrokenClue
             layer = after
             if width and index % _TRIM_EVERY == _TRIM_EVERY - 1:
                 layer, self._trimmed[index] = _trim(layer, width)
@@ -108,29 +109,70 @@ class Sweep:
 
     def certain(self, extras: int) -> tuple[list[int], list[int]]:
         """The safe cells and the mines of all solutions whose extra mines are in a set, which is given as bits."""
+        is_all = extras.bit_count() == len(self.counts) - self.counts.count(0)
         safe: list[int] = []
         mines: list[int] = []
+        for cells, can_be_safe, can_be_mine in self._options() if is_all else self._options_within(extras):
+            if not can_be_mine:
+                safe += cells
+            elif not can_be_safe:
+                mines += cells
+        return safe, mines
+
+    def _options(self) -> Iterator[tuple[list[int], bool, bool]]:
+        """Each box, whether a cell of it is safe in some solution, and whether one is a mine."""
+        after = {0}  # the states that lead to the end
+        for (cells, all_safe, per_mine), layer in zip(reversed(self._steps), reversed(self._layers), strict=True):
+            before = set()
+            size, can_be_safe, can_be_mine = len(cells), False, False
+            for state in after:
+                state -= all_safe
+                if state in layer:
+                    before.add(state)
+                    can_be_safe = True
+                state -= per_mine
+                if size > 1:
+                    for _ in range(size - 1):
+                        if state in layer:
+                            before.add(state)
+                            can_be_safe = can_be_mine = True
+                        state -= per_mine
+                if state in layer:
+                    before.add(state)
+                    can_be_mine = True
+            yield cells, can_be_safe, can_be_mine
+            after = before
+
+    def _options_within(self, extras: int) -> Iterator[tuple[list[int], bool, bool]]:
+        """The same, where the total rules out some numbers of mines."""
         after, width = {0: self._mask(extras)}, self._width  # for each state, the coefficients that lead to the end
         for index in reversed(range(len(self._steps))):
             (cells, all_safe, per_mine), layer = self._steps[index], self._layers[index]
             if index in self._trimmed:
                 after = {state: wanted << self._trimmed[index] for state, wanted in after.items()}
             before: Layer = {}
-            possible, options = 0, _OPTIONS[len(cells)]
-            for state, wanted in after.items():
-                state -= all_safe
-                for option in options:
+            size, can_be_safe, can_be_mine = len(cells), False, False
+            if size == 1:
+                for state, wanted in after.items():
+                    state -= all_safe
                     if state in layer and layer[state] & wanted:
                         before[state] = before[state] | wanted if state in before else wanted
-                        possible |= option
+                        can_be_safe = True
                     state -= per_mine
-                    wanted >>= width
-            if possible == options[0]:
-                safe += cells
-            elif possible == options[-1]:
-                mines += cells
+                    if state in layer and layer[state] & (wanted := wanted >> width):
+                        before[state] = before[state] | wanted if state in before else wanted
+                        can_be_mine = True
+            else:
+                choices = range(size + 1)
+                for state, wanted in after.items():
+                    state -= all_safe
+                    for mines in choices:
+                        if state in layer and layer[state] & (earlier := wanted >> mines * width):
+                            before[state] = before[state] | earlier if state in before else earlier
+                            can_be_safe, can_be_mine = can_be_safe or mines < size, can_be_mine or mines > 0
+                        state -= per_mine
+            yield cells, can_be_safe, can_be_mine
             after = before
-        return safe, mines
 
     def mines(self, weights: list[int]) -> Iterator[tuple[list[int], int]]:
         """Each box with its mines summed over all solutions, where one with extra mines counts `weights[extra]`."""
@@ -174,9 +216,6 @@ class Sweep:
                 weighted += (packed & mask) * weight
                 packed >>= width
             yield cells, weighted
-
-
-_OPTIONS = [[1 << mines for mines in range(size + 1)] for size in range(MAX_NEIGHBOURS + 1)]
 
 
 def _zero_bits(packed: int, width: int) -> int:
