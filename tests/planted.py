@@ -90,7 +90,7 @@ FLOOR_PLAN = {
     ),
 }
 ENCODERS = {
-    "clues ignore flags": fault("constraints/clues.py", "centre - box_sums(frame == FLAG)", "centre + 0", ANSWERS),
+    "clues ignore flags": fault("constraints/clues.py", "centre - _flags_around(frame, pitch)", "centre + 0", ANSWERS),
     "hyperbolic clues are one too high": on_grids(
         "constraints/clues.py",
         "needs = board.cells[0, is_clue] -",

@@ -39,6 +39,18 @@ def ranges(starts: Ints, lengths: Ints) -> Ints:
     return np.repeat(starts - (ends - lengths), lengths) + np.arange(ends[-1] if len(ends) else 0)
 
 
+def begins_run(values: Ints) -> Bools:
+    """Whether each value differs from the one before it.
+
+    >>> begins_run(np.array([3, 7, 7])).tolist()
+    [True, True, False]
+    """
+    begins = np.empty(len(values), bool)
+    begins[:1] = True
+    np.not_equal(values[1:], values[:-1], out=begins[1:])
+    return begins
+
+
 def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
     """Each distinct key with the positions that hold it.
 

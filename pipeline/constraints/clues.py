@@ -1,17 +1,25 @@
-"""What a board says about its covered cells, extracted with array operations."""
+"""What a board says about its covered cells, extracted with array operations.
+
+A grid is read in bands of rows. Each is copied into a *frame*, a flat array with a margin on all sides, in which a
+neighbour is a fixed number of places away. Two clues give the same equation when their first covered neighbour, the
+shape of their covered neighbours and their need agree, so one sort of those three packed together finds the duplicates.
+"""
 
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints, bands, low_bits
-from pipeline.boards.board import COVERED, FLAG, Board, box_sums
+from pipeline.base.arrays import Bools, Ints, bands, begins_run, low_bits
+from pipeline.boards.board import COVERED, FLAG, Board
 from pipeline.boards.tiling import HyperbolicBoard
 from pipeline.constraints.linear import Constraints, from_rows, joined
 
 _NEIGHBOURS = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 2), (2, 0), (2, 1), (2, 2))
 _NEEDS = 10  # a clue needs 0 to 8 more mines; 9 stands for a need that cannot be met
+_OUTSIDE = min(COVERED, FLAG) - 1  # what a frame holds beyond the board
+_MARGIN_ROWS = 2  # above and below a band: one of clues, and one of their neighbours
 
 # An equation is sorted as a key with the fields | first cell | shape | need |. A shape has a bit for each neighbour.
 _NEED_BITS = 4
@@ -60,18 +68,10 @@ def placement_of(board: Board, clues: Clues, values: Bools) -> Bools:
 def extract(board: Board) -> Clues:
     """The equations of a board. One with no variables and a need of 1 stands for any clue that cannot be met."""
     cells = np.flatnonzero(board.cells == COVERED)
-    if isinstance(board, HyperbolicBoard):
-        parts = [_tiles(board, cells)]
-    else:
-        parts = [_band(board.cells, cells, top, bottom) for top, bottom in bands(board.rows, board.cols)]
-    members = np.full((max(len(part) for part, _ in parts), sum(len(needs) for _, needs in parts)), -1, np.int32)
-    done = 0
-    for part, needs in parts:
-        members[: len(part), done : done + len(needs)] = part
-        done += len(needs)
+    members, needs = _tiles(board, cells) if isinstance(board, HyperbolicBoard) else _grid(board.cells, cells)
     # Every total past the number of cells is equally impossible; the cap keeps it a machine integer.
     total = None if board.mines is None else min(board.mines - board.num_flags, len(cells) + 1)
-    return Clues(cells, members, np.concatenate([needs for _, needs in parts]), total)
+    return Clues(cells, members, needs, total)
 
 
 def _tiles(board: HyperbolicBoard, covered_cells: Ints) -> tuple[Ints, Ints]:
@@ -84,67 +84,127 @@ def _tiles(board: HyperbolicBoard, covered_cells: Ints) -> tuple[Ints, Ints]:
     equations = np.unique(np.column_stack([-np.sort(-numbers[around]), needs]), axis=0)
     equations = equations[(equations[:, 0] >= 0) | (equations[:, -1] != 0)]
     members = equations[:, :-1].T
-    return members[(members >= 0).any(axis=1)], equations[:, -1].astype(np.int8)
+    return members[(members >= 0).any(axis=1)].astype(np.int32, order="C"), equations[:, -1].astype(np.int8)
 
 
-def _band(grid: Ints, covered_cells: Ints, top: int, bottom: int) -> tuple[Ints, Ints]:
-    """The equations whose first variable lies in rows `top` to `bottom`.
+class _Band(NamedTuple):
+    """The equations whose first variable lies in rows `top` to `bottom`, by their `keys` in that band's frame."""
 
-    Two clues give the same equation when their first covered neighbour, the shape of their covered
-    neighbours and their need agree, so one sort of those three packed together finds the duplicates.
-    """
-    rows, cols = grid.shape
-    height, pitch = bottom - top + 2, cols + 2  # the clues from one row above to one row below
-    frame = np.zeros((height + 2, pitch), np.int8)
-    first, last = max(top - 2, 0), min(bottom + 2, rows)
-    frame[first - top + 2 : last - top + 2, 1:-1] = grid[first:last]
-    covered = (frame == COVERED).view(np.uint8)
-    centre = frame[1:-1, 1:-1]
-    needs = centre - box_sums(frame == FLAG)
-    around = np.zeros((height, cols), np.uint8)
-    for down, right in reversed(_NEIGHBOURS):
-        around += around
-        around += covered[down : down + height, right : right + cols]
-    is_clue = centre >= 0
-    is_clue[0] &= top > 0
-    is_clue[-1] &= bottom < rows
-    broken = (is_clue & (around == 0) & (needs != 0))[1:-1].any()
+    top: int
+    bottom: int
+    keys: Ints
+    width: int  # the most variables in one of them
+    is_broken: bool  # some clue with no covered neighbour is not met
 
-    padded = np.zeros((height, pitch), np.uint8)
-    np.multiply(around, is_clue, out=padded[:, :cols])
-    where = np.flatnonzero(padded != 0)
-    masks = padded.reshape(-1)[where]
-    padded[:, :cols] = np.minimum(needs.view(np.uint8), _NEEDS - 1)
-    anchors, offsets, sizes, shapes = _shapes(pitch)
-    key_parts = anchors << _CELL_SHIFT | shapes << _NEED_BITS  # what each set of neighbours adds to a clue's key
-    keys = (where << _CELL_SHIFT) + key_parts.take(masks) + padded.reshape(-1)[where]
-    keys = keys.astype(np.int32 if frame.size < _MAX_INT32_CELLS else np.int64)
+
+class _Shapes(NamedTuple):
+    """Tables with an entry for each set of neighbours. Places count from the clue's upper left neighbour."""
+
+    key_parts: Ints  # its first place and its shape, as fields of a key; for the empty set, far below zero
+    offsets: Ints  # `offsets[i]` leads from its first place to its i-th, or beyond any frame
+
+
+def _grid(grid: Ints, covered_cells: Ints) -> tuple[Ints, Ints]:
+    """All keys come first, so that the members can be written straight to where they stay."""
+    found = [_band(grid, top, bottom) for top, bottom in bands(*grid.shape)]
+    count, is_broken = sum(len(band.keys) for band in found), any(band.is_broken for band in found)
+    members = np.empty((max(band.width for band in found), count + is_broken), np.int32)
+    needs = np.empty(count + is_broken, np.int8)
+    done = 0
+    for band in found:
+        span = slice(done, done + len(band.keys))
+        _write_members(band, grid.shape[1], covered_cells, members[:, span])
+        needs[span] = band.keys & low_bits(_NEED_BITS)
+        done = span.stop
+    if is_broken:
+        members[:, -1], needs[-1] = -1, 1
+    return members, needs
+
+
+def _band(grid: Ints, top: int, bottom: int) -> _Band:
+    frame, pitch = _frame(grid, top, bottom), grid.shape[1] + 2
+    centre = frame[pitch + 1 : -pitch - 1]
+    needs = (centre - _flags_around(frame, pitch)).view(np.uint8)  # one below zero becomes a large one
+    around = _covered_around(frame, pitch)
+    (places,) = (((around | needs) != 0) & (centre >= 0)).nonzero()
+
+    keys = places.astype(np.int32 if len(frame) < _MAX_INT32_CELLS else np.int64)
+    keys <<= _CELL_SHIFT
+    keys += _shapes(pitch, keys.dtype).key_parts.take(around.take(places, mode="wrap"), mode="wrap")
+    keys += np.minimum(needs.take(places, mode="wrap"), _NEEDS - 1)
     keys.sort()
-    keys = keys[np.searchsorted(keys, 2 * pitch << _CELL_SHIFT) : np.searchsorted(keys, height * pitch << _CELL_SHIFT)]
-    keys = np.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])
+    edges = [0, _MARGIN_ROWS * pitch << _CELL_SHIFT, (len(frame) - _MARGIN_ROWS * pitch) << _CELL_SHIFT]
+    broken, start, stop = keys.searchsorted(np.array(edges, keys.dtype)).tolist()
+    keys = keys[start:stop].compress(begins_run(keys[start:stop]))
+    width = np.bitwise_count((keys >> _NEED_BITS).astype(np.uint8)).max(initial=0)
+    return _Band(top, bottom, keys, int(width), broken > 0)
 
-    numbers = np.empty(frame.size + 1, np.int32)
-    inside = np.flatnonzero(covered.view(bool))
-    numbers[inside] = np.arange(len(inside)) + np.searchsorted(covered_cells, first * cols)
-    numbers[-1] = -1
-    shape, anchor = (keys >> _NEED_BITS & low_bits(_SHAPE_BITS)).astype(np.intp), keys >> _CELL_SHIFT
-    members = np.empty((sizes.take(shape).max(initial=0), len(keys)), np.int32)
-    for position, row in enumerate(members):
-        numbers.take(anchor + offsets[position].take(shape), mode="clip", out=row)
-    wanted = (keys & low_bits(_NEED_BITS)).astype(np.int8)
-    if broken:
-        return np.pad(members, ((0, 0), (0, 1)), constant_values=-1), np.append(wanted, np.int8(1))
-    return members, wanted
+
+def _frame(grid: Ints, top: int, bottom: int) -> Ints:
+    rows, cols = grid.shape
+    start, stop = top - _MARGIN_ROWS, bottom + _MARGIN_ROWS
+    frame = np.full((stop - start, cols + 2), _OUTSIDE, np.int8)
+    first, last = max(start, 0), min(stop, rows)
+    frame[first - start : last - start, 1:-1] = grid[first:last]
+    return frame.reshape(-1)
+
+
+def _flags_around(frame: Ints, pitch: int) -> Ints:
+    """For each 3 x 3 box, by the place of its upper left cell, the number of flags in it."""
+    flags = (frame == FLAG).view(np.int8)
+    in_row = flags[:-2] + flags[1:-1]
+    in_row += flags[2:]
+    in_box = in_row[: -2 * pitch] + in_row[pitch:-pitch]
+    in_box += in_row[2 * pitch :]
+    return in_box
+
+
+def _covered_around(frame: Ints, pitch: int) -> Ints:
+    """For each such box, a bit for each of the `_NEIGHBOURS` that is covered. Bytes multiply faster than they shift."""
+    covered = (frame == COVERED).view(np.uint8)
+    left, middle, right = covered[:-2], covered[1:-1], covered[2:]
+    two = right + right
+    three = two + middle
+    three += three
+    three += left
+    two += left
+    around = three[2 * pitch :] * (1 << 2)  # the row below, with room for the two cells beside the clue
+    around += two[pitch:-pitch]
+    around *= 1 << 3  # and for the three above it
+    around += three[: -2 * pitch]
+    return around
+
+
+def _write_members(band: _Band, cols: int, covered_cells: Ints, members: Ints) -> None:
+    pitch, frame_top = cols + 2, band.top - _MARGIN_ROWS
+    start, stop = covered_cells.searchsorted([band.top * cols, (band.bottom + _MARGIN_ROWS) * cols]).tolist()
+    cells = covered_cells[start:stop]
+    places = cells // cols
+    places *= pitch - cols
+    places += cells
+    places += 1 - frame_top * pitch
+    variables = np.empty((band.bottom + _MARGIN_ROWS - frame_top) * pitch, np.int32)  # read only where it is set
+    variables[places] = np.arange(start, stop, dtype=np.int32)
+    variables[-1] = -1
+
+    keys = band.keys.astype(np.intp)
+    shapes, firsts = keys >> _NEED_BITS & low_bits(_SHAPE_BITS), keys >> _CELL_SHIFT
+    for offsets, row in zip(_shapes(pitch, band.keys.dtype).offsets, members, strict=False):
+        places = offsets.take(shapes, mode="wrap")
+        places += firsts
+        variables.take(places, mode="clip", out=row)
 
 
 @cache
-def _shapes(pitch: int) -> tuple[Ints, Ints, Ints, Ints]:
-    """For each set of neighbours: its first cell, its cells from there, its size, and its first translate."""
+def _shapes(pitch: int, key_type: np.dtype[np.integer]) -> _Shapes:
+    """The shape of a set of neighbours is the first set that it can be moved onto."""
     present = (np.arange(1 << _SHAPE_BITS)[:, None] >> np.arange(_SHAPE_BITS) & 1).astype(bool)
     beyond = 1 << 40
-    cells = np.sort(np.where(present, [down * pitch + right for down, right in _NEIGHBOURS], beyond))
-    anchors = np.where(present.any(axis=1), cells[:, 0], 0)
-    offsets = np.where(cells == beyond, beyond, cells - anchors[:, None])
+    places = np.sort(np.where(present, [down * pitch + right for down, right in _NEIGHBOURS], beyond))
+    firsts = np.where(present.any(axis=1), places[:, 0], 0)
+    offsets = np.where(places == beyond, beyond, places - firsts[:, None])
     seen: dict[bytes, int] = {}
     shapes = np.array([seen.setdefault(row.tobytes(), mask) for mask, row in enumerate(offsets)])
-    return anchors, np.ascontiguousarray(offsets.T), present.sum(axis=1), shapes
+    key_parts = (firsts << _CELL_SHIFT | shapes << _NEED_BITS).astype(key_type)
+    key_parts[0] = np.iinfo(key_type).min
+    return _Shapes(key_parts, np.ascontiguousarray(offsets.T))
