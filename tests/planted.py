@@ -133,13 +133,16 @@ ENCODERS = {
 PRESOLVE = {
     "at least one of two is taken for exactly one": fault(
         "solving/presolve/rows.py",
-        "(rows.size == 2) & (rows.low == 1) & (rows.high == 1)",
-        "(rows.size == 2) & (rows.low == 1)",
+        "(self.size == 2) & (self.low == 1) & (self.high == 1)",
+        "(self.size == 2) & (self.low == 1)",
         ANSWERS,
         generator="kcnf",
     ),
     "a clue of 0 forces mines": on_grids(
-        "solving/presolve/rows.py", "negation(false[false != FALSE])", "false[false != FALSE]", presolve=True
+        "solving/presolve/rows.py",
+        "negation(false.compress(false != FALSE))",
+        "false.compress(false != FALSE)",
+        presolve=True,
     ),
     "a cluster takes opposite cells for equal": on_paper(
         "solving/presolve/patterns.py",

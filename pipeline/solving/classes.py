@@ -16,6 +16,8 @@ import numpy as np
 from pipeline.base.arrays import Ints, chunks
 from pipeline.base.literals import is_negated, literal_of, negated_if, negation, variable_of
 
+_FEW = 8  # under one variable in so many, it is quicker to pick them out than to treat all alike
+
 
 class Contradiction(Exception):
     """The constraints have no solution."""
@@ -36,38 +38,71 @@ def mapped(images: Ints, literals: Ints) -> Ints:
 def merged(count: int, left: Ints, right: Ints) -> Ints:
     """For each variable, the equal literal of the lowest variable, given that `left[i]` equals `right[i]`."""
     parent = identity(count)
-    if not len(left):
-        return parent
-    for span in chunks(len(left)):
-        _unite(parent, left[span], right[span])
-    for span in chunks(count):
-        parent[span] = _roots(parent, parent[span])
+    unite(parent, left, right)
     return parent
 
 
-def _unite(parent: Ints, left: Ints, right: Ints) -> None:
-    """Hook the higher root of each pair under the lower.
+def unite(parent: Ints, left: Ints, right: Ints) -> Ints:
+    """Join the classes of the roots `left[i]` and `right[i]`. Returns those that are roots no more, some repeatedly.
 
-    A root that several pairs want to hook takes the lowest offer, and the other pairs go round again.
+    Each of these then points at its new root. The variables below them may not, until `flatten` is called.
+
+    The higher root of each pair is hooked under the lower. One that several pairs want to hook takes the lowest offer,
+    and the other pairs go round again.
     """
-    while True:
-        left, right = _roots(parent, left), _roots(parent, right)
-        if (left == negation(right)).any():
-            raise Contradiction
-        apart = np.flatnonzero(left != right)
-        if not len(apart):
-            return
-        left, right = left.take(apart), right.take(apart)
-        higher, lower = np.maximum(left, right), np.minimum(left, right)
-        hooked = variable_of(higher).astype(np.intp)
-        np.minimum.at(parent, hooked, negated_if(lower, is_negated(higher)))
-        _shorten(parent, hooked)
+    rounds = []
+    while len(left):
+        rounds.append(_hook(parent, left, right))
+        _point_at_roots(parent, rounds[-1])
+        left, right = _still_apart(parent, left, right)
+    if len(rounds) == 1:
+        return rounds[0]
+    hooked = np.concatenate([np.empty(0, np.int32), *rounds])
+    _point_at_roots(parent, hooked)
+    return hooked
 
 
-def _roots(parent: Ints, literals: Ints) -> Ints:
-    while np.count_nonzero((above := mapped(parent, literals)) != literals):
-        literals = above
-    return above
+def _hook(parent: Ints, left: Ints, right: Ints) -> Ints:
+    hooked = np.empty(len(left), np.int32)
+    for span in chunks(len(left)):
+        higher, lower = np.maximum(left[span], right[span]), np.minimum(left[span], right[span])
+        hooked[span] = variable_of(higher)
+        offers = negated_if(lower, is_negated(higher)).astype(parent.dtype, copy=False)
+        np.minimum.at(parent, hooked[span].astype(np.intp), offers)
+    return hooked
+
+
+def _still_apart(parent: Ints, left: Ints, right: Ints) -> tuple[Ints, Ints]:
+    lefts, rights = [], []
+    for span in chunks(len(left)):
+        ours, theirs = mapped(parent, left[span]), mapped(parent, right[span])
+        (apart,) = (ours != theirs).nonzero()
+        lefts.append(ours.take(apart))
+        rights.append(theirs.take(apart))
+    left, right = np.concatenate(lefts), np.concatenate(rights)
+    if np.count_nonzero(left == negation(right)):
+        raise Contradiction
+    return left, right
+
+
+def _point_at_roots(parent: Ints, variables: Ints) -> None:
+    if len(variables) * _FEW < len(parent):
+        _shorten(parent, variables)
+    else:
+        flatten(parent)
+
+
+def flatten(parent: Ints) -> None:
+    """Point every variable at its root. The chunks go from low to high, so no long path leaves the one in hand."""
+    for span in chunks(len(parent)):
+        above = parent[span]
+        while True:
+            further = mapped(parent, above)
+            has_moved = further != above
+            above[:] = further
+            if np.count_nonzero(has_moved) * _FEW <= len(above):
+                break
+        _shorten(parent, has_moved.nonzero()[0] + span.start)
 
 
 def _shorten(parent: Ints, variables: Ints) -> None:
@@ -75,7 +110,7 @@ def _shorten(parent: Ints, variables: Ints) -> None:
     above = parent.take(variables)
     while len(variables):
         further = mapped(parent, above)
-        moved = np.flatnonzero(further != above)
+        (moved,) = (further != above).nonzero()
         variables, above = variables.take(moved), further.take(moved)
         parent[variables] = above
 

@@ -5,6 +5,7 @@ In the order to read them:
     presolved     the way in, and the way back from a solution to the board
     engine        applies the rules until none has anything left to do
     rows          the form of the constraints, and what one row says alone
+    settling      follows that from row to row
     propagation   long chains of forced cells
     overlaps      rows that share two variables: their sums, differences and clusters
     gates         a second kind of cluster: the clauses of one variable

@@ -9,38 +9,33 @@ disturb another, and all the changes can be made in one step.
 
 The cluster x1 + x2 + x3 = 1 has x3 to itself. So x3 is "neither x1 nor x2", and one clause takes the row's place:
 
->>> one = np.ones(1, np.int8)
->>> rows = Rows(np.array([[6, 4, 2]]).T, size=3 * one, low=one, high=one)
->>> clustering = Clustering(labels=np.array([0]), degrees=np.array([0, 2, 2, 1]))
->>> change = simplify(rows, clustering, None, Library(allowance=1))
+>>> from pipeline.solving.presolve.patterns import Library
+>>> one = np.ones(2, np.int8)
+>>> rows = Rows(np.array([[6, 4, 2], [8, 4, 2]]).T, size=3 * one, low=one, high=one)
+>>> change = simplify(rows, np.array([0, NO_CLUSTER]), variables=5, total=None, matcher=Matcher(Library(allowance=1)))
 >>> change.definitions[0].targets.tolist(), change.definitions[0].tables.tolist()
 ([[6]], [[True, False, False, False]])
->>> change.applied_to(rows).literals.T.tolist()  # NOT x1 OR NOT x2
-[[3, 5]]
+>>> change.applied_to(rows).literals.T.tolist()  # the other row, and NOT x1 OR NOT x2
+[[8, 4, 2], [3, 5, 0]]
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
-from pipeline.base.literals import is_negated, negated_if, variable_of
-from pipeline.solving.presolve.patterns import Library, Removal
+from pipeline.base.arrays import Bools, Ints, begins_run, chunks, key_pairs, pair_keys
+from pipeline.base.literals import variable_of
+from pipeline.solving.presolve.patterns import Removal
 from pipeline.solving.presolve.rows import Equalities, Rows, clauses, stacked
-from pipeline.solving.presolve.shapes import Copies, by_pattern, commonest_first
+from pipeline.solving.presolve.shapes import NO_ROW, Copies, Matcher, traits_of
 from pipeline.solving.presolve.total import RunningTotal
 from pipeline.solving.presolve.trail import Definition
 
 MAX_ROWS = 24  # a larger cluster is left alone
 NO_CLUSTER = -1
 _BATCH_CLUSTERS = 1 << 13
-
-
-class Clustering(NamedTuple):
-    labels: Ints  # for each row, a number that the rows of its cluster share, or `NO_CLUSTER`
-    degrees: Ints  # for each variable, how often it stands in all the rows
+_FEW_CLUSTERS = 32  # the lengths that no more clusters have share one batch
 
 
 @dataclass
@@ -59,45 +54,66 @@ class Change:
         return stacked([rows.where(keep), *self.added])
 
 
-def simplify(rows: Rows, clustering: Clustering, total: RunningTotal | None, library: Library) -> Change:
-    """The change to make. `total` is changed at once: the weight of removed variables moves to the kept ones."""
+def simplify(rows: Rows, labels: Ints, variables: int, total: RunningTotal | None, matcher: Matcher) -> Change:
+    """The change to make. `labels` has for each row a number that the rows of its cluster share, or `NO_CLUSTER`.
+
+    `total` is changed at once: the weight of removed variables moves to the kept ones.
+    """
     change = Change()
-    for batch in _batches(clustering.labels):
-        for copies in by_pattern(rows, batch, clustering.degrees, total, library):
-            finding = library.finding(copies.pattern)
-            if finding is None:
-                continue
-            change.facts += [Equalities(copies.real(left), copies.real(right)) for left, right in finding.equal]
-            if finding.removal is not None:
-                _remove(finding.removal, copies, change, total)
+    traits = traits_of(_are_private(rows, labels, variables), None if total is None else total.weights)
+    for batch in _batches(labels):
+        for copies in matcher.copies(rows, batch, traits):
+            equal, removal = copies.finding
+            if equal.size:
+                change.facts.append(Equalities(*copies.real(equal).reshape(2, -1)))
+            if removal is not None:
+                _remove(removal, copies, change, total)
     return change
+
+
+def _are_private(rows: Rows, labels: Ints, variables: int) -> Bools:
+    """Each variable takes the label of any one of its rows. It is private if no other row of it disagrees."""
+    owners, is_private = np.empty(variables, labels.dtype), np.ones(variables, bool)
+    blocks = [(place[span], labels[span]) for span in chunks(len(rows)) for place in rows.literals]
+    for literals, own_labels in blocks:
+        owners[variable_of(literals).astype(np.intp)] = own_labels
+    for literals, own_labels in blocks:
+        members = variable_of(literals).astype(np.intp)
+        is_private[members.compress(owners.take(members, mode="wrap") != own_labels)] = False
+    return is_private
 
 
 def _batches(labels: Ints) -> Iterator[Ints]:
     """Clusters of one length at a time, the commonest length first. `batch[j]` holds the row numbers of cluster j."""
-    by_cluster = np.argsort(labels, kind="stable")[np.count_nonzero(labels == NO_CLUSTER) :]
-    starts = np.flatnonzero(np.diff(labels.take(by_cluster), prepend=NO_CLUSTER) != 0)
+    (clustered,) = (labels != NO_CLUSTER).nonzero()
+    keys = pair_keys(labels.take(clustered), clustered)
+    keys.sort()
+    ordered_labels, by_cluster = key_pairs(keys)
+    (starts,) = begins_run(ordered_labels).nonzero()
     too_long = MAX_ROWS + 1
-    lengths = np.minimum(np.diff(starts, append=len(by_cluster)), too_long).astype(np.int8)
-    for length, chosen in commonest_first(lengths):
-        if length == too_long:
-            continue
+    lengths = np.minimum(np.append(starts[1:], len(keys)) - starts, too_long)
+    counts = np.bincount(lengths, minlength=too_long + 1)
+    counts[too_long] = 0
+    for length in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts > _FEW_CLUSTERS)].tolist():
+        chosen = starts.compress(lengths == length)
         for first in range(0, len(chosen), _BATCH_CLUSTERS):
-            batch_starts = starts.take(chosen[first : first + _BATCH_CLUSTERS])
-            yield by_cluster.take(batch_starts[:, None] + np.arange(length))
+            yield by_cluster.take(np.arange(length)[:, None] + chosen[first : first + _BATCH_CLUSTERS]).T
+    (rare,) = ((counts > 0) & (counts <= _FEW_CLUSTERS)).take(lengths).nonzero()
+    if len(rare):
+        steps = np.arange(lengths[rare].max())
+        padded = by_cluster.take(starts[rare, None] + steps, mode="clip")
+        yield np.where(steps < lengths[rare, None], padded, NO_ROW)
 
 
 def _remove(removal: Removal, copies: Copies, change: Change, total: RunningTotal | None) -> None:
     targets, arguments = copies.literals[removal.removed], copies.literals[removal.kept]
     change.definitions.append(Definition(targets, arguments, removal.tables))
-    change.dropped.append(copies.clusters.reshape(-1))
+    change.dropped.append(copies.clusters)
     if removal.clauses.size:
-        signs = is_negated(removal.clauses).astype(np.int32)[:, :, None]
-        real = negated_if(copies.literals[variable_of(removal.clauses)], signs)  # by place, clause and copy
+        real = copies.real(removal.clauses)  # by place, clause and copy
         change.added.append(clauses(real.reshape(len(real), -1)))
     if total is not None:
         total.remove(targets)
         total.target -= removal.weight.constant * len(copies.clusters)
-        for coefficient, literals in zip(removal.weight.coefficients, arguments, strict=True):
-            if coefficient:
-                total.add(coefficient, literals)
+        if any(removal.weight.coefficients):
+            total.add(np.repeat(removal.weight.coefficients, len(copies.clusters)), arguments.reshape(-1))

@@ -1,8 +1,8 @@
 """Applies the rules of presolve until none has anything left to do.
 
 A rule looks at all rows at once and proposes a step: literals that are equal, variables that others determine, and
-the rows to go on with. `Engine._step` carries it out and numbers the remaining variables without gaps, so that each
-pass works on shorter arrays than the one before.
+the rows to go on with. `Engine._step` carries it out, settles what follows from single rows, and numbers the remaining
+variables without gaps, so that each pass works on shorter arrays than the one before.
 
 Invariant: the solutions of `rows` that meet `total` correspond one to one with those of the board, and `trail`
 leads from each of the former to the latter.
@@ -23,56 +23,51 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.base.arrays import Ints, chunks
-from pipeline.base.literals import literal_of, variable_of
+from pipeline.base.literals import FALSE, literal_of, variable_of
 from pipeline.constraints.clues import Clues
-from pipeline.solving.classes import Contradiction, identity, mapped, merged
+from pipeline.solving.classes import Contradiction, identity, mapped
 from pipeline.solving.presolve import clusters, overlaps
 from pipeline.solving.presolve.gates import GateFinder
 from pipeline.solving.presolve.patterns import Library
-from pipeline.solving.presolve.propagation import propagate
-from pipeline.solving.presolve.rows import Equalities, Rows, all_true, facts_of, normalised, stacked, substituted
+from pipeline.solving.presolve.rows import Equalities, Rows, count_by_row, distinct, facts_of, joined, stacked
+from pipeline.solving.presolve.settling import Settled, settled
+from pipeline.solving.presolve.shapes import Matcher
 from pipeline.solving.presolve.total import RunningTotal
 from pipeline.solving.presolve.trail import Definition, TrailEntry
 
 # A pass costs its rows and variables, plus this much; all passes together may cost this many times the first.
 _PASS_OVERHEAD = 4000
 _MAX_PASSES = 150
+_ROUNDS_PER_PASS = 8  # of settling, which looks at few rows closely
 # This many distinct patterns may be analysed, and one more for each so many variables.
 _BASE_PATTERNS = 1000
 _VARIABLES_PER_PATTERN = 1000
-# The opening passes go on while they find more than one fact for each so many variables.
-_VARIABLES_PER_FACT = 16
 
 
 class Engine:
     """Raises `Contradiction` on finding that there is no solution. `variables` counts the constant variable 0."""
 
-    def __init__(self, clues: Clues) -> None:
+    def __init__(self, clues: Clues, *, lightly: bool = False) -> None:
+        """Takes the first step, straight from the clues.
+
+        `lightly` allows only forced, equal and opposite cells. On a board with no repeated patterns, the rest gains too
+        little. Otherwise long chains of those, which yield few facts a round, wait until the system has shrunk.
+        """
+        self._lightly = lightly
         self.variables = 1 + clues.num_variables
-        self.rows = _rows_of(clues)
-        self.total = None if clues.total is None else RunningTotal.of_cells(self.variables, clues.total)
         self.trail: list[TrailEntry] = []
-        self._library = Library(_BASE_PATTERNS + self.variables // _VARIABLES_PER_PATTERN)
+        self._matcher = Matcher(Library(_BASE_PATTERNS + self.variables // _VARIABLES_PER_PATTERN))
+        self._allowance = _MAX_PASSES * (len(clues.needs) + self.variables + _PASS_OVERHEAD)
+        images, _ = self._renumber(settled(*_rows_and_facts(clues), self.variables, thoroughly=lightly), ())
+        self.total = None if clues.total is None else RunningTotal.of_cells(images, self.variables, clues.total)
         self._gate_finder = GateFinder(self.variables)
-        self._allowance = _MAX_PASSES * self._pass_cost()
 
     def run(self) -> None:
-        self._settle_the_bulk()
-        self._take_turns()
+        if self._lightly:
+            self._settle()
+        else:
+            self._take_turns()
         self._drop_cancelled_total()
-
-    def run_lightly(self) -> None:
-        """Only forced, equal and opposite cells. On a board with no repeated patterns, the rest gains too little."""
-        self._settle_the_bulk()
-        self._settle()
-        self._drop_cancelled_total()
-
-    def _settle_the_bulk(self) -> None:
-        """Long chains of forced cells, which yield few facts a pass, wait until the clusters have shrunk the system."""
-        while facts := facts_of(self.rows):
-            if _VARIABLES_PER_FACT * sum(len(fact.left) for fact in facts) <= self.variables:
-                return
-            self._step(self.rows, facts)
 
     def _take_turns(self) -> None:
         """Try the rules in turn, until all in a row have been idle. Each says whether it changed anything."""
@@ -93,24 +88,20 @@ class Engine:
             self.total = None
 
     def _settle(self) -> bool:
-        """Forced, equal and opposite cells."""
+        """Forced, equal and opposite cells that the last step has left."""
         changed = False
         while self._allowance > 0 and (facts := facts_of(self.rows)):
-            if changed and any(fact.fixes_values for fact in facts):
-                # One pass has led to more forced cells, so this may be a chain: follow it to its end.
-                facts.append(all_true(propagate(self.rows, self.variables)))
             self._step(self.rows, facts)
             changed = True
         return changed
 
     def _simplify_overlaps(self) -> bool:
-        labels = overlaps.cluster_labels(self.rows, self.variables)
-        return self._simplify(clusters.Clustering(labels, self.rows.degrees(self.variables)))
+        return self._simplify(overlaps.cluster_labels(self.rows, self.variables))
 
     def _fold_gates(self) -> bool:
         changed = False
-        while self._allowance > 0 and (clustering := self._gate_finder.untried(self.rows)):
-            changed |= self._simplify(clustering)
+        while self._allowance > 0 and (labels := self._gate_finder.untried(self.rows)) is not None:
+            changed |= self._simplify(labels)
         return changed
 
     def _combine_equations(self) -> bool:
@@ -120,9 +111,9 @@ class Engine:
         self._step(rows, facts)
         return True
 
-    def _simplify(self, clustering: clusters.Clustering) -> bool:
+    def _simplify(self, labels: Ints) -> bool:
         self._allowance -= self._pass_cost()
-        change = clusters.simplify(self.rows, clustering, self.total, self._library)
+        change = clusters.simplify(self.rows, labels, self.variables, self.total, self._matcher)
         if not change.facts and not change.definitions:
             return False
         self._step(change.applied_to(self.rows), change.facts, change.definitions)
@@ -130,44 +121,51 @@ class Engine:
 
     def _step(self, rows: Rows, facts: Sequence[Equalities], definitions: Sequence[Definition] = ()) -> None:
         """Go on with `rows`, after merging the equal literals and dropping the defined variables."""
-        self._allowance -= self._pass_cost()
-        survivors, images = _renumbering(self.variables, facts, definitions)
-        self.variables = len(survivors)
+        images, survivors = self._renumber(settled(rows, facts, self.variables, thoroughly=True), definitions)
         if self.total is not None:
             self.total.substitute(images, self.variables)
         self._gate_finder.renumber(survivors)
-        self.rows = substituted(rows, images)
+
+    def _renumber(self, result: Settled, definitions: Sequence[Definition]) -> "_Renumbering":
+        rows, roots, rounds = result
+        self._allowance -= (len(rows) + self.variables + _PASS_OVERHEAD) * (1 + rounds // _ROUNDS_PER_PASS)
+        images, survivors = _renumbering(roots, definitions)
+        for span in chunks(len(rows)):  # the order of the survivors stays, so the rows stay normalised
+            rows.literals[:, span] = mapped(images, rows.literals[:, span])
+        self.rows, self.variables = distinct(rows), len(survivors)
         self.trail.append(TrailEntry(images, list(definitions)))
+        return _Renumbering(images, survivors)
 
     def _pass_cost(self) -> int:
         return len(self.rows) + self.variables + _PASS_OVERHEAD
 
 
-def _rows_of(clues: Clues) -> Rows:
-    """Member i of a clue is variable i + 1, which turns the padding of -1 into `FALSE`."""
-    members, needs = clues.members, clues.needs
-    parts = [normalised(literal_of(members[:, span] + 1), needs[span], needs[span]) for span in chunks(len(needs))]
-    return stacked(parts)
+def _rows_and_facts(clues: Clues) -> tuple[Rows, list[Equalities]]:
+    """Most clues of a wire are mere facts, and never become rows. The others are not yet normalised."""
+    parts, facts = [], []
+    for span in chunks(len(clues.needs)):
+        literals = clues.members[:, span] + 1  # member i is variable i + 1, which turns the padding of -1 into `FALSE`
+        literals *= literal_of(1)
+        rows = Rows(literals, count_by_row(literals != FALSE), clues.needs[span], clues.needs[span])
+        facts += facts_of(rows)
+        parts.append(rows.where(~rows.are_facts()))
+    return stacked(parts), [joined(facts)]
 
 
 class _Renumbering(NamedTuple):
-    survivors: Ints  # for each new variable, its old number
     images: Ints  # for each old variable, its new literal; `FALSE` stands in for a defined one
+    survivors: Ints  # for each new variable, its old number
 
 
-def _renumbering(variables: int, facts: Sequence[Equalities], definitions: Sequence[Definition]) -> _Renumbering:
-    """The lowest variable of each class of equal literals survives, unless it is defined."""
-    nothing = np.empty(0, np.int32)
-    left = np.concatenate([nothing, *(fact.left for fact in facts)])
-    right = np.concatenate([nothing, *(fact.right for fact in facts)])
-    roots = merged(variables, left, right)
-    survives = roots == identity(variables)
+def _renumbering(roots: Ints, definitions: Sequence[Definition]) -> _Renumbering:
+    """The root of each class of equal literals survives, unless it is defined. `roots` is overwritten."""
+    numbers = identity(len(roots))
+    survives = roots == numbers
     for definition in definitions:
         survives[variable_of(definition.targets)] = False
-    survivors = np.flatnonzero(survives)
-    new_literals = np.zeros(variables, np.int32)
-    new_literals[survivors] = identity(len(survivors))
-    images = roots  # overwritten a chunk at a time, to save memory
-    for span in chunks(variables):
-        images[span] = mapped(new_literals, roots[span])
-    return _Renumbering(survivors, images)
+    (survivors,) = survives.nonzero()
+    numbers.fill(FALSE)
+    numbers[survivors] = identity(len(survivors))
+    for span in chunks(len(roots)):
+        roots[span] = mapped(numbers, roots[span])
+    return _Renumbering(roots, survivors)

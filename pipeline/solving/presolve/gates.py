@@ -11,7 +11,7 @@ Here x2 stands in two clauses, and every other variable in only one:
 >>> from pipeline.solving.presolve.rows import clauses
 >>> rows = clauses(np.array([[4, 2], [6, 5], [10, 8]]).T)  # x2 OR x1, x3 OR NOT x2, x5 OR x4
 >>> finder = GateFinder(variables=6)
->>> finder.untried(rows).labels.tolist()
+>>> finder.untried(rows).tolist()
 [2, 2, -1]
 >>> finder.untried(rows) is None
 True
@@ -19,13 +19,14 @@ True
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Floats, Ints, low_bits
+from pipeline.base.arrays import Bools, Ints, low_bits
 from pipeline.base.literals import variable_of
-from pipeline.solving.presolve.clusters import MAX_ROWS, NO_CLUSTER, Clustering
+from pipeline.solving.presolve.clusters import MAX_ROWS, NO_CLUSTER
 from pipeline.solving.presolve.rows import Rows
 
 _MAX_DEGREE = MAX_ROWS // 2
-_ROW_FINGERPRINT = 100.0  # what a row adds to the fingerprint of each of its variables, besides its size
+# A fingerprint has the fields | number of rows | their sizes together |, which for a candidate do not overflow.
+_SIZE_BITS = 10
 
 # A rank has the fields | degree | scrambled variable | variable |. If ties went by the variable alone, only the
 # first gate of a chain would win in each pass.
@@ -42,34 +43,38 @@ class GateFinder:
     def renumber(self, survivors: Ints) -> None:
         self._tried = self._tried.take(survivors)
 
-    def untried(self, rows: Rows) -> Clustering | None:
-        """Clusters labelled by their variables, which now count as tried. None if no candidate is left."""
+    def untried(self, rows: Rows) -> Ints | None:
+        """For each row, the variable whose cluster it is in. Those now count as tried. None if no candidate is left."""
         is_clause = rows.are_clauses()
         if not is_clause.any():
             return None
-        count = len(self._tried)
-        degrees, members = rows.degrees(count), variable_of(rows.literals)
-        fingerprints = _fingerprints(members, rows.size, count)
+        members = variable_of(rows.literals).astype(np.intp)
+        fingerprints = _fingerprints(members, rows.size, len(self._tried))
+        degrees = fingerprints >> _SIZE_BITS
         is_candidate = (fingerprints != self._tried) & (degrees > 1) & (degrees <= _MAX_DEGREE)
         is_candidate[0] = False
-        is_candidate[members[:, ~is_clause]] = False
+        is_candidate[members.compress(~is_clause, axis=1)] = False
         if not is_candidate.any():
             return None
         owners = _ranks(is_candidate, degrees).take(members).min(axis=0) & low_bits(_VARIABLE_BITS)
         has_cluster = is_candidate.copy()
-        has_cluster[members[members != owners]] = False
+        has_cluster[members.compress((members != owners).ravel())] = False
         self._tried[has_cluster] = fingerprints[has_cluster]
-        return Clustering(np.where(has_cluster[owners], owners, NO_CLUSTER), degrees)
+        return np.where(has_cluster.take(owners), owners, NO_CLUSTER)
 
 
 def _fingerprints(members: Ints, sizes: Ints, variables: int) -> Ints:
     """For each variable, a number that tells how many rows it has, and how long they are together."""
-    shares: Floats = np.tile(sizes + _ROW_FINGERPRINT, len(members))
-    return np.bincount(members.ravel(), shares, variables).astype(np.int32)
+    fingerprints = np.zeros(variables, np.int64)
+    shares = sizes.astype(np.int64) + (1 << _SIZE_BITS)
+    for place in members:
+        np.add.at(fingerprints, place, shares)
+    return fingerprints
 
 
 def _ranks(is_candidate: Bools, degrees: Ints) -> Ints:
-    variables = np.arange(len(degrees))
-    scrambled = (variables * _SCRAMBLER) & low_bits(_SCRAMBLED_BITS)
-    ranks = (degrees << _SCRAMBLED_BITS | scrambled) << _VARIABLE_BITS | variables
-    return np.where(is_candidate, ranks, _LAST_RANK)
+    (candidates,) = is_candidate.nonzero()
+    scrambled = (candidates * _SCRAMBLER) & low_bits(_SCRAMBLED_BITS)
+    ranks = np.full(len(degrees), _LAST_RANK)
+    ranks[candidates] = (degrees.take(candidates) << _SCRAMBLED_BITS | scrambled) << _VARIABLE_BITS | candidates
+    return ranks

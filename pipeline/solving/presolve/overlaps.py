@@ -11,11 +11,11 @@ Taking x1 + x2 + x3 = 1 from x1 + x2 + x3 + x4 = 2 leaves x4 = 1:
 ([[6, 4, 2], [8, 0, 0]], [1, 1])
 """
 
-from itertools import combinations, product
+from itertools import product
 
 import numpy as np
 
-from pipeline.base.arrays import Ints, chunks, key_pairs, low_bits, pair_keys
+from pipeline.base.arrays import Ints, begins_run, chunks, key_pairs, low_bits, pair_keys
 from pipeline.base.literals import FALSE, negated_if, variable_of
 from pipeline.solving.classes import connected
 from pipeline.solving.presolve.rows import Equalities, Rows, facts_of, normalised, stacked
@@ -44,16 +44,19 @@ def _keys(rows: Rows, variables: int, row_bits: int) -> Ints:
     """They may lose the high bits of the second variable. A false pair wastes work and does no harm."""
     second_bits = _KEY_BITS - row_bits - variables.bit_length()
     second_mask = low_bits(min(second_bits, _MAX_VARIABLE_BITS))
-    parts = [np.empty(0, np.int64)]
-    for span, (first, second) in product(chunks(len(rows)), combinations(range(len(rows.literals)), 2)):
-        long_enough = np.flatnonzero(rows.size[span] > second) + span.start
-        keys = variable_of(rows.literals[first].take(long_enough)).astype(np.int64)
-        keys <<= second_bits
-        keys |= variable_of(rows.literals[second].take(long_enough)) & second_mask
-        keys <<= row_bits
-        keys |= long_enough
-        parts.append(keys)
-    return np.concatenate(parts)
+    places = range(1, len(rows.literals))
+    keys = np.empty(sum(second * np.count_nonzero(rows.size > second) for second in places), np.int64)
+    done = 0
+    for span, second in product(chunks(len(rows)), places):
+        long_enough = (rows.size[span] > second).nonzero()[0]
+        members = variable_of(rows.literals[: second + 1, span].take(long_enough, axis=1, mode="wrap"))
+        firsts = members[:second]
+        block = keys[done : done + firsts.size].reshape(firsts.shape)
+        block[:] = firsts
+        block <<= second_bits + row_bits
+        block |= (members[second] & second_mask).astype(np.int64) << row_bits | (long_enough + span.start)
+        done += firsts.size
+    return keys
 
 
 def cluster_labels(rows: Rows, variables: int) -> Ints:
@@ -70,7 +73,8 @@ def combine(rows: Rows, variables: int) -> tuple[Rows, list[Equalities]]:
     equations = np.flatnonzero(rows.low == rows.high)
     equations = equations[np.argsort(rows.size[equations], kind="stable")]
     earlier, later = overlapping(rows.take(equations), variables, _PARTNERS)
-    earlier, later = key_pairs(np.unique(pair_keys(earlier, later)[earlier != later]))
+    pairs = np.sort(pair_keys(earlier, later).compress(earlier != later))
+    earlier, later = key_pairs(pairs.compress(begins_run(pairs)))
     if not len(later):
         return rows, []
     targets = np.tile(equations[later], 2)  # once for the sum, and once for the difference

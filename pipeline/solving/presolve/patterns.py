@@ -10,8 +10,8 @@ of 1 in the mine total becomes 1 - x1 - x2:
 
 >>> rows = PatternRow((2, 4, 6), 1, 1), PatternRow((4, 6, 8), 1, 1)
 >>> equal, removal = analyse(Pattern(rows, private=(None, None, 1, None)))
->>> equal, removal.removed, removal.kept, removal.weight
-([(8, 2)], [3], [1, 2], Affine(constant=1, coefficients=[-1, -1]))
+>>> equal.T.tolist(), removal.removed, removal.kept, removal.weight
+([[8, 2]], [3], [1, 2], Affine(constant=1, coefficients=[-1, -1]))
 >>> removal.clauses.T.tolist()  # NOT x1 OR NOT x2
 [[3, 5]]
 """
@@ -65,9 +65,9 @@ class Removal(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """`equal` holds pairs of local literals. (`FALSE`, `TRUE`) says that the cluster has no solution."""
+    """Each column of `equal` is a pair of local literals. (`FALSE`, `TRUE`) says that the cluster has no solution."""
 
-    equal: list[tuple[int, int]]
+    equal: Ints
     removal: Removal | None
 
 
@@ -95,7 +95,7 @@ def analyse(pattern: Pattern) -> Finding:
     tables = truth.literal_tables(count)
     solutions = _solutions(pattern.rows, tables)
     if not solutions:
-        return Finding([(FALSE, TRUE)], None)
+        return Finding(np.array([[FALSE], [TRUE]], np.int32), None)
     shared = [variable for variable, weight in enumerate(pattern.private, 1) if weight is None]
     private = [variable for variable, weight in enumerate(pattern.private, 1) if weight is not None]
     # With the shared variables first, none of them has a private twin, which might be removed.
@@ -109,7 +109,7 @@ def analyse(pattern: Pattern) -> Finding:
     removal = _removal(pattern, solutions, removed, kept) if removed and len(kept) <= _MAX_KEPT else None
     if removal is not None:
         twins = {variable: twin for variable, twin in twins.items() if variable in shared}
-    return Finding([(literal_of(variable), twin) for variable, twin in twins.items()], removal)
+    return Finding(np.array([list(map(literal_of, twins)), list(twins.values())], np.int32), removal)
 
 
 def _solutions(rows: Iterable[PatternRow], tables: list[TruthTable]) -> TruthTable:
@@ -184,7 +184,7 @@ def _values(assignments: Ints, variables: list[int]) -> Ints:
 
 def _clauses_against(cubes: SumOfProducts, variables: list[int]) -> Ints:
     """A column for each cube, with the clause that forbids it. The cubes call `variables` 1, 2, ..."""
-    clauses = np.full((max(map(len, cubes), default=0), len(cubes)), FALSE, np.intp)
+    clauses = np.full((max(map(len, cubes), default=0), len(cubes)), FALSE, np.int32)
     for number, cube in enumerate(cubes):
         clause = [literal_of(variables[column_of(literal)], not is_negated(literal)) for literal in cube]
         clauses[: len(clause), number] = clause

@@ -22,7 +22,7 @@ from pipeline.constraints.linear import Constraints, from_rows
 from pipeline.solving.classes import Contradiction
 from pipeline.solving.meter import Meter
 from pipeline.solving.presolve.engine import Engine
-from pipeline.solving.presolve.rows import Rows
+from pipeline.solving.presolve.rows import Rows, count_by_row
 from pipeline.solving.presolve.trail import TrailEntry
 from pipeline.solving.problem import Problem, Total
 
@@ -43,11 +43,8 @@ class Presolved:
 def presolve(clues: Clues, *, lightly: bool = False) -> Presolved | None:
     """None if the board is inconsistent."""
     try:
-        engine = Engine(clues)
-        if lightly:
-            engine.run_lightly()
-        else:
-            engine.run()
+        engine = Engine(clues, lightly=lightly)
+        engine.run()
     except Contradiction:
         return None
     total = None if engine.total is None else Total(engine.total.weights[1:], engine.total.target)
@@ -68,14 +65,17 @@ def prepared(clues: Clues, use_presolve: bool, meter: Meter, *, lightly: bool = 
 
 
 def _constraints(rows: Rows, variables: int) -> Constraints:
-    """A run of one literal becomes one term. NOT x is 1 - x, and each such 1 moves into the bounds."""
-    by_row = rows.literals.T
-    present = by_row != FALSE
-    begins_run = present.copy()
-    begins_run[:, 1:] &= by_row[:, 1:] != by_row[:, :-1]
-    literals = by_row[begins_run]
-    run_lengths = np.diff(np.flatnonzero(begins_run[present]), append=np.count_nonzero(present))
-    starts = np.concatenate([[0], np.cumsum(begins_run.sum(axis=1))])
-    weights = run_lengths * sign_of(literals)
-    negations = is_negated(by_row).sum(axis=1)
+    """A run of one literal becomes one term. NOT x is 1 - x, and each such 1 moves into the bounds. No row is empty."""
+    is_last = rows.literals != FALSE  # of its run
+    is_last[:-1] &= rows.literals[:-1] != rows.literals[1:]
+    (places,) = is_last.T.ravel().nonzero()
+    literals = rows.literals.T.ravel().take(places)
+    starts = np.zeros(len(rows) + 1, np.int64)
+    np.cumsum(count_by_row(is_last), out=starts[1:])
+    before_run = np.empty_like(places)  # where the run before it ends, or else the row before
+    before_run[1:] = places[:-1]
+    before_run[starts[:-1]] = np.arange(len(rows)) * len(rows.literals) - 1
+    weights = np.subtract(places, before_run, out=places)
+    weights *= sign_of(literals)
+    negations = is_negated(rows.literals).sum(axis=0, dtype=np.int32).astype(np.int64)
     return Constraints(variables, starts, column_of(literals), weights, rows.low - negations, rows.high - negations)

@@ -12,7 +12,7 @@ Invariant: the room of a row reflects exactly the literals in the state `_COUNTE
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
+from pipeline.base.arrays import Ints, key_pairs, pair_keys
 from pipeline.base.literals import FALSE, literal_of, negation
 from pipeline.solving.classes import Contradiction
 from pipeline.solving.presolve.rows import Rows, forced
@@ -31,7 +31,7 @@ def propagate(rows: Rows, variables: int) -> Ints:
     occurrences, starts = _occurrences(by_row, width, variables)
     room_for_true, room_for_false = rows.high.copy().data, (rows.size - rows.low).data
 
-    found: list[int] = np.unique(forced(rows)).tolist()
+    found: list[int] = sorted(set(forced(rows).tolist()))
     state = bytearray([_UNKNOWN]) * literal_of(variables)
     for literal in found:
         state[literal] = _FOUND
@@ -58,8 +58,10 @@ def propagate(rows: Rows, variables: int) -> Ints:
 
 def _occurrences(by_row: Ints, width: int, variables: int) -> tuple[memoryview, memoryview]:
     """Row numbers, and `starts`: the rows of literal l are those from `starts[l]` up to `starts[l + 1]`."""
-    places = np.flatnonzero(by_row)
+    (places,) = (by_row != FALSE).nonzero()
     literals = by_row.take(places)
-    row_numbers = places.take(np.argsort(literals)) // width
+    keys = pair_keys(literals, places // width)
+    keys.sort()
+    _, row_numbers = key_pairs(keys)
     counts = np.bincount(literals, minlength=literal_of(variables))
     return row_numbers.data, np.concatenate([[0], np.cumsum(counts)]).data

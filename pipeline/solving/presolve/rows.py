@@ -13,6 +13,7 @@ and 0 <= low <= high <= size. A literal may repeat, which gives it a weight.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from pipeline.base.arrays import Bools, Ints, chunks, low_bits
 from pipeline.base.literals import FALSE, TRUE, negation, variable_of
 from pipeline.solving.classes import Contradiction, mapped
 
-_NETWORK_ROWS_PER_PLACE = 32  # from this many rows for each of their places, a sorting network beats NumPy's sort
+_NETWORK_ROWS_PER_PLACE = 24  # from this many rows for each of their places, a sorting network beats NumPy's sort
 
 # Fixed odd multipliers for hashing: the powers of one number, with their high bits stirred into the low ones.
 # A hash only ever proposes a match, which is then checked.
@@ -49,22 +50,32 @@ class Rows:
 
     def take(self, chosen: Ints) -> "Rows":
         size = self.size.take(chosen)
-        literals = self.literals[: size.max(initial=0)].take(chosen, axis=1)
+        literals = self.literals[: size.max(initial=0)].take(chosen, axis=1, mode="wrap")
         return Rows(literals, size, self.low.take(chosen), self.high.take(chosen))
 
     def where(self, keep: Bools) -> "Rows":
-        return self if keep.all() else self.take(np.flatnonzero(keep))
+        (chosen,) = keep.nonzero()
+        return self if len(chosen) == len(self) else self.take(chosen)
+
+    def overwrite(self, chosen: Ints, others: "Rows") -> None:
+        """Put `others`, which are no wider, in place of the chosen rows."""
+        width = len(others.literals)
+        self.literals[:width, chosen], self.literals[width:, chosen] = others.literals, FALSE
+        self.size[chosen], self.low[chosen], self.high[chosen] = others.size, others.low, others.high
+
+    def can_fail(self) -> Bools:
+        return (self.low > 0) | (self.high < self.size)
+
+    def are_opposites(self) -> Bools:
+        """Which rows say "exactly one of these two"."""
+        return (self.size == 2) & (self.low == 1) & (self.high == 1)
+
+    def are_facts(self) -> Bools:
+        """Which rows say no more than `facts_of` gets from them."""
+        return self.are_opposites() | (self.low == self.high) & ((self.low == self.size) | (self.high == 0))
 
     def are_clauses(self) -> Bools:
         return (self.low == 1) & (self.high == self.size)
-
-    def degrees(self, variables: int) -> Ints:
-        """How often each variable stands in the rows."""
-        counts = np.zeros(variables, np.int64)
-        for place in self.literals:
-            for span in chunks(len(place)):
-                np.add.at(counts, variable_of(place[span]).astype(np.intp), 1)
-        return counts
 
 
 class Equalities(NamedTuple):
@@ -77,6 +88,13 @@ class Equalities(NamedTuple):
     def fixes_values(self) -> bool:
         """For those of `facts_of`: are these the forced literals?"""
         return self.right[0] == TRUE
+
+
+def joined(facts: Sequence[Equalities]) -> Equalities:
+    if len(facts) == 1:
+        return facts[0]
+    nothing = np.empty(0, np.int32)
+    return Equalities(*(np.concatenate(side) for side in zip((nothing, nothing), *facts, strict=True)))
 
 
 def all_true(literals: Ints) -> Equalities:
@@ -99,8 +117,14 @@ def stacked(parts: Sequence[Rows]) -> Rows:
 
 def clauses(literals: Ints) -> Rows:
     """The rows "at least one of these", not yet normalised."""
-    size = (literals > TRUE).sum(axis=0, dtype=np.int8)
+    size = count_by_row(literals > TRUE)
     return Rows(literals, size, np.ones_like(size), size)
+
+
+def count_by_row(marked: Bools) -> Ints:
+    """How many of the places of each row are marked."""
+    counts: Ints = np.add.reduce(marked.view(np.int8), axis=0, dtype=np.int8)
+    return counts
 
 
 def hashes(matrix: Ints) -> Ints:
@@ -109,50 +133,69 @@ def hashes(matrix: Ints) -> Ints:
 
 
 def substituted(rows: Rows, images: Ints) -> Rows:
-    """The rows after each variable is replaced by its image, without the trivial and the repeated ones."""
+    """The rows after each variable is replaced by its image, without the trivial ones."""
     parts = []
     for span in chunks(len(rows)):
         part = normalised(mapped(images, rows.literals[:, span]), rows.low[span], rows.high[span])
-        can_fail = (part.low > 0) | (part.high < part.size)
-        parts.append(part.where(can_fail))
-    return _distinct(stacked(parts))
+        parts.append(part.where(part.can_fail()))
+    return stacked(parts)
 
 
 def normalised(literals: Ints, low: Ints, high: Ints) -> Rows:
     """Takes out constants and opposite pairs, which count for one whatever their value. Changes `literals`."""
     is_true = literals == TRUE
-    certain = is_true.sum(axis=0, dtype=np.int8)
-    literals -= is_true  # TRUE becomes FALSE. Here and below, arithmetic is quicker than assigning through a mask.
+    certain = count_by_row(is_true)
+    if np.count_nonzero(certain):
+        literals -= is_true  # TRUE becomes FALSE. Here and below, arithmetic is quicker than assigning through a mask.
     _sort(literals)
-    while (opposite := literals[:-1] == negation(literals[1:])).any():
+    while np.count_nonzero(opposite := literals[:-1] == negation(literals[1:])):
         # Overlapping pairs cannot occur: x, NOT x, x is not in order.
-        certain += opposite.sum(axis=0, dtype=np.int8)
+        certain += count_by_row(opposite)
         stays = np.logical_not(opposite, out=opposite)
         literals[:-1] *= stays
         literals[1:] *= stays
         _sort(literals)
-    size = (literals != FALSE).sum(axis=0, dtype=np.int8)
-    low, high = np.maximum(low - certain, 0), np.minimum(high - certain, size)
-    if (low > high).any():
+    size = count_by_row(literals != FALSE)
+    low, high = low - certain, np.minimum(high - certain, size)
+    low *= low > 0
+    if np.count_nonzero(low > high):
         raise Contradiction
     return Rows(literals[: size.max(initial=0)], size, low, high)
 
 
 def _sort(literals: Ints) -> None:
-    """Put the literals of each row in falling order. For many rows, by an insertion sort on all of them at once."""
-    places, count = literals.shape
-    if count < _NETWORK_ROWS_PER_PLACE * places:
+    """Put the literals of each row in falling order. For many rows, by a sorting network on all of them at once."""
+    width, count = literals.shape
+    if count < _NETWORK_ROWS_PER_PLACE * width:
         literals[::-1].sort(axis=0)
         return
-    for end in range(1, places):
-        for place in range(end, 0, -1):
-            upper, lower = literals[place - 1], literals[place]
-            least = np.minimum(upper, lower)
-            np.maximum(upper, lower, out=upper)
-            lower[:] = least
+    places = list(literals)
+    for first, second in _network(width):
+        upper, lower = places[first], places[second]
+        least = np.minimum(upper, lower)
+        np.maximum(upper, lower, out=upper)
+        lower[:] = least
 
 
-def _distinct(rows: Rows) -> Rows:
+@cache
+def _network(width: int) -> list[tuple[int, int]]:
+    """The pairs of places that Batcher's odd-even merge sort compares, in order.
+
+    >>> _network(4)
+    [(0, 1), (2, 3), (0, 2), (1, 3), (1, 2)]
+    """
+    powers = [1 << bit for bit in range((width - 1).bit_length())]
+    return [
+        (place, place + gap)
+        for level, run in enumerate(powers)  # runs of this length are merged in twos
+        for gap in powers[level::-1]
+        for start in range(gap % run, width, 2 * gap)
+        for place in range(start, min(start + gap, width - gap))
+        if place // (2 * run) == (place + gap) // (2 * run)
+    ]
+
+
+def distinct(rows: Rows) -> Rows:
     """Drops repeated rows. Sorting keys with the fields | hash | row number | brings the repeats together."""
     if len(rows) < 2:
         return rows
@@ -164,11 +207,11 @@ def _distinct(rows: Rows) -> Rows:
             hashed += place * multiplier
         keys[span] |= hashed & ~number_mask
     keys.sort()
-    same_hash = np.flatnonzero((keys[1:] ^ keys[:-1]).view(np.uint64) <= number_mask)
+    (same_hash,) = ((keys[1:] ^ keys[:-1]).view(np.uint64) <= number_mask).nonzero()
     if not len(same_hash):
         return rows
     first, second = keys[same_hash] & number_mask, keys[same_hash + 1] & number_mask
-    same_literals = (rows.literals[:, first] == rows.literals[:, second]).all(axis=0)
+    same_literals = (rows.literals.take(first, axis=1) == rows.literals.take(second, axis=1)).all(axis=0)
     same_bounds = (rows.low[first] == rows.low[second]) & (rows.high[first] == rows.high[second])
     keep = np.ones(len(rows), bool)
     keep[second[same_literals & same_bounds]] = False
@@ -177,9 +220,9 @@ def _distinct(rows: Rows) -> Rows:
 
 def forced(rows: Rows) -> Ints:
     """The literals that some row makes true: it needs all of its literals, or none."""
-    true = rows.literals[:, np.flatnonzero(rows.low == rows.size)].ravel()
-    false = rows.literals[:, np.flatnonzero(rows.high == 0)].ravel()
-    return np.concatenate([true[true != FALSE], negation(false[false != FALSE])])
+    true = rows.literals.compress(rows.low == rows.size, axis=1).ravel()
+    false = rows.literals.compress(rows.high == 0, axis=1).ravel()
+    return np.concatenate([true.compress(true != FALSE), negation(false.compress(false != FALSE))])
 
 
 def facts_of(rows: Rows) -> list[Equalities]:
@@ -187,7 +230,7 @@ def facts_of(rows: Rows) -> list[Equalities]:
     facts = []
     if len(true := forced(rows)):
         facts.append(all_true(true))
-    if len(pairs := np.flatnonzero((rows.size == 2) & (rows.low == 1) & (rows.high == 1))):
-        first, second = rows.literals[:2].take(pairs, axis=1)
+    if len(pairs := rows.are_opposites().nonzero()[0]):
+        first, second = (place.take(pairs, mode="wrap") for place in rows.literals[:2])
         facts.append(Equalities(first, negation(second)))
     return facts

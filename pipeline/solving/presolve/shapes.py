@@ -1,21 +1,22 @@
 """Tells which clusters are copies of one pattern, whatever their variables are called.
 
-Lay a cluster's rows end to end, so that each literal has a *place*, and sort the literals by variable. Then forget
-the variables, and note of each literal only its place, whether it begins a new variable, and if not, whether its
-sign differs from the one before. That list and the rows' bounds are the cluster's *shape*. All of it is done on
+Sort the literals of a cluster by variable. Then forget the variables, and note of each literal only its row, whether
+it begins a new variable, and if not, whether its sign differs from the one before; and its *trait*, which says whether
+it is private and what it weighs. That list and the rows' bounds are the cluster's *shape*. All of it is done on
 arrays, for thousands of clusters at a time; only one cluster of each shape is looked at in Python.
 
 Invariant: in every copy, putting `Copies.literals[v]` for each local variable v gives back the cluster's own rows.
 
-The clusters {x2 OR x1, x3 OR NOT x2} and {NOT x5 OR x4, x6 OR x5} are two copies of one pattern:
+The clusters {x2 OR x1, NOT x2 OR NOT x1} and {NOT x5 OR x4, x5 OR NOT x4} are two copies of one pattern:
 
 >>> from pipeline.solving.presolve.rows import clauses
->>> rows = clauses(np.array([[4, 2], [6, 5], [11, 8], [12, 10]]).T)
->>> (copies,) = by_pattern(rows, np.array([[0, 1], [2, 3]]), rows.degrees(7), None, Library(allowance=1))
->>> [row.literals for row in copies.pattern.rows]
-[(2, 4), (5, 6)]
+>>> rows = clauses(np.array([[4, 2], [5, 3], [11, 8], [10, 9]]).T)
+>>> traits = traits_of(is_private=np.zeros(6, bool), weights=None)
+>>> (copies,) = Matcher(Library(allowance=1)).copies(rows, np.array([[0, 1], [2, 3]]), traits)
 >>> copies.literals.T.tolist()  # the local x2 is x2 in the first, and NOT x5 in the second
-[[0, 2, 4, 6], [0, 8, 11, 12]]
+[[0, 2, 4], [0, 8, 11]]
+>>> copies.real(copies.finding.equal).T.tolist()  # x2 is NOT x1, and NOT x5 is NOT x4
+[[[4, 3]], [[11, 9]]]
 """
 
 from collections.abc import Iterator
@@ -23,127 +24,164 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Ints, groups, low_bits
+from pipeline.base.arrays import Bools, Ints, low_bits
 from pipeline.base.literals import FALSE, is_negated, literal_of, negated_if, negation, variable_of
-from pipeline.solving.presolve.patterns import MAX_VARIABLES, Library, Pattern, PatternRow
+from pipeline.solving.presolve.patterns import MAX_VARIABLES, Finding, Library, Pattern, PatternRow
 from pipeline.solving.presolve.rows import Rows, hashes
-from pipeline.solving.presolve.total import RunningTotal
 
-# A literal is sorted as a key with the fields | variable | place | sign |. The sign is the last bit, as in a literal.
-_PLACE_BITS = 11
-_KEY_PLACE_SHIFT = 1
-_KEY_VARIABLE_SHIFT = _KEY_PLACE_SHIFT + _PLACE_BITS
-# In a shape it is an entry with the fields | place | begins a variable | flips the sign |.
-_FLIPS = 0b01
-_BEGINS = 0b10
-_ENTRY_PLACE_SHIFT = 2
+NO_ROW = -1  # pads a cluster that is shorter than the others of its batch
 
-_SHARED = np.iinfo(np.int32).min  # in an array of the weights of private variables, one that is not private
+# A literal is sorted as a key with the fields | variable | row | sign |. The sign is the last bit, as in a literal.
+_ROW_BITS = 5
+_ROW_FIELD = low_bits(_ROW_BITS) << 1
+_VARIABLE_SHIFT = 1 + _ROW_BITS
+_MAX_INT32_LITERAL = low_bits(31 - _ROW_BITS)
+# In a shape it is an entry with the fields | trait | 1 | begins a variable | row | flips the sign |, and padding is 0.
+_FLIPS = 1
+_BEGINS = 1 << _VARIABLE_SHIFT
+_PRESENT = _BEGINS << 1
+_TRAIT_SHIFT = _VARIABLE_SHIFT + 2
+# A trait is the weight of a private literal, or else `_SHARED`. One that weighs more than fits counts as shared.
+_SHARED = 1 << 22
+# The bounds of a row have the fields | 1 | low | high |, and padding is 0.
+_BOUND_BITS = 8
+
 _MIN_COPIES = 16  # once the library is full, fewer copies than this are not worth a look
 
 
 class Copies(NamedTuple):
     """Copy j has the rows numbered `clusters[j]`. In it, the local variable v is the literal `literals[v, j]`."""
 
-    pattern: Pattern
+    finding: Finding
     clusters: Ints
     literals: Ints
 
-    def real(self, local: int) -> Ints:
-        """What a local literal stands for in each copy."""
-        return negated_if(self.literals[variable_of(local)], is_negated(local))
+    def real(self, local: Ints) -> Ints:
+        """What local literals stand for in each copy, along a new last axis."""
+        return negated_if(self.literals[variable_of(local)], is_negated(local)[..., None])
 
 
-class _DecodedShape(NamedTuple):
-    rows: tuple[PatternRow, ...]
-    first_keys: list[int]  # for each local variable from 0, where it first stands among the sorted keys
-    uses: list[int]  # for each local variable from 1, how often it stands in the cluster
+class _Lesson(NamedTuple):
+    """What is known of a shape. Its sorted keys end with the literals, however much padding stands before them."""
+
+    finding: Finding
+    first_keys: Ints  # for each local variable from 1, where it first stands, as a negative index
+    length: int  # its number of rows
 
 
-def by_pattern(
-    rows: Rows, clusters: Ints, degrees: Ints, total: RunningTotal | None, library: Library
-) -> Iterator[Copies]:
-    """Sort clusters of one length by shape, and those of one shape by their private variables and weights."""
-    width = int(rows.size.take(clusters).max())
-    keys = _sorted_keys(rows, clusters, width)
-    entries, variable_counts = _entries(keys)
-    small = np.flatnonzero(variable_counts <= MAX_VARIABLES)
-    if not len(small):
-        return
-    low, high = rows.low.take(clusters), rows.high.take(clusters)
-    for positions in _alike(np.hstack([entries, low, high])[small], library):
-        same_shape = small[positions]
-        sample = same_shape[0]
-        shape = _decoded(entries[sample].tolist(), low[sample].tolist(), high[sample].tolist(), width)
-        first_keys = keys[same_shape][:, shape.first_keys].T
-        literals = literal_of(first_keys >> _KEY_VARIABLE_SHIFT, is_negated(first_keys)).astype(np.int32)
-        weights = _private_weights(literals[1:], shape.uses, degrees, total)
-        for chosen in _alike(weights, library):
-            private = tuple(None if weight == _SHARED else weight for weight in weights[chosen[0]].tolist())
-            yield Copies(Pattern(shape.rows, private), clusters[same_shape[chosen]], literals[:, chosen])
+def traits_of(is_private: Bools, weights: Ints | None) -> Ints:
+    """For each literal, the fields of its entries that are the same wherever it stands."""
+    if weights is None:
+        weights = np.zeros(len(is_private), np.int32)
+    else:
+        is_private = is_private & (weights > -_SHARED) & (weights < _SHARED)
+    own = (weights * is_private).astype(np.int32) << _TRAIT_SHIFT
+    others = ~is_private * np.int32(_SHARED << _TRAIT_SHIFT) | _PRESENT
+    return np.stack([others + own, others - own], axis=1).reshape(-1)
 
 
-def _sorted_keys(rows: Rows, clusters: Ints, width: int) -> Ints:
-    """The keys of each cluster, with every row padded to `width`. Place 0 is an extra `FALSE`, which sorts first."""
+class Matcher:
+    """Remembers the shapes that it has met, since most clusters of an irregular board last from pass to pass."""
+
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._lessons: dict[tuple[tuple[int, ...], tuple[int, ...]], _Lesson | None] = {}
+
+    def copies(self, rows: Rows, clusters: Ints, traits: Ints) -> Iterator[Copies]:
+        """The copies of each pattern that implies something. `clusters[j]` holds the row numbers of cluster j."""
+        keys, bounds = _keys_and_bounds(rows, clusters, len(traits))
+        literals = (keys >> _ROW_BITS & ~1 | is_negated(keys)).astype(np.int32, copy=False)
+        shapes = np.concatenate([_entries(keys, literals, traits), bounds], axis=1)
+        places = keys.shape[1]
+        for shape, chosen in _alike(shapes, places):
+            if self._library.is_full and len(chosen) < _MIN_COPIES:
+                return
+            lesson = self._lesson(tuple(filter(None, shape[:places])), tuple(filter(None, shape[places:])))
+            if lesson is not None:
+                found = np.zeros((1 + len(lesson.first_keys), len(chosen)), np.int32)
+                literals.take(lesson.first_keys[:, None] + (chosen + 1) * places, out=found[1:], mode="wrap")
+                yield Copies(lesson.finding, clusters.take(chosen, axis=0)[:, : lesson.length], found)
+
+    def _lesson(self, entries: tuple[int, ...], bounds: tuple[int, ...]) -> _Lesson | None:
+        shape = entries, bounds
+        if shape not in self._lessons:
+            pattern, first_keys = _decoded(entries, bounds)
+            finding = self._library.finding(pattern)
+            if finding is not None and (finding.equal.size or finding.removal is not None):
+                self._lessons[shape] = _Lesson(finding, np.array(first_keys), len(bounds))
+            else:
+                self._lessons[shape] = None
+        return self._lessons[shape]
+
+
+def _keys_and_bounds(rows: Rows, clusters: Ints, literal_count: int) -> tuple[Ints, Ints]:
+    """For each cluster, its keys in order and the bounds of its rows. A row of padding has the bounds 0."""
     count, length = clusters.shape
-    places = np.arange(1 + length * width, dtype=np.int32)
-    literals = np.zeros((count, len(places)), np.int32)
-    literals[:, 1:] = rows.literals[:width].take(clusters, axis=1).transpose(1, 2, 0).reshape(count, -1)
-    keys = variable_of(literals).astype(np.int64)
-    keys <<= _KEY_VARIABLE_SHIFT
-    keys |= places << _KEY_PLACE_SHIFT | is_negated(literals)
+    by_row, is_row = clusters.T.ravel(), clusters.T.ravel() != NO_ROW
+    bounds = rows.low.take(by_row).astype(np.int32) << _BOUND_BITS | rows.high.take(by_row)
+    bounds |= 1 << 2 * _BOUND_BITS
+    literals = rows.literals[: rows.size.take(by_row).max()].take(by_row, axis=1, mode="wrap")
+    if not is_row.all():
+        literals *= is_row
+        bounds *= is_row
+    keys = variable_of(literals).astype(np.int32 if literal_count <= _MAX_INT32_LITERAL else np.int64, copy=False)
+    keys <<= _VARIABLE_SHIFT
+    keys |= is_negated(literals)
+    keys |= np.arange(0, 2 * length, 2, dtype=np.int32).repeat(count)
+    keys = np.ascontiguousarray(keys.reshape(-1, count).T)
     keys.sort(axis=1)
-    return keys
+    return keys, bounds.reshape(length, count).T
 
 
-def _entries(keys: Ints) -> tuple[Ints, Ints]:
-    """For each cluster, an entry for every key but the first, and the number of its variables."""
-    differences = keys[:, 1:] ^ keys[:, :-1]
-    begins = differences >= 1 << _KEY_VARIABLE_SHIFT
-    flips = is_negated(differences.astype(np.int8)) & ~begins
-    places = (keys[:, 1:].astype(np.int16) >> _KEY_PLACE_SHIFT) & low_bits(_PLACE_BITS)
-    flags = begins.view(np.int8) * _BEGINS | flips * _FLIPS
-    return places << _ENTRY_PLACE_SHIFT | flags, begins.sum(axis=1)
+def _entries(keys: Ints, literals: Ints, traits: Ints) -> Ints:
+    differences = keys.copy()  # from the key before; the first has none
+    differences.reshape(-1)[1:] ^= keys.reshape(-1)[:-1]
+    differences[:, 0] = _BEGINS
+    begins = differences >= 1 << _VARIABLE_SHIFT
+    entries = traits.take(literals, mode="wrap")
+    entries |= keys & _ROW_FIELD
+    entries |= begins.view(np.int8) * _BEGINS | is_negated(differences.astype(np.int8)) & ~begins
+    entries *= literals != FALSE
+    return entries
 
 
-def _decoded(entries: list[int], low: list[int], high: list[int], width: int) -> _DecodedShape:
+def _alike(shapes: Ints, places: int) -> Iterator[tuple[list[int], Ints]]:
+    """Each shape of few enough variables with its positions, the commonest first, which spends the library best.
+
+    Sorting by hash brings the equal shapes together. Two that only share a hash may split each other's runs.
+    """
+    position_mask = low_bits(len(shapes).bit_length())
+    order = hashes(shapes) & ~position_mask | np.arange(len(shapes))
+    order.sort()
+    order &= position_mask
+    shapes = shapes.take(order, axis=0)
+    is_edge = np.zeros(len(shapes) + 1, bool)
+    is_edge[0] = is_edge[-1] = True
+    is_edge[1 + (shapes[1:] != shapes[:-1]).ravel().nonzero()[0] // shapes.shape[1]] = True
+    (edges,) = is_edge.nonzero()
+    starts, stops = edges[:-1], edges[1:]
+    (small,) = ((shapes[starts, :places] & _BEGINS).sum(axis=1) <= MAX_VARIABLES * _BEGINS).nonzero()
+    for run in small[np.argsort((starts - stops)[small], kind="stable")].tolist():
+        yield shapes[starts[run]].tolist(), order[starts[run] : stops[run]]
+
+
+def _decoded(entries: tuple[int, ...], bounds: tuple[int, ...]) -> tuple[Pattern, list[int]]:
     """Number the variables from 1 as they come. The first literal of each counts as the one that is not negated."""
-    members: list[list[int]] = [[] for _ in low]
-    first_keys, uses = [0], []
+    members: list[list[int]] = [[] for _ in bounds]
+    first_keys: list[int] = []
+    private = []
     literal = FALSE
-    for key_number, entry in enumerate(entries, 1):
+    for key_number, entry in enumerate(entries, -len(entries)):
         if entry & _BEGINS:
-            literal = literal_of(len(first_keys))
             first_keys.append(key_number)
-            uses.append(0)
+            literal, trait = literal_of(len(first_keys)), entry >> _TRAIT_SHIFT
+            private.append(None if trait == _SHARED else trait)
         elif entry & _FLIPS:
             literal = negation(literal)
-        if literal != FALSE:  # else it is padding
-            place = entry >> _ENTRY_PLACE_SHIFT
-            members[(place - 1) // width].append(literal)
-            uses[-1] += 1
-    rows = sorted(map(PatternRow, map(tuple, members), low, high))
-    return _DecodedShape(tuple(rows), first_keys, uses)
-
-
-def _private_weights(literals: Ints, uses: list[int], degrees: Ints, total: RunningTotal | None) -> Ints:
-    """For each copy and each local variable from 1: its weight in the total if it is private, else `_SHARED`."""
-    is_private = degrees.take(variable_of(literals)) == np.array(uses)[:, None]
-    return np.where(is_private, 0 if total is None else total.weights_of(literals), _SHARED).T
-
-
-def _alike(matrix: Ints, library: Library) -> Iterator[Ints]:
-    """The positions of each distinct line of a matrix. One that only shares a hash with another is passed over."""
-    if (matrix == matrix[0]).all():
-        yield np.arange(len(matrix))
-        return
-    for _, same in commonest_first(hashes(matrix)):
-        if library.is_full and len(same) < _MIN_COPIES:
-            return
-        yield same if len(same) == 1 else same[(matrix[same] == matrix[same[0]]).all(axis=1)]
-
-
-def commonest_first(keys: Ints) -> list[tuple[int, Ints]]:
-    """Each distinct key with its positions, in the order that spends the library's allowance best."""
-    positions = dict(groups(keys))
-    return [(key, positions[key]) for key in sorted(positions, key=lambda key: -len(positions[key]))]
+        members[(entry & _ROW_FIELD) >> 1].append(literal)
+    mask = low_bits(_BOUND_BITS)
+    rows = [
+        PatternRow(tuple(row), both >> _BOUND_BITS & mask, both & mask)
+        for row, both in zip(members, bounds, strict=True)
+    ]
+    return Pattern(tuple(sorted(rows)), tuple(private)), first_keys

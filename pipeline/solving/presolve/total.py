@@ -16,8 +16,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
-from pipeline.base.literals import is_negated, literal_of, sign_of, variable_of
+from pipeline.base.arrays import Ints, chunks
+from pipeline.base.literals import is_negated, sign_of, variable_of
 
 
 @dataclass(eq=False)
@@ -31,31 +31,27 @@ class RunningTotal:
     target: int
 
     @classmethod
-    def of_cells(cls, variables: int, mines: int) -> "RunningTotal":
-        weights = np.ones(variables, np.int64)
-        weights[0] = 0
-        return cls(weights, mines)
-
-    def weights_of(self, literals: Ints) -> Ints:
-        """How much the sum grows when each literal turns from false to true."""
-        return self.weights.take(variable_of(literals)) * sign_of(literals)
+    def of_cells(cls, images: Ints, variables: int, mines: int) -> "RunningTotal":
+        """Each cell weighs 1, and cell v is the literal `images[v]` of one of the `variables`."""
+        total = cls(np.ones(len(images), np.int8), mines)
+        total.substitute(images, variables)
+        return total
 
     def remove(self, literals: Ints) -> None:
-        """Take the terms `weights_of(literals)` times the literals out of the sum. Their variables are distinct."""
+        """Take the literals out of the sum, each with what it adds by turning true. Their variables are distinct."""
         variables = variable_of(literals)
         self.target -= int((self.weights.take(variables) * is_negated(literals)).sum())
         self.weights[variables] = 0
 
-    def add(self, weight: int, literals: Ints) -> None:
-        """Put the terms `weight` times each of the literals into the sum."""
-        np.add.at(self.weights, variable_of(literals), weight * sign_of(literals).astype(np.int64))
-        self.target -= weight * int(is_negated(literals).sum())
+    def add(self, weights: Ints, literals: Ints) -> None:
+        """Put the terms `weights[i]` times `literals[i]` into the sum."""
+        terms = np.multiply(weights, sign_of(literals), dtype=np.int64)
+        np.add.at(self.weights, variable_of(literals).astype(np.intp), terms)
+        self.target -= (int(weights.sum()) - int(terms.sum())) // 2  # the two differ by twice those on negations
 
     def substitute(self, images: Ints, variables: int) -> None:
         """Replace each variable by its image, a literal of one of the new `variables`."""
-        by_literal = np.zeros(literal_of(variables), np.int64)
-        np.add.at(by_literal, images, self.weights)
-        on_variable, on_negation = by_literal.reshape(variables, 2).T
-        self.target -= int(on_negation.sum())
-        self.weights = on_variable - on_negation
+        old_weights, self.weights = self.weights, np.zeros(variables, np.int64)
+        for span in chunks(len(images)):
+            self.add(old_weights[span], images[span])
         self.weights[0] = 0

@@ -1,0 +1,80 @@
+"""Merges equal literals in the rows, and then those that the changed rows make equal, round after round.
+
+The variables keep their numbers meanwhile, so a round with few facts has to rewrite only the rows that they touch.
+
+Invariant: after each round, the rows are normalised and hold only the roots of the classes.
+
+Given x1 = x2, the row x1 + NOT x2 + x3 = 2 forces x3, which the next round takes out of x3 + x4 + x5 + x6 = 2:
+
+>>> two = np.array([2, 2], np.int8)
+>>> rows = normalised(np.array([[2, 5, 6, 0], [6, 8, 10, 12]], np.int32).T, low=two, high=two)
+>>> result = settled(rows, [Equalities(np.array([2]), np.array([4]))], variables=7, thoroughly=True)
+>>> result.roots.tolist(), result.rows.literals.T.tolist(), result.rounds
+([0, 2, 2, 1, 8, 10, 12], [[12, 10, 8]], 2)
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.base.arrays import Ints, chunks
+from pipeline.base.literals import variable_of
+from pipeline.solving.classes import flatten, identity, mapped, unite
+from pipeline.solving.presolve.propagation import propagate
+from pipeline.solving.presolve.rows import Equalities, Rows, all_true, facts_of, joined, normalised, substituted
+
+_ROWS_PER_FACT = 8  # with more rows than this for each fact, a round picks out those that it touches
+_MAX_ROUNDS = 200
+# So few forced literals may be the head of a long chain, which is quicker to follow one at a time. That needs an index
+# of all the rows, so it waits one round for each so many rows, up to a limit.
+_FEW_FORCED = 64
+_ROWS_PER_WAIT = 500
+_MAX_WAITS = 24
+
+
+class Settled(NamedTuple):
+    rows: Rows
+    roots: Ints  # for each variable, the equal literal of the lowest variable
+    rounds: int
+
+
+def settled(rows: Rows, facts: Sequence[Equalities], variables: int, *, thoroughly: bool) -> Settled:
+    """`rows` need not be normalised, and are not changed. Unless `thoroughly`, it stops once the facts are few."""
+    parent = identity(variables)
+    unite(parent, *joined(facts))
+    rows = substituted(rows, parent)
+    rounds, waits = 1, 0
+    facts = facts_of(rows)
+    while facts and rounds < _MAX_ROUNDS:
+        are_few = _ROWS_PER_FACT * sum(len(fact.left) for fact in facts) < len(rows)
+        if are_few and not thoroughly:
+            break
+        if facts[0].fixes_values and len(facts[0].left) <= _FEW_FORCED:
+            waits += 1
+        if waits > min(len(rows) // _ROWS_PER_WAIT, _MAX_WAITS):
+            facts, waits = [*facts, all_true(propagate(rows, variables))], 0
+        hooked = unite(parent, *joined(facts))
+        if _ROWS_PER_FACT * len(hooked) < len(rows):
+            facts = facts_of(_rewrite_touched(rows, hooked, parent))
+        else:
+            rows = substituted(rows, parent)
+            facts = facts_of(rows)
+        rounds += 1
+    if rounds > 1:
+        flatten(parent)
+    return Settled(rows.where(rows.can_fail()), parent, rounds)
+
+
+def _rewrite_touched(rows: Rows, hooked: Ints, parent: Ints) -> Rows:
+    """Replace the `hooked` variables by their roots, in place. Returns the rows that have changed."""
+    is_hooked = np.zeros(len(parent), bool)
+    is_hooked[hooked] = True
+    is_touched = np.empty(len(rows), bool)
+    for span in chunks(len(rows)):
+        is_hooked.take(variable_of(rows.literals[:, span]), mode="wrap").any(axis=0, out=is_touched[span])
+    (touched,) = is_touched.nonzero()
+    before = rows.take(touched)
+    after = normalised(mapped(parent, before.literals), before.low, before.high)
+    rows.overwrite(touched, after)
+    return after
