@@ -140,14 +140,14 @@ PRESOLVE = {
     ),
     "a clue of 0 forces mines": on_grids(
         "solving/presolve/rows.py",
-        "negation(false.compress(false != FALSE))",
-        "false.compress(false != FALSE)",
+        "negated_if(literals, rows.high.take(full) == 0)",
+        "literals",
         presolve=True,
     ),
     "a cluster takes opposite cells for equal": on_paper(
         "solving/presolve/patterns.py",
-        "where_true] = negation(literal)",
-        "where_true] = literal",
+        "twins[variable] = negated_if(twin, sign)",
+        "twins[variable] = literal_of(twin >> 1)",
         ANSWERS,
         generator="tree",
     ),

@@ -36,14 +36,15 @@ def columns(count: int) -> tuple[TruthTable, ...]:
     return tuple(everything(count) // ((1 << run) + 1) << run for run in runs)
 
 
-def literal_tables(count: int) -> list[TruthTable]:
+@cache
+def literal_tables(count: int) -> tuple[TruthTable, ...]:
     """The table of each literal, the two constants included.
 
     >>> [f"{table:02b}" for table in literal_tables(1)]
     ['00', '11', '10', '01']
     """
     ones = everything(count)
-    return [table for column in (0, *columns(count)) for table in (column, column ^ ones)]
+    return tuple(table for column in (0, *columns(count)) for table in (column, column ^ ones))
 
 
 def cofactors(table: TruthTable, variable: int, count: int) -> tuple[TruthTable, TruthTable]:
@@ -83,7 +84,8 @@ def _between(needed: TruthTable, allowed: TruthTable, count: int) -> tuple[SumOf
     cubes0, covered0 = _between(needed0 & ~allowed1, allowed0, others)
     cubes1, covered1 = _between(needed1 & ~allowed0, allowed1, others)
     remaining = (needed0 & ~covered0) | (needed1 & ~covered1)
-    rest, covered = _between(remaining, allowed0 & allowed1, others)
-    last = literal_of(count)
-    found = [(*cube, negation(last)) for cube in cubes0] + [(*cube, last) for cube in cubes1] + rest
+    found, covered = _between(remaining, allowed0 & allowed1, others)
+    if cubes0 or cubes1:
+        last = literal_of(count)
+        found = [(*cube, negation(last)) for cube in cubes0] + [(*cube, last) for cube in cubes1] + found
     return found, (covered0 | covered) | (covered1 | covered) << half

@@ -55,11 +55,11 @@ def unite(parent: Ints, left: Ints, right: Ints) -> Ints:
         rounds.append(_hook(parent, left, right))
         _point_at_roots(parent, rounds[-1])
         left, right = _still_apart(parent, left, right)
-    if len(rounds) == 1:
-        return rounds[0]
-    hooked = np.concatenate([np.empty(0, np.int32), *rounds])
-    _point_at_roots(parent, hooked)
-    return hooked
+    for hooked in rounds[-2::-1]:  # the roots of one round may have been hooked in the next
+        for span in chunks(len(hooked)):
+            variables = hooked[span].astype(np.intp)
+            parent[variables] = mapped(parent, parent.take(variables, mode="wrap"))
+    return np.concatenate([np.empty(0, np.int32), *rounds])
 
 
 def _hook(parent: Ints, left: Ints, right: Ints) -> Ints:
@@ -100,9 +100,11 @@ def flatten(parent: Ints) -> None:
             further = mapped(parent, above)
             has_moved = further != above
             above[:] = further
-            if np.count_nonzero(has_moved) * _FEW <= len(above):
+            moved = np.count_nonzero(has_moved)
+            if moved * _FEW <= len(above):
                 break
-        _shorten(parent, has_moved.nonzero()[0] + span.start)
+        if moved:
+            _shorten(parent, has_moved.nonzero()[0] + span.start)
 
 
 def _shorten(parent: Ints, variables: Ints) -> None:

@@ -24,7 +24,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints, begins_run, chunks, key_pairs, pair_keys
+from pipeline.base.arrays import Bools, Ints, begins_run, chunks
 from pipeline.base.literals import variable_of
 from pipeline.solving.presolve.patterns import Removal
 from pipeline.solving.presolve.rows import Equalities, Rows, clauses, stacked
@@ -74,24 +74,21 @@ def simplify(rows: Rows, labels: Ints, variables: int, total: RunningTotal | Non
 def _are_private(rows: Rows, labels: Ints, variables: int) -> Bools:
     """Each variable takes the label of any one of its rows. It is private if no other row of it disagrees."""
     owners, is_private = np.empty(variables, labels.dtype), np.ones(variables, bool)
-    blocks = [(place[span], labels[span]) for span in chunks(len(rows)) for place in rows.literals]
-    for literals, own_labels in blocks:
-        owners[variable_of(literals).astype(np.intp)] = own_labels
-    for literals, own_labels in blocks:
-        members = variable_of(literals).astype(np.intp)
-        is_private[members.compress(owners.take(members, mode="wrap") != own_labels)] = False
+    for span in chunks(len(rows)):
+        owners[variable_of(rows.literals[:, span]).astype(np.intp)] = labels[span]
+    for span in chunks(len(rows)):
+        members = variable_of(rows.literals[:, span]).astype(np.intp)
+        is_private[members.compress((owners.take(members, mode="wrap") != labels[span]).ravel())] = False
     return is_private
 
 
 def _batches(labels: Ints) -> Iterator[Ints]:
     """Clusters of one length at a time, the commonest length first. `batch[j]` holds the row numbers of cluster j."""
     (clustered,) = (labels != NO_CLUSTER).nonzero()
-    keys = pair_keys(labels.take(clustered), clustered)
-    keys.sort()
-    ordered_labels, by_cluster = key_pairs(keys)
-    (starts,) = begins_run(ordered_labels).nonzero()
+    by_cluster = clustered.take(labels.take(clustered).argsort(kind="stable"))
+    (starts,) = begins_run(labels.take(by_cluster)).nonzero()
     too_long = MAX_ROWS + 1
-    lengths = np.minimum(np.append(starts[1:], len(keys)) - starts, too_long)
+    lengths = np.minimum(np.append(starts[1:], len(by_cluster)) - starts, too_long)
     counts = np.bincount(lengths, minlength=too_long + 1)
     counts[too_long] = 0
     for length in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts > _FEW_CLUSTERS)].tolist():
@@ -113,7 +110,7 @@ def _remove(removal: Removal, copies: Copies, change: Change, total: RunningTota
         real = copies.real(removal.clauses)  # by place, clause and copy
         change.added.append(clauses(real.reshape(len(real), -1)))
     if total is not None:
-        total.remove(targets)
+        total.remove(removal.weights, targets)
         total.target -= removal.weight.constant * len(copies.clusters)
         if any(removal.weight.coefficients):
             total.add(np.repeat(removal.weight.coefficients, len(copies.clusters)), arguments.reshape(-1))

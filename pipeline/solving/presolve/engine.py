@@ -67,6 +67,8 @@ class Engine:
             self._settle()
         else:
             self._take_turns()
+        if len(self.trail) == 1:  # else a later step has seen to it, on fewer rows
+            self.rows = distinct(self.rows)
         self._drop_cancelled_total()
 
     def _take_turns(self) -> None:
@@ -125,6 +127,7 @@ class Engine:
         if self.total is not None:
             self.total.substitute(images, self.variables)
         self._gate_finder.renumber(survivors)
+        self.rows = distinct(self.rows)
 
     def _renumber(self, result: Settled, definitions: Sequence[Definition]) -> "_Renumbering":
         rows, roots, rounds = result
@@ -132,7 +135,7 @@ class Engine:
         images, survivors = _renumbering(roots, definitions)
         for span in chunks(len(rows)):  # the order of the survivors stays, so the rows stay normalised
             rows.literals[:, span] = mapped(images, rows.literals[:, span])
-        self.rows, self.variables = distinct(rows), len(survivors)
+        self.rows, self.variables = rows, len(survivors)
         self.trail.append(TrailEntry(images, list(definitions)))
         return _Renumbering(images, survivors)
 

@@ -30,7 +30,7 @@ def overlapping(rows: Rows, variables: int, reach: int) -> tuple[Ints, Ints]:
     row_bits = len(rows).bit_length()
     row_mask = low_bits(row_bits)
     keys = _keys(rows, variables, row_bits)
-    keys.sort()
+    keys.sort(kind="stable")  # which is quick on long stretches that are nearly in order
     pairs = []
     for span, distance in product(chunks(len(keys)), range(1, reach + 1)):
         earlier, later = keys[:-distance][span], keys[distance:][span]

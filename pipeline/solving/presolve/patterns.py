@@ -16,7 +16,7 @@ of 1 in the mine total becomes 1 - x1 - x2:
 [[3, 5]]
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ import numpy as np
 
 from pipeline.base import truth
 from pipeline.base.arrays import Bools, Ints
-from pipeline.base.literals import FALSE, TRUE, column_of, is_negated, literal_of, negation
+from pipeline.base.literals import FALSE, TRUE, literal_of, negated_if
 from pipeline.base.truth import SumOfProducts, TruthTable
 from pipeline.solving.presolve.affine import Affine, affine_fit
 
@@ -53,14 +53,15 @@ class Pattern(NamedTuple):
 class Removal(NamedTuple):
     """The `removed` variables are functions of the `kept` ones: `tables[i, m]` for the assignment m.
 
-    `clauses` (one per column, padded with `FALSE`) replace the rows. `weight` is what the removed variables add to
-    the mine total, as a function of the kept ones.
+    `clauses` (one per column, padded with `FALSE`) replace the rows. The removed variables have the `weights` in
+    the mine total, and `weight` is what they add to it together, as a function of the kept ones.
     """
 
     removed: list[int]
     kept: list[int]
     tables: Bools
     clauses: Ints
+    weights: Ints
     weight: Affine
 
 
@@ -112,31 +113,33 @@ def analyse(pattern: Pattern) -> Finding:
     return Finding(np.array([list(map(literal_of, twins)), list(twins.values())], np.int32), removal)
 
 
-def _solutions(rows: Iterable[PatternRow], tables: list[TruthTable]) -> TruthTable:
+def _solutions(rows: Iterable[PatternRow], tables: Sequence[TruthTable]) -> TruthTable:
     solutions = tables[TRUE]
     for literals, low, high in rows:
-        exactly = [solutions] + [0] * high  # for each k, where k of the row's literals so far are true
-        for literal in literals:
-            true, false = tables[literal], tables[negation(literal)]
-            one_fewer = [0, *exactly]
-            exactly = [(same & false) | (fewer & true) for same, fewer in zip(exactly, one_fewer, strict=False)]
-        solutions = sum(exactly[low:])
+        most = high + 1 if high < len(literals) else low  # the greatest count that matters
+        at_least = [solutions] + [0] * most  # for each k, where k or more of the row's literals so far are true
+        for seen, literal in enumerate(literals, 1):
+            to_come, where_true = len(literals) - seen, tables[literal]
+            for count in range(min(seen, most), max(low - to_come, 1) - 1, -1):
+                at_least[count] |= at_least[count - 1] & where_true
+        solutions = at_least[low] ^ at_least[most] if most > high else at_least[low]
     return solutions
 
 
-def _twins(variables: list[int], solutions: TruthTable, tables: list[TruthTable]) -> dict[int, int]:
-    """The variables that equal a constant or a literal of an earlier one in every solution, each with that literal."""
-    earliest = {0: FALSE, solutions: TRUE}  # a literal, by the solutions in which it is true
+def _twins(variables: list[int], solutions: TruthTable, tables: Sequence[TruthTable]) -> dict[int, int]:
+    """The variables that equal a constant or a literal of an earlier one in every solution, each with that literal.
+
+    Of the two literals of a variable, it is enough to compare the one that is false in the last solution.
+    """
+    last = solutions.bit_length() - 1
+    earliest = {0: FALSE}  # a literal, by the solutions in which it is true
     twins = {}
     for variable in variables:
-        literal = literal_of(variable)
-        where_true = solutions & tables[literal]
-        twin = earliest.get(where_true)
-        if twin is None:
-            earliest[where_true] = literal
-            earliest[solutions ^ where_true] = negation(literal)
-        else:
-            twins[variable] = twin
+        sign = last >> (variable - 1) & 1
+        literal = literal_of(variable, sign)
+        twin = earliest.setdefault(solutions & tables[literal], literal)
+        if twin != literal:
+            twins[variable] = negated_if(twin, sign)
     return twins
 
 
@@ -155,25 +158,26 @@ def _undetermined(candidates: list[int], solutions: TruthTable, count: int) -> l
 def _removal(pattern: Pattern, solutions: TruthTable, removed: list[int], kept: list[int]) -> Removal | None:
     """None if the clauses would outgrow the rows, or the total cannot do without the removed variables."""
     listed = _listed(solutions)
-    inputs, outputs = _values(listed, kept), _values(listed, removed)
+    inputs = _values(listed, kept)
     allowed = inputs @ (1 << np.arange(len(kept)))  # each solution as an assignment of the kept variables alone
     allowed_table = sum(1 << assignment for assignment in allowed.tolist())
     forbidden = truth.cubes(truth.everything(len(kept)) - allowed_table, len(kept))
     if len(forbidden) > len(pattern.rows) + _MAX_EXTRA_CLAUSES:
         return None
+    outputs = _values(listed, removed)
     removed_weights = np.array([pattern.private[variable - 1] for variable in removed])
     weight = affine_fit(inputs.tolist(), (outputs @ removed_weights).tolist())
     if weight is None:
         return None
     tables = np.zeros((len(removed), 1 << len(kept)), bool)
     tables[:, allowed] = outputs.T
-    return Removal(removed, kept, tables, _clauses_against(forbidden, kept), weight)
+    return Removal(removed, kept, tables, _clauses_against(forbidden, kept), removed_weights, weight)
 
 
 def _listed(table: TruthTable) -> Ints:
     """The assignments under which a table is true."""
     packed = np.frombuffer(table.to_bytes(table.bit_length() // 8 + 1, "little"), np.uint8)
-    return np.flatnonzero(np.unpackbits(packed, bitorder="little"))
+    return np.unpackbits(packed, bitorder="little").view(bool).nonzero()[0]
 
 
 def _values(assignments: Ints, variables: list[int]) -> Ints:
@@ -184,8 +188,7 @@ def _values(assignments: Ints, variables: list[int]) -> Ints:
 
 def _clauses_against(cubes: SumOfProducts, variables: list[int]) -> Ints:
     """A column for each cube, with the clause that forbids it. The cubes call `variables` 1, 2, ..."""
-    clauses = np.full((max(map(len, cubes), default=0), len(cubes)), FALSE, np.int32)
-    for number, cube in enumerate(cubes):
-        clause = [literal_of(variables[column_of(literal)], not is_negated(literal)) for literal in cube]
-        clauses[: len(clause), number] = clause
-    return clauses
+    width = max(map(len, cubes), default=0)
+    opposites = [FALSE, FALSE, *(literal_of(variable, sign) for variable in variables for sign in (1, 0))]
+    clauses = [[opposites[literal] for literal in cube] + [FALSE] * (width - len(cube)) for cube in cubes]
+    return np.array(clauses, np.int32).T

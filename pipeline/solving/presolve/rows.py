@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.base.arrays import Bools, Ints, chunks, low_bits
-from pipeline.base.literals import FALSE, TRUE, negation, variable_of
+from pipeline.base.literals import FALSE, TRUE, negated_if, negation
 from pipeline.solving.classes import Contradiction, mapped
 
 _NETWORK_ROWS_PER_PLACE = 24  # from this many rows for each of their places, a sorting network beats NumPy's sort
@@ -148,19 +148,30 @@ def normalised(literals: Ints, low: Ints, high: Ints) -> Rows:
     if np.count_nonzero(certain):
         literals -= is_true  # TRUE becomes FALSE. Here and below, arithmetic is quicker than assigning through a mask.
     _sort(literals)
-    while np.count_nonzero(opposite := literals[:-1] == negation(literals[1:])):
-        # Overlapping pairs cannot occur: x, NOT x, x is not in order.
-        certain += count_by_row(opposite)
-        stays = np.logical_not(opposite, out=opposite)
-        literals[:-1] *= stays
-        literals[1:] *= stays
-        _sort(literals)
+    (mixed,) = (literals[:-1] == negation(literals[1:])).any(axis=0).nonzero()
+    if len(mixed):
+        part = literals.take(mixed, axis=1, mode="wrap")
+        certain[mixed] += _cancel_opposites(part)
+        literals[:, mixed] = part
     size = count_by_row(literals != FALSE)
     low, high = low - certain, np.minimum(high - certain, size)
     low *= low > 0
     if np.count_nonzero(low > high):
         raise Contradiction
     return Rows(literals[: size.max(initial=0)], size, low, high)
+
+
+def _cancel_opposites(literals: Ints) -> Ints:
+    """Take the opposite pairs out of sorted rows, which stay sorted. Returns how many each had."""
+    pairs = np.zeros(literals.shape[1], np.int8)
+    while np.count_nonzero(opposite := literals[:-1] == negation(literals[1:])):
+        # Overlapping pairs cannot occur: x, NOT x, x is not in order.
+        pairs += count_by_row(opposite)
+        stays = np.logical_not(opposite, out=opposite)
+        literals[:-1] *= stays
+        literals[1:] *= stays
+        _sort(literals)
+    return pairs
 
 
 def _sort(literals: Ints) -> None:
@@ -220,9 +231,9 @@ def distinct(rows: Rows) -> Rows:
 
 def forced(rows: Rows) -> Ints:
     """The literals that some row makes true: it needs all of its literals, or none."""
-    true = rows.literals.compress(rows.low == rows.size, axis=1).ravel()
-    false = rows.literals.compress(rows.high == 0, axis=1).ravel()
-    return np.concatenate([true.compress(true != FALSE), negation(false.compress(false != FALSE))])
+    (full,) = ((rows.low == rows.size) | (rows.high == 0)).nonzero()
+    literals = rows.literals.take(full, axis=1, mode="wrap")
+    return negated_if(literals, rows.high.take(full) == 0).compress((literals != FALSE).ravel())
 
 
 def facts_of(rows: Rows) -> list[Equalities]:

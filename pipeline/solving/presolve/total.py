@@ -37,17 +37,18 @@ class RunningTotal:
         total.substitute(images, variables)
         return total
 
-    def remove(self, literals: Ints) -> None:
-        """Take the literals out of the sum, each with what it adds by turning true. Their variables are distinct."""
-        variables = variable_of(literals)
-        self.target -= int((self.weights.take(variables) * is_negated(literals)).sum())
-        self.weights[variables] = 0
+    def remove(self, weights: Ints, literals: Ints) -> None:
+        """Take out the terms `weights[i]` times each of `literals[i]`, which are all that their variables weigh.
+
+        Only their constants go now. The rest goes at the next `substitute`, which must send those variables to `FALSE`.
+        """
+        self.target += int(weights @ is_negated(literals).sum(axis=1))
 
     def add(self, weights: Ints, literals: Ints) -> None:
         """Put the terms `weights[i]` times `literals[i]` into the sum."""
-        terms = np.multiply(weights, sign_of(literals), dtype=np.int64)
+        terms = (weights * sign_of(literals)).astype(np.int64, copy=False)
         np.add.at(self.weights, variable_of(literals).astype(np.intp), terms)
-        self.target -= (int(weights.sum()) - int(terms.sum())) // 2  # the two differ by twice those on negations
+        self.target -= int((weights * is_negated(literals)).sum())
 
     def substitute(self, images: Ints, variables: int) -> None:
         """Replace each variable by its image, a literal of one of the new `variables`."""
