@@ -9,6 +9,7 @@ leads from each of the former to the latter.
 
 Say that x1 + x2 = 1 and x2 + x3 = 1. One step finds that x2 is NOT x1 and that x3 is x1, and no row is left:
 
+>>> import numpy as np
 >>> members = np.array([[0, 1], [1, 2]], np.int32).T
 >>> engine = Engine(Clues(np.arange(3), members, needs=np.array([1, 1], np.int8), total=None))
 >>> engine.run()
@@ -19,8 +20,6 @@ Say that x1 + x2 = 1 and x2 + x3 = 1. One step finds that x2 is NOT x1 and that 
 from collections.abc import Sequence
 from itertools import cycle
 from typing import NamedTuple
-
-import numpy as np
 
 from pipeline.base.arrays import Ints, chunks
 from pipeline.base.literals import FALSE, literal_of, variable_of
@@ -55,6 +54,7 @@ class Engine:
         """
         self._lightly = lightly
         self.variables = 1 + clues.num_variables
+        self.rows: Rows
         self.trail: list[TrailEntry] = []
         self._matcher = Matcher(Library(_BASE_PATTERNS + self.variables // _VARIABLES_PER_PATTERN))
         self._allowance = _MAX_PASSES * (len(clues.needs) + self.variables + _PASS_OVERHEAD)

@@ -19,9 +19,10 @@ True
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints, low_bits
+from pipeline.base.arrays import Bools, Ints, begins_run, key_pairs, low_bits, pair_keys
 from pipeline.base.literals import variable_of
 from pipeline.solving.presolve.clusters import MAX_ROWS, NO_CLUSTER
+from pipeline.solving.presolve.patterns import MAX_VARIABLES
 from pipeline.solving.presolve.rows import Rows
 
 _MAX_DEGREE = MAX_ROWS // 2
@@ -54,6 +55,10 @@ class GateFinder:
         is_candidate = (fingerprints != self._tried) & (degrees > 1) & (degrees <= _MAX_DEGREE)
         is_candidate[0] = False
         is_candidate[members.compress(~is_clause, axis=1)] = False
+        most_neighbours = (fingerprints & low_bits(_SIZE_BITS)) - degrees
+        if (suspects := is_candidate & (most_neighbours >= MAX_VARIABLES)).any():
+            too_wide = _too_wide(members, suspects)  # each would only keep its neighbours waiting for a pass
+            self._tried[too_wide], is_candidate[too_wide] = fingerprints[too_wide], False
         if not is_candidate.any():
             return None
         owners = _ranks(is_candidate, degrees).take(members).min(axis=0) & low_bits(_VARIABLE_BITS)
@@ -70,6 +75,16 @@ def _fingerprints(members: Ints, sizes: Ints, variables: int) -> Ints:
     for place in members:
         np.add.at(fingerprints, place, shares)
     return fingerprints
+
+
+def _too_wide(members: Ints, is_suspect: Bools) -> Ints:
+    """The suspects whose rows together have more variables than a pattern may."""
+    places, rows = is_suspect.take(members).nonzero()
+    together = members.take(rows, axis=1)
+    keys = pair_keys(members[places, rows], together).compress((together != 0).ravel())
+    keys.sort()
+    suspects, _ = key_pairs(keys.compress(begins_run(keys)))
+    return np.flatnonzero(np.bincount(suspects) > MAX_VARIABLES)
 
 
 def _ranks(is_candidate: Bools, degrees: Ints) -> Ints:

@@ -29,7 +29,7 @@ def is_regular(clues: Clues) -> bool:
     sizes, needs = (clues.members[:, chosen] >= 0).sum(axis=0), clues.needs[chosen]
     wires = np.count_nonzero((sizes == 2) & (needs == 1))
     forcing = np.count_nonzero((needs == 0) | (needs == sizes))
-    if wires <= max(forcing, _MIN_WIRE_SHARE * len(chosen)):
+    if wires <= forcing or wires <= _MIN_WIRE_SHARE * len(chosen):
         return False
     return len(np.unique(pair_keys(sizes, needs))) <= _MAX_KINDS
 

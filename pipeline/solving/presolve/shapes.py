@@ -124,7 +124,7 @@ def _keys_and_bounds(rows: Rows, clusters: Ints, literal_count: int) -> tuple[In
     if not is_row.all():
         literals *= is_row
         bounds *= is_row
-    keys = variable_of(literals).astype(np.int32 if literal_count <= _MAX_INT32_LITERAL else np.int64, copy=False)
+    keys: Ints = variable_of(literals).astype(np.int32 if literal_count <= _MAX_INT32_LITERAL else np.int64, copy=False)
     keys <<= _VARIABLE_SHIFT
     keys |= is_negated(literals)
     keys |= np.arange(0, 2 * length, 2, dtype=np.int32).repeat(count)
