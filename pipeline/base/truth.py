@@ -4,13 +4,14 @@ An assignment of the variables 1 to `count` is a number whose bit v - 1 is varia
 of its function under the assignment m. So over two variables, x1 is 0b1010, x2 is 0b1100 and their OR is 0b1110.
 """
 
+from collections.abc import Sequence
 from functools import cache
 
 from pipeline.base.literals import literal_of, negation
 
 TruthTable = int
 Cube = tuple[int, ...]  # an AND of literals
-SumOfProducts = list[Cube]  # an OR of cubes
+SumOfProducts = Sequence[Cube]  # an OR of cubes
 
 
 def everything(count: int) -> TruthTable:
@@ -67,7 +68,7 @@ def cubes(table: TruthTable, count: int) -> SumOfProducts:
     return found
 
 
-def _between(needed: TruthTable, allowed: TruthTable, count: int) -> tuple[SumOfProducts, TruthTable]:
+def _between(needed: TruthTable, allowed: TruthTable, count: int) -> tuple[list[Cube], TruthTable]:
     """Cubes that cover all of `needed` and nothing outside `allowed`, and the table of what they cover.
 
     The last variable splits each table in two: half 0, where it is false, and half 1. What only one half allows

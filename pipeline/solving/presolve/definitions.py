@@ -18,9 +18,10 @@ Say that presolve kept two cells as x1 and x2, and removed a third as their AND 
 >>> defined.literals.tolist()  # x1, x2, x3, NOT x3
 [2, 4, 6, 7]
 >>> defined.gates  # x3 is x1 AND x2
-[[(2, 4)]]
+[((2, 4),)]
 """
 
+from collections import defaultdict
 from functools import cache
 from itertools import compress
 from typing import NamedTuple
@@ -28,12 +29,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.base import truth
-from pipeline.base.arrays import Ints, pair_keys
+from pipeline.base.arrays import Ints, groups
 from pipeline.base.literals import FALSE, TRUE, column_of, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.base.truth import SumOfProducts, TruthTable
-from pipeline.constraints.linear import from_clauses, joined
+from pipeline.constraints.linear import joined
 from pipeline.solving.classes import identity, mapped
-from pipeline.solving.presolve.presolved import Presolved
+from pipeline.solving.presolve.presolved import Presolved, constraints_of
+from pipeline.solving.presolve.rows import Rows, clauses
 from pipeline.solving.presolve.trail import Definition
 from pipeline.solving.problem import Problem, Total
 
@@ -65,69 +67,131 @@ def with_definitions(presolved: Presolved) -> Defined:
         literals = mapped(literals, entry.images)
         for definition in entry.definitions:
             _define(definition, literals, gates)
+    families, made = gates.families(), gates.last_variable - system.num_variables
     if total is not None:
-        total = Total(np.pad(total.weights, (0, len(gates.made))), total.target)  # a gate weighs nothing
-    system = joined(system, from_clauses(gates.last_variable, gates.clauses))
-    return Defined(Problem(system, total), literals[1:], gates.made)
+        total = Total(np.pad(total.weights, (0, made)), total.target)  # a gate weighs nothing
+    defining = constraints_of(_defining_clauses(families, made, 1 + system.num_variables), gates.last_variable)
+    return Defined(Problem(joined(system, defining), total), literals[1:], _sums_of_products(families, made))
 
 
 def _define(definition: Definition, literals: Ints, gates: "_GateMaker") -> None:
     """Fill in the `literals` of the targets. Copies that have the same operands are worked out once."""
-    distinct, kind_of_copy = _distinct_columns(mapped(literals, definition.arguments))
-    for targets, values in zip(definition.targets, map(tuple, definition.tables.tolist()), strict=True):
-        by_kind = np.array([gates.literal(values, operands) for operands in distinct], np.int32)
-        literals[variable_of(targets)] = negated_if(by_kind[kind_of_copy], is_negated(targets))
+    operands, kind_of_copy = _distinct_columns(mapped(literals, definition.arguments))
+    inputs, local = _in_local_variables(operands)
+    spellings, spelling_of_kind = _distinct_columns(local)
+    functions = list(map(tuple, definition.tables.tolist()))
+    by_kind = np.empty((len(functions), operands.shape[1]), np.int32)
+    for spelling, kinds in groups(spelling_of_kind):
+        local_operands, own_inputs = tuple(spellings[:, spelling].tolist()), inputs.take(kinds, axis=1)
+        by_kind[:, kinds] = [gates.literals(_normal_form(values, local_operands), own_inputs) for values in functions]
+    found = by_kind.take(kind_of_copy, axis=1)
+    literals[variable_of(definition.targets)] = negated_if(found, is_negated(definition.targets))
 
 
-def _distinct_columns(matrix: Ints) -> tuple[list[list[int]], Ints]:
-    """The distinct columns, and for each column which of them it is. Each row in turn splits the kinds further."""
-    kinds = np.zeros(matrix.shape[1], np.int64)
-    firsts = np.zeros(1, np.intp)
-    for row in matrix:
-        _, firsts, kinds = np.unique(pair_keys(kinds, row), return_index=True, return_inverse=True)
-    return matrix[:, firsts].T.tolist(), kinds
+def _distinct_columns(matrix: Ints) -> tuple[Ints, Ints]:
+    """The distinct columns, and for each column which of them it is."""
+    order = np.lexsort(matrix[::-1]) if len(matrix) else np.arange(matrix.shape[1])
+    ordered = matrix.take(order, axis=1)
+    is_new = np.concatenate([[True], (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)])
+    kinds = np.empty_like(order)
+    kinds[order] = is_new.cumsum() - 1
+    return ordered.compress(is_new, axis=1), kinds
+
+
+def _in_local_variables(operands: Ints) -> tuple[Ints, Ints]:
+    """For each column: the literals that the local variables stand for, and the operands in terms of those.
+
+    The local variables are 0 for the constant, then 1, 2, ... in the order of the real ones. So few columns differ.
+
+    >>> [matrix.T.tolist() for matrix in _in_local_variables(np.array([[19, TRUE, 8, 18]]).T)]
+    [[[0, 8, 18, 0, 0]], [[5, 1, 2, 4]]]
+    """
+    variables = variable_of(operands)
+    local, before = np.zeros_like(variables), 0
+    for variable in np.sort(variables, axis=0):
+        local += (variable != before) & (variable <= variables)
+        before = variable
+    inputs = np.zeros((1 + len(operands), operands.shape[1]), np.int32)
+    inputs[local, np.arange(operands.shape[1])] = literal_of(variables)
+    return inputs, literal_of(local, is_negated(operands))
+
+
+class _Family(NamedTuple):
+    """All the gates of one function. Gate `numbers[j]`, counted from 0, has the literals `inputs[:, j]`."""
+
+    numbers: Ints
+    inputs: Ints
+    where_false: SumOfProducts
+    where_true: SumOfProducts
+
+    def real(self, cube: truth.Cube) -> Ints:
+        """A column for each gate, with its inputs in place of the variables 1, 2, ..."""
+        local = np.array(cube, np.int32)
+        return negated_if(self.inputs[column_of(local)], is_negated(local)[:, None])
 
 
 class _GateMaker:
     """Gives each distinct function of two variables or more the next free variable."""
 
     def __init__(self, last_variable: int) -> None:
+        self._first_variable = last_variable + 1
         self.last_variable = last_variable
-        self.clauses: list[list[int]] = []
-        self.made: list[SumOfProducts] = []
-        self._outputs: dict[tuple[int, ...], int] = {}  # by table and inputs
+        # The variable of each gate, by its table and number of inputs, and then by those inputs.
+        self._outputs: dict[tuple[TruthTable, int], dict[bytes, int]] = defaultdict(dict)
 
-    def literal(self, values: tuple[bool, ...], operands: list[int]) -> int:
-        """A literal that has the value `values[m]`, where bit b of m is the literal `operands[b]`."""
-        # The normal form is cached, so it is asked for in local variables: 0 for the constant, then 1, 2, ...
-        variables = sorted({0, *map(variable_of, operands)})
-        local = [literal_of(variables.index(variable_of(operand)), is_negated(operand)) for operand in operands]
-        form = _normal_form(values, tuple(local))
-        inputs = [literal_of(variables[variable]) for variable in form.variables]
-        if not inputs:
-            output = FALSE
-        elif len(inputs) == 1:
-            (output,) = inputs
-        else:
-            key = (form.table, *inputs)
-            if key not in self._outputs:
-                self._outputs[key] = self._new_gate(form.table, inputs)
-            output = self._outputs[key]
-        return negated_if(output, form.negated)
+    def literals(self, form: _NormalForm, inputs: Ints) -> Ints:
+        """For each column j, a literal that equals the function when its variable v is the literal `inputs[v, j]`."""
+        variables, table, negated = form
+        if len(variables) < 2:
+            return negated_if(inputs[variables[0] if variables else 0], negated)
+        by_inputs = self._outputs[table, len(variables)]
+        keys = _as_bytes(inputs[variables])
+        new = [key for key in dict.fromkeys(keys) if key not in by_inputs]
+        by_inputs.update(zip(new, range(self.last_variable + 1, self.last_variable + 1 + len(new)), strict=True))
+        self.last_variable += len(new)
+        return literal_of(np.fromiter(map(by_inputs.__getitem__, keys), np.int32, len(keys)), negated)
 
-    def _new_gate(self, table: TruthTable, inputs: list[int]) -> int:
-        self.last_variable += 1
-        output = literal_of(self.last_variable)
-        where_false, where_true = (_over(inputs, cubes) for cubes in _covers(table, len(inputs)))
-        for implied, cubes in ((negation(output), where_false), (output, where_true)):
-            self.clauses += [[implied, *map(negation, cube)] for cube in cubes]
-        self.made.append(where_true)
-        return output
+    def families(self) -> list[_Family]:
+        return [
+            _Family(
+                np.fromiter(by_inputs.values(), np.int32) - self._first_variable,
+                np.frombuffer(b"".join(by_inputs), np.int32).reshape(-1, arity).T,
+                *_covers(table, arity),
+            )
+            for (table, arity), by_inputs in self._outputs.items()
+        ]
 
 
-def _over(inputs: list[int], cubes: SumOfProducts) -> SumOfProducts:
-    """The cubes with the literals `inputs` in place of the variables 1, 2, ..."""
-    return [tuple([negated_if(inputs[column_of(local)], is_negated(local)) for local in cube]) for cube in cubes]
+def _as_bytes(matrix: Ints) -> list[bytes]:
+    columns: list[bytes] = np.ascontiguousarray(matrix.T).view(f"V{len(matrix) * matrix.itemsize}").ravel().tolist()
+    return columns
+
+
+def _sums_of_products(families: list[_Family], gates: int) -> list[SumOfProducts]:
+    """They are tuples throughout, which the garbage collector soon stops searching."""
+    made: list[SumOfProducts] = [()] * gates
+    for family in families:
+        by_cube = [zip(*family.real(cube).tolist(), strict=True) for cube in family.where_true]
+        for number, cubes in zip(family.numbers.tolist(), zip(*by_cube, strict=True), strict=True):
+            made[number] = cubes
+    return made
+
+
+def _defining_clauses(families: list[_Family], gates: int, first_variable: int) -> Rows:
+    """Gate by gate: each cube on which it is false implies that, and likewise each on which it is true."""
+    counts = np.zeros(gates, np.intp)
+    for family in families:
+        counts[family.numbers] = len(family.where_false) + len(family.where_true)
+    starts = counts.cumsum() - counts
+    width = 1 + max((len(family.inputs) for family in families), default=0)
+    literals = np.zeros((width, counts.sum()), np.int32)
+    for family in families:
+        outputs, places = literal_of(family.numbers + first_variable), starts[family.numbers]
+        for implied, cubes in ((negation(outputs), family.where_false), (outputs, family.where_true)):
+            for cube in cubes:
+                literals[0, places], literals[1 : 1 + len(cube), places] = implied, negation(family.real(cube))
+                places += 1
+    return clauses(literals)
 
 
 @cache

@@ -48,7 +48,7 @@ def presolve(clues: Clues, *, lightly: bool = False) -> Presolved | None:
     except Contradiction:
         return None
     total = None if engine.total is None else Total(engine.total.weights[1:], engine.total.target)
-    return Presolved(Problem(_constraints(engine.rows, engine.variables - 1), total), engine.trail)
+    return Presolved(Problem(constraints_of(engine.rows, engine.variables - 1), total), engine.trail)
 
 
 def prepared(clues: Clues, use_presolve: bool, meter: Meter, *, lightly: bool = False) -> Presolved | None:
@@ -64,7 +64,7 @@ def prepared(clues: Clues, use_presolve: bool, meter: Meter, *, lightly: bool = 
     return result
 
 
-def _constraints(rows: Rows, variables: int) -> Constraints:
+def constraints_of(rows: Rows, variables: int) -> Constraints:
     """A run of one literal becomes one term. NOT x is 1 - x, and each such 1 moves into the bounds. No row is empty."""
     is_last = rows.literals != FALSE  # of its run
     is_last[:-1] &= rows.literals[:-1] != rows.literals[1:]
