@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 from statistics import median
 
@@ -16,6 +16,7 @@ from pipeline.constraints import tseitin
 from pipeline.constraints.clues import Clues, extract
 from pipeline.generators.circuits import kcnf
 from pipeline.solving.presolve import patterns
+from pipeline.solving.presolve.definitions import with_definitions
 from pipeline.solving.presolve.presolved import presolve
 from pipeline.solving.problem import decide
 from pipeline.solving.registry import configured
@@ -29,12 +30,38 @@ def cold_solve(board: Board) -> Solution:
 
 
 def uuf50() -> None:
+    """Against the fastest raw backend, with the total or without it, whichever is quicker."""
     for path in sorted(corpus("circuits/satlib").glob("uuf50-*.stripped.cnf")):
         board = reduce(read_circuit(path)).board
-        raw, solution = timed(partial(solve, board.with_mines(None), presolve=False))
-        assert solution.answer == cold_solve(board).answer == "inconsistent"
+        runs = [timed(partial(solve, one, backend="kissat", presolve=False)) for one in (board, board.with_mines(None))]
+        assert all(solution.answer == cold_solve(board).answer == "inconsistent" for _, solution in runs)
+        raw = min(seconds for seconds, _ in runs)
         seconds = best(partial(cold_solve, board))
-        report(f"{path.name}, speed-up", raw / seconds, f"{seconds:.3f} s against {raw:.1f} s", at_least=200)
+        report(f"{path.name}, speed-up", raw / seconds, f"{seconds:.3f} s against {raw:.1f} s", at_least=600)
+
+
+def _source_seconds(circuit: Circuit) -> tuple[float, bool]:
+    """How long the circuit's own clauses take, and whether they are satisfiable."""
+    system = tseitin.encode(circuit, {"out": True})
+    seconds, values = timed(partial(decide, system, configured("cadical"), Meter()))
+    return seconds, values is not None
+
+
+def board_over_source() -> None:
+    """Random 3-CNF at the threshold, at sizes where the source is quick. The median over five seeds."""
+    for variables in (50, 100, 150, 200):
+        circuits = [kcnf(seed, variables=variables).subject for seed in range(5)]
+        sources = [min(_source_seconds(circuit) for _ in range(2)) for circuit in circuits]
+        for layout in ("paper", "compact"):
+            times, ratios = [], []
+            for circuit, (source, satisfiable) in zip(circuits, sources, strict=True):
+                work = partial(cold_solve, reduce(circuit, layout=layout).board)
+                seconds, solution = timed(work)
+                assert satisfiable == (solution.placement is not None)
+                times.append(min(seconds, best(work, 1)))
+                ratios.append(times[-1] / source)
+            detail = f"{median(times):.3f} s against {median(source for source, _ in sources):.4f} s"
+            report(f"{variables} variables, {layout} board over source", median(ratios), detail)
 
 
 def hard_formulas() -> None:
@@ -42,11 +69,10 @@ def hard_formulas() -> None:
     ratios: list[float] = []
     for seed in count():
         circuit = kcnf(seed, variables=260).subject
-        system = tseitin.encode(circuit, {"out": True})
-        source, values = timed(partial(decide, system, configured("cadical"), Meter()))
+        source, satisfiable = _source_seconds(circuit)
         if source >= 5:
             seconds, solution = timed(partial(cold_solve, reduce(circuit).board))
-            assert (values is None) == (solution.placement is None)
+            assert satisfiable == (solution.placement is not None)
             ratios.append(seconds / source)
             print(f"     seed {seed}: {solution.answer}, source {source:.1f} s, board {seconds:.1f} s", flush=True)
         if len(ratios) == 5:
@@ -91,6 +117,28 @@ def large_board() -> None:
         report(f"{growth:.1f}x the cells, {name}", after / before, f"{before:.3g} to {after:.3g}", at_most=13)
 
 
+def _xor(inputs: int, *, chained: bool) -> Circuit:
+    gates = [("xor", (inputs + number - 1 if number else 0, number + 1)) for number in range(inputs - 1)]
+    gates = gates if chained else [("xor", tuple(range(inputs)))]
+    return Circuit([f"x{number}" for number in range(inputs)], gates, {"out": inputs + len(gates) - 1})
+
+
+def _cold_definitions(clues: Clues) -> None:
+    patterns.analyse.cache_clear()
+    presolved = presolve(clues)
+    assert presolved is not None
+    with_definitions(presolved)
+
+
+def long_xor() -> None:
+    """Presolve with a literal for every cell, on compact boards of 1,000 inputs and of 10,000."""
+    for chained, free in product((True, False), repeat=2):
+        boards = (reduce(_xor(inputs, chained=chained), layout="compact", free=free).board for inputs in (1000, 10_000))
+        before, after = (best(partial(_cold_definitions, extract(board)), 3) for board in boards)
+        name = f"{'chained' if chained else 'wide'} XOR, {'free' if free else 'asserted'}, 10x the inputs"
+        report(name, after / before, f"{before:.3f} s to {after:.3f} s", at_most=11)
+
+
 def c6288() -> None:
     circuit = read_circuit(corpus("circuits/iscas85/c6288.bench"))
     seconds, reduction = timed(partial(reduce, circuit))
@@ -107,4 +155,4 @@ def start_up() -> None:
 
 
 if __name__ == "__main__":
-    main(uuf50, hard_formulas, ctf, large_board, c6288, start_up)
+    main(uuf50, board_over_source, hard_formulas, ctf, large_board, long_xor, c6288, start_up)
