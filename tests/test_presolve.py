@@ -8,18 +8,22 @@ import pytest
 
 from pipeline import Board, Circuit, read_board, read_circuit, reduce, solve
 from pipeline.base import arrays
+from pipeline.constraints import clues as extraction
 from pipeline.constraints.clues import Clues, extract
 from pipeline.constraints.linear import satisfied
 from pipeline.generators import circuits, families, grids, hyperbolic
 from pipeline.reduction.reducer import LAYOUTS
+from pipeline.solving import classes
+from pipeline.solving.presolve import clusters, rows, settling, shapes
 from pipeline.solving.presolve.definitions import with_definitions
+from pipeline.solving.presolve.engine import Engine
 from pipeline.solving.presolve.presolved import presolve
 from pipeline.solving.presolve.regularity import is_regular
 
 
-def expansions(clues):
+def expansions(clues, lightly=False):
     """Every solution of the presolved problem, expanded."""
-    result = presolve(clues)
+    result = presolve(clues, lightly=lightly)
     if result is None:
         return []
     system, total = result.problem.system, result.problem.total
@@ -40,20 +44,89 @@ def test_presolve_keeps_exactly_the_solutions_of_small_boards():
         assert expansions(extract(board)) == as_numbers(board, oracles.brute_solutions(board))
 
 
-def test_presolve_keeps_exactly_the_solutions_of_dense_equations():
-    """Far more overlap than a grid allows, so that every rule meets weights, signs and totals."""
-    random = np.random.default_rng(19)
-    table = np.array(list(product((0, 1), repeat=11)))
-    for _ in range(500):
+def dense_equations(seed, count, variables):
+    """Clues with their solutions. They overlap far more than a grid allows, so every rule meets weights and signs."""
+    random = np.random.default_rng(seed)
+    table = np.array(list(product((0, 1), repeat=variables)))
+    for _ in range(count):
         hidden = table[random.integers(len(table))]
-        rows = [random.permutation(11)[: random.choice([2, 2, 3, 3, 4, 5])] for _ in range(random.integers(3, 10))]
+        rows = [
+            random.permutation(variables)[: random.choice([2, 2, 3, 3, 4, 5])]
+            for _ in range(random.integers(3, variables - 1))
+        ]
         needs = np.array([hidden[row].sum() + (random.random() < 0.03) for row in rows], np.int8)
         total = int(hidden.sum()) if random.random() < 0.7 else None
         fits = np.all([table[:, row].sum(axis=1) == need for row, need in zip(rows, needs, strict=True)], axis=0)
         wanted = table[fits if total is None else fits & (table.sum(axis=1) == total)]
         members = np.array([[*row, *[-1] * (5 - len(row))] for row in rows], np.int32).T.copy()
-        found = expansions(Clues(np.arange(11), members, needs, total))
-        assert found == sorted(tuple(np.flatnonzero(row).tolist()) for row in wanted)
+        solutions = sorted(tuple(np.flatnonzero(row).tolist()) for row in wanted)
+        yield Clues(np.arange(variables), members, needs, total), solutions
+
+
+def test_presolve_keeps_exactly_the_solutions_of_dense_equations():
+    for clues, solutions in dense_equations(19, count=500, variables=11):
+        assert expansions(clues) == solutions
+
+
+# Settings that send small systems down the paths of large or odd ones.
+PATHS = {
+    "lightly": [],
+    "touched rows only": [(settling, "_ROWS_PER_FACT", 0)],
+    "one literal at a time": [(settling, "_MAX_WAITS", 0)],
+    "rounds cut short": [(settling, "_MAX_ROUNDS", 1)],
+    "sorting network": [(rows, "_NETWORK_ROWS_PER_PLACE", 0)],
+    "batches of one length": [(clusters, "_FEW_CLUSTERS", 0), (clusters, "_BATCH_CLUSTERS", 2)],
+    "long keys": [(shapes, "_MAX_INT32_LITERAL", 0), (extraction, "_MAX_INT32_CELLS", 0)],
+    "heavy cells": [(shapes, "_SHARED", 2)],
+    "hashes that collide": [(shapes, "hashes", lambda matrix: np.zeros(len(matrix), np.int64))],
+}
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_every_path_keeps_exactly_the_solutions(path, monkeypatch):
+    for setting in PATHS[path]:
+        monkeypatch.setattr(*setting)
+    random, lightly = Random(path), path == "lightly"
+    for clues, solutions in dense_equations(random.getrandbits(32), count=25, variables=9):
+        assert expansions(clues, lightly) == solutions
+        board = oracles.random_board(random, max_covered=8)
+        assert expansions(extract(board), lightly) == as_numbers(board, oracles.brute_solutions(board))
+    board = reduce(circuits.kcnf(random.getrandbits(32), variables=4, ratio=1).subject, layout="compact").board
+    assert lightly or expansions(extract(board)) == as_numbers(board, oracles.sat_solutions(board))
+
+
+def test_a_light_presolve_leaves_no_forced_or_opposite_cells():
+    board = grids.scattered(0, rows=60, cols=60, revealed=0.45).subject
+    engine = Engine(extract(board), lightly=True)
+    engine.run()
+    assert len(engine.rows) and not rows.facts_of(engine.rows)
+
+
+@pytest.mark.parametrize("few", [1, 8, 10**6])
+def test_merging_finds_the_lowest_equal_literal(few, monkeypatch):
+    monkeypatch.setattr(classes, "_FEW", few)
+    monkeypatch.setattr(arrays, "_CHUNK", 16)
+    random = np.random.default_rng(few)
+    for _ in range(40):
+        values = np.append(0, random.integers(2, size=59))
+        left, right = random.integers(60, size=(2, random.integers(70)))
+        lowest = list(range(60))
+        for pair in zip(left, right, strict=True):
+            low, high = sorted(lowest[variable] for variable in pair)
+            lowest = [low if root == high else root for root in lowest]
+        left, right = 2 * left + values[left], 2 * right + values[right]
+        assert (classes.merged(60, left, right) == 2 * np.array(lowest) + (values ^ values[lowest])).all()
+        with pytest.raises(classes.Contradiction):
+            classes.merged(
+                60, np.append(left, 2 * 59 + values[59]), np.append(right, 2 * lowest[59] + 1 - values[lowest[59]])
+            )
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 5, 8, 11, 16, 23, 40])
+def test_many_rows_come_out_in_falling_order(width):
+    literals = 2 * np.random.default_rng(width).integers(1, 50, (width, 1000), np.int32)
+    ones = np.ones(1000, np.int8)
+    assert (rows.normalised(literals.copy(), ones, ones).literals == np.sort(literals, axis=0)[::-1]).all()
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -108,6 +181,16 @@ def test_a_long_chain_of_forced_cells_takes_few_passes():
     cells[0], cells[0, 0], cells[1, 0] = Board.COVERED, Board.FLAG, 1
     result = presolve(extract(Board(cells)))
     assert result.problem.system.num_variables == 0 and len(result.trail) < 10
+
+
+def test_many_long_chains_side_by_side_are_followed_to_their_ends():
+    # In each chain the first two cells are safe, and any three in a row hold one mine.
+    cells = np.arange(100 * 900, dtype=np.int32).reshape(100, 900)
+    triples = np.stack([cells[:, :-2], cells[:, 1:-1], cells[:, 2:]]).reshape(3, -1)
+    starts = np.stack([cells[:, 0], cells[:, 1], np.full(100, -1, np.int32)])
+    needs = np.repeat(np.int8([0, 1]), [100, triples.shape[1]])
+    result = presolve(Clues(cells.ravel(), np.hstack([starts, triples]), needs, None), lightly=True)
+    assert len(result.trail) == 1 and (result.expand(np.empty(0, bool)) == (cells.ravel() % 3 == 2)).all()
 
 
 def test_components_are_solved_apart():

@@ -32,7 +32,7 @@ _MAX_INT32_CELLS = 1 << (31 - _CELL_SHIFT)  # below this many cells, a key fits 
 class Clues:
     """Distinct equations "these variables hold `needs` mines". Variable v is the v-th covered cell.
 
-    Column i of `members` lists the variables of equation i, padded with -1. `total` is the number of
+    Column i of `members` lists the variables of equation i, and then -1 as padding. `total` is the number of
     mines under all covered cells together, if the board has a total.
     """
 

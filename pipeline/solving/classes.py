@@ -52,9 +52,16 @@ def unite(parent: Ints, left: Ints, right: Ints) -> Ints:
     """
     rounds = []
     while len(left):
-        rounds.append(_hook(parent, left, right))
-        _point_at_roots(parent, rounds[-1])
-        left, right = _still_apart(parent, left, right)
+        hooked, losers = _hook(parent, left, right)
+        _point_at_roots(parent, hooked)
+        rounds.append(hooked)
+        if not len(losers):
+            break
+        left, right = mapped(parent, left.take(losers)), mapped(parent, right.take(losers))
+        if np.count_nonzero(left == negation(right)):
+            raise Contradiction
+        (apart,) = (left != right).nonzero()
+        left, right = left.take(apart), right.take(apart)
     for hooked in rounds[-2::-1]:  # the roots of one round may have been hooked in the next
         for span in chunks(len(hooked)):
             variables = hooked[span].astype(np.intp)
@@ -62,27 +69,17 @@ def unite(parent: Ints, left: Ints, right: Ints) -> Ints:
     return np.concatenate([np.empty(0, np.int32), *rounds])
 
 
-def _hook(parent: Ints, left: Ints, right: Ints) -> Ints:
-    hooked = np.empty(len(left), np.int32)
+def _hook(parent: Ints, left: Ints, right: Ints) -> tuple[Ints, Ints]:
+    """Returns the higher variable of each pair, and the positions of the pairs whose offers were not taken."""
+    hooked, offers = np.empty((2, len(left)), np.int32)
     for span in chunks(len(left)):
         higher, lower = np.maximum(left[span], right[span]), np.minimum(left[span], right[span])
-        hooked[span] = variable_of(higher)
-        offers = negated_if(lower, is_negated(higher)).astype(parent.dtype, copy=False)
-        np.minimum.at(parent, hooked[span].astype(np.intp), offers)
-    return hooked
-
-
-def _still_apart(parent: Ints, left: Ints, right: Ints) -> tuple[Ints, Ints]:
-    lefts, rights = [], []
+        hooked[span], offers[span] = variable_of(higher), negated_if(lower, is_negated(higher))
+        np.minimum.at(parent, hooked[span].astype(np.intp), offers[span])
+    has_lost = np.empty(len(left), bool)
     for span in chunks(len(left)):
-        ours, theirs = mapped(parent, left[span]), mapped(parent, right[span])
-        (apart,) = (ours != theirs).nonzero()
-        lefts.append(ours.take(apart))
-        rights.append(theirs.take(apart))
-    left, right = np.concatenate(lefts), np.concatenate(rights)
-    if np.count_nonzero(left == negation(right)):
-        raise Contradiction
-    return left, right
+        has_lost[span] = parent.take(hooked[span], mode="wrap") != offers[span]
+    return hooked, has_lost.nonzero()[0]
 
 
 def _point_at_roots(parent: Ints, variables: Ints) -> None:

@@ -49,12 +49,13 @@ class GateFinder:
         is_clause = rows.are_clauses()
         if not is_clause.any():
             return None
-        members = variable_of(rows.literals).astype(np.intp)
-        fingerprints = _fingerprints(members, rows.size, len(self._tried))
+        members = variable_of(rows.literals.compress(is_clause, axis=1)).astype(np.intp)
+        fingerprints = _fingerprints(members, rows.size.compress(is_clause), len(self._tried))
         degrees = fingerprints >> _SIZE_BITS
         is_candidate = (fingerprints != self._tried) & (degrees > 1) & (degrees <= _MAX_DEGREE)
         is_candidate[0] = False
-        is_candidate[members.compress(~is_clause, axis=1)] = False
+        if is_candidate.any():
+            is_candidate[variable_of(rows.literals.compress(~is_clause, axis=1))] = False
         most_neighbours = (fingerprints & low_bits(_SIZE_BITS)) - degrees
         if (suspects := is_candidate & (most_neighbours >= MAX_VARIABLES)).any():
             too_wide = _too_wide(members, suspects)  # each would only keep its neighbours waiting for a pass
@@ -65,7 +66,9 @@ class GateFinder:
         has_cluster = is_candidate.copy()
         has_cluster[members.compress((members != owners).ravel())] = False
         self._tried[has_cluster] = fingerprints[has_cluster]
-        return np.where(has_cluster.take(owners), owners, NO_CLUSTER)
+        labels = np.full(len(rows), NO_CLUSTER, np.int32)
+        labels[is_clause] = np.where(has_cluster.take(owners), owners, NO_CLUSTER)
+        return labels
 
 
 def _fingerprints(members: Ints, sizes: Ints, variables: int) -> Ints:

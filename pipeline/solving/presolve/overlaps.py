@@ -22,6 +22,8 @@ from pipeline.solving.presolve.rows import Equalities, Rows, facts_of, normalise
 
 _KEY_BITS = 63
 _MAX_VARIABLE_BITS = 31
+# Each two places give a stretch of keys that is nearly in order. A merge sort is quickest if those are few.
+_MAX_MERGED_PLACES = 5
 _PARTNERS = 3  # an equation is combined with this many others for each pair of its variables
 
 
@@ -30,7 +32,7 @@ def overlapping(rows: Rows, variables: int, reach: int) -> tuple[Ints, Ints]:
     row_bits = len(rows).bit_length()
     row_mask = low_bits(row_bits)
     keys = _keys(rows, variables, row_bits)
-    keys.sort(kind="stable")  # which is quick on long stretches that are nearly in order
+    keys.sort(kind="stable" if len(rows.literals) <= _MAX_MERGED_PLACES else None)
     pairs = []
     for span, distance in product(chunks(len(keys)), range(1, reach + 1)):
         earlier, later = keys[:-distance][span], keys[distance:][span]

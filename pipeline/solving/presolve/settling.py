@@ -26,10 +26,8 @@ from pipeline.solving.presolve.rows import Equalities, Rows, all_true, facts_of,
 
 _ROWS_PER_FACT = 8  # with more rows than this for each fact, a round picks out those that it touches
 _MAX_ROUNDS = 200
-# So few forced literals may be the head of a long chain, which is quicker to follow one at a time. That needs an index
-# of all the rows, so it waits one round for each so many rows, up to a limit.
-_FEW_FORCED = 64
-_ROWS_PER_WAIT = 500
+# After so many rounds with forced literals, these may be the heads of long chains. Those are quicker to follow one
+# literal at a time, although that needs an index of all the rows.
 _MAX_WAITS = 24
 
 
@@ -50,9 +48,9 @@ def settled(rows: Rows, facts: Sequence[Equalities], variables: int, *, thorough
         are_few = _ROWS_PER_FACT * sum(len(fact.left) for fact in facts) < len(rows)
         if are_few and not thoroughly:
             break
-        if facts[0].fixes_values and len(facts[0].left) <= _FEW_FORCED:
+        if facts[0].fixes_values:
             waits += 1
-        if waits > min(len(rows) // _ROWS_PER_WAIT, _MAX_WAITS):
+        if waits > _MAX_WAITS:
             facts, waits = [*facts, all_true(propagate(rows, variables))], 0
         hooked = unite(parent, *joined(facts))
         if _ROWS_PER_FACT * len(hooked) < len(rows):
