@@ -13,7 +13,7 @@ Floats = NDArray[np.floating[Any]]
 Complexes = NDArray[np.complexfloating[Any, Any]]
 
 BAND_CELLS = 1 << 18
-_CHUNK = 1 << 15
+_CHUNK = 1 << 16
 _MINOR_BITS = 32
 
 

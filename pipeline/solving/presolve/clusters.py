@@ -83,7 +83,7 @@ def _are_private(rows: Rows, labels: Ints, variables: int) -> Bools:
 
 
 def _batches(labels: Ints) -> Iterator[Ints]:
-    """Clusters of one length at a time, the commonest length first. `batch[j]` holds the row numbers of cluster j."""
+    """By length: the commonest first, and last the rare ones together. `batch[j]` has the rows of cluster j."""
     (clustered,) = (labels != NO_CLUSTER).nonzero()
     by_cluster = clustered.take(labels.take(clustered).argsort(kind="stable"))
     (starts,) = begins_run(labels.take(by_cluster)).nonzero()

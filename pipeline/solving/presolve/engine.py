@@ -57,7 +57,7 @@ class Engine:
         self.rows: Rows
         self.trail: list[TrailEntry] = []
         self._matcher = Matcher(Library(_BASE_PATTERNS + self.variables // _VARIABLES_PER_PATTERN))
-        self._allowance = _MAX_PASSES * (len(clues.needs) + self.variables + _PASS_OVERHEAD)
+        self._allowance = _MAX_PASSES * self._pass_cost(len(clues.needs))
         images, _ = self._renumber(settled(*_rows_and_facts(clues), self.variables, thoroughly=lightly), ())
         self.total = None if clues.total is None else RunningTotal.of_cells(images, self.variables, clues.total)
         self._gate_finder = GateFinder(self.variables)
@@ -114,7 +114,7 @@ class Engine:
         return True
 
     def _simplify(self, labels: Ints) -> bool:
-        self._allowance -= self._pass_cost()
+        self._allowance -= self._pass_cost(len(self.rows))
         change = clusters.simplify(self.rows, labels, self.variables, self.total, self._matcher)
         if not change.facts and not change.definitions:
             return False
@@ -131,7 +131,7 @@ class Engine:
 
     def _renumber(self, result: Settled, definitions: Sequence[Definition]) -> "_Renumbering":
         rows, roots, rounds = result
-        self._allowance -= (len(rows) + self.variables + _PASS_OVERHEAD) * (1 + rounds // _ROUNDS_PER_PASS)
+        self._allowance -= self._pass_cost(len(rows)) * (1 + rounds // _ROUNDS_PER_PASS)
         images, survivors = _renumbering(roots, definitions)
         for span in chunks(len(rows)):  # the order of the survivors stays, so the rows stay normalised
             rows.literals[:, span] = mapped(images, rows.literals[:, span])
@@ -139,8 +139,8 @@ class Engine:
         self.trail.append(TrailEntry(images, list(definitions)))
         return _Renumbering(images, survivors)
 
-    def _pass_cost(self) -> int:
-        return len(self.rows) + self.variables + _PASS_OVERHEAD
+    def _pass_cost(self, rows: int) -> int:
+        return rows + self.variables + _PASS_OVERHEAD
 
 
 def _rows_and_facts(clues: Clues) -> tuple[Rows, list[Equalities]]:
