@@ -90,7 +90,7 @@ FLOOR_PLAN = {
     ),
 }
 ENCODERS = {
-    "clues ignore flags": fault("constraints/clues.py", "centre - box_sums(frame == FLAG)", "centre + 0", ANSWERS),
+    "clues ignore flags": fault("constraints/clues.py", "centre - _flags_around(frame, pitch)", "centre + 0", ANSWERS),
     "hyperbolic clues are one too high": on_grids(
         "constraints/clues.py",
         "needs = board.cells[0, is_clue] -",
@@ -133,18 +133,21 @@ ENCODERS = {
 PRESOLVE = {
     "at least one of two is taken for exactly one": fault(
         "solving/presolve/rows.py",
-        "(rows.size == 2) & (rows.low == 1) & (rows.high == 1)",
-        "(rows.size == 2) & (rows.low == 1)",
+        "(self.size == 2) & (self.low == 1) & (self.high == 1)",
+        "(self.size == 2) & (self.low == 1)",
         ANSWERS,
         generator="kcnf",
     ),
     "a clue of 0 forces mines": on_grids(
-        "solving/presolve/rows.py", "negation(false[false != FALSE])", "false[false != FALSE]", presolve=True
+        "solving/presolve/rows.py",
+        "negated_if(literals, rows.high.take(full) == 0)",
+        "literals",
+        presolve=True,
     ),
     "a cluster takes opposite cells for equal": on_paper(
         "solving/presolve/patterns.py",
-        "where_true] = negation(literal)",
-        "where_true] = literal",
+        "twins[variable] = negated_if(twin, sign)",
+        "twins[variable] = literal_of(twin >> 1)",
         ANSWERS,
         generator="tree",
     ),

@@ -13,7 +13,7 @@ Floats = NDArray[np.floating[Any]]
 Complexes = NDArray[np.complexfloating[Any, Any]]
 
 BAND_CELLS = 1 << 18
-_CHUNK = 1 << 15
+_CHUNK = 1 << 16
 _MINOR_BITS = 32
 
 
@@ -37,6 +37,18 @@ def ranges(starts: Ints, lengths: Ints) -> Ints:
     """
     ends = np.cumsum(lengths)
     return np.repeat(starts - (ends - lengths), lengths) + np.arange(ends[-1] if len(ends) else 0)
+
+
+def begins_run(values: Ints) -> Bools:
+    """Whether each value differs from the one before it.
+
+    >>> begins_run(np.array([3, 7, 7])).tolist()
+    [True, True, False]
+    """
+    begins = np.empty(len(values), bool)
+    begins[:1] = True
+    np.not_equal(values[1:], values[:-1], out=begins[1:])
+    return begins
 
 
 def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:

@@ -16,6 +16,8 @@ import numpy as np
 from pipeline.base.arrays import Ints, chunks
 from pipeline.base.literals import is_negated, literal_of, negated_if, negation, variable_of
 
+_FEW = 8  # under one variable in so many, it is quicker to pick them out than to treat all alike
+
 
 class Contradiction(Exception):
     """The constraints have no solution."""
@@ -36,38 +38,70 @@ def mapped(images: Ints, literals: Ints) -> Ints:
 def merged(count: int, left: Ints, right: Ints) -> Ints:
     """For each variable, the equal literal of the lowest variable, given that `left[i]` equals `right[i]`."""
     parent = identity(count)
-    if not len(left):
-        return parent
-    for span in chunks(len(left)):
-        _unite(parent, left[span], right[span])
-    for span in chunks(count):
-        parent[span] = _roots(parent, parent[span])
+    unite(parent, left, right)
     return parent
 
 
-def _unite(parent: Ints, left: Ints, right: Ints) -> None:
-    """Hook the higher root of each pair under the lower.
+def unite(parent: Ints, left: Ints, right: Ints) -> Ints:
+    """Join the classes of the roots `left[i]` and `right[i]`. Returns those that are roots no more, some repeatedly.
 
-    A root that several pairs want to hook takes the lowest offer, and the other pairs go round again.
+    Each of these then points at its new root. The variables below them may not, until `flatten` is called.
+
+    The higher root of each pair is hooked under the lower. One that several pairs want to hook takes the lowest offer,
+    and the other pairs go round again.
     """
-    while True:
-        left, right = _roots(parent, left), _roots(parent, right)
-        if (left == negation(right)).any():
+    rounds = []
+    while len(left):
+        hooked, losers = _hook(parent, left, right)
+        _point_at_roots(parent, hooked)
+        rounds.append(hooked)
+        if not len(losers):
+            break
+        left, right = mapped(parent, left.take(losers)), mapped(parent, right.take(losers))
+        if np.count_nonzero(left == negation(right)):
             raise Contradiction
-        apart = np.flatnonzero(left != right)
-        if not len(apart):
-            return
+        (apart,) = (left != right).nonzero()
         left, right = left.take(apart), right.take(apart)
-        higher, lower = np.maximum(left, right), np.minimum(left, right)
-        hooked = variable_of(higher).astype(np.intp)
-        np.minimum.at(parent, hooked, negated_if(lower, is_negated(higher)))
-        _shorten(parent, hooked)
+    for hooked in rounds[-2::-1]:  # the roots of one round may have been hooked in the next
+        for span in chunks(len(hooked)):
+            variables = hooked[span].astype(np.intp)
+            parent[variables] = mapped(parent, parent.take(variables, mode="wrap"))
+    return np.concatenate([np.empty(0, np.int32), *rounds])
 
 
-def _roots(parent: Ints, literals: Ints) -> Ints:
-    while np.count_nonzero((above := mapped(parent, literals)) != literals):
-        literals = above
-    return above
+def _hook(parent: Ints, left: Ints, right: Ints) -> tuple[Ints, Ints]:
+    """Returns the higher variable of each pair, and the positions of the pairs whose offers were not taken."""
+    hooked, offers = np.empty((2, len(left)), np.int32)
+    for span in chunks(len(left)):
+        higher, lower = np.maximum(left[span], right[span]), np.minimum(left[span], right[span])
+        hooked[span], offers[span] = variable_of(higher), negated_if(lower, is_negated(higher))
+        np.minimum.at(parent, hooked[span].astype(np.intp), offers[span])
+    has_lost = np.empty(len(left), bool)
+    for span in chunks(len(left)):
+        has_lost[span] = parent.take(hooked[span], mode="wrap") != offers[span]
+    return hooked, has_lost.nonzero()[0]
+
+
+def _point_at_roots(parent: Ints, variables: Ints) -> None:
+    if len(variables) * _FEW < len(parent):
+        _shorten(parent, variables)
+    else:
+        flatten(parent)
+
+
+def flatten(parent: Ints) -> None:
+    """Point every variable at its root. The chunks go from low to high, so no long path leaves the one in hand."""
+    for span in chunks(len(parent)):
+        above = parent[span]
+        while True:
+            further = mapped(parent, above)
+            has_moved = further != above
+            above[:] = further
+            moved = np.count_nonzero(has_moved)
+            if moved * _FEW <= len(above):
+                break
+        if moved:
+            _shorten(parent, has_moved.nonzero()[0] + span.start)
 
 
 def _shorten(parent: Ints, variables: Ints) -> None:
@@ -75,7 +109,7 @@ def _shorten(parent: Ints, variables: Ints) -> None:
     above = parent.take(variables)
     while len(variables):
         further = mapped(parent, above)
-        moved = np.flatnonzero(further != above)
+        (moved,) = (further != above).nonzero()
         variables, above = variables.take(moved), further.take(moved)
         parent[variables] = above
 
