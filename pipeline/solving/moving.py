@@ -28,7 +28,7 @@ from pipeline.solving.problem import Slack, component_labels, decide
 _FIRST_WINDOW, _GROWTH = 24, 4
 _PATIENCE = 24  # after so many pieces in a row that cannot rise, those of one size are given up
 
-Window = list[int]
+Variables = list[int]
 
 
 def moved(system: Constraints, slack: Slack, values: Bools, backend: Decider, meter: Meter) -> Bools | None:
@@ -64,15 +64,15 @@ class _Windows:
         self._backend, self._meter = backend, meter
         self._answers: dict[tuple[LinearRow, ...], list[bool] | None] = {}  # small components are often alike
 
-    def gain(self, window: Window, values: Sequence[bool]) -> int:
+    def gain(self, window: Variables, values: Sequence[bool]) -> int:
         return sum(self._weights[v] * (new - self.values[v]) for v, new in zip(window, values, strict=True))
 
-    def reach(self, window: Window) -> tuple[int, int]:
+    def reach(self, window: Variables) -> tuple[int, int]:
         """The least and the most that its sum could gain, were there no rows."""
         signs = [self._weights[variable] > 0 for variable in window]
         return self.gain(window, [not sign for sign in signs]), self.gain(window, signs)
 
-    def ask(self, window: Window, least: int, most: int) -> list[bool] | None:
+    def ask(self, window: Variables, least: int, most: int) -> list[bool] | None:
         """Other values for a window, with which its sum gains from `least` to `most`."""
         numbers = {variable: number for number, variable in enumerate(window)}
         touched = sorted({row for variable in window for row in self._rows_of[variable]})
@@ -92,11 +92,11 @@ class _Windows:
         own = tuple(numbers[variable] for variable in variables if variable in numbers)
         return own, tuple(weight for variable, weight in terms if variable in numbers), low - outside, high - outside
 
-    def take(self, window: Window, values: Sequence[bool]) -> None:
+    def take(self, window: Variables, values: Sequence[bool]) -> None:
         for variable, value in zip(window, values, strict=True):
             self.values[variable] = value
 
-    def pieces(self, component: Window, size: int) -> Iterator[Window]:
+    def pieces(self, component: Variables, size: int) -> Iterator[Variables]:
         """Each grows outwards from the first variable that no earlier piece has, and may overlap those."""
         covered: set[int] = set()
         for start in component:
@@ -119,7 +119,7 @@ class _Mover:
         self.windows, self._least, self._most = windows, least, most
         self.has_overshot = False
 
-    def climb(self, components: list[Window]) -> bool:
+    def climb(self, components: list[Variables]) -> bool:
         """`components` are sorted by size."""
         size = _FIRST_WINDOW
         while components:
@@ -139,7 +139,7 @@ class _Mover:
             size *= _GROWTH
         return False
 
-    def _raise(self, window: Window) -> bool:
+    def _raise(self, window: Variables) -> bool:
         """As far as it goes, in steps that double while they succeed. Says whether it rose."""
         before, step = self._least, 1
         while self._least > 0:
@@ -159,7 +159,7 @@ class _Mover:
                 step = 1
         return self._least < before
 
-    def trade(self, components: list[Window]) -> bool:
+    def trade(self, components: list[Variables]) -> bool:
         """A subset sum. Bit i of `reached[k]` says that the first k components can gain `floor` + i between them."""
         options: list[dict[int, list[bool]]] = []
         reached, floor = [1], 0
@@ -173,7 +173,7 @@ class _Mover:
                 return True
         return False
 
-    def _all_gains(self, component: Window) -> dict[int, list[bool]]:
+    def _all_gains(self, component: Variables) -> dict[int, list[bool]]:
         """Each sum that is found splits the range that it was in."""
         gains = {0: [self.windows.values[variable] for variable in component]}
         lowest, highest = self.windows.reach(component)
@@ -186,7 +186,7 @@ class _Mover:
         return gains
 
     def _share_out(
-        self, excess: int, components: list[Window], options: list[dict[int, list[bool]]], reached: list[int]
+        self, excess: int, components: list[Variables], options: list[dict[int, list[bool]]], reached: list[int]
     ) -> None:
         for number in reversed(range(len(options))):
             gains, lowest = options[number], min(options[number])
@@ -196,9 +196,9 @@ class _Mover:
             excess -= gain - lowest
 
 
-def _packed(components: list[Window]) -> Iterator[Window]:
+def _packed(components: list[Variables]) -> Iterator[Variables]:
     """Tiny components share a window."""
-    window: Window = []
+    window: Variables = []
     for component in components:
         if window and len(window) + len(component) > _FIRST_WINDOW:
             yield window

@@ -21,7 +21,7 @@ _OWN_BYTES = 120 * 2**20  # the interpreter, its libraries and the board
 _BYTES_PER_SHARE = 300  # a box's step in Python takes as long as multiplying so many
 
 
-class Census:
+class Countable:
     """Made by `census_of`. The costs are known before anything is counted."""
 
     def __init__(self, narrow: Solutions, wide: list[tuple[Ints, Wide]], free: int) -> None:
@@ -86,7 +86,7 @@ class Census:
         return pairs
 
 
-def census_of(problem: Problem, may_give_up: bool = False) -> Census | None:
+def census_of(problem: Problem, may_give_up: bool = False) -> Countable | None:
     """None if it is plain that there is no solution. Raises `TooWide` only if it `may_give_up`."""
     weights = np.zeros(problem.system.num_variables, np.int64) if problem.total is None else problem.total.weights
     rest, is_wide = problem, np.zeros(len(weights), bool)
@@ -108,4 +108,4 @@ def census_of(problem: Problem, may_give_up: bool = False) -> Census | None:
     if narrow is None or not (wide or narrow.is_within_reach):
         return None
     free = int(np.count_nonzero(problem.loose() & (weights == 0)))
-    return Census(narrow.pruned(), sorted(wide, key=lambda one: len(one[0])), free)
+    return Countable(narrow.pruned(), sorted(wide, key=lambda one: len(one[0])), free)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.base.arrays import Floats
 from pipeline.base.errors import LimitError
-from pipeline.solving.counting.census import Census
+from pipeline.solving.counting.census import Countable
 from pipeline.solving.diagram.floating import estimate
 from pipeline.solving.diagram.solutions import Solutions
 
@@ -30,7 +30,7 @@ class Chances:
     error_bound: float | None = None
 
 
-def chances_of(census: Census, arithmetic: Arithmetic, memory_mb: int) -> Chances | None:
+def chances_of(census: Countable, arithmetic: Arithmetic, memory_mb: int) -> Chances | None:
     """None if there is no solution. Ganak counts in whole numbers, so a problem with a wide part has no choice."""
     cost = census.cost(with_chances=True)
     is_cheap = cost.work <= _EXACT_WORK and cost.needed_mb <= memory_mb

@@ -25,7 +25,7 @@ from pipeline.solving.classes import Contradiction
 from pipeline.solving.diagram.boxes import Boxes, boxes_of
 from pipeline.solving.diagram.leaves import check_rows, leaves_of
 from pipeline.solving.diagram.nodes import Diagram, Layer
-from pipeline.solving.diagram.schedule import KEY_BITS, Schedule, Stuck, scheduled
+from pipeline.solving.diagram.schedule import KEY_BITS, MergePlan, Stuck, scheduled
 
 _BATCH_ENTRIES = 1 << 16  # so that the number of a merge fits in front of a key
 _BATCH_TERMS = 1 << 18
@@ -95,7 +95,7 @@ def _joining(nodes: Ints, unit: int, first: int) -> list[Layer]:
 class _Tables:
     """Table t has the `counts[t]` nodes from `firsts[t]` on."""
 
-    def __init__(self, schedule: Schedule, counts: Ints, keys: Ints, effort: Effort) -> None:
+    def __init__(self, schedule: MergePlan, counts: Ints, keys: Ints, effort: Effort) -> None:
         self._schedule, self._effort, self._terms_left = schedule, effort, effort.terms + _TERMS_PER_ROW * len(counts)
         self.counts, self.firsts = np.zeros((2, len(schedule.masks)), np.int64)
         self.counts[: len(counts)], self.firsts[: len(counts)] = counts, np.cumsum(counts) - counts

@@ -12,7 +12,7 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, ranges
 from pipeline.solving.diagram import totals
-from pipeline.solving.diagram.nodes import Diagram, Goal
+from pipeline.solving.diagram.nodes import Diagram, SumGoal
 
 _GUESSES = 24
 _NEAR = 4  # totals on either side of the one that fills half of the spare variables
@@ -21,13 +21,13 @@ _UNUSED, _LEAST, _GREATEST = 0, 1, 2
 Ends = dict[int, int]  # `_LEAST` or `_GREATEST`, by node
 
 
-def solution(diagram: Diagram, goal: Goal) -> Bools | None:
+def solution(diagram: Diagram, goal: SumGoal) -> Bools | None:
     """The value of each variable. It leaves about half of the spare variables to be filled, as far as that can be."""
     low, high = (int(ends[diagram.root]) for ends in diagram.extremes)
     if goal.most < low or goal.least > high:
         return None
     middle = min(max((goal.least + goal.most) // 2, low), high)
-    near = Goal(max(goal.least, middle - _NEAR), min(goal.most, middle + _NEAR))
+    near = SumGoal(max(goal.least, middle - _NEAR), min(goal.most, middle + _NEAR))
     random = Random(0)
     for attempt in range(_GUESSES):
         if ends := _guessed(diagram, goal if attempt else near, random):
@@ -42,7 +42,7 @@ def extreme(diagram: Diagram, greatest: bool) -> Bools:
     return _completed(diagram, {diagram.root: _GREATEST if greatest else _LEAST})
 
 
-def _guessed(diagram: Diagram, goal: Goal, random: Random) -> Ends | None:
+def _guessed(diagram: Diagram, goal: SumGoal, random: Random) -> Ends | None:
     """Invariant: the goal, which is now that of `node`, overlaps its range."""
     low, high = diagram.extremes
     ends: Ends = {}

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.base.arrays import Complexes, Floats
-from pipeline.solving.diagram.nodes import Diagram, Goal
+from pipeline.solving.diagram.nodes import Diagram, SumGoal
 
 _ROUNDING = 2.0**-53
 _ROUNDINGS_OF_PRODUCT, _ROUNDINGS_OF_LEAF, _ROUNDINGS_OF_SPARE = 4, 24, 32
@@ -43,7 +43,7 @@ class Estimate(NamedTuple):
     error_bound: float
 
 
-def estimate(diagram: Diagram, goal: Goal) -> Estimate:
+def estimate(diagram: Diagram, goal: SumGoal) -> Estimate:
     """For a goal that some solution meets."""
     tilt, deviation = _balanced(diagram, goal)
     period, aliases = _period(diagram, goal, tilt, deviation)
@@ -81,12 +81,12 @@ def _turns(steps: np.ndarray, period: int) -> Complexes:
     return np.exp(2j * np.pi / period * np.arange(period)).take(steps % period)
 
 
-def _log_weight(diagram: Diagram, goal: Goal, tilt: float) -> float:
+def _log_weight(diagram: Diagram, goal: SumGoal, tilt: float) -> float:
     """Of all solutions and all values of the spare variables, with totals counted from the target."""
     return float(diagram.log_counts(tilt)[-1] + goal.spare * np.logaddexp2(0, tilt) - tilt * goal.most)
 
 
-def _balanced(diagram: Diagram, goal: Goal) -> tuple[float, float]:
+def _balanced(diagram: Diagram, goal: SumGoal) -> tuple[float, float]:
     """A tilt whose mean total is near the target, and its standard deviation. By Newton's method, in a bracket."""
     low, high = (int(ends[diagram.root]) for ends in diagram.extremes)
     if low == high and not goal.spare:
@@ -105,7 +105,7 @@ def _balanced(diagram: Diagram, goal: Goal) -> tuple[float, float]:
     return round(tilt / _TILT_GRAIN) * _TILT_GRAIN, deviation
 
 
-def _period(diagram: Diagram, goal: Goal, tilt: float, deviation: float) -> tuple[int, float]:
+def _period(diagram: Diagram, goal: SumGoal, tilt: float, deviation: float) -> tuple[int, float]:
     """An odd number of angles, and a bound on the share of the weight that lies that far from the target."""
     low, high = (int(ends[diagram.root]) for ends in diagram.extremes)
     farthest = max(goal.most - low, high - goal.least)

@@ -68,7 +68,7 @@ class Extremes(NamedTuple):
     high: Ints
 
 
-class Goal(NamedTuple):
+class SumGoal(NamedTuple):
     """The root's total must be from `least` to `most`. Spare variables, which are in no row, make up the rest."""
 
     least: int

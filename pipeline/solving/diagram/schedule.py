@@ -60,7 +60,7 @@ class Scopes(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Schedule:
+class MergePlan:
     """Table i is row i, and the one after the rows is the unit. `last_tables` has one for each part of the problem.
 
     `masks` has the bits of each table's scope, and `box_bits[b]` the bit that stands for bit b of each box's value.
@@ -85,7 +85,7 @@ class _Pairs(NamedTuple):
     forgotten: Ints
 
 
-def scheduled(rows: Constraints, bits: Ints, max_width: int, seed: int = 0) -> Schedule:
+def scheduled(rows: Constraints, bits: Ints, max_width: int, seed: int = 0) -> MergePlan:
     """For rows over boxes whose values take `bits`. Raises `Stuck` rather than make a table wider than `max_width`."""
     unit = len(rows)
     everything = Scopes(*key_pairs(np.sort(pair_keys(rows.variables, row_of_terms(rows)))))
@@ -115,7 +115,7 @@ def scheduled(rows: Constraints, bits: Ints, max_width: int, seed: int = 0) -> S
         count += len(pairs.left)
     masks, box_bits = _key_bits(scopes, forgotten, bits, count)
     made = np.arange(unit + 1, count)
-    return Schedule(rounds, made[successors[made] == made], masks, box_bits, [*scopes, private])
+    return MergePlan(rounds, made[successors[made] == made], masks, box_bits, [*scopes, private])
 
 
 def _pairs(live: Scopes, bits: Ints) -> _Pairs:

@@ -16,7 +16,7 @@ from pipeline.base.arrays import Bools, Ints
 from pipeline.constraints.linear import Constraints, joined
 from pipeline.solving.diagram import descent, totals
 from pipeline.solving.diagram.building import FULL_EFFORT, Effort, diagram_of
-from pipeline.solving.diagram.nodes import Diagram, Goal, Possible
+from pipeline.solving.diagram.nodes import Diagram, Possible, SumGoal
 from pipeline.solving.problem import Problem
 
 
@@ -28,7 +28,7 @@ class Solutions:
     """
 
     diagram: Diagram
-    goal: Goal
+    goal: SumGoal
     weights: Ints
     spare: Ints
 
@@ -60,8 +60,8 @@ class Solutions:
         else:
             sets = totals.attainable(diagram)
             in_use = totals.completable(diagram, sets, goal)
-            can_be_heavy = totals.meeting(diagram, sets, Goal(goal.least, goal.most - 1)) != 0
-            can_be_light = totals.meeting(diagram, sets, Goal(goal.least + 1, goal.most)) != 0
+            can_be_heavy = totals.meeting(diagram, sets, SumGoal(goal.least, goal.most - 1)) != 0
+            can_be_light = totals.meeting(diagram, sets, SumGoal(goal.least + 1, goal.most)) != 0
         true, false = (self.by_variable(one, True) for one in diagram.possible(in_use))
         is_negative = self.weights[self.spare] < 0
         true[self.spare] = np.where(is_negative, can_be_light, can_be_heavy)
@@ -83,4 +83,4 @@ def solutions_of(problem: Problem, effort: Effort = FULL_EFFORT) -> Solutions | 
     if diagram is None:
         return None
     most = 0 if total is None else total.target + int(np.count_nonzero(weights[spare] < 0))
-    return Solutions(diagram, Goal(most - len(spare), most), weights, spare)
+    return Solutions(diagram, SumGoal(most - len(spare), most), weights, spare)

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.base.arrays import Bools, low_bits
-from pipeline.solving.diagram.nodes import Diagram, Goal
+from pipeline.solving.diagram.nodes import Diagram, SumGoal
 
 Sets = NDArray[Any]  # of Python integers
 
@@ -58,14 +58,14 @@ def attainable(diagram: Diagram) -> Sets:
     return sets
 
 
-def meeting(diagram: Diagram, sets: Sets, goal: Goal) -> int:
+def meeting(diagram: Diagram, sets: Sets, goal: SumGoal) -> int:
     """The totals of the root that meet the goal, counted from its least."""
     low, high = (int(totals[diagram.root]) for totals in diagram.extremes)
     least, most = max(goal.least, low) - low, min(goal.most, high) - low
     return sets[diagram.root] & (low_bits(most + 1) ^ low_bits(least)) if least <= most else 0
 
 
-def completable(diagram: Diagram, sets: Sets, goal: Goal) -> Bools:
+def completable(diagram: Diagram, sets: Sets, goal: SumGoal) -> Bools:
     """The nodes that are in a solution which meets the goal."""
     low, high = diagram.extremes
     widths = high - low + 1
@@ -86,7 +86,7 @@ def completable(diagram: Diagram, sets: Sets, goal: Goal) -> Bools:
     return is_wanted
 
 
-def leaves_room(diagram: Diagram, goal: Goal) -> bool:
+def leaves_room(diagram: Diagram, goal: SumGoal) -> bool:
     """True only if any solution of one part, or value of one spare variable, can be completed to meet the goal.
 
     Each part can have its least total or its greatest. Taken from the narrowest, those steps and the spare variables

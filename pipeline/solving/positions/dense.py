@@ -17,8 +17,8 @@ from pipeline.solving.positions.frontier import (
     REVEALED,
     SAFE,
     SPARE,
-    Boxes,
     BrokenClue,
+    CellBoxes,
     Frontier,
     OutOfReach,
 )
@@ -84,7 +84,7 @@ def _padded(board: Board) -> bytes:
     return _PADDING.join([cells[start : start + cols] for start in range(0, len(cells), cols)]) + _PADDING
 
 
-def _boxes_and_needs(text: bytes, marks: bytes, pitch: int) -> tuple[Boxes, dict[int, int]]:
+def _boxes_and_needs(text: bytes, marks: bytes, pitch: int) -> tuple[CellBoxes, dict[int, int]]:
     offsets = (-pitch - 1, -pitch, -pitch + 1, -1, 1, pitch - 1, pitch, pitch + 1)
     is_open_clue = text.translate(_IS_OPEN_CLUE)
     needs: dict[int, int] = {}
@@ -96,7 +96,7 @@ def _boxes_and_needs(text: bytes, marks: bytes, pitch: int) -> tuple[Boxes, dict
             if marks[clue + offset] == OPEN:
                 cell = clue + offset
                 beside[cell] = (*beside[cell], clue) if cell in beside else (clue,)
-    boxes: Boxes = {}
+    boxes: CellBoxes = {}
     for cell, clues in beside.items():
         boxes.setdefault(clues, []).append(cell)
     return boxes, needs

@@ -12,7 +12,7 @@ SAFE: Final = 3
 MINE: Final = 4
 FLAGGED: Final = 5
 
-Boxes = dict[tuple[int, ...], list[int]]
+CellBoxes = dict[tuple[int, ...], list[int]]
 
 MAX_OPEN_CLUES = 1500  # each costs some microseconds, even where nothing is tangled
 
@@ -33,7 +33,7 @@ class Frontier(NamedTuple):
     """
 
     marks: Ints
-    boxes: Boxes
+    boxes: CellBoxes
     needs: dict[int, int]
     mines: int
     spare: int

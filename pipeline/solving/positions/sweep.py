@@ -26,7 +26,7 @@ from pipeline.boards.tiling import MAX_NEIGHBOURS
 from pipeline.solving.positions.frontier import BrokenClue, OutOfReach
 from pipeline.solving.positions.order import SIGNS, BoxStep
 
-Layer = dict[int, int]
+StateCounts = dict[int, int]
 
 _BINOMIALS = [[comb(size, mines) for mines in range(size + 1)] for size in range(MAX_NEIGHBOURS + 1)]
 _SIZE_BITS = MAX_NEIGHBOURS.bit_length()  # a coefficient must have room for a box's mines over all solutions
@@ -43,7 +43,7 @@ class Sweep:
     def __init__(self, steps: list[BoxStep], bound: int, by_mines: bool, max_work: int) -> None:
         self._steps = steps
         self._width = width = bound.bit_length() + _SIZE_BITS if by_mines else 0
-        self._layers: list[Layer] = []
+        self._layers: list[StateCounts] = []
         self._trimmed: dict[int, int] = {}  # the bits that were dropped from the layer after a step
         layer, work, cost = {0: 1}, 0, 1
         for index, (cells, all_safe, per_mine) in enumerate(steps):
@@ -51,7 +51,7 @@ class Sweep:
             if work > max_work:
                 raise OutOfReach
             self._layers.append(layer)
-            after: Layer = {}
+            after: StateCounts = {}
             if len(cells) == 1:
                 for state, ways in layer.items():
                     state += all_safe
@@ -150,7 +150,7 @@ class Sweep:
             (cells, all_safe, per_mine), layer = self._steps[index], self._layers[index]
             if index in self._trimmed:
                 after = {state: wanted << self._trimmed[index] for state, wanted in after.items()}
-            before: Layer = {}
+            before: StateCounts = {}
             size, can_be_safe, can_be_mine = len(cells), False, False
             if size == 1:
                 for state, wanted in after.items():
@@ -184,7 +184,7 @@ class Sweep:
             if index in self._trimmed:
                 after, dropped = _trim(after, width)
                 zeros += self._trimmed[index] - dropped
-            before: Layer = {}
+            before: StateCounts = {}
             packed = 0
             if len(cells) == 1:
                 for state, ways in after.items():
@@ -223,7 +223,7 @@ def _zero_bits(packed: int, width: int) -> int:
     return ((packed & -packed).bit_length() - 1) // width * width
 
 
-def _trim(layer: Layer, width: int) -> tuple[Layer, int]:
+def _trim(layer: StateCounts, width: int) -> tuple[StateCounts, int]:
     """Without the low coefficients that are zero in every state, and the number of bits dropped."""
     zeros = _zero_bits(reduce(or_, layer.values()), width)
     return {state: ways >> zeros for state, ways in layer.items()}, zeros
