@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
-from itertools import count, product
+from itertools import count
 from pathlib import Path
 from statistics import median
 
@@ -16,7 +16,6 @@ from pipeline.constraints import tseitin
 from pipeline.constraints.clues import Clues, extract
 from pipeline.generators.circuits import kcnf
 from pipeline.solving.presolve import patterns
-from pipeline.solving.presolve.definitions import with_definitions
 from pipeline.solving.presolve.presolved import presolve
 from pipeline.solving.problem import decide
 from pipeline.solving.registry import configured
@@ -117,28 +116,6 @@ def large_board() -> None:
         report(f"{growth:.1f}x the cells, {name}", after / before, f"{before:.3g} to {after:.3g}", at_most=13)
 
 
-def _xor(inputs: int, *, chained: bool) -> Circuit:
-    gates = [("xor", (inputs + number - 1 if number else 0, number + 1)) for number in range(inputs - 1)]
-    gates = gates if chained else [("xor", tuple(range(inputs)))]
-    return Circuit([f"x{number}" for number in range(inputs)], gates, {"out": inputs + len(gates) - 1})
-
-
-def _cold_definitions(clues: Clues) -> None:
-    patterns.analyse.cache_clear()
-    presolved = presolve(clues)
-    assert presolved is not None
-    with_definitions(presolved)
-
-
-def long_xor() -> None:
-    """Presolve with a literal for every cell, on compact boards of 1,000 inputs and of 10,000."""
-    for chained, free in product((True, False), repeat=2):
-        boards = (reduce(_xor(inputs, chained=chained), layout="compact", free=free).board for inputs in (1000, 10_000))
-        before, after = (best(partial(_cold_definitions, extract(board)), 3) for board in boards)
-        name = f"{'chained' if chained else 'wide'} XOR, {'free' if free else 'asserted'}, 10x the inputs"
-        report(name, after / before, f"{before:.3f} s to {after:.3f} s", at_most=11)
-
-
 def c6288() -> None:
     circuit = read_circuit(corpus("circuits/iscas85/c6288.bench"))
     seconds, reduction = timed(partial(reduce, circuit))
@@ -155,4 +132,4 @@ def start_up() -> None:
 
 
 if __name__ == "__main__":
-    main(uuf50, board_over_source, hard_formulas, ctf, large_board, long_xor, c6288, start_up)
+    main(uuf50, board_over_source, hard_formulas, ctf, large_board, c6288, start_up)

@@ -78,8 +78,7 @@ class _Collector:
         self._wanted = wanted
         if slack:
             wanted[:, slack.spare] = False
-        is_free = problem.loose() if problem.total is None else problem.loose() & (problem.total.weights == 0)
-        self._note(first ^ is_free)
+        self._note(first ^ problem.free())
         self._note(first)
         with Proposer(problem, first, self._meter, may_use_diagram=not self._is_wide.any()) as proposer:
             while wanted.any() and (proposal := proposer.solution_with(wanted)) is not None:

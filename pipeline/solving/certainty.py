@@ -9,6 +9,7 @@ from pipeline.base.errors import LimitError, VerificationError
 from pipeline.base.literals import is_negated, variable_of
 from pipeline.boards.board import Board
 from pipeline.constraints.clues import Clues, placement_of
+from pipeline.solving.auto.choosing import solution
 from pipeline.solving.auto.preparing import after_presolve
 from pipeline.solving.backbone import narrow_backbone, show_every_cell, wide_backbone
 from pipeline.solving.diagram.building import TooWide
@@ -16,9 +17,11 @@ from pipeline.solving.interrupts import interruptible, is_quick, sheltered
 from pipeline.solving.meter import Meter
 from pipeline.solving.presolve.definitions import with_definitions
 from pipeline.solving.presolve.presolved import Presolved
+from pipeline.solving.sampling import without_undecided_gates
 from pipeline.verification.placements import verify
 
 _MAX_CERTIFICATE_CELLS = 10**9
+_MANY_GATES = 100
 
 
 class Certainties(NamedTuple):
@@ -33,9 +36,15 @@ def certain_values(board: Board, clues: Clues, presolve: bool, meter: Meter, cer
 
     def work(reduced: Presolved, may_give_up: bool) -> Certainties | None:
         with meter.stage("encode"):
-            problem, literals, _ = with_definitions(reduced)
+            problem, literals, gates = with_definitions(reduced)
+        is_free = reduced.problem.free()
+        if len(gates) >= _MANY_GATES and is_free.any() and not certificate:
+            if (first := solution(reduced.problem, meter, may_give_up)) is None:
+                return None
+            with meter.stage("solve"):
+                problem = without_undecided_gates(problem, gates, first, is_free)
         witness, quick = (
-            _Witness(board, clues, literals, meter, certificate),
+            _Witness(board, clues, reduced, literals, meter, certificate),
             is_quick(problem.system, board.cells.size),
         )
         try:
@@ -64,8 +73,10 @@ def certain_values(board: Board, clues: Clues, presolve: bool, meter: Meter, cer
 class _Witness:
     """Is called with solutions, and verifies each on the board. Cell i holds a mine if `literals[i]` is true."""
 
-    def __init__(self, board: Board, clues: Clues, literals: Ints, meter: Meter, certificate: bool) -> None:
-        self._board, self._clues, self._meter = board, clues, meter
+    def __init__(
+        self, board: Board, clues: Clues, reduced: Presolved, literals: Ints, meter: Meter, certificate: bool
+    ) -> None:
+        self._board, self._clues, self._reduced, self._meter = board, clues, reduced, meter
         self._variables, self._negated = variable_of(literals).astype(np.intp), is_negated(literals).astype(bool)
         self._seen = np.zeros((2, clues.num_variables), bool)  # as safe, and as a mine
         self._placements: list[Bools] | None = [] if certificate else None
@@ -73,7 +84,7 @@ class _Witness:
     def __call__(self, values: Bools) -> None:
         seen, placements = self._seen, self._placements
         with self._meter.stage("verify"):
-            cells = np.concatenate([[False], values]).take(self._variables) ^ self._negated
+            cells = self._reduced.expand(values[: self._reduced.problem.system.num_variables])
             placement = placement_of(self._board, self._clues, cells)
             verify(self._board, placement)
             if placements is not None and (not placements or not np.where(cells, seen[1], seen[0]).all()):

@@ -36,15 +36,15 @@ class Problem:
         """The variables in no row."""
         return np.bincount(self.system.variables, minlength=self.system.num_variables) == 0
 
+    def free(self) -> Bools:
+        """The variables that nothing constrains: they are in no row, and weigh nothing."""
+        return self.loose() if self.total is None else self.loose() & (self.total.weights == 0)
+
     def spare(self) -> Ints:
         """The variables in no row whose weight in the total is 1 or -1."""
         if self.total is None:
             return np.empty(0, np.intp)
         return np.flatnonzero(self.loose() & (np.abs(self.total.weights) == 1))
-
-    def is_met_by(self, values: Bools) -> bool:
-        """Whether the values have the total. The rows are not looked at."""
-        return self.total is None or int(self.total.weights @ values) == self.total.target
 
     def given(self, is_fixed: Bools, values: Bools) -> "Problem | None":
         """With some variables set to their `values`. They keep their numbers, but are in no row and weigh nothing.

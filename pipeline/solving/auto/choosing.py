@@ -20,13 +20,14 @@ from pipeline.solving.auto.portfolio import by_highs, portfolio
 from pipeline.solving.diagram.building import FULL_EFFORT, Effort, TooWide
 from pipeline.solving.diagram.solutions import Solutions, solutions_of
 from pipeline.solving.finding import decide_apart
-from pipeline.solving.interrupts import interruptible, is_quick
+from pipeline.solving.interrupts import interruptible
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import Problem, Slack, decide
 
 # A diagram with this many terms takes about as long as a solver does to load the rows and solve them.
 _TERMS, _TERMS_PER_ROW = 200_000, 400
 _MERGE_SHARE = 4
+_FEW_ROWS = 1000  # are not worth splitting into components
 
 
 def modest_effort(problem: Problem) -> Effort:
@@ -48,9 +49,7 @@ def solution(problem: Problem, meter: Meter, may_give_up: bool = False) -> Bools
 
 
 def of_rows(system: Constraints, meter: Meter) -> Bools | None:
-    if not len(system):
-        return np.zeros(system.num_variables, bool)
-    return interruptible(lambda: decide_apart(system, portfolio, meter), is_quick(system, 0), meter)
+    return (decide_apart if len(system) > _FEW_ROWS else decide)(system, portfolio, meter)
 
 
 def of_wide(problem: Problem, is_wide: Bools, meter: Meter) -> Bools | None:

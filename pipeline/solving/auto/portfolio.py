@@ -21,13 +21,14 @@ from pipeline.constraints.linear import Constraints
 from pipeline.solving.backends.sat import CADICAL, loaded, model_of
 from pipeline.solving.diagram import descent
 from pipeline.solving.diagram.building import Effort, TooWide, diagram_of
-from pipeline.solving.interrupts import sheltered
+from pipeline.solving.interrupts import interruptible, sheltered
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import Problem
 
 _HIGHS_CALLS = "highs_calls"
 _MINICARD_CONFLICTS, _MINICARD_CONFLICTS_PER_ROW = 4000, 4
 _CADICAL_CONFLICTS = (10_000, 100_000)  # HiGHS has a turn after each
+_FEW_ROWS = 3000
 _HIGHS_SHARE = 0.5  # of the time so far
 _SMALL_DIAGRAM = Effort(width=22, merge_terms=300_000, terms=1_000_000)
 
@@ -45,16 +46,24 @@ def by_highs(constraints: Constraints, meter: Meter, **own: Any) -> Bools | None
 
 
 def portfolio(constraints: Constraints, meter: Meter) -> Bools | None:
-    """A backend."""
-    return sheltered(lambda: _in_turns(constraints, meter))
+    """A backend. The first turn on a small problem is so short that Ctrl-C can wait for it."""
+    started = time.perf_counter()
+    is_small = len(constraints) <= _FEW_ROWS
+    is_settled, values = interruptible(lambda: sheltered(lambda: _first_turn(constraints, meter)), is_small, meter)
+    if is_settled:
+        return values
+    return interruptible(lambda: sheltered(lambda: _later_turns(constraints, meter, started)), False, meter)
 
 
-def _in_turns(constraints: Constraints, meter: Meter) -> Bools | None:
-    started, count = time.perf_counter(), constraints.num_variables
+def _first_turn(constraints: Constraints, meter: Meter) -> tuple[bool, Bools | None]:
+    """Whether that has settled it, and the answer if so."""
     with _solver("minicard", constraints, meter) as solver:
         answer = _limited(solver, _MINICARD_CONFLICTS + _MINICARD_CONFLICTS_PER_ROW * len(constraints), meter)
-        if answer is not None:
-            return model_of(solver, count) if answer else None
+        return answer is not None, model_of(solver, constraints.num_variables) if answer else None
+
+
+def _later_turns(constraints: Constraints, meter: Meter, started: float) -> Bools | None:
+    count = constraints.num_variables
     if Problem(constraints).is_clausal():  # any other has had its turn with a diagram
         with suppress(TooWide), meter.stage("solve"):
             diagram = diagram_of(constraints, np.zeros(count, np.int64), _SMALL_DIAGRAM)

@@ -107,5 +107,5 @@ def census_of(problem: Problem, may_give_up: bool = False) -> Countable | None:
         rest = Problem(problem.rows_within(~is_wide), total)
     if narrow is None or not (wide or narrow.is_within_reach):
         return None
-    free = int(np.count_nonzero(problem.loose() & (weights == 0)))
+    free = int(np.count_nonzero(problem.free()))
     return Countable(narrow.pruned(), sorted(wide, key=lambda one: len(one[0])), free)
