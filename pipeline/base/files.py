@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from pipeline.base import leftovers
 from pipeline.base.errors import InputError
 
 PathLike = str | os.PathLike[str]
@@ -25,6 +26,7 @@ def atomic(path: PathLike) -> Iterator[IO[bytes]]:
             return
         target = target.resolve()
         partial = target.with_name(f".{target.name[:_MAX_STEM]}.{os.urandom(4).hex()}.partial")
+        leftovers.note(partial)
         try:
             with open(partial, "xb") as stream:
                 yield stream
@@ -34,6 +36,7 @@ def atomic(path: PathLike) -> Iterator[IO[bytes]]:
         finally:
             with suppress(OSError):
                 partial.unlink()
+            leftovers.strike(partial)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from error
 

@@ -3,9 +3,11 @@
 `multiprocessing.connection` does the same, but importing it would add a tenth to the start-up of a command.
 """
 
+import math
 import os
 import pickle
 import select
+import time
 from typing import Any
 
 _LENGTH_BYTES = 8
@@ -20,6 +22,7 @@ class Channel:
         self._outgoing = open(outgoing, "wb", buffering=0)  # noqa: SIM115
         self._poller = select.poll()
         self._poller.register(incoming, select.POLLIN)
+        self._expect(_LENGTH_BYTES, is_length=True)
 
     @classmethod
     def pair(cls) -> tuple["Channel", "Channel"]:
@@ -38,17 +41,32 @@ class Channel:
 
     def receive(self) -> Any:
         """Raises `EOFError` once the other end is closed."""
-        return pickle.loads(self._read(int.from_bytes(self._read(_LENGTH_BYTES))))
+        self.read_until(math.inf)
+        content = self._content
+        self._expect(_LENGTH_BYTES, is_length=True)
+        return pickle.loads(content)
+
+    def read_until(self, deadline: float) -> bool:
+        """Whether a whole message is in by that monotonic time. If not, the next call goes on with the part that is.
+
+        So neither a huge message nor a sender that stops halfway can hold the reader up. Raises as `receive` does.
+        """
+        while self._unfilled:
+            if deadline < math.inf and not self.is_ready(max(deadline - time.monotonic(), 0)):
+                return False
+            if not (received := self._incoming.readinto(self._unfilled)):
+                raise EOFError
+            self._unfilled = self._unfilled[received:]
+            if self._is_length and not self._unfilled:
+                self._expect(int.from_bytes(self._content), is_length=False)
+            elif self._unfilled and time.monotonic() > deadline:
+                return False
+        return True
 
     def close(self) -> None:
         self._incoming.close()
         self._outgoing.close()
 
-    def _read(self, size: int) -> bytearray:
-        content = bytearray(size)
-        unfilled = memoryview(content)
-        while unfilled:
-            if not (received := self._incoming.readinto(unfilled)):
-                raise EOFError
-            unfilled = unfilled[received:]
-        return content
+    def _expect(self, size: int, is_length: bool) -> None:
+        self._content, self._is_length = bytearray(size), is_length
+        self._unfilled = memoryview(self._content)

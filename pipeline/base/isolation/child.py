@@ -6,8 +6,10 @@ of two ways, and from then on they are alike:
 - `Child.forked` is quick and sees the caller's data, which suits a single call;
 - `Child.spawned` is a fresh interpreter, so its memory figures are its own, which suits measurements.
 
-Invariant: after `stop`, neither the child nor any program in its process group is left. If the thread that started
-the child ends first, the kernel kills the child.
+`Child.deputy` is a fork that acts for its parent, and so keeps the parent's session, terminal and output.
+
+Invariant: after `stop`, neither the child nor any program in its process group is left, nor any of a fork's
+`leftovers`. If the thread that started the child ends first, the kernel kills the child.
 """
 
 import faulthandler
@@ -18,12 +20,13 @@ import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, Protocol
 
+from pipeline.base import leftovers
 from pipeline.base.isolation.channel import Channel
 from pipeline.base.isolation.stops import stop_of_exit
 from pipeline.base.outcomes import Stop
@@ -34,6 +37,7 @@ _PR_SET_PDEATHSIG = 1
 _STDOUT, _STDERR = 1, 2
 _KEPT_OUTPUT_BYTES = 4000
 _GRACE_S, _GRACE_POLL_S = 1.0, 0.002  # for a child that has closed its pipe to finish exiting
+_PATIENCE_S = 1.0
 _OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
@@ -50,7 +54,8 @@ class _Handle(Protocol):
 class Child:
     """`alive` says whether more messages can come. `status` and `output` are known after `stop`."""
 
-    def __init__(self, start: Callable[[Channel, IO[bytes]], _Handle]) -> None:
+    def __init__(self, start: Callable[[Channel, IO[bytes]], _Handle], ledger: leftovers.Ledger | None = None) -> None:
+        self._ledger = ledger
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._channel, theirs = Channel.pair()
         self._kernel_kills = _kills_for_memory()
@@ -63,7 +68,14 @@ class Child:
 
     @classmethod
     def forked(cls, service: Service) -> "Child":
-        return cls(lambda channel, log: _Fork(service, channel, log))
+        ledger = leftovers.Ledger()
+        return cls(lambda channel, log: _Fork(service, channel, ledger, log), ledger)
+
+    @classmethod
+    def deputy(cls, service: Service) -> "Child":
+        """It ignores Ctrl-C, which its parent hears too. Only programs that its own forks start end with it."""
+        ledger = leftovers.Ledger()
+        return cls(lambda channel, _: _Fork(service, channel, ledger, log=None), ledger)
 
     @classmethod
     def spawned(cls, service: Service, environment: Mapping[str, str]) -> "Child":
@@ -88,12 +100,16 @@ class Child:
         with suppress(BrokenPipeError):  # it has died, as `receive` will find
             self._channel.send(message)
 
-    def receive(self, wait_s: float = 0.0) -> list[Any]:
-        """All the messages so far, after waiting up to `wait_s` for the first."""
+    def receive(self, wait_s: float = 0.0, patience_s: float = _PATIENCE_S) -> list[Any]:
+        """All the messages so far, after waiting up to `wait_s` for the first.
+
+        One that is still arriving `patience_s` after that is left for the next call.
+        """
         self.alive = self._handle.poll() is None  # asked first, so that the last words of a dead child are not missed
         messages: list[Any] = []
+        deadline = time.monotonic() + wait_s + (patience_s if self.alive else _GRACE_S)
         try:
-            while self._channel.is_ready(0.0 if messages else wait_s):
+            while self._channel.is_ready(0.0 if messages else wait_s) and self._channel.read_until(deadline):
                 messages.append(self._channel.receive())
         except EOFError:
             self.alive = False
@@ -108,6 +124,9 @@ class Child:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.pid, signal.SIGKILL)
         self.status = self._handle.wait()
+        if self._ledger is not None:
+            leftovers.strike(self.pid)
+            self._ledger.clear_away()
         self._channel.close()
         with self._log:
             self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _KEPT_OUTPUT_BYTES))
@@ -124,7 +143,9 @@ class Child:
 
 
 class _Fork:
-    def __init__(self, service: Service, channel: Channel, log: IO[bytes]) -> None:
+    """Without a `log`, it is a deputy."""
+
+    def __init__(self, service: Service, channel: Channel, ledger: leftovers.Ledger, log: IO[bytes] | None) -> None:
         parent = os.getpid()
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about NumPy's idle threads
             self.pid = os.fork()
@@ -132,11 +153,17 @@ class _Fork:
         if self.pid:
             return
         try:
-            os.setsid()
-            signal.signal(signal.SIGINT, signal.SIG_DFL)
-            os.dup2(log.fileno(), _STDOUT)
-            os.dup2(log.fileno(), _STDERR)
-            _serve(service, channel, parent)
+            if log is None:
+                signal.signal(signal.SIGINT, signal.SIG_IGN)
+                ledger.adopt()
+                _serve(service, channel, parent)
+            else:
+                os.setsid()
+                leftovers.note(os.getpid())  # for the ancestors, should the parent be killed
+                signal.signal(signal.SIGINT, signal.SIG_DFL)
+                ledger.adopt()
+                with _output_to(log):
+                    _serve(service, channel, parent)
             os._exit(0)
         finally:
             os._exit(1)  # never return into the caller's code
@@ -150,6 +177,16 @@ class _Fork:
 
     def wait(self) -> int:
         return self.poll(flags=0) or 0
+
+
+@contextmanager
+def _output_to(log: IO[bytes]) -> Iterator[None]:
+    """Python's streams too, since the parent's may lead elsewhere than to the descriptors, or hold unwritten text."""
+    os.dup2(log.fileno(), _STDOUT)
+    os.dup2(log.fileno(), _STDERR)
+    stream = open(_STDERR, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False)  # noqa: SIM115
+    with redirect_stdout(stream), redirect_stderr(stream):
+        yield
 
 
 def _serve(service: Service, channel: Channel, parent: int) -> None:
