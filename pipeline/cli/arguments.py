@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from pipeline.base.errors import InputError
+from pipeline.base.stages import announce
 from pipeline.boards.board import Board
 from pipeline.formats import wayback
 from pipeline.formats.boards.files import LABELS, READERS, board_source, parse_board
@@ -76,6 +77,7 @@ def board_in(source: Source, args: argparse.Namespace) -> Board:
 
 
 def way_back(board: Board, path: str) -> wayback.WayBack | None:
+    announce("reading the board's circuit")
     try:
         return wayback.read(board, path)
     except InputError as error:
@@ -92,7 +94,13 @@ def add_question(parser: argparse.ArgumentParser) -> None:
 
 
 def add_timeout(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--timeout", metavar="SECONDS", type=float, default=math.inf, help="give up with status 3")
+    parser.add_argument(
+        "--timeout",
+        metavar="SECONDS",
+        type=float,
+        default=math.inf,
+        help="for the whole command; then exit with status 3",
+    )
 
 
 def add_options(parser: argparse.ArgumentParser, meaning: str) -> None:

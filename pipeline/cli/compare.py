@@ -9,6 +9,7 @@ import json
 from pipeline.analysis.comparison import Comparison, compare
 from pipeline.analysis.data import load_data
 from pipeline.base.errors import InputError
+from pipeline.base.stages import announce
 from pipeline.cli.arguments import add_json
 
 EXAMPLES = ["sweeplab compare results/before results/after"]
@@ -28,7 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not (args.tolerance >= 0 and args.min_seconds >= 0):
         raise InputError("--tolerance and --min-seconds must be numbers from 0 up")
+    announce("reading the results")
     old, new = (load_data([folder], digests=True) for folder in (args.old, args.new))
+    announce("comparing")
     result = compare(old, new, args.tolerance, args.min_seconds)
     if not result.instances:
         raise InputError(f"{args.old} and {args.new} have no instance in common; use the same config and seed")

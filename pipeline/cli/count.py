@@ -6,6 +6,7 @@ The count is exact, except that wide components go to Ganak, which has a tiny ch
 import argparse
 import json
 
+from pipeline.base.stages import announce
 from pipeline.cli import arguments
 from pipeline.solving.counting.polynomials import decimal
 from pipeline.solving.counting.solutions import count
@@ -18,7 +19,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    digits = decimal(count(arguments.board_from(args), presolve=args.presolve, timeout=args.timeout))
+    board = arguments.board_from(args)
+    announce("counting")
+    number = count(board, presolve=args.presolve, timeout=args.timeout)
+    announce("working out the digits")
+    digits = decimal(number)
     answer = "inconsistent" if digits == "0" else "consistent"
     print(json.dumps({"answer": answer, "count": digits}) if args.json else digits)
     return 0

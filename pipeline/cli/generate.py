@@ -2,6 +2,7 @@
 
 import argparse
 
+from pipeline.base.stages import announce
 from pipeline.boards.board import Board
 from pipeline.cli import arguments
 from pipeline.formats.boards.files import WRITERS, write_board
@@ -24,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    announce("generating")
     subject = generate(args.generator, seed=args.seed, options=arguments.options_from(args))
     if isinstance(subject, Board):
         write_board(subject, args.output, format=args.to)

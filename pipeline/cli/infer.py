@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.base.errors import InputError
+from pipeline.base.stages import announce
 from pipeline.boards.board import Board
 from pipeline.cli import arguments, display
 from pipeline.formats.certificate import write_certificate
@@ -30,9 +31,11 @@ def run(args: argparse.Namespace) -> int:
     if args.certificate is not None:
         check_output(args.certificate)  # before the work, which may be long
     options = {"presolve": args.presolve, "timeout": args.timeout}
+    announce("finding the certain cells")
     result = infer(board, probabilities=args.probabilities, certificate=args.certificate is not None, **options)
     if result.certificate is not None:
         write_certificate(board, result.safe, result.mines, result.certificate, args.certificate)
+    announce("writing the answer")
     if args.json:
         facts: dict[str, Any] = {"answer": result.answer, "inferable": result.inferable}
         if args.probabilities:

@@ -5,16 +5,19 @@ import atexit
 import errno
 import gc
 import importlib
+import math
 import os
 import signal
 import sys
+import time
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from pipeline.base.errors import SweeplabError, unknown
-from pipeline.cli import standard_streams
+from pipeline.base.stages import announce
+from pipeline.cli import stage_line, standard_streams
 from pipeline.cli.standard_streams import say
 
 COMMANDS = {
@@ -36,15 +39,16 @@ COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    started = time.monotonic()
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     # Arrow's own allocator keeps what it frees, which would double the memory of a long run and its report.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     atexit.register(gc.freeze)  # or Python searches all of pandas for cycles as it exits, a tenth of a short run
     standard_streams.stand_in_for_closed()
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), stage_line.shown_if_slow(started):
             warnings.showwarning = _show_note
-            status = _dispatch(arguments)
+            status = _dispatch(arguments, started)
             sys.stdout.flush()
             return status
     except SweeplabError as error:
@@ -70,16 +74,23 @@ def _show_note(message: Warning | str, *_: Any, **__: Any) -> None:
     say(f"note: {message}")
 
 
-def _dispatch(arguments: Sequence[str]) -> int:
+def _dispatch(arguments: Sequence[str], started: float) -> int:
     if not arguments or arguments[0].startswith("-"):
         return _overview(arguments)
     name = arguments[0]
     if name not in COMMANDS:
         raise unknown("command", name, COMMANDS)
+    announce("starting")
     command = importlib.import_module(f"{__package__}.{name}")
     parser = _parser(f"sweeplab {name}", command.__doc__, command.EXAMPLES)
     command.configure(parser)
-    return _guarded(command.run, parser.parse_intermixed_args(arguments[1:]), may_replace_input=name == "convert")
+    args = parser.parse_intermixed_args(arguments[1:])
+    run = partial(_guarded, command.run, args, may_replace_input=name == "convert")
+    if getattr(args, "timeout", math.inf) == math.inf:
+        return run()
+    from pipeline.cli.timeout import run_within
+
+    return run_within(args.timeout, started, run)
 
 
 def _guarded(run: Callable[[argparse.Namespace], int], args: argparse.Namespace, may_replace_input: bool) -> int:

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping
 
 from pipeline.base.errors import InputError, LimitError
+from pipeline.base.stages import announce
 from pipeline.circuits.circuit import Circuit
 from pipeline.circuits.planting import planted_outputs
 from pipeline.cli.arguments import add_input_format, add_json, add_output_format, whole_number
@@ -78,6 +79,7 @@ def run(args: argparse.Namespace) -> int:
         circuit, compared = parse_circuit(circuit_source(args.circuit, args.format), reading_from(args)), None
     else:
         circuit, compared, _ = read_miter(args.circuit, args.against, reading_from(args))
+    announce("laying out the board")
     if args.planted is not None:
         required = planted_outputs(circuit, args.planted)
     try:

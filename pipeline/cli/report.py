@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pipeline.analysis.report import write_report
 from pipeline.base.errors import InputError
+from pipeline.base.stages import announce
 from pipeline.cli.arguments import add_json
 from pipeline.cli.verdict import print_verdict
 
@@ -21,4 +22,5 @@ def run(args: argparse.Namespace) -> int:
     if args.output is None and len(args.folders) > 1:
         raise InputError("a report on several folders needs -o DIR")
     target = args.output or args.folders[0] / "report"
+    announce("checking the results and writing the report")
     return print_verdict(write_report(args.folders, target), target, args.json)

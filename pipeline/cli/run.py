@@ -11,6 +11,7 @@ from typing import TextIO
 
 import yaml
 
+from pipeline.base.stages import announce
 from pipeline.cli.arguments import add_json
 from pipeline.cli.verdict import print_verdict
 from pipeline.experiment.backlog import Backlog
@@ -51,6 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    announce("planning")
     runs = runs_of(args.overrides) if args.multirun else [args.overrides]
     all_settings = [settings_of(compose(overrides, args.config_dir)) for overrides in runs]
     if args.show_config or args.cfg:
@@ -85,8 +87,10 @@ def _describe(plan: Plan, backlog: Backlog, stream: TextIO) -> None:
 
 
 def _dry_run(plan: Plan, as_json: bool) -> int:
+    announce("looking up what is stored")
     backlog = Backlog(plan, Store(plan.settings.output))
     if as_json:
+        announce("listing the trials")
         trials = [{"trial_id": trial_id, **standing._asdict()} for trial_id, standing in backlog.explained()]
         print(json.dumps({"instances": plan.num_instances, "trials": trials}))
     else:

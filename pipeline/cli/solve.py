@@ -6,12 +6,16 @@ For one from `reduce --against`, show an input on which the two circuits differ,
 
 import argparse
 import json
+from functools import partial
 from typing import Any
 
-from pipeline.cli import arguments, display
+from pipeline.base.stages import announce
+from pipeline.boards.board import Board
+from pipeline.cli import arguments, display, timeout
+from pipeline.formats.wayback import WayBack
 from pipeline.solving.registry import BACKENDS, DEFAULT_BACKEND
 from pipeline.workflows.equivalence import Equivalence, equivalence
-from pipeline.workflows.solving import solve_and_check
+from pipeline.workflows.solving import CheckedSolution, solve_and_check
 
 EXAMPLES = ["sweeplab solve board.mine", "sweeplab solve board.mine --backend highs --timeout 60 --json"]
 
@@ -26,7 +30,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     board = arguments.board_from(args)
     way = arguments.way_back(board, args.board)
-    checked = solve_and_check(board, way, args.backend, arguments.options_from(args), args.presolve, args.timeout)
+    show = partial(_show, args, board, way)
+    checked = solve_and_check(
+        board,
+        way,
+        args.backend,
+        arguments.options_from(args),
+        args.presolve,
+        args.timeout,
+        before_confirming=lambda unconfirmed: timeout.fall_back_on(partial(show, unconfirmed)),
+    )
+    announce("writing the answer")
+    return show(checked)
+
+
+def _show(args: argparse.Namespace, board: Board, way: WayBack | None, checked: CheckedSolution) -> int:
     solution = checked.solution
     result: dict[str, Any] = {"answer": solution.answer, "verified": checked.verified}
     if checked.inputs is not None:

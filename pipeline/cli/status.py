@@ -4,6 +4,7 @@ import argparse
 import json
 from datetime import timedelta
 
+from pipeline.base.stages import announce
 from pipeline.cli.arguments import add_json
 from pipeline.records.store import Store
 from pipeline.workflows.status import status_of
@@ -17,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    announce("reading the results")
     status = status_of(Store.existing(args.folder))
     if args.json:
         print(json.dumps(vars(status)))

@@ -12,6 +12,7 @@ from pipeline.analysis.nights import nights_in
 from pipeline.analysis.trend import trend_of
 from pipeline.analysis.trend_page import TREND_PAGE, write_trend
 from pipeline.base.errors import InputError
+from pipeline.base.stages import announce
 from pipeline.base.text import printable
 from pipeline.cli.arguments import add_json
 
@@ -31,7 +32,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not args.tolerance >= 0:
         raise InputError("--tolerance must be a number from 0 up")
+    announce("reading and checking the nights")
     trend = trend_of(nights_in(args.folders), args.tolerance)
+    announce("drawing the trend")
     summary = write_trend(trend, args.output)
     if args.json:
         print(json.dumps(summary))

@@ -9,6 +9,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from pipeline.base.stages import announce
 from pipeline.experiment.backlog import Backlog
 from pipeline.experiment.climb import Climb
 from pipeline.experiment.clusters.pool import Pool
@@ -29,6 +30,7 @@ _TERMINAL_REFRESH_S, _LOG_REFRESH_S = 0.2, 30
 
 
 def prepare(plan: Plan, writer: Writer) -> Backlog:
+    announce("looking up what is stored")
     backlog = Backlog(plan, writer.store)
     for shard in backlog.damaged:
         writer.set_aside(shard)
@@ -48,10 +50,12 @@ def execute(plan: Plan, backlog: Backlog, writer: Writer) -> None:
             writer.record_run(_record(plan, backlog) | {"finished": _now(), "complete": True})
         return
     record, started = _record(plan, backlog), time.monotonic()
+    announce("starting the workers")
     with plan.settings.cluster.start(plan.terms) as pool:
         record["hosts"] = pool.hosts
         writer.record_run(record)
         # Only now that there are workers to replace them do stale rows leave the tables.
+        announce("setting stale rows aside")
         writer.retire_trials(backlog.retiring_trials)
         writer.expect_instances(backlog.stale_instances)
         try:
@@ -100,6 +104,7 @@ def _collect(
     unit, total = ("trial", backlog.num_trials) if plan.num_trials else ("instance", backlog.num_instances)
     refresh_s = _TERMINAL_REFRESH_S if sys.stderr.isatty() else _LOG_REFRESH_S
     feed: Feed = Climb(plan, backlog) if backlog.series else InOrder(map(backlog.job, backlog.places.data))
+    announce("")  # the bar takes over
     with tqdm(total=total, unit=unit, mininterval=refresh_s, smoothing=0.05) as bar:
         for rows in dispatch(feed, pool, settings.limits, deadline):
             delivered["instances"] += outcomes_of("instances", rows.instances)
@@ -114,6 +119,7 @@ def _collect(
                 if len(pool.hosts) > recorded_hosts:
                     writer.record_run(record)
                     recorded_hosts = len(pool.hosts)
+    announce("storing the rows and stopping the workers")
     return delivered
 
 

@@ -14,6 +14,7 @@ from typing import IO
 
 from pipeline.base.errors import InputError
 from pipeline.base.files import PathLike, atomic
+from pipeline.base.stages import announce
 from pipeline.formats import compression, guard
 from pipeline.formats.memory import read_whole
 
@@ -108,6 +109,7 @@ def read_source(path: PathLike, limit: int) -> Source:
     if name == "-" and sys.stdin is None:
         raise InputError("cannot read standard input: it is closed")
     guard.record_input(name)
+    announce(f"reading {'standard input' if name == '-' else os.path.basename(name)}")
     try:
         if name == "-":
             return unpacked("standard input", _read_up_to(sys.stdin.buffer, limit), limit)
@@ -144,8 +146,11 @@ def unpacked(name: str, data: bytes, limit: int) -> Source:
 
 def _read_up_to(stream: IO[bytes], limit: int) -> bytes:
     content = io.BytesIO()
+    words = announce("") if stream.isatty() else None  # nothing is to be drawn over what the user types
     while content.tell() <= limit and (piece := stream.read(1 << 20)):
         content.write(piece)
+    if words is not None:
+        announce(words)
     return content.getvalue()
 
 
@@ -153,10 +158,15 @@ def _too_large(name: str, limit: int) -> InputError:
     return InputError(f"{name}: the content is larger than the limit of {limit:,} bytes")
 
 
+def is_standard_output(path: PathLike) -> bool:
+    return os.fspath(path) in ("-", "/dev/stdout")
+
+
 @contextmanager
 def output(path: PathLike) -> Iterator[IO[bytes]]:
     """A stream to a file that appears whole, compressed if its name says so; standard output for `-`."""
-    if os.fspath(path) == "-":
+    announce(f"writing {'standard output' if is_standard_output(path) else os.path.basename(path)}")
+    if is_standard_output(path):
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return

@@ -1,8 +1,20 @@
 """Times the stages of a piece of work and collects its figures."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from pipeline.base.stages import announce
+
+_IN_WORDS = {
+    "extract": "collecting the clues",
+    "presolve": "simplifying",
+    "encode": "encoding for the solver",
+    "load": "loading the solver",
+    "solve": "solving",
+    "expand": "placing the mines",
+    "verify": "checking the answer",
+}
 
 
 class Meter:
@@ -17,19 +29,32 @@ class Meter:
         self.routes: set[str] = set()
         self._on_solve = on_solve
 
-    @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        """Time a block. A backend's stages are `encode`, `load` and `solve`."""
-        if name == "solve" and self._on_solve:
-            self._on_solve(self.figures)
-        wall, cpu = time.perf_counter(), time.process_time()
-        try:
-            yield
-        finally:
-            wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-            self.add(**{f"{name}_wall_s": wall, f"{name}_cpu_s": cpu})
+    def stage(self, name: str) -> AbstractContextManager[None]:
+        """Time a block, and tell a waiting user of it. A backend's stages are `encode`, `load` and `solve`."""
+        return _TimedBlock(self, name)
 
     def add(self, **counters: float) -> None:
         """Count something, such as `conflicts`. A name that is no column of a trial goes into its `counters`."""
         for name, value in counters.items():
             self.figures[name] = self.figures.get(name, 0) + value
+
+
+class _TimedBlock:
+    """A class, since it is entered thousands of times a second and a generator takes twice as long."""
+
+    __slots__ = ("_cpu", "_meter", "_name", "_outer_words", "_wall")
+
+    def __init__(self, meter: Meter, name: str) -> None:
+        self._meter, self._name = meter, name
+
+    def __enter__(self) -> None:
+        meter, name = self._meter, self._name
+        if name == "solve" and meter._on_solve:
+            meter._on_solve(meter.figures)
+        self._outer_words = announce(_IN_WORDS.get(name, name))
+        self._wall, self._cpu = time.perf_counter(), time.process_time()
+
+    def __exit__(self, *_: object) -> None:
+        wall, cpu = time.perf_counter() - self._wall, time.process_time() - self._cpu
+        self._meter.add(**{f"{self._name}_wall_s": wall, f"{self._name}_cpu_s": cpu})
+        announce(self._outer_words)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pipeline.base.errors import InputError, LimitError, unknown
 from pipeline.base.files import PathLike
+from pipeline.base.stages import announce
 from pipeline.boards.board import Board
 from pipeline.boards.tiling import HyperbolicBoard
 from pipeline.formats.streams import suffix_of
@@ -48,6 +49,7 @@ def draw(board: Board, way: WayBack | None, drawing: Drawing) -> bytes:
     """With `way`, the parts are tinted and labelled, and a page lets the reader toggle the inputs."""
     window = _window(board, drawing)
     overlay = _overlay(board, drawing)
+    announce("drawing")
     scene, wiring = Scene(board, window, overlay), None
     if way is not None:
         plan = _plan(board, way)
@@ -80,6 +82,7 @@ def _window(board: Board, drawing: Drawing) -> Window:
 def _overlay(board: Board, drawing: Drawing) -> Overlay | None:
     if drawing.shown is None:
         return None
+    announce("solving")
     overlay: Overlay | None = None
     if drawing.shown == "solution":
         overlay = solve(board, timeout=drawing.timeout).placement

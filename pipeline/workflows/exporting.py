@@ -16,6 +16,7 @@ from pipeline.analysis.tables import Table
 from pipeline.base.errors import InputError, SweeplabError, VerificationError, unknown
 from pipeline.base.files import write_text
 from pipeline.base.outcomes import Termination
+from pipeline.base.stages import announce
 from pipeline.base.text import printable
 from pipeline.boards.board import cells_sha256
 from pipeline.boards.tiling import HyperbolicBoard
@@ -59,6 +60,7 @@ class Export:
 
 def export(store: Store, wanted: Sequence[str], target: Path, suffix: str) -> Export:
     """`wanted` has names or the starts of ids; none stands for all. `suffix` is one of `PROBLEM_FORMATS`."""
+    announce("reading the results")
     stored = store.read("instances").to_pylist()
     rows, answers = _chosen(stored, wanted), known_answers(load_data([store.folder]))
     _prepare(target)
@@ -73,6 +75,7 @@ def export(store: Store, wanted: Sequence[str], target: Path, suffix: str) -> Ex
             outcome.left_out[row["instance_id"]] = str(cause)
             outcome.status = min(outcome.status or cause.status, cause.status)
     # Last, so that a set with a manifest is whole.
+    announce("writing the manifest")
     frame = pd.DataFrame(lines, columns=_COLUMNS, dtype=object).sort_values(
         ["name", "outputs", "layout", "instance_id"]
     )

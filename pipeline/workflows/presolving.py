@@ -2,6 +2,7 @@
 
 from pipeline.base.errors import InputError
 from pipeline.base.files import PathLike
+from pipeline.base.stages import announce
 from pipeline.boards.board import Board
 from pipeline.constraints.clues import extract
 from pipeline.constraints.linear import Constraints, from_rows, joined
@@ -31,6 +32,7 @@ def _left_of(board: Board) -> Constraints:
 def write_presolved(board: Board, path: PathLike, format: str) -> None:
     if format not in MODEL_WRITERS:
         raise InputError(f"a presolved board is no board, so it is written as {', '.join(MODEL_WRITERS)}, not {format}")
+    announce("simplifying")
     write_model(presolved_model(board), path, format)
 
 

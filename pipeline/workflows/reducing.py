@@ -2,6 +2,7 @@
 
 import os
 
+from pipeline.base.stages import announce
 from pipeline.circuits.miter import Compared
 from pipeline.formats import wayback
 from pipeline.formats.boards.files import READERS, write_board
@@ -12,10 +13,12 @@ from pipeline.reduction.reducer import Reduction
 def write_reduction(reduction: Reduction, path: str, format: str, compared: Compared | None = None) -> None:
     """The board is held to its circuit on one input first, so that a faulty one is never written."""
     circuit, board = reduction.circuit, reduction.board
+    announce("checking the board against its circuit")
     check_forward(reduction, {name: bool(index % 2) for index, name in enumerate(circuit.inputs)})
     write_board(board, path, format=format)
     can_be_read_back = path != "-" and os.path.isfile(path) and format in READERS
     if can_be_read_back:
+        announce("writing the way back to the circuit")
         wayback.write(way_back_of(reduction, compared), board, path)
 
 

@@ -2,13 +2,16 @@
 
 import html
 import shutil
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.base.errors import InputError
 from pipeline.base.files import PathLike
+from pipeline.base.isolation.call import within
 from pipeline.boards.board import Board
-from pipeline.formats.streams import output
+from pipeline.formats.streams import is_standard_output, output
 from pipeline.reduction.reducer import Reduction
 from pipeline.workflows.drawing import Drawing, Shown, draw, picture_format
 from pipeline.workflows.reducing import way_back_of
@@ -53,7 +56,8 @@ def render(
     """Draw a board as `png`, `svg`, `html` or `text`, and write it to `path` if there is one.
 
     The format is by default what the suffix says, and `png` without a path. `window` is (row, col, rows, cols).
-    `parts`, and a page's toggles, need a `Reduction` in place of its board.
+    `parts`, and a page's toggles, need a `Reduction` in place of its board. Past `timeout` seconds, for solving,
+    drawing and writing together, raise `LimitError`.
 
     >>> render(Board([[Board.COVERED, 1, 0]]), solution=True).content[:4]
     b'\\x89PNG'
@@ -78,11 +82,36 @@ def render(
         colour=False,
         timeout=timeout,
     )
-    if isinstance(board, Board):
-        content = draw(board, None, drawing)
-    else:
-        content = draw(board.board, way_back_of(board) if parts or format == "html" else None, drawing)
-    if path is not None:
-        with output(path) as stream:
-            stream.write(content)
+    is_printed = path is not None and is_standard_output(path)  # which a fork cannot do for us
+
+    def work() -> bytes:
+        if isinstance(board, Board):
+            content = draw(board, None, drawing)
+        else:
+            content = draw(board.board, way_back_of(board) if parts or format == "html" else None, drawing)
+        if path is not None and not is_printed:
+            _write(content, path)
+        return content
+
+    content = work() if timeout is None else _within_and_warning_here(timeout, work)
+    if is_printed:
+        _write(content, "-")
     return Picture(format, content)
+
+
+def _write(content: bytes, path: PathLike) -> None:
+    with output(path) as stream:
+        stream.write(content)
+
+
+def _within_and_warning_here(timeout: float, work: Callable[[], bytes]) -> bytes:
+    """The fork's warnings are given again in this process, where the caller can filter or catch them."""
+
+    def recorded() -> tuple[bytes, list[tuple[str, type[Warning]]]]:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            return work(), [(str(one.message), one.category) for one in caught or ()]
+
+    content, given = within(timeout, recorded)
+    for message, category in given:
+        warnings.warn(message, category, stacklevel=3)
+    return content

@@ -11,6 +11,7 @@ from pipeline.analysis import checks
 from pipeline.analysis.data import data_of
 from pipeline.base.errors import InputError
 from pipeline.base.outcomes import Answer
+from pipeline.base.stages import announce
 from pipeline.experiment.replay import limits_of, recipe_of, run_to_end, trial_of
 from pipeline.experiment.sandbox import Sandbox
 from pipeline.experiment.trial.job import AUTO, FILES, Delivery, Job, Recipe, Trial
@@ -59,12 +60,15 @@ class Replays(NamedTuple):
 
 def replay(store: Store, ids: Sequence[str]) -> Replays:
     """Each of `ids` is that of a trial or of an instance, or only its start."""
+    announce("looking up what is stored")
     wanted, each, rows = [_stored_row(store, start, "trials", "instances") for start in ids], [], Delivery()
     with closing(Sandbox()) as sandbox:
-        for stored in wanted:
+        for number, stored in enumerate(wanted, 1):
+            announce(f"replaying {number} of {len(wanted)}")
             found, new_rows = _replay(store, sandbox, stored)
             each.append(found)
             rows.extend(new_rows)
+    announce("checking the new rows")
     checked = checks.run_checks(data_of(from_rows(rows.instances, rows.trials)))
     return Replays(each, [f"{check.name}: {detail}" for check in checked for detail in check.failures["detail"]])
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pipeline.analysis.verdict import Verdict, current_summary
 from pipeline.base.errors import VerificationError
 from pipeline.base.files import PathLike
+from pipeline.base.stages import announce
 from pipeline.experiment import driver
 from pipeline.experiment.backlog import Backlog
 from pipeline.experiment.config.compose import Overrides, compose
@@ -50,6 +51,7 @@ def run_and_report(plan: Plan, on_start: Callable[[Backlog], None]) -> dict[str,
         on_start(backlog)
         driver.execute(plan, backlog, writer)
         del backlog  # its index would add to the report's memory
+        announce("checking the results")
         summary = None if settings.audit else current_summary(writer.store, report_folder(settings), settings.report)
         return summary or _report(settings, writer)
 
@@ -61,9 +63,12 @@ def _report(settings: Settings, writer: Writer) -> dict[str, Any]:
     if settings.audit:
         from pipeline.workflows.triage import reproductions
 
+        announce("checking the tiles and the results")
         tiles = check_tiles()
         writer.record_audit({"tiles": tiles, "reproductions": []})
         # The verdict is on disk before anything is shrunk, in case that goes wrong.
         if write_report(folders, target, figures=False)["verdict"] == Verdict.FAIL:
+            announce("shrinking the failures")
             writer.record_audit({"tiles": tiles, "reproductions": reproductions(writer.store)})
+    announce("checking the results and writing the report")
     return write_report(folders, target, settings.report)

@@ -1,13 +1,14 @@
 """A board's answer, held to the circuit that the board was made from."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from pipeline.base.arrays import Bools
 from pipeline.base.errors import VerificationError
 from pipeline.base.isolation.stops import Stopped, error_of
+from pipeline.base.stages import announce
 from pipeline.boards.board import Board
 from pipeline.formats.wayback import WayBack
 from pipeline.solving.consistency import Solution, solve
@@ -34,14 +35,24 @@ class CheckedSolution:
 
 
 def solve_and_check(
-    board: Board, way: WayBack | None, backend: str, options: Mapping[str, Any], presolve: bool, timeout: float
+    board: Board,
+    way: WayBack | None,
+    backend: str,
+    options: Mapping[str, Any],
+    presolve: bool,
+    timeout: float,
+    before_confirming: Callable[[CheckedSolution], None] = lambda _: None,
 ) -> CheckedSolution:
+    """`before_confirming` is given an "inconsistent" as it stands, before the circuit is asked whether it agrees."""
     start = time.monotonic()
+    announce("solving")
     solution = solve(board, backend=backend, options=options, presolve=presolve, timeout=timeout)
+    announce("checking the answer against the circuit")
     if solution.placement is not None:
         return CheckedSolution(solution, PLACEMENT, None if way is None else _inputs(way, solution.placement))
     if way is None or board.mines not in (None, way.mines):  # under another total, the circuit says nothing
         return CheckedSolution(solution, None)
+    before_confirming(CheckedSolution(solution, None))
     spent = time.monotonic() - start
     seconds = min(timeout - spent, max(MIN_SECONDS, _PATIENCE * spent))
     try:
