@@ -152,6 +152,20 @@ def long_runs() -> None:
     report("running it again, per cent", 100 * again / long, f"{again:.2f} s", at_most=3)
 
 
+def dry_run() -> None:
+    """A plan of a million instances with three backends each, with and without ladders."""
+    study = "experiment=blank", "generators.kcnf.variables=4,5,6,7", "backend=cadical,glucose,minicard"
+    with tempfile.TemporaryDirectory() as folder:
+        _command("run", *study, "samples=3", "cluster=serial", "report=false", f"output={folder}/few")
+        for patience in ("null", "2"):
+            large = "run", *study, "samples=250000", f"stop_after={patience}", "--dry-run"
+            empty, few = (
+                min(_command(*large, f"output={folder}/{name}")[0] for _ in range(3)) for name in ("none", "few")
+            )
+            work = f"dry run into 36 stored trials over into none, stop_after={patience}"
+            report(work, few / empty, f"{few:.2f} s against {empty:.2f} s", at_most=3)
+
+
 def _multiplied(source: Store, target: Path, copies: int) -> None:
     """Real rows, repeated under new ids and with jittered times. They have no more variety than the source."""
     random = np.random.default_rng(0)
@@ -182,4 +196,4 @@ def large_report() -> None:
 
 
 if __name__ == "__main__":
-    main(tiny_trials, overhead, two_workers, giving_up, long_runs, large_report)
+    main(tiny_trials, overhead, two_workers, giving_up, long_runs, dry_run, large_report)

@@ -15,20 +15,28 @@ when they do not. An instance's id has no limits in it, so its row is replaced w
 Say a folder holds instance A with its `cadical` trial, and the plan adds `glucose` and a second sample B. Then the jobs
 are "A is known; run glucose" and "build B; run both".
 
+Hashing every id of a large plan is slow. So only the places at which `whereabouts` says that rows may be are surveyed,
+and the trials of all others are counted family by family.
+
 Invariant: the jobs ask for exactly the planned rows that are not reused, each once. Nothing here writes.
 """
 
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Container, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
+import numpy as np
+
 from pipeline.base.outcomes import Termination
+from pipeline.experiment.families import Family
 from pipeline.experiment.ladders import SizeSeries, series_of
 from pipeline.experiment.plan import Plan, PlannedIds
-from pipeline.experiment.stored import StoredRows, StoredTrial
+from pipeline.experiment.stored import StoredRows
 from pipeline.experiment.trial.job import FILES, Job
 from pipeline.experiment.trial.user_file import UserFile
+from pipeline.experiment.whereabouts import places_to_survey
 from pipeline.records.store import Store
 
 
@@ -66,6 +74,18 @@ class _Finding(NamedTuple):
     retiring: tuple[str, ...] = ()
 
 
+class _Holdings(NamedTuple):
+    """The ids of one planned trial's rows, under any limits, by what they are good for.
+
+    `measured` and `skipped` are not stale, or are reused all the same. `change` is the first that any row has met.
+    """
+
+    measured: list[str]
+    skipped: list[str]
+    stale: list[str]
+    change: str | None
+
+
 _PLAINLY_REUSED = {has_finished: _Finding(_REUSED, has_finished) for has_finished in (False, True)}
 
 
@@ -86,35 +106,34 @@ class Backlog:
         self.counts: Counter[Standing] = Counter()
         self.num_unmeasured = 0
         self.series: dict[Hashable, SizeSeries] = {}
-        self.places = plan.order()
-        self._is_empty = not (stored.instances or stored.trials)
+        surveyed = places_to_survey(plan, store, stored)
         if plan.settings.stop_after and plan.num_trials:
-            self.series = self._climbed_so_far(plan.settings.stop_after)
+            self.series = self._climbed_so_far(plan.settings.stop_after, surveyed)
         # Noted now, since the ladders move on during the run, and a trial's standing must not.
         self._given_up = {key: [ladder.given_up for ladder in one.ladders] for key, one in self.series.items()}
-        if self._is_empty:
-            self.counts[_NEW_INSTANCE] = plan.num_trials
-            self.num_unmeasured = plan.num_instances
-        else:
-            self.places = self.places[[self._survey(place) for place in self.places.data]]
+        self._is_surveyed, has_work = np.zeros(plan.num_instances, bool), np.ones(plan.num_instances, bool)
+        at = np.fromiter(surveyed, np.intp, len(surveyed))
+        self._is_surveyed[at], has_work[at] = True, [self._survey(place) for place in surveyed]
+        self._count_all_but(surveyed)
+        order = plan.order()
+        self.places = order if has_work.all() else order[has_work[order]]
         self.num_instances = len(self.places)
         self.num_trials = sum(number for standing, number in self.counts.items() if standing.state != State.REUSED)
 
     def explained(self) -> Iterator[tuple[str, Standing]]:
         """Every trial of the plan, by id."""
         for place in range(self._plan.num_instances):
-            planned = self._plan.ids(place)
-            yield from ((trial_id, one.standing) for trial_id, one in self._findings(place, planned).items())
+            yield from ((trial_id, one.standing) for trial_id, one in self._findings(self._plan.ids(place)).items())
 
     def job(self, place: int) -> Job:
-        recipe, trials = self._plan.item(place)
+        planned = self._plan.ids(place)
+        recipe, trials = self._plan.item_of(planned)
         if recipe.generator == FILES:
             copy = self._store.input_path(UserFile.stored(recipe.parameters).sha256)
             recipe = recipe._replace(content=copy.read_bytes())
-        if self._is_empty:
+        if not self._is_surveyed[place]:
             return Job(recipe, trials)
-        planned = self._plan.ids(place)
-        findings = self._findings(place, planned)
+        findings = self._findings(planned)
         needed = [trial for trial in trials if findings[trial.trial_id].standing.state is not State.REUSED]
         stored = self._stored.instances.get(recipe.instance_id)
         is_known = stored is not None and recipe.instance_id not in self.stale_instances
@@ -124,20 +143,20 @@ class Backlog:
         stored = self._stored.instances.get(instance_id)
         return stored is not None and stored.termination == Termination.FINISHED
 
-    def _climbed_so_far(self, patience: int) -> dict[Hashable, SizeSeries]:
+    def _climbed_so_far(self, patience: int, surveyed: Sequence[int]) -> dict[Hashable, SizeSeries]:
         all_series = series_of(self._plan, patience)
-        for place in range(0 if self._is_empty else self._plan.num_instances):
-            family, planned = self._plan.family(place), self._plan.ids(place)
-            series = all_series[family.series]
+        for place in surveyed:
+            planned = self._plan.ids(place)
+            series = all_series[planned.family.series]
             for variant, ladder in enumerate(series.ladders):
                 if (has_finished := self._finding(planned, variant, is_given_up=False).has_finished) is not None:
-                    ladder.record(series.rung_of(family), has_finished)
+                    ladder.record(series.rung_of(planned.family), has_finished)
         return all_series
 
     def _survey(self, place: int) -> bool:
         """Count one instance's trials, and say whether anything is left to do for it."""
         planned = self._plan.ids(place)
-        findings = self._findings(place, planned)
+        findings = self._findings(planned)
         has_work = False
         for standing, _, retiring in findings.values():
             self.counts[standing] += 1
@@ -152,13 +171,25 @@ class Backlog:
         self.num_unmeasured += 1
         return True
 
-    def _findings(self, place: int, planned: PlannedIds) -> dict[str, _Finding]:
+    def _count_all_but(self, surveyed: Sequence[int]) -> None:
+        """The instances at the other places, of which nothing is stored."""
+        for family, places in self._plan.family_places():
+            if instances := len(places) - (bisect_left(surveyed, places.stop) - bisect_left(surveyed, places.start)):
+                excluded = self._plan.excluded(family)
+                hopeless = sum(variant not in excluded for variant in self._variants_given_up(family))
+                self.counts[_HOPELESS] += instances * hopeless
+                self.counts[_NEW_INSTANCE] += instances * (len(self._plan.variants) - len(excluded) - hopeless)
+                self.num_unmeasured += instances
+
+    def _variants_given_up(self, family: Family) -> Collection[int]:
+        if not self.series:
+            return ()
+        rung = self.series[family.series].rung_of(family)
+        return {variant for variant, first in enumerate(self._given_up[family.series]) if rung >= first}
+
+    def _findings(self, planned: PlannedIds) -> dict[str, _Finding]:
         """By trial id."""
-        given_up: Container[int] = ()
-        if self.series:
-            family = self._plan.family(place)
-            rung = self.series[family.series].rung_of(family)
-            given_up = {variant for variant, first in enumerate(self._given_up[family.series]) if rung >= first}
+        given_up = self._variants_given_up(planned.family)
         return {
             trial_id: self._finding(planned, variant, variant in given_up)
             for variant, trial_id in enumerate(planned.trial_ids)
@@ -170,34 +201,50 @@ class Backlog:
         own = self._stored.trials.get(own_id)
         if own and own.has_run and not self._other_ids and not self._stored.change(own, fingerprint):
             return _PLAINLY_REUSED[own.termination == Termination.FINISHED]  # as nearly all are when a run resumes
-        current: dict[str, StoredTrial] = {}
-        stale: list[str] = []
-        change = None
-        for trial_id in (own_id, *(ids[variant](planned.instance_id) for ids in self._other_ids)):
+        held = self._holdings([own_id, *(ids[variant](planned.instance_id) for ids in self._other_ids)], fingerprint)
+        if reused := self._reuse_of(held, own_id):
+            return reused
+        if is_given_up and held.skipped:
+            return _Finding(_STILL_SKIPPED, retiring=tuple(held.stale))
+        standing = self._why_wanted(held, planned.instance_id, is_given_up)
+        return _Finding(standing, retiring=(*held.stale, *held.skipped))
+
+    def _holdings(self, trial_ids: list[str], fingerprint: str) -> _Holdings:
+        measured, skipped, stale, first_change = [], [], [], None
+        for trial_id in trial_ids:
             if row := self._stored.trials.get(trial_id):
-                changed = self._stored.change(row, fingerprint)
-                change = change or changed
-                if changed and not self._plan.settings.reuse_stale:
+                change = self._stored.change(row, fingerprint)
+                first_change = first_change or change
+                if change and not self._plan.settings.reuse_stale:
                     stale.append(trial_id)
+                elif row.termination == Termination.SKIPPED:
+                    skipped.append(trial_id)
                 else:
-                    current[trial_id] = row
-        skipped = [trial_id for trial_id, row in current.items() if row.termination == Termination.SKIPPED]
-        measured = {trial_id: row for trial_id, row in current.items() if trial_id not in skipped}
-        limits = self._plan.settings.limits
-        if final := [
-            row for trial_id, row in measured.items() if trial_id == own_id or not row.may_get_further(limits)
-        ]:
-            standing = Standing(State.REUSED, change) if change and not stale else _REUSED
-            has_finished = any(row.termination == Termination.FINISHED for row in final)
-            return _Finding(standing if own_id in measured else _KNOWN, has_finished, (*stale, *skipped))
-        if is_given_up and skipped:
-            return _Finding(_STILL_SKIPPED, None, tuple(stale))
-        if change and stale:
-            standing = Standing(State.STALE, change)
-        elif is_given_up:
-            standing = _HOPELESS
-        elif current:
-            standing = _RAISED if measured else _HOPEFUL
+                    measured.append(trial_id)
+        return _Holdings(measured, skipped, stale, first_change)
+
+    def _reuse_of(self, held: _Holdings, own_id: str) -> _Finding | None:
+        """None unless some measurement is final: made under the plan's limits, or one that they would not change."""
+        rows, limits = self._stored.trials, self._plan.settings.limits
+        final = [rows[one] for one in held.measured if one == own_id or not rows[one].may_get_further(limits)]
+        if not final:
+            return None
+        if own_id not in held.measured:
+            standing = _KNOWN
+        elif held.change and not held.stale:  # by `reuse_stale`
+            standing = Standing(State.REUSED, held.change)
         else:
-            standing = _NEW_TRIAL if planned.instance_id in self._stored.instances else _NEW_INSTANCE
-        return _Finding(standing, None, (*stale, *skipped))
+            standing = _REUSED
+        has_finished = any(row.termination == Termination.FINISHED for row in final)
+        return _Finding(standing, has_finished, retiring=(*held.stale, *held.skipped))
+
+    def _why_wanted(self, held: _Holdings, instance_id: str, is_given_up: bool) -> Standing:
+        if held.change and held.stale:
+            return Standing(State.STALE, held.change)
+        if is_given_up:
+            return _HOPELESS
+        if held.measured:
+            return _RAISED
+        if held.skipped:
+            return _HOPEFUL
+        return _NEW_TRIAL if instance_id in self._stored.instances else _NEW_INSTANCE

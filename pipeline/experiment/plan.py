@@ -28,6 +28,9 @@ _MAX_INSTANCES = 10**8
 class PlannedIds(NamedTuple):
     """An instance and its trials, in the order of the variants: all that is needed to tell whether they are stored."""
 
+    family: Family
+    sample: int
+    seed: int
     instance_id: str
     fingerprint: str
     trial_ids: list[str]
@@ -123,36 +126,43 @@ class Plan:
     def family(self, index: int) -> Family:
         return self.families[bisect_right(self._ends, index)]
 
+    def family_places(self) -> Iterator[tuple[Family, range]]:
+        """Each family with the places of its samples."""
+        for family, end in zip(self.families, self._ends, strict=True):
+            yield family, range(end - family.samples, end)
+
     def trial_ids_under(self, limits: Limits) -> list[Callable[[str], str]]:
         """For each variant, its trial's id as a function of the instance's."""
         return [hasher({**content, "limits": vars(limits)}, "instance_id") for content in self._contents.values()]
 
     def ids(self, index: int) -> PlannedIds:
-        family, _, seed = self._locate(index)
+        family, sample, seed = self._locate(index)
         instance_id = family.instance_id(seed)
         fingerprint, trial_fingerprints = self._fingerprints[family.origin]
         trial_ids = [id_of(instance_id) for id_of in self._trial_ids]
-        return PlannedIds(instance_id, fingerprint, trial_ids, trial_fingerprints, self.excluded(family))
+        excluded = self.excluded(family)
+        return PlannedIds(family, sample, seed, instance_id, fingerprint, trial_ids, trial_fingerprints, excluded)
 
     def item(self, index: int) -> tuple[Recipe, list[Trial]]:
-        family, sample, seed = self._locate(index)
-        instance_id, (generator, _, layout) = family.instance_id(seed), family.origin
-        fingerprint, trial_fingerprints = self._fingerprints[family.origin]
+        return self.item_of(self.ids(index))
+
+    def item_of(self, planned: PlannedIds) -> tuple[Recipe, list[Trial]]:
+        family = planned.family
         recipe = Recipe(
-            instance_id,
-            generator,
+            planned.instance_id,
+            family.origin.generator,
             family.parameters,
-            layout,
-            sample,
-            seed,
-            fingerprint,
+            family.origin.layout,
+            planned.sample,
+            planned.seed,
+            planned.fingerprint,
             outputs=family.outputs,
             labels=family.labels,
         )
-        variants = zip(self.variants, self._trial_ids, trial_fingerprints, strict=True)
-        trials = [Trial(id_of(instance_id), *setup, repetition, own) for (setup, repetition), id_of, own in variants]
-        if excluded := self.excluded(family):
-            trials = [trial for place, trial in enumerate(trials) if place not in excluded]
+        variants = zip(self.variants, planned.trial_ids, planned.trial_fingerprints, strict=True)
+        trials = [Trial(trial_id, *setup, repetition, own) for (setup, repetition), trial_id, own in variants]
+        if planned.excluded:
+            trials = [trial for place, trial in enumerate(trials) if place not in planned.excluded]
         return recipe, sorted(trials)  # by id, which shuffles the backends differently for each instance
 
     def _locate(self, index: int) -> tuple[Family, int, int]:

@@ -1,0 +1,106 @@
+"""Looking a few stored rows up in a plan finds all that a survey of every planned id does."""
+
+import shutil
+from dataclasses import replace
+from random import Random
+
+import pytest
+from conftest import ROOT
+
+from pipeline.experiment import backlog, whereabouts
+from pipeline.experiment.backlog import Backlog
+from pipeline.experiment.config.compose import compose
+from pipeline.experiment.config.settings import settings_of
+from pipeline.experiment.plan import Plan
+from pipeline.experiment.trial.job import Limits
+from pipeline.records.store import Store
+from pipeline.records.writer import writing
+
+
+def all_that_it_says(plan, store):
+    found = Backlog(plan, store)
+    ladders = {key: [(one.wanted, one.given_up) for one in series.ladders] for key, series in found.series.items()}
+    numbers = +found.counts, found.num_trials, found.num_instances, found.num_unmeasured
+    return numbers, ladders, found.stale_instances, found.retiring_trials, list(map(found.job, found.places.data))
+
+
+def compared(plan, store, monkeypatch):
+    """The counts of both ways, once they are seen to agree, and whether the quick one left any place out."""
+    with monkeypatch.context() as patch:
+        patch.setattr(whereabouts, "_MAX_STORED_SHARE", float("inf"))
+        quick, is_quick = all_that_it_says(plan, store), not Backlog(plan, store)._is_surveyed.all()
+        patch.setattr(backlog, "places_to_survey", lambda *_: range(plan.num_instances))
+        assert quick == all_that_it_says(plan, store)
+    return quick[0][0], is_quick
+
+
+def random_plan(random, base):
+    some = {name: random.sample(getattr(base, name), random.choice([1, 2, 2])) for name in ("seeds", "backends")}
+    return Plan(
+        replace(
+            base,
+            **some,
+            samples=random.choice([1, 1, 3]),
+            fixed_samples=random.choice([0, 2]),
+            stop_after=random.choice([None, 1, 1]),
+            reuse_stale=random.random() < 0.3,
+            limits=Limits(timeout_s=random.choice([1.0, 2.0])),
+            exclusions=random.choice([[], [{"layout": ["paper"], "backend": ["glucose"]}]]),
+        )
+    )
+
+
+def store_some(random, plan, store, seen):
+    with writing(store) as writer:
+        for sha256 in plan.files.digests:
+            writer.keep_input(sha256, plan.files.content(sha256))
+        for recipe, trials in map(plan.item, random.sample(range(plan.num_instances), plan.num_instances // 3)):
+            instance = recipe.blank_row(plan.settings.limits)
+            instance.run_seed = random.choice([instance.run_seed, None])  # as from an early release
+            rows = {recipe.instance_id: instance}
+            for trial in trials[: random.choice([1, 2, 2])]:
+                row = rows[trial.trial_id] = trial.blank_row(recipe, plan.settings.limits)
+                row.termination = random.choice(["finished", "timeout", "timeout", "skipped"])
+                row.wall_s = None if row.termination == "skipped" else 1.0
+            for key in (key for key in rows if key not in seen):
+                if random.random() < 0.15:
+                    rows[key].fingerprint = "other code"
+                writer.add("instances" if key == recipe.instance_id else "trials", [rows[key]])
+            seen.update(rows)
+        writer.flush()
+
+
+def test_the_quick_way_and_the_full_survey_agree(tmp_path, monkeypatch):
+    (tmp_path / "f.cnf").write_text("p cnf 2 1\n1 2 0\n")
+    axes = {"backend": ["cadical", "glucose"], "layout": ["paper", "compact"], "outputs": ["asserted", "planted"]}
+    subjects = {"generators.kcnf.variables": [3, 4, 5], "generators.files.glob": str(tmp_path / "f.cnf")}
+    base = settings_of(
+        compose({"experiment": "blank", "generator": ["kcnf", "files"], "seed": [1, 2]} | axes | subjects)
+    )
+    random, standings, quick = Random(0), set(), 0
+    plans = [random_plan(random, base) for _ in range(8)]
+    for case in range(40):
+        store, seen = Store(tmp_path / str(case)), set()
+        for plan in random.sample(plans, random.choice([1, 3])):
+            store_some(random, plan, store, seen)
+        if case % 8 == 0:  # which leaves trials without their instances
+            store.shards("instances")[1].write_bytes(b"damaged")
+        for plan in random.sample(plans, 2):
+            counts, is_quick = compared(plan, store, monkeypatch)
+            standings, quick = standings | set(counts), quick + is_quick
+    assert quick > 30 and len(standings) == 10
+
+
+@pytest.mark.parametrize("name", ["format1", "format1_evidence"])
+def test_the_rows_of_released_formats_are_found(tmp_path, name):
+    store = Store(shutil.copytree(ROOT / "tests/data" / name, tmp_path / "old"))
+    config, found = store.runs()[0]["config"], 0
+    stored = set(store.read("instances")["instance_id"].to_pylist())
+    for generator in set(store.read("instances")["generator"].to_pylist()) - {"files"}:
+        options = {f"generators.{generator}.{key}": value for key, value in config["generators"][generator].items()}
+        axes = {"generator": generator, "seed": config["seed"], "layout": config["layout"], "samples": 40}
+        plan = Plan(settings_of(compose({"experiment": "blank"} | axes | options)))
+        places = {place for place in range(plan.num_instances) if plan.ids(place).instance_id in stored}
+        assert places <= set(Backlog(plan, store)._is_surveyed.nonzero()[0]) != set(range(plan.num_instances))
+        found += len(places)
+    assert found
