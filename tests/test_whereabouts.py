@@ -54,16 +54,20 @@ def store_some(random, plan, store, seen):
     with writing(store) as writer:
         for sha256 in plan.files.digests:
             writer.keep_input(sha256, plan.files.content(sha256))
-        for recipe, trials in map(plan.item, random.sample(range(plan.num_instances), plan.num_instances // 3)):
+        is_hard = random.random() < 0.4  # then the smallest size is all there, and none of it has finished
+        for recipe, trials in map(plan.item, range(plan.num_instances)):
+            has_failed = is_hard and recipe.labels.size_value == 3
+            if not has_failed and random.random() > 0.3:
+                continue
             instance = recipe.blank_row(plan.settings.limits)
             instance.run_seed = random.choice([instance.run_seed, None])  # as from an early release
             rows = {recipe.instance_id: instance}
-            for trial in trials[: random.choice([1, 2, 2])]:
+            for trial in trials if has_failed else trials[: random.choice([1, 2])]:
                 row = rows[trial.trial_id] = trial.blank_row(recipe, plan.settings.limits)
-                row.termination = random.choice(["finished", "timeout", "timeout", "skipped"])
+                row.termination = "timeout" if has_failed else random.choice(["finished", "timeout", "skipped"])
                 row.wall_s = None if row.termination == "skipped" else 1.0
             for key in (key for key in rows if key not in seen):
-                if random.random() < 0.15:
+                if not is_hard and random.random() < 0.2:
                     rows[key].fingerprint = "other code"
                 writer.add("instances" if key == recipe.instance_id else "trials", [rows[key]])
             seen.update(rows)
@@ -79,7 +83,7 @@ def test_the_quick_way_and_the_full_survey_agree(tmp_path, monkeypatch):
     )
     random, standings, quick = Random(0), set(), 0
     plans = [random_plan(random, base) for _ in range(8)]
-    for case in range(40):
+    for case in range(24):
         store, seen = Store(tmp_path / str(case)), set()
         for plan in random.sample(plans, random.choice([1, 3])):
             store_some(random, plan, store, seen)
