@@ -16,6 +16,11 @@ _LENGTH_BYTES = 8
 class Channel:
     """One end. It owns both file descriptors."""
 
+    # The length or the pickle that is being read, and the part of it that has yet to come.
+    _content: bytearray
+    _is_length: bool
+    _unfilled: memoryview
+
     def __init__(self, incoming: int, outgoing: int) -> None:
         self.descriptors = incoming, outgoing
         self._incoming = open(incoming, "rb", buffering=0)  # noqa: SIM115
@@ -68,5 +73,6 @@ class Channel:
         self._outgoing.close()
 
     def _expect(self, size: int, is_length: bool) -> None:
-        self._content, self._is_length = bytearray(size), is_length
+        self._content = bytearray(size)
+        self._is_length = is_length
         self._unfilled = memoryview(self._content)
