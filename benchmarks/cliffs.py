@@ -59,6 +59,14 @@ def solving(board: Board, **how: object) -> bool:
     return solve(board, **how).answer == "consistent"
 
 
+def counting(board: Board) -> bool:
+    return count(board) > 0
+
+
+def inferring(board: Board) -> bool:
+    return infer(board).answer == "consistent"
+
+
 def best_rival(board: Board, default: Timing) -> tuple[float, str]:
     """Each gets only as long as the best so far took, the default included, since a slower one changes nothing."""
     seconds, name = math.inf, "none"
@@ -88,29 +96,26 @@ def hunt(group: str, cases: Iterable[sweep.Case]) -> None:
     for question in (count, infer):
         question(sweep.lattice(9, 0.3), presolve=False)
     found: dict[str, list[Finding]] = {name: [] for name in ("default", "solve", "infer", "memory", "slowest")}
-    number = 0
-    for number, (name, board) in enumerate(cases, 1):  # noqa: B007
+    for name, board in cases:
         default = timing(partial(solving, board), DEFAULTS_PATIENCE_S)
-        rival_s, rival = best_rival(board, default)
-        counting = timing(lambda: count(board) > 0, PATIENCE_S)  # noqa: B023
-        inferring = timing(
-            lambda: infer(board).answer == "consistent", min(DEFAULTS_PATIENCE_S, 20 * counting.seconds + 1)
-        )
-        assert len({one.is_consistent for one in (default, counting, inferring)} - {None}) <= 1, name
-        times = f"solve {default.seconds:.3g} s, infer {inferring.seconds:.3g} s, count {counting.seconds:.3g} s"
-        detail = f"{name}: {times}, {rival} {rival_s:.3g} s"
+        rival_s, rival = best_rival(board, default) if default.seconds > NEGLIGIBLE_S else (math.inf, "none")
+        counted = timing(partial(counting, board), PATIENCE_S)
+        inferred = timing(partial(inferring, board), DEFAULTS_PATIENCE_S)
+        assert len({one.is_consistent for one in (default, counted, inferred)} - {None}) <= 1, name
+        times = f"solve {default.seconds:.3g} s, infer {inferred.seconds:.3g} s, count {counted.seconds:.3g} s"
+        detail = f"{name}: {times}" + f", {rival} {rival_s:.3g} s" * (rival_s < math.inf)
         if os.environ.get("VERBOSE"):
             print(f"     {detail}", flush=True)
         if default.seconds > rival_s + NEGLIGIBLE_S:
             found["default"].append(Finding(default.seconds / rival_s, detail))
-        if counting.seconds < math.inf:
-            found["solve"].append(Finding(default.seconds / counting.seconds, detail))
-            found["infer"].append(Finding(inferring.seconds / counting.seconds, detail))
-        if board.mines is not None and counting.seconds > SHORT_S:
+        if counted.seconds < math.inf:
+            found["solve"].append(Finding(default.seconds / counted.seconds, detail))
+            found["infer"].append(Finding(inferred.seconds / counted.seconds, detail))
+        if board.mines is not None and counted.seconds > SHORT_S:
             with suppress(LimitError):
                 found["memory"].append(Finding(within(DEFAULTS_PATIENCE_S, partial(counting_mb, board)), detail))
-        found["slowest"].append(Finding(max(default.seconds, inferring.seconds), detail))
-    print(f"{group}: {number} cases")
+        found["slowest"].append(Finding(max(default.seconds, inferred.seconds), detail))
+    print(f"{group}: {len(found['slowest'])} cases")
     _worst("the default over the best backend, where it is 20 ms behind", found["default"], 3)
     _worst("solve over count", found["solve"], 2)
     _worst("infer over count", found["infer"], 2)

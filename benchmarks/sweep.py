@@ -42,7 +42,7 @@ def lattice(side: int, density: float) -> Board:
 
 
 def with_totals(name: str, board: Board, few: bool = False) -> Iterator[Case]:
-    """Its own total and none; then from just too few to just too many, or where those are unknown, some near its own."""
+    """Its own total and none; then from just too few to just too many, or if those are unknown, some near its own."""
     own = board.mines
     totals = {"own": own, "no": None}
     if ends := _least_and_greatest(board):

@@ -65,7 +65,8 @@ def all_wide(monkeypatch):
     """No table may remember a variable, and so bands are cut down to single rows."""
     for module, name in ((choosing, "FULL_EFFORT"), (bands, "_EFFORT")):
         monkeypatch.setattr(module, name, Effort(width=-1))
-    monkeypatch.setattr(bands, "DEPTH", 2)
+    for name, value in (("_DEPTH_OF_SHORT_ROWS", 2), ("_STRETCH", 1), ("_AHEAD", 1), ("_STRETCH_ROWS", 1)):
+        monkeypatch.setattr(bands, name, value)
 
 
 @pytest.mark.parametrize("backend", BACKENDS.built_in)

@@ -14,15 +14,19 @@ import numpy as np
 from pipeline.base.arrays import Bools, Ints
 from pipeline.constraints.linear import Constraints, joined
 from pipeline.solving.auto import choosing
-from pipeline.solving.auto.bands import DEPTH, Bands
+from pipeline.solving.auto.bands import Bands
+from pipeline.solving.auto.portfolio import portfolio
 from pipeline.solving.counting.census import CLAUSE_EFFORT
 from pipeline.solving.diagram.solutions import solutions_of
 from pipeline.solving.meter import Meter
+from pipeline.solving.moving import moved
 from pipeline.solving.problem import Problem, Slack
 from pipeline.solving.proposals import Proposer
 
 Witness = Callable[[Bools], None]
 
+_SLOW_PROGRESS = 0.9  # of the wanted values are left
+_SHORT_WAY = 40  # mines from the total, which a few small windows can make up
 _SHRINKING = 4  # when a solution cannot hold so many wanted values and have the total
 
 
@@ -80,6 +84,8 @@ class _Collector:
             wanted[:, slack.spare] = False
         self._note(first ^ problem.free())
         self._note(first)
+        if self._bands and self._is_wide.any():
+            self._harvest(self._bands, first)
         with Proposer(problem, first, self._meter, may_use_diagram=not self._is_wide.any()) as proposer:
             while wanted.any() and (proposal := proposer.solution_with(wanted)) is not None:
                 if (values := self._with_total(proposal)) is not None:
@@ -96,14 +102,16 @@ class _Collector:
         self._witness(values)
         self._seen[values.view(np.int8), self._variables] = True
         self._wanted &= ~self._seen
-        if self._bands and not self._every_cell:
-            for _ in range(DEPTH):
-                before = np.count_nonzero(self._wanted)
-                with self._meter.stage("solve"):
-                    true, false = self._bands.near(values).possible()
-                self._seen |= np.array([false, true])
-                self._wanted &= ~self._seen
-                if 2 * np.count_nonzero(self._wanted) >= before:
+
+    def _harvest(self, bands: Bands, solution: Bools) -> None:
+        """Settle what the diagrams of bands can show, for as long as that pays."""
+        with self._meter.stage("solve"):
+            while before := np.count_nonzero(self._wanted):
+                if not self._every_cell:
+                    self._seen |= np.array(bands.near(solution).possible())[::-1]
+                    self._wanted &= ~self._seen
+                self._wanted &= np.array(bands.allowed())[::-1]
+                if np.count_nonzero(self._wanted) > _SLOW_PROGRESS * before:
                     break
 
     def _with_total(self, proposal: Bools) -> Bools | None:
@@ -132,6 +140,13 @@ class _Collector:
 
     def _moved(self, proposal: Bools, is_held: Bools) -> Bools | None:
         assert self._bands is not None
+        rest = self._problem.given(is_held, proposal)
+        assert rest is not None and rest.total is not None
+        slack = Slack(rest, rest.total)
+        if min(map(abs, slack.shortfall(proposal))) <= _SHORT_WAY:
+            values = moved(rest.system, slack, proposal, portfolio, Meter(), briefly=True)
+            if values is not None:
+                return slack.fill(values)
         if self._is_wide.any():
             return choosing.moved_by_bands(self._problem, self._bands, proposal, is_held)
         return self._bands.near(proposal, is_held).one()

@@ -31,11 +31,16 @@ _PATIENCE = 24  # after so many pieces in a row that cannot rise, those of one s
 Variables = list[int]
 
 
-def moved(system: Constraints, slack: Slack, values: Bools, backend: Decider, meter: Meter) -> Bools | None:
-    """From `values` that satisfy the rows, some that satisfy the slack's row too; None if there are none."""
+def moved(
+    system: Constraints, slack: Slack, values: Bools, backend: Decider, meter: Meter, *, briefly: bool = False
+) -> Bools | None:
+    """From `values` that satisfy the rows, some that satisfy the slack's row too; None if there are none.
+
+    `briefly` tries only the smallest windows, and then None proves nothing.
+    """
     least, most = slack.shortfall(values)
     if least <= 0 <= most:
-        return values
+        return values.copy()
     weights = np.zeros(system.num_variables, np.int64)
     weights[slack.row.variables] = slack.row.weights
     if most < 0:
@@ -47,7 +52,7 @@ def moved(system: Constraints, slack: Slack, values: Bools, backend: Decider, me
         labels = component_labels(system)
         weighty = np.flatnonzero(np.isin(labels, labels[weights != 0]))
         components = sorted((weighty[places].tolist() for _, places in groups(labels[weighty])), key=len)
-    is_met = mover.climb(components) or (mover.has_overshot and mover.trade(components))
+    is_met = mover.climb(components, briefly) or (mover.has_overshot and not briefly and mover.trade(components))
     return np.array(mover.windows.values, bool) if is_met else None
 
 
@@ -119,7 +124,7 @@ class _Mover:
         self.windows, self._least, self._most = windows, least, most
         self.has_overshot = False
 
-    def climb(self, components: list[Variables]) -> bool:
+    def climb(self, components: list[Variables], briefly: bool) -> bool:
         """`components` are sorted by size."""
         size = _FIRST_WINDOW
         while components:
@@ -136,6 +141,8 @@ class _Mover:
                     return True
                 if idle == _PATIENCE:
                     break
+            if briefly:
+                break
             size *= _GROWTH
         return False
 

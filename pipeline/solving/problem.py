@@ -13,6 +13,8 @@ from pipeline.solving.backend import Decider
 from pipeline.solving.classes import connected
 from pipeline.solving.meter import Meter
 
+_LONG_ROW = 5.5  # variables, on average
+
 
 @dataclass(frozen=True, eq=False)
 class Total:
@@ -79,6 +81,10 @@ class Problem:
         """The chosen variables, and all that a chain of rows links to one of them."""
         labels = component_labels(self.system)
         return np.isin(labels, labels[is_chosen])
+
+    def has_long_rows(self) -> bool:
+        """As where each clue shares most of its cells with others. Such rows tangle much more than short ones."""
+        return len(self.system.variables) > _LONG_ROW * len(self.system)
 
     def is_clausal(self) -> bool:
         """Whether it is mostly clauses with no total, as what is left of a circuit's board is."""

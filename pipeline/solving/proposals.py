@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.base.arrays import Bools
+from pipeline.base.arrays import Bools, Ints
 from pipeline.constraints.cnf import encode
 from pipeline.solving.auto.choosing import modest_effort
 from pipeline.solving.backends.sat import CADICAL, loaded, model_of
@@ -53,8 +53,8 @@ class Proposer(ExitStack):
             self._may_use_diagram = False
         if self._solver is None:
             self._load(wishes)
-        # Each wanted value as the solver's DIMACS literal. Their clause holds only while its own variable is assumed.
-        literals = ((np.flatnonzero(wishes) + 1) * np.where(is_true_wanted[wishes], 1, -1)).tolist()
+        # The clause of the wanted values holds only while its own variable is assumed.
+        literals = _literals(np.flatnonzero(wishes), is_true_wanted)
         self._last_variable += 1
         self._solver.add_clause([-self._last_variable, *literals])
         self._solver.set_phases(literals)
@@ -72,5 +72,12 @@ class Proposer(ExitStack):
         with self._meter.stage("load"):
             # A lucky guess, such as all false, would come before the preferred values.
             self._solver = self.enter_context(loaded(CADICAL, cnf, {"lucky": 0}))
+        known = np.flatnonzero(self._is_loaded)
+        self._solver.set_phases(_literals(known, self._known))
         self.callback(lambda: self._meter.add(**self._solver.accum_stats()))
         self._last_variable = cnf.variables
+
+
+def _literals(variables: Ints, values: Bools) -> list[int]:
+    """In the solver's DIMACS form."""
+    return ((variables + 1) * np.where(values[variables], 1, -1)).tolist()

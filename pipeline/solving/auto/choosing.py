@@ -15,7 +15,7 @@ import numpy as np
 
 from pipeline.base.arrays import Bools
 from pipeline.constraints.linear import Constraints, joined
-from pipeline.solving.auto.bands import DEPTH, Bands
+from pipeline.solving.auto.bands import Bands
 from pipeline.solving.auto.portfolio import by_highs, portfolio
 from pipeline.solving.diagram.building import FULL_EFFORT, Effort, TooWide
 from pipeline.solving.diagram.solutions import Solutions, solutions_of
@@ -27,12 +27,14 @@ from pipeline.solving.problem import Problem, Slack, decide
 # A diagram with this many terms takes about as long as a solver does to load the rows and solve them.
 _TERMS, _TERMS_PER_ROW = 200_000, 400
 _MERGE_SHARE = 4
+_WIDTH = 25  # a wider diagram seldom stays within those terms, and its schedule says so at once
+_IDLE_SHIFTS, _LEAST_PROGRESS = 2, 0.25  # of the distance to the total, or a shift of the bands is idle
 _FEW_ROWS = 1000  # are not worth splitting into components
 
 
 def modest_effort(problem: Problem) -> Effort:
     terms = min(_TERMS + _TERMS_PER_ROW * len(problem.system), FULL_EFFORT.terms)
-    return FULL_EFFORT._replace(merge_terms=min(terms // _MERGE_SHARE, FULL_EFFORT.merge_terms), terms=terms)
+    return Effort(min(_WIDTH, FULL_EFFORT.width), min(terms // _MERGE_SHARE, FULL_EFFORT.merge_terms), terms)
 
 
 def solution(problem: Problem, meter: Meter, may_give_up: bool = False) -> Bools | None:
@@ -54,11 +56,12 @@ def of_rows(system: Constraints, meter: Meter) -> Bools | None:
 
 def of_wide(problem: Problem, is_wide: Bools, meter: Meter) -> Bools | None:
     """`is_wide` marks the variables of the components that are too wide for a modest diagram."""
-    start = _of_rows_alone(problem, is_wide, meter)
+    bands = Bands(problem, is_wide)
+    start = _of_rows_alone(problem, is_wide, bands, meter)
     if start is None or problem.total is None:
         return start
     with meter.stage("solve"):
-        if (values := moved_by_bands(problem, Bands(problem, is_wide), start)) is not None:
+        if (values := moved_by_bands(problem, bands, start)) is not None:
             return values
         with suppress(TooWide):
             return _one(solutions_of(problem))
@@ -77,19 +80,21 @@ def moved_by_bands(problem: Problem, bands: Bands, start: Bools, is_held: Bools 
     assert problem.total is not None
     slack = Slack(problem, problem.total)
     distance, idle = math.inf, 0
-    while idle < DEPTH // 2:
+    while idle < _IDLE_SHIFTS:
         near = bands.near(start, is_held)
         if (values := near.one()) is not None:
             return values
         start = near.nearest()
         least, most = slack.shortfall(start)
         before, distance = distance, max(least, -most)
-        idle = idle + 1 if DEPTH * (before - distance) < distance or distance <= 0 else 0
+        idle = idle + 1 if before - distance < _LEAST_PROGRESS * distance or distance <= 0 else 0
     return None
 
 
-def _of_rows_alone(problem: Problem, is_wide: Bools, meter: Meter) -> Bools | None:
-    wide = of_rows(problem.rows_within(is_wide), meter)
+def _of_rows_alone(problem: Problem, is_wide: Bools, bands: Bands, meter: Meter) -> Bools | None:
+    if problem.is_clausal():  # where nothing is far from anything else
+        return of_rows(problem.system, meter)
+    wide = bands.solved_in_order(lambda rows: of_rows(rows, meter))
     if wide is None:
         return None
     narrow = solution(Problem(problem.rows_within(~is_wide)), meter)

@@ -16,8 +16,6 @@ from pipeline.solving.presolve.regularity import is_regular
 
 T = TypeVar("T")
 
-_LONG_ROW = 5.5  # variables, on average; longer rows make clusters too large for the full presolve
-
 
 def after_presolve(clues: Clues, presolve: bool, meter: Meter, work: Callable[[Presolved, bool], T]) -> T | None:
     """`work(reduced, may_give_up)`, or None if presolve finds the board inconsistent.
@@ -27,9 +25,8 @@ def after_presolve(clues: Clues, presolve: bool, meter: Meter, work: Callable[[P
     if presolve and not is_regular(clues):
         if (reduced := prepared(clues, True, meter, lightly=True)) is None:
             return None
-        system = reduced.problem.system
         with suppress(TooWide):
-            return work(reduced, len(system.variables) < _LONG_ROW * len(system))
+            return work(reduced, not reduced.problem.has_long_rows())  # whose clusters are too large to simplify
         for name in ("presolved_variables", "presolved_constraints"):
             del meter.figures[name]
     reduced = prepared(clues, presolve, meter)
