@@ -90,6 +90,7 @@ class _Collector:
             while wanted.any() and (proposal := proposer.solution_with(wanted)) is not None:
                 if (values := self._with_total(proposal)) is not None:
                     self._note(values)
+                    proposer.known = values
         if slack and len(slack.spare) and self._seen[:, slack.kept].all():
             self._seen[:, slack.spare] = True
             for values in slack.rotations(self._samples) if self._every_cell else ():

@@ -60,13 +60,12 @@ def solve(
     >>> solve(Board([[Board.COVERED, 1, 0]])).mines.tolist()
     [[0, 0]]
     """
-    backend, meter = backend_meant(backend, options), Meter()
-    named = None if backend == AUTO else configured(backend, options)
+    name, meter = backend_meant(backend, options), Meter()
 
     def work() -> tuple[Bools | None, dict[str, float]]:
-        if named is None:
+        if name == AUTO:
             return chosen_placement(board, presolve, meter), meter.figures
-        return verified_placement(board, named, presolve, meter), meter.figures
+        return verified_placement(board, configured(name, options), presolve, meter), meter.figures
 
     placement, figures = for_the_user(timeout, work)
     return Solution(board, placement, figures)

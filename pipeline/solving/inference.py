@@ -18,7 +18,7 @@ from pipeline.solving.counting.routes import Route
 from pipeline.solving.counting.solutions import cell_chances, checked_memory
 from pipeline.solving.interrupts import for_the_user
 from pipeline.solving.meter import Meter
-from pipeline.solving.positions.position import Position, position_of
+from pipeline.solving.positions.position import position_of
 from pipeline.verification.expectations import check_expectations
 from pipeline.verification.placements import verify
 
@@ -94,24 +94,26 @@ def inference(
         if searched.answer != result.answer or not is_same:
             raise VerificationError("counting and search disagree on which cells are certain")
         return replace(result, certificate=searched.certificate)
-    if presolve and not certificate:
-        with meter.stage("solve"):
-            position = position_of(board)
-        if position is not None:
-            return _of_position(board, position, meter)
-    return _searched(board, presolve, meter, certificate)
+    short = _of_position(board, meter) if presolve and not certificate else None
+    return short or _searched(board, presolve, meter, certificate)
 
 
-def _of_position(board: Board, position: Position, meter: Meter) -> Inference:
+def _of_position(board: Board, meter: Meter) -> Inference | None:
     with meter.stage("solve"):
+        if (position := position_of(board)) is None:
+            return None
         if (placement := position.placement()) is None:
             return _inconsistent(meter)
         safe, mines = position.certain()
     with meter.stage("verify"):
         verify(board, placement)
-        if np.count_nonzero(placement[tuple(safe.T)]) or np.count_nonzero(placement[tuple(mines.T)]) < len(mines):
+        if _mines_at(safe, placement) or _mines_at(mines, placement) < len(mines):
             raise VerificationError("the certain cells do not fit the placement that was found")
     return Inference("consistent", safe, mines, None, None, meter.figures)
+
+
+def _mines_at(places: Ints, placement: Bools) -> int:
+    return int(np.count_nonzero(placement[places[:, 0], places[:, 1]])) if len(places) else 0
 
 
 def _searched(board: Board, presolve: bool, meter: Meter, certificate: bool) -> Inference:

@@ -56,5 +56,6 @@ class _TimedBlock:
 
     def __exit__(self, *_: object) -> None:
         wall, cpu = time.perf_counter() - self._wall, time.process_time() - self._cpu
-        self._meter.add(**{f"{self._name}_wall_s": wall, f"{self._name}_cpu_s": cpu})
+        figures, wall_name, cpu_name = self._meter.figures, f"{self._name}_wall_s", f"{self._name}_cpu_s"
+        figures[wall_name], figures[cpu_name] = figures.get(wall_name, 0) + wall, figures.get(cpu_name, 0) + cpu
         announce(self._outer_words)

@@ -18,12 +18,12 @@ from pipeline.solving.problem import Problem
 class Proposer(ExitStack):
     """A diagram gives the very best solution. Else one incremental CaDiCaL is told to prefer the wanted values.
 
-    `known` is a solution, which has no wanted value. It fills in the components that have none either.
+    `known` is a solution with no wanted value. Proposals stay close to it, so that their totals do too.
     """
 
     def __init__(self, problem: Problem, known: Bools, meter: Meter, may_use_diagram: bool) -> None:
         super().__init__()
-        self._problem, self._known, self._meter, self._may_use_diagram = problem, known, meter, may_use_diagram
+        self._problem, self.known, self._meter, self._may_use_diagram = problem, known, meter, may_use_diagram
         self._is_loose = problem.loose()
         self._solver: Any = None
 
@@ -39,8 +39,8 @@ class Proposer(ExitStack):
             wanted[:, wishes] = False
             if not wanted.any():
                 return None
-            values = self._known
-        return np.where(self._is_loose, self._known ^ has_wish, values)
+            values = self.known
+        return np.where(self._is_loose, self.known ^ has_wish, values)
 
     def _of_rows(self, is_true_wanted: Bools, wishes: Bools) -> Bools | None:
         if self._may_use_diagram:
@@ -57,12 +57,12 @@ class Proposer(ExitStack):
         literals = _literals(np.flatnonzero(wishes), is_true_wanted)
         self._last_variable += 1
         self._solver.add_clause([-self._last_variable, *literals])
-        self._solver.set_phases(literals)
+        self._solver.set_phases(_literals(np.flatnonzero(self._is_loaded), self.known ^ wishes))
         with self._meter.stage("solve"):
             is_found = self._solver.solve([self._last_variable])
         model = model_of(self._solver, len(wishes)) if is_found else None
         self._solver.add_clause([-self._last_variable])
-        return None if model is None else np.where(self._is_loaded, model, self._known)
+        return None if model is None else np.where(self._is_loaded, model, self.known)
 
     def _load(self, wishes: Bools) -> None:
         self._is_loaded = self._problem.components_with(wishes)
@@ -72,8 +72,6 @@ class Proposer(ExitStack):
         with self._meter.stage("load"):
             # A lucky guess, such as all false, would come before the preferred values.
             self._solver = self.enter_context(loaded(CADICAL, cnf, {"lucky": 0}))
-        known = np.flatnonzero(self._is_loaded)
-        self._solver.set_phases(_literals(known, self._known))
         self.callback(lambda: self._meter.add(**self._solver.accum_stats()))
         self._last_variable = cnf.variables
 

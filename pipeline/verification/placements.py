@@ -26,7 +26,7 @@ def verify(board: Board, placement: ArrayLike) -> None:
         else:
             touching = _touching(mines, top, bottom)
         wrong = ((cells >= 0) & (here | (cells != touching))) | ((cells == FLAG) & ~here)
-        if wrong.any():
+        if np.count_nonzero(wrong):
             row, col = np.argwhere(wrong)[0]
             if cells[row, col] == FLAG:
                 fault = "is flagged but holds no mine"
@@ -40,12 +40,15 @@ def verify(board: Board, placement: ArrayLike) -> None:
 
 
 def _touching(mines: Bools, top: int, bottom: int) -> Ints:
+    """The mines in the 3 x 3 square around each cell. A clue that holds one itself is wrong in any case."""
     rows, cols = mines.shape
     height = bottom - top
-    frame = np.zeros((height + 2, cols + 2), np.int8)
+    pitch = cols + 2
+    frame = np.zeros((height + 3, pitch), np.int8)  # a border all round, and a row more for the sums to run into
     first, last = max(top - 1, 0), min(bottom + 1, rows)
     frame[first - top + 1 : last - top + 1, 1:-1] = mines[first:last]
-    touching = np.zeros((height, cols), np.int8)
-    for down, right in ((0, 0), (0, 1), (0, 2), (1, 0), (1, 2), (2, 0), (2, 1), (2, 2)):
-        touching += frame[down : down + height, right : right + cols]
-    return touching
+    flat = frame.ravel()
+    threes = flat[:-2] + flat[1:-1] + flat[2:]  # of each cell and the two after it
+    size = height * pitch
+    nines = threes[:size] + threes[pitch : pitch + size] + threes[2 * pitch : 2 * pitch + size]
+    return nines.reshape(height, pitch)[:, :cols]
