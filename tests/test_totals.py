@@ -15,6 +15,7 @@ from pipeline.solving.counting.census import census_of
 from pipeline.solving.counting.chances import chances_of
 from pipeline.solving.diagram import boxes, building, descent, floating, leaves
 from pipeline.solving.diagram.building import Effort
+from pipeline.solving.diagram.solutions import solutions_of
 from pipeline.solving.problem import Problem, Total
 from pipeline.solving.registry import BACKENDS, configured
 
@@ -63,8 +64,12 @@ def check_fixed(fixed, solutions):
 @pytest.fixture
 def all_wide(monkeypatch):
     """No table may remember a variable, and so bands are cut down to single rows."""
-    for module, name in ((choosing, "FULL_EFFORT"), (bands, "_EFFORT")):
-        monkeypatch.setattr(module, name, Effort(width=-1))
+
+    def narrowest(problem, effort=None):
+        return solutions_of(problem, Effort(width=-1))
+
+    for module in (choosing, bands, backbone):
+        monkeypatch.setattr(module, "solutions_of", narrowest)
     for name, value in (("_DEPTH_OF_SHORT_ROWS", 2), ("_STRETCH", 1), ("_AHEAD", 1), ("_STRETCH_ROWS", 1)):
         monkeypatch.setattr(bands, name, value)
 
@@ -98,7 +103,7 @@ def test_a_diagram_finds_a_solution_and_the_fixed_variables(guesses, monkeypatch
     monkeypatch.setattr(descent, "_GUESSES", guesses)
     for problem, solutions in cases(2 + guesses, 60):
         found = []
-        check_fixed(backbone.narrow_backbone(problem, Meter(), found.append), solutions)
+        check_fixed(backbone.backbone(problem, Meter(), found.append), solutions)
         check_solution(found[0] if found else None, solutions)
 
 
@@ -149,7 +154,7 @@ def test_a_wide_problem_is_solved_by_solvers_and_bands(all_wide):
 def test_the_fixed_variables_of_a_wide_problem(all_wide, every_cell):
     for problem, solutions in cases(6 + every_cell, 10):
         shown = []
-        fixed = backbone.wide_backbone(problem, ~problem.loose(), Meter(), shown.append, every_cell)
+        fixed = backbone.backbone(problem, Meter(), shown.append, every_cell)
         check_fixed(fixed, solutions)
         for values in shown:
             check_solution(values, solutions)

@@ -8,66 +8,99 @@ Invariant: a value that is neither seen nor wanted is in no solution.
 """
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pipeline.base.arrays import Bools, Ints
+from pipeline.base.errors import LimitError
 from pipeline.constraints.linear import Constraints, joined
 from pipeline.solving.auto import choosing
 from pipeline.solving.auto.bands import Bands
 from pipeline.solving.auto.portfolio import portfolio
 from pipeline.solving.counting.census import CLAUSE_EFFORT
-from pipeline.solving.diagram.solutions import solutions_of
+from pipeline.solving.diagram.building import TooWide
+from pipeline.solving.diagram.solutions import Solutions, solutions_of
+from pipeline.solving.interrupts import interruptible, is_quick, sheltered
 from pipeline.solving.meter import Meter
 from pipeline.solving.moving import moved
 from pipeline.solving.problem import Problem, Slack
 from pipeline.solving.proposals import Proposer
 
+Packed = NDArray[np.uint8]
 Witness = Callable[[Bools], None]
 
+UNDECIDED = -1
+
+_FEW_CLAUSES = 5000  # a solver is done with these before a diagram is planned
+_MAX_FOUND_BYTES = 2**28
 _SLOW_PROGRESS = 0.9  # of the wanted values are left
 _SHORT_WAY = 40  # mines from the total, which a few small windows can make up
 _SHRINKING = 4  # when a solution cannot hold so many wanted values and have the total
 
 
-def narrow_backbone(problem: Problem, meter: Meter, witness: Witness) -> Ints | None:
-    """For each variable 0 or 1 if it is fixed, else -1; None if there is no solution. Raises `TooWide`."""
-    with meter.stage("solve"):
-        solutions = solutions_of(problem, CLAUSE_EFFORT) if problem.is_clausal() else solutions_of(problem)
-        if solutions is None or (first := solutions.one()) is None:
+class _Collected(NamedTuple):
+    """`seen[value, variable]`, and the solutions that were found, each with its values packed into bits."""
+
+    seen: Bools
+    found: list[Packed]
+
+
+def backbone(
+    problem: Problem, meter: Meter, witness: Witness, every_cell: bool = False, may_give_up: bool = False
+) -> Ints | None:
+    """For each variable 0 or 1 if it is fixed, else `UNDECIDED`; None if there is no solution.
+
+    Solutions on the way go to `witness`; with `every_cell`, enough of them for each undecided variable to take both
+    values. Raises `TooWide` only if it `may_give_up`.
+    """
+    wanted = np.ones((2, problem.system.num_variables), bool)
+    is_wide = np.zeros(problem.system.num_variables, bool)
+    try:
+        with meter.stage("solve"):
+            solutions = _narrow_solutions(problem)
+            if solutions is None or (first := solutions.one()) is None:
+                return None
+            wanted = np.array(solutions.possible())[::-1]
+        if not every_cell:
+            witness(first)
+            return _fixed(wanted)
+    except TooWide as wide:
+        if may_give_up:
+            raise
+        is_wide = problem.components_with(wide.cut)
+        if (first := choosing.of_wide(problem, is_wide, meter)) is None:
             return None
-        true, false = solutions.possible()
-    witness(first)
-    return _fixed(np.array([false, true]))
+
+    def collect() -> _Collected:
+        return _Collector(problem, is_wide, meter, every_cell).collect(first, wanted)
+
+    seen, found = interruptible(lambda: sheltered(collect), is_quick(problem.system, 0), meter)
+    for packed in found:
+        witness(np.unpackbits(packed, count=len(first)).view(bool))
+    return _fixed(seen)
 
 
-def wide_backbone(problem: Problem, is_wide: Bools, meter: Meter, witness: Witness, every_cell: bool) -> Ints | None:
-    """The same for any problem. With `every_cell`, `witness` sees each free variable with both values."""
-    first = choosing.of_wide(problem, is_wide, meter)
-    if first is None:
-        return None
-    wanted = np.ones((2, len(first)), bool)
-    return _fixed(_Collector(problem, is_wide, meter, witness, every_cell).collect(first, wanted))
-
-
-def show_every_cell(problem: Problem, fixed: Ints, meter: Meter, witness: Witness) -> None:
-    """For a narrow problem, solutions in which each variable that is not `fixed` has both values."""
-    first = choosing.solution(problem, meter)
-    assert first is not None
-    wanted = np.array([fixed != 1, fixed != 0])
-    _Collector(problem, np.zeros(len(fixed), bool), meter, witness, every_cell=True).collect(first, wanted)
+def _narrow_solutions(problem: Problem) -> Solutions | None:
+    if not problem.is_clausal():
+        return solutions_of(problem)
+    if len(problem.system) <= _FEW_CLAUSES:
+        raise TooWide(~problem.loose())
+    return solutions_of(problem, CLAUSE_EFFORT)
 
 
 def _fixed(possible: Bools) -> Ints:
-    return np.where(possible.all(axis=0), -1, possible[1]).astype(np.int8)
+    return np.where(possible.all(axis=0), UNDECIDED, possible[1]).astype(np.int8)
 
 
 class _Collector:
     """`seen[value, variable]` and `wanted[value, variable]`."""
 
-    def __init__(self, problem: Problem, is_wide: Bools, meter: Meter, witness: Witness, every_cell: bool) -> None:
+    def __init__(self, problem: Problem, is_wide: Bools, meter: Meter, every_cell: bool) -> None:
         self._problem, self._is_wide, self._meter = problem, is_wide, meter
-        self._witness, self._every_cell = witness, every_cell
+        self._every_cell = every_cell
+        self._found: list[Packed] = []
         self._variables = np.arange(len(is_wide))
         self._seen = np.zeros((2, len(is_wide)), bool)
         self._bands = Bands(problem, is_wide) if not problem.is_clausal() else None
@@ -76,8 +109,8 @@ class _Collector:
         self._samples: dict[int, Bools] = {}  # a solution for each number of heavy spare variables
         self._held = len(is_wide)  # how many wanted values a solution is likely to hold on its way to the total
 
-    def collect(self, first: Bools, wanted: Bools) -> Bools:
-        """Returns what has been seen, once nothing is wanted."""
+    def collect(self, first: Bools, wanted: Bools) -> _Collected:
+        """Until nothing is wanted."""
         problem, slack = self._problem, self._slack
         self._wanted = wanted
         if slack:
@@ -94,13 +127,18 @@ class _Collector:
         if slack and len(slack.spare) and self._seen[:, slack.kept].all():
             self._seen[:, slack.spare] = True
             for values in slack.rotations(self._samples) if self._every_cell else ():
-                self._witness(values)
-        return self._seen
+                self._keep(values)
+        return _Collected(self._seen, self._found)
+
+    def _keep(self, values: Bools) -> None:
+        self._found.append(np.packbits(values))
+        if len(self._found) * self._found[0].size > _MAX_FOUND_BYTES:
+            raise LimitError(f"it would take more than {len(self._found):,} placements to show every undecided cell")
 
     def _note(self, values: Bools) -> None:
         if self._slack:
             self._samples[self._slack.heavy(values)] = values
-        self._witness(values)
+        self._keep(values)
         self._seen[values.view(np.int8), self._variables] = True
         self._wanted &= ~self._seen
 

@@ -1,4 +1,9 @@
-"""The certain cells of a board, held to every placement that is found on the way."""
+"""The certain cells of a board, held to placements that are found on the way.
+
+Presolve removes the cells that are functions of others, and they come back as gates. A circuit's board has many: a few
+for each two wires that cross. So its presolved variables are settled first. That makes most gates constant, simulation
+shows most others to be undecided, and only the rest are searched.
+"""
 
 from typing import NamedTuple
 
@@ -9,11 +14,9 @@ from pipeline.base.errors import LimitError, VerificationError
 from pipeline.base.literals import is_negated, variable_of
 from pipeline.boards.board import Board
 from pipeline.constraints.clues import Clues, placement_of
-from pipeline.solving.auto.choosing import solution
+from pipeline.constraints.linear import satisfied
 from pipeline.solving.auto.preparing import after_presolve
-from pipeline.solving.backbone import narrow_backbone, show_every_cell, wide_backbone
-from pipeline.solving.diagram.building import TooWide
-from pipeline.solving.interrupts import interruptible, is_quick, sheltered
+from pipeline.solving.backbone import UNDECIDED, Witness, backbone
 from pipeline.solving.meter import Meter
 from pipeline.solving.presolve.definitions import with_definitions
 from pipeline.solving.presolve.presolved import Presolved
@@ -21,7 +24,7 @@ from pipeline.solving.sampling import without_undecided_gates
 from pipeline.verification.placements import verify
 
 _MAX_CERTIFICATE_CELLS = 10**9
-_MANY_GATES = 100
+_VERIFIED = 2  # without a certificate, later solutions are held only to the presolved rows
 
 
 class Certainties(NamedTuple):
@@ -35,71 +38,84 @@ def certain_values(board: Board, clues: Clues, presolve: bool, meter: Meter, cer
     """None if the board is inconsistent."""
 
     def work(reduced: Presolved, may_give_up: bool) -> Certainties | None:
-        with meter.stage("encode"):
-            problem, literals, gates = with_definitions(reduced)
-        is_free = reduced.problem.free()
-        if len(gates) >= _MANY_GATES and is_free.any() and not certificate:
-            if (first := solution(reduced.problem, meter, may_give_up)) is None:
-                return None
-            with meter.stage("solve"):
-                problem = without_undecided_gates(problem, gates, first, is_free)
-        witness, quick = (
-            _Witness(board, clues, reduced, literals, meter, certificate),
-            is_quick(problem.system, board.cells.size),
-        )
-        try:
-            fixed = narrow_backbone(problem, meter, witness)
-        except TooWide as wide:
-            if may_give_up:
-                raise
-            is_wide = problem.components_with(wide.cut)
-
-            def search() -> Certainties | None:
-                return witness.concluded(wide_backbone(problem, is_wide, meter, witness, certificate))
-
+        placements = _Placements(board, clues, reduced, meter, certificate)
+        problem = reduced.problem
+        if not certificate and (problem.is_clausal() or not len(problem.system)):
+            fixed = _gates_last(reduced, meter, placements.check)
         else:
-            if fixed is None or not certificate:
-                return witness.concluded(fixed)
-
-            def search() -> Certainties | None:
-                show_every_cell(problem, fixed, meter, witness)
-                return witness.concluded(fixed)
-
-        return interruptible(lambda: sheltered(search), quick, meter)
+            with meter.stage("encode"):
+                problem, literals, _ = with_definitions(reduced)
+            fixed = _of_literals(literals, backbone(problem, meter, placements.check, certificate, may_give_up))
+        return None if fixed is None else placements.held_to(fixed)
 
     return after_presolve(clues, presolve, meter, work)
 
 
-class _Witness:
-    """Is called with solutions, and verifies each on the board. Cell i holds a mine if `literals[i]` is true."""
+def _gates_last(reduced: Presolved, meter: Meter, witness: Witness) -> Ints | None:
+    samples: list[Bools] = []
 
-    def __init__(
-        self, board: Board, clues: Clues, reduced: Presolved, literals: Ints, meter: Meter, certificate: bool
-    ) -> None:
+    def keep(values: Bools) -> None:
+        witness(values)
+        samples.append(values)
+
+    if (settled := backbone(reduced.problem, meter, keep)) is None:
+        return None
+    with meter.stage("encode"):
+        problem, literals, gates = with_definitions(reduced, settled)
+    fixed = np.pad(settled, (0, len(gates)), constant_values=UNDECIDED)
+    with meter.stage("solve"):
+        rest = without_undecided_gates(problem, gates, reduced.problem, samples)
+    if len(rest.system) == len(reduced.problem.system):
+        return _of_literals(literals, fixed)
+    is_settled, values = fixed != UNDECIDED, fixed == 1
+    given = rest.given(is_settled, values)
+
+    def witness_in_full(more: Bools) -> None:
+        witness(np.where(is_settled, values, more))
+
+    found = None if given is None else backbone(given, meter, witness_in_full)
+    if found is None:
+        raise VerificationError("the rows have a solution, but not together with the definitions of their gates")
+    return _of_literals(literals, found)
+
+
+def _of_literals(literals: Ints, by_variable: Ints | None) -> Ints | None:
+    if by_variable is None:
+        return None
+    values = np.concatenate([np.zeros(1, np.int8), by_variable]).take(variable_of(literals))
+    return np.where(values == UNDECIDED, UNDECIDED, values ^ is_negated(literals).astype(np.int8))
+
+
+class _Placements:
+    """Turns solutions into placements, and has them verified."""
+
+    def __init__(self, board: Board, clues: Clues, reduced: Presolved, meter: Meter, certificate: bool) -> None:
         self._board, self._clues, self._reduced, self._meter = board, clues, reduced, meter
-        self._variables, self._negated = variable_of(literals).astype(np.intp), is_negated(literals).astype(bool)
         self._seen = np.zeros((2, clues.num_variables), bool)  # as safe, and as a mine
-        self._placements: list[Bools] | None = [] if certificate else None
+        self._certificate: list[Bools] | None = [] if certificate else None
+        self._verified = 0
 
-    def __call__(self, values: Bools) -> None:
-        seen, placements = self._seen, self._placements
+    def check(self, values: Bools) -> None:
+        seen, certificate, system = self._seen, self._certificate, self._reduced.problem.system
         with self._meter.stage("verify"):
-            cells = self._reduced.expand(values[: self._reduced.problem.system.num_variables])
+            if certificate is None and self._verified == _VERIFIED:
+                if not satisfied(system, values):
+                    raise VerificationError("a solution that was found on the way breaks a row")
+                return
+            self._verified += 1
+            cells = self._reduced.expand(values[: system.num_variables])
             placement = placement_of(self._board, self._clues, cells)
             verify(self._board, placement)
-            if placements is not None and (not placements or not np.where(cells, seen[1], seen[0]).all()):
-                placements.append(placement)
-                if len(placements) * placement.size > _MAX_CERTIFICATE_CELLS:
+            if certificate is not None and (not certificate or not np.where(cells, seen[1], seen[0]).all()):
+                certificate.append(placement)
+                if len(certificate) * placement.size > _MAX_CERTIFICATE_CELLS:
                     raise LimitError(f"the certificate would have more than {_MAX_CERTIFICATE_CELLS:,} cells")
             seen[0] |= ~cells
             seen[1] |= cells
 
-    def concluded(self, by_variable: Ints | None) -> Certainties | None:
-        if by_variable is None:
-            return None
-        values = np.concatenate([np.zeros(1, np.int8), by_variable]).take(self._variables)
-        fixed, seen = np.where(values < 0, -1, values ^ self._negated), self._seen
+    def held_to(self, fixed: Ints) -> Certainties:
+        seen = self._seen
         refuted = (seen[1] & (fixed == 0)) | (seen[0] & (fixed == 1))
-        if refuted.any() or (self._placements is not None and not seen[:, fixed < 0].all()):
+        if refuted.any() or (self._certificate is not None and not seen[:, fixed == UNDECIDED].all()):
             raise VerificationError("the certain cells do not fit the placements that were found")
-        return Certainties(fixed, self._placements)
+        return Certainties(fixed, self._certificate)

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints
+from pipeline.base.arrays import Bools
 from pipeline.constraints.cnf import encode
+from pipeline.constraints.linear import restricted
 from pipeline.solving.auto.choosing import modest_effort
 from pipeline.solving.backends.sat import CADICAL, loaded, model_of
 from pipeline.solving.diagram import descent
@@ -34,7 +35,7 @@ class Proposer(ExitStack):
         """
         has_wish = wanted.any(axis=0)
         wishes = has_wish & ~self._is_loose
-        values = self._of_rows(wanted[1], wishes) if wishes.any() else None
+        values = self._of_rows(wishes) if wishes.any() else None
         if values is None:
             wanted[:, wishes] = False
             if not wanted.any():
@@ -42,40 +43,41 @@ class Proposer(ExitStack):
             values = self.known
         return np.where(self._is_loose, self.known ^ has_wish, values)
 
-    def _of_rows(self, is_true_wanted: Bools, wishes: Bools) -> Bools | None:
+    def _of_rows(self, wishes: Bools) -> Bools | None:
         if self._may_use_diagram:
             with suppress(TooWide), self._meter.stage("solve"):
-                gains = np.where(wishes, np.where(is_true_wanted, 1, -1), 0)
+                gains = np.where(wishes, np.where(self.known, -1, 1), 0)
                 diagram = diagram_of(self._problem.system, gains, modest_effort(self._problem))
                 assert diagram is not None
                 values = descent.extreme(diagram, greatest=True)
-                return values if (wishes & (values == is_true_wanted)).any() else None
+                return values if (wishes & (values != self.known)).any() else None
             self._may_use_diagram = False
         if self._solver is None:
             self._load(wishes)
         # The clause of the wanted values holds only while its own variable is assumed.
-        literals = _literals(np.flatnonzero(wishes), is_true_wanted)
+        own_wishes = wishes[self._loaded]
+        preferred = np.arange(1, len(self._loaded) + 1) * np.where(self.known[self._loaded] ^ own_wishes, 1, -1)
         self._last_variable += 1
-        self._solver.add_clause([-self._last_variable, *literals])
-        self._solver.set_phases(_literals(np.flatnonzero(self._is_loaded), self.known ^ wishes))
+        self._solver.add_clause([-self._last_variable, *preferred[own_wishes].tolist()])
+        self._solver.set_phases(preferred.tolist())
         with self._meter.stage("solve"):
-            is_found = self._solver.solve([self._last_variable])
-        model = model_of(self._solver, len(wishes)) if is_found else None
+            if not self._solver.solve([self._last_variable]):
+                return None
+        values = self.known.copy()
+        values[self._loaded] = model_of(self._solver, len(self._loaded))
         self._solver.add_clause([-self._last_variable])
-        return None if model is None else np.where(self._is_loaded, model, self.known)
+        return values
 
     def _load(self, wishes: Bools) -> None:
-        self._is_loaded = self._problem.components_with(wishes)
+        """The solver's variable i + 1 is `_loaded[i]`."""
+        is_loaded = self._problem.components_with(wishes)
+        self._loaded = np.flatnonzero(is_loaded)
         with self._meter.stage("encode"):
-            cnf = encode(self._problem.rows_within(self._is_loaded))
+            system = self._problem.rows_within(is_loaded)
+            cnf = encode(restricted(system, np.arange(len(system)), self._loaded))
         self._meter.add(encoded_variables=cnf.variables, encoded_constraints=len(cnf))
         with self._meter.stage("load"):
             # A lucky guess, such as all false, would come before the preferred values.
             self._solver = self.enter_context(loaded(CADICAL, cnf, {"lucky": 0}))
         self.callback(lambda: self._meter.add(**self._solver.accum_stats()))
         self._last_variable = cnf.variables
-
-
-def _literals(variables: Ints, values: Bools) -> list[int]:
-    """In the solver's DIMACS form."""
-    return ((variables + 1) * np.where(values[variables], 1, -1)).tolist()

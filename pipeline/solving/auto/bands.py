@@ -126,7 +126,7 @@ def _distances(system: Constraints) -> Ints:
     distances, steps = np.full(len(system), -1), 0
     while len(front):
         distances[front] = steps
-        variables = system.variables[ranges(system.starts[front], lengths[front])]
+        variables = np.unique(system.variables[ranges(system.starts[front], lengths[front])])
         touched = by_variable[ranges(variable_starts[variables], degrees[variables])]
         front, steps = np.unique(touched[distances[touched] < 0]), steps + 1
     return distances

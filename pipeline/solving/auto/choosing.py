@@ -56,6 +56,8 @@ def of_rows(system: Constraints, meter: Meter) -> Bools | None:
 
 def of_wide(problem: Problem, is_wide: Bools, meter: Meter) -> Bools | None:
     """`is_wide` marks the variables of the components that are too wide for a modest diagram."""
+    if problem.is_clausal():  # where nothing is far from anything else, and bands are of no use
+        return of_rows(problem.system, meter)
     bands = Bands(problem, is_wide)
     start = _of_rows_alone(problem, is_wide, bands, meter)
     if start is None or problem.total is None:
@@ -92,8 +94,6 @@ def moved_by_bands(problem: Problem, bands: Bands, start: Bools, is_held: Bools 
 
 
 def _of_rows_alone(problem: Problem, is_wide: Bools, bands: Bands, meter: Meter) -> Bools | None:
-    if problem.is_clausal():  # where nothing is far from anything else
-        return of_rows(problem.system, meter)
     wide = bands.solved_in_order(lambda rows: of_rows(rows, meter))
     if wide is None:
         return None

@@ -32,11 +32,12 @@ def count(
     >>> count(Board([[Board.COVERED, 1, Board.COVERED, Board.COVERED]], mines=1))
     2
     """
-    return for_the_user(timeout, lambda: count_solutions(board, presolve, Meter(), checked_memory(memory_mb)))
+    memory_mb = checked_memory(memory_mb)
+    return for_the_user(timeout, lambda: count_solutions(board, presolve, Meter(), memory_mb))
 
 
 def checked_memory(memory_mb: int) -> int:
-    return memory_mb if memory_mb is DEFAULT_MEMORY_MB else int(checked_value(memory_mb, Count, "memory_mb"))
+    return int(checked_value(memory_mb, Count, "memory_mb"))
 
 
 def count_solutions(board: Board, presolve: bool, meter: Meter, memory_mb: int = DEFAULT_MEMORY_MB) -> int:

@@ -59,10 +59,13 @@ class _NormalForm(NamedTuple):
     negated: bool
 
 
-def with_definitions(presolved: Presolved) -> Defined:
+def with_definitions(presolved: Presolved, settled: Ints | None = None) -> Defined:
+    """`settled` has 0 or 1 for each presolved variable whose value is known, and else -1. No gate reads a known one."""
     system, total = presolved.problem.system, presolved.problem.total
     gates = _GateMaker(system.num_variables)
     literals = identity(1 + system.num_variables)  # for each variable of the step that the walk has reached
+    if settled is not None:
+        literals[1:][settled == 0], literals[1:][settled == 1] = FALSE, TRUE
     for entry in reversed(presolved.trail):
         literals = mapped(literals, entry.images)
         for definition in entry.definitions:
