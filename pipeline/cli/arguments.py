@@ -93,6 +93,11 @@ def add_question(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
+def add_memory(parser: argparse.ArgumentParser, default_mb: int) -> None:
+    meaning = "the most that exact counting may take; it refuses beforehand (default: %(default)s)"
+    parser.add_argument("--memory-mb", metavar="MB", type=whole_number, default=default_mb, help=meaning)
+
+
 def add_timeout(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--timeout",

@@ -8,6 +8,7 @@ import json
 
 from pipeline.base.stages import announce
 from pipeline.cli import arguments
+from pipeline.solving.counting.cost import DEFAULT_MEMORY_MB
 from pipeline.solving.counting.polynomials import decimal
 from pipeline.solving.counting.solutions import count
 
@@ -16,12 +17,13 @@ EXAMPLES = ["sweeplab count board.mine", "sweeplab count board.mine --ignore-tot
 
 def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_question(parser)
+    arguments.add_memory(parser, DEFAULT_MEMORY_MB)
 
 
 def run(args: argparse.Namespace) -> int:
     board = arguments.board_from(args)
     announce("counting")
-    number = count(board, presolve=args.presolve, timeout=args.timeout)
+    number = count(board, presolve=args.presolve, timeout=args.timeout, memory_mb=args.memory_mb)
     announce("working out the digits")
     digits = decimal(number)
     answer = "inconsistent" if digits == "0" else "consistent"

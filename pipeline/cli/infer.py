@@ -13,7 +13,9 @@ from pipeline.cli import arguments, display
 from pipeline.formats.certificate import write_certificate
 from pipeline.formats.guard import check_output
 from pipeline.pictures.scene import certain_cells
-from pipeline.solving.inference import Inference, infer
+from pipeline.solving.counting.chances import in_floating_point
+from pipeline.solving.counting.cost import DEFAULT_MEMORY_MB
+from pipeline.solving.inference import ARITHMETICS, Inference, infer
 
 EXAMPLES = ["sweeplab infer game.mine", "sweeplab infer game.mine --probabilities --certificate proof.json"]
 
@@ -22,6 +24,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_question(parser)
     parser.add_argument("--probabilities", action="store_true", help="also the chance of a mine under each cell")
     parser.add_argument("--certificate", metavar="FILE", help="write placements that differ on every undecided cell")
+    parser.add_argument(
+        "--arithmetic",
+        choices=ARITHMETICS,
+        default="auto",
+        help="for the probabilities (default: exact if that is quick, else floating point with an error bound)",
+    )
+    arguments.add_memory(parser, DEFAULT_MEMORY_MB)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -30,7 +39,12 @@ def run(args: argparse.Namespace) -> int:
     board = arguments.board_from(args)
     if args.certificate is not None:
         check_output(args.certificate)  # before the work, which may be long
-    options = {"presolve": args.presolve, "timeout": args.timeout}
+    options = {
+        "presolve": args.presolve,
+        "timeout": args.timeout,
+        "arithmetic": args.arithmetic,
+        "memory_mb": args.memory_mb,
+    }
     announce("finding the certain cells")
     result = infer(board, probabilities=args.probabilities, certificate=args.certificate is not None, **options)
     if result.certificate is not None:
@@ -41,6 +55,8 @@ def run(args: argparse.Namespace) -> int:
         if args.probabilities:
             grid = result.probabilities
             facts["probabilities"] = None if grid is None else np.ma.masked_invalid(grid).tolist()
+            if result.error_bound is not None:
+                facts |= {"arithmetic": "float", "error_bound": result.error_bound}
         print(json.dumps({**facts, "safe": result.safe.tolist(), "mines": result.mines.tolist()}))
     elif result.answer == "inconsistent":
         print("inconsistent: no placement fits, so there is nothing to infer")
@@ -54,6 +70,8 @@ def _show(board: Board, result: Inference) -> None:
     display.print_cells("safe", result.safe)
     display.print_cells("mines", result.mines)
     if (chances := result.probabilities) is not None:
+        if result.error_bound is not None:
+            print(in_floating_point(result.error_bound))
         undecided = np.where((chances > 0) & (chances < 1), chances, np.inf)
         if np.isfinite(least := undecided.min()):
             print(f"best guess: {np.argwhere(undecided == least)[0].tolist()}, a mine with probability {least:.6g}")

@@ -13,7 +13,7 @@ from pipeline.base.stages import announce
 from pipeline.boards.board import Board
 from pipeline.cli import arguments, display, timeout
 from pipeline.formats.wayback import WayBack
-from pipeline.solving.registry import BACKENDS, DEFAULT_BACKEND
+from pipeline.solving.registry import AUTO, BACKENDS
 from pipeline.workflows.equivalence import Equivalence, equivalence
 from pipeline.workflows.solving import CheckedSolution, solve_and_check
 
@@ -23,8 +23,10 @@ EXAMPLES = ["sweeplab solve board.mine", "sweeplab solve board.mine --backend hi
 def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_question(parser)
     names = ", ".join(BACKENDS.built_in)
-    parser.add_argument("--backend", metavar="NAME", default=DEFAULT_BACKEND, help=f"{names} (default: %(default)s)")
-    arguments.add_options(parser, "an option of the backend, such as encoding=totalizer")
+    parser.add_argument(
+        "--backend", metavar="NAME", default=AUTO, help=f"{names} (default: {AUTO}, which picks methods from the board)"
+    )
+    arguments.add_options(parser, "an option of the backend (cadical, if none is named), such as encoding=totalizer")
 
 
 def run(args: argparse.Namespace) -> int:

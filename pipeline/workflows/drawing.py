@@ -17,6 +17,7 @@ from pipeline.reduction import anatomy
 from pipeline.reduction.plan import FloorPlan
 from pipeline.reduction.reducer import planned
 from pipeline.solving.consistency import solve
+from pipeline.solving.counting.chances import in_floating_point
 from pipeline.solving.inference import infer
 
 Shown = Literal["solution", "infer", "probabilities"]
@@ -88,6 +89,8 @@ def _overlay(board: Board, drawing: Drawing) -> Overlay | None:
         overlay = solve(board, timeout=drawing.timeout).placement
     else:
         result = infer(board, probabilities=drawing.shown == "probabilities", timeout=drawing.timeout)
+        if result.error_bound is not None:
+            warnings.warn(in_floating_point(result.error_bound), stacklevel=1)
         if result.answer == "consistent":
             overlay = certain_cells(board, result.safe, result.mines, result.probabilities)
     if overlay is None:

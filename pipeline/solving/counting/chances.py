@@ -30,6 +30,18 @@ class Chances:
     error_bound: float | None = None
 
 
+def in_floating_point(error_bound: float) -> str:
+    """The label of such probabilities. The bound is rounded up.
+
+    >>> in_floating_point(2.1e-10)
+    'the probabilities are in floating point, each within 1e-09 of the truth; the certain cells are exact'
+    """
+    within = 10.0 ** math.ceil(math.log10(error_bound))
+    return (
+        f"the probabilities are in floating point, each within {within:.0e} of the truth; the certain cells are exact"
+    )
+
+
 def chances_of(census: Countable, arithmetic: Arithmetic, memory_mb: int) -> Chances | None:
     """None if there is no solution. Ganak counts in whole numbers, so a problem with a wide part has no choice."""
     cost = census.cost(with_chances=True)
