@@ -82,6 +82,7 @@ def chosen_placement(board: Board, presolve: bool, meter: Meter) -> Bools | None
         position = position_of(board) if presolve else None
         placement = position.placement() if position else None
     if position is not None:
+        meter.figures |= position.figures
         if placement is not None:
             with meter.stage("verify"):
                 verify(board, placement)

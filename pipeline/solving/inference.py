@@ -102,6 +102,7 @@ def _of_position(board: Board, meter: Meter) -> Inference | None:
     with meter.stage("solve"):
         if (position := position_of(board)) is None:
             return None
+        meter.figures |= position.figures
         if (placement := position.placement()) is None:
             return _inconsistent(meter)
         safe, mines = position.certain()
@@ -131,6 +132,7 @@ def _with_probabilities(
     with meter.stage("solve"):
         if position := position_of(board) if presolve and arithmetic != "float" else None:
             meter.routes.add(Route.DECOMPOSITION)
+            meter.figures |= position.figures
             if not position.is_consistent:
                 return _inconsistent(meter)
             grid, error_bound = position.probabilities(), None

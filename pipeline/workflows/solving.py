@@ -11,8 +11,9 @@ from pipeline.base.isolation.stops import Stopped, error_of
 from pipeline.base.stages import announce
 from pipeline.boards.board import Board
 from pipeline.formats.wayback import WayBack
-from pipeline.solving.consistency import Solution, solve
-from pipeline.solving.registry import libraries_of
+from pipeline.solving.auto.portfolio import libraries_used
+from pipeline.solving.consistency import Solution, backend_meant, solve
+from pipeline.solving.registry import AUTO, libraries_of
 from pipeline.verification.evidence import PLACEMENT, Evidence
 from pipeline.verification.reductions import check_inputs
 from pipeline.verification.reference import MIN_SECONDS, HasSolution, Reference
@@ -55,8 +56,10 @@ def solve_and_check(
     before_confirming(CheckedSolution(solution, None))
     spent = time.monotonic() - start
     seconds = min(timeout - spent, max(MIN_SECONDS, _PATIENCE * spent))
+    name = backend_meant(backend, options)
+    libraries = libraries_used(solution.figures) if name == AUTO else libraries_of(name)
     try:
-        return CheckedSolution(solution, Reference(_goal(way), seconds).refutation(libraries_of(backend)))
+        return CheckedSolution(solution, Reference(_goal(way), seconds).refutation(libraries))
     except HasSolution as error:
         raise VerificationError(f"the backend found the board inconsistent, but {error}") from None
     except Stopped as crash:

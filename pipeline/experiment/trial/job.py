@@ -7,10 +7,10 @@ from typing import Annotated, Any, NamedTuple
 from pipeline.base.outcomes import Answer, Outputs, Stop, Termination
 from pipeline.base.plugins import Count, Range
 from pipeline.records.rows import InstanceRow, TrialRow
+from pipeline.solving.registry import AUTO as AUTO  # the backend of a task that chooses its own methods
 
 Seconds = Annotated[float, Range(0.001, 1e9)]
 MIN_MEMORY_MB = 128
-AUTO = "auto"  # the backend of a task that chooses its own methods
 FILES = "files"  # the generator that reads the user's files
 
 

@@ -33,7 +33,7 @@ _HIGHS_SHARE = 0.5  # of the time so far
 _SMALL_DIAGRAM = Effort(width=22, merge_terms=300_000, terms=1_000_000)
 
 
-def libraries_behind(figures: Mapping[str, float]) -> set[str]:
+def libraries_used(figures: Mapping[str, float]) -> set[str]:
     """Of the solvers that the default may have run, given its figures."""
     return {"python-sat", "highspy"} if _HIGHS_CALLS in figures else {"python-sat"}
 

@@ -34,6 +34,7 @@ _WORK_PER_BOX = 15  # to read it and to line it up
 _MAX_SPAN = 250  # between the fewest and the most mines of the components, together
 _FILL_CELLS = 1 << 14  # at a time
 
+_NO_STAGES = dict.fromkeys(("extract_wall_s", "extract_cpu_s", "presolve_wall_s", "presolve_cpu_s"), 0.0)
 _ALMOST_ZERO, _ALMOST_ONE = math.ulp(0), math.nextafter(1, 0)
 _CHANCE_BY_MARK = {REVEALED: math.nan, FLAGGED: 1.0, SAFE: 0.0, MINE: 1.0, SPARE: math.nan, OPEN: math.nan}
 _CHANCES = np.array([_CHANCE_BY_MARK[mark] for mark in range(len(_CHANCE_BY_MARK))])
@@ -80,6 +81,12 @@ class Position:
                 raise OutOfReach
         if total is not None:
             self._total = SharedTotal([sweep.counts for sweep in self._elastic], frontier.spare, total - fewest)
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """Those that any answer with presolve has. Here reading and settling are one step with the counting."""
+        boxes, needs = (self._frontier.boxes, self._frontier.needs) if self.is_consistent else ({}, {})
+        return _NO_STAGES | {"presolved_variables": sum(map(len, boxes.values())), "presolved_constraints": len(needs)}
 
     def count(self) -> int:
         if not self.is_consistent:

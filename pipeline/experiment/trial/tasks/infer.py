@@ -5,10 +5,11 @@ import hashlib
 from pipeline.base.outcomes import Answer
 from pipeline.experiment.trial.tasks.task import Attempt, Task
 from pipeline.records.rows import TrialRow
+from pipeline.solving.auto.portfolio import libraries_used
 from pipeline.solving.counting.routes import libraries_behind
 from pipeline.solving.inference import Inference, inference
 from pipeline.verification.answers import Inferred, check_every_cell, check_output_cell
-from pipeline.verification.evidence import Evidence, Method
+from pipeline.verification.evidence import Evidence
 
 _DIGEST_LENGTH = 16
 
@@ -26,7 +27,7 @@ def record(result: Inference, row: TrialRow) -> None:
 
 def check(result: Inference, attempt: Attempt) -> Evidence | None:
     built = attempt.built
-    libraries = {Method.PYSAT, *libraries_behind(attempt.meter.routes)}  # the search for certain cells uses CaDiCaL
+    libraries = libraries_used(attempt.meter.figures) | libraries_behind(attempt.meter.routes)
     if Answer(result.answer) == Answer.INCONSISTENT:
         return built.reference.refutation(libraries)
     inferred = Inferred(result.safe, result.mines, result.probabilities)
