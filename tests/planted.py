@@ -162,30 +162,37 @@ PRESOLVE = {
         "solving/presolve/engine.py", "self.total.target != 0", "self.total.target == 0", ANSWERS
     ),
 }
+
+
+def in_position(module, old, new, **axes):
+    return on_grids(f"solving/positions/{module}", old, new, **{"generator": "scattered", "presolve": True} | axes)
+
+
+def in_diagram(module, old, new, **axes):
+    return on_grids(f"solving/{module}", old, new, generator="scattered", **axes)
+
+
 COUNTING = {
-    "cells that touch no clue are not counted": on_grids(
-        "solving/counting/tally.py", "[1 << spare]", "[1]", generator="played", task="count", presolve=True
+    "a position's rigid components are not counted": in_position(
+        "position.py", "else rigid * self._total.count()", "else self._total.count()", task="count"
     ),
-    "a binomial is one off": on_grids(
-        "solving/counting/tally.py", "binomials(spare,", "binomials(spare + 1,", generator="scattered", task="count"
+    "a position has a spare cell too many": in_position(
+        "total.py", "binomials(self._spare,", "binomials(self._spare + 1,", generator="played", task="count"
     ),
-    "unused inputs are not counted": fault(
-        "solving/counting/tally.py", "self._tally.count << int(", "self._tally.count << 0 * int(", ANSWERS, task="count"
+    "a probability is rounded": in_position(
+        "position.py", "share = part / whole", "share = round(part / whole, 2)", task="probabilities"
     ),
-    "a probability is rounded": fault(
-        "solving/inference.py",
-        "np.minimum(chances.true, _ALMOST_ONE)",
-        "chances.true.round(2)",
-        ANSWERS,
-        generator="scattered",
-        task="probabilities",
+    "a binomial is one off": in_diagram(
+        "counting/tally.py", "binomials(self._spare,", "binomials(self._spare + 1,", task="count"
     ),
-    "inference misses a safe cell": on_grids(
-        "solving/inference.py",
-        'Inference("consistent", safe,',
-        'Inference("consistent", safe[1:],',
-        generator="scattered",
-        task="infer",
+    "cells that touch no clue are not counted": fault(
+        "solving/counting/census.py", "<< self._free", "<< 0", ANSWERS, generator="played", task="count", presolve=False
+    ),
+    "a diagram keeps the nodes that lead nowhere": in_diagram(
+        "diagram/nodes.py", "made = in_use.take(", "made = (in_use | True).take(", task="infer"
+    ),
+    "inference misses a safe cell": in_diagram(
+        "inference.py", "safe, mines, None, found.certificate", "safe[1:], mines, None, found.certificate", task="infer"
     ),
 }
 JUDGES = {

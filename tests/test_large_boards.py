@@ -1,0 +1,190 @@
+"""Boards with a total that are far too large to enumerate: the methods agree, and limits are met beforehand."""
+
+import math
+from random import Random
+
+import numpy as np
+import oracles
+import pytest
+
+from pipeline import Board, InputError, LimitError, count, generate, infer, reduce, solve, verify, write_board
+from pipeline.boards.board import neighbour_counts
+from pipeline.solving import backbone, consistency, inference
+from pipeline.solving.auto import choosing, portfolio
+from pipeline.solving.counting import chances
+from pipeline.solving.diagram import exact
+from pipeline.solving.diagram.building import Effort
+from pipeline.solving.diagram.solutions import solutions_of
+from pipeline.solving.positions import position
+from pipeline.solving.registry import configured
+
+
+def scattered(side, density=0.2, revealed=0.3, seed=0):
+    return generate("scattered", seed=seed, rows=side, cols=side, density=density, revealed=revealed)
+
+
+def lattice(side, seed=0):
+    """One wide component, and no cell that touches no clue."""
+    mines = np.random.default_rng(seed).random((side, side)) < 0.3
+    mines[1::2, 1::2] = False
+    cells = np.full((side, side), Board.COVERED)
+    cells[1::2, 1::2] = neighbour_counts(mines)[1::2, 1::2]
+    return Board(cells, int(mines.sum()))
+
+
+def extreme_total(board, step):
+    """The last consistent total in one direction, by bisection on the default's answers."""
+    inside, outside = board.mines, board.cells.size + 1 if step > 0 else -1
+    while abs(outside - inside) > 1:
+        middle = (inside + outside) // 2
+        is_consistent = solve(board.with_mines(middle)).answer == "consistent"
+        inside, outside = (middle, outside) if is_consistent else (inside, middle)
+    return inside
+
+
+def certain(result):
+    return result.answer, result.safe.tolist(), result.mines.tolist()
+
+
+@pytest.fixture
+def no_short_way(monkeypatch):
+    monkeypatch.setattr(position, "_MAX_CELLS", -1)
+
+
+@pytest.mark.parametrize("step", [-1, 1])
+def test_all_methods_end_at_the_same_total(step):
+    board = scattered(60, density=0.1)
+    last = extreme_total(board, step)
+    for total, answer in ((last, "consistent"), (last + step, "inconsistent")):
+        at_total = board.with_mines(total)
+        assert {solve(at_total, backend=name).answer for name in ("minicard", "cadical")} == {answer}
+        assert (count(at_total) > 0) == (answer == "consistent") and infer(at_total).answer == answer
+
+
+def test_the_counts_of_all_totals_add_up_to_the_count_without_one(no_short_way):
+    board = scattered(16, density=0.3)
+    assert sum(count(board.with_mines(total)) for total in range(257)) == count(board.with_mines(None))
+
+
+def test_floating_point_keeps_its_bound_and_the_certain_cells_at_any_total():
+    board = scattered(45)
+    least, greatest = extreme_total(board, -1), extreme_total(board, 1)
+    for total in (least, least + 1, board.mines, greatest - 3, greatest, None):
+        at_total = board.with_mines(total)
+        true, rough = (infer(at_total, probabilities=True, arithmetic=way) for way in ("exact", "float"))
+        assert true.error_bound is None and certain(true) == certain(rough) == certain(infer(at_total))
+        assert np.nanmax(np.abs(true.probabilities - rough.probabilities)) <= rough.error_bound < 1e-8
+        for end in (0, 1):
+            assert np.array_equal(true.probabilities == end, rough.probabilities == end)
+
+
+def test_bands_and_solvers_agree_with_the_diagram_on_a_lattice(no_short_way, monkeypatch):
+    board = lattice(13)
+    least = extreme_total(board, -1)
+    boards = [board.with_mines(total) for total in (board.mines, None, least + 1, least - 1)]
+    known = [certain(infer(one)) for one in boards]
+    for module in (choosing, backbone):
+        monkeypatch.setattr(module, "solutions_of", lambda problem, *_: solutions_of(problem, Effort(width=6)))
+    assert [certain(infer(one)) for one in boards] == known
+    assert [solve(one).answer for one in boards] == [answer for answer, _, _ in known]
+    assert solve(boards[-1]).figures["highs_calls"] == 1
+
+
+def test_a_certificate_under_a_total_is_short_and_shows_every_undecided_cell():
+    board = scattered(60)
+    result = infer(board, certificate=True)
+    for placement in result.certificate:
+        verify(board, placement)
+    differs = np.any(result.certificate, axis=0) & ~np.all(result.certificate, axis=0)
+    assert differs.sum() == board.num_unrevealed - len(result.safe) - len(result.mines)
+    assert len(result.certificate) < 40
+
+
+def test_a_count_past_the_memory_limit_is_refused_before_any_number_is_made(monkeypatch):
+    board = scattered(80)
+    with monkeypatch.context() as patch:
+        patch.setattr(exact.Counting, "_upward", None)
+        with pytest.raises(LimitError, match=r"needs a memory limit of (\d+) MB, not 10;.*--ignore-total") as refusal:
+            count(board, memory_mb=10)
+        with pytest.raises(LimitError, match="allow floating point"):
+            infer(board, probabilities=True, arithmetic="exact", memory_mb=10)
+        assert infer(board, probabilities=True, memory_mb=10).error_bound < 1e-8
+        assert count(board.with_mines(5), memory_mb=10) == 0
+    assert count(board, memory_mb=int(str(refusal.value).split(" MB")[0].split()[-1])) == count(board) > 0
+
+
+def test_probabilities_whose_error_could_be_too_large_are_not_given(no_short_way, monkeypatch):
+    monkeypatch.setattr(chances, "MAX_ERROR", 1e-20)
+    monkeypatch.setattr(chances, "_EXACT_WORK", 0)
+    with pytest.raises(LimitError, match="cannot promise"):
+        infer(scattered(20), probabilities=True, arithmetic="float")
+    assert infer(scattered(20), probabilities=True).error_bound is None
+
+
+@pytest.mark.parametrize("bad", [{"arithmetic": "double"}, {"memory_mb": 0}, {"memory_mb": "1G"}])
+def test_a_bad_option_is_named(bad):
+    with pytest.raises(InputError, match=next(iter(bad))):
+        infer(scattered(5), **bad)
+
+
+def test_the_commands_label_floating_point_and_name_the_remedies(sweeplab):
+    write_board(scattered(80), sweeplab.folder / "b.mine")
+    asked = "infer", "b.mine", "--probabilities", "--arithmetic"
+    assert "in floating point, each within 1e-" in sweeplab.in_process(*asked, "float").out
+    rough, true = (sweeplab.json(*asked, way) for way in ("float", "exact"))
+    assert rough["arithmetic"] == "float" and 0 < rough["error_bound"] < 1e-8 and "error_bound" not in true
+    assert "--memory-mb" in sweeplab.in_process("count", "b.mine", "--memory-mb", 10, status=3).err
+
+
+def test_a_named_backend_is_the_one_that_searches(monkeypatch):
+    def watched(name, options):
+        backend = configured(name, options)
+        return lambda constraints, meter: meter.add(**{name: 1}) or backend(constraints, meter)
+
+    monkeypatch.setattr(consistency, "configured", watched)
+    board = scattered(30)
+    extreme = extreme_total(board, 1)
+    assert "cadical" not in solve(board).figures
+    assert "cadical" in solve(board, options={"encoding": "totalizer"}).figures
+    for name in ("position_of", "solution"):
+        monkeypatch.setattr(consistency, name, None)
+    assert solve(board.with_mines(extreme), backend="glucose").figures["glucose"] > 1
+
+
+def test_the_default_always_has_the_figures_of_presolve():
+    for board in (scattered(5), scattered(90), reduce(generate("kcnf", variables=8)).board):
+        for result in (solve(board), infer(board)):
+            assert result.figures.keys() >= {"extract_wall_s", "presolve_cpu_s", "presolved_variables"}
+
+
+@pytest.mark.parametrize("turn", ["diagram", "cadical", "highs"])
+def test_each_later_turn_of_the_default_agrees_with_the_circuit(turn, no_short_way, monkeypatch):
+    monkeypatch.setattr(portfolio, "_first_turn", lambda *_: (False, None))
+    if turn != "diagram":
+        monkeypatch.setattr(portfolio, "_SMALL_DIAGRAM", Effort(width=-1))
+    if turn == "highs":
+        monkeypatch.setattr(portfolio, "_CADICAL_CONFLICTS", (1,))
+        monkeypatch.setattr(portfolio, "_HIGHS_SHARE", math.inf)
+    for seed in range(5):
+        circuit = generate("kcnf", seed=seed, variables=9, ratio=5.5)
+        found = solve(reduce(circuit, layout="compact").board)
+        assert (found.answer == "consistent") == bool(oracles.models(circuit))
+
+
+def test_the_certain_cells_of_a_circuits_board_need_no_certificate_to_be_right(no_short_way):
+    """Without one, its gates are settled by simulation."""
+    random = Random(31)
+    circuits = [oracles.random_circuit(random, 5, 9) for _ in range(12)]
+    for circuit in circuits + [generate("kcnf", seed=seed, variables=7, ratio=3) for seed in range(4)]:
+        board = reduce(circuit, layout=random.choice(["compact", "compact", "paper"])).board
+        solutions, result = oracles.sat_solutions(board), infer(board)
+        covered = set(oracles.covered_cells(board)) if solutions else set()
+        assert set(map(tuple, result.safe.tolist())) == covered.difference(*solutions)
+        assert set(map(tuple, result.mines.tolist())) == covered.intersection(*solutions)
+
+
+def test_certain_cells_that_do_not_fit_a_placement_are_caught(monkeypatch):
+    honest = position.Position.certain
+    monkeypatch.setattr(position.Position, "certain", lambda self: honest(self)[::-1])
+    with pytest.raises(inference.VerificationError, match="do not fit"):
+        infer(oracles.board("?10"))
