@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from pipeline import Meter
+from pipeline import Meter, VerificationError
 from pipeline.constraints.linear import from_rows
 from pipeline.solving import backbone, finding, moving
 from pipeline.solving.auto import bands, choosing
@@ -96,6 +96,12 @@ def test_a_named_backend_never_sees_a_long_total():
         values = finding.find(problem, watched, Meter())
         assert values.sum() == target if is_possible else values is None
     assert max(longest) <= 24
+
+
+def test_a_backend_that_ignores_the_total_is_caught_and_not_asked_for_ever():
+    problem = Problem(from_rows(60, [([v, v + 1], [1, 1], 0, 1) for v in range(59)]), Total(np.ones(60, int), 20))
+    with pytest.raises(VerificationError, match="break the rows"):
+        finding.find(problem, lambda constraints, _: np.zeros(constraints.num_variables, bool), Meter())
 
 
 @pytest.mark.parametrize("guesses", [descent._GUESSES, 0])

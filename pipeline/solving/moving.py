@@ -20,7 +20,8 @@ from operator import or_
 import numpy as np
 
 from pipeline.base.arrays import Bools, groups, low_bits
-from pipeline.constraints.linear import Constraints, LinearRow, from_rows, row_of_terms
+from pipeline.base.errors import VerificationError
+from pipeline.constraints.linear import Constraints, LinearRow, from_rows, row_of_terms, satisfied
 from pipeline.solving.backend import Decider
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import Slack, component_labels, decide
@@ -86,7 +87,10 @@ class _Windows:
         total = weighty, [self._weights[variable] for variable in weighty], now + least, now + most
         rows = tuple(self._inside(row, numbers) for row in (*map(self._rows.__getitem__, touched), total))
         if rows not in self._answers:
-            found = decide(from_rows(len(window), rows), self._backend, self._meter)
+            system = from_rows(len(window), rows)
+            found = decide(system, self._backend, self._meter)
+            if found is not None and not satisfied(system, found):  # or the climb might never end
+                raise VerificationError("the backend gave values that break the rows that it was given")
             self._answers[rows] = None if found is None else found.tolist()
         return self._answers[rows]
 
