@@ -112,8 +112,8 @@ def test_a_wrong_encoding(sweeplab):
 def test_an_unsound_presolve_rule(sweeplab):
     sweeplab.plant(
         "solving/presolve/rows.py",
-        "(rows.size == 2) & (rows.low == 1) & (rows.high == 1)",
-        "(rows.size == 2) & (rows.low == 1)",
+        "(self.size == 2) & (self.low == 1) & (self.high == 1)",
+        "(self.size == 2) & (self.low == 1)",
     )
     formulas = "generator=kcnf", "generators.kcnf={variables:4,ratio:2}"
     failed, path = nightly(sweeplab, *formulas, "layout=compact", "backends.cadical.encoding=direct")

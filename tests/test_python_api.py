@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
+from functools import partial
 
 import hydra
 import psutil
@@ -149,16 +150,18 @@ def test_ctrl_c_stops_every_solver_promptly_and_leaves_nothing_running(sweeplab)
 
 def test_python_sat_never_gets_to_catch_the_signal_itself(monkeypatch):
     """It does so on the main thread only."""
-    on_main, solve = [], Solver.solve
+    on_main, start = [], Solver.__init__
 
-    def noting(*arguments):
+    def noting(*arguments, **options):
         on_main.append(threading.current_thread() is threading.main_thread())
-        return solve(*arguments)
+        start(*arguments, **options)
 
-    monkeypatch.setattr(Solver, "solve", noting)
-    board = generate("scattered", rows=6, cols=6, revealed=0.3)
-    assert pipeline.solve(board, presolve=False).answer == pipeline.infer(board, presolve=False).answer == "consistent"
-    assert len(on_main) > 1 and not any(on_main)
+    monkeypatch.setattr(Solver, "__init__", noting)
+    board = pipeline.reduce(generate("kcnf", variables=20, ratio=3), layout="compact").board
+    for question in (pipeline.solve, partial(pipeline.solve, backend="cadical"), pipeline.infer):
+        on_main.clear()
+        assert question(board).answer == "consistent"
+        assert on_main and not any(on_main)
 
 
 @pytest.mark.parametrize("variables", [30, 80], ids=["in place", "in a fork"])
@@ -167,12 +170,12 @@ def test_ctrl_c_at_any_moment_of_a_loop_of_calls_is_neither_lost_nor_fatal(sweep
 import os, psutil, signal, threading, pipeline
 signal.signal(signal.SIGINT, signal.default_int_handler)
 board = pipeline.Board([[pipeline.Board.COVERED] * {variables}, [1] * {variables}])
-pipeline.solve(board, presolve=False)
+pipeline.solve(board, backend="cadical", presolve=False)
 for moment in range(100):
     try:
         threading.Timer(0.005 + moment / 7919, os.kill, [os.getpid(), signal.SIGINT]).start()
         while True:
-            pipeline.solve(board, presolve=False)
+            pipeline.solve(board, backend="cadical", presolve=False)
     except KeyboardInterrupt:
         pass
 print(psutil.Process().children())

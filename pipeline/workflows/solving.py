@@ -11,7 +11,7 @@ from pipeline.base.isolation.stops import Stopped, error_of
 from pipeline.base.stages import announce
 from pipeline.boards.board import Board
 from pipeline.formats.wayback import WayBack
-from pipeline.solving.auto.portfolio import libraries_used
+from pipeline.solving.auto.solvers import libraries_used
 from pipeline.solving.consistency import Solution, backend_meant, solve
 from pipeline.solving.registry import AUTO, libraries_of
 from pipeline.verification.evidence import PLACEMENT, Evidence

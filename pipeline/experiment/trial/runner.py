@@ -31,7 +31,7 @@ _MAX_RETAINED_BYTES = 64 * MB
 _BOARD_COPIES = 3  # of a built instance that may stay in memory: asserted, free, and their plans
 _CHECK_ALLOWANCE = 2.5  # times the reference's own limit: two libraries may each use that up
 _NOTE_INTERVAL_S = 0.05
-_COUNTING_MODULES = ("gmpy2", "pyganak")
+_COUNTING_MODULES = ("gmpy2", "pyganak", "pipeline.solving.collecting")
 
 
 class Runner:

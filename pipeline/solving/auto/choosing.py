@@ -16,7 +16,7 @@ import numpy as np
 from pipeline.base.arrays import Bools
 from pipeline.constraints.linear import Constraints, joined
 from pipeline.solving.auto.bands import Bands
-from pipeline.solving.auto.portfolio import by_highs, portfolio
+from pipeline.solving.auto.solvers import highs_backend, portfolio_backend
 from pipeline.solving.diagram.building import FULL_EFFORT, Effort, TooWide
 from pipeline.solving.diagram.solutions import Solutions, solutions_of
 from pipeline.solving.finding import decide_apart
@@ -51,7 +51,7 @@ def solution(problem: Problem, meter: Meter, may_give_up: bool = False) -> Bools
 
 
 def of_rows(system: Constraints, meter: Meter) -> Bools | None:
-    return (decide_apart if len(system) > _FEW_ROWS else decide)(system, portfolio, meter)
+    return (decide_apart if len(system) > _FEW_ROWS else decide)(system, portfolio_backend(), meter)
 
 
 def of_wide(problem: Problem, is_wide: Bools, meter: Meter) -> Bools | None:
@@ -72,8 +72,8 @@ def of_wide(problem: Problem, is_wide: Bools, meter: Meter) -> Bools | None:
 
 def by_highs_with_total(problem: Problem, meter: Meter) -> Bools | None:
     assert problem.total is not None
-    slack = Slack(problem, problem.total)
-    values = interruptible(lambda: decide(joined(problem.system, slack.row), by_highs, meter), False, meter)
+    slack, highs = Slack(problem, problem.total), highs_backend()
+    values = interruptible(lambda: decide(joined(problem.system, slack.row), highs, meter), False, meter)
     return None if values is None else slack.fill(values)
 
 

@@ -8,7 +8,6 @@ same problem always gets the same solution.
 """
 
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +17,7 @@ from pipeline.base.arrays import Bools
 from pipeline.base.errors import LimitError
 from pipeline.constraints.cnf import encode
 from pipeline.constraints.linear import Constraints
+from pipeline.solving.auto.solvers import highs_backend
 from pipeline.solving.backends.sat import CADICAL, loaded, model_of
 from pipeline.solving.diagram import descent
 from pipeline.solving.diagram.building import Effort, TooWide, diagram_of
@@ -25,24 +25,11 @@ from pipeline.solving.interrupts import interruptible, sheltered
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import Problem
 
-_HIGHS_CALLS = "highs_calls"
 _MINICARD_CONFLICTS, _MINICARD_CONFLICTS_PER_ROW = 4000, 4
 _CADICAL_CONFLICTS = (10_000, 100_000)  # HiGHS has a turn after each
 _FEW_ROWS = 3000
 _HIGHS_SHARE = 0.5  # of the time so far
 _SMALL_DIAGRAM = Effort(width=22, merge_terms=300_000, terms=1_000_000)
-
-
-def libraries_used(figures: Mapping[str, float]) -> set[str]:
-    """Of the solvers that the default may have run, given its figures."""
-    return {"python-sat", "highspy"} if _HIGHS_CALLS in figures else {"python-sat"}
-
-
-def by_highs(constraints: Constraints, meter: Meter, **own: Any) -> Bools | None:
-    from pipeline.solving.backends.highs import highs
-
-    meter.add(**{_HIGHS_CALLS: 1})
-    return highs(constraints, meter, **own)
 
 
 def portfolio(constraints: Constraints, meter: Meter) -> Bools | None:
@@ -73,7 +60,10 @@ def _later_turns(constraints: Constraints, meter: Meter, started: float) -> Bool
             if (answer := _limited(solver, conflicts, meter)) is not None:
                 break
             with suppress(LimitError):
-                if by_highs(constraints, meter, time_limit=_HIGHS_SHARE * (time.perf_counter() - started)) is None:
+                if (
+                    highs_backend()(constraints, meter, time_limit=_HIGHS_SHARE * (time.perf_counter() - started))
+                    is None
+                ):
                     return None
         else:
             answer = _limited(solver, None, meter)

@@ -5,7 +5,7 @@ import hashlib
 from pipeline.base.outcomes import Answer
 from pipeline.experiment.trial.tasks.task import Attempt, Task
 from pipeline.records.rows import TrialRow
-from pipeline.solving.auto.portfolio import libraries_used
+from pipeline.solving.auto.solvers import libraries_used
 from pipeline.solving.counting.routes import libraries_behind
 from pipeline.solving.inference import Inference, inference
 from pipeline.verification.answers import Inferred, check_every_cell, check_output_cell
