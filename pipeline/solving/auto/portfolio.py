@@ -1,7 +1,8 @@
 """The default's solvers. None is the best on everything, so each gets a share of the time.
 
 MiniCard loads clues in a fraction of the time, and is the quickest on easy problems. CaDiCaL is the steadiest on hard
-ones. HiGHS sees at once what neither can: that there are more pigeons than holes, or more mines than fit.
+ones. HiGHS sees at once what neither can: that there are more pigeons than holes, or more mines than fit. A diagram
+sees through chains of XORs.
 
 The shares of the SAT solvers are counted in conflicts, and of HiGHS's limited turns only a refutation is taken. So the
 same problem always gets the same solution.
@@ -20,16 +21,16 @@ from pipeline.constraints.linear import Constraints
 from pipeline.solving.auto.solvers import highs_backend
 from pipeline.solving.backends.sat import CADICAL, loaded, model_of
 from pipeline.solving.diagram import descent
-from pipeline.solving.diagram.building import Effort, TooWide, diagram_of
+from pipeline.solving.diagram.building import FULL_EFFORT, Effort, TooWide, diagram_of
 from pipeline.solving.interrupts import interruptible, sheltered
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import Problem
 
 _MINICARD_CONFLICTS, _MINICARD_CONFLICTS_PER_ROW = 4000, 4
-_CADICAL_CONFLICTS = (10_000, 100_000)  # HiGHS has a turn after each
 _FEW_ROWS = 3000
 _HIGHS_SHARE = 0.5  # of the time so far
-_SMALL_DIAGRAM = Effort(width=22, merge_terms=300_000, terms=1_000_000)
+# The effort for a diagram, and then CaDiCaL's conflicts. HiGHS has a turn after each.
+_LATER_TURNS = (Effort(width=22, merge_terms=300_000, terms=1_000_000), 10_000), (FULL_EFFORT, 100_000)
 
 
 def portfolio(constraints: Constraints, meter: Meter) -> Bools | None:
@@ -51,19 +52,18 @@ def _first_turn(constraints: Constraints, meter: Meter) -> tuple[bool, Bools | N
 
 def _later_turns(constraints: Constraints, meter: Meter, started: float) -> Bools | None:
     count = constraints.num_variables
-    if Problem(constraints).is_clausal():  # any other has had its turn with a diagram
-        with suppress(TooWide), meter.stage("solve"):
-            diagram = diagram_of(constraints, np.zeros(count, np.int64), _SMALL_DIAGRAM)
-            return None if diagram is None else descent.extreme(diagram, greatest=False)
+    is_clausal = Problem(constraints).is_clausal()  # any other problem has had its turn with a diagram
     with _solver(CADICAL, constraints, meter) as solver:
-        for conflicts in _CADICAL_CONFLICTS:
+        for effort, conflicts in _LATER_TURNS:
+            if is_clausal:
+                with suppress(TooWide), meter.stage("solve"):
+                    diagram = diagram_of(constraints, np.zeros(count, np.int64), effort)
+                    return None if diagram is None else descent.extreme(diagram, greatest=False)
             if (answer := _limited(solver, conflicts, meter)) is not None:
                 break
             with suppress(LimitError):
-                if (
-                    highs_backend()(constraints, meter, time_limit=_HIGHS_SHARE * (time.perf_counter() - started))
-                    is None
-                ):
+                time_limit = _HIGHS_SHARE * (time.perf_counter() - started)
+                if highs_backend()(constraints, meter, time_limit=time_limit) is None:
                     return None
         else:
             answer = _limited(solver, None, meter)
