@@ -9,9 +9,9 @@ import pytest
 
 from pipeline import Board, InputError, LimitError, count, generate, infer, reduce, solve, verify, write_board
 from pipeline.boards.board import neighbour_counts
-from pipeline.solving import backbone, consistency, inference
+from pipeline.solving import backbone, certainty, consistency, inference
 from pipeline.solving.auto import choosing, portfolio
-from pipeline.solving.counting import chances
+from pipeline.solving.counting import census, chances
 from pipeline.solving.diagram import exact
 from pipeline.solving.diagram.building import Effort
 from pipeline.solving.diagram.solutions import solutions_of
@@ -113,6 +113,12 @@ def test_a_count_past_the_memory_limit_is_refused_before_any_number_is_made(monk
     assert count(board, memory_mb=int(str(refusal.value).split(" MB")[0].split()[-1])) == count(board) > 0
 
 
+def test_a_wide_part_with_countless_solutions_is_refused_and_not_left_to_ganak(no_short_way, monkeypatch):
+    monkeypatch.setattr(census, "FULL_EFFORT", Effort(width=12))
+    with pytest.raises(LimitError, match="too many solutions, to count under the mine total"):
+        count(lattice(19))
+
+
 def test_probabilities_whose_error_could_be_too_large_are_not_given(no_short_way, monkeypatch):
     monkeypatch.setattr(chances, "MAX_ERROR", 1e-20)
     monkeypatch.setattr(chances, "_EXACT_WORK", 0)
@@ -161,9 +167,7 @@ def test_the_default_always_has_the_figures_of_presolve():
 def test_each_later_turn_of_the_default_agrees_with_the_circuit(turn, no_short_way, monkeypatch):
     monkeypatch.setattr(portfolio, "_first_turn", lambda *_: (False, None))
     if turn != "diagram":
-        monkeypatch.setattr(portfolio, "_SMALL_DIAGRAM", Effort(width=-1))
-    if turn == "highs":
-        monkeypatch.setattr(portfolio, "_CADICAL_CONFLICTS", (1,))
+        monkeypatch.setattr(portfolio, "_LATER_TURNS", [(Effort(width=-1), 1)] * (turn == "highs"))
         monkeypatch.setattr(portfolio, "_HIGHS_SHARE", math.inf)
     for seed in range(5):
         circuit = generate("kcnf", seed=seed, variables=9, ratio=5.5)
@@ -171,8 +175,9 @@ def test_each_later_turn_of_the_default_agrees_with_the_circuit(turn, no_short_w
         assert (found.answer == "consistent") == bool(oracles.models(circuit))
 
 
-def test_the_certain_cells_of_a_circuits_board_need_no_certificate_to_be_right(no_short_way):
-    """Without one, its gates are settled by simulation."""
+@pytest.mark.parametrize("few", [-1, 14], ids=["by simulation and search", "by trying all"])
+def test_the_certain_cells_of_a_circuits_board_need_no_certificate_to_be_right(no_short_way, monkeypatch, few):
+    monkeypatch.setattr(certainty, "_FEW_VARIABLES", few)
     random = Random(31)
     circuits = [oracles.random_circuit(random, 5, 9) for _ in range(12)]
     for circuit in circuits + [generate("kcnf", seed=seed, variables=7, ratio=3) for seed in range(4)]:

@@ -118,13 +118,13 @@ def test_a_diagram_is_the_same_in_small_batches_and_when_every_hash_collides(mon
         monkeypatch.setattr(module, name, 3)
     monkeypatch.setattr(boxes, "_MIXERS", (0,))
     for problem, solutions in cases(3, 25):
-        census = census_of(problem)
+        census = census_of(problem, Meter())
         assert (census.count() if census else 0) == len(solutions)
 
 
 def test_exact_chances_are_the_rounded_ratios_and_floating_ones_keep_their_bound():
     for problem, solutions in cases(4, 40):
-        census = census_of(problem)
+        census = census_of(problem, Meter())
         assert (census.count() if census else 0) == len(solutions)
         exact, rough = (census and chances_of(census, way, 1000) for way in ("exact", "float"))
         assert (exact is None) == (rough is None) == (not len(solutions))
@@ -138,7 +138,7 @@ def test_exact_chances_are_the_rounded_ratios_and_floating_ones_keep_their_bound
 def test_the_bound_grows_with_what_is_left_out(monkeypatch):
     """With few angles the aliases are real, and the bound must still hold."""
     rows = [([v, v + 1, v + 2], [1, 1, 1], 1, 1) for v in range(0, 400, 2)]
-    census = census_of(Problem(from_rows(600, rows), Total(np.ones(600, int), 200)))
+    census = census_of(Problem(from_rows(600, rows), Total(np.ones(600, int), 200)), Meter())
     exact = chances_of(census, "exact", 1000).true
     errors = []
     for negligible in (1e-16, 1e-8, 1e-4):

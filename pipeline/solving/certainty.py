@@ -17,6 +17,7 @@ from pipeline.constraints.clues import Clues, placement_of
 from pipeline.constraints.linear import satisfied
 from pipeline.solving.auto.preparing import after_presolve
 from pipeline.solving.backbone import UNDECIDED, Witness, backbone
+from pipeline.solving.counting.exhaustive import exhaustive_chances, is_small
 from pipeline.solving.meter import Meter
 from pipeline.solving.presolve.definitions import with_definitions
 from pipeline.solving.presolve.presolved import Presolved
@@ -24,6 +25,7 @@ from pipeline.solving.sampling import without_undecided_gates
 from pipeline.verification.placements import verify
 
 _MAX_CERTIFICATE_CELLS = 10**9
+_FEW_VARIABLES = 14  # whose assignments can all be tried
 _VERIFIED = 2  # without a certificate, later solutions are held only to the presolved rows
 
 
@@ -62,6 +64,11 @@ def _gates_last(reduced: Presolved, meter: Meter, witness: Witness) -> Ints | No
         return None
     with meter.stage("encode"):
         problem, literals, gates = with_definitions(reduced, settled)
+    if gates and len(settled) <= _FEW_VARIABLES and is_small(reduced.problem, gates):
+        with meter.stage("solve"):
+            chances = exhaustive_chances(reduced.problem, gates)
+        assert chances is not None
+        return _of_literals(literals, np.where(chances.true == 0, 0, np.where(chances.false == 0, 1, UNDECIDED)))
     fixed = np.pad(settled, (0, len(gates)), constant_values=UNDECIDED)
     with meter.stage("solve"):
         rest = without_undecided_gates(problem, gates, reduced.problem, samples)

@@ -6,7 +6,10 @@ from operator import mul
 
 import numpy as np
 
-from pipeline.base.arrays import Floats, Ints
+from pipeline.base.arrays import Bools, Floats, Ints
+from pipeline.base.errors import LimitError
+from pipeline.solving.auto.bands import Bands
+from pipeline.solving.auto.choosing import of_wide
 from pipeline.solving.counting.cost import Cost
 from pipeline.solving.counting.routes import Route
 from pipeline.solving.counting.tally import Tally, cost_of_tally, shares
@@ -14,9 +17,11 @@ from pipeline.solving.counting.wide import Wide
 from pipeline.solving.diagram.building import FULL_EFFORT, Effort, TooWide
 from pipeline.solving.diagram.exact import Counting
 from pipeline.solving.diagram.solutions import Solutions, solutions_of
+from pipeline.solving.meter import Meter
 from pipeline.solving.problem import Problem, Total, component_labels, parts
 
 CLAUSE_EFFORT = Effort(width=14)  # clauses forbid so little that a table is nearly full
+_MAX_WEIGHED_SOLUTIONS = 10**9
 _OWN_BYTES = 120 * 2**20  # the interpreter, its libraries and the board
 _BYTES_PER_SHARE = 300  # a box's step in Python takes as long as multiplying so many
 
@@ -86,8 +91,8 @@ class Countable:
         return pairs
 
 
-def census_of(problem: Problem, may_give_up: bool = False) -> Countable | None:
-    """None if it is plain that there is no solution. Raises `TooWide` only if it `may_give_up`."""
+def census_of(problem: Problem, meter: Meter, may_give_up: bool = False) -> Countable | None:
+    """None only if there is no solution. Raises `TooWide` only if it `may_give_up`."""
     weights = np.zeros(problem.system.num_variables, np.int64) if problem.total is None else problem.total.weights
     rest, is_wide = problem, np.zeros(len(weights), bool)
     wide: list[tuple[Ints, Wide]] = []
@@ -107,5 +112,23 @@ def census_of(problem: Problem, may_give_up: bool = False) -> Countable | None:
         rest = Problem(problem.rows_within(~is_wide), total)
     if narrow is None or not (wide or narrow.is_within_reach):
         return None
+    if wide:
+        rows = Problem(problem.rows_within(is_wide))
+        if (values := of_wide(rows, is_wide, meter)) is None:  # which a solver finds far sooner than Ganak
+            meter.routes.add(Route.SOLVER)
+            return None
+        _check_few_solutions(Problem(problem.rows_within(problem.components_with(is_wide & (weights != 0)))), values)
     free = int(np.count_nonzero(problem.free()))
     return Countable(narrow.pruned(), sorted(wide, key=lambda one: len(one[0])), free)
+
+
+def _check_few_solutions(weighty: Problem, values: Bools) -> None:
+    """A total keeps Ganak from splitting a part, so it all but lists the solutions. Bands show if they are too many."""
+    if not len(weighty.system):
+        return
+    diagram = Bands(weighty, ~weighty.loose()).near(values).solutions.diagram
+    if diagram.log_counts()[diagram.parts].max(initial=0) > math.log2(_MAX_WEIGHED_SOLUTIONS):
+        raise LimitError(
+            "a part is too wide, and has too many solutions, to count under the mine total; it may be possible without"
+            " the total (--ignore-total); solving, and inferring the certain cells, need no count"
+        )

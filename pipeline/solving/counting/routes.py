@@ -9,9 +9,11 @@ class Route(StrEnum):
     DECOMPOSITION = "decomposition"
     EXHAUSTIVE = "exhaustive"
     FLOATING_POINT = "floating point"  # beside the decomposition, for probabilities that are not exact
+    SOLVER = "solver"  # found no solution, where Ganak would have had to count
     GANAK = "ganak"
 
 
 def libraries_behind(routes: Collection[str]) -> set[str]:
     """Ganak's route lists the solutions with CaDiCaL where they are few."""
-    return {"pyganak", "python-sat"} if Route.GANAK in routes else set()
+    by_route = {Route.GANAK: {"pyganak", "python-sat"}, Route.SOLVER: {"highspy", "python-sat"}}
+    return {library for route, libraries in by_route.items() if route in routes for library in libraries}

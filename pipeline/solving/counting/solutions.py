@@ -50,7 +50,7 @@ def count_solutions(board: Board, presolve: bool, meter: Meter, memory_mb: int =
 
     def work(reduced: Presolved, may_give_up: bool) -> int | None:
         with meter.stage("solve"):
-            if (census := census_of(reduced.problem, may_give_up)) is None:
+            if (census := census_of(reduced.problem, meter, may_give_up)) is None:
                 return None
             remedies = "" if reduced.problem.total is None else _WITHOUT_TOTAL
             census.cost(with_chances=False).check(memory_mb, "an exact count of this board", remedies)
@@ -58,7 +58,7 @@ def count_solutions(board: Board, presolve: bool, meter: Meter, memory_mb: int =
             return census.count()
 
     found = after_presolve(clues, presolve, meter, work)
-    if found is None:
+    if not meter.routes:
         meter.routes.add(Route.ARITHMETIC)
     return found or 0
 
@@ -73,7 +73,7 @@ def cell_chances(clues: Clues, presolve: bool, meter: Meter, arithmetic: Arithme
             if arithmetic != "float" and is_small(reduced.problem, gates):
                 meter.routes.add(Route.EXHAUSTIVE)
                 found = exhaustive_chances(reduced.problem, gates)
-            elif census := census_of(problem, may_give_up):
+            elif census := census_of(problem, meter, may_give_up):
                 meter.routes |= census.routes
                 found = chances_of(census, arithmetic, memory_mb)
             else:
