@@ -7,21 +7,20 @@ case as it is done.
 import math
 import os
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 import sweep
-from harness import best, main, peak_bytes, report, timed
+from harness import best, main, report, timed
 
-from pipeline import Board, Circuit, LimitError, count, infer, reduce, solve
+from pipeline import Board, Circuit, LimitError, count, generate, infer, reduce, solve
 from pipeline.base.isolation import memory
 from pipeline.base.isolation.call import within
 from pipeline.solving.presolve import patterns
 from pipeline.solving.registry import BACKENDS
 
-PATIENCE_S, DEFAULTS_PATIENCE_S = 10, 60
+PATIENCE_S, DEFAULTS_PATIENCE_S = 10, 30
 NEGLIGIBLE_S = 0.02
 SHORT_S, REPEATS = 0.1, 3
 FORK_S = 0.03
@@ -33,6 +32,7 @@ class Timing(NamedTuple):
 
     seconds: float
     is_consistent: bool | None = None
+    peak_mb: float = 0.0  # of the whole process; 0 if it was not done in time
 
 
 class Finding(NamedTuple):
@@ -46,8 +46,13 @@ def timing(question: Callable[[], bool], limit_s: float) -> Timing:
         return question()
 
     def measured() -> Timing:
-        seconds, answer = timed(cold)
-        return Timing(min(seconds, best(cold, REPEATS)) if seconds < SHORT_S else seconds, answer)
+        memory.reset_peak()
+        try:
+            seconds, answer = timed(cold)
+        except LimitError:
+            return Timing(math.inf, None, memory.peak_bytes() / memory.MB)
+        seconds = min(seconds, best(cold, REPEATS)) if seconds < SHORT_S else seconds
+        return Timing(seconds, answer, memory.peak_bytes() / memory.MB)
 
     try:
         return within(limit_s + FORK_S + REPEATS * min(limit_s, SHORT_S), measured)
@@ -80,16 +85,6 @@ def best_rival(board: Board, default: Timing) -> tuple[float, str]:
     return seconds, name
 
 
-def counting_mb(board: Board) -> float:
-    """The peak of the whole process, with what it held before."""
-
-    def work() -> None:
-        with suppress(LimitError):
-            count(board)
-
-    return (memory.resident_bytes() + peak_bytes(work)) / memory.MB
-
-
 def hunt(group: str, cases: Iterable[sweep.Case]) -> None:
     for backend in BACKENDS.built_in:
         solve(Board([[Board.COVERED, 1, Board.COVERED]]), backend=backend, presolve=False)
@@ -111,9 +106,8 @@ def hunt(group: str, cases: Iterable[sweep.Case]) -> None:
         if counted.seconds < math.inf:
             found["solve"].append(Finding(default.seconds / counted.seconds, detail))
             found["infer"].append(Finding(inferred.seconds / counted.seconds, detail))
-        if board.mines is not None and counted.seconds > SHORT_S:
-            with suppress(LimitError):
-                found["memory"].append(Finding(within(DEFAULTS_PATIENCE_S, partial(counting_mb, board)), detail))
+        if board.mines is not None and counted.peak_mb:
+            found["memory"].append(Finding(counted.peak_mb, detail))
         found["slowest"].append(Finding(max(default.seconds, inferred.seconds), detail))
     print(f"{group}: {len(found['slowest'])} cases")
     _worst("the default over the best backend, where it is 20 ms behind", found["default"], 3)
@@ -151,6 +145,26 @@ def wide() -> None:
     hunt("lattices and hyperbolic boards", sweep.wide())
 
 
+def heavy_counts() -> None:
+    """Counts near the memory limit, on both sides of it, with all the time that they need."""
+    for side, density, revealed in (
+        (300, 0.5, 0.5),
+        (500, 0.2, 0.3),
+        (600, 0.2, 0.3),
+        (1000, 0.1, 0.3),
+        (1000, 0.2, 0.1),
+    ):
+        board = generate("scattered", rows=side, cols=side, density=density, revealed=revealed)
+        counted = timing(partial(counting, board), math.inf)
+        outcome = f"answered in {counted.seconds:.3g} s" if counted.seconds < math.inf else "refused"
+        report(
+            f"count on {side} x {side}, density {density}, {revealed} revealed, MB",
+            counted.peak_mb,
+            outcome,
+            at_most=1024,
+        )
+
+
 def circuits() -> None:
     hunt("circuits", sweep.circuits())
 
@@ -173,4 +187,4 @@ def xor() -> None:
 
 
 if __name__ == "__main__":
-    main(small, medium, large, wide, circuits, xor)
+    main(small, medium, large, wide, circuits, xor, heavy_counts)
