@@ -28,9 +28,9 @@ from pipeline.solving.problem import Problem
 
 _MINICARD_CONFLICTS, _MINICARD_CONFLICTS_PER_ROW = 4000, 4
 _FEW_ROWS = 3000
-_HIGHS_SHARE = 0.5  # of the time so far
+_HIGHS_SHARE, _HIGHS_LEAST_S = 0.5, 0.1  # of the time so far, and however little that is
 # The effort for a diagram, and then CaDiCaL's conflicts. HiGHS has a turn after each.
-_LATER_TURNS = (Effort(width=22, merge_terms=300_000, terms=1_000_000), 10_000), (FULL_EFFORT, 100_000)
+_LATER_TURNS = (Effort(width=22, merge_terms=300_000, terms=1_000_000), 2000), (FULL_EFFORT, 100_000)
 
 
 def portfolio(constraints: Constraints, meter: Meter) -> Bools | None:
@@ -62,7 +62,7 @@ def _later_turns(constraints: Constraints, meter: Meter, started: float) -> Bool
             if (answer := _limited(solver, conflicts, meter)) is not None:
                 break
             with suppress(LimitError):
-                time_limit = _HIGHS_SHARE * (time.perf_counter() - started)
+                time_limit = max(_HIGHS_LEAST_S, _HIGHS_SHARE * (time.perf_counter() - started))
                 if highs_backend()(constraints, meter, time_limit=time_limit) is None:
                     return None
         else:
