@@ -23,7 +23,7 @@ CIRCUITS = {
     "adder": ("bits", (4, 16, 64)),
     "multiplier": ("bits", (3, 5, 6)),
     "pigeonhole": ("holes", (4, 7, 9, 12)),
-    "factoring": ("number", (143, 1_022_117, 1_000_003)),
+    "factoring": ("number", (143, 3127, 1_022_117, 1_000_003)),
 }
 
 

@@ -114,7 +114,7 @@ def _of_position(board: Board, meter: Meter) -> Inference | None:
 
 
 def _mines_at(places: Ints, placement: Bools) -> int:
-    return int(np.count_nonzero(placement[places[:, 0], places[:, 1]])) if len(places) else 0
+    return int(np.count_nonzero(placement.take(places[:, 0] * placement.shape[1] + places[:, 1]))) if len(places) else 0
 
 
 def _searched(board: Board, presolve: bool, meter: Meter, certificate: bool) -> Inference:

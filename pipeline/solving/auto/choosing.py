@@ -1,19 +1,22 @@
 """A solution of any problem, by the cheapest method that can settle it.
 
-clauses with no total     the solvers
-narrow                    its diagram, which settles any total
-wide                      the solvers for the rows, and then, for a total, each of these until one settles it:
-                              diagrams of bands, which move the solution towards the total
-                              a diagram at any cost
-                              HiGHS, with the total as a row
+Clauses with no total go to the solvers. Any other problem that is narrow has a diagram, which settles any total. For a
+wide one the solvers satisfy the rows, and then a total is given to each of these until one settles it:
+
+    diagrams of bands, which move the solution towards the total
+    HiGHS for a moment, which refutes a total that is far out
+    a diagram at any cost
+    HiGHS, with the total as a row
 """
 
 import math
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
 from pipeline.base.arrays import Bools
+from pipeline.base.errors import LimitError
 from pipeline.constraints.linear import Constraints, joined
 from pipeline.solving.auto.bands import Bands
 from pipeline.solving.auto.solvers import highs_backend, portfolio_backend
@@ -29,6 +32,7 @@ _TERMS, _TERMS_PER_ROW = 200_000, 400
 _MERGE_SHARE = 4
 _WIDTH = 25  # a wider diagram seldom stays within those terms, and its schedule says so at once
 _IDLE_SHIFTS, _LEAST_PROGRESS = 2, 0.25  # of the distance to the total, or a shift of the bands is idle
+_MOMENT_S, _MOMENT_S_PER_ROW = 0.1, 1e-4
 _FEW_ROWS = 1000  # are not worth splitting into components
 
 
@@ -65,14 +69,17 @@ def of_wide(problem: Problem, is_wide: Bools, meter: Meter) -> Bools | None:
     with meter.stage("solve"):
         if (values := moved_by_bands(problem, bands, start)) is not None:
             return values
-        with suppress(TooWide):
-            return _one(solutions_of(problem))
+    with suppress(LimitError):
+        if by_highs_with_total(problem, meter, time_limit=_MOMENT_S + _MOMENT_S_PER_ROW * len(problem.system)) is None:
+            return None  # and a solution is not taken, since it would depend on the clock
+    with suppress(TooWide), meter.stage("solve"):
+        return _one(solutions_of(problem))
     return by_highs_with_total(problem, meter)
 
 
-def by_highs_with_total(problem: Problem, meter: Meter) -> Bools | None:
+def by_highs_with_total(problem: Problem, meter: Meter, **limits: float) -> Bools | None:
     assert problem.total is not None
-    slack, highs = Slack(problem, problem.total), highs_backend()
+    slack, highs = Slack(problem, problem.total), partial(highs_backend(), **limits)
     values = interruptible(lambda: decide(joined(problem.system, slack.row), highs, meter), False, meter)
     return None if values is None else slack.fill(values)
 
