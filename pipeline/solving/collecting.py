@@ -18,9 +18,7 @@ from pipeline.base.errors import LimitError
 from pipeline.constraints.linear import Constraints, joined
 from pipeline.solving.auto import choosing
 from pipeline.solving.auto.bands import Bands
-from pipeline.solving.auto.portfolio import portfolio
 from pipeline.solving.meter import Meter
-from pipeline.solving.moving import moved
 from pipeline.solving.problem import Problem, Slack
 from pipeline.solving.proposals import Proposer
 
@@ -28,7 +26,6 @@ Packed = NDArray[np.uint8]
 
 _MAX_FOUND_BYTES = 2**28
 _SLOW_PROGRESS = 0.9  # of the wanted values are left
-_SHORT_WAY = 40  # mines from the total, which a few small windows can make up
 _SHRINKING = 4  # when a solution cannot hold so many wanted values and have the total
 
 
@@ -125,12 +122,9 @@ class Collector:
     def _moved(self, proposal: Bools, is_held: Bools) -> Bools | None:
         assert self._bands is not None
         rest = self._problem.given(is_held, proposal)
-        assert rest is not None and rest.total is not None
-        slack = Slack(rest, rest.total)
-        if min(map(abs, slack.shortfall(proposal))) <= _SHORT_WAY:
-            values = moved(rest.system, slack, proposal, portfolio, Meter(), briefly=True)
-            if values is not None:
-                return slack.fill(values)
+        assert rest is not None
+        if (values := choosing.moved_by_windows(rest, proposal)) is not None:
+            return values
         if self._is_wide.any():
             return choosing.moved_by_bands(self._problem, self._bands, proposal, is_held)
         return self._bands.near(proposal, is_held).one()

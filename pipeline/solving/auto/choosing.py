@@ -3,6 +3,7 @@
 Clauses with no total go to the solvers. Any other problem that is narrow has a diagram, which settles any total. For a
 wide one the solvers satisfy the rows, and then a total is given to each of these until one settles it:
 
+    a few small windows, if the total is close
     diagrams of bands, which move the solution towards the total
     HiGHS for a moment, which refutes a total that is far out
     a diagram at any cost
@@ -25,6 +26,7 @@ from pipeline.solving.diagram.solutions import Solutions, solutions_of
 from pipeline.solving.finding import decide_apart
 from pipeline.solving.interrupts import interruptible
 from pipeline.solving.meter import Meter
+from pipeline.solving.moving import moved
 from pipeline.solving.problem import Problem, Slack, decide
 
 # A diagram with this many terms takes about as long as a solver does to load the rows and solve them.
@@ -33,6 +35,7 @@ _MERGE_SHARE = 4
 _WIDTH = 25  # a wider diagram seldom stays within those terms, and its schedule says so at once
 _IDLE_SHIFTS, _LEAST_PROGRESS = 2, 0.25  # of the distance to the total, or a shift of the bands is idle
 _MOMENT_S, _MOMENT_S_PER_ROW = 0.1, 1e-4
+_SHORT_WAY = 50  # mines, which a few small windows make up sooner than a diagram is built
 _FEW_ROWS = 1000  # are not worth splitting into components
 
 
@@ -67,6 +70,8 @@ def of_wide(problem: Problem, is_wide: Bools, meter: Meter) -> Bools | None:
     if start is None or problem.total is None:
         return start
     with meter.stage("solve"):
+        if (values := moved_by_windows(problem, start)) is not None:
+            return values
         if (values := moved_by_bands(problem, bands, start)) is not None:
             return values
     with suppress(LimitError):
@@ -81,6 +86,17 @@ def by_highs_with_total(problem: Problem, meter: Meter, **limits: float) -> Bool
     assert problem.total is not None
     slack, highs = Slack(problem, problem.total), partial(highs_backend(), **limits)
     values = interruptible(lambda: decide(joined(problem.system, slack.row), highs, meter), False, meter)
+    return None if values is None else slack.fill(values)
+
+
+def moved_by_windows(problem: Problem, start: Bools) -> Bools | None:
+    """From a solution of the rows to one with the total, if that is close. None proves nothing."""
+    assert problem.total is not None
+    slack = Slack(problem, problem.total)
+    least, most = slack.shortfall(start)
+    if max(least, -most) > _SHORT_WAY:
+        return None
+    values = moved(problem.system, slack, start, portfolio_backend(), Meter(), briefly=True)
     return None if values is None else slack.fill(values)
 
 
