@@ -20,9 +20,10 @@ from pipeline.base.isolation.call import within
 from pipeline.solving.presolve import patterns
 from pipeline.solving.registry import BACKENDS
 
-PATIENCE_S, DEFAULTS_PATIENCE_S = 10, 30
+PATIENCE_S, DEFAULTS_PATIENCE_S = 10, 60
 NEGLIGIBLE_S = 0.02
 SHORT_S, REPEATS = 0.1, 3
+LONG_S = 0.5  # a shorter timing is repeated once, since a fork's first run pays for its pages
 FORK_S = 0.03
 SHOWN = 5
 
@@ -51,11 +52,12 @@ def timing(question: Callable[[], bool], limit_s: float) -> Timing:
             seconds, answer = timed(cold)
         except LimitError:
             return Timing(math.inf, None, memory.peak_bytes() / memory.MB)
-        seconds = min(seconds, best(cold, REPEATS)) if seconds < SHORT_S else seconds
+        if seconds < LONG_S:
+            seconds = min(seconds, best(cold, REPEATS if seconds < SHORT_S else 1))
         return Timing(seconds, answer, memory.peak_bytes() / memory.MB)
 
     try:
-        return within(limit_s + FORK_S + REPEATS * min(limit_s, SHORT_S), measured)
+        return within(limit_s + FORK_S + max(REPEATS * min(limit_s, SHORT_S), min(limit_s, LONG_S)), measured)
     except LimitError:
         return Timing(math.inf)
 

@@ -15,6 +15,7 @@ from pipeline.solving.presolve.presolved import presolve
 
 DENSITIES, REVEALED = (0.1, 0.2, 0.35, 0.5), (0.02, 0.1, 0.3, 0.5, 0.8)
 SOME = (0.1, 0.3), (0.2, 0.1), (0.2, 0.3), (0.35, 0.35), (0.5, 0.5), (0.3, 0.7)  # of both, for the large sizes
+_HUGE_CELLS = 10**6  # where such a board is wide, every backend takes all of its ten seconds
 CIRCUITS = {
     "kcnf": ("variables", (10, 50, 100, 150, 200)),
     "tree": ("literals", (10, 100, 400)),
@@ -51,7 +52,7 @@ def with_totals(name: str, board: Board, few: bool = False) -> Iterator[Case]:
         if not few:
             totals |= {"least + 2": least + 2, "low": (least + own) // 2, "high": (own + greatest) // 2}
             totals |= {"greatest + 1": greatest + 1}
-    else:
+    elif board.cells.size < _HUGE_CELLS:
         totals |= {"95% of own": own * 95 // 100, "105% of own": own * 105 // 100, "half of own": own // 2}
     for total, label in {total: label for label, total in reversed(totals.items())}.items():
         if total is None or total >= 0:
