@@ -186,7 +186,13 @@ COUNTING = {
         "counting/tally.py", "binomials(self._spare,", "binomials(self._spare + 1,", task="count"
     ),
     "cells that touch no clue are not counted": fault(
-        "solving/counting/census.py", "<< self._free", "<< 0", ANSWERS, generator="played", task="count", presolve=False
+        "solving/counting/countable.py",
+        "<< self._free",
+        "<< 0",
+        ANSWERS,
+        generator="played",
+        task="count",
+        presolve=False,
     ),
     "a diagram keeps the nodes that lead nowhere": in_diagram(
         "diagram/nodes.py", "made = in_use.take(", "made = (in_use | True).take(", task="infer"

@@ -170,7 +170,7 @@ def test_an_experiment_sweeps_every_task_and_checks_it_against_the_circuit(sweep
     ).results.trials
     assert len(trials) == 6 * 2 * 5 and set(trials["termination"]) == {"finished"}
     assert trials[trials["free"]]["verified"].sum() == 3 * 2 * 2
-    sweeplab.plant("solving/counting/census.py", "problem.free()", "problem.free()[1:]")
+    sweeplab.plant("solving/counting/countable.py", "problem.free()", "problem.free()[1:]")
     wrong = sweeplab.run("generator=tree", "generators.tree={variables:20,literals:9}", "task=count", status=1)
     assert "from the source circuit" in wrong.out and wrong.failed == {"answers pass verification"}
 

@@ -11,7 +11,7 @@ from pipeline import Board, InputError, LimitError, count, generate, infer, redu
 from pipeline.boards.board import neighbour_counts
 from pipeline.solving import backbone, certainty, consistency, inference
 from pipeline.solving.auto import choosing, portfolio
-from pipeline.solving.counting import census, chances
+from pipeline.solving.counting import chances, countable
 from pipeline.solving.diagram import exact
 from pipeline.solving.diagram.building import Effort
 from pipeline.solving.diagram.solutions import solutions_of
@@ -114,7 +114,7 @@ def test_a_count_past_the_memory_limit_is_refused_before_any_number_is_made(monk
 
 
 def test_a_wide_part_with_countless_solutions_is_refused_and_not_left_to_ganak(no_short_way, monkeypatch):
-    monkeypatch.setattr(census, "FULL_EFFORT", Effort(width=12))
+    monkeypatch.setattr(countable, "FULL_EFFORT", Effort(width=12))
     with pytest.raises(LimitError, match="too many solutions, to count under the mine total"):
         count(lattice(19))
 

@@ -11,8 +11,8 @@ from pipeline import Meter, VerificationError
 from pipeline.constraints.linear import from_rows
 from pipeline.solving import backbone, finding, moving
 from pipeline.solving.auto import bands, choosing
-from pipeline.solving.counting.census import census_of
 from pipeline.solving.counting.chances import chances_of
+from pipeline.solving.counting.countable import countable_of
 from pipeline.solving.diagram import boxes, building, descent, floating, leaves
 from pipeline.solving.diagram.building import Effort
 from pipeline.solving.diagram.solutions import solutions_of
@@ -118,15 +118,15 @@ def test_a_diagram_is_the_same_in_small_batches_and_when_every_hash_collides(mon
         monkeypatch.setattr(module, name, 3)
     monkeypatch.setattr(boxes, "_MIXERS", (0,))
     for problem, solutions in cases(3, 25):
-        census = census_of(problem, Meter())
-        assert (census.count() if census else 0) == len(solutions)
+        countable = countable_of(problem, Meter())
+        assert (countable.count() if countable else 0) == len(solutions)
 
 
 def test_exact_chances_are_the_rounded_ratios_and_floating_ones_keep_their_bound():
     for problem, solutions in cases(4, 40):
-        census = census_of(problem, Meter())
-        assert (census.count() if census else 0) == len(solutions)
-        exact, rough = (census and chances_of(census, way, 1000) for way in ("exact", "float"))
+        countable = countable_of(problem, Meter())
+        assert (countable.count() if countable else 0) == len(solutions)
+        exact, rough = (countable and chances_of(countable, way, 1000) for way in ("exact", "float"))
         assert (exact is None) == (rough is None) == (not len(solutions))
         if exact is not None:
             truth = [float(Fraction(int(times), len(solutions))) for times in solutions.sum(axis=0)]
@@ -138,14 +138,14 @@ def test_exact_chances_are_the_rounded_ratios_and_floating_ones_keep_their_bound
 def test_the_bound_grows_with_what_is_left_out(monkeypatch):
     """With few angles the aliases are real, and the bound must still hold."""
     rows = [([v, v + 1, v + 2], [1, 1, 1], 1, 1) for v in range(0, 400, 2)]
-    census = census_of(Problem(from_rows(600, rows), Total(np.ones(600, int), 200)), Meter())
-    exact = chances_of(census, "exact", 1000).true
+    countable = countable_of(Problem(from_rows(600, rows), Total(np.ones(600, int), 200)), Meter())
+    exact = chances_of(countable, "exact", 1000).true
     errors = []
     for negligible in (1e-16, 1e-8, 1e-4):
         monkeypatch.setattr(floating, "_NEGLIGIBLE", negligible)
         monkeypatch.setattr(floating, "_DEVIATIONS", 0)
-        found = floating.estimate(census.narrow.diagram, census.narrow.goal)
-        errors.append(np.abs(found.boxes[census.narrow.diagram.boxes.of_variable[:401]] - exact[:401]).max())
+        found = floating.estimate(countable.narrow.diagram, countable.narrow.goal)
+        errors.append(np.abs(found.boxes[countable.narrow.diagram.boxes.of_variable[:401]] - exact[:401]).max())
         assert errors[-1] <= found.error_bound
     assert errors[0] < 1e-13 < 1e-9 < errors[2]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, Ints
 from pipeline.solving.auto import choosing
-from pipeline.solving.counting.census import CLAUSE_EFFORT
+from pipeline.solving.counting.countable import CLAUSE_EFFORT
 from pipeline.solving.diagram.building import TooWide
 from pipeline.solving.diagram.solutions import Solutions, solutions_of
 from pipeline.solving.interrupts import interruptible, is_quick, sheltered

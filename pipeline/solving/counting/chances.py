@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.base.arrays import Floats
 from pipeline.base.errors import LimitError
-from pipeline.solving.counting.census import Countable
+from pipeline.solving.counting.countable import Countable
 from pipeline.solving.diagram.floating import estimate
 from pipeline.solving.diagram.solutions import Solutions
 
@@ -42,20 +42,20 @@ def in_floating_point(error_bound: float) -> str:
     )
 
 
-def chances_of(census: Countable, arithmetic: Arithmetic, memory_mb: int) -> Chances | None:
+def chances_of(countable: Countable, arithmetic: Arithmetic, memory_mb: int) -> Chances | None:
     """None if there is no solution. Ganak counts in whole numbers, so a problem with a wide part has no choice."""
-    cost = census.cost(with_chances=True)
+    cost = countable.cost(with_chances=True)
     is_cheap = cost.work <= _EXACT_WORK and cost.needed_mb <= memory_mb
-    if census.is_narrow and (arithmetic == "float" or (arithmetic == "auto" and not is_cheap)):
-        if census.narrow.one() is None:
+    if countable.is_narrow and (arithmetic == "float" or (arithmetic == "auto" and not is_cheap)):
+        if countable.narrow.one() is None:
             return None
-        if (chances := _floating(census.narrow)) is not None:
+        if (chances := _floating(countable.narrow)) is not None:
             return chances
         if arithmetic == "float":
             raise LimitError(f"floating point cannot promise an error below {MAX_ERROR:g} here; try exact arithmetic")
-    remedy = ", or allow floating point (--arithmetic auto)" if arithmetic == "exact" and census.is_narrow else ""
+    remedy = ", or allow floating point (--arithmetic auto)" if arithmetic == "exact" and countable.is_narrow else ""
     cost.check(memory_mb, "working out exact probabilities", remedy)
-    pairs = census.chances()
+    pairs = countable.chances()
     return None if pairs is None else Chances(*pairs.T)
 
 

@@ -7,9 +7,9 @@ from pipeline.base.plugins import Count, checked_value
 from pipeline.boards.board import Board
 from pipeline.constraints.clues import Clues, extract
 from pipeline.solving.auto.preparing import after_presolve
-from pipeline.solving.counting.census import census_of
 from pipeline.solving.counting.chances import Arithmetic, Chances, chances_of
 from pipeline.solving.counting.cost import DEFAULT_MEMORY_MB
+from pipeline.solving.counting.countable import countable_of
 from pipeline.solving.counting.exhaustive import exhaustive_chances, is_small
 from pipeline.solving.counting.routes import Route
 from pipeline.solving.interrupts import for_the_user
@@ -50,12 +50,12 @@ def count_solutions(board: Board, presolve: bool, meter: Meter, memory_mb: int =
 
     def work(reduced: Presolved, may_give_up: bool) -> int | None:
         with meter.stage("solve"):
-            if (census := census_of(reduced.problem, meter, may_give_up)) is None:
+            if (countable := countable_of(reduced.problem, meter, may_give_up)) is None:
                 return None
             remedies = "" if reduced.problem.total is None else _WITHOUT_TOTAL
-            census.cost(with_chances=False).check(memory_mb, "an exact count of this board", remedies)
-            meter.routes |= census.routes
-            return census.count()
+            countable.cost(with_chances=False).check(memory_mb, "an exact count of this board", remedies)
+            meter.routes |= countable.routes
+            return countable.count()
 
     found = after_presolve(clues, presolve, meter, work)
     if not meter.routes:
@@ -73,9 +73,9 @@ def cell_chances(clues: Clues, presolve: bool, meter: Meter, arithmetic: Arithme
             if arithmetic != "float" and is_small(reduced.problem, gates):
                 meter.routes.add(Route.EXHAUSTIVE)
                 found = exhaustive_chances(reduced.problem, gates)
-            elif census := census_of(problem, meter, may_give_up):
-                meter.routes |= census.routes
-                found = chances_of(census, arithmetic, memory_mb)
+            elif countable := countable_of(problem, meter, may_give_up):
+                meter.routes |= countable.routes
+                found = chances_of(countable, arithmetic, memory_mb)
             else:
                 found = None
         if found is None:

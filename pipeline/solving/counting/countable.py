@@ -27,7 +27,7 @@ _BYTES_PER_SHARE = 300  # a box's step in Python takes as long as multiplying so
 
 
 class Countable:
-    """Made by `census_of`. The costs are known before anything is counted."""
+    """Made by `countable_of`. The costs are known before anything is counted."""
 
     def __init__(self, narrow: Solutions, wide: list[tuple[Ints, Wide]], free: int) -> None:
         """`wide` has the variables of each such part, and `free` counts those that are in no row and weigh nothing."""
@@ -91,7 +91,7 @@ class Countable:
         return pairs
 
 
-def census_of(problem: Problem, meter: Meter, may_give_up: bool = False) -> Countable | None:
+def countable_of(problem: Problem, meter: Meter, may_give_up: bool = False) -> Countable | None:
     """None only if there is no solution. Raises `TooWide` only if it `may_give_up`."""
     weights = np.zeros(problem.system.num_variables, np.int64) if problem.total is None else problem.total.weights
     rest, is_wide = problem, np.zeros(len(weights), bool)
