@@ -35,7 +35,7 @@ _MERGE_SHARE = 4
 _WIDTH = 25  # a wider diagram seldom stays within those terms, and its schedule says so at once
 _IDLE_SHIFTS, _LEAST_PROGRESS = 2, 0.25  # of the distance to the total, or a shift of the bands is idle
 _MOMENT_S, _MOMENT_S_PER_ROW = 0.1, 1e-4
-_SHORT_WAY = 50  # mines, which a few small windows make up sooner than a diagram is built
+_SHORT_WAY = 12  # mines, which a few small windows make up sooner than a diagram is built
 _FEW_ROWS = 1000  # are not worth splitting into components
 
 
