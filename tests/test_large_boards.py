@@ -152,6 +152,7 @@ def test_a_named_backend_is_the_one_that_searches(monkeypatch):
     extreme = extreme_total(board, 1)
     assert "cadical" not in solve(board).figures
     assert "cadical" in solve(board, options={"encoding": "totalizer"}).figures
+    assert "cadical" in solve(board, presolve=False).figures
     for name in ("position_of", "solution"):
         monkeypatch.setattr(consistency, name, None)
     assert solve(board.with_mines(extreme), backend="glucose").figures["glucose"] > 1

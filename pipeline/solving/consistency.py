@@ -60,26 +60,26 @@ def solve(
     >>> solve(Board([[Board.COVERED, 1, 0]])).mines.tolist()
     [[0, 0]]
     """
-    name, meter = backend_meant(backend, options), Meter()
+    name, meter = backend_meant(backend, options, presolve), Meter()
 
     def work() -> tuple[Bools | None, dict[str, float]]:
         if name == AUTO:
-            return chosen_placement(board, presolve, meter), meter.figures
+            return chosen_placement(board, meter), meter.figures
         return verified_placement(board, configured(name, options), presolve, meter), meter.figures
 
     placement, figures = for_the_user(timeout, work)
     return Solution(board, placement, figures)
 
 
-def backend_meant(name: str, options: Mapping[str, Any] | None) -> str:
-    """`auto` has no options, so any that come without a backend's name are CaDiCaL's."""
-    return DEFAULT_BACKEND if name == AUTO and options else name
+def backend_meant(name: str, options: Mapping[str, Any] | None, presolve: bool) -> str:
+    """`auto` has no options, and always presolves. So to ask for either without a backend's name is to ask CaDiCaL."""
+    return DEFAULT_BACKEND if name == AUTO and (options or not presolve) else name
 
 
-def chosen_placement(board: Board, presolve: bool, meter: Meter) -> Bools | None:
+def chosen_placement(board: Board, meter: Meter) -> Bools | None:
     """A verified placement, by the methods that suit the board."""
     with meter.stage("solve"):
-        position = position_of(board) if presolve else None
+        position = position_of(board)
         placement = position.placement() if position else None
     if position is not None:
         meter.figures |= position.figures
@@ -94,4 +94,4 @@ def chosen_placement(board: Board, presolve: bool, meter: Meter) -> Bools | None
         values = solution(reduced.problem, meter, may_give_up)
         return None if values is None else expanded(board, clues, reduced, values, meter)
 
-    return after_presolve(clues, presolve, meter, work)
+    return after_presolve(clues, True, meter, work)

@@ -56,7 +56,7 @@ def solve_and_check(
     before_confirming(CheckedSolution(solution, None))
     spent = time.monotonic() - start
     seconds = min(timeout - spent, max(MIN_SECONDS, _PATIENCE * spent))
-    name = backend_meant(backend, options)
+    name = backend_meant(backend, options, presolve)
     libraries = libraries_used(solution.figures) if name == AUTO else libraries_of(name)
     try:
         return CheckedSolution(solution, Reference(_goal(way), seconds).refutation(libraries))
