@@ -112,6 +112,8 @@ class Bands:
                 done, behind = stop, 0
             elif start <= 0:
                 return None
+            elif behind > _STRETCH:  # choices matter far away, as along a circuit's wires
+                return solver(system)
             else:
                 behind = 2 * behind + _AHEAD
         return values
