@@ -83,3 +83,12 @@ def key_pairs(keys: Ints) -> tuple[Ints, Ints]:
 def low_bits(count: int) -> int:
     """The mask of the lowest `count` bits."""
     return (1 << count) - 1
+
+
+def places_of(cells: Ints, cols: int) -> Ints:
+    """Flat indices as rows of [row, col].
+
+    >>> places_of(np.array([1, 7]), cols=3).tolist()
+    [[0, 1], [2, 1]]
+    """
+    return np.array(np.divmod(cells, cols)).T

@@ -38,7 +38,7 @@ def backbone(
             solutions = _narrow_solutions(problem)
             if solutions is None or (first := solutions.one()) is None:
                 return None
-            wanted = np.array(solutions.possible())[::-1]
+            wanted = solutions.possible().by_value()
         if not every_cell:
             witness(first)
             return _fixed(wanted)

@@ -89,9 +89,9 @@ class Collector:
         with self._meter.stage("solve"):
             while before := np.count_nonzero(self._wanted):
                 if not self._every_cell:
-                    self._seen |= np.array(bands.near(solution).possible())[::-1]
+                    self._seen |= bands.near(solution).possible().by_value()
                     self._wanted &= ~self._seen
-                self._wanted &= np.array(bands.allowed())[::-1]
+                self._wanted &= bands.allowed().by_value()
                 if np.count_nonzero(self._wanted) > _SLOW_PROGRESS * before:
                     break
 

@@ -6,7 +6,7 @@ from typing import get_args
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Floats, Ints
+from pipeline.base.arrays import Bools, Floats, Ints, places_of
 from pipeline.base.errors import VerificationError, unknown
 from pipeline.boards.board import FLAG, Board
 from pipeline.constraints.clues import extract
@@ -122,7 +122,7 @@ def _searched(board: Board, presolve: bool, meter: Meter, certificate: bool) -> 
         clues = extract(board)
     if (found := certain_values(board, clues, presolve, meter, certificate)) is None:
         return _inconsistent(meter)
-    safe, mines = (_places(board, clues.cells[found.fixed == value]) for value in (0, 1))
+    safe, mines = (places_of(clues.cells[found.fixed == value], board.cols) for value in (0, 1))
     return Inference("consistent", safe, mines, None, found.certificate, meter.figures)
 
 
@@ -130,7 +130,8 @@ def _with_probabilities(
     board: Board, presolve: bool, meter: Meter, arithmetic: Arithmetic, memory_mb: int
 ) -> Inference:
     with meter.stage("solve"):
-        if position := position_of(board) if presolve and arithmetic != "float" else None:
+        position = position_of(board) if presolve and arithmetic != "float" else None
+        if position:
             meter.routes.add(Route.DECOMPOSITION)
             meter.figures |= position.figures
             if not position.is_consistent:
@@ -144,14 +145,10 @@ def _with_probabilities(
             return _inconsistent(meter)
         grid, error_bound = np.where(board.cells == FLAG, 1.0, np.nan), chances.error_bound
         grid.reshape(-1)[clues.cells] = np.where(chances.false == 0, 1.0, np.minimum(chances.true, _ALMOST_ONE))
-        safe, mines = (_places(board, clues.cells[chance == 0]) for chance in (chances.true, chances.false))
+        safe, mines = (places_of(clues.cells[chance == 0], board.cols) for chance in (chances.true, chances.false))
     with meter.stage("verify"):
         check_expectations(board, grid, error_bound or 0.0)
     return Inference("consistent", safe, mines, grid, None, meter.figures, error_bound)
-
-
-def _places(board: Board, cells: Ints) -> Ints:
-    return np.array(np.divmod(cells, board.cols)).T
 
 
 def _inconsistent(meter: Meter) -> Inference:

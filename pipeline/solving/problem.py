@@ -38,9 +38,13 @@ class Problem:
         """The variables in no row."""
         return np.bincount(self.system.variables, minlength=self.system.num_variables) == 0
 
+    def weights(self) -> Ints:
+        """What each variable adds to the total: nothing, if there is none."""
+        return np.zeros(self.system.num_variables, np.int64) if self.total is None else self.total.weights
+
     def free(self) -> Bools:
         """The variables that nothing constrains: they are in no row, and weigh nothing."""
-        return self.loose() if self.total is None else self.loose() & (self.total.weights == 0)
+        return self.loose() & (self.weights() == 0)
 
     def spare(self) -> Ints:
         """The variables in no row whose weight in the total is 1 or -1."""

@@ -66,24 +66,22 @@ def _varied(problem: Problem, solutions: Sequence[Bools]) -> list[int]:
             samples[literal] = _drawn(random)
             for own, others in clauses:
                 is_only_hope = _ALL ^ reduce(or_, map(samples.__getitem__, others), 0)
-                samples[literal] = (
-                    samples[literal] | is_only_hope if own == literal else samples[literal] & ~is_only_hope
-                )
+                if own == literal:
+                    samples[literal] |= is_only_hope
+                else:
+                    samples[literal] &= ~is_only_hope
             samples[negation(literal)] = samples[literal] ^ _ALL
     return samples
 
 
 def _clauses_by_variable(problem: Problem) -> dict[int, list[tuple[int, list[int]]]]:
     """For each variable that only clauses constrain: in each of them, its own literal and the others."""
-    count = problem.system.num_variables
-    weightless = range(count) if problem.total is None else np.flatnonzero(problem.total.weights == 0).tolist()
+    weightless = np.flatnonzero(problem.weights() == 0).tolist()
     clauses_of: dict[int, list[tuple[int, list[int]]]] = {column + 1: [] for column in weightless}
     for columns, weights, low, high in problem.system.rows():
         negations = weights.count(-1)
-        is_clause = negations + weights.count(1) == len(weights) and (low, high) == (
-            1 - negations,
-            len(weights) - negations,
-        )
+        has_unit_weights = negations + weights.count(1) == len(weights)
+        is_clause = has_unit_weights and (low, high) == (1 - negations, len(weights) - negations)
         literals = [literal_of(column + 1, weight < 0) for column, weight in zip(columns, weights, strict=True)]
         for literal in literals:
             if not is_clause:

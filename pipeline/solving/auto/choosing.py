@@ -41,7 +41,7 @@ _FEW_ROWS = 1000  # are not worth splitting into components
 
 def modest_effort(problem: Problem) -> Effort:
     terms = min(_TERMS + _TERMS_PER_ROW * len(problem.system), FULL_EFFORT.terms)
-    return Effort(min(_WIDTH, FULL_EFFORT.width), min(terms // _MERGE_SHARE, FULL_EFFORT.merge_terms), terms)
+    return Effort(_WIDTH, min(terms // _MERGE_SHARE, FULL_EFFORT.merge_terms), terms)
 
 
 def solution(problem: Problem, meter: Meter, may_give_up: bool = False) -> Bools | None:

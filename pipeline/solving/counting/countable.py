@@ -56,7 +56,7 @@ class Countable:
             cost_of_tally(number, bits, span, room, whole_bits if with_chances else None)
         )
         if with_chances:
-            digits = int((counting.spans[counting.boxes_by_part()] + 2).sum())  # two more for the divisions
+            digits = int((counting.spans[counting.part_of_boxes()] + 2).sum())  # two more for the divisions
             completions = int(counting.spans.sum()) * whole_bits // 8
             shares_work = digits * whole_bits // 8 + _BYTES_PER_SHARE * len(self.narrow.diagram.boxes.sizes)
             cost = cost.then(counting.cost_of_mines()).then(Cost(0, shares_work)).beside(completions)
@@ -93,7 +93,7 @@ class Countable:
 
 def countable_of(problem: Problem, meter: Meter, may_give_up: bool = False) -> Countable | None:
     """None only if there is no solution. Raises `TooWide` only if it `may_give_up`."""
-    weights = np.zeros(problem.system.num_variables, np.int64) if problem.total is None else problem.total.weights
+    weights = problem.weights()
     rest, is_wide = problem, np.zeros(len(weights), bool)
     wide: list[tuple[Ints, Wide]] = []
     while True:

@@ -35,12 +35,8 @@ class Tally:
     """Parts, with `spare` variables that are in no row and add one each to the total `target`."""
 
     def __init__(self, parts: Sequence[Polynomial], spare: int, target: int, keep_tree: bool = True) -> None:
-        self._parts, self._spare, self._target, self._keep_tree = (
-            parts or [Polynomial(0, [1])],
-            spare,
-            target,
-            keep_tree,
-        )
+        self._parts = parts or [Polynomial(0, [1])]
+        self._spare, self._target, self._keep_tree = spare, target, keep_tree
         self._lowest = [0, *accumulate(part.lowest for part in self._parts)]
         self._highest = [0, *accumulate(part.highest for part in self._parts)]
         self._lengths = [0, *accumulate(len(part.counts) for part in self._parts)]

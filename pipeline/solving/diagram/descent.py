@@ -23,7 +23,7 @@ Ends = dict[int, int]  # `_LEAST` or `_GREATEST`, by node
 
 def solution(diagram: Diagram, goal: SumGoal) -> Bools | None:
     """The value of each variable. It leaves about half of the spare variables to be filled, as far as that can be."""
-    low, high = (int(ends[diagram.root]) for ends in diagram.extremes)
+    low, high = diagram.total_range
     if goal.most < low or goal.least > high:
         return None
     middle = min(max((goal.least + goal.most) // 2, low), high)

@@ -80,7 +80,7 @@ class Counting:
         memory = int(self._bytes.sum() + outside.sum()) + _COPIES_OF_BATCH * largest
         return Cost(memory, 3 * sum(int(one.sum()) for one in products))
 
-    def boxes_by_part(self) -> Ints:
+    def part_of_boxes(self) -> Ints:
         choices = self._diagram.choices
         part_of_box = np.zeros(len(self._diagram.boxes.sizes), np.intp)
         np.maximum.at(part_of_box, choices.boxes, self._part_of[choices.leaves])
@@ -108,7 +108,7 @@ class Counting:
         for run in runs_of_at_most(self._part_bytes[self._part_of[leaves]], _BATCH_BYTES):
             np.add.at(by_box, boxes[run], outside[leaves[run]] * (inside[leaves[run]] * values[run]))
         digit_bits = self._digit_bits.tolist()
-        for part, packed in zip(self.boxes_by_part().tolist(), by_box, strict=True):
+        for part, packed in zip(self.part_of_boxes().tolist(), by_box, strict=True):
             yield BoxCounts(part, unpacked(packed, digit_bits[part]))
 
     def _upward(self, keep: bool) -> Numbers:

@@ -66,9 +66,8 @@ def estimate(diagram: Diagram, goal: SumGoal) -> Estimate:
         leaves += (through_leaves * with_spares).real
         evaluated += copies
     roundings = passes.roundings() + _ROUNDINGS_OF_SPARE * (goal.spare + 1) + evaluated
-    error = 2 * (
-        roundings * _ROUNDING * evaluated / period + aliases + _NEGLIGIBLE
-    )  # doubled for what is of second order
+    first_order = roundings * _ROUNDING * evaluated / period + aliases + _NEGLIGIBLE
+    error = 2 * first_order  # which covers all the higher orders
     if not whole > 2 * error:
         return Estimate(np.empty(0), math.nan, math.inf)
     choices, sizes = diagram.choices, diagram.boxes.sizes
@@ -88,7 +87,7 @@ def _log_weight(diagram: Diagram, goal: SumGoal, tilt: float) -> float:
 
 def _balanced(diagram: Diagram, goal: SumGoal) -> tuple[float, float]:
     """A tilt whose mean total is near the target, and its standard deviation. By Newton's method, in a bracket."""
-    low, high = (int(ends[diagram.root]) for ends in diagram.extremes)
+    low, high = diagram.total_range
     if low == high and not goal.spare:
         return 0.0, 0.0
     aim = min(max(0, low + _INSIDE - goal.most), high - _INSIDE - goal.least)
@@ -107,7 +106,7 @@ def _balanced(diagram: Diagram, goal: SumGoal) -> tuple[float, float]:
 
 def _period(diagram: Diagram, goal: SumGoal, tilt: float, deviation: float) -> tuple[int, float]:
     """An odd number of angles, and a bound on the share of the weight that lies that far from the target."""
-    low, high = (int(ends[diagram.root]) for ends in diagram.extremes)
+    low, high = diagram.total_range
     farthest = max(goal.most - low, high - goal.least)
     period = int(_DEVIATIONS * deviation + _EXTRA_ANGLES) | 1
     while period <= farthest:

@@ -85,6 +85,10 @@ class Possible(NamedTuple):
     true: Bools
     false: Bools
 
+    def by_value(self) -> Bools:
+        """Indexed by the value, and then by the variable or box."""
+        return np.array([self.false, self.true])
+
 
 @dataclass(frozen=True, eq=False)
 class Diagram:
@@ -137,6 +141,12 @@ class Diagram:
             for totals, best in ((low, np.minimum), (high, np.maximum)):
                 totals[layer.nodes] = best.reduceat(totals.take(layer.left) + totals.take(layer.right), layer.starts)
         return Extremes(low, high)
+
+    @property
+    def total_range(self) -> tuple[int, int]:
+        """The least and the greatest total of any solution."""
+        low, high = self.extremes
+        return int(low[self.root]), int(high[self.root])
 
     def pruned(self) -> "Diagram":
         """Without the terms that are in no solution, whatever its total. All leaves stay."""

@@ -35,7 +35,7 @@ class Solutions:
     @property
     def is_within_reach(self) -> bool:
         """False if the total is less than the least that the rows allow, or more than the greatest."""
-        low, high = (int(ends[self.diagram.root]) for ends in self.diagram.extremes)
+        low, high = self.diagram.total_range
         return low <= self.goal.most and self.goal.least <= high
 
     def pruned(self) -> "Solutions":
@@ -75,7 +75,7 @@ class Solutions:
 def solutions_of(problem: Problem, effort: Effort = FULL_EFFORT) -> Solutions | None:
     """None if the rows have no solution, whatever the total. Raises `TooWide`."""
     system, total, spare = problem.system, problem.total, problem.spare()
-    weights = np.zeros(system.num_variables, np.int64) if total is None else total.weights
+    weights = problem.weights()
     if len(weighty := np.flatnonzero(problem.loose() & (np.abs(weights) > 1))):
         ones = np.ones(len(weighty), np.int64)  # a row for each, which allows both values
         system = joined(system, Constraints(len(weights), np.arange(len(ones) + 1), weighty, ones, 0 * ones, ones))

@@ -60,7 +60,7 @@ def attainable(diagram: Diagram) -> Sets:
 
 def meeting(diagram: Diagram, sets: Sets, goal: SumGoal) -> int:
     """The totals of the root that meet the goal, counted from its least."""
-    low, high = (int(totals[diagram.root]) for totals in diagram.extremes)
+    low, high = diagram.total_range
     least, most = max(goal.least, low) - low, min(goal.most, high) - low
     return sets[diagram.root] & (low_bits(most + 1) ^ low_bits(least)) if least <= most else 0
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Floats, Ints
+from pipeline.base.arrays import Bools, Floats, Ints, places_of
 from pipeline.boards.board import Board
 from pipeline.boards.tiling import HyperbolicBoard
 from pipeline.solving.positions.dense import read_dense
@@ -197,7 +197,7 @@ def _listed(is_member: Bools) -> Ints:
     """As `np.argwhere`, which is several times slower."""
     if is_member.size <= _ALWAYS_DENSE_CELLS:
         return _coordinates(is_member.shape).compress(is_member.ravel(), axis=0)
-    return np.array(np.divmod(is_member.ravel().nonzero()[0], is_member.shape[1])).T
+    return places_of(is_member.ravel().nonzero()[0], is_member.shape[1])
 
 
 @lru_cache(maxsize=16)
