@@ -103,7 +103,7 @@ def test_a_wrong_placement_is_never_returned(lie):
 
 def test_a_timeout_stops_a_native_solver():
     with pytest.raises(LimitError, match="within the timeout"):
-        solve(reduce(families.pigeonhole(0, holes=11).subject).board, timeout=0.5)
+        solve(reduce(families.pigeonhole(0, holes=12).subject).board, backend="cadical", timeout=0.5)
     assert solve(oracles.board("?1"), timeout=math.inf).mines.tolist() == [[0, 0]]
 
 
