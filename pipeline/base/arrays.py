@@ -66,6 +66,16 @@ def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
         yield int(ordered[start]), order[start:stop]
 
 
+def distinct_columns(matrix: Ints) -> tuple[Ints, Ints]:
+    """The distinct columns, and for each column which of them it is."""
+    order = np.lexsort(matrix[::-1]) if len(matrix) else np.arange(matrix.shape[1])
+    ordered = matrix.take(order, axis=1)
+    is_new = np.concatenate([[True], (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)])
+    kinds = np.empty_like(order)
+    kinds[order] = is_new.cumsum() - 1
+    return ordered.compress(is_new, axis=1), kinds
+
+
 def pair_keys(major: Ints, minor: Ints) -> Ints:
     """One integer for each pair of non-negative 32-bit numbers. The keys sort as the pairs do.
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.base.dimacs import clause_lines
 from pipeline.boards.board import Board
 from pipeline.constraints.clues import extract
 from pipeline.constraints.cnf import encode
@@ -74,10 +75,7 @@ def write_dimacs(model: Model) -> Iterator[bytes]:
     yield from _encoded(_legend(model, "c"))
     yield f"p cnf {cnf.variables} {len(cnf)}\n".encode()
     for block in cnf.clauses:
-        line = b"%d " * block.shape[1] + b"0\n"
-        for start in range(0, len(block), _LINES_AT_ONCE):
-            clauses = block[start : start + _LINES_AT_ONCE]
-            yield line * len(clauses) % tuple(clauses.ravel().tolist())
+        yield from clause_lines(block)
 
 
 def write_opb(model: Model) -> Iterator[bytes]:

@@ -29,7 +29,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.base import truth
-from pipeline.base.arrays import Ints, groups
+from pipeline.base.arrays import Ints, distinct_columns, groups
 from pipeline.base.literals import FALSE, TRUE, column_of, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.base.truth import SumOfProducts, TruthTable
 from pipeline.constraints.linear import joined
@@ -79,9 +79,9 @@ def with_definitions(presolved: Presolved, settled: Ints | None = None) -> Defin
 
 def _define(definition: Definition, literals: Ints, gates: "_GateMaker") -> None:
     """Fill in the `literals` of the targets. Copies that have the same operands are worked out once."""
-    operands, kind_of_copy = _distinct_columns(mapped(literals, definition.arguments))
+    operands, kind_of_copy = distinct_columns(mapped(literals, definition.arguments))
     inputs, local = _in_local_variables(operands)
-    spellings, spelling_of_kind = _distinct_columns(local)
+    spellings, spelling_of_kind = distinct_columns(local)
     functions = list(map(tuple, definition.tables.tolist()))
     by_kind = np.empty((len(functions), operands.shape[1]), np.int32)
     for spelling, kinds in groups(spelling_of_kind):
@@ -89,16 +89,6 @@ def _define(definition: Definition, literals: Ints, gates: "_GateMaker") -> None
         by_kind[:, kinds] = [gates.literals(_normal_form(values, local_operands), own_inputs) for values in functions]
     found = by_kind.take(kind_of_copy, axis=1)
     literals[variable_of(definition.targets)] = negated_if(found, is_negated(definition.targets))
-
-
-def _distinct_columns(matrix: Ints) -> tuple[Ints, Ints]:
-    """The distinct columns, and for each column which of them it is."""
-    order = np.lexsort(matrix[::-1]) if len(matrix) else np.arange(matrix.shape[1])
-    ordered = matrix.take(order, axis=1)
-    is_new = np.concatenate([[True], (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)])
-    kinds = np.empty_like(order)
-    kinds[order] = is_new.cumsum() - 1
-    return ordered.compress(is_new, axis=1), kinds
 
 
 def _in_local_variables(operands: Ints) -> tuple[Ints, Ints]:
