@@ -14,6 +14,7 @@ In the order to read them:
       patterns      what a pattern implies
       affine        what its removed variables weigh
     total         the mine total, carried through every step
+    observer      whoever follows the steps as they are taken
     trail         the record of the steps
     definitions   a literal for every cell, for questions about single cells
     regularity    a guess at whether all the rules will pay, or only the first

@@ -26,6 +26,7 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, Ints, begins_run, chunks
 from pipeline.base.literals import variable_of
+from pipeline.solving.presolve.observer import NOBODY, Observer
 from pipeline.solving.presolve.patterns import Removal
 from pipeline.solving.presolve.rows import Equalities, Rows, clauses, stacked
 from pipeline.solving.presolve.shapes import NO_ROW, Copies, Matcher, traits_of
@@ -54,7 +55,9 @@ class Change:
         return stacked([rows.where(keep), *self.added])
 
 
-def simplify(rows: Rows, labels: Ints, variables: int, total: RunningTotal | None, matcher: Matcher) -> Change:
+def simplify(
+    rows: Rows, labels: Ints, variables: int, total: RunningTotal | None, matcher: Matcher, observer: Observer = NOBODY
+) -> Change:
     """The change to make. `labels` has for each row a number that the rows of its cluster share, or `NO_CLUSTER`.
 
     `total` is changed at once: the weight of removed variables moves to the kept ones.
@@ -63,6 +66,7 @@ def simplify(rows: Rows, labels: Ints, variables: int, total: RunningTotal | Non
     traits = traits_of(_are_private(rows, labels, variables), None if total is None else total.weights)
     for batch in _batches(labels):
         for copies in matcher.copies(rows, batch, traits):
+            observer.finds(copies)
             equal, removal = copies.finding
             if equal.size:
                 change.facts.append(Equalities(*copies.real(equal).reshape(2, -1)))

@@ -27,6 +27,7 @@ from pipeline.constraints.clues import Clues
 from pipeline.solving.classes import Contradiction, identity, mapped
 from pipeline.solving.presolve import clusters, overlaps
 from pipeline.solving.presolve.gates import GateFinder
+from pipeline.solving.presolve.observer import NOBODY, Observer
 from pipeline.solving.presolve.patterns import Library
 from pipeline.solving.presolve.rows import Equalities, Rows, count_by_row, distinct, facts_of, joined, stacked
 from pipeline.solving.presolve.settling import Settled, settled
@@ -47,19 +48,20 @@ _LIGHT_COMBINATIONS = 2  # passes of sums and differences; further ones make a g
 class Engine:
     """Raises `Contradiction` on finding that there is no solution. `variables` counts the constant variable 0."""
 
-    def __init__(self, clues: Clues, *, lightly: bool = False) -> None:
+    def __init__(self, clues: Clues, *, lightly: bool = False, observer: Observer = NOBODY) -> None:
         """Takes the first step, straight from the clues.
 
         `lightly` leaves out the clusters, which gain too little on a board with no repeated patterns. Otherwise long
         chains of forced cells, which yield few facts a round, wait until the clusters have shrunk the system.
         """
-        self._lightly = lightly
+        self._lightly, self._observer = lightly, observer
         self.variables = 1 + clues.num_variables
         self.rows: Rows
         self.trail: list[TrailEntry] = []
         self._matcher = Matcher(Library(_BASE_PATTERNS + self.variables // _VARIABLES_PER_PATTERN))
         self._allowance = _MAX_PASSES * self._pass_cost(len(clues.needs))
-        images, _ = self._renumber(settled(*_rows_and_facts(clues), self.variables, thoroughly=lightly), ())
+        first_step = settled(*_rows_and_facts(clues), self.variables, thoroughly=lightly, observer=observer)
+        images, _ = self._renumber(first_step, ())
         self.total = None if clues.total is None else RunningTotal.of_cells(images, self.variables, clues.total)
         self._gate_finder = GateFinder(self.variables)
 
@@ -115,7 +117,7 @@ class Engine:
         return changed
 
     def _combine_equations(self) -> bool:
-        rows, facts = overlaps.combine(self.rows, self.variables)
+        rows, facts = overlaps.combine(self.rows, self.variables, self._observer)
         if rows is self.rows and not facts:
             return False
         self._step(rows, facts)
@@ -123,7 +125,7 @@ class Engine:
 
     def _simplify(self, labels: Ints) -> bool:
         self._allowance -= self._pass_cost(len(self.rows))
-        change = clusters.simplify(self.rows, labels, self.variables, self.total, self._matcher)
+        change = clusters.simplify(self.rows, labels, self.variables, self.total, self._matcher, self._observer)
         if not change.facts and not change.definitions:
             return False
         self._step(change.applied_to(self.rows), change.facts, change.definitions)
@@ -131,7 +133,8 @@ class Engine:
 
     def _step(self, rows: Rows, facts: Sequence[Equalities], definitions: Sequence[Definition] = ()) -> None:
         """Go on with `rows`, after merging the equal literals and dropping the defined variables."""
-        images, survivors = self._renumber(settled(rows, facts, self.variables, thoroughly=True), definitions)
+        result = settled(rows, facts, self.variables, thoroughly=True, observer=self._observer)
+        images, survivors = self._renumber(result, definitions)
         if self.total is not None:
             self.total.substitute(images, self.variables)
         self._gate_finder.renumber(survivors)
@@ -141,6 +144,7 @@ class Engine:
         rows, roots, rounds = result
         self._allowance -= self._pass_cost(len(rows)) * (1 + rounds // _ROUNDS_PER_PASS)
         images, survivors = _renumbering(roots, definitions)
+        self._observer.renumbers(survivors, definitions)
         for span in chunks(len(rows)):  # the order of the survivors stays, so the rows stay normalised
             rows.literals[:, span] = mapped(images, rows.literals[:, span])
         self.rows, self.variables = rows, len(survivors)

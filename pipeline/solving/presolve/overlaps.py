@@ -18,7 +18,8 @@ import numpy as np
 from pipeline.base.arrays import Ints, begins_run, chunks, key_pairs, low_bits, pair_keys
 from pipeline.base.literals import FALSE, negated_if, variable_of
 from pipeline.solving.classes import connected
-from pipeline.solving.presolve.rows import Equalities, Rows, facts_of, normalised, stacked
+from pipeline.solving.presolve.observer import NOBODY, Observer
+from pipeline.solving.presolve.rows import BrokenRows, Equalities, Rows, facts_of, normalised, stacked
 
 _KEY_BITS = 63
 _MAX_VARIABLE_BITS = 31
@@ -66,7 +67,7 @@ def cluster_labels(rows: Rows, variables: int) -> Ints:
     return connected(len(rows), *overlapping(rows, variables, reach=1))
 
 
-def combine(rows: Rows, variables: int) -> tuple[Rows, list[Equalities]]:
+def combine(rows: Rows, variables: int, observer: Observer = NOBODY) -> tuple[Rows, list[Equalities]]:
     """Add and subtract overlapping equations. Returns `rows` itself if none could be shortened.
 
     A row is replaced only by its combination with an earlier one in the order of (size, position), so all
@@ -80,14 +81,21 @@ def combine(rows: Rows, variables: int) -> tuple[Rows, list[Equalities]]:
     if not len(later):
         return rows, []
     targets = np.tile(equations[later], 2)  # once for the sum, and once for the difference
-    results = _sums(rows.take(targets), _in_both_signs(rows.take(equations[earlier])))
-    shorter = np.flatnonzero(results.size < rows.size[targets])
-    if not len(shorter):
-        return rows, facts_of(results)
+    left, right = rows.take(targets), _in_both_signs(rows.take(equations[earlier]))
+    try:
+        results = _sums(left, right)
+    except BrokenRows as broken:
+        observer.meets_impossible_sums(left.take(broken.numbers), right.take(broken.numbers))
+        raise
+    shorter = np.flatnonzero(results.size < left.size)
     replaced, first = np.unique(targets[shorter], return_index=True)
+    replacing = shorter[first]
+    observer.adds(left, right, results, replacing)
+    if not len(replacing):
+        return rows, facts_of(results)
     keep = np.ones(len(rows), bool)
     keep[replaced] = False
-    return stacked([rows.where(keep), results.take(shorter[first])]), facts_of(results)
+    return stacked([rows.where(keep), results.take(replacing)]), facts_of(results)
 
 
 def _in_both_signs(equations: Rows) -> Rows:

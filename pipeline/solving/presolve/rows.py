@@ -33,6 +33,13 @@ _POWERS = np.cumprod(np.full(_MAX_HASHED_LENGTH, _GOLDEN_RATIO, np.uint64))
 _MULTIPLIERS = ((_POWERS ^ (_POWERS >> _STIR_SHIFT)) | 1).view(np.int64)
 
 
+class BrokenRows(Contradiction):
+    """The rows with these `numbers` cannot hold, whatever the other rows say."""
+
+    def __init__(self, numbers: Ints) -> None:
+        self.numbers = numbers
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """Row i has the `size[i]` literals of `literals[:, i]`, padded with `FALSE`.
@@ -157,7 +164,7 @@ def normalised(literals: Ints, low: Ints, high: Ints) -> Rows:
     low, high = low - certain, np.minimum(high - certain, size)
     low *= low > 0
     if np.count_nonzero(low > high):
-        raise Contradiction
+        raise BrokenRows(np.flatnonzero(low > high))
     return Rows(literals[: size.max(initial=0)], size, low, high)
 
 

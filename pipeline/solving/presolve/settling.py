@@ -20,7 +20,8 @@ import numpy as np
 
 from pipeline.base.arrays import Ints, chunks
 from pipeline.base.literals import variable_of
-from pipeline.solving.classes import flatten, identity, mapped, unite
+from pipeline.solving.classes import Contradiction, flatten, identity, mapped, unite
+from pipeline.solving.presolve.observer import NOBODY, Observer
 from pipeline.solving.presolve.propagation import propagate
 from pipeline.solving.presolve.rows import Equalities, Rows, all_true, facts_of, joined, normalised, substituted
 
@@ -37,10 +38,13 @@ class Settled(NamedTuple):
     rounds: int
 
 
-def settled(rows: Rows, facts: Sequence[Equalities], variables: int, *, thoroughly: bool) -> Settled:
+def settled(
+    rows: Rows, facts: Sequence[Equalities], variables: int, *, thoroughly: bool, observer: Observer = NOBODY
+) -> Settled:
     """`rows` need not be normalised, and are not changed. Unless `thoroughly`, it stops once the facts are few."""
     parent = identity(variables)
-    unite(parent, *joined(facts))
+    _merge(parent, joined(facts), observer)
+    observer.rewrites(rows, parent)
     rows = substituted(rows, parent)
     rounds, waits = 1, 0
     facts = facts_of(rows)
@@ -52,10 +56,11 @@ def settled(rows: Rows, facts: Sequence[Equalities], variables: int, *, thorough
             waits += 1
         if waits > _MAX_WAITS:
             facts, waits = [*facts, all_true(propagate(rows, variables))], 0
-        hooked = unite(parent, *joined(facts))
+        hooked = _merge(parent, joined(facts), observer)
         if _ROWS_PER_FACT * len(hooked) < len(rows):
-            facts = facts_of(_rewrite_touched(rows, hooked, parent))
+            facts = facts_of(_rewrite_touched(rows, hooked, parent, observer))
         else:
+            observer.rewrites(rows, parent)
             rows = substituted(rows, parent)
             facts = facts_of(rows)
         rounds += 1
@@ -64,7 +69,15 @@ def settled(rows: Rows, facts: Sequence[Equalities], variables: int, *, thorough
     return Settled(rows.where(rows.can_fail()), parent, rounds)
 
 
-def _rewrite_touched(rows: Rows, hooked: Ints, parent: Ints) -> Rows:
+def _merge(parent: Ints, facts: Equalities, observer: Observer) -> Ints:
+    try:
+        return unite(parent, *facts)
+    except Contradiction:
+        observer.meets_opposed(facts)
+        raise
+
+
+def _rewrite_touched(rows: Rows, hooked: Ints, parent: Ints, observer: Observer) -> Rows:
     """Replace the `hooked` variables by their roots, in place. Returns the rows that have changed."""
     is_hooked = np.zeros(len(parent), bool)
     is_hooked[hooked] = True
@@ -73,6 +86,7 @@ def _rewrite_touched(rows: Rows, hooked: Ints, parent: Ints) -> Rows:
         is_hooked.take(variable_of(rows.literals[:, span]), mode="wrap").any(axis=0, out=is_touched[span])
     (touched,) = is_touched.nonzero()
     before = rows.take(touched)
+    observer.rewrites(before, parent)
     after = normalised(mapped(parent, before.literals), before.low, before.high)
     rows.overwrite(touched, after)
     return after

@@ -52,6 +52,7 @@ _MIN_COPIES = 16  # once the library is full, fewer copies than this are not wor
 class Copies(NamedTuple):
     """Copy j has the rows numbered `clusters[j]`. In it, the local variable v is the literal `literals[v, j]`."""
 
+    pattern: Pattern
     finding: Finding
     clusters: Ints
     literals: Ints
@@ -64,6 +65,7 @@ class Copies(NamedTuple):
 class _Lesson(NamedTuple):
     """What is known of a shape. Its sorted keys end with the literals, however much padding stands before them."""
 
+    pattern: Pattern
     finding: Finding
     first_keys: Ints  # for each local variable from 1, where it first stands, as a negative index
     length: int  # its number of rows
@@ -100,7 +102,7 @@ class Matcher:
             if lesson is not None:
                 found = np.zeros((1 + len(lesson.first_keys), len(chosen)), np.int32)
                 literals.take(lesson.first_keys[:, None] + (chosen + 1) * places, out=found[1:], mode="wrap")
-                yield Copies(lesson.finding, clusters.take(chosen, axis=0)[:, : lesson.length], found)
+                yield Copies(lesson.pattern, lesson.finding, clusters.take(chosen, axis=0)[:, : lesson.length], found)
 
     def _lesson(self, entries: tuple[int, ...], bounds: tuple[int, ...]) -> _Lesson | None:
         shape = entries, bounds
@@ -108,7 +110,7 @@ class Matcher:
             pattern, first_keys = _decoded(entries, bounds)
             finding = self._library.finding(pattern)
             if finding is not None and (finding.equal.size or finding.removal is not None):
-                self._lessons[shape] = _Lesson(finding, np.array(first_keys), len(bounds))
+                self._lessons[shape] = _Lesson(pattern, finding, np.array(first_keys), len(bounds))
             else:
                 self._lessons[shape] = None
         return self._lessons[shape]
