@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 class Basis(StrEnum):
     PLACEMENT = "placement"
+    PROOF = "proof"
     GENERATOR = "generator"
     SOURCE_CIRCUIT = "source circuit"
     CLUES = "clues"
@@ -15,6 +16,7 @@ class Method(StrEnum):
     """The last three are named after the solver library that they use. The others use none."""
 
     CHECKER = "checker"
+    DRATIFY = "dratify"
     CONSTRUCTION = "construction"
     SIMULATION = "simulation"
     ENUMERATION = "enumeration"
@@ -31,4 +33,5 @@ class Evidence(NamedTuple):
 
 
 PLACEMENT = Evidence(Basis.PLACEMENT, (Method.CHECKER,))
+PROOF = Evidence(Basis.PROOF, (Method.DRATIFY,))
 GENERATOR = Evidence(Basis.GENERATOR, (Method.CONSTRUCTION,))
