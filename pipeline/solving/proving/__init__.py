@@ -1,0 +1,14 @@
+"""DRAT proofs that a board has no placement, or that some of its cells are certain.
+
+In the order to read them:
+
+    writer    the stages of a proof, and its files
+    scribe    follows presolve, and writes a lemma wherever a checker could not follow by itself
+      sums      the lemmas for rows that are added up, and for literals that cancel
+      cases     a proof for one pattern, to be stamped on all its copies
+      direct    rows as clauses
+    search    the solver's part
+    ordering  the order in which the mine total is counted
+
+Every lemma follows by unit propagation, so a checker needs only the RUP half of DRAT.
+"""

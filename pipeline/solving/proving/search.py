@@ -1,0 +1,136 @@
+"""CaDiCaL's part of a proof.
+
+The solver gets only the variables that its clauses use, numbered without gaps. It spools its proof to a file, in binary
+DRAT, and that is read back a piece at a time and put into the numbers of the board's cells.
+
+Its lemmas follow by unit propagation from the clauses that it was given, and so also in a checker that has more.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+import numpy as np
+import pysolvers
+from pysat.solvers import Solver
+
+from pipeline.base.arrays import Ints
+from pipeline.base.errors import LimitError
+from pipeline.base.literals import sign_of, variable_of
+from pipeline.constraints.cnf import Cnf
+from pipeline.solving.backends.sat import CADICAL
+
+MAX_SPOOLED_BYTES = 10**9  # the text is about twice as long
+_CONFLICTS_PER_CALL = 10_000  # between two looks at the limits
+_PIECE_BYTES = 1 << 20
+
+# Questions under assumptions bring removed clauses back, which no proof line could justify.
+_NO_REMOVALS = {"elim": 0, "decompose": 0}
+
+# In binary DRAT a step is a mark, its literals and a 0. A number has seven bits to a byte, the lowest first, and the
+# high bit says that more follow.
+_DELETION = ord("d")
+_DIGIT_BITS = 7
+_MORE = 1 << _DIGIT_BITS
+
+# Numbers that are no cell's, and stand for other words until the text is made.
+_START_OF_DELETION, _END_OF_STEP = 2**31 - 1, 2**31 - 2
+
+
+class Search:
+    """Raises `LimitError` past `max_propagations`, or once its proof is too long."""
+
+    def __init__(
+        self, clauses: Sequence[Ints], *, asked: Ints | None = None, max_propagations: int | None = None
+    ) -> None:
+        """`asked` has the literals that `implies` may be given."""
+        self._max_propagations = max_propagations
+        self._cells = _variables_of([*clauses, *([] if asked is None else [asked])])  # by the solver's numbers
+        self._numbers = np.zeros(self._cells[-1] + 1, np.int32)
+        self._numbers[self._cells] = np.arange(len(self._cells))
+        self._solver = Solver(name=CADICAL, with_proof=True)
+        if asked is not None:
+            self._solver.configure(_NO_REMOVALS)
+        add_clause = self._solver.solver.add_clause
+        for block in clauses:
+            for clause in Cnf(0, [self._renumbered(block)]) if block.shape[1] else [()] * len(block):
+                add_clause(clause)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._solver.delete()
+
+    def _renumbered(self, literals: Ints) -> Ints:
+        return self._numbers.take(np.abs(literals)) * np.sign(literals)
+
+    def refutes(self) -> bool:
+        return not self._has_solution([])
+
+    def not_implied(self, literals: Ints) -> Ints:
+        """Those that are false in some solution. The proof has each of the others as a unit."""
+        own = self._renumbered(literals)
+        is_open = np.zeros(len(literals), bool)
+        for place, literal in enumerate(own.tolist()):
+            if not is_open[place] and self._has_solution([-literal]):
+                is_open |= np.isin(-own, self._solver.get_model())
+                is_open[place] = True
+        return literals[is_open]
+
+    def _has_solution(self, assumptions: list[int]) -> bool:
+        while True:
+            self._solver.conf_budget(_CONFLICTS_PER_CALL)
+            answer: bool | None = self._solver.solve_limited(assumptions)
+            if (
+                self._max_propagations is not None
+                and self._solver.accum_stats()["propagations"] > self._max_propagations
+            ):
+                raise LimitError(f"the search found none in {self._max_propagations:,} steps; a timeout lets it go on")
+            if answer is not None:
+                return answer
+            if os.fstat(self._solver.solver.prfile.fileno()).st_size > MAX_SPOOLED_BYTES:
+                raise LimitError(f"the solver's part of it has passed {MAX_SPOOLED_BYTES:,} bytes")
+
+    def lines(self) -> Iterator[bytes]:
+        """The proof so far, as text. python-sat's own `get_proof` would hold all of it in lists of Python strings."""
+        spool = self._solver.solver.prfile
+        pysolvers.flushpr(self._solver.solver.prfp)
+        done = 0
+        size = _PIECE_BYTES
+        while piece := os.pread(spool.fileno(), size, done):
+            whole = piece.rfind(b"\0") + 1
+            if not whole:  # one step is longer than the piece
+                size *= 2
+                continue
+            yield self._as_text(piece[:whole])
+            done += whole
+
+    def _as_text(self, steps: bytes) -> bytes:
+        numbers = _numbers_in(steps)
+        is_mark = np.append(True, numbers[:-1] == 0)
+        words = self._cells.take(variable_of(numbers), mode="clip") * sign_of(numbers)
+        words[is_mark], words[numbers == 0] = _START_OF_DELETION, _END_OF_STEP
+        words = words[~is_mark | (numbers == _DELETION)]
+        text = b"%d " * len(words) % tuple(words.tolist())
+        return text.replace(b"%d" % _START_OF_DELETION, b"d").replace(b"%d " % _END_OF_STEP, b"0\n")
+
+
+def _variables_of(blocks: Sequence[Ints]) -> Ints:
+    """In order, and with 0 first."""
+    is_used = np.zeros(1 + max((int(np.abs(block).max(initial=0)) for block in blocks), default=0), bool)
+    is_used[0] = True
+    for block in blocks:
+        is_used[np.abs(block)] = True
+    return np.flatnonzero(is_used).astype(np.int32)
+
+
+def _numbers_in(steps: bytes) -> Ints:
+    r"""
+    >>> _numbers_in(b"a\x05\x81\x01\x00").tolist()
+    [97, 5, 129, 0]
+    """
+    digits = np.frombuffer(steps, np.uint8)
+    (starts,) = np.append(True, digits[:-1] < _MORE).nonzero()
+    places = np.arange(len(digits)) - np.repeat(starts, np.diff(starts, append=len(digits)))
+    return np.add.reduceat((digits % _MORE).astype(np.int64) << _DIGIT_BITS * places, starts)
