@@ -33,8 +33,10 @@ def by_dratify(formula: Formula, proof: str) -> None:
     dratify.register_native(cdclkit_native)
     cnf = dratify.CNF(formula.variables)
     with _without_collection():
+        numbers = np.arange(2 * formula.variables).astype(object)  # one integer for all uses of a literal
         for block in formula.blocks:
-            cnf.clauses += (2 * (np.abs(block) - 1) + (block < 0)).tolist()  # its own numbering of literals
+            places = numbers.take(2 * (np.abs(block.T) - 1) + (block.T < 0)).tolist()  # as dratify numbers them
+            cnf.clauses += zip(*places, strict=True) if places else [()] * len(block)
         try:
             result = dratify.check_proof(cnf, proof, engine="native")
         except ValueError as error:

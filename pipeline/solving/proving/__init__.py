@@ -8,6 +8,8 @@ In the order to read them:
       cases     a proof for one pattern, to be stamped on all its copies
       direct    rows as clauses
     search    the solver's part
+      batches   its questions about single cells, by component
+    steps     the text of the proof
     ordering  the order in which the mine total is counted
 
 Every lemma follows by unit propagation, so a checker needs only the RUP half of DRAT.

@@ -24,7 +24,9 @@ MAX_SPOOLED_BYTES = 10**9  # the text is about twice as long
 _CONFLICTS_PER_CALL = 10_000  # between two looks at the limits
 _PIECE_BYTES = 1 << 20
 
-# Questions under assumptions bring removed clauses back, which no proof line could justify.
+# Questions about single cells go to an older CaDiCaL, since python-sat makes each call of ours cost a pass over all
+# variables. It may remove no clause: a later question would bring that back, which no line of a proof could justify.
+_FOR_QUESTIONS = "cadical153"
 _NO_REMOVALS = {"elim": 0, "decompose": 0}
 
 # In binary DRAT a step is a mark, its literals and a 0. A number has seven bits to a byte, the lowest first, and the
@@ -48,7 +50,7 @@ class Search:
         self._cells = _variables_of([*clauses, *([] if asked is None else [asked])])  # by the solver's numbers
         self._numbers = np.zeros(self._cells[-1] + 1, np.int32)
         self._numbers[self._cells] = np.arange(len(self._cells))
-        self._solver = Solver(name=CADICAL, with_proof=True)
+        self._solver = Solver(name=CADICAL if asked is None else _FOR_QUESTIONS, with_proof=True)
         if asked is not None:
             self._solver.configure(_NO_REMOVALS)
         add_clause = self._solver.solver.add_clause

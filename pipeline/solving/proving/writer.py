@@ -13,8 +13,7 @@ To prove cells certain, the solver derives a unit for each that presolve has kep
 the wires, which therefore stay. The cells that presolve has removed come next, and last any that need the total.
 """
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +21,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.base.arrays import Ints
-from pipeline.base.dimacs import clause_lines
 from pipeline.base.errors import InputError, LimitError, VerificationError
 from pipeline.base.files import atomic
 from pipeline.base.stages import announce
@@ -31,10 +29,12 @@ from pipeline.constraints.clues import Clues, extract
 from pipeline.solving.classes import Contradiction
 from pipeline.solving.presolve.engine import Engine
 from pipeline.solving.presolve.regularity import is_regular
+from pipeline.solving.proving.batches import batches
 from pipeline.solving.proving.cases import Effort, TooManyCases
 from pipeline.solving.proving.direct import row_clauses
 from pipeline.solving.proving.scribe import Scribe
 from pipeline.solving.proving.search import Search
+from pipeline.solving.proving.steps import Steps
 from pipeline.verification.clauses import clue_clauses, total_clauses
 from pipeline.verification.proof_files import CNF_NAME, PROOF_NAME, Claim, Formula
 
@@ -44,8 +44,6 @@ _BASE_EFFORT = 20_000
 _EQUATIONS_PER_LEMMA = 4
 _MAX_COUNTER_VARIABLES = 2_000_000
 _MAX_COUNTER_PROPAGATIONS = 300_000_000  # for a caller with no time limit
-
-_EMPTY_CLAUSE = b"0\n"
 
 
 class Written(NamedTuple):
@@ -66,79 +64,105 @@ class _Simplified(NamedTuple):
 
 def write_refutation(board: Board, folder: Path, *, presolve: bool = True, patient: bool = False) -> Written:
     """Raises `LimitError` if that is out of reach. A `patient` caller has a time limit, so no search gives up."""
-    with _Proof(board, presolve, patient) as proof:
-        return proof.write(folder, proof.refute())
+    return _write(board, folder, patient, lambda proof: proof.refute(presolve))
 
 
 def write_certainties(
     board: Board, certain: Ints, folder: Path, *, presolve: bool = True, patient: bool = False
 ) -> Written:
     """The same for a board that has a placement, and the DIMACS literals of all its certain cells."""
-    with _Proof(board, presolve, patient) as proof:
-        return proof.write(folder, proof.derive(certain))
+    return _write(board, folder, patient, lambda proof: proof.derive(certain, presolve))
 
 
-class _Proof(ExitStack):
-    """Collects the parts of a proof. Their text is made only as it is written."""
+def _write(board: Board, folder: Path, patient: bool, prove: Callable[["_Proof"], Claim]) -> Written:
+    """Neither file is replaced until both are whole."""
+    announce("encoding the clues for a proof")
+    clauses = list(clue_clauses(board))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
+    with atomic(folder / PROOF_NAME) as proof:
+        steps = Steps(proof)
+        claim = prove(_Proof(board, clauses, steps, patient))
+        steps.end()
+        announce("writing the proof")
+        with atomic(folder / CNF_NAME) as cnf:
+            cnf.writelines(Formula.of(board, claim, clauses).text())
+            return Written(claim.counted is not None, cnf.tell(), proof.tell(), steps.lemmas)
 
-    def __init__(self, board: Board, presolve: bool, patient: bool) -> None:
-        super().__init__()
-        announce("encoding the clues for a proof")
-        self._board, self._presolve, self._patient = board, presolve, patient
+
+class _Proof:
+    """Writes the steps that show one claim, which it returns."""
+
+    def __init__(self, board: Board, clauses: list[Ints], steps: Steps, patient: bool) -> None:
+        self._board, self._steps = board, steps
         self._clues = replace(extract(board), total=None)
-        self._clauses = list(clue_clauses(board))
-        self._parts: list[Iterable[bytes]] = []
+        self._clauses = clauses
+        self._counter_propagations = None if patient else _MAX_COUNTER_PROPAGATIONS
 
-    def refute(self) -> Claim:
-        if self._presolve and (simplified := _simplified(self._clues)):
-            self._add(simplified.lemmas)
+    def refute(self, presolve: bool) -> Claim:
+        left = self._clauses
+        if presolve and (simplified := _simplified(self._clues)):
+            self._steps.add(simplified.lemmas)
             if simplified.left is None:
                 return Claim()
-            self._add(simplified.left)
-            self._parts.append(_deletions([*self._clauses, *simplified.lemmas], simplified.left, self._clues))
             left = simplified.left
-        else:
-            left = self._clauses
-        if self._search(left).refutes():
+            self._steps.add(left)
+            self._steps.delete(_ties([*self._clauses, *simplified.lemmas], left, self._clues.num_variables))
+        if self._refutes(left):
             return Claim()
-        self._parts.clear()
+        self._steps.start_again()
         order, counter = self._counter()
-        if not self._search([*self._clauses, *counter], counts=True).refutes():
+        if not self._refutes([*self._clauses, *counter], self._counter_propagations):
             raise VerificationError("the board was found inconsistent, but the search for a proof finds a placement")
         return Claim(counted=order)
 
-    def derive(self, certain: Ints) -> Claim:
-        known, unproved = list(self._clauses), certain
-        if len(certain) and self._presolve and (simplified := _simplified(self._clues)):
+    def _refutes(self, clauses: list[Ints], max_propagations: int | None = None) -> bool:
+        announce("searching for a proof")
+        with Search(clauses, max_propagations=max_propagations) as search:
+            if is_refuted := search.refutes():
+                self._steps.write(search.lines())
+            return is_refuted
+
+    def derive(self, certain: Ints, presolve: bool) -> Claim:
+        known = list(self._clauses)
+        if len(certain) and presolve and (simplified := _simplified(self._clues)):
             if simplified.left is None:
                 raise VerificationError("the board was found consistent, but presolve refutes it")
+            self._steps.add([*simplified.lemmas, *simplified.left])
             known += simplified.lemmas
-            self._add([*simplified.lemmas, *simplified.left])
-            kept, defined = (
-                certain[np.isin(np.abs(certain), cells)] for cells in (simplified.kept, simplified.defined)
-            )
-            need_total = self._derive_units(simplified.left, kept, known)
-            unproved = np.concatenate([need_total, self._derive_units(known, defined, known)])
+            kept, defined = (certain[np.isin(np.abs(certain), of)] for of in (simplified.kept, simplified.defined))
+            unproved = self._derive_units(kept, simplified.left, known)
+            unproved = np.concatenate([unproved, self._derive_units(defined, known, known)])
         else:
-            unproved = self._derive_units(known, certain, known)
+            unproved = self._derive_units(certain, known, known)
         if not len(unproved):
             return Claim(certain)
         order, counter = self._counter()
-        if len(self._derive_units([*known, *counter], unproved, known, counts=True)):
+        if len(self._derive_units(unproved, [*known, *counter], known, self._counter_propagations)):
             raise VerificationError("a cell was called certain, but the search for a proof finds it either way")
         return Claim(certain, order)
 
-    def _derive_units(self, clauses: list[Ints], literals: Ints, known: list[Ints], counts: bool = False) -> Ints:
-        """Returns the literals that do not follow from the clauses, and adds the others to `known`."""
+    def _derive_units(
+        self, literals: Ints, clauses: list[Ints], known: list[Ints], max_propagations: int | None = None
+    ) -> Ints:
+        """Returns the literals that do not follow from the clauses, and adds the others to what is `known`."""
         if not len(literals):
             return literals
-        unproved = self._search(clauses, asked=literals, counts=counts).not_implied(literals)
-        units = np.setdiff1d(literals, unproved)[:, None]
-        known.append(units)
-        self._add([units])
+        announce("proving the certain cells")
+        is_open = []
+        for own_clauses, asked in batches(clauses, literals):
+            with Search(own_clauses, asked=asked, max_propagations=max_propagations) as search:
+                is_open.append(search.not_implied(asked))
+                self._steps.write(search.lines())
+        unproved = np.concatenate(is_open)
+        known.append(np.setdiff1d(literals, unproved)[:, None])
+        self._steps.add(known[-1:])
         return unproved
 
     def _counter(self) -> tuple[Ints, list[Ints]]:
+        """The order of the cells, and the clauses of the total."""
         from pipeline.solving.proving.ordering import counting_order  # which loads SciPy
 
         board, cells = self._board, self._clues.num_variables
@@ -152,30 +176,6 @@ class _Proof(ExitStack):
             )
         order = counting_order(self._clues)
         return order, list(total_clauses(order, mines))
-
-    def _search(self, clauses: list[Ints], asked: Ints | None = None, counts: bool = False) -> Search:
-        announce("searching for a proof")
-        most = _MAX_COUNTER_PROPAGATIONS if counts and not self._patient else None
-        search = self.enter_context(Search(clauses, asked=asked, max_propagations=most))
-        self._parts.append(search.lines())
-        return search
-
-    def _add(self, blocks: list[Ints]) -> None:
-        self._parts += map(clause_lines, blocks)
-
-    def write(self, folder: Path, claim: Claim) -> Written:
-        announce("writing the proof")
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
-        lemmas = 0
-        with atomic(folder / CNF_NAME) as cnf, atomic(folder / PROOF_NAME) as proof:
-            cnf.writelines(Formula.of(self._board, claim, self._clauses).text())
-            for text in _up_to_empty_clause(self._parts):
-                proof.write(text)
-                lemmas += text.count(b"\n") - text.count(b"d")
-            return Written(claim.counted is not None, cnf.tell(), proof.tell(), lemmas)
 
 
 def _simplified(clues: Clues) -> _Simplified | None:
@@ -192,22 +192,11 @@ def _simplified(clues: Clues) -> _Simplified | None:
     return _Simplified(scribe.lemmas, list(row_clauses(engine.rows, scribe.names)), scribe.names, scribe.defined)
 
 
-def _deletions(clauses: list[Ints], left: list[Ints], clues: Clues) -> Iterator[bytes]:
-    """Of those that have cells both within the clauses `left` and outside them."""
-    is_left = np.zeros(1 + clues.num_variables, bool)
+def _ties(clauses: list[Ints], left: list[Ints], cells: int) -> Iterator[Ints]:
+    """Those of the clauses that have cells both within the ones `left` and outside them."""
+    is_left = np.zeros(1 + cells, bool)
     for block in left:
         is_left[np.abs(block)] = True
     for block in clauses:
         inside = is_left.take(np.abs(block))
-        yield from clause_lines(block[inside.any(axis=1) & ~inside.all(axis=1)], b"d ")
-
-
-def _up_to_empty_clause(parts: Iterable[Iterable[bytes]]) -> Iterator[bytes]:
-    """The proof ends with its first empty clause. If none is written, propagation has met a conflict by the end."""
-    for part in parts:
-        for text in part:
-            if (end := (b"\n" + text).find(b"\n" + _EMPTY_CLAUSE)) >= 0:
-                yield text[: end + len(_EMPTY_CLAUSE)]
-                return
-            yield text
-    yield _EMPTY_CLAUSE
+        yield block[inside.any(axis=1) & ~inside.all(axis=1)]
