@@ -45,14 +45,16 @@ class Search:
     def __init__(
         self, clauses: Sequence[Ints], *, asked: Ints | None = None, max_propagations: int | None = None
     ) -> None:
-        """`asked` has the literals that `implies` may be given."""
+        """`asked` has the literals that `not_implied` may be given. Then the proof deletes none of the `clauses`."""
         self._max_propagations = max_propagations
         self._cells = _variables_of([*clauses, *([] if asked is None else [asked])])  # by the solver's numbers
         self._numbers = np.zeros(self._cells[-1] + 1, np.int32)
         self._numbers[self._cells] = np.arange(len(self._cells))
         self._solver = Solver(name=CADICAL if asked is None else _FOR_QUESTIONS, with_proof=True)
+        self._longest_kept = 0  # no clause up to this length is deleted
         if asked is not None:
             self._solver.configure(_NO_REMOVALS)
+            self._longest_kept = max((block.shape[1] for block in clauses), default=0)
         add_clause = self._solver.solver.add_clause
         for block in clauses:
             for clause in Cnf(0, [self._renumbered(block)]) if block.shape[1] else [()] * len(block):
@@ -110,10 +112,15 @@ class Search:
 
     def _as_text(self, steps: bytes) -> bytes:
         numbers = _numbers_in(steps)
-        is_mark = np.append(True, numbers[:-1] == 0)
+        (ends,) = (numbers == 0).nonzero()
+        spans = np.diff(ends, prepend=-1)  # each with its mark and its 0
+        marks = ends + 1 - spans
+        is_deletion = numbers[marks] == _DELETION
+        is_written = np.repeat(~is_deletion | (spans - 2 > self._longest_kept), spans)
+        is_written[marks[~is_deletion]] = False
         words = self._cells.take(variable_of(numbers), mode="clip") * sign_of(numbers)
-        words[is_mark], words[numbers == 0] = _START_OF_DELETION, _END_OF_STEP
-        words = words[~is_mark | (numbers == _DELETION)]
+        words[marks], words[ends] = _START_OF_DELETION, _END_OF_STEP
+        words = words[is_written]
         text = b"%d " * len(words) % tuple(words.tolist())
         return text.replace(b"%d" % _START_OF_DELETION, b"d").replace(b"%d " % _END_OF_STEP, b"0\n")
 

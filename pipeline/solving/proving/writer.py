@@ -10,10 +10,12 @@ To refute a board:
 Only if it finds a solution does the total enter, and the solver starts again on the clues and a counter.
 
 To prove cells certain, the solver derives a unit for each that presolve has kept, and propagation carries these along
-the wires, which therefore stay. The cells that presolve has removed come next, and last any that need the total.
+the wires, whose ties are therefore only slackened for a while. The cells that presolve has removed come next, and last
+any that need the total.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -133,7 +135,8 @@ class _Proof:
             self._steps.add([*simplified.lemmas, *simplified.left])
             known += simplified.lemmas
             kept, defined = (certain[np.isin(np.abs(certain), of)] for of in (simplified.kept, simplified.defined))
-            unproved = self._derive_units(kept, simplified.left, known)
+            with self._slackened(list(_ties(known, simplified.left, self._clues.num_variables))):
+                unproved = self._derive_units(kept, simplified.left, known)
             unproved = np.concatenate([unproved, self._derive_units(defined, known, known)])
         else:
             unproved = self._derive_units(certain, known, known)
@@ -143,6 +146,17 @@ class _Proof:
         if len(self._derive_units(unproved, [*known, *counter], known, self._counter_propagations)):
             raise VerificationError("a cell was called certain, but the search for a proof finds it either way")
         return Claim(certain, order)
+
+    @contextmanager
+    def _slackened(self, ties: list[Ints]) -> Iterator[None]:
+        """Meanwhile each clause C stands as "C or z" and "C or not z", which say the same but propagate no cell."""
+        spare = self._clues.num_variables + 1
+        halves = [np.pad(block, ((0, 0), (0, 1)), constant_values=z) for block in ties for z in (spare, -spare)]
+        self._steps.add(halves)
+        self._steps.delete(ties)
+        yield
+        self._steps.add(ties)
+        self._steps.delete(halves)
 
     def _derive_units(
         self, literals: Ints, clauses: list[Ints], known: list[Ints], max_propagations: int | None = None
@@ -199,4 +213,5 @@ def _ties(clauses: list[Ints], left: list[Ints], cells: int) -> Iterator[Ints]:
         is_left[np.abs(block)] = True
     for block in clauses:
         inside = is_left.take(np.abs(block))
-        yield block[inside.any(axis=1) & ~inside.all(axis=1)]
+        if (is_tie := inside.any(axis=1) & ~inside.all(axis=1)).any():
+            yield block[is_tie]
