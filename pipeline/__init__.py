@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from pipeline.solving.inference import Inference, infer
     from pipeline.solving.meter import Meter
     from pipeline.verification.placements import verify
+    from pipeline.workflows.checking import Proved, check
     from pipeline.workflows.generating import generate
     from pipeline.workflows.rendering import Picture, render
     from pipeline.workflows.running import run
@@ -48,6 +49,7 @@ _HOMES = {
     "solving.counting.solutions": ("count",),
     "solving.inference": ("Inference", "infer"),
     "solving.meter": ("Meter",),
+    "workflows.checking": ("Proved", "check"),
     "workflows.generating": ("generate",),
     "workflows.rendering": ("Picture", "render"),
     "workflows.running": ("run",),
@@ -65,6 +67,7 @@ __all__ = [
     "LimitError",
     "Meter",
     "Picture",
+    "Proved",
     "Range",
     "Reduction",
     "Results",
@@ -72,6 +75,7 @@ __all__ = [
     "Solution",
     "SweeplabError",
     "VerificationError",
+    "check",
     "count",
     "generate",
     "infer",

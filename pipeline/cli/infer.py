@@ -9,21 +9,27 @@ import numpy as np
 from pipeline.base.errors import InputError
 from pipeline.base.stages import announce
 from pipeline.boards.board import Board
-from pipeline.cli import arguments, display
+from pipeline.cli import arguments, display, proof, timeout
 from pipeline.formats.certificate import write_certificate
 from pipeline.formats.guard import check_output
 from pipeline.pictures.scene import certain_cells
 from pipeline.solving.counting.chances import in_floating_point
 from pipeline.solving.counting.cost import DEFAULT_MEMORY_MB
-from pipeline.solving.inference import ARITHMETICS, Inference, infer
+from pipeline.solving.inference import ARITHMETICS, Inference, infer, prove_inference
+from pipeline.workflows.proving import ProofOutcome
 
-EXAMPLES = ["sweeplab infer game.mine", "sweeplab infer game.mine --probabilities --certificate proof.json"]
+EXAMPLES = [
+    "sweeplab infer game.mine",
+    "sweeplab infer game.mine --probabilities --certificate placements.json",
+    "sweeplab infer game.mine --proof proof --certificate placements.json",
+]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_question(parser)
     parser.add_argument("--probabilities", action="store_true", help="also the chance of a mine under each cell")
     parser.add_argument("--certificate", metavar="FILE", help="write placements that differ on every undecided cell")
+    proof.add_argument(parser, "of all the certain cells")
     parser.add_argument(
         "--arithmetic",
         choices=ARITHMETICS,
@@ -39,6 +45,7 @@ def run(args: argparse.Namespace) -> int:
     board = arguments.board_from(args)
     if args.certificate is not None:
         check_output(args.certificate)  # before the work, which may be long
+    request = proof.request_from(args)
     options = {
         "presolve": args.presolve,
         "timeout": args.timeout,
@@ -49,9 +56,17 @@ def run(args: argparse.Namespace) -> int:
     result = infer(board, probabilities=args.probabilities, certificate=args.certificate is not None, **options)
     if result.certificate is not None:
         write_certificate(board, result.safe, result.mines, result.certificate, args.certificate)
+    outcome = None
+    if request is not None:
+        timeout.fall_back_on(lambda: _answer(args, board, result, ProofOutcome.if_late(request)))
+        outcome = ProofOutcome.of(request, lambda: prove_inference(result, board, request))
     announce("writing the answer")
+    return _answer(args, board, result, outcome)
+
+
+def _answer(args: argparse.Namespace, board: Board, result: Inference, outcome: ProofOutcome | None) -> int:
     if args.json:
-        facts: dict[str, Any] = {"answer": result.answer, "inferable": result.inferable}
+        facts: dict[str, Any] = {"answer": result.answer, "inferable": result.inferable, **proof.facts(outcome)}
         if args.probabilities:
             grid = result.probabilities
             facts["probabilities"] = None if grid is None else np.ma.masked_invalid(grid).tolist()
@@ -62,7 +77,9 @@ def run(args: argparse.Namespace) -> int:
         print("inconsistent: no placement fits, so there is nothing to infer")
     else:
         _show(board, result)
-    return 0
+    if outcome is not None and not args.json:
+        print(proof.in_words(outcome, args, has_certificate=result.certificate is not None))
+    return proof.status(outcome)
 
 
 def _show(board: Board, result: Inference) -> None:

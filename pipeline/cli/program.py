@@ -32,6 +32,7 @@ COMMANDS = {
     "solve": "find a placement of mines that fits a board",
     "infer": "list the cells that are certainly safe or certainly mines",
     "count": "count the placements that fit a board",
+    "check": "check the proof of an answer, with somebody else's checker",
     "render": "draw a board",
     "generate": "write one instance of a generator to a file",
     "convert": "write a board in another format, or its constraints for another solver",

@@ -11,13 +11,17 @@ from typing import Any
 
 from pipeline.base.stages import announce
 from pipeline.boards.board import Board
-from pipeline.cli import arguments, display, timeout
+from pipeline.cli import arguments, display, proof, timeout
 from pipeline.formats.wayback import WayBack
 from pipeline.solving.registry import AUTO, BACKENDS
 from pipeline.workflows.equivalence import Equivalence, equivalence
 from pipeline.workflows.solving import CheckedSolution, solve_and_check
 
-EXAMPLES = ["sweeplab solve board.mine", "sweeplab solve board.mine --backend highs --timeout 60 --json"]
+EXAMPLES = [
+    "sweeplab solve board.mine",
+    "sweeplab solve board.mine --backend highs --timeout 60 --json",
+    "sweeplab solve board.mine --proof proof",
+]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--backend", metavar="NAME", default=AUTO, help=f"{names} (default: {AUTO}, which picks methods from the board)"
     )
     arguments.add_options(parser, "an option of the backend (cadical, if none is named), such as encoding=totalizer")
+    proof.add_argument(parser, "if the board is inconsistent")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -40,7 +45,8 @@ def run(args: argparse.Namespace) -> int:
         arguments.options_from(args),
         args.presolve,
         args.timeout,
-        before_confirming=lambda unconfirmed: timeout.fall_back_on(partial(show, unconfirmed)),
+        proof.request_from(args),
+        meanwhile=lambda unconfirmed: timeout.fall_back_on(partial(show, unconfirmed)),
     )
     announce("writing the answer")
     return show(checked)
@@ -54,6 +60,8 @@ def _show(args: argparse.Namespace, board: Board, way: WayBack | None, checked: 
     comparison = equivalence(way, checked.inputs, checked.verified) if way else None
     if comparison:
         result |= vars(comparison)
+    if args.proof is not None:
+        result |= {"proof": None} | proof.facts(checked.proof)
 
     if args.json:
         print(json.dumps({**result, "mines": solution.mines.tolist(), **solution.figures}))
@@ -61,15 +69,19 @@ def _show(args: argparse.Namespace, board: Board, way: WayBack | None, checked: 
         print("inconsistent" + " (the source circuit agrees)" * result["verified"])
         if comparison:
             print(_in_words(comparison))
+        if checked.proof is not None:
+            print(proof.in_words(checked.proof, args))
     else:
         print("consistent (the placement is verified)")
         if way and checked.inputs is not None:
             display.print_inputs(checked.inputs, way.circuit.places)
         if comparison:
             print(_in_words(comparison))
+        if args.proof is not None:
+            print("no proof is written: the placement is one")
         display.print_cells("mines", solution.mines)
         display.print_board(board, solution.placement)
-    return 0
+    return proof.status(checked.proof)
 
 
 def _in_words(comparison: Equivalence) -> str:

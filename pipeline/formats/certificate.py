@@ -1,13 +1,39 @@
 """The certificate of an inference as JSON: the certain cells, and placements that differ on all the others."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
 from pipeline.base.arrays import Bools, Ints
-from pipeline.boards.board import COVERED, Board
-from pipeline.formats.streams import output
+from pipeline.base.errors import VerificationError
+from pipeline.base.files import PathLike
+from pipeline.boards.board import COVERED, FLAG, Board
+from pipeline.formats.limits import MAX_BOARD_BYTES
+from pipeline.formats.streams import Source, output, read_source
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """Cells are rows of [row, col]. To iterate over it gives each placement in full, with the board's flags."""
+
+    board: Board
+    safe: Ints
+    mines: Ints
+    hidden_mines: list[Ints]
+
+    def __iter__(self) -> Iterator[Bools]:
+        for cells in self.hidden_mines:
+            placement = self.board.cells == FLAG
+            placement[tuple(cells.T)] = True
+            yield placement
+
+    def calls_certain(self, safe: Ints, mines: Ints) -> bool:
+        """Whether it lists just these cells, which are in row order."""
+        pairs = (self.safe, safe), (self.mines, mines)
+        return all(np.array_equal(np.unique(listed, axis=0), cells) for listed, cells in pairs)
 
 
 def write_certificate(board: Board, safe: Ints, mines: Ints, placements: Iterable[Bools], path: str) -> None:
@@ -21,3 +47,31 @@ def write_certificate(board: Board, safe: Ints, mines: Ints, placements: Iterabl
             stream.write(separator + json.dumps(np.argwhere(placement & covered).tolist()).encode())
             separator = b",\n"
         stream.write(b"\n]}\n")
+
+
+def read_certificate(board: Board, path: PathLike) -> Certificate:
+    source = read_source(path, MAX_BOARD_BYTES)
+    try:
+        content = json.loads(source.text)
+    except json.JSONDecodeError as error:
+        raise source.error(error.lineno, f"this is not JSON: {error.msg}") from None
+    except (RecursionError, ValueError):
+        raise source.error(None, "its lists are too deep, or its numbers too long") from None
+    if not isinstance(content, dict) or not isinstance(content.get("placements"), list):
+        raise source.error(None, "it has no list of 'placements'; `infer --certificate` writes a certificate")
+    if (shape := (content.get("rows"), content.get("cols"))) != board.cells.shape:
+        cause = f"it is for a board of {shape[0]} x {shape[1]}, and this one is {board.rows} x {board.cols}"
+        raise VerificationError(str(source.error(None, cause)))
+    safe, mines = (_cells(source, board, content.get(key), repr(key)) for key in ("safe", "mines"))
+    placements = [_cells(source, board, one, f"placement {n}") for n, one in enumerate(content["placements"], 1)]
+    return Certificate(board, safe, mines, placements)
+
+
+def _cells(source: Source, board: Board, listed: object, what: str) -> Ints:
+    if listed == []:
+        return np.empty((0, 2), np.intp)
+    with suppress(ValueError):
+        cells = np.array(listed)
+        if cells.dtype.kind == "i" and cells.shape[1:] == (2,) and ((cells >= 0) & (cells < board.cells.shape)).all():
+            return cells
+    raise source.error(None, f"{what} must be a list of [row, col] on the board")

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from pipeline.base.arrays import Bools, Ints
+from pipeline.base.files import PathLike
 from pipeline.boards.board import COVERED, Board
 from pipeline.constraints.clues import extract
 from pipeline.solving.auto.choosing import solution
@@ -16,6 +17,7 @@ from pipeline.solving.meter import Meter
 from pipeline.solving.placement import expanded, verified_placement
 from pipeline.solving.positions.position import position_of
 from pipeline.solving.presolve.presolved import Presolved
+from pipeline.solving.proving.request import ProofRequest
 from pipeline.solving.registry import AUTO, DEFAULT_BACKEND, configured
 from pipeline.verification.placements import verify
 
@@ -52,15 +54,20 @@ def solve(
     options: Mapping[str, Any] | None = None,
     presolve: bool = True,
     timeout: float | None = None,
+    proof: PathLike | None = None,
 ) -> Solution:
     """Find a placement that fits the board's clues, flags and total. Past `timeout` seconds, raise `LimitError`.
 
     `auto` picks its methods from the board. Any other `backend` does all of the search itself.
 
+    If the board is inconsistent, a proof of that goes into the folder `proof`, for `check`. One that is out of reach
+    raises `LimitError`.
+
     >>> solve(Board([[Board.COVERED, 1, 0]])).mines.tolist()
     [[0, 0]]
     """
     name, meter = backend_meant(backend, options, presolve), Meter()
+    request = None if proof is None else ProofRequest.of(proof, presolve, timeout)
 
     def work() -> tuple[Bools | None, dict[str, float]]:
         if name == AUTO:
@@ -68,6 +75,8 @@ def solve(
         return verified_placement(board, configured(name, options), presolve, meter), meter.figures
 
     placement, figures = for_the_user(timeout, work)
+    if request is not None and placement is None:
+        request.of_inconsistency(board)
     return Solution(board, placement, figures)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, Floats, Ints, places_of
 from pipeline.base.errors import VerificationError, unknown
+from pipeline.base.files import PathLike
 from pipeline.boards.board import FLAG, Board
 from pipeline.constraints.clues import extract
 from pipeline.solving.certainty import certain_values
@@ -19,6 +20,8 @@ from pipeline.solving.counting.solutions import cell_chances, checked_memory
 from pipeline.solving.interrupts import for_the_user
 from pipeline.solving.meter import Meter
 from pipeline.solving.positions.position import position_of
+from pipeline.solving.proving.request import ProofRequest
+from pipeline.solving.proving.steps import Written
 from pipeline.verification.expectations import check_expectations
 from pipeline.verification.placements import verify
 
@@ -61,11 +64,15 @@ def infer(
     timeout: float | None = None,
     arithmetic: Arithmetic = "auto",
     memory_mb: int = DEFAULT_MEMORY_MB,
+    proof: PathLike | None = None,
 ) -> Inference:
     """Find every certain cell, with the mine total part of the reasoning.
 
     With the `arithmetic` `auto`, probabilities are `exact` where that takes a few seconds and at most `memory_mb`, and
     else `float`.
+
+    A proof of all the certain cells, or that the board is inconsistent, goes into the folder `proof`, for `check`. One
+    that is out of reach raises `LimitError`.
 
     >>> infer(Board([[Board.COVERED, 1, Board.COVERED, Board.COVERED]], mines=1)).safe.tolist()
     [[0, 3]]
@@ -73,7 +80,17 @@ def infer(
     if arithmetic not in ARITHMETICS:
         raise unknown("arithmetic", arithmetic, ARITHMETICS)
     how = presolve, Meter(), arithmetic, checked_memory(memory_mb)
-    return for_the_user(timeout, lambda: inference(board, probabilities, certificate, *how))
+    request = None if proof is None else ProofRequest.of(proof, presolve, timeout)
+    result = for_the_user(timeout, lambda: inference(board, probabilities, certificate, *how))
+    if request is not None:
+        prove_inference(result, board, request)
+    return result
+
+
+def prove_inference(result: Inference, board: Board, request: ProofRequest) -> Written:
+    if result.answer == "inconsistent":
+        return request.of_inconsistency(board)
+    return request.of_certain_cells(board, result.safe, result.mines)
 
 
 def inference(

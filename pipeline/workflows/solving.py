@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pipeline.base.arrays import Bools
@@ -13,22 +13,28 @@ from pipeline.boards.board import Board
 from pipeline.formats.wayback import WayBack
 from pipeline.solving.auto.solvers import libraries_used
 from pipeline.solving.consistency import Solution, backend_meant, solve
+from pipeline.solving.proving.request import ProofRequest
 from pipeline.solving.registry import AUTO, libraries_of
 from pipeline.verification.evidence import PLACEMENT, Evidence
 from pipeline.verification.reductions import check_inputs
 from pipeline.verification.reference import MIN_SECONDS, HasSolution, Reference
 from pipeline.verification.rules import Goal
+from pipeline.workflows.proving import ProofOutcome
 
 _PATIENCE = 10  # times as long as the answer took is what its confirmation may take
 
 
 @dataclass(frozen=True)
 class CheckedSolution:
-    """`inputs` are the circuit's inputs that the placement stands for, if there are both."""
+    """`inputs` are the circuit's inputs that the placement stands for, if there are both.
+
+    `proof` is None unless one was asked for, and the board is inconsistent.
+    """
 
     solution: Solution
     evidence: Evidence | None
     inputs: dict[str, bool] | None = None
+    proof: ProofOutcome | None = None
 
     @property
     def verified(self) -> bool:
@@ -42,24 +48,30 @@ def solve_and_check(
     options: Mapping[str, Any],
     presolve: bool,
     timeout: float,
-    before_confirming: Callable[[CheckedSolution], None] = lambda _: None,
+    request: ProofRequest | None = None,
+    meanwhile: Callable[[CheckedSolution], None] = lambda _: None,
 ) -> CheckedSolution:
-    """`before_confirming` is given an "inconsistent" as it stands, before the circuit is asked whether it agrees."""
+    """`meanwhile` is given an "inconsistent" as it stands, before it is proved and before the circuit is asked."""
     start = time.monotonic()
     announce("solving")
     solution = solve(board, backend=backend, options=options, presolve=presolve, timeout=timeout)
-    announce("checking the answer against the circuit")
-    if solution.placement is not None:
-        return CheckedSolution(solution, PLACEMENT, None if way is None else _inputs(way, solution.placement))
-    if way is None or board.mines not in (None, way.mines):  # under another total, the circuit says nothing
-        return CheckedSolution(solution, None)
-    before_confirming(CheckedSolution(solution, None))
     spent = time.monotonic() - start
-    seconds = min(timeout - spent, max(MIN_SECONDS, _PATIENCE * spent))
+    if solution.placement is not None:
+        announce("checking the answer against the circuit")
+        return CheckedSolution(solution, PLACEMENT, None if way is None else _inputs(way, solution.placement))
+    unconfirmed = CheckedSolution(solution, None)
+    if request is not None:
+        meanwhile(replace(unconfirmed, proof=ProofOutcome.if_late(request)))
+        unconfirmed = replace(unconfirmed, proof=ProofOutcome.of(request, lambda: request.of_inconsistency(board)))
+    meanwhile(unconfirmed)
+    if way is None or board.mines not in (None, way.mines):  # under another total, the circuit says nothing
+        return unconfirmed
+    announce("checking the answer against the circuit")
+    seconds = min(start + timeout - time.monotonic(), max(MIN_SECONDS, _PATIENCE * spent))
     name = backend_meant(backend, options, presolve)
     libraries = libraries_used(solution.figures) if name == AUTO else libraries_of(name)
     try:
-        return CheckedSolution(solution, Reference(_goal(way), seconds).refutation(libraries))
+        return replace(unconfirmed, evidence=Reference(_goal(way), seconds).refutation(libraries))
     except HasSolution as error:
         raise VerificationError(f"the backend found the board inconsistent, but {error}") from None
     except Stopped as crash:

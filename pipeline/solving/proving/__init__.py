@@ -2,6 +2,7 @@
 
 In the order to read them:
 
+    request   what `proof=` and `--proof` ask for, under their time limit
     writer    the stages of a proof, and its files
     scribe    follows presolve, and writes a lemma wherever a checker could not follow by itself
       sums      the lemmas for rows that are added up, and for literals that cancel

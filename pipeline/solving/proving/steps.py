@@ -1,12 +1,21 @@
 """The text of a DRAT proof, as it goes into its file."""
 
 from collections.abc import Iterable
-from typing import IO
+from typing import IO, NamedTuple
 
 from pipeline.base.arrays import Ints
 from pipeline.base.dimacs import clause_lines
 
 _EMPTY_CLAUSE = b"0\n"
+
+
+class Written(NamedTuple):
+    """The size of a finished proof and of its clauses."""
+
+    uses_total: bool
+    cnf_bytes: int
+    proof_bytes: int
+    lemmas: int
 
 
 class Steps:

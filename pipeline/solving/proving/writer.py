@@ -36,7 +36,7 @@ from pipeline.solving.proving.cases import Effort, TooManyCases
 from pipeline.solving.proving.direct import row_clauses
 from pipeline.solving.proving.scribe import Scribe
 from pipeline.solving.proving.search import Search
-from pipeline.solving.proving.steps import Steps
+from pipeline.solving.proving.steps import Steps, Written
 from pipeline.verification.clauses import clue_clauses, total_clauses
 from pipeline.verification.proof_files import CNF_NAME, PROOF_NAME, Claim, Formula
 
@@ -46,13 +46,6 @@ _BASE_EFFORT = 20_000
 _EQUATIONS_PER_LEMMA = 4
 _MAX_COUNTER_VARIABLES = 2_000_000
 _MAX_COUNTER_PROPAGATIONS = 300_000_000  # for a caller with no time limit
-
-
-class Written(NamedTuple):
-    uses_total: bool
-    cnf_bytes: int
-    proof_bytes: int
-    lemmas: int
 
 
 class _Simplified(NamedTuple):

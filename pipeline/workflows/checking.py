@@ -1,0 +1,80 @@
+"""Checks the proof of an answer, and with it the certificate of an inference."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.base.arrays import Bools, Ints
+from pipeline.base.errors import InputError, VerificationError
+from pipeline.base.files import PathLike
+from pipeline.boards.board import COVERED, Board
+from pipeline.formats.certificate import Certificate, read_certificate
+from pipeline.solving.consistency import Consistency
+from pipeline.solving.interrupts import for_the_user, interruptible
+from pipeline.verification import proofs
+from pipeline.verification.certificates import check_undecided
+
+_MAX_QUICK_CELLS = 64  # the check of a board with so few is not worth a fork
+
+
+@dataclass(frozen=True, eq=False)
+class Proved:
+    """What a proof has shown of a board.
+
+    `safe` and `mines` are cells that are so in every placement, as rows of [row, col]. `answer` is None unless a
+    certificate has shown that there is a placement, and no other certain cell; or the proof, that there is none.
+    `uses_total` says whether the proof rests on the mine total as well as the clues.
+    """
+
+    answer: Consistency | None
+    safe: Ints
+    mines: Ints
+    uses_total: bool
+
+
+def check(
+    board: Board,
+    folder: PathLike,
+    *,
+    checker: PathLike | None = None,
+    certificate: Iterable[Bools] | PathLike | None = None,
+    timeout: float | None = None,
+) -> Proved:
+    """Check the proof that `solve` or `infer` wrote into `folder`, and raise `VerificationError` unless it holds.
+
+    `checker` names a DRAT checker to use in place of the installed one, perhaps followed by its options.
+    `certificate` is that of the same inference: its placements, or the file of `infer --certificate`.
+    """
+    name = None if checker is None else os.fspath(checker)
+    stored = read_certificate(board, certificate) if isinstance(certificate, str | os.PathLike) else certificate
+
+    def work() -> Proved:
+        return _proved(board, Path(folder), name, stored)
+
+    return for_the_user(timeout, lambda: interruptible(work, board.num_unrevealed <= _MAX_QUICK_CELLS))
+
+
+def _proved(
+    board: Board, folder: Path, checker: str | None, certificate: Certificate | Iterable[Bools] | None
+) -> Proved:
+    claim = proofs.check(board, folder, checker=checker)
+    uses_total = claim.counted is not None
+    certain = np.empty(0, np.intp) if claim.certain is None else claim.certain
+    cells = np.argwhere(board.cells == COVERED)
+    safe, mines = (cells[np.sort(variables[variables > 0]) - 1] for variables in (-certain, certain))
+    if certificate is None:
+        return Proved("inconsistent" if claim.inconsistent else None, safe, mines, uses_total)
+    if claim.inconsistent:
+        raise InputError(f"{folder} proves the board inconsistent, so no certificate goes with it")
+    is_certain = np.zeros(board.cells.shape, bool)
+    is_certain[tuple(safe.T)] = is_certain[tuple(mines.T)] = True
+    try:
+        if isinstance(certificate, Certificate) and not certificate.calls_certain(safe, mines):
+            raise VerificationError("its certain cells are not those of the proof")
+        check_undecided(board, is_certain, certificate)
+    except VerificationError as error:
+        raise VerificationError(f"the proof holds, but the certificate does not: {error}") from None
+    return Proved("consistent", safe, mines, uses_total)
