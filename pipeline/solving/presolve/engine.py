@@ -144,10 +144,10 @@ class Engine:
         rows, roots, rounds = result
         self._allowance -= self._pass_cost(len(rows)) * (1 + rounds // _ROUNDS_PER_PASS)
         images, survivors = _renumbering(roots, definitions)
-        self._observer.renumbers(survivors, definitions)
         for span in chunks(len(rows)):  # the order of the survivors stays, so the rows stay normalised
             rows.literals[:, span] = mapped(images, rows.literals[:, span])
         self.rows, self.variables = rows, len(survivors)
+        self._observer.renumbers(images, survivors, rows)
         self.trail.append(TrailEntry(images, list(definitions)))
         return _Renumbering(images, survivors)
 

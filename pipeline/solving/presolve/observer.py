@@ -1,11 +1,8 @@
 """Whoever wants to follow presolve step by step, as the writer of a proof does."""
 
-from collections.abc import Sequence
-
 from pipeline.base.arrays import Ints
 from pipeline.solving.presolve.rows import Equalities, Rows
 from pipeline.solving.presolve.shapes import Copies
-from pipeline.solving.presolve.trail import Definition
 
 
 class Observer:
@@ -20,8 +17,8 @@ class Observer:
     def finds(self, copies: Copies) -> None:
         """What a pattern implies is applied to each of its copies."""
 
-    def renumbers(self, survivors: Ints, definitions: Sequence[Definition]) -> None:
-        """The defined variables are dropped, and variable v is from now on the one that was `survivors[v]`."""
+    def renumbers(self, images: Ints, survivors: Ints, rows: Rows) -> None:
+        """A step ends with these rows. Old variable v is the new literal `images[v]`, and new v was `survivors[v]`."""
 
     def meets_impossible_sums(self, left: Rows, right: Rows) -> None:
         """The sum of each of these pairs of equations has no solution."""

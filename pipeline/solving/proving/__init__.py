@@ -8,6 +8,7 @@ In the order to read them:
       sums      the lemmas for rows that are added up, and for literals that cancel
       cases     a proof for one pattern, to be stamped on all its copies
       direct    rows as clauses
+    ledger    the clauses that the checker has, and how to spare it the wires
     search    the solver's part
       batches   its questions about single cells, by component
     steps     the text of the proof

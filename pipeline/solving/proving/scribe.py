@@ -15,7 +15,7 @@ the value of any cell to all the cells that have been merged with it.
 Each of the last three is worked out once for its pattern, in `cases`, and stamped on all the copies.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -27,25 +27,21 @@ from pipeline.solving.presolve.observer import Observer
 from pipeline.solving.presolve.patterns import Finding, PatternRow
 from pipeline.solving.presolve.rows import Equalities, Rows
 from pipeline.solving.presolve.shapes import Copies
-from pipeline.solving.presolve.trail import Definition
 from pipeline.solving.proving import sums
 from pipeline.solving.proving.cases import Clause, Effort, derivation
 from pipeline.solving.proving.direct import clauses_of, in_dimacs, most_clauses, stamped
+from pipeline.solving.proving.ledger import Fate, Ledger
 
 _Pattern = tuple[PatternRow, ...]
 
 
 class Scribe(Observer):
-    """`lemmas` are arrays of DIMACS clauses. Presolve's variable v is at present the cell `names[v]`.
+    """`defined` lists the cells that presolve has removed as functions of others."""
 
-    `defined` lists the cells that presolve has removed as functions of others.
-    """
-
-    def __init__(self, cells: int, effort: Effort) -> None:
-        self.lemmas: list[Ints] = []
-        self.names: Ints = np.arange(1 + cells, dtype=np.int32)
-        self.defined: Ints = np.empty(0, np.int32)
-        self._effort = effort
+    def __init__(self, ledger: Ledger, effort: Effort) -> None:
+        self.defined: list[Ints] = []
+        self._ledger, self._effort = ledger, effort
+        self._fates = np.full(len(ledger.roots), Fate.KEPT, np.int8)  # of each variable, at the next renumbering
         self._derivations: dict[tuple[_Pattern, tuple[Clause, ...]], list[Clause]] = {}
 
     def rewrites(self, rows: Rows, images: Ints) -> None:
@@ -60,11 +56,16 @@ class Scribe(Observer):
 
     def finds(self, copies: Copies) -> None:
         self._prove(copies.pattern.rows, _clauses_of_finding(copies.finding), copies.literals[1:])
+        if (removal := copies.finding.removal) is not None:
+            removed = variable_of(copies.literals[removal.removed]).ravel()
+            self._fates[removed] = Fate.IN_GATE if removal.clauses.size else Fate.IN_CROSSING
+            self.defined.append(self._ledger.roots.take(removed))
 
-    def renumbers(self, survivors: Ints, definitions: Sequence[Definition]) -> None:
-        removed = (self.names.take(variable_of(definition.targets)).ravel() for definition in definitions)
-        self.defined = np.concatenate([self.defined, *removed])
-        self.names = self.names.take(survivors)
+    def renumbers(self, images: Ints, survivors: Ints, rows: Rows) -> None:
+        self._ledger.renumber(images, survivors, self._fates)
+        self._fates = np.full(len(survivors), Fate.KEPT, np.int8)
+        if self._ledger.has_long_wires():
+            self._ledger.gather(rows)
 
     def meets_impossible_sums(self, left: Rows, right: Rows) -> None:
         smallest = np.argmin(left.size + right.size, keepdims=True)
@@ -73,10 +74,10 @@ class Scribe(Observer):
     def meets_opposed(self, facts: Equalities) -> None:
         """Either value of a cell on the cycle propagates to the other. So one unit is enough."""
         left, right = (np.concatenate([side, negation(side)]) for side in facts)
-        classes = connected(literal_of(len(self.names)), left, right)
+        classes = connected(literal_of(len(self._ledger.roots)), left, right)
         (opposed,) = (classes[::2] == classes[1::2]).nonzero()
-        cells = self.names.take(opposed[:1])
-        self.lemmas.append(cells[cells > 0, None])  # a cycle through the constants needs none
+        cells = self._ledger.roots.take(opposed[:1])
+        self._ledger.add([cells[cells > 0, None]])  # a cycle through the constants needs none
 
     def _prove_sums(self, *terms: Rows) -> None:
         for rows, literals in sums.patterns_of(terms):
@@ -89,7 +90,7 @@ class Scribe(Observer):
         question = rows, tuple(goals)
         if question not in self._derivations:
             self._derivations[question] = derivation(*question, self._effort)
-        self.lemmas += stamped(self._derivations[question], in_dimacs(literals, self.names))
+        self._ledger.add(stamped(self._derivations[question], in_dimacs(literals, self._ledger.roots)))
 
 
 def _clauses_of_finding(finding: Finding) -> Iterable[Clause]:

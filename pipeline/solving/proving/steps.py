@@ -60,4 +60,4 @@ class Steps:
     def start_again(self) -> None:
         self._stream.seek(0)
         self._stream.truncate()
-        self.lemmas = 0
+        self._has_ended, self.lemmas = False, 0

@@ -3,19 +3,16 @@
 To refute a board:
 
 1. Presolve runs without the total, and the `Scribe` writes its lemmas.
-2. The rows that are left are written out as clauses. Those that tie their cells to the rest of the board are deleted,
-   or the checker would run down the wires again for each of the solver's lemmas.
+2. The rows that are left are written out as clauses, and cut off from the rest of the board.
 3. The solver refutes these clauses.
 
 Only if it finds a solution does the total enter, and the solver starts again on the clues and a counter.
 
 To prove cells certain, the solver derives a unit for each that presolve has kept, and propagation carries these along
-the wires, whose ties are therefore only slackened for a while. The cells that presolve has removed come next, and last
-any that need the total.
+the wires once those are restored. The cells that presolve has removed come next, and last any that need the total.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -27,13 +24,13 @@ from pipeline.base.errors import InputError, LimitError, VerificationError
 from pipeline.base.files import atomic
 from pipeline.base.stages import announce
 from pipeline.boards.board import Board
-from pipeline.constraints.clues import Clues, extract
+from pipeline.constraints.clues import extract
 from pipeline.solving.classes import Contradiction
 from pipeline.solving.presolve.engine import Engine
 from pipeline.solving.presolve.regularity import is_regular
 from pipeline.solving.proving.batches import batches
 from pipeline.solving.proving.cases import Effort, TooManyCases
-from pipeline.solving.proving.direct import row_clauses
+from pipeline.solving.proving.ledger import Ledger
 from pipeline.solving.proving.scribe import Scribe
 from pipeline.solving.proving.search import Search
 from pipeline.solving.proving.steps import Steps, Written
@@ -49,12 +46,11 @@ _MAX_COUNTER_PROPAGATIONS = 300_000_000  # for a caller with no time limit
 
 
 class _Simplified(NamedTuple):
-    """After the `lemmas`, the board comes down to the clauses `left` over the cells `kept`; None if it is refuted."""
+    """The board comes down to the clauses `left`, or None if it is refuted. The cells `defined` follow from others."""
 
-    lemmas: list[Ints]
+    ledger: Ledger
     left: list[Ints] | None
-    kept: Ints
-    defined: Ints
+    defined: list[Ints]
 
 
 def write_refutation(board: Board, folder: Path, *, presolve: bool = True, patient: bool = False) -> Written:
@@ -97,21 +93,31 @@ class _Proof:
         self._counter_propagations = None if patient else _MAX_COUNTER_PROPAGATIONS
 
     def refute(self, presolve: bool) -> Claim:
-        left = self._clauses
-        if presolve and (simplified := _simplified(self._clues)):
-            self._steps.add(simplified.lemmas)
-            if simplified.left is None:
-                return Claim()
-            left = simplified.left
-            self._steps.add(left)
-            self._steps.delete(_ties([*self._clauses, *simplified.lemmas], left, self._clues.num_variables))
-        if self._refutes(left):
+        simplified = self._simplified(reversible=False) if presolve else None
+        left = self._clauses if simplified is None else simplified.left
+        if left is None or self._refutes(left):
             return Claim()
         self._steps.start_again()
         order, counter = self._counter()
         if not self._refutes([*self._clauses, *counter], self._counter_propagations):
             raise VerificationError("the board was found inconsistent, but the search for a proof finds a placement")
         return Claim(counted=order)
+
+    def _simplified(self, *, reversible: bool) -> _Simplified | None:
+        """None, with no step written, if the lemmas would be too many."""
+        announce("simplifying, with a proof")
+        clues = self._clues
+        ledger = Ledger(self._clauses, clues.num_variables, self._steps, reversible=reversible)
+        scribe = Scribe(ledger, Effort(_BASE_EFFORT + len(clues.needs) // _EQUATIONS_PER_LEMMA))
+        try:
+            engine = Engine(clues, lightly=not is_regular(clues), observer=scribe)
+            engine.run()
+        except TooManyCases:
+            self._steps.start_again()
+            return None
+        except Contradiction:
+            return _Simplified(ledger, None, scribe.defined)
+        return _Simplified(ledger, ledger.rewrite(engine.rows), scribe.defined)
 
     def _refutes(self, clauses: list[Ints], max_propagations: int | None = None) -> bool:
         announce("searching for a proof")
@@ -121,35 +127,24 @@ class _Proof:
             return is_refuted
 
     def derive(self, certain: Ints, presolve: bool) -> Claim:
-        known = list(self._clauses)
-        if len(certain) and presolve and (simplified := _simplified(self._clues)):
-            if simplified.left is None:
-                raise VerificationError("the board was found consistent, but presolve refutes it")
-            self._steps.add([*simplified.lemmas, *simplified.left])
-            known += simplified.lemmas
-            kept, defined = (certain[np.isin(np.abs(certain), of)] for of in (simplified.kept, simplified.defined))
-            with self._slackened(list(_ties(known, simplified.left, self._clues.num_variables))):
-                unproved = self._derive_units(kept, simplified.left, known)
-            unproved = np.concatenate([unproved, self._derive_units(defined, known, known)])
-        else:
+        simplified = self._simplified(reversible=True) if presolve and len(certain) else None
+        if simplified is None:
+            known = list(self._clauses)
             unproved = self._derive_units(certain, known, known)
+        else:
+            ledger, left, defined = simplified
+            if left is None:
+                raise VerificationError("the board was found consistent, but presolve refutes it")
+            known = ledger.known
+            unproved = self._derive_units(_among(certain, [ledger.roots]), left, known)
+            ledger.restore()
+            unproved = np.concatenate([unproved, self._derive_units(_among(certain, defined), known, known)])
         if not len(unproved):
             return Claim(certain)
         order, counter = self._counter()
         if len(self._derive_units(unproved, [*known, *counter], known, self._counter_propagations)):
             raise VerificationError("a cell was called certain, but the search for a proof finds it either way")
         return Claim(certain, order)
-
-    @contextmanager
-    def _slackened(self, ties: list[Ints]) -> Iterator[None]:
-        """Meanwhile each clause C stands as "C or z" and "C or not z", which say the same but propagate no cell."""
-        spare = self._clues.num_variables + 1
-        halves = [np.pad(block, ((0, 0), (0, 1)), constant_values=z) for block in ties for z in (spare, -spare)]
-        self._steps.add(halves)
-        self._steps.delete(ties)
-        yield
-        self._steps.add(ties)
-        self._steps.delete(halves)
 
     def _derive_units(
         self, literals: Ints, clauses: list[Ints], known: list[Ints], max_propagations: int | None = None
@@ -185,26 +180,5 @@ class _Proof:
         return order, list(total_clauses(order, mines))
 
 
-def _simplified(clues: Clues) -> _Simplified | None:
-    """None if the lemmas would be too many."""
-    announce("simplifying, with a proof")
-    scribe = Scribe(clues.num_variables, Effort(_BASE_EFFORT + len(clues.needs) // _EQUATIONS_PER_LEMMA))
-    try:
-        engine = Engine(clues, lightly=not is_regular(clues), observer=scribe)
-        engine.run()
-    except TooManyCases:
-        return None
-    except Contradiction:
-        return _Simplified(scribe.lemmas, None, scribe.names, scribe.defined)
-    return _Simplified(scribe.lemmas, list(row_clauses(engine.rows, scribe.names)), scribe.names, scribe.defined)
-
-
-def _ties(clauses: list[Ints], left: list[Ints], cells: int) -> Iterator[Ints]:
-    """Those of the clauses that have cells both within the ones `left` and outside them."""
-    is_left = np.zeros(1 + cells, bool)
-    for block in left:
-        is_left[np.abs(block)] = True
-    for block in clauses:
-        inside = is_left.take(np.abs(block))
-        if (is_tie := inside.any(axis=1) & ~inside.all(axis=1)).any():
-            yield block[is_tie]
+def _among(literals: Ints, cells: list[Ints]) -> Ints:
+    return literals[np.isin(np.abs(literals), np.concatenate([np.empty(0, np.int32), *cells]))]
