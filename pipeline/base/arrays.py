@@ -1,6 +1,6 @@
 """Array types and the few array idioms that several layers need."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -37,6 +37,11 @@ def ranges(starts: Ints, lengths: Ints) -> Ints:
     """
     ends = np.cumsum(lengths)
     return np.repeat(starts - (ends - lengths), lengths) + np.arange(ends[-1] if len(ends) else 0)
+
+
+def end_to_end(arrays: Iterable[Ints]) -> Ints:
+    """All their numbers in one flat array, which is empty if there are no arrays."""
+    return np.concatenate([np.empty(0, np.int32), *(array.ravel() for array in arrays)])
 
 
 def begins_run(values: Ints) -> Bools:

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pipeline.base.arrays import Ints, groups
+from pipeline.base.arrays import Ints, end_to_end, groups
 from pipeline.solving.classes import connected
 
 _VARIABLES_PER_BATCH = 2000
@@ -43,9 +43,8 @@ def _by_length(clauses: Sequence[Ints]) -> list[Ints]:
 def _batch_numbers(blocks: list[Ints], asked: Ints) -> Ints:
     """For each variable. A component that no question is about has `_NO_BATCH`."""
     count = 1 + max(int(np.abs(literals).max(initial=0)) for literals in [asked, *blocks])
-    nothing = np.empty(0, np.int32)
-    left = np.abs(np.concatenate([nothing, *(block[:, :-1].ravel() for block in blocks)]))
-    right = np.abs(np.concatenate([nothing, *(block[:, 1:].ravel() for block in blocks)]))
+    left = np.abs(end_to_end(block[:, :-1] for block in blocks))
+    right = np.abs(end_to_end(block[:, 1:] for block in blocks))
     labels = connected(count, left, right)
     wanted = np.unique(labels.take(np.abs(asked)))
     by_label = np.full(count, _NO_BATCH)

@@ -18,7 +18,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
+from pipeline.base.arrays import Ints, begins_run, end_to_end
 from pipeline.base.literals import TRUE, negated_if, variable_of
 from pipeline.solving.classes import identity, mapped
 from pipeline.solving.presolve.rows import Rows
@@ -74,6 +74,15 @@ class Ledger:
     def gather(self, rows: Rows) -> None:
         literals, fates = np.zeros(self._spare, np.int32), np.zeros(self._spare, np.int8)
         literals[self._cells], fates[self._cells] = self._literals, self._fates
+        gates, of_rows, others = self._sorted_out(literals, fates)
+        self._set_aside(gates)
+        self._slacken(of_rows)
+        self._in_reach = others
+        self.add([self._shortcuts(of_rows, literals)])
+        self.rewrite(rows)
+
+    def _sorted_out(self, literals: Ints, fates: Ints) -> tuple[list[Ints], list[Ints], list[Ints]]:
+        """The clauses of removed gates, those that stand for the present rows, and those of wires and crossings."""
         gates, of_rows, others = [], [], []
         for block in self._in_reach:
             places = np.ascontiguousarray(block.T)
@@ -85,18 +94,24 @@ class Ledger:
             gates.append(block[fate == Fate.IN_GATE])
             of_rows.append(block[is_of_row])
             others.append(block[(fate != Fate.IN_GATE) & ~is_of_row])
-        self._set_aside(gates)
-        self._slacken(of_rows)
-        self._in_reach = others
-        self.add([self._shortcuts(of_rows, literals)])
-        self.rewrite(rows)
+        return gates, of_rows, others
 
     def _shortcuts(self, clauses: list[Ints], literals: Ints) -> Ints:
-        """Two clauses for each cell of these, which say that it equals its literal."""
-        cells = np.unique(np.abs(np.concatenate([np.empty(0, np.int32), *(block.ravel() for block in clauses)])))
+        """Lemmas which say that each cell of the clauses equals its literal of a root.
+
+        A wire with many such cells would be walked from end to end for each. So each is first linked to the one before
+        it, in the order of a knock-out tournament: few links are then in place when the next is checked.
+        """
+        cells = np.unique(np.abs(end_to_end(clauses)))
         equals = in_dimacs(literals.take(cells), self.roots)
-        pairs = np.column_stack([cells, -equals])[(equals != 0) & (equals != cells)]
-        return np.concatenate([pairs, -pairs])
+        (merged,) = ((equals != 0) & (equals != cells)).nonzero()
+        merged = merged[np.argsort(np.abs(equals[merged]), kind="stable")]
+        roots, members = np.abs(equals[merged]), cells[merged] * np.sign(equals[merged])
+        (later,) = (~begins_run(roots)).nonzero()
+        lowest_bits = later & -later
+        later = later[np.argsort(lowest_bits, kind="stable")]
+        left, right = np.concatenate([members[later], members]), np.concatenate([members[later - 1], roots])
+        return np.column_stack([left, -right, -left, right]).reshape(-1, 2)
 
     def rewrite(self, rows: Rows) -> list[Ints]:
         """Steps 3 and 4, which are enough where the wires are short. Returns the clauses of the rows."""

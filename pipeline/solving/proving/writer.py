@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
+from pipeline.base.arrays import Ints, end_to_end
 from pipeline.base.errors import InputError, LimitError, VerificationError
 from pipeline.base.files import atomic
 from pipeline.base.stages import announce
@@ -181,4 +181,4 @@ class _Proof:
 
 
 def _among(literals: Ints, cells: list[Ints]) -> Ints:
-    return literals[np.isin(np.abs(literals), np.concatenate([np.empty(0, np.int32), *cells]))]
+    return literals[np.isin(np.abs(literals), end_to_end(cells))]
