@@ -26,11 +26,14 @@ exclude: []  # corners of the sweep to leave out, such as [{task: count, presolv
 limits:
   timeout_s: 60
   build_timeout_s: 600
+  proof_timeout_s: 600
   memory_mb: 4096
   max_cells: 1e9
 
 stop_after: null  # give up a setup's larger sizes after this many in a row with nothing finished
 budget_s: null  # end the run after about this long
+prove: false  # write and check a proof for each instance that a trial finds inconsistent
+keep_proofs: false  # and keep it, with its board, in OUTPUT/proofs/INSTANCE_ID
 audit: false  # also check each tile on its own, and shrink what fails
 reuse_stale: false  # keep rows made by other code or library versions instead of redoing them
 report: true  # false: run the checks, but draw no figures and write no page

@@ -3,6 +3,7 @@
 seed: ${today:}
 output: results/nightly/${seed}
 audit: true
+prove: true
 budget_s: 600
 samples: 1000
 fixed_samples: 2
@@ -28,3 +29,4 @@ backends:
   cadical: {encoding: [direct, seqcounter, totalizer]}
 limits:
   timeout_s: 2  # the instances are small, and breadth finds more faults than patience
+  proof_timeout_s: 20

@@ -12,7 +12,7 @@ from pipeline.analysis import agreement
 from pipeline.analysis.data import SOURCE_ENDINGS, Data, has_crashed
 from pipeline.analysis.formulas import applicable, terms_of
 from pipeline.analysis.tables import Absent, Table
-from pipeline.base.outcomes import Answer
+from pipeline.base.outcomes import EXPLAINED, Answer
 from pipeline.base.text import printable
 from pipeline.records.completion import Completion
 
@@ -48,6 +48,15 @@ def _crashes(name: str, rows: pd.DataFrame, *later_endings: str) -> Check:
     return _check(name, len(rows), wrong, wrong["error"].fillna("it ended in a way that no limit explains"))
 
 
+def _proofs(instances: pd.DataFrame) -> Check:
+    """A proof that met a limit has neither passed nor failed."""
+    ending = instances["proof_termination"]
+    has_failed = instances["proof_verified"].eq(False).fillna(False) | (ending.notna() & ~ending.isin(EXPLAINED))
+    wrong = instances[has_failed]
+    detail = wrong["proof_error"].fillna("it ended in a way that no limit explains")
+    return _check("proofs pass their check", (has_failed | instances["proof_verified"].notna()).sum(), wrong, detail)
+
+
 def _expected(data: Data) -> Check:
     trials, expected = data.trials, data.of_instance("expected")
     known = expected.notna() & (trials["answer"] != Answer.UNKNOWN) & ~trials["other_board"]
@@ -79,6 +88,7 @@ def run_checks(data: Data) -> list[Check]:
     """Those that need only the rows."""
     checks = [
         _flagged("boards fit their circuits", data.instances),
+        _proofs(data.instances),
         _flagged("answers pass verification", data.trials),
         _expected(data),
         *_answers_agree(data),

@@ -26,6 +26,8 @@ _UNUSED = {
     *("inferable", "presolved_variables"),
     *("encoded_variables", "encoded_constraints", "conflicts", "decisions", "propagations", "restarts"),
     *("counters", "counting_route", "check_termination", "refuted_with"),
+    *("also_verified_by", "also_verified_with", "proof_peak_rss_bytes"),
+    *("proof_timeout_s", "proof_memory_mb", "proof_fingerprint", "proof_run_id"),
 }
 # For rows that were stored before generators declared which options say how large an instance is.
 _UNDECLARED_SIZES = ("variables", "literals", "gates", "bits", "holes", "number", "tiles", "rows", "cols")

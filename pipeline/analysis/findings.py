@@ -7,6 +7,7 @@ from pipeline.analysis import formulas, ranking
 from pipeline.analysis.data import Data
 from pipeline.analysis.ranking import Contest
 from pipeline.analysis.tables import shown
+from pipeline.analysis.verdict import proof_sentence
 
 _MIN_RANKED = 5  # instances, below which a bootstrap says nothing
 
@@ -24,6 +25,8 @@ def _run(summary: Mapping[str, Any]) -> Iterator[str]:
     failed = [f"{check['name']} ({check['failed']:,})" for check in summary["checks"] if check["failed"]]
     verified = f" {summary['verified']:,} answers are verified by independent evidence." if summary["trials"] else ""
     yield (f"These checks failed: {'; '.join(failed)}." if failed else "No check failed.") + verified
+    if proved := proof_sentence(summary):
+        yield proved
 
 
 def _formulas(data: Data) -> Iterator[str]:

@@ -42,9 +42,12 @@ def _shortfall(completion: Completion) -> Gap | None:
     extent = f"{done:,} of {planned:,} {table}"
     if not completion.is_finished:
         return Gap(Cause.INTERRUPTED, f"the run has not finished ({extent})" if planned else "the run has not finished")
+    budget_s, proofs_left = completion.run["config"].get("budget_s"), completion.run.get("proofs_left")
+    if done >= planned and proofs_left:
+        cause = f"the budget of {budget_s:g} s ran out" if budget_s else "the run ended"
+        return Gap(Cause.BUDGET if budget_s else Cause.MISSING_ROWS, f"{cause} with {proofs_left:,} proofs to go")
     if done >= planned:
         return None
-    budget_s = completion.run["config"].get("budget_s")
     if budget_s and not completion.run.get("complete"):
         return Gap(Cause.BUDGET, f"the budget of {budget_s:g} s ran out at {extent}")
     return Gap(Cause.MISSING_ROWS, f"the folder holds only {extent}")

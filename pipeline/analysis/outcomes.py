@@ -31,12 +31,14 @@ def evidence(data: Data) -> Table | Absent:
     if not len(counts):
         return Absent("Evidence", "no trial gave an answer")
     without = counts["verified"].map({True: "not recorded", False: "FAILS"}).astype("string").fillna("none")
+    basis = counts["verified_by"].where(counts["verified"].fillna(False))
     frame = counts[["task", "answer"]].assign(
-        evidence=counts["verified_by"].fillna(without), method=counts["verified_with"], trials=counts["trials"]
+        evidence=basis.fillna(without), method=counts["verified_with"], trials=counts["trials"]
     )
     caption = (
-        "What confirmed each answer. A placement passes the checker. Any other answer is found again from the source"
-        " circuit or the board's clues, by a method that shares no encoder and no solver library with the trial, or is"
-        " known to the generator. With evidence 'none', no such method got there within the limits."
+        "What confirmed each answer. A placement or a proof passes its checker. Any other answer is found again from"
+        " the source circuit or the board's clues, by a method that shares no encoder and no solver library with the"
+        " trial, or is known to the generator. With evidence 'none', no such method got there within the"
+        " limits."
     )
     return Table("evidence", "Evidence", caption, frame, ("task", "consistent"), keys=2)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pipeline.analysis import checks, coverage, failures, formulas, instances, layouts, notable, ranking
+from pipeline.analysis import checks, coverage, failures, formulas, instances, layouts, notable, proofs, ranking
 from pipeline.analysis.data import Data, load_data
 from pipeline.analysis.findings import findings
 from pipeline.analysis.frontier import frontier
@@ -57,7 +57,8 @@ def write_report(folders: Sequence[PathLike], target: Path, figures: bool = True
     summary["findings"] = findings(data, summary, contests)
 
     items: list[Any] = [table for table in (checks.reproductions(judged.reproductions), failed) if len(table.frame)]
-    items += [checks.overview(data, judged.checks), coverage.table(judged.covered), evidence(data), matrix.table()]
+    items += [checks.overview(data, judged.checks), coverage.table(judged.covered), evidence(data)]
+    items += [proofs.table(data), matrix.table()]
     items += [frontier(data), notable.timeouts(data), notable.outliers(data)]
     items += [formulas.verdicts(data), formulas.sizes(data), layouts.side_by_side(data), layouts.folded(data)]
     files: _Files = {"junit.xml": [junit(summary)]}
@@ -107,6 +108,7 @@ def _summary(judged: Judged, kinds: list[failures.Kind]) -> dict[str, Any]:
         "not_yet_known": int(data.current.is_not_yet_known.sum()),
         "verified": int(trials["verified"].sum()),
         "unverified": int((trials["verified"].isna() & ~trials["answer"].isin([Answer.UNKNOWN])).sum()),
+        "proofs": proofs.summary(data.current),
         "terminations": {str(name): int(ended.get(name, 0)) for name in (*Termination, *ended.index)},
         "seeds": sorted({seed for run in data.runs for seed in seeds_of(run)}),
         "checks": [{"name": c.name, "checked": c.checked, "failed": len(c.failures)} for c in judged.checks],

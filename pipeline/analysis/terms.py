@@ -18,6 +18,11 @@ TERMS = {
     "family": "The instances of one generator that differ only in size and seed. The user's own files are one family.",
     "consistent": "Some placement of mines fits the board. For a circuit's board: some input gives the outputs.",
     "verified": "Confirmed by evidence that shares no encoder and no solver library with the trial.",
+    "proof": (
+        "A DRAT refutation of the board's plain clauses, accepted by a checker that others wrote. It covers presolve"
+        " and the search. An instance has one, for all of its trials."
+    ),
+    "lemmas": "The clauses that a proof adds.",
     "wrong": "The answer failed a check, or differs from the source circuit's, the generator's or a verified one.",
     "refused": "The work would have passed a limit on its size, so it was not tried.",
     "skipped": "Never run, because its setup had given up at a smaller size (stop_after).",

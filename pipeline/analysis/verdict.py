@@ -33,6 +33,7 @@ def notes(summary: Mapping[str, Any]) -> list[str]:
     """What a reader of the counts should know, though it fails no check."""
     counts = {
         "answers without independent evidence": summary["unverified"],
+        "checked proofs whose files a limit kept out of proofs/": summary["proofs"]["not_kept"],
         "boards whose circuit was folded, left out of size ratios": summary["folded_instances"],
         "trials that were skipped by stop_after, and never run": summary["terminations"][Termination.SKIPPED],
         "trials not yet known, which hit a limit below the highest": summary["not_yet_known"],
@@ -40,6 +41,20 @@ def notes(summary: Mapping[str, Any]) -> list[str]:
         "rows left out of the counts, for a row of the same trial under other limits": summary["superseded"],
     }
     return [f"{what}: {count:,}" for what, count in counts.items() if count] + summary["ranking_warnings"]
+
+
+def proof_sentence(summary: Mapping[str, Any]) -> str | None:
+    """How many answers rest on a proof, and why the others do not. None if no run has asked for proofs."""
+    proofs = summary["proofs"]
+    if not proofs["asked"]:
+        return None
+    if not proofs["answers"]:
+        return 'No trial answered "inconsistent", so there was nothing to prove.'
+    text = f'{proofs["proved"]:,} of {proofs["answers"]:,} "inconsistent" answers rest on a checked proof'
+    text += f" ({proofs['instances']:,} instances)." if proofs["proved"] else "."
+    if unproved := ", ".join(f"{count:,} {reason}" for reason, count in proofs["unproved"].items()):
+        text += f" Unproved: {unproved}."
+    return text
 
 
 def state_of(stores: Sequence[Store], figures: bool) -> str:

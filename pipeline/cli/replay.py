@@ -13,12 +13,16 @@ from pipeline.records.store import Store
 from pipeline.workflows.replaying import Replay, ThenAndNow, replay
 
 EXAMPLES = ["sweeplab replay results/demo 3fa41c", "sweeplab replay results/demo 3fa41c 9be207"]
+_ENDINGS = ("termination", "proof_termination")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", help="the output folder of a run")
     parser.add_argument(
-        "ids", metavar="ID", nargs="+", help="a trial's id, or an instance's to only build it; a unique start will do"
+        "ids",
+        metavar="ID",
+        nargs="+",
+        help="a trial's id, or an instance's to build it and redo any proof; a unique start will do",
     )
     add_json(parser)
 
@@ -33,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
         _show(one)
     for failure in found.failures:
         print(printable(f"FAIL {failure.splitlines()[0]}"))
-    endings = [one.result["termination"] for one in found.each]
+    endings = [pair for one in found.each for name, pair in one.result.items() if name in _ENDINGS]
     is_same = all(ending.now == ending.stored for ending in endings)
     print("CHANGED or failing" if found.have_failed else "reproduced" if is_same else "no conflict")
     return int(found.have_failed)

@@ -78,6 +78,10 @@ def _describe(plan: Plan, backlog: Backlog, stream: TextIO) -> None:
     for (state, reason), count in sorted(backlog.counts.items()):
         if count:
             print(f"  {count:,} {state}: {reason}", file=stream)
+    for (state, reason), count in sorted(backlog.proofs.counts.items()):
+        print(f"  {count:,} {state} proofs: {reason}", file=stream)
+    if settings.proofs and backlog.num_trials:
+        print('  each instance that a trial finds "inconsistent" is proved once', file=stream)
     if settings.stop_after and plan.num_trials:
         print(f"  a setup gives up after {settings.stop_after} size(s) in a row with nothing finished", file=stream)
         if unsized := sorted({one.origin.generator for one in plan.families if one.labels.size_value is None}):
@@ -92,7 +96,8 @@ def _dry_run(plan: Plan, as_json: bool) -> int:
     if as_json:
         announce("listing the trials")
         trials = [{"trial_id": trial_id, **standing._asdict()} for trial_id, standing in backlog.explained()]
-        print(json.dumps({"instances": plan.num_instances, "trials": trials}))
+        proofs = [{**standing._asdict(), "count": count} for standing, count in sorted(backlog.proofs.counts.items())]
+        print(json.dumps({"instances": plan.num_instances, "trials": trials, "proofs": proofs}))
     else:
         _describe(plan, backlog, sys.stdout)
     return 0

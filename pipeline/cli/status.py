@@ -26,6 +26,8 @@ def run(args: argparse.Namespace) -> int:
     left = "" if status.remaining_s is None else f", about {timedelta(seconds=round(status.remaining_s))} to go"
     print(f"{status.state}: {status.done_trials:,} of {status.planned_trials:,} trials{left}")
     print("stored:", ", ".join(f"{count:,} {name}" for name, count in status.terminations.items()) or "no trials")
+    if status.proofs:
+        print("proofs:", ", ".join(f"{count:,} {outcome}" for outcome, count in status.proofs.items()))
     if status.failed_verification:
         print(f"{status.failed_verification:,} FAILED verification")
     if status.damaged_shards:

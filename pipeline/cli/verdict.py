@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pipeline.analysis.verdict import PAGE, SUMMARY, Verdict, headline, notes
+from pipeline.analysis.verdict import PAGE, SUMMARY, Verdict, headline, notes, proof_sentence
 from pipeline.base.errors import VerificationError
 from pipeline.base.text import printable
 
@@ -31,6 +31,8 @@ def _lines(summary: Mapping[str, Any], report: Path) -> list[str]:
             )
         failures = [failure for failure in summary["failures"] if failure["check"] == check["name"]]
         lines += [f"         {_described(failure)}" for failure in failures[:_FAILURES_SHOWN]]
+    if proved := proof_sentence(summary):
+        lines.append(f"  {proved}")
     lines += [f"  note {note}" for note in notes(summary)]
     for one in summary["reproductions"]:
         lines.append(f"{one['file']} ({one['size']}; {one['state']}) fails with: {one['command']}")

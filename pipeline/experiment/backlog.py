@@ -24,7 +24,6 @@ Invariant: the jobs ask for exactly the planned rows that are not reused, each o
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -33,32 +32,19 @@ from pipeline.base.outcomes import Termination
 from pipeline.experiment.families import Family
 from pipeline.experiment.ladders import SizeSeries, series_of
 from pipeline.experiment.plan import Plan, PlannedIds
+from pipeline.experiment.proving import Proofs
+from pipeline.experiment.standing import RAISED, REUSED, Standing, State
 from pipeline.experiment.stored import StoredRows
-from pipeline.experiment.trial.job import FILES, Job
+from pipeline.experiment.stored_proofs import StoredProofs
+from pipeline.experiment.trial.job import FILES, Job, Recipe
 from pipeline.experiment.trial.user_file import UserFile
 from pipeline.experiment.whereabouts import places_to_survey
 from pipeline.records.store import Store
 
-
-class State(StrEnum):
-    NEW = "new"
-    REUSED = "reused"
-    STALE = "stale"
-
-
-class Standing(NamedTuple):
-    """A planned trial's state, and why."""
-
-    state: State
-    reason: str
-
-
 _NEW_INSTANCE = Standing(State.NEW, "the instance is new")
 _NEW_TRIAL = Standing(State.NEW, "the instance is stored, but not with this task, backend and repetition")
-_RAISED = Standing(State.NEW, "it hit a limit that is now higher")
 _HOPEFUL = Standing(State.NEW, "it was skipped, and its size is no longer given up")
 _HOPELESS = Standing(State.NEW, "to be skipped, since nothing finished at the sizes below it")
-_REUSED = Standing(State.REUSED, "stored by the same code and libraries")
 _KNOWN = Standing(State.REUSED, "stored under other limits, and these would tell no more")
 _STILL_SKIPPED = Standing(State.REUSED, "skipped, since nothing finished at the sizes below it")
 
@@ -86,14 +72,14 @@ class _Holdings(NamedTuple):
     change: str | None
 
 
-_PLAINLY_REUSED = {has_finished: _Finding(_REUSED, has_finished) for has_finished in (False, True)}
+_PLAINLY_REUSED = {has_finished: _Finding(REUSED, has_finished) for has_finished in (False, True)}
 
 
 class Backlog:
     """`counts` has the number of trials of each standing.
 
     `num_trials` are left to do, on the instances at `places` in the plan, of which `num_unmeasured` need a row of their
-    own. With `stop_after`, `series` has ladders that know of all the reused trials.
+    own. With `stop_after`, `series` has ladders that know of all the reused trials. `proofs` has those to be made.
     """
 
     def __init__(self, plan: Plan, store: Store) -> None:
@@ -106,6 +92,7 @@ class Backlog:
         self.counts: Counter[Standing] = Counter()
         self.num_unmeasured = 0
         self.series: dict[Hashable, SizeSeries] = {}
+        self._stored_places: dict[str, int] = {}  # by instance id, if there are to be proofs
         surveyed = places_to_survey(plan, store, stored)
         if plan.settings.stop_after and plan.num_trials:
             self.series = self._climbed_so_far(plan.settings.stop_after, surveyed)
@@ -119,6 +106,8 @@ class Backlog:
         self.places = order if has_work.all() else order[has_work[order]]
         self.num_instances = len(self.places)
         self.num_trials = sum(number for standing, number in self.counts.items() if standing.state != State.REUSED)
+        stored_proofs = StoredProofs(plan, store, stored, self.retiring_trials)
+        self.proofs = Proofs(stored_proofs, self._stored_places, self.stale_instances, self._recipe_at)
 
     def explained(self) -> Iterator[tuple[str, Standing]]:
         """Every trial of the plan, by id."""
@@ -128,9 +117,7 @@ class Backlog:
     def job(self, place: int) -> Job:
         planned = self._plan.ids(place)
         recipe, trials = self._plan.item_of(planned)
-        if recipe.generator == FILES:
-            copy = self._store.input_path(UserFile.stored(recipe.parameters).sha256)
-            recipe = recipe._replace(content=copy.read_bytes())
+        recipe = self._with_content(recipe)
         if not self._is_surveyed[place]:
             return Job(recipe, trials)
         findings = self._findings(planned)
@@ -142,6 +129,14 @@ class Backlog:
     def was_built(self, instance_id: str) -> bool:
         stored = self._stored.instances.get(instance_id)
         return stored is not None and stored.termination == Termination.FINISHED
+
+    def _recipe_at(self, place: int) -> Recipe:
+        return self._with_content(self._plan.item(place)[0])
+
+    def _with_content(self, recipe: Recipe) -> Recipe:
+        if recipe.generator != FILES:
+            return recipe
+        return recipe._replace(content=self._store.input_path(UserFile.stored(recipe.parameters).sha256).read_bytes())
 
     def _climbed_so_far(self, patience: int, surveyed: Sequence[int]) -> dict[Hashable, SizeSeries]:
         all_series = series_of(self._plan, patience)
@@ -163,6 +158,8 @@ class Backlog:
             self.retiring_trials.update(retiring)
             has_work = has_work or standing.state is not State.REUSED
         if (stored := self._stored.instances.get(planned.instance_id)) is not None:
+            if self._plan.proof_terms:
+                self._stored_places[planned.instance_id] = place
             is_wanted_now = stored.termination == Termination.SKIPPED and (has_work or not findings)
             is_stale = self._stored.change(stored, planned.fingerprint) and not self._plan.settings.reuse_stale
             if not (is_wanted_now or is_stale or stored.may_get_further(self._plan.settings.limits)):
@@ -234,7 +231,7 @@ class Backlog:
         elif held.change and not held.stale:  # by `reuse_stale`
             standing = Standing(State.REUSED, held.change)
         else:
-            standing = _REUSED
+            standing = REUSED
         has_finished = any(row.termination == Termination.FINISHED for row in final)
         return _Finding(standing, has_finished, retiring=(*held.stale, *held.skipped))
 
@@ -244,7 +241,7 @@ class Backlog:
         if is_given_up:
             return _HOPELESS
         if held.measured:
-            return _RAISED
+            return RAISED
         if held.skipped:
             return _HOPEFUL
         return _NEW_TRIAL if instance_id in self._stored.instances else _NEW_INSTANCE

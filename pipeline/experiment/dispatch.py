@@ -9,6 +9,8 @@ time and reports what it has. The driver learns the pace from that, and sends th
 
 Invariant: each row of the plan is in exactly one place: not yet drawn from the feed, in a batch that is out, among the
 returned jobs, or yielded. Only a few batches per slot are out at a time, so memory does not grow with the plan.
+
+Proofs have a supply of their own, with its own pace. It is served first, so that they keep up with the answers.
 """
 
 import math
@@ -22,9 +24,11 @@ from typing import Any, Protocol
 from pipeline.base.errors import SweeplabError
 from pipeline.base.outcomes import Stop, Termination
 from pipeline.experiment.clusters.pool import Pool
+from pipeline.experiment.proving import Proofs
 from pipeline.experiment.sandbox import MAX_INTERRUPTIONS, Report
 from pipeline.experiment.trial.job import Delivery, Job, Known, Limits
 from pipeline.experiment.trial.progress import unbuilt
+from pipeline.experiment.trial.proof_progress import never_begun
 from pipeline.experiment.worker import SLICE_S
 
 _TICK_S = 0.25  # the longest that the driver goes without a chance to store rows
@@ -36,13 +40,17 @@ _SLICE_FILL = 0.7  # aim short of a slice, since a batch that overruns has to be
 _MAX_GROWTH = 4  # from one batch to the next, in case the first trials were quick by chance
 
 
-class Feed(Protocol):
-    """Where jobs come from. It may hold some back until it has heard how others ended."""
+class Source(Protocol):
+    """Where jobs come from."""
 
     def next_job(self) -> Job | None: ...
 
     def job_ahead(self) -> Job | None:
         """One that may prove needless, for a worker that would otherwise be idle."""
+
+
+class Feed(Source, Protocol):
+    """The source of instances and trials. It may hold some back until it has heard how others ended."""
 
     def hear(self, rows: Delivery) -> None: ...
 
@@ -69,13 +77,13 @@ class InOrder:
         return Delivery()
 
 
-def dispatch(feed: Feed, pool: Pool, limits: Limits, deadline: float) -> Iterator[Delivery]:
+def dispatch(feed: Feed, proofs: Proofs, pool: Pool, limits: Limits, deadline: float) -> Iterator[Delivery]:
     """Yields finished rows, and empty deliveries while waiting.
 
-    After `deadline` nothing more is sent, and what is out gets the time of one trial to come back.
+    After `deadline` only proofs are sent, and what is out gets the time of one trial to come back.
     """
-    supply = _Supply(feed)
-    out: dict[Any, list[Job]] = {}  # the batch behind each future
+    of_proofs, of_trials = _Supply(proofs), _Supply(feed)
+    out: dict[Any, tuple[_Supply, list[Job]]] = {}  # the batch behind each future, and where it came from
     arrived: queue.SimpleQueue[Any] = queue.SimpleQueue()
     errors_in_a_row = 0
     has_started = False  # the first batches go out however short the budget is
@@ -83,10 +91,11 @@ def dispatch(feed: Feed, pool: Pool, limits: Limits, deadline: float) -> Iterato
         slots = max(1, pool.slots())
         window = _BATCHES_PER_SLOT * slots
         may_send, has_started = not has_started or time.monotonic() < deadline, True
-        while may_send and len(out) < window and (batch := supply.next_batch(slots, has_idle_slot=len(out) < slots)):
-            future = pool.submit(batch)
-            out[future] = batch
-            future.add_done_callback(arrived.put)
+        for supply in (of_proofs, of_trials) if may_send else (of_proofs,):
+            while len(out) < window and (batch := supply.next_batch(slots, has_idle_slot=len(out) < slots)):
+                future = pool.submit(batch)
+                out[future] = supply, batch
+                future.add_done_callback(arrived.put)
         if skipped := feed.take_skipped():
             yield skipped
             continue
@@ -97,7 +106,7 @@ def dispatch(feed: Feed, pool: Pool, limits: Limits, deadline: float) -> Iterato
         except queue.Empty:
             yield Delivery()
             continue
-        batch = out.pop(future)
+        supply, batch = out.pop(future)
         try:
             report: Report = future.result()
             errors_in_a_row = 0
@@ -112,14 +121,15 @@ def dispatch(feed: Feed, pool: Pool, limits: Limits, deadline: float) -> Iterato
                 report = Report()
         supply.take_back(batch, report)
         feed.hear(report.rows)
+        proofs.hear(batch, report.rows)
         yield report.rows
 
 
 class _Supply:
     """The jobs that are not out, and how many rows' worth of them make a batch."""
 
-    def __init__(self, feed: Feed) -> None:
-        self._fresh = feed
+    def __init__(self, source: Source) -> None:
+        self._fresh = source
         self._returned: deque[Job] = deque()
         self._batch_rows = 1.0
 
@@ -159,7 +169,8 @@ class _Supply:
 def _after_deaths(batch: list[Job], limits: Limits) -> tuple[list[Job], Report]:
     """Dask has given up on a batch whose workers kept dying. Only a job that does that alone is to blame."""
     if len(batch) == 1 and batch[0].interruptions >= MAX_INTERRUPTIONS:
-        return batch, Report(unbuilt(batch[0], limits, Stop(Termination.CRASH, "its workers kept dying")))
+        rows_of = never_begun if batch[0].proof else unbuilt
+        return batch, Report(rows_of(batch[0], limits, Stop(Termination.CRASH, "its workers kept dying")))
     return [_interrupted(job) for job in batch], Report()
 
 
@@ -171,7 +182,10 @@ def unfinished(batch: list[Job], report: Report, split: bool) -> Iterator[Job]:
     """What is left of each job. With `split`, a job that was begun falls apart into one for each trial."""
     measured = {row.instance_id: row for row in report.rows.instances}
     done = {row.trial_id for row in report.rows.trials}
+    proved = {one.instance_id for one in report.rows.proofs}
     for job in batch:
+        if job.recipe.instance_id in proved:
+            continue
         row = measured.get(job.recipe.instance_id)
         trials = [trial for trial in job.trials if trial.trial_id not in done]
         if not trials and (row is not None or job.known is not None):

@@ -16,6 +16,7 @@ from pipeline.experiment.clusters.pool import Pool
 from pipeline.experiment.config.settings import Settings
 from pipeline.experiment.dispatch import Feed, InOrder, dispatch
 from pipeline.experiment.plan import Plan
+from pipeline.experiment.proving import Proofs
 from pipeline.records import provenance
 from pipeline.records.completion import outcomes_of
 from pipeline.records.schema import FORMAT_VERSION, TableName
@@ -27,6 +28,8 @@ _USUAL_REPORT_S = 15
 _MAX_OVERHEAD_SHARE = 0.2  # of a budget, for each of the wait for workers, the last trials and the report
 _WORK_PER_FLUSH = 5  # times as long as the last flush took, for when replacing rows rewrites many shards
 _TERMINAL_REFRESH_S, _LOG_REFRESH_S = 0.2, 30
+
+_Delivered = dict[TableName, Counter[str]]  # how many rows there are of each outcome
 
 
 def prepare(plan: Plan, writer: Writer) -> Backlog:
@@ -44,7 +47,8 @@ def prepare(plan: Plan, writer: Writer) -> Backlog:
 
 
 def execute(plan: Plan, backlog: Backlog, writer: Writer) -> None:
-    if not backlog.num_instances:
+    proofs = backlog.proofs
+    if not (backlog.num_instances or proofs.num_open):
         earlier = writer.store.runs()
         if not earlier or not earlier[-1].get("complete"):  # the latest record must speak for the folder as it is
             writer.record_run(_record(plan, backlog) | {"finished": _now(), "complete": True})
@@ -58,12 +62,18 @@ def execute(plan: Plan, backlog: Backlog, writer: Writer) -> None:
         announce("setting stale rows aside")
         writer.retire_trials(backlog.retiring_trials)
         writer.expect_instances(backlog.stale_instances)
+        delivered: _Delivered = {"instances": Counter(), "trials": Counter()}
         try:
-            delivered = _collect(plan, backlog, pool, writer, record, _deadline(plan.settings, started))
+            _collect(plan, backlog, pool, writer, record, _deadline(plan.settings, started), delivered)
         finally:
-            writer.flush()
+            _flush(writer, proofs, delivered)
         is_complete = all(record[f"reused_{t}"] + delivered[t].total() == record[f"planned_{t}"] for t in delivered)
-        writer.record_run(record | {"finished": _now(), "complete": is_complete, "delivered": delivered})
+        ending = {
+            "complete": is_complete and not proofs.num_open,
+            "delivered": delivered,
+            "proofs_left": proofs.num_open,
+        }
+        writer.record_run(record | {"finished": _now()} | ending)
 
 
 def _deadline(settings: Settings, started: float) -> float:
@@ -95,32 +105,47 @@ def _record(plan: Plan, backlog: Backlog) -> dict[str, Any]:
 
 
 def _collect(
-    plan: Plan, backlog: Backlog, pool: Pool, writer: Writer, record: dict[str, Any], deadline: float
-) -> dict[TableName, Counter[str]]:
-    """Hand rows to the writer until the work or the budget ends. Returns how many there were of each outcome."""
-    settings = plan.settings
-    delivered: dict[TableName, Counter[str]] = {"instances": Counter(), "trials": Counter()}
+    plan: Plan,
+    backlog: Backlog,
+    pool: Pool,
+    writer: Writer,
+    record: dict[str, Any],
+    deadline: float,
+    delivered: _Delivered,
+) -> None:
+    """Hand rows to the writer until the work or the budget ends, and count them in `delivered`."""
+    settings, proofs = plan.settings, backlog.proofs
     recorded_hosts, next_flush = len(pool.hosts), time.monotonic() + _FLUSH_S
     unit, total = ("trial", backlog.num_trials) if plan.num_trials else ("instance", backlog.num_instances)
+    if only_proofs := not backlog.num_instances:
+        unit, total = "proof", proofs.num_open
     refresh_s = _TERMINAL_REFRESH_S if sys.stderr.isatty() else _LOG_REFRESH_S
     feed: Feed = Climb(plan, backlog) if backlog.series else InOrder(map(backlog.job, backlog.places.data))
     announce("")  # the bar takes over
     with tqdm(total=total, unit=unit, mininterval=refresh_s, smoothing=0.05) as bar:
-        for rows in dispatch(feed, pool, settings.limits, deadline):
+        for rows in dispatch(feed, proofs, pool, settings.limits, deadline):
             delivered["instances"] += outcomes_of("instances", rows.instances)
             delivered["trials"] += outcomes_of("trials", rows.trials)
             writer.add("instances", rows.instances)
             writer.add("trials", rows.trials)
-            bar.update(len(rows.trials if plan.num_trials else rows.instances))
+            for proved in rows.proofs:
+                proofs.take(proved, writer)
+            if not only_proofs and (ordered := proofs.num_done + proofs.num_open):
+                bar.set_postfix_str(f"{proofs.num_done:,} of {ordered:,} proofs", refresh=False)
+            bar.update(len(rows.proofs if only_proofs else rows.trials if plan.num_trials else rows.instances))
             if (began := time.monotonic()) > next_flush:
-                writer.flush()
+                _flush(writer, proofs, delivered)
                 ended = time.monotonic()
                 next_flush = ended + max(_FLUSH_S, _WORK_PER_FLUSH * (ended - began))
                 if len(pool.hosts) > recorded_hosts:
                     writer.record_run(record)
                     recorded_hosts = len(pool.hosts)
     announce("storing the rows and stopping the workers")
-    return delivered
+
+
+def _flush(writer: Writer, proofs: Proofs, delivered: _Delivered) -> None:
+    writer.flush()
+    delivered["trials"] += proofs.revise(writer)
 
 
 def _now() -> str:

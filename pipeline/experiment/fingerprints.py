@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pipeline.experiment.trial.job import AUTO, FILES
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.generators.registry import GENERATORS
-from pipeline.records.dependencies import Dependencies, dependencies_of
+from pipeline.records.dependencies import PROOF_CHECKERS, Dependencies, dependencies_of
 from pipeline.records.identity import canonical, digest
 from pipeline.records.provenance import core_environment, entry_dependencies
 from pipeline.reduction.reducer import LAYOUTS
@@ -23,6 +23,7 @@ _ANY_CIRCUIT = (
 )
 _BASELINE = "pipeline.constraints.tseitin"
 _PRESOLVE = "pipeline.solving.presolve.engine"
+_EVERY_PROOF = ("pipeline.experiment.trial.prover", _PRESOLVE, *PROOF_CHECKERS)
 
 
 class Origin(NamedTuple):
@@ -51,6 +52,10 @@ class Fingerprints:
         if presolve or backend == AUTO:  # the check of a count presolves, whatever the trial did
             parts.append(self._of_modules((_PRESOLVE,)))
         return self._digest(parts)
+
+    def of_proof(self) -> str:
+        """The same for every instance: a proof is tied to its board by the board's digest."""
+        return self._digest([self._of_modules(_EVERY_PROOF)])
 
     def _of_origin(self, origin: Origin) -> list[Dependencies]:
         parts = [self._of_modules((_EVERY_ROW,))]

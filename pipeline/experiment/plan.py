@@ -65,7 +65,7 @@ class Plan:
         backends = sorted({choice.name for choice in settings.backends})
         self.backend_versions = {name: version_of(name) for name in backends}
         self.environment = environment(generators, backends)
-        self.terms = Terms(settings.limits, generators, backends, self.environment)
+        self.terms = Terms(settings.limits, generators, backends, self.environment, settings.proofs)
         self.files = FileFinder()
         self.families = families_of(settings, self.files)
         self._ends = list(accumulate(family.samples for family in self.families))
@@ -80,6 +80,7 @@ class Plan:
         fingerprints = Fingerprints()
         origins = dict.fromkeys(family.origin for family in self.families)
         self._fingerprints = {origin: self._fingerprints_of(origin, fingerprints) for origin in origins}
+        self.proof_terms = settings.proofs and settings.proofs._replace(fingerprint=fingerprints.of_proof())
         self.dependencies = fingerprints.dependencies
 
     def order(self) -> np.ndarray[Any, Any]:

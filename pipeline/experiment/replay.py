@@ -9,14 +9,27 @@ from collections.abc import Mapping
 from typing import Any
 
 from pipeline.base.errors import InputError, unknown
-from pipeline.base.outcomes import Outputs
+from pipeline.base.outcomes import Answer, Outputs
 from pipeline.base.plugins import checked_options
+from pipeline.experiment.config.limits import AllLimits, limits_in
 from pipeline.experiment.dispatch import unfinished
 from pipeline.experiment.sandbox import Sandbox
-from pipeline.experiment.trial.job import AUTO, FILES, Delivery, Job, Limits, Recipe, Trial
+from pipeline.experiment.trial.job import (
+    AUTO,
+    FILES,
+    BoardFacts,
+    Delivery,
+    Job,
+    Limits,
+    ProofOrder,
+    ProofTerms,
+    Recipe,
+    Trial,
+)
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.experiment.trial.user_file import UserFile, sha256_of
 from pipeline.generators.registry import GENERATORS
+from pipeline.records.proofs import is_open_to_proof, judge
 from pipeline.records.store import Store
 from pipeline.solving.registry import BACKENDS
 
@@ -55,6 +68,30 @@ def trial_of(row: Mapping[str, Any]) -> Trial:
 
 def limits_of(row: Mapping[str, Any]) -> Limits:
     return Limits(**checked_options(Limits.__init__, {name: row[name] for name in vars(Limits())}, "limits"))
+
+
+def proof_limits_of(instance: Mapping[str, Any]) -> AllLimits:
+    """Those under which a stored instance's proof was made."""
+    own = {"memory_mb": instance["proof_memory_mb"], "proof_timeout_s": instance["proof_timeout_s"]}
+    return limits_in(vars(limits_of(instance)) | own)
+
+
+def calls_for_proof(rows: Delivery) -> bool:
+    """For the rows of one job, as a run would decide it."""
+    answers = {(trial.answer, trial.verified) for trial in filter(is_open_to_proof, rows.trials)}
+    return (Answer.CONSISTENT, True) not in answers and any(answer == Answer.INCONSISTENT for answer, _ in answers)
+
+
+def add_proof(sandbox: Sandbox, recipe: Recipe, rows: Delivery, limits: AllLimits) -> None:
+    """Prove the instance of one job's rows, and fill the outcome into them."""
+    (instance,) = rows.instances
+    if instance.rows is None:  # it was not built
+        return
+    order = ProofOrder(ProofTerms(limits.proof_timeout_s), BoardFacts.of(instance))
+    (proved,) = run_to_end(sandbox, Job(recipe, [], proof=order), limits.of_trials).proofs
+    instance.take_proof(proved.proof)
+    for trial in rows.trials:
+        judge(trial, proved.proof)
 
 
 def run_to_end(sandbox: Sandbox, job: Job, limits: Limits) -> Delivery:

@@ -10,7 +10,7 @@ announcement came last says whom to blame:
 Invariant: every piece of a batch either has exactly one row in the report, or none and can be given out again.
 
 The child is reused from batch to batch, because starting one costs more than most trials do. It is replaced after a
-kill, a crash, or work that leaves it swollen.
+kill, a crash, or work that leaves it swollen. Proofs go to a second child, which is watched in the same way.
 """
 
 import os
@@ -19,17 +19,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from pipeline.base.errors import SweeplabError
-from pipeline.base.isolation.child import Child
+from pipeline.base.isolation.child import Child, Service
 from pipeline.base.isolation.memory import MB, FamilyGauge
 from pipeline.base.isolation.stops import past_memory, past_time
 from pipeline.base.outcomes import Stop
+from pipeline.experiment.scratch import scratch_folder
 from pipeline.experiment.trial.job import Delivery, Job, Limits
 from pipeline.experiment.trial.progress import Announcement
-from pipeline.experiment.trial.service import Done, Request, serve
+from pipeline.experiment.trial.service import Done, Request, serve, serve_proofs
 from pipeline.records.provenance import core_environment, measured_code
 
 MAX_INTERRUPTIONS = 2  # how often a job may be killed from outside before it takes the blame
 _POLL_S = 0.01
+_MAX_IDLE_BYTES = 256 * MB  # of the trials' child during a proof, when no reservation of memory covers it
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -43,24 +45,47 @@ class Report:
 
 
 class Sandbox:
-    """Belongs to one thread: the kernel kills the child when the thread that started it ends."""
+    """Belongs to one thread: the kernel kills a child when the thread that started it ends."""
 
     def __init__(self) -> None:
+        self._trials, self._proofs = _Cell(serve), _Cell(serve_proofs)
+
+    def close(self) -> None:
+        self._trials.close()
+        self._proofs.close()
+
+    def run(self, jobs: Sequence[Job], limits: Limits, seconds: float, cancelled: Callable[[], bool]) -> Report:
+        """Work on the jobs for about `seconds`, or for as long as the first row takes."""
+        if not any(job.proof for job in jobs):
+            return self._trials.run(Request(jobs, limits, seconds), cancelled)
+        if self._trials.resident_bytes() > _MAX_IDLE_BYTES:
+            self._trials.close()
+        with scratch_folder() as scratch:
+            return self._proofs.run(Request(jobs, limits, seconds, scratch), cancelled)
+
+
+class _Cell:
+    """The place of one child, which is started when it is needed."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
         self._child: Child | None = None
+
+    def resident_bytes(self) -> int:
+        return 0 if self._child is None else FamilyGauge(self._child.pid).read(busy_s=0)
 
     def close(self) -> None:
         if self._child is not None:
             self._child.stop()
             self._child = None
 
-    def run(self, jobs: Sequence[Job], limits: Limits, seconds: float, cancelled: Callable[[], bool]) -> Report:
-        """Work on the jobs for about `seconds`, or for as long as the first row takes."""
-        start, request = time.monotonic(), Request(jobs, limits, seconds)
+    def run(self, request: Request, cancelled: Callable[[], bool]) -> Report:
+        start = time.monotonic()
         try:
             # An idle child may have retired just now, so its silent exit is no fault. A new child's is.
             report = None if self._child is None else self._attempt(self._child, request, cancelled)
             if report is None:
-                child = self._child = _new_child()
+                child = self._child = _new_child(self._service)
                 report = self._attempt(child, request, cancelled)
                 if report is None:
                     raise SweeplabError(f"cannot start a solver process: {child.cause_of_death().message}")
@@ -140,10 +165,10 @@ class _Watch:
         return self.report
 
 
-def _new_child() -> Child:
+def _new_child(service: Service) -> Child:
     # The new process reads the code afresh, and its rows will carry the fingerprint of ours.
     if measured_code() != core_environment()["code"]:
         raise SweeplabError("sweeplab's code has changed on disk since this run or worker started")
     # Dask gives its workers a malloc setting that trades speed for memory, which would distort timings.
     inherited = {name: value for name, value in os.environ.items() if name != "MALLOC_TRIM_THRESHOLD_"}
-    return Child.spawned(serve, inherited | _ONE_THREAD)
+    return Child.spawned(service, inherited | _ONE_THREAD)

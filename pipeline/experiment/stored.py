@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from pipeline.base.errors import InputError
 from pipeline.base.outcomes import Answer, Termination
-from pipeline.base.plugins import checked_options
 from pipeline.base.text import first_few
+from pipeline.experiment.config.limits import limits_in
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.trial.instance import reference_seconds
 from pipeline.experiment.trial.job import Known, Limits
@@ -16,6 +16,7 @@ from pipeline.records.dependencies import is_source
 from pipeline.records.rows import split
 from pipeline.records.schema import KEYS, TableName
 from pipeline.records.store import DamagedShard, Store
+from pipeline.verification.evidence import Basis
 
 _UNHINDERED = frozenset({None, Termination.FINISHED})
 
@@ -44,11 +45,18 @@ class StoredTrial(NamedTuple):
     limits: Limits
     fingerprint: str
     run_id: str
+    verified_by: str | None
     verified_with: str | None
+    also_verified_with: str | None
     termination: Termination
     check_termination: Termination | None
     free: bool
     has_run: bool
+
+    @property
+    def own_methods(self) -> str | None:
+        """Those of its own check. A proof has a fingerprint of its own."""
+        return self.also_verified_with if self.verified_by == Basis.PROOF else self.verified_with
 
     def may_get_further(self, now: Limits) -> bool:
         then, ending = self.limits, self.termination
@@ -56,7 +64,7 @@ class StoredTrial(NamedTuple):
             return _may_be_built(ending, then, now)
         return (
             _is_raised(ending, then, now, (then.timeout_s, now.timeout_s))
-            or _may_be_confirmed(self.check_termination, then, now)
+            or (self.verified_by != Basis.PROOF and _may_be_confirmed(self.check_termination, then, now))
             # A free board is made within the trial, under the limit on building.
             or (self.free and ending == Termination.TIMEOUT and _may_be_built(ending, then, now))
         )
@@ -103,11 +111,16 @@ class StoredRows:
         in_rows = {trial.limits for trial in {id(trial): trial for trial in self.trials.values()}.values()}
         in_configs = {limits for run in self._runs.values() if (limits := _limits_in(run["config"]))}
         self.other_limits = list((in_rows | in_configs) - {plan.settings.limits})
+        self.has_had_proofs = any(run["config"].get("prove") for run in self._runs.values())
 
     def change(self, row: StoredTrial | StoredInstance, fingerprint: str) -> str | None:
         """What the row depended on that is different now, if anything. `fingerprint` is the plan's for it."""
-        methods = row.verified_with if isinstance(row, StoredTrial) else row.refuted_with
-        key = row.fingerprint, fingerprint, row.run_id, methods
+        methods = row.own_methods if isinstance(row, StoredTrial) else row.refuted_with
+        return self.change_of(row.fingerprint, fingerprint, row.run_id, methods)
+
+    def change_of(self, stored: str, planned: str, run_id: str, methods: str | None) -> str | None:
+        """The same from the two fingerprints, the run that stored the one, and the methods that confirmed its work."""
+        key = stored, planned, run_id, methods
         if key not in self._changes:
             self._changes[key] = self._change(*key)
         return self._changes[key]
@@ -146,7 +159,7 @@ class StoredRows:
 
 def _limits_in(config: Mapping[str, Any]) -> Limits | None:
     with suppress(InputError, KeyError, TypeError):
-        return Limits(**checked_options(Limits.__init__, config["limits"], "limits"))
+        return limits_in(config["limits"]).of_trials
     return None
 
 

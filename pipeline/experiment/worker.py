@@ -9,7 +9,7 @@ from typing import Any
 
 from pipeline.base.errors import InputError
 from pipeline.experiment.sandbox import Report, Sandbox
-from pipeline.experiment.trial.job import Job, Limits
+from pipeline.experiment.trial.job import Job, Limits, ProofTerms
 from pipeline.generators.registry import GENERATORS
 from pipeline.records.provenance import Environment, core_environment, differences, machine, plugin_environment
 from pipeline.solving.registry import BACKENDS, version_of
@@ -27,6 +27,7 @@ class Terms:
     generators: list[str]
     backends: list[str]
     environment: Environment
+    proofs: ProofTerms | None = None
 
 
 class Batch:

@@ -6,6 +6,7 @@ stored rows again here shows whether any was lost, doubled or altered on its way
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
@@ -77,6 +78,22 @@ class Completion:
 def completion_of(store: Store) -> Completion:
     run = (store.runs() or [{}])[-1]
     return Completion(run, {table: _holdings(store, table, run.get("run_id")) for table in _OUTCOME_COLUMNS})
+
+
+def proof_outcome(termination: str, verified: bool | None) -> str:
+    """In one word: `checked`, `failed`, or how it was stopped."""
+    return termination if verified is None else "checked" if verified else "failed"
+
+
+def proof_outcomes(store: Store) -> Counter[str]:
+    """How many of the instances' proofs have each outcome."""
+    outcomes: Counter[str] = Counter()
+    for path in store.shards("instances"):
+        with suppress(DamagedShard):
+            shard = store.read_shard(path, "instances", ["proof_termination", "proof_verified"])
+            proofs = shard.filter(shard["proof_termination"].is_valid())
+            outcomes.update(map(proof_outcome, *proofs.to_pydict().values()))
+    return outcomes
 
 
 def _holdings(store: Store, table: TableName, run_id: str | None) -> Holdings:

@@ -25,6 +25,7 @@ Dependencies = dict[str, str]  # the digest of each module, and the version of e
 OURS = "pipeline"
 _SOURCE = "source "
 _LIBRARIES = {"pysat": "python-sat"} | {n: n for n in ("numpy", "scipy", "highspy", "ortools", "pyganak", "gmpy2")}
+PROOF_CHECKERS = {"dratify": "dratify", "cdclkit_native": "cdclkit-native"}  # by the name that each is imported as
 _READERS = ("aiger", "aiger_writer", "bench", "blif", "dimacs", "infix", "json_circuit", "pla", "verilog")
 # For each of our modules that imports more than any one row needs, what it is not followed into.
 _NOT_FOLLOWED: dict[str, tuple[str, ...]] = {
@@ -40,6 +41,7 @@ _NOT_FOLLOWED: dict[str, tuple[str, ...]] = {
     "formats.circuits.files": tuple(f"formats.circuits.{reader}" for reader in _READERS),
     "reduction.reducer": ("reduction.paper", "reduction.compact"),
     "reduction.audit": ("reduction.gallery",),
+    "solving.consistency": ("solving.proving", "verification.proofs", "verification.proof_files"),
     "solving.presolve.presolved": ("solving.presolve",),
     "boards.board": ("pictures",),
     "base.isolation.memory": ("psutil",),
@@ -107,6 +109,8 @@ def _libraries_behind(package: str, own_distributions: tuple[str, ...]) -> list[
         return []
     if package in _LIBRARIES:
         return [_LIBRARIES[package]]
+    if package in PROOF_CHECKERS:  # the one uses the other wherever it is installed
+        return list(PROOF_CHECKERS.values())
     owners = _distributions().get(package, [])
     return [] if any(owner in own_distributions or _is_editable(owner) for owner in owners) else list(owners)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.base.plugins import Registry, installed_version
-from pipeline.records.dependencies import OURS, Dependencies, dependencies_of
+from pipeline.records.dependencies import OURS, PROOF_CHECKERS, Dependencies, dependencies_of
 from pipeline.records.identity import canonical, digest
 
 PACKAGE = Path(__file__).parent.parent
@@ -29,8 +29,18 @@ _MEASURED_CODE = (
     "solving",
     "experiment/trial",
     "records/rows.py",
+    "records/packing.py",
 )
-_MEASURED_LIBRARIES = ("numpy", "scipy", "python-sat", "highspy", "ortools", "pyganak", "gmpy2")
+_MEASURED_LIBRARIES = (
+    "numpy",
+    "scipy",
+    "python-sat",
+    "highspy",
+    "ortools",
+    "pyganak",
+    "gmpy2",
+    *PROOF_CHECKERS.values(),
+)
 _OTHER_LIBRARIES = ("sweeplab", "dask", "distributed", "pandas", "pyarrow", "hydra-core")
 
 Environment = dict[str, str]

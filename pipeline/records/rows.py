@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Real
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
-from pipeline.base.outcomes import Answer, Outputs, Termination
+from pipeline.base.outcomes import EXPLAINED, Answer, Outputs, Termination
 
 STAGES = ("extract", "presolve", "encode", "load", "solve", "expand", "verify")
 MAX_INTEGER = 2**63 - 1
@@ -42,7 +42,15 @@ _COUNTED = "Counted on the board; flags are not among the unrevealed"
 _BUILDING = "Seconds to generate the instance, and to reduce it"
 _BASELINE = "Seconds from the source circuit to CaDiCaL's answer: the baseline for a trial's time"
 _CERTAIN = "Whether any cell is certain, how many are, and a hash of which"
-_EVIDENCE = "The [evidence](verification.md#evidence) behind a true `verified`, and the methods that gave it"
+_EVIDENCE = (
+    "The [evidence](verification.md#evidence) behind a true `verified`, and the methods that gave it."
+    " With a false one, `proof` says that it failed by its instance's proof."
+)
+_OTHER_EVIDENCE = "Where `verified_by` is `proof`, the evidence that the trial's own check found, if any"
+_PROOF_SIZE = "The size of its DRAT file, and the number of clauses that it adds"
+_PROOF_TIME = "Seconds to write it and to check it. A step that was stopped has only its wall time so far."
+_PROOF_LIMITS = "The limits under which it was made"
+_PROOF_ORIGIN = "The [digest](#ids) of the code and libraries behind it, and the run that made it"
 _WHOLE = "Seconds from the board's array to the answer, or to the limit. The placement checker's time is included."
 _STAGE = "Seconds in each stage; null if it did not run"
 _PRESOLVED = "What presolve left"
@@ -71,7 +79,7 @@ class Row:
     fingerprint: str = _required("The [digest](#ids) of the code and libraries behind it")
 
     def explain(self, message: str) -> None:
-        self.error = message[:_MAX_ERROR_LENGTH]
+        self.error = clipped(message)
 
     def refute(self, message: str) -> None:
         """A check has failed. The first failure is the one that is kept."""
@@ -146,11 +154,37 @@ class InstanceRow(Row):
     source_wall_s: float | None = _metered(_BASELINE)
     source_cpu_s: float | None = _metered(_BASELINE)
     source_solve_wall_s: float | None = _column("The part of that which was CaDiCaL's search; null if it needed none")
+    proof_termination: Termination | None = _column(
+        "How writing and checking its [proof](experiments.md#proofs) ended; null if none was attempted"
+    )
+    proof_verified: bool | None = _column(
+        "True if the checker accepted the proof. False if it did not, or writing it showed a fault. Otherwise null."
+    )
+    proof_error: str | None = _column("Why the proof failed, did not finish or was not kept")
+    proof_uses_total: bool | None = _column("Whether the proof needs the mine total")
+    proof_bytes: int | None = _column(_PROOF_SIZE)
+    proof_lemmas: int | None = _column(_PROOF_SIZE)
+    proof_write_wall_s: float | None = _column(_PROOF_TIME)
+    proof_write_cpu_s: float | None = _column(_PROOF_TIME)
+    proof_check_wall_s: float | None = _column(_PROOF_TIME)
+    proof_check_cpu_s: float | None = _column(_PROOF_TIME)
+    proof_peak_rss_bytes: int | None = _column("Peak resident memory of the process that did both")
+    proof_kept: bool | None = _column(
+        "True if its files were put in `proofs/`, false if packing them met a limit, and otherwise null"
+    )
+    proof_timeout_s: float | None = _column(_PROOF_LIMITS)
+    proof_memory_mb: int | None = _column(_PROOF_LIMITS)
+    proof_fingerprint: str | None = _column(_PROOF_ORIGIN)
+    proof_run_id: str | None = _column(_PROOF_ORIGIN)
 
     def take(self, values: Mapping[str, float]) -> None:
         """Fill in the columns of these names."""
         for name, value in values.items():
             setattr(self, name, value)
+
+    def take_proof(self, proof: "Proof | None") -> None:
+        for place, name in enumerate(PROOF_COLUMNS):
+            setattr(self, name, None if proof is None else proof[place])
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
@@ -175,7 +209,11 @@ class TrialRow(Row):
     certain_digest: str | None = _column(_CERTAIN)
     verified_by: str | None = _column(_EVIDENCE)
     verified_with: str | None = _column(_EVIDENCE)
-    check_termination: Termination | None = _column("How its check ended: `refused` if no method applies at this size")
+    also_verified_by: str | None = _column(_OTHER_EVIDENCE)
+    also_verified_with: str | None = _column(_OTHER_EVIDENCE)
+    check_termination: Termination | None = _column(
+        "How its own check ended: `refused` if no method applies at this size"
+    )
     wall_s: float | None = _column(_WHOLE)
     cpu_s: float | None = _column(_WHOLE)
     pace_s: float | None = _column("On the fixed set, the seconds that a small standard loop took beside this trial")
@@ -219,6 +257,44 @@ class TrialRow(Row):
             else:
                 counters[str(name)] = float(value)
         self.counters = counters or None
+
+
+class Proof(NamedTuple):
+    """The `proof_` columns of an instance, which are made apart from its others and outlive them."""
+
+    termination: Termination
+    timeout_s: float
+    memory_mb: int
+    fingerprint: str
+    run_id: str | None = None
+    verified: bool | None = None
+    error: str | None = None
+    uses_total: bool | None = None
+    bytes: int | None = None
+    lemmas: int | None = None
+    write_wall_s: float | None = None
+    write_cpu_s: float | None = None
+    check_wall_s: float | None = None
+    check_cpu_s: float | None = None
+    peak_rss_bytes: int | None = None
+    kept: bool | None = None
+
+    @property
+    def is_faulty(self) -> bool:
+        """Whether it failed its check, or ended in a way that no limit explains."""
+        return self.verified is False or self.termination not in EXPLAINED
+
+    @classmethod
+    def of(cls, row: Any) -> "Proof | None":
+        """From anything that has an instance's columns."""
+        return None if row.proof_termination is None else cls._make(getattr(row, name) for name in PROOF_COLUMNS)
+
+
+PROOF_COLUMNS = tuple(f"proof_{name}" for name in Proof._fields)
+
+
+def clipped(error: str) -> str:
+    return error[:_MAX_ERROR_LENGTH]
 
 
 def joined(names: Iterable[str]) -> str | None:

@@ -4,6 +4,7 @@ DIR/instances/*.parquet, DIR/trials/*.parquet   the tables, as shards
 DIR/runs/*.json                                 config, provenance and progress of each run
 DIR/audit.json, DIR/failures/                   the checks of single tiles, and shrunk failures
 DIR/inputs/                                     copies of the user's files, named by content
+DIR/proofs/INSTANCE_ID/                         the proofs that were kept, each with its board
 DIR/stale/, DIR/damaged/                        shards taken out of the tables
 """
 
@@ -23,6 +24,7 @@ from pipeline.records.schema import FORMAT_VERSION, SCHEMAS, VERSION_KEY, TableN
 
 AUDIT = "audit.json"
 STALE = "stale"
+PROOFS = "proofs"
 
 
 class DamagedShard(InputError):
@@ -86,6 +88,9 @@ class Store:
         if not (sha256.isascii() and sha256.isalnum()):
             raise InputError(f"{self.folder}: {sha256!r} is not the digest of a file")
         return self.folder / "inputs" / sha256
+
+    def proof_folder(self, instance_id: str) -> Path:
+        return self.folder / PROOFS / instance_id
 
     def state(self) -> str:
         """Changes whenever the tables or the records of their runs do."""

@@ -5,9 +5,10 @@ import fcntl
 import json
 import os
 import re
+import shutil
 import time
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,15 +20,18 @@ import pyarrow.parquet as pq
 
 from pipeline.base.errors import InputError, LimitError
 from pipeline.base.files import atomic, remove_leftovers
+from pipeline.records.completion import outcomes_of
+from pipeline.records.packing import Packed, unpacked
 from pipeline.records.rows import InstanceRow, Row
-from pipeline.records.schema import KEYS, SCHEMAS, TableName, arrow_table
-from pipeline.records.store import AUDIT, STALE, Store
+from pipeline.records.schema import KEYS, ROWS, SCHEMAS, TableName, arrow_table
+from pipeline.records.store import AUDIT, PROOFS, STALE, Store
 
 _LOCK = ".lock"
 _SCHEMA_SHARD = "0-schema.parquet"  # before every run id
 # The folder may hold the user's files too. Only in these places, and under these names, is anything ours.
 _OUR_FOLDERS = (".", "runs", "inputs", *SCHEMAS, *(f"{STALE}/{table}" for table in SCHEMAS))
 _OUR_NAMES = re.compile(r"\d{8}T\d{6}\.\d{6}|[0-9a-f]{50}|(0-)?schema\.parquet$|audit\.json$")
+_PARTIAL_PROOFS = f".{'[0-9a-f]' * 20}.partial"
 
 
 def is_running(store: Store) -> bool:
@@ -69,8 +73,12 @@ class Writer:
         self._pending: dict[TableName, list[Row]] = {table: [] for table in SCHEMAS}
         self._shards = 0
         self._homes: dict[str, Path] = {}  # the shard of each stored instance that this run is to replace
+        self._indexed: set[Path] = set()
+        self._shards_of: dict[TableName, dict[str, list[Path]]] = {table: {} for table in SCHEMAS}  # by instance
         for part in _OUR_FOLDERS:
             remove_leftovers(store.folder / part, _OUR_NAMES)
+        for partial in (store.folder / PROOFS).glob(_PARTIAL_PROOFS):
+            shutil.rmtree(partial, ignore_errors=True)
         for table in SCHEMAS:
             self._declare_columns(table)
 
@@ -102,6 +110,42 @@ class Writer:
     def keep_input(self, sha256: str, content: bytes) -> None:
         with self._output(self.store.input_path(sha256)) as stream:
             stream.write(content)
+
+    def keep_proof(self, instance_id: str, files: Packed) -> None:
+        """Its folder appears whole or not at all. One that was there moves to `stale/`."""
+        target = self.store.proof_folder(instance_id)
+        partial = target.with_name(f".{instance_id}.partial")
+        try:
+            for name, pieces in files.items():
+                with self._output(partial / name) as stream:
+                    stream.writelines(unpacked(pieces))
+            if target.exists():
+                retired = self.store.folder / STALE / PROOFS
+                retired.mkdir(parents=True, exist_ok=True)
+                target.rename(retired / f"{self.run_id}-{instance_id}")
+            partial.rename(target)
+        except OSError as error:
+            raise InputError(f"cannot write {target}: {error.strerror}") from None
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+    def revise(self, table: TableName, instance_ids: Collection[str], change: Callable[[Row], None]) -> Counter[str]:
+        """Change the stored rows of these instances, with one rename for each shard.
+
+        Returns how many more of this run's rows now have each outcome.
+        """
+        gains: Counter[str] = Counter()
+        for path, ids in self._shards_about(table, instance_ids).items():
+            shard = self.store.read_shard(path, table)
+            is_chosen = pc.is_in(shard["instance_id"], pa.array(ids, pa.string()))
+            rows = [ROWS[table](**values) for values in shard.filter(is_chosen).to_pylist()]
+            own = [row for row in rows if row.run_id == self.run_id]
+            gains.subtract(outcomes_of(table, own))
+            for row in rows:
+                change(row)
+            gains.update(outcomes_of(table, own))
+            self._write(path, pa.concat_tables([shard.filter(pc.invert(is_chosen)), arrow_table(table, rows)]))
+        return gains
 
     def set_aside(self, shard: Path) -> None:
         """Take a damaged shard out of its table."""
@@ -148,6 +192,19 @@ class Writer:
             keys = self.store.read_shard(path, table, [KEYS[table]])[KEYS[table]].to_pylist()
             if found := [key for key in keys if key in ids]:
                 yield path, found
+
+    def _shards_about(self, table: TableName, instance_ids: Collection[str]) -> dict[Path, list[str]]:
+        """Asked again and again during a run, so each shard is searched once. No row ever moves to another."""
+        index, found = self._shards_of[table], defaultdict(list)
+        for path in self.store.shards(table) if instance_ids else ():
+            if path not in self._indexed:
+                for key in self.store.read_shard(path, table, ["instance_id"])["instance_id"].unique().to_pylist():
+                    index.setdefault(key, []).append(path)
+                self._indexed.add(path)
+        for key in instance_ids:
+            for path in index.get(key, ()):
+                found[path].append(key)
+        return found
 
     def _replace_instances(self) -> None:
         successors: dict[Path, list[InstanceRow]] = defaultdict(list)

@@ -12,7 +12,7 @@ from pipeline.analysis.data import data_of
 from pipeline.base.errors import InputError
 from pipeline.base.outcomes import Answer
 from pipeline.base.stages import announce
-from pipeline.experiment.replay import limits_of, recipe_of, run_to_end, trial_of
+from pipeline.experiment.replay import add_proof, limits_of, proof_limits_of, recipe_of, run_to_end, trial_of
 from pipeline.experiment.sandbox import Sandbox
 from pipeline.experiment.trial.job import AUTO, FILES, Delivery, Job, Recipe, Trial
 from pipeline.experiment.worker import environment
@@ -21,11 +21,13 @@ from pipeline.records.results import from_rows
 from pipeline.records.rows import Row
 from pipeline.records.schema import FACTS, KEYS, TableName
 from pipeline.records.store import Store
+from pipeline.verification.evidence import Basis
 
 _SHOWN: dict[TableName, tuple[str, ...]] = {
     "trials": ("answer", "count", "termination", "verified", "verified_by", "wall_s", "error"),
     "instances": ("rows", "cols", "expected", "termination", "source_termination", "verified", "error"),
 }
+_SHOWN_OF_PROOF = ("proof_termination", "proof_verified", "proof_bytes", "proof_error")
 
 
 class ThenAndNow(NamedTuple):
@@ -77,11 +79,18 @@ def _replay(store: Store, sandbox: Sandbox, stored: dict[str, Any]) -> tuple[Rep
     stored_instance = _stored_row(store, stored["instance_id"], "instances")
     recipe, trial = recipe_of(store, stored_instance), trial_of(stored) if "trial_id" in stored else None
     rows = run_to_end(sandbox, Job(recipe, [trial] if trial else []), limits_of(stored))
+    has_proof = stored_instance["proof_termination"] and (trial is None or stored["verified_by"] == Basis.PROOF)
+    if has_proof:
+        add_proof(sandbox, recipe, rows, proof_limits_of(stored_instance))
     changed = _conflicts("instances", stored_instance, rows.instances[0])
     if trial:
         changed |= _conflicts("trials", stored, rows.trials[0])
     now: Row = rows.trials[0] if trial else rows.instances[0]
     result = {name: ThenAndNow(stored[name], getattr(now, name)) for name in _SHOWN["trials" if trial else "instances"]}
+    if has_proof:
+        result |= {
+            name: ThenAndNow(stored_instance[name], getattr(rows.instances[0], name)) for name in _SHOWN_OF_PROOF
+        }
     return Replay(recipe, trial, result, changed, _environment_changes(store, stored, recipe, trial)), rows
 
 

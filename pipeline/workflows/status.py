@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
-from pipeline.records.completion import Completion, completion_of
+from pipeline.records.completion import Completion, completion_of, proof_outcomes
 from pipeline.records.store import Store
 from pipeline.records.writer import is_running
 
@@ -18,6 +18,7 @@ class Status:
     terminations: dict[str, int]
     failed_verification: int
     damaged_shards: int
+    proofs: dict[str, int]
 
 
 def status_of(store: Store) -> Status:
@@ -31,6 +32,7 @@ def status_of(store: Store) -> Status:
         terminations=dict(trials.terminations),
         failed_verification=trials.failed_checks,
         damaged_shards=sum(held.damaged_shards for held in completion.held.values()),
+        proofs=dict(proof_outcomes(store)),
     )
 
 

@@ -8,6 +8,7 @@ import shlex
 import sys
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
@@ -21,7 +22,16 @@ from pipeline.boards.board import Board
 from pipeline.boards.tiling import HyperbolicBoard
 from pipeline.circuits.assertions import all_true
 from pipeline.circuits.circuit import Circuit
-from pipeline.experiment.replay import limits_of, recipe_of, run_to_end, trial_of
+from pipeline.experiment.config.limits import AllLimits
+from pipeline.experiment.replay import (
+    add_proof,
+    calls_for_proof,
+    limits_of,
+    proof_limits_of,
+    recipe_of,
+    run_to_end,
+    trial_of,
+)
 from pipeline.experiment.sandbox import Sandbox
 from pipeline.experiment.shrink import shrink
 from pipeline.experiment.trial.instance import generate, question
@@ -31,6 +41,7 @@ from pipeline.formats.boards.files import WRITERS
 from pipeline.formats.circuits import bench
 from pipeline.records.identity import canonical
 from pipeline.records.results import from_rows, load_results
+from pipeline.records.rows import Proof
 from pipeline.records.schema import FACTS
 from pipeline.records.store import Store
 
@@ -54,7 +65,10 @@ def reproductions(store: Store) -> list[dict[str, Any]]:
             print(f"shrinking instance {instance_id} ({check_name})", file=sys.stderr)
             (instance,) = _records(instances[instances["instance_id"] == instance_id])
             witnesses = _witnesses(data.trials[data.trials["instance_id"] == instance_id])
-            case = _Case(sandbox, recipe_of(store, instance), list(map(trial_of, witnesses)), limits_of(instance))
+            proof = Proof.of(SimpleNamespace(**instance))
+            proof_limits = proof_limits_of(instance) if proof and proof.is_faulty else None
+            trials = list(map(trial_of, witnesses))
+            case = _Case(sandbox, recipe_of(store, instance), trials, limits_of(instance), proof_limits)
             saved.append({"check": check_name, **case.save(store.folder / "failures" / instance_id)})
     return saved
 
@@ -78,7 +92,12 @@ def _file_of(subject: Circuit | Board) -> tuple[str, bytes]:
 
 
 class _Case:
-    def __init__(self, sandbox: Sandbox, recipe: Recipe, trials: list[Trial], limits: Limits) -> None:
+    """With `proof_limits`, each candidate that is found inconsistent is proved too."""
+
+    def __init__(
+        self, sandbox: Sandbox, recipe: Recipe, trials: list[Trial], limits: Limits, proof_limits: AllLimits | None
+    ) -> None:
+        self._proof_limits = proof_limits
         self._sandbox, self._recipe, self._trials, self._limits = sandbox, recipe, trials, limits
         self._outputs = recipe.outputs and (Outputs.FREE if recipe.outputs == Outputs.FREE else Outputs.ASSERTED)
 
@@ -89,6 +108,8 @@ class _Case:
         recipe = Recipe(file.sha256, FILES, canonical(file.parameters()), self._recipe.layout, 0, 0, "", content)
         recipe = recipe._replace(outputs=self._outputs)
         rows = run_to_end(self._sandbox, Job(recipe, self._trials), self._limits)
+        if self._proof_limits and calls_for_proof(rows):
+            add_proof(self._sandbox, recipe, rows, self._proof_limits)
         return any(len(check.failures) for check in checks.run_checks(data_of(from_rows(rows.instances, rows.trials))))
 
     def _subject(self) -> Circuit | Board:
@@ -120,6 +141,7 @@ class _Case:
     def _config(self, name: str) -> dict[str, Any]:
         solvers = dict.fromkeys((trial.backend, trial.options) for trial in self._trials if trial.backend != AUTO)
         backends = {f"witness{n}": {"use": use, **json.loads(options)} for n, (use, options) in enumerate(solvers)}
+        proving = {"proof_timeout_s": self._proof_limits.proof_timeout_s} if self._proof_limits else {}
         return {
             "generator": FILES,
             "generators": {FILES: {"glob": name}},
@@ -129,6 +151,7 @@ class _Case:
             "presolve": sorted({trial.presolve for trial in self._trials}) or True,
             "backend": list(backends),
             "backends": backends,
-            "limits": vars(self._limits),
+            "limits": vars(self._limits) | proving,
+            "prove": bool(proving),
             "report": False,
         }

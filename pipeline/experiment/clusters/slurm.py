@@ -62,6 +62,8 @@ class Slurm(Secured):
             raise InputError(f"cluster.memory_mb leaves a trial no room beside the worker's {_WORKER_MB} MB")
         if 60 * self.walltime_minutes <= terms.limits.timeout_s:
             raise InputError("cluster.walltime_minutes must be longer than limits.timeout_s, or slow trials never end")
+        if terms.proofs and 60 * self.walltime_minutes <= terms.proofs.timeout_s:
+            raise InputError("cluster.walltime_minutes must be longer than limits.proof_timeout_s")
         logs = Path(self.log_folder).expanduser().resolve()
         logs.mkdir(parents=True, exist_ok=True)
         scheduler = {"interface": self.interface} if self.interface else {"host": "127.0.0.1"}

@@ -12,7 +12,8 @@ from pipeline.experiment.clusters.kinds import cluster_settings
 from pipeline.experiment.clusters.pool import ClusterSettings
 from pipeline.experiment.config.choices import Choice, choices_of, swept
 from pipeline.experiment.config.exclusions import Exclusion, exclusions_of
-from pipeline.experiment.trial.job import Limits, Seconds
+from pipeline.experiment.config.limits import limits_in
+from pipeline.experiment.trial.job import Limits, ProofTerms, Seconds
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.generators.registry import GENERATORS
 from pipeline.reduction.reducer import LAYOUTS
@@ -40,6 +41,8 @@ class _Keys:
     cluster: Any
     stop_after: Count | None
     budget_s: Seconds | None
+    prove: bool
+    keep_proofs: bool
     audit: bool
     reuse_stale: bool
     report: bool
@@ -67,6 +70,7 @@ class Settings:
     cluster: ClusterSettings
     stop_after: int | None
     budget_s: float | None
+    proofs: ProofTerms | None
     audit: bool
     reuse_stale: bool
     report: bool
@@ -80,6 +84,9 @@ def settings_of(config: Mapping[str, Any]) -> Settings:
     if isinstance(keys.seed, list) and str(keys.seed) in keys.output:
         raise InputError(f"a list of seeds is one run, but output={keys.output} is named after the seed; set output=")
     backends = _axis(keys.backend, str, "backend") if keys.backend != [] else []
+    if keys.keep_proofs and not keys.prove:
+        raise InputError("keep_proofs=true keeps the proofs that prove=true makes; add prove=true")
+    limits = limits_in(keys.limits)
     return Settings(
         config=config,
         name=keys.name,
@@ -95,10 +102,11 @@ def settings_of(config: Mapping[str, Any]) -> Settings:
         backends=choices_of(BACKENDS, backends, keys.backends),
         presolve=_axis(keys.presolve, bool, "presolve"),
         exclusions=exclusions_of(keys.exclude),
-        limits=Limits(**checked_options(Limits.__init__, keys.limits, "limits")),
+        limits=limits.of_trials,
         cluster=cluster_settings(keys.cluster),
         stop_after=keys.stop_after,
         budget_s=keys.budget_s,
+        proofs=ProofTerms(limits.proof_timeout_s, keys.keep_proofs) if keys.prove else None,
         audit=keys.audit,
         reuse_stale=keys.reuse_stale,
         report=keys.report,

@@ -112,14 +112,17 @@ def question(recipe: Recipe, circuit: Circuit, claimed: Answer | None) -> Questi
 
 def measure(built: Built, row: InstanceRow) -> None:
     """Sizes counted on the finished board. A reduced board is also held to its circuit on a random input."""
-    board = built.board
+    count_cells(built.board, row)
+    row.expected = built.expected
+    if built.goal is not None and built.reduction is not None:
+        _measure_reduction(built.goal, built.reduction, row)
+
+
+def count_cells(board: Board, row: InstanceRow) -> None:
     row.rows, row.cols, row.board_sha256 = board.rows, board.cols, cells_sha256(board)
     row.num_unrevealed, row.num_revealed, row.num_flags = board.num_unrevealed, board.num_revealed, board.num_flags
     if board.mines is not None and board.mines <= MAX_INTEGER:
         row.hidden_mines = board.mines - row.num_flags
-    row.expected = built.expected
-    if built.goal is not None and built.reduction is not None:
-        _measure_reduction(built.goal, built.reduction, row)
 
 
 def _measure_reduction(goal: Goal, reduction: Reduction, row: InstanceRow) -> None:

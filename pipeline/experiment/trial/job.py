@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pipeline.base.outcomes import Answer, Outputs, Stop, Termination
 from pipeline.base.plugins import Count, Range
-from pipeline.records.rows import InstanceRow, TrialRow
+from pipeline.records.rows import InstanceRow, Proof, TrialRow
 from pipeline.solving.registry import AUTO as AUTO  # the backend of a task that chooses its own methods
 
 Seconds = Annotated[float, Range(0.001, 1e9)]
@@ -107,13 +107,59 @@ class Known(NamedTuple):
         return cls(row.expected, row.refuted_with, row.reference_termination, unbuilt)
 
 
+class BoardFacts(NamedTuple):
+    """What an instance's row says of its board. A row from before there were digests has only the sizes."""
+
+    rows: int | None
+    cols: int | None
+    num_unrevealed: int | None
+    num_flags: int | None
+    hidden_mines: int | None
+    board_sha256: str | None
+
+    @classmethod
+    def of(cls, row: Any) -> "BoardFacts":
+        return cls._make(getattr(row, name) for name in cls._fields)
+
+    def admits(self, new: "BoardFacts") -> bool:
+        """Whether, for all that these facts tell, the new ones are of the same board."""
+        return self in (new, new._replace(board_sha256=None))
+
+
+class ProofTerms(NamedTuple):
+    """What a run asks of each proof. They are no part of `Limits`, which a trial's id hashes."""
+
+    timeout_s: float
+    keep: bool = False
+    fingerprint: str = ""
+
+
+class ProofOrder(NamedTuple):
+    """`board` is the one that was called inconsistent."""
+
+    terms: ProofTerms
+    board: BoardFacts
+
+
+class Proved(NamedTuple):
+    """The outcome of an order, whatever it is. `files` are compressed, and there only if they are to be kept."""
+
+    instance_id: str
+    proof: Proof
+    files: dict[str, list[bytes]] | None = None
+
+
 class Job(NamedTuple):
-    """An instance and the trials it still needs. It needs a row of its own too, unless that is `known`."""
+    """An instance and the trials it still needs. It needs a row of its own too, unless that is `known`.
+
+    A job with a `proof` asks for that alone, and travels only with others of its kind.
+    """
 
     recipe: Recipe
     trials: list[Trial]
     known: Known | None = None
     interruptions: int = 0
+    proof: ProofOrder | None = None
 
     @property
     def num_rows(self) -> int:
@@ -124,10 +170,12 @@ class Job(NamedTuple):
 class Delivery:
     instances: list[InstanceRow] = field(default_factory=list)
     trials: list[TrialRow] = field(default_factory=list)
+    proofs: list[Proved] = field(default_factory=list)
 
     def __len__(self) -> int:
-        return len(self.instances) + len(self.trials)
+        return len(self.instances) + len(self.trials) + len(self.proofs)
 
     def extend(self, other: "Delivery") -> None:
         self.instances += other.instances
         self.trials += other.trials
+        self.proofs += other.proofs

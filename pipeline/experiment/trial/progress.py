@@ -2,7 +2,7 @@
 
 import pickle
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from pipeline.base.outcomes import EXPLAINED, Answer, Stop, Termination
 from pipeline.experiment.trial.job import Delivery, Job, Limits
@@ -70,6 +70,14 @@ def unbuilt(job: Job, limits: Limits, stop: Stop) -> Delivery:
     return rows
 
 
+class Unfinished(Protocol):
+    """The progress of a trial's job, or of a proof's."""
+
+    def cut_short(
+        self, job: Job, limits: Limits, stop: Stop, wall_s: float | None, peak_bytes: int | None
+    ) -> Delivery: ...
+
+
 class Announcement(NamedTuple):
     """The sandbox's child is this far with job number `job`. `started` is on the monotonic clock.
 
@@ -81,6 +89,6 @@ class Announcement(NamedTuple):
     started: float
     allowed_s: float
 
-    def progress(self) -> Progress:
-        progress: Progress = pickle.loads(self.pickled_progress)
+    def progress(self) -> Unfinished:
+        progress: Unfinished = pickle.loads(self.pickled_progress)
         return progress

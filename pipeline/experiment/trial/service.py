@@ -1,6 +1,7 @@
-"""The sandbox's child: it takes requests, and answers each with announcements, deliveries and a final `Done`."""
+"""The sandbox's children: each takes requests, and answers them with announcements, deliveries and a final `Done`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.base.isolation.channel import Channel
@@ -11,11 +12,12 @@ _IDLE_S = 10  # a worker of a shared cluster outlives the run, and should not ke
 
 
 class Request(NamedTuple):
-    """Work on these jobs for about `seconds`."""
+    """Work on these jobs for about `seconds`. Proofs get a `scratch` folder, which the sandbox removes."""
 
     jobs: Sequence[Job]
     limits: Limits
     seconds: float
+    scratch: Path | None = None
 
 
 class Done(NamedTuple):
@@ -26,7 +28,25 @@ class Done(NamedTuple):
 
 def serve(channel: Channel) -> None:
     runner = Runner(channel.send)
-    while not runner.is_spoilt and channel.is_ready(_IDLE_S):
-        request: Request = channel.receive()
+    for request in _requests(channel):
         runner.run(request.jobs, request.limits, request.seconds)
         channel.send(Done(runner.is_spoilt))
+        if runner.is_spoilt:
+            return
+
+
+def serve_proofs(channel: Channel) -> None:
+    from pipeline.experiment.trial.prover import Prover  # which the process that runs trials must not carry
+
+    prover = Prover(channel.send)
+    for request in _requests(channel):
+        assert request.scratch is not None
+        prover.run(request.jobs, request.limits, request.seconds, request.scratch)
+        channel.send(Done(prover.is_spoilt))
+        if prover.is_spoilt:
+            return
+
+
+def _requests(channel: Channel) -> Iterator[Request]:
+    while channel.is_ready(_IDLE_S):
+        yield channel.receive()
