@@ -14,7 +14,7 @@ def test_the_nightly_catches(sweeplab, name):
     fault = CATALOGUE[name]
     sweeplab.plant(fault.module, fault.old, fault.new)
     axes = [f"{axis}={value}" for axis, value in fault.axes.items()]
-    done = sweeplab.run(*NIGHT, *axes, f"samples={fault.samples}", status=1)
+    done = sweeplab.run(*NIGHT, *axes, f"samples={fault.samples}", "prove=false", status=1)
     assert fault.caught_by in done.failed
 
 
