@@ -34,7 +34,7 @@ from pipeline.verification.proof_files import CNF_NAME, PROOF_NAME
 from pipeline.verification.proofs import check
 
 _MAX_RETAINED_BYTES = 64 * MB
-_LIBRARIES = ("pysat.solvers", "dratify", "cdclkit_native")
+_LAZY_IMPORTS = ("pysat.solvers", "dratify", "cdclkit_native", "pipeline.solving.proving.ordering")
 _NO_ROOM = (ENOSPC, EDQUOT, EFBIG)
 
 Send = Callable[[Announcement | Delivery], None]
@@ -45,8 +45,8 @@ class Prover:
 
     def __init__(self, send: Send) -> None:
         self._send = send
-        for library in _LIBRARIES:  # so that no proof is charged for that
-            import_module(library)
+        for module in _LAZY_IMPORTS:  # so that no proof is charged for that
+            import_module(module)
         self._lean_bytes = memory.resident_bytes()
         self.is_spoilt = False  # memory that earlier work left behind would count against the next proof
 
