@@ -207,6 +207,7 @@ def test_the_page_of_a_large_run_is_small_and_says_what_it_left_out():
     rows = rows_of(*[({}, trials)] * 2000, ({"name": "the odd one"}, [{"verified": False, "error": "no"}]))
     failed, matrix = failures.table(rows, run_checks(rows)), instances.matrix(rows)
     summary = {"verdict": "fail", "findings": [], "terminations": {"skipped": 0}, "ranking_warnings": []}
+    summary["proofs"] = {"not_kept": 0}
     summary |= dict.fromkeys(["unverified", "folded_instances", "not_yet_known", "superseded", "in_several_folders"], 0)
     html = page_of(rows, summary, [failed, matrix.table()], failures.kinds(failed), matrix)
     assert len(html) < 3e6 and "of 2,001 rows" in html and html.count("the odd one") == 2

@@ -41,7 +41,8 @@ _NOT_FOLLOWED: dict[str, tuple[str, ...]] = {
     "formats.circuits.files": tuple(f"formats.circuits.{reader}" for reader in _READERS),
     "reduction.reducer": ("reduction.paper", "reduction.compact"),
     "reduction.audit": ("reduction.gallery",),
-    "solving.consistency": ("solving.proving", "verification.proofs", "verification.proof_files"),
+    "solving.consistency": ("solving.proving",),  # a trial asks for no proof
+    "solving.inference": ("solving.proving",),
     "solving.presolve.presolved": ("solving.presolve",),
     "boards.board": ("pictures",),
     "base.isolation.memory": ("psutil",),
