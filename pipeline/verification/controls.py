@@ -14,9 +14,11 @@ from pipeline.base.errors import VerificationError
 from pipeline.boards.board import COVERED, FLAG, Board
 from pipeline.boards.tiling import HyperbolicBoard
 from pipeline.circuits.circuit import Circuit
+from pipeline.verification.checkers import by_dratify
 from pipeline.verification.dimensions import Dimensions, dimensions
 from pipeline.verification.enumeration import enumerated
 from pipeline.verification.placements import verify
+from pipeline.verification.proof_files import Claim, Formula
 from pipeline.verification.rules import Goal
 from pipeline.verification.simulation import satisfying_assignments
 
@@ -26,7 +28,7 @@ _Control = tuple[str, Callable[[], object], object]  # a name, a question, and i
 def run_controls() -> dict[str, str | None]:
     """For each control, what went wrong or None."""
     faults: dict[str, str | None] = {}
-    for name, question, right in (*_checker_controls(), *_reference_controls()):
+    for name, question, right in (*_checker_controls(), *_proof_controls(), *_reference_controls()):
         try:
             faults[name] = None if (found := question()) == right else f"it gave {found}, not {right}"
         except Exception as error:
@@ -66,6 +68,27 @@ def _checker_controls() -> Iterator[_Control]:
     tall = np.full((2 * BAND_CELLS // width + 1, width), COVERED, np.int8)  # the checker works a band at a time
     tall[-1, -1] = 1
     yield control("the last clue of a large board", "rejected", Board(tall))
+
+
+def _proof_verdict(board: Board, claim: Claim, proof: str) -> str:
+    try:
+        by_dratify(Formula.of(board, claim), proof)
+    except VerificationError:
+        return "rejected"
+    return "accepted"
+
+
+def _proof_controls() -> Iterator[_Control]:
+    def control(name: str, right: str, board: Board, claim: Claim, proof: str) -> _Control:
+        return f"the proof checker, on {name}", partial(_proof_verdict, board, claim, proof), right
+
+    pair, proof = Board([[COVERED, 1, COVERED]]), "1 0\n0\n"
+    counted = Claim(counted=np.array([1, 2]))
+    yield control("clues that conflict", "accepted", Board([[COVERED, 1], [COVERED, 2]]), Claim(), proof)
+    yield control("a board with a placement", "rejected", pair, Claim(), proof)
+    yield control("a total that is wrong", "accepted", pair.with_mines(2), counted, proof)
+    yield control("a total that is right", "rejected", pair.with_mines(1), counted, proof)
+    yield control("a cell that is not certain", "rejected", pair, Claim(certain=np.array([1])), proof)
 
 
 def _reference_controls() -> Iterator[_Control]:

@@ -14,10 +14,9 @@ from pipeline.boards.board import COVERED, Board
 from pipeline.formats.certificate import Certificate, read_certificate
 from pipeline.solving.consistency import Consistency
 from pipeline.solving.interrupts import for_the_user, interruptible
+from pipeline.solving.proving.request import MAX_QUICK_CELLS
 from pipeline.verification import proofs
 from pipeline.verification.certificates import check_undecided
-
-_MAX_QUICK_CELLS = 64  # the check of a board with so few is not worth a fork
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +53,7 @@ def check(
     def work() -> Proved:
         return _proved(board, Path(folder), name, stored)
 
-    return for_the_user(timeout, lambda: interruptible(work, board.num_unrevealed <= _MAX_QUICK_CELLS))
+    return for_the_user(timeout, lambda: interruptible(work, board.num_unrevealed <= MAX_QUICK_CELLS))
 
 
 def _proved(

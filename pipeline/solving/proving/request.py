@@ -16,7 +16,7 @@ from pipeline.solving.interrupts import for_the_user, interruptible, sheltered
 from pipeline.solving.proving.steps import Written
 
 OUT_OF_TIME = "the timeout ran out"
-_MAX_QUICK_CELLS = 64  # the proof of a board with so few is not worth a fork
+MAX_QUICK_CELLS = 64  # with so few covered, neither writing a proof nor checking it is worth a fork
 
 
 class Unproved(LimitError):
@@ -69,7 +69,7 @@ class ProofRequest:
 
         if seconds is not None and seconds <= 0:
             raise Unproved(answer, OUT_OF_TIME)
-        is_quick = board.num_unrevealed <= _MAX_QUICK_CELLS
+        is_quick = board.num_unrevealed <= MAX_QUICK_CELLS
         try:
             return for_the_user(seconds, lambda: interruptible(lambda: sheltered(work), is_quick))
         except LimitError as error:

@@ -1,0 +1,192 @@
+"""Proofs are of the plain encoding, and both dratify and a strict checker of the tests' own accept them."""
+
+from collections import Counter
+from itertools import product
+from random import Random
+
+import numpy as np
+import oracles
+import proof_oracle
+import pytest
+from pysat.solvers import Solver
+
+from pipeline import Board, HyperbolicBoard, LimitError, VerificationError, check, infer, read_circuit, reduce, solve
+from pipeline.generators import circuits, families, grids, hyperbolic
+from pipeline.reduction.reducer import LAYOUTS
+from pipeline.solving.presolve import settling
+from pipeline.solving.proving import batches, ledger, request, search, writer
+from pipeline.verification import clauses, proofs
+from pipeline.workflows import checking
+
+
+@pytest.fixture(autouse=True)
+def without_forks(monkeypatch):
+    monkeypatch.setattr(request, "MAX_QUICK_CELLS", 10**6)
+    monkeypatch.setattr(checking, "MAX_QUICK_CELLS", 10**6)
+
+
+def cells(array):
+    return set(map(tuple, array.tolist()))
+
+
+def proved(board, folder, strictly=True, **options):
+    """What `check` says of the proof of an inference, or of a refutation if there is no placement."""
+    result = infer(board, proof=folder, **options)
+    shown = check(board, folder)
+    assert shown.answer == (None if result.answer == "consistent" else "inconsistent")
+    assert (cells(shown.safe), cells(shown.mines)) == (cells(result.safe), cells(result.mines))
+    assert not strictly or proof_oracle.is_refutation(folder)
+    return shown
+
+
+def perturbed_disc(seed, p, q, tiles):
+    board, random = hyperbolic.hyperbolic(seed, p=p, q=q, tiles=tiles).subject, Random(seed)
+    tile = random.choice(np.flatnonzero(board.cells >= 0).tolist())
+    board.cells[0, tile] = abs(board.cells[0, tile] + random.choice([-1, 0, 1]))
+    return board
+
+
+def test_the_clauses_are_the_direct_encoding_with_cells_in_row_order():
+    random = Random(1)
+    discs = [perturbed_disc(seed, p, q, 30) for seed in range(5) for p, q in ((7, 3), (5, 4), (4, 6))]
+    flagged = HyperbolicBoard(7, 3, [1, Board.FLAG, Board.FLAG, Board.COVERED])
+    for board in [*discs, flagged, *(oracles.random_board(random, max_covered=20) for _ in range(300))]:
+        derived = {frozenset(clause) for block in clauses.clue_clauses(board) for clause in block.tolist()}
+        assert derived == proof_oracle.direct_clauses(board)
+
+
+@pytest.mark.parametrize("size", range(7))
+def test_the_counter_allows_just_the_assignments_with_the_total(size):
+    order = np.random.default_rng(size).permutation(size) + 1
+    for mines in range(-1, size + 2):
+        with Solver(name="minisat22") as solver:
+            solver.append_formula(clause for block in clauses.total_clauses(order, mines) for clause in block.tolist())
+            for signs in product((1, -1), repeat=size):
+                assignment = [sign * variable for variable, sign in enumerate(signs, 1)]
+                assert solver.solve(assignment) == (signs.count(1) == mines)
+
+
+def test_small_boards_get_proofs_of_just_what_is_true_and_the_total_only_if_it_is_needed(tmp_path):
+    random, kinds = Random(2), Counter()
+    for number in range(250):
+        board = oracles.random_board(random, max_covered=10)
+        covered = set(oracles.covered_cells(board))
+
+        def truth(position, covered=covered):
+            solutions = oracles.brute_solutions(position)
+            return (covered.difference(*solutions), covered.intersection(*solutions)) if solutions else None
+
+        shown = proved(board, tmp_path, presolve=number % 5 > 0)
+        assert truth(board) == (None if shown.answer else (cells(shown.safe), cells(shown.mines)))
+        assert shown.uses_total == (truth(board) != truth(board.with_mines(None)))
+        if shown.answer and not shown.uses_total:
+            assert set(proof_oracle.read_cnf(tmp_path)) == proof_oracle.direct_clauses(board)
+        kinds[shown.answer, shown.uses_total] += 1
+    assert len(kinds) == 4 and min(kinds.values()) >= 5
+
+
+# Settings that send small boards down the paths of large or odd ones.
+PATHS = {
+    "lightly": [(writer, "is_regular", lambda _: False)],
+    "fully": [],
+    "gathered after every step": [(ledger, "_LONG_WIRE", 0)],
+    "never gathered": [(ledger, "_LONG_WIRE", 10**9)],
+    "touched rows only": [(settling, "_ROWS_PER_FACT", 0)],
+    "one literal at a time": [(settling, "_MAX_WAITS", 0)],
+    "too many cases": [(writer, "_BASE_EFFORT", 3)],
+    "small pieces": [
+        (batches, "_VARIABLES_PER_BATCH", 3),
+        (search, "_PIECE_BYTES", 8),
+        (search, "_CONFLICTS_PER_CALL", 1),
+    ],
+}
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_every_path_gives_proofs(path, monkeypatch, tmp_path):
+    for setting in [(writer, "is_regular", lambda _: True), *PATHS[path]]:
+        monkeypatch.setattr(*setting)
+    random, answers = Random(path), set()
+    for layout in [*LAYOUTS] * 3:
+        seed = random.getrandbits(32)
+        boards = [
+            grids.perturbed(seed, rows=7, cols=8, revealed=random.choice([0.3, 0.5])).subject,
+            perturbed_disc(seed, *random.choice([(7, 3), (5, 4)]), tiles=30),
+            reduce(oracles.random_circuit(random, max_gates=4), layout=layout).board,
+        ]
+        answers |= {proved(board, tmp_path).answer for board in boards}
+    assert answers == {None, "inconsistent"}
+    hard = reduce(circuits.kcnf(random.getrandbits(32), variables=8, ratio=9).subject, layout="compact").board
+    assert proved(hard, tmp_path, strictly=False).answer == "inconsistent"
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_circuits_with_long_wires_get_proofs(layout, tmp_path):
+    for miter in (families.parity(0, bits=4), families.adder(0, bits=2), families.pigeonhole(0, holes=3)):
+        board = reduce(miter.subject, layout=layout).board
+        assert solve(board, proof=tmp_path).answer == check(board, tmp_path).answer == "inconsistent"
+    board = reduce(circuits.kcnf(3, variables=8, ratio=4, planted=True).subject, layout=layout).board
+    shown = proved(board, tmp_path, strictly=False)
+    assert 0 < len(shown.safe) + len(shown.mines) < board.num_unrevealed
+
+
+def test_presolve_leaves_the_checker_a_proof_far_shorter_than_the_clauses(tmp_path):
+    board = reduce(circuits.kcnf(0, variables=12, ratio=8).subject).board
+    written = writer.write_refutation(board, tmp_path)
+    assert proofs.check(board, tmp_path).inconsistent
+    assert (written.cnf_bytes, written.proof_bytes) == tuple(
+        (tmp_path / name).stat().st_size for name in ("board.cnf", "proof.drat")
+    )
+    assert written.lemmas == sum(line[0] != "d" for line in (tmp_path / "proof.drat").read_text().splitlines())
+    assert written.proof_bytes < written.cnf_bytes / 2
+
+
+def test_totals_at_and_past_the_least_of_a_game_position_get_proofs(tmp_path):
+    board = grids.played(1, rows=16, cols=16).subject
+    least = next(total for total in range(board.mines + 1) if solve(board.with_mines(total)).answer == "consistent")
+    for total, answer in ((least - 1, "inconsistent"), (least, None), (10**30, "inconsistent")):
+        shown = proved(board.with_mines(total), tmp_path, strictly=False)
+        assert (shown.answer, shown.uses_total) == (answer, True)
+
+
+def test_a_hyperbolic_board_with_twenty_neighbours_gets_a_proof(tmp_path):
+    answers = {proved(perturbed_disc(seed, 5, 6, 40), tmp_path, strictly=False).answer for seed in range(6)}
+    assert answers == {None, "inconsistent"}
+
+
+def test_the_unsatisfiable_formulas_of_the_corpus_get_proofs(corpus, tmp_path):
+    names = "aim-100-1_6-no-1.cnf", "dubois20.cnf", "hole6.cnf"
+    for path in [corpus / "circuits/satlib/uuf50-01.stripped.cnf", *(corpus / "harder/dimacs" / one for one in names)]:
+        board = reduce(read_circuit(path), layout="compact").board
+        assert solve(board, proof=tmp_path).answer == check(board, tmp_path).answer == "inconsistent"
+
+
+@pytest.mark.parametrize(
+    ("setting", "reason"),
+    [
+        ((writer, "_MAX_COUNTER_VARIABLES", 10), "it needs the mine total, and counting"),
+        ((writer, "_MAX_COUNTER_PROPAGATIONS", 10), "a timeout lets it go on"),
+        ((clauses, "MAX_CLAUSES", 10), "more than 10 clauses"),
+    ],
+)
+def test_a_proof_out_of_reach_says_why_and_leaves_no_file(setting, reason, monkeypatch, tmp_path):
+    monkeypatch.setattr(*setting)
+    with pytest.raises(LimitError, match=f"inconsistent, but that is unproved: .*{reason}"):
+        solve(grids.played(1, rows=9, cols=9).subject.with_mines(3), proof=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_search_that_fills_the_disk_is_stopped(monkeypatch, tmp_path):
+    monkeypatch.setattr(search, "MAX_SPOOLED_BYTES", 1000)
+    with pytest.raises(LimitError, match="has passed 1,000 bytes"):
+        writer.write_refutation(reduce(families.pigeonhole(0, holes=10).subject, layout="compact").board, tmp_path)
+
+
+@pytest.mark.parametrize("mines", [None, 1])
+def test_a_wrong_answer_gets_no_proof(mines, tmp_path):
+    board = oracles.board("?1?", mines)
+    with pytest.raises(VerificationError, match="finds a placement"):
+        writer.write_refutation(board, tmp_path)
+    with pytest.raises(VerificationError, match="the search for a proof finds"):
+        writer.write_certainties(board, np.array([1]), tmp_path)
+    assert not list(tmp_path.iterdir())
