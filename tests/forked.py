@@ -9,9 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-_LIBRARIES = ["numpy", "pandas", "pyarrow.parquet", "hydra", "jinja2", "tqdm", "scipy.optimize", "matplotlib.figure"]
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload([*_LIBRARIES, "matplotlib.backends.backend_pdf", "distributed"])
+_CONTEXT.set_forkserver_preload(["preloaded"])
 _TESTS = Path(__file__).parent
 
 
@@ -38,6 +37,10 @@ def _command(arguments, folder, env, streams):
     for descriptor, path in enumerate(streams):
         os.dup2(os.open(path, os.O_RDWR | os.O_CREAT), descriptor)
     sys.stdin = open(0, closefd=False)  # noqa: SIM115
+    import remembered
+
     from pipeline.cli import main
 
+    if arguments[:1] == ["run"]:
+        remembered.recall_sources()
     sys.exit(main(arguments))

@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, search_path
 
 import pipeline
 from pipeline.cli.program import COMMANDS
@@ -35,7 +35,7 @@ def blocks(page):
 def test_the_examples_run(page, tmp_path):
     site = str(tmp_path / "site")  # where `pip install` puts an example package, instead of into our environment
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    env = os.environ | {"PATH": path, "PYTHONPATH": site}
+    env = os.environ | {"PATH": path, "PYTHONPATH": search_path(site)}
     for language, code in blocks(page):
         if name := re.match(r"# (\w+\.(?:py|toml))\n", code):
             (tmp_path / name[1]).write_text(code)

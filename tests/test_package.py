@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, search_path
 
 
 def call(*command, **options):
@@ -37,7 +37,7 @@ def test_an_installed_copy_runs_with_its_own_configs(tmp_path, origin):
 
     assert files(site / "pipeline") == files(source / "pipeline") | {"conf" / p for p in files(source / "conf")}
     shutil.rmtree(source)
-    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": search_path(site)}}
     assert str(site) in call(sys.executable, "-c", "import pipeline.conf as c; print(c.__file__)", **options)
     call(site / "bin/sweeplab", "run", "generator=played", "samples=1", "backend=cadical", "cluster=serial", **options)
     assert (tmp_path / "results/demo/report/report.html").exists()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from pipeline import Backend, Board, Instance, LimitError, Range, Size
+from pipeline.solving.backends.sat import cadical
 
 Fault = Literal[
     "none",
@@ -41,8 +42,6 @@ def faulty(
     pause_s: float = 0.0,
 ):
     """`only_at` lists the numbers of variables, as in 3+5, to which `fault` and `delay_s` apply."""
-    from pipeline.solving.backends.sat import cadical
-
     if only_at and str(constraints.num_variables) not in only_at.split("+"):
         fault, delay_s = "none", 0.0
     if fault == "spawn":

@@ -1,0 +1,44 @@
+"""Every run parses the same configs and the same source files, which is a quarter of the work of a small one.
+
+The results are kept here by the text that gave them. So a file that a test writes or edits is parsed as always.
+"""
+
+import io
+import pickle
+from pathlib import Path
+
+from omegaconf import OmegaConf
+
+_ROOT = Path(__file__).parents[2]
+_SOURCES = {}
+
+
+def keep_packaged_configs():
+    load = OmegaConf.load
+    known = {path.read_text("utf-8"): pickle.dumps(load(path)) for path in _ROOT.glob("conf/**/*.yaml")}
+
+    def recall(file):
+        if isinstance(file, io.TextIOWrapper):  # as Hydra gives it
+            if kept := known.get(file.read()):
+                return pickle.loads(kept)
+            file.seek(0)
+        return load(file)
+
+    OmegaConf.load = staticmethod(recall)
+
+
+def parse_sources():
+    from pipeline.records.sources import parsed
+
+    for path in _ROOT.glob("pipeline/**/*.py"):
+        key = path.read_bytes(), ".".join(path.parent.relative_to(_ROOT).parts)
+        _SOURCES[key] = tuple(parsed(*key))
+
+
+def recall_sources():
+    """For a sweeplab that has been imported afresh, unless a fault is planted in its very parser."""
+    from pipeline.records import sources
+
+    parsed = sources.parsed
+    if (Path(sources.__file__).read_bytes(), sources.__package__) in _SOURCES:
+        sources.parsed = lambda *key: sources.ModuleSource(*_SOURCES[key]) if key in _SOURCES else parsed(*key)
