@@ -19,15 +19,27 @@ def _around(row, col, rows, cols):
     return [cell for cell in cells if cell != (row, col)]
 
 
+_STEPS = [step for step in product((-1, 0, 1), repeat=2) if step != (0, 0)]
+
+
 def equations(position):
-    cells = position.cells.tolist()
-    for row, col in np.argwhere(position.cells >= 0).tolist():
+    """For each clue, the covered cells around it and the mines that they must hold."""
+    clues = np.argwhere(position.cells >= 0).tolist()
+    covered = {(row, col): [] for row, col in clues}
+    needs = dict(zip(covered, position.cells[position.cells >= 0].tolist(), strict=True))
+    # From the side of the other cells, since a circuit's board is nearly all clues.
+    for row, col in np.argwhere(position.cells < 0).tolist():
         if isinstance(position, HyperbolicBoard):
-            around = [(0, tile) for tile in position.neighbours[col].tolist() if tile >= 0]
+            around = [(0, tile) for tile in position.neighbours[col].tolist()]
         else:
-            around = _around(row, col, position.rows, position.cols)
-        flags = sum(cells[r][c] == Board.FLAG for r, c in around)
-        yield [(r, c) for r, c in around if cells[r][c] == Board.COVERED], cells[row][col] - flags
+            around = [(row + down, col + right) for down, right in _STEPS]
+        is_flag = position.cells[row, col] == Board.FLAG
+        for clue in filter(needs.__contains__, around):
+            if is_flag:
+                needs[clue] -= 1
+            else:
+                covered[clue].append((row, col))
+    return zip(covered.values(), needs.values(), strict=True)
 
 
 def covered_cells(position):
@@ -37,13 +49,13 @@ def covered_cells(position):
 def brute_solutions(position):
     """Every set of covered cells that can be the mines, by trying them all."""
     covered = covered_cells(position)
-    table = np.arange(2 ** len(covered))[:, None] >> np.arange(len(covered)) & 1
+    table = np.arange(2 ** len(covered))  # a bit for each cell
     rules = list(equations(position))
     if position.mines is not None:
         rules.append((covered, position.mines - int((position.cells == Board.FLAG).sum())))
     for cells, need in rules:
-        table = table[table[:, [covered.index(cell) for cell in cells]].sum(axis=1) == need]
-    return [frozenset(cell for cell, bit in zip(covered, row, strict=True) if bit) for row in table]
+        table = table[np.bitwise_count(table & sum(1 << covered.index(cell) for cell in cells)) == need]
+    return [frozenset(cell for bit, cell in enumerate(covered) if mines >> bit & 1) for mines in table.tolist()]
 
 
 def sat_solutions(position):
@@ -56,13 +68,14 @@ def sat_solutions(position):
         for cells, need in equations(position):
             if not 0 <= need <= len(cells):
                 return []
+            if not cells:
+                continue
             variables = [number[cell] for cell in cells]
             solver.append_formula(combinations([-v for v in variables], need + 1))
             solver.append_formula(combinations(variables, len(cells) - need + 1))
         while solver.solve():
-            model = (solver.get_model() + [-v for v in range(len(solver.get_model()) + 1, len(number) + 1)])[
-                : len(number)
-            ]
+            model = solver.get_model()[: len(number)]
+            model += [-v for v in range(len(model) + 1, len(number) + 1)]
             found.append(frozenset(cell for cell, index in number.items() if model[index - 1] > 0))
             if not model:
                 break

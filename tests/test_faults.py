@@ -31,15 +31,15 @@ def test_the_driver_is_killed_at_a_random_moment(sweeplab, cluster, seed):
 
 
 def test_ctrl_c_stores_what_is_done_and_ends_a_hanging_solver(sweeplab):
-    run = Disturbed(sweeplab, *LOCAL, trials=120)
-    with run.start(**AT_A_TERMINAL) as driver:
+    run = Disturbed(sweeplab, trials=120)
+    with run.start(*LOCAL, **AT_A_TERMINAL) as driver:
         wait_for(run.stored)
         os.killpg(driver.pid, signal.SIGINT)  # as a terminal does
         _, err = driver.communicate(timeout=60)
     assert driver.returncode == 130 and err.endswith("sweeplab: interrupted\n") and "Traceback" not in err
     run.finish()
     run.log.unlink()
-    with run.start("backends.faulty.fault=hang", **AT_A_TERMINAL) as driver:
+    with run.start(*LOCAL, "backends.faulty.fault=hang", **AT_A_TERMINAL) as driver:
         wait_for(run.solver_pids)
         os.killpg(driver.pid, signal.SIGINT)
         assert driver.wait(30) == 130
@@ -47,8 +47,8 @@ def test_ctrl_c_stores_what_is_done_and_ends_a_hanging_solver(sweeplab):
 
 
 def test_a_worker_and_then_a_solver_process_are_killed(sweeplab):
-    run = Disturbed(sweeplab, *LOCAL, trials=120)
-    with run.start() as driver:
+    run = Disturbed(sweeplab, trials=120)
+    with run.start(*LOCAL) as driver:
         wait_for(lambda: len(run.solver_pids()) > 10)
         first = psutil.Process(run.solver_pids()[-1])
         assert driver.pid in [parent.pid for parent in first.parents()]

@@ -73,6 +73,6 @@ def test_a_hyperbolic_board_round_trips_and_no_grid_format_takes_it(tmp_path):
 
 def test_the_experiment_records_and_plots_widths(sweeplab):
     small = "generators.hyperbolic.tiles=[25,100,400]", "samples=1", "backend=decomposition", "presolve=false"
-    trials = sweeplab.run("experiment=hyperbolic", *small, "report=true").results.trials
+    trials = sweeplab.run("experiment=hyperbolic", *small).results.trials
     assert len(trials) == 9 and trials["verified"].all() and trials["width"].min() > 0
     assert {"figures/width.png", "figures/scaling.png"} <= set(sweeplab.json("report", "out")["files"])

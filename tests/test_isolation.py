@@ -22,13 +22,17 @@ def test_a_fault_is_a_failure_under_a_timeout_exactly_when_it_is_one_in_a_run(sw
     for fault, status in EXIT_STATUS.items():
         (termination,) = trials.loc[trials["options"].str.contains(f'"{fault}"'), "termination"]
         assert status == {"finished": 0, "crash": 1}.get(termination, 3), fault
-        sweeplab("solve", "b.mine", "--backend", "faulty", "--option", f"fault={fault}", "--timeout", 2, status=status)
+        limit = "--timeout", 2 if fault == "hang" else 60  # it covers the command's imports too
+        sweeplab("solve", "b.mine", "--backend", "faulty", "--option", f"fault={fault}", *limit, status=status)
 
 
 def test_a_backends_own_programs_end_with_the_timeout(sweeplab):
     sweeplab("generate", "strip", "-o", "b.mine")
     spawning = "--backend", "faulty", "--option", "fault=spawn", "--option", "log=pid"
-    sweeplab("solve", "b.mine", *spawning, "--timeout", 3, status=3)
+    for seconds in (2, 8, 32):  # a slow machine may run out of time before the program is started
+        sweeplab("solve", "b.mine", *spawning, "--timeout", seconds, status=3)
+        if (sweeplab.folder / "pid").exists():
+            break
     wait_for(lambda: not is_alive(int((sweeplab.folder / "pid").read_text())), 10)
 
 

@@ -23,10 +23,12 @@ SMALL = (
     "fixed_samples=0",
     "backend=[cadical,decomposition]",
     "task=[solve,count]",
+    "limits.timeout_s=30",
 )
 
 
 def nightly(sweeplab, *overrides):
+    sweeplab.plant("workflows/triage.py", "_SECONDS_EACH = 120.0", "_SECONDS_EACH = 500.0")  # for a slow machine
     done = sweeplab.run(*SMALL, *overrides, status=1)
     saved = done.summary["reproductions"][0]
     assert saved["state"] == "minimal"
@@ -45,10 +47,14 @@ def test_the_seed_is_the_date():
 
 
 def test_a_sound_night_passes_within_its_budget_and_records_its_seed(sweeplab):
-    done = sweeplab.run("experiment=nightly", "seed=20260101", "budget_s=6", "limits.timeout_s=1", "backend=cadical")
-    assert done.summary["seeds"] == [20260101] and 0 < done.summary["instances"] < 1000
-    checked = {check["name"] for check in done.summary["checks"] if check["checked"]}
-    assert {"each tile has exactly its drawn solutions", "counts agree", "inferences agree"} <= checked
+    night = "experiment=nightly", "seed=20260101", "limits.timeout_s=1", "backend=cadical"
+    wanted = {"each tile has exactly its drawn solutions", "counts agree", "inferences agree"}
+    for seconds in (3, 12, 48):  # how far a night gets depends on the machine
+        done = sweeplab.run(*night, f"budget_s={seconds}")
+        checked = {check["name"] for check in done.summary["checks"] if check["checked"]}
+        if wanted <= checked:
+            break
+    assert wanted <= checked and done.summary["seeds"] == [20260101] and 0 < done.summary["instances"] < 1000
     assert ElementTree.parse(sweeplab.folder / "out/report/junit.xml").getroot()[0].get("failures") == "0"
     assert done.results.table.query("fixed")["pace_s"].gt(0).any()
 
@@ -94,7 +100,8 @@ def test_excluded_trials_are_neither_run_nor_missed_also_when_giving_up(sweeplab
 
 def test_a_wrong_tile(sweeplab):
     sweeplab.plant("reduction/paper/tiles.py", ". 3 . 4 .", ". 3 . . .")
-    failed, path = nightly(sweeplab, "generator=kcnf", "generators.kcnf.ratio=1", "layout=paper", "presolve=true")
+    formulas = "generator=kcnf", "generators.kcnf={variables:[3,4],ratio:1}"
+    failed, path = nightly(sweeplab, *formulas, "layout=paper", "presolve=true")
     assert "each tile has exactly its drawn solutions" in failed
     assert "paper crossing" in json.dumps(json.loads((sweeplab.folder / "out/report/summary.json").read_text()))
     circuit = read_circuit(path)

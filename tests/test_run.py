@@ -63,8 +63,8 @@ def test_faults_in_a_solver_become_rows_and_the_run_goes_on(sweeplab):
         "backend=[faulty,spawner]",
         "backends.faulty.fault=[none,segfault,hang,eat,gulp,raise,refuse]",
         f"+backends.spawner={{use:faulty,fault:spawn,log:'{log}'}}",
-        "limits.timeout_s=2",
-        "limits.memory_mb=300",
+        "limits.timeout_s=5",  # a busy machine must reach the memory limit first
+        "limits.memory_mb=200",
         "cluster=local",
         status=1,
     )
@@ -118,9 +118,7 @@ def test_a_generator_that_fails_becomes_a_row(sweeplab):
 
 def test_a_run_over_outside_files_is_verified_on_two_backends(sweeplab, corpus):
     globs = f"['{corpus}/circuits/satlib/uf20-*','{corpus}/circuits/iscas85/c17.bench']"
-    done = sweeplab.run(
-        "generator=files", f"generators.files.glob={globs}", "backend=[cadical,glucose]", "cluster=local"
-    )
+    done = sweeplab.run("generator=files", f"generators.files.glob={globs}", "backend=[cadical,glucose]")
     trials = done.results.trials
     assert len(trials) == 12 and trials["verified"].all() and set(trials["answer"]) == {"consistent"}
 

@@ -140,10 +140,10 @@ sys.exit(main({list(arguments)}))
 @pytest.mark.parametrize("limit", [(), ("--timeout", "600")])
 def test_the_line_ticks_past_a_native_solver_and_is_erased_at_ctrl_c(sweeplab, limit):
     with on_terminal(sweeplab, *HANGING, *limit) as (keyboard, read_to):
-        read_to(r"[1-9] s, solving")
+        read_to(r"[1-9]\d* s, solving")
         keyboard.write(b"\x03")
         screen = read_to("interrupted\r\n")
-    assert re.search(r"\rsweeplab: [1-9] s, solving", screen)
+    assert re.search(r"\rsweeplab: [1-9]\d* s, solving", screen)
     assert screen.endswith(f"{ERASED}sweeplab: interrupted\r\n") and screen.count("\n") == 1
 
 
