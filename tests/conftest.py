@@ -107,6 +107,11 @@ def page():
     assert not faults
 
 
+def _copy_or_link(source, target):
+    """Python replaces a compiled file and never writes into it, so a link will do for those."""
+    (os.symlink if source.endswith(".pyc") else shutil.copy2)(source, target)
+
+
 class Sweeplab:
     """The real command, in a process of its own, with the test plugins installed."""
 
@@ -165,7 +170,7 @@ class Sweeplab:
         """From now on, run a copy of the package with a fault in its source."""
         copy = self.folder / "mutant" / "pipeline"
         if not copy.exists():
-            shutil.copytree(ROOT / "pipeline", copy)
+            shutil.copytree(ROOT / "pipeline", copy, copy_function=_copy_or_link)
             shutil.copytree(ROOT / "conf", copy / "conf")
             self.env["PYTHONPATH"] += os.pathsep + str(copy.parent)
         source = (copy / module).read_text()

@@ -100,8 +100,7 @@ def test_excluded_trials_are_neither_run_nor_missed_also_when_giving_up(sweeplab
 
 def test_a_wrong_tile(sweeplab):
     sweeplab.plant("reduction/paper/tiles.py", ". 3 . 4 .", ". 3 . . .")
-    formulas = "generator=kcnf", "generators.kcnf={variables:[3,4],ratio:1}"
-    failed, path = nightly(sweeplab, *formulas, "layout=paper", "presolve=true")
+    failed, path = nightly(sweeplab, "generator=kcnf", "generators.kcnf.ratio=1", "layout=paper", "presolve=true")
     assert "each tile has exactly its drawn solutions" in failed
     assert "paper crossing" in json.dumps(json.loads((sweeplab.folder / "out/report/summary.json").read_text()))
     circuit = read_circuit(path)
@@ -122,7 +121,7 @@ def test_an_unsound_presolve_rule(sweeplab):
         "(self.size == 2) & (self.low == 1) & (self.high == 1)",
         "(self.size == 2) & (self.low == 1)",
     )
-    formulas = "generator=kcnf", "generators.kcnf={variables:4,ratio:2}"
+    formulas = "generator=kcnf", "generators.kcnf={variables:3,ratio:2}"  # ten gates
     failed, path = nightly(sweeplab, *formulas, "layout=compact", "backends.cadical.encoding=direct")
     assert "answers pass verification" in failed
     assert len(read_circuit(path).gates) <= 6

@@ -17,6 +17,7 @@ _LIBRARIES = (
 for library in _LIBRARIES:
     import_module(library)
 remembered.keep_packaged_configs()
+remembered.keep_installed_packages()
 remembered.parse_sources()
 for name in [name for name in sys.modules if name.partition(".")[0] == "pipeline"]:
     del sys.modules[name]

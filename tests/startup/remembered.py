@@ -1,11 +1,16 @@
-"""Every run parses the same configs and the same source files, which is a quarter of the work of a small one.
+"""Every run parses the same configs and sources, and lists the same installed packages: a third of a small one's work.
 
-The results are kept here by the text that gave them. So a file that a test writes or edits is parsed as always.
+Parses are kept by the text that gave them, so a file that a test writes or edits is parsed as always. A package that a
+test puts on the PYTHONPATH is likewise looked up as always.
 """
 
 import io
 import pickle
+import sys
+from functools import partial
+from importlib import metadata
 from pathlib import Path
+from unittest.mock import patch
 
 from omegaconf import OmegaConf
 
@@ -25,6 +30,22 @@ def keep_packaged_configs():
         return load(file)
 
     OmegaConf.load = staticmethod(recall)
+
+
+def keep_installed_packages():
+    find = metadata.packages_distributions
+    installed = [place for place in sys.path if Path(place).name.endswith("-packages")]
+
+    def within(places):
+        with patch.object(metadata, "distributions", partial(metadata.Distribution.discover, path=places)):
+            return find()
+
+    def recall():
+        added = within([place for place in sys.path if place not in installed])
+        return known | {package: owners + known.get(package, []) for package, owners in added.items()}
+
+    known = within(installed)
+    metadata.packages_distributions = recall
 
 
 def parse_sources():
