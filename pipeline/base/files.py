@@ -41,6 +41,13 @@ def atomic(path: PathLike) -> Iterator[IO[bytes]]:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from error
 
 
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
+
+
 def remove_leftovers(folder: Path, names: re.Pattern[str]) -> None:
     """Delete what `atomic` was writing when its process was killed, if the file was to have one of these names."""
     for path in folder.glob(".*.partial"):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.base.errors import InputError
+from pipeline.base.files import make_folder
 from pipeline.base.stages import announce
 from pipeline.boards.board import Board
 from pipeline.cli import arguments, display, proof, timeout
@@ -54,6 +55,8 @@ def run(args: argparse.Namespace) -> int:
     }
     announce("finding the certain cells")
     result = infer(board, probabilities=args.probabilities, certificate=args.certificate is not None, **options)
+    if request is not None:
+        make_folder(request.folder)  # the certificate may belong in it
     if result.certificate is not None:
         write_certificate(board, result.safe, result.mines, result.certificate, args.certificate)
     outcome = None

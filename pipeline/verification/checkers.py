@@ -22,6 +22,8 @@ from pipeline.verification.proof_files import Formula
 INSTALLED = "dratify"
 
 _ACCEPTANCE = re.compile(r"s VERIFIED( UNSAT)?")  # the second is cake_lpr's
+_GOOD_ENDINGS = (0, 20)  # the second is the solvers' status for "unsatisfiable"
+_TRIVIAL = "c trivial UNSAT"  # drat-trim says so, and ends with 1, if the clauses include the empty one
 _QUOTED_LINES = 3
 
 
@@ -89,7 +91,8 @@ def by_program(command: list[str], formula: Formula, proof: Path) -> None:
             leftovers.strike(Path(cnf.name))
     lines = [line.strip() for line in done.stdout.decode(errors="replace").splitlines() if line.strip()]
     verdicts = [line for line in lines if line.startswith("s ")]
-    if done.returncode == 0 and verdicts and all(map(_ACCEPTANCE.fullmatch, verdicts)):
+    has_ended_well = done.returncode in _GOOD_ENDINGS or (done.returncode == 1 and _TRIVIAL in lines)
+    if has_ended_well and verdicts and all(map(_ACCEPTANCE.fullmatch, verdicts)):
         return
     said = " / ".join(lines[-_QUOTED_LINES:]) or "nothing"
     raise VerificationError(f"{program} does not accept it: it ended with status {done.returncode}, and said {said!r}")

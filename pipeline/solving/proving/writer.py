@@ -20,8 +20,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.base.arrays import Ints, end_to_end
-from pipeline.base.errors import InputError, LimitError, VerificationError
-from pipeline.base.files import atomic
+from pipeline.base.errors import LimitError, VerificationError
+from pipeline.base.files import atomic, make_folder
 from pipeline.base.stages import announce
 from pipeline.boards.board import Board
 from pipeline.constraints.clues import extract
@@ -69,10 +69,7 @@ def _write(board: Board, folder: Path, patient: bool, prove: Callable[["_Proof"]
     """Neither file is replaced until both are whole."""
     announce("encoding the clues for a proof")
     clauses = list(clue_clauses(board))
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
+    make_folder(folder)
     with atomic(folder / PROOF_NAME) as proof:
         steps = Steps(proof)
         claim = prove(_Proof(board, clauses, steps, patient))
