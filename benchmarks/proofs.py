@@ -1,5 +1,8 @@
 """Writing and checking proofs. `corpus` and `perturbed` have no ratio: each of their proofs has to be accepted."""
 
+import os
+import subprocess
+import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
@@ -9,6 +12,7 @@ from itertools import count, cycle, product
 from pathlib import Path
 
 import harness
+import numpy as np
 from harness import best, main, peak_bytes, report, timed
 
 from pipeline import Board, InputError, LimitError, check, read_circuit, reduce, solve
@@ -18,6 +22,20 @@ from pipeline.generators.circuits import kcnf
 from pipeline.solving.presolve import patterns
 
 GRIDS = 10_000
+_NOISE = 1.05  # the same code, set against itself, comes out at up to 1.04
+# Whether malloc hands memory back between two solves depends on the heap's layout, and moves either side by 15%.
+_STEADY_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
+_TIME_PLAIN_SOLVES = """
+import sys, time, timeit
+start = time.perf_counter()
+from pipeline import solve
+print(time.perf_counter() - start)
+from pipeline import generate, read_circuit, reduce
+boards = [reduce(read_circuit(sys.argv[1]), layout=layout).board for layout in ("paper", "compact")]
+for board in [*boards, generate("scattered", rows=100, cols=100)]:
+    print(min(timeit.repeat(lambda: solve(board), number=1, repeat=8)))
+"""
+_FIGURES = "time to write", "time to check", "bytes of the proof", "memory to write", "memory to check"
 
 
 @contextmanager
@@ -64,17 +82,41 @@ def uuf50() -> None:
 
 
 def growth() -> None:
-    """Paper boards of random 3-CNF, with so many clauses that the solver's own search stays a small part."""
-    small, large = (reduce(kcnf(0, variables=variables, ratio=8).subject).board for variables in (37, 117))
-    figures = []
-    for board in (small, large):
-        with _folder() as folder:
-            peaks = _peak(partial(_solve, board, folder)), _peak(partial(check, board, folder))
-        figures.append((*_times(board, 2), *peaks))
-    names = "time to write", "time to check", "bytes of the proof", "memory to write", "memory to check"
-    for name, before, after in zip(names, *figures, strict=True):
-        work = f"{large.cells.size / small.cells.size:.1f}x the cells, {name}"
-        report(work, after / before, f"{before:.3g} to {after:.3g}", at_most=13)
+    """Random 3-CNF, with so many clauses that the solver's own search stays a small part."""
+    for name, layout, sizes in [
+        ("compact, more variables", "compact", ((50, 8), (160, 8))),
+        ("paper, more clauses", "paper", ((40, 6), (40, 54))),
+        ("paper, more variables", "paper", ((37, 8), (142, 8))),
+    ]:
+        small, large = (reduce(kcnf(0, variables=n, ratio=ratio).subject, layout=layout).board for n, ratio in sizes)
+        cells, covered = large.cells.size / small.cells.size, large.num_unrevealed / small.num_unrevealed
+        print(f"     {name}: {cells:.1f}x the cells, and {covered:.1f}x the covered ones")
+        for figure, before, after in zip(_FIGURES, _figures(small), _figures(large), strict=True):
+            report(f"{name}, {figure}", after / before, f"{before:.3g} to {after:.3g}", at_most=13)
+
+
+def _figures(board: Board) -> tuple[float, ...]:
+    with _folder() as folder:
+        peaks = _peak(partial(_solve, board, folder)), _peak(partial(check, board, folder))
+    return *_times(board, 2), *peaks
+
+
+def without_proof() -> None:
+    """Against an earlier release, whose checkout `SWEEPLAB_BEFORE` names. The two take turns, in new processes."""
+    if not (before := os.environ.get("SWEEPLAB_BEFORE")):
+        print("     without_proof is left out: set SWEEPLAB_BEFORE to the checkout of an earlier release")
+        return
+    formula = harness.corpus("circuits/satlib/uuf50-01.stripped.cnf")
+
+    def seconds(checkout: str | Path) -> list[float]:
+        command = [sys.executable, "-c", _TIME_PLAIN_SOLVES, formula]
+        return list(map(float, subprocess.check_output(command, cwd=checkout, env=os.environ | _STEADY_HEAP).split()))
+
+    old, new = np.min([[seconds(before), seconds(Path(__file__).parent.parent)] for _ in range(10)], axis=0)
+    for name, then, now in zip(("import", "paper uuf50", "compact uuf50", "100 x 100 grid"), old, new, strict=True):
+        report(
+            f"no proof, {name}, over the earlier release", now / then, f"{then:.4f} s to {now:.4f} s", at_most=_NOISE
+        )
 
 
 def _compact_board(path: Path) -> Board | None:
@@ -125,4 +167,4 @@ def perturbed() -> None:
 
 
 if __name__ == "__main__":
-    main(uuf50, growth, corpus, perturbed)
+    main(uuf50, growth, without_proof, corpus, perturbed)
