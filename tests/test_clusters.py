@@ -109,7 +109,8 @@ def test_a_worker_with_other_code_or_solvers_is_refused(sweeplab, stack):
     assert "no worker matches" in err and "python-sat 0.1" in err and "code " in err
     good = cluster.add_worker()
     assert "is refused" in sweeplab.run(*run.overrides).err
-    assert set(run.solver_pids()) == {child.pid for child in psutil.Process(good.pid).children()}
+    wardens = psutil.Process(good.pid).children()
+    assert set(run.solver_pids()) == {ward.pid for warden in wardens for ward in warden.children()}
 
 
 def test_trials_share_a_worker_only_if_their_memory_limits_fit(sweeplab, stack):

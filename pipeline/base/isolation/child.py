@@ -8,8 +8,8 @@ of two ways, and from then on they are alike:
 
 `Child.deputy` is a fork that acts for its parent, and so keeps the parent's session, terminal and output.
 
-Invariant: after `stop`, neither the child nor any program in its process group is left, nor any of a fork's
-`leftovers`. If the thread that started the child ends first, the kernel kills the child.
+Invariant: after `stop`, neither the child nor any program that it has started is left, nor any of a fork's `leftovers`.
+The same processes go if the thread that started the child ends first. A `warden` sees to both, and has the `pid`.
 """
 
 import faulthandler
@@ -19,21 +19,20 @@ import signal
 import sys
 import tempfile
 import time
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Any, NoReturn, Protocol
 
 from pipeline.base import leftovers
+from pipeline.base.isolation import warden
 from pipeline.base.isolation.channel import Channel
 from pipeline.base.isolation.stops import stop_of_exit
 from pipeline.base.outcomes import Stop
 
 Service = Callable[[Channel], None]
 
-_PR_SET_PDEATHSIG = 1
 _STDOUT, _STDERR = 1, 2
 _KEPT_OUTPUT_BYTES = 4000
 _GRACE_S, _GRACE_POLL_S = 1.0, 0.002  # for a child that has closed its pipe to finish exiting
@@ -73,7 +72,7 @@ class Child:
 
     @classmethod
     def deputy(cls, service: Service) -> "Child":
-        """It ignores Ctrl-C, which its parent hears too. Only programs that its own forks start end with it."""
+        """It ignores Ctrl-C, which its parent hears too."""
         ledger = leftovers.Ledger()
         return cls(lambda channel, _: _Fork(service, channel, ledger, log=None), ledger)
 
@@ -120,10 +119,10 @@ class Child:
 
     def stop(self) -> None:
         if self._handle.poll() is None:
-            os.kill(self.pid, signal.SIGKILL)  # a fork may not have a group of its own yet
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.pid, signal.SIGKILL)
+            warden.dismiss(self.pid)
         self.status = self._handle.wait()
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, signal.SIGKILL)  # for a warden that was itself killed, or adopts no orphans
         if self._ledger is not None:
             leftovers.strike(self.pid)
             self._ledger.clear_away()
@@ -147,23 +146,29 @@ class _Fork:
 
     def __init__(self, service: Service, channel: Channel, ledger: leftovers.Ledger, log: IO[bytes] | None) -> None:
         parent = os.getpid()
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about NumPy's idle threads
-            self.pid = os.fork()
         self._status: int | None = None
-        if self.pid:
-            return
+        warden.prctl()
+        with warden.signals_held():
+            self.pid = warden.fork()
+            if not self.pid:
+                self._run(service, channel, ledger, log, parent)
+
+    @staticmethod
+    def _run(
+        service: Service, channel: Channel, ledger: leftovers.Ledger, log: IO[bytes] | None, parent: int
+    ) -> NoReturn:
         try:
             if log is None:
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
                 ledger.adopt()
-                _serve(service, channel, parent)
+                _serve(lambda: service, channel, parent)
             else:
                 os.setsid()
                 leftovers.note(os.getpid())  # for the ancestors, should the parent be killed
                 signal.signal(signal.SIGINT, signal.SIG_DFL)
                 ledger.adopt()
                 with _output_to(log):
-                    _serve(service, channel, parent)
+                    _serve(lambda: service, channel, parent)
             os._exit(0)
         finally:
             os._exit(1)  # never return into the caller's code
@@ -189,21 +194,12 @@ def _output_to(log: IO[bytes]) -> Iterator[None]:
         yield
 
 
-def _serve(service: Service, channel: Channel, parent: int) -> None:
-    _die_with(parent)
+def _serve(service: Callable[[], Service], channel: Channel, parent: int) -> None:
+    """The service is looked up only in the ward, so that a spawned warden stays small."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    warden.become_ward(parent, let_go=channel.close)
     faulthandler.enable(_STDERR, all_threads=False)
-    service(channel)
-
-
-def _die_with(parent: int) -> None:
-    import ctypes
-
-    prctl = getattr(ctypes.CDLL(None), "prctl", None)  # only Linux has it
-    if prctl is not None:
-        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
-        os._exit(1)
+    service()(channel)
 
 
 def _kills_for_memory() -> int:
@@ -215,4 +211,4 @@ def _kills_for_memory() -> int:
 
 if __name__ == "__main__":
     module, function, parent_id, incoming, outgoing = sys.argv[1:]
-    _serve(getattr(import_module(module), function), Channel(int(incoming), int(outgoing)), int(parent_id))
+    _serve(lambda: getattr(import_module(module), function), Channel(int(incoming), int(outgoing)), int(parent_id))
