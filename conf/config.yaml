@@ -34,6 +34,7 @@ stop_after: null  # give up a setup's larger sizes after this many in a row with
 budget_s: null  # end the run after about this long
 prove: false  # write and check a proof for each instance that a trial finds inconsistent
 keep_proofs: false  # and keep it, with its board, in OUTPUT/proofs/INSTANCE_ID
+pin_cores: false  # give each trial a physical core to itself, and let it wait for one
 audit: false  # also check each tile on its own, and shrink what fails
 reuse_stale: false  # keep rows made by other code or library versions instead of redoing them
 report: true  # false: run the checks, but draw no figures and write no page

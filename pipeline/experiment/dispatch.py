@@ -25,10 +25,10 @@ from pipeline.base.errors import SweeplabError
 from pipeline.base.outcomes import Stop, Termination
 from pipeline.experiment.clusters.pool import Pool
 from pipeline.experiment.proving import Proofs
-from pipeline.experiment.sandbox import MAX_INTERRUPTIONS, Report
 from pipeline.experiment.trial.job import Delivery, Job, Known, Limits
 from pipeline.experiment.trial.progress import unbuilt
 from pipeline.experiment.trial.proof_progress import never_begun
+from pipeline.experiment.watch import MAX_INTERRUPTIONS, Report
 from pipeline.experiment.worker import SLICE_S
 
 _TICK_S = 0.25  # the longest that the driver goes without a chance to store rows

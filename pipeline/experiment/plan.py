@@ -65,7 +65,7 @@ class Plan:
         backends = sorted({choice.name for choice in settings.backends})
         self.backend_versions = {name: version_of(name) for name in backends}
         self.environment = environment(generators, backends)
-        self.terms = Terms(settings.limits, generators, backends, self.environment, settings.proofs)
+        self.terms = Terms(settings.limits, generators, backends, self.environment, settings.proofs, settings.pin_cores)
         self.files = FileFinder()
         self.families = families_of(settings, self.files)
         self._ends = list(accumulate(family.samples for family in self.families))

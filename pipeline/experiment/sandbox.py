@@ -10,42 +10,32 @@ announcement came last says whom to blame:
 Invariant: every piece of a batch either has exactly one row in the report, or none and can be given out again.
 
 The child is reused from batch to batch, because starting one costs more than most trials do. It is replaced after a
-kill, a crash, or work that leaves it swollen. Proofs go to a second child, which is watched in the same way.
+kill, a crash, or work that leaves it swollen or leaves a program running. Proofs go to a second child, which is
+watched in the same way.
 """
 
 import os
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from contextlib import nullcontext
 
+from pipeline.base.cores import reserved_core
 from pipeline.base.errors import SweeplabError
 from pipeline.base.isolation.child import Child, Service
-from pipeline.base.isolation.memory import MB, FamilyGauge
-from pipeline.base.isolation.stops import past_memory, past_time
-from pipeline.base.outcomes import Stop
+from pipeline.base.isolation.family import FamilyGauge, children_of
+from pipeline.base.isolation.memory import MB
 from pipeline.experiment.scratch import scratch_folder
-from pipeline.experiment.trial.job import Delivery, Job, Limits
-from pipeline.experiment.trial.progress import Announcement
-from pipeline.experiment.trial.service import Done, Request, serve, serve_proofs
+from pipeline.experiment.trial.job import Job, Limits
+from pipeline.experiment.trial.service import Request, serve, serve_proofs
+from pipeline.experiment.watch import Report, Watch
 from pipeline.records.provenance import core_environment, measured_code
 
-MAX_INTERRUPTIONS = 2  # how often a job may be killed from outside before it takes the blame
-_POLL_S = 0.01
 _MAX_IDLE_BYTES = 256 * MB  # of the trials' child during a proof, when no reservation of memory covers it
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
-@dataclass
-class Report:
-    """The rows of a batch. `interrupted` names an instance whose process someone else killed."""
-
-    rows: Delivery = field(default_factory=Delivery)
-    interrupted: str | None = None
-    seconds: float = 0.0
-
-
 class Sandbox:
-    """Belongs to one thread: the kernel kills a child when the thread that started it ends."""
+    """Belongs to one thread: a child is killed when the thread that started it ends."""
 
     def __init__(self) -> None:
         self._trials, self._proofs = _Cell(serve), _Cell(serve_proofs)
@@ -54,14 +44,20 @@ class Sandbox:
         self._trials.close()
         self._proofs.close()
 
-    def run(self, jobs: Sequence[Job], limits: Limits, seconds: float, cancelled: Callable[[], bool]) -> Report:
-        """Work on the jobs for about `seconds`, or for as long as the first row takes."""
-        if not any(job.proof for job in jobs):
-            return self._trials.run(Request(jobs, limits, seconds), cancelled)
-        if self._trials.resident_bytes() > _MAX_IDLE_BYTES:
-            self._trials.close()
-        with scratch_folder() as scratch:
-            return self._proofs.run(Request(jobs, limits, seconds, scratch), cancelled)
+    def run(
+        self, jobs: Sequence[Job], limits: Limits, seconds: float, cancelled: Callable[[], bool], pinned: bool = False
+    ) -> Report:
+        """Work on the jobs for about `seconds`, or for as long as the first row takes. If `pinned`, wait for a core."""
+        with reserved_core(cancelled) if pinned else nullcontext() as core:
+            if pinned and core is None:
+                return Report()
+            request = Request(jobs, limits, seconds, core=core)
+            if not any(job.proof for job in jobs):
+                return self._trials.run(request, cancelled)
+            if self._trials.resident_bytes() > _MAX_IDLE_BYTES:
+                self._trials.close()
+            with scratch_folder() as scratch:
+                return self._proofs.run(request._replace(scratch=scratch), cancelled)
 
 
 class _Cell:
@@ -72,7 +68,8 @@ class _Cell:
         self._child: Child | None = None
 
     def resident_bytes(self) -> int:
-        return 0 if self._child is None else FamilyGauge(self._child.pid).read(busy_s=0)
+        wards = [] if self._child is None else children_of(self._child.pid)
+        return sum(FamilyGauge(ward).read().resident_bytes for ward in wards)
 
     def close(self) -> None:
         if self._child is not None:
@@ -97,10 +94,10 @@ class _Cell:
 
     def _attempt(self, child: Child, request: Request, cancelled: Callable[[], bool]) -> Report | None:
         """None if the child exited without a word."""
-        watch = _Watch(child, request)
+        watch = Watch(child, request)
         child.send(request)
         while True:
-            watch.listen()
+            watch.look()
             if watch.done is not None:
                 if watch.done.is_spoilt:
                     self.close()
@@ -114,55 +111,6 @@ class _Cell:
             if breach := watch.breach():
                 self.close()
                 return watch.blamed(breach)
-            time.sleep(_POLL_S)
-
-
-class _Watch:
-    """What is known of the child's work on one request."""
-
-    def __init__(self, child: Child, request: Request) -> None:
-        self._child, self._request = child, request
-        self._memory = FamilyGauge(child.pid)
-        self._current: Announcement | None = None  # None between a delivery and the next announcement
-        self._heard = time.monotonic()
-        self.report = Report()
-        self.done: Done | None = None
-
-    def listen(self) -> None:
-        self._heard = time.monotonic()  # taken first: a phase that ends after this moment was still running at it
-        for message in self._child.receive():
-            self._current = message if isinstance(message, Announcement) else None
-            if isinstance(message, Delivery):
-                self.report.rows.extend(message)
-            elif isinstance(message, Done):
-                self.done = message
-
-    def breach(self) -> Stop | None:
-        if self._current is None:
-            return None
-        elapsed, limit_mb = self._heard - self._current.started, self._request.limits.memory_mb
-        if self._memory.read(elapsed) > limit_mb * MB:
-            return past_memory(limit_mb)
-        return past_time(self._current.allowed_s) if elapsed > self._current.allowed_s else None
-
-    def after_death(self) -> Report | None:
-        if self._current is None:
-            return self.report if self._child.was_killed or len(self.report.rows) else None
-        job = self._request.jobs[self._current.job]
-        if self._child.was_killed and job.interruptions < MAX_INTERRUPTIONS:
-            self.report.interrupted = job.recipe.instance_id
-            return self.report
-        return self.blamed(self._child.cause_of_death())
-
-    def blamed(self, stop: Stop) -> Report:
-        """The report, with the rows of the phase that was under way."""
-        assert self._current is not None
-        job, wall_s = self._request.jobs[self._current.job], max(self._heard - self._current.started, 0.0)
-        rows = self._current.progress().cut_short(
-            job, self._request.limits, stop, wall_s, self._memory.last_bytes or None
-        )
-        self.report.rows.extend(rows)
-        return self.report
 
 
 def _new_child(service: Service) -> Child:

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pipeline.base.errors import InputError
-from pipeline.experiment.sandbox import Report, Sandbox
+from pipeline.experiment.sandbox import Sandbox
 from pipeline.experiment.trial.job import Job, Limits, ProofTerms
+from pipeline.experiment.watch import Report
 from pipeline.generators.registry import GENERATORS
 from pipeline.records.provenance import Environment, core_environment, differences, machine, plugin_environment
 from pipeline.solving.registry import BACKENDS, version_of
@@ -28,6 +29,7 @@ class Terms:
     backends: list[str]
     environment: Environment
     proofs: ProofTerms | None = None
+    pin_cores: bool = False
 
 
 class Batch:
@@ -84,7 +86,9 @@ def run_on_dask(batch: Batch) -> Report:
 
     limits = replace(terms.limits, memory_mb=min(terms.limits.memory_mb, capacity))
     with _ledger.reserved(limits.memory_mb, capacity):
-        return Report() if cancelled() else thread_sandbox().run(batch.jobs, limits, SLICE_S, cancelled)
+        return (
+            Report() if cancelled() else thread_sandbox().run(batch.jobs, limits, SLICE_S, cancelled, terms.pin_cores)
+        )
 
 
 class _Ledger:

@@ -11,6 +11,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from pipeline.base.cores import cpu_model
 from pipeline.base.plugins import Registry, installed_version
 from pipeline.records.dependencies import OURS, PROOF_CHECKERS, Dependencies, dependencies_of
 from pipeline.records.identity import canonical, digest
@@ -121,14 +122,7 @@ def commit() -> str | None:
 
 
 def machine() -> dict[str, Any]:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return {
-        "host": platform.node(),
-        "platform": platform.platform(),
-        "cpu": models[0] if models else platform.machine(),
-    }
+    return {"host": platform.node(), "platform": platform.platform(), "cpu": cpu_model()}
 
 
 def driver() -> dict[str, Any]:

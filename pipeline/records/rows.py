@@ -51,7 +51,11 @@ _PROOF_SIZE = "The size of its DRAT file, and the number of clauses that it adds
 _PROOF_TIME = "Seconds to write it and to check it. A step that was stopped has only its wall time so far."
 _PROOF_LIMITS = "The limits under which it was made"
 _PROOF_ORIGIN = "The [digest](#ids) of the code and libraries behind it, and the run that made it"
-_WHOLE = "Seconds from the board's array to the answer, or to the limit. The placement checker's time is included."
+_WHOLE = (
+    "Seconds from the board's array to the answer, or to the limit. The placement checker's time is included."
+    " CPU time is that of [the whole process tree](timing.md)."
+)
+_WHERE = "The machine that it ran on, and the model of its processor"
 _STAGE = "Seconds in each stage; null if it did not run"
 _PRESOLVED = "What presolve left"
 _ENCODED = "The size of what the solver was given"
@@ -72,9 +76,11 @@ class Row:
     memory_mb: int = _required(_LIMITS)
     max_cells: int = _required(_LIMITS)
     peak_rss_bytes: int | None = _column(
-        "Peak resident memory of the process during this work, with the interpreter, loaded solvers and board"
+        "Peak resident memory during this work, with the interpreter, loaded solvers, board and any programs it ran"
     )
-    host: str = _required("Where it ran")
+    host: str = _required(_WHERE)
+    cpu_model: str | None = _column(_WHERE)
+    core: int | None = _column("With `pin_cores=true`, the kernel's number of the hardware thread that it ran on")
     run_id: str | None = _column("Its run's record in `runs/`")
     fingerprint: str = _required("The [digest](#ids) of the code and libraries behind it")
 
@@ -216,6 +222,7 @@ class TrialRow(Row):
     )
     wall_s: float | None = _column(_WHOLE)
     cpu_s: float | None = _column(_WHOLE)
+    core_wait_s: float | None = _column("Seconds in which it or its programs could have run, but had no core")
     pace_s: float | None = _column("On the fixed set, the seconds that a small standard loop took beside this trial")
     extract_wall_s: float | None = _metered(_STAGE)
     extract_cpu_s: float | None = _metered(_STAGE)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
+from pipeline.base.isolation.family import finished_cpu_seconds
 from pipeline.base.stages import announce
 
 _IN_WORDS = {
@@ -52,10 +53,10 @@ class _TimedBlock:
         if name == "solve" and meter._on_solve:
             meter._on_solve(meter.figures)
         self._outer_words = announce(_IN_WORDS.get(name, name))
-        self._wall, self._cpu = time.perf_counter(), time.process_time()
+        self._wall, self._cpu = time.perf_counter(), finished_cpu_seconds()
 
     def __exit__(self, *_: object) -> None:
-        wall, cpu = time.perf_counter() - self._wall, time.process_time() - self._cpu
+        wall, cpu = time.perf_counter() - self._wall, finished_cpu_seconds() - self._cpu
         figures, wall_name, cpu_name = self._meter.figures, f"{self._name}_wall_s", f"{self._name}_cpu_s"
         figures[wall_name], figures[cpu_name] = figures.get(wall_name, 0) + wall, figures.get(cpu_name, 0) + cpu
         announce(self._outer_words)

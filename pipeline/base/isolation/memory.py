@@ -4,14 +4,12 @@ import contextlib
 import ctypes
 import os
 import resource
-import time
 from functools import cache
 
 import psutil
 
 MB = 2**20
 _SPARE_ADDRESS_SPACE = 1024 * MB
-_FAMILY_POLL_S = 0.5
 
 
 @cache
@@ -52,22 +50,3 @@ def trimmed_bytes() -> int:
     if trim is not None:
         trim(0)
     return resident_bytes()
-
-
-class FamilyGauge:
-    """The resident memory of another process, together with the programs that it has started."""
-
-    def __init__(self, pid: int) -> None:
-        self._head = psutil.Process(pid)
-        self._descendants: list[psutil.Process] = []
-        self._listed = time.monotonic()
-        self.last_bytes = 0
-
-    def read(self, busy_s: float) -> int:
-        """Listing descendants is slow, so it is done seldom, and only for work that has been `busy_s` for a while."""
-        with contextlib.suppress(psutil.Error):
-            if min(busy_s, time.monotonic() - self._listed) > _FAMILY_POLL_S:
-                self._descendants, self._listed = self._head.children(recursive=True), time.monotonic()
-            self._descendants = [process for process in self._descendants if process.is_running()]
-            self.last_bytes = sum(process.memory_info().rss for process in (self._head, *self._descendants))
-        return self.last_bytes

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pipeline.experiment.clusters.pool import Pool
-from pipeline.experiment.sandbox import Report
 from pipeline.experiment.trial.job import Job
+from pipeline.experiment.watch import Report
 from pipeline.experiment.worker import SLICE_S, Terms, thread_sandbox
 from pipeline.records.provenance import machine
 
@@ -28,7 +28,7 @@ class Serial:
 
 class _SerialPool:
     def __init__(self, executor: ThreadPoolExecutor, terms: Terms) -> None:
-        self._executor, self._limits = executor, terms.limits
+        self._executor, self._terms = executor, terms
         self.stopping = threading.Event()
         self.hosts = [machine()]
 
@@ -36,4 +36,5 @@ class _SerialPool:
         return 1
 
     def submit(self, jobs: list[Job]) -> Future[Report]:
-        return self._executor.submit(lambda: thread_sandbox().run(jobs, self._limits, SLICE_S, self.stopping.is_set))
+        how = self._terms.limits, SLICE_S, self.stopping.is_set, self._terms.pin_cores
+        return self._executor.submit(lambda: thread_sandbox().run(jobs, *how))

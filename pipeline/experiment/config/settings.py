@@ -43,6 +43,7 @@ class _Keys:
     budget_s: Seconds | None
     prove: bool
     keep_proofs: bool
+    pin_cores: bool
     audit: bool
     reuse_stale: bool
     report: bool
@@ -71,6 +72,7 @@ class Settings:
     stop_after: int | None
     budget_s: float | None
     proofs: ProofTerms | None
+    pin_cores: bool
     audit: bool
     reuse_stale: bool
     report: bool
@@ -107,6 +109,7 @@ def settings_of(config: Mapping[str, Any]) -> Settings:
         stop_after=keys.stop_after,
         budget_s=keys.budget_s,
         proofs=ProofTerms(limits.proof_timeout_s, keys.keep_proofs) if keys.prove else None,
+        pin_cores=keys.pin_cores,
         audit=keys.audit,
         reuse_stale=keys.reuse_stale,
         report=keys.report,

@@ -4,6 +4,7 @@ import platform
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
 
+from pipeline.base.cores import cpu_model
 from pipeline.base.outcomes import Answer, Outputs, Stop, Termination
 from pipeline.base.plugins import Count, Range
 from pipeline.records.rows import InstanceRow, Proof, TrialRow
@@ -65,6 +66,7 @@ class Recipe(NamedTuple):
             fixed=self.labels.fixed,
             fingerprint=self.fingerprint,
             host=platform.node(),
+            cpu_model=cpu_model(),
             **vars(limits),
         )
 
@@ -88,7 +90,13 @@ class Trial(NamedTuple):
     fingerprint: str
 
     def blank_row(self, recipe: Recipe, limits: Limits) -> TrialRow:
-        return TrialRow(instance_id=recipe.instance_id, host=platform.node(), **self._asdict(), **vars(limits))
+        return TrialRow(
+            instance_id=recipe.instance_id,
+            host=platform.node(),
+            cpu_model=cpu_model(),
+            **self._asdict(),
+            **vars(limits),
+        )
 
 
 class Known(NamedTuple):

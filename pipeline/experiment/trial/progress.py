@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from pipeline.base.outcomes import EXPLAINED, Answer, Stop, Termination
+from pipeline.experiment.trial.clocks import Clocks
 from pipeline.experiment.trial.job import Delivery, Job, Limits
 from pipeline.records.rows import InstanceRow, TrialRow
 
@@ -81,6 +82,8 @@ class Unfinished(Protocol):
 class Announcement(NamedTuple):
     """The sandbox's child is this far with job number `job`. `started` is on the monotonic clock.
 
+    `pid` is the process that does the work. A phase whose figures are stored has the `clocks` of its start.
+
     Nearly every announcement is overtaken by the next one, so its progress stays pickled until it is needed.
     """
 
@@ -88,6 +91,8 @@ class Announcement(NamedTuple):
     pickled_progress: bytes
     started: float
     allowed_s: float
+    pid: int
+    clocks: Clocks | None = None
 
     def progress(self) -> Unfinished:
         progress: Unfinished = pickle.loads(self.pickled_progress)

@@ -4,6 +4,7 @@ It is another process than the one that runs trials, so nothing that it imports 
 It builds the board again, and one time limit covers that, the writing and the check.
 """
 
+import os
 import pickle
 import tempfile
 import time
@@ -122,7 +123,11 @@ class _Attempt:
 
     def _begin(self, step: Step) -> None:
         self._step, self._step_started = step, time.monotonic()
-        self._send(Announcement(self._number, pickle.dumps(self._progress()), self._started, self._proof.timeout_s))
+        self._send(
+            Announcement(
+                self._number, pickle.dumps(self._progress()), self._started, self._proof.timeout_s, os.getpid()
+            )
+        )
 
     @contextmanager
     def _timed(self, step: Step) -> Iterator[None]:

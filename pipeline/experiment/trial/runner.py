@@ -1,6 +1,7 @@
 """Runs jobs inside the sandbox's child, announcing each phase before it begins."""
 
 import json
+import os
 import pickle
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,11 +10,12 @@ from importlib import import_module
 from typing import Any
 
 from pipeline.base.errors import LimitError, VerificationError
-from pipeline.base.isolation import memory
+from pipeline.base.isolation import family, memory
 from pipeline.base.isolation.memory import MB
 from pipeline.base.isolation.stops import Stopped, past_time, stop_of_error
 from pipeline.base.outcomes import Answer, Termination
 from pipeline.constraints.linear import from_rows
+from pipeline.experiment.trial.clocks import Clocks
 from pipeline.experiment.trial.instance import Built, build, confirm_source, measure, reference_seconds, solve_source
 from pipeline.experiment.trial.job import AUTO, FILES, Delivery, Job, Limits, Trial
 from pipeline.experiment.trial.pace import pace_s
@@ -43,11 +45,13 @@ class Runner:
         self._job_number = 0
         self._progress: Progress
         self._started = self._allowed_s = 0.0  # of the phase under way
+        self._clocks: Clocks | None = None
+        self._largest_child_bytes = 0  # as of the last reset of the peak
         self._built_id: str | None = None
         self._built: Built | None = None  # kept, since a slow instance's trials arrive one job at a time
         self._backends: dict[tuple[str, str], Decider] = {}
         self._lean_bytes = memory.resident_bytes()
-        self.is_spoilt = False  # memory that earlier work left behind would count against the next trial
+        self.is_spoilt = False  # memory or programs that earlier work left behind would count against the next trial
 
     def run(self, jobs: Sequence[Job], limits: Limits, seconds: float) -> None:
         """Work until the jobs are done or `seconds` have passed, and deliver at least one row."""
@@ -56,6 +60,7 @@ class Runner:
         stop = time.monotonic() + seconds
         for rows in self._deliveries(jobs):
             self._send(rows)
+            self.is_spoilt |= family.has_children()  # they would run on beside the next trial, and past its limits
             if self.is_spoilt or time.monotonic() > stop:
                 return
 
@@ -80,24 +85,38 @@ class Runner:
         wall_s = time.monotonic() - self._started
         return self._progress.cut_short(job, self._limits, stop, wall_s, memory.peak_bytes())
 
-    def _begin(self, phase: Phase, row: InstanceRow | TrialRow, allowed_s: float, announced: bool = True) -> None:
-        """A phase that can neither hang nor grow need not be announced."""
+    def _begin(
+        self,
+        phase: Phase,
+        row: InstanceRow | TrialRow,
+        allowed_s: float,
+        announced: bool = True,
+        measured: bool = False,
+    ) -> None:
+        """A phase that can neither hang nor grow need not be announced. A `measured` one gives its row's figures."""
+        self._clocks = Clocks.at_start() if measured else None
         self._progress, self._started, self._allowed_s = Progress(phase, row), time.monotonic(), allowed_s
         if announced:
             self._announce()
 
     def _announce(self) -> None:
-        self._send(Announcement(self._job_number, pickle.dumps(self._progress), self._started, self._allowed_s))
+        progress = pickle.dumps(self._progress)
+        self._send(Announcement(self._job_number, progress, self._started, self._allowed_s, os.getpid(), self._clocks))
+
+    def _reset_peak(self) -> None:
+        memory.reset_peak()
+        self._largest_child_bytes = family.largest_child_bytes()
 
     def _peak_bytes(self) -> int:
         """The peak since its last reset, which may have been too brief for the sandbox to see."""
-        peak = memory.peak_bytes()
-        if peak > self._limits.memory_mb * MB:
+        peak, child_peak = memory.peak_bytes(), family.largest_child_bytes()
+        whole_peak = max(peak, child_peak) if child_peak > self._largest_child_bytes else peak
+        if whole_peak > self._limits.memory_mb * MB:
             raise MemoryError
         if peak > self._lean_bytes + _MAX_RETAINED_BYTES:
             needed = _BOARD_COPIES * self._built.board.cells.size if self._built else 0
             self.is_spoilt = memory.trimmed_bytes() > self._lean_bytes + _MAX_RETAINED_BYTES + needed
-        return peak
+        return whole_peak
 
     def _instance(self, job: Job) -> Delivery:
         """Leaves the instance in `_built`. Delivers its row, unless that is known."""
@@ -105,12 +124,12 @@ class Runner:
         row, meter = recipe.blank_row(limits), Meter()
         if job.known is None or self._built is None or self._built_id != recipe.instance_id:
             self._built_id = self._built = None
-            self._begin(Phase.BUILD, row, limits.build_timeout_s)
+            self._begin(Phase.BUILD, row, limits.build_timeout_s, measured=True)
             if job.known is not None and job.known.unbuilt is not None:
                 raise Stopped(job.known.unbuilt)  # as it would be again, perhaps after a long time
             if recipe.generator != FILES:
                 GENERATORS.load(recipe.generator)  # so that its import is not timed
-            memory.reset_peak()
+            self._reset_peak()
             self._built_id, self._built = recipe.instance_id, build(recipe, limits, meter)
         built = self._built
         if job.known is not None:
@@ -172,13 +191,13 @@ class Runner:
         return Delivery(trials=[row])
 
     def _timed(self, task: Task[Any], attempt: Attempt, row: TrialRow) -> Any:
-        memory.reset_peak()
-        self._begin(Phase.RUN, row, self._limits.timeout_s)
-        wall, cpu = time.perf_counter(), time.process_time()
+        self._reset_peak()
+        self._begin(Phase.RUN, row, self._limits.timeout_s, measured=True)
+        start = Clocks.at_start()
         try:
             result = task.run(attempt)
         finally:
-            row.wall_s, row.cpu_s = time.perf_counter() - wall, time.process_time() - cpu
+            row.core_wait_s, row.cpu_s, row.wall_s = start.elapsed()
             row.counting_route = joined(attempt.meter.routes)
             row.take(attempt.meter.figures)
         if row.wall_s > self._limits.timeout_s:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from pipeline.base.cores import pinned_to
 from pipeline.base.isolation.channel import Channel
 from pipeline.experiment.trial.job import Job, Limits
 from pipeline.experiment.trial.runner import Runner
@@ -12,12 +13,13 @@ _IDLE_S = 10  # a worker of a shared cluster outlives the run, and should not ke
 
 
 class Request(NamedTuple):
-    """Work on these jobs for about `seconds`. Proofs get a `scratch` folder, which the sandbox removes."""
+    """Work on these jobs for about `seconds`, on this `core` if any. Proofs get a `scratch` folder."""
 
     jobs: Sequence[Job]
     limits: Limits
     seconds: float
     scratch: Path | None = None
+    core: int | None = None
 
 
 class Done(NamedTuple):
@@ -49,4 +51,6 @@ def serve_proofs(channel: Channel) -> None:
 
 def _requests(channel: Channel) -> Iterator[Request]:
     while channel.is_ready(_IDLE_S):
-        yield channel.receive()
+        request = channel.receive()
+        with pinned_to(request.core):
+            yield request
