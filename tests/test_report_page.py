@@ -206,7 +206,13 @@ def test_the_page_of_a_large_run_is_small_and_says_what_it_left_out():
     trials = [{"backend": f"b{n}", "wall_s": 0.1} for n in range(20)]
     rows = rows_of(*[({}, trials)] * 2000, ({"name": "the odd one"}, [{"verified": False, "error": "no"}]))
     failed, matrix = failures.table(rows, run_checks(rows)), instances.matrix(rows)
-    summary = {"verdict": "fail", "findings": [], "terminations": {"skipped": 0}, "ranking_warnings": []}
+    summary = {
+        "verdict": "fail",
+        "findings": [],
+        "terminations": {"skipped": 0},
+        "ranking_warnings": [],
+        "timing_warnings": [],
+    }
     summary["proofs"] = {"not_kept": 0}
     summary |= dict.fromkeys(["unverified", "folded_instances", "not_yet_known", "superseded", "in_several_folders"], 0)
     html = page_of(rows, summary, [failed, matrix.table()], failures.kinds(failed), matrix)

@@ -21,7 +21,7 @@ from pipeline.records.schema import SCHEMAS
 
 # Only the columns that the analysis reads are loaded: a million rows of the rest would be dead weight.
 _UNUSED = {
-    *("fingerprint", "run_id", "host", "peak_rss_bytes"),
+    *("fingerprint", "run_id", "host", "core", "peak_rss_bytes"),
     *("num_revealed", "generate_wall_s", "reduce_wall_s"),
     *("inferable", "presolved_variables"),
     *("encoded_variables", "encoded_constraints", "conflicts", "decisions", "propagations", "restarts"),

@@ -6,7 +6,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pipeline.analysis import checks, coverage, failures, formulas, instances, layouts, notable, proofs, ranking
+from pipeline.analysis import (
+    checks,
+    coverage,
+    failures,
+    formulas,
+    instances,
+    layouts,
+    notable,
+    proofs,
+    ranking,
+    timings,
+)
 from pipeline.analysis.data import Data, load_data
 from pipeline.analysis.findings import findings
 from pipeline.analysis.frontier import frontier
@@ -54,6 +65,7 @@ def write_report(folders: Sequence[PathLike], target: Path, figures: bool = True
     failed = failures.table(judged.data, judged.checks)
     kinds, contests, matrix = failures.kinds(failed), ranking.contests(data), instances.matrix(data)
     summary = _summary(judged, kinds) | {"ranking_warnings": ranking.warnings_of(contests)}
+    summary["timing_warnings"] = timings.warnings_of(data)
     summary["findings"] = findings(data, summary, contests)
 
     items: list[Any] = [table for table in (checks.reproductions(judged.reproductions), failed) if len(table.frame)]

@@ -40,7 +40,8 @@ def notes(summary: Mapping[str, Any]) -> list[str]:
         "trials that an earlier folder has too, counted as repetitions": summary["in_several_folders"],
         "rows left out of the counts, for a row of the same trial under other limits": summary["superseded"],
     }
-    return [f"{what}: {count:,}" for what, count in counts.items() if count] + summary["ranking_warnings"]
+    warnings = [*summary["ranking_warnings"], *summary["timing_warnings"]]
+    return [f"{what}: {count:,}" for what, count in counts.items() if count] + warnings
 
 
 def proof_sentence(summary: Mapping[str, Any]) -> str | None:
