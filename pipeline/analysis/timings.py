@@ -31,6 +31,6 @@ def _waiting(timed: pd.DataFrame) -> str | None:
     if not has_waited.any():
         return None
     return (
-        f"{has_waited.sum():,} of {len(timed):,} timed trials waited for a core, which lengthens their wall times"
-        f" (typically by {shares[has_waited].median():.0%} of what is stored); use fewer workers, or pin_cores=true"
+        f"{has_waited.sum():,} of {len(timed):,} timed trials waited for a core, for a median"
+        f" {shares[has_waited].clip(upper=1).median():.0%} of their wall times; use fewer workers, or pin_cores=true"
     )
