@@ -61,7 +61,7 @@ def known_loads() -> None:
 
 
 def _share_of_ideal_rate(workers: int, threads: int, seconds: float) -> float:
-    """Of trials that sleep, as they reach the writer, from when every thread has its process to when work runs short."""
+    """Of trials that sleep, as they reach the writer, from when each thread has its process until work runs short."""
     slots, arrivals = workers * threads, list[float]()
     add = Writer.add
 
