@@ -12,12 +12,15 @@ from pipeline.experiment.sandbox import Sandbox
 from pipeline.experiment.trial.job import Job, Limits, ProofTerms
 from pipeline.experiment.watch import Report
 from pipeline.generators.registry import GENERATORS
+from pipeline.records.identity import canonical
 from pipeline.records.provenance import Environment, core_environment, differences, machine, plugin_environment
 from pipeline.solving.registry import BACKENDS, version_of
 
 SLICE_S = 1.0  # a batch reports back after this long, which bounds the finished work that a fault can lose
 
 _local = threading.local()
+_looking = threading.Lock()
+_agreed_until: dict[str, float] = {}  # by the driver's environment
 
 
 @dataclass(frozen=True)
@@ -70,11 +73,36 @@ def describe(terms: Terms, dask_worker: Any) -> dict[str, Any]:
     }
 
 
+def _is_as_the_drivers(terms: Terms) -> bool:
+    """To look up a plugin's code takes longer than all else that a worker does for a batch, so a yes holds a while."""
+    question = canonical(terms.environment)
+    with _looking:
+        if time.monotonic() > _agreed_until.get(question, 0):
+            _agreed_until.clear()
+            if environment(terms.generators, terms.backends) != terms.environment:
+                return False
+            _agreed_until[question] = time.monotonic() + SLICE_S
+    return True
+
+
+@contextmanager
+def _unprofiled(worker: Any) -> Iterator[None]:
+    """Dask walks the stack of each busy thread a hundred times a second, and this one only waits."""
+    thread = threading.get_ident()
+    with worker.active_threads_lock:
+        key = worker.active_threads.pop(thread)
+    try:
+        yield
+    finally:
+        with worker.active_threads_lock:
+            worker.active_threads[thread] = key
+
+
 def run_on_dask(batch: Batch) -> Report:
     from distributed import get_worker
 
     worker, terms = get_worker(), batch.terms
-    if environment(terms.generators, terms.backends) != terms.environment:
+    if not _is_as_the_drivers(terms):
         time.sleep(SLICE_S)  # hand the batch back, without spinning until the driver has heard of this worker
         return Report()
     key, capacity = worker.get_current_task(), _capacity_mb(worker)
@@ -85,7 +113,7 @@ def run_on_dask(batch: Batch) -> Report:
         return task is None or task.state == "cancelled" or worker.status.name in ("closing", "closed")
 
     limits = replace(terms.limits, memory_mb=min(terms.limits.memory_mb, capacity))
-    with _ledger.reserved(limits.memory_mb, capacity):
+    with _unprofiled(worker), _ledger.reserved(limits.memory_mb, capacity):
         return (
             Report() if cancelled() else thread_sandbox().run(batch.jobs, limits, SLICE_S, cancelled, terms.pin_cores)
         )
