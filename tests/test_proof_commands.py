@@ -205,6 +205,7 @@ def test_both_halves_of_an_inference_are_checked(sweeplab, game):
         ({"rows": 4}, 1, "for a board of 4 x 7"),
         ({"placements": [[[0, 7]]]}, 2, "placement 1 must be a list of [row, col]"),
         ({"mines": [[0, 1], [2]]}, 2, "'mines' must be a list of [row, col]"),
+        ({"rows": "2"}, 2, "must be whole numbers"),
         ({"placements": 3}, 2, "no list of 'placements'"),
     ]:
         (sweeplab.folder / "proof/c.json").write_text(json.dumps(sound | change))

@@ -59,7 +59,10 @@ def read_certificate(board: Board, path: PathLike) -> Certificate:
         raise source.error(None, "its lists are too deep, or its numbers too long") from None
     if not isinstance(content, dict) or not isinstance(content.get("placements"), list):
         raise source.error(None, "it has no list of 'placements'; `infer --certificate` writes a certificate")
-    if (shape := (content.get("rows"), content.get("cols"))) != board.cells.shape:
+    shape = content.get("rows"), content.get("cols")
+    if not all(isinstance(side, int) for side in shape):
+        raise source.error(None, "'rows' and 'cols' must be whole numbers")
+    if shape != board.cells.shape:
         cause = f"it is for a board of {shape[0]} x {shape[1]}, and this one is {board.rows} x {board.cols}"
         raise VerificationError(str(source.error(None, cause)))
     safe, mines = (_cells(source, board, content.get(key), repr(key)) for key in ("safe", "mines"))
