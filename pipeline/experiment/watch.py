@@ -68,6 +68,8 @@ class Watch:
         """Whether there was a message."""
         self._heard = time.monotonic()  # taken first: a phase that ends after this moment was still running at it
         messages = self._child.receive(wait_s)
+        if not self._child.alive:
+            self._heard = time.monotonic()  # it may have run for most of the wait
         for message in messages:
             self._current = message if isinstance(message, Announcement) else None
             if isinstance(message, Delivery):
