@@ -1,11 +1,9 @@
 """What keeps the cost per byte of a large file down to that of a small one."""
 
 import ctypes
-import gc
 import io
 import mmap
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 _LARGE = 1 << 22
 
@@ -34,15 +32,3 @@ def _ask_for_huge_pages(buffer: memoryview) -> None:
     start, length = ctypes.c_void_p(address + skipped), ctypes.c_size_t(len(buffer) - skipped)
     with suppress(OSError, AttributeError):
         ctypes.CDLL(None).madvise(start, length, mmap.MADV_HUGEPAGE)
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """For work that makes millions of small objects and no cycles, which Python would search again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -3,20 +3,18 @@
 Each returns if it accepts the proof, and else raises `VerificationError` with its reason.
 """
 
-import gc
 import re
 import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from pipeline.base import leftovers
 from pipeline.base.errors import InputError, VerificationError
+from pipeline.base.garbage import collector_paused
 from pipeline.verification.proof_files import Formula
 
 INSTALLED = "dratify"
@@ -34,7 +32,7 @@ def by_dratify(formula: Formula, proof: str) -> None:
 
     dratify.register_native(cdclkit_native)
     cnf = dratify.CNF(formula.variables)
-    with _without_collection():
+    with collector_paused():
         numbers = np.arange(2 * formula.variables).astype(object)  # one integer for all uses of a literal
         for block in formula.blocks:
             places = numbers.take(2 * (np.abs(block.T) - 1) + (block.T < 0)).tolist()  # as dratify numbers them
@@ -46,18 +44,6 @@ def by_dratify(formula: Formula, proof: str) -> None:
     if not result.ok:
         place = f"step {result.failed_step:,}: " if result.failed_step > 0 else ""
         raise VerificationError(f"{INSTALLED} rejects it: {place}{result.reason}")
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Python would search the millions of new lists for cycles again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def command_of(checker: str) -> list[str]:

@@ -7,6 +7,7 @@ from typing import get_args
 
 from pipeline.base.errors import InputError, unknown
 from pipeline.base.files import PathLike
+from pipeline.base.garbage import collector_paused
 from pipeline.boards.board import Board
 from pipeline.boards.tiling import HyperbolicBoard
 from pipeline.formats import envelope
@@ -16,7 +17,6 @@ from pipeline.formats.boards.grid.attempt import LabelSides
 from pipeline.formats.boards.grid.notations import NOTATIONS
 from pipeline.formats.boards.layouts import Layout
 from pipeline.formats.limits import MAX_BOARD_BYTES
-from pipeline.formats.memory import collector_paused
 from pipeline.formats.notes import note
 from pipeline.formats.streams import Source, output, read_source, suffix_of
 
