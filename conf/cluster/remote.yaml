@@ -4,4 +4,5 @@ tls_ca_file: null
 tls_cert: null
 tls_key: null
 connect_timeout_s: 10
-patience_s: 600  # stop after this long without a worker
+patience_s: 600  # stop after this long without a worker, or without the scheduler
+silence_s: 20  # move the trials of a worker that has sent no heartbeat for this long

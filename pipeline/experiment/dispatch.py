@@ -16,10 +16,10 @@ Proofs have a supply of their own, with its own pace. It is served first, so tha
 import math
 import queue
 import time
-from asyncio import CancelledError
 from collections import deque
 from collections.abc import Iterator
-from typing import Any, Protocol
+from concurrent.futures import Future
+from typing import Protocol
 
 from pipeline.base.errors import SweeplabError
 from pipeline.base.outcomes import Stop, Termination
@@ -83,8 +83,8 @@ def dispatch(feed: Feed, proofs: Proofs, pool: Pool, limits: Limits, deadline: f
     After `deadline` only proofs are sent, and what is out gets the time of one trial to come back.
     """
     of_proofs, of_trials = _Supply(proofs), _Supply(feed)
-    out: dict[Any, tuple[_Supply, list[Job]]] = {}  # the batch behind each future, and where it came from
-    arrived: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    out: dict[Future[Report], tuple[_Supply, list[Job]]] = {}  # the batch behind each, and where it came from
+    arrived: queue.SimpleQueue[Future[Report]] = queue.SimpleQueue()
     errors_in_a_row = 0
     has_started = False  # the first batches go out however short the budget is
     while not has_started or time.monotonic() < deadline + limits.timeout_s + SLICE_S:
@@ -108,9 +108,9 @@ def dispatch(feed: Feed, proofs: Proofs, pool: Pool, limits: Limits, deadline: f
             continue
         supply, batch = out.pop(future)
         try:
-            report: Report = future.result()
+            report = future.result()
             errors_in_a_row = 0
-        except (Exception, CancelledError) as error:
+        except Exception as error:
             if type(error).__name__ == "KilledWorker":  # by name, since a serial run does not import Dask
                 batch, report = _after_deaths(batch, limits)
                 supply.go_one_at_a_time()

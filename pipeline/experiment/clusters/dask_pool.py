@@ -1,17 +1,32 @@
-"""A Dask client as a pool. Each worker is vetted when it joins."""
+"""A Dask client as a pool: the driver's side of a `Lookout` and a `Courier`, which live on the client's event loop.
 
+No method here waits for the network, so the driver goes on storing rows and hearing Ctrl-C whatever has frozen.
+"""
+
+import asyncio
 import math
+import pickle
+import sys
 import time
 import warnings
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from typing import Any
 
-from pipeline.base.errors import InputError, LimitError
-from pipeline.experiment.trial.job import Job
-from pipeline.experiment.worker import Batch, Terms, describe, run_on_dask
+from tqdm import tqdm
 
-_REFRESH_S = 1.0
+from pipeline.experiment.clusters.courier import Courier
+from pipeline.experiment.clusters.lookout import Lookout, Remedies
+from pipeline.experiment.clusters.roster import SILENCE_S
+from pipeline.experiment.trial.job import Job
+from pipeline.experiment.watch import Report
+from pipeline.experiment.worker import Batch, Terms
+
+_TEND_S = 1.0
+_LOOK_S = 0.02
+_STRAGGLERS_S = 5.0  # for the workers that are there with the first one to be vetted too
+_NO_REMEDIES = Remedies()
 
 
 def short_logs() -> AbstractContextManager[Any]:
@@ -21,76 +36,71 @@ def short_logs() -> AbstractContextManager[Any]:
     return dask.config.set({"distributed.admin.low-level-log-length": 1})
 
 
+def no_worker_ttl() -> AbstractContextManager[Any]:
+    """For a scheduler inside the driver, which would drop every worker on waking from five minutes' suspension."""
+    import dask
+
+    return dask.config.set({"distributed.scheduler.worker-ttl": None})
+
+
 class DaskPool:
-    """Gives up after `patience_s` without a usable worker. `tend(worker names)` is called at each refresh."""
+    """Waits for the first worker, and gives up after `patience_s` without a usable one.
+
+    `tend` is called every second, on the driver's thread, with the names of the usable workers. One that has been
+    silent for `silence_s` is not among them.
+    """
 
     def __init__(
-        self, client: Any, terms: Terms, patience_s: float = math.inf, tend: Callable[[set[str]], None] | None = None
+        self,
+        client: Any,
+        terms: Terms,
+        patience_s: float = math.inf,
+        tend: Callable[[set[str]], None] | None = None,
+        *,
+        silence_s: float = SILENCE_S,
+        remedies: Remedies = _NO_REMEDIES,
     ) -> None:
-        self._client, self._terms, self._patience_s, self._tend = client, terms, patience_s, tend
-        self.hosts: list[dict[str, Any]] = []
-        self._names: dict[str, str] = {}
-        self._refused: dict[str, str] = {}
-        self._threads: dict[str, int] = {}  # of the usable workers
-        self._refreshed = self._staffed = time.monotonic()
-        self._refresh()
-        if not self._threads:
-            warnings.warn("waiting for the first worker", stacklevel=1)
-        while not self.slots():
-            time.sleep(0.1)
+        self._terms, self._tend, self._tended = terms, tend, -math.inf
+        self._loop, self._courier = client.loop.asyncio_loop, Courier()
+        self._lookout = Lookout(client, terms, self._courier, remedies, patience_s, silence_s)
+        self.hosts = self._lookout.hosts
+        self._watch = asyncio.run_coroutine_threadsafe(self._lookout.keep_watch(), self._loop)
+        try:
+            self._await_workers()
+        except BaseException:
+            self.close()
+            raise
 
     def slots(self) -> int:
-        if time.monotonic() > self._refreshed + _REFRESH_S:
-            self._refresh()
-        return sum(self._threads.values())
+        failure = self._lookout.failure  # read first, so that the notes that led to it are shown
+        while self._lookout.notes:
+            _show(self._lookout.notes.popleft())
+        if failure:
+            raise failure
+        staff = self._lookout.staff
+        if self._tend and time.monotonic() > self._tended + _TEND_S:
+            self._tend(set(staff.names))
+            self._tended = time.monotonic()
+        return staff.threads
 
-    def submit(self, jobs: list[Job]) -> Any:
-        # Only a preference, or a batch would wait for ever once those workers had gone. Workers check themselves too.
-        preferred = {"workers": list(self._threads), "allow_other_workers": True} if self._refused else {}
-        try:
-            return self._client.submit(run_on_dask, Batch(jobs, self._terms), pure=False, **preferred)
-        except Exception as error:
-            raise _lost(error) from None
+    def submit(self, jobs: list[Job]) -> Future[Report]:
+        outcome: Future[Report] = Future()
+        self._loop.call_soon_threadsafe(self._courier.send, pickle.dumps(Batch(jobs, self._terms)), outcome)
+        return outcome
 
-    def _refresh(self) -> None:
-        try:
-            threads: dict[str, int] = self._client.nthreads()
-            new = [address for address in threads if address not in self._names and address not in self._refused]
-            answers = self._client.run(describe, self._terms, workers=new, on_error="return") if new else {}
-        except Exception as error:
-            raise _lost(error) from None
-        for address, answer in answers.items():
-            self._vet(address, answer)
-        self._threads = {address: count for address, count in threads.items() if address in self._names}
-        now = self._refreshed = time.monotonic()
-        if self._threads:
-            self._staffed = now
-        elif refusals := [self._refused[address] for address in threads if address in self._refused]:
-            raise InputError(f"no worker matches this driver; {refusals[0]}")
-        elif now > self._staffed + self._patience_s:
-            raise LimitError(
-                f"the cluster has had no worker for {self._patience_s:g} s; run the command again to resume"
-            )
-        if self._tend:
-            self._tend({self._names[address] for address in self._threads})
+    def close(self) -> None:
+        """Stop watching. Without a way to reconnect, closing the client does that too."""
+        self._watch.cancel()
 
-    def _vet(self, address: str, answer: Any) -> None:
-        if isinstance(answer, OSError | TimeoutError):
-            return  # it left as it was asked, or is too busy to answer: ask again
-        differences = (
-            [f"no usable sweeplab ({answer!r})"] if isinstance(answer, BaseException) else answer["differences"]
-        )
-        if differences:
-            self._refused[address] = f"worker {address} is refused: it has {'; '.join(differences)}"
-            warnings.warn(self._refused[address], stacklevel=1)
-            return
-        self._names[address] = answer["name"]
-        if answer["machine"] not in self.hosts:
-            self.hosts.append(answer["machine"])
-        if answer["memory_mb"] < self._terms.limits.memory_mb:
-            cause = f"workers of {answer['memory_mb']:,} MB run one trial at a time, with that as its memory limit"
-            warnings.warn(cause, stacklevel=1)
+    def _await_workers(self) -> None:
+        while not self.slots():
+            time.sleep(_LOOK_S)
+        latest = time.monotonic() + _STRAGGLERS_S
+        while self._lookout.is_vetting and time.monotonic() < latest:
+            time.sleep(_LOOK_S)
 
 
-def _lost(error: Exception) -> LimitError:
-    return LimitError(f"lost the scheduler ({type(error).__name__}); run the command again to resume")
+def _show(note: str) -> None:
+    """Clear of the progress bar, and each time: `warnings.warn` would drop the second loss of a scheduler."""
+    with tqdm.external_write_mode(file=sys.stderr):
+        warnings.warn_explicit(note, UserWarning, __file__, lineno=0, module=__name__)

@@ -1,21 +1,27 @@
 """An embedded Dask cluster."""
 
-import logging
-import signal
+import asyncio
 import sys
-import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from pipeline.base.errors import InputError
 from pipeline.base.plugins import Count
-from pipeline.experiment.clusters.dask_pool import DaskPool, short_logs
+from pipeline.experiment.clusters.background import in_background
+from pipeline.experiment.clusters.connection import Connection, quiet_dask
+from pipeline.experiment.clusters.dask_pool import DaskPool, no_worker_ttl, short_logs
+from pipeline.experiment.clusters.lookout import Remedies
+from pipeline.experiment.clusters.nannies import Nannies
 from pipeline.experiment.clusters.pool import Pool
+from pipeline.experiment.clusters.roster import SILENCE_S
+from pipeline.experiment.trial.job import Seconds
 from pipeline.experiment.worker import Terms
 
 _PATIENCE_S = 120
+_SCHEDULER_CLOSING_S = 5.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,11 +31,43 @@ class Local:
     workers: Count | None = None
     host: str = "127.0.0.1"
     dashboard_address: str = "127.0.0.1:0"
+    silence_s: Seconds = SILENCE_S
 
     @contextmanager
     def start(self, terms: Terms) -> Iterator[Pool]:
+        nannies = Nannies()
+        with ExitStack() as stack:
+            stack.enter_context(_main_script_hidden())
+            stack.callback(nannies.kill_all)  # in case a second Ctrl-C cuts their closing short
+            client = stack.enter_context(in_background(self._running(nannies, terms)))
+            remedies = Remedies(replace=nannies.replace)
+            pool = DaskPool(client, terms, _PATIENCE_S, silence_s=self.silence_s, remedies=remedies)
+            yield stack.enter_context(closing(pool))
+
+    @asynccontextmanager
+    async def _running(self, nannies: Nannies, terms: Terms) -> AsyncIterator[Any]:
+        """Gives a client."""
+        from distributed import Scheduler
+
+        async with AsyncExitStack() as stack:
+            for setting in (short_logs, no_worker_ttl, quiet_dask):
+                stack.enter_context(setting())
+            count = self._worker_count(terms)
+            try:
+                scheduler = Scheduler(host=self.host, port=0, dashboard=True, dashboard_address=self.dashboard_address)
+                stack.push_async_callback(lambda: asyncio.wait_for(scheduler.close(), _SCHEDULER_CLOSING_S))
+                await scheduler
+                stack.push_async_callback(nannies.aclose)
+                await nannies.start(scheduler.address, count, self.host, wait_s=self.silence_s)
+                connection = Connection(scheduler.address)
+                stack.push_async_callback(connection.aclose)
+                client = await connection.open()
+            except (RuntimeError, OSError, ValueError) as error:
+                raise InputError(f"cannot start the local cluster: {error.__cause__ or error}") from None
+            yield client
+
+    def _worker_count(self, terms: Terms) -> int:
         from dask.system import CPU_COUNT
-        from distributed import Client, LocalCluster
         from distributed.system import MEMORY_LIMIT
 
         room = max(1, MEMORY_LIMIT // (terms.limits.memory_mb * 2**20))
@@ -38,37 +76,7 @@ class Local:
                 f"{self.workers} trials at limits.memory_mb={terms.limits.memory_mb} each could exhaust this machine"
             )
             warnings.warn(cause, stacklevel=1)
-        with short_logs(), ExitStack() as stack:
-            stack.enter_context(_main_script_hidden())
-            try:
-                with _interrupts_ignored():
-                    cluster = LocalCluster(
-                        n_workers=self.workers or min(CPU_COUNT, room),
-                        threads_per_worker=1,
-                        host=self.host,
-                        scheduler_port=0,
-                        dashboard_address=self.dashboard_address,
-                        worker_dashboard_address="127.0.0.1:0",
-                        memory_limit=0,
-                        silence_logs=logging.CRITICAL,
-                    )
-            except (RuntimeError, OSError, ValueError) as error:
-                raise InputError(f"cannot start the local cluster: {error.__cause__ or error}") from None
-            stack.enter_context(cluster)
-            yield DaskPool(stack.enter_context(Client(cluster, set_as_default=False)), terms, _PATIENCE_S)
-
-
-@contextmanager
-def _interrupts_ignored() -> Iterator[None]:
-    """Workers inherit this, so that Ctrl-C reaches only the driver, which then closes them in good order."""
-    if threading.current_thread() is not threading.main_thread():  # no other thread may change a handler
-        yield
-        return
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
+        return self.workers or min(CPU_COUNT, room)
 
 
 @contextmanager

@@ -1,0 +1,209 @@
+"""Watches a Dask cluster from the client's event loop, so that nothing out there can block the driver.
+
+Two tasks share the work. One talks to the scheduler, and may wait for ever: it calls the roll, has newcomers vetted and
+recalls batches from silent workers. The other only keeps time, and moves the link between its states:
+
+    ANSWERING   the usual state
+    SILENT      no answer for `silence_s`. The connection stands and nothing is recalled, since a scheduler that is
+                only busy still has our batches running.
+    LOST        the connection broke, or another scheduler has the address. Every batch is recalled, and a new client
+                tries to connect.
+
+The run fails after `patience_s` in which it has not had both an answering scheduler and a usable worker. Time in which
+the driver was suspended does not count.
+
+Nothing is ever asked of the scheduler that would change another client's work: a silent worker is avoided, not removed.
+"""
+
+import asyncio
+import math
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from pipeline.base.errors import InputError, LimitError
+from pipeline.experiment.clusters.courier import Courier
+from pipeline.experiment.clusters.roster import LONGEST_STEP_S, Roster, Staff
+from pipeline.experiment.worker import Terms, describe
+
+_ROLL_CALL_S = 1.0
+_TICK_S = 0.25
+_MIN_MISSED_HEARTBEATS = 4  # Dask spaces them out as a cluster grows
+_RESUME = "run the command again to resume"
+
+
+class Remedies(NamedTuple):
+    """What a kind of cluster can do about a fault. Both are called on the client's loop."""
+
+    reconnect: Callable[[], Awaitable[Any]] | None = None  # gives a new client
+    replace: Callable[[str], None] | None = None  # the silent worker at this address
+
+
+class _Link(Enum):
+    ANSWERING = auto()
+    SILENT = auto()
+    LOST = auto()
+
+
+class Lookout:
+    """Other threads may read its public attributes, and take from `notes`."""
+
+    def __init__(
+        self, client: Any, terms: Terms, courier: Courier, remedies: Remedies, patience_s: float, silence_s: float
+    ) -> None:
+        self._terms, self._courier, self._remedies = terms, courier, remedies
+        self._patience_s, self._silence_s = patience_s, silence_s
+        self.notes: deque[str] = deque()
+        self._roster = Roster(terms, self.notes.append)
+        self.hosts = self._roster.hosts
+        self.staff = Staff()
+        self.is_vetting = False
+        self.failure: Exception | None = None
+        self._vettings: dict[str, asyncio.Task[None]] = {}
+        self._unanswered_s = self._unstaffed_s = 0.0
+        self._has_reconnected = False
+        self._adopt(client)
+
+    def _adopt(self, client: Any) -> None:
+        self._client, self._stream, self._link = client, client.scheduler_comm, _Link.ANSWERING
+        self._scheduler_id: str | None = None
+        self._is_other_scheduler = False
+        self._unanswered_s = 0.0
+
+    async def keep_watch(self) -> None:
+        """Until it is cancelled, or has set `failure`."""
+        talk, ticked = asyncio.create_task(self._talk()), time.monotonic()
+        try:
+            while True:
+                await asyncio.sleep(_TICK_S)
+                if talk.done():
+                    talk.result()
+                if self._link is not _Link.LOST and self._is_cut_off():
+                    talk.cancel()
+                    self._lose_scheduler()
+                    talk = asyncio.create_task(self._talk())
+                before, ticked = ticked, time.monotonic()
+                self._keep_time(min(ticked - before, LONGEST_STEP_S))
+        except Exception as error:
+            self.failure = error
+        finally:
+            for task in (talk, *self._vettings.values()):
+                task.cancel()
+
+    def _is_cut_off(self) -> bool:
+        """Dask's client reconnects by itself for a few seconds, with a new stream and without its futures."""
+        is_same_stream = self._client.status == "running" and self._client.scheduler_comm is self._stream
+        return not is_same_stream or self._stream.closed() or self._is_other_scheduler
+
+    def _lose_scheduler(self) -> None:
+        if self._remedies.reconnect is None:
+            raise LimitError(f"lost the scheduler; {_RESUME}")
+        self._link = _Link.LOST
+        self.notes.append(f"lost the scheduler; trying to connect again{self._for_how_long()}")
+        for vetting in self._vettings.values():
+            vetting.cancel()
+        self._roster.clear()
+        self._publish()
+        self._courier.recall_all()
+
+    def _keep_time(self, step_s: float) -> None:
+        self._unanswered_s += step_s
+        if self._link is _Link.ANSWERING and self._unanswered_s >= self._silence_s:
+            self._link = _Link.SILENT
+            self.notes.append(f"the scheduler has been silent for {self._silence_s:g} s; waiting{self._for_how_long()}")
+        if self._link is _Link.ANSWERING and self.staff.threads:
+            self._unstaffed_s = 0.0
+            return
+        self._unstaffed_s += step_s
+        is_out_of_patience = self._unstaffed_s > self._patience_s
+        # After a restart the workers come back in any order, and a refused one may be first.
+        if (refusal := self._roster.refusal_of_all()) and (is_out_of_patience or not self._has_reconnected):
+            raise InputError(f"no worker matches this driver; {refusal}")
+        if is_out_of_patience and self._link is _Link.ANSWERING:
+            raise LimitError(f"the cluster has had no worker for {self._patience_s:g} s; {_RESUME}")
+        if is_out_of_patience:
+            raise LimitError(f"lost the scheduler, and it was not back within {self._patience_s:g} s; {_RESUME}")
+
+    def _for_how_long(self) -> str:
+        left_s = self._patience_s - self._unstaffed_s
+        return f" for up to {max(0, left_s):.0f} s" if math.isfinite(left_s) else ""
+
+    async def _talk(self) -> None:
+        if self._link is _Link.LOST:
+            await self._reconnect()
+        called = time.monotonic()
+        while True:
+            if (present := await self._workers_present()) is not None:
+                before, called = called, time.monotonic()
+                self._hear(present, called - before)
+                await self._relieve(self._roster.silent())
+            await asyncio.sleep(_ROLL_CALL_S)
+
+    async def _reconnect(self) -> None:
+        assert self._remedies.reconnect is not None
+        while True:
+            with suppress(Exception):  # a scheduler that is half way up fails in many ways
+                self._adopt(await self._remedies.reconnect())
+                break
+            await asyncio.sleep(_ROLL_CALL_S)
+        self._has_reconnected = True
+        self.notes.append("connected to the scheduler again; the unfinished trials are sent again")
+
+    async def _workers_present(self) -> dict[str, Any] | None:
+        """None if our scheduler did not answer."""
+        try:
+            identity = await self._client.scheduler.identity(n_workers=-1)
+        except Exception:
+            return None
+        if self._scheduler_id is None:
+            self._scheduler_id = identity["id"]
+            if not identity["workers"]:
+                self.notes.append("waiting for the first worker")
+        self._is_other_scheduler = identity["id"] != self._scheduler_id
+        return None if self._is_other_scheduler else identity["workers"]
+
+    def _hear(self, present: dict[str, Any], elapsed_s: float) -> None:
+        from distributed.scheduler import heartbeat_interval
+
+        if self._link is _Link.SILENT:
+            self.notes.append("the scheduler answers again")
+        self._link, self._unanswered_s = _Link.ANSWERING, 0.0
+        was_staffed = bool(self.staff.threads)
+        silence_s = max(self._silence_s, _MIN_MISSED_HEARTBEATS * heartbeat_interval(len(present)))
+        self._roster.call(present, elapsed_s, silence_s)
+        self._publish()
+        if was_staffed and not self.staff.threads:
+            self.notes.append(f"no worker is left; waiting{self._for_how_long()}")
+        for address, vetting in list(self._vettings.items()):
+            if vetting.done() or address not in present:
+                self._vettings.pop(address).cancel()
+        for address in self._roster.unvetted():
+            if address not in self._vettings:
+                self._vettings[address] = asyncio.create_task(self._vet(address))
+
+    async def _vet(self, address: str) -> None:
+        """Each worker by itself, so that a frozen one keeps no other waiting."""
+        try:
+            answers = await self._client.run(describe, self._terms, workers=[address], on_error="return")
+        except Exception:
+            return  # the scheduler's fault: ask again
+        self._roster.vet(address, answers[address])
+        self._publish()
+
+    async def _relieve(self, silent: list[str]) -> None:
+        """At every roll call, since the scheduler takes a silent worker for an idle one and moves batches to it."""
+        if not silent:
+            return
+        with suppress(Exception):  # one of them has just left, or the scheduler has: the next roll call tells
+            await self._courier.recall_from(silent)
+        if self._remedies.replace:
+            for address in silent:
+                self._remedies.replace(address)
+
+    def _publish(self) -> None:
+        self.is_vetting = bool(self._roster.unvetted())
+        self.staff = self._roster.staff()
+        self._courier.direct(self._client, self.staff)
