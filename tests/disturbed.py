@@ -1,6 +1,8 @@
 """A run that is slow enough to be disturbed, and what must be true once it has been run again."""
 
 import json
+import signal
+from contextlib import contextmanager
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -10,12 +12,15 @@ from pipeline import solve
 from pipeline.generators.grids import perturbed
 
 DELAY_S = 0.1
+# Its own process group, and Ctrl-C in force even if the tests run as a background job, which ignores it.
+AT_A_TERMINAL = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
 
 
 class Disturbed:
     def __init__(self, sweeplab, *overrides, trials=70, output="out"):
         self.sweeplab, self.trials, self.output = sweeplab, trials, output
         self.log, self.folder = sweeplab.folder / "solver-pids", sweeplab.folder / output
+        self._err = sweeplab.folder / "said"
         self.overrides = [
             "generator=perturbed",
             "generators.perturbed={rows:8,cols:8,density:0.3,revealed:0.15,total:false}",
@@ -32,6 +37,15 @@ class Disturbed:
             self.sweeplab.start(*self.sweeplab.run_arguments(*self.overrides, *more, output=self.output), **options)
         )
 
+    @contextmanager
+    def overheard(self, *more, **options):
+        """As `start`, with standard error in a file that `said` reads while the run goes on."""
+        with self._err.open("w") as err, self.start(*more, stderr=err, **options) as driver:
+            yield driver
+
+    def said(self):
+        return self._err.read_text()
+
     def solver_pids(self):
         return list(map(int, self.log.read_text().split())) if self.log.exists() else []
 
@@ -47,10 +61,13 @@ class Disturbed:
         before = self.stored()
         self.sweeplab.run(*self.overrides, *more, output=self.output)
         assert before.items() <= self.stored().items()
+        self.assert_each_trial_is_stored_once()
+        assert (len(self.solver_pids()) - self.trials) * DELAY_S <= redone_s
+        self.assert_no_solver_is_left()
+
+    def assert_each_trial_is_stored_once(self):
         instances, trials = (pd.read_parquet(self.folder / table) for table in ("instances", "trials"))
         assert len(instances) == instances["instance_id"].nunique() == self.trials
         assert len(trials) == trials["instance_id"].nunique() == self.trials
         for row in trials.merge(instances, on="instance_id").itertuples():
             assert row.answer == solve(perturbed(row.seed, **json.loads(row.parameters)).subject).answer
-        assert (len(self.solver_pids()) - self.trials) * DELAY_S <= redone_s
-        self.assert_no_solver_is_left()

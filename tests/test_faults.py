@@ -3,18 +3,18 @@
 import os
 import resource
 import signal
+import socket
 import subprocess
 import time
+from contextlib import suppress
 from random import Random
 
 import psutil
 import pytest
 from conftest import is_alive, wait_for
-from disturbed import Disturbed
+from disturbed import AT_A_TERMINAL, Disturbed
 
 LOCAL = "cluster=local", "cluster.workers=2"
-# Its own process group, and Ctrl-C in force even if the tests run as a background job, which ignores it.
-AT_A_TERMINAL = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
 
 
 @pytest.mark.parametrize(("cluster", "seed"), [(LOCAL, 1), (("cluster=serial",), 2)], ids=["local", "serial"])
@@ -43,6 +43,64 @@ def test_ctrl_c_stores_what_is_done_and_ends_a_hanging_solver(sweeplab):
         wait_for(run.solver_pids)
         os.killpg(driver.pid, signal.SIGINT)
         assert driver.wait(30) == 130
+    run.assert_no_solver_is_left()
+
+
+def dask_workers(driver):
+    found = []
+    for child in psutil.Process(driver.pid).children():
+        with suppress(psutil.Error):
+            found += [child] if "--multiprocessing-fork" in child.cmdline() else []
+    return found
+
+
+def test_ctrl_c_ends_a_local_cluster_that_is_still_starting(sweeplab):
+    run = Disturbed(sweeplab, trials=10_000)
+    with run.start(*LOCAL, **AT_A_TERMINAL) as driver:
+        wait_for(lambda: dask_workers(driver))[0].suspend()  # so that the start cannot end first
+        family = psutil.Process(driver.pid).children(recursive=True)
+        try:
+            os.killpg(driver.pid, signal.SIGINT)
+            _, err = driver.communicate(timeout=60)
+            wait_for(lambda: not any(is_alive(member.pid) for member in family), 30)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(driver.pid, signal.SIGKILL)
+    assert driver.returncode == 130 and err.endswith("sweeplab: interrupted\n") and "Traceback" not in err
+
+
+def test_ctrl_c_ends_the_wait_for_a_scheduler_that_never_answers(sweeplab):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        mute.settimeout(90)
+        remote = "cluster=remote", f"cluster.address=127.0.0.1:{mute.getsockname()[1]}", "cluster.connect_timeout_s=600"
+        with Disturbed(sweeplab).start(*remote, **AT_A_TERMINAL) as driver, mute.accept()[0]:
+            os.killpg(driver.pid, signal.SIGINT)
+            _, err = driver.communicate(timeout=60)
+    assert driver.returncode == 130 and err.endswith("sweeplab: interrupted\n") and "Traceback" not in err
+
+
+@pytest.mark.long
+def test_a_frozen_local_worker_is_replaced_and_a_busy_one_is_not(sweeplab):
+    gate = sweeplab.folder / "gate"
+    gate.write_text("0")
+    sweeplab.env["FAULTY_GATE"] = str(gate)
+    run = Disturbed(sweeplab, "limits.timeout_s=600", trials=12)
+    with run.overheard(*LOCAL) as driver:
+        wait_for(lambda: len(run.solver_pids()) == 2)
+        frozen, busy = dask_workers(driver)
+        frozen.suspend()
+        try:
+            wait_for(lambda: "has been silent for 20 s" in run.said())
+            wait_for(lambda: len(run.solver_pids()) == 3)  # only a new worker can have begun that
+            assert not is_alive(frozen.pid) and is_alive(busy.pid)
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                frozen.kill()
+        gate.write_text("1000")
+        assert driver.wait(120) == 0
+    assert run.said().count("has been silent") == 1 and "Traceback" not in run.said()
+    assert len(run.solver_pids()) == run.trials + 1
+    run.assert_each_trial_is_stored_once()
     run.assert_no_solver_is_left()
 
 

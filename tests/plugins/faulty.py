@@ -53,6 +53,10 @@ def faulty(
     if log:
         with open(log, "a") as stream:
             stream.write(f"{os.getpid()}\n")
+    if gate := os.environ.get("FAULTY_GATE"):  # a file with the number of logged trials that may go on
+        turn = len(Path(log).read_text().split())
+        while turn > int(Path(gate).read_text() or 0):
+            time.sleep(0.05)
     time.sleep(pause_s + delay_s * (1 + float(os.environ.get("FAULTY_SLOWER", 0))))
     if gauge:  # how many trials are in here at once
         mark = Path(gauge, f"{os.getpid()}.here")

@@ -1,0 +1,109 @@
+"""When a worker counts as silent, and what becomes of its batches on a scheduler that others use too."""
+
+import signal
+from contextlib import ExitStack, closing
+
+import psutil
+import pytest
+from conftest import wait_for
+from distributed import Client
+from disturbed import Disturbed
+from test_clusters import Cluster
+
+from pipeline.experiment.backlog import Backlog
+from pipeline.experiment.clusters.dask_pool import DaskPool
+from pipeline.experiment.clusters.roster import SILENCE_S, Roster
+from pipeline.experiment.config.compose import compose
+from pipeline.experiment.config.settings import settings_of
+from pipeline.experiment.plan import Plan
+from pipeline.records.store import Store
+
+FIT = {"differences": [], "machine": {}, "memory_mb": 2**40}
+
+
+@pytest.fixture
+def plan(tmp_path):
+    return Plan(settings_of(compose(["experiment=blank", "generator=tree", "samples=4", f"output={tmp_path}/out"])))
+
+
+class RollCalls:
+    def __init__(self, plan, *names, refused=()):
+        self.notes = []
+        self.roster = Roster(plan.terms, self.notes.append)
+        self._present = {name: {"name": name, "nthreads": 2, "last_seen": 0} for name in names}
+        self.call()
+        for name in names:
+            self.roster.vet(name, FIT | {"differences": ["other code"]} if name in refused else FIT)
+
+    def call(self, *heard, after_s=1):
+        for name in heard:
+            self._present[name]["last_seen"] += 1
+        self.roster.call(self._present, after_s, SILENCE_S)
+        return self.roster.staff().names
+
+
+def test_a_worker_is_given_up_after_20_silent_seconds_and_taken_back_when_it_is_heard(plan):
+    calls = RollCalls(plan, "a", "b")
+    assert [calls.call("a") for _ in range(25)] == [{"a", "b"}] * 19 + [{"a"}] * 6
+    assert calls.call("b") == {"a", "b"}
+    assert calls.notes == [
+        "worker b has been silent for 20 s; its trials go to other workers",
+        "worker b answers again",
+    ]
+
+
+def test_a_driver_that_was_suspended_gives_nobody_up(plan):
+    calls = RollCalls(plan, "a", "b")
+    assert calls.call(after_s=3600) == calls.call() == {"a", "b"} and not calls.notes
+
+
+def test_a_refused_worker_does_not_end_a_run_whose_good_one_may_thaw(plan):
+    calls = RollCalls(plan, "good", "other", refused=["other"])
+    assert [calls.call("other") for _ in range(20)][-1] == set()
+    assert calls.roster.refusal_of_all() is None
+
+
+@pytest.mark.long
+def test_a_frozen_worker_loses_our_batches_and_keeps_other_peoples_data(sweeplab, plan, recwarn):
+    jobs = list(map(Backlog(plan, Store(plan.settings.output)).job, range(4)))
+    with ExitStack() as stack:
+        cluster, tended = Cluster(sweeplab, stack), []
+        worker = psutil.Process(cluster.add_worker().pid)
+        stranger, client = (stack.enter_context(Client(cluster.address, set_as_default=False)) for _ in range(2))
+        theirs = stranger.scatter("irreplaceable")
+        pool = stack.enter_context(closing(DaskPool(client, plan.terms, tend=tended.append, silence_s=3)))
+
+        worker.suspend()
+        out = [pool.submit([job]) for job in jobs]
+        wait_for(lambda: pool.slots() == 0 and tended[-1] == set())
+        assert not any(future.result(60).rows for future in out)
+        assert set(client.nthreads()) == set(stranger.who_has([theirs])[theirs.key])
+
+        again = pool.submit(jobs[:1])
+        worker.resume()
+        wait_for(lambda: pool.slots() == 1 and len(tended[-1]) == 1)
+        assert again.exception(60) is None
+        wait_for(lambda: pool.submit(jobs[:1]).result(60).rows)
+        assert theirs.result() == "irreplaceable"
+
+        def has_said(words):
+            pool.slots()
+            return any(words in str(note.message) for note in recwarn)
+
+        cluster.scheduler.send_signal(signal.SIGSTOP)  # which is no reason to drop the connection
+        try:
+            wait_for(lambda: has_said("the scheduler has been silent for 3 s"))
+        finally:
+            cluster.scheduler.send_signal(signal.SIGCONT)
+        wait_for(lambda: has_said("the scheduler answers again"))
+
+
+def test_sigterm_ends_the_wait_for_the_first_worker(sweeplab):
+    with ExitStack() as stack:
+        cluster, run = Cluster(sweeplab, stack), Disturbed(sweeplab)
+        with run.overheard(*cluster.overrides) as driver:
+            wait_for(lambda: "waiting for the first worker" in run.said())
+            cluster.scheduler.send_signal(signal.SIGSTOP)  # nor may closing wait for it
+            driver.terminate()
+            assert driver.wait(60) == 130
+    assert run.said().endswith("sweeplab: interrupted\n") and "Traceback" not in run.said()
