@@ -88,14 +88,18 @@ def test_a_frozen_local_worker_is_replaced_and_a_busy_one_is_not(sweeplab):
     with run.overheard(*LOCAL) as driver:
         wait_for(lambda: len(run.solver_pids()) == 2)
         frozen, busy = dask_workers(driver)
-        frozen.suspend()
+        family = [frozen, *frozen.children(recursive=True)]
+        for member in family:
+            member.suspend()
         try:
             wait_for(lambda: "has been silent for 20 s" in run.said())
             wait_for(lambda: len(run.solver_pids()) == 3)  # only a new worker can have begun that
-            assert not is_alive(frozen.pid) and is_alive(busy.pid)
+            wait_for(lambda: not any(is_alive(member.pid) for member in family))
+            assert is_alive(busy.pid)
         finally:
-            with suppress(psutil.NoSuchProcess):
-                frozen.kill()
+            for member in family:
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
         gate.write_text("1000")
         assert driver.wait(120) == 0
     assert run.said().count("has been silent") == 1 and "Traceback" not in run.said()

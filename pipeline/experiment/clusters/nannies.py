@@ -6,7 +6,6 @@ gives up a worker whose replacement takes more than 15 s to join.
 
 import asyncio
 import logging
-import os
 import signal
 from contextlib import suppress
 from multiprocessing import resource_tracker
@@ -73,9 +72,17 @@ def _is_in_state(nanny: Any, state: str) -> bool:
 
 
 def _kill(nanny: Any) -> None:
-    with suppress(ProcessLookupError, AttributeError):  # the nanny may be letting go of it just now
+    """The worker's own processes end with it, unless they are stopped too. So they are woken."""
+    import psutil
+
+    with suppress(psutil.Error, AttributeError):  # the nanny may be letting go of it just now
         if (pid := nanny.pid) and nanny.process.is_alive():
-            os.kill(pid, signal.SIGKILL)
+            worker = psutil.Process(pid)
+            family = worker.children(recursive=True)
+            worker.kill()
+            for member in family:
+                with suppress(psutil.Error):
+                    member.resume()
 
 
 def _shield_children_from_ctrl_c() -> None:
