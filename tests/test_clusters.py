@@ -133,11 +133,11 @@ def test_a_remote_run_survives_the_loss_of_its_driver_and_of_its_scheduler(sweep
     with run.start(*cluster.overrides, "backends.faulty.fault=hang"):
         wait_for(run.solver_pids)
     run.assert_no_solver_is_left()
-    with run.start(*cluster.overrides, "cluster.patience_s=8") as driver:
+    with run.start(*cluster.overrides, "cluster.restart_s=2", "cluster.connect_timeout_s=4") as driver:
         wait_for(run.stored)
         cluster.scheduler.kill()
         _, err = driver.communicate(timeout=120)
-    assert driver.returncode == 3 and "lost the scheduler" in err and "Traceback" not in err
+    assert driver.returncode == 3 and "did not restart in 2 s" in err and "Traceback" not in err
     run.finish()
 
 

@@ -36,10 +36,11 @@ _RESUME = "run the command again to resume"
 
 
 class Remedies(NamedTuple):
-    """What a kind of cluster can do about a fault. Both are called on the client's loop."""
+    """What a kind of cluster can do about a fault. The functions are called on the client's loop."""
 
     reconnect: Callable[[], Awaitable[Any]] | None = None  # gives a new client
     replace: Callable[[str], None] | None = None  # the silent worker at this address
+    restart_s: float = math.inf  # for how long to reconnect to a host that answers, but has no scheduler
 
 
 class _Link(Enum):
@@ -102,7 +103,7 @@ class Lookout:
         if self._remedies.reconnect is None:
             raise LimitError(f"lost the scheduler; {_RESUME}")
         self._link = _Link.LOST
-        self.notes.append(f"lost the scheduler; trying to connect again{self._for_how_long()}")
+        self.notes.append("lost the scheduler; trying to connect again")
         for vetting in self._vettings.values():
             vetting.cancel()
         self._roster.clear()
@@ -144,10 +145,18 @@ class Lookout:
 
     async def _reconnect(self) -> None:
         assert self._remedies.reconnect is not None
+        refused_s = 0.0
         while True:
-            with suppress(Exception):  # a scheduler that is half way up fails in many ways
+            began = time.monotonic()
+            try:
                 self._adopt(await self._remedies.reconnect())
                 break
+            except Exception as error:  # a scheduler that is half way up fails in many ways
+                refused_s = refused_s + time.monotonic() - began + _ROLL_CALL_S if _was_refused(error) else 0.0
+            if refused_s > self._remedies.restart_s:
+                raise LimitError(
+                    f"lost the scheduler, and it did not restart in {self._remedies.restart_s:g} s; {_RESUME}"
+                )
             await asyncio.sleep(_ROLL_CALL_S)
         self._has_reconnected = True
         self.notes.append("connected to the scheduler again; the unfinished trials are sent again")
@@ -207,3 +216,10 @@ class Lookout:
         self.is_vetting = bool(self._roster.unvetted())
         self.staff = self._roster.staff()
         self._courier.direct(self._client, self.staff)
+
+
+def _was_refused(error: BaseException | None) -> bool:
+    """Then the host can be reached, and nothing listens there. In a partition there is no answer at all."""
+    while error is not None and not isinstance(error, ConnectionRefusedError):
+        error = error.__cause__
+    return error is not None

@@ -21,6 +21,7 @@ class Remote(Secured):
     address: str
     connect_timeout_s: Seconds = 10
     patience_s: Seconds = 600
+    restart_s: Seconds = 60
     silence_s: Seconds = SILENCE_S
 
     @contextmanager
@@ -29,7 +30,7 @@ class Remote(Secured):
         if address.startswith("tls://") != bool(self.tls_cert):
             raise InputError("a tls:// address goes with cluster.tls_ca_file and cluster.tls_cert, and only that does")
         with in_background(self._joined(address)) as connection:
-            remedies = Remedies(reconnect=connection.open)
+            remedies = Remedies(reconnect=connection.open, restart_s=self.restart_s)
             pool = DaskPool(connection.client, terms, self.patience_s, silence_s=self.silence_s, remedies=remedies)
             with closing(pool):
                 yield pool
