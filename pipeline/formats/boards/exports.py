@@ -1,18 +1,15 @@
 """Constraints for other solvers. Each export has exactly their solutions, and a board's includes its total."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.dimacs import clause_lines
 from pipeline.boards.board import Board
 from pipeline.constraints.clues import extract
 from pipeline.constraints.cnf import encode
 from pipeline.constraints.linear import Constraints
-
-_LINES_AT_ONCE = 10_000
+from pipeline.constraints.writers import dimacs_text, encoded_lines, opb_text, relations_of
 
 
 class Model(NamedTuple):
@@ -23,71 +20,24 @@ class Model(NamedTuple):
     cells: list[list[int]] | None
 
 
-class _Relation(NamedTuple):
-    """The weighted sum is equal to `bound`, or at least that."""
-
-    variables: Sequence[int]
-    weights: Sequence[int]
-    is_equation: bool
-    bound: int
-
-    @property
-    def sign(self) -> str:
-        return "=" if self.is_equation else ">="
-
-
 def model_of(board: Board) -> Model:
     cells = np.argwhere(board.cells == Board.COVERED).tolist()
     return Model(extract(board).constraints(), f"Minesweeper board of {board.rows} x {board.cols}", cells)
 
 
-def _encoded(lines: Iterable[str]) -> Iterator[bytes]:
-    remaining = iter(lines)
-    while chunk := list(islice(remaining, _LINES_AT_ONCE)):
-        yield ("\n".join(chunk) + "\n").encode()
-
-
-def _legend(model: Model, mark: str) -> Iterator[str]:
+def _legend(model: Model) -> Iterator[str]:
     key = "" if model.cells is None else "; 'cell V R C': variable V is a mine at [R, C]"
-    yield f"{mark} {model.title}{key}"
+    yield f"{model.title}{key}"
     for variable, (row, col) in enumerate(model.cells or (), 1):
-        yield f"{mark} cell {variable} {row} {col}"
-
-
-def _relations(system: Constraints) -> list[_Relation]:
-    """Readers reject empty models and empty rows, so those get a variable or a term that changes nothing."""
-    relations = []
-    for variables, weights, low, high in system.rows():
-        if not variables:
-            relations += [] if low <= 0 <= high else [_Relation([0], [1], True, 2)]
-        elif low == high:
-            relations.append(_Relation(variables, weights, True, low))
-        else:
-            if low > sum(weight for weight in weights if weight < 0):
-                relations.append(_Relation(variables, weights, False, low))
-            if high < sum(weight for weight in weights if weight > 0):
-                relations.append(_Relation(variables, [-weight for weight in weights], False, -high))
-    return relations if system.num_variables else [*relations, _Relation([0], [1], True, 0)]
+        yield f"cell {variable} {row} {col}"
 
 
 def write_dimacs(model: Model) -> Iterator[bytes]:
-    cnf = encode(model.system, "exact")
-    yield from _encoded(_legend(model, "c"))
-    yield f"p cnf {cnf.variables} {len(cnf)}\n".encode()
-    for block in cnf.clauses:
-        yield from clause_lines(block)
+    yield from dimacs_text(encode(model.system, "exact"), _legend(model))
 
 
 def write_opb(model: Model) -> Iterator[bytes]:
-    relations = _relations(model.system)
-
-    def line(one: _Relation) -> str:
-        terms = "".join(f"{weight:+} x{v + 1} " for v, weight in zip(one.variables, one.weights, strict=True))
-        return f"{terms}{one.sign} {one.bound} ;"
-
-    yield f"* #variable= {max(1, model.system.num_variables)} #constraint= {len(relations)}\n".encode()
-    yield from _encoded(_legend(model, "*"))
-    yield from _encoded(map(line, relations))
+    yield from opb_text(model.system.num_variables, relations_of(model.system), _legend(model))
 
 
 def _names(model: Model) -> tuple[list[str], str]:
@@ -109,13 +59,15 @@ def write_lp(model: Model) -> Iterator[bytes]:
 
     yield f"\\ {comment}\nMinimize\n".encode()
     yield f" nothing: {summed(range(len(names)), [0] * len(names))}\nSubject To\n".encode()
-    relations = enumerate(_relations(model.system))
-    yield from _encoded(f" c{i}: {summed(one.variables, one.weights)} {one.sign} {one.bound}" for i, one in relations)
-    yield from _encoded(["Binary", *(f" {name}" for name in names), "End"])
+    relations = enumerate(relations_of(model.system))
+    yield from encoded_lines(
+        f" c{i}: {summed(one.variables, one.weights)} {one.sign} {one.bound}" for i, one in relations
+    )
+    yield from encoded_lines(["Binary", *(f" {name}" for name in names), "End"])
 
 
 def write_mps(model: Model) -> Iterator[bytes]:
-    (names, comment), relations = _names(model), _relations(model.system)
+    (names, comment), relations = _names(model), relations_of(model.system)
     entries_of: list[list[tuple[int, int]]] = [[] for _ in names]
     for row, one in enumerate(relations):
         for variable, weight in zip(one.variables, one.weights, strict=True):
@@ -133,7 +85,7 @@ def write_mps(model: Model) -> Iterator[bytes]:
         yield from (f" UP bound {name} 1" for name in names)
         yield "ENDATA"
 
-    return _encoded(lines())
+    return encoded_lines(lines())
 
 
 MODEL_WRITERS: dict[str, Callable[[Model], Iterator[bytes]]] = {
