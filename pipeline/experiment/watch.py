@@ -117,7 +117,7 @@ class Watch:
         if phase.clocks is not None:
             self._cpu_s = max(FamilyGauge(phase.pid).cpu_seconds() - phase.clocks.cpu_s, 0.0)
             self._core_wait_s = phase.clocks.core_wait_until(core_wait_seconds_of(phase.pid))
-        return stop
+        return self._child.with_last_words(stop)
 
     def after_death(self) -> Report | None:
         if self._current is None:

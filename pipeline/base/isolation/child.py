@@ -9,7 +9,8 @@ of two ways, and from then on they are alike:
 `Child.deputy` is a fork that acts for its parent, and so keeps the parent's session, terminal and output.
 
 Invariant: after `stop`, neither the child nor any program that it has started is left, nor any of a fork's `leftovers`.
-The same processes go if the thread that started the child ends first. A `warden` sees to both, and has the `pid`.
+The same processes go if the thread that started the child ends first, and its `workspace` goes with them. A `warden`
+sees to both, and has the `pid`.
 """
 
 import faulthandler
@@ -26,10 +27,11 @@ from pathlib import Path
 from typing import IO, Any, NoReturn, Protocol
 
 from pipeline.base import leftovers
-from pipeline.base.isolation import warden
+from pipeline.base.isolation import warden, workspace
 from pipeline.base.isolation.channel import Channel
 from pipeline.base.isolation.stops import stop_of_exit
 from pipeline.base.outcomes import Stop
+from pipeline.base.text import with_output
 
 Service = Callable[[Channel], None]
 
@@ -53,13 +55,15 @@ class _Handle(Protocol):
 class Child:
     """`alive` says whether more messages can come. `status` and `output` are known after `stop`."""
 
-    def __init__(self, start: Callable[[Channel, IO[bytes]], _Handle], ledger: leftovers.Ledger | None = None) -> None:
-        self._ledger = ledger
+    def __init__(
+        self, start: Callable[[Channel, IO[bytes], Path], _Handle], ledger: leftovers.Ledger | None = None
+    ) -> None:
+        self._ledger, self._workspace = ledger, workspace.new_name()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._channel, theirs = Channel.pair()
         self._kernel_kills = _kills_for_memory()
         try:
-            self._handle = start(theirs, self._log)
+            self._handle = start(theirs, self._log, self._workspace)
         finally:
             theirs.close()
         self.pid, self.alive = self._handle.pid, True
@@ -68,21 +72,21 @@ class Child:
     @classmethod
     def forked(cls, service: Service) -> "Child":
         ledger = leftovers.Ledger()
-        return cls(lambda channel, log: _Fork(service, channel, ledger, log), ledger)
+        return cls(lambda channel, log, folder: _Fork(service, channel, ledger, log, folder), ledger)
 
     @classmethod
     def deputy(cls, service: Service) -> "Child":
         """It ignores Ctrl-C, which its parent hears too."""
         ledger = leftovers.Ledger()
-        return cls(lambda channel, _: _Fork(service, channel, ledger, log=None), ledger)
+        return cls(lambda channel, _, folder: _Fork(service, channel, ledger, None, folder), ledger)
 
     @classmethod
     def spawned(cls, service: Service, environment: Mapping[str, str]) -> "Child":
         """`service` is a function at the top of a module, which the child imports."""
         import subprocess
 
-        def start(channel: Channel, log: IO[bytes]) -> _Handle:
-            arguments = service.__module__, service.__name__, os.getpid(), *channel.descriptors
+        def start(channel: Channel, log: IO[bytes], folder: Path) -> _Handle:
+            arguments = service.__module__, service.__name__, os.getpid(), folder, *channel.descriptors
             return subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, *map(str, arguments)],
                 stdin=subprocess.DEVNULL,
@@ -126,10 +130,15 @@ class Child:
         if self._ledger is not None:
             leftovers.strike(self.pid)
             self._ledger.clear_away()
+        workspace.clear_away(self._workspace)
         self._channel.close()
         with self._log:
             self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _KEPT_OUTPUT_BYTES))
             self.output = self._log.read().decode(errors="replace")
+
+    def with_last_words(self, stop: Stop) -> Stop:
+        """With the end of the output of a program that the child is waiting for, if any. Call it before `stop`."""
+        return stop._replace(message=with_output(stop.message, workspace.last_words(self._workspace)))
 
     def cause_of_death(self) -> Stop:
         """For a child that was no longer `alive` when it was stopped."""
@@ -144,31 +153,33 @@ class Child:
 class _Fork:
     """Without a `log`, it is a deputy."""
 
-    def __init__(self, service: Service, channel: Channel, ledger: leftovers.Ledger, log: IO[bytes] | None) -> None:
+    def __init__(
+        self, service: Service, channel: Channel, ledger: leftovers.Ledger, log: IO[bytes] | None, folder: Path
+    ) -> None:
         parent = os.getpid()
         self._status: int | None = None
         warden.prctl()
         with warden.signals_held():
             self.pid = warden.fork()
             if not self.pid:
-                self._run(service, channel, ledger, log, parent)
+                self._run(service, channel, ledger, log, parent, folder)
 
     @staticmethod
     def _run(
-        service: Service, channel: Channel, ledger: leftovers.Ledger, log: IO[bytes] | None, parent: int
+        service: Service, channel: Channel, ledger: leftovers.Ledger, log: IO[bytes] | None, parent: int, folder: Path
     ) -> NoReturn:
         try:
             if log is None:
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
                 ledger.adopt()
-                _serve(lambda: service, channel, parent)
+                _serve(lambda: service, channel, parent, folder)
             else:
                 os.setsid()
                 leftovers.note(os.getpid())  # for the ancestors, should the parent be killed
                 signal.signal(signal.SIGINT, signal.SIG_DFL)
                 ledger.adopt()
                 with _output_to(log):
-                    _serve(lambda: service, channel, parent)
+                    _serve(lambda: service, channel, parent, folder)
             os._exit(0)
         finally:
             os._exit(1)  # never return into the caller's code
@@ -194,10 +205,11 @@ def _output_to(log: IO[bytes]) -> Iterator[None]:
         yield
 
 
-def _serve(service: Callable[[], Service], channel: Channel, parent: int) -> None:
+def _serve(service: Callable[[], Service], channel: Channel, parent: int, folder: Path) -> None:
     """The service is looked up only in the ward, so that a spawned warden stays small."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    warden.become_ward(parent, let_go=channel.close)
+    warden.become_ward(parent, let_go=channel.close, tidy_up=lambda: workspace.clear_away(folder))
+    workspace.adopt(folder)
     faulthandler.enable(_STDERR, all_threads=False)
     service()(channel)
 
@@ -210,5 +222,6 @@ def _kills_for_memory() -> int:
 
 
 if __name__ == "__main__":
-    module, function, parent_id, incoming, outgoing = sys.argv[1:]
-    _serve(lambda: getattr(import_module(module), function), Channel(int(incoming), int(outgoing)), int(parent_id))
+    module, function, parent_id, own_folder, incoming, outgoing = sys.argv[1:]
+    to_parent = Channel(int(incoming), int(outgoing))
+    _serve(lambda: getattr(import_module(module), function), to_parent, int(parent_id), Path(own_folder))

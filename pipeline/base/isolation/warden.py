@@ -48,15 +48,18 @@ def dismiss(warden: int) -> None:
     os.kill(warden, signal.SIGCONT)
 
 
-def become_ward(parent: int, let_go: Callable[[], None]) -> None:
-    """Fork, and return only in the ward. This one is its warden: it calls `let_go` to close the ward's files."""
+def become_ward(parent: int, let_go: Callable[[], None], tidy_up: Callable[[], None]) -> None:
+    """Fork, and return only in the ward.
+
+    This one is its warden: it calls `let_go` to close the ward's files, and `tidy_up` once all below it have ended.
+    """
     signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     _depend_on(parent, signal.SIGTERM)
     warden = os.getpid()
     if ward := fork():
         let_go()
-        _watch(ward)
+        _watch(ward, tidy_up)
     _depend_on(warden, signal.SIGKILL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _AWAITED)
 
@@ -78,13 +81,14 @@ def _depend_on(parent: int, at_its_end: signal.Signals) -> None:
         os._exit(1)
 
 
-def _watch(ward: int) -> NoReturn:
+def _watch(ward: int, tidy_up: Callable[[], None]) -> NoReturn:
     ended, status = 0, 0
     while not ended:
         if signal.sigwait(_AWAITED) in _ORDERS_TO_END:
             os.kill(ward, signal.SIGKILL)
         ended, status = os.waitpid(ward, os.WNOHANG)
     _end_orphans()
+    tidy_up()
     if os.WIFSIGNALED(status):
         fatal = os.WTERMSIG(status)
         with suppress(OSError):  # SIGKILL has no handler to take away
