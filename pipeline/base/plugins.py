@@ -4,13 +4,14 @@ import importlib
 import inspect
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from numbers import Real
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NewType, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from pipeline.base.errors import InputError, unknown
+from pipeline.base.words import words_of
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
@@ -36,25 +37,34 @@ Count = Annotated[int, Range(1)]
 Extent = Annotated[Count, Size]
 Seed = Annotated[int, Range(0)]
 Share = Annotated[float, Range(0, 1)]
+Words = NewType("Words", list[str])  # an option whose list is one value, and no sweep
 
 
 @dataclass(frozen=True, eq=False)
 class Registry:
-    """The built-in functions of one kind, plus those that other packages list as entry points."""
+    """The built-in functions of one kind, plus those that other packages list as entry points.
+
+    `to_set_up` are ours too. Unlike the `built_in` ones, they can do nothing until the user has given them options.
+    """
 
     kind: str
     built_in: Mapping[str, str]
     function_of: Callable[[Any], Function] = lambda entry: entry  # for a kind whose entries can be records
+    to_set_up: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def ours(self) -> Mapping[str, str]:
+        return {**self.built_in, **self.to_set_up}
 
     @property
     def group(self) -> str:
         return f"sweeplab.{self.kind}s"
 
     def external(self) -> Mapping[str, str]:
-        return {name: target for name, target in _entry_points(self.group).items() if name not in self.built_in}
+        return {name: target for name, target in _entry_points(self.group).items() if name not in self.ours}
 
     def names(self) -> list[str]:
-        return [*self.built_in, *self.external()]
+        return [*self.ours, *self.external()]
 
     def load(self, name: str) -> Function:
         return self.function_of(self.entry(name))
@@ -63,7 +73,7 @@ class Registry:
         return self._target(name).partition(":")[0]
 
     def _target(self, name: str) -> str:
-        target = self.built_in.get(name) or self.external().get(name)
+        target = self.ours.get(name) or self.external().get(name)
         if target is None:
             raise unknown(self.kind, name, self.names())
         return target
@@ -124,6 +134,11 @@ def options_of(function: Function) -> dict[str, tuple[Any, Any]]:
     return {p.name: (hints.get(p.name, Any), p.default) for p in parameters if p.kind is p.KEYWORD_ONLY}
 
 
+def takes_words(function: Function, option: str) -> bool:
+    hint, _ = options_of(function).get(option, (Any, None))
+    return Words in (hint, *get_args(hint))
+
+
 def size_options(function: Function, options: Mapping[str, Any]) -> list[str]:
     """The options whose product is the size, in a call with these values."""
     marked = {name: hint for name, (hint, _) in options_of(function).items() if _is_size(hint)}
@@ -152,7 +167,7 @@ def checked_options(function: Function, given: Mapping[str, Any], where: str) ->
     options, prefix = {}, where and f"{where}."
     for name, (hint, default) in options_of(function).items():
         value = given.get(name, default)
-        if value is inspect.Parameter.empty or (value is None and hint in (int, float, str)):
+        if value is inspect.Parameter.empty or (value is None and hint in (int, float, str, Words)):
             raise InputError(f"{prefix}{name} needs a value")
         options[name] = checked_value(value, hint, prefix + name)
     for name, hint in getattr(function, "tuning", {}).items():
@@ -179,6 +194,8 @@ def checked_value(value: Any, hint: Any, where: str) -> Any:
     elif origin is Literal:
         if value not in args:
             raise InputError(f"{where}: {unknown('value', value, map(str, args))}")
+    elif hint is Words:
+        return words_of(value, where)
     elif hint in (int, float):
         if not _is_number(value) or not abs(value) < 1e300 or (hint is int and value % 1):
             raise InputError(f"{where} must be a {'whole ' * (hint is int)}number, not {value!r}")

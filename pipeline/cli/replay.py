@@ -1,6 +1,7 @@
 """Repeat stored trials on this machine, and show how their environment and results differ. The folder is not changed.
 
 Exits 1 if an answer or size has changed, or the new rows fail a check, as two that disagree do.
+A command in stored results is never run: a trial of backend=command needs it given again, with --command.
 """
 
 import argparse
@@ -12,7 +13,11 @@ from pipeline.cli.arguments import add_json
 from pipeline.records.store import Store
 from pipeline.workflows.replaying import Replay, ThenAndNow, replay
 
-EXAMPLES = ["sweeplab replay results/demo 3fa41c", "sweeplab replay results/demo 3fa41c 9be207"]
+EXAMPLES = [
+    "sweeplab replay results/demo 3fa41c",
+    "sweeplab replay results/demo 3fa41c 9be207",
+    "sweeplab replay results/mine 70d2e8 --command 'minisat {cnf} {model}'",
+]
 _ENDINGS = ("termination", "proof_termination")
 
 
@@ -24,11 +29,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         help="a trial's id, or an instance's to build it and redo any proof; a unique start will do",
     )
+    parser.add_argument(
+        "--command",
+        metavar="LINE",
+        action="append",
+        default=[],
+        help="the solver's command line, for trials of backend=command; once for each solver",
+    )
     add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    found = replay(Store.existing(args.folder), args.ids)
+    found = replay(Store.existing(args.folder), args.ids, args.command)
     if args.json:
         each = list(map(_as_json, found.each))
         print(json.dumps((each[0] if len(each) == 1 else {"replays": each}) | {"failures": found.failures}))

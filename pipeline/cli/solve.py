@@ -20,13 +20,14 @@ from pipeline.workflows.solving import CheckedSolution, solve_and_check
 EXAMPLES = [
     "sweeplab solve board.mine",
     "sweeplab solve board.mine --backend highs --timeout 60 --json",
+    "sweeplab solve board.mine --backend command --option 'argv=minisat {cnf} {model}'",
     "sweeplab solve board.mine --proof proof",
 ]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_question(parser)
-    names = ", ".join(BACKENDS.built_in)
+    names = ", ".join(BACKENDS.ours)
     parser.add_argument(
         "--backend", metavar="NAME", default=AUTO, help=f"{names} (default: {AUTO}, which picks methods from the board)"
     )

@@ -46,8 +46,9 @@ class Fingerprints:
         baseline = [self._of_modules((_BASELINE,)), self._of_backend(DEFAULT_BACKEND)] if origin.layout else []
         return self._digest([*self._of_origin(origin), *baseline])
 
-    def of_trial(self, origin: Origin, task: str, backend: str, presolve: bool) -> str:
-        parts = [*self._of_origin(origin), self._of_modules((TASKS[task].run.__module__,))]
+    def of_trial(self, origin: Origin, task: str, backend: str, presolve: bool, programs: Dependencies) -> str:
+        """`programs` has the digests of the outside files that the backend runs."""
+        parts = [*self._of_origin(origin), self._of_modules((TASKS[task].run.__module__,)), programs]
         parts.append(self._of_backend(DEFAULT_BACKEND if backend == AUTO else backend))
         if presolve or backend == AUTO:  # the check of a count presolves, whatever the trial did
             parts.append(self._of_modules((_PRESOLVE,)))
@@ -68,7 +69,7 @@ class Fingerprints:
         return parts
 
     def _of_backend(self, name: str) -> Dependencies:
-        declared = {f"backend {name}": version_of(name)} if name not in BACKENDS.built_in else {}
+        declared = {f"backend {name}": version_of(name)} if name not in BACKENDS.ours else {}
         return self._of_entry(BACKENDS, name) | declared
 
     def _digest(self, parts: Iterable[Dependencies]) -> str:

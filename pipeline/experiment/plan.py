@@ -16,11 +16,12 @@ from pipeline.experiment.config.settings import Settings
 from pipeline.experiment.families import Family, families_of
 from pipeline.experiment.file_finder import FileFinder
 from pipeline.experiment.fingerprints import Fingerprints, Origin
+from pipeline.experiment.programs import files_behind
 from pipeline.experiment.trial.job import AUTO, FILES, Limits, Recipe, Trial
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.experiment.worker import Terms, environment
 from pipeline.records.identity import canonical, hasher, seed_of
-from pipeline.solving.registry import version_of
+from pipeline.solving.registry import COMMAND, available, version_of
 
 _MAX_INSTANCES = 10**8
 
@@ -63,17 +64,26 @@ class Plan:
         self.settings = settings
         generators = sorted({choice.name for choice in settings.generators} - {FILES})
         backends = sorted({choice.name for choice in settings.backends})
+        for choice in settings.backends:
+            if check := available(choice.name).check:
+                check(choice.options)
+        self._contents = dict(self._all_variants())
+        self.variants = list(self._contents)
+        self._programs = {setup: files_behind(setup.backend, setup.options) for setup, _ in self.variants}
+        programs = tuple(dict.fromkeys(file for files in self._programs.values() for file in files))
+        self.environment = environment(generators, backends, programs)
         self.backend_versions = {name: version_of(name) for name in backends}
-        self.environment = environment(generators, backends)
-        self.terms = Terms(settings.limits, generators, backends, self.environment, settings.proofs, settings.pin_cores)
+        if programs:
+            self.backend_versions[COMMAND] = ", ".join(f"{one.name} {self.environment[one.label]}" for one in programs)
+        self.terms = Terms(
+            settings.limits, generators, backends, self.environment, settings.proofs, settings.pin_cores, programs
+        )
         self.files = FileFinder()
         self.families = families_of(settings, self.files)
         self._ends = list(accumulate(family.samples for family in self.families))
         self.num_instances = self._ends[-1]
         if self.num_instances > _MAX_INSTANCES:
             raise InputError(f"the plan has {self.num_instances:,} instances, past the limit of {_MAX_INSTANCES:,}")
-        self._contents = dict(self._all_variants())
-        self.variants = list(self._contents)
         self._excluded: dict[tuple[Origin, str | None], frozenset[int]] = {}
         self.num_trials = sum(one.samples * (len(self.variants) - len(self.excluded(one))) for one in self.families)
         self._trial_ids = self.trial_ids_under(settings.limits)
@@ -189,6 +199,9 @@ class Plan:
 
     def _fingerprints_of(self, origin: Origin, fingerprints: Fingerprints) -> tuple[str, list[str]]:
         """An instance's, and those of its trials."""
-        kinds = [(task, backend, presolve) for (task, backend, _, presolve), _ in self.variants]
-        of_kind = {kind: fingerprints.of_trial(origin, *kind) for kind in set(kinds)}
+        kinds = [(one.task, one.backend, one.presolve, tuple(self._programs[one])) for one, _ in self.variants]
+        of_kind = {}
+        for task, backend, presolve, programs in set(kinds):
+            digests = {file.label: self.environment[file.label] for file in programs}
+            of_kind[task, backend, presolve, programs] = fingerprints.of_trial(origin, task, backend, presolve, digests)
         return fingerprints.of_instance(origin), [of_kind[kind] for kind in kinds]

@@ -1,16 +1,20 @@
 """Stored rows turned back into jobs, and a job run to its end on this machine.
 
 A stored generator or backend is only a name. It is looked up among those that are installed, as a name in a
-config is, so opening someone else's results never runs code that they chose.
+config is, so opening someone else's results never runs code that they chose. A stored command is never run, and
+no file that it names is opened: its trial is repeated only with a command that the user has given.
 """
 
 import json
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
 from pipeline.base.errors import InputError, unknown
 from pipeline.base.outcomes import Answer, Outputs
 from pipeline.base.plugins import checked_options
+from pipeline.base.text import harmless
+from pipeline.base.words import line_of
 from pipeline.experiment.config.limits import AllLimits, limits_in
 from pipeline.experiment.dispatch import unfinished
 from pipeline.experiment.sandbox import Sandbox
@@ -29,9 +33,11 @@ from pipeline.experiment.trial.job import (
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.experiment.trial.user_file import UserFile, sha256_of
 from pipeline.generators.registry import GENERATORS
+from pipeline.records.identity import canonical
 from pipeline.records.proofs import is_open_to_proof, judge
 from pipeline.records.store import Store
-from pipeline.solving.registry import BACKENDS
+from pipeline.solving.backends.command.line import DEFAULT_ENCODING, OPB, Command
+from pipeline.solving.registry import BACKENDS, COMMAND
 
 
 def _parsed(text: str, what: str) -> Any:
@@ -57,13 +63,31 @@ def recipe_of(store: Store, row: Mapping[str, Any]) -> Recipe:
     return recipe._replace(content=content)
 
 
-def trial_of(row: Mapping[str, Any]) -> Trial:
+def _options_of(row: Mapping[str, Any]) -> dict[str, Any]:
+    return checked_options(BACKENDS.load(row["backend"]), _parsed(row["options"], "options"), row["backend"])
+
+
+def stored_argv(row: Mapping[str, Any]) -> tuple[str, ...] | None:
+    """The command that a trial ran, if any: to be shown and compared, and for nothing else."""
+    return Command.of(_options_of(row)).argv if row.get("backend") == COMMAND else None
+
+
+def trial_of(row: Mapping[str, Any], command: Command | None = None) -> Trial:
+    """The user's `command` takes the place of a stored one."""
     trial = Trial(*(row[name] for name in Trial._fields))
     if trial.task not in TASKS:
         raise unknown("task", trial.task, TASKS)
-    if trial.backend != AUTO:
-        checked_options(BACKENDS.load(trial.backend), _parsed(trial.options, "options"), trial.backend)
-    return trial
+    options = {} if trial.backend == AUTO else _options_of(row)
+    if trial.backend != COMMAND:
+        return trial
+    if command is None:
+        raise InputError(
+            f"trial {harmless(trial.trial_id)} ran an outside command, and a command in stored results is never run."
+            f" If you trust it, give it again: --command {harmless(shlex.quote(line_of(options['argv'])))}"
+        )
+    encoding = DEFAULT_ENCODING if command.format == OPB else options["encoding"]
+    own = {"argv": command.argv, "depends_on": command.depends_on or None, "encoding": encoding}
+    return trial._replace(options=canonical(options | own))
 
 
 def limits_of(row: Mapping[str, Any]) -> Limits:

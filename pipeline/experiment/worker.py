@@ -2,27 +2,32 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pipeline.base.errors import InputError
+from pipeline.experiment.programs import held_still, require_unchanged
 from pipeline.experiment.sandbox import Sandbox
 from pipeline.experiment.trial.job import Job, Limits, ProofTerms
 from pipeline.experiment.watch import Report
 from pipeline.generators.registry import GENERATORS
+from pipeline.records.identity import canonical
 from pipeline.records.provenance import Environment, core_environment, differences, machine, plugin_environment
+from pipeline.solving.backends.command.digests import digests_of
+from pipeline.solving.backends.command.line import NamedFile
 from pipeline.solving.registry import BACKENDS, version_of
 
 SLICE_S = 1.0  # a batch reports back after this long, which bounds the finished work that a fault can lose
 
 _local = threading.local()
+_has_matched: dict[str, bool] = {}  # for each driver's environment, whether this worker had it when it was asked
 
 
 @dataclass(frozen=True)
 class Terms:
-    """What a run asks of every worker. `environment` is the driver's, for these generators and backends."""
+    """What a run asks of every worker. `environment` is the driver's, for these generators, backends and programs."""
 
     limits: Limits
     generators: list[str]
@@ -30,6 +35,7 @@ class Terms:
     environment: Environment
     proofs: ProofTerms | None = None
     pin_cores: bool = False
+    programs: Sequence[NamedFile] = ()
 
 
 class Batch:
@@ -39,7 +45,7 @@ class Batch:
         self.jobs, self.terms = jobs, terms
 
 
-def environment(generators: list[str], backends: list[str]) -> Environment:
+def environment(generators: list[str], backends: list[str], programs: Sequence[NamedFile] = ()) -> Environment:
     found = core_environment() | plugin_environment(GENERATORS, generators) | plugin_environment(BACKENDS, backends)
     for name in BACKENDS.external().keys() & set(backends):  # the built-in ones' libraries are part of the core
         try:
@@ -48,7 +54,11 @@ def environment(generators: list[str], backends: list[str]) -> Environment:
             detail = str(error)
         if detail:
             found[f"backend {name}"] += f" ({detail})"
-    return found
+    return found | digests_of(programs)
+
+
+def _differences(terms: Terms) -> list[str]:
+    return differences(terms.environment, environment(terms.generators, terms.backends, terms.programs))
 
 
 def thread_sandbox() -> Sandbox:
@@ -57,16 +67,24 @@ def thread_sandbox() -> Sandbox:
     return _local.sandbox
 
 
+def run_here(jobs: list[Job], terms: Terms, limits: Limits, cancelled: Callable[[], bool]) -> Report:
+    """One slice of work, in this thread's sandbox."""
+    with held_still(terms.programs, terms.environment):
+        return thread_sandbox().run(jobs, limits, SLICE_S, cancelled, terms.pin_cores)
+
+
 def _capacity_mb(worker: Any) -> int:
     return (worker.memory_manager.memory_limit or 2**60) // 2**20
 
 
 def describe(terms: Terms, dask_worker: Any) -> dict[str, Any]:
+    found = _differences(terms)
+    _has_matched[canonical(terms.environment)] = not found
     return {
         "name": str(dask_worker.name),
         "machine": machine(),
         "memory_mb": _capacity_mb(dask_worker),
-        "differences": differences(terms.environment, environment(terms.generators, terms.backends)),
+        "differences": found,
     }
 
 
@@ -74,7 +92,9 @@ def run_on_dask(batch: Batch) -> Report:
     from distributed import get_worker
 
     worker, terms = get_worker(), batch.terms
-    if environment(terms.generators, terms.backends) != terms.environment:
+    if _differences(terms):
+        if _has_matched.get(canonical(terms.environment)):  # the driver counts on this worker, and must be told
+            require_unchanged(terms.programs, terms.environment)
         time.sleep(SLICE_S)  # hand the batch back, without spinning until the driver has heard of this worker
         return Report()
     key, capacity = worker.get_current_task(), _capacity_mb(worker)
@@ -86,9 +106,7 @@ def run_on_dask(batch: Batch) -> Report:
 
     limits = replace(terms.limits, memory_mb=min(terms.limits.memory_mb, capacity))
     with _ledger.reserved(limits.memory_mb, capacity):
-        return (
-            Report() if cancelled() else thread_sandbox().run(batch.jobs, limits, SLICE_S, cancelled, terms.pin_cores)
-        )
+        return Report() if cancelled() else run_here(batch.jobs, terms, limits, cancelled)
 
 
 class _Ledger:

@@ -78,7 +78,7 @@ def measured_modules() -> list[str]:
 def entry_dependencies(registry: Registry, name: str) -> Dependencies:
     """Those of a generator or backend, with the version of its package if that is not ours."""
     modules = [registry.module_of(name), getattr(registry.load(name), "__module__", None) or OURS]
-    if name in registry.built_in:
+    if name in registry.ours:
         return dependencies_of(modules)
     points = metadata.entry_points(group=registry.group, name=name)
     versions = {point.dist.name: point.dist.version for point in points if point.dist}
@@ -92,7 +92,7 @@ def plugin_environment(registry: Registry, names: Iterable[str]) -> Environment:
         if name in registry.external():
             theirs = {k: v for k, v in entry_dependencies(registry, name).items() if k.partition(".")[0] != OURS}
             environment[f"{registry.kind} {name}"] = digest(canonical(theirs))
-        elif name not in registry.built_in:
+        elif name not in registry.ours:
             environment[f"{registry.kind} {name}"] = "not installed"
     return environment
 

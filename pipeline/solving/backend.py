@@ -1,7 +1,8 @@
 """What sweeplab knows of a backend."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -19,7 +20,8 @@ class Backend:
     and its "inconsistent" is confirmed by some other library. None means that they are not known.
 
     `version` gives any further text that should go into the fingerprint, such as a program's version. `missing` says
-    why the backend cannot run on this machine, or gives None if it can.
+    why the backend cannot run on this machine, or gives None if it can. `check` is given its options before any work,
+    and raises `InputError` if it cannot run here with those.
     """
 
     function: Callable[..., ArrayLike | None]
@@ -27,6 +29,7 @@ class Backend:
     libraries: Sequence[str] | None = None
     version: Callable[[], str] | None = None
     missing: Callable[[], str | None] | None = None
+    check: Callable[[Mapping[str, Any]], None] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.libraries, str):

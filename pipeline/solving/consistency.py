@@ -8,6 +8,7 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, Ints
 from pipeline.base.files import PathLike
+from pipeline.base.isolation.stops import Stopped, error_of
 from pipeline.boards.board import COVERED, Board
 from pipeline.constraints.clues import extract
 from pipeline.solving.auto.choosing import solution
@@ -72,7 +73,10 @@ def solve(
     def work() -> tuple[Bools | None, dict[str, float]]:
         if name == AUTO:
             return chosen_placement(board, meter), meter.figures
-        return verified_placement(board, configured(name, options), presolve, meter), meter.figures
+        try:
+            return verified_placement(board, configured(name, options), presolve, meter), meter.figures
+        except Stopped as stopped:  # an outside solver has crashed, and its output says why
+            raise error_of(stopped.stop, in_full=True) from None
 
     placement, figures = for_the_user(timeout, work)
     if request is not None and placement is None:

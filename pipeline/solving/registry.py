@@ -17,6 +17,7 @@ def _record(entry: Any) -> Backend:
 
 AUTO = "auto"  # no backend, but a choice of methods from the problem
 DEFAULT_BACKEND = "cadical"  # where one must be named
+COMMAND = "command"  # runs the program that its options name, so stored options must never reach it
 BACKENDS = Registry(
     "backend",
     {
@@ -30,6 +31,7 @@ BACKENDS = Registry(
         "decomposition": "pipeline.solving.backends.decomposition:BACKEND",
     },
     function_of=lambda entry: _record(entry).function,
+    to_set_up={COMMAND: "pipeline.solving.backends.command:BACKEND"},
 )
 
 
@@ -47,8 +49,11 @@ def available(name: str) -> Backend:
 
 
 def configured(name: str, options: Mapping[str, Any] | None = None) -> Decider:
-    function = available(name).function
-    return partial(function, **checked_options(function, options or {}, name))
+    backend = available(name)
+    checked = checked_options(backend.function, options or {}, name)
+    if backend.check:
+        backend.check(checked)
+    return partial(backend.function, **checked)
 
 
 @cache

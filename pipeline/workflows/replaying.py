@@ -1,5 +1,6 @@
 """Stored trials or instances, run again on this machine and set beside what was stored."""
 
+import warnings
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -12,7 +13,17 @@ from pipeline.analysis.data import data_of
 from pipeline.base.errors import InputError
 from pipeline.base.outcomes import Answer
 from pipeline.base.stages import announce
-from pipeline.experiment.replay import add_proof, limits_of, proof_limits_of, recipe_of, run_to_end, trial_of
+from pipeline.base.words import words_of
+from pipeline.experiment.programs import files_behind
+from pipeline.experiment.replay import (
+    add_proof,
+    limits_of,
+    proof_limits_of,
+    recipe_of,
+    run_to_end,
+    stored_argv,
+    trial_of,
+)
 from pipeline.experiment.sandbox import Sandbox
 from pipeline.experiment.trial.job import AUTO, FILES, Delivery, Job, Recipe, Trial
 from pipeline.experiment.worker import environment
@@ -21,6 +32,7 @@ from pipeline.records.results import from_rows
 from pipeline.records.rows import Row
 from pipeline.records.schema import FACTS, KEYS, TableName
 from pipeline.records.store import Store
+from pipeline.solving.backends.command.line import Command, NamedFile
 from pipeline.verification.evidence import Basis
 
 _SHOWN: dict[TableName, tuple[str, ...]] = {
@@ -60,14 +72,18 @@ class Replays(NamedTuple):
         return bool(self.failures) or any(one.changed for one in self.each)
 
 
-def replay(store: Store, ids: Sequence[str]) -> Replays:
-    """Each of `ids` is that of a trial or of an instance, or only its start."""
+def replay(store: Store, ids: Sequence[str], commands: Sequence[str] = ()) -> Replays:
+    """Each of `ids` is that of a trial or of an instance, or only its start.
+
+    `commands` are the user's own command lines, for the trials that ran an outside solver.
+    """
     announce("looking up what is stored")
     wanted, each, rows = [_stored_row(store, start, "trials", "instances") for start in ids], [], Delivery()
+    trials = _trials(wanted, list(map(_command, commands)))
     with closing(Sandbox()) as sandbox:
-        for number, stored in enumerate(wanted, 1):
+        for number, (stored, trial) in enumerate(zip(wanted, trials, strict=True), 1):
             announce(f"replaying {number} of {len(wanted)}")
-            found, new_rows = _replay(store, sandbox, stored)
+            found, new_rows = _replay(store, sandbox, stored, trial)
             each.append(found)
             rows.extend(new_rows)
     announce("checking the new rows")
@@ -75,9 +91,27 @@ def replay(store: Store, ids: Sequence[str]) -> Replays:
     return Replays(each, [f"{check.name}: {detail}" for check in checked for detail in check.failures["detail"]])
 
 
-def _replay(store: Store, sandbox: Sandbox, stored: dict[str, Any]) -> tuple[Replay, Delivery]:
+def _command(line: str) -> Command:
+    command = Command.of({"argv": words_of(line, "--command")})
+    command.files()  # so that a missing program stops the replay before any work
+    return command
+
+
+def _trials(rows: list[dict[str, Any]], commands: list[Command]) -> list[Trial | None]:
+    """None for an instance. A command stands for the stored one that it equals; one that is left, for the one left."""
+    stored = set(filter(None, map(stored_argv, rows)))
+    if commands and not stored:
+        raise InputError("--command is for trials of backend=command, and none of these is one")
+    given: dict[tuple[str, ...] | None, Command] = {command.argv: command for command in commands}
+    unmatched, spare = stored - given.keys(), [command for command in commands if command.argv not in stored]
+    if len(unmatched) == len(spare) == 1:
+        given[unmatched.pop()] = spare[0]
+    return [trial_of(row, given.get(stored_argv(row))) if "trial_id" in row else None for row in rows]
+
+
+def _replay(store: Store, sandbox: Sandbox, stored: dict[str, Any], trial: Trial | None) -> tuple[Replay, Delivery]:
     stored_instance = _stored_row(store, stored["instance_id"], "instances")
-    recipe, trial = recipe_of(store, stored_instance), trial_of(stored) if "trial_id" in stored else None
+    recipe = recipe_of(store, stored_instance)
     rows = run_to_end(sandbox, Job(recipe, [trial] if trial else []), limits_of(stored))
     has_proof = stored_instance["proof_termination"] and (trial is None or stored["verified_by"] == Basis.PROOF)
     if has_proof:
@@ -125,5 +159,12 @@ def _environment_changes(
     generators = [] if recipe.generator == FILES else [recipe.generator]
     backends = [] if trial is None or trial.backend == AUTO else [trial.backend]
     driver = provenance.driver()
-    now = {**environment(generators, backends), **driver["versions"], **driver["driver"], "commit": driver["commit"]}
+    programs = files_behind(trial.backend, trial.options) if trial else []
+    now = {**environment(generators, backends, programs), **driver["versions"], **driver["driver"]}
+    now["commit"] = driver["commit"]
+    if argv := stored_argv(stored):  # the user may keep the program in another place
+        then[programs[0].label] = then.get(NamedFile(argv[0], is_program=True).label)
+    for file in programs:
+        if then.get(file.label) != now[file.label]:
+            warnings.warn(f"the {file.label} is not the one that was stored: its digest differs", stacklevel=1)
     return {name: ThenAndNow(then.get(name), value) for name, value in now.items() if then.get(name) != value}

@@ -69,6 +69,6 @@ def _report(settings: Settings, writer: Writer) -> dict[str, Any]:
         # The verdict is on disk before anything is shrunk, in case that goes wrong.
         if write_report(folders, target, figures=False)["verdict"] == Verdict.FAIL:
             announce("shrinking the failures")
-            writer.record_audit({"tiles": tiles, "reproductions": reproductions(writer.store)})
+            writer.record_audit({"tiles": tiles, "reproductions": reproductions(writer.store, settings.backends)})
     announce("checking the results and writing the report")
     return write_report(folders, target, settings.report)

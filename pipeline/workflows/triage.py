@@ -6,6 +6,7 @@ It joins the two halves that do not know each other: `experiment` runs a candida
 import json
 import shlex
 import sys
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,7 +23,9 @@ from pipeline.boards.board import Board
 from pipeline.boards.tiling import HyperbolicBoard
 from pipeline.circuits.assertions import all_true
 from pipeline.circuits.circuit import Circuit
+from pipeline.experiment.config.choices import Choice
 from pipeline.experiment.config.limits import AllLimits
+from pipeline.experiment.config.overrides import override_of_words
 from pipeline.experiment.replay import (
     add_proof,
     calls_for_proof,
@@ -30,6 +33,7 @@ from pipeline.experiment.replay import (
     proof_limits_of,
     recipe_of,
     run_to_end,
+    stored_argv,
     trial_of,
 )
 from pipeline.experiment.sandbox import Sandbox
@@ -44,13 +48,20 @@ from pipeline.records.results import from_rows, load_results
 from pipeline.records.rows import Proof
 from pipeline.records.schema import FACTS
 from pipeline.records.store import Store
+from pipeline.solving.backends.command.line import Command
+from pipeline.solving.registry import COMMAND
 
 _MAX_SHRUNK = 3
 _SECONDS_EACH = 120.0
 
 
-def reproductions(store: Store) -> list[dict[str, Any]]:
-    """One for the smallest failing instance of each of the first few checks that failed."""
+def reproductions(store: Store, backends: Sequence[Choice]) -> list[dict[str, Any]]:
+    """One for the smallest failing instance of each of the first few checks that failed.
+
+    `backends` are those of the user's config. The folder may hold trials of other commands, which are left out.
+    """
+    commands = [Command.of(choice.options) for choice in backends if choice.name == COMMAND]
+    allowed: dict[tuple[str, ...] | None, Command | None] = {None: None, **{one.argv: one for one in commands}}
     results = load_results(store.folder)
     data = data_of(results)
     instances = data.instances[data.instances["rows"].notna()].sort_values(["area", "instance_id"])
@@ -64,10 +75,11 @@ def reproductions(store: Store) -> list[dict[str, Any]]:
         for instance_id, check_name in list(chosen.items())[:_MAX_SHRUNK]:
             print(f"shrinking instance {instance_id} ({check_name})", file=sys.stderr)
             (instance,) = _records(instances[instances["instance_id"] == instance_id])
-            witnesses = _witnesses(data.trials[data.trials["instance_id"] == instance_id])
+            own = data.trials[data.trials["instance_id"] == instance_id]
+            witnesses = _witnesses(own.loc[[stored_argv(row) in allowed for row in _records(own)]])
             proof = Proof.of(SimpleNamespace(**instance))
             proof_limits = proof_limits_of(instance) if proof and proof.is_faulty else None
-            trials = list(map(trial_of, witnesses))
+            trials = [trial_of(row, allowed[stored_argv(row)]) for row in witnesses]
             case = _Case(sandbox, recipe_of(store, instance), trials, limits_of(instance), proof_limits)
             saved.append({"check": check_name, **case.save(store.folder / "failures" / instance_id)})
     return saved
@@ -126,21 +138,31 @@ class _Case:
         (folder / "experiment").mkdir(parents=True, exist_ok=True)
         with atomic(folder / name) as stream:
             stream.write(content)
-        config = yaml.safe_dump(self._config(name), sort_keys=False).replace("${", "\\${")
+        backends, commands = self._backends()
+        config = yaml.safe_dump(self._config(name, backends), sort_keys=False).replace("${", "\\${")
         write_text(folder / "experiment" / "reproduce.yaml", f"# @package _global_\n{config}")
         run = "sweeplab run --config-dir . experiment=reproduce cluster=serial"
-        write_text(folder / "reproduce.sh", f'#!/bin/sh\ncd "$(dirname "$0")" && exec {run}\n')
+        write_text(folder / "reproduce.sh", f'#!/bin/sh\ncd "$(dirname "$0")" && exec {run} "$@"\n')
         return {
             "instance_id": self._recipe.instance_id,
             "file": str(folder / name),
             "size": repr(subject).strip("<>"),
             "state": state,
-            "command": shlex.join(["sh", str(folder / "reproduce.sh")]),
+            "command": shlex.join(["sh", str(folder / "reproduce.sh"), *commands]),
         }
 
-    def _config(self, name: str) -> dict[str, Any]:
+    def _backends(self) -> tuple[dict[str, dict[str, Any]], list[str]]:
+        """The config's entries, and an override for each command: no saved file may name a program to run."""
         solvers = dict.fromkeys((trial.backend, trial.options) for trial in self._trials if trial.backend != AUTO)
-        backends = {f"witness{n}": {"use": use, **json.loads(options)} for n, (use, options) in enumerate(solvers)}
+        entries = {f"witness{n}": {"use": use, **json.loads(options)} for n, (use, options) in enumerate(solvers)}
+        overrides = []
+        for label, entry in entries.items():
+            if entry["use"] == COMMAND:
+                overrides.append(override_of_words(f"backends.{label}.argv", Command.of(entry).anchored()))
+                entry |= {"argv": None, "depends_on": None}
+        return entries, overrides
+
+    def _config(self, name: str, backends: dict[str, dict[str, Any]]) -> dict[str, Any]:
         proving = {"proof_timeout_s": self._proof_limits.proof_timeout_s} if self._proof_limits else {}
         return {
             "generator": FILES,

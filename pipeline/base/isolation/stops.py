@@ -50,9 +50,9 @@ def stop_of_exit(status: int, output: str, kernel_killed: bool) -> Stop:
     return Stop(Termination.CRASH, f"{message}\n{output}".strip())
 
 
-def error_of(stop: Stop) -> SweeplabError:
+def error_of(stop: Stop, in_full: bool = False) -> SweeplabError:
     """What the caller of a command or function gets. A crash exits 1, as it does in a run, and a limit exits 3."""
-    headline = stop.message.partition("\n")[0]
+    message = stop.message if in_full else stop.message.partition("\n")[0]
     if stop.termination in EXPLAINED:
-        return LimitError(headline)
-    return VerificationError(f"the solver failed: {headline}")
+        return LimitError(message)
+    return VerificationError(f"the solver failed: {message}")

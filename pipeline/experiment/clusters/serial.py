@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pipeline.experiment.clusters.pool import Pool
 from pipeline.experiment.trial.job import Job
 from pipeline.experiment.watch import Report
-from pipeline.experiment.worker import SLICE_S, Terms, thread_sandbox
+from pipeline.experiment.worker import Terms, run_here, thread_sandbox
 from pipeline.records.provenance import machine
 
 
@@ -36,5 +36,4 @@ class _SerialPool:
         return 1
 
     def submit(self, jobs: list[Job]) -> Future[Report]:
-        how = self._terms.limits, SLICE_S, self.stopping.is_set, self._terms.pin_cores
-        return self._executor.submit(lambda: thread_sandbox().run(jobs, *how))
+        return self._executor.submit(run_here, jobs, self._terms, self._terms.limits, self.stopping.is_set)

@@ -6,11 +6,21 @@ from math import prod
 from typing import Any, NamedTuple
 
 from pipeline.base.errors import InputError, unknown
-from pipeline.base.plugins import Function, Registry, check_names, checked_options, checked_value, options_of
+from pipeline.base.plugins import (
+    Function,
+    Registry,
+    check_names,
+    checked_options,
+    checked_value,
+    options_of,
+    takes_words,
+)
 from pipeline.experiment.config.ranges import MAX_VALUES
 from pipeline.experiment.file_finder import FileOptions
 from pipeline.experiment.trial.job import FILES
 from pipeline.generators.registry import GENERATORS
+from pipeline.solving.backends.command.line import Command
+from pipeline.solving.registry import BACKENDS, COMMAND
 
 _USE, _ZIP = "use", "zip"
 
@@ -47,10 +57,20 @@ def choices_of(registry: Registry, selected: list[str], entries: Any) -> list[Ch
         given = dict(checked_value(entries[label] or {}, dict, where))
         name = checked_value(given.pop(_USE, label), str, f"{where}.{_USE}")
         if label in selected:
-            choices |= {(name, repr(one.options)): one for one in _combinations(registry, name, given, where)}
+            found = _combinations(registry, name, given, where)
+            if (registry, name) == (BACKENDS, COMMAND):
+                found = (_as_command(one, label, where) for one in found)
+            choices |= {(name, repr(one.options)): one for one in found}
         else:
             _check_unselected(registry, name, given, where)
     return list(choices.values())
+
+
+def _as_command(choice: Choice, label: str, where: str) -> Choice:
+    """With its command line checked. Rows know nothing of entries, so the entry's name becomes an option."""
+    Command.of(choice.options, where)
+    name = choice.options["name"] or (None if label == COMMAND else label)
+    return choice._replace(options=choice.options | {"name": name})
 
 
 def _check_unselected(registry: Registry, name: str, given: dict[str, Any], where: str) -> None:
@@ -66,6 +86,7 @@ def _check_unselected(registry: Registry, name: str, given: dict[str, Any], wher
 def _combinations(registry: Registry, name: str, given: dict[str, Any], where: str) -> Iterator[Choice]:
     function = function_of(registry, name)
     zipped = () if _ZIP in options_of(function) else _zipped(given.pop(_ZIP, None), given, where)
+    given = {option: _sweep_of_words(v) if takes_words(function, option) else v for option, v in given.items()}
     alone = [(option,) for option in given if not any(option in group for group in zipped)]
     axes = [_together(group, given, where) for group in (*zipped, *alone)]
     if prod(map(len, axes)) > MAX_VALUES:
@@ -73,6 +94,12 @@ def _combinations(registry: Registry, name: str, given: dict[str, Any], where: s
     for parts in product(*axes):
         options = {option: value for part in parts for option, value in part.items()}
         yield Choice(name, checked_options(function, options, where), zipped)
+
+
+def _sweep_of_words(value: Any) -> list[Any]:
+    """A list of words is one value. Only a list of such lists is a sweep."""
+    is_sweep = isinstance(value, list) and value and all(isinstance(item, list) for item in value)
+    return value if is_sweep else [value]
 
 
 def _zipped(value: Any, given: dict[str, Any], where: str) -> tuple[tuple[str, ...], ...]:

@@ -18,6 +18,7 @@ from pipeline.experiment.config import keys
 _SCHEME = "sweeplab"
 _OUR_CLUSTERS = Path(str(resources.files("pipeline.conf")), "cluster")
 _ALWAYS_OURS = ("config.yaml", "plugins.yaml")
+_QUOTE_BRACES = '; inside [ ], text with braces needs quotes, as in "--input={cnf}"'
 _YAML_TEXT, _YAML_NULL = "tag:yaml.org,2002:str", "tag:yaml.org,2002:null"
 
 
@@ -45,7 +46,8 @@ def read(path: Path, package: str = "") -> DictConfig:
         return OmegaConf.create(yaml.serialize(_as_meant(document, package)))  # type: ignore[return-value]
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: {error.problem}") from None
+        advice = _QUOTE_BRACES if "'{'" in str(error.problem) else ""
+        raise InputError(f"{path}{line}: {error.problem}{advice}") from None
     except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
         raise InputError(f"{path}: {' '.join(str(error).split())}") from None
     except RecursionError:
@@ -64,10 +66,14 @@ def _as_meant(node: Any, key: str) -> Any:
             node.value[place] = name, _as_meant(value, inner)
     elif isinstance(node, yaml.SequenceNode):
         node.value = [_as_meant(item, key) for item in node.value]
-    elif node.tag != _YAML_NULL and (keys.is_text(key) or keys.is_lines(key) or keys.CLOCK.fullmatch(node.value)):
+    elif node.tag != _YAML_NULL and (_takes_text(key) or keys.CLOCK.fullmatch(node.value)):
         text = keys.for_the_shell(node.value) if keys.is_lines(key) else node.value
         return yaml.ScalarNode(_YAML_TEXT, text, style='"')
     return node
+
+
+def _takes_text(key: str) -> bool:
+    return keys.is_text(key) or keys.is_lines(key) or keys.is_argv(key)
 
 
 class _Folder(FileConfigSource):

@@ -21,6 +21,7 @@ _TEXT = re.compile(
     r"|cluster\.(partition|account|address|host|dashboard_address|interface|python|log_folder|tls_\w+)"
 )
 _LINES = re.compile(r"cluster\.(directives|prologue)")
+_ARGV = re.compile(r"backends\.[^.]+\.argv")
 _DURATION = re.compile(r"budget_s|(limits|cluster)\.\w+_(s|minutes)")
 _SHELL_VARIABLE = re.compile(r"(?<!\\)\$\{(?=[#!]?[A-Z_][A-Z0-9_]*\b)")
 CLOCK = re.compile(r"(?:(?P<days>\d{1,4})-(?=\d+:\d+:))?(?P<fields>\d{1,6}(?::[0-5]?\d){1,2})")
@@ -44,6 +45,11 @@ def is_lines(key: str) -> bool:
     return bool(_LINES.fullmatch(key))
 
 
+def is_argv(key: str) -> bool:
+    """Whether it holds the words of a solver's command line."""
+    return bool(_ARGV.fullmatch(key))
+
+
 def for_the_shell(line: str) -> str:
     r"""With the variables in capitals, which no config key has, left for the job's shell to fill in.
 
@@ -62,7 +68,7 @@ def spelt_out(value: Any, key: str = "") -> Any:
     if isinstance(value, Mapping):
         _check_for_split_range(value, key)
         return {name: spelt_out(item, f"{key}.{name}" if key else str(name)) for name, item in value.items()}
-    if is_axis(key) and not is_text(key):
+    if is_axis(key) and not is_text(key) and not is_argv(key):
         if _is_range(value):
             return ranges.values_of(value, key)
         if isinstance(value, list):

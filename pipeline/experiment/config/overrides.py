@@ -5,6 +5,7 @@ Hydra's sweeps launch a job for each value. Ours are lists within one run, so a 
     backend=cadical,highs        backend=[cadical,highs]
     cluster.partition=a,b        cluster.partition='a,b'       its key takes text
     samples=1,5                  two runs, with --multirun     its key is no axis
+    backends.x.argv=[a,{cnf}]    backends.x.argv=['a','{cnf}'] one value, whose words are text
 """
 
 import re
@@ -17,9 +18,11 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from pipeline.base.errors import InputError
+from pipeline.base.words import LIST_ITEM
 from pipeline.experiment.config import keys, ranges
 
 _ITEM_THAT_IS_A_RANGE = re.compile(rf"(^|[\[,:]) *({ranges.CALL.pattern})")
+_ARGV_IN_ENTRY = re.compile(r"""[{,] *argv *: *(\[(?:"[^"]*"|'[^']*'|\[[^\[\]]*\]|[^\[\]"'])*\])""")
 _MAX_RUNS = 1000
 
 
@@ -52,7 +55,17 @@ def respelt(override: str) -> str:
         target = key  # in many Hydra apps, an experiment is added with +
     if keys.is_lines(key):
         return f"{target}=[{','.join(_quoted(keys.for_the_shell(line)) for line in _lines(key, value))}]"
+    if keys.is_argv(key):
+        return f"{target}={_argv(key, value)}"
+    if key.partition(".")[0] == "backends":
+        value = _ARGV_IN_ENTRY.sub(lambda found: found[0].removesuffix(found[1]) + _argv(key, found[1]), value)
     return f"{target}={_text(key, value) if keys.is_text(key) else _value(key, value)}"
+
+
+def override_of_words(key: str, words: Sequence[str]) -> str:
+    """One that gives exactly these words, with nothing in them taken for an interpolation."""
+    escaped = (re.sub(r"(\\*)\$\{", r"\1\1\\${", word) for word in words)
+    return f"{key}=[{','.join(map(_quoted, escaped))}]"
 
 
 def _check_form(override: str) -> None:
@@ -104,6 +117,19 @@ def _text(key: str, value: str) -> str:
     if parsed and is_single and not keys.is_path(key) and isinstance(parsed.value(), str | None):
         return value  # null, or text that may have Hydra's escapes
     return _quoted(value)
+
+
+def _argv(key: str, value: str) -> str:
+    """A list has each of its words put in quotes. Anything else is a whole command line."""
+    if not value.startswith("["):
+        parsed = _parsed(value) if value.startswith(("'", '"')) or value == "null" else None
+        return value if parsed and not parsed.is_sweep_override() else _quoted(value)
+    quoted = LIST_ITEM.sub(lambda item: item["quoted"] or _quoted(item["bare"]), value)
+    if not (parsed := _parsed(quoted)):
+        example = """[solver,"--list=a,b",{cnf}]"""
+        advice = "check its brackets, and put quotes around the whole of a word that has a comma, bracket or quote"
+        raise InputError(f"{key}: cannot read {value}: {advice}, as in {example}")
+    return f"[{quoted}]" if parsed.is_sweep_override() else quoted
 
 
 def _value(key: str, value: str) -> str:

@@ -1,0 +1,61 @@
+"""The words of a command line, from the ways in which a user writes them. No shell ever sees them."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from numbers import Real
+
+from pipeline.base.errors import InputError
+
+# An item of a list in brackets. Within `${...}`, a comma is part of it.
+_QUOTED = r"""\"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+_UNBROKEN = r"""(?:\$\{[^{}]*\}|[^\s,\[\]"'])++"""
+LIST_ITEM = re.compile(rf"(?P<quoted>{_QUOTED})|(?P<bare>{_UNBROKEN}(?: +{_UNBROKEN})*)")
+_PLAIN_WORD = re.compile(r"[\w{}=+,./:@%~-]+")
+_EXAMPLE = '[cadical, -q, "{cnf}"]'
+
+
+def words_of(value: object, where: str) -> list[str]:
+    """From a list, or from text: either a list in brackets, or a line with spaces and quotes.
+
+    >>> words_of("solve -t 5 'a b'", "argv") == words_of('[solve, -t, 5, "a b"]', "argv") == ["solve", "-t", "5", "a b"]
+    True
+    """
+    if isinstance(value, str):
+        value = _listed(value.strip(), where) if value.lstrip().startswith("[") else _split(value, where)
+    if not isinstance(value, list | tuple):
+        raise InputError(f"{where} must be a list of words, such as {_EXAMPLE}, not {value!r}")
+    return [_word(item, where) for item in value]
+
+
+def line_of(words: Iterable[str]) -> str:
+    """The text that `words_of` reads as these words.
+
+    >>> print(line_of(["solve", "a b", "{cnf}"]))
+    solve 'a b' {cnf}
+    """
+    return " ".join(word if _PLAIN_WORD.fullmatch(word) else shlex.quote(word) for word in words)
+
+
+def _split(line: str, where: str) -> list[str]:
+    try:
+        return shlex.split(line)
+    except ValueError as error:
+        raise InputError(f"{where}: cannot read {line!r}: {str(error).lower()}") from None
+
+
+def _listed(text: str, where: str) -> list[str]:
+    if not re.fullmatch(r"\[(w(,w)*)?\]", "".join(LIST_ITEM.sub("w", text).split())):
+        raise InputError(f"{where}: cannot read {text}; check its brackets, commas and quotes, as in {_EXAMPLE}")
+    return [item["bare"] or item["quoted"][1:-1] for item in LIST_ITEM.finditer(text)]
+
+
+def _word(item: object, where: str) -> str:
+    if isinstance(item, Mapping) and list(item.values()) == [None]:  # as YAML reads {cnf} without quotes
+        return f"{{{next(iter(item))}}}"
+    if isinstance(item, bool) or not isinstance(item, str | os.PathLike | Real):
+        raise InputError(f"{where}: {item!r} is not a word; put it in quotes, as in {_EXAMPLE}")
+    if "\0" in (word := str(item)):
+        raise InputError(f"{where}: {word!r} has a null character, which no argument can hold")
+    return word

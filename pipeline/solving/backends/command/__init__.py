@@ -1,0 +1,111 @@
+"""Any DIMACS or OPB solver that is a program of its own.
+
+Each call writes the constraints to a temporary file, starts the program without a shell, and reads its answer:
+
+    line        the user's command line, its placeholders, and the files that it names
+    digests     what those files hold, for fingerprints and for comparing workers
+    running     the program's run, with a bound on what is kept of its output
+    answers     what that output and the exit status say
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipeline.base.arrays import Bools
+from pipeline.base.errors import LimitError, VerificationError
+from pipeline.base.isolation.stops import Stopped, stop_of_exit
+from pipeline.base.isolation.workspace import temporary_folder
+from pipeline.base.outcomes import Stop, Termination
+from pipeline.base.plugins import Words
+from pipeline.base.text import with_output
+from pipeline.constraints.cardinality import Encoding
+from pipeline.constraints.cnf import encode
+from pipeline.constraints.linear import Constraints, satisfied
+from pipeline.constraints.writers import dimacs_text, opb_text, relations_of
+from pipeline.solving.backend import Backend
+from pipeline.solving.backends.command.answers import SolverStatus, Unreadable, claim_of, most_bytes, values_of
+from pipeline.solving.backends.command.line import DEFAULT_ENCODING, MODEL, OPB, Command
+from pipeline.solving.backends.command.running import Ending, run
+from pipeline.solving.meter import Meter
+
+
+class _Input(NamedTuple):
+    variables: int
+    constraints: int
+    text: Iterator[bytes]
+
+
+def command(
+    constraints: Constraints,
+    meter: Meter,
+    *,
+    argv: Words,
+    encoding: Encoding = DEFAULT_ENCODING,
+    depends_on: Words | None = None,
+    name: str | None = None,
+) -> Bools | None:
+    """`depends_on` counts only for the fingerprint, and `name` only for the report."""
+    line = Command(tuple(argv))
+    with meter.stage("encode"):
+        given = _input(constraints, line.format, encoding)
+    meter.add(encoded_variables=given.variables, encoded_constraints=given.constraints)
+    ending, model_file = _run_on(given, line, meter)
+    try:
+        with meter.stage("verify"):
+            return _answer(constraints, given, line, ending, model_file)
+    except Unreadable as fault:
+        # A solver that has answered did not starve, whatever its comments say of memory.
+        last_words = ending.tail.decode(errors="replace") if not ending.lines else ""
+        termination = stop_of_exit(ending.exit_status, last_words, kernel_killed=False).termination
+        raise Stopped(Stop(termination, with_output(f"{line.program} {fault}", ending.tail))) from None
+
+
+def _input(constraints: Constraints, format: str, encoding: Encoding) -> _Input:
+    if format == OPB:
+        relations = relations_of(constraints)
+        return _Input(constraints.num_variables, len(relations), opb_text(constraints.num_variables, relations))
+    cnf = encode(constraints, encoding)
+    return _Input(cnf.variables, len(cnf), dimacs_text(cnf))
+
+
+def _run_on(given: _Input, line: Command, meter: Meter) -> tuple[Ending, bytes]:
+    """Also gives the start of the model file, which is empty if the solver wrote none."""
+    room = most_bytes(given.variables)
+    with temporary_folder() as folder:
+        files = {line.format: folder / f"input.{line.format}", MODEL: folder / "model.txt"}
+        with meter.stage("load"), open(files[line.format], "wb") as stream:
+            stream.writelines(given.text)
+        words = line.filled_in(files)
+        try:
+            with meter.stage("solve"):
+                ending = run(words, folder, room)
+        except OSError as error:
+            cause = f"cannot start {line.program}: {error.strerror}; is it a program for this machine?"
+            raise Stopped(Stop(Termination.CRASH, cause)) from None
+        if not files[MODEL].is_file():
+            return ending, b""
+        with open(files[MODEL], "rb") as model:
+            return ending, model.read(room + 1)
+
+
+def _answer(constraints: Constraints, given: _Input, line: Command, ending: Ending, model_file: bytes) -> Bools | None:
+    claim = claim_of(ending, model_file, given.variables, has_model_file=MODEL in line.placeholders)
+    if claim.status is SolverStatus.UNKNOWN:
+        raise LimitError(with_output(f"{line.program} gave up without an answer", ending.tail))
+    if claim.status is SolverStatus.UNSATISFIABLE:
+        return None
+    values, is_given = (part[: constraints.num_variables] for part in values_of(claim.model, given.variables))
+    if not satisfied(constraints, values):  # the placement checker would find this too, but has no output to show
+        missing = np.count_nonzero(~is_given)
+        gaps = f", and lacks {missing:,} of the {len(values):,} variables" if missing else ""
+        raise VerificationError(with_output(f"the model from {line.program} breaks a constraint{gaps}", ending.tail))
+    return values
+
+
+def _check(options: Mapping[str, Any]) -> None:
+    Command.of(options).files()
+
+
+BACKEND = Backend(command, check=_check)

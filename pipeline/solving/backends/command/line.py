@@ -1,0 +1,135 @@
+"""A solver's command line: its placeholders, and the files that it names. Nothing here runs anything."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Final, NamedTuple
+
+from pipeline.base.errors import InputError
+
+CNF, OPB, MODEL = "cnf", "opb", "model"
+DEFAULT_ENCODING: Final = "direct"
+
+_PLACEHOLDER = re.compile(r"\{(?P<escaped>\{[A-Za-z_]\w*\})\}|(?<!\$)\{(?P<name>[A-Za-z_]\w*)\}")  # not ${HOME}
+_MEANINGS = "{cnf} or {opb} stands for the input file, and {model} for a file that the solver writes its answer to"
+_EXAMPLE = '[cadical, "{cnf}"]'
+_SHELL_OPERATORS = ("|", "<", ">", ">>", "2>", "2>&1", "&&", "||", "&")
+
+
+class NamedFile(NamedTuple):
+    """A file as the user wrote it. Each machine finds its own: a program on its PATH, unless the name has a slash."""
+
+    name: str
+    is_program: bool = False
+
+    @property
+    def label(self) -> str:
+        """What it is called among a run's dependencies."""
+        return f"{'program' if self.is_program else 'file'} {self.name}"
+
+    def path(self) -> str | None:
+        """None if there is no such file here, or it is a program that may not be run."""
+        name = os.path.expanduser(self.name)
+        found = shutil.which(name) if self.is_program else name
+        return found if found and os.path.isfile(found) else None
+
+
+class Command(NamedTuple):
+    """`depends_on` has the files that decide what it does, besides those in `argv`."""
+
+    argv: tuple[str, ...]
+    depends_on: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], where: str = "command") -> "Command":
+        """From the backend's options, whose types have been checked. Looks at no file."""
+        command = cls(tuple(options["argv"]), tuple(options.get("depends_on") or ()))
+        if fault := command._fault():
+            raise InputError(f"{where}.argv: {fault}")
+        if command.format == OPB and options.get("encoding", DEFAULT_ENCODING) != DEFAULT_ENCODING:
+            raise InputError(f"{where}.encoding is for {{cnf}}; {{opb}} holds the constraints as they are")
+        return command
+
+    def _fault(self) -> str | None:
+        if not self.argv or not self.program or _placeholders_in(self.program):
+            return f"the first word must be the program alone, and each argument a word of its own, as in {_EXAMPLE}"
+        if strange := sorted(self.placeholders - {CNF, OPB, MODEL}):
+            return f"unknown placeholder {{{strange[0]}}}; {_MEANINGS}. For the text itself, double its braces"
+        if operators := [word for word in self.argv if word in _SHELL_OPERATORS]:
+            return f"{operators[0]} means nothing here, since no shell is involved; put such a line in a script"
+        if len(self.placeholders & {CNF, OPB}) != 1:
+            return f"it needs either {{cnf}} or {{opb}}, which stands for the input file, as in {_EXAMPLE}"
+        return None
+
+    @property
+    def program(self) -> str:
+        return self.argv[0]
+
+    @property
+    def placeholders(self) -> set[str]:
+        return {name for word in self.argv for name in _placeholders_in(word)}
+
+    @property
+    def format(self) -> str:
+        return OPB if OPB in self.placeholders else CNF
+
+    def files(self) -> list[NamedFile]:
+        """The program, any file here that an argument names, and `depends_on`. Raises if a needed one is missing."""
+        program, declared = NamedFile(self.program, is_program=True), list(map(NamedFile, self.depends_on))
+        if program.path() is None:
+            raise InputError(f"cannot run the command {self.program!r}: {_why_not_runnable(self.program)}")
+        if missing := [file.name for file in declared if file.path() is None]:
+            raise InputError(f"the command {self.program!r} depends on {missing[0]!r}, which is not a file")
+        named = filter(None, map(_file_in, self.argv[1:]))
+        files = list(dict.fromkeys([program, *named, *declared]))
+        if closed := [file.name for file in files if not os.access(file.path() or "", os.R_OK)]:
+            raise InputError(f"cannot read {closed[0]!r}, to take its digest")
+        return files
+
+    def filled_in(self, files: Mapping[str, Path]) -> list[str]:
+        """
+        >>> Command(("solve", "--in={cnf}", "{{cnf}}")).filled_in({"cnf": Path("a.cnf")})
+        ['solve', '--in=a.cnf', '{cnf}']
+        """
+        return [
+            _PLACEHOLDER.sub(lambda match: match["escaped"] or str(files[match["name"]]), _with_home(word))
+            for word in self.argv
+        ]
+
+    def anchored(self) -> list[str]:
+        """An `argv` that means the same in any folder."""
+        program = os.path.abspath(_with_home(self.program)) if os.sep in self.program else self.program
+        return [program, *map(_anchored, self.argv[1:])]
+
+
+def _placeholders_in(word: str) -> list[str]:
+    return [match["name"] for match in _PLACEHOLDER.finditer(word) if match["name"]]
+
+
+def _with_home(word: str) -> str:
+    """With a `~` at its start, or at that of an option's value, as the home folder."""
+    option, equals, value = word.partition("=")
+    return option + equals + os.path.expanduser(value) if option.startswith("-") else os.path.expanduser(word)
+
+
+def _file_in(word: str) -> NamedFile | None:
+    """The word itself, or its part after `=`."""
+    candidates = map(NamedFile, (word, word.partition("=")[2]))
+    return next((file for file in candidates if file.path()), None)
+
+
+def _anchored(word: str) -> str:
+    file = _file_in(word)
+    return word if file is None else word.removesuffix(file.name) + os.path.abspath(os.path.expanduser(file.name))
+
+
+def _why_not_runnable(program: str) -> str:
+    path = os.path.expanduser(program)
+    if os.sep not in program:
+        hint = f"; for the file in this folder, write ./{program}" if os.path.isfile(path) else ""
+        return f"there is no such program on the PATH{hint}"
+    if os.path.isfile(path):
+        return "it is not executable; use chmod +x, or put its interpreter first"
+    return "it is not a file" if os.path.exists(path) else f"there is no file {os.path.abspath(path)}"
