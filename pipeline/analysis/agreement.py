@@ -31,9 +31,8 @@ def between_backends(data: Data) -> Agreement:
     """On the instances that different backends answered."""
     trials = data.trials
     chosen = _answered(trials, "answer") & trials["task"].isin(["solve"])
-    backends = _codes(trials.loc[chosen, "backend"])
-    chosen[chosen] = _varies(backends, trials.loc[chosen, "instance"])
-    return _agreement(data, chosen, "answer", parties=["backend"])
+    chosen[chosen] = _varies(_codes(trials.loc[chosen, "solver"]), trials.loc[chosen, "instance"])
+    return _agreement(data, chosen, "answer", parties=["solver"])
 
 
 def between_methods(data: Data, column: str) -> Agreement:

@@ -14,6 +14,7 @@ import pandas as pd
 from pipeline.base.files import PathLike
 from pipeline.base.outcomes import EXPLAINED, Answer, Outputs, Termination
 from pipeline.base.text import printable
+from pipeline.base.words import line_of
 from pipeline.records.identity import readable
 from pipeline.records.results import Results, is_superseded, load
 from pipeline.records.rows import STAGES, split
@@ -31,7 +32,7 @@ _UNUSED = {
 }
 # For rows that were stored before generators declared which options say how large an instance is.
 _UNDECLARED_SIZES = ("variables", "literals", "gates", "bits", "holes", "number", "tiles", "rows", "cols")
-_FILES = "files"
+_FILES, _COMMAND = "files", "command"
 GRID = "grid"  # in `trials.layout`, for an instance that has none
 _MAX_LISTED_SUBJECTS, _MAX_LISTED_RESULTS = 2000, 30_000
 _SHOWN_DIGITS = 8
@@ -43,6 +44,8 @@ STAGE_COLUMNS = [f"{stage}_wall_s" for stage in STAGES]
 @dataclass(frozen=True, eq=False)
 class Data:
     """`trials.instance` is the position of each trial's instance, and `trials.setup` names what it ran.
+
+    `trials.solver` is the backend, or the name of an outside solver.
 
     `trials.other_board` marks those that freed the output of an instance that has it asserted. `folder` is the place in
     `folders` that a row came from.
@@ -122,6 +125,7 @@ def data_of(results: Results, folders: Sequence[str] = ("DIR",)) -> Data:
     trials["verified"] = trials["verified"].mask(unearned.fillna(False))
     trials["instance"] = pd.Index(instances["instance_id"]).get_indexer(trials["instance_id"])
     trials["setup"] = labelled(trials, _SETUP, setup_names)
+    trials["solver"] = labelled(trials, ["backend", "options"], _solver_names)
     instances["is_related"] = ~instances["family"].str.fullmatch(rf"{_FILES}( outputs=\w+)?").astype(bool)
     if instances["name"].isna().any():
         stand_ins = pd.Series(labelled(instances, ["generator", "parameters"], _stand_in_names)).astype("string")
@@ -238,10 +242,26 @@ def _design(options: dict[str, Any]) -> _Design:
     return _Design(options["file"], options["sha256"], options.get("top"))
 
 
+def _solver(row: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """A backend and its options. An outside solver goes by the name that the user gave it, or else by its program's."""
+    options = readable(row["options"])
+    if row["backend"] != _COMMAND or not (argv := options.get("argv")):
+        return row["backend"], options
+    words = [printable(str(word)) for word in argv]
+    name = options.pop("name", None) or f"{_COMMAND} {os.path.basename(words[0])}"
+    given = {option: value for option, value in options.items() if value is not None}
+    return str(name), given | {"argv": f"[{line_of(words)}]"}
+
+
+def _solver_names(rows: list[dict[str, Any]]) -> list[str]:
+    """The backends, but with each outside solver as one of its own."""
+    return [name for name, _ in map(_solver, rows)]
+
+
 def setup_names(rows: list[dict[str, Any]]) -> list[str]:
-    own = _varying([(row["backend"], readable(row["options"])) for row in rows])
+    solvers = list(map(_solver, rows))
     names = []
-    for row, words in zip(rows, own, strict=True):
-        name = " ".join([row["backend"] if row["task"] == "solve" else f"task {row['task']}", *words])
+    for row, (solver, _), words in zip(rows, solvers, _varying(solvers), strict=True):
+        name = " ".join([solver if row["task"] == "solve" else f"task {row['task']}", *words])
         names.append(name if row["presolve"] else f"{name} raw")
     return names
