@@ -75,7 +75,7 @@ def test_the_manual_names_everything_that_is_public():
         "../README": COMMANDS,
         "experiments": [*config, *limits, *GENERATORS.built_in, *config["generators"]["files"], *experiments],
         "backends": [
-            *BACKENDS.built_in,
+            *BACKENDS.ours,
             *(o for b in BACKENDS.built_in for o in getattr(BACKENDS.load(b), "tuning", ())),
         ],
         "formats": [*boards.READERS, *boards.WRITERS],
