@@ -115,7 +115,7 @@ def test_a_proof_is_rejected_for_a_board_that_differs_in_one_clue_even_beside_th
     sound = grids.scattered(seed, total=False).subject
     with pytest.raises(VerificationError, match="for another board"):
         check(sound, tmp_path)
-    formula = writer.Formula.of(sound, writer.Claim())
+    formula = writer.ClaimClauses.of(sound, writer.Claim())
     (tmp_path / "board.cnf").write_bytes(b"".join(formula.text()))
     with pytest.raises(VerificationError, match="dratify rejects it"):
         check(sound, tmp_path)

@@ -40,7 +40,7 @@ _SLICE_FILL = 0.7  # aim short of a slice, since a batch that overruns has to be
 _MAX_GROWTH = 4  # from one batch to the next, in case the first trials were quick by chance
 
 
-class Source(Protocol):
+class JobSource(Protocol):
     """Where jobs come from."""
 
     def next_job(self) -> Job | None: ...
@@ -49,7 +49,7 @@ class Source(Protocol):
         """One that may prove needless, for a worker that would otherwise be idle."""
 
 
-class Feed(Source, Protocol):
+class Feed(JobSource, Protocol):
     """The source of instances and trials. It may hold some back until it has heard how others ended."""
 
     def hear(self, rows: Delivery) -> None: ...
@@ -128,7 +128,7 @@ def dispatch(feed: Feed, proofs: Proofs, pool: Pool, limits: Limits, deadline: f
 class _Supply:
     """The jobs that are not out, and how many rows' worth of them make a batch."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: JobSource) -> None:
         self._fresh = source
         self._returned: deque[Job] = deque()
         self._batch_rows = 1.0

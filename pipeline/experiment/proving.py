@@ -19,7 +19,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from pipeline.base.outcomes import Answer
 from pipeline.experiment.standing import Standing, State
 from pipeline.experiment.stored_proofs import StoredProofs
-from pipeline.experiment.trial.job import BoardFacts, Delivery, Job, ProofOrder, Proved, Recipe
+from pipeline.experiment.trial.job import BoardFacts, Delivery, Job, ProofDelivery, ProofOrder, Recipe
 from pipeline.records.proofs import is_open_to_proof, judge
 from pipeline.records.rows import InstanceRow, Row, TrialRow
 from pipeline.records.writer import Writer
@@ -77,7 +77,7 @@ class Proofs:
             if job.recipe.instance_id in heard:
                 self._consider(job.recipe.instance_id, job.recipe)
 
-    def take(self, proved: Proved, writer: Writer) -> None:
+    def take(self, proved: ProofDelivery, writer: Writer) -> None:
         instance_id, proof, files = proved
         self.num_open, self.num_done = self.num_open - 1, self.num_done + 1
         if files is not None:  # before any row says so

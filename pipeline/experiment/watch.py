@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass, field
 
 from pipeline.base.isolation.child import Child
-from pipeline.base.isolation.family import FamilyGauge, Reading, core_wait_seconds_of
+from pipeline.base.isolation.family import FamilyGauge, FamilyUse, core_wait_seconds_of
 from pipeline.base.isolation.memory import MB
 from pipeline.base.isolation.stops import past_memory, past_time
 from pipeline.base.outcomes import Stop
@@ -47,7 +47,7 @@ class Watch:
         self._current: Announcement | None = None  # None between a delivery and the next announcement
         self._heard = time.monotonic()
         self._gauge: FamilyGauge | None = None
-        self._reading: Reading | None = None  # the latest, if it is of the current phase
+        self._reading: FamilyUse | None = None  # the latest, if it is of the current phase
         self._seen = _Seen()
         self._wait_s = 0.0
         self._cpu_s: float | None = None  # of a trial that is about to be stopped

@@ -8,16 +8,16 @@ from pathlib import Path
 from pipeline.base.errors import LimitError
 from pipeline.base.isolation.memory import MB
 
-Packed = dict[str, list[bytes]]  # by each file's name, its pieces
+PackedFiles = dict[str, list[bytes]]  # by each file's name, its pieces
 
 MAX_PACKED_BYTES = 256 * MB  # they pass through a pipe and a scheduler in one message
 _PIECE_BYTES = 4 * MB
 _QUICKEST = 1
 
 
-def packed(paths: Iterable[Path]) -> Packed:
+def packed(paths: Iterable[Path]) -> PackedFiles:
     """Raises `LimitError` as soon as they are past the bound."""
-    files: Packed = {}
+    files: PackedFiles = {}
     size = 0
     for path in paths:
         pieces = files[path.name] = []

@@ -21,7 +21,7 @@ import pyarrow.parquet as pq
 from pipeline.base.errors import InputError, LimitError
 from pipeline.base.files import atomic, remove_leftovers
 from pipeline.records.completion import outcomes_of
-from pipeline.records.packing import Packed, unpacked
+from pipeline.records.packing import PackedFiles, unpacked
 from pipeline.records.rows import InstanceRow, Row
 from pipeline.records.schema import KEYS, ROWS, SCHEMAS, TableName, arrow_table
 from pipeline.records.store import AUDIT, PROOFS, STALE, Store
@@ -111,7 +111,7 @@ class Writer:
         with self._output(self.store.input_path(sha256)) as stream:
             stream.write(content)
 
-    def keep_proof(self, instance_id: str, files: Packed) -> None:
+    def keep_proof(self, instance_id: str, files: PackedFiles) -> None:
         """Its folder appears whole or not at all. One that was there moves to `stale/`."""
         target = self.store.proof_folder(instance_id)
         partial = target.with_name(f".{instance_id}.partial")

@@ -15,7 +15,7 @@ import numpy as np
 from pipeline.base import leftovers
 from pipeline.base.errors import InputError, VerificationError
 from pipeline.base.garbage import collector_paused
-from pipeline.verification.proof_files import Formula
+from pipeline.verification.proof_files import ClaimClauses
 
 INSTALLED = "dratify"
 
@@ -25,7 +25,7 @@ _TRIVIAL = "c trivial UNSAT"  # drat-trim says so, and ends with 1, if the claus
 _QUOTED_LINES = 3
 
 
-def by_dratify(formula: Formula, proof: str) -> None:
+def by_dratify(formula: ClaimClauses, proof: str) -> None:
     """It works forwards, and so checks every lemma, not only those that the last one needs."""
     import cdclkit_native
     import dratify
@@ -57,7 +57,7 @@ def command_of(checker: str) -> list[str]:
     return command
 
 
-def by_program(command: list[str], formula: Formula, proof: Path) -> None:
+def by_program(command: list[str], formula: ClaimClauses, proof: Path) -> None:
     """Runs `PROGRAM CNF PROOF OPTIONS` on a fresh copy of the clauses. Its only verdict has to be `s VERIFIED`."""
     program, *options = command
     with tempfile.NamedTemporaryFile(suffix=".cnf") as cnf:

@@ -18,7 +18,7 @@ from pipeline.verification.checkers import by_dratify
 from pipeline.verification.dimensions import Dimensions, dimensions
 from pipeline.verification.enumeration import enumerated
 from pipeline.verification.placements import verify
-from pipeline.verification.proof_files import Claim, Formula
+from pipeline.verification.proof_files import Claim, ClaimClauses
 from pipeline.verification.rules import Goal
 from pipeline.verification.simulation import satisfying_assignments
 
@@ -72,7 +72,7 @@ def _checker_controls() -> Iterator[_Control]:
 
 def _proof_verdict(board: Board, claim: Claim, proof: str) -> str:
     try:
-        by_dratify(Formula.of(board, claim), proof)
+        by_dratify(ClaimClauses.of(board, claim), proof)
     except VerificationError:
         return "rejected"
     return "accepted"

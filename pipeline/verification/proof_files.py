@@ -4,7 +4,7 @@ The clauses follow from the board and a *claim*. The claim stands in the comment
 `check` takes from that file.
 
 >>> board = Board([[Board.COVERED, 1, 0]])
->>> print(b"".join(Formula.of(board, Claim(certain=np.array([1]))).text()).decode())
+>>> print(b"".join(ClaimClauses.of(board, Claim(certain=np.array([1]))).text()).decode())
 c sweeplab proof, format 1
 c variable v is true if the v-th covered cell in row order holds a mine
 c claim: these literals hold in every placement, and the last clause denies that
@@ -79,7 +79,7 @@ def _list_in(comments: bytes, key: bytes) -> Ints | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Formula:
+class ClaimClauses:
     """Clauses that have no solution if the claim is true of the board."""
 
     claim: Claim
@@ -87,7 +87,7 @@ class Formula:
     blocks: list[Ints]
 
     @classmethod
-    def of(cls, board: Board, claim: Claim, clues: list[Ints] | None = None) -> "Formula":
+    def of(cls, board: Board, claim: Claim, clues: list[Ints] | None = None) -> "ClaimClauses":
         """`clues` are the board's `clue_clauses`, if the caller has them."""
         covered = board.num_unrevealed
         blocks = list(clue_clauses(board) if clues is None else clues)

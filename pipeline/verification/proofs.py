@@ -8,7 +8,7 @@ from pipeline.base.errors import InputError, VerificationError
 from pipeline.base.stages import announce
 from pipeline.boards.board import Board
 from pipeline.verification import checkers
-from pipeline.verification.proof_files import CNF_NAME, PROOF_NAME, Claim, Formula
+from pipeline.verification.proof_files import CNF_NAME, PROOF_NAME, Claim, ClaimClauses
 
 
 def check(board: Board, folder: Path, *, checker: str | None = None) -> Claim:
@@ -43,12 +43,12 @@ def _read(path: Path) -> bytes:
         ) from None
 
 
-def _formula_behind(stored: bytes, board: Board) -> Formula:
+def _formula_behind(stored: bytes, board: Board) -> ClaimClauses:
     """The file has to agree with it, since somebody may give that file to a checker by hand."""
     header = re.search(rb"(?m)^p cnf ", stored)
     if header is None:
         raise VerificationError("it has no line 'p cnf VARIABLES CLAUSES'")
-    formula = Formula.of(board, Claim.in_comments(stored[: header.start()]))
+    formula = ClaimClauses.of(board, Claim.in_comments(stored[: header.start()]))
     found, derived = stored[header.start() :], b"".join(formula.text_without_comments())
     if found != derived:
         found_lines, derived_lines = found.rstrip().splitlines(), derived.splitlines()

@@ -127,7 +127,7 @@ def _size_in(text: bytes, key: bytes) -> int:
     return _KB * int(words[0]) if words else 0
 
 
-class Reading(NamedTuple):
+class FamilyUse(NamedTuple):
     """`least_peak_bytes` is the memory that the family is known to have held at once, now or a moment ago."""
 
     resident_bytes: int
@@ -145,7 +145,7 @@ class FamilyGauge:
         self.head = head
         self._forks: set[int] = set()
 
-    def read(self) -> Reading:
+    def read(self) -> FamilyUse:
         total = own = _resident(self.head).now
         highest_program, waits = 0, {}
         earlier_forks, self._forks = self._forks, set()
@@ -158,7 +158,7 @@ class FamilyGauge:
             self._forks.add(pid)
             if pid in earlier_forks:  # a new one may be about to start a program, and until then is its parent's memory
                 total += _private_bytes(pid)
-        return Reading(total, max(total, own + highest_program), waits)
+        return FamilyUse(total, max(total, own + highest_program), waits)
 
     def cpu_seconds(self) -> float:
         return cpu_seconds_of(self.head, *descendants_of(self.head))

@@ -149,7 +149,7 @@ class ProofOrder(NamedTuple):
     board: BoardFacts
 
 
-class Proved(NamedTuple):
+class ProofDelivery(NamedTuple):
     """The outcome of an order, whatever it is. `files` are compressed, and there only if they are to be kept."""
 
     instance_id: str
@@ -178,7 +178,7 @@ class Job(NamedTuple):
 class Delivery:
     instances: list[InstanceRow] = field(default_factory=list)
     trials: list[TrialRow] = field(default_factory=list)
-    proofs: list[Proved] = field(default_factory=list)
+    proofs: list[ProofDelivery] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.instances) + len(self.trials) + len(self.proofs)

@@ -4,11 +4,11 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from pipeline.base.outcomes import EXPLAINED, Stop, Termination
-from pipeline.experiment.trial.job import Delivery, Job, Limits, ProofOrder, Proved
+from pipeline.experiment.trial.job import Delivery, Job, Limits, ProofDelivery, ProofOrder
 from pipeline.records.rows import Proof, clipped
 
 
-class Step(StrEnum):
+class ProofStep(StrEnum):
     BUILD = "building the board"
     WRITE = "writing the proof"
     CHECK = "checking the proof"
@@ -18,15 +18,15 @@ class Step(StrEnum):
 class ProofProgress(NamedTuple):
     """The `step` began `after_s` seconds into the time limit. `proof` is filled in as far as is known."""
 
-    step: Step
+    step: ProofStep
     after_s: float
     proof: Proof
 
     def with_times(self, wall_s: float, cpu_s: float | None) -> Proof:
         """As those of this step."""
-        if self.step is Step.WRITE:
+        if self.step is ProofStep.WRITE:
             return self.proof._replace(write_wall_s=wall_s, write_cpu_s=cpu_s)
-        if self.step is Step.CHECK:
+        if self.step is ProofStep.CHECK:
             return self.proof._replace(check_wall_s=wall_s, check_cpu_s=cpu_s)
         return self.proof
 
@@ -37,14 +37,14 @@ class ProofProgress(NamedTuple):
         proof, reason = self.proof, stop.message
         if stop.termination == Termination.TIMEOUT:
             reason = f"past limits.proof_timeout_s, which is {proof.timeout_s:g} s"
-        if self.step is Step.PACK and stop.termination in EXPLAINED:
+        if self.step is ProofStep.PACK and stop.termination in EXPLAINED:
             proof = proof._replace(kept=False)
         else:
             if wall_s is not None:
                 proof = self.with_times(max(wall_s - self.after_s, 0.0), None)
             proof = proof._replace(termination=stop.termination, peak_rss_bytes=peak_bytes)
         proof = proof._replace(error=clipped(f"{self.step}: {reason}"))
-        return Delivery(proofs=[Proved(job.recipe.instance_id, proof)])
+        return Delivery(proofs=[ProofDelivery(job.recipe.instance_id, proof)])
 
 
 def blank_proof(order: ProofOrder, limits: Limits) -> Proof:
@@ -54,4 +54,4 @@ def blank_proof(order: ProofOrder, limits: Limits) -> Proof:
 def never_begun(job: Job, limits: Limits, stop: Stop) -> Delivery:
     assert job.proof is not None
     proof = blank_proof(job.proof, limits)._replace(termination=stop.termination, error=stop.message)
-    return Delivery(proofs=[Proved(job.recipe.instance_id, proof)])
+    return Delivery(proofs=[ProofDelivery(job.recipe.instance_id, proof)])

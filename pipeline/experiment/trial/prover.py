@@ -23,11 +23,11 @@ from pipeline.base.outcomes import Stop, Termination
 from pipeline.boards.board import Board
 from pipeline.boards.tiling import HyperbolicBoard
 from pipeline.experiment.trial.instance import build, count_cells
-from pipeline.experiment.trial.job import BoardFacts, Delivery, Job, Limits, ProofOrder, Proved
+from pipeline.experiment.trial.job import BoardFacts, Delivery, Job, Limits, ProofDelivery, ProofOrder
 from pipeline.experiment.trial.progress import Announcement
-from pipeline.experiment.trial.proof_progress import ProofProgress, Step, blank_proof
+from pipeline.experiment.trial.proof_progress import ProofProgress, ProofStep, blank_proof
 from pipeline.formats.boards import hyperbolic, mine
-from pipeline.records.packing import Packed, packed
+from pipeline.records.packing import PackedFiles, packed
 from pipeline.records.rows import MAX_INTEGER, clipped
 from pipeline.solving.meter import Meter
 from pipeline.solving.proving.writer import write_refutation
@@ -69,14 +69,14 @@ class _Attempt:
     def __init__(self, send: Send, number: int, job: Job, order: ProofOrder, limits: Limits) -> None:
         self._send, self._number, self._job, self._order, self._limits = send, number, job, order, limits
         self._proof = blank_proof(order, limits)
-        self._step = Step.BUILD
+        self._step = ProofStep.BUILD
         self._started = self._step_started = time.monotonic()
 
     def outcome(self, scratch: Path) -> Delivery:
         files = None
         try:
             memory.reset_peak()
-            self._begin(Step.BUILD)
+            self._begin(ProofStep.BUILD)
             with tempfile.TemporaryDirectory(dir=scratch) as folder:
                 files = self._prove(self._board(), Path(folder))
         except VerificationError as error:
@@ -84,7 +84,7 @@ class _Attempt:
         except Exception as error:
             wall_s = time.monotonic() - self._started
             return self._progress().cut_short(self._job, self._limits, self._stop(error), wall_s, memory.peak_bytes())
-        return Delivery(proofs=[Proved(self._job.recipe.instance_id, self._proof, files)])
+        return Delivery(proofs=[ProofDelivery(self._job.recipe.instance_id, self._proof, files)])
 
     def _board(self) -> Board:
         recipe = self._job.recipe
@@ -95,13 +95,13 @@ class _Attempt:
             raise LimitError("the instance now comes out as another board than the one that its trials had")
         return board
 
-    def _prove(self, board: Board, folder: Path) -> Packed | None:
-        with self._timed(Step.WRITE):
+    def _prove(self, board: Board, folder: Path) -> PackedFiles | None:
+        with self._timed(ProofStep.WRITE):
             written = write_refutation(board, folder, patient=True)
         self._proof = self._proof._replace(
             uses_total=written.uses_total, bytes=written.proof_bytes, lemmas=written.lemmas
         )
-        with self._timed(Step.CHECK):
+        with self._timed(ProofStep.CHECK):
             if not check(board, folder).inconsistent:
                 raise VerificationError("the proof does not claim that the board is inconsistent")
         self._hold_to_limits()
@@ -109,7 +109,7 @@ class _Attempt:
         if not self._order.terms.keep:
             return None
         self._started = time.monotonic()  # the proof stands, and packing it gets the same time again
-        self._begin(Step.PACK)
+        self._begin(ProofStep.PACK)
         files = packed([_saved(board, folder), folder / CNF_NAME, folder / PROOF_NAME])
         self._proof = self._proof._replace(kept=True)
         return files
@@ -121,7 +121,7 @@ class _Attempt:
         if time.monotonic() - self._started > self._order.terms.timeout_s:
             raise Stopped(past_time(self._order.terms.timeout_s))
 
-    def _begin(self, step: Step) -> None:
+    def _begin(self, step: ProofStep) -> None:
         self._step, self._step_started = step, time.monotonic()
         self._send(
             Announcement(
@@ -130,7 +130,7 @@ class _Attempt:
         )
 
     @contextmanager
-    def _timed(self, step: Step) -> Iterator[None]:
+    def _timed(self, step: ProofStep) -> Iterator[None]:
         self._begin(step)
         wall, cpu = time.perf_counter(), time.process_time()
         try:

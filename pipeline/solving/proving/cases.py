@@ -9,7 +9,7 @@ two places hold the same variable, since the checker may have two different cell
 Given x1 + x2 + x3 + x4 = 2 and x2 + x3 + x4 + x5 = 2, it takes one split, on x2, to show that x5 implies x1:
 
 >>> rows = PatternRow((2, 4, 6, 8), 2, 2), PatternRow((4, 6, 8, 10), 2, 2)
->>> derivation(rows, ((2, 11),), Effort(100))  # x1 OR NOT x5
+>>> derivation(rows, ((2, 11),), CaseAllowance(100))  # x1 OR NOT x5
 [(2, 11, 5), (2, 11)]
 """
 
@@ -32,7 +32,7 @@ class TooManyCases(Exception):
     """The effort is spent."""
 
 
-class Effort:
+class CaseAllowance:
     """How many more lemmas may be searched for."""
 
     def __init__(self, lemmas: int) -> None:
@@ -54,7 +54,7 @@ class _Counter(NamedTuple):
     most: int
 
 
-def derivation(rows: Sequence[PatternRow], goals: Iterable[Clause], effort: Effort) -> list[Clause]:
+def derivation(rows: Sequence[PatternRow], goals: Iterable[Clause], effort: CaseAllowance) -> list[Clause]:
     """Lemmas that include the goals, in an order in which each follows by propagation. Goals may hold constants."""
     prover = _Prover(rows, effort)
     for goal in goals:
@@ -64,7 +64,7 @@ def derivation(rows: Sequence[PatternRow], goals: Iterable[Clause], effort: Effo
 
 
 class _Prover:
-    def __init__(self, rows: Sequence[PatternRow], effort: Effort) -> None:
+    def __init__(self, rows: Sequence[PatternRow], effort: CaseAllowance) -> None:
         self.lemmas: list[Clause] = []
         self._effort = effort
         self._counters: list[_Counter] = []

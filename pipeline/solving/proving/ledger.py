@@ -37,7 +37,7 @@ class Fate(IntEnum):
     IN_CROSSING = 2  # removed with a cluster that left none, and so carries nothing from wire to wire
 
 
-class Ledger:
+class ClauseLedger:
     """Clauses are DIMACS. Presolve's variable v is at present the cell `roots[v]`.
 
     A `reversible` ledger gives up no clause, so that `restore` can bring back all that it has `known`.

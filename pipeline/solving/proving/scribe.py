@@ -28,9 +28,9 @@ from pipeline.solving.presolve.patterns import Finding, PatternRow
 from pipeline.solving.presolve.rows import Equalities, Rows
 from pipeline.solving.presolve.shapes import Copies
 from pipeline.solving.proving import sums
-from pipeline.solving.proving.cases import Clause, Effort, derivation
+from pipeline.solving.proving.cases import CaseAllowance, Clause, derivation
 from pipeline.solving.proving.direct import clauses_of, in_dimacs, most_clauses, stamped
-from pipeline.solving.proving.ledger import Fate, Ledger
+from pipeline.solving.proving.ledger import ClauseLedger, Fate
 
 _Pattern = tuple[PatternRow, ...]
 
@@ -38,7 +38,7 @@ _Pattern = tuple[PatternRow, ...]
 class Scribe(Observer):
     """`defined` lists the cells that presolve has removed as functions of others."""
 
-    def __init__(self, ledger: Ledger, effort: Effort) -> None:
+    def __init__(self, ledger: ClauseLedger, effort: CaseAllowance) -> None:
         self.defined: list[Ints] = []
         self._ledger, self._effort = ledger, effort
         self._fates = np.full(len(ledger.roots), Fate.KEPT, np.int8)  # of each variable, at the next renumbering

@@ -29,13 +29,13 @@ from pipeline.solving.classes import Contradiction
 from pipeline.solving.presolve.engine import Engine
 from pipeline.solving.presolve.regularity import is_regular
 from pipeline.solving.proving.batches import batches
-from pipeline.solving.proving.cases import Effort, TooManyCases
-from pipeline.solving.proving.ledger import Ledger
+from pipeline.solving.proving.cases import CaseAllowance, TooManyCases
+from pipeline.solving.proving.ledger import ClauseLedger
 from pipeline.solving.proving.scribe import Scribe
 from pipeline.solving.proving.search import Search
 from pipeline.solving.proving.steps import Steps, Written
 from pipeline.verification.clauses import clue_clauses, total_clauses
-from pipeline.verification.proof_files import CNF_NAME, PROOF_NAME, Claim, Formula
+from pipeline.verification.proof_files import CNF_NAME, PROOF_NAME, Claim, ClaimClauses
 
 # The patterns of presolve may take this many lemmas, and one more for each so many equations. Past that, as on a
 # hyperbolic board with twenty cells to a clue, the solver does better alone.
@@ -48,7 +48,7 @@ _MAX_COUNTER_PROPAGATIONS = 300_000_000  # for a caller with no time limit
 class _Simplified(NamedTuple):
     """The board comes down to the clauses `left`, or None if it is refuted. The cells `defined` follow from others."""
 
-    ledger: Ledger
+    ledger: ClauseLedger
     left: list[Ints] | None
     defined: list[Ints]
 
@@ -76,7 +76,7 @@ def _write(board: Board, folder: Path, patient: bool, prove: Callable[["_Proof"]
         steps.end()
         announce("writing the proof")
         with atomic(folder / CNF_NAME) as cnf:
-            cnf.writelines(Formula.of(board, claim, clauses).text())
+            cnf.writelines(ClaimClauses.of(board, claim, clauses).text())
             return Written(claim.counted is not None, cnf.tell(), proof.tell(), steps.lemmas)
 
 
@@ -104,8 +104,8 @@ class _Proof:
         """None, with no step written, if the lemmas would be too many."""
         announce("simplifying, with a proof")
         clues = self._clues
-        ledger = Ledger(self._clauses, clues.num_variables, self._steps, reversible=reversible)
-        scribe = Scribe(ledger, Effort(_BASE_EFFORT + len(clues.needs) // _EQUATIONS_PER_LEMMA))
+        ledger = ClauseLedger(self._clauses, clues.num_variables, self._steps, reversible=reversible)
+        scribe = Scribe(ledger, CaseAllowance(_BASE_EFFORT + len(clues.needs) // _EQUATIONS_PER_LEMMA))
         try:
             engine = Engine(clues, lightly=not is_regular(clues), observer=scribe)
             engine.run()
