@@ -33,6 +33,7 @@ _Delivered = dict[TableName, Counter[str]]  # how many rows there are of each ou
 
 
 def prepare(plan: Plan, writer: Writer) -> Backlog:
+    writer.merge_small_shards()
     announce("looking up what is stored")
     backlog = Backlog(plan, writer.store)
     for shard in backlog.damaged:

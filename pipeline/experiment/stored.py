@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -103,8 +104,10 @@ class StoredRows:
     def __init__(self, plan: Plan, store: Store) -> None:
         self._plan, self._store = plan, store
         self.damaged: list[Path] = []
-        self.instances: dict[str, StoredInstance] = self._index("instances", StoredInstance)
-        self.trials: dict[str, StoredTrial] = self._index("trials", StoredTrial)
+        self.instances: dict[str, StoredInstance] = store.scan(
+            "instances", partial(self._index, "instances", StoredInstance)
+        )
+        self.trials: dict[str, StoredTrial] = store.scan("trials", partial(self._index, "trials", StoredTrial))
         self._runs = {run["run_id"]: run for run in store.runs()}
         self._changes: dict[tuple[str, str, str, str | None], str | None] = {}
         # A small worker lowers the memory limit in its rows, so the limits that ids hash are in the runs' configs.
@@ -135,16 +138,17 @@ class StoredRows:
             return None
         return f"stored with {first_few(changes, '; ') or 'other code or libraries'}"
 
-    def _index(self, table: TableName, kind: Any) -> dict[str, Any]:
+    def _index(self, table: TableName, kind: Any, shards: list[Path]) -> dict[str, Any]:
         """Rows that say the same share one record, which keeps a large index small."""
         limits = list(vars(Limits()))
         names = [*limits, *("wall_s" if name == "has_run" else name for name in kind._fields[1:])]
         index: dict[str, Any] = {}
-        for path in self._store.shards(table):
+        damaged = []
+        for path in shards:
             try:
                 shard = self._store.read_shard(path, table, [KEYS[table], *names])
             except DamagedShard:
-                self.damaged.append(path)
+                damaged.append(path)
                 continue
             columns = [shard[name].is_valid() if name == "wall_s" else shard[name] for name in names]
             varying = [place for place, column in enumerate(columns) if len(column.unique()) > 1]  # usually few
@@ -154,6 +158,7 @@ class StoredRows:
                 row = [column[position].as_py() for column in columns]
                 records[key] = kind._make((Limits(**dict(zip(limits, row, strict=False))), *row[len(limits) :]))
             index.update(zip(shard[KEYS[table]].to_pylist(), map(records.__getitem__, keys), strict=True))
+        self.damaged += damaged
         return index
 
 

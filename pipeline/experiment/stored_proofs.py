@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import pyarrow as pa
@@ -39,10 +41,10 @@ class StoredProofs:
         self.claimed: set[str] = set()
         self.consistent: set[str] = set()
         if self.terms or rows.has_had_proofs:
-            self._read_instances()
+            store.scan("instances", self._read_instances)
         faulty = {instance_id for instance_id, proof in self.proofs.items() if proof.is_faulty}
         if faulty or (self.terms and self.boards):
-            self._read_trials(retiring_trials)
+            store.scan("trials", partial(self._read_trials, retiring_trials))
         self.dropped = faulty - self.claimed
         for instance_id in self.dropped:
             del self.proofs[instance_id]
@@ -85,8 +87,8 @@ class StoredProofs:
             return has_more_time or has_more_memory
         return proof.termination in (Termination.MEMORY, Termination.CRASH) and has_more_memory
 
-    def _read_instances(self) -> None:
-        for shard in self._shards("instances", _OF_INSTANCE):
+    def _read_instances(self, paths: list[Path]) -> None:
+        for shard in self._shards(paths, "instances", _OF_INSTANCE):
             chosen = shard["proof_termination"].is_valid()
             if self.terms:
                 chosen = pc.or_(chosen, pc.not_equal(shard["expected"], str(Answer.CONSISTENT)).fill_null(True))
@@ -95,8 +97,8 @@ class StoredProofs:
                 if proof := Proof.of(row):
                     self.proofs[row.instance_id] = proof
 
-    def _read_trials(self, retiring: Collection[str]) -> None:
-        for shard in self._shards("trials", ("trial_id", *_OF_TRIAL)):
+    def _read_trials(self, retiring: Collection[str], paths: list[Path]) -> None:
+        for shard in self._shards(paths, "trials", ("trial_id", *_OF_TRIAL)):
             if retiring and len(shard):
                 shard = shard.filter([trial_id not in retiring for trial_id in shard["trial_id"].to_pylist()])
             distinct = shard.group_by(list(_OF_TRIAL), use_threads=False).aggregate([])
@@ -106,8 +108,8 @@ class StoredProofs:
                 elif row.verified and row.instance_id in self.boards:
                     self.consistent.add(row.instance_id)
 
-    def _shards(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.Table]:
-        for path in self._store.shards(table):
+    def _shards(self, paths: list[Path], table: TableName, columns: Sequence[str]) -> Iterator[pa.Table]:
+        for path in paths:
             if path not in self._rows.damaged:
                 with suppress(DamagedShard):  # in a column that the index does not read; the report will say so
                     yield self._store.read_shard(path, table, columns)

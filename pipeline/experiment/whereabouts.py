@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.stored import StoredRows
 from pipeline.records.schema import TableName
-from pipeline.records.store import DamagedShard, Store
+from pipeline.records.store import DamagedShard, Store, VanishedShard
 
 _MAX_STORED_SHARE = 0.5  # of the plan's instances; with more rows than that, looking them up saves too little
 
@@ -41,7 +41,7 @@ def places_to_survey(plan: Plan, store: Store, stored: StoredRows) -> Sequence[i
         samples: dict[_Kin, set[int]] = defaultdict(set)
         for sample, *kin in _rows(store, stored, "instances", "sample", *_Kin._fields):
             samples[_Kin(*kin)].add(sample)
-    except DamagedShard:  # in a column that the index does not read
+    except (DamagedShard, VanishedShard):  # in a column that the index does not read; merged during a dry run
         return everywhere
     return sorted(_places_of(samples, plan))
 

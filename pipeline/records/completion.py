@@ -8,7 +8,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -77,7 +79,8 @@ class Completion:
 
 def completion_of(store: Store) -> Completion:
     run = (store.runs() or [{}])[-1]
-    return Completion(run, {table: _holdings(store, table, run.get("run_id")) for table in _OUTCOME_COLUMNS})
+    held = {table: store.scan(table, partial(_holdings, store, table, run.get("run_id"))) for table in _OUTCOME_COLUMNS}
+    return Completion(run, held)
 
 
 def proof_outcome(termination: str, verified: bool | None) -> str:
@@ -87,8 +90,12 @@ def proof_outcome(termination: str, verified: bool | None) -> str:
 
 def proof_outcomes(store: Store) -> Counter[str]:
     """How many of the instances' proofs have each outcome."""
+    return store.scan("instances", partial(_proof_outcomes, store))
+
+
+def _proof_outcomes(store: Store, shards: list[Path]) -> Counter[str]:
     outcomes: Counter[str] = Counter()
-    for path in store.shards("instances"):
+    for path in shards:
         with suppress(DamagedShard):
             shard = store.read_shard(path, "instances", ["proof_termination", "proof_verified"])
             proofs = shard.filter(shard["proof_termination"].is_valid())
@@ -96,9 +103,9 @@ def proof_outcomes(store: Store) -> Counter[str]:
     return outcomes
 
 
-def _holdings(store: Store, table: TableName, run_id: str | None) -> Holdings:
+def _holdings(store: Store, table: TableName, run_id: str | None, shards: list[Path]) -> Holdings:
     held, columns = Holdings(), _OUTCOME_COLUMNS[table]
-    for path in store.shards(table):
+    for path in shards:
         try:
             shard = store.read_shard(path, table, [*columns, "run_id"])
         except DamagedShard:

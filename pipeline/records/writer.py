@@ -21,16 +21,19 @@ import pyarrow.parquet as pq
 from pipeline.base.errors import InputError, LimitError
 from pipeline.base.files import atomic, remove_leftovers
 from pipeline.records.completion import outcomes_of
+from pipeline.records.merging import merge_small_shards
 from pipeline.records.packing import Packed, unpacked
 from pipeline.records.rows import InstanceRow, Row
 from pipeline.records.schema import KEYS, ROWS, SCHEMAS, TableName, arrow_table
-from pipeline.records.store import AUDIT, PROOFS, STALE, Store
+from pipeline.records.shards import RUN_ID, Tail, joined, write_shard
+from pipeline.records.store import AUDIT, PROOFS, STALE, DamagedShard, Store
 
 _LOCK = ".lock"
 _SCHEMA_SHARD = "0-schema.parquet"  # before every run id
 # The folder may hold the user's files too. Only in these places, and under these names, is anything ours.
 _OUR_FOLDERS = (".", "runs", "inputs", *SCHEMAS, *(f"{STALE}/{table}" for table in SCHEMAS))
-_OUR_NAMES = re.compile(r"\d{8}T\d{6}\.\d{6}|[0-9a-f]{50}|(0-)?schema\.parquet$|audit\.json$")
+_OUR_NAMES = re.compile(RUN_ID + r"|[0-9a-f]{50}|(0-)?schema\.parquet$|audit\.json$")
+_SHARD_FOLDERS = [(table, under) for under in ("", STALE) for table in SCHEMAS]
 _PARTIAL_PROOFS = f".{'[0-9a-f]' * 20}.partial"
 
 
@@ -72,6 +75,10 @@ class Writer:
         self.run_id = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
         self._pending: dict[TableName, list[Row]] = {table: [] for table in SCHEMAS}
         self._shards = 0
+        self._tails = {
+            store.folder / under / table: Tail(store, table, under, self._replace, self._new_name)
+            for table, under in _SHARD_FOLDERS
+        }
         self._homes: dict[str, Path] = {}  # the shard of each stored instance that this run is to replace
         self._indexed: set[Path] = set()
         self._shards_of: dict[TableName, dict[str, list[Path]]] = {table: {} for table in SCHEMAS}  # by instance
@@ -81,6 +88,11 @@ class Writer:
             shutil.rmtree(partial, ignore_errors=True)
         for table in SCHEMAS:
             self._declare_columns(table)
+
+    def merge_small_shards(self) -> None:
+        """This alone moves rows between shards. Call it first: all else relies on a row staying where it was seen."""
+        for table, under in _SHARD_FOLDERS:
+            merge_small_shards(self.store, table, under, self.run_id)
 
     def add(self, table: TableName, rows: Sequence[Row]) -> None:
         for row in rows:
@@ -92,12 +104,12 @@ class Writer:
         if self._homes:
             self._replace_instances()
         for table, rows in self._pending.items():
+            path = self.store.folder / table
             if rows:
-                path = self.store.folder / table / f"{self.run_id}-{self._shards:06}.parquet"
-                # The name is used up only once the rows are gone, so an interrupt here cannot store them twice.
                 self._write(path, arrow_table(table, rows))
                 rows.clear()
-                self._shards += 1
+            # Only once the rows are gone, so that a flush after an interrupt here cannot store them twice.
+            self._tails[path].settle()
 
     def record_run(self, record: Mapping[str, Any]) -> None:
         with self._output(self.store.folder / "runs" / f"{self.run_id}.json") as stream:
@@ -136,15 +148,17 @@ class Writer:
         """
         gains: Counter[str] = Counter()
         for path, ids in self._shards_about(table, instance_ids).items():
-            shard = self.store.read_shard(path, table)
+            shard = self.store.read_whole(path, table)
             is_chosen = pc.is_in(shard["instance_id"], pa.array(ids, pa.string()))
-            rows = [ROWS[table](**values) for values in shard.filter(is_chosen).to_pylist()]
+            chosen, known = shard.filter(is_chosen), SCHEMAS[table].names
+            rows = [ROWS[table](**values) for values in chosen.select(known).to_pylist()]
             own = [row for row in rows if row.run_id == self.run_id]
             gains.subtract(outcomes_of(table, own))
             for row in rows:
                 change(row)
             gains.update(outcomes_of(table, own))
-            self._write(path, pa.concat_tables([shard.filter(pc.invert(is_chosen)), arrow_table(table, rows)]))
+            changed = [*arrow_table(table, rows).columns, *chosen.drop_columns(known).columns]
+            self._replace(path, joined([shard.filter(pc.invert(is_chosen)), pa.table(changed, schema=shard.schema)]))
         return gains
 
     def set_aside(self, shard: Path) -> None:
@@ -155,7 +169,11 @@ class Writer:
 
     def retire_trials(self, ids: Collection[str]) -> None:
         """Move rows to `stale/` now. Nothing depends on a trial's row."""
+        tail = self._tails[self.store.folder / "trials"]
         for path, leaving in self._shards_with("trials", ids):
+            if path != tail.path and tail.path.exists():
+                # A reader may have seen the old row, and be about to open the newest shard. It must not meet the new.
+                tail.begin_shard()
             self._swap("trials", path, leaving, [])
 
     def expect_instances(self, ids: Collection[str]) -> None:
@@ -171,11 +189,15 @@ class Writer:
         missing = set(needed.filter(pc.invert(pc.is_in(needed, stored))).to_pylist())
         restored = False
         for path in reversed(retired) if missing else ():  # the latest first
-            rows = self.store.read_shard(path, "instances")
-            rows = rows.filter(pc.is_in(rows["instance_id"], pa.array(missing, pa.string())))
-            if len(rows):
-                self._write(self.store.folder / "instances" / f"{self.run_id}-restored-{len(missing)}.parquet", rows)
-                missing -= set(rows["instance_id"].to_pylist())
+            try:
+                rows = self.store.read_whole(path, "instances")
+            except DamagedShard:  # a run makes the instance again if its plan has it
+                continue
+            # A shard there may hold several rows of one instance, of which the last is the latest.
+            places = {key: place for place, key in enumerate(rows["instance_id"].to_pylist()) if key in missing}
+            if places:
+                self._write_once(self.store.folder / "instances", rows.take(list(places.values())))
+                missing -= places.keys()
                 restored = True
         return restored
 
@@ -185,7 +207,7 @@ class Writer:
         with suppress(OSError, pa.ArrowInvalid), open(path, "rb") as stream:
             if set(pq.read_schema(stream).names) >= set(SCHEMAS[table].names):
                 return
-        self._write(path, SCHEMAS[table].empty_table())
+        self._replace(path, SCHEMAS[table].empty_table())
 
     def _shards_with(self, table: TableName, ids: Collection[str]) -> Iterator[tuple[Path, list[str]]]:
         for path in self.store.shards(table) if ids else ():
@@ -194,12 +216,13 @@ class Writer:
                 yield path, found
 
     def _shards_about(self, table: TableName, instance_ids: Collection[str]) -> dict[Path, list[str]]:
-        """Asked again and again during a run, so each shard is searched once. No row ever moves to another."""
+        """Asked again and again during a run, so a shard is searched only if it is new or has grown."""
         index, found = self._shards_of[table], defaultdict(list)
         for path in self.store.shards(table) if instance_ids else ():
             if path not in self._indexed:
                 for key in self.store.read_shard(path, table, ["instance_id"])["instance_id"].unique().to_pylist():
-                    index.setdefault(key, []).append(path)
+                    if path not in index.setdefault(key, []):
+                        index[key].append(path)
                 self._indexed.add(path)
         for key in instance_ids:
             for path in index.get(key, ()):
@@ -220,16 +243,31 @@ class Writer:
 
     def _swap(self, table: TableName, path: Path, leaving: list[str], arriving: Sequence[Row]) -> None:
         """The old rows are safe in `stale/` first. Then one rename takes them out and puts the new ones in."""
-        rows = self.store.read_shard(path, table)
+        rows = self.store.read_whole(path, table)
         leaves = pc.is_in(rows[KEYS[table]], pa.array(leaving, pa.string()))
-        self._write(self.store.folder / STALE / table / f"{self.run_id}-{self._shards:06}.parquet", rows.filter(leaves))
-        self._shards += 1
-        self._write(path, pa.concat_tables([rows.filter(pc.invert(leaves)), arrow_table(table, arriving)]))
+        self._write_once(self.store.folder / STALE / table, rows.filter(leaves))
+        self._replace(path, joined([rows.filter(pc.invert(leaves)), arrow_table(table, arriving)]))
 
     def _write(self, path: Path, rows: pa.Table) -> None:
+        """Add rows to the folder of shards at `path`, in place of any that its tail has not settled."""
+        tail = self._tails[path]
+        tail.append(rows)
+        self._indexed.discard(tail.path)
+
+    def _write_once(self, path: Path, rows: pa.Table) -> None:
+        """The same for rows that no later flush will bring again."""
+        try:
+            self._write(path, rows)
+        finally:
+            self._tails[path].settle()
+
+    def _new_name(self) -> str:
+        self._shards += 1
+        return f"{self.run_id}-{self._shards:06}.parquet"
+
+    def _replace(self, path: Path, rows: pa.Table) -> None:
         with self._output(path) as stream:
-            rows = rows.replace_schema_metadata(SCHEMAS["trials"].metadata)
-            pq.write_table(rows, stream, compression="zstd", write_page_checksum=True, write_statistics=False)
+            write_shard(stream, rows)
 
     @contextmanager
     def _output(self, path: Path) -> Iterator[IO[bytes]]:

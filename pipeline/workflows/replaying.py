@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow.compute as pc
@@ -97,16 +99,21 @@ def _replay(store: Store, sandbox: Sandbox, stored: dict[str, Any]) -> tuple[Rep
 def _stored_row(store: Store, start: str, *tables: TableName) -> dict[str, Any]:
     """From the first of the tables that has such an id."""
     for table in tables:
-        found = []
-        for path in store.shards(table) if start.isascii() else ():
-            matches = pc.starts_with(store.read_shard(path, table, [KEYS[table]])[KEYS[table]], start)
-            if pc.any(matches).as_py():
-                found += store.read_shard(path, table).filter(matches).slice(0, 2).to_pylist()
+        found = store.scan(table, partial(_rows_starting, store, table, start)) if start.isascii() else []
         if len(found) > 1:
             raise InputError(f"{store.folder} has more than one {KEYS[table]} that starts {start!r}")
         if found:
             return found[0]
     raise InputError(f"{store.folder} has no {' or '.join(map(KEYS.__getitem__, tables))} that starts {start!r}")
+
+
+def _rows_starting(store: Store, table: TableName, start: str, shards: list[Path]) -> list[dict[str, Any]]:
+    found, key = [], KEYS[table]
+    for path in shards:
+        if pc.any(pc.starts_with(store.read_shard(path, table, [key])[key], start)).as_py():
+            rows = store.read_shard(path, table)  # which may have grown since
+            found += rows.filter(pc.starts_with(rows[key], start)).slice(0, 2).to_pylist()
+    return found
 
 
 def _conflicts(table: TableName, stored: dict[str, Any], now: Row) -> dict[str, ThenAndNow]:
