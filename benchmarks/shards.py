@@ -22,7 +22,7 @@ from pipeline.records.store import Store
 from pipeline.records.writer import Writer, writing
 
 WEEK_FLUSHES = 7 * 24 * 3600 / _FLUSH_S
-SLOW_FLUSHES, RESUMES = 1000, 50
+SLOW_FLUSHES, RESUMES = 600, 30
 FAST_ROWS = int(1000 * _FLUSH_S)  # in a flush, at 1,000 trials a second
 _random = Random(0)
 

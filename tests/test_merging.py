@@ -233,6 +233,23 @@ def test_stale_shards_grow_and_merge_and_the_latest_row_comes_back(store, merges
     assert pd.read_parquet(store.folder / "instances")["name"].tolist() == ["latest"]
 
 
+def test_a_long_merge_that_is_interrupted_keeps_its_finished_rounds(store, merges, monkeypatch):
+    def write_shard(stream, rows):
+        if "e" in rows["instance_id"].to_pylist():
+            raise KeyboardInterrupt
+        shards.write_shard(stream, rows)
+
+    litter(store, *"abcdef")
+    monkeypatch.setattr(merging, "_FILES_PER_ROUND", 2)
+    monkeypatch.setattr(merging, "_SMALL_PER_FULL", 1)
+    monkeypatch.setattr(shards, "FULL_ROWS", 2)
+    monkeypatch.setattr(merging, "write_shard", write_shard)
+    with pytest.raises(KeyboardInterrupt):
+        merge(store)
+    assert sizes(store, "instances") == [2, 2, 1, 1] and not hidden(store.folder)
+    assert ids(store.folder, "instances") == list("abcdef")
+
+
 def test_a_merge_keeps_the_users_files_and_the_large_shards_as_they_are(store, merges, monkeypatch):
     def as_they_are():
         return {path: (path.lstat().st_mode, path.is_dir() or path.lstat().st_ino) for path in kept}

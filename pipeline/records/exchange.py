@@ -34,9 +34,9 @@ def exchange(one: Path, other: Path) -> None:
 
 
 class Successor:
-    """Call `begin`, write the new files in `spare`, call `take_over`, and whatever happens `clear_away`.
+    """Within a `with` block, write the new files in `spare` and then call `take_over`.
 
-    An `OSError` from `begin` or `take_over` leaves the folder whole, with either its old files or its new ones.
+    Any `OSError` leaves the folder whole, with either its old files or its new ones.
     Only files with names like `ours` are ever deleted outright. `refuge` is a folder for any that are in doubt.
     """
 
@@ -44,18 +44,26 @@ class Successor:
         self._folder, self._ours, self._refuge = folder, ours, refuge
         self.spare = folder.with_name(f".{folder.name}.spare")
 
-    def begin(self) -> None:
-        """Fails at once, before any work is spent, where folders cannot be exchanged, as on NFS."""
+    def __enter__(self) -> None:
         if self._folder.is_symlink() or self._folder.stat().st_dev != self._folder.parent.stat().st_dev:
             raise OSError(errno.EXDEV, "the folder's files are elsewhere")
         self.spare.mkdir()
-        _copy_access(self._folder, self.spare)  # first, so that new files inherit what they would have there
-        probes = [self.spare / name for name in _PROBES]
-        for probe in probes:
-            probe.mkdir()
-        exchange(*probes)
-        for probe in probes:
-            probe.rmdir()
+        try:
+            _copy_access(self._folder, self.spare)  # first, so that new files inherit what they would have there
+        except OSError:
+            self.spare.rmdir()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        self.clear_away()
+
+    def try_out(self) -> None:
+        """Fails before any work is spent where folders cannot be exchanged, as on NFS."""
+        with self:
+            probes = [self.spare / name for name in _PROBES]
+            for probe in probes:
+                probe.mkdir()
+            exchange(*probes)
 
     def take_over(self, replaced: Collection[str]) -> None:
         """Everything in the folder stays, but for the files with these names."""

@@ -9,6 +9,7 @@ a part, and can start again. It never reads both a part and the file that it wen
 """
 
 import os
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -25,7 +26,8 @@ from pipeline.records.store import STALE, Store
 
 MIN_FILES_SAVED = 32  # a merge can make a reader start again, so it should be rare
 _SMALL_PER_FULL = 2  # a shard is small if this many like it would not fill one
-_MAX_CHUNKS = 64  # a chunk of one row takes far more memory than the row
+_FILES_PER_ROUND = 20_000  # so that a run that is stopped in a long merge has not worked in vain
+_READ_AT_ONCE = 64  # a table of one row takes far more memory than the row
 _OVERHEAD_BYTES = 32 * 2**10  # more than the footer and page headers of a shard, which a merged one has only once
 
 
@@ -44,29 +46,31 @@ def merge_small_shards(store: Store, table: TableName, under: str, run_id: str) 
         shards = store.shards(table, under)
         if len(shards) <= MIN_FILES_SAVED:
             return
-        try:
-            successor.begin()
-            _merge(store, table, shards, successor, run_id)
-        finally:
-            successor.clear_away()
+        successor.try_out()
+        groups = list(_groups(store, shards))
+        if len(shards) - len(groups) < MIN_FILES_SAVED:
+            return
+        waiting = deque(group for group in groups if len(group) > 1)
+        while waiting:
+            with successor:
+                replaced: set[str] = set()
+                while waiting and len(replaced) < _FILES_PER_ROUND:
+                    announce(f"merging small shards of {table}: {sum(map(len, waiting)):,} to go")
+                    replaced.update(_merge(store, table, waiting.popleft(), successor.spare, run_id))
+                if replaced:
+                    successor.take_over(replaced)
 
 
-def _merge(store: Store, table: TableName, shards: Sequence[Path], successor: Successor, run_id: str) -> None:
-    groups = list(_groups(store, shards))
-    if len(shards) - len(groups) < MIN_FILES_SAVED:
-        return
-    announce(f"merging {len(shards):,} shards of {table}")
-    replaced: set[str] = set()
-    for group in (group for group in groups if len(group) > 1):
-        parts, rows = _read_together(store, table, group)
-        if len(parts) > 1:
-            with open(successor.spare / _merged_name(parts[0], run_id), "xb") as stream:
-                write_shard(stream, rows)
-                stream.flush()
-                os.fsync(stream.fileno())
-            replaced.update(part.name for part in parts)
-    if replaced:
-        successor.take_over(replaced)
+def _merge(store: Store, table: TableName, group: Sequence[Path], target: Path, run_id: str) -> list[str]:
+    """Write one file in the folder `target`, and name the shards that it stands for."""
+    parts, rows = _read_together(store, table, group)
+    if len(parts) <= 1:
+        return []
+    with open(target / _merged_name(parts[0], run_id), "xb") as stream:
+        write_shard(stream, rows)
+        stream.flush()
+        os.fsync(stream.fileno())
+    return [part.name for part in parts]
 
 
 def _groups(store: Store, shards: Sequence[Path]) -> Iterator[list[Path]]:
@@ -100,12 +104,19 @@ def _read_together(store: Store, table: TableName, group: Sequence[Path]) -> tup
     """The shards that can be merged, and their rows. One with a damaged page or a clashing column is left out."""
     parts: list[Path] = []
     rows = pa.table({})
-    for path in group:
-        with suppress(InputError, *UNLIKE_COLUMNS):
-            rows = joined([rows, store.read_whole(path, table)])
-            parts.append(path)
-        if len(parts) % _MAX_CHUNKS == 0:
-            rows = rows.combine_chunks()
+    for start in range(0, len(group), _READ_AT_ONCE):
+        found = {}
+        for path in group[start : start + _READ_AT_ONCE]:
+            with suppress(InputError):
+                found[path] = store.read_whole(path, table)
+        try:
+            rows = joined([rows, *found.values()]).combine_chunks()
+            parts += found
+        except UNLIKE_COLUMNS:
+            for path, part in found.items():
+                with suppress(*UNLIKE_COLUMNS):
+                    rows = joined([rows, part])
+                    parts.append(path)
     return parts, rows
 
 

@@ -79,6 +79,8 @@ class Store:
     def read_whole(self, path: Path, table: TableName) -> pa.Table:
         """For writing it again: today's columns, and then any that only another release knows."""
         found, schema = _from_shard(path, lambda shard: shard.read(use_threads=False)), SCHEMAS[table]
+        if found.schema == schema:
+            return found
         known = set(schema.names)
         return _conformed(found, pa.schema([*schema, *(field for field in found.schema if field.name not in known)]))
 
