@@ -14,6 +14,7 @@ from pipeline.analysis.data import Data
 from pipeline.base.outcomes import Answer
 
 _MAX_SHOWN_DIGITS = 40
+_NO_DISPUTES = pd.DataFrame(columns=["detail", "setup", "command"])
 
 
 class Agreement(NamedTuple):
@@ -51,12 +52,14 @@ def _answered(trials: pd.DataFrame, column: str) -> pd.Series:
 def _agreement(data: Data, chosen: pd.Series, column: str, parties: list[str]) -> Agreement:
     trials = data.trials
     instance = trials.loc[chosen, "instance"]
+    if instance.is_unique:  # each has one trial at most
+        return Agreement(0, _NO_DISPUTES)
     disputed = _varies(_codes(trials.loc[chosen, column]), instance)
     compared = disputed.copy()
     for party in parties:
         compared |= _varies(_codes(trials.loc[chosen, party]), instance)
     if not disputed.any():
-        return Agreement(instance[compared].nunique(), pd.DataFrame(columns=["detail", "setup", "command"]))
+        return Agreement(instance[compared].nunique(), _NO_DISPUTES)
     wrong = trials.loc[instance.index[disputed], ["instance", "trial_id", "folder", "setup", "wall_s", column]]
     said = wrong["setup"].astype("string") + ": " + wrong[column].str.slice(0, _MAX_SHOWN_DIGITS)
     witnesses = wrong.sort_values("wall_s").drop_duplicates(["instance", column]).astype({"setup": "string"})
@@ -79,5 +82,7 @@ def _codes(values: pd.Series) -> pd.Series:
 
 def _varies(codes: pd.Series, instance: pd.Series) -> np.typing.NDArray[np.bool_]:
     """For each trial, whether the trials of its instance have more than one code."""
+    if not codes.any():  # there is only one
+        return np.zeros(len(codes), bool)
     grouped = codes.groupby(instance, sort=False)
     return (grouped.transform("min") != grouped.transform("max")).to_numpy(copy=True)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pipeline.analysis import agreement
 from pipeline.analysis.data import SOURCE_ENDINGS, Data, has_crashed
-from pipeline.analysis.formulas import applicable, terms_of
+from pipeline.analysis.formulas import fits, terms_of
 from pipeline.analysis.tables import Absent, Table
 from pipeline.base.outcomes import EXPLAINED, Answer
 from pipeline.base.text import printable
@@ -97,15 +97,16 @@ def run_checks(data: Data) -> list[Check]:
         _crashes("instances are built without a crash", data.instances, *SOURCE_ENDINGS),
         _crashes("trials run without a crash", data.trials),
     ]
-    for formula, boards in applicable(data):
+    for fit in fits(data):
+        formula, checked = fit.formula, len(fit.holds)
         if formula.kind == "compared":
             continue
-        if formula.holds(boards).all():
-            checks.append(Check(formula.name, len(boards), _NO_FAILURES))
+        if fit.holds.all():
+            checks.append(Check(formula.name, checked, _NO_FAILURES))
         else:
-            wrong = formula.counterexamples(boards)
+            wrong = data.instances.loc[fit.counterexamples(data)]
             detail = wrong[formula.quantity].astype("string") + ", not " + formula.predict(wrong).astype("string")
-            checks.append(_check(formula.name, len(boards), wrong, detail))
+            checks.append(_check(formula.name, checked, wrong, detail))
     return checks
 
 
@@ -149,7 +150,7 @@ def overview(data: Data, checks: list[Check]) -> Table | Absent:
         for check in checks
         if check.checked
     ]
-    terms = ["instance", "trial", "source circuit", *terms_of(formula for formula, _ in applicable(data))]
+    terms = ["instance", "trial", "source circuit", *terms_of(fit.formula for fit in fits(data))]
     frame = pd.DataFrame(rows, columns=["check", "verdict", "checked", "failed"])
     return Table(
         "checks",

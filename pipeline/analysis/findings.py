@@ -30,14 +30,14 @@ def _run(summary: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _formulas(data: Data) -> Iterator[str]:
-    published = [(one, boards) for one, boards in formulas.applicable(data) if one.source == formulas.RULE]
-    held = [one.quantity for one, boards in published if one.holds(boards).all()]
+    published = [fit for fit in formulas.fits(data) if fit.formula.source == formulas.RULE]
+    held = [fit.formula.quantity for fit in published if fit.holds.all()]
     if held:
         names = " and ".join(filter(None, [", ".join(held[:-1]), held[-1]]))
         yield f"The published formula for each of {names} holds on every paper board."
-    for one, boards in published:
+    for one, _, holds in published:
         if one.quantity not in held:
-            share = f"{one.holds(boards).sum():,} of {len(boards):,} boards"
+            share = f"{holds.sum():,} of {len(holds):,} boards"
             text = f"The published formula for {one.quantity} holds on {share}."
             yield f"{text} {_NO_FAILURE}" if one.kind == "compared" else f"{text} That is a failed check."
 

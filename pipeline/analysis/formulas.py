@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
 import pandas as pd
 
@@ -40,12 +41,26 @@ class SizeFormula:
         return boards[self.quantity] - self.predict(boards)
 
     def holds(self, boards: pd.DataFrame) -> pd.Series:
-        residuals = self.residuals(boards)
+        return self.admits(self.residuals(boards))
+
+    def admits(self, residuals: pd.Series) -> pd.Series:
         return (residuals <= 0 if self.kind == "upper bound" else residuals == 0).fillna(False).astype(bool)
 
-    def counterexamples(self, boards: pd.DataFrame) -> pd.DataFrame:
+
+class Fit(NamedTuple):
+    """A formula against the boards that it speaks of. Both series are indexed as the instances are."""
+
+    formula: SizeFormula
+    residuals: pd.Series
+    holds: pd.Series
+
+    def counterexamples(self, data: Data) -> pd.Index:
         """Smallest first."""
-        return boards[~self.holds(boards)].sort_values(["area", "instance_id"])
+        wrong = data.instances.loc[self.holds.index[~self.holds], ["area", "instance_id"]]
+        return wrong.sort_values(["area", "instance_id"]).index
+
+
+_fits: WeakKeyDictionary[Data, list[Fit]] = WeakKeyDictionary()
 
 
 def _rows(b: pd.DataFrame) -> pd.Series:
@@ -108,8 +123,20 @@ FORMULAS = (
 def applicable(data: Data) -> list[tuple[SizeFormula, pd.DataFrame]]:
     """Each formula that has boards to be held against, with those boards."""
     boards = {layout: data.built(layout) for layout in {formula.layout for formula in FORMULAS}}
-    chosen = [(formula, _with_outputs(boards[formula.layout], formula.outputs)) for formula in FORMULAS]
+    chosen = [
+        (formula, _with_outputs(boards[formula.layout], formula.outputs))
+        for formula in FORMULAS
+        if len(boards[formula.layout])
+    ]
     return [(formula, rows) for formula, rows in chosen if len(rows)]
+
+
+def fits(data: Data) -> list[Fit]:
+    """Of each applicable formula. Several parts of a report ask, so they are kept for as long as the data is."""
+    if data not in _fits:
+        found = [(formula, formula.residuals(boards)) for formula, boards in applicable(data)]
+        _fits[data] = [Fit(formula, residuals, formula.admits(residuals)) for formula, residuals in found]
+    return _fits[data]
 
 
 def _with_outputs(boards: pd.DataFrame, outputs: Collection[Outputs]) -> pd.DataFrame:
@@ -130,9 +157,9 @@ def terms_of(formulas: Iterable[SizeFormula]) -> list[str]:
 
 def verdicts(data: Data) -> Table | Absent:
     rows = []
-    for formula, boards in applicable(data):
-        residuals = formula.residuals(boards)
-        wrong = boards[["area", "instance_id"]][~formula.holds(boards)].sort_values(["area", "instance_id"])
+    for fit in fits(data):
+        formula, residuals, holds = fit
+        wrong = holds.index[:0] if holds.all() else fit.counterexamples(data)
         if len(wrong):
             verdict = "differs" if formula.kind == "compared" else "FAILS"
         else:
@@ -144,13 +171,13 @@ def verdicts(data: Data) -> Table | Absent:
                 "formula": "at most " * (formula.kind == "upper bound") + formula.text,
                 "source": formula.source,
                 "verdict": verdict,
-                "boards": len(boards),
-                "matching": None if formula.kind == "upper bound" else len(boards) - len(wrong),
-                "within the bound": len(boards) - len(wrong) if formula.kind == "upper bound" else None,
+                "boards": len(holds),
+                "matching": None if formula.kind == "upper bound" else len(holds) - len(wrong),
+                "within the bound": len(holds) - len(wrong) if formula.kind == "upper bound" else None,
                 "least residual": residuals.min(),
                 "mean residual": residuals.mean(),
                 "greatest residual": residuals.max(),
-                "smallest counterexample": _described(formula, boards.loc[wrong.index[:1]]) if len(wrong) else "",
+                "smallest counterexample": _described(formula, data.instances.loc[wrong[:1]]) if len(wrong) else "",
             }
         )
     caption = "Each formula against the sizes that were counted on the finished boards."
@@ -162,7 +189,7 @@ def verdicts(data: Data) -> Table | Absent:
         )
     frame = pd.DataFrame(rows)
     frame = frame.astype(dict.fromkeys(frame.columns.intersection(["matching", "within the bound"]), "Int64"))
-    terms = [*terms_of(formula for formula, _ in applicable(data)), "residual"]
+    terms = [*terms_of(fit.formula for fit in fits(data)), "residual"]
     if len(data.paper):
         terms.append("published")
     return Table("overhead", "Size formulas", caption, frame, terms, keys=3).or_absent("no circuit was built")
@@ -177,12 +204,15 @@ def _described(formula: SizeFormula, board: pd.DataFrame) -> str:
 
 def sizes(data: Data) -> Table | Absent:
     """One board for each doubling of l: the one of median area."""
-    boards = _with_outputs(data.paper, _FLAGGED).sort_values(["area", "instance_id"])
+    title, boards = "Sample sizes", _with_outputs(data.paper, _FLAGGED)
+    if not len(boards):
+        return Absent(title, "no circuit was built with layout=paper and an asserted output")
+    boards = boards.sort_values(["area", "instance_id"])
     doubling = boards["l"].map(lambda l: int(l).bit_length())
     ranks = boards.groupby(doubling).cumcount()
     chosen = boards[ranks == ranks.groupby(doubling).transform("max") // 2].sort_values("l")
     frame = chosen[["generator", "n", "l", "h", "rows", "cols", "area", "num_unrevealed", "hidden_mines"]]
-    frame = frame.assign(E=_expression(chosen), residual=chosen["hidden_mines"] - _expression(chosen))
+    expression = _expression(chosen)
+    frame = frame.assign(E=expression, residual=chosen["hidden_mines"] - expression)
     caption = "For each doubling of l, the paper board of median area. The residual is hidden_mines minus E."
-    table = Table("sizes", "Sample sizes", caption, frame, _SYMBOLS[:5], keys=3)
-    return table.or_absent("no circuit was built with layout=paper and an asserted output")
+    return Table("sizes", title, caption, frame, _SYMBOLS[:5], keys=3)

@@ -6,6 +6,7 @@ from pipeline.analysis.data import Data
 from pipeline.analysis.tables import Absent, Table
 from pipeline.base.outcomes import Termination
 
+_TITLE, _NEEDS_SIZES = "Frontier", "no setup ran on two sizes of a family"
 _LINE = ["family", "layout", "setup", "size is"]
 _COLUMNS = ["all solved up to", "largest solved", "largest tried", "skipped from"]
 
@@ -13,6 +14,9 @@ _COLUMNS = ["all solved up to", "largest solved", "largest tried", "skipped from
 def frontier(data: Data) -> Table | Absent:
     trials, instances = data.trials, data.instances
     own_size = data.of_instance("size_value")
+    size = own_size.fillna(data.of_instance("size").astype(float))
+    if size.nunique() <= 1:
+        return Absent(_TITLE, _NEEDS_SIZES)
     measure = instances["circuit_size"].notna().map({True: "gates", False: "cells"})
     measure = instances["size_options"].where(instances["size_value"].notna()).fillna(measure.astype("string"))
     frame = pd.DataFrame(
@@ -21,7 +25,7 @@ def frontier(data: Data) -> Table | Absent:
             "layout": trials["layout"],
             "setup": trials["setup"],
             "size is": measure.astype("category").array.take(trials["instance"].to_numpy(), allow_fill=True),
-            "size": own_size.fillna(data.of_instance("size").astype(float)),
+            "size": size,
             "solved": data.is_solved,
             "skipped": trials["termination"].isin([Termination.SKIPPED]),
         }
@@ -37,9 +41,7 @@ def frontier(data: Data) -> Table | Absent:
         " is left out."
     )
     terms = "family", "layout", "setup", "skipped"
-    return Table("frontier", "Frontier", caption, table, terms, keys=3).or_absent(
-        "no setup ran on two sizes of a family"
-    )
+    return Table("frontier", _TITLE, caption, table, terms, keys=3).or_absent(_NEEDS_SIZES)
 
 
 def _reach(shares: pd.DataFrame) -> tuple[float, float, float, float]:

@@ -9,6 +9,7 @@ that name the rows; one that is too long is cut into parts that fit a page:
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 # In points, at \footnotesize in a 10 pt article.
@@ -77,6 +78,7 @@ def _width(text: str) -> float:
     return sum(map(_char_width, text))
 
 
+@lru_cache
 def _char_width(char: str) -> float:
     if char in " .,:;ijl!'()[]|-":
         return _THIN

@@ -25,6 +25,9 @@ def paired(data: Data) -> pd.DataFrame:
 
 
 def side_by_side(data: Data) -> Table | Absent:
+    title = "Layouts side by side"
+    if data.instances["layout"].nunique() <= 1:
+        return Absent(title, NEEDS_BOTH)
     both = _both(data)
     both["ratio"] = (both["area"] / both["area_compact"]).astype(float)
     keys = ["generator", "outputs"] if both["outputs"].nunique() > 1 else ["generator"]
@@ -42,7 +45,7 @@ def side_by_side(data: Data) -> Table | Absent:
     caption = "The same circuits in both layouts. The ratio is the paper board's area over the compact board's."
     return Table(
         "layouts",
-        "Layouts side by side",
+        title,
         caption,
         frame.reset_index(),
         ("layout", "rows, cols, area", "folded"),
@@ -51,8 +54,10 @@ def side_by_side(data: Data) -> Table | Absent:
 
 
 def folded(data: Data) -> Table | Absent:
-    rows = data.instances[data.instances["folded"].notna()]
-    rows = rows.sort_values(["circuit_size", "instance_id"], ascending=[False, True])
+    title, is_folded = "Folded circuits", data.instances["folded"].notna()
+    if not is_folded.any():
+        return Absent(title, "no circuit was folded")
+    rows = data.instances[is_folded].sort_values(["circuit_size", "instance_id"], ascending=[False, True])
     terms = "outputs", "layout", "folded", "circuit size", "kept_share"
     columns = ["name", "outputs", "layout", "folded", "circuit_size", "kept_share", "area", "instance_id"]
     caption = (
@@ -60,6 +65,4 @@ def folded(data: Data) -> Table | Absent:
         " the answer of such a board says little about its circuit, so no size ratio includes it. outputs=planted"
         " may keep more."
     )
-    return Table("folded", "Folded circuits", caption, rows[columns], terms, 3, rows["subject"]).or_absent(
-        "no circuit was folded"
-    )
+    return Table("folded", title, caption, rows[columns], terms, 3, rows["subject"])

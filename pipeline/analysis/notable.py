@@ -33,7 +33,11 @@ def described(data: Data, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def timeouts(data: Data) -> Table | Absent:
-    title, trials = "Timeouts and other limits", data.trials[[*_OF_TRIAL, "termination", "error"]]
+    title = "Timeouts and other limits"
+    endings = data.trials["termination"], data.instances["termination"], data.instances["source_termination"]
+    if not any(column.isin(_LIMITS).any() for column in endings):
+        return Absent(title, "nothing met a limit")
+    trials = data.trials[[*_OF_TRIAL, "termination", "error"]]
     instances = data.instances[["instance_id", "subject", "folder", "termination", "source_termination", "error"]]
     stopped = trials[trials["termination"].isin(_LIMITS)]
     sources = instances[instances["source_termination"].isin(_LIMITS)].drop_duplicates("subject")
@@ -45,8 +49,6 @@ def timeouts(data: Data) -> Table | Absent:
             setup="source circuit", ending=sources["source_termination"], reason="CaDiCaL met that limit on the circuit"
         ),
     ]
-    if not any(map(len, parts)):
-        return Absent(title, "nothing met a limit")
     frame = pd.concat([part for part in parts if len(part)]).sort_values(["subject", "setup"], ignore_index=True)
     columns = [*DESCRIPTION[:3], "ending", "reason", *DESCRIPTION[3:]]
     caption = "These are results, and not failures. A higher limit in the same folder runs only these again."
@@ -56,6 +58,10 @@ def timeouts(data: Data) -> Table | Absent:
 def outliers(data: Data) -> Table | Absent:
     """A trial's peers have its setup and layout, and its generator's options; a file's are its own repetitions."""
     title, trials = "Outliers", data.trials
+    rule = f"over {_OUTLIER_RATIO} times the median of its setup on instances of the same parameters"
+    none = Absent(title, f"no solved trial took {rule}")
+    if not (trials["wall_s"] > _OUTLIER_SECONDS).any():
+        return none
     kind = data.instances.groupby(["generator", "parameters", "outputs"], dropna=False).ngroup()
     peers = [kind.reindex(trials["instance"]).to_numpy(), trials["layout"], trials["setup"]]
     times = trials["wall_s"].where(data.is_solved | trials["termination"].isin([Termination.TIMEOUT]))
@@ -63,9 +69,8 @@ def outliers(data: Data) -> Table | Absent:
     usual = grouped.transform("median")
     is_slow = (times > _OUTLIER_RATIO * usual) & (times > usual + _OUTLIER_SECONDS)
     slow = trials.loc[is_slow & data.is_solved & (grouped.transform("count") >= _MIN_PEERS), [*_OF_TRIAL, "wall_s"]]
-    rule = f"over {_OUTLIER_RATIO} times the median of its setup on instances of the same parameters"
     if not len(slow):
-        return Absent(title, f"no solved trial took {rule}")
+        return none
     ratio = slow["wall_s"] / usual[slow.index]
     reason = ratio.map("{:.0f}".format) + " times the median of " + usual[slow.index].map("{:.3g} s".format)
     frame = described(data, slow).assign(seconds=slow["wall_s"], reason=reason).loc[ratio.sort_values().index[::-1]]

@@ -1,8 +1,11 @@
 """A table of results, written as Markdown, CSV or LaTeX. Text from users stays text in each."""
 
+import csv
+import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -47,12 +50,13 @@ class Table:
     def header(self) -> list[str]:
         return [str(column) for column in self.frame.columns]
 
-    @property
+    @cached_property
     def numeric(self) -> list[bool]:
         return [pd.api.types.is_numeric_dtype(kind) for kind in self.frame.dtypes]
 
     def cells(self, limit: int | None = None) -> list[list[str]]:
-        return [[shown(value) for value in row] for row in self.frame.iloc[:limit].itertuples(index=False)]
+        columns = [map(shown, column) for _, column in self.frame.iloc[:limit].items()]
+        return list(map(list, zip(*columns, strict=True)))
 
     def text(self, limit: int) -> str:
         """Aligned columns, for a terminal."""
@@ -77,15 +81,15 @@ class Table:
 
     def csv_pieces(self) -> Iterator[str]:
         """Numbers are unrounded. Text that a spreadsheet would run as a formula gets a leading quote."""
-        yield pd.DataFrame([map(_inert, self.header)]).to_csv(header=False, index=False, lineterminator="\n")
+        csv.writer(header := io.StringIO(), lineterminator="\n").writerow(map(_inert, self.header))
+        yield header.getvalue()
         for start in range(0, len(self.frame), _CSV_ROWS_AT_ONCE):
             part = self.frame.iloc[start : start + _CSV_ROWS_AT_ONCE]
-            texts = {
-                name: part[name].astype(object) for name, numeric in zip(part, self.numeric, strict=True) if not numeric
-            }
-            guarded = part.assign(
-                **{name: pd.Series(map(_inert, text), part.index, object) for name, text in texts.items()}
-            )
+            columns = [
+                column.array if numeric else pd.Series(map(_inert, column.astype(object)), dtype=object)
+                for (_, column), numeric in zip(part.items(), self.numeric, strict=True)
+            ]
+            guarded = pd.DataFrame(dict(enumerate(columns)), copy=False)
             yield guarded.to_csv(header=False, index=False, lineterminator="\n")
 
     def csv(self) -> str:
