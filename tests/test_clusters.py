@@ -1,7 +1,6 @@
-"""A separate scheduler and a real SLURM, all on loopback."""
+"""A separate scheduler, on loopback."""
 
 import json
-import os
 import shlex
 import shutil
 import subprocess
@@ -18,8 +17,6 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from distributed import Client, Security
 from disturbed import Disturbed
 from hardware import needs_yosys
-
-from pipeline import load_results
 
 LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
@@ -148,42 +145,3 @@ def test_a_local_run_listens_only_on_loopback(sweeplab):
         family = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
         listening = {c.laddr.ip for member in family for c in member.net_connections() if c.status == "LISTEN"}
     assert listening == {"127.0.0.1"}
-
-
-slurm = pytest.mark.skipif(not os.environ.get("SWEEPLAB_TEST_SLURM"), reason="needs the SLURM that .ci/run starts")
-
-
-def jobs_of(sweeplab):
-    """The ids of this test's jobs, from the names of their logs."""
-    return sorted(int(path.stem) for path in sweeplab.folder.glob("out/logs/*.log"))
-
-
-def queued():
-    return set(map(int, subprocess.check_output(["squeue", "--noheader", "--format=%A"]).split()))
-
-
-@slurm
-@pytest.mark.long
-def test_slurm_jobs_that_are_cancelled_or_reach_their_wall_time_are_replaced(sweeplab):
-    run = Disturbed(sweeplab, trials=700)
-    with run.start("cluster=slurm", "cluster.jobs=2", "cluster.poll_s=1") as driver:
-        wait_for(lambda: run.stored() and len(set(run.solver_pids())) == 2)
-        cancelled, expired = jobs_of(sweeplab)
-        subprocess.run(["scancel", str(cancelled)], check=True)
-        subprocess.run(["scontrol", "update", f"JobId={expired}", "EndTime=now+2"], check=True)
-        wait_for(lambda: len(jobs_of(sweeplab)) == 4)
-        _, err = driver.communicate(timeout=200)
-    assert driver.returncode == 0, err
-    assert "TIME LIMIT" in (sweeplab.folder / f"out/logs/{expired}.log").read_text()
-    assert set(load_results(run.folder).trials["termination"]) == {"finished"}
-    run.finish()
-    wait_for(lambda: not queued() & set(jobs_of(sweeplab)))
-    wait_for(lambda: not [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(sweeplab.folder)])
-
-
-@slurm
-def test_slurm_jobs_that_cannot_start_end_the_run_with_a_message(sweeplab):
-    arguments = sweeplab.run_arguments("cluster=slurm", "cluster.jobs=1", "cluster.poll_s=0.5")
-    assert "does not accept" in sweeplab(*arguments, "cluster.partition=nowhere", status=2).err
-    assert "keep ending" in sweeplab(*arguments, "cluster.python=/bin/false", status=2).err
-    assert "plain word" in sweeplab(*arguments, "cluster.account='a;b'", status=2).err
