@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from pipeline.base.errors import LimitError, VerificationError
+from pipeline.base.ganak import has_ganak
 from pipeline.base.isolation.call import isolated
 from pipeline.base.isolation.stops import Stopped, stop_of_error
 from pipeline.base.outcomes import EXPLAINED, Stop, Termination
@@ -29,6 +30,7 @@ Libraries = Collection[str] | None  # those that an answer came from; None if no
 
 MIN_SECONDS = 10.0  # a library's time, however little the answer itself was given
 OUT_OF_REACH = Stop(Termination.REFUSED, "no independent method reaches an instance of this size")
+_NO_OTHER_COUNTER = Stop(Termination.REFUSED, "only Ganak could check this answer: pyganak is missing, or gave it")
 _DECIDERS = {Method.ORTOOLS: solvers.ortools_satisfiable, Method.PYSAT: solvers.pysat_satisfiable}
 _COUNTERS = {Method.GANAK: solvers.ganak_count, Method.ORTOOLS: solvers.ortools_count}
 
@@ -80,7 +82,10 @@ class Reference:
             return Counted(self._own_count, Evidence(self._basis, (self._own_method,)))
         if isinstance(self._subject, Board):
             return None
-        method = next(method for method in _COUNTERS if method not in libraries)
+        others = (method for method in _COUNTERS if method not in libraries)
+        if (method := next((one for one in others if one != Method.GANAK or has_ganak()), None)) is None:
+            self.last_limit = _NO_OTHER_COUNTER
+            return None
         if method not in self._counts:
             self._counts[method] = self._ask(_COUNTERS[method])
         solutions = self._counts[method]

@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from pipeline.base.errors import LimitError, VerificationError
+from pipeline.base.ganak import require_ganak
 from pipeline.base.isolation import family, memory
 from pipeline.base.isolation.memory import MB
 from pipeline.base.isolation.stops import Stopped, past_time, stop_of_error
@@ -33,7 +34,7 @@ _MAX_RETAINED_BYTES = 64 * MB
 _BOARD_COPIES = 3  # of a built instance that may stay in memory: asserted, free, and their plans
 _CHECK_ALLOWANCE = 2.5  # times the reference's own limit: two libraries may each use that up
 _NOTE_INTERVAL_S = 0.05
-_COUNTING_MODULES = ("gmpy2", "pyganak", "pipeline.solving.collecting")
+_COUNTING_MODULES = ("gmpy2", "pipeline.solving.collecting")
 
 
 class Runner:
@@ -156,6 +157,8 @@ class Runner:
             if name == AUTO:
                 for module in _COUNTING_MODULES:
                     import_module(module)
+                with suppress(LimitError):  # only a count that needs it is refused
+                    require_ganak()
             elif name in BACKENDS.built_in:
                 with suppress(LimitError):
                     backend(from_rows(3, [([0, 1, 2], [1, 1, 1], 1, 1)]), Meter())

@@ -7,6 +7,7 @@ import numpy as np
 
 from pipeline.base.arrays import Ints
 from pipeline.base.errors import LimitError
+from pipeline.base.ganak import require_ganak
 from pipeline.constraints.cnf import Cnf, encode
 from pipeline.constraints.linear import Constraints, from_rows, joined
 from pipeline.solving.counting.polynomials import Polynomial
@@ -43,6 +44,7 @@ class Wide:
 
     @cached_property
     def polynomial(self) -> Polynomial:
+        require_ganak()  # only now: a solver may yet show that there is nothing to count
         return Polynomial(self.lowest, interruptible(lambda: [ganak(cnf) for cnf in self._cnfs], in_place=False))
 
     def mines(self, weights: Sequence[int]) -> list[int]:
