@@ -1,16 +1,35 @@
-"""A real SLURM, on loopback."""
+"""A real SLURM, on loopback. Scripts in front of its commands count our jobs, and make the commands misbehave."""
 
 import os
+import shutil
+import signal
 import subprocess
+import time
+from contextlib import contextmanager
 
 import psutil
 import pytest
-from conftest import wait_for
+from conftest import owned, wait_for
 from disturbed import Disturbed
 
 from pipeline import load_results
+from pipeline.experiment.clusters import slurm_keeper, slurm_queue
+from pipeline.experiment.clusters.slurm_keeper import Keeper
+from pipeline.experiment.clusters.slurm_queue import Queue
+from pipeline.experiment.clusters.slurm_seats import Seats
 
 slurm = pytest.mark.skipif(not os.environ.get("SWEEPLAB_TEST_SLURM"), reason="needs the SLURM that .ci/run starts")
+SQUEUE, SCONTROL, SBATCH, SCANCEL = map(shutil.which, ("squeue", "scontrol", "sbatch", "scancel"))
+PLAIN = {"SLURM_CONF": os.environ.get("SLURM_CONF", "")}
+AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"  # root sees hidden partitions
+POLL_S = 0.1
+AT_A_TERMINAL = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+SLEEPER = "#!/bin/sh\n#SBATCH --partition=hidden --mem=10 --output=/dev/null --chdir=/\n{}\nexec sleep 600\n"
+FAULTS_OF_SQUEUE = {
+    "fails": "echo 'slurm_load_jobs error: Socket timed out on send/recv operation' >&2; exit 1",
+    "prints nothing": "exit 0",
+    "denies the id": "echo 'slurm_load_jobs error: Invalid job id specified' >&2; exit 1",
+}
 
 
 def jobs_of(sweeplab):
@@ -19,7 +38,7 @@ def jobs_of(sweeplab):
 
 
 def queued():
-    return set(map(int, subprocess.check_output(["squeue", "--noheader", "--format=%A"]).split()))
+    return set(map(int, subprocess.check_output([SQUEUE, "--all", "--noheader", "--format=%A"], env=PLAIN).split()))
 
 
 @slurm
@@ -47,3 +66,188 @@ def test_slurm_jobs_that_cannot_start_end_the_run_with_a_message(sweeplab):
     assert "does not accept" in sweeplab(*arguments, "cluster.partition=nowhere", status=2).err
     assert "keep ending" in sweeplab(*arguments, "cluster.python=/bin/false", status=2).err
     assert "plain word" in sweeplab(*arguments, "cluster.account='a;b'", status=2).err
+
+
+class Site:
+    """`squeue` and `scontrol` see what an ordinary user would, and `sbatch` notes how many of its jobs are queued."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        folder.mkdir()
+        self.path = f"{folder}{os.pathsep}{os.environ['PATH']}"
+        bodies = {
+            "squeue": f"""for word; do  # --me must still mean us
+                  shift; [ "$word" != --me ] || word=--user={os.getuid()}; set -- "$@" "$word"
+                done
+                exec {AS_NOBODY} {SQUEUE} "$@" """,
+            "scontrol": f'exec {AS_NOBODY} {SCONTROL} "$@"',
+            "scancel": f'exec {SCANCEL} "$@"',
+            "sbatch": f"""case "$*" in *--test-only*) exec {SBATCH} "$@";; esac
+                said=$({SBATCH} "$@") || exit
+                echo "${{said##* }}" >> "$here/ids"
+                env -i SLURM_CONF="$SLURM_CONF" {SQUEUE} --all -h -o %A | grep -cxFf "$here/ids" >> "$here/counts"
+                . "$here/answer.fault"
+                echo "$said" """,
+        }
+        for name, body in bodies.items():
+            start = f'#!/bin/sh\nhere="{folder}"\necho 1 >> "$here/{name}.calls"\n. "$here/{name}.fault"\n'
+            (folder / name).write_text(start + body)
+            (folder / name).chmod(0o755)
+        self.set_faults()
+
+    def set_faults(self, **faults):
+        """Shell lines that run before a command. Those of `answer` run once `sbatch` has submitted its job."""
+        for name in (*slurm_queue.COMMANDS, "answer"):
+            (self.folder / "new").write_text(faults.get(name, ""))
+            (self.folder / "new").replace(self.folder / f"{name}.fault")
+
+    def numbers(self, name):
+        return list(map(int, (self.folder / name).read_text().split())) if (self.folder / name).exists() else []
+
+    @property
+    def ids(self):
+        return self.numbers("ids")
+
+    @property
+    def most_at_once(self):
+        return max(self.numbers("counts"))
+
+    def wait_for_polls(self, number=3):
+        goal = len(self.numbers("squeue.calls")) + number
+        wait_for(lambda: len(self.numbers("squeue.calls")) > goal)
+
+    def wait_until_empty(self):
+        wait_for(lambda: not queued() & set(self.ids), 30)
+
+    @contextmanager
+    def keeper(self, seats=1, line=""):
+        """Of jobs that only sleep. The test says which of them have workers."""
+        queue = Queue(SLEEPER.format(line), self.folder)
+        keeper = Keeper(queue, Seats(queue, seats, POLL_S, "logs", time.monotonic), POLL_S)
+        with keeper.keeping():
+            wait_for(lambda: len(self.numbers("counts")) >= seats)
+            yield keeper
+        assert self.most_at_once == seats
+        self.wait_until_empty()
+
+
+@pytest.fixture
+def site(sweeplab, monkeypatch):
+    site = Site(sweeplab.folder / "site")
+    monkeypatch.setenv("PATH", site.path)
+    sweeplab.env["PATH"] = site.path
+    yield site
+    if site.ids:
+        subprocess.run([SCANCEL, "--quiet", *map(str, site.ids)], env=PLAIN)
+
+
+def state_of(job):
+    return subprocess.check_output(
+        [SQUEUE, "-h", "-t", "all", "-o", "%T", "-j", str(job)], env=PLAIN, text=True
+    ).strip()
+
+
+@slurm
+def test_one_job_on_a_hidden_partition_stays_one_and_has_the_memory_that_was_asked_for(sweeplab, site):
+    gauge = sweeplab.folder / "gauge"
+    gauge.mkdir()
+    cluster = "cluster=slurm", "cluster.partition=hidden", "cluster.jobs=1", "cluster.cores=2", "cluster.poll_s=0.5"
+    trials = "generator=strip", "samples=4", "presolve=false", "limits.memory_mb=4000", "backend=faulty"
+    done = sweeplab.run(*cluster, *trials, f"backends.faulty={{delay_s:1.5,gauge:'{gauge}'}}")
+    assert len(site.ids) == 1 and site.numbers("squeue.calls")
+    assert set(done.results.trials["memory_mb"]) == {4000}
+    assert max(int(path.read_text()) for path in gauge.glob("*.seen")) == 2
+    site.wait_until_empty()
+
+
+@slurm
+def test_a_held_job_keeps_its_place_whatever_squeue_does_and_an_ended_one_is_replaced(site, monkeypatch):
+    for name, value in {"SQUEUE_STATES": "R", "SQUEUE_PARTITION": "test", "SCANCEL_STATE": "RUNNING"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("SBATCH_ARRAY_INX", "1-3")
+    with site.keeper(line="#SBATCH --hold") as keeper:
+        seen_by_a_user = subprocess.check_output([site.folder / "squeue", "--me", "-ho%A"], env=PLAIN, text=True)
+        assert str(site.ids[0]) not in seen_by_a_user.split()
+        for number, fault in enumerate(["", *FAULTS_OF_SQUEUE.values()], 1):
+            site.set_faults(squeue=fault)
+            keeper.tend({str(site.ids[-1])})  # as if it had worked and been requeued, or the run would give up
+            keeper.tend(set())
+            site.wait_for_polls()
+            assert len(site.ids) == number and state_of(site.ids[-1]) == "PENDING"
+            subprocess.run([SCANCEL, str(site.ids[-1])], env=PLAIN, check=True)
+            wait_for(lambda number=number: len(site.ids) > number)
+
+
+@slurm
+def test_nothing_is_replaced_while_nothing_is_known_and_a_query_that_hangs_does_not_delay_the_end(site, monkeypatch):
+    monkeypatch.setattr(slurm_queue, "_COMMAND_S", 3600)
+    with pytest.warns(match="none is replaced"), site.keeper(line="#SBATCH --hold"):
+        site.set_faults(squeue="exit 0", scontrol="exit 0")
+        site.wait_for_polls()
+        assert len(site.ids) == 1
+        site.set_faults(squeue='touch "$here/hanging"; sleep 3600')
+        wait_for((site.folder / "hanging").exists)
+
+
+@slurm
+def test_a_job_that_has_lost_its_worker_is_cancelled_and_replaced_only_once_it_has_left_the_queue(site):
+    slow_to_end = f"trap '' TERM; touch {site.folder}/running"
+    with pytest.warns(match="lost its worker|cannot be cancelled"), site.keeper(line=slow_to_end) as keeper:
+        wait_for((site.folder / "running").exists)
+        keeper.tend({str(site.ids[0])})
+        site.wait_for_polls()
+        assert not site.numbers("scancel.calls")
+        site.set_faults(scancel="exit 1")
+        keeper.tend(set())
+        wait_for(lambda: len(site.numbers("scancel.calls")) > 2)
+        assert len(site.ids) == 1
+        site.set_faults()
+        wait_for(lambda: len(site.ids) == 2)
+        assert state_of(site.ids[0]) == "CANCELLED"
+
+
+@slurm
+@pytest.mark.filterwarnings("ignore:a job may")
+@pytest.mark.parametrize(
+    "answer", ["sleep 3600", "echo 'Batch job submission failed: Socket timed out on send/recv operation' >&2; exit 1"]
+)
+def test_a_job_whose_id_never_came_back_is_not_submitted_twice_and_is_cancelled(site, monkeypatch, answer):
+    site.set_faults(answer=answer, squeue="exit 0")
+    with site.keeper(line="#SBATCH --hold"):
+        monkeypatch.setattr(slurm_queue, "_SUBMISSION_S", 0)
+        site.wait_for_polls()
+    assert len(site.ids) == 1
+
+
+@slurm
+def test_only_our_own_jobs_are_cancelled_and_a_failure_to_cancel_is_told(site, monkeypatch):
+    monkeypatch.setattr(slurm_keeper, "_CANCEL_PAUSE_S", 0)
+    other = Queue(SLEEPER.format("#SBATCH --hold"), site.folder)
+    ours = Queue(SLEEPER.format("#SBATCH --hold"), site.folder)
+    theirs = other.submit().job_id
+    assert ours.shown(theirs) == {} and ours.cancel(theirs) and ours.cancel_all()
+    assert other.listed() == other.shown() == {theirs: "PENDING"}
+    subprocess.run([SCONTROL, "update", f"JobId={theirs}", "JobName=renamed"], env=PLAIN, check=True)
+    assert other.shown(theirs) == {theirs: "PENDING"} and other.cancel_all() and state_of(theirs) == "CANCELLED"
+    site.set_faults(scancel="exit 1")
+    keeper = Keeper(ours, Seats(ours, 1, POLL_S, "logs", time.monotonic), POLL_S)
+    with pytest.warns(match=f"run `scancel --name={ours.name}`"), keeper.keeping():
+        wait_for(lambda: len(site.ids) == 2)
+
+
+@slurm
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_run_that_is_stopped_in_the_middle_of_a_submission_leaves_no_job(sweeplab, site, stop):
+    second_waits = 'if [ -e "$here/ids" ]; then touch "$here/waiting"; until [ -e "$here/go" ]; do sleep 0.05; done; fi'
+    site.set_faults(sbatch=second_waits)
+    cluster = "cluster=slurm", "cluster.jobs=2", "cluster.partition=hidden", "cluster.directives=['--hold']"
+    with owned(sweeplab.start(*sweeplab.run_arguments(*cluster, "generator=strip"), **AT_A_TERMINAL)) as driver:
+        try:
+            wait_for((site.folder / "waiting").exists)
+            os.killpg(driver.pid, stop)
+        finally:
+            (site.folder / "go").touch()
+        _, err = driver.communicate(timeout=120)
+    assert driver.returncode == (-stop if stop == signal.SIGKILL else 130) and "Traceback" not in err, err
+    wait_for(lambda: len(site.ids) == 2)
+    site.wait_until_empty()

@@ -1,5 +1,5 @@
 kind: slurm
-jobs: 2  # kept in the queue at all times
+jobs: 2  # kept in the queue, and never more
 cores: 1  # trials at once in each job
 memory_mb: null  # of each job; null: cores x limits.memory_mb, plus 512 for the worker
 walltime_minutes: 240
@@ -14,4 +14,4 @@ tls_ca_file: null
 tls_cert: null
 tls_key: null
 log_folder: ${output}/logs
-poll_s: 15  # how often squeue is asked for jobs that have ended
+poll_s: 15  # how often squeue is asked; a job whose worker stays away for twice as long is replaced

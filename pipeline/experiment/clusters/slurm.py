@@ -1,15 +1,17 @@
-"""Workers as SLURM jobs, through dask-jobqueue. A job that ends, for whatever reason, is replaced."""
+"""Workers as SLURM jobs. A job that ends, for whatever reason, is replaced.
+
+dask-jobqueue starts the scheduler and writes the job script. It submits nothing, since it does not follow its jobs.
+"""
 
 import logging
 import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,12 +20,20 @@ from pipeline.base.errors import InputError
 from pipeline.base.plugins import Count
 from pipeline.experiment.clusters.dask_pool import DaskPool, short_logs
 from pipeline.experiment.clusters.pool import Pool
+from pipeline.experiment.clusters.slurm_keeper import Keeper
+from pipeline.experiment.clusters.slurm_queue import COMMANDS, Queue
+from pipeline.experiment.clusters.slurm_seats import Seats
 from pipeline.experiment.clusters.tls import Secured
 from pipeline.experiment.trial.job import MIN_MEMORY_MB, Seconds
 from pipeline.experiment.worker import Terms
 
 _WORKER_MB = 512  # the Dask worker itself, beside its trials
-_MAX_FALSE_STARTS = 3
+_RESERVED_OPTIONS = {  # sbatch takes any prefix of a long option that is not ambiguous
+    r"-a|--ar|(hetjob|packjob)$": "each submission must be one job; set cluster.jobs",
+    r"-J|--job": "a run finds its jobs by the name that it gives them",
+    r"-M|--clusters?(=|$)": "set SLURM_CLUSTERS in the environment, which squeue and scancel obey too",
+    r"-W|--wait$": "sbatch must return at once",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,8 +65,12 @@ class Slurm(Secured):
             lines = getattr(self, key)
             if not isinstance(lines, list | tuple) or not all(isinstance(line, str) for line in lines):
                 raise InputError(f"cluster.{key} must be a list of lines")
+        for option in " ".join(self.directives).split():
+            _check_option("directives", option)
+        for option in " ".join(re.findall(r"^#SBATCH(.*)", "\n".join(self.prologue), re.MULTILINE)).split():
+            _check_option("prologue", option)
 
-    def _options(self, terms: Terms) -> dict[str, Any]:
+    def _options(self, terms: Terms, logs: Path) -> dict[str, Any]:
         memory_mb = self.memory_mb or self.cores * terms.limits.memory_mb + _WORKER_MB
         if memory_mb < _WORKER_MB + MIN_MEMORY_MB:
             raise InputError(f"cluster.memory_mb leaves a trial no room beside the worker's {_WORKER_MB} MB")
@@ -64,8 +78,6 @@ class Slurm(Secured):
             raise InputError("cluster.walltime_minutes must be longer than limits.timeout_s, or slow trials never end")
         if terms.proofs and 60 * self.walltime_minutes <= terms.proofs.timeout_s:
             raise InputError("cluster.walltime_minutes must be longer than limits.proof_timeout_s")
-        logs = Path(self.log_folder).expanduser().resolve()
-        logs.mkdir(parents=True, exist_ok=True)
         scheduler = {"interface": self.interface} if self.interface else {"host": "127.0.0.1"}
         return {
             "cores": self.cores,
@@ -94,58 +106,59 @@ class Slurm(Secured):
 
     @contextmanager
     def start(self, terms: Terms) -> Iterator[Pool]:
-        if not shutil.which("sbatch"):
-            raise InputError("cluster=slurm needs the sbatch command, which is not on the PATH")
-        from dask_jobqueue import SLURMCluster
+        for command in COMMANDS:
+            if not shutil.which(command):
+                raise InputError(f"cluster=slurm needs the {command} command, which is not on the PATH")
         from distributed import Client
 
-        options = self._options(terms)
+        with _signal_handlers_kept():
+            from dask_jobqueue import SLURMCluster
+
+        logs = Path(self.log_folder).expanduser().resolve()
+        options = self._options(terms, logs)
         with short_logs(), ExitStack() as stack:
             try:
-                cluster = stack.enter_context(SLURMCluster(**options))
+                cluster = stack.enter_context(SLURMCluster(job_cls=_job_class(), **options))
             except (RuntimeError, OSError, ValueError) as error:
                 raise InputError(f"cannot start the scheduler: {error.__cause__ or error}") from None
-            trial = subprocess.run(
-                ["sbatch", "--test-only"], input=cluster.job_script(), capture_output=True, text=True
-            )
-            if trial.returncode:
-                raise InputError(f"SLURM does not accept the workers' job: {' '.join(trial.stderr.split())}")
+            try:
+                logs.mkdir(parents=True, exist_ok=True)
+                queue = Queue(cluster.job_script(), logs)
+            except OSError as error:
+                raise InputError(f"cluster.log_folder: cannot write to {logs}: {error.strerror}") from None
+            if objection := queue.objection():
+                raise InputError(f"SLURM does not accept the workers' job: {objection}")
             client = stack.enter_context(Client(cluster, set_as_default=False))
-            yield DaskPool(client, terms, tend=_Jobs(cluster, self).tend)
+            keeper = Keeper(queue, Seats(queue, self.jobs, self.poll_s, self.log_folder, time.monotonic), self.poll_s)
+            stack.enter_context(keeper.keeping())
+            yield DaskPool(client, terms, tend=keeper.tend)
 
 
-class _Jobs:
-    """dask-jobqueue does not notice that a job has ended, so the queue is asked."""
+def _check_option(key: str, option: str) -> None:
+    for pattern, reason in _RESERVED_OPTIONS.items():
+        if re.match(pattern, option):
+            raise InputError(f"cluster.{key} cannot have {option}: {reason}")
 
-    def __init__(self, cluster: Any, settings: Slurm) -> None:
-        self._cluster, self._settings = cluster, settings
-        self._joined: set[str] = set()
-        self._false_starts, self._polled = 0, time.monotonic()
-        cluster.scale(jobs=settings.jobs)
 
-    def tend(self, workers: set[str]) -> None:
-        self._joined |= workers
-        if time.monotonic() < self._polled + self._settings.poll_s:
-            return
-        self._polled = time.monotonic()
-        submitted = {name: job.job_id for name, job in list(self._cluster.workers.items())}
-        try:
-            command = ["squeue", "--me", "--noheader", "--format=%A"]
-            queued = subprocess.run(command, capture_output=True, text=True, check=True, timeout=30).stdout.split()
-        except (OSError, subprocess.SubprocessError):
-            return  # a busy controller: ask again later
-        ended = [name for name, job_id in submitted.items() if job_id not in queued]
-        for name in ended:
-            self._false_starts = 0 if name in self._joined else self._false_starts + 1
-        if not workers and self._false_starts >= _MAX_FALSE_STARTS * self._settings.jobs:
-            raise InputError(
-                f"SLURM jobs keep ending before their workers join; see {self._settings.log_folder}."
-                " On more than one machine, cluster.interface must name a network that they share"
-            )
-        self._cluster.sync(self._forget, ended)
-        self._cluster.scale(jobs=self._settings.jobs)
+def _signal_handlers_kept() -> AbstractContextManager[object]:
+    """As it is imported, dask-jobqueue makes Ctrl-C exit with status 0; on any thread but the main one, that raises."""
+    from unittest.mock import patch
 
-    async def _forget(self, names: list[str]) -> None:
-        for name in names:
-            self._cluster.workers.pop(name, None)
-            self._cluster.worker_spec.pop(name, None)
+    return patch("signal.signal")
+
+
+def _job_class() -> Any:
+    from dask_jobqueue.slurm import SLURMJob
+
+    class WorkerJob(SLURMJob):
+        """One script serves every job, since a worker takes its job's id as its name."""
+
+        def __init__(self, scheduler: str, name: str, **options: Any) -> None:
+            super().__init__(scheduler, name='"$SLURM_JOB_ID"', **options)
+
+        @property
+        def worker_process_memory(self) -> str:
+            """In bytes. dask-jobqueue would round it to a hundredth of a GiB."""
+            return str(self.worker_memory)
+
+    return WorkerJob
