@@ -8,6 +8,7 @@ from random import Random
 import numpy as np
 import oracles
 import pytest
+from ganak import needs_ganak
 
 from pipeline import Board, LimitError, count, infer, read_board, read_circuit, reduce, solve, verify
 from pipeline.boards.game import Game
@@ -22,8 +23,10 @@ from pipeline.solving.counting.tally import Tally
 from pipeline.solving.diagram import leaves
 from pipeline.solving.positions import position as short_way
 
+BY_GANAK = [pytest.param(name, marks=needs_ganak) for name in ("ganak", "ganak per variable")]
 
-@pytest.fixture(params=["direct", "exhaustive", "presolved", "raw", "ganak", "ganak per variable"])
+
+@pytest.fixture(params=["direct", "exhaustive", "presolved", "raw", *BY_GANAK])
 def method(request, monkeypatch):
     """Each way that the counter can take, and the value of `presolve` that goes with it."""
     if request.param != "direct":

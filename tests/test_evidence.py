@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 from conftest import ROOT
+from ganak import needs_ganak
 
 from pipeline import load_results
 
@@ -60,6 +61,7 @@ def test_a_refutation_comes_from_another_library_than_the_trials(sweeplab):
     assert "python-sat 1." in done.results.runs[0]["backends"]["declared"]
 
 
+@needs_ganak
 def test_a_count_by_ganak_says_so_and_is_confirmed_without_it(sweeplab):
     done = sweeplab.run(*WIDE, "generators.kcnf.ratio=4.5", "generators.kcnf.planted=true", "task=count")
     assert done.results.trials["counting_route"].str.contains("ganak").all()

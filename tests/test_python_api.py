@@ -18,6 +18,7 @@ from pysat.solvers import Solver
 
 import pipeline
 from pipeline import InputError, VerificationError, generate, read_circuit, reduce, render
+from pipeline.base.ganak import has_ganak
 
 SMALL = {"experiment": "blank", "cluster": "serial", "report": False, "output": "out", "generator": "tree"}
 
@@ -109,6 +110,7 @@ def test_boards_and_pictures_show_themselves_in_a_notebook(page):
 HARD_CALLS = """
 import pipeline
 import signal
+from pipeline.base.ganak import has_ganak
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
 board = pipeline.reduce(pipeline.generate("kcnf", variables=500, ratio=4.4), layout="compact").board
 wide = pipeline.reduce(pipeline.generate("kcnf", variables=300, ratio=2.5), layout="compact").board
@@ -122,7 +124,8 @@ def many_small():
 backends = "cadical kissat glucose minicard highs cpsat decomposition".split()
 options = {"decomposition": {"max_work": 10**12}}
 calls = [lambda name=name: pipeline.solve(board, backend=name, options=options.get(name)) for name in backends]
-calls += [lambda: pipeline.infer(board), lambda: pipeline.count(wide), lambda: pipeline.solve(board, timeout=600)]
+calls += [lambda: pipeline.infer(board), lambda: pipeline.solve(board, timeout=600)]
+calls += [lambda: pipeline.count(wide)] if has_ganak() else []
 for name in backends:
     pipeline.solve(blank, backend=name, presolve=False)
 for call in [*calls, many_small, many_small]:
@@ -145,7 +148,7 @@ def test_ctrl_c_stops_every_solver_promptly_and_leaves_nothing_running(sweeplab)
             assert script.stdout.readline() == "interrupted\n", interrupted
             assert not any(child.is_running() for child in children)
             interrupted += 1
-    assert (line, interrupted) == ("consistent\n", 12)
+    assert (line, interrupted) == ("consistent\n", 12 if has_ganak() else 11)
 
 
 def test_python_sat_never_gets_to_catch_the_signal_itself(monkeypatch):

@@ -4,6 +4,7 @@ from random import Random
 
 import oracles
 import pytest
+from ganak import needs_ganak
 
 from pipeline import Board, LimitError, read_circuit, reduce
 from pipeline.base.isolation.stops import Stopped
@@ -53,8 +54,16 @@ def test_every_method_agrees_with_brute_force_on_circuits(monkeypatch):
         goal = random_goal(random)
         expected, book = models(goal), rules_of_goal(goal)
         assert simulation.satisfying_assignments(goal) == expected
-        assert solvers.ganak_count(book) == solvers.ortools_count(book) == expected
+        assert solvers.ortools_count(book) == expected
         assert solvers.pysat_satisfiable(book) == solvers.ortools_satisfiable(book) == bool(expected)
+
+
+@needs_ganak
+def test_ganak_agrees_with_brute_force_on_circuits():
+    random = Random(42)
+    for _ in range(150):
+        goal = random_goal(random)
+        assert solvers.ganak_count(rules_of_goal(goal)) == models(goal)
 
 
 def test_a_listing_that_is_cut_short_is_no_count(monkeypatch):
@@ -93,6 +102,7 @@ def test_a_refutation_never_comes_from_the_answers_own_library():
     assert judge.refutation(["ortools", "python-sat"]) is None
 
 
+@needs_ganak
 def test_a_count_never_comes_from_the_answers_own_library():
     judge = Reference(WIDE_SAT, 60)
     by_ganak, by_ortools = judge.count([]), judge.count(["pyganak"])
