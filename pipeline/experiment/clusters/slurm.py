@@ -18,7 +18,7 @@ from typing import Any
 
 from pipeline.base.errors import InputError
 from pipeline.base.plugins import Count
-from pipeline.experiment.clusters.dask_pool import DaskPool, short_logs
+from pipeline.experiment.clusters.dask_pool import DaskPool, no_worker_ttl, short_logs
 from pipeline.experiment.clusters.pool import Pool
 from pipeline.experiment.clusters.slurm_keeper import Keeper
 from pipeline.experiment.clusters.slurm_queue import COMMANDS, Queue
@@ -116,7 +116,7 @@ class Slurm(Secured):
 
         logs = Path(self.log_folder).expanduser().resolve()
         options = self._options(terms, logs)
-        with short_logs(), ExitStack() as stack:
+        with short_logs(), no_worker_ttl(), ExitStack() as stack:
             try:
                 cluster = stack.enter_context(SLURMCluster(job_cls=_job_class(), **options))
             except (RuntimeError, OSError, ValueError) as error:
