@@ -9,7 +9,9 @@ from pipeline.base.isolation.channel import Channel
 from pipeline.experiment.trial.job import Job, Limits
 from pipeline.experiment.trial.runner import Runner
 
-_IDLE_S = 10  # a worker of a shared cluster outlives the run, and should not keep this process
+# A worker of a shared cluster outlives the run, and should not keep this process. But the wait must outlast the start
+# of all the others on a crowded machine, or each retires before its next batch and they never stop starting.
+_IDLE_S = 120
 
 
 class Request(NamedTuple):
