@@ -57,7 +57,8 @@ class Watch:
 
     def look(self) -> None:
         """Waits a moment. Quick trials are then heard many at a time, and the end of a slow one at once."""
-        time.sleep(_SHORTEST_WAIT_S)
+        if not self._wait_s:
+            time.sleep(_SHORTEST_WAIT_S)
         current = self._current
         if current is None:
             self._listen(_LONGEST_WAIT_S)

@@ -80,9 +80,14 @@ def entry_dependencies(registry: Registry, name: str) -> Dependencies:
     modules = [registry.module_of(name), getattr(registry.load(name), "__module__", None) or OURS]
     if name in registry.ours:
         return dependencies_of(modules)
-    points = metadata.entry_points(group=registry.group, name=name)
-    versions = {point.dist.name: point.dist.version for point in points if point.dist}
+    versions = {package: installed_version(package) for package in _packages_behind(registry.group, name)}
     return dependencies_of(modules, versions) | {f"package {package}": version for package, version in versions.items()}
+
+
+@cache
+def _packages_behind(group: str, name: str) -> list[str]:
+    """Remembered, since it reads every installed package and a busy worker asks once a second."""
+    return [point.dist.name for point in metadata.entry_points(group=group, name=name) if point.dist]
 
 
 def plugin_environment(registry: Registry, names: Iterable[str]) -> Environment:
