@@ -47,7 +47,7 @@ class SizeFormula:
         return (residuals <= 0 if self.kind == "upper bound" else residuals == 0).fillna(False).astype(bool)
 
 
-class Fit(NamedTuple):
+class FormulaFit(NamedTuple):
     """A formula against the boards that it speaks of. Both series are indexed as the instances are."""
 
     formula: SizeFormula
@@ -60,7 +60,7 @@ class Fit(NamedTuple):
         return wrong.sort_values(["area", "instance_id"]).index
 
 
-_fits: WeakKeyDictionary[Data, list[Fit]] = WeakKeyDictionary()
+_fits: WeakKeyDictionary[Data, list[FormulaFit]] = WeakKeyDictionary()
 
 
 def _rows(b: pd.DataFrame) -> pd.Series:
@@ -131,11 +131,11 @@ def applicable(data: Data) -> list[tuple[SizeFormula, pd.DataFrame]]:
     return [(formula, rows) for formula, rows in chosen if len(rows)]
 
 
-def fits(data: Data) -> list[Fit]:
+def fits(data: Data) -> list[FormulaFit]:
     """Of each applicable formula. Several parts of a report ask, so they are kept for as long as the data is."""
     if data not in _fits:
         found = [(formula, formula.residuals(boards)) for formula, boards in applicable(data)]
-        _fits[data] = [Fit(formula, residuals, formula.admits(residuals)) for formula, residuals in found]
+        _fits[data] = [FormulaFit(formula, residuals, formula.admits(residuals)) for formula, residuals in found]
     return _fits[data]
 
 
