@@ -8,7 +8,6 @@ import time
 from bisect import bisect
 from contextlib import redirect_stderr
 from io import StringIO
-from itertools import product
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -70,8 +69,9 @@ def _share_of_ideal_rate(workers: int, threads: int, seconds: float) -> float:
         add(writer, table, rows)
 
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    quiet = {"silence_logs": logging.CRITICAL}
     with (
-        LocalCluster(workers, threads, memory_limit=0, silence_logs=logging.CRITICAL, **loopback) as cluster,
+        LocalCluster(n_workers=workers, threads_per_worker=threads, memory_limit=0, **loopback, **quiet) as cluster,
         tempfile.NamedTemporaryFile("r") as log,
         patch.object(Writer, "add", noting),
     ):
@@ -90,7 +90,8 @@ _START_S = 0.05  # allowed for each thread's process, on top of the steady time
 
 def many_threads() -> None:
     """The driver, the scheduler, the workers and every trial's process all share this machine."""
-    for (workers, threads), seconds in product(((8, 25), (1, 200)), (2.0,)):
+    seconds = 2.0
+    for workers, threads in ((8, 25), (1, 200)):
         share = _share_of_ideal_rate(workers, threads, seconds)
         detail = f"{share * workers * threads / seconds:.0f} trials a second"
         report(
@@ -100,11 +101,8 @@ def many_threads() -> None:
 
 def limit() -> None:
     """Shorter trials on the same threads, to find the rate that cannot be passed."""
-    for seconds in (1.5, 1.0):
-        share = _share_of_ideal_rate(8, 25, seconds)
-        report(
-            f"8 x 25 threads, {seconds:g} s trials, trials a second", share * 200 / seconds, f"{share:.0%} of the ideal"
-        )
+    share = _share_of_ideal_rate(8, 25, 1.0)
+    report("8 x 25 threads, 1 s trials, trials a second", share * 200, f"{share:.0%} of the ideal")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from pipeline.solving.backends.sat import cadical
 
 Way = Literal["itself", "program", "programs", "fork", "orphan"]
 
-# Holds its memory until its process has used the CPU time, and then for a while. It notes its id, and its cores.
+# Uses the CPU time by its own clock, which takes in filling its memory and giving that back. It notes its id and cores.
 LOAD = """
 import os, time
 def load(cpu_s, mb, hold_s, log):
@@ -18,9 +18,12 @@ def load(cpu_s, mb, hold_s, log):
     if log:
         with open(log, "a") as stream:
             stream.write(f"{os.getpid()} {','.join(map(str, os.sched_getaffinity(0)))}\\n")
-    while time.process_time() < end:
+    while time.process_time() < end - cpu_s / 4:
         pass
     time.sleep(hold_s)
+    del hoard
+    while time.process_time() < end:
+        pass
 """
 _namespace = {}
 exec(LOAD, _namespace)
