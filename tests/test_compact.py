@@ -15,7 +15,7 @@ from pipeline.generators import circuits, families
 from pipeline.reduction.audit import check_forward
 from pipeline.reduction.compact import schedule
 from pipeline.reduction.compact.placement import place
-from pipeline.reduction.compact.steps import steps_of
+from pipeline.reduction.steps import steps_of
 from pipeline.solving.presolve.presolved import presolve
 from pipeline.verification.reference import Reference
 from pipeline.verification.rules import Goal

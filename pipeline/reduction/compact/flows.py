@@ -10,7 +10,7 @@ is added to the network, so that it has a literal.
 Signal 3 is x1 OR x2, and its track lies west of theirs:
 
 >>> from pipeline.base.literals import literal_of
->>> from pipeline.reduction.compact.steps import Step
+>>> from pipeline.reduction.steps import Step
 >>> network, operands = Network(num_inputs=2), (literal_of(1), literal_of(2))
 >>> step = Step(operands, variable_of(network.add("or", operands)))
 >>> flows = Flows(network, Placement([step], band_of=[0], track_of={3: 0, 1: 1, 2: 2}, bands=1, tracks=3, live=3))

@@ -15,15 +15,13 @@ x1 OR x2 is one band of two sites. The inputs are read at their north ports, and
 ((5, 10), [(0, 1), (0, 7)], [(2, 9)])
 """
 
-from pipeline.base.literals import FALSE, TRUE, negation
 from pipeline.circuits.network import Network
 from pipeline.reduction.compact.lattice import TO_PORT, board_shape, centre
 from pipeline.reduction.compact.placement import place
 from pipeline.reduction.compact.schedule import Placement
 from pipeline.reduction.compact.sites import Sites
-from pipeline.reduction.compact.steps import Step, steps_of
-from pipeline.reduction.folding import Remains, ors_in
 from pipeline.reduction.plan import FloorPlan, Probe
+from pipeline.reduction.steps import remains_of, steps_of
 
 
 def plan(network: Network, goal: int, free: bool) -> FloorPlan:
@@ -43,20 +41,9 @@ def plan(network: Network, goal: int, free: bool) -> FloorPlan:
         output=None if goal_signal is None else sites.start_of(goal_signal),
         asserted=asserted,
         sizes=lambda _: sizes,
-        remains=_remains(steps, free),
+        remains=remains_of(steps, free),
         unpaired=asserted,
     )
-
-
-def _remains(steps: list[Step], free: bool) -> Remains:
-    """Asserted clauses count as joined by ANDs. They are settled if none is left, or two of them are x and NOT x."""
-    clauses = [steps[-1].operands] if free else [step.operands for step in steps if step.result is None]
-    units = {clause[0] for clause in clauses if len(clause) == 1}
-    clauses = [clause for clause in clauses if clause != (TRUE,)]
-    ors = ors_in(("or", step.operands) for step in steps) + max(0, len(clauses) - 1)
-    if FALSE in units or not units.isdisjoint(map(negation, units)):
-        return Remains(ors, False)
-    return Remains(ors, None if clauses else True)
 
 
 def _asserted_ports(placement: Placement) -> list[tuple[int, int]]:

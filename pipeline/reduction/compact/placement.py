@@ -27,10 +27,10 @@ from collections import Counter
 from itertools import islice, product
 from operator import attrgetter
 
-from pipeline.reduction.compact.orders import most_live, orders
 from pipeline.reduction.compact.schedule import Demand, Placement, Schedule
 from pipeline.reduction.compact.sorting import with_sorted_tracks
-from pipeline.reduction.compact.steps import Step
+from pipeline.reduction.orders import most_live, orders
+from pipeline.reduction.steps import Step
 
 # Boards depend on these, and a circuit must keep its board.
 _EFFORT = 10_000  # steps placed, over all attempts

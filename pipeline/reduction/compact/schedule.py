@@ -25,7 +25,7 @@ from operator import or_
 from typing import NamedTuple
 
 from pipeline.reduction.compact.lattice import board_shape
-from pipeline.reduction.compact.steps import Step
+from pipeline.reduction.steps import Step
 
 # Past this many tracks, neighbours share an integer. That wastes a little room, and bounds the cost of a long span.
 _MAX_BUCKETS = 256

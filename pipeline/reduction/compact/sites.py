@@ -10,7 +10,7 @@ is replaced by its negating twin.
 x1 is asserted on two bands. An input's first port holds the input, so the first tap has q = NOT x1 and must negate.
 It inverts the track, so the second need not:
 
->>> from pipeline.reduction.compact.steps import Step
+>>> from pipeline.reduction.steps import Step
 >>> step = Step((literal_of(1),), result=None)
 >>> placement = Placement([step, step], band_of=[0, 1], track_of={1: 0}, bands=2, tracks=1, live=1)
 >>> for group in Sites(Network(num_inputs=1), placement).stamps():

@@ -23,7 +23,7 @@ import numpy as np
 
 from pipeline.base.arrays import Floats, Ints
 from pipeline.reduction.compact.schedule import Placement, Schedule
-from pipeline.reduction.compact.steps import Step
+from pipeline.reduction.steps import Step
 
 # Boards depend on these, and a circuit must keep its board.
 _MAX_RESTARTS = 20

@@ -17,7 +17,7 @@ Two gates, each asserted. It is better to assert the first before the second is 
 
 from collections import Counter
 
-from pipeline.reduction.compact.steps import Step
+from pipeline.reduction.steps import Step
 
 
 def orders(steps: list[Step]) -> list[list[Step]]:

@@ -21,6 +21,7 @@ from dataclasses import dataclass, field
 
 from pipeline.base.literals import FALSE, TRUE, is_negated, literal_of, negation, variable_of
 from pipeline.circuits.network import Network
+from pipeline.reduction.folding import Remains, ors_in
 
 _MAX_GATE_OPERANDS = 12  # they are all live together, unless they are inputs anyway
 _OPERANDS_PER_LINK = 2  # what each link of a chain adds to the OR so far
@@ -68,6 +69,17 @@ def steps_of(network: Network, goal: int, free: bool) -> tuple[Network, list[Ste
     pin_constant = [Step((TRUE,), None)] if variable_of(TRUE) in read else []
     unread_inputs = [Step((), signal) for signal in network.inputs if signal not in read]
     return network, pin_constant + unread_inputs + steps
+
+
+def remains_of(steps: list[Step], free: bool) -> Remains:
+    """Asserted clauses count as joined by ANDs. They are settled if none is left, or two of them are x and NOT x."""
+    clauses = [steps[-1].operands] if free else [step.operands for step in steps if step.result is None]
+    units = {clause[0] for clause in clauses if len(clause) == 1}
+    clauses = [clause for clause in clauses if clause != (TRUE,)]
+    ors = ors_in(("or", step.operands) for step in steps) + max(0, len(clauses) - 1)
+    if FALSE in units or not units.isdisjoint(map(negation, units)):
+        return Remains(ors, False)
+    return Remains(ors, None if clauses else True)
 
 
 def _only_ors(network: Network, goal: int) -> tuple[Network, int]:
