@@ -8,7 +8,7 @@ from pipeline.base.files import PathLike
 from pipeline.formats import envelope
 from pipeline.formats.boards.files import parse_board, parse_content
 from pipeline.formats.boards.grid.attempt import LabelSides
-from pipeline.formats.boards.layouts import Layout
+from pipeline.formats.boards.layouts import Minefield
 from pipeline.formats.circuits.files import parse_circuit
 from pipeline.formats.circuits.options import ReadOptions
 from pipeline.formats.limits import MAX_BOARD_BYTES
@@ -34,7 +34,7 @@ def loss(path: PathLike, content: bytes, format: str | None = None, labels: Labe
             held = parse_circuit(old, ReadOptions(format)) if is_circuit else parse_content(old, format, None, labels)
     except InputError:
         return "it holds more than what these options take from it"
-    if isinstance(held, Layout):
+    if isinstance(held, Minefield):
         return "its full layout would be lost"
     is_json = not old.is_binary and envelope.start_of(old) is not None
     if notes and (is_circuit or not is_json):  # a JSON board's one note is of flags, which are kept

@@ -15,14 +15,14 @@ from pipeline.formats.boards import exports, fences, hyperbolic, json_board, lay
 from pipeline.formats.boards.grid import reader, writer
 from pipeline.formats.boards.grid.attempt import LabelSides
 from pipeline.formats.boards.grid.notations import NOTATIONS
-from pipeline.formats.boards.layouts import Layout
+from pipeline.formats.boards.layouts import Minefield
 from pipeline.formats.limits import MAX_BOARD_BYTES
 from pipeline.formats.notes import note
 from pipeline.formats.streams import Source, output, read_source, suffix_of
 
-_BINARY: dict[str, Callable[[Source], Board | Layout]] = {"swb": packed.read, "mbf": layouts.read_mbf}
+_BINARY: dict[str, Callable[[Source], Board | Minefield]] = {"swb": packed.read, "mbf": layouts.read_mbf}
 # Each with its reader, and the way to find where the boards of a file start.
-_HEADED: dict[str, tuple[Callable[[Source], Board | Layout], Callable[[bytes], list[int]]]] = {
+_HEADED: dict[str, tuple[Callable[[Source], Board | Minefield], Callable[[bytes], list[int]]]] = {
     "mine": (mine.read, mine.starts),
     "json": (json_board.read, json_board.starts),
     "hyperbolic": (hyperbolic.read, hyperbolic.starts),
@@ -101,14 +101,14 @@ def parse_board(
     labels: LabelSides | None = None,
 ) -> Board:
     content = parse_content(source, format, game, labels)
-    if isinstance(content, Layout):
+    if isinstance(content, Minefield):
         return layouts.opened(source, content, click)
     if click is not None:
         raise source.error(None, "--click applies only to a full layout, and this is already a position")
     return content
 
 
-def parse_content(source: Source, format: str | None, game: int | None, labels: LabelSides | None) -> Board | Layout:
+def parse_content(source: Source, format: str | None, game: int | None, labels: LabelSides | None) -> Board | Minefield:
     """A position, or a full layout that no click has opened yet."""
     if format is not None and format not in READERS:
         raise unknown("board format", format, READERS)

@@ -20,12 +20,12 @@ RAWVF_BOARD = re.compile(rb"^[ \t]*+board[ \t]*:[ \t]*$", re.I | re.M)
 _RAWVF_KEY = re.compile(rb"^[ \t]*+(rawvf_version|width|height|mines)[ \t]*:", re.I | re.M)
 
 
-class Layout(NamedTuple):
+class Minefield(NamedTuple):
     mines: Bools
     click: Cell | None = None
 
 
-def opened(source: Source, layout: Layout, click: Cell | None) -> Board:
+def opened(source: Source, layout: Minefield, click: Cell | None) -> Board:
     """The position after the user's click, or else the file's, or else one on the first of the lowest clues."""
     game, click = Game(layout.mines), click or layout.click
     if click is None and not layout.mines.all():
@@ -43,7 +43,7 @@ def is_mbf(data: bytes) -> bool:
     return len(data) >= 4 and len(data) == 4 + 2 * int.from_bytes(data[2:4])
 
 
-def read_mbf(source: Source) -> Layout:
+def read_mbf(source: Source) -> Minefield:
     data = source.data
     if not is_mbf(data):
         claim = f"{4 + 2 * int.from_bytes(data[2:4])} for its mines" if len(data) >= 4 else "a header of 4"
@@ -56,7 +56,7 @@ def read_mbf(source: Source) -> Layout:
         if x >= width or y >= height or mines[y, x]:
             raise source.error(None, f"the mine at byte {offset}, x={x} y={y}, is off the board or listed twice")
         mines[y, x] = True
-    return Layout(mines)
+    return Minefield(mines)
 
 
 def check_size(source: Source, line: int, height: int, width: int) -> None:
@@ -71,7 +71,7 @@ def rawvf_starts(text: bytes) -> list[int]:
     return [key.start() for key in keys if key[1].lower() == keys[0][1].lower()]
 
 
-def read_rawvf(source: Source) -> Layout:
+def read_rawvf(source: Source) -> Minefield:
     lines = rows.numbered(source.text)
     starts = [index for index, (_, line) in enumerate(lines) if RAWVF_BOARD.match(line)]
     if not starts:
@@ -96,10 +96,10 @@ def read_rawvf(source: Source) -> Layout:
     releases = (re.search(rb"\blr\b[\s\d]*\((\d{1,9})\s+(\d{1,9})\)", line, re.I) for _, line in lines[end:])
     first = next(filter(None, releases), None)
     click = (int(first[2]) // side, int(first[1]) // side) if first and side else (height, width)
-    return Layout(mines, click if click[0] < height and click[1] < width and not mines[click] else None)
+    return Minefield(mines, click if click[0] < height and click[1] < width and not mines[click] else None)
 
 
-def read_tatham(source: Source, game: int | None) -> Layout:
+def read_tatham(source: Source, game: int | None) -> Minefield:
     games = []
     for number, line in source.lines():
         if match := GAME_ID.fullmatch(line.encode()):
@@ -124,7 +124,7 @@ def read_tatham(source: Source, game: int | None) -> Layout:
     bitmap = bytes.fromhex(digits + "0" * (len(digits) % 2))
     bitmap = _unmasked(bitmap, bits) if parts[3] == b"m" else bitmap
     mines = np.unpackbits(np.frombuffer(bitmap, np.uint8), count=bits).reshape(height, width) == 1
-    return Layout(mines, (int(parts[2]), int(parts[1])) if parts[1] else None)
+    return Minefield(mines, (int(parts[2]), int(parts[1])) if parts[1] else None)
 
 
 def _unmasked(bitmap: bytes, bits: int) -> bytes:

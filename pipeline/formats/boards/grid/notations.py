@@ -87,11 +87,11 @@ def advice(name: str, cells: list[Line], used: bytes, is_spaced: bool) -> str:
     return f"; {remedies}" if remedies else "; write ? for a covered cell and F for a flag"
 
 
-def layout_of(attempt: GridAttempt, values: Ints, cells: list[Line], used: bytes) -> layouts.Layout:
+def layout_of(attempt: GridAttempt, values: Ints, cells: list[Line], used: bytes) -> layouts.Minefield:
     """The mines of a grid in the `layout` notation. If it shows any clues, they must all be right."""
     layouts.check_size(attempt.source, cells[0][0], *values.shape)
     if used == b"01":
-        return layouts.Layout(values == 1)
+        return layouts.Minefield(values == 1)
     mines = values == FLAG
     if _CLUES & set(used) and (wrong := ~mines & (values != neighbour_counts(mines))).any():
         row, col = np.argwhere(wrong)[0]
@@ -104,4 +104,4 @@ def layout_of(attempt: GridAttempt, values: Ints, cells: list[Line], used: bytes
         raise attempt.source.error(cells[row][0], cause + remedy)
     if attempt.format is None:
         attempt.note(cells[0][0], f"this was read as a full layout with {mines.sum():,} mines")
-    return layouts.Layout(mines)
+    return layouts.Minefield(mines)

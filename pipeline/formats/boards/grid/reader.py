@@ -20,19 +20,19 @@ from pipeline.boards.board import Board
 from pipeline.formats.boards import rows, several
 from pipeline.formats.boards.grid import ctf, labels, listing, notations, parts, prose, sizes, spelling
 from pipeline.formats.boards.grid.attempt import GridAttempt, LabelSides
-from pipeline.formats.boards.layouts import Layout
+from pipeline.formats.boards.layouts import Minefield
 from pipeline.formats.boards.rows import Line
 from pipeline.formats.notes import note
 from pipeline.formats.streams import Source
 
-GridReader = Callable[[GridAttempt, list[Line]], Board | Layout]
+GridReader = Callable[[GridAttempt, list[Line]], Board | Minefield]
 
 _AS_WE_WRITE = rows.Notation(covered=b"?h", flag=b"f")
 _PARTS_TRIED = 20
 _PAST_DOUBT = 10  # labels along a side this long would include a 9, which is no cell
 
 
-def read(source: Source, format: str | None, sides: LabelSides | None, game: int | None) -> Board | Layout:
+def read(source: Source, format: str | None, sides: LabelSides | None, game: int | None) -> Board | Minefield:
     """With no `format`, the notation is told from the symbols, or the ambiguity is reported."""
     attempt = GridAttempt(source, format, sides)
     if sides in (None, "none") and game is None and (board := _at_once(attempt)) is not None:
@@ -52,7 +52,7 @@ def _at_once(attempt: GridAttempt) -> Board | None:
     return ctf.whole(attempt) if attempt.format in (None, "ctf") else None
 
 
-def _read(attempt: GridAttempt, game: int | None) -> Board | Layout:
+def _read(attempt: GridAttempt, game: int | None) -> Board | Minefield:
     if (lines := ctf.spaced_lines(attempt)) is not None:
         return _chosen(attempt, lines, set(), game, ctf.read)
     lines = spelling.plain_lines(attempt)
@@ -70,7 +70,7 @@ def _read(attempt: GridAttempt, game: int | None) -> Board | Layout:
 
 def _chosen(
     attempt: GridAttempt, lines: list[Line], frame: set[int], game: int | None, read_one: GridReader
-) -> Board | Layout:
+) -> Board | Minefield:
     """Lines that make one grid are read as one, whatever their gaps, unless `game` asks for a part."""
     source, split = attempt.source, partial(parts.split, attempt, lines, frame)
     if not lines:
@@ -111,7 +111,7 @@ def _diagnosis(attempt: GridAttempt, found: list[list[Line]], read_one: GridRead
     return InputError(f"{error}; if these are {len(found)} boards, choose one with --game 1 to {len(found)}")
 
 
-def _one_grid(attempt: GridAttempt, lines: list[Line], is_listing: bool = False) -> Board | Layout:
+def _one_grid(attempt: GridAttempt, lines: list[Line], is_listing: bool = False) -> Board | Minefield:
     source = attempt.source
     titles, table, statements = _sorted(attempt, lines)
     size = None if is_listing else sizes.size_line(attempt, table)
