@@ -12,13 +12,17 @@ if TYPE_CHECKING:
     from pipeline.boards.board import Board
     from pipeline.boards.tiling import HyperbolicBoard
     from pipeline.circuits.circuit import Circuit
+    from pipeline.circuits.network import Network
     from pipeline.constraints.linear import Constraints
     from pipeline.formats.boards.files import read_board, write_board
     from pipeline.formats.circuits.files import read_circuit, write_circuit
     from pipeline.formats.notes import FormatWarning
     from pipeline.generators.instance import Instance
     from pipeline.records.results import Results, load_results
+    from pipeline.reduction.declaration import Layout, SizeFormula
+    from pipeline.reduction.plan import FloorPlan, Stamps
     from pipeline.reduction.reducer import Reduction, reduce
+    from pipeline.reduction.tile import Tile
     from pipeline.solving.backend import Backend
     from pipeline.solving.consistency import Solution, solve
     from pipeline.solving.counting.solutions import count
@@ -43,6 +47,10 @@ _HOMES = {
     "base.plugins": ("Range", "Size"),
     "boards.tiling": ("HyperbolicBoard",),
     "records.results": ("Results", "load_results"),
+    "circuits.network": ("Network",),
+    "reduction.declaration": ("Layout", "SizeFormula"),
+    "reduction.plan": ("FloorPlan", "Stamps"),
+    "reduction.tile": ("Tile",),
     "reduction.reducer": ("Reduction", "reduce"),
     "solving.backend": ("Backend",),
     "solving.consistency": ("Solution", "solve"),
@@ -59,21 +67,27 @@ __all__ = [
     "Board",
     "Circuit",
     "Constraints",
+    "FloorPlan",
     "FormatWarning",
     "HyperbolicBoard",
     "Inference",
     "InputError",
     "Instance",
+    "Layout",
     "LimitError",
     "Meter",
+    "Network",
     "Picture",
     "Proved",
     "Range",
     "Reduction",
     "Results",
     "Size",
+    "SizeFormula",
     "Solution",
+    "Stamps",
     "SweeplabError",
+    "Tile",
     "VerificationError",
     "check",
     "count",

@@ -65,7 +65,7 @@ TILES = {
     "the OR gate's output is another minterm": on_paper("reduction/paper/tiles.py", ". . . 1 . 4", ". . . 4 . 1"),
     "the compact gate negates its operand": fault("reduction/compact/tiles.py", "P . . . +", "P . . . -", BOARDS),
     "the final inverter is wider": on_paper(
-        "reduction/paper/tiles.py", '"WE", "P . p")', '"WE", "P . p P . p")', "paper cols = 11 + 6n + 17h"
+        "reduction/paper/tiles.py", '"P . p", sides', '"P . p P . p", sides', "paper cols = 11 + 6n + 17h"
     ),
 }
 FLOOR_PLAN = {

@@ -12,7 +12,7 @@ from pipeline.constraints import clues as extraction
 from pipeline.constraints.clues import Clues, extract
 from pipeline.constraints.linear import satisfied
 from pipeline.generators import circuits, families, grids, hyperbolic
-from pipeline.reduction.reducer import LAYOUTS
+from pipeline.reduction.registry import LAYOUTS
 from pipeline.solving import classes
 from pipeline.solving.presolve import clusters, rows, settling, shapes
 from pipeline.solving.presolve.definitions import with_definitions
@@ -129,7 +129,7 @@ def test_many_rows_come_out_in_falling_order(width):
     assert (rows.normalised(literals.copy(), ones, ones).literals == np.sort(literals, axis=0)[::-1]).all()
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", LAYOUTS.ours)
 def test_presolve_keeps_exactly_the_solutions_of_reduced_boards(layout):
     random = Random(20)
     for _ in range(60):
@@ -139,7 +139,7 @@ def test_presolve_keeps_exactly_the_solutions_of_reduced_boards(layout):
         assert solve(board.with_mines(board.mines + 1)).answer == "inconsistent"
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", LAYOUTS.ours)
 def test_gates_give_every_cell_its_value_in_every_solution(layout):
     random, gates_seen = Random(21), 0
     for _ in range(15):
@@ -166,7 +166,7 @@ def test_presolve_agrees_with_the_raw_backend_on_larger_grids():
     assert len(set(answers)) == 2
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", LAYOUTS.ours)
 @pytest.mark.parametrize("turn", [np.asarray, np.transpose, np.fliplr, np.rot90, lambda cells: np.rot90(cells, 2)])
 def test_a_formulas_board_shrinks_to_the_formula_however_it_is_turned(layout, turn):
     board = reduce(circuits.kcnf(1, variables=20).subject, layout=layout).board
@@ -220,7 +220,7 @@ def test_satlib_boards_are_unsatisfiable_on_every_kind_of_backend(corpus):
     assert {solve(board, backend=backend).answer for backend in ("cadical", "highs", "cpsat")} == {"inconsistent"}
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", LAYOUTS.ours)
 def test_the_boards_of_circuits_are_regular(layout):
     made = [circuits.kcnf(0, variables=5), circuits.kcnf(0, variables=30), circuits.dag(0), families.parity(0)]
     assert all(is_regular(extract(reduce(instance.subject, layout=layout).board)) for instance in made)

@@ -12,7 +12,7 @@ from pysat.solvers import Solver
 
 from pipeline import Board, HyperbolicBoard, LimitError, VerificationError, check, infer, read_circuit, reduce, solve
 from pipeline.generators import circuits, families, grids, hyperbolic
-from pipeline.reduction.reducer import LAYOUTS
+from pipeline.reduction.registry import LAYOUTS
 from pipeline.solving.presolve import settling
 from pipeline.solving.proving import batches, ledger, request, search, writer
 from pipeline.verification import clauses, proofs
@@ -107,7 +107,7 @@ def test_every_path_gives_proofs(path, monkeypatch, tmp_path):
     for setting in [(writer, "is_regular", lambda _: True), *PATHS[path]]:
         monkeypatch.setattr(*setting)
     random, answers = Random(path), set()
-    for layout in [*LAYOUTS] * 3:
+    for layout in [*LAYOUTS.ours] * 3:
         seed = random.getrandbits(32)
         boards = [
             grids.perturbed(seed, rows=7, cols=8, revealed=random.choice([0.3, 0.5])).subject,
@@ -120,7 +120,7 @@ def test_every_path_gives_proofs(path, monkeypatch, tmp_path):
     assert proved(hard, tmp_path, strictly=False).answer == "inconsistent"
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", LAYOUTS.ours)
 def test_circuits_with_long_wires_get_proofs(layout, tmp_path):
     for miter in (families.parity(0, bits=4), families.adder(0, bits=2), families.pigeonhole(0, holes=3)):
         board = reduce(miter.subject, layout=layout).board

@@ -7,7 +7,7 @@ import pytest
 
 from pipeline import Board, Circuit, InputError, LimitError, read_circuit, reduce, solve, verify
 from pipeline.generators.circuits import kcnf, tree
-from pipeline.reduction.reducer import LAYOUTS
+from pipeline.reduction.registry import LAYOUTS
 
 NOT_X = Circuit(["x"], [("not", [0])], {"out": 1})
 A_OR_B = Circuit("ab", [("or", [0, 1])], {"out": 2})
@@ -25,7 +25,8 @@ EDGE_CASES = [
     Circuit("a", [("xor", [0, 0])], {"out": 1}),
     Circuit("ab", [("or", [0, 1]), ("not", [2]), ("or", [2, 3])], {"out": 4}),
 ]
-layouts = pytest.mark.parametrize("layout", LAYOUTS)
+layouts = pytest.mark.parametrize("layout", LAYOUTS.ours)
+parsimonious = pytest.mark.parametrize("layout", ["paper", "compact"])
 
 
 def circuits(count):
@@ -41,7 +42,7 @@ def named(circuit, bits):
     return dict(zip(circuit.inputs, bits, strict=True))
 
 
-@layouts
+@parsimonious
 def test_solutions_and_models_correspond_one_to_one_with_a_fixed_total(layout):
     for circuit in circuits(60):
         reduction = reduce(circuit, layout=layout)
@@ -52,7 +53,7 @@ def test_solutions_and_models_correspond_one_to_one_with_a_fixed_total(layout):
             assert np.array_equal(reduction.placement(reduction.inputs(placement)), placement)
 
 
-@layouts
+@parsimonious
 def test_a_free_board_has_one_solution_per_assignment_and_shows_the_output(layout):
     for circuit in circuits(40):
         reduction = reduce(circuit, layout=layout, free=True)
@@ -95,7 +96,7 @@ def test_small_boards_have_their_known_size_and_total(circuit, size):
     assert (board.rows, board.cols, board.mines) == size
 
 
-@layouts
+@parsimonious
 def test_required_outputs_can_be_false_or_left_out(layout):
     half_adder = Circuit("ab", [("xor", [0, 1]), ("and", [0, 1])], {"sum": 2, "carry": 3})
     for required, count in (({"sum": True}, 2), ({"carry": False}, 3), ({"sum": False, "carry": False}, 1), (None, 0)):

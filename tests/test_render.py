@@ -11,7 +11,7 @@ from pipeline.boards import tiling
 from pipeline.pictures import look, pens, picture, poincare, terminal
 from pipeline.pictures.scene import Scene, window_of
 from pipeline.reduction import anatomy
-from pipeline.reduction.reducer import LAYOUTS
+from pipeline.reduction.registry import LAYOUTS, layout_named
 
 STRIP = "5x1x2\nH1HHF\n"
 MUX = "(a & b) | (~a & c)"
@@ -41,15 +41,19 @@ def test_svg_and_png_show_the_same_cells(sweeplab):
     assert all((cell == colour).all(axis=2).any() for cell, colour in zip(cells, expected, strict=True))
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", LAYOUTS.ours)
 def test_every_covered_cell_belongs_to_a_part(layout):
     reduction = reduce(read_circuit(MUX), layout=layout)
     whole = window_of(reduction.board, None)
-    parts = anatomy.part_map(reduction._plan, list(look.PARTS), whole, whole.shape)
+    parts = anatomy.part_map(reduction._plan, layout_named(layout).parts, whole, whole.shape)
     assert parts[reduction.board.cells == Board.COVERED].all()
-    assert {"variable", "crossing", "gate", "output"} <= {list(look.PARTS)[n - 1] for n in np.unique(parts) if n}
+    assert {"variable", "gate"} | ({"wiring"} if layout == "kaye" else {"crossing", "output"}) <= {
+        layout_named(layout).parts[n - 1] for n in np.unique(parts) if n
+    }
     window = window_of(reduction.board, (3, 5, 9, 11))
-    assert np.array_equal(anatomy.part_map(reduction._plan, list(look.PARTS), window, window.shape), window.of(parts))
+    assert np.array_equal(
+        anatomy.part_map(reduction._plan, layout_named(layout).parts, window, window.shape), window.of(parts)
+    )
 
 
 def test_labels_stay_text(sweeplab, page):

@@ -11,9 +11,9 @@ from pipeline import load_results
 from pipeline.analysis import comparison, findings, growth, looks, notable, ranking, ranking_plots, scaling
 from pipeline.analysis.data import load_data
 from pipeline.analysis.frontier import frontier
-from pipeline.analysis.layouts import paired
 from pipeline.analysis.outcomes import outcomes
 from pipeline.analysis.report import write_report
+from pipeline.analysis.side_by_side import common_boards
 
 
 def test_par2_and_the_virtual_best_by_hand():
@@ -117,7 +117,7 @@ def test_the_frontier_ends_at_a_wrong_answer_though_a_larger_size_was_solved():
 
 def test_a_row_of_an_earlier_release_pairs_with_a_new_one_of_the_same_circuit():
     new = {"seed": 7, "sample": 0, "layout": "compact", "outputs": "asserted", "size_value": 3.0, "run_seed": 0}
-    assert len(paired(rows_of(({"seed": 7, "layout": "paper"}, []), (new, [])))) == 1
+    assert len(common_boards(rows_of(({"seed": 7, "layout": "paper"}, []), (new, [])))) == 2
 
 
 def test_a_winner_is_named_only_if_the_rows_can_tell():

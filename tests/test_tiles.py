@@ -6,10 +6,17 @@ import numpy as np
 import oracles
 import pytest
 
-from pipeline import Board
+from pipeline import Board, FloorPlan, Stamps
+from pipeline.reduction import canvas
 from pipeline.reduction.compact import tiles as compact
-from pipeline.reduction.gallery import alone
 from pipeline.reduction.paper import tiles
+
+
+def alone(tile):
+    """With flags on all of its ports, two cells from each edge."""
+    plan = FloorPlan(rows=tile.height + 4, cols=tile.width + 4, stamps=[Stamps(tile, "", 2, 2, 0)], inputs=[])
+    return canvas.draw(plan)[0].with_mines(None)
+
 
 SAME, OPPOSITE = {(0, 0), (1, 1)}, {(0, 1), (1, 0)}
 PAIRS = list(product((0, 1), repeat=2))
@@ -80,4 +87,4 @@ def test_two_facing_ports_are_the_published_not_gadget():
 
 def test_every_tile_has_a_case():
     assert {tile for tile in vars(tiles).values() if isinstance(tile, tiles.Tile)} <= {case[0] for case in CASES}
-    assert np.array_equal(tiles.VERTICAL_WIRE.tables, tiles.WIRE.tables.T)
+    assert np.array_equal(tiles.VERTICAL_WIRE.marks, tiles.WIRE.marks.T)

@@ -8,6 +8,7 @@ from pipeline.analysis.data import Data
 from pipeline.analysis.ranking import Contest
 from pipeline.analysis.tables import shown
 from pipeline.analysis.verdict import proof_sentence
+from pipeline.reduction.paper.declaration import RULE
 
 _MIN_RANKED = 5  # instances, below which a bootstrap says nothing
 
@@ -30,7 +31,7 @@ def _run(summary: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _formulas(data: Data) -> Iterator[str]:
-    published = [fit for fit in formulas.fits(data) if fit.formula.source == formulas.RULE]
+    published = [fit for fit in formulas.fits(data) if (fit.formula.layout, fit.formula.source) == ("paper", RULE)]
     held = [fit.formula.quantity for fit in published if fit.holds.all()]
     if held:
         names = " and ".join(filter(None, [", ".join(held[:-1]), held[-1]]))

@@ -1,41 +1,49 @@
 """The size formulas, as data, against the sizes counted on finished boards."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import pandas as pd
 
 from pipeline.analysis.data import Data
 from pipeline.analysis.tables import Absent, Table
-from pipeline.base.outcomes import Outputs
+from pipeline.base.expressions import evaluated, names_in
+from pipeline.records.declared import declared_in
+from pipeline.records.rows import LAYOUTS_WITH_COLUMNS
+from pipeline.reduction.declaration import MEASURED, FormulaKind
+from pipeline.reduction.paper.declaration import FLAGGED, E
 
-Column = Callable[[pd.DataFrame], pd.Series]
-RULE = "published"  # the CircuitSAT to Minesweeper rule of problem-reductions, after Thieme and Basten
-
-PITCH = "restates our code"  # the layout reports the quantity and sizes the board by it, so a match is no finding
+_OWN_SHAPE = ("n", "l", "h", "steps", "live")  # what describes a board of a layout with columns
 
 
 @dataclass(frozen=True)
-class SizeFormula:
-    """A formula of kind `exact` or `upper bound` must hold. One of kind `compared` is only reported.
-
-    It speaks of the boards with one of these `outputs`.
-    """
+class Prediction:
+    """A `SizeFormula` of one layout, which has these `quantities`."""
 
     layout: str
+    quantities: Mapping[str, str]
     quantity: str
+    expression: str
     text: str
     source: str
-    kind: Literal["exact", "upper bound", "compared"]
-    predict: Column
-    outputs: Collection[Outputs] = tuple(Outputs)
+    kind: FormulaKind
 
     @property
     def name(self) -> str:
         return f"{self.layout} {self.quantity} {'<=' if self.kind == 'upper bound' else '='} {self.text}"
+
+    def column(self, boards: pd.DataFrame, name: str) -> pd.Series:
+        if name in MEASURED or self.layout in LAYOUTS_WITH_COLUMNS:
+            return boards[name]
+        given = [sizes.get(name) if isinstance(sizes, dict) else None for sizes in boards["sizes"]]
+        return pd.Series(given, boards.index, dtype="Int64")
+
+    def predict(self, boards: pd.DataFrame) -> pd.Series:
+        columns = {name: self.column(boards, name) for name in names_in(self.expression)}
+        return pd.Series(evaluated(self.expression, columns), boards.index, dtype="Int64")
 
     def residuals(self, boards: pd.DataFrame) -> pd.Series:
         return boards[self.quantity] - self.predict(boards)
@@ -50,7 +58,7 @@ class SizeFormula:
 class FormulaFit(NamedTuple):
     """A formula against the boards that it speaks of. Both series are indexed as the instances are."""
 
-    formula: SizeFormula
+    formula: Prediction
     residuals: pd.Series
     holds: pd.Series
 
@@ -63,72 +71,23 @@ class FormulaFit(NamedTuple):
 _fits: WeakKeyDictionary[Data, list[FormulaFit]] = WeakKeyDictionary()
 
 
-def _rows(b: pd.DataFrame) -> pd.Series:
-    return 3 + 6 * b["l"]
-
-
-def _cols(b: pd.DataFrame) -> pd.Series:
-    return 11 + 6 * b["n"] + 17 * b["h"]
-
-
-def _expression(b: pd.DataFrame) -> pd.Series:
-    s_covered = 5 * b["splits"] // 2  # splits come in pairs that hold five mines
-    wires = b["g_wire"] + b["w_norm"] + b["w_inv"]
-    return 2 * b["l"] + 3 * b["g_or"] + 2 * wires + 3 * b["crossings"] + s_covered
-
-
 _SYMBOLS = (
     *("n, l, h", "rows, cols, area", "num_unrevealed", "hidden_mines", "E", "displacement_mines", "[n = num_inputs]"),
     *("bands, tracks", "steps, live"),
 )
-_FLAGGED = Outputs.ASSERTED, Outputs.PLANTED
-FORMULAS = (
-    SizeFormula("paper", "rows", "3 + 6l", RULE, "exact", _rows),
-    SizeFormula("paper", "cols", "11 + 6n + 17h", RULE, "exact", _cols),
-    SizeFormula("paper", "area", "(3 + 6l)(11 + 6n + 17h)", RULE, "exact", lambda b: _rows(b) * _cols(b)),
-    SizeFormula("paper", "num_unrevealed", "E", RULE, "compared", _expression, _FLAGGED),
-    SizeFormula("paper", "hidden_mines", "E", "our reading", "compared", _expression, _FLAGGED),
-    SizeFormula(
-        "paper",
-        "hidden_mines",
-        "E + displacement_mines",
-        "ours",
-        "exact",
-        lambda b: _expression(b) + b["displacement_mines"],
-        _FLAGGED,
-    ),
-    SizeFormula(
-        "paper",
-        "hidden_mines",
-        "E + displacement_mines + [n = num_inputs], if free",
-        "ours",
-        "exact",
-        # A free board lacks the output's flag. If gates became variables, it has one for their definitions instead.
-        lambda b: _expression(b) + b["displacement_mines"] + (b["n"] == b["num_inputs"]).astype("Int64"),
-        [Outputs.FREE],
-    ),
-    SizeFormula("compact", "rows", "1 + 4 bands", PITCH, "exact", lambda b: 1 + 4 * b["bands"]),
-    SizeFormula("compact", "cols", "6 tracks - 2", PITCH, "exact", lambda b: 6 * b["tracks"] - 2),
-    SizeFormula(
-        "compact",
-        "area",
-        "(1 + 8 steps)(4 + 9 live)",
-        "ours",
-        "upper bound",
-        lambda b: (1 + 8 * b["steps"]) * (4 + 9 * b["live"]),
-    ),
-)
 
 
-def applicable(data: Data) -> list[tuple[SizeFormula, pd.DataFrame]]:
+def applicable(data: Data) -> list[tuple[Prediction, pd.DataFrame]]:
     """Each formula that has boards to be held against, with those boards."""
-    boards = {layout: data.built(layout) for layout in {formula.layout for formula in FORMULAS}}
-    chosen = [
-        (formula, _with_outputs(boards[formula.layout], formula.outputs))
-        for formula in FORMULAS
-        if len(boards[formula.layout])
-    ]
-    return [(formula, rows) for formula, rows in chosen if len(rows)]
+    found = []
+    for layout, (quantities, formulas) in declared_in(data.runs, data.instances["layout"].dropna().unique()).items():
+        boards = data.built(layout)
+        for one in formulas:
+            text = one.text or one.expression
+            prediction = Prediction(layout, quantities, one.quantity, one.expression, text, one.source, one.kind)
+            if len(chosen := _with_outputs(boards, one.outputs)):
+                found.append((prediction, chosen))
+    return found
 
 
 def fits(data: Data) -> list[FormulaFit]:
@@ -139,15 +98,16 @@ def fits(data: Data) -> list[FormulaFit]:
     return _fits[data]
 
 
-def _with_outputs(boards: pd.DataFrame, outputs: Collection[Outputs]) -> pd.DataFrame:
+def _with_outputs(boards: pd.DataFrame, outputs: Collection[str]) -> pd.DataFrame:
     """Not a copy if it is all of them, as it usually is."""
     chosen = boards["outputs"].isin(outputs)
     return boards if chosen.all() else boards[chosen]
 
 
-def terms_of(formulas: Iterable[SizeFormula]) -> list[str]:
+def terms_of(formulas: Iterable[Prediction]) -> list[str]:
     """Those that these formulas use."""
-    words = {word for formula in formulas for word in re.findall(r"[A-Za-z_]+", f"{formula.quantity} {formula.text}")}
+    texts = (f"{one.quantity} {one.text * (one.layout in LAYOUTS_WITH_COLUMNS)}" for one in formulas)
+    words = {word for text in texts for word in re.findall(r"[A-Za-z_]+", text)}
     if "E" in words:
         words |= {"l", "num_unrevealed"}
     if "num_inputs" in words:
@@ -187,6 +147,11 @@ def verdicts(data: Data) -> Table | Absent:
             " It has no term for the displacement pieces of our reconstruction; that residual is ours, and no"
             " evidence against the paper. So a verdict of 'differs' fails no check."
         )
+    others = {fit.formula.layout: fit.formula.quantities for fit in fits(data)}
+    for layout, quantities in others.items():
+        if quantities and layout not in LAYOUTS_WITH_COLUMNS:
+            meanings = "; ".join(f"{name}: {meaning}" for name, meaning in quantities.items())
+            caption += f" The {layout} layout gives its own quantities ({meanings})."
     frame = pd.DataFrame(rows)
     frame = frame.astype(dict.fromkeys(frame.columns.intersection(["matching", "within the bound"]), "Int64"))
     terms = [*terms_of(fit.formula for fit in fits(data)), "residual"]
@@ -195,16 +160,18 @@ def verdicts(data: Data) -> Table | Absent:
     return Table("overhead", "Size formulas", caption, frame, terms, keys=3).or_absent("no circuit was built")
 
 
-def _described(formula: SizeFormula, board: pd.DataFrame) -> str:
+def _described(formula: Prediction, board: pd.DataFrame) -> str:
     first = board.iloc[0]
-    shape = " ".join(f"{name}={first[name]}" for name in ("n", "l", "h", "steps", "live") if pd.notna(first[name]))
+    names = _OWN_SHAPE if formula.layout in LAYOUTS_WITH_COLUMNS else names_in(formula.expression)
+    values = {name: formula.column(board, name).iloc[0] for name in names}
+    shape = " ".join(f"{name}={value}" for name, value in values.items() if pd.notna(value))
     predicted = formula.predict(board).iloc[0]
     return f"{shape} ({first['instance_id']}): {first[formula.quantity]}, not {predicted}".strip()
 
 
 def sizes(data: Data) -> Table | Absent:
     """One board for each doubling of l: the one of median area."""
-    title, boards = "Sample sizes", _with_outputs(data.paper, _FLAGGED)
+    title, boards = "Sample sizes", _with_outputs(data.paper, FLAGGED)
     if not len(boards):
         return Absent(title, "no circuit was built with layout=paper and an asserted output")
     boards = boards.sort_values(["area", "instance_id"])
@@ -212,7 +179,7 @@ def sizes(data: Data) -> Table | Absent:
     ranks = boards.groupby(doubling).cumcount()
     chosen = boards[ranks == ranks.groupby(doubling).transform("max") // 2].sort_values("l")
     frame = chosen[["generator", "n", "l", "h", "rows", "cols", "area", "num_unrevealed", "hidden_mines"]]
-    expression = _expression(chosen)
+    expression = evaluated(E, chosen)
     frame = frame.assign(E=expression, residual=chosen["hidden_mines"] - expression)
     caption = "For each doubling of l, the paper board of median area. The residual is hidden_mines minus E."
     return Table("sizes", title, caption, frame, _SYMBOLS[:5], keys=3)

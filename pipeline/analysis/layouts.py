@@ -1,4 +1,4 @@
-"""The same circuits in both layouts, and the circuits that folding makes unfit for that comparison."""
+"""The same circuits in the paper and compact layouts, and the circuits that folding makes unfit for that comparison."""
 
 from statistics import geometric_mean
 
@@ -18,14 +18,8 @@ def _both(data: Data) -> pd.DataFrame:
     return both
 
 
-def paired(data: Data) -> pd.DataFrame:
-    """The circuits that were built in both layouts, and folded in neither."""
-    both = _both(data)
-    return both[~both["is_folded"]]
-
-
-def side_by_side(data: Data) -> Table | Absent:
-    title = "Layouts side by side"
+def compact_against_paper(data: Data) -> Table | Absent:
+    title = "Compact against paper"
     if data.instances["layout"].nunique() <= 1:
         return Absent(title, NEEDS_BOTH)
     both = _both(data)

@@ -72,7 +72,7 @@ def write_report(folders: Sequence[PathLike], target: Path, figures: bool = True
     items += [checks.overview(data, judged.checks), coverage.table(judged.covered), evidence(data)]
     items += [proofs.table(data), matrix.table()]
     items += [frontier(data), notable.timeouts(data), notable.outliers(data)]
-    items += [formulas.verdicts(data), formulas.sizes(data), layouts.side_by_side(data), layouts.folded(data)]
+    items += [formulas.verdicts(data), formulas.sizes(data), layouts.compact_against_paper(data), layouts.folded(data)]
     files: _Files = {"junit.xml": [junit(summary)]}
     if figures:
         memory.trimmed_bytes()  # the figures' memory would otherwise come on top of what the tables have freed

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pipeline.analysis import growth, phase, ranking, ranking_plots, scaling, size_plots, stages, width
+from pipeline.analysis import growth, phase, ranking, ranking_plots, scaling, side_by_side, size_plots, stages, width
 from pipeline.analysis.data import Data
 from pipeline.analysis.looks import SetupLooks
 from pipeline.analysis.outcomes import outcomes
@@ -19,8 +19,11 @@ def sections(data: Data, contests: list[Contest]) -> Iterator[Table | Rendered |
 def _items(data: Data, contests: list[Contest]) -> Iterator[Table | Plot | Absent]:
     setups = data.trials[["task", "presolve", "setup"]].drop_duplicates().astype({"setup": str})
     look_of = SetupLooks(setups.sort_values(["task", "presolve", "setup"], ascending=[False, False, True])["setup"])
+    boards = side_by_side.common_boards(data)
+    yield side_by_side.sizes(boards)
+    yield side_by_side.times(data, boards)
     yield size_plots.measured_against_predicted(data)
-    yield size_plots.layouts(data)
+    yield size_plots.layouts(boards)
     yield outcomes(data)
     yield ranking.par2(contests, data.trials["timeout_s"].max())
     yield ranking_plots.cactus(data, contests, look_of)

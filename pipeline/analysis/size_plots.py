@@ -5,8 +5,8 @@ import pandas as pd
 from pipeline.analysis import looks
 from pipeline.analysis.data import Data
 from pipeline.analysis.formulas import applicable, terms_of
-from pipeline.analysis.layouts import NEEDS_BOTH, paired
 from pipeline.analysis.plotting import Plot, floats, thinned, wrapped
+from pipeline.analysis.side_by_side import NEEDS_TWO, base_layout
 from pipeline.analysis.tables import Absent
 
 
@@ -29,18 +29,24 @@ def measured_against_predicted(data: Data) -> Plot | Absent:
     return plot
 
 
-def layouts(data: Data) -> Plot | Absent:
-    title, both = "Compact against paper area", thinned(paired(data))
-    if not len(both):
-        return Absent(title, NEEDS_BOTH)
-    caption = "Each point is one circuit in both layouts. Folded circuits are left out."
+def layouts(boards: pd.DataFrame) -> Plot | Absent:
+    """Of the `common_boards`."""
+    title = "Areas of the layouts"
+    if not len(boards):
+        return Absent(title, NEEDS_TWO)
+    base = base_layout(boards)
+    others = boards[(boards["layout"] != base) & boards["area_base"].notna()]
+    caption = "Each point is one circuit in two layouts. Folded circuits are left out."
     plot = Plot("layout_areas", title, caption, ("layout", "folded"))
-    generators: list[tuple[str, pd.DataFrame]] = list(both.groupby("generator"))
-    for chosen in plot.first(list(looks.in_panels(generators))):
+    shown: dict[str, pd.DataFrame] = {str(layout): thinned(part) for layout, part in others.groupby("layout")}
+    panels = [
+        (layout, chosen) for layout in shown for chosen in looks.in_panels(list(shown[layout].groupby("generator")))
+    ]
+    for layout, chosen in plot.first(panels):
         panel = plot.panel("")
         for number, (generator, part) in enumerate(chosen):
-            x, y = floats(part["area"]), floats(part["area_compact"])
-            panel.dots(x, y, part["subject"], label=wrapped(generator), **looks.other(number))
-        panel.diagonal(floats(both["area"]), floats(both["area_compact"]))
-        panel.label("cells of the paper board", "cells of the compact board", log="xy")
+            x, y = floats(part["area_base"]), floats(part["area"])
+            panel.dots(x, y, part["subject"], label=wrapped(str(generator)), **looks.other(number))
+        panel.diagonal(floats(shown[layout]["area_base"]), floats(shown[layout]["area"]))
+        panel.label(f"cells of the {base} board", f"cells of the {layout} board", log="xy")
     return plot

@@ -18,7 +18,8 @@ from pipeline.formats.boards.files import WRITERS, output_format
 from pipeline.formats.circuits.files import READERS, circuit_source, parse_circuit
 from pipeline.formats.notes import note
 from pipeline.reduction.folding import Folding
-from pipeline.reduction.reducer import LAYOUTS, MAX_CELLS, folding, reduce
+from pipeline.reduction.reducer import MAX_CELLS, folding, reduce
+from pipeline.reduction.registry import LAYOUTS
 from pipeline.workflows.miters import read_miter
 from pipeline.workflows.reducing import write_reduction
 
@@ -30,6 +31,7 @@ EXAMPLES = [
     "sweeplab reduce counter.aig --frames 8 -o counter.mine",
     "sweeplab reduce new.blif --against old.bench -o miter.mine",
 ]
+_SHOWN_SIZES = 4  # --json has all
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="BOARD", required=True, help="the board file to write")
     add_input_format(parser, READERS)
     add_output_format(parser, WRITERS)
-    parser.add_argument("--layout", choices=LAYOUTS, default="paper", help="default: %(default)s")
+    parser.add_argument("--layout", choices=LAYOUTS.names(), default="paper", help="default: %(default)s")
     parser.add_argument(
         "--assert",
         dest="assertions",
@@ -104,16 +106,19 @@ def run(args: argparse.Namespace) -> int:
         "cols": board.cols,
         "num_unrevealed": board.num_unrevealed,
         "num_flags": flags,
-        "hidden_mines": (board.mines or 0) - flags,
+        "hidden_mines": None if board.mines is None else board.mines - flags,
     }
     if args.json:
-        facts |= {"layout": args.layout, "output_cell": reduction.output_cell, **reduction.sizes}
+        facts |= {"layout": args.layout, "output_cell": reduction.output_cell}
+        facts |= {name: value for name, value in reduction.sizes.items() if name not in facts}
         print(json.dumps({**facts, "folded": folded.folded, "kept_share": folded.kept_share}))
     else:
+        hidden = "no mine total" if board.mines is None else f"{board.mines - flags:,} mines under them"
+        sizes = ", ".join(f"{name} = {value:,}" for name, value in list(reduction.sizes.items())[:_SHOWN_SIZES])
         print(
-            "{rows:,} x {cols:,} cells: {num_unrevealed:,} covered, with {hidden_mines:,} mines under them,"
-            " and {num_flags:,} flags".format(**facts),
-            f"{args.layout} layout: " + ", ".join(f"{k} = {v:,}" for k, v in list(reduction.sizes.items())[:4]),
+            f"{board.rows:,} x {board.cols:,} cells: {board.num_unrevealed:,} covered, with {hidden},"
+            f" and {flags:,} flags",
+            f"{args.layout} layout" + f": {sizes}" * bool(sizes),
             *([f"output cell: {list(reduction.output_cell)}"] if reduction.output_cell else []),
             sep="\n",
             file=sys.stderr if args.output == "-" else sys.stdout,

@@ -99,6 +99,7 @@ def _record(plan: Plan, backlog: Backlog) -> dict[str, Any]:
         "environment": plan.environment,
         "dependencies": {name: value for found in plan.dependencies.values() for name, value in found.items()},
         "backends": plan.backend_versions,
+        "layouts": plan.declared,
         "controls": run_controls(),
         "hosts": [],
         **provenance.driver(),

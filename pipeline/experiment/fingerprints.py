@@ -10,7 +10,7 @@ from pipeline.generators.registry import GENERATORS
 from pipeline.records.dependencies import PROOF_CHECKERS, Dependencies, dependencies_of
 from pipeline.records.identity import canonical, digest
 from pipeline.records.provenance import core_environment, entry_dependencies
-from pipeline.reduction.reducer import LAYOUTS
+from pipeline.reduction.registry import LAYOUTS
 from pipeline.solving.registry import BACKENDS, DEFAULT_BACKEND, version_of
 
 _EVERY_ROW = "pipeline.experiment.trial.runner"
@@ -65,7 +65,7 @@ class Fingerprints:
         else:
             parts.append(self._of_entry(GENERATORS, origin.generator))
         if origin.layout is not None:
-            parts.append(self._of_modules((*_ANY_CIRCUIT, LAYOUTS[origin.layout].__module__)))
+            parts += [self._of_modules(_ANY_CIRCUIT), self._of_entry(LAYOUTS, origin.layout)]
         return parts
 
     def _of_backend(self, name: str) -> Dependencies:

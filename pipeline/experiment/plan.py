@@ -20,6 +20,7 @@ from pipeline.experiment.programs import files_behind
 from pipeline.experiment.trial.job import AUTO, FILES, Limits, Recipe, Trial
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.experiment.worker import Terms, environment
+from pipeline.records.declared import record_of
 from pipeline.records.identity import canonical, hasher, seed_of
 from pipeline.solving.registry import COMMAND, available, version_of
 
@@ -71,12 +72,20 @@ class Plan:
         self.variants = list(self._contents)
         self._programs = {setup: files_behind(setup.backend, setup.options) for setup, _ in self.variants}
         programs = tuple(dict.fromkeys(file for files in self._programs.values() for file in files))
-        self.environment = environment(generators, backends, programs)
+        self.declared = record_of(settings.layouts)
+        self.environment = environment(generators, backends, programs, settings.layouts)
         self.backend_versions = {name: version_of(name) for name in backends}
         if programs:
             self.backend_versions[COMMAND] = ", ".join(f"{one.name} {self.environment[one.label]}" for one in programs)
         self.terms = Terms(
-            settings.limits, generators, backends, self.environment, settings.proofs, settings.pin_cores, programs
+            settings.limits,
+            generators,
+            backends,
+            self.environment,
+            settings.proofs,
+            settings.pin_cores,
+            programs,
+            settings.layouts,
         )
         self.files = FileFinder()
         self.families = families_of(settings, self.files)

@@ -15,6 +15,7 @@ from pipeline.experiment.watch import Report
 from pipeline.generators.registry import GENERATORS
 from pipeline.records.identity import canonical
 from pipeline.records.provenance import Environment, core_environment, differences, machine, plugin_environment
+from pipeline.reduction.registry import LAYOUTS
 from pipeline.solving.backends.command.digests import digests_of
 from pipeline.solving.backends.command.line import NamedFile
 from pipeline.solving.registry import BACKENDS, version_of
@@ -29,7 +30,7 @@ _has_matched: dict[str, bool] = {}  # for each driver's environment, whether thi
 
 @dataclass(frozen=True)
 class Terms:
-    """What a run asks of every worker. `environment` is the driver's, for these generators, backends and programs."""
+    """What a run asks of every worker. `environment` is the driver's, for these plugins and programs."""
 
     limits: Limits
     generators: list[str]
@@ -38,6 +39,7 @@ class Terms:
     proofs: ProofTerms | None = None
     pin_cores: bool = False
     programs: Sequence[NamedFile] = ()
+    layouts: Sequence[str] = ()
 
 
 class Batch:
@@ -47,8 +49,11 @@ class Batch:
         self.jobs, self.terms = jobs, terms
 
 
-def environment(generators: list[str], backends: list[str], programs: Sequence[NamedFile] = ()) -> Environment:
+def environment(
+    generators: list[str], backends: list[str], programs: Sequence[NamedFile] = (), layouts: Sequence[str] = ()
+) -> Environment:
     found = core_environment() | plugin_environment(GENERATORS, generators) | plugin_environment(BACKENDS, backends)
+    found |= plugin_environment(LAYOUTS, layouts)
     for name in BACKENDS.external().keys() & set(backends):  # the built-in ones' libraries are part of the core
         try:
             detail = version_of(name)
@@ -60,7 +65,7 @@ def environment(generators: list[str], backends: list[str], programs: Sequence[N
 
 
 def _differences(terms: Terms) -> list[str]:
-    return differences(terms.environment, environment(terms.generators, terms.backends, terms.programs))
+    return differences(terms.environment, environment(terms.generators, terms.backends, terms.programs, terms.layouts))
 
 
 def thread_sandbox() -> Sandbox:

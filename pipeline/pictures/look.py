@@ -1,5 +1,6 @@
 """The familiar Minesweeper look, as shapes and colours that every kind of picture shares."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 Colour = tuple[int, int, int]
@@ -26,6 +27,7 @@ PARTS: dict[str, Colour] = {
     "gate": (230, 120, 0),
     "output": (200, 0, 60),
 }
+_MORE_TINTS: list[Colour] = [(120, 200, 0), (240, 110, 200), (140, 85, 40), (20, 30, 120), (90, 90, 90)]
 TINT = 0.36
 # A covered cell's colour runs from green to red with its chance of a mine.
 CHANCE_STOPS: tuple[Colour, ...] = (150, 214, 170), (250, 232, 150), (236, 120, 104)
@@ -71,3 +73,9 @@ def clue_colour(clue: int) -> Colour:
 
 def css(colour: Colour) -> str:
     return "#{:02x}{:02x}{:02x}".format(*colour)
+
+
+def tints_of(parts: Sequence[str]) -> dict[str, Colour]:
+    """A part with a name in `PARTS` has that tint in every layout. The others get those that are left."""
+    spare = iter([*_MORE_TINTS, *(tint for name, tint in PARTS.items() if name not in parts)])
+    return {name: PARTS[name] if name in PARTS else next(spare) for name in parts}

@@ -37,7 +37,7 @@ def draw(scene: Scene, title: str, wiring: Mapping[str, Any] | None) -> bytes:
             "raised": look.RAISED,
             "light": look.LIGHT,
             "distant": look.DISTANT,
-            "tints": list(look.PARTS.values()),
+            "tints": list(scene.tints.values()),
             "tint": look.TINT,
             "stops": look.CHANCE_STOPS,
             "bevel": look.BEVEL,

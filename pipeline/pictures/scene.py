@@ -62,7 +62,8 @@ class Label(NamedTuple):
 class Scene:
     """`overlay`, in the board's shape, is 1 at a mine, 0 at a safe cell, and between them a chance.
 
-    Anything else leaves a cell covered. `parts` has the window's shape. `notes` are written on covered cells.
+    Anything else leaves a cell covered. `parts` has the window's shape, and counts from 1 along `tints`. `notes` are
+    written on covered cells.
     """
 
     board: Board
@@ -71,6 +72,7 @@ class Scene:
     parts: Ints | None = None
     labels: Sequence[Label] = ()
     notes: Mapping[tuple[int, int], str] = field(default_factory=dict)
+    tints: Mapping[str, look.Colour] = field(default_factory=dict)
 
     def sample(self, down: int = 0, right: int = 0) -> tuple[Ints, Floats]:
         """The symbol of each mark, and its chance of a mine if it is undecided (else NaN)."""
@@ -107,7 +109,7 @@ class Scene:
 
     def _tinted(self, colours: Ints) -> Ints:
         colours = colours.astype(np.uint8)
-        for number, tint in enumerate(look.PARTS.values() if self.parts is not None else (), 1):
+        for number, tint in enumerate(self.tints.values(), 1):
             chosen = self.parts == number
             colours[chosen] = (1 - look.TINT) * colours[chosen] + look.TINT * np.array(tint)
         return colours
@@ -117,7 +119,7 @@ class Scene:
         present = () if self.parts is None else np.unique(self.parts)
         return [
             (name, tuple(round((1 - look.TINT) * a + look.TINT * b) for a, b in zip(look.OPEN, tint, strict=True)))  # type: ignore[misc]
-            for number, (name, tint) in enumerate(look.PARTS.items(), 1)
+            for number, (name, tint) in enumerate(self.tints.items(), 1)
             if number in present
         ]
 

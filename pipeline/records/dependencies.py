@@ -3,8 +3,8 @@
 A few of our modules import every choice that a config can make, and a trial uses only one. The walk does not follow
 those imports. Whoever asks names the choices that were made, as further starting points:
 
-    trial.runner -> trial.instance -x-> reduction.reducer -x-> reduction.paper
-                                                          -x-> reduction.compact
+    trial.runner -> trial.instance -x-> trial.user_file -x-> formats.boards
+                                   -x-> reduction.reducer
 
 A library counts by its version. Code that can change under one version counts by its source: ours, a plugin's own
 package, an editable install, and a module that no distribution owns.
@@ -39,8 +39,6 @@ _NOT_FOLLOWED: dict[str, tuple[str, ...]] = {
     "formats.streams": ("formats.guard",),
     "formats.boards.files": ("formats.boards.exports", "formats.boards.grid.writer"),
     "formats.circuits.files": tuple(f"formats.circuits.{reader}" for reader in _READERS),
-    "reduction.reducer": ("reduction.paper", "reduction.compact"),
-    "reduction.audit": ("reduction.gallery",),
     "solving.consistency": ("solving.proving",),  # a trial asks for no proof
     "solving.inference": ("solving.proving",),
     "solving.presolve.presolved": ("solving.presolve",),

@@ -76,7 +76,7 @@ def measured_modules() -> list[str]:
 
 
 def entry_dependencies(registry: Registry, name: str) -> Dependencies:
-    """Those of a generator or backend, with the version of its package if that is not ours."""
+    """Those of a generator, backend or layout, with the version of its package if that is not ours."""
     modules = [registry.module_of(name), getattr(registry.load(name), "__module__", None) or OURS]
     if name in registry.ours:
         return dependencies_of(modules)

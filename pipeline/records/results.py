@@ -15,7 +15,7 @@ from pipeline.base.files import PathLike
 from pipeline.base.outcomes import Answer, Termination
 from pipeline.records.identity import readable
 from pipeline.records.rows import InstanceRow, TrialRow
-from pipeline.records.schema import COUNTERS, FACTS, KEYS, TableName, arrow_table
+from pipeline.records.schema import FACTS, KEYS, TableName, arrow_table
 from pipeline.records.store import Store
 
 _NULLABLE = {
@@ -122,7 +122,7 @@ def _series(column: pa.ChunkedArray) -> pd.Series:
         return pd.Series(
             pd.arrays.IntegerArray(np.zeros(len(column), np.int64), np.ones(len(column), bool)), copy=False
         )
-    if column.type == COUNTERS:
+    if pa.types.is_map(column.type):
         return column.to_pandas(maps_as_pydicts="lossy")
     return column.to_pandas(types_mapper=_NULLABLE.get)
 

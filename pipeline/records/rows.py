@@ -13,6 +13,7 @@ from pipeline.base.outcomes import EXPLAINED, Answer, Outputs, Termination
 
 STAGES = ("extract", "presolve", "encode", "load", "solve", "expand", "verify")
 MAX_INTEGER = 2**63 - 1
+LAYOUTS_WITH_COLUMNS = ("paper", "compact")  # for their quantities; those of the rest are in `sizes`
 _MAX_ERROR_LENGTH = 2000
 
 
@@ -141,6 +142,9 @@ class InstanceRow(Row):
     live: int | None = _column(_COMPACT)
     bands: int | None = _column(_COMPACT)
     tracks: int | None = _column(_COMPACT)
+    sizes: dict[str, int] | None = _column(
+        "A map of the quantities of any other [layout](layouts.md), as it gives them"
+    )
     rows: int | None = _column(_COUNTED)
     cols: int | None = _column(_COUNTED)
     num_unrevealed: int | None = _column(_COUNTED)

@@ -22,8 +22,7 @@ FACTS: dict[TableName, tuple[str, ...]] = {
     "instances": ("rows", "cols", "num_unrevealed", "num_flags", "hidden_mines", "board_sha256", "expected"),
     "trials": ("answer", "count", "certain_digest"),
 }
-COUNTERS = pa.map_(pa.string(), pa.float64())
-_ARROW_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string(), dict: COUNTERS}
+_ARROW_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
 
 
 def own_columns(kind: type[Row]) -> list[Field[Any]]:
@@ -35,6 +34,8 @@ def _arrow_type(annotation: Any) -> pa.DataType:
     if isinstance(annotation, UnionType):  # X | None
         annotation = get_args(annotation)[0]
     kind = get_origin(annotation) or annotation
+    if kind is dict:
+        return pa.map_(*map(_arrow_type, get_args(annotation)))
     return next(arrow for python, arrow in _ARROW_TYPES.items() if issubclass(kind, python))
 
 

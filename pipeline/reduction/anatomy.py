@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from pipeline.base.arrays import Ints
-from pipeline.reduction.plan import FloorPlan
+from pipeline.reduction.plan import FloorPlan, stamps_of
 
 
 def part_map(plan: FloorPlan, names: Sequence[str], window: Sequence[int], shape: tuple[int, int]) -> Ints:
     """For each block of the window (top, left, rows, cols, step), its part's place in `names`, from 1; else 0."""
     top, left, rows, cols, step = window
     parts = np.zeros(shape, np.uint8)
-    for group in plan.stamps():
+    for group in stamps_of(plan):
         # A tile's flags show its extent. Of a large block, a few of its cells are enough.
         cells = np.vstack([group.tile.covered, group.tile.flags])
         (high, west), (low, east) = cells.min(axis=0), cells.max(axis=0)
@@ -33,10 +33,10 @@ def part_map(plan: FloorPlan, names: Sequence[str], window: Sequence[int], shape
 def wiring(plan: FloorPlan) -> dict[str, Any]:
     """Each covered cell's flat index, truth table and two literals, and the networks that give the literals."""
     columns: list[list[Ints]] = [[np.empty(0, np.int32)] for _ in range(4)]
-    for group in plan.stamps():
+    for group in stamps_of(plan):
         tile = group.tile
         cells = (group.rows * plan.cols + group.cols)[:, None] + tile.covered @ (plan.cols, 1)
-        arrays = np.broadcast_arrays(cells, tile.tables[tile.tables != 0], group.p[:, None], group.q[:, None])
+        arrays = np.broadcast_arrays(cells, tile.tables, group.p[:, None], group.q[:, None])
         for column, array in zip(columns, arrays, strict=True):
             column.append(array.astype(np.int32).ravel())
     return {

@@ -1,10 +1,9 @@
-"""Lays a reduction's claims, and each tile's drawing, before the judges in `verification`."""
+"""Puts a reduction's claims before the judges in `verification`."""
 
 from collections.abc import Mapping
 
-from pipeline.reduction.gallery import alone, every_tile
 from pipeline.reduction.reducer import Reduction
-from pipeline.verification.reductions import Exhibit, check_exhibit, tile_fault
+from pipeline.verification.reductions import Exhibit, check_exhibit
 from pipeline.verification.rules import Goal
 
 
@@ -22,8 +21,3 @@ def check_forward(reduction: Reduction, inputs: Mapping[str, bool]) -> None:
         output=plan.output,
     )
     check_exhibit(Goal(reduction.circuit, reduction.required), exhibit)
-
-
-def check_tiles() -> dict[str, str | None]:
-    """For each tile, what is wrong with it or None."""
-    return {name: tile_fault(alone(tile), set(map(tuple, tile.mines.tolist()))) for name, tile in every_tile().items()}

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pipeline.base.arrays import Bools, Ints, bands
+from pipeline.base.errors import InputError
 from pipeline.boards.board import COVERED, FLAG, Board, box_sums
-from pipeline.reduction.plan import Census, FloorPlan, Stamps
+from pipeline.reduction.plan import Census, FloorPlan, Stamps, literal_values, stamps_of
 
 # Marks on the canvas. Every mark above _SAFE is a mine. Two ports that face each other toggle their joint off again.
 _SAFE, _MINE, _FLAG, _ACROSS, _DOWN = 1, 2, 4, 8, 16
@@ -19,16 +20,17 @@ def draw(plan: FloorPlan) -> tuple[Board, Census]:
 
     The clues are counted from the placement for all-false inputs: by the flag rule, any other would do.
     """
-    values = np.array(plan.evaluate([0] * len(plan.inputs)), np.int8)
+    values = literal_values(plan, [0] * len(plan.inputs))
     pitch = plan.cols + 2
     canvas = np.zeros((plan.rows + 2, pitch), np.int8)
     flat = canvas.reshape(-1)
     census: Census = Counter()
-    for group in plan.stamps():
+    for group in stamps_of(plan):
         tile = group.tile
         census[group.part, tile] += len(group.rows)
         if not len(group.rows):
             continue
+        _check_group(group, plan, len(values))
         covered, flags = _offsets(tile.covered + 1, pitch), _offsets(tile.flags + 1, pitch)
         joints = [(_offsets(at + 1, pitch), _ACROSS if side in "WE" else _DOWN) for side, at in tile.joints.items()]
         for corners, mines in _chunks(group, pitch, values):
@@ -43,6 +45,21 @@ def draw(plan: FloorPlan) -> tuple[Board, Census]:
     for cell in plan.asserted:
         cells[cell] = FLAG
     return Board(cells, total + lacking), census
+
+
+def _check_group(group: Stamps, plan: FloorPlan, literals: int) -> None:
+    """A tile's covered cells must be on the board. Its flags and joints may hang one cell over the edge."""
+    tile = group.tile
+    if any(array.dtype.kind not in "iu" for array in (group.rows, group.cols, group.p, group.q)):
+        raise InputError(f"the places and literals of tile {tile.name!r} must be whole numbers")
+    (top, left), (bottom, right) = tile.extent
+    for places, low, high in ((group.rows, -top, plan.rows - bottom), (group.cols, -left, plan.cols - right)):
+        if places.min() < low or places.max() >= high:
+            first = np.argmax((places < low) | (places >= high))
+            corner = [int(group.rows[first]), int(group.cols[first])]
+            raise InputError(f"tile {tile.name!r} at {corner} reaches past the {plan.rows} x {plan.cols} board")
+    if any(named.min() < 0 or named.max() >= literals for named in (group.p, group.q)):
+        raise InputError(f"tile {tile.name!r} is given a literal that the network does not have")
 
 
 def _close_loose_ports(canvas: Ints) -> None:
@@ -72,10 +89,10 @@ def _finished(canvas: Ints) -> tuple[Ints, int]:
 
 def place(plan: FloorPlan, board: Board, inputs: Sequence[int]) -> Bools:
     """The mines of the board when the circuit has these inputs."""
-    values = np.array(plan.evaluate(inputs), np.int8)
+    values = literal_values(plan, inputs)
     placement = board.cells == FLAG
     flat = placement.reshape(-1).view(np.int8)
-    for group in plan.stamps():
+    for group in stamps_of(plan):
         covered = _offsets(group.tile.covered, plan.cols)
         for corners, mines in _chunks(group, plan.cols, values):
             flat[corners + covered] = mines

@@ -5,9 +5,12 @@ Both sides are counted in two-input ORs, three to an XOR, and only as far as the
 
 from collections.abc import Collection, Iterable
 from enum import StrEnum
+from itertools import compress
 from typing import NamedTuple
 
+from pipeline.base.literals import FALSE, TRUE
 from pipeline.circuits.circuit import Circuit
+from pipeline.circuits.network import Network
 
 _ORS_PER_XOR = 3
 _MOST = 0.5
@@ -37,6 +40,12 @@ class Folding(NamedTuple):
 
 def ors_in(gates: Iterable[tuple[str, Collection[int]]]) -> int:
     return sum(max(0, len(args) - 1) * (_ORS_PER_XOR if op == "xor" else 1) for op, args in gates)
+
+
+def all_but_constants(network: Network, goal: int) -> Remains:
+    """For a layout that folds nothing itself."""
+    in_use = compress(network.gates, network.fanouts([goal])[network.first_gate :])
+    return Remains(ors_in(in_use), {FALSE: False, TRUE: True}.get(goal))
 
 
 def folding_of(circuit: Circuit, required: Collection[str], remains: Remains) -> Folding:

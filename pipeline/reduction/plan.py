@@ -1,8 +1,8 @@
 """What a layout produces: a board's size and where its tiles go, before any cell is allocated."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -17,24 +17,22 @@ from pipeline.reduction.tile import Tile
 Census = Counter[tuple[str, Tile]]  # how many of each tile each part of the floor plan has
 
 
-@dataclass(frozen=True, eq=False)
 class Stamps:
-    """Copies of one tile: their top left corners, and the literals that are their inputs p and q.
+    """Copies of one tile: the top left corners of its drawing, and the literals that are their inputs p and q.
 
-    `part` is the job they do in the floor plan.
+    These are numbers or arrays, which broadcast together. `part` is the job that the copies do in the floor plan.
     """
 
-    tile: Tile
-    part: str
     rows: Ints
     cols: Ints
     p: Ints
     q: Ints
 
-
-def stamps(tile: Tile, part: str, rows: ArrayLike, cols: ArrayLike, p: ArrayLike, q: ArrayLike = FALSE) -> Stamps:
-    """`Stamps` from arrays and scalars that broadcast together."""
-    return Stamps(tile, part, *(array.reshape(-1) for array in np.broadcast_arrays(rows, cols, p, q)))
+    def __init__(
+        self, tile: Tile, part: str, rows: ArrayLike, cols: ArrayLike, p: ArrayLike, q: ArrayLike = FALSE
+    ) -> None:
+        self.tile, self.part = tile, part
+        self.rows, self.cols, self.p, self.q = (array.reshape(-1) for array in np.broadcast_arrays(rows, cols, p, q))
 
 
 class Probe(NamedTuple):
@@ -45,33 +43,39 @@ class Probe(NamedTuple):
     when: bool
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class FloorPlan:
-    """`logic` leads from the circuit's inputs to the literals that the stamps name.
+    """The board of one circuit. For a large one, `stamps` may be a function that makes them a few at a time.
 
-    It is a chain of networks, each with those of its literals that are the inputs of the next.
+    `inputs` has a (row, col, value) for each input: a covered cell that holds a mine when the input has that value.
+    `asserted` cells become flags. Those also in `unpaired` have no opposite cell, so the total is fixed only because
+    they are asserted. `output` is the cell that holds a mine when the goal is true, which a free board must have.
+    `sizes` has the layout's quantities, or is a function that gives them from the count of each (part, tile).
 
-    `asserted` cells become flags. Those also in `unpaired` have no opposite cell, so the total is fixed only
-    because they are asserted. `output` is the cell, if any, that holds a mine when the required outputs hold.
-    `sizes` gives the quantities that the layout's size is stated in, from the tiles that were stamped.
-    `remains` says what folding left of the circuit.
+    The stamps name literals of the network that the layout was given, to which it may add gates. Or they name those of
+    the last network in `logic`: a chain, each with those of its literals that are the inputs of the next.
     """
 
     rows: int
     cols: int
-    stamps: Callable[[], Iterator[Stamps]]
-    logic: Sequence[tuple[Network, Sequence[int]]]
-    inputs: list[Probe]
-    output: tuple[int, int] | None
-    asserted: list[tuple[int, int]]
-    sizes: Callable[[Census], dict[str, int]]
-    remains: Remains
+    stamps: Sequence[Stamps] | Callable[[], Iterable[Stamps]]
+    inputs: Sequence[tuple[int, int, bool]]
+    output: tuple[int, int] | None = None
+    asserted: Sequence[tuple[int, int]] = ()
     unpaired: Sequence[tuple[int, int]] = ()
+    sizes: Mapping[str, int] | Callable[[Census], Mapping[str, int]] = field(default_factory=dict)
+    logic: Sequence[tuple[Network, Sequence[int]]] = ()
+    _remains: Remains | None = None  # what folding left of the circuit, if the layout folds more than constants
 
-    def evaluate(self, inputs: Sequence[int]) -> list[int]:
-        """The value of every literal of the last network."""
-        values = [0, 1]  # of the constants, which are all that a plan without logic names
-        for network, passed_on in self.logic:
-            values = network.evaluate(inputs)
-            inputs = [values[literal] for literal in passed_on]
-        return values
+
+def stamps_of(plan: FloorPlan) -> Iterable[Stamps]:
+    return plan.stamps() if callable(plan.stamps) else plan.stamps
+
+
+def literal_values(plan: FloorPlan, inputs: Sequence[int]) -> Ints:
+    """The value of every literal that the stamps can name."""
+    values = [0, 1]  # of the constants, which are all that a plan without logic has
+    for network, passed_on in plan.logic:
+        values = network.evaluate(inputs)
+        inputs = [values[literal] for literal in passed_on]
+    return np.array(values, np.int8)

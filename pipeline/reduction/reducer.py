@@ -1,7 +1,9 @@
 """Circuits to boards, with the maps between their solutions."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,21 +17,21 @@ from pipeline.circuits.circuit import Circuit, input_bits
 from pipeline.circuits.network import Network
 from pipeline.circuits.planting import planted_outputs
 from pipeline.reduction import canvas
-from pipeline.reduction.compact import layout as compact
-from pipeline.reduction.folding import Folding, folding_of
-from pipeline.reduction.paper import layout as paper
-from pipeline.reduction.plan import FloorPlan
+from pipeline.reduction.declaration import Layout
+from pipeline.reduction.folding import Folding, all_but_constants, folding_of
+from pipeline.reduction.plan import Census, FloorPlan, Probe
+from pipeline.reduction.registry import layout_named
 
 MAX_CELLS = 10**9
-LAYOUTS: dict[str, Callable[[Network, int, bool], FloorPlan]] = {"paper": paper.plan, "compact": compact.plan}
 
 
 @dataclass(frozen=True, eq=False)
 class Reduction:
-    """A board with one solution for each assignment that gives the circuit's outputs their `required` values.
+    """A board with a solution for each assignment that gives the circuit's outputs their `required` values.
 
-    If `free`, it has one for every assignment, and `output_cell` holds a mine when the outputs have those
-    values. `sizes` holds the layout's size parameters and tile census.
+    If `free`, it has one for every assignment, and `output_cell` holds a mine when the outputs have those values. If
+    the layout promises `one_solution`, as `paper` and `compact` do, none has a second. `sizes` holds the layout's
+    quantities.
     """
 
     board: Board
@@ -42,7 +44,7 @@ class Reduction:
 
     @property
     def output_cell(self) -> tuple[int, int] | None:
-        """None for a compact board that is not free: it asserts each clause where it stands."""
+        """A board that is not free may have none: a compact one asserts each clause where it stands."""
         return self._plan.output
 
     def inputs(self, placement: ArrayLike) -> dict[str, bool]:
@@ -51,7 +53,7 @@ class Reduction:
         if mines.shape != self.board.cells.shape:
             raise InputError(f"the placement has shape {mines.shape}, the board {self.board.cells.shape}")
         probes = zip(self.circuit.inputs, self._plan.inputs, strict=True)
-        return {name: bool(mines[probe.row, probe.col]) == probe.when for name, probe in probes}
+        return {name: bool(mines[row, col]) == when for name, (row, col, when) in probes}
 
     def placement(self, inputs: Mapping[str, bool]) -> Bools:
         """The mines for these inputs. They solve the board if it is free or the inputs satisfy the circuit."""
@@ -62,17 +64,68 @@ class Reduction:
 
 
 def folding(reduction: Reduction) -> Folding:
-    return folding_of(reduction.circuit, reduction.required, reduction._plan.remains)
+    remains = reduction._plan._remains
+    assert remains is not None  # `planned` sees to that
+    return folding_of(reduction.circuit, reduction.required, remains)
 
 
 def planned(circuit: Circuit, layout: str, required: Mapping[str, bool], free: bool) -> FloorPlan:
-    if layout not in LAYOUTS:
-        raise unknown("layout", layout, LAYOUTS)
+    """The layout's plan, with what it may leave out filled in."""
+    declared = layout_named(layout)
     for name in required:
         if name not in circuit.outputs:
             raise unknown("output", name, circuit.outputs)
     network = Network.of(circuit)
-    return LAYOUTS[layout](network, network.goal(required), free)
+    goal = network.goal(required)
+    with _blaming(layout):
+        plan = declared.plan(network, goal, free)
+        _check_plan(plan, network.num_inputs, free)
+    return replace(
+        plan,
+        inputs=[Probe(int(row), int(col), bool(when)) for row, col, when in plan.inputs],
+        output=None if plan.output is None else _cell(plan.output),
+        asserted=list(map(_cell, plan.asserted)),
+        unpaired=list(map(_cell, plan.unpaired)),
+        logic=plan.logic or [(network, [])],
+        _remains=plan._remains or all_but_constants(network, goal),
+    )
+
+
+def _cell(place: tuple[int, int]) -> tuple[int, int]:
+    return int(place[0]), int(place[1])
+
+
+@contextmanager
+def _blaming(layout: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"layout {layout!r}: {error}") from None
+
+
+def _check_plan(plan: FloorPlan, num_inputs: int, free: bool) -> None:
+    if not isinstance(plan, FloorPlan):
+        raise InputError(f"its plan must give a pipeline.FloorPlan, not {type(plan).__name__}")
+    if len(plan.inputs) != num_inputs:
+        raise InputError(f"its plan has cells for {len(plan.inputs)} inputs, and the circuit has {num_inputs}")
+    if free and plan.output is None:
+        raise InputError("its plan for a free board has no output cell")
+    for row, col, *_ in (*plan.inputs, *plan.asserted, *plan.unpaired, *([] if plan.output is None else [plan.output])):
+        if not (0 <= row < plan.rows and 0 <= col < plan.cols):
+            raise InputError(f"its plan names the cell [{row}, {col}], outside its {plan.rows} x {plan.cols} board")
+
+
+def _sizes(declared: Layout, plan: FloorPlan, census: Census) -> dict[str, int]:
+    for part, _ in census:
+        if part not in declared.parts:
+            raise unknown("part", part, declared.parts)
+    sizes = plan.sizes(census) if callable(plan.sizes) else plan.sizes
+    if sizes.keys() != declared.quantities.keys():
+        raise InputError(f"its plan gives the sizes {list(sizes)}, and it declares {list(declared.quantities)}")
+    for name, value in sizes.items():
+        if not isinstance(value, Integral):
+            raise InputError(f"its size {name} must be a whole number, not {value!r}")
+    return {name: int(sizes[name]) for name in declared.quantities}
 
 
 def reduce(
@@ -106,5 +159,10 @@ def reduce(
             f"the {layout} board would have {plan.rows:,} x {plan.cols:,} = {plan.rows * plan.cols:,} cells,"
             f" past the limit of {max_cells:,}"
         )
-    board, census = canvas.draw(plan)
-    return Reduction(board, circuit, layout, bits, free, plan.sizes(census), plan)
+    declared = layout_named(layout)
+    with _blaming(layout):
+        board, census = canvas.draw(plan)
+        sizes = _sizes(declared, plan, census)
+    return Reduction(
+        board if declared.fixed_total else board.with_mines(None), circuit, layout, bits, free, sizes, plan
+    )

@@ -59,7 +59,10 @@ def check_every_cell(inferred: Inferred, board: Board, reference: Reference) -> 
 def check_output_cell(
     inferred: Inferred, output: Place, num_inputs: int, reference: Reference, libraries: Collection[str]
 ) -> Evidence | None:
-    """On a circuit's free board, each assignment is one placement, and has a mine at `output` if it meets the goal."""
+    """On a circuit's free board, each assignment has a placement, with a mine at `output` if it meets the goal.
+
+    Probabilities may be given only if none has a second.
+    """
     counted = reference.count(libraries)
     if counted is None:
         return None

@@ -1,8 +1,6 @@
 """Holds what a layout claims to the circuit and to the rules of the game. It is told the claims, and trusts none."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from itertools import product
 from typing import NamedTuple
 
 from pipeline.base.arrays import Bools
@@ -31,14 +29,15 @@ class Exhibit(NamedTuple):
 
 
 def check_exhibit(goal: Goal, exhibit: Exhibit) -> None:
-    """The asserted flags are lifted first, so that the placement of any inputs must fit every clue and the total."""
+    """The asserted flags are lifted first, so that the placement of any inputs must fit every clue and any total."""
     placement, cells = exhibit.placement, exhibit.board.cells.copy()
     for place in exhibit.asserted:
         if cells[place] != FLAG:
             raise VerificationError(f"cell {list(place)} should assert the output, but has no flag")
         cells[place] = COVERED
     lacking = sum(not placement[place] for place in exhibit.unpaired)
-    verify(Board(cells, max(0, (exhibit.board.mines or 0) - lacking)), placement)
+    total = exhibit.board.mines
+    verify(Board(cells, None if total is None else max(0, total - lacking)), placement)
     if exhibit.read_back != dict(exhibit.inputs):
         raise VerificationError("the placement does not map back to the inputs it was made from")
     is_met = satisfies(goal.circuit, exhibit.inputs, goal.required)
@@ -52,15 +51,3 @@ def check_inputs(goal: Goal, inputs: Mapping[str, bool]) -> None:
     """For the inputs that were read from a solution of the goal's board."""
     if not satisfies(goal.circuit, inputs, goal.required):
         raise VerificationError("the inputs read from the placement do not satisfy the circuit")
-
-
-def tile_fault(board: Board, drawn: set[tuple[int, ...]]) -> str | None:
-    """Tries every placement on the board of a lone tile. Each of `drawn` has a 0 or 1 for each covered cell."""
-    covered, placement = board.cells == COVERED, board.cells == FLAG
-    solutions = set()
-    for mines in product((0, 1), repeat=board.num_unrevealed):
-        placement[covered] = mines
-        with suppress(VerificationError):
-            verify(board, placement)
-            solutions.add(mines)
-    return None if solutions == drawn else f"it has {len(solutions)} solutions, and {len(drawn)} are drawn"

@@ -16,6 +16,7 @@ from pipeline.pictures.scene import Label, Overlay, Scene, Window, certain_cells
 from pipeline.reduction import anatomy
 from pipeline.reduction.plan import FloorPlan
 from pipeline.reduction.reducer import planned
+from pipeline.reduction.registry import layout_named
 from pipeline.solving.consistency import solve
 from pipeline.solving.counting.chances import in_floating_point
 from pipeline.solving.inference import infer
@@ -54,8 +55,9 @@ def draw(board: Board, way: WayBack | None, drawing: Drawing) -> bytes:
     scene, wiring = Scene(board, window, overlay), None
     if way is not None:
         plan = _plan(board, way)
-        parts = anatomy.part_map(plan, list(look.PARTS), window, window.shape)
-        scene = Scene(board, window, overlay, parts, _labels(way, plan))
+        tints = look.tints_of(layout_named(way.layout).parts)
+        parts = anatomy.part_map(plan, list(tints), window, window.shape)
+        scene = Scene(board, window, overlay, parts, _labels(way, plan), tints=tints)
         if drawing.format == "html" and drawing.window is None and drawing.shown in (None, "solution"):
             wiring = _wiring(way, plan, overlay)
     if drawing.format == "text":
@@ -99,7 +101,7 @@ def _overlay(board: Board, drawing: Drawing) -> Overlay | None:
 
 
 def _labels(way: WayBack, plan: FloorPlan) -> list[Label]:
-    inputs = [Label(probe.row, probe.col, name) for name, probe in zip(way.circuit.inputs, plan.inputs, strict=True)]
+    inputs = [Label(row, col, name) for name, (row, col, _) in zip(way.circuit.inputs, plan.inputs, strict=True)]
     return [Label(*plan.output, "output"), *inputs] if plan.output else inputs
 
 

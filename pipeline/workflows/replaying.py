@@ -165,9 +165,10 @@ def _environment_changes(
     then = {**run.get("environment", {}), **run.get("versions", {}), **host, "commit": run.get("commit")}
     generators = [] if recipe.generator == FILES else [recipe.generator]
     backends = [] if trial is None or trial.backend == AUTO else [trial.backend]
+    layouts = [recipe.layout] if recipe.layout else []
     driver = provenance.driver()
     programs = files_behind(trial.backend, trial.options) if trial else []
-    now = {**environment(generators, backends, programs), **driver["versions"], **driver["driver"]}
+    now = {**environment(generators, backends, programs, layouts), **driver["versions"], **driver["driver"]}
     now["commit"] = driver["commit"]
     if argv := stored_argv(stored):  # the user may keep the program in another place
         then[programs[0].label] = then.get(NamedFile(argv[0], is_program=True).label)

@@ -16,7 +16,6 @@ from pipeline.experiment.config.settings import Settings, settings_of
 from pipeline.experiment.plan import Plan
 from pipeline.records.store import Store
 from pipeline.records.writer import Writer, writing
-from pipeline.reduction.audit import check_tiles
 
 if TYPE_CHECKING:
     from pipeline.records.results import Results
@@ -61,10 +60,11 @@ def _report(settings: Settings, writer: Writer) -> dict[str, Any]:
 
     folders, target = [settings.output], report_folder(settings)
     if settings.audit:
+        from pipeline.workflows.inspecting import audit
         from pipeline.workflows.triage import reproductions
 
         announce("checking the tiles and the results")
-        tiles = check_tiles()
+        tiles = audit(settings.layouts)
         writer.record_audit({"tiles": tiles, "reproductions": []})
         # The verdict is on disk before anything is shrunk, in case that goes wrong.
         if write_report(folders, target, figures=False)["verdict"] == Verdict.FAIL:

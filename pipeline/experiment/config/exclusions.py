@@ -9,7 +9,7 @@ from pipeline.experiment.config.choices import swept
 from pipeline.experiment.trial.job import FILES
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.generators.registry import GENERATORS
-from pipeline.reduction.reducer import LAYOUTS
+from pipeline.reduction.registry import LAYOUTS
 from pipeline.solving.registry import BACKENDS
 
 Exclusion = Mapping[str, list[Any]]  # a trial is left out if it has one of the values of every axis named
@@ -18,7 +18,7 @@ Exclusion = Mapping[str, list[Any]]  # a trial is left out if it has one of the 
 def exclusions_of(config: Any) -> list[Exclusion]:
     known: dict[str, list[Any]] = {
         "generator": [*GENERATORS.names(), FILES],
-        "layout": list(LAYOUTS),
+        "layout": LAYOUTS.names(),
         "outputs": list(map(str, Outputs)),
         "task": list(TASKS),
         "backend": BACKENDS.names(),

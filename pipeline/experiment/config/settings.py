@@ -16,7 +16,7 @@ from pipeline.experiment.config.limits import limits_in
 from pipeline.experiment.trial.job import Limits, ProofTerms, Seconds
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.generators.registry import GENERATORS
-from pipeline.reduction.reducer import LAYOUTS
+from pipeline.reduction.registry import LAYOUTS
 from pipeline.solving.registry import BACKENDS
 
 
@@ -98,7 +98,7 @@ def settings_of(config: Mapping[str, Any]) -> Settings:
         fixed_samples=keys.fixed_samples,
         repetitions=keys.repetitions,
         generators=choices_of(GENERATORS, _axis(keys.generator, str, "generator"), keys.generators),
-        layouts=_names(keys.layout, list(LAYOUTS), "layout"),
+        layouts=_names(keys.layout, LAYOUTS.names(), "layout"),
         outputs=list(map(Outputs, _names(keys.outputs, list(map(str, Outputs)), "outputs"))),
         tasks=_names(keys.task, list(TASKS), "task"),
         backends=choices_of(BACKENDS, backends, keys.backends),

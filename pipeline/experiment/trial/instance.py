@@ -20,9 +20,10 @@ from pipeline.formats.notes import collected_notes
 from pipeline.formats.streams import unpacked
 from pipeline.generators.instance import Instance
 from pipeline.generators.registry import GENERATORS
-from pipeline.records.rows import MAX_INTEGER, InstanceRow, joined, split
+from pipeline.records.rows import LAYOUTS_WITH_COLUMNS, MAX_INTEGER, InstanceRow, joined, split
 from pipeline.reduction.audit import check_forward
 from pipeline.reduction.reducer import Reduction, folding, reduce
+from pipeline.reduction.registry import layout_named
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import decide
 from pipeline.solving.registry import DEFAULT_BACKEND, configured
@@ -54,6 +55,11 @@ class Built:
         """What the inputs behind any solution of a circuit's board must meet."""
         assert self.goal is not None
         return Goal(self.goal.circuit, {}) if self.is_free else self.goal
+
+    @property
+    def has_one_solution_each(self) -> bool:
+        """Whether a circuit's board has as many solutions as the circuit."""
+        return self.reduction is not None and layout_named(self.reduction.layout).one_solution
 
     @cached_property
     def freed(self) -> "Built":
@@ -127,7 +133,10 @@ def count_cells(board: Board, row: InstanceRow) -> None:
 
 def _measure_reduction(goal: Goal, reduction: Reduction, row: InstanceRow) -> None:
     circuit, random = goal.circuit, Random(row.seed)
-    row.take(reduction.sizes)
+    if reduction.layout in LAYOUTS_WITH_COLUMNS:
+        row.take(reduction.sizes)
+    else:
+        row.sizes = dict(reduction.sizes)
     row.num_inputs = len(circuit.inputs)
     row.circuit_size = 1 + sum(max(0, len(args) - 1) for _, args in circuit.gates)
     row.folded, row.kept_share, _ = folding(reduction)

@@ -40,8 +40,8 @@ def plan(network: Network, goal: int, free: bool) -> FloorPlan:
         inputs=[Probe(row - TO_PORT, col, when=True) for row, col in map(sites.start_of, network.inputs)],
         output=None if goal_signal is None else sites.start_of(goal_signal),
         asserted=asserted,
-        sizes=lambda _: sizes,
-        remains=remains_of(steps, free),
+        sizes=sizes,
+        _remains=remains_of(steps, free),
         unpaired=asserted,
     )
 

@@ -14,7 +14,6 @@ End = Literal["shared", "loose", "none"]
 
 TRACK = Tile(
     "track",
-    "NS",
     """
     . . Q . .
     . . . . .
@@ -22,12 +21,12 @@ TRACK = Tile(
     . . . . .
     . . Q . .
     """,
+    sides="NS",
 )
 
 # The first operand of a gate: the track's signal, or its negation, starts along the band.
 TAP = Tile(
     "tap",
-    "NSE",
     """
     . . Q . .
     . . . q .
@@ -35,11 +34,11 @@ TAP = Tile(
     . . . Q .
     . . q . .
     """,
+    sides="NSE",
 )
 
 NEGATING_TAP = Tile(
     "negating tap",
-    "NSE",
     """
     . . Q . .
     . . . q .
@@ -47,12 +46,12 @@ NEGATING_TAP = Tile(
     . . . Q .
     . . q . .
     """,
+    sides="NSE",
 )
 
 # A crossing whose east port reads one kernel cell instead of two: each further operand of a gate.
 GATE = Tile(
     "gate",
-    "NSWE",
     """
     . . Q . .
     . 1 . 2 .
@@ -60,11 +59,11 @@ GATE = Tile(
     . 3 . 4 .
     . . q . .
     """,
+    sides="NSWE",
 )
 
 NEGATING_GATE = Tile(
     "negating gate",
-    "NSWE",
     """
     . . Q . .
     . 1 . 2 .
@@ -72,12 +71,12 @@ NEGATING_GATE = Tile(
     . 3 . 4 .
     . . q . .
     """,
+    sides="NSWE",
 )
 
 # A gate's result starts down a track.
 TURN = Tile(
     "turn",
-    "WS",
     """
     . . . . .
     . . . . .
@@ -85,12 +84,12 @@ TURN = Tile(
     . . . . .
     . . P . .
     """,
+    sides="WS",
 )
 
 # The same when the gate has operands on both sides: p arrives from the west and q from the east.
 MEET = Tile(
     "meet",
-    "WES",
     """
     . . . . .
     . . . . .
@@ -98,6 +97,7 @@ MEET = Tile(
     . . . . .
     . . 4 . .
     """,
+    sides="WES",
 )
 
 ALL = (TRACK, WIRE, CROSSING, TAP, NEGATING_TAP, GATE, NEGATING_GATE, TURN, MEET)
@@ -112,4 +112,4 @@ def variant(tile: Tile, westward: bool, north: End, south: End) -> Tile:
     across = "".join(side for side in tile.sides if side in "WE")
     across = across.translate(str.maketrans("WE", "EW")) if westward else across
     shared = "".join(side for side, end in (("N", north), ("S", south)) if side in tile.sides and end == "shared")
-    return Tile(tile.name, across, "\n".join(map(" ".join, lines)), shared)
+    return Tile(tile.name, "\n".join(map(" ".join, lines)), sides=across, shared=shared)

@@ -19,18 +19,16 @@ x1 OR x2 has two variables, two leaves and one gate layer. The output lies betwe
 """
 
 from collections.abc import Iterator
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.base.arrays import BAND_CELLS, Ints, groups
-from pipeline.base.literals import FALSE, TRUE, column_of, is_negated, literal_of, negated_if, negation, variable_of
+from pipeline.base.literals import column_of, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.circuits.network import Network
-from pipeline.reduction.folding import Remains, ors_in
 from pipeline.reduction.paper import tiles
 from pipeline.reduction.paper.formula import Formula
-from pipeline.reduction.plan import Census, FloorPlan, Probe, Stamps, stamps
+from pipeline.reduction.plan import Census, FloorPlan, Probe, Stamps
 
 _TOP_MARGIN = 2  # rows above the first tile: a loose port's flags, and the clues that imply them
 _BOTTOM_MARGIN = 1  # the same below, where the gap after the last tile is one of the rows
@@ -69,14 +67,7 @@ def plan(network: Network, goal: int, free: bool) -> FloorPlan:
         output=output,
         asserted=asserted,
         sizes=floor.sizes,
-        remains=_remains(network, goal),
     )
-
-
-def _remains(network: Network, goal: int) -> Remains:
-    """This layout folds nothing but constants."""
-    in_use = compress(network.gates, network.fanouts([goal])[network.first_gate :])
-    return Remains(ors_in(in_use), {FALSE: False, TRUE: True}.get(goal))
 
 
 class _TreeEdges(NamedTuple):
@@ -141,7 +132,7 @@ class _Floor:
             if layer < self.h:
                 yield from self._wiring_after(edges, layer)
         arriving = literal_of(self.top, negated=True)
-        yield stamps(tiles.FINAL_INVERTER, "output", self._root_row, self.final_col, arriving)
+        yield Stamps(tiles.FINAL_INVERTER, "output", self._root_row, self.final_col, arriving)
 
     def _layer_col(self, layer: int) -> int:
         """The first column of gate layer `layer`, from 1."""
@@ -182,8 +173,8 @@ class _Floor:
         # other row, so that its north and south ports face no other split.
         wire_first = np.arange(self.l) % 2
         split_first = 1 - wire_first
-        yield stamps(tiles.SPLIT, "balance", tops, _PITCH * (self.n + wire_first), held)
-        yield stamps(tiles.WIRE, "balance", tops, _PITCH * (self.n + split_first), negated_if(held, split_first))
+        yield Stamps(tiles.SPLIT, "balance", tops, _PITCH * (self.n + wire_first), held)
+        yield Stamps(tiles.WIRE, "balance", tops, _PITCH * (self.n + split_first), negated_if(held, split_first))
 
         col = _PITCH * (self.n + _BALANCE_TILES)
         yield from _invert("inversion", tops + _TO_PORT, col, held=negation(held), wanted=negation(leaves))
@@ -205,11 +196,11 @@ class _Floor:
             entering = negated_if(leaving, is_split)
             above_batch = leaving[-1]
             row_holds = held[batch] = leaving[is_split]
-            yield stamps(tiles.SPLIT, "variable", rows, _PITCH * own, negation(row_holds))
+            yield Stamps(tiles.SPLIT, "variable", rows, _PITCH * own, negation(row_holds))
             row, column = np.nonzero(columns < own[:, None])
-            yield stamps(tiles.VERTICAL_WIRE, "variable", rows[row], _PITCH * column, entering[row, column])
+            yield Stamps(tiles.VERTICAL_WIRE, "variable", rows[row], _PITCH * column, entering[row, column])
             row, column = np.nonzero(columns > own[:, None])
-            yield stamps(tiles.CROSSING, "crossing", rows[row], _PITCH * column, row_holds[row], entering[row, column])
+            yield Stamps(tiles.CROSSING, "crossing", rows[row], _PITCH * column, row_holds[row], entering[row, column])
 
     def _gate_layer(self, edges: _TreeEdges, layer: int) -> Iterator[Stamps]:
         """The layer's OR gates, and a wire gate for each signal that waits for a later one."""
@@ -217,9 +208,9 @@ class _Floor:
         gates = np.flatnonzero(edges.layer == layer)
         if len(gates):
             p, q = np.array([self._operands[signal] for signal in variable_of(edges.literal[gates]).tolist()]).T
-            yield stamps(tiles.OR_GATE, "gate", edges.exit_row[gates] - _TO_GATE_EXIT, col, p, q)
+            yield Stamps(tiles.OR_GATE, "gate", edges.exit_row[gates] - _TO_GATE_EXIT, col, p, q)
         waiting = (edges.layer < layer) & (layer < edges.parent_layer)
-        yield stamps(tiles.WIRE_GATE, "gate", edges.port_row[waiting], col, negation(edges.literal[waiting]))
+        yield Stamps(tiles.WIRE_GATE, "gate", edges.port_row[waiting], col, negation(edges.literal[waiting]))
 
     def _wiring_after(self, edges: _TreeEdges, layer: int) -> Iterator[Stamps]:
         """Gives what leaves the layer's gates the polarity and the row that its parent wants. The rest has them."""
@@ -241,10 +232,10 @@ def _leaf_row(leaf: int) -> int:
 def _invert(part: str, rows: Ints, col: int, held: Ints, wanted: Ints) -> Iterator[Stamps]:
     """In each row a wire or an inverter, whichever leads from a port that holds `held` to one that holds `wanted`."""
     for tile, chosen in ((tiles.WIRE, held == wanted), (tiles.INVERTER, held != wanted)):
-        yield stamps(tile, part, rows[chosen] - _TO_PORT, col, held[chosen])
+        yield Stamps(tile, part, rows[chosen] - _TO_PORT, col, held[chosen])
 
 
 def _displace(entries: Ints, exits: Ints, col: int, held: Ints) -> Iterator[Stamps]:
     tops = np.minimum(entries, exits)
     for steps, chosen in groups((exits - entries) // tiles.DISPLACEMENT_ROWS):
-        yield stamps(tiles.displacement(steps), "wiring", tops[chosen], col, held[chosen])
+        yield Stamps(tiles.displacement(steps), "wiring", tops[chosen], col, held[chosen])

@@ -6,7 +6,6 @@ from pipeline.reduction.tile import Tile
 
 WIRE = Tile(
     "wire",
-    "WE",
     """
     . . . . .
     . . . . .
@@ -14,11 +13,11 @@ WIRE = Tile(
     . . . . .
     . . . . .
     """,
+    sides="WE",
 )
 
 VERTICAL_WIRE = Tile(
     "vertical wire",
-    "NS",
     """
     . . P . .
     . . p . .
@@ -26,11 +25,11 @@ VERTICAL_WIRE = Tile(
     . . P . .
     . . p . .
     """,
+    sides="NS",
 )
 
 INVERTER = Tile(
     "inverter",
-    "WE",
     """
     . . . . .
     . . . . .
@@ -38,11 +37,11 @@ INVERTER = Tile(
     . . . . .
     . p . . .
     """,
+    sides="WE",
 )
 
 SPLIT = Tile(
     "split",
-    "NSWE",
     """
     . . P . .
     . . . . .
@@ -50,11 +49,11 @@ SPLIT = Tile(
     . . . . .
     . . P . .
     """,
+    sides="NSWE",
 )
 
 CROSSING = Tile(
     "crossing",
-    "NSWE",
     """
     . . Q . .
     . 1 . 2 .
@@ -62,12 +61,12 @@ CROSSING = Tile(
     . 3 . 4 .
     . . q . .
     """,
+    sides="NSWE",
 )
 
 # The east port holds NOT (p OR q).
 OR_GATE = Tile(
     "OR gate",
-    "WE",
     """
     p . . . . .
     . . P . . .
@@ -77,11 +76,12 @@ OR_GATE = Tile(
     . . Q . . .
     q . . . . .
     """,
+    sides="WE",
 )
 
-WIRE_GATE = Tile("wire gate", "WE", "P . p P . p")
+WIRE_GATE = Tile("wire gate", "P . p P . p", sides="WE")
 
-FINAL_INVERTER = Tile("final inverter", "WE", "P . p")
+FINAL_INVERTER = Tile("final inverter", "P . p", sides="WE")
 
 DISPLACEMENT_ROWS = 3  # for each step of a displacement
 
@@ -98,4 +98,8 @@ def displacement(steps: int) -> Tile:
     """
     links = [". p .", ". P .", ". . ."] * abs(steps)
     lines = ["P . .", *links[:-1], ". . p"] if steps else ["P . p"]
-    return Tile("displacement", "WE", "\n".join(lines if steps >= 0 else lines[::-1]))
+    return Tile("displacement", "\n".join(lines if steps >= 0 else lines[::-1]), sides="WE")
+
+
+# Of the endless family of displacements, one each way.
+ALL = (WIRE, VERTICAL_WIRE, INVERTER, SPLIT, CROSSING, OR_GATE, WIRE_GATE, FINAL_INVERTER, *map(displacement, (1, -2)))

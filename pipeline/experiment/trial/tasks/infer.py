@@ -1,8 +1,10 @@
 """Which cells are certain?"""
 
 import hashlib
+from collections.abc import Collection
 
 from pipeline.base.outcomes import Answer
+from pipeline.experiment.trial.instance import Built
 from pipeline.experiment.trial.tasks.task import Attempt, Task
 from pipeline.records.rows import TrialRow
 from pipeline.solving.auto.solvers import libraries_used
@@ -10,6 +12,7 @@ from pipeline.solving.counting.routes import libraries_behind
 from pipeline.solving.inference import Inference, inference
 from pipeline.verification.answers import Inferred, check_every_cell, check_output_cell
 from pipeline.verification.evidence import Evidence
+from pipeline.verification.reference import Reference
 
 _DIGEST_LENGTH = 16
 
@@ -33,6 +36,14 @@ def check(result: Inference, attempt: Attempt) -> Evidence | None:
     inferred = Inferred(result.safe, result.mines, result.probabilities)
     if built.reduction is None:
         return check_every_cell(inferred, built.board, built.reference)
+    if inferred.probabilities is not None and not built.has_one_solution_each:
+        _check_output(inferred._replace(probabilities=None), built, libraries)  # its chance is not the circuit's
+        return check_every_cell(inferred, built.board, Reference(built.board, built.reference.seconds))
+    return _check_output(inferred, built, libraries)
+
+
+def _check_output(inferred: Inferred, built: Built, libraries: Collection[str]) -> Evidence | None:
+    assert built.reduction is not None
     output = built.reduction.output_cell
     assert output is not None  # every free board has one
     return check_output_cell(inferred, output, len(built.reduction.circuit.inputs), built.reference, libraries)

@@ -1,0 +1,191 @@
+"""Holds a layout's tiles to their drawings: each alone, and then among the neighbours that its plans give it.
+
+Which tiles meet, and how, only the plans can say. So the second check takes whole boards of small circuits. For every
+assignment of the inputs, the drawn placement must fit every clue, and no other solution may exist. A fault is traced
+to the tiles around the first cell at which it shows.
+"""
+
+from collections.abc import Iterator, Mapping
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.base.arrays import Bools, Ints
+from pipeline.base.errors import VerificationError
+from pipeline.boards.board import COVERED, FLAG, Board, neighbour_counts
+from pipeline.reduction.audit import check_forward
+from pipeline.reduction.plan import literal_values, stamps_of
+from pipeline.reduction.reducer import Reduction
+from pipeline.reduction.registry import layout_named
+from pipeline.reduction.specimens import specimen
+from pipeline.reduction.tile import Tile
+from pipeline.verification.gadgets import Drawn, StraySearch, lifted, without_a_flag
+from pipeline.verification.placements import verify
+from pipeline.verification.rules import Place
+
+_REACH = 2  # two cells this near can touch one clue
+_NOBODY = -1
+
+
+class Flaw(NamedTuple):
+    """`placement` is the unwanted solution or the missing one, and `place` is where to look, on a large board."""
+
+    message: str
+    board: Board
+    placement: Bools
+    place: Place | None = None
+
+
+def flaw_of(tile: Tile) -> Flaw | None:
+    lone = specimen(tile)
+    for state, solution in zip(lone.states, lone.solutions, strict=True):
+        placement = lone.placement(solution)
+        try:
+            verify(lone.board, placement)
+        except VerificationError as error:
+            message = f"the drawn solution for p = {state & 1}, q = {state >> 1} is missing: {error}"
+            return Flaw(message, lone.board, placement)
+    stray = StraySearch(lone.board).undrawn([Drawn(lone.cells, lone.solutions)], [])
+    return None if stray is None else Flaw("it has a solution that is not drawn", lone.board, stray)
+
+
+class _Copy(NamedTuple):
+    tile: Tile
+    row: int
+    col: int
+    p: int
+    q: int
+
+    @property
+    def cells(self) -> Ints:
+        return self.tile.covered + (self.row, self.col)  # noqa: RUF005
+
+    def __str__(self) -> str:
+        return f"{self.tile.name} at [{self.row}, {self.col}]"
+
+
+class Meeting(NamedTuple):
+    """Two tiles that can touch one clue, and how far the second lies from the first."""
+
+    first: Tile
+    second: Tile
+    down: int
+    right: int
+
+
+class Company:
+    """The tiles of one board. Its asserted flags are lifted, so that the drawn placement of any assignment fits it."""
+
+    def __init__(self, reduction: Reduction) -> None:
+        self._reduction, plan = reduction, reduction._plan
+        self._board = lifted(reduction.board, plan.asserted)
+        self._copies = [
+            _Copy(group.tile, *numbers)
+            for group in stamps_of(plan)
+            for numbers in zip(*(one.tolist() for one in (group.rows, group.cols, group.p, group.q)), strict=True)
+        ]
+        self._with_choices = [number for number, copy in enumerate(self._copies) if copy.tile.has_choices]
+        self._owners = np.full(self._board.cells.shape, _NOBODY)
+        for number, copy in enumerate(self._copies):
+            self._owners[tuple(copy.cells.T)] = number
+
+    @property
+    def tiles(self) -> list[Tile]:
+        return list(dict.fromkeys(copy.tile for copy in self._copies))
+
+    def meetings(self) -> set[Meeting]:
+        rows, cols = np.nonzero(self._owners != _NOBODY)
+        framed, pairs = np.pad(self._owners, _REACH, constant_values=_NOBODY), set()
+        for down, right in product(range(2 * _REACH + 1), repeat=2):
+            pairs |= set(
+                zip(self._owners[rows, cols].tolist(), framed[rows + down, cols + right].tolist(), strict=True)
+            )
+        copies = ((self._copies[a], self._copies[b]) for a, b in pairs if b not in (a, _NOBODY))
+        return {
+            Meeting(a.tile, b.tile, b.row - a.row, b.col - a.col) for a, b in copies if (a.row, a.col) <= (b.row, b.col)
+        }
+
+    def flaw(self) -> Flaw | None:
+        return next(self._flaws(), None)
+
+    def _flaws(self) -> Iterator[Flaw]:
+        names = self._reduction.circuit.inputs
+        assignments = [dict(zip(names, bits, strict=True)) for bits in product((False, True), repeat=len(names))]
+        yield from self._overwritten(self._reduction.placement(assignments[0]))
+        search = StraySearch(self._board)
+        for inputs in assignments:
+            yield from self._missing(inputs)
+            yield from self._unwanted(inputs, search)
+        if layout_named(self._reduction.layout).implied_flags:
+            yield from self._unimplied()
+
+    def _unimplied(self) -> Iterator[Flaw]:
+        if (stray := without_a_flag(self._board, self._reduction._plan.asserted)) is not None:
+            place = _first((self._board.cells == FLAG) & ~stray)
+            message = f"implied_flags is promised, but the clues do not imply the flag at {list(place)}"
+            yield Flaw(message, lifted(self._board, [place]), stray, place)
+
+    def _overwritten(self, placement: Bools) -> Iterator[Flaw]:
+        if (lost := (self._owners != _NOBODY) & (self._board.cells != COVERED)).any():
+            place = _first(lost)
+            yield Flaw(
+                f"a flag lies on the covered cell {list(place)}{self._near(place)}", self._board, placement, place
+            )
+
+    def _missing(self, inputs: Mapping[str, bool]) -> Iterator[Flaw]:
+        placement, cells = self._reduction.placement(inputs), self._board.cells
+        try:
+            check_forward(self._reduction, inputs)
+        except VerificationError as error:
+            broken = (cells >= 0) & (cells != neighbour_counts(placement))
+            place = _first(broken) if broken.any() else None
+            message = f"the drawn solution{_for(inputs)} is missing: {error}{self._near(place) if place else ''}"
+            yield Flaw(message, self._board, placement, place)
+
+    def _unwanted(self, inputs: Mapping[str, bool], search: StraySearch) -> Iterator[Flaw]:
+        plan = self._reduction._plan
+        values = literal_values(plan, list(inputs.values())).tolist()
+        placement = self._reduction.placement(inputs)
+
+        def drawn(copy: _Copy) -> Drawn:
+            return Drawn(copy.cells, copy.tile.drawn[values[copy.p] + 2 * values[copy.q]])
+
+        decided = (self._owners != _NOBODY) & ~np.isin(self._owners, self._with_choices)
+        groups = [Drawn(np.argwhere(decided), placement[decided][None])]
+        groups += (drawn(self._copies[number]) for number in self._with_choices)
+        probes = zip(plan.inputs, inputs.values(), strict=True)
+        given = [((row, col), value == when) for (row, col, when), value in probes]
+        given += ((place, True) for place in plan.asserted)
+        if (stray := search.undrawn(groups, given)) is None:
+            return
+        # Most tiles that differ only pass a wrong signal on. The fault is in one that is as none of its drawings, or
+        # else where a wrong tile meets a right one.
+        wrong = [number for number, copy in enumerate(self._copies) if not drawn(copy).admits(stray)]
+        copies = (self._copies[number] for number in wrong)
+        undrawn = (copy for copy in copies if not Drawn(copy.cells, np.vstack(copy.tile.drawn)).admits(stray))
+        differs = stray != placement
+        if (culprit := next(undrawn, None)) is not None:
+            place = next((row, col) for row, col in culprit.cells.tolist() if differs[row, col])
+        else:
+            is_wrong = np.isin(self._owners, wrong)
+            is_right = (self._owners != _NOBODY) & ~is_wrong
+            meets = is_wrong & (neighbour_counts(neighbour_counts(is_right) > 0) > 0)
+            place = _first(meets if meets.any() else is_wrong)
+        message = f"there is a solution{_for(inputs)} that is not drawn: see cell {list(place)}{self._near(place)}"
+        yield Flaw(message, self._board, stray, place)
+
+    def _near(self, place: Place) -> str:
+        row, col = place
+        around = self._owners[max(0, row - _REACH) : row + _REACH + 1, max(0, col - _REACH) : col + _REACH + 1]
+        names = [str(self._copies[number]) for number in np.unique(around[around != _NOBODY])]
+        return f", by {' and '.join(names)}" if names else ""
+
+
+def _first(cells: Bools) -> Place:
+    row, col = np.argwhere(cells)[0].tolist()
+    return row, col
+
+
+def _for(inputs: Mapping[str, bool]) -> str:
+    return f" for {', '.join(f'{name} = {value:d}' for name, value in inputs.items())}" if inputs else ""
