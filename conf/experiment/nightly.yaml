@@ -10,10 +10,10 @@ fixed_samples: 2
 generator: [tree, dag, kcnf, parity, adder, pigeonhole, scattered, played, perturbed, hyperbolic]
 backend: [brute, cadical, kissat, glucose, minicard, highs, cpsat, decomposition]
 task: [solve, count, infer, probabilities]
-layout: [paper, compact]
+layout: [paper, compact, kaye]
 presolve: [true, false]
 exclude:
-  - {task: [count, probabilities], layout: paper, presolve: false}  # most of these time out
+  - {task: [count, probabilities], layout: [paper, kaye], presolve: false}  # most of these time out
 generators:
   tree: {variables: [2, 5], literals: [1, 3, 8, 20], shape: [skewed, random]}
   dag: {variables: 4, gates: [3, 8], outputs: [1, 2]}

@@ -1,0 +1,1 @@
+"""Kaye's gadgets, on a floor plan of our own."""

@@ -1,0 +1,291 @@
+"""Puts gates and wires on the board, from west to east, each as far west as it fits.
+
+Signals run east on lanes, three rows apart. Five lanes together make a bay, where AND gates stand one after another.
+A feeder brings an operand: it leaves its lane by a splitter, or by a bend if no other gate needs the signal, and
+crosses only those lanes that carry a signal there. A gate has a port above and one below, so of two operands from one
+side the nearer goes round:
+
+    lane  ---------+------        a result waits on the middle lane of its bay, and moves
+    lane  ---+-----|------        to a free lane only if another gate needs the bay first
+             |     |
+    bay      |    AND gate ----
+             +-----+
+
+Invariant: all that is on a lane is placed in the order of its columns. So a lane is fully described by its last joint,
+what the port behind that holds, and the first column that a new feeder may take.
+"""
+
+from bisect import bisect_left, insort
+from collections.abc import Sequence
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.base.arrays import Ints
+from pipeline.base.literals import literal_of, negated_if, negation, variable_of
+from pipeline.boards.game import Cell
+from pipeline.reduction.kaye import pieces
+from pipeline.reduction.kaye.gates import AndGate, readers_of
+from pipeline.reduction.kaye.pieces import DOWN, EAST, UP, Sheet, can_run, plainest_inverts
+
+PITCH = pieces.WIRE_LENGTH  # so a feeder meets every lane in the same phase
+HALF_BAY = 2  # lanes on each side of a bay's middle one
+_IDLE = -1  # what a lane holds that carries no signal
+_FIRST_COL = 1
+
+# In cells, from the centre of a tile to its joints.
+_JUNCTION = 2  # of a bend or a splitter
+_CROSSING = 3  # along the lane
+_GATE_PORT = 3
+_GATE_EXIT = 17
+_GATE_HEIGHT = 5  # to its outermost flags; a feeder that goes round runs on that row
+_BAY_EDGE = PITCH * (HALF_BAY + 1) - _JUNCTION  # from a bay's middle row to where a feeder enters it
+# The columns from one feeder, or one gate's ports, to the next feeder.
+_AFTER_FEEDER = 2 * _JUNCTION
+_AFTER_GATE = _GATE_EXIT + _JUNCTION
+
+# What a choice costs beyond its column, in columns. Boards depend on these.
+_ROUND_COST = 6
+_MOVE_COST = 12
+_LANE_COST = 0.25  # for each lane that a feeder passes
+_NEAREST = 3  # bays or free lanes that are considered on each side
+
+
+class _Feeder(NamedTuple):
+    """Between a lane and a bay, each by its number. It goes `way` from the lane, over the lanes `between`."""
+
+    lane: int
+    bay: int
+    way: int
+    between: Ints
+
+
+def _feeder(lane: int, bay: int) -> _Feeder:
+    way = DOWN if lane < bay else UP
+    return _Feeder(lane, bay, way, np.arange(lane + way, bay - way * HALF_BAY, way))
+
+
+class Router:
+    """`bays` are the numbers of their middle lanes. With no `sheet`, only the size and `cell_of` are worked out.
+
+    `cell_of` has, for both literals of each signal, a cell that holds a mine when the literal is true.
+    """
+
+    def __init__(self, lanes: int, bays: Sequence[int], sheet: Sheet | None) -> None:
+        self._bays, self._sheet = bays, sheet
+        in_bays = {bay + offset for bay in bays for offset in range(-HALF_BAY, HALF_BAY + 1)}
+        self._free = [lane for lane in range(lanes) if lane not in in_bays]
+        self._plain = set(self._free)
+        self._held = np.full(lanes, _IDLE)
+        self._joint = np.zeros(lanes, np.int64)
+        self._clear = np.full(lanes, _FIRST_COL)
+        self._lane_of: dict[int, int] = {}
+        self.cell_of: dict[int, Cell] = {}
+        self.top, self.bottom, self.cols = PITCH * lanes, -1, 0
+
+    def place(self, gates: Sequence[AndGate]) -> None:
+        self._reads_left = readers_of(gates)
+        for gate in gates:
+            bay = self._best_bay(gate)
+            if self._held[bay] != _IDLE:
+                self._move_out(bay)
+            self._place_gate(gate, bay)
+
+    def place_alone(self, signal: int, pairs: int) -> None:
+        """A stub of wire for a signal that no gate reads, where there is room soonest. It comes after all gates."""
+        used = np.arange(-(-(self.top + 1) // PITCH), (self.bottom - 1) // PITCH + 1) if self.cols else np.arange(1)
+        lane = int(used[self._clear[used].argmin()])
+        row, col = PITCH * lane, int(self._clear[lane]) - _FIRST_COL * (self._clear[lane] == _FIRST_COL)
+        literal, length = literal_of(signal), pairs * pieces.WIRE_LENGTH
+        self._run(EAST, "variable", row, col - 1, length, literal, False)
+        self.cell_of |= {negation(literal): (row, col), literal: (row, col + 1)}
+        self._clear[lane] = col + length + 1
+        self._take_room(row - 1, row + 1, col + length - 2)
+
+    def _best_bay(self, gate: AndGate) -> int:
+        sources = [self._lane_of[signal] for signal in gate.reads if signal in self._lane_of]
+
+        def cost(bay: int) -> float:
+            low, high = min(bay - HALF_BAY, *sources, bay), max(bay + HALF_BAY, *sources, bay)
+            goes_round = len(sources) == 2 and (sources[0] < bay) == (sources[1] < bay)
+            moves = int(self._held[bay] != _IDLE) + (bay in sources)
+            column = int(self._clear[low : high + 1].max())
+            return column + _ROUND_COST * goes_round + _MOVE_COST * moves + _LANE_COST * (high - low)
+
+        return min(_nearest(self._bays, sum(sources) // len(sources)) if sources else self._bays, key=cost)
+
+    def _take_lane(self, bay: int, avoided_way: int | None) -> _Feeder:
+        """The feeder of a free lane that is near the bay, and has long been clear."""
+
+        def cost(lane: int) -> float:
+            column = int(self._clear[min(lane, bay) : max(lane, bay) + 1].max())
+            return column + _ROUND_COST * ((DOWN if lane < bay else UP) == avoided_way) + _LANE_COST * abs(lane - bay)
+
+        lane = min(_nearest(self._free, bay), key=cost)
+        self._free.remove(lane)
+        return _feeder(lane, bay)
+
+    def _move_out(self, bay: int) -> None:
+        """Takes the result that waits in a bay to a free lane, by a feeder that runs backwards."""
+        feeder = self._take_lane(bay, None)
+        lane, way, row = feeder.lane, -feeder.way, PITCH * bay
+        first = max(self._first_col(feeder), int(self._joint[bay]) + _JUNCTION)
+        col = next(col for col in count(first) if self._can_pass(feeder, col) and self._can_tap(bay, col, None))
+        held = self._run_to(bay, col, None)
+        self._put(pieces.BEND_FROM_WEST[way], "wiring", row, col, held)
+        self._run(way, "wiring", row + way * _JUNCTION, col, _BAY_EDGE - _JUNCTION, held, True)
+        self._pass(feeder, col, held)
+        self._put(pieces.BEND_TO_EAST[way], "wiring", PITCH * lane, col, held)
+        self._held[bay], self._held[lane], self._joint[lane] = _IDLE, negation(held), col + _JUNCTION
+        self._lane_of[variable_of(held)] = lane
+
+    def _place_gate(self, gate: AndGate, bay: int) -> None:
+        """`ports` has each operand by the way in which it enters the gate."""
+        feeders = self._feeders(gate, bay)
+        first = int(self._clear[bay - HALF_BAY : bay + HALF_BAY + 1].max())
+        ports: dict[int, int] = {}
+        if len(feeders) == 2 and len({feeder.way for feeder in feeders.values()}) == 1:
+            nearer = min(feeders, key=lambda literal: len(feeders[literal].between))
+            round_about = feeders.pop(nearer)
+            round_col = self._feed_col({nearer: round_about}, first, exact=False)
+            round_held = self._feed(round_about, nearer, round_col, None)
+            col = self._feed_col(feeders, round_col + _AFTER_FEEDER, exact=True, avoided=round_col + _AFTER_FEEDER + 1)
+            self._go_round(round_about, round_col, col, round_held, nearer)
+            ports[-round_about.way] = nearer
+        else:
+            col = self._feed_col(feeders, first, exact=True)
+        row = PITCH * bay
+        for literal, feeder in feeders.items():
+            self._feed(feeder, literal, col, literal)
+            self._run(feeder.way, "wiring", row - feeder.way * _BAY_EDGE, col, _BAY_EDGE - _GATE_PORT, literal, False)
+            ports[feeder.way] = literal
+        for literal in gate.operands:
+            if literal not in ports.values():  # an input that only this gate reads starts at the port
+                way = UP if DOWN in ports else DOWN
+                ports[way] = literal
+                self.cell_of |= {negation(literal): (row - 2 * way, col), literal: (row - way, col + 2)}
+        self._put(pieces.AND_GATE, "gate", row, col, ports[DOWN], ports[UP])
+        self.cell_of |= {gate.result: (row, col + 5), negation(gate.result): (row, col + 6)}
+        self._clear[bay - HALF_BAY : bay + HALF_BAY + 1] = col + _AFTER_GATE
+        self._take_room(row - _GATE_HEIGHT, row + _GATE_HEIGHT, col + _GATE_EXIT - 1)
+        if self._reads_left[signal := variable_of(gate.result)]:
+            self._lane_of[signal], self._held[bay], self._joint[bay] = bay, gate.result, col + _GATE_EXIT
+
+    def _feeders(self, gate: AndGate, bay: int) -> dict[int, _Feeder]:
+        """By operand. A new input that other gates read too gets its lane here."""
+        waiting = [literal for literal in gate.operands if variable_of(literal) in self._lane_of]
+        feeders = {literal: _feeder(self._lane_of[variable_of(literal)], bay) for literal in waiting}
+        for literal in gate.operands:
+            if literal not in waiting and self._reads_left[variable_of(literal)] > 1:
+                feeders[literal] = self._take_lane(bay, next((feeder.way for feeder in feeders.values()), None))
+        return feeders
+
+    def _feed_col(self, feeders: dict[int, _Feeder], first: int, exact: bool, avoided: int | None = None) -> int:
+        """The first column that suits all these feeders. If `exact`, each must leave its lane with its very literal."""
+        for literal, feeder in feeders.items():
+            first = max(first, self._first_col(feeder))
+            if (shaded := self._shaded(feeder, literal)) is not None:
+                first = max(first, int(self._clear[shaded]))
+
+        def suits(col: int) -> bool:
+            return col != avoided and all(
+                self._can_pass(feeder, col) and self._can_tap(feeder.lane, col, literal if exact else None)
+                for literal, feeder in feeders.items()
+            )
+
+        return next(filter(suits, count(first)))
+
+    def _first_col(self, feeder: _Feeder) -> int:
+        low, high = sorted((feeder.lane, feeder.bay))
+        return int(self._clear[low : high + 1].max())
+
+    def _shaded(self, feeder: _Feeder, literal: int) -> int | None:
+        """The lane, if any, that loses some clues to the flags on a splitter's unused port."""
+        beyond = feeder.lane - feeder.way
+        return beyond if self._reads_left[variable_of(literal)] > 1 and beyond in self._plain else None
+
+    def _crossed(self, feeder: _Feeder) -> Ints:
+        return feeder.between[self._held[feeder.between] != _IDLE]
+
+    def _can_pass(self, feeder: _Feeder, col: int) -> bool:
+        lengths = col - _CROSSING - self._joint[self._crossed(feeder)]
+        return not ((lengths < 0) | (lengths == 1)).any()
+
+    def _can_tap(self, lane: int, col: int, wanted: int | None) -> bool:
+        held, length = int(self._held[lane]), col - _JUNCTION - int(self._joint[lane])
+        return held == _IDLE or can_run(length, bool(plainest_inverts(length)) if wanted is None else held != wanted)
+
+    def _run_to(self, lane: int, col: int, wanted: int | None) -> int:
+        """Continues a lane to a junction at this column, and gives what it holds there."""
+        held, joint = int(self._held[lane]), int(self._joint[lane])
+        length = col - _JUNCTION - joint
+        inverts = bool(plainest_inverts(length)) if wanted is None else held != wanted
+        self._run(EAST, "variable", PITCH * lane, joint, length, held, inverts)
+        return negated_if(held, inverts)
+
+    def _feed(self, feeder: _Feeder, literal: int, col: int, wanted: int | None) -> int:
+        """Takes a signal from its lane to the edge of the bay, and gives what arrives."""
+        lane, row, signal = feeder.lane, PITCH * feeder.lane, variable_of(literal)
+        if self._held[lane] == _IDLE:  # an input starts at the splitter
+            held, self._lane_of[signal] = literal, lane
+            self.cell_of |= {negation(literal): (row, col - 1), literal: (row + feeder.way, col)}
+        else:
+            held = self._run_to(lane, col, wanted)
+        if (shaded := self._shaded(feeder, literal)) is not None:
+            self._clear[shaded] = col + _AFTER_FEEDER
+        self._reads_left[signal] -= 1
+        if self._reads_left[signal]:
+            self._put(pieces.SPLITTER[feeder.way], "variable", row, col, held)
+            self._held[lane], self._joint[lane] = negation(held), col + _JUNCTION
+        else:
+            self._put(pieces.BEND_FROM_WEST[feeder.way], "wiring", row, col, held)
+            self._held[self._lane_of.pop(signal)] = _IDLE
+            if lane in self._plain:
+                insort(self._free, lane)
+        self._pass(feeder, col, held)
+        return held
+
+    def _pass(self, feeder: _Feeder, col: int, held: int) -> None:
+        """A crossing on each lane between that has a signal, and a plain wire on each other."""
+        way, crossed = feeder.way, self._crossed(feeder)
+        joints, before = self._joint[crossed], self._held[crossed]
+        lengths = col - _CROSSING - joints
+        self._held[crossed], self._joint[crossed] = pieces.after_run(before, lengths), col + _CROSSING
+        if self._sheet is not None:
+            idle = feeder.between[self._held[feeder.between] == _IDLE]
+            self._sheet.run(EAST, "variable", PITCH * crossed, joints, lengths, before, plainest_inverts(lengths))
+            self._sheet.put(pieces.CROSSING[way], "crossing", PITCH * crossed, col, self._held[crossed], negation(held))
+            self._sheet.put(pieces.heading(pieces.WIRE, way), "wiring", PITCH * idle - way, col, held)
+        low, high = sorted((feeder.lane, feeder.bay))
+        self._clear[low : high + 1] = col + _AFTER_FEEDER
+        self._take_room(PITCH * feeder.lane - 1, PITCH * feeder.lane + 1, col + 1)
+
+    def _go_round(self, feeder: _Feeder, col: int, gate_col: int, held: int, wanted: int) -> None:
+        """Through the bay, east along its far side, and back into the gate's far port."""
+        way, middle = feeder.way, PITCH * feeder.bay
+        row, across = middle + way * _GATE_HEIGHT, gate_col - col - 2 * _JUNCTION
+        inverts = bool(plainest_inverts(across))
+        turning = negated_if(wanted, inverts)
+        through = _BAY_EDGE + _GATE_HEIGHT - _JUNCTION
+        self._run(way, "wiring", middle - way * _BAY_EDGE, col, through, held, held != turning)
+        self._put(pieces.BEND_TO_EAST[way], "wiring", row, col, negation(turning))
+        self._run(EAST, "wiring", row, col + _JUNCTION, across, turning, inverts)
+        self._put(pieces.BEND_FROM_WEST[-way], "wiring", row, gate_col, wanted)
+        self._take_room(row - 1, row + 1, gate_col)
+
+    def _take_room(self, top: int, bottom: int, last_col: int) -> None:
+        self.top, self.bottom, self.cols = min(self.top, top), max(self.bottom, bottom), max(self.cols, last_col + 1)
+
+    def _put(self, piece: pieces.Piece, part: str, row: int, col: int, *literals: int) -> None:
+        if self._sheet is not None:
+            self._sheet.put(piece, part, row, col, *literals)
+
+    def _run(self, way: int, part: str, row: int, col: int, length: int, held: int, inverts: bool) -> None:
+        if self._sheet is not None:
+            self._sheet.run(way, part, row, col, length, held, inverts)
+
+
+def _nearest(numbers: Sequence[int], middle: int) -> Sequence[int]:
+    at = bisect_left(numbers, middle)
+    return numbers[max(0, at - _NEAREST) : at + _NEAREST]
