@@ -1,12 +1,17 @@
-"""The compact layout's area against the paper layout's, with every output asserted."""
+"""The areas of the compact and Kaye layouts against the paper layout's and minesat's, and presolve on Kaye's boards."""
 
 from functools import partial
 from statistics import geometric_mean
 
 from harness import best, corpus, main, report
 
-from pipeline import Circuit, read_circuit, reduce, solve
+from pipeline import Board, Circuit, read_circuit, reduce, solve
+from pipeline.generators.circuits import kcnf, tree
 from pipeline.reduction.reducer import planned
+from pipeline.solving.presolve import patterns
+
+_MINESAT_FORMULAS = {"a | b": (30, 43), "(a & b) | (~a & c)": (66, 106)}
+_MINESAT_C17 = 96, 167
 
 
 def _areas(circuit: Circuit) -> tuple[int, int]:
@@ -48,5 +53,36 @@ def small() -> None:
         report(f"{formula}, cells", compact, f"paper: {paper:,}", at_most=paper - 1)
 
 
+def minesat() -> None:
+    """Against the sizes that were measured on minesat's own boards. Each output of c17 is taken alone."""
+    c17 = read_circuit(corpus("circuits/iscas85/c17.bench"))
+    cases = [(text, read_circuit(text), None, size) for text, size in _MINESAT_FORMULAS.items()]
+    cases += [(f"c17, output {name}", c17, {name: True}, _MINESAT_C17) for name in c17.outputs]
+    for name, circuit, required, (rows, cols) in cases:
+        board = reduce(circuit, layout="kaye", required=required).board
+        detail = f"{board.rows} x {board.cols} against {rows} x {cols}"
+        report(f"{name}, kaye over minesat", board.cells.size / (rows * cols), detail, at_most=1)
+
+
+def _solve(board: Board) -> None:
+    patterns.analyse.cache_clear()
+    solve(board)
+
+
+def kaye_presolve() -> None:
+    """From the array to the verified answer. Of the paper board with its total and without, the quicker counts."""
+    files = "satlib/uf20-01.cnf", "satlib/uuf50-01.stripped.cnf", "iscas85/c432.bench", "iscas85/c1355.bench"
+    circuits = {name: read_circuit(corpus(f"circuits/{name}")) for name in files}
+    circuits["3-CNF of 100 variables"] = kcnf(0, variables=100).subject
+    circuits["a formula of 1,000 literals"] = tree(0, variables=60, literals=1000).subject
+    for name, circuit in circuits.items():
+        planted = None if "cnf" in name.lower() else 0
+        kaye, paper = (reduce(circuit, layout=layout, planted=planted).board for layout in ("kaye", "paper"))
+        ours = best(partial(_solve, kaye)) / kaye.cells.size
+        theirs = min(best(partial(_solve, board)) for board in (paper, paper.with_mines(None))) / paper.cells.size
+        detail = f"{ours * 1e9:.0f} ns against {theirs * 1e9:.0f} ns, on {kaye.cells.size:,} cells"
+        report(f"{name}, time per cell, kaye over paper", ours / theirs, detail, at_most=3)
+
+
 if __name__ == "__main__":
-    main(cnf, iscas, c6288, small)
+    main(cnf, iscas, c6288, small, minesat, kaye_presolve)
