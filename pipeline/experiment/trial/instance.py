@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from random import Random
+from typing import TYPE_CHECKING
 
 from pipeline.base.errors import LimitError, VerificationError
 from pipeline.base.outcomes import Answer, Outputs, Stop, Termination
@@ -14,7 +15,6 @@ from pipeline.circuits.circuit import Circuit, satisfies
 from pipeline.constraints import tseitin
 from pipeline.experiment.trial.job import FILES, Known, Limits, Recipe
 from pipeline.experiment.trial.outputs import Question, question_of
-from pipeline.experiment.trial.user_file import UserFile
 from pipeline.formats.limits import MAX_BOARD_BYTES
 from pipeline.formats.notes import collected_notes
 from pipeline.formats.streams import unpacked
@@ -31,6 +31,9 @@ from pipeline.verification.dimensions import dimensions
 from pipeline.verification.evidence import Method
 from pipeline.verification.reference import MIN_SECONDS, HasSolution, Libraries, Reference
 from pipeline.verification.rules import Goal
+
+if TYPE_CHECKING:
+    from pipeline.experiment.trial.user_file import UserFile
 
 PUBLISHED_LAYOUT = "paper"
 
@@ -83,9 +86,15 @@ def reference_seconds(limits: Limits) -> float:
     return max(limits.timeout_s, MIN_SECONDS)
 
 
+def _user_file(recipe: Recipe) -> "UserFile":
+    from pipeline.experiment.trial.user_file import UserFile  # with every reader, a sixth of a trial process's start
+
+    return UserFile.stored(recipe.parameters)
+
+
 def generate(recipe: Recipe) -> Instance[Circuit | Board]:
     if recipe.generator == FILES:
-        file = UserFile.stored(recipe.parameters)
+        file = _user_file(recipe)
         with collected_notes():  # the driver has shown them
             return Instance(file.subject(unpacked(file.file, recipe.content or b"", MAX_BOARD_BYTES)))
     function, options = GENERATORS.load(recipe.generator), json.loads(recipe.parameters)
@@ -112,7 +121,7 @@ def build(recipe: Recipe, limits: Limits, meter: Meter) -> Built:
 
 
 def question(recipe: Recipe, circuit: Circuit, claimed: Answer | None) -> Question:
-    named = UserFile.stored(recipe.parameters).required if recipe.generator == FILES else None
+    named = _user_file(recipe).required if recipe.generator == FILES else None
     return question_of(circuit, recipe.outputs or Outputs.ASSERTED, named, recipe.seed, claimed)
 
 
