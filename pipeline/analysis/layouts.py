@@ -7,7 +7,7 @@ import pandas as pd
 from pipeline.analysis.data import Data
 from pipeline.analysis.tables import Absent, Table
 
-NEEDS_BOTH = "no circuit was built, unfolded, in both layouts; set layout=[paper,compact]"
+NEEDS_BOTH = "no circuit was built, unfolded, in both of those layouts; set layout=[paper,compact]"
 _COLUMNS = ["subject", "is_listed", "generator", "outputs", "area", "folded"]
 
 

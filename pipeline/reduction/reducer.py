@@ -23,6 +23,7 @@ from pipeline.reduction.plan import Census, FloorPlan, Probe
 from pipeline.reduction.registry import layout_named
 
 MAX_CELLS = 10**9
+_SIZE_BITS = 63  # as many as can be stored
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,8 +124,8 @@ def _sizes(declared: Layout, plan: FloorPlan, census: Census) -> dict[str, int]:
     if sizes.keys() != declared.quantities.keys():
         raise InputError(f"its plan gives the sizes {list(sizes)}, and it declares {list(declared.quantities)}")
     for name, value in sizes.items():
-        if not isinstance(value, Integral):
-            raise InputError(f"its size {name} must be a whole number, not {value!r}")
+        if not isinstance(value, Integral) or int(value).bit_length() > _SIZE_BITS:
+            raise InputError(f"its size {name} must be a whole number of up to {_SIZE_BITS} bits, not {value!r}")
     return {name: int(sizes[name]) for name in declared.quantities}
 
 
