@@ -11,7 +11,7 @@ TREES = ("generator=tree", "generators.tree.literals=[1,4,9]", "samples=2")
 
 def test_a_widened_tile_fails_the_size_formulas_with_the_smallest_counterexample(sweeplab):
     # Still a correct board, three columns wider: the last port holds what it did.
-    sweeplab.plant("reduction/paper/tiles.py", '"WE", "P . p")', '"WE", "P . p P . p")')
+    sweeplab.plant("reduction/paper/tiles.py", '"P . p", sides', '"P . p P . p", sides')
     done = sweeplab.run(*TREES, status=1)
     assert "paper cols = 11 + 6n + 17h" in done.failed
     assert not done.failed & {"paper rows = 3 + 6l", "answers pass verification"}

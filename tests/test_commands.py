@@ -60,7 +60,7 @@ def test_compare_fails_on_a_changed_answer_or_size(sweeplab):
     sweeplab.run(*both, output="old")
     sweeplab.run(*both, "limits.timeout_s=30", output="same")
     assert "PASS" in sweeplab("compare", "old", "same").out
-    sweeplab.plant("reduction/paper/tiles.py", '"WE", "P . p")', '"WE", "P . p P . p")')
+    sweeplab.plant("reduction/paper/tiles.py", '"P . p", sides', '"P . p P . p", sides')
     sweeplab.plant("solving/backends/sat.py", "if satisfiable else None", "if len(cnf) > 200 and satisfiable else None")
     sweeplab.run(*both, output="new", status=1)
     assert {"cols", "answer"} <= {

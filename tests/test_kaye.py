@@ -1,5 +1,6 @@
 """Kaye's gadgets against their published drawings, and their boards against circuits."""
 
+import hashlib
 from random import Random
 
 import numpy as np
@@ -9,6 +10,7 @@ from pysat.solvers import Solver
 from scipy.signal import convolve2d
 
 from pipeline import Board, Circuit, count, read_board, read_circuit, reduce, solve, verify
+from pipeline.boards.board import cells_sha256
 from pipeline.generators.circuits import dag, kcnf
 from pipeline.reduction.kaye import tiles
 from pipeline.reduction.kaye.pieces import EAST, Sheet, can_run
@@ -158,3 +160,13 @@ def test_the_splitter_is_the_one_on_hakanks_board(corpus):
 
 def test_the_paper_layout_has_the_size_that_is_quoted_for_the_papers_sample():
     assert reduce(read_circuit("(a & b) | ~a")).board.cells.shape == (21, 57)
+
+
+def test_a_circuit_keeps_its_board():
+    """The file beside a board is drawn by laying its circuit out again, and stored sizes rest on it."""
+    boards = (
+        reduce(one, layout="kaye", free=free).board
+        for one in [*circuits(8), kcnf(0, variables=30).subject]
+        for free in (False, True)
+    )
+    assert hashlib.sha256("".join(map(cells_sha256, boards)).encode()).hexdigest()[:16] == "c1a910b214027686"

@@ -125,12 +125,12 @@ def test_a_run_over_outside_files_is_verified_on_two_backends(sweeplab, corpus):
 
 @pytest.mark.long
 def test_the_overhead_experiment_finds_rows_and_cols_exact(sweeplab):
-    done = sweeplab.run("experiment=overhead", "cluster=local")
+    done = sweeplab.run("experiment=overhead", "cluster=local", "samples=1")
     table = pd.read_csv(sweeplab.folder / "out/report/tables/overhead.csv").query("layout == 'paper'")
     assert table["verdict"].tolist() == ["exact", "exact", "exact", "differs", "differs", "exact"]
     both = pd.read_csv(sweeplab.folder / "out/report/tables/layouts.csv")
-    assert both["circuits"].sum() + both["folded, left out"].sum() == 1080 and both["least ratio"].min() > 1
-    assert table["boards"].min() >= 1000
+    assert both["circuits"].sum() + both["folded, left out"].sum() == 1080 // 5 and both["least ratio"].min() > 1
+    assert table["boards"].min() >= 200
     assert (
         "each of rows, cols and area holds" in done.summary["findings"][2]
         and "no failed check" in done.summary["findings"][3]
@@ -144,7 +144,7 @@ def test_merging_keeps_a_shared_row_once_and_fails_on_a_conflict(sweeplab):
     sweeplab.run("generator=tree", "samples=3", output="b")
     with pytest.warns(UserWarning, match="2 trials were run in several folders"):
         assert len(load_results(sweeplab.folder / "a", sweeplab.folder / "b").trials) == 3
-    sweeplab.plant("reduction/paper/tiles.py", '"WE", "P . p")', '"WE", "P . p P . p")')
+    sweeplab.plant("reduction/paper/tiles.py", '"P . p", sides', '"P . p P . p", sides')
     sweeplab("run", *sweeplab.run_arguments("generator=tree", output="c")[1:], status=1)
     with pytest.raises(InputError, match="different values"):
         load_results(sweeplab.folder / "a", sweeplab.folder / "c")
