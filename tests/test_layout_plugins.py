@@ -12,6 +12,7 @@ from conftest import ROOT
 
 from pipeline import InputError, Layout, SizeFormula, Tile
 from pipeline.base.expressions import evaluated
+from pipeline.experiment.worker import environment
 from pipeline.reduction.inspection import flaw_of
 from pipeline.reduction.kaye.tiles import AND_GATE
 from pipeline.reduction.registry import LAYOUTS
@@ -157,3 +158,9 @@ def test_a_declaration_that_makes_no_sense_is_refused(make, message):
 def test_a_formula_is_nothing_but_arithmetic(text):
     with pytest.raises(InputError):
         evaluated(text, {"a": 2})
+
+
+def test_a_worker_without_the_layout_differs_from_its_driver():
+    assert environment([], [], layouts=["kaye", "weave"]).items() - environment([], []).items() == {
+        ("layout weave", "not installed")
+    }

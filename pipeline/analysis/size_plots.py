@@ -1,5 +1,7 @@
 """Figures of board sizes."""
 
+import textwrap
+
 import pandas as pd
 
 from pipeline.analysis import looks
@@ -8,6 +10,8 @@ from pipeline.analysis.formulas import applicable, terms_of
 from pipeline.analysis.plotting import Plot, floats, thinned, wrapped
 from pipeline.analysis.side_by_side import NEEDS_TWO, base_layout
 from pipeline.analysis.tables import Absent
+
+_LABEL_WIDTH = 40
 
 
 def measured_against_predicted(data: Data) -> Plot | Absent:
@@ -25,7 +29,8 @@ def measured_against_predicted(data: Data) -> Plot | Absent:
             if len(part := thinned(part, 2)):
                 panel.dots(floats(part["x"]), floats(part["y"]), part["subject"], label=label, **look)
         panel.diagonal(floats(points["x"]), floats(points["y"]))
-        panel.label(f"at most {formula.text}" if is_bound else formula.text, f"measured {formula.quantity}", log="xy")
+        predicted = textwrap.fill(f"at most {formula.text}" if is_bound else formula.text, _LABEL_WIDTH, max_lines=3)
+        panel.label(predicted, f"measured {formula.quantity}", log="xy")
     return plot
 
 

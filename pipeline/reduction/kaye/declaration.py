@@ -16,7 +16,9 @@ LAYOUT = Layout(
         "assertions": "cells that are flagged to assert something",
     },
     formulas=(
-        SizeFormula("num_unrevealed", f"{_COVERED} - assertions", source="ours"),
+        SizeFormula(
+            "num_unrevealed", f"{_COVERED} - assertions", text="those of its tiles - assertions", source="ours"
+        ),
         SizeFormula("rows", "3 * lanes", source="restates our code", kind="upper bound"),
     ),
 )

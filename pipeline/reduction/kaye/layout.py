@@ -65,7 +65,7 @@ def plan(network: Network, goal: int, free: bool) -> FloorPlan:
     named = [*({_CONSTANT} & unit_signals), *network.inputs]
     attempts = list(islice(_attempts(network, steps), _attempts_allowed(steps)))
     routed = ((attempt, _routed(attempt, named, None)) for attempt in attempts)
-    best, router = min(routed, key=lambda pair: (pair[1].bottom - pair[1].top + 1) * pair[1].cols)
+    best, router = min(routed, key=lambda pair: pair[1].rows * pair[1].cols)
 
     def cell_of(literal: int) -> Cell:
         row, col = router.cell_of[literal]
@@ -74,14 +74,11 @@ def plan(network: Network, goal: int, free: bool) -> FloorPlan:
     output = None
     if free:
         [shown] = steps[-1].operands
-        row, col = cell_of(shown)
-        output = (
-            row,
-            col + WIRE_LENGTH * (variable_of(shown) == _CONSTANT),
-        )  # whose first pair has the flag that pins it
+        row, col = cell_of(shown)  # of the constant's two pairs, the first has the flag that pins it
+        output = row, col + WIRE_LENGTH * (variable_of(shown) == _CONSTANT)
     asserted = list(dict.fromkeys(map(cell_of, best.asserted)))
     return FloorPlan(
-        rows=max(1, router.bottom - router.top + 1),
+        rows=max(1, router.rows),
         cols=max(1, router.cols),
         stamps=cache(partial(_stamps, best, named)),
         logic=[(network, [])],

@@ -16,6 +16,7 @@ what the port behind that holds, and the first column that a new feeder may take
 """
 
 from bisect import bisect_left, insort
+from collections import Counter
 from collections.abc import Sequence
 from itertools import count
 from typing import NamedTuple
@@ -41,6 +42,10 @@ _GATE_PORT = 3
 _GATE_EXIT = 17
 _GATE_HEIGHT = 5  # to its outermost flags; a feeder that goes round runs on that row
 _BAY_EDGE = PITCH * (HALF_BAY + 1) - _JUNCTION  # from a bay's middle row to where a feeder enters it
+# Cells of a gate, as rows above and columns east of its middle: those with its upper operand and its result, and with
+# their negations. The lower operand's are the mirror image.
+_OPERAND, _NOT_OPERAND = (1, 2), (2, 0)
+_RESULT, _NOT_RESULT = 5, 6
 # The columns from one feeder, or one gate's ports, to the next feeder.
 _AFTER_FEEDER = 2 * _JUNCTION
 _AFTER_GATE = _GATE_EXIT + _JUNCTION
@@ -81,8 +86,13 @@ class Router:
         self._joint = np.zeros(lanes, np.int64)
         self._clear = np.full(lanes, _FIRST_COL)
         self._lane_of: dict[int, int] = {}
+        self._reads_left: Counter[int] = Counter()
         self.cell_of: dict[int, Cell] = {}
         self.top, self.bottom, self.cols = PITCH * lanes, -1, 0
+
+    @property
+    def rows(self) -> int:
+        return max(0, self.bottom - self.top + 1)
 
     def place(self, gates: Sequence[AndGate]) -> None:
         self._reads_left = readers_of(gates)
@@ -94,9 +104,10 @@ class Router:
 
     def place_alone(self, signal: int, pairs: int) -> None:
         """A stub of wire for a signal that no gate reads, where there is room soonest. It comes after all gates."""
-        used = np.arange(-(-(self.top + 1) // PITCH), (self.bottom - 1) // PITCH + 1) if self.cols else np.arange(1)
-        lane = int(used[self._clear[used].argmin()])
-        row, col = PITCH * lane, int(self._clear[lane]) - _FIRST_COL * (self._clear[lane] == _FIRST_COL)
+        on_board = [lane for lane in range(len(self._clear)) if self.top < PITCH * lane < self.bottom] or [0]
+        lane = min(on_board, key=self._clear.__getitem__)
+        is_untouched = self._clear[lane] == _FIRST_COL  # then the board's edge closes the stub
+        row, col = PITCH * lane, 0 if is_untouched else int(self._clear[lane])
         literal, length = literal_of(signal), pairs * pieces.WIRE_LENGTH
         self._run(EAST, "variable", row, col - 1, length, literal, False)
         self.cell_of |= {negation(literal): (row, col), literal: (row, col + 1)}
@@ -145,12 +156,13 @@ class Router:
         feeders = self._feeders(gate, bay)
         first = int(self._clear[bay - HALF_BAY : bay + HALF_BAY + 1].max())
         ports: dict[int, int] = {}
-        if len(feeders) == 2 and len({feeder.way for feeder in feeders.values()}) == 1:
+        if [feeder.way for feeder in feeders.values()] in ([DOWN, DOWN], [UP, UP]):
             nearer = min(feeders, key=lambda literal: len(feeders[literal].between))
             round_about = feeders.pop(nearer)
             round_col = self._feed_col({nearer: round_about}, first, exact=False)
             round_held = self._feed(round_about, nearer, round_col, None)
-            col = self._feed_col(feeders, round_col + _AFTER_FEEDER, exact=True, avoided=round_col + _AFTER_FEEDER + 1)
+            touching = round_col + 2 * _JUNCTION  # where its two bends share a joint; no run is one cell long
+            col = self._feed_col(feeders, touching, exact=True, avoided=touching + 1)
             self._go_round(round_about, round_col, col, round_held, nearer)
             ports[-round_about.way] = nearer
         else:
@@ -164,9 +176,10 @@ class Router:
             if literal not in ports.values():  # an input that only this gate reads starts at the port
                 way = UP if DOWN in ports else DOWN
                 ports[way] = literal
-                self.cell_of |= {negation(literal): (row - 2 * way, col), literal: (row - way, col + 2)}
+                for shown, (up, east) in ((literal, _OPERAND), (negation(literal), _NOT_OPERAND)):
+                    self.cell_of[shown] = row - way * up, col + east
         self._put(pieces.AND_GATE, "gate", row, col, ports[DOWN], ports[UP])
-        self.cell_of |= {gate.result: (row, col + 5), negation(gate.result): (row, col + 6)}
+        self.cell_of |= {gate.result: (row, col + _RESULT), negation(gate.result): (row, col + _NOT_RESULT)}
         self._clear[bay - HALF_BAY : bay + HALF_BAY + 1] = col + _AFTER_GATE
         self._take_room(row - _GATE_HEIGHT, row + _GATE_HEIGHT, col + _GATE_EXIT - 1)
         if self._reads_left[signal := variable_of(gate.result)]:
