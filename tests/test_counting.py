@@ -15,7 +15,6 @@ from pipeline.boards.game import Game
 from pipeline.formats.boards import layouts
 from pipeline.formats.boards.files import board_source
 from pipeline.generators import circuits, grids
-from pipeline.reduction.registry import LAYOUTS
 from pipeline.solving import inference
 from pipeline.solving.counting import exhaustive, polynomials, wide
 from pipeline.solving.counting.chances import Chances
@@ -82,7 +81,7 @@ def test_inference_and_its_certificate_match_enumeration(presolve):
         check_against(board, oracles.brute_solutions(board), infer(board, certificate=number % 2, presolve=presolve))
 
 
-@pytest.mark.parametrize("layout", LAYOUTS.ours)
+@pytest.mark.parametrize("layout", ["paper", "compact"])
 @pytest.mark.parametrize("method", ["direct", "exhaustive", "presolved"], indirect=True)
 def test_a_circuits_board_counts_its_models_and_gives_away_only_a_constant_output(layout, method):
     random = Random(23)

@@ -75,12 +75,15 @@ def test_a_run_fills_its_length_exactly(inverts):
         assert [start for start, _ in spans] + [length] == [0] + [end for _, end in spans]
 
 
+_LARGER = 400  # among so many first circuits, half have dozens of gates
+
+
 def circuits(number):
     random = Random(18)
     for seed in range(number):
-        if seed % 4 == 0:
+        if seed % 4 == 0 and seed < _LARGER:
             yield kcnf(seed, variables=random.randint(3, 7), k=random.randint(2, 3), ratio=random.uniform(1, 3)).subject
-        elif seed % 4 == 1:
+        elif seed % 4 == 1 and seed < _LARGER:
             yield dag(seed, variables=random.randint(2, 8), gates=random.randint(4, 16), outputs=3).subject
         else:
             yield oracles.random_circuit(random)

@@ -6,7 +6,7 @@ import numpy as np
 import oracles
 import pytest
 
-from pipeline import Board, Circuit, read_board, read_circuit, reduce, solve
+from pipeline import Board, Circuit, count, read_board, read_circuit, reduce, solve
 from pipeline.base import arrays
 from pipeline.constraints import clues as extraction
 from pipeline.constraints.clues import Clues, extract
@@ -129,7 +129,7 @@ def test_many_rows_come_out_in_falling_order(width):
     assert (rows.normalised(literals.copy(), ones, ones).literals == np.sort(literals, axis=0)[::-1]).all()
 
 
-@pytest.mark.parametrize("layout", LAYOUTS.ours)
+@pytest.mark.parametrize("layout", ["paper", "compact"])
 def test_presolve_keeps_exactly_the_solutions_of_reduced_boards(layout):
     random = Random(20)
     for _ in range(60):
@@ -139,7 +139,7 @@ def test_presolve_keeps_exactly_the_solutions_of_reduced_boards(layout):
         assert solve(board.with_mines(board.mines + 1)).answer == "inconsistent"
 
 
-@pytest.mark.parametrize("layout", LAYOUTS.ours)
+@pytest.mark.parametrize("layout", ["paper", "compact"])
 def test_gates_give_every_cell_its_value_in_every_solution(layout):
     random, gates_seen = Random(21), 0
     for _ in range(15):
@@ -159,6 +159,13 @@ def test_gates_give_every_cell_its_value_in_every_solution(layout):
     assert gates_seen
 
 
+def test_presolve_keeps_every_solution_of_gates_that_have_several():
+    random = Random(22)
+    for _ in range(20):
+        board = reduce(oracles.random_circuit(random, max_gates=2), layout="kaye", free=True).board
+        assert count(board) == len(oracles.sat_solutions(board))
+
+
 def test_presolve_agrees_with_the_raw_backend_on_larger_grids():
     boards = [grids.perturbed(seed, rows=12, cols=12, revealed=0.35, total=seed % 2 == 0).subject for seed in range(60)]
     answers = [solve(board).answer for board in boards]
@@ -166,7 +173,7 @@ def test_presolve_agrees_with_the_raw_backend_on_larger_grids():
     assert len(set(answers)) == 2
 
 
-@pytest.mark.parametrize("layout", LAYOUTS.ours)
+@pytest.mark.parametrize("layout", ["paper", "compact"])
 @pytest.mark.parametrize("turn", [np.asarray, np.transpose, np.fliplr, np.rot90, lambda cells: np.rot90(cells, 2)])
 def test_a_formulas_board_shrinks_to_the_formula_however_it_is_turned(layout, turn):
     board = reduce(circuits.kcnf(1, variables=20).subject, layout=layout).board
