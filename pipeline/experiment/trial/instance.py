@@ -101,7 +101,16 @@ def generate(recipe: Recipe) -> Instance[Circuit | Board]:
     return function(recipe.seed, **checked_options(function, options, recipe.generator))
 
 
+def _load_code(recipe: Recipe) -> None:
+    """The readers and the layouts are imported on first use, which must not fall within a timed stage."""
+    if recipe.generator == FILES:
+        _user_file(recipe)
+    if recipe.layout is not None:
+        layout_named(recipe.layout)
+
+
 def build(recipe: Recipe, limits: Limits, meter: Meter) -> Built:
+    _load_code(recipe)
     with meter.stage("generate"):
         instance = generate(recipe)
     subject, seconds = instance.subject, reference_seconds(limits)
