@@ -8,7 +8,7 @@ from pipeline.analysis.data import Data
 from pipeline.analysis.tables import Absent, Table
 
 NEEDS_BOTH = "no circuit was built, unfolded, in both of those layouts; set layout=[paper,compact]"
-_COLUMNS = ["subject", "is_listed", "generator", "outputs", "area", "folded"]
+_COLUMNS = ["subject", "generator", "outputs", "area", "folded"]
 
 
 def _both(data: Data) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pipeline.pictures import look
 from pipeline.pictures.pens import Pen
 from pipeline.pictures.picture import draw_cells
-from pipeline.pictures.scene import Scene
+from pipeline.pictures.scene import Scene, drawable
 
 _CELL, _WIDTH, _GAP = 18, 960, 22
 _TITLE_SIZE, _LETTER_WIDTH = 13, 8
@@ -22,7 +22,6 @@ def draw(panels: Sequence[tuple[str, Scene]], kind: type[Pen]) -> bytes:
         x, tallest = x + own_width + _GAP, max(tallest, scene.window.rows * _CELL + 2 * _GAP)
     pen = kind(width, y + tallest - _GAP)
     for (title, scene), own_width, (x, y) in zip(panels, widths, corners, strict=True):
-        text = "".join(char if char.isprintable() else "?" for char in title)
-        pen.text(x + own_width / 2, y + _GAP / 2, text, _TITLE_SIZE, look.INK)
+        pen.text(x + own_width / 2, y + _GAP / 2, drawable(title), _TITLE_SIZE, look.INK)
         draw_cells(pen, scene, x + (own_width - scene.window.cols * _CELL) // 2, y + _GAP, _CELL)
     return pen.finished()

@@ -128,11 +128,15 @@ class Scene:
         window, placed = self.window, list[tuple[float, float, str]]()
         for row, col, name in self.labels:
             x, y = ((place + 0.5) / window.step * mark for place in (col - window.left, row - window.top))
-            text = "".join(char if char.isprintable() else "?" for char in name[:24])
+            text = drawable(name[:24])
             inside = 0 <= row - window.top < window.rows and 0 <= col - window.left < window.cols
             if inside and not any(abs(y - b) < 16 and abs(x - a) < 4 * len(text + t) + 8 for a, b, t in placed):
                 placed.append((min(max(x, 4 * len(text) + 4), width - 4 * len(text) - 4), y, text))
         return placed
+
+
+def drawable(text: str) -> str:
+    return "".join(char if char.isprintable() else "?" for char in text)
 
 
 def _heated(colours: Ints, chances: Floats) -> Ints:

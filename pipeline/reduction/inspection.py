@@ -5,7 +5,7 @@ assignment of the inputs, the drawn placement must fit every clue, and no other 
 to the tiles around the first cell at which it shows.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -61,6 +61,10 @@ class _Copy(NamedTuple):
     def cells(self) -> Ints:
         return self.tile.covered + (self.row, self.col)  # noqa: RUF005
 
+    def drawn(self, values: Sequence[int]) -> Drawn:
+        """Its solutions when the literals have these values."""
+        return Drawn(self.cells, self.tile.drawn[values[self.p] + 2 * values[self.q]])
+
     def __str__(self) -> str:
         return f"{self.tile.name} at [{self.row}, {self.col}]"
 
@@ -115,8 +119,9 @@ class Company:
         yield from self._overwritten(self._reduction.placement(assignments[0]))
         search = StraySearch(self._board)
         for inputs in assignments:
-            yield from self._missing(inputs)
-            yield from self._unwanted(inputs, search)
+            placement = self._reduction.placement(inputs)
+            yield from self._missing(inputs, placement)
+            yield from self._unwanted(inputs, placement, search)
         if layout_named(self._reduction.layout).implied_flags:
             yield from self._unimplied()
 
@@ -133,8 +138,8 @@ class Company:
                 f"a flag lies on the covered cell {list(place)}{self._near(place)}", self._board, placement, place
             )
 
-    def _missing(self, inputs: Mapping[str, bool]) -> Iterator[Flaw]:
-        placement, cells = self._reduction.placement(inputs), self._board.cells
+    def _missing(self, inputs: Mapping[str, bool], placement: Bools) -> Iterator[Flaw]:
+        cells = self._board.cells
         try:
             check_forward(self._reduction, inputs)
         except VerificationError as error:
@@ -143,37 +148,34 @@ class Company:
             message = f"the drawn solution{_for(inputs)} is missing: {error}{self._near(place) if place else ''}"
             yield Flaw(message, self._board, placement, place)
 
-    def _unwanted(self, inputs: Mapping[str, bool], search: StraySearch) -> Iterator[Flaw]:
+    def _unwanted(self, inputs: Mapping[str, bool], placement: Bools, search: StraySearch) -> Iterator[Flaw]:
+        """Tiles with one solution must be as in `placement`, and each of the others as one of its drawings."""
         plan = self._reduction._plan
         values = literal_values(plan, list(inputs.values())).tolist()
-        placement = self._reduction.placement(inputs)
-
-        def drawn(copy: _Copy) -> Drawn:
-            return Drawn(copy.cells, copy.tile.drawn[values[copy.p] + 2 * values[copy.q]])
-
         decided = (self._owners != _NOBODY) & ~np.isin(self._owners, self._with_choices)
         groups = [Drawn(np.argwhere(decided), placement[decided][None])]
-        groups += (drawn(self._copies[number]) for number in self._with_choices)
+        groups += (self._copies[number].drawn(values) for number in self._with_choices)
         probes = zip(plan.inputs, inputs.values(), strict=True)
         given = [((row, col), value == when) for (row, col, when), value in probes]
         given += ((place, True) for place in plan.asserted)
-        if (stray := search.undrawn(groups, given)) is None:
-            return
-        # Most tiles that differ only pass a wrong signal on. The fault is in one that is as none of its drawings, or
-        # else where a wrong tile meets a right one.
-        wrong = [number for number, copy in enumerate(self._copies) if not drawn(copy).admits(stray)]
-        copies = (self._copies[number] for number in wrong)
-        undrawn = (copy for copy in copies if not Drawn(copy.cells, np.vstack(copy.tile.drawn)).admits(stray))
-        differs = stray != placement
-        if (culprit := next(undrawn, None)) is not None:
-            place = next((row, col) for row, col in culprit.cells.tolist() if differs[row, col])
-        else:
-            is_wrong = np.isin(self._owners, wrong)
-            is_right = (self._owners != _NOBODY) & ~is_wrong
-            meets = is_wrong & (neighbour_counts(neighbour_counts(is_right) > 0) > 0)
-            place = _first(meets if meets.any() else is_wrong)
-        message = f"there is a solution{_for(inputs)} that is not drawn: see cell {list(place)}{self._near(place)}"
-        yield Flaw(message, self._board, stray, place)
+        if (stray := search.undrawn(groups, given)) is not None:
+            place = self._source_of(stray, placement, values)
+            message = f"there is a solution{_for(inputs)} that is not drawn: see cell {list(place)}{self._near(place)}"
+            yield Flaw(message, self._board, stray, place)
+
+    def _source_of(self, stray: Bools, placement: Bools, values: Sequence[int]) -> Place:
+        """Most tiles that differ only pass a wrong signal on.
+
+        The fault is in one that is as none of its drawings, or else where a wrong tile meets a right one.
+        """
+        wrong = [number for number, copy in enumerate(self._copies) if not copy.drawn(values).admits(stray)]
+        for copy in (self._copies[number] for number in wrong):
+            if not Drawn(copy.cells, np.vstack(copy.tile.drawn)).admits(stray):
+                return next((row, col) for row, col in copy.cells.tolist() if stray[row, col] != placement[row, col])
+        is_wrong = np.isin(self._owners, wrong)
+        is_right = (self._owners != _NOBODY) & ~is_wrong
+        meets = is_wrong & (neighbour_counts(neighbour_counts(is_right) > 0) > 0)
+        return _first(meets if meets.any() else is_wrong)
 
     def _near(self, place: Place) -> str:
         row, col = place

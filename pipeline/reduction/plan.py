@@ -17,6 +17,11 @@ from pipeline.reduction.tile import Tile
 Census = Counter[tuple[str, Tile]]  # how many of each tile each part of the floor plan has
 
 
+def copies_of(census: Census, *names: str) -> int:
+    """Of the tiles with these names, in all parts."""
+    return sum(number for (_, tile), number in census.items() if tile.name in names)
+
+
 class Stamps:
     """Copies of one tile: the top left corners of its drawing, and the literals that are their inputs p and q.
 

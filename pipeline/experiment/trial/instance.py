@@ -64,6 +64,11 @@ class Built:
         """Whether a circuit's board has as many solutions as the circuit."""
         return self.reduction is not None and layout_named(self.reduction.layout).one_solution
 
+    @property
+    def reference_of_clues(self) -> Reference:
+        """For what a circuit cannot say about its board: how many solutions that has, unless the layout says."""
+        return Reference(self.board, self.reference.seconds)
+
     @cached_property
     def freed(self) -> "Built":
         """The same circuit with nothing asserted, and a reference that speaks of the goal. A grid stays as it is."""

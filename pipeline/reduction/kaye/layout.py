@@ -28,7 +28,7 @@ from pipeline.reduction.kaye.gates import AndGate, gates_of, interleaved, lanes_
 from pipeline.reduction.kaye.pieces import WIRE_LENGTH, Sheet
 from pipeline.reduction.kaye.router import HALF_BAY, Router
 from pipeline.reduction.orders import orders
-from pipeline.reduction.plan import Census, FloorPlan, Stamps
+from pipeline.reduction.plan import Census, FloorPlan, Stamps, copies_of
 from pipeline.reduction.steps import Step, remains_of, steps_of
 
 # Boards depend on these, and a circuit must keep its board.
@@ -130,7 +130,4 @@ def _stamps(attempt: _Attempt, named: Sequence[int]) -> list[Stamps]:
 
 
 def _sizes(known: dict[str, int], census: Census) -> dict[str, int]:
-    def copies(name: str) -> int:
-        return sum(number for (_, tile), number in census.items() if tile.name == name)
-
-    return {quantity: copies(name) for quantity, name in COUNTED.items()} | known
+    return {quantity: copies_of(census, name) for quantity, name in COUNTED.items()} | known

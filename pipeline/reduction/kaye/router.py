@@ -118,11 +118,11 @@ class Router:
         sources = [self._lane_of[signal] for signal in gate.reads if signal in self._lane_of]
 
         def cost(bay: int) -> float:
-            low, high = min(bay - HALF_BAY, *sources, bay), max(bay + HALF_BAY, *sources, bay)
+            reached = [bay - HALF_BAY, bay + HALF_BAY, *sources]
             goes_round = len(sources) == 2 and (sources[0] < bay) == (sources[1] < bay)
             moves = int(self._held[bay] != _IDLE) + (bay in sources)
-            column = int(self._clear[low : high + 1].max())
-            return column + _ROUND_COST * goes_round + _MOVE_COST * moves + _LANE_COST * (high - low)
+            extra = _ROUND_COST * goes_round + _MOVE_COST * moves + _LANE_COST * (max(reached) - min(reached))
+            return self._first_col(*reached) + extra
 
         return min(_nearest(self._bays, sum(sources) // len(sources)) if sources else self._bays, key=cost)
 
@@ -130,7 +130,7 @@ class Router:
         """The feeder of a free lane that is near the bay, and has long been clear."""
 
         def cost(lane: int) -> float:
-            column = int(self._clear[min(lane, bay) : max(lane, bay) + 1].max())
+            column = self._first_col(lane, bay)
             return column + _ROUND_COST * ((DOWN if lane < bay else UP) == avoided_way) + _LANE_COST * abs(lane - bay)
 
         lane = min(_nearest(self._free, bay), key=cost)
@@ -141,7 +141,7 @@ class Router:
         """Takes the result that waits in a bay to a free lane, by a feeder that runs backwards."""
         feeder = self._take_lane(bay, None)
         lane, way, row = feeder.lane, -feeder.way, PITCH * bay
-        first = max(self._first_col(feeder), int(self._joint[bay]) + _JUNCTION)
+        first = max(self._first_col(lane, bay), int(self._joint[bay]) + _JUNCTION)
         col = next(col for col in count(first) if self._can_pass(feeder, col) and self._can_tap(bay, col, None))
         held = self._run_to(bay, col, None)
         self._put(pieces.BEND_FROM_WEST[way], "wiring", row, col, held)
@@ -154,7 +154,7 @@ class Router:
     def _place_gate(self, gate: AndGate, bay: int) -> None:
         """`ports` has each operand by the way in which it enters the gate."""
         feeders = self._feeders(gate, bay)
-        first = int(self._clear[bay - HALF_BAY : bay + HALF_BAY + 1].max())
+        first = self._first_col(bay - HALF_BAY, bay + HALF_BAY)
         ports: dict[int, int] = {}
         if [feeder.way for feeder in feeders.values()] in ([DOWN, DOWN], [UP, UP]):
             nearer = min(feeders, key=lambda literal: len(feeders[literal].between))
@@ -197,7 +197,7 @@ class Router:
     def _feed_col(self, feeders: dict[int, _Feeder], first: int, exact: bool, avoided: int | None = None) -> int:
         """The first column that suits all these feeders. If `exact`, each must leave its lane with its very literal."""
         for literal, feeder in feeders.items():
-            first = max(first, self._first_col(feeder))
+            first = max(first, self._first_col(feeder.lane, feeder.bay))
             if (shaded := self._shaded(feeder, literal)) is not None:
                 first = max(first, int(self._clear[shaded]))
 
@@ -209,9 +209,9 @@ class Router:
 
         return next(filter(suits, count(first)))
 
-    def _first_col(self, feeder: _Feeder) -> int:
-        low, high = sorted((feeder.lane, feeder.bay))
-        return int(self._clear[low : high + 1].max())
+    def _first_col(self, *lanes: int) -> int:
+        """The first that is clear on these lanes and on all between them."""
+        return int(self._clear[min(lanes) : max(lanes) + 1].max())
 
     def _shaded(self, feeder: _Feeder, literal: int) -> int | None:
         """The lane, if any, that loses some clues to the flags on a splitter's unused port."""
@@ -225,15 +225,18 @@ class Router:
         lengths = col - _CROSSING - self._joint[self._crossed(feeder)]
         return not ((lengths < 0) | (lengths == 1)).any()
 
+    def _stretch(self, lane: int, col: int, wanted: int | None) -> tuple[int, bool]:
+        """The length of the run from a lane's last joint to a junction at this column, and whether it inverts."""
+        length = col - _JUNCTION - int(self._joint[lane])
+        return length, bool(plainest_inverts(length) if wanted is None else self._held[lane] != wanted)
+
     def _can_tap(self, lane: int, col: int, wanted: int | None) -> bool:
-        held, length = int(self._held[lane]), col - _JUNCTION - int(self._joint[lane])
-        return held == _IDLE or can_run(length, bool(plainest_inverts(length)) if wanted is None else held != wanted)
+        return int(self._held[lane]) == _IDLE or can_run(*self._stretch(lane, col, wanted))
 
     def _run_to(self, lane: int, col: int, wanted: int | None) -> int:
         """Continues a lane to a junction at this column, and gives what it holds there."""
         held, joint = int(self._held[lane]), int(self._joint[lane])
-        length = col - _JUNCTION - joint
-        inverts = bool(plainest_inverts(length)) if wanted is None else held != wanted
+        length, inverts = self._stretch(lane, col, wanted)
         self._run(EAST, "variable", PITCH * lane, joint, length, held, inverts)
         return negated_if(held, inverts)
 

@@ -19,6 +19,7 @@ x1 OR x2 has two variables, two leaves and one gate layer. The output lies betwe
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ from pipeline.base.literals import column_of, is_negated, literal_of, negated_if
 from pipeline.circuits.network import Network
 from pipeline.reduction.paper import tiles
 from pipeline.reduction.paper.formula import Formula
-from pipeline.reduction.plan import Census, FloorPlan, Probe, Stamps
+from pipeline.reduction.plan import Census, FloorPlan, Probe, Stamps, copies_of
 
 _TOP_MARGIN = 2  # rows above the first tile: a loose port's flags, and the clues that imply them
 _BOTTOM_MARGIN = 1  # the same below, where the gap after the last tile is one of the rows
@@ -106,10 +107,7 @@ class _Floor:
 
     def sizes(self, census: Census) -> dict[str, int]:
         """n, l, h and the tile counts, under the names that the published expression gives them."""
-
-        def count(*names: str) -> int:
-            return sum(number for (_, tile), number in census.items() if tile.name in names)
-
+        count = partial(copies_of, census)
         displacements = [(tile, number) for (_, tile), number in census.items() if tile.name == "displacement"]
         return {
             "n": self.n,

@@ -10,7 +10,6 @@ from pipeline.solving.counting.solutions import count_solutions
 from pipeline.solving.meter import Meter
 from pipeline.verification.answers import check_count
 from pipeline.verification.evidence import Evidence
-from pipeline.verification.reference import Reference
 
 
 def _run(attempt: Attempt) -> int:
@@ -25,7 +24,7 @@ def _check(count: int, attempt: Attempt) -> Evidence | None:
     built, libraries = attempt.built, libraries_behind(attempt.meter.routes)
     reference = built.reference
     if built.reduction is not None and not built.has_one_solution_each and count:
-        reference = Reference(built.board, reference.seconds)  # the circuit's count says nothing of this one
+        reference = built.reference_of_clues
     evidence = check_count(count, reference, libraries)
     has_fixed_total = built.reduction is not None and built.board.mines is not None
     if has_fixed_total and count != count_solutions(built.board.with_mines(None), True, Meter()):

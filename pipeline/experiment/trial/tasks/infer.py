@@ -12,7 +12,6 @@ from pipeline.solving.counting.routes import libraries_behind
 from pipeline.solving.inference import Inference, inference
 from pipeline.verification.answers import Inferred, check_every_cell, check_output_cell
 from pipeline.verification.evidence import Evidence
-from pipeline.verification.reference import Reference
 
 _DIGEST_LENGTH = 16
 
@@ -38,7 +37,7 @@ def check(result: Inference, attempt: Attempt) -> Evidence | None:
         return check_every_cell(inferred, built.board, built.reference)
     if inferred.probabilities is not None and not built.has_one_solution_each:
         _check_output(inferred._replace(probabilities=None), built, libraries)  # its chance is not the circuit's
-        return check_every_cell(inferred, built.board, Reference(built.board, built.reference.seconds))
+        return check_every_cell(inferred, built.board, built.reference_of_clues)
     return _check_output(inferred, built, libraries)
 
 
