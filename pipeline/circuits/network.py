@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 
 from pipeline.base.literals import FALSE, TRUE, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.circuits.circuit import Circuit
+from pipeline.circuits.lineage import Lineage
 
 
 @dataclass
@@ -30,9 +31,15 @@ class Network:
     num_inputs: int
     gates: list[tuple[str, tuple[int, ...]]] = field(default_factory=list)  # each an operator and its operands
     outputs: dict[str, int] = field(default_factory=dict)
+    _lineage: Lineage | None = field(default=None, init=False, repr=False, compare=False)
 
     @classmethod
     def of(cls, circuit: Circuit) -> "Network":
+        return cls._with_literals(circuit)[0]
+
+    @classmethod
+    def _with_literals(cls, circuit: Circuit) -> tuple["Network", list[int]]:
+        """The network, and its literal for each signal of the circuit."""
         network = cls(len(circuit.inputs))
         literals = [literal_of(signal) for signal in network.inputs]  # by the circuit's own signal numbers
         build = {"and": network.all_of, "or": network.any_of, "xor": network.parity}
@@ -43,7 +50,7 @@ class Network:
             else:
                 literals.append(build[op]([literals[arg] for arg in args]))
         network.outputs = {name: literals[signal] for name, signal in circuit.outputs.items()}
-        return network
+        return network, literals
 
     @property
     def inputs(self) -> range:

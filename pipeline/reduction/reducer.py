@@ -14,6 +14,7 @@ from pipeline.base.plugins import Seed, checked_value
 from pipeline.boards.board import Board
 from pipeline.circuits.assertions import lowered
 from pipeline.circuits.circuit import Circuit, input_bits
+from pipeline.circuits.lineage import Lineage
 from pipeline.circuits.network import Network
 from pipeline.circuits.planting import planted_outputs
 from pipeline.reduction import canvas
@@ -70,14 +71,13 @@ def folding(reduction: Reduction) -> Folding:
     return folding_of(reduction.circuit, reduction.required, remains)
 
 
-def planned(circuit: Circuit, layout: str, required: Mapping[str, bool], free: bool) -> FloorPlan:
-    """The layout's plan, with what it may leave out filled in."""
+def planned(circuit: Circuit, layout: str, required: Mapping[str, bool], free: bool, traced: bool = False) -> FloorPlan:
+    """The layout's plan, with what it may leave out filled in. If `traced`, its networks keep their lineage."""
     declared = layout_named(layout)
     for name in required:
         if name not in circuit.outputs:
             raise unknown("output", name, circuit.outputs)
-    network = Network.of(circuit)
-    goal = network.goal(required)
+    network, goal = _network_and_goal(circuit, required, traced)
     with _blaming(layout):
         plan = declared.plan(network, goal, free)
         _check_plan(plan, network.num_inputs, free)
@@ -90,6 +90,14 @@ def planned(circuit: Circuit, layout: str, required: Mapping[str, bool], free: b
         logic=plan.logic or [(network, [])],
         _remains=plan._remains or all_but_constants(network, goal),
     )
+
+
+def _network_and_goal(circuit: Circuit, required: Mapping[str, bool], traced: bool) -> tuple[Network, int]:
+    network, literals = Network._with_literals(circuit)
+    goal = network.goal(required)
+    if traced:
+        network._lineage = Lineage.of([*literals, goal])
+    return network, goal
 
 
 def _cell(place: tuple[int, int]) -> tuple[int, int]:

@@ -105,6 +105,9 @@ def _only_ors(network: Network, goal: int) -> tuple[Network, int]:
             operands = [only_b, only_a]
         value = any_of(operands)
         translated += (value, negation(value))
+    if network._lineage is not None:
+        kept = (signal for signal in range(1, network.num_signals) if uses[signal] or signal in network.inputs)
+        ors._lineage = network._lineage.translated((signal, translated[literal_of(signal)]) for signal in kept)
     return ors, translated[goal]
 
 

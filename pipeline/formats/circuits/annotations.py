@@ -35,8 +35,5 @@ def with_names(circuit: Circuit, named: dict[str, tuple[int, bool]]) -> Circuit:
 
 def network_with_names(circuit: Circuit) -> tuple[Network, dict[str, int]]:
     """The folded circuit, and the literal behind each internal name."""
-    signals = [*circuit.outputs.values(), *circuit.names.values()]
-    network = Network.of(Circuit(circuit.inputs, circuit.gates, {str(signal): signal for signal in signals}))
-    literal_at = {signal: network.outputs[str(signal)] for signal in signals}
-    network.outputs = {name: literal_at[signal] for name, signal in circuit.outputs.items()}
+    network, literal_at = Network._with_literals(circuit)
     return network, {name: literal_at[signal] for name, signal in circuit.names.items()}

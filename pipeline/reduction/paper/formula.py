@@ -19,6 +19,7 @@ import heapq
 from collections.abc import Sequence
 
 from pipeline.base.literals import FALSE, TRUE, is_negated, literal_of, negated_if, negation, variable_of
+from pipeline.circuits.lineage import Lineage
 from pipeline.circuits.network import Network
 
 _FIRST_VARIABLE = literal_of(1)
@@ -46,6 +47,7 @@ class Formula:
 
         # The tree's literal for each signal of the network.
         self._in_tree = {variable_of(source): literal_of(number) for number, source in enumerate(self.variables, 1)}
+        defined = []  # each shared gate, and the literal that its variable must equal
         for signal, (op, args) in enumerate(network.gates, network.first_gate):
             if not reads[signal]:
                 continue
@@ -54,6 +56,7 @@ class Formula:
             if signal in self._in_tree:
                 variable = self._in_tree[signal]
                 definitions += [self._or(negation(variable), value), self._or(variable, negation(value))]
+                defined.append((signal, value))
             else:
                 self._in_tree[signal] = value
 
@@ -63,9 +66,23 @@ class Formula:
         else:
             self.root = self._translated(goal)
         self.has_definitions = bool(definitions)
+        some_broken = None
         if definitions:
             some_broken = self._any([negation(clause) for clause in definitions])
             self.root = negation(self._or(some_broken, negation(self.root)))
+        if network._lineage is not None:
+            self.tree._lineage = self._lineage(network._lineage, goal, defined, definitions, some_broken)
+
+    def _lineage(
+        self, given: Lineage, goal: int, defined: list[tuple[int, int]], definitions: list[int], some_broken: int | None
+    ) -> Lineage:
+        """A shared gate is in the tree twice, as its variable and as its definition. So is the goal, as the root."""
+        root = variable_of(goal), negated_if(self.root, is_negated(goal))
+        copies = [copy for copy in (*self._in_tree.items(), *defined, root) if copy[0] != variable_of(FALSE)]
+        checks: list[tuple[int | None, int]] = [] if some_broken is None else [(None, some_broken)]
+        for number, (signal, _) in enumerate(defined):
+            checks += [(signal, clause) for clause in definitions[2 * number : 2 * number + 2]]
+        return given.translated(copies, checks)
 
     def _translated(self, literal: int) -> int:
         return negated_if(self._in_tree[variable_of(literal)], is_negated(literal))
