@@ -90,11 +90,16 @@ def placement(position, mines):
     return grid
 
 
-def outputs(circuit, bits):
+def signals(circuit, bits):
     values = list(bits)
     for op, args in circuit.gates:
         ones = sum(values[arg] for arg in args)
         values.append({"and": ones == len(args), "or": ones > 0, "not": ones == 0, "xor": ones % 2 == 1}[op])
+    return values
+
+
+def outputs(circuit, bits):
+    values = signals(circuit, bits)
     return {name: bool(values[signal]) for name, signal in circuit.outputs.items()}
 
 

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
-from conftest import ROOT
+from layouts import WEAVE_SOURCE
 
 from pipeline import InputError, Layout, SizeFormula, Tile
 from pipeline.base.expressions import evaluated
@@ -18,11 +18,9 @@ from pipeline.reduction.kaye.tiles import AND_GATE
 from pipeline.reduction.registry import LAYOUTS
 from pipeline.workflows.inspecting import inspect
 
-[SOURCE] = re.findall(r"```python\n(# weave.py\n.*?)```", (ROOT / "docs/layouts.md").read_text(), re.S)
-
 
 def install(sweeplab, *edits):
-    site, source = sweeplab.folder / "site", SOURCE
+    site, source = sweeplab.folder / "site", WEAVE_SOURCE
     for old, new in zip(edits[::2], edits[1::2], strict=True):
         assert old in source
         source = source.replace(old, new)

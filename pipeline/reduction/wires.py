@@ -1,0 +1,190 @@
+"""Ties the signals on a board to the circuit that the board was made from.
+
+A *wire* is a set of signals that are equal or opposite for all inputs, and one of them stands for the set. Signals
+come from the plan's last network, and from its junctions. They are joined and explained in three steps:
+
+1. Those that the lineage calls the same signal of the circuit are one wire. So are those that meet at a port.
+2. A wire that is no signal of the circuit is a piece of the first wire that is made from it, and is explained already.
+3. An asserted OR leads nowhere, so no port says what it is. It is the network's OR with the same operands.
+
+Every step is exact, and what none of them reaches stays unexplained.
+
+The compact board of x1 OR x2 is one asserted OR, which step 3 finds to be the circuit's gate, signal 2:
+
+>>> from pipeline.circuits.circuit import Circuit
+>>> from pipeline.reduction.reducer import planned
+>>> plan = planned(Circuit(["x1", "x2"], [("or", [0, 1])], {"y": 2}), "compact", {"y": True}, False, traced=True)
+>>> wiring = wiring_of(plan, Area(0, 0, plan.rows, plan.cols), origins=4)
+>>> [group.result.tolist() for group in wiring.copies if group.part == "output"] == [[wiring.carriers[2]]]
+True
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.base.arrays import Bools, Ints
+from pipeline.base.literals import is_negated, literal_of, negated_if, variable_of
+from pipeline.circuits.circuit import Gate
+from pipeline.circuits.lineage import NO_ORIGIN, Kinship, Lineage
+from pipeline.reduction.junctions import NO_RESULT, Area, TileCopies, equal_literals, surveyed
+from pipeline.reduction.plan import FloorPlan
+
+NOT_CARRIED = -1
+_MARGIN = 1500  # cells around a window in which wires are followed: a bound on the work for a huge board
+
+
+class Wiring(NamedTuple):
+    """`junctions` are further gates of the plan's last network. The literals in `copies` are those of wires.
+
+    `carriers` has a wire's literal for each origin, or `NOT_CARRIED`. The other arrays have an entry for each signal:
+    the literal of its wire and, if it stands for one, whether that is on the board, and its `Kinship` (or 0) to which
+    origin.
+    """
+
+    copies: list[TileCopies]
+    junctions: list[Gate]
+    carriers: Ints
+    wires: Ints
+    on_board: Bools
+    kinships: Ints
+    origins: Ints
+
+
+def wiring_of(plan: FloorPlan, window: Area, origins: int) -> Wiring:
+    """For the stamps in the window, of a traced plan. `origins` counts the circuit's signals, and one for the goal."""
+    network = plan.logic[-1][0]
+    survey = surveyed(plan, window.grown(_MARGIN), network.num_signals)
+    inputs: list[Gate] = [("input", ())] * network.first_gate
+    wires = _Wires([*inputs, *network.gates, *survey.gates], _last_lineage(plan))
+    for one, other in equal_literals(survey.copies, plan.cols):
+        wires.join(one, other)
+    wires.explain_pieces()
+    wires.join_asserted_ors(network.num_signals, survey.stamped)
+    wires.explain_pieces()
+
+    wire_of = np.array([wires.find(literal) for literal in range(literal_of(len(survey.stamped)))])
+    by_signal = wire_of[::2]
+    carriers = np.full(origins, NOT_CARRIED)
+    carriers[list(wires.carriers)] = wire_of[list(wires.carriers.values())]
+    on_board = np.zeros_like(survey.stamped)
+    on_board[variable_of(by_signal[survey.stamped])] = True
+    kinships, owners = np.array([wires.roles.get(signal, (0, NO_ORIGIN)) for signal in range(len(by_signal))]).T
+    copies = [_on_wires(group, window, wire_of) for group in survey.copies]
+    return Wiring([one for one in copies if len(one.p)], survey.gates, carriers, by_signal, on_board, kinships, owners)
+
+
+def _on_wires(group: TileCopies, window: Area, wire_of: Ints) -> TileCopies:
+    inside = window.touches(group.tile, group.rows, group.cols)
+    result = np.where(group.result == NO_RESULT, NO_RESULT, wire_of[group.result])
+    columns = group.rows, group.cols, wire_of[group.p], wire_of[group.q], result
+    return TileCopies(group.tile, group.part, *(column[inside] for column in columns))
+
+
+def _last_lineage(plan: FloorPlan) -> Lineage:
+    """Of a network that a layout built by itself, only the inputs are known."""
+    first = plan.logic[0][0]
+    passed_on: Sequence[int] = [literal_of(signal) for signal in first.inputs]
+    lineage = Lineage.of(passed_on)
+    for network, passes in plan.logic:
+        numbered = enumerate(passed_on, 1)
+        inputs = ((variable_of(source), literal_of(signal, is_negated(source))) for signal, source in numbered)
+        lineage, passed_on = network._lineage or lineage.translated(inputs), passes
+    return lineage
+
+
+class _Role(NamedTuple):
+    kinship: Kinship
+    origin: int
+
+
+class _Wires:
+    """A union-find over literals. `gates` has an entry for each signal, and `roles` for each wire that is explained."""
+
+    def __init__(self, gates: Sequence[Gate], lineage: Lineage) -> None:
+        self._gates = gates
+        self._parent = [literal_of(signal) for signal in range(len(gates))]
+        self.roles: dict[int, _Role] = {}
+        self.carriers: dict[int, int] = {}  # by origin
+        for literal, kinship, origin in sorted(lineage.descents, key=lambda descent: descent.kinship):
+            self.roles.setdefault(self._wire(literal), _Role(kinship, origin))
+            if kinship == Kinship.SAME:
+                self._merge(self.carriers.setdefault(origin, literal), literal)
+
+    def find(self, literal: int) -> int:
+        while (parent := self._parent[variable_of(literal)]) != literal_of(variable_of(literal)):
+            literal = negated_if(parent, is_negated(literal))
+        return literal
+
+    def _wire(self, literal: int) -> int:
+        return variable_of(self.find(literal))
+
+    def join(self, one: int, other: int) -> None:
+        """Two signals of the circuit stay apart, even if they are equal."""
+        if not (self._is_origin(one) and self._is_origin(other)):
+            self._merge(one, other)
+
+    def _is_origin(self, literal: int) -> bool:
+        role = self.roles.get(self._wire(literal))
+        return role is not None and role.kinship == Kinship.SAME
+
+    def _merge(self, one: int, other: int) -> None:
+        """The better explained of the two stands for both, and else the earlier."""
+
+        def rank(literal: int) -> tuple[bool, bool, int]:
+            return not self._is_origin(literal), variable_of(literal) not in self.roles, literal
+
+        kept, dropped = sorted((self.find(one), self.find(other)), key=rank)
+        if variable_of(kept) != variable_of(dropped):
+            self._parent[variable_of(dropped)] = negated_if(kept, is_negated(dropped))
+            self.roles.pop(variable_of(dropped), None)
+
+    def explain_pieces(self) -> None:
+        operands = defaultdict[int, list[int]](list)
+        for signal, (_, args) in enumerate(self._gates):
+            operands[self._wire(literal_of(signal))] += map(self._wire, args)
+        for whole, (kinship, origin) in sorted(self.roles.items()):
+            role = _Role(Kinship.PIECE if kinship == Kinship.SAME else kinship, origin)
+            pending = list(operands[whole])
+            while pending:
+                if (wire := pending.pop()) not in self.roles and self._gates[wire][0] != "input":
+                    self.roles[wire] = role
+                    pending += operands[wire]
+
+    def join_asserted_ors(self, first_junction: int, stamped: Bools) -> None:
+        unexplained = list(self._ors(range(first_junction, len(self._gates)), explained=False))
+        read = {self._wire(arg) for signal in unexplained for arg in self._gates[signal][1]}
+        ends = [signal for signal in unexplained if self._wire(literal_of(signal)) not in read]
+        if not ends:
+            return
+        # An OR that other ORs only take in is no clause. Leaving those out keeps a long chain from being quadratic.
+        reads = {arg for _, args in self._gates[:first_junction] if len(args) > 1 for arg in args}
+        clauses = {
+            self._operands(signal, stamped): signal
+            for signal in self._ors(reversed(range(first_junction)), explained=True)
+            if literal_of(signal, negated=True) in reads or literal_of(signal) not in reads
+        }
+        for signal in ends:
+            if (clause := clauses.get(self._operands(signal, stamped))) is not None:
+                self.join(literal_of(clause), literal_of(signal))
+
+    def _ors(self, signals: Iterable[int], explained: bool) -> Iterator[int]:
+        for signal in signals:
+            if self._gates[signal][0] == "or" and (self._wire(literal_of(signal)) in self.roles) == explained:
+                yield signal
+
+    def _operands(self, signal: int, stamped: Bools) -> frozenset[int]:
+        """Of an OR, with the ORs among them spelt out, short of the circuit's own signals that are on the board."""
+        pending, seen, operands = list(self._gates[signal][1]), set(), set()
+        while pending:
+            if (literal := pending.pop()) in seen:
+                continue
+            seen.add(literal)
+            op, args = self._gates[variable_of(literal)]
+            if op != "or" or is_negated(literal) or (stamped[variable_of(literal)] and self._is_origin(literal)):
+                operands.add(literal)
+            else:
+                pending += args
+        return frozenset(operands)

@@ -1,0 +1,28 @@
+"""Layouts of other packages, installed in this process: the manual's, and one that hands on a plan of ours."""
+
+import re
+import sys
+from dataclasses import replace
+from types import ModuleType
+
+import pytest
+from conftest import ROOT
+
+from pipeline.base import plugins
+from pipeline.reduction.compact.declaration import LAYOUT as COMPACT
+from pipeline.reduction.registry import LAYOUTS
+
+[WEAVE_SOURCE] = re.findall(r"```python\n(# weave.py\n.*?)```", (ROOT / "docs/layouts.md").read_text(), re.S)
+BORROWED = replace(COMPACT, plan=lambda *given: replace(COMPACT.plan(*given), sizes={}), quantities={}, formulas=())
+_TARGETS = {"weave": "manual_weave:LAYOUT", "borrowed": f"{__name__}:BORROWED"}
+WITH_PLUGINS = [*LAYOUTS.ours, *_TARGETS]
+
+
+@pytest.fixture
+def plugin_layouts(monkeypatch):
+    weave, installed = ModuleType("manual_weave"), plugins._entry_points
+    exec(WEAVE_SOURCE, vars(weave))
+    monkeypatch.setitem(sys.modules, weave.__name__, weave)
+    monkeypatch.setattr(
+        plugins, "_entry_points", lambda group: _TARGETS if group == LAYOUTS.group else installed(group)
+    )
