@@ -20,7 +20,7 @@ def packed(array: Ints, dtype: str) -> str:
 
 
 def draw(scene: Scene, title: str, wiring: Mapping[str, Any] | None) -> bytes:
-    """`wiring` says how the covered cells follow from the inputs; viewer.js describes it."""
+    """`wiring` says how the covered cells follow from the inputs; viewer/main.js describes it."""
     symbols, chances = scene.sample()
     data = {
         "top": scene.window.top,
@@ -46,6 +46,6 @@ def draw(scene: Scene, title: str, wiring: Mapping[str, Any] | None) -> bytes:
             "clues": [look.clue_colour(clue) for clue in range(9)],
         },
     }
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "viewer"), autoescape=True)
     key = [(name, look.css(colour)) for name, colour in scene.key()]
-    return environment.get_template("viewer.html").render(title=title, key=key, data=data).encode(errors="replace")
+    return environment.get_template("page.html").render(title=title, key=key, data=data).encode(errors="replace")
