@@ -1,4 +1,5 @@
 import tracemalloc
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import numpy as np
@@ -6,15 +7,21 @@ import oracles
 import pytest
 from PIL import Image
 
-from pipeline import Board, HyperbolicBoard, read_board, read_circuit, reduce
+from pipeline import Board, Circuit, HyperbolicBoard, read_board, read_circuit, reduce, render
 from pipeline.boards import tiling
-from pipeline.pictures import look, pens, picture, poincare, terminal
+from pipeline.pictures import lettering, look, pens, picture, poincare, terminal
 from pipeline.pictures.scene import Scene, window_of
 from pipeline.reduction import anatomy
 from pipeline.reduction.registry import LAYOUTS, layout_named
 
 STRIP = "5x1x2\nH1HHF\n"
 MUX = "(a & b) | (~a & c)"
+HARD_NAMES = {
+    "same start": [f"top.core.decoder.instruction_register[{bit}]" for bit in range(3)],
+    "same ends": [f"top.core.{unit}.pipeline.stage_valid" for unit in ("left", "right")],
+    "wide": ["W" * 12 + "1", "W" * 12 + "2"],
+    "Chinese": [f"加法器的第{number}个输入信号的名称" for number in "一二三"],
+}
 
 
 def texts(svg):
@@ -65,6 +72,47 @@ def test_labels_stay_text(sweeplab, page):
     page.goto((sweeplab.folder / "b.html").as_uri())
     page.wait_for_selector("body[data-ready]")
     assert (page.inner_text("#inputs").strip(), page.inner_text("h1")) == (name, "<i>.mine")
+
+
+def boxes_and_texts(svg):
+    """The left and right edge of each tag's box, with its text."""
+    nodes = list(ElementTree.fromstring(svg))
+    for box, text in pairwise(nodes):
+        if text.get("fill") == look.css(look.PAPER) and text.text:
+            left, _, right, *_ = map(float, box.get("d")[1:-1].split())
+            yield left, right, text.text
+
+
+@pytest.mark.parametrize("names", HARD_NAMES.values(), ids=HARD_NAMES)
+def test_long_and_wide_names_get_short_tags_that_differ_and_a_legend(names):
+    reduction = reduce(Circuit(names, [("and", range(len(names)))], {"y": len(names)}))
+    svg = render(reduction, format="svg", parts=True).content
+    tags = list(boxes_and_texts(svg))
+    assert len({text for _, _, text in tags}) == len(names) + 1
+    assert all(right - left < 4 * 24 for left, right, _ in tags)  # under four cells
+    assert all(name in "".join(texts(svg)) for name in names)
+
+
+def test_tags_differ_however_alike_the_names_are():
+    names = [f"{'x' * 30}{a}{'y' * 30}{b}{'z' * 30}" for a in "012" for b in "012"]
+    names += [lettering.shortened(names[0], lettering.MAX_TAG_WIDTH)]
+    tags = lettering.tags_of(names)
+    assert len(set(tags.values())) == len(names) and tags[names[-1]] == names[-1]
+    assert max(map(lettering.width_of, tags.values())) <= lettering.MAX_TAG_WIDTH
+
+
+def test_a_png_tells_apart_letters_that_its_font_lacks():
+    pictures = {render(reduce(Circuit([name], [], {"y": 0})), parts=True).content for name in "甲乙"}
+    assert len(pictures) == 2
+
+
+def test_labels_stay_inside_a_window():
+    reduction = reduce(read_circuit("first & second_of_three & third"))
+    window = 1, 8, 6, 5  # the second input's cell is on its left edge
+    [(left, right, text)] = boxes_and_texts(render(reduction, format="svg", parts=True, window=window).content)
+    assert 0 <= left < right <= 5 * 24 and text.startswith("sec")
+    lines = str(render(reduction, format="text", parts=True, window=window)).splitlines()
+    assert lines[-1] == "second_of_three [2, 8]"
 
 
 def test_an_overview_takes_the_memory_of_the_picture_and_not_of_the_board(monkeypatch):

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from pipeline.pictures import look
+from pipeline.pictures.lettering import drawable
 from pipeline.pictures.pens import Pen
 from pipeline.pictures.picture import draw_cells
-from pipeline.pictures.scene import Scene, drawable
+from pipeline.pictures.scene import Scene
 
 _CELL, _WIDTH, _GAP = 18, 960, 22
 _TITLE_SIZE, _LETTER_WIDTH = 13, 8

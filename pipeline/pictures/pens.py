@@ -1,31 +1,31 @@
 """Two ways to put down the same shapes: as SVG, and as pixels."""
 
 import base64
-import importlib.util
 import io
 from collections.abc import Sequence
-from functools import cache
 from html import escape
-from pathlib import Path
-from typing import Any, Protocol
+from typing import ClassVar, Protocol
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from pipeline.base.arrays import Ints
+from pipeline.pictures.lettering import font
 from pipeline.pictures.look import PAPER, Colour, css
 
 Points = Sequence[tuple[float, float]]
 
 
 class Pen(Protocol):
+    has_one_font: ClassVar[bool]  # and so cannot write every letter
+
     def __init__(self, width: int, height: int) -> None: ...
 
     def polygon(self, points: Points, fill: Colour, outline: Colour | None = None) -> None: ...
 
     def disc(self, x: float, y: float, radius: float, fill: Colour) -> None: ...
 
-    def text(self, x: float, y: float, text: str, size: float, fill: Colour) -> None:
-        """Centred on the point."""
+    def text(self, x: float, y: float, text: str, size: float, fill: Colour, centred: bool = True) -> None:
+        """Centred on the point, or else starting there."""
 
     def pixels(self, x: int, y: int, colours: Ints, scale: int) -> None: ...
 
@@ -39,6 +39,8 @@ def _png(image: Image.Image) -> bytes:
 
 
 class SvgPen:
+    has_one_font: ClassVar[bool] = False
+
     def __init__(self, width: int, height: int) -> None:
         self._lines = [
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}"'
@@ -53,8 +55,10 @@ class SvgPen:
     def disc(self, x: float, y: float, radius: float, fill: Colour) -> None:
         self._lines.append(f'<circle cx="{x:.6g}" cy="{y:.6g}" r="{radius:.4g}" fill="{css(fill)}"/>')
 
-    def text(self, x: float, y: float, text: str, size: float, fill: Colour) -> None:
+    def text(self, x: float, y: float, text: str, size: float, fill: Colour, centred: bool = True) -> None:
         where = f'x="{x:.6g}" y="{y + 0.36 * size:.6g}" font-size="{size:.3g}"'
+        if not centred:
+            where += ' text-anchor="start"'
         self._lines.append(f'<text {where} fill="{css(fill)}">{escape(text)}</text>')
 
     def pixels(self, x: int, y: int, colours: Ints, scale: int) -> None:
@@ -66,16 +70,10 @@ class SvgPen:
         return "\n".join([*self._lines, "</svg>\n"]).encode()
 
 
-@cache
-def _font(size: int) -> Any:
-    """The bold face that Matplotlib ships, found without importing it."""
-    spec = importlib.util.find_spec("matplotlib")
-    path = Path(spec.origin if spec and spec.origin else "").parent / "mpl-data/fonts/ttf/DejaVuSans-Bold.ttf"
-    return ImageFont.truetype(path, size) if path.exists() else ImageFont.load_default(size)
-
-
 class PngPen:
     """Draws large and scales down, for smooth edges, unless the picture is large already."""
+
+    has_one_font: ClassVar[bool] = True
 
     def __init__(self, width: int, height: int) -> None:
         self._zoom = 3 if width * height < 2_000_000 else 1
@@ -88,9 +86,9 @@ class PngPen:
     def disc(self, x: float, y: float, radius: float, fill: Colour) -> None:
         self._draw.ellipse([edge * self._zoom for edge in (x - radius, y - radius, x + radius, y + radius)], fill)
 
-    def text(self, x: float, y: float, text: str, size: float, fill: Colour) -> None:
-        font = _font(max(1, round(size * self._zoom)))
-        self._draw.text((x * self._zoom, (y + 0.36 * size) * self._zoom), text, fill, font, anchor="ms")
+    def text(self, x: float, y: float, text: str, size: float, fill: Colour, centred: bool = True) -> None:
+        face, anchor = font(max(1, round(size * self._zoom))), "ms" if centred else "ls"
+        self._draw.text((x * self._zoom, (y + 0.36 * size) * self._zoom), text, fill, face, anchor=anchor)
 
     def pixels(self, x: int, y: int, colours: Ints, scale: int) -> None:
         size = colours.shape[1] * scale * self._zoom, colours.shape[0] * scale * self._zoom

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from pipeline.boards.tiling import HyperbolicBoard
-from pipeline.pictures import look, poincare
+from pipeline.pictures import labels, look, poincare
+from pipeline.pictures.lettering import LABEL_SIZE, MAX_TAG_WIDTH
 from pipeline.pictures.pens import Pen
 from pipeline.pictures.scene import Scene, Window
 
@@ -17,6 +18,8 @@ _MAX_OVERVIEW_PIXELS = 4_000_000
 _DISC = 900
 _KEY_ROW = 24
 _MIN_KEY_WIDTH = 320
+_LEGEND_INDENT = MAX_TAG_WIDTH + 16
+_LEGEND_MARGIN = 4
 
 
 def fitted(window: Window) -> Window:
@@ -40,22 +43,34 @@ def draw(scene: Scene, kind: type[Pen]) -> bytes:
     else:
         size = min(24 if rows * cols < 1000 else 16, _MAX_SIDE // max(rows, cols))
     key = scene.key()
-    width, top = max(cols * size, _MIN_KEY_WIDTH * bool(key)), 20 * bool(scene.labels)
+    width, top = max(cols * size, _MIN_KEY_WIDTH * bool(key or scene.labels)), 20 * bool(scene.labels)
     per_row = max(1, width // 105)
-    pen = kind(width, top + rows * size + _KEY_ROW * -(-len(key) // per_row))
+    tags = labels.placed_tags(scene, size, kind.has_one_font)
+    legend = labels.legend(tags, width - _LEGEND_INDENT - _LEGEND_MARGIN)
+    legend_top = top + rows * size + _KEY_ROW * -(-len(key) // per_row)
+    pen = kind(width, legend_top + labels.TAG_HEIGHT * len(legend) + 2 * _LEGEND_MARGIN * bool(legend))
     if is_overview(scene.window):
         pen.pixels(0, top, scene.overview(), size)
     else:
         draw_cells(pen, scene, 0, top, size)
-    for x, y, text in scene.placed_labels(size, width):
-        half, y = 4 * len(text) + 4, top + y - size / 2 - 10
-        pen.polygon(_rectangle(x - half, y - 8, x + half, y + 8), look.INK)
-        pen.text(x, y, text, 11, look.PAPER)
+    for tag in tags:
+        _draw_tag(pen, tag.x, top + tag.y - size / 2 - 10, tag.width, tag.text)
+    for number, (text, name) in enumerate(legend):
+        y = legend_top + _LEGEND_MARGIN + labels.TAG_HEIGHT * (number + 0.5)
+        if text:
+            pen.text(_LEGEND_MARGIN, y, text, LABEL_SIZE, look.SHADOW, centred=False)
+        pen.text(_LEGEND_INDENT, y, name, LABEL_SIZE, look.INK, centred=False)
     for number, (name, colour) in enumerate(key):
         x, y = 105 * (number % per_row), top + rows * size + _KEY_ROW * (number // per_row) + 4
         pen.polygon(_rectangle(x, y, x + 100, y + 19), colour)
         pen.text(x + 50, y + 9.5, name, 12, look.INK)
     return pen.finished()
+
+
+def _draw_tag(pen: Pen, x: float, y: float, width: float, text: str) -> None:
+    across, down = width / 2, labels.TAG_HEIGHT / 2
+    pen.polygon(_rectangle(x - across, y - down, x + across, y + down), look.INK)
+    pen.text(x, y, text, LABEL_SIZE, look.PAPER)
 
 
 def _rectangle(left: float, top: float, right: float, bottom: float) -> list[tuple[float, float]]:

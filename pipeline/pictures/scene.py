@@ -31,6 +31,9 @@ class Window(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return -(-self.rows // self.step), -(-self.cols // self.step)
 
+    def holds(self, row: int, col: int) -> bool:
+        return 0 <= row - self.top < self.rows and 0 <= col - self.left < self.cols
+
     def of(self, grid: NDArray[Any], down: int = 0, right: int = 0) -> NDArray[Any]:
         bottom, end = self.top + self.rows, self.left + self.cols
         return grid[self.top + down : bottom : self.step, self.left + right : end : self.step]
@@ -62,8 +65,8 @@ class Label(NamedTuple):
 class Scene:
     """`overlay`, in the board's shape, is 1 at a mine, 0 at a safe cell, and between them a chance.
 
-    Anything else leaves a cell covered. `parts` has the window's shape, and counts from 1 along `tints`. `notes` are
-    written on covered cells.
+    Anything else leaves a cell covered. `parts` has the window's shape, and counts from 1 along `tints`. `labels` lie
+    in the window. `notes` are written on covered cells.
     """
 
     board: Board
@@ -122,21 +125,6 @@ class Scene:
             for number, (name, tint) in enumerate(self.tints.items(), 1)
             if number in present
         ]
-
-    def placed_labels(self, mark: float, width: float) -> list[tuple[float, float, str]]:
-        """The labels in the window, as pixels for marks of that size, less those that would run into another."""
-        window, placed = self.window, list[tuple[float, float, str]]()
-        for row, col, name in self.labels:
-            x, y = ((place + 0.5) / window.step * mark for place in (col - window.left, row - window.top))
-            text = drawable(name[:24])
-            inside = 0 <= row - window.top < window.rows and 0 <= col - window.left < window.cols
-            if inside and not any(abs(y - b) < 16 and abs(x - a) < 4 * len(text + t) + 8 for a, b, t in placed):
-                placed.append((min(max(x, 4 * len(text) + 4), width - 4 * len(text) - 4), y, text))
-        return placed
-
-
-def drawable(text: str) -> str:
-    return "".join(char if char.isprintable() else "?" for char in text)
 
 
 def _heated(colours: Ints, chances: Floats) -> Ints:

@@ -57,7 +57,7 @@ def draw(board: Board, way: WayBack | None, drawing: Drawing) -> bytes:
         plan = _plan(board, way)
         tints = look.tints_of(layout_named(way.layout).parts)
         parts = anatomy.part_map(plan, list(tints), window, window.shape)
-        scene = Scene(board, window, overlay, parts, _labels(way, plan), tints=tints)
+        scene = Scene(board, window, overlay, parts, _labels(way, plan, window), tints=tints)
         if drawing.format == "html" and drawing.window is None and drawing.shown in (None, "solution"):
             wiring = _wiring(way, plan, overlay)
     if drawing.format == "text":
@@ -100,9 +100,10 @@ def _overlay(board: Board, drawing: Drawing) -> Overlay | None:
     return overlay
 
 
-def _labels(way: WayBack, plan: FloorPlan) -> list[Label]:
+def _labels(way: WayBack, plan: FloorPlan, window: Window) -> list[Label]:
     inputs = [Label(row, col, name) for name, (row, col, _) in zip(way.circuit.inputs, plan.inputs, strict=True)]
-    return [Label(*plan.output, "output"), *inputs] if plan.output else inputs
+    labels = [Label(*plan.output, "output"), *inputs] if plan.output else inputs
+    return [label for label in labels if window.holds(label.row, label.col)]
 
 
 def _plan(board: Board, way: WayBack) -> FloorPlan:
