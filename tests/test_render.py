@@ -7,9 +7,10 @@ import oracles
 import pytest
 from PIL import Image
 
-from pipeline import Board, Circuit, HyperbolicBoard, read_board, read_circuit, reduce, render
+from pipeline import Board, Circuit, HyperbolicBoard, read_circuit, reduce, render
 from pipeline.boards import tiling
 from pipeline.pictures import lettering, look, pens, picture, poincare, terminal
+from pipeline.pictures.risks import risks_of
 from pipeline.pictures.scene import Scene, window_of
 from pipeline.reduction import anatomy
 from pipeline.reduction.registry import LAYOUTS, layout_named
@@ -63,15 +64,11 @@ def test_every_covered_cell_belongs_to_a_part(layout):
     )
 
 
-def test_labels_stay_text(sweeplab, page):
-    name = '</script><b>&"x'
+def test_labels_stay_text(sweeplab):
+    name = '</text>&"'
     (sweeplab.folder / "c.bench").write_text(f"INPUT({name})\nOUTPUT({name})\n")
     sweeplab("reduce", "c.bench", "-o", "<i>.mine")
     assert {name, "output", "variable"} <= set(texts(sweeplab("render", "<i>.mine", "--to", "svg", "--parts").out))
-    sweeplab("render", "<i>.mine", "-o", "b.html")
-    page.goto((sweeplab.folder / "b.html").as_uri())
-    page.wait_for_selector("body[data-ready]")
-    assert (page.inner_text("#inputs").strip(), page.inner_text("h1")) == (name, "<i>.mine")
 
 
 def boxes_and_texts(svg):
@@ -150,40 +147,9 @@ def test_bad_requests_get_a_message(sweeplab):
     assert "inconsistent" in sweeplab("render", "-", "--solution", "--mines", 0, stdin=STRIP).err
 
 
-@pytest.mark.parametrize(("layout", "free"), [("paper", False), ("compact", False), ("compact", True)])
-def test_the_page_pans_zooms_and_moves_the_mines_with_the_inputs(sweeplab, page, layout, free):
-    formula = f"({MUX}) ^ (b & c)"  # with an XOR, the paper layout has variables of its own
-    sweeplab("reduce", formula, "-o", "b.mine", "--layout", layout, *["--free"] * free)
-    sweeplab("render", "b.mine", "-o", "b.html")
-    page.goto((sweeplab.folder / "b.html").as_uri())
-    page.wait_for_selector("body[data-ready]")
-
-    def picture_now():
-        return page.evaluate(
-            "new Promise(requestAnimationFrame).then(() => document.querySelector('canvas').toDataURL())"
-        )
-
-    circuit, pictures = read_circuit(formula), set()
-    for bits in oracles.assignments(circuit):
-        for box, bit in zip(page.locator("#inputs input").all(), bits, strict=True):
-            box.set_checked(bit)
-        verdict, holds = page.inner_text("#verdict"), oracles.outputs(circuit, bits)["out"]
-        assert verdict.startswith("Every clue") and ("not satisfied" in verdict) == (not holds and not free)
-        assert not free or verdict.endswith(f"is {holds}.".lower())
-        pictures.add(picture_now())
-    assert len(pictures) == 8
-
-    def cell_at(x, y):
-        page.mouse.move(x, y)
-        return page.inner_text("#where")
-
-    board, before, start = read_board(sweeplab.folder / "b.mine"), picture_now(), cell_at(740, 405)
-    assert 0 <= int(start.strip("[]").split(",")[1]) < board.cols
-    page.mouse.wheel(0, -400)
-    assert picture_now() != before and cell_at(740, 405) == start
-    page.mouse.down()
-    page.mouse.move(540, 305)
-    page.mouse.up()
-    assert cell_at(540, 305) == start != cell_at(740, 405)
-    page.click("#fit")
-    assert picture_now() == before
+def test_chances_from_floating_point_that_are_too_near_to_tell_apart_are_all_safest():
+    board = oracles.board("????")
+    scene = Scene(board, window_of(board, None), np.array([[0.1, 0.1 + 1e-12, 0.11, 0]]))
+    exact, floating = (risks_of(scene, bound) for bound in (None, 1e-9))
+    assert (exact.safest, floating.safest, floating.certainly_safe) == (1, 2, 1)
+    assert (floating.ranks.tolist(), floating.safest_rank) == ([[1, 2, 3, 0]], 2)

@@ -1,20 +1,24 @@
 """Draw a board in the terminal, or as SVG, PNG or an interactive HTML page.
 
-A large board is drawn as an overview; --window shows a part of it in full. The page of a board from
-`sweeplab reduce` lets you toggle the circuit's inputs and watch the mines move.
+A large board is drawn as an overview; --window shows a part of it in full. On the page of a board from
+`sweeplab reduce` you can set the circuit's inputs or load a solution, ask any cell for its signal, and search for a
+gate to light its wire.
 """
 
 import argparse
+import os
 import shutil
 from pathlib import Path
 from typing import get_args
 
 from pipeline.base.errors import InputError
+from pipeline.boards.board import Board
 from pipeline.cli import arguments, display
 from pipeline.formats.guard import check_output
 from pipeline.formats.streams import output
-from pipeline.formats.wayback import SUFFIX
-from pipeline.workflows.drawing import FORMATS, Drawing, Shown, draw, picture_format
+from pipeline.formats.wayback import SUFFIX, WayBack, path_beside
+from pipeline.workflows.drawing import FORMATS, Drawing, draw, picture_format
+from pipeline.workflows.paging import NoCircuit, Shown
 
 EXAMPLES = [
     "sweeplab render game.mine --probabilities",
@@ -22,6 +26,7 @@ EXAMPLES = [
     "sweeplab render huge.swb -o corner.png --window 0,0,60,90",
     "sweeplab render mux.mine -o mux.html",
 ]
+_NOT_ASKED = NoCircuit("it was not asked for", "use --parts")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,8 +48,8 @@ def run(args: argparse.Namespace) -> int:
     format = picture_format(args.output, args.to)
     board = arguments.board_from(args)
     check_output(args.output)  # before the work, which may be long
-    way = arguments.way_back(board, args.board) if args.parts or format == "html" else None
-    if args.parts and way is None:
+    way = _way_back(board, args.board) if args.parts or format == "html" else _NOT_ASKED
+    if args.parts and isinstance(way, NoCircuit):
         raise InputError(f"--parts needs the file {args.board}{SUFFIX}, which `sweeplab reduce` writes")
     drawing = Drawing(
         format=format,
@@ -59,3 +64,14 @@ def run(args: argparse.Namespace) -> int:
     with output(args.output) as stream:
         stream.write(content)
     return 0
+
+
+def _way_back(board: Board, path: str) -> WayBack | NoCircuit:
+    if (way := arguments.way_back(board, path)) is not None:
+        return way
+    if not os.path.isfile(path):
+        return NoCircuit("the board was not read from a file", "render the file that `sweeplab reduce` wrote")
+    beside = path_beside(path)
+    if beside.is_file():
+        return NoCircuit(f"{beside.name} cannot be read, or is another board's", "reduce the circuit again", True)
+    return NoCircuit(f"there was no {beside.name} beside the board", "put that file back and render it again")

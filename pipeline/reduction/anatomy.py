@@ -1,8 +1,7 @@
-"""A plan's parts and wiring as plain arrays, for pictures."""
+"""A plan's parts as a plain array, for pictures."""
 
 from collections.abc import Sequence
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -28,19 +27,3 @@ def part_map(plan: FloorPlan, names: Sequence[str], window: Sequence[int], shape
             inside = (row >= 0) & (row < rows) & (col >= 0) & (col < cols)
             parts[row[inside] // step, col[inside] // step] = names.index(group.part) + 1
     return parts
-
-
-def wiring(plan: FloorPlan) -> dict[str, Any]:
-    """Each covered cell's flat index, truth table and two literals, and the networks that give the literals."""
-    columns: list[list[Ints]] = [[np.empty(0, np.int32)] for _ in range(4)]
-    for group in stamps_of(plan):
-        tile = group.tile
-        cells = (group.rows * plan.cols + group.cols)[:, None] + tile.covered @ (plan.cols, 1)
-        arrays = np.broadcast_arrays(cells, tile.tables, group.p[:, None], group.q[:, None])
-        for column, array in zip(columns, arrays, strict=True):
-            column.append(array.astype(np.int32).ravel())
-    return {
-        **{name: np.concatenate(column) for name, column in zip(("cells", "tables", "p", "q"), columns, strict=True)},
-        "networks": [{"gates": network.gates, "passes": passes} for network, passes in plan.logic],
-        "output": plan.output and plan.output[0] * plan.cols + plan.output[1],
-    }

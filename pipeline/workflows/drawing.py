@@ -1,8 +1,7 @@
 """A board as a picture or a page, with an answer and the parts of its circuit on top."""
 
 import warnings
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
 
 from pipeline.base.errors import InputError, LimitError, unknown
 from pipeline.base.files import PathLike
@@ -20,8 +19,8 @@ from pipeline.reduction.registry import layout_named
 from pipeline.solving.consistency import solve
 from pipeline.solving.counting.chances import in_floating_point
 from pipeline.solving.inference import infer
+from pipeline.workflows.paging import Answered, NoCircuit, Planned, Shown, page_of
 
-Shown = Literal["solution", "infer", "probabilities"]
 FORMATS = {"": "text", ".txt": "text", ".svg": "svg", ".png": "png", ".html": "html"}
 
 
@@ -47,24 +46,26 @@ def picture_format(path: PathLike, format: str | None) -> str:
     return format
 
 
-def draw(board: Board, way: WayBack | None, drawing: Drawing) -> bytes:
-    """With `way`, the parts are tinted and labelled, and a page lets the reader toggle the inputs."""
+def draw(board: Board, way: WayBack | NoCircuit, drawing: Drawing) -> bytes:
+    """With a `WayBack`, the parts are tinted and labelled, and a page lets the reader follow the circuit."""
     window = _window(board, drawing)
-    overlay = _overlay(board, drawing)
+    answered = _answered(board, drawing)
     announce("drawing")
-    scene, wiring = Scene(board, window, overlay), None
-    if way is not None:
-        plan = _plan(board, way)
-        tints = look.tints_of(layout_named(way.layout).parts)
-        parts = anatomy.part_map(plan, list(tints), window, window.shape)
-        scene = Scene(board, window, overlay, parts, _labels(way, plan, window), tints=tints)
-        if drawing.format == "html" and drawing.window is None and drawing.shown in (None, "solution"):
-            wiring = _wiring(way, plan, overlay)
+    scene = Scene(board, window, answered.overlay)
+    source = way if isinstance(way, NoCircuit) else Planned(way, _plan(board, way, traced=drawing.format == "html"))
+    if isinstance(source, Planned):
+        scene = _with_parts(scene, source)
     if drawing.format == "text":
         return terminal.draw(scene, drawing.columns, drawing.colour).encode()
     if drawing.format == "html":
-        return page.draw(scene, drawing.title, wiring)
+        return page_of(scene, drawing.title, answered, source)
     return picture.draw(scene, pens.SvgPen if drawing.format == "svg" else pens.PngPen)
+
+
+def _with_parts(scene: Scene, source: Planned) -> Scene:
+    tints = look.tints_of(layout_named(source.way.layout).parts)
+    parts = anatomy.part_map(source.plan, list(tints), scene.window, scene.window.shape)
+    return replace(scene, parts=parts, labels=_labels(source.way, source.plan, scene.window), tints=tints)
 
 
 def _window(board: Board, drawing: Drawing) -> Window:
@@ -82,22 +83,23 @@ def _window(board: Board, drawing: Drawing) -> Window:
     return window
 
 
-def _overlay(board: Board, drawing: Drawing) -> Overlay | None:
+def _answered(board: Board, drawing: Drawing) -> Answered:
     if drawing.shown is None:
-        return None
+        return Answered()
     announce("solving")
     overlay: Overlay | None = None
+    error_bound = None
     if drawing.shown == "solution":
         overlay = solve(board, timeout=drawing.timeout).placement
     else:
         result = infer(board, probabilities=drawing.shown == "probabilities", timeout=drawing.timeout)
-        if result.error_bound is not None:
-            warnings.warn(in_floating_point(result.error_bound), stacklevel=1)
+        if (error_bound := result.error_bound) is not None:
+            warnings.warn(in_floating_point(error_bound), stacklevel=1)
         if result.answer == "consistent":
             overlay = certain_cells(board, result.safe, result.mines, result.probabilities)
     if overlay is None:
         warnings.warn("the board is inconsistent, so it is drawn with nothing on top", stacklevel=1)
-    return overlay
+    return Answered(drawing.shown, overlay, error_bound)
 
 
 def _labels(way: WayBack, plan: FloorPlan, window: Window) -> list[Label]:
@@ -106,15 +108,10 @@ def _labels(way: WayBack, plan: FloorPlan, window: Window) -> list[Label]:
     return [label for label in labels if window.holds(label.row, label.col)]
 
 
-def _plan(board: Board, way: WayBack) -> FloorPlan:
-    plan = planned(way.circuit, way.layout, way.required, way.free)
+def _plan(board: Board, way: WayBack, traced: bool) -> FloorPlan:
+    plan = planned(way.circuit, way.layout, way.required, way.free, traced)
     if (plan.rows, plan.cols) != board.cells.shape or plan.inputs != way.probes:
         raise InputError(
             "this sweeplab lays the circuit out differently from the one that made the board; reduce it again"
         )
     return plan
-
-
-def _wiring(way: WayBack, plan: FloorPlan, solution: Overlay | None) -> dict[str, Any]:
-    start = [solution is not None and bool(solution[row, col] == when) for row, col, when in plan.inputs]
-    return {**anatomy.wiring(plan), "inputs": way.circuit.inputs, "start": start}

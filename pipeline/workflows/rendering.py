@@ -13,10 +13,12 @@ from pipeline.base.isolation.call import within
 from pipeline.boards.board import Board
 from pipeline.formats.streams import is_standard_output, output
 from pipeline.reduction.reducer import Reduction
-from pipeline.workflows.drawing import Drawing, Shown, draw, picture_format
+from pipeline.workflows.drawing import Drawing, draw, picture_format
+from pipeline.workflows.paging import NoCircuit, Shown
 from pipeline.workflows.reducing import way_back_of
 
 _FRAME = '<iframe sandbox="allow-scripts" style="width:100%;height:600px;border:0" srcdoc="{}"></iframe>'
+_ONLY_A_BOARD = NoCircuit("it was drawn from a Board", "render its Reduction")
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,8 +58,8 @@ def render(
     """Draw a board as `png`, `svg`, `html` or `text`, and write it to `path` if there is one.
 
     The format is by default what the suffix says, and `png` without a path. `window` is (row, col, rows, cols).
-    `parts`, and a page's toggles, need a `Reduction` in place of its board. Past `timeout` seconds, for solving,
-    drawing and writing together, raise `LimitError`.
+    `parts`, and a page that follows the circuit, need a `Reduction` in place of its board. Past `timeout` seconds,
+    for solving, drawing and writing together, raise `LimitError`.
 
     >>> render(Board([[Board.COVERED, 1, 0]]), solution=True).content[:4]
     b'\\x89PNG'
@@ -86,9 +88,9 @@ def render(
 
     def work() -> bytes:
         if isinstance(board, Board):
-            content = draw(board, None, drawing)
+            content = draw(board, _ONLY_A_BOARD, drawing)
         else:
-            content = draw(board.board, way_back_of(board) if parts or format == "html" else None, drawing)
+            content = draw(board.board, way_back_of(board) if parts or format == "html" else _ONLY_A_BOARD, drawing)
         if path is not None and not is_printed:
             _write(content, path)
         return content
