@@ -89,22 +89,35 @@ def chromium():
     return shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
 
-@pytest.fixture
-def page():
-    """A page of headless Chromium. A script error, or a request for anything but a local file, fails the test."""
+@contextmanager
+def headless_browser():
     if not chromium():
         pytest.skip("Chromium is not on the PATH")
     from playwright.sync_api import sync_playwright
 
-    faults = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium(), args=["--disable-gpu", "--disable-quic"])
-        page = browser.new_page(viewport={"width": 1200, "height": 800})
-        page.on("pageerror", faults.append)
-        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url))
-        yield page
+        yield browser
         browser.close()
+
+
+@contextmanager
+def watched_page(browser, **options):
+    """A script error, or a request for anything but a local file, fails the test."""
+    faults = []
+    page = browser.new_page(**{"viewport": {"width": 1200, "height": 800}} | options)
+    page.on("pageerror", faults.append)
+    page.on("request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url))
+    yield page
+    page.close()
     assert not faults
+
+
+@pytest.fixture
+def page():
+    """A page of headless Chromium."""
+    with headless_browser() as browser, watched_page(browser) as page:
+        yield page
 
 
 def _copy_or_link(source, target):
