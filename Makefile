@@ -1,6 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+BIOME_VERSION := 2.6.11
+BIOME_HOME := $(VENV)/biome-$(BIOME_VERSION)
+BIOME := $(BIOME_HOME)/node_modules/.bin/biome
 
 .PHONY: demo test check results
 
@@ -12,11 +15,12 @@ test: $(VENV)/.installed-test
 	$(BIN)/python -m compileall -q pipeline
 	$(BIN)/python -m pytest -n 4 --dist worksteal
 
-check: $(VENV)/.installed-dev
+check: $(VENV)/.installed-dev $(BIOME)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIOME) ci --error-on-warnings .
 
 results: $(VENV)/.installed-workflow
 	$(BIN)/snakemake --cores all
@@ -24,6 +28,10 @@ results: $(VENV)/.installed-workflow
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info[:2] <= (3, 13) or sys.exit("sweeplab needs Python 3.11 to 3.13: make PYTHON=python3.13 ...")'
 	$(PYTHON) -m venv $(VENV)
+
+$(BIOME): | $(BIN)/python
+	@command -v npm >/dev/null || { echo "make check needs Node.js and npm, to lint the JavaScript" >&2; exit 1; }
+	npm install --silent --prefix $(BIOME_HOME) --no-save --ignore-scripts @biomejs/biome@$(BIOME_VERSION)
 
 $(VENV)/.installed: pyproject.toml setup.py | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .

@@ -62,7 +62,8 @@ function nearestPoint(figure, event) {
   const box = figure.querySelector("img").getBoundingClientRect();
   let nearest = null;
   let least = REACH_PX;
-  for (const point of (figure.points ??= JSON.parse(figure.dataset.points))) {
+  figure.points ??= JSON.parse(figure.dataset.points);
+  for (const point of figure.points) {
     const [x, y] = [box.left + (point[0] * box.width) / SCALE, box.top + (point[1] * box.height) / SCALE];
     const distance = Math.hypot(x - event.clientX, y - event.clientY);
     if (distance < least) [nearest, least] = [point, distance];
@@ -103,4 +104,6 @@ if (instances) {
 }
 
 // Paper cannot unfold anything.
-addEventListener("beforeprint", () => document.querySelectorAll("#failures details").forEach((one) => (one.open = true)));
+addEventListener("beforeprint", () => {
+  for (const details of document.querySelectorAll("#failures details")) details.open = true;
+});
