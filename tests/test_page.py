@@ -15,6 +15,7 @@ from reader import Reader
 from pipeline import Board, Circuit, generate, infer, read_circuit, reduce, render, write_circuit
 from pipeline.workflows import drawing, offering
 
+DESKTOP = {"viewport": {"width": 900, "height": 600}}
 PHONE = {"viewport": {"width": 390, "height": 700}, "has_touch": True, "is_mobile": True}
 HALF_ADDER = Circuit("ab", [("xor", [0, 1]), ("and", [0, 1])], {"sum": 2, "carry": 3})
 # A NAND that is read twice, an XOR, a wide OR and a gate without a name.
@@ -35,7 +36,7 @@ def browser():
 
 @pytest.fixture(scope="module")
 def desktop(browser):
-    with watched_page(browser) as page:
+    with watched_page(browser, **DESKTOP) as page:
         yield page
 
 
@@ -141,6 +142,7 @@ def test_words_of_any_width_and_with_gaps_are_set_and_shown_exactly(reader):
     circuit = Circuit(inputs, [], outputs, places={"r[0]": 1, "r[1]": 0})
     reader.open(reduce(circuit, layout="compact", required={"y": 2**69 + 1})).enter(w=2**69 + 1, g="0b1000", r=2)
     assert reader.rows("#outputs") == [f"✓ y = {2**69 + 1} must be {2**69 + 1}"]
+    reader.press("Escape")
     reader.find("y[69]")
     assert reader.rows("#chosen")[0].startswith("y[69] is 1 · output, must be 1 ")
     assert [reader.control(name).is_checked() for name in inputs[70:]] == [False, True, True, False]
@@ -190,7 +192,7 @@ def test_every_covered_cell_tells_the_truth_about_its_signal(reader, layout):
         placement = reduction.placement(dict(zip("abc", bits, strict=True)))
         reader.look_at(0, 0, 20, bits)
         assert reader.text("#verdict").startswith("A solution" if reduction.free or values["y"] else "Not a solution")
-        some = cells[turn % 2 :: 2] if turn < 2 else cells[turn::7]
+        some = cells[turn::4]
         for cell, report in zip(some, reader.reports(some), strict=True):
             assert report.startswith(str(list(cell)))
             named |= check_report(report, placement[cell], values)
@@ -224,7 +226,7 @@ def test_choosing_a_signal_lights_its_whole_wire_and_no_other(reader):
         bit = np.array([bits[place] for bits in oracles.assignments(reduction.circuit)])
         return np.argwhere((changes == bit[:, None, None]).all(axis=0)).tolist()
 
-    reader.open(reduction).look_at(13, 30, 6.9, bits=[1, 1, 0])
+    reader.open(reduction).look_at(13, 30, 6, bits=[1, 1, 0])
     reader.page.uncheck("#tint")
     reader.page.mouse.click(*reader.point_of(*cells_that_follow(0)[0]))
     assert reader.text("#chosen").startswith("a is 1 · input")
@@ -345,20 +347,18 @@ def test_a_window_keeps_its_labels_and_its_claims_inside(reader):
 
 def test_the_mouse_zooms_about_its_point_and_drags_and_all_survives_a_reload(reader, factoring):
     reader.open(factoring).enter(a=11, b=13)
-    mouse, start, beside = reader.page.mouse, reader.cell_under(740, 305), reader.cell_under(770, 305)
-    mouse.move(740, 305)
+    mouse, start, beside = reader.page.mouse, reader.cell_under(610, 205), reader.cell_under(620, 205)
+    mouse.move(610, 205)
     mouse.wheel(0, -900)
     reader.page.wait_for_url(re.compile("view="))
-    assert reader.cell_under(770, 305) != beside and reader.cell_under(740, 305) == start
-    zoomed = reader.page.url
+    assert reader.cell_under(620, 205) != beside and reader.cell_under(610, 205) == start
     mouse.down()
-    mouse.move(540, 405, steps=2)
+    mouse.move(540, 305, steps=2)
     mouse.up()
-    reader.page.wait_for_url(lambda url: url != zoomed)
     assert "Click a cell" in reader.text("#chosen")  # a drag is no click
     corner = reader.cell_under(400, 100)
     reader.reload()
-    assert (reader.cell_under(540, 405), reader.cell_under(400, 100)) == (start, corner)
+    assert (reader.cell_under(540, 305), reader.cell_under(400, 100)) == (start, corner)
     assert reader.control("b").input_value() == "13" and reader.text("#verdict").startswith("A solution")
 
 

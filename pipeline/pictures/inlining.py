@@ -12,6 +12,7 @@ import numpy as np
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./(\w+)\.js";$', re.M)
 _EXPORT = re.compile(r"^export (?=(?:async function|function\*?|const|class) (\w+))", re.M)
 _COMPRESSION = 4
+_MAX_RAW_BYTES = 1024  # a page has hundreds of small arrays, and a browser is slow to start on each compressed one
 
 
 def source(name: str) -> str:
@@ -39,11 +40,12 @@ def script(entry: str) -> str:
 
 
 def plain(value: Any) -> Any:
-    """For JSON, as viewer/data.js reads it: a record's fields in camel case, and an array compressed."""
+    """For JSON, as viewer/data.js reads it: a record's fields in camel case, and an array in Base64."""
     if isinstance(value, np.ndarray):
-        array = np.ascontiguousarray(value, value.dtype.newbyteorder("<"))
-        packed = base64.b64encode(zlib.compress(array.tobytes(), _COMPRESSION)).decode()
-        return {"arrayOf": array.dtype.name, "packed": packed}
+        raw = value.astype(value.dtype.newbyteorder("<"), copy=False).tobytes()
+        is_compressed = len(raw) > _MAX_RAW_BYTES
+        packed = base64.b64encode(zlib.compress(raw, _COMPRESSION) if is_compressed else raw).decode()
+        return {"arrayOf": value.dtype.name, "packed": packed, "isCompressed": is_compressed}
     if hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, Mapping):

@@ -35,6 +35,7 @@ export function startAddress(session) {
 
   function save() {
     clearTimeout(timer);
+    timer = 0;
     try {
       history.replaceState(null, "", written(session));
     } catch {
@@ -49,4 +50,5 @@ export function startAddress(session) {
     clearTimeout(timer);
     timer = setTimeout(save, VIEW_DELAY_MS);
   });
+  for (const end of ["pointerup", "click", "keyup"]) addEventListener(end, () => timer && save());
 }

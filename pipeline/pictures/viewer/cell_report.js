@@ -47,7 +47,7 @@ function onWire(session, index, literal) {
       ? `The flag needs it to be ${mineValue(subject)}.`
       : `A mine here means ${mineValue(subject)}${subject.flip ? ": the cell carries its negation" : ""}.`;
   return [
-    line(withValue(session, subject), ".", belonging(session, subject)),
+    line(quiet("Wire: "), withValue(session, subject), ".", belonging(session, subject)),
     line(rule, inference(session, index, subject)),
   ];
 }

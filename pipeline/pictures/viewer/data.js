@@ -9,8 +9,9 @@ const ARRAYS = {
   float64: Float64Array,
 };
 
-async function unpacked({ arrayOf, packed }) {
+async function unpacked({ arrayOf, packed, isCompressed }) {
   const bytes = Uint8Array.from(atob(packed), (letter) => letter.charCodeAt(0));
+  if (!isCompressed) return new ARRAYS[arrayOf](bytes.buffer);
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
   return new ARRAYS[arrayOf](await new Response(stream).arrayBuffer());
 }

@@ -8,6 +8,7 @@ const WIRE_CELLS = 3; // the width of a lit wire, which closes the gaps between 
 const OPACITY = { halo: 0.3, near: 0.65, veil: 0.4 };
 const MIN_PATCH = 2; // pixels
 const MIN_RING = 9;
+const MANY_RINGS = 40; // more are drawn small, or they would hide the board
 const CURSOR_GAP = 4; // so that the cursor hides no other outline
 
 /** Sets a square of pixels, so many `cells` wide, around each cell. */
@@ -44,7 +45,7 @@ function drawOutlines(pen, view, indices, colour, trace) {
 }
 
 function drawRings(pen, view, indices, colour) {
-  const radius = MIN_RING + 0.6 * view.size;
+  const radius = (indices.length > MANY_RINGS ? MIN_RING / 3 : MIN_RING) + 0.6 * view.size;
   drawOutlines(pen, view, indices, colour, ({ x, y }) => {
     pen.moveTo(x + radius, y);
     pen.arc(x, y, radius, 0, 2 * Math.PI);
