@@ -1,7 +1,10 @@
 """Draws the pictures of boards and tiles that the docs show: python docs/figures/draw.py"""
 
+import shutil
 import tempfile
 from pathlib import Path
+
+from playwright.sync_api import sync_playwright
 
 from pipeline.cli.program import main
 from pipeline.reduction.registry import LAYOUTS
@@ -12,6 +15,23 @@ HERE = Path(__file__).parent
 def sweeplab(*arguments: object) -> None:
     if main(list(map(str, arguments))):
         raise SystemExit(1)
+
+
+def photograph(page_file: Path, picture: Path) -> None:
+    """The page that factors 143, solved, with one wire lit. It needs Chromium."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1100, "height": 640})
+        page.goto(page_file.as_uri())
+        page.click("body[data-ready] #solve")
+        page.reload()  # which keeps the inputs, and drops the marks on what they changed
+        page.wait_for_selector("body[data-ready]")
+        page.fill("#search", "b[1]")
+        for key in ("Enter", *"++++", "ArrowRight"):
+            page.keyboard.press(key)
+        page.evaluate("new Promise(requestAnimationFrame)")
+        page.screenshot(path=picture)
+        browser.close()
 
 
 if __name__ == "__main__":
@@ -25,3 +45,8 @@ if __name__ == "__main__":
         sweeplab("render", board, "-o", HERE / "probabilities.png", "--probabilities")
         sweeplab("generate", "hyperbolic", "--option", "tiles=617", "--option", "density=0.25", "-o", board)
         sweeplab("render", board, "-o", HERE / "hyperbolic.png", "--infer")
+        circuit, page_file = Path(folder, "factor.bench"), Path(folder, "factor.html")
+        sweeplab("generate", "factoring", "--option", "number=143", "-o", circuit)
+        sweeplab("reduce", circuit, "-o", circuit.with_suffix(".mine"), "--layout", "compact")
+        sweeplab("render", circuit.with_suffix(".mine"), "-o", page_file)
+        photograph(page_file, HERE / "page.png")
