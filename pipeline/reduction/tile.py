@@ -17,7 +17,7 @@ STATES = range(4)  # of a tile's inputs, as 2q + p
 
 # Bit 2q + p of a table says whether the cell holds a mine for the tile's inputs p and q.
 _P, _Q, _ALL = 0b1010, 0b1100, 0b1111
-_TABLES = {
+MARKS = {
     "p": _P,
     "P": _P ^ _ALL,
     "q": _Q,
@@ -120,7 +120,7 @@ class Tile:
 
     def _meanings(self, state: int) -> Iterator[dict[str, int]]:
         """What each mark holds, in each solution that has these inputs."""
-        fixed = {mark: table >> state & 1 for mark, table in _TABLES.items()}
+        fixed = {mark: table >> state & 1 for mark, table in MARKS.items()}
         for line in self._lines_of_solutions:
             if all(line[name] == fixed[name] for name in line.keys() & {"p", "q"}):
                 yield fixed | line | {name.upper(): 1 - bit for name, bit in line.items()}
@@ -213,3 +213,17 @@ class Tile:
         if len(self.flags):
             first, last = np.minimum(first, self.flags.min(axis=0) + 1), np.maximum(last, self.flags.max(axis=0) - 1)
         return first.tolist(), last.tolist()
+
+
+def walled(marks: NDArray[np.str_]) -> str:
+    """A drawing with a flag on each cell of the rim that touches a covered one, so that it relies on no clue there.
+
+    >>> print(walled(np.array([list(".....") , list("p.P.."), list(".....")])))
+    F F F F .
+    p . P . .
+    F F F F .
+    """
+    is_covered = ~np.isin(marks, (_OPEN, _FLAG))
+    is_wall = ~is_covered & (neighbour_counts(is_covered) > 0)
+    is_wall[1:-1, 1:-1] = False
+    return "\n".join(map(" ".join, np.where(is_wall, _FLAG, marks).tolist()))
