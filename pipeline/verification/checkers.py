@@ -8,11 +8,14 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 from pipeline.base import leftovers
+from pipeline.base.arrays import Ints
 from pipeline.base.errors import InputError, VerificationError
 from pipeline.base.garbage import collector_paused
 from pipeline.verification.proof_files import ClaimClauses
@@ -25,7 +28,17 @@ _TRIVIAL = "c trivial UNSAT"  # drat-trim says so, and ends with 1, if the claus
 _QUOTED_LINES = 3
 
 
-def by_dratify(formula: ClaimClauses, proof: str) -> None:
+class ClauseBlocks(Protocol):
+    """Clauses in DIMACS numbers, as arrays with a row for each."""
+
+    @property
+    def variables(self) -> int: ...
+
+    @property
+    def blocks(self) -> Sequence[Ints]: ...
+
+
+def by_dratify(formula: ClauseBlocks, proof: str) -> None:
     """It works forwards, and so checks every lemma, not only those that the last one needs."""
     import cdclkit_native
     import dratify
