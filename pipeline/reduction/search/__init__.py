@@ -1,0 +1,1 @@
+"""A SAT search for the smallest tile that has given ports."""
