@@ -34,7 +34,7 @@ COMMANDS = {
     "count": "count the placements that fit a board",
     "check": "check the proof of an answer, with somebody else's checker",
     "render": "draw a board",
-    "tiles": "check a layout's tiles, and draw them",
+    "tiles": "check a layout's tiles and draw them, or search for a new one",
     "generate": "write one instance of a generator to a file",
     "convert": "write a board in another format, or its constraints for another solver",
 }

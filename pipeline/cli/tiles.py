@@ -1,49 +1,104 @@
 """Check a layout's tiles: each alone, solved exhaustively, and then among its neighbours on sample boards.
 
 A fault is shown as the solution that should not be there, or the one that is missing, and the exit status is 1.
+With --search, find the smallest tile that has the given ports, and prove that no smaller size has one.
 """
 
 import argparse
 import json
 import shutil
+from collections.abc import Sequence
 
 from pipeline.base.errors import InputError
 from pipeline.base.stages import announce
-from pipeline.base.text import printable
-from pipeline.cli import arguments, display
+from pipeline.base.text import harmless
+from pipeline.cli import arguments, display, tile_search
 from pipeline.formats.guard import check_output
 from pipeline.formats.streams import output, suffix_of
 from pipeline.pictures import gallery, pens, terminal
+from pipeline.pictures.scene import Scene
 from pipeline.reduction.inspection import Flaw
 from pipeline.reduction.registry import LAYOUTS
+from pipeline.reduction.search.request import Constant, TileSize
 from pipeline.reduction.specimens import specimen
-from pipeline.workflows.inspecting import NEIGHBOURS, SAMPLES, Inspection, TileFinding, inspect, panels, scene_of_flaw
+from pipeline.workflows import searching
+from pipeline.workflows.inspecting import (
+    NEIGHBOURS,
+    SAMPLES,
+    Inspection,
+    TileFinding,
+    inspect,
+    panels,
+    scene_of_flaw,
+    scene_of_tile,
+)
 
-EXAMPLES = ["sweeplab tiles paper", "sweeplab tiles kaye -o kaye.svg", "sweeplab tiles compact --samples 200"]
+EXAMPLES = [
+    "sweeplab tiles paper",
+    "sweeplab tiles kaye -o kaye.svg",
+    "sweeplab tiles compact --samples 200",
+    "sweeplab tiles --search W=p N=q 'E=p^q'",
+    "sweeplab tiles --search W2=p N2=q 'E2=~(p|q)' --constant inside -o nor.png",
+]
 _PENS: dict[str, type[pens.Pen]] = {".svg": pens.SvgPen, ".png": pens.PngPen}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("layout", metavar="LAYOUT", help=", ".join(LAYOUTS.names()).replace("%", "%%"))
+    parser.add_argument("layout", metavar="LAYOUT", nargs="?", help=", ".join(LAYOUTS.names()).replace("%", "%%"))
     parser.add_argument("-o", "--output", metavar="FILE", help="draw the tiles and any fault, as .svg or .png")
-    parser.add_argument(
-        "--samples", metavar="N", type=arguments.whole_number, default=SAMPLES, help="circuits; default: %(default)s"
+    parser.add_argument("--samples", metavar="N", type=arguments.whole_number, help=f"circuits; default: {SAMPLES}")
+    search = parser.add_argument_group("searching for a tile")
+    search.add_argument(
+        "--search",
+        metavar="PORT",
+        nargs="+",
+        help="N, S, W or E, perhaps its row or column from 0, = and a formula of p, q and r",
     )
+    search.add_argument(
+        "--constant",
+        choices=list(map(str, Constant)),
+        help="the whole tile, or all but its ports, must hold as many mines for all inputs",
+    )
+    largest = "the largest size to try; default: {},{}".format(*searching.DEFAULT_LARGEST)
+    search.add_argument("--up-to", metavar="ROWS,COLS", type=arguments.numbers(2), help=largest)
+    arguments.add_timeout(parser)
     arguments.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    if not args.samples:
-        raise InputError("--samples must be at least 1")
+    if (args.layout is None) == (args.search is None):
+        raise InputError(f"name a layout ({', '.join(LAYOUTS.names())}), or give --search and the ports of a tile")
     if args.output is not None:
         if suffix_of(args.output) not in _PENS:
             raise InputError(f"{args.output}: the picture's name must end in .svg or .png")
         check_output(args.output)
+    return _check(args) if args.search is None else _search(args)
+
+
+def _search(args: argparse.Namespace) -> int:
+    if args.samples is not None:
+        raise InputError("--samples is for checking a layout, and does not go with --search")
+    request = searching.request_of(args.search, args.constant)
+    tile = tile_search.show(searching.search(request, TileSize(*args.up_to or searching.DEFAULT_LARGEST)), args.json)
+    if tile is not None:
+        _draw([(" ".join(args.search), scene_of_tile(tile))], args.output)
+    return 0
+
+
+def _draw(scenes: Sequence[tuple[str, Scene]], path: str | None) -> None:
+    if path is not None:
+        with output(path) as stream:
+            stream.write(gallery.draw(scenes, _PENS[suffix_of(path)]))
+
+
+def _check(args: argparse.Namespace) -> int:
+    if args.constant or args.up_to:
+        raise InputError("--constant and --up-to go with --search")
+    if args.samples == 0:
+        raise InputError("--samples must be at least 1")
     announce("checking the tiles")
-    found = inspect(args.layout, args.samples)
-    if args.output is not None:
-        with output(args.output) as stream:
-            stream.write(gallery.draw(panels(found), _PENS[suffix_of(args.output)]))
+    found = inspect(args.layout, args.samples or SAMPLES)
+    _draw(panels(found), args.output)
     if args.json:
         print(json.dumps(_facts(args.layout, found)))
     else:
@@ -81,6 +136,6 @@ def _described(finding: TileFinding) -> str:
 
 
 def _line(name: str, flaw: Flaw | None, otherwise: str) -> None:
-    print(printable(f"  {'FAIL' if flaw else 'ok  '} {name}: {flaw.message if flaw else otherwise}"))
+    print(harmless(f"  {'FAIL' if flaw else 'ok  '} {name}: {flaw.message if flaw else otherwise}"))
     if flaw:
         print(terminal.draw(scene_of_flaw(flaw), shutil.get_terminal_size((200, 50)).columns, display.wants_colour()))
