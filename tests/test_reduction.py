@@ -26,7 +26,7 @@ EDGE_CASES = [
     Circuit("ab", [("or", [0, 1]), ("not", [2]), ("or", [2, 3])], {"out": 4}),
 ]
 layouts = pytest.mark.parametrize("layout", LAYOUTS.ours)
-parsimonious = pytest.mark.parametrize("layout", ["paper", "compact"])
+parsimonious = pytest.mark.parametrize("layout", ["paper", "compact", "routed"])
 
 
 def circuits(count):
@@ -118,7 +118,9 @@ def test_a_chain_of_100000_gates_is_refused_by_its_predicted_size():
         reduce(chain)
 
 
-@layouts
+@pytest.mark.parametrize(
+    "layout", ["paper", "compact", "kaye"]
+)  # a routed board's size is known only once it is routed
 def test_the_limit_is_checked_before_allocating(layout):
     circuit = kcnf(0, variables=300, ratio=3).subject
     tracemalloc.start()

@@ -55,7 +55,7 @@ def test_every_covered_cell_belongs_to_a_part(layout):
     whole = window_of(reduction.board, None)
     parts = anatomy.part_map(reduction._plan, layout_named(layout).parts, whole, whole.shape)
     assert parts[reduction.board.cells == Board.COVERED].all()
-    assert {"variable", "gate"} | ({"wiring"} if layout == "kaye" else {"crossing", "output"}) <= {
+    assert {"variable", "gate"} | ({"wiring"} if layout in ("kaye", "routed") else {"crossing", "output"}) <= {
         layout_named(layout).parts[n - 1] for n in np.unique(parts) if n
     }
     window = window_of(reduction.board, (3, 5, 9, 11))

@@ -14,8 +14,8 @@ TERMS = {
     "task": "What is asked: solve (is there a placement?), count, infer (which cells are certain?) or probabilities.",
     "presolve": "Our simplification of a board's constraints, before any backend sees them.",
     "layout": (
-        "How a circuit becomes a board: paper is the published floor plan, compact is ours, and kaye has Kaye's gadgets"
-        " on a floor plan of ours. A grid has none."
+        "How a circuit becomes a board: paper is the published floor plan, compact and routed are ours, and kaye has"
+        " Kaye's gadgets on a floor plan of ours. A grid has none."
     ),
     "outputs": "What is required of a circuit: all true (asserted), nothing (free), or a random input's (planted).",
     "family": "The instances of one generator that differ only in size and seed. The user's own files are one family.",

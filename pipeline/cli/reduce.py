@@ -93,6 +93,8 @@ def run(args: argparse.Namespace) -> int:
         ) from None
     if args.assertions and compared is None and _pins_only(circuit, reduction.required):
         note("--assert names no output, so the outputs may take any value")
+    if args.layout == "routed" and not reduction.sizes["routed"]:
+        note("routing gave no smaller board, so this is the compact layout's")
     folded = folding(reduction)
     if folded.folded:
         advice = "; --planted SEED may keep more" if required is None and not compared else ""

@@ -24,7 +24,9 @@ Dependencies = dict[str, str]  # the digest of each module, and the version of e
 
 OURS = "pipeline"
 _SOURCE = "source "
-_LIBRARIES = {"pysat": "python-sat"} | {n: n for n in ("numpy", "scipy", "highspy", "ortools", "pyganak", "gmpy2")}
+_LIBRARIES = {"pysat": "python-sat"} | {
+    name: name for name in ("numpy", "scipy", "numba", "highspy", "ortools", "pyganak", "gmpy2")
+}
 PROOF_CHECKERS = {"dratify": "dratify", "cdclkit_native": "cdclkit-native"}  # by the name that each is imported as
 _READERS = ("aiger", "aiger_writer", "bench", "blif", "dimacs", "infix", "json_circuit", "pla", "verilog")
 # For each of our modules that imports more than any one row needs, what it is not followed into.

@@ -35,6 +35,7 @@ _MEASURED_CODE = (
 _MEASURED_LIBRARIES = (
     "numpy",
     "scipy",
+    "numba",
     "python-sat",
     "highspy",
     "ortools",

@@ -66,6 +66,7 @@ class Layout:
     one_solution: bool = False
     fixed_total: bool = False
     implied_flags: bool = False
+    _warm_up: Callable[[], None] = field(default=lambda: None, repr=False)  # work that no timing should include
 
     def __post_init__(self) -> None:
         if len(self.parts) > MAX_PARTS:

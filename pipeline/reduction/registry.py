@@ -6,7 +6,7 @@ from pipeline.reduction.declaration import Layout
 
 LAYOUTS = Registry(
     "layout",
-    {name: f"pipeline.reduction.{name}.declaration:LAYOUT" for name in ("paper", "compact", "kaye")},
+    {name: f"pipeline.reduction.{name}.declaration:LAYOUT" for name in ("paper", "compact", "kaye", "routed")},
     function_of=lambda layout: layout.plan,
 )
 

@@ -1,0 +1,46 @@
+"""The routed layout as a plugin. Numba is imported with the first plan, so that a report can do without it."""
+
+from pipeline.circuits.network import Network
+from pipeline.reduction.compact.declaration import LAYOUT as COMPACT
+from pipeline.reduction.declaration import Layout, SizeFormula
+from pipeline.reduction.plan import FloorPlan
+from pipeline.reduction.routed import tiles
+
+
+def _plan(network: Network, goal: int, free: bool) -> FloorPlan:
+    from pipeline.reduction.routed import layout
+
+    layout.warm_up()
+    return layout.plan(network, goal, free)
+
+
+def _warm_up() -> None:
+    from pipeline.reduction.routed import layout
+
+    layout.warm_up()
+
+
+LAYOUT = Layout(
+    _plan,
+    tiles=tiles.ALL,
+    parts=COMPACT.parts,
+    quantities={
+        "routed": "1, or 0 if the board is the compact layout's, and then the rest are 0 too",
+        "gates": "gates of two inputs",
+        "xors": "those of them that are XORs",
+        "ports": "cells that two tiles share: the length of all wires",
+        "sites": "places for a tile, used or not",
+    },
+    formulas=(
+        SizeFormula(
+            "area",
+            "16 * sites + area * (1 - routed)",
+            text="16 sites, if routed",
+            source="restates our code",
+            kind="upper bound",
+        ),
+    ),
+    one_solution=True,
+    fixed_total=True,
+    _warm_up=_warm_up,
+)
