@@ -106,16 +106,17 @@ def generate(recipe: Recipe) -> Instance[Circuit | Board]:
     return function(recipe.seed, **checked_options(function, options, recipe.generator))
 
 
-def _load_code(recipe: Recipe) -> None:
-    """The readers and the layouts are imported on first use, which must not fall within a timed stage."""
+def load_code(recipe: Recipe) -> None:
+    """Generators, readers and layouts are imported or compiled on first use, which no time or peak should take in."""
     if recipe.generator == FILES:
         _user_file(recipe)
+    else:
+        GENERATORS.load(recipe.generator)
     if recipe.layout is not None:
-        layout_named(recipe.layout)
+        layout_named(recipe.layout)._warm_up()
 
 
 def build(recipe: Recipe, limits: Limits, meter: Meter) -> Built:
-    _load_code(recipe)
     with meter.stage("generate"):
         instance = generate(recipe)
     subject, seconds = instance.subject, reference_seconds(limits)

@@ -5,7 +5,7 @@ import os
 import pickle
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any
 
@@ -17,13 +17,20 @@ from pipeline.base.isolation.stops import Stopped, past_time, stop_of_error
 from pipeline.base.outcomes import Answer, Termination
 from pipeline.constraints.linear import from_rows
 from pipeline.experiment.trial.clocks import Clocks
-from pipeline.experiment.trial.instance import Built, build, confirm_source, measure, reference_seconds, solve_source
-from pipeline.experiment.trial.job import AUTO, FILES, Delivery, Job, Limits, Trial
+from pipeline.experiment.trial.instance import (
+    Built,
+    build,
+    confirm_source,
+    load_code,
+    measure,
+    reference_seconds,
+    solve_source,
+)
+from pipeline.experiment.trial.job import AUTO, Delivery, Job, Limits, Trial
 from pipeline.experiment.trial.pace import pace_s
 from pipeline.experiment.trial.progress import Announcement, Phase, Progress, note_unchecked
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.experiment.trial.tasks.task import Attempt, Task
-from pipeline.generators.registry import GENERATORS
 from pipeline.records.rows import InstanceRow, TrialRow, joined
 from pipeline.solving.backend import Decider
 from pipeline.solving.meter import Meter
@@ -128,8 +135,8 @@ class Runner:
             self._begin(Phase.BUILD, row, limits.build_timeout_s, measured=True)
             if job.known is not None and job.known.unbuilt is not None:
                 raise Stopped(job.known.unbuilt)  # as it would be again, perhaps after a long time
-            if recipe.generator != FILES:
-                GENERATORS.load(recipe.generator)  # so that its import is not timed
+            with self._as_lean():
+                load_code(recipe)
             self._reset_peak()
             self._built_id, self._built = recipe.instance_id, build(recipe, limits, meter)
         built = self._built
@@ -152,19 +159,16 @@ class Runner:
     def _backend(self, name: str, options: str) -> Decider:
         """Imported and exercised once, so that no trial is charged for that."""
         if (name, options) not in self._backends:
-            before = memory.resident_bytes()
-            backend = configured(DEFAULT_BACKEND if name == AUTO else name, json.loads(options))
-            if name == AUTO:
-                for module in _COUNTING_MODULES:
-                    import_module(module)
-                with suppress(LimitError):  # only a count that needs it is refused
-                    require_ganak()
-            elif name in BACKENDS.built_in:
-                with suppress(LimitError):
-                    backend(from_rows(3, [([0, 1, 2], [1, 1, 1], 1, 1)]), Meter())
-            self._backends[name, options] = backend
-            self._lean_bytes += max(0, memory.resident_bytes() - before)
+            with self._as_lean():
+                self._backends[name, options] = _exercised(name, options)
         return self._backends[name, options]
+
+    @contextmanager
+    def _as_lean(self) -> Iterator[None]:
+        """For loading code: the memory that it keeps is no reason to replace this process."""
+        before = memory.resident_bytes()
+        yield
+        self._lean_bytes += max(0, memory.resident_bytes() - before)
 
     def _trial(self, job: Job, trial: Trial) -> Delivery:
         assert self._built is not None
@@ -220,6 +224,19 @@ class Runner:
                 self._announce()
 
         return note
+
+
+def _exercised(name: str, options: str) -> Decider:
+    backend = configured(DEFAULT_BACKEND if name == AUTO else name, json.loads(options))
+    if name == AUTO:
+        for module in _COUNTING_MODULES:
+            import_module(module)
+        with suppress(LimitError):  # only a count that needs it is refused
+            require_ganak()
+    elif name in BACKENDS.built_in:
+        with suppress(LimitError):
+            backend(from_rows(3, [([0, 1, 2], [1, 1, 1], 1, 1)]), Meter())
+    return backend
 
 
 def _libraries(trial: Trial) -> Libraries:
