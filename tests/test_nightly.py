@@ -62,12 +62,12 @@ def test_a_sound_night_passes_within_its_budget_and_records_its_seed(sweeplab):
 def test_a_night_covers_everything_with_its_fixed_set_before_it_repeats_anything():
     def first_rounds(seed):
         plan = Plan(settings_of(compose(["experiment=nightly", f"seed={seed}"])))
-        items = list(map(plan.item, plan.order()[:88].tolist()))
-        return plan, [items[start : start + 22] for start in range(0, 88, 22)]
+        items = list(map(plan.item, plan.order()[:112].tolist()))
+        return plan, [items[start : start + 28] for start in range(0, 112, 28)]
 
     (plan, rounds), (_, other_night) = first_rounds(1), first_rounds(2)
     for number, items in enumerate(rounds):
-        assert len({(recipe.generator, recipe.layout) for recipe, _ in items}) == 22
+        assert len({(recipe.generator, recipe.layout) for recipe, _ in items}) == 28
         assert {recipe.labels.fixed for recipe, _ in items} == {number % 2 == 0}
     assert {recipe.generator for recipe, _ in rounds[0]} == plan.coverage()["generator"].keys()
     assert {trial.backend for _, trials in rounds[0] for trial in trials} == {*plan.coverage()["backend"], "auto"}

@@ -2,7 +2,7 @@
 # The layouts side by side: cells, covered cells, growth, and solve time with and without presolve.
 # For your own circuit files, run it again with generator=files generators.files.glob=PATTERN
 generator: [kcnf, tree, multiplier]
-layout: [paper, compact, kaye]
+layout: [paper, compact, kaye, routed]
 backend: cadical
 presolve: [true, false]
 outputs: planted

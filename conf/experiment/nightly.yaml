@@ -10,7 +10,7 @@ fixed_samples: 2
 generator: [tree, dag, kcnf, parity, adder, pigeonhole, scattered, played, perturbed, hyperbolic]
 backend: [brute, cadical, kissat, glucose, minicard, highs, cpsat, decomposition]
 task: [solve, count, infer, probabilities]
-layout: [paper, compact, kaye]
+layout: [paper, compact, kaye, routed]
 presolve: [true, false]
 exclude:
   - {task: [count, probabilities], layout: [paper, kaye], presolve: false}  # most of these time out
