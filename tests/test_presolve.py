@@ -14,7 +14,7 @@ from pipeline.constraints.linear import satisfied
 from pipeline.generators import circuits, families, grids, hyperbolic
 from pipeline.reduction.registry import LAYOUTS
 from pipeline.solving import classes
-from pipeline.solving.presolve import clusters, rows, settling, shapes
+from pipeline.solving.presolve import clusters, patterns, rows, settling, shapes
 from pipeline.solving.presolve.definitions import with_definitions
 from pipeline.solving.presolve.engine import Engine
 from pipeline.solving.presolve.presolved import presolve
@@ -129,7 +129,7 @@ def test_many_rows_come_out_in_falling_order(width):
     assert (rows.normalised(literals.copy(), ones, ones).literals == np.sort(literals, axis=0)[::-1]).all()
 
 
-@pytest.mark.parametrize("layout", ["paper", "compact"])
+@pytest.mark.parametrize("layout", ["paper", "compact", "routed"])
 def test_presolve_keeps_exactly_the_solutions_of_reduced_boards(layout):
     random = Random(20)
     for _ in range(60):
@@ -157,6 +157,32 @@ def test_gates_give_every_cell_its_value_in_every_solution(layout):
                 found.append(tuple(np.flatnonzero(np.array(values)[literals]).tolist()))
         assert sorted(found) == as_numbers(board, oracles.sat_solutions(board))
     assert gates_seen
+
+
+def test_numbering_clusters_by_role_keeps_exactly_the_solutions(monkeypatch):
+    monkeypatch.setattr(shapes, "_FEW_SHAPES", 0)
+    random = Random(23)
+    for _ in range(150):
+        board = oracles.random_board(random)
+        assert expansions(extract(board)) == as_numbers(board, oracles.brute_solutions(board))
+    for layout in ("compact", "routed") * 12:
+        board = reduce(
+            circuits.dag(random.getrandbits(32), variables=5, gates=12).subject, layout=layout, free=True
+        ).board
+        assert expansions(extract(board)) == as_numbers(board, oracles.sat_solutions(board))
+
+
+def test_tiles_that_are_turned_and_mirrored_are_few_patterns(monkeypatch):
+    board = reduce(families.factoring(0, number=4087).subject, layout="routed").board
+
+    def patterns_analysed():
+        patterns.analyse.cache_clear()
+        presolve(extract(board))
+        return patterns.analyse.cache_info().misses
+
+    by_role = patterns_analysed()
+    monkeypatch.setattr(shapes, "_FEW_SHAPES", 10**9)
+    assert 2 * by_role < patterns_analysed()
 
 
 def test_presolve_keeps_every_solution_of_gates_that_have_several():

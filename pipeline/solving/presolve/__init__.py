@@ -11,6 +11,7 @@ In the order to read them:
     gates         a second kind of cluster: the clauses of one variable
     clusters      replaces clusters by something smaller, with the help of
       shapes        which clusters are copies of one pattern
+      symmetry      the same, when they are turned or mirrored
       patterns      what a pattern implies
       affine        what its removed variables weigh
     total         the mine total, carried through every step

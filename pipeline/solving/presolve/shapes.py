@@ -3,7 +3,8 @@
 Sort the literals of a cluster by variable. Then forget the variables, and note of each literal only its row, whether
 it begins a new variable, and if not, whether its sign differs from the one before; and its *trait*, which says whether
 it is private and what it weighs. That list and the rows' bounds are the cluster's *shape*. All of it is done on
-arrays, for thousands of clusters at a time; only one cluster of each shape is looked at in Python.
+arrays, for thousands of clusters at a time; only one cluster of each shape is looked at in Python. Where that leaves
+many shapes, the variables and rows are first sorted by the roles that `symmetry` finds.
 
 Invariant: in every copy, putting `Copies.literals[v]` for each local variable v gives back the cluster's own rows.
 
@@ -28,6 +29,7 @@ from pipeline.base.arrays import Bools, Ints, low_bits
 from pipeline.base.literals import FALSE, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.solving.presolve.patterns import MAX_VARIABLES, Finding, Library, Pattern, PatternRow
 from pipeline.solving.presolve.rows import Rows, hashes
+from pipeline.solving.presolve.symmetry import roles_of
 
 NO_ROW = -1  # pads a cluster that is shorter than the others of its batch
 
@@ -47,6 +49,8 @@ _SHARED = 1 << 22
 _BOUND_BITS = 8
 
 _MIN_COPIES = 16  # once the library is full, fewer copies than this are not worth a look
+# Sorting by role pays if a batch has more shapes than this, and more than one for so many clusters.
+_FEW_SHAPES, _CLUSTERS_PER_SHAPE = 6, 100
 
 
 class Copies(NamedTuple):
@@ -92,10 +96,13 @@ class Matcher:
     def copies(self, rows: Rows, clusters: Ints, traits: Ints) -> Iterator[Copies]:
         """The copies of each pattern that implies something. `clusters[j]` holds the row numbers of cluster j."""
         keys, bounds = _keys_and_bounds(rows, clusters, len(traits))
-        literals = (keys >> _ROW_BITS & ~1 | is_negated(keys)).astype(np.int32, copy=False)
-        shapes = np.concatenate([_entries(keys, literals, traits), bounds], axis=1)
+        literals: Ints = (keys >> _ROW_BITS & ~1 | is_negated(keys)).astype(np.int32, copy=False)
         places = keys.shape[1]
-        for shape, chosen in _alike(shapes, places):
+        runs = _runs(keys, literals, bounds, traits)
+        if len(runs.starts) > max(_FEW_SHAPES, len(clusters) // _CLUSTERS_PER_SHAPE):
+            keys, literals, bounds = _by_role(keys, literals, bounds, traits)
+            runs = _runs(keys, literals, bounds, traits)
+        for shape, chosen in runs.commonest_first():
             if self._library.is_full and len(chosen) < _MIN_COPIES:
                 return
             lesson = self._lesson(tuple(filter(None, shape[:places])), tuple(filter(None, shape[places:])))
@@ -147,11 +154,38 @@ def _entries(keys: Ints, literals: Ints, traits: Ints) -> Ints:
     return entries
 
 
-def _alike(shapes: Ints, places: int) -> Iterator[tuple[list[int], Ints]]:
-    """Each shape of few enough variables with its positions, the commonest first, which spends the library best.
+def _by_role(keys: Ints, literals: Ints, bounds: Ints, traits: Ints) -> tuple[Ints, Ints, Ints]:
+    """The same three, with the variables and rows of each cluster numbered and sorted by their roles."""
+    rows = (keys & _ROW_FIELD) >> 1
+    roles = roles_of(literals, rows, traits.take(literals, mode="wrap"), bounds)
+    keys = roles.ranks << _VARIABLE_SHIFT | roles.rows << 1 | is_negated(literals)
+    order = keys.argsort(axis=1)
+    cluster, place = literals.nonzero()
+    new_bounds = np.zeros_like(bounds)
+    new_bounds[cluster, roles.rows[cluster, place]] = bounds[cluster, rows[cluster, place]]
+    return np.take_along_axis(keys, order, axis=1), np.take_along_axis(literals, order, axis=1), new_bounds
+
+
+class _Runs(NamedTuple):
+    """`shapes[i]` is that of cluster `order[i]`. Equal ones stand together, from a start up to its stop."""
+
+    shapes: Ints
+    order: Ints
+    starts: Ints
+    stops: Ints
+
+    def commonest_first(self) -> Iterator[tuple[list[int], Ints]]:
+        """Each shape with its clusters, in the order that spends the library best."""
+        for run in np.argsort(self.starts - self.stops, kind="stable").tolist():
+            yield self.shapes[self.starts[run]].tolist(), self.order[self.starts[run] : self.stops[run]]
+
+
+def _runs(keys: Ints, literals: Ints, bounds: Ints, traits: Ints) -> _Runs:
+    """Of the shapes that have few enough variables.
 
     Sorting by hash brings the equal shapes together. Two that only share a hash may split each other's runs.
     """
+    shapes, places = np.concatenate([_entries(keys, literals, traits), bounds], axis=1), keys.shape[1]
     position_mask = low_bits(len(shapes).bit_length())
     order = hashes(shapes) & ~position_mask | np.arange(len(shapes))
     order.sort()
@@ -163,8 +197,7 @@ def _alike(shapes: Ints, places: int) -> Iterator[tuple[list[int], Ints]]:
     (edges,) = is_edge.nonzero()
     starts, stops = edges[:-1], edges[1:]
     (small,) = ((shapes[starts, :places] & _BEGINS).sum(axis=1) <= MAX_VARIABLES * _BEGINS).nonzero()
-    for run in small[np.argsort((starts - stops)[small], kind="stable")].tolist():
-        yield shapes[starts[run]].tolist(), order[starts[run] : stops[run]]
+    return _Runs(shapes, order, starts[small], stops[small])
 
 
 def _decoded(entries: tuple[int, ...], bounds: tuple[int, ...]) -> tuple[Pattern, list[int]]:
