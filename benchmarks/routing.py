@@ -1,0 +1,102 @@
+"""The routed layout against the compact one: cells, the time to lay out, and the time to solve. Outputs are planted."""
+
+from functools import cache, partial
+from statistics import geometric_mean
+
+from harness import best, corpus, main, report, timed
+
+from pipeline import Board, Circuit, Reduction, generate, read_circuit, reduce, solve
+from pipeline.circuits.circuit import Builder
+from pipeline.generators import families
+from pipeline.reduction.registry import layout_named
+from pipeline.solving.presolve import patterns
+
+ISCAS = "c432", "c499", "c880", "c1355", "c1908", "c6288", "c7552"
+_CNF = "circuits/satlib/uf50-01.cnf"  # whose clauses are asserted: planted, it would only have to be false
+_SMALL_BITS, _LARGE_BITS = 16, 50  # of multipliers, with ten times the gates in the second
+
+
+@cache
+def _circuit(name: str) -> Circuit:
+    return read_circuit(corpus(f"circuits/iscas85/{name}.bench" if name in ISCAS else name))
+
+
+def _reduce(circuit: Circuit, layout: str) -> Reduction:
+    return reduce(circuit, layout=layout, planted=None if circuit is _circuit(_CNF) else 0)
+
+
+@cache
+def _compared(circuit_name: str) -> tuple[Board, Board, float]:
+    """The routed board, the compact one, and the seconds that the first took."""
+    seconds, routed = timed(partial(_reduce, _circuit(circuit_name), "routed"))
+    return routed.board, _reduce(_circuit(circuit_name), "compact").board, seconds
+
+
+def _gain(name: str) -> float:
+    routed, compact, seconds = _compared(name)
+    gain = compact.cells.size / routed.cells.size
+    print(f"     {name}: {routed.cells.size:,} against {compact.cells.size:,} cells, {gain:.2f}x, in {seconds:.1f} s")
+    return gain
+
+
+def iscas() -> None:
+    report("ISCAS-85, times smaller", geometric_mean(map(_gain, ISCAS)), "geometric mean; aim 5", at_least=2.5)
+    report("c6288, thousands of cells", _compared("c6288")[0].cells.size / 1e3, "aim 400", at_most=900)
+
+
+def sine() -> None:
+    name = "harder/epfl/sin.aig"
+    _gain(name)
+    report("sin, millions of cells", _compared(name)[0].cells.size / 1e6, "aim 3", at_most=7)
+
+
+def others() -> None:
+    """Without a target: where it gains less."""
+    for name in ("circuits/epfl/adder.aig", "harder/epfl/i2c.aig", _CNF):
+        _gain(name)
+
+
+def speed() -> None:
+    """Both times are of the whole of `reduce`. The routed one includes the compact plan, which it has to beat."""
+    ours, theirs = (best(partial(_reduce, _circuit("c6288"), layout), 3) for layout in ("routed", "compact"))
+    report("c6288, time over compact's", ours / theirs, f"{ours:.2f} s against {theirs:.2f} s; aim 20", at_most=100)
+
+
+def _multiplier(bits: int) -> Circuit:
+    builder = Builder(f"{word}[{bit}]" for word in "ab" for bit in range(bits))
+    product = families._multiply(builder, range(bits), range(bits, 2 * bits))
+    return builder.finish({f"y[{bit}]": signal for bit, signal in enumerate(product)})
+
+
+def scaling() -> None:
+    (small_s, small), (large_s, large) = (
+        timed(partial(_reduce, _multiplier(bits), "routed")) for bits in (_SMALL_BITS, _LARGE_BITS)
+    )
+    gates, cells = large.sizes["gates"] / small.sizes["gates"], large.board.cells.size / small.board.cells.size
+    detail = f"{gates:.1f}x the gates and {cells:.1f}x the cells: {large_s:.1f} s against {small_s:.1f} s; aim 15"
+    report("multipliers, times the time", large_s / small_s, detail, at_most=30)
+
+
+def _solve(board: Board) -> None:
+    patterns.analyse.cache_clear()
+    solve(board)
+
+
+def solving() -> None:
+    """From the array to the verified answer. Of the compact board with its total and without, the quicker counts."""
+    boards = {name: _compared(name)[:2] for name in (*ISCAS, _CNF)}
+    factoring = generate("factoring", number=1022117)
+    boards["factoring 1022117"] = tuple(reduce(factoring, layout=name).board for name in ("routed", "compact"))
+    for name, (routed, compact) in boards.items():
+        ours = best(partial(_solve, routed), 3)
+        theirs = min(best(partial(_solve, board), 3) for board in (compact, compact.with_mines(None)))
+        report(
+            f"{name}, solving, routed over compact", ours / theirs, f"{ours:.3f} s against {theirs:.3f} s", at_most=1
+        )
+
+
+if __name__ == "__main__":
+    print(
+        f"Numba's kernels are ready after {timed(layout_named('routed')._warm_up)[0]:.1f} s, which no figure includes"
+    )
+    main(iscas, sine, others, speed, scaling, solving)
