@@ -26,7 +26,7 @@ from pipeline.reduction.routed.netlist import netlist_of
 from pipeline.reduction.routed.nets import nets_of
 from pipeline.reduction.routed.placement import placed
 from pipeline.reduction.routed.routing import routed
-from pipeline.reduction.routed.sites import Sites
+from pipeline.reduction.routed.sites import TiledSites
 from pipeline.reduction.routed.spreading import spread
 
 MAX_SITES = 4_000_000  # past which routing would take hours, and gigabytes
@@ -57,7 +57,7 @@ def routed_plan(network: Network, goal: int, free: bool, max_sites: int = MAX_SI
     routing = min(_routings(nets.graph, min(max_sites, MAX_SITES)), key=lambda one: prod(one.used_shape), default=None)
     if routing is None:
         return None
-    sites = Sites(network, netlist, nets, routing)
+    sites = TiledSites(network, netlist, nets, routing)
     roots = [sites.cell_of[root] for root in netlist.roots]
     return FloorPlan(
         rows=sites.outline.rows,

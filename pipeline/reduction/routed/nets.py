@@ -9,7 +9,7 @@ from pipeline.reduction.routed.hypergraph import Hypergraph, hypergraph_of
 from pipeline.reduction.routed.netlist import TwoGate
 
 
-class Nets(NamedTuple):
+class GateNets(NamedTuple):
     """`of_signal` is the net of each signal, and `spare_of` that of each XOR, by the gate's number."""
 
     graph: Hypergraph
@@ -17,11 +17,11 @@ class Nets(NamedTuple):
     spare_of: dict[int, int]
 
 
-def nets_of(gates: list[TwoGate]) -> Nets:
+def nets_of(gates: list[TwoGate]) -> GateNets:
     pins = [(signal, number) for number, gate in enumerate(gates) for signal in (*gate.reads, variable_of(gate.result))]
     of_signal = {signal: net for net, signal in enumerate(dict.fromkeys(signal for signal, _ in pins))}
     xors = (number for number, gate in enumerate(gates) if gate.is_xor)
     spare_of = {number: net for net, number in enumerate(xors, len(of_signal))}
     nets = [*(of_signal[signal] for signal, _ in pins), *spare_of.values()]
     nodes = [*(number for _, number in pins), *spare_of]
-    return Nets(hypergraph_of(np.array(nets), np.array(nodes), len(gates)), of_signal, spare_of)
+    return GateNets(hypergraph_of(np.array(nets), np.array(nodes), len(gates)), of_signal, spare_of)

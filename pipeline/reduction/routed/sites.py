@@ -21,7 +21,7 @@ from pipeline.reduction.routed import tiles
 from pipeline.reduction.routed.catalogue import GateKey, gate_forms
 from pipeline.reduction.routed.grid import Routing
 from pipeline.reduction.routed.netlist import GateList, TwoGate
-from pipeline.reduction.routed.nets import Nets
+from pipeline.reduction.routed.nets import GateNets
 from pipeline.reduction.routed.outline import MIDDLE, Outline
 from pipeline.reduction.routed.ports import AlikeSites, Ports
 from pipeline.reduction.tile import Tile
@@ -30,10 +30,10 @@ _PARTS = ("wiring", "variable", "output", "crossing")
 _WIRING, _VARIABLE, _OUTPUT, _CROSSING = range(len(_PARTS))
 
 
-class Sites:
+class TiledSites:
     """Adds a signal to `network` for each XOR's spare port. `cell_of` has a cell for each literal of each wire."""
 
-    def __init__(self, network: Network, netlist: GateList, nets: Nets, routing: Routing) -> None:
+    def __init__(self, network: Network, netlist: GateList, nets: GateNets, routing: Routing) -> None:
         self._network, self._nets = network, nets
         self._roots = list(map(variable_of, netlist.roots))
         self._lone = np.array([literal_of(signal) for signal in network.inputs if signal not in nets.of_signal], int)

@@ -18,10 +18,10 @@ from pysat.solvers import Solver
 from pipeline.boards.game import Cell
 from pipeline.reduction.search.request import Constant, TileRequest, TileSize, around
 
-Change = Mapping[Cell, int]  # +1 where a mine is added, and -1 where one is taken away
+MineChange = Mapping[Cell, int]  # +1 where a mine is added, and -1 where one is taken away
 
 
-class Design(NamedTuple):
+class TileDesign(NamedTuple):
     """`tables` has the covered cells, and `ports` the cell of each port of the request."""
 
     size: TileSize
@@ -55,7 +55,7 @@ class Designs:
             self._add([self._is_steady(cells if request.constant is Constant.TILE else size.inside)])
         self._more_covered_than = self._unary([self._covered[cell] for cell in size.inside])
 
-    def propose(self, max_inside: int | None = None) -> Design | None:
+    def propose(self, max_inside: int | None = None) -> TileDesign | None:
         """One that has not been ruled out, with at most so many covered cells besides its ports."""
         if not self._solver.solve([] if max_inside is None else [-self._more_covered_than[max_inside]]):
             return None
@@ -67,9 +67,9 @@ class Designs:
         }
         clues = [cell for cell, clue in self._clue.items() if clue in true]
         ports = [next(cell for cell, here in places.items() if here in true) for places in self._port_at]
-        return Design(self._size, tables, clues, ports)
+        return TileDesign(self._size, tables, clues, ports)
 
-    def rule_out(self, change: Change) -> None:
+    def rule_out(self, change: MineChange) -> None:
         """In no state may this change, or its reverse, be possible, spare the inputs, and pass every clue unseen."""
         seen = [clue for cell, clue in self._clue.items() if sum(change.get(near, 0) for near in around(cell))]
         input_places = (self._port_at[number] for number in self._request.input_ports)

@@ -5,14 +5,14 @@ from string import ascii_lowercase
 import numpy as np
 
 from pipeline.base.errors import LimitError
-from pipeline.reduction.search.designs import Design
+from pipeline.reduction.search.designs import TileDesign
 from pipeline.reduction.search.request import INPUTS, SIDES, TileRequest
 from pipeline.reduction.tile import MARKS, Tile, walled
 
 _SPARE_LETTERS = [letter for letter in ascii_lowercase if letter not in f"{INPUTS}f"]
 
 
-def tile_of(request: TileRequest, design: Design, name: str) -> Tile:
+def tile_of(request: TileRequest, design: TileDesign, name: str) -> Tile:
     """It has the marks that every tile has where it can, and letters of its own for the rest."""
     standard = {
         sum((table >> state % 4 & 1) << state for state in request.states): mark for mark, table in _usable(request)

@@ -18,12 +18,12 @@ from itertools import combinations
 from pysat.solvers import Solver
 
 from pipeline.boards.game import Cell
-from pipeline.reduction.search.designs import Change, Design, Designs
+from pipeline.reduction.search.designs import MineChange, TileDesign, Designs
 from pipeline.reduction.search.request import TileRequest, TileSize, around
 from pipeline.verification.refutations import check_unsatisfiable
 
 
-def best_design(request: TileRequest, size: TileSize) -> Design | None:
+def best_design(request: TileRequest, size: TileSize) -> TileDesign | None:
     """Of those that meet the request, one with the fewest covered cells."""
     designs = Designs(request, size)
     best, max_inside = None, None
@@ -40,7 +40,7 @@ def best_design(request: TileRequest, size: TileSize) -> Design | None:
     return best
 
 
-def _strays(request: TileRequest, design: Design) -> Iterator[Change]:
+def _strays(request: TileRequest, design: TileDesign) -> Iterator[MineChange]:
     """For each state that has an unwanted solution, what turns the wanted one into it."""
     variable = {cell: number for number, cell in enumerate(design.tables, 1)}
     inputs = [design.ports[number] for number in request.input_ports]
