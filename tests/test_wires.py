@@ -16,7 +16,7 @@ from pipeline.reduction.wires import NOT_CARRIED, wiring_of
 
 pytestmark = pytest.mark.usefixtures("plugin_layouts")
 P, Q, ALWAYS = 0b1010, 0b1100, 0b1111
-FIRST_LAYOUTS = "paper", "compact", "kaye"  # of which more is known than any layout has to tell
+FIRST_LAYOUTS = "paper", "compact", "kaye", "routed"  # of which more is known than any layout has to tell
 
 
 class Traced:
@@ -82,7 +82,7 @@ def test_every_wire_is_explained(layout, free):
 
 
 @pytest.mark.parametrize("free", [False, True])
-@pytest.mark.parametrize("layout", FIRST_LAYOUTS)
+@pytest.mark.parametrize("layout", ["paper", "compact", "kaye"])  # the routed layout makes their common piece once
 def test_ors_that_begin_alike_keep_their_own_pieces(layout, free):
     circuit = Circuit("abcd", [("or", [0, 1, 2]), ("or", [0, 1, 3])], {"y": 4, "z": 5})
     traced = Traced(circuit, layout, free=free)
@@ -116,3 +116,10 @@ def test_reducing_keeps_no_lineage_and_a_plan_without_one_still_has_its_inputs()
     assert [network._lineage for network, _ in plan.logic] == [None, None]
     carriers = wiring_of(plan, Area(0, 0, plan.rows, plan.cols), 6).carriers
     assert carriers.tolist() == [2, 4, 6, *[NOT_CARRIED] * 3]
+
+
+def test_equal_gates_that_the_routed_layout_makes_once_are_both_on_its_wire():
+    gates = [("xor", [0, 1]), ("xor", [1, 0]), ("xor", [4, 2]), ("xor", [5, 3])]
+    traced = Traced(Circuit("abcd", gates, {"y": 6, "z": 7}), "routed")
+    first, second = traced.wiring.carriers[4:6]
+    assert traced.reduction.sizes["gates"] == 3 and first == second and traced.wiring.on_board[first >> 1]

@@ -60,9 +60,7 @@ class Lineage:
 
         Each of `checks` is a signal of this one, or None for all, and a literal that checks a variable for it.
         """
-        by_signal = defaultdict(list)
-        for descent in self.descents:
-            by_signal[variable_of(descent.literal)].append(descent)
+        by_signal = self._by_signal()
         descents = [
             descent._replace(literal=negated_if(copy, is_negated(descent.literal)))
             for signal, copy in [(variable_of(FALSE), FALSE), *copies]
@@ -72,3 +70,15 @@ class Lineage:
             known = [] if checked is None else by_signal[checked]
             descents.append(Descent(literal, Kinship.CHECK, known[0].origin if known else NO_ORIGIN))
         return Lineage(descents)
+
+    def with_pieces(self, pieces: Iterable[tuple[int, int]]) -> "Lineage":
+        """Each of `pieces` is a signal, and a literal that belongs to it although it is no step on the way to it."""
+        by_signal = self._by_signal()
+        added = (Descent(piece, Kinship.PIECE, one.origin) for whole, piece in pieces for one in by_signal[whole][:1])
+        return Lineage([*self.descents, *added])
+
+    def _by_signal(self) -> defaultdict[int, list[Descent]]:
+        by_signal = defaultdict(list)
+        for descent in self.descents:
+            by_signal[variable_of(descent.literal)].append(descent)
+        return by_signal

@@ -81,6 +81,9 @@ def netlist_of(network: Network, goal: int, free: bool) -> GateList:
     roots = list(dict.fromkeys(mapper.any_of(clause) for clause in clauses))
     if not free and TRUE in roots:
         roots.remove(TRUE)
+    if network._lineage is not None:
+        copies = ((signal, mapper.standing(literal_of(signal))) for signal in range(1, network.num_signals))
+        network._lineage = network._lineage.translated(copies)
 
     needed, gates = set(map(variable_of, roots)), []
     for gate in reversed(mapper.gates):
@@ -101,20 +104,21 @@ class _Mapper:
     def translate(self, signal: int, is_xor: bool, args: Sequence[int]) -> None:
         name = literal_of(signal)
         if is_xor:
-            self._same_as[signal] = self._gate(True, self._standing(args[0]), self._standing(args[1]), name)
+            self._same_as[signal] = self._gate(True, self.standing(args[0]), self.standing(args[1]), name)
         else:
             self._same_as[signal] = self.any_of(args, name)
 
     def any_of(self, args: Sequence[int], name: int | None = None) -> int:
         """A balanced tree. Signals that were made at about the same time, and so may lie close, are joined first."""
-        level = sorted(set(map(self._standing, args)))
+        level = sorted(set(map(self.standing, args)))
         while len(level) > 2:
             odd_one_out = [level.pop()] if len(level) % 2 else []
             level = [self._gate(False, a, b, None) for a, b in zip(level[::2], level[1::2], strict=True)] + odd_one_out
         first, second, *_ = *level, FALSE, FALSE
         return self._gate(False, first, second, name)
 
-    def _standing(self, literal: int) -> int:
+    def standing(self, literal: int) -> int:
+        """The literal that took this one's place, if its gate was merged with another."""
         signal = variable_of(literal)
         return negated_if(self._same_as.get(signal, literal_of(signal)), is_negated(literal))
 

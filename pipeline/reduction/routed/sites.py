@@ -42,8 +42,11 @@ class TiledSites:
         self._at_first_port = np.zeros(nets.graph.num_nets, np.int64)  # a literal for each net
         self._at_first_port[list(nets.of_signal.values())] = literal_of(np.array(list(nets.of_signal)))
         self._gates = defaultdict[Tile, list[tuple[int, int, int]]](list)  # the site, p and q of each copy
+        self._spares: list[tuple[int, int]] = []  # each XOR's signal, and the literal of its spare port
         for number, (gate, site) in enumerate(zip(netlist.gates, routing.grid.site_of, strict=True)):
             self._choose_gate(gate, site, nets.spare_of.get(number))
+        if network._lineage is not None:
+            network._lineage = network._lineage.with_pieces(self._spares)
         self.cell_of: dict[int, Cell] = {
             literal: (row, col)
             for literals, cells in self._cells()
@@ -80,7 +83,9 @@ class TiledSites:
         self._gates[tile].append((int(site), b, a) if is_swapped else (int(site), a, b))
         if spare_net is not None:
             negates = negated[0] != negated[1]
-            self._settle(ports[side_of(spare_net)], negation(self._network.add("or", (a, b))))
+            spare = negation(self._network.add("or", (a, b)))
+            self._settle(ports[side_of(spare_net)], spare)
+            self._spares.append((variable_of(gate.result), spare))
         self._settle(ports[result], negated_if(gate.result, negates))
 
     def _cells(self) -> Iterator[tuple[Ints, Ints]]:

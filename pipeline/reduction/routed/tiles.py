@@ -1,4 +1,7 @@
-"""The tiles of the routed layout, as `sweeplab tiles --search` finds them. Sites lie 4 cells apart both ways.
+"""The tiles of the routed layout. Sites lie 4 cells apart both ways.
+
+The crossing is Thieme and Basten's, and `sweeplab tiles --search` found the gates. It finds no tile with fewer covered
+cells for any of these sets of ports.
 
 Neighbours overlap by their rims, which hold only ports and flags. So a tile relies on no clue but its own, and may be
 turned and mirrored freely.
