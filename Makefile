@@ -5,15 +5,19 @@ BIOME_VERSION := 2.6.11
 BIOME_HOME := $(VENV)/biome-$(BIOME_VERSION)
 BIOME := $(BIOME_HOME)/node_modules/.bin/biome
 
-.PHONY: demo test check results
+.PHONY: demo test test-long check results
 
 demo: $(VENV)/.installed
 	$(BIN)/sweeplab run experiment=demo
 
-# The tests start hundreds of interpreters, each of which would compile the package if PYTHONDONTWRITEBYTECODE is set.
-test: $(VENV)/.installed-test
+# The tests start hundreds of interpreters. Each would compile the package if PYTHONDONTWRITEBYTECODE is set, and the
+# first few would all compile the router.
+test: MARKS := not long
+test-long: MARKS := long
+test test-long: $(VENV)/.installed-test
 	$(BIN)/python -m compileall -q pipeline
-	$(BIN)/python -m pytest -n 4 --dist worksteal
+	$(BIN)/python -c 'from pipeline.reduction.routed.layout import warm_up; warm_up()'
+	$(BIN)/python -m pytest -n 4 --dist worksteal -m '$(MARKS)'
 
 check: $(VENV)/.installed-dev $(BIOME)
 	$(BIN)/ruff check .

@@ -98,6 +98,7 @@ def test_excluded_trials_are_neither_run_nor_missed_also_when_giving_up(sweeplab
         settings_of(compose(["exclude=[{task:cuont}]"]))
 
 
+@pytest.mark.long
 def test_a_wrong_tile(sweeplab):
     sweeplab.plant("reduction/paper/tiles.py", ". 3 . 4 .", ". 3 . . .")
     failed, path = nightly(sweeplab, "generator=kcnf", "generators.kcnf.ratio=1", "layout=paper", "presolve=true")
@@ -107,9 +108,10 @@ def test_a_wrong_tile(sweeplab):
     assert len(circuit.inputs) <= 2 and len(circuit.gates) <= 2
 
 
+@pytest.mark.long
 def test_a_wrong_encoding(sweeplab):
     sweeplab.plant("constraints/cardinality.py", "((inputs, high),", "((inputs, high + (high > 1)),")
-    failed, path = nightly(sweeplab, "generator=scattered", "presolve=false")
+    failed, path = nightly(sweeplab, "generator=scattered", "presolve=false", "layout=paper")
     assert "answers pass verification" in failed
     assert read_board(path).cells.size <= 9
 

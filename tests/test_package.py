@@ -21,6 +21,7 @@ def call(*command, **options):
     return done.stdout
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_an_installed_copy_runs_with_its_own_configs(tmp_path, origin):
     source, site = tmp_path / "source", tmp_path / "site"

@@ -9,6 +9,7 @@ from pipeline.experiment.config.compose import compose
 NIGHT = "experiment=nightly", "seed=20260101", "audit=false", "budget_s=null", "fixed_samples=0", "limits.timeout_s=30"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_the_nightly_catches(sweeplab, name):
     fault = CATALOGUE[name]
