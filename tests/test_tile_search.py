@@ -94,20 +94,26 @@ def test_no_tile_of_the_routed_layout_could_have_fewer_covered_cells(tile):
         ("W=p E=q S=p|q", None, (4, 5)),
         ("W=p N=q E=p|q", None, (5, 4)),
         ("W=p N=q E=p^q", "tile", (5, 6)),
+        ("W=p N=q E=p S=q", None, (5, 6)),
+        ("W=p N=~p S=~p", None, (4, 3)),
+        ("W=p S=~p", None, (3, 3)),
+        ("W=p S=p", None, (3, 5)),
+        pytest.param("W=p N=q S=r E=(p&q)|(p&r)|(q&r)", None, (5, 7), marks=pytest.mark.long),
     ],
 )
 def test_the_smallest_sizes_of_the_manual(ports, constant, smallest):
-    *impossible, (size, tile) = search(request_of(ports.split(), constant))
+    request = request_of(ports.split(), constant)
+    *impossible, (size, tile) = search(request)
     assert size == smallest and all(none is None for _, none in impossible)
     smaller = {(rows, cols) for rows, cols in product(range(3, 8), repeat=2) if rows * cols < size.rows * size.cols}
     assert smaller <= {size for size, _ in impossible}
-    assert len(oracles.brute_solutions(specimen(tile).board)) == 4
+    assert len(oracles.brute_solutions(specimen(tile).board)) == 2**request.inputs
 
 
 def test_no_crossing_allows_a_tighter_pitch():
     for east, south in product(("p", "~p"), ("q", "~q")):
         request = request_of(["W=p", "N=q", f"E={east}", f"S={south}"], None)
-        assert [tile for _, tile in search(request, TileSize(4, 6))] == [None] * 8
+        assert [tile for _, tile in search(request, TileSize(4, 8))] == [None] * 12
 
 
 def test_no_xor_of_one_site_has_a_constant_number_of_mines_without_a_fourth_port():
