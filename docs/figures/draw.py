@@ -10,6 +10,8 @@ from pipeline.cli.program import main
 from pipeline.reduction.registry import LAYOUTS
 
 HERE = Path(__file__).parent
+MUX = "(a & b) | (~a & c)"
+ADDER = "module adder(input [1:0] a, b, output [2:0] sum); assign sum = a + b; endmodule"
 
 
 def sweeplab(*arguments: object) -> None:
@@ -36,11 +38,13 @@ def photograph(page_file: Path, picture: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        board = Path(folder, "board")
+        board, adder = Path(folder, "board"), Path(folder, "adder.v")
+        adder.write_text(ADDER)
         for layout in LAYOUTS.ours:
             sweeplab("tiles", layout, "-o", HERE / f"{layout}_tiles.png", "--samples", 1)
-            sweeplab("reduce", "(a & b) | (~a & c)", "-o", board, "--layout", layout)
-            sweeplab("render", board, "-o", HERE / f"{layout}_mux.png", "--parts", "--solution")
+            name, subject = ("adder", [adder, "--assert", "sum=5"]) if layout == "routed" else ("mux", [MUX])
+            sweeplab("reduce", *subject, "-o", board, "--layout", layout)
+            sweeplab("render", board, "-o", HERE / f"{layout}_{name}.png", "--parts", "--solution")
         sweeplab("generate", "played", "--seed", 3, "-o", board)
         sweeplab("render", board, "-o", HERE / "probabilities.png", "--probabilities")
         sweeplab("generate", "hyperbolic", "--option", "tiles=617", "--option", "density=0.25", "-o", board)
