@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,6 +23,12 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
 
 def best(work: Callable[[], object], repeats: int = 5) -> float:
     return min(timed(work)[0] for _ in range(repeats))
+
+
+def best_in_turns(works: Sequence[Callable[[], object]], rounds: int) -> list[float]:
+    """The best time of each. They take turns, so that a drift in the machine's speed falls on all alike."""
+    times = [[timed(work)[0] for work in works] for _ in range(rounds)]
+    return [min(column) for column in zip(*times, strict=True)]
 
 
 def peak_bytes(work: Callable[[], object]) -> int:

@@ -3,7 +3,7 @@
 from functools import cache, partial
 from statistics import geometric_mean
 
-from harness import best, corpus, main, report, timed
+from harness import best, best_in_turns, corpus, main, report, timed
 
 from pipeline import Board, Circuit, Reduction, generate, read_circuit, reduce, solve
 from pipeline.circuits.circuit import Builder
@@ -14,6 +14,7 @@ from pipeline.solving.presolve import patterns
 ISCAS = "c432", "c499", "c880", "c1355", "c1908", "c6288", "c7552"
 _CNF = "circuits/satlib/uf50-01.cnf"  # whose clauses are asserted: planted, it would only have to be false
 _SMALL_BITS, _LARGE_BITS = 16, 50  # of multipliers, with ten times the gates in the second
+_SOLVING_ROUNDS = 15
 
 
 @cache
@@ -88,8 +89,9 @@ def solving() -> None:
     factoring = generate("factoring", number=1022117)
     boards["factoring 1022117"] = tuple(reduce(factoring, layout=name).board for name in ("routed", "compact"))
     for name, (routed, compact) in boards.items():
-        ours = best(partial(_solve, routed), 3)
-        theirs = min(best(partial(_solve, board), 3) for board in (compact, compact.with_mines(None)))
+        rivals = routed, compact, compact.with_mines(None)
+        ours, *compact_times = best_in_turns([partial(_solve, board) for board in rivals], _SOLVING_ROUNDS)
+        theirs = min(compact_times)
         report(
             f"{name}, solving, routed over compact", ours / theirs, f"{ours:.3f} s against {theirs:.3f} s", at_most=1
         )
