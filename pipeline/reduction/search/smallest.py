@@ -18,7 +18,7 @@ from itertools import combinations
 from pysat.solvers import Solver
 
 from pipeline.boards.game import Cell
-from pipeline.reduction.search.designs import MineChange, TileDesign, Designs
+from pipeline.reduction.search.designs import Designs, MineChange, TileDesign
 from pipeline.reduction.search.request import TileRequest, TileSize, around
 from pipeline.verification.refutations import check_unsatisfiable
 
