@@ -57,6 +57,15 @@ def others() -> None:
         _gain(name)
 
 
+def random_formulas() -> None:
+    """Without a target. Their wires are long wherever the gates stand, so they take the longest for their gates."""
+    for variables in (100, 200):
+        circuit = generate("kcnf", variables=variables)
+        seconds, ours = timed(partial(reduce, circuit, layout="routed"))
+        cells, theirs = ours.board.cells.size, reduce(circuit, layout="compact").board.cells.size
+        print(f"     3-CNF of {variables} variables: {cells:,} against {theirs:,} cells, in {seconds:.1f} s")
+
+
 def speed() -> None:
     """Both times are of the whole of `reduce`. The routed one includes the compact plan, which it has to beat."""
     ours, theirs = (best(partial(_reduce, _circuit("c6288"), layout), 3) for layout in ("routed", "compact"))
@@ -101,4 +110,4 @@ if __name__ == "__main__":
     print(
         f"Numba's kernels are ready after {timed(layout_named('routed')._warm_up)[0]:.1f} s, which no figure includes"
     )
-    main(iscas, sine, others, speed, scaling, solving)
+    main(iscas, sine, others, random_formulas, speed, scaling, solving)

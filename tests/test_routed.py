@@ -142,6 +142,14 @@ def test_a_grid_that_is_far_too_small_is_widened_until_the_nets_fit_or_the_limit
     assert count(reduction.board) == len(oracles.models(circuit)) > 0
 
 
+def test_a_swamped_grid_is_given_up_after_a_few_rounds(monkeypatch):
+    graph, rounds, reroute = graph_of(generate("kcnf", variables=30)), [], routing.reroute
+    tight = spread(graph, placed(graph, 2.0, new_dice(0)), fill=2.0)
+    monkeypatch.setattr(routing, "reroute", lambda *given: rounds.append(reroute(*given)))
+    assert routing.routed(graph, tight, tight.shape[0] * tight.shape[1], new_dice(0)) is None
+    assert 0 < len(rounds) < routing._PATIENCE / 2
+
+
 def test_a_net_of_hundreds_of_gates(always_routed):
     inputs = [f"x{n}" for n in range(401)]
     circuit = Circuit(inputs, [("xor", (0, n)) for n in range(1, 401)], {f"y{n}": 401 + n for n in range(400)})

@@ -4,7 +4,7 @@ It always ends. Each `_PATIENCE` rounds either cut the trouble by a fixed share 
 outgrow a given number of sites.
 """
 
-from math import inf
+from math import inf, prod
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -26,6 +26,8 @@ _NEAR_TROUBLE = 2  # sites, within which a gate is offered a move in every round
 _NEIGHBOURHOOD, _ROUNDS_PER_MOVE = 12, 10  # sites, and how often the further gates within them are
 _PATIENCE = 40  # rounds
 _PROGRESS = 0.75  # of the trouble may be left after so many rounds
+_FIRST_LOOK, _MUCH_TROUBLE = 8, 100  # rounds, and shared edges, before a grid can count as swamped
+_SWAMPED = 1.4  # shared edges for each site, times the rounds so far
 
 
 def routed(graph: Hypergraph, spread: Spread, max_sites: int, dice: Ints) -> Routing | None:
@@ -35,7 +37,7 @@ def routed(graph: Hypergraph, spread: Spread, max_sites: int, dice: Ints) -> Rou
     history = np.zeros(2 * (rows + 2) * (cols + 2), np.int64)
     routing = routing_of(graph, (rows, cols), (row + 1) * (cols + 2) + col + 1, no_edges, history)
     pressure, trouble_before = _FIRST_PRESSURE, inf
-    while routing.shape[0] * routing.shape[1] <= max_sites:
+    while prod(routing.shape) <= max_sites:
         routing = _negotiated(routing, pressure, dice)
         if not (trouble := _trouble(routing)):
             return routing
@@ -50,9 +52,10 @@ def _trouble(routing: Routing) -> int:
 
 
 def _negotiated(routing: Routing, pressure: float, dice: Ints) -> Routing:
-    """Until there is no trouble, or it has stopped falling."""
+    """Until there is no trouble, or it has stopped falling, or the grid is swamped."""
     bench = bench_of(len(routing.grid.gate_at))
     least = least_before = inf
+    rounds = 0
     while least <= _PROGRESS * least_before:
         least_before = least
         for number in range(_PATIENCE):
@@ -60,12 +63,17 @@ def _negotiated(routing: Routing, pressure: float, dice: Ints) -> Routing:
             reroute(routing, bench, _CUT_BACK, int(pressure), dice)
             if _trouble(routing):
                 move_gates(routing, bench, _gates_to_move(routing, number), int(pressure), dice)
-            least = min(least, _trouble(routing))
-            if not least:
+            least, rounds = min(least, _trouble(routing)), rounds + 1
+            if not least or _is_swamped(routing, least, rounds):
                 return routing
             routing.grid.history[routing.grid.users > 1] += _HISTORY_STEP
             pressure = min(_LAST_PRESSURE, pressure * _PRESSURE_GROWTH)
     return routing
+
+
+def _is_swamped(routing: Routing, trouble: float, rounds: int) -> bool:
+    """Whether far too much trouble is left after so many rounds. Those on a swamped grid are the slowest by far."""
+    return rounds >= _FIRST_LOOK and trouble > _MUCH_TROUBLE and trouble * rounds > _SWAMPED * prod(routing.shape)
 
 
 def _with_room(routing: Routing) -> Routing:
