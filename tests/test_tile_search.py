@@ -43,8 +43,11 @@ def fewest_covered(request, rows, cols):
     inside = list(product(range(1, rows - 1), range(1, cols - 1)))
     rim = {"N": [(0, col) for col in range(1, cols - 1)], "S": [(rows - 1, col) for col in range(1, cols - 1)]}
     rim |= {"W": [(row, 0) for row in range(1, rows - 1)], "E": [(row, cols - 1) for row in range(1, rows - 1)]}
+    places = [
+        rim[port.side] if port.place is None else rim[port.side][port.place - 1 : port.place] for port in request.ports
+    ]
     for count in range(len(inside) + 1):
-        for ports in product(*(rim[port.side] for port in request.ports)):
+        for ports in product(*places):
             if any(abs(a[0] - b[0]) + abs(a[1] - b[1]) < 2 for a, b in combinations(ports, 2)):
                 continue
             fixed = {cell: port.table for cell, port in zip(ports, request.ports, strict=True)}
@@ -55,21 +58,25 @@ def fewest_covered(request, rows, cols):
 
 
 def test_the_search_agrees_with_trying_every_tile():
-    random, outcomes = Random(1), []
+    """With ports anywhere, and with ports pinned to a row or column, which a small tile may not have."""
+    random, pinning, outcomes = Random(1), Random(2), {"anywhere": set(), "pinned": set()}
     for number in range(70):
         if number % 5:
             size, tables = random.choice([(3, 4), (3, 6), (4, 4), (5, 3), (3, 3)]), random.choices((1, 2), k=3)
             inputs, tables = 1, tables[: random.randint(2, 3)]
         else:
             size, inputs, tables = (3, 4), 2, [10, 12, *random.choices([5, 3, 10, 8, 6], k=random.randint(1, 2))]
-        ports = [
+        anywhere = [
             WantedPort(side, None, table) for side, table in zip(random.sample("NSWE" * 2, 4), tables, strict=False)
         ]
-        request = TileRequest(inputs, ports, random.choice([None, *Constant]))
-        design = best_design(request, TileSize(*size))
-        outcomes.append(design and len(design.tables))
-        assert outcomes[-1] == fewest_covered(request, *size), (request, size)
-    assert {None, 2, 3, 4} <= set(outcomes)
+        pinned = [port._replace(place=pinning.choice([None, 1, 1, 2, 3])) for port in anywhere]
+        constant = random.choice([None, *Constant])
+        for kind, ports in (("anywhere", anywhere), ("pinned", pinned)):
+            request = TileRequest(inputs, ports, constant)
+            design = best_design(request, TileSize(*size))
+            outcomes[kind].add(covered := design and len(design.tables))
+            assert covered == fewest_covered(request, *size), (request, size)
+    assert {None, 2, 3, 4} <= outcomes["anywhere"] and {None, 2, 3} <= outcomes["pinned"]
 
 
 @pytest.mark.parametrize("tile", [tile for tile in tiles.ALL if tile.shared], ids=lambda tile: tile.name)

@@ -9,7 +9,7 @@ Invariant: no clause excludes a tile that meets the request, so an unsatisfiable
 one thing is assumed: a covered cell that is the same in every state could as well be a flag, and is left out.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations, count, product
 from typing import NamedTuple
 
@@ -91,7 +91,7 @@ class Designs:
 
     def _define_clues(self) -> None:
         for cell, clue in self._clue.items():
-            steady = self._is_steady(near for near in around(cell) if near in self._mine)
+            steady = self._is_steady([near for near in around(cell) if near in self._mine])
             self._add([-clue, steady], [-clue, -self._covered[cell]], [clue, -steady, self._covered[cell]])
 
     def _place_ports(self) -> None:
@@ -107,9 +107,9 @@ class Designs:
                 if near in self._rim and (near[0] == cell[0] or near[1] == cell[1]):
                     self._add([-self._covered[cell], -self._covered[near]])
 
-    def _is_steady(self, cells: Iterable[Cell]) -> int:
+    def _is_steady(self, cells: Sequence[Cell]) -> int:
         """A variable that says that these cells hold as many mines in every state."""
-        first, *others = (self._unary(mines) for mines in zip(*(self._mine[cell] for cell in cells), strict=True))
+        first, *others = (self._unary([self._mine[cell][state] for cell in cells]) for state in self._request.states)
         steady, differences = next(self._fresh), []
         for a, b in (pair for other in others for pair in zip(first, other, strict=True)):
             differences.append(differs := next(self._fresh))
