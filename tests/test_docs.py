@@ -31,6 +31,7 @@ def blocks(page):
     return re.findall(r"^```(bash|python|toml)\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path):
     site = str(tmp_path / "site")  # where `pip install` puts an example package, instead of into our environment

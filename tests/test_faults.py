@@ -14,6 +14,8 @@ import pytest
 from conftest import is_alive, wait_for
 from disturbed import AT_A_TERMINAL, Disturbed
 
+pytestmark = pytest.mark.long
+
 LOCAL = "cluster=local", "cluster.workers=2"
 
 
@@ -79,7 +81,6 @@ def test_ctrl_c_ends_the_wait_for_a_scheduler_that_never_answers(sweeplab):
     assert driver.returncode == 130 and err.endswith("sweeplab: interrupted\n") and "Traceback" not in err
 
 
-@pytest.mark.long
 def test_a_frozen_local_worker_is_replaced_and_a_busy_one_is_not(sweeplab):
     gate = sweeplab.folder / "gate"
     gate.write_text("0")

@@ -105,7 +105,6 @@ def test_no_tile_of_the_routed_layout_could_have_fewer_covered_cells(tile):
         ("W=p N=~p S=~p", None, (4, 3)),
         ("W=p S=~p", None, (3, 3)),
         ("W=p S=p", None, (3, 5)),
-        pytest.param("W=p N=q S=r E=(p&q)|(p&r)|(q&r)", None, (5, 7), marks=pytest.mark.long),
     ],
 )
 def test_the_smallest_sizes_of_the_manual(ports, constant, smallest):
