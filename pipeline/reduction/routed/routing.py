@@ -58,11 +58,11 @@ def _negotiated(routing: Routing, pressure: float, dice: Ints) -> Routing:
     rounds = 0
     while least <= _PROGRESS * least_before:
         least_before = least
-        for number in range(_PATIENCE):
+        for _ in range(_PATIENCE):
             routing = _with_room(routing)
             reroute(routing, bench, _CUT_BACK, int(pressure), dice)
             if _trouble(routing):
-                move_gates(routing, bench, _gates_to_move(routing, number), int(pressure), dice)
+                move_gates(routing, bench, _gates_to_move(routing, rounds), int(pressure), dice)
             least, rounds = min(least, _trouble(routing)), rounds + 1
             if not least or _is_swamped(routing, least, rounds):
                 return routing
@@ -72,7 +72,9 @@ def _negotiated(routing: Routing, pressure: float, dice: Ints) -> Routing:
 
 
 def _is_swamped(routing: Routing, trouble: float, rounds: int) -> bool:
-    """Whether far too much trouble is left after so many rounds. Those on a swamped grid are the slowest by far."""
+    """A rule of thumb: with room enough, the trouble falls as fast as 1 / rounds. A grid that lags behind that is
+    likely to need widening anyway, and its rounds are the slowest by far.
+    """
     return rounds >= _FIRST_LOOK and trouble > _MUCH_TROUBLE and trouble * rounds > _SWAMPED * prod(routing.shape)
 
 
