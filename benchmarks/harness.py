@@ -8,8 +8,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pipeline import Board, Solution, solve
 from pipeline.base.isolation import memory
 from pipeline.records.provenance import machine
+from pipeline.solving.presolve import patterns
 
 T = TypeVar("T")
 _missed: list[str] = []
@@ -29,6 +31,12 @@ def best_in_turns(works: Sequence[Callable[[], object]], rounds: int) -> list[fl
     """The best time of each. They take turns, so that a drift in the machine's speed falls on all alike."""
     times = [[timed(work)[0] for work in works] for _ in range(rounds)]
     return [min(column) for column in zip(*times, strict=True)]
+
+
+def cold_solve(board: Board) -> Solution:
+    """With no help from the patterns that presolve has met before."""
+    patterns.analyse.cache_clear()
+    return solve(board)
 
 
 def peak_bytes(work: Callable[[], object]) -> int:

@@ -3,12 +3,11 @@
 from functools import partial
 from statistics import geometric_mean
 
-from harness import best, corpus, main, report
+from harness import best, cold_solve, corpus, main, report
 
-from pipeline import Board, Circuit, read_circuit, reduce, solve
+from pipeline import Circuit, read_circuit, reduce, solve
 from pipeline.generators.circuits import kcnf, tree
 from pipeline.reduction.reducer import planned
-from pipeline.solving.presolve import patterns
 
 _MINESAT_FORMULAS = {"a | b": (30, 43), "(a & b) | (~a & c)": (66, 106)}
 _MINESAT_C17 = 96, 167
@@ -64,11 +63,6 @@ def minesat() -> None:
         report(f"{name}, kaye over minesat", board.cells.size / (rows * cols), detail, at_most=1)
 
 
-def _solve(board: Board) -> None:
-    patterns.analyse.cache_clear()
-    solve(board)
-
-
 def kaye_presolve() -> None:
     """From the array to the verified answer. Of the paper board with its total and without, the quicker counts."""
     files = "satlib/uf20-01.cnf", "satlib/uuf50-01.stripped.cnf", "iscas85/c432.bench", "iscas85/c1355.bench"
@@ -78,8 +72,8 @@ def kaye_presolve() -> None:
     for name, circuit in circuits.items():
         planted = None if "cnf" in name.lower() else 0
         kaye, paper = (reduce(circuit, layout=layout, planted=planted).board for layout in ("kaye", "paper"))
-        ours = best(partial(_solve, kaye)) / kaye.cells.size
-        theirs = min(best(partial(_solve, board)) for board in (paper, paper.with_mines(None))) / paper.cells.size
+        ours = best(partial(cold_solve, kaye)) / kaye.cells.size
+        theirs = min(best(partial(cold_solve, board)) for board in (paper, paper.with_mines(None))) / paper.cells.size
         detail = f"{ours * 1e9:.0f} ns against {theirs * 1e9:.0f} ns, on {kaye.cells.size:,} cells"
         report(f"{name}, time per cell, kaye over paper", ours / theirs, detail, at_most=3)
 

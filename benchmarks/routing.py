@@ -3,34 +3,38 @@
 from functools import cache, partial
 from statistics import geometric_mean
 
-from harness import best, best_in_turns, corpus, main, report, timed
+from harness import best, best_in_turns, cold_solve, corpus, main, report, timed
 
-from pipeline import Board, Circuit, Reduction, generate, read_circuit, reduce, solve
+from pipeline import Board, Circuit, Reduction, generate, read_circuit, reduce
 from pipeline.circuits.circuit import Builder
 from pipeline.generators import families
 from pipeline.reduction.registry import layout_named
-from pipeline.solving.presolve import patterns
 
 ISCAS = "c432", "c499", "c880", "c1355", "c1908", "c6288", "c7552"
-_CNF = "circuits/satlib/uf50-01.cnf"  # whose clauses are asserted: planted, it would only have to be false
+_CNF = "circuits/satlib/uf50-01.cnf"
+_RANDOM_CNFS = {f"3-CNF of {variables} variables": variables for variables in (100, 200)}
+_ASSERTED = _CNF, *_RANDOM_CNFS  # planted, a formula would only have to be false
 _SMALL_BITS, _LARGE_BITS = 16, 50  # of multipliers, with ten times the gates in the second
 _SOLVING_ROUNDS = 15
 
 
 @cache
 def _circuit(name: str) -> Circuit:
+    if name in _RANDOM_CNFS:
+        return generate("kcnf", variables=_RANDOM_CNFS[name])
     return read_circuit(corpus(f"circuits/iscas85/{name}.bench" if name in ISCAS else name))
 
 
-def _reduce(circuit: Circuit, layout: str) -> Reduction:
-    return reduce(circuit, layout=layout, planted=None if circuit is _circuit(_CNF) else 0)
+def _reduce(circuit: Circuit, layout: str, planted: int | None = 0) -> Reduction:
+    return reduce(circuit, layout=layout, planted=planted)
 
 
 @cache
 def _compared(circuit_name: str) -> tuple[Board, Board, float]:
     """The routed board, the compact one, and the seconds that the first took."""
-    seconds, routed = timed(partial(_reduce, _circuit(circuit_name), "routed"))
-    return routed.board, _reduce(_circuit(circuit_name), "compact").board, seconds
+    circuit, planted = _circuit(circuit_name), None if circuit_name in _ASSERTED else 0
+    seconds, routed = timed(partial(_reduce, circuit, "routed", planted))
+    return routed.board, _reduce(circuit, "compact", planted).board, seconds
 
 
 def _gain(name: str) -> float:
@@ -53,17 +57,8 @@ def sine() -> None:
 
 def others() -> None:
     """Without a target: where it gains less."""
-    for name in ("circuits/epfl/adder.aig", "harder/epfl/i2c.aig", _CNF):
+    for name in ("circuits/epfl/adder.aig", "harder/epfl/i2c.aig", *_ASSERTED):
         _gain(name)
-
-
-def random_formulas() -> None:
-    """Without a target. Their wires are long wherever the gates stand, so they take the longest for their gates."""
-    for variables in (100, 200):
-        circuit = generate("kcnf", variables=variables)
-        seconds, ours = timed(partial(reduce, circuit, layout="routed"))
-        cells, theirs = ours.board.cells.size, reduce(circuit, layout="compact").board.cells.size
-        print(f"     3-CNF of {variables} variables: {cells:,} against {theirs:,} cells, in {seconds:.1f} s")
 
 
 def speed() -> None:
@@ -87,11 +82,6 @@ def scaling() -> None:
     report("multipliers, times the time", large_s / small_s, detail, at_most=30)
 
 
-def _solve(board: Board) -> None:
-    patterns.analyse.cache_clear()
-    solve(board)
-
-
 def solving() -> None:
     """From the array to the verified answer. Of the compact board with its total and without, the quicker counts."""
     boards = {name: _compared(name)[:2] for name in (*ISCAS, _CNF)}
@@ -99,7 +89,7 @@ def solving() -> None:
     boards["factoring 1022117"] = tuple(reduce(factoring, layout=name).board for name in ("routed", "compact"))
     for name, (routed, compact) in boards.items():
         rivals = routed, compact, compact.with_mines(None)
-        ours, *compact_times = best_in_turns([partial(_solve, board) for board in rivals], _SOLVING_ROUNDS)
+        ours, *compact_times = best_in_turns([partial(cold_solve, board) for board in rivals], _SOLVING_ROUNDS)
         theirs = min(compact_times)
         report(
             f"{name}, solving, routed over compact", ours / theirs, f"{ours:.3f} s against {theirs:.3f} s", at_most=1
@@ -110,4 +100,4 @@ if __name__ == "__main__":
     print(
         f"Numba's kernels are ready after {timed(layout_named('routed')._warm_up)[0]:.1f} s, which no figure includes"
     )
-    main(iscas, sine, others, random_formulas, speed, scaling, solving)
+    main(iscas, sine, others, speed, scaling, solving)

@@ -9,9 +9,9 @@ from itertools import count
 from pathlib import Path
 from statistics import median
 
-from harness import best, corpus, main, peak_bytes, report, timed
+from harness import best, cold_solve, corpus, main, peak_bytes, report, timed
 
-from pipeline import Board, Circuit, Meter, Solution, read_board, read_circuit, reduce, solve
+from pipeline import Circuit, Meter, read_board, read_circuit, reduce, solve
 from pipeline.constraints import tseitin
 from pipeline.constraints.clues import Clues, extract
 from pipeline.generators.circuits import kcnf
@@ -21,11 +21,6 @@ from pipeline.solving.problem import decide
 from pipeline.solving.registry import configured
 
 CTF_HASH = "d8675fca837faa20bc0f3a7ad10e9d2682fa0c35c40872938f1d45e5ed97ab27"
-
-
-def cold_solve(board: Board) -> Solution:
-    patterns.analyse.cache_clear()
-    return solve(board)
 
 
 def uuf50() -> None:
