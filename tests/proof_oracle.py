@@ -34,8 +34,12 @@ def read_cnf(folder):
 
 
 def is_refutation(folder):
+    return refutes(read_cnf(folder), (folder / "proof.drat").read_text(), deletes_only_what_is_there=True)
+
+
+def refutes(clauses, proof, deletes_only_what_is_there=False):
     """Every lemma must follow by propagation from scratch, and every deletion takes effect, even that of a reason."""
-    copies = Counter(read_cnf(folder))
+    copies = Counter(clauses)
     containing = defaultdict(set)
     short = set()
 
@@ -59,14 +63,14 @@ def is_refutation(folder):
 
     for clause in copies:
         add(clause)
-    for words in map(str.split, (folder / "proof.drat").read_text().splitlines()):
+    for words in map(str.split, proof.splitlines()):
         if words[0] == "d":
             clause = clause_in(words[1:])
-            assert copies[clause], f"{words} deletes a clause that is not there"
-            copies[clause] -= 1
+            assert copies[clause] or not deletes_only_what_is_there, f"{words} deletes a clause that is not there"
+            copies[clause] = max(copies[clause] - 1, 0)
             continue
         clause = clause_in(words)
-        if not conflicts({-literal for literal in clause}):
+        if not any(-literal in clause for literal in clause) and not conflicts({-literal for literal in clause}):
             return False
         if not clause:
             return True

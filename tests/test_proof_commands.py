@@ -131,22 +131,27 @@ def test_another_checker_gets_fresh_clauses_and_has_the_last_word(sweeplab, mite
 
 
 @pytest.mark.parametrize(
-    ("output", "status", "is_accepted"),
+    ("output", "status", "ours"),
     [
-        ("\rs VERIFIED", 0, True),
-        ("s VERIFIED UNSAT", 0, True),
-        ("c trivial UNSAT\ns VERIFIED", 1, True),
-        ("s VERIFIED", 1, False),
-        ("", 0, False),
-        ("s NOT VERIFIED", 0, False),
-        ("s VERIFIED DERIVATION", 0, False),
-        ("s VERIFIED\ns NOT VERIFIED", 0, False),
+        ("\rs VERIFIED", 0, 0),
+        ("s VERIFIED UNSAT", 0, 0),
+        ("c trivial UNSAT\ns VERIFIED", 1, 0),
+        ("s VERIFIED", 1, 1),
+        ("", 0, 1),
+        ("s NOT VERIFIED", 0, 1),
+        ("s VERIFIED DERIVATION", 0, 1),
+        ("s VERIFIED\ns NOT VERIFIED", 0, 1),
+        ("c timeout is 40000 s\ns NOT VERIFIED", 1, 1),
+        ("s TIMEOUT", 0, 3),
+        ("c MEMOUT: reallocation of proof list failed", 0, 3),
+        ("CakeML heap space exhausted.", 1, 3),
+        ("", 137, 3),
     ],
 )
-def test_only_a_checkers_plain_acceptance_counts(sweeplab, game, output, status, is_accepted):
+def test_only_a_checkers_plain_acceptance_counts_and_giving_up_is_no_rejection(sweeplab, game, output, status, ours):
     solve(game.with_mines(1), proof=sweeplab.folder / "proof")
     checker = program(sweeplab, f"print({output!r}); raise SystemExit({status})")
-    sweeplab.in_process("check", "game.mine", "proof", "--mines", 1, "--checker", checker, status=1 - is_accepted)
+    sweeplab.in_process("check", "game.mine", "proof", "--mines", 1, "--checker", checker, status=ours)
 
 
 def test_bad_input_gets_a_message_and_replaces_nothing(sweeplab, miter):

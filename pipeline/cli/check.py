@@ -1,7 +1,8 @@
 """Check a proof from `solve --proof` or `infer --proof`.
 
 The clauses are derived from the board again, and somebody else's DRAT checker judges the proof against them.
-The exit status is 0 if it is accepted, and 1 if it is damaged or is for another board.
+The exit status is 0 if it is accepted, 1 if it is false, damaged or for another board, and 3 if the checker
+could not finish.
 """
 
 import argparse

@@ -114,9 +114,7 @@ class InstanceRow(Row):
     sample: int = _required(_RECIPE)
     seed: int = _required(_RECIPE)
     run_seed: int | None = _column("The config's `seed`, from which its own was made")
-    fixed: bool | None = _column(
-        "True for one of the [fixed set](nightly.md), which no `seed` changes"
-    )
+    fixed: bool | None = _column("True for one of the [fixed set](nightly.md), which no `seed` changes")
     layout: str | None = _required("Null for a grid")
     outputs: Outputs | None = _column("[What was required](experiments.md#what-is-asserted); null for a grid")
     size_options: str | None = _column(_SIZE)

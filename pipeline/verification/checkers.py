@@ -1,11 +1,12 @@
 """Other people's DRAT checkers: dratify, which is installed with us, or a program of the user's.
 
-Each returns if it accepts the proof, and else raises `VerificationError` with its reason.
+Each returns if it accepts the proof, and raises `VerificationError` with its reason if it rejects the proof.
 """
 
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -16,15 +17,18 @@ import numpy as np
 
 from pipeline.base import leftovers
 from pipeline.base.arrays import Ints
-from pipeline.base.errors import InputError, VerificationError
+from pipeline.base.errors import InputError, LimitError, VerificationError
 from pipeline.base.garbage import collector_paused
 from pipeline.verification.proof_files import ClaimClauses
 
 INSTALLED = "dratify"
 
 _ACCEPTANCE = re.compile(r"s VERIFIED( UNSAT)?")  # the second is cake_lpr's
+_REJECTION = "s NOT VERIFIED"
 _GOOD_ENDINGS = (0, 20)  # the second is the solvers' status for "unsatisfiable"
 _TRIVIAL = "c trivial UNSAT"  # drat-trim says so, and ends with 1, if the clauses include the empty one
+_GAVE_UP = re.compile(r"TIMEOUT|MEMOUT|space exhausted|out of memory|bad_alloc|allocat\w+ .*fail|MemoryError", re.I)
+_SIGNAL_STATUS = 128  # a wrapper script adds the number of the signal that killed its program
 _QUOTED_LINES = 3
 
 
@@ -39,7 +43,12 @@ class ClauseBlocks(Protocol):
 
 
 def by_dratify(formula: ClauseBlocks, proof: str) -> None:
-    """It works forwards, and so checks every lemma, not only those that the last one needs."""
+    """Accept the proof only if every lemma follows by unit propagation (RUP), whether or not the last one needs it.
+
+    dratify's RAT rule is switched off because it is unsound. When a proof deletes the clause that forced a literal,
+    dratify keeps the literal, and then accepts its opposite as a RAT lemma. A RUP lemma follows from the original
+    clauses whatever has been deleted, and our proofs need no other kind.
+    """
     import cdclkit_native
     import dratify
 
@@ -51,7 +60,7 @@ def by_dratify(formula: ClauseBlocks, proof: str) -> None:
             places = numbers.take(2 * (np.abs(block.T) - 1) + (block.T < 0)).tolist()  # as dratify numbers them
             cnf.clauses += zip(*places, strict=True) if places else [()] * len(block)
         try:
-            result = dratify.check_proof(cnf, proof, engine="native")
+            result = dratify.check_proof(cnf, proof, check_rat=False, engine="native")
         except ValueError as error:
             raise VerificationError(f"{INSTALLED} cannot read it: {error}") from None
     if not result.ok:
@@ -71,7 +80,10 @@ def command_of(checker: str) -> list[str]:
 
 
 def by_program(command: list[str], formula: ClaimClauses, proof: Path) -> None:
-    """Runs `PROGRAM CNF PROOF OPTIONS` on a fresh copy of the clauses. Its only verdict has to be `s VERIFIED`."""
+    """Runs `PROGRAM CNF PROOF OPTIONS` on a fresh copy of the clauses. Its only verdict has to be `s VERIFIED`.
+
+    A program that is killed, or says that it ran out of time or memory, has not rejected the proof: `LimitError`.
+    """
     program, *options = command
     with tempfile.NamedTemporaryFile(suffix=".cnf") as cnf:
         leftovers.note(Path(cnf.name))
@@ -94,4 +106,8 @@ def by_program(command: list[str], formula: ClaimClauses, proof: Path) -> None:
     if has_ended_well and verdicts and all(map(_ACCEPTANCE.fullmatch, verdicts)):
         return
     said = " / ".join(lines[-_QUOTED_LINES:]) or "nothing"
-    raise VerificationError(f"{program} does not accept it: it ended with status {done.returncode}, and said {said!r}")
+    ending = f"it ended with status {done.returncode}, and said {said!r}"
+    was_killed = done.returncode < 0 or done.returncode - _SIGNAL_STATUS in signal.valid_signals()
+    if _REJECTION not in verdicts and (was_killed or _GAVE_UP.search(said)):
+        raise LimitError(f"{program} neither accepts nor rejects the proof: {ending}")
+    raise VerificationError(f"{program} does not accept it: {ending}")

@@ -89,6 +89,11 @@ def _proof_controls() -> Iterator[_Control]:
     yield control("a total that is wrong", "accepted", pair.with_mines(2), counted, proof)
     yield control("a total that is right", "rejected", pair.with_mines(1), counted, proof)
     yield control("a cell that is not certain", "rejected", pair, Claim(certain=np.array([1])), proof)
+    # Each of these deletes the clauses that force a literal, and then adds the opposite literal as a RAT lemma.
+    strip, denial = Board([[0, COVERED, 1, COVERED]]), "d 1 2 0\n-2 0\n0\n"
+    yield control("a RAT lemma that denies a placement", "rejected", strip, Claim(), denial)
+    yield control("a RAT lemma that makes a cell certain", "rejected", pair, Claim(certain=np.array([1])), denial)
+    yield control("a RAT lemma that denies a total", "rejected", strip.with_mines(1), counted, "d 5 2 -3 0\n" + denial)
 
 
 def _reference_controls() -> Iterator[_Control]:

@@ -1,5 +1,6 @@
 """Checks the proof of an answer, and with it the certificate of an inference."""
 
+import math
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,15 +9,20 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.base.arrays import Bools, Ints
-from pipeline.base.errors import InputError, VerificationError
+from pipeline.base.errors import InputError, LimitError, VerificationError
 from pipeline.base.files import PathLike
+from pipeline.base.isolation.call import check_timeout, isolated
+from pipeline.base.isolation.stops import Stopped
+from pipeline.base.outcomes import Termination
 from pipeline.boards.board import COVERED, Board
 from pipeline.formats.certificate import Certificate, read_certificate
 from pipeline.solving.consistency import Consistency
-from pipeline.solving.interrupts import for_the_user, interruptible
 from pipeline.solving.proving.request import MAX_QUICK_CELLS
 from pipeline.verification import proofs
 from pipeline.verification.certificates import check_undecided
+from pipeline.verification.proof_files import PROOF_NAME
+
+_MAX_QUICK_PROOF_BYTES = 10**6
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +52,8 @@ def check(
 
     `checker` names a DRAT checker to use in place of the installed one, perhaps followed by its options.
     `certificate` is that of the same inference: its placements, or the file of `infer --certificate`.
+
+    A checker that runs out of time or memory, or dies, says nothing about the proof. That raises `LimitError`.
     """
     name = None if checker is None else os.fspath(checker)
     stored = read_certificate(board, certificate) if isinstance(certificate, str | os.PathLike) else certificate
@@ -53,7 +61,18 @@ def check(
     def work() -> Proved:
         return _proved(board, Path(folder), name, stored)
 
-    return for_the_user(timeout, lambda: interruptible(work, board.num_unrevealed <= MAX_QUICK_CELLS))
+    proof = Path(folder, PROOF_NAME)
+    is_long = os.path.isfile(proof) and proof.stat().st_size > _MAX_QUICK_PROOF_BYTES
+    if timeout is None and board.num_unrevealed <= MAX_QUICK_CELLS and not is_long:
+        return work()
+    seconds = math.inf if timeout is None else timeout
+    check_timeout(seconds)
+    try:
+        return isolated(seconds, work)  # the checker's Rust code aborts its process when an allocation fails
+    except Stopped as stopped:
+        ending, message = stopped.stop
+        cause = "out of memory" if ending == Termination.MEMORY else message.partition("\n")[0]
+        raise LimitError(f"the proof is neither accepted nor rejected: {cause}") from None
 
 
 def _proved(

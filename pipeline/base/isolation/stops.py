@@ -7,7 +7,10 @@ from pipeline.base.errors import LimitError, SweeplabError, VerificationError
 from pipeline.base.outcomes import EXPLAINED, Stop, Termination
 
 _TRACEBACK_FRAMES = 3
-_LAST_WORDS_OF_STARVATION = ("bad_alloc", "out of memory", "out-of-memory", "memoryerror", "cannot allocate memory")
+_LAST_WORDS_OF_STARVATION = (
+    *("bad_alloc", "out of memory", "out-of-memory", "memoryerror", "cannot allocate memory"),
+    "memory allocation of",  # Rust's, before it aborts
+)
 
 
 class Stopped(Exception):
