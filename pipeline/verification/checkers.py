@@ -8,18 +8,17 @@ import shlex
 import shutil
 import signal
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
-from pipeline.base import leftovers
 from pipeline.base.arrays import Ints
 from pipeline.base.errors import InputError, LimitError, VerificationError
 from pipeline.base.garbage import collector_paused
-from pipeline.verification.proof_files import ClaimClauses
+from pipeline.base.isolation.workspace import temporary_folder
+from pipeline.verification.proof_files import CNF_NAME, ClaimClauses
 
 INSTALLED = "dratify"
 
@@ -85,8 +84,7 @@ def by_program(command: list[str], formula: ClaimClauses, proof: Path) -> None:
     A program that is killed, or says that it ran out of time or memory, has not rejected the proof: `LimitError`.
     """
     program, *options = command
-    with tempfile.NamedTemporaryFile(suffix=".cnf") as cnf:
-        leftovers.note(Path(cnf.name))
+    with temporary_folder() as folder, open(folder / CNF_NAME, "wb") as cnf:
         cnf.writelines(formula.text_without_comments())
         cnf.flush()
         try:
@@ -98,8 +96,6 @@ def by_program(command: list[str], formula: ClaimClauses, proof: Path) -> None:
             )
         except OSError as error:
             raise InputError(f"cannot run the checker {program!r}: {error.strerror}") from None
-        finally:
-            leftovers.strike(Path(cnf.name))
     lines = [line.strip() for line in done.stdout.decode(errors="replace").splitlines() if line.strip()]
     verdicts = [line for line in lines if line.startswith("s ")]
     has_ended_well = done.returncode in _GOOD_ENDINGS or (done.returncode == 1 and _TRIVIAL in lines)
