@@ -29,7 +29,7 @@ from typing import IO, Any, NoReturn, Protocol
 from pipeline.base import leftovers
 from pipeline.base.isolation import warden, workspace
 from pipeline.base.isolation.channel import Channel
-from pipeline.base.isolation.stops import stop_of_exit
+from pipeline.base.isolation.stops import OUTSIDE_SIGNALS, kills_for_memory, stop_of_exit
 from pipeline.base.outcomes import Stop
 from pipeline.base.text import with_output
 
@@ -39,7 +39,6 @@ _STDOUT, _STDERR = 1, 2
 _KEPT_OUTPUT_BYTES = 20_000  # enough to reach past the stack dump of an abort, to the message that gives its cause
 _GRACE_S, _GRACE_POLL_S = 1.0, 0.002  # for a child that has closed its pipe to finish exiting
 _PATIENCE_S = 1.0
-_OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 class _Handle(Protocol):
@@ -61,7 +60,7 @@ class Child:
         self._ledger, self._workspace = ledger, workspace.new_name()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._channel, theirs = Channel.pair()
-        self._kernel_kills = _kills_for_memory()
+        self._kernel_kills = kills_for_memory()
         try:
             self._handle = start(theirs, self._log, self._workspace)
         finally:
@@ -142,12 +141,12 @@ class Child:
 
     def cause_of_death(self) -> Stop:
         """For a child that was no longer `alive` when it was stopped."""
-        return stop_of_exit(self.status, self.output, _kills_for_memory() > self._kernel_kills)
+        return stop_of_exit(self.status, self.output, kills_for_memory() > self._kernel_kills)
 
     @property
     def was_killed(self) -> bool:
         """Whether that cause is a signal that somebody sent, and so need not be the fault of the work."""
-        return -self.status in _OUTSIDE_SIGNALS
+        return -self.status in OUTSIDE_SIGNALS
 
 
 class _Fork:
@@ -212,13 +211,6 @@ def _serve(service: Callable[[], Service], channel: Channel, parent: int, folder
     workspace.adopt(folder)
     faulthandler.enable(_STDERR, all_threads=False)
     service()(channel)
-
-
-def _kills_for_memory() -> int:
-    """How many processes the kernel has killed for lack of memory since it started, where it tells."""
-    with suppress(OSError, IndexError):
-        return int(Path("/proc/vmstat").read_bytes().partition(b"\noom_kill ")[2].split()[0])
-    return 0
 
 
 if __name__ == "__main__":

@@ -2,9 +2,17 @@
 
 import signal
 import traceback
+from contextlib import suppress
+from pathlib import Path
 
 from pipeline.base.errors import LimitError, SweeplabError, VerificationError
 from pipeline.base.outcomes import EXPLAINED, Stop, Termination
+
+# Sent by a user, a batch system or a limit. The others, such as SIGSEGV and SIGABRT, come from a fault of the program.
+OUTSIDE_SIGNALS = (
+    *(signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP),
+    *(signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU),
+)
 
 _TRACEBACK_FRAMES = 3
 _LAST_WORDS_OF_STARVATION = (
@@ -19,6 +27,10 @@ class Stopped(Exception):
     def __init__(self, stop: Stop) -> None:
         super().__init__(stop)
         self.stop = stop
+
+
+class Killed(Stopped):
+    """An outside solver was ended by one of the `OUTSIDE_SIGNALS`, so a run tries its trial again."""
 
 
 def past_time(seconds: float) -> Stop:
@@ -41,6 +53,13 @@ def stop_of_error(error: Exception, limit_mb: int | None = None) -> Stop:
         return Stop(Termination.REFUSED, description)
     frames = "".join(traceback.format_tb(error.__traceback__, limit=-_TRACEBACK_FRAMES))
     return Stop(Termination.CRASH, f"{type(error).__name__}: {description}\n{frames}")
+
+
+def kills_for_memory() -> int:
+    """How many processes the kernel has killed for lack of memory since it started, where it tells."""
+    with suppress(OSError, IndexError):
+        return int(Path("/proc/vmstat").read_bytes().partition(b"\noom_kill ")[2].split()[0])
+    return 0
 
 
 def stop_of_exit(status: int, output: str, kernel_killed: bool) -> Stop:

@@ -13,8 +13,8 @@ from pipeline.base.errors import LimitError, VerificationError
 from pipeline.base.ganak import require_ganak
 from pipeline.base.isolation import family, memory
 from pipeline.base.isolation.memory import MB
-from pipeline.base.isolation.stops import Stopped, past_time, stop_of_error
-from pipeline.base.outcomes import Answer, Termination
+from pipeline.base.isolation.stops import Killed, Stopped, past_time, stop_of_error
+from pipeline.base.outcomes import Answer, Stop, Termination
 from pipeline.constraints.linear import from_rows
 from pipeline.experiment.trial.clocks import Clocks
 from pipeline.experiment.trial.instance import (
@@ -45,9 +45,9 @@ _COUNTING_MODULES = ("gmpy2", "pipeline.solving.collecting")
 
 
 class Runner:
-    """`send` takes announcements and finished rows."""
+    """`send` takes announcements, finished rows, and the `Stop` of an outside solver that somebody killed."""
 
-    def __init__(self, send: Callable[[Announcement | Delivery], None]) -> None:
+    def __init__(self, send: Callable[[Announcement | Delivery | Stop], None]) -> None:
         self._send = send
         self._limits = Limits()
         self._job_number = 0
@@ -66,11 +66,15 @@ class Runner:
         self._limits = limits
         memory.cap_address_space(limits.memory_mb * MB)
         stop = time.monotonic() + seconds
-        for rows in self._deliveries(jobs):
-            self._send(rows)
-            self.is_spoilt |= family.has_children()  # they would run on beside the next trial, and past its limits
-            if self.is_spoilt or time.monotonic() > stop:
-                return
+        try:
+            for rows in self._deliveries(jobs):
+                self._send(rows)
+                self.is_spoilt |= family.has_children()  # they would run on beside the next trial, and past its limits
+                if self.is_spoilt or time.monotonic() > stop:
+                    return
+        except Killed as killed:  # the sandbox decides whether the trial is tried again
+            self._send(killed.stop)
+            self.is_spoilt = True
 
     def _deliveries(self, jobs: Sequence[Job]) -> Iterator[Delivery]:
         for number, job in enumerate(jobs):
@@ -84,6 +88,8 @@ class Runner:
         """The rows of the work; or, whatever goes wrong, those of the phase in which it did."""
         try:
             return work(job, *arguments)
+        except Killed:
+            raise
         except Exception as error:
             stop = stop_of_error(error, self._limits.memory_mb)
         if stop.termination == Termination.MEMORY and not (job.known and job.known.unbuilt):
