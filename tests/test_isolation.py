@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -69,3 +71,14 @@ def test_results_and_deliberate_errors_come_back_and_no_descriptor_leaks():
 def test_a_kill_by_the_kernel_for_memory_is_a_limit():
     assert stop_of_exit(-signal.SIGKILL, "", kernel_killed=True).termination == "memory"
     assert stop_of_exit(-signal.SIGSEGV, "", kernel_killed=True).termination == "crash"
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or sys.platform != "linux", reason="only root can join groups")
+@pytest.mark.parametrize("groups", [400, 20_000])
+def test_peak_memory_is_known_to_a_user_in_many_groups(groups):
+    program = (
+        f"import os; os.setgroups(range(10**9, 10**9 + {groups}))\n"
+        "from pipeline.base.isolation import memory\n"
+        "before = memory.peak_bytes(); b'x' * (50 * memory.MB); print((memory.peak_bytes() - before) / memory.MB)"
+    )
+    assert float(subprocess.check_output([sys.executable, "-c", program])) == pytest.approx(50, abs=5)

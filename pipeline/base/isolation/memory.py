@@ -9,6 +9,7 @@ from functools import cache
 import psutil
 
 MB = 2**20
+_READ_BYTES = 2**16
 _SPARE_ADDRESS_SPACE = 1024 * MB
 
 
@@ -28,7 +29,10 @@ def reset_peak() -> None:
 def peak_bytes() -> int:
     """`ru_maxrss` would not do: it starts from the size of the parent process."""
     if files := _proc_files():
-        return 1024 * int(os.pread(files[0], 4096, 0).partition(b"VmHWM:")[2].split(None, 1)[0])
+        status = b""
+        while piece := os.pread(files[0], _READ_BYTES, len(status)):  # the list of groups can be of any length
+            status += piece
+        return 1024 * int(status.partition(b"\nVmHWM:")[2].split(None, 1)[0])
     return resident_bytes()
 
 
