@@ -5,12 +5,15 @@ IEEE 754 defines to the last bit. They are plain Python too: with NUMBA_DISABLE_
 """
 
 import hashlib
+import pickle
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 
 from pipeline.base.arrays import Ints
 
@@ -18,26 +21,35 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _HERE = Path(__file__).parent
 _MULTIPLIER, _MODULUS = 48271, 2**31 - 1  # of Park and Miller's generator, whose products fit in 64 bits
+_VERSION = hashlib.sha256(
+    b"".join([numba.__version__.encode(), *(path.read_bytes() for path in sorted(_HERE.glob("*.py")))])
+).hexdigest()[:16]
 
 
-def _cache_folder() -> str:
-    """One for each state of this package: Numba would not see that a kernel's callee in another file has changed."""
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_HERE.glob("*.py"))))
-    return str(Path(numba.config.CACHE_DIR or _HERE / "__pycache__", f"kernels-{digest.hexdigest()[:16]}"))
+class _OptionalCache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache on disk, except that a full disk or an unreadable file costs only the time to compile."""
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            return super().load_overload(signature, context)
+        return None
 
-_CACHE_FOLDER = _cache_folder()
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(signature, compiled)
 
 
 def kernel(function: Function) -> Function:
-    """Compiled on its first call, and kept on disk if there is a place for it."""
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
-    try:
-        return cast(Function, numba.njit(function, cache=True, error_model="numpy"))
-    except RuntimeError:  # no folder can be written
-        return cast(Function, numba.njit(function, error_model="numpy"))
-    finally:
-        numba.config.CACHE_DIR = users_folder
+    """Compiled on its first call, and kept on disk if there is a place for it.
+
+    Numba does not notice that a callee in another file has changed. It names its cache files after the function, in
+    whichever folder it can write to, so the name includes a digest of this whole package.
+    """
+    function.__qualname__ += f"_{_VERSION}"
+    compiled = numba.njit(function, error_model="numpy")
+    with suppress(RuntimeError):  # no folder can be written
+        compiled._cache = _OptionalCache(function)  # `cache=True` would set this to a plain FunctionCache
+    return cast(Function, compiled)
 
 
 def inner(function: Function) -> Function:
