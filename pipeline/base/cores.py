@@ -1,7 +1,8 @@
 """This machine's processor, and its physical cores, each of which can be reserved for one piece of work.
 
 A reservation is a lock on the core's own folder in /sys. So it holds among all workers and runs on a machine, needs no
-file of ours, and ends with the process that has it.
+file of ours, and ends with the process that has it. It is an `flock`, which also excludes other threads. That such a
+lock is local to one host is right here, since /sys is never shared.
 """
 
 import fcntl

@@ -35,6 +35,7 @@ _Delivered = dict[TableName, Counter[str]]  # how many rows there are of each ou
 def prepare(plan: Plan, writer: Writer) -> Backlog:
     writer.merge_small_shards()
     announce("looking up what is stored")
+    writer.retire_duplicates()
     backlog = Backlog(plan, writer.store)
     for shard in backlog.damaged:
         writer.set_aside(shard)
@@ -51,7 +52,8 @@ def execute(plan: Plan, backlog: Backlog, writer: Writer) -> None:
     proofs = backlog.proofs
     if not (backlog.num_instances or proofs.num_open):
         earlier = writer.store.runs()
-        if not earlier or not earlier[-1].get("complete"):  # the latest record must speak for the folder as it is
+        # The latest record must describe the folder as it is now.
+        if not earlier or not earlier[-1].get("complete") or writer.has_retired_duplicates:
             writer.record_run(_record(plan, backlog) | {"finished": _now(), "complete": True})
         return
     record, started = _record(plan, backlog), time.monotonic()

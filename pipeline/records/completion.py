@@ -15,8 +15,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from pipeline.records.duplicates import repeated_ids
 from pipeline.records.rows import Row
-from pipeline.records.schema import TableName
+from pipeline.records.schema import KEYS, TableName
 from pipeline.records.store import DamagedShard, Store
 
 _OUTCOME_COLUMNS: dict[TableName, tuple[str, ...]] = {
@@ -42,6 +43,7 @@ class Holdings:
     terminations: Counter[str] = field(default_factory=Counter)
     failed_checks: int = 0
     damaged_shards: int = 0
+    repeated_ids: int = 0
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,12 @@ class Completion:
 
     def discrepancies(self) -> list[str]:
         """Where plan, delivery and tables differ. Only a finished run has said what was delivered."""
-        found = []
+        found = [
+            f"{table}: {held.repeated_ids:,} ids have more than one row, as when two runs write to a folder at once or"
+            " shards are copied into it; run the experiment again to keep one row of each"
+            for table, held in self.held.items()
+            if held.repeated_ids
+        ]
         for table, delivered in self.run.get("delivered", {}).items():
             made, planned = self.run[f"reused_{table}"] + sum(delivered.values()), self.planned(table)
             if made > planned or (made < planned and not self.run["config"]["budget_s"]):
@@ -105,13 +112,15 @@ def _proof_outcomes(store: Store, shards: list[Path]) -> Counter[str]:
 
 def _holdings(store: Store, table: TableName, run_id: str | None, shards: list[Path]) -> Holdings:
     held, columns = Holdings(), _OUTCOME_COLUMNS[table]
+    ids: list[pa.ChunkedArray] = []
     for path in shards:
         try:
-            shard = store.read_shard(path, table, [*columns, "run_id"])
+            shard = store.read_shard(path, table, [KEYS[table], *columns, "run_id"])
         except DamagedShard:
             held.damaged_shards += 1
             continue
-        groups = pa.TableGroupBy(shard, shard.column_names, use_threads=False).aggregate([([], "count_all")])
+        ids.append(shard[KEYS[table]])
+        groups = pa.TableGroupBy(shard, [*columns, "run_id"], use_threads=False).aggregate([([], "count_all")])
         for values in groups.to_pylist():
             count = values["count_all"]
             held.terminations[values["termination"]] += count
@@ -119,4 +128,5 @@ def _holdings(store: Store, table: TableName, run_id: str | None, shards: list[P
                 held.failed_checks += count
             if values["run_id"] == run_id:
                 held.latest[_outcome(table, (values[name] for name in columns))] += count
+    held.repeated_ids = len(repeated_ids(ids))
     return held

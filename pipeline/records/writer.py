@@ -1,12 +1,10 @@
 """Writing a results folder. One driver at a time does, and a kill at any moment leaves the tables valid."""
 
 import errno
-import fcntl
 import json
 import os
 import re
 import shutil
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -21,6 +19,8 @@ import pyarrow.parquet as pq
 from pipeline.base.errors import InputError, LimitError
 from pipeline.base.files import atomic, remove_leftovers
 from pipeline.records.completion import outcomes_of
+from pipeline.records.duplicates import surplus_rows
+from pipeline.records.lock import FolderLock, locked
 from pipeline.records.merging import merge_small_shards
 from pipeline.records.packing import PackedFiles, unpacked
 from pipeline.records.rows import InstanceRow, Row
@@ -28,7 +28,6 @@ from pipeline.records.schema import KEYS, ROWS, SCHEMAS, TableName, arrow_table
 from pipeline.records.shards import RUN_ID, Tail, joined, write_shard
 from pipeline.records.store import AUDIT, PROOFS, STALE, DamagedShard, Store
 
-_LOCK = ".lock"
 _SCHEMA_SHARD = "0-schema.parquet"  # before every run id
 # The folder may hold the user's files too. Only in these places, and under these names, is anything ours.
 _OUR_FOLDERS = (".", "runs", "inputs", *SCHEMAS, *(f"{STALE}/{table}" for table in SCHEMAS))
@@ -37,42 +36,23 @@ _SHARD_FOLDERS = [(table, under) for under in ("", STALE) for table in SCHEMAS]
 _PARTIAL_PROOFS = f".{'[0-9a-f]' * 20}.partial"
 
 
-def is_running(store: Store) -> bool:
-    try:
-        with open(store.folder / _LOCK) as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
-
-
 @contextmanager
 def writing(store: Store) -> Iterator["Writer"]:
-    """Take the folder. The lock is the kernel's, so a killed driver never leaves it behind."""
+    """Make the folder and lock it. Raises `InputError` if another run is writing to it."""
     try:
         for part in (*SCHEMAS, "runs"):
             (store.folder / part).mkdir(parents=True, exist_ok=True)
-        lock = open(store.folder / _LOCK, "a")  # noqa: SIM115
     except OSError as error:
         raise InputError(f"cannot write to {store.folder}: {error.strerror}") from None
-    with lock:
-        for attempts_left in range(5, -1, -1):  # `is_running` holds the lock for an instant
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except OSError as error:
-                if not isinstance(error, BlockingIOError):
-                    raise InputError(f"cannot lock {store.folder}: {error.strerror}") from None
-                if not attempts_left:
-                    raise InputError(f"another run is writing to {store.folder}; wait, or set output=") from None
-                time.sleep(0.05)
-        yield Writer(store)
+    with locked(store.folder) as lock:
+        yield Writer(store, lock)
 
 
 class Writer:
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, store: Store, lock: FolderLock) -> None:
+        self.store, self._lock = store, lock
         self.run_id = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
+        self.has_retired_duplicates = False
         self._pending: dict[TableName, list[Row]] = {table: [] for table in SCHEMAS}
         self._shards = 0
         self._tails = {
@@ -101,6 +81,7 @@ class Writer:
 
     def flush(self) -> None:
         """Instances go first, so that no stored trial lacks its instance."""
+        self._lock.renew()  # also when there is nothing to write, so that a lost lock is soon held again
         if self._homes:
             self._replace_instances()
         for table, rows in self._pending.items():
@@ -166,6 +147,17 @@ class Writer:
         target = self.store.folder / "damaged" / shard.parent.name / shard.name
         target.parent.mkdir(parents=True, exist_ok=True)
         os.replace(shard, target)
+
+    def retire_duplicates(self) -> None:
+        """Where an id has several rows, move all but one to `stale/`."""
+        for table in SCHEMAS:
+            for path, positions in surplus_rows(self.store, table).items():
+                with suppress(DamagedShard):
+                    rows = self.store.read_whole(path, table)
+                    leaves = pc.is_in(pa.array(range(len(rows))), pa.array(positions))
+                    self._write_once(self.store.folder / STALE / table, rows.filter(leaves))
+                    self._replace(path, rows.filter(pc.invert(leaves)))
+                    self.has_retired_duplicates = True
 
     def retire_trials(self, ids: Collection[str]) -> None:
         """Move rows to `stale/` now. Nothing depends on a trial's row."""
@@ -271,6 +263,7 @@ class Writer:
 
     @contextmanager
     def _output(self, path: Path) -> Iterator[IO[bytes]]:
+        self._lock.renew()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with atomic(path) as stream:

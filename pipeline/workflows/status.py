@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from pipeline.records.completion import Completion, completion_of, proof_outcomes
+from pipeline.records.lock import is_locked
 from pipeline.records.store import Store
-from pipeline.records.writer import is_running
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Status:
 
 
 def status_of(store: Store) -> Status:
-    running, completion = is_running(store), completion_of(store)
+    running, completion = is_locked(store.folder), completion_of(store)
     trials = completion.held["trials"]
     return Status(
         state="running" if running else "finished" if completion.is_finished else "interrupted",
