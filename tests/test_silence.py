@@ -1,4 +1,4 @@
-"""When a worker counts as silent, and what becomes of its batches on a scheduler that others use too."""
+"""When a worker counts as silent or paused, and what becomes of its batches on a scheduler that others use too."""
 
 import signal
 from contextlib import ExitStack, closing
@@ -30,7 +30,7 @@ class RollCalls:
     def __init__(self, plan, *names, refused=()):
         self.notes = []
         self.roster = Roster(plan.terms, self.notes.append)
-        self._present = {name: {"name": name, "nthreads": 2, "last_seen": 0} for name in names}
+        self._present = {name: {"name": name, "nthreads": 2, "last_seen": 0, "status": "running"} for name in names}
         self.call()
         for name in names:
             self.roster.vet(name, FIT | {"differences": ["other code"]} if name in refused else FIT)
@@ -96,6 +96,48 @@ def test_a_frozen_worker_loses_our_batches_and_keeps_other_peoples_data(sweeplab
         finally:
             cluster.scheduler.send_signal(signal.SIGCONT)
         wait_for(lambda: has_said("the scheduler answers again"))
+
+
+def pause_above(client, share):
+    """Dask's own memory monitor then pauses or resumes the workers."""
+    client.run(lambda dask_worker: setattr(dask_worker.memory_manager, "memory_pause_fraction", share))
+
+
+@pytest.mark.long
+def test_a_paused_worker_finishes_its_trial_and_gives_up_the_rest_and_a_run_with_no_other_stops(sweeplab):
+    gate = sweeplab.folder / "gate"
+    gate.write_text("0")
+    sweeplab.env["FAULTY_GATE"] = str(gate)
+    with ExitStack() as stack:
+        cluster, run = Cluster(sweeplab, stack), Disturbed(sweeplab, trials=6)
+        cluster.add_worker()
+        client = stack.enter_context(Client(cluster.address, set_as_default=False))
+
+        def batches_held():
+            return sum(map(len, client.processing().values()))
+
+        with run.overheard(*cluster.overrides, "cluster.patience_s=10") as driver:
+            wait_for(lambda: run.solver_pids() and batches_held() == 2)
+            pause_above(client, 1e-9)
+            wait_for(lambda: batches_held() == 1)
+            gate.write_text("99")
+            assert driver.wait(120) == 3
+        assert "is paused for lack of memory; its waiting trials go to other workers" in run.said()
+        assert "no worker for 10 s, except 1 paused for lack of memory; run the command again" in run.said()
+        assert len(run.stored()) == len(run.solver_pids()) == 1
+
+        with run.overheard(*cluster.overrides) as driver:
+            wait_for(lambda: "is paused" in run.said())
+            pause_above(client, 0.8)
+            assert driver.wait(120) == 0
+        assert "has resumed" in run.said()
+        run.assert_each_trial_is_stored_once()
+
+
+def test_dask_cannot_pause_a_local_worker(sweeplab):
+    sweeplab.env["DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE"] = "0.000001"
+    done = sweeplab.run("cluster=local", "cluster.workers=1", "generator=tree")
+    assert "paused" not in done.err and done.results.trials["verified"].all()
 
 
 def test_sigterm_ends_the_wait_for_the_first_worker(sweeplab):

@@ -29,6 +29,11 @@ def run_packed(batch: bytes) -> Report:
     return run_on_dask(pickle.loads(batch))
 
 
+def waiting_keys(dask_worker: Any) -> list[Any]:
+    """Runs on a worker, and gives the keys of the tasks that it holds and has not started."""
+    return [task.key for task in dask_worker.state.ready]
+
+
 class Courier:
     """Holds batches back for as long as it has no client or no staff."""
 
@@ -65,6 +70,13 @@ class Courier:
         if self._finished:
             holders = await scheduler.who_has(keys=list(self._finished))
             keys += [key for key, addresses in holders.items() if not set(addresses).isdisjoint(workers)]
+        self._recall(keys)
+
+    async def recall_waiting(self, worker: str) -> None:
+        """What a paused worker has queued. It still finishes the batches that it has started, and hands them over."""
+        self._recall((await self._client.run(waiting_keys, workers=[worker]))[worker])
+
+    def _recall(self, keys: Sequence[Any]) -> None:
         for key in self._sent.keys() & keys:  # the others are other people's
             self._sent[key].cancel()
 

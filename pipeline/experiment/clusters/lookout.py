@@ -1,7 +1,7 @@
 """Watches a Dask cluster from the client's event loop, so that nothing out there can block the driver.
 
 Two tasks share the work. One talks to the scheduler, and may wait for ever: it calls the roll, has newcomers vetted and
-recalls batches from silent workers. The other only keeps time, and moves the link between its states:
+recalls batches from silent and paused workers. The other only keeps time, and moves the link between its states:
 
     ANSWERING   the usual state
     SILENT      no answer for `silence_s`. The connection stands and nothing is recalled, since a scheduler that is
@@ -18,7 +18,7 @@ Nothing is ever asked of the scheduler that would change another client's work: 
 import asyncio
 import math
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from enum import Enum, auto
@@ -63,7 +63,7 @@ class Lookout:
         self.staff = Staff()
         self.is_vetting = False
         self.failure: Exception | None = None
-        self._vettings: dict[str, asyncio.Task[None]] = {}
+        self._requests: dict[str, asyncio.Task[None]] = {}  # one for each worker, so that a frozen one delays no other
         self._unanswered_s = self._unstaffed_s = 0.0
         self._has_reconnected = False
         self._adopt(client)
@@ -91,7 +91,7 @@ class Lookout:
         except Exception as error:
             self.failure = error
         finally:
-            for task in (talk, *self._vettings.values()):
+            for task in (talk, *self._requests.values()):
                 task.cancel()
 
     def _is_cut_off(self) -> bool:
@@ -104,8 +104,8 @@ class Lookout:
             raise LimitError(f"lost the scheduler; {_RESUME}")
         self._link = _Link.LOST
         self.notes.append("lost the scheduler; trying to connect again")
-        for vetting in self._vettings.values():
-            vetting.cancel()
+        for request in self._requests.values():
+            request.cancel()
         self._roster.clear()
         self._publish()
         self._courier.recall_all()
@@ -124,9 +124,14 @@ class Lookout:
         if (refusal := self._roster.refusal_of_all()) and (is_out_of_patience or not self._has_reconnected):
             raise InputError(f"no worker matches this driver; {refusal}")
         if is_out_of_patience and self._link is _Link.ANSWERING:
-            raise LimitError(f"the cluster has had no worker for {self._patience_s:g} s; {_RESUME}")
+            lack = f"no worker for {self._patience_s:g} s{self._pauses()}"
+            raise LimitError(f"the cluster has had {lack}; {_RESUME}")
         if is_out_of_patience:
             raise LimitError(f"lost the scheduler, and it was not back within {self._patience_s:g} s; {_RESUME}")
+
+    def _pauses(self) -> str:
+        counts = Counter(self._roster.paused().values())
+        return "".join(f", except {count} {pause}" for pause, count in counts.items())
 
     def _for_how_long(self) -> str:
         left_s = self._patience_s - self._unstaffed_s
@@ -185,22 +190,26 @@ class Lookout:
         self._roster.call(present, elapsed_s, silence_s)
         self._publish()
         if was_staffed and not self.staff.threads:
-            self.notes.append(f"no worker is left; waiting{self._for_how_long()}")
-        for address, vetting in list(self._vettings.items()):
-            if vetting.done() or address not in present:
-                self._vettings.pop(address).cancel()
-        for address in self._roster.unvetted():
-            if address not in self._vettings:
-                self._vettings[address] = asyncio.create_task(self._vet(address))
+            self.notes.append(f"no worker is left{self._pauses()}; waiting{self._for_how_long()}")
+        for address, request in list(self._requests.items()):
+            if request.done() or address not in present:
+                self._requests.pop(address).cancel()
+        for addresses, ask in ((self._roster.unvetted(), self._vet), (self._roster.paused(), self._relieve_paused)):
+            for address in addresses:
+                if address not in self._requests:
+                    self._requests[address] = asyncio.create_task(ask(address))
 
     async def _vet(self, address: str) -> None:
-        """Each worker by itself, so that a frozen one keeps no other waiting."""
         try:
             answers = await self._client.run(describe, self._terms, workers=[address], on_error="return")
         except Exception:
             return  # the scheduler's fault: ask again
         self._roster.vet(address, answers[address])
         self._publish()
+
+    async def _relieve_paused(self, address: str) -> None:
+        with suppress(Exception):  # it has just left, or the scheduler has: the next roll call tells
+            await self._courier.recall_waiting(address)
 
     async def _relieve(self, silent: list[str]) -> None:
         """At every roll call, since the scheduler takes a silent worker for an idle one and moves batches to it."""

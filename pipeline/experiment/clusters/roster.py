@@ -11,7 +11,10 @@ itself held up, and the heartbeats may be lying unread in a socket:
     heartbeat     a    b    b    b      c
     unheard for   0    0    1    4      0
 
-Invariant: silence is no verdict. A worker that is heard again is used again.
+Heartbeats do not show that a worker takes work. Dask pauses one whose own process nears its memory limit: it finishes
+the tasks that it is running, and starts no others. The roll call has that status too.
+
+Invariant: neither silence nor a pause is final. A worker that is heard again, or resumes, is used again.
 """
 
 from collections.abc import Callable, Mapping
@@ -22,6 +25,7 @@ from pipeline.experiment.worker import Terms
 
 SILENCE_S = 20.0
 LONGEST_STEP_S = 3.0
+_PAUSES = {"paused": "paused for lack of memory", "closing_gracefully": "being retired"}  # by Dask's status
 
 
 class Staff(NamedTuple):
@@ -41,6 +45,7 @@ class _Worker:
     heartbeat: float
     unheard_s: float = 0.0
     is_silent: bool = False
+    pause: str | None = None  # why it starts no task
     is_accepted: bool = False
     refusal: str | None = None
 
@@ -66,7 +71,8 @@ class Roster:
         for address, account in present.items():
             worker, heartbeat = self._workers.get(address), account["last_seen"]
             if worker is None:
-                self._workers[address] = _Worker(address, str(account["name"]), account["nthreads"], heartbeat)
+                worker = _Worker(address, str(account["name"]), account["nthreads"], heartbeat)
+                self._workers[address] = worker
             elif heartbeat != worker.heartbeat:
                 if worker.is_silent:
                     self._say(f"{worker} answers again")
@@ -76,6 +82,10 @@ class Roster:
                 if worker.unheard_s >= silence_s:
                     worker.is_silent = True
                     self._say(f"{worker} has been silent for {silence_s:g} s; its trials go to other workers")
+            if (pause := _PAUSES.get(account.get("status", ""))) != worker.pause:
+                worker.pause = pause
+                change = f"is {pause}; its waiting trials go to other workers" if pause else "has resumed"
+                self._say(f"{worker} {change}")
 
     def vet(self, address: str, answer: Any) -> None:
         """`answer` is what `describe` returned or raised there."""
@@ -101,7 +111,7 @@ class Roster:
         self._workers.clear()
 
     def staff(self) -> Staff:
-        usable = [one for one in self._workers.values() if one.is_accepted and not one.is_silent]
+        usable = [one for one in self._workers.values() if one.is_accepted and not one.is_silent and not one.pause]
         return Staff(
             addresses=tuple(one.address for one in usable),
             names=frozenset(one.name for one in usable),
@@ -111,6 +121,11 @@ class Roster:
 
     def silent(self) -> list[str]:
         return [one.address for one in self._workers.values() if one.is_silent]
+
+    def paused(self) -> dict[str, str]:
+        """The workers that would be usable if they started tasks, each with the reason why it does not."""
+        heard = (one for one in self._workers.values() if one.is_accepted and not one.is_silent)
+        return {one.address: one.pause for one in heard if one.pause}
 
     def unvetted(self) -> list[str]:
         return [one.address for one in self._workers.values() if not (one.is_accepted or one.refusal or one.is_silent)]
