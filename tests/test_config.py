@@ -70,6 +70,12 @@ SPELLINGS = {
     "cluster.prologue=['cd \\${here}']": ["cd ${here}"],
     "cluster.walltime_minutes=1:30:00": 90,
     "cluster.walltime_minutes=2-00:00:30": 2881,
+    "cluster.walltime_minutes=30:00": 30,
+    "cluster.walltime_minutes=30:01": 31,
+    "cluster.walltime_minutes=1-12": 2160,
+    "cluster.walltime_minutes=1-12:30": 2190,
+    "limits.timeout_s=1:30": 90,
+    "limits.timeout_s=1:30.5": 90.5,
 }
 
 
@@ -165,6 +171,57 @@ def test_the_users_files_win_over_ours(theirs):
     slurm = settings.cluster
     assert (slurm.account, slurm.partition, slurm.walltime_minutes, slurm.jobs) == ("0123", "a,b", 90, 7)
     assert slurm.prologue == ["cd ${SLURM_TMPDIR%/}"]
+
+
+def test_a_file_has_times_as_slurm_reads_them(theirs):
+    theirs("cluster/slurm.yaml", "walltime_minutes: 30:00\npoll_s: 1:30.5\njobs: 07")
+    folder = theirs("experiment/mine.yaml", "budget_s: 1-12")
+    settings = settings_of(compose(["experiment=mine", "cluster=slurm"], folder))
+    assert (settings.cluster.walltime_minutes, settings.cluster.poll_s, settings.cluster.jobs) == (30, 90.5, 7)
+    assert settings.budget_s == 36 * 3600
+
+
+@pytest.mark.parametrize(
+    "line", ["samples: 1:30", "samples: 1_0:30", "seed: 010", "budget_s: 1:00:00:00", "budget_s: 0100", "seed: +1:30.0"]
+)
+def test_no_number_in_a_file_is_read_in_base_60_or_base_8(theirs, line):
+    key, value = line.split(": ")
+    with pytest.raises(InputError, match=f"{key} must be a .*number, not '{re.escape(value)}'"):
+        settings_of(compose(["experiment=mine"], theirs("experiment/mine.yaml", line)))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("seed=1,2,3 backends.command.argv=[sh,--seed=${seed},{cnf}]", r"backends.command.argv: \${seed} is a list"),
+        ("seed=range(3) backends.command.argv=[[sh,-s,${seed},{cnf}]]", r"argv: \${seed} is a list or a range"),
+        ("seed=[1] backends.command.argv=[sh,'-s${oc.select:seed}',{cnf}]", r"argv: \${seed} is a list"),
+        ("seed=1,2 backends.command.name=${seed} backends.command.argv=[sh,-s${backends.command.name}]", "{seed}"),
+        ("layout=paper,kaye backends.command.depends_on=['bin/${layout}']", r"depends_on: \${layout} is a list"),
+        ("seed=1,2 generator=files generators.files.glob=${seed}/*.cnf", r"glob: \${seed} is a list"),
+        ("presolve=true,false output=out/${presolve}", "output is named after the presolve"),
+        ("seed=range(2) name=s${seed}", "name is named after the seed"),
+    ],
+)
+def test_a_swept_key_cannot_go_into_text(overrides, message):
+    with pytest.raises(InputError, match=message):
+        compose(["experiment=blank", "backend=command", *overrides.split()])
+
+
+def test_a_swept_key_can_be_copied_whole_and_text_can_take_a_single_value(theirs):
+    study = """
+    seed: [4, 5]
+    backend: [cadical, first, copy]
+    backends:
+      cadical: {seed: "${seed}"}
+      first: {use: command, argv: [sh, "--seed=${seed.0}", "--samples=${samples}", "{cnf}"]}
+      copy: {use: command, argv: "${backends.first.argv}"}
+      unused: {use: command, argv: [sh, "--seed=${seed}", "{cnf}"]}
+    """
+    with pytest.warns(match="unused is not selected"):
+        backends = compose(["experiment=mine"], theirs("experiment/mine.yaml", study))["backends"]
+    assert backends["cadical"]["seed"] == [4, 5]
+    assert backends["first"]["argv"] == backends["copy"]["argv"] == ["sh", "--seed=4", "--samples=1", "{cnf}"]
 
 
 def test_a_file_of_ones_own_can_extend_ours_and_one_that_is_not_read_is_named(theirs):

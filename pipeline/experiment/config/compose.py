@@ -35,6 +35,7 @@ from pipeline.solving.registry import BACKENDS
 Overrides = Sequence[str] | Mapping[str, Any]
 
 _NOT_A_KEY = re.compile(r"(?:Interpolation key '|Unsupported interpolation type )([\w.]+)")
+_MARK = re.compile(r"<one more value of (.+?)>")
 
 
 def compose(overrides: Overrides, config_dir: PathLike | None = None) -> dict[str, Any]:
@@ -52,6 +53,8 @@ def compose(overrides: Overrides, config_dir: PathLike | None = None) -> dict[st
         if config.get("name") is None:
             config.name = experiment or "demo"
         resolved: Any = OmegaConf.to_container(config, resolve=True)
+        unresolved = OmegaConf.to_container(config)
+        _refuse_lists_in_text(config, unresolved, resolved)
     except InputError:
         raise
     except (HydraException, OmegaConfBaseException, ValueError, OSError) as error:
@@ -59,7 +62,7 @@ def compose(overrides: Overrides, config_dir: PathLike | None = None) -> dict[st
     except RecursionError:
         raise InputError(f"a file in {theirs} lists itself in `defaults`; to extend ours, give it a new name") from None
     given = {*map(key_of, (text for text in texts if not text.startswith("~"))), *_keys(values)}
-    _warn_of_unselected(config, resolved, given | _unselected_in_own_file(theirs, experiment))
+    _warn_of_unselected(repr(unresolved), resolved, given | _unselected_in_own_file(theirs, experiment))
     return keys.spelt_out(resolved)
 
 
@@ -150,6 +153,58 @@ def _selected(config: Mapping[Any, Any], axis: str) -> list[Any]:
     return chosen if isinstance(chosen, list) else [chosen]
 
 
+def _leaves(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each dotted key with its value. A list is one value."""
+    for name, value in node.items():
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _refuse_lists_in_text(config: DictConfig, unresolved: Any, resolved: Mapping[str, Any]) -> None:
+    """Interpolation comes before the sweep, so with `seed=1,2` the word `--seed=${seed}` would be `--seed=[1, 2]`.
+
+    A list can get into text through any number of other keys and resolvers. To find out, this adds a mark to each list
+    in `config`, resolves that again, and looks where the marks have gone.
+    """
+    _mark_lists(config, unresolved)
+    for key, value in _leaves(OmegaConf.to_container(config, resolve=True)):
+        section, label, *_ = *key.split("."), None
+        if section in keys.SECTIONS and label not in _selected(resolved, keys.SECTIONS[section]):
+            continue
+        for text in _texts_in(value):
+            if not (mark := _MARK.search(text)):
+                continue
+            source = mark[1]
+            if mark[0] != text or (keys.is_argv(key) and not keys.is_argv(source)):
+                if key in ("name", "output"):
+                    raise InputError(f"a list is one run, but {key} is named after the {source}; set {key}=")
+                raise InputError(
+                    f"{key}: ${{{source}}} is a list or a range, and text can take only a single value."
+                    f" Give {source} one value in each run, or write out the values that {key} should have"
+                )
+
+
+def _mark_lists(config: DictConfig, unresolved: Any, prefix: str = "") -> None:
+    for name, value in unresolved.items():
+        key = f"{prefix}{name}"
+        if isinstance(value, Mapping):
+            _mark_lists(config[name], value, f"{key}.")
+        elif isinstance(value, list):
+            config[name].append(f"<one more value of {key}>")
+        elif keys.is_range(value, key):
+            config[name] = [value, f"<one more value of {key}>"]
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts_in(item)
+
+
 def _unselected_in_own_file(theirs: Path | None, experiment: str | None) -> set[str]:
     """The entries that a user's experiment sets and does not select. Narrowing it by an override is no slip."""
     if theirs is None or not (path := theirs / "experiment" / f"{experiment}.yaml").is_file():
@@ -163,8 +218,7 @@ def _unselected_in_own_file(theirs: Path | None, experiment: str | None) -> set[
     }
 
 
-def _warn_of_unselected(config: DictConfig, resolved: Mapping[str, Any], given: set[str]) -> None:
-    unresolved = repr(OmegaConf.to_container(config))
+def _warn_of_unselected(unresolved: str, resolved: Mapping[str, Any], given: set[str]) -> None:
     for section, label in sorted({tuple(key.split(".")[:2]) for key in given if "." in key}):
         axis = keys.SECTIONS.get(section)
         if axis and label not in _selected(resolved, axis) and f"${{{section}.{label}." not in unresolved:

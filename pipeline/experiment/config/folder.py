@@ -1,5 +1,6 @@
 """The user's own config files, as a source that Hydra asks before ours."""
 
+import re
 import warnings
 from importlib import resources
 from pathlib import Path
@@ -20,6 +21,8 @@ _OUR_CLUSTERS = Path(str(resources.files("pipeline.conf")), "cluster")
 _ALWAYS_OURS = ("config.yaml", "plugins.yaml")
 _QUOTE_BRACES = '; inside [ ], text with braces needs quotes, as in "--input={cnf}"'
 _YAML_TEXT, _YAML_NULL = "tag:yaml.org,2002:str", "tag:yaml.org,2002:null"
+# YAML reads these in base 60 and base 8: 30:00 as 1800, and 010 as 8.
+_NOT_DECIMAL = re.compile(r"[-+]?(\d[\d_]*(:\d+)+(\.[\d_]*)?|0[0_]*[1-7]_*[0-7][0-7_]*)")
 
 
 def search_path_of(folder: Path) -> str:
@@ -55,7 +58,7 @@ def read(path: Path, package: str = "") -> DictConfig:
 
 
 def _as_meant(node: Any, key: str) -> Any:
-    """With quotes around each value that YAML would take for a number, though it is text or a clock time."""
+    """With quotes around each value that YAML would take for a number, though it is text or not that number."""
     if isinstance(node, yaml.MappingNode):
         seen = []
         for place, (name, value) in enumerate(node.value):
@@ -66,7 +69,7 @@ def _as_meant(node: Any, key: str) -> Any:
             node.value[place] = name, _as_meant(value, inner)
     elif isinstance(node, yaml.SequenceNode):
         node.value = [_as_meant(item, key) for item in node.value]
-    elif node.tag != _YAML_NULL and (_takes_text(key) or keys.CLOCK.fullmatch(node.value)):
+    elif node.tag != _YAML_NULL and (_takes_text(key) or _NOT_DECIMAL.fullmatch(node.value)):
         text = keys.for_the_shell(node.value) if keys.is_lines(key) else node.value
         return yaml.ScalarNode(_YAML_TEXT, text, style='"')
     return node
