@@ -12,8 +12,10 @@ import pytest
 from conftest import owned, wait_for
 from disturbed import Disturbed
 
-from pipeline import load_results
+from pipeline import InputError, load_results
 from pipeline.experiment.clusters import slurm_keeper, slurm_queue
+from pipeline.experiment.clusters.kinds import cluster_settings
+from pipeline.experiment.clusters.slurm_directives import resources_of
 from pipeline.experiment.clusters.slurm_keeper import Keeper
 from pipeline.experiment.clusters.slurm_queue import Queue
 from pipeline.experiment.clusters.slurm_seats import Seats
@@ -158,6 +160,77 @@ def test_one_job_on_a_hidden_partition_stays_one_and_has_the_memory_that_was_ask
     assert set(done.results.trials["memory_mb"]) == {4000}
     assert max(int(path.read_text()) for path in gauge.glob("*.seen")) == 2
     site.wait_until_empty()
+
+
+def facts_of(job):
+    shown = subprocess.check_output([SCONTROL, "--oneliner", "show", "job", str(job)], env=PLAIN, text=True)
+    return dict(word.split("=", 1) for word in shown.split() if "=" in word)
+
+
+@slurm
+def test_the_config_wins_over_sbatch_variables_which_still_fill_in_the_rest(sweeplab, site):
+    variables = {"PARTITION": "test", "TIMELIMIT": "5", "MEM_PER_NODE": "99", "CPUS_PER_GPU": "1"}
+    variables |= {"OUTPUT": "lost.log", "ERROR": "lost.log", "NO_REQUEUE": "1", "ACCOUNT": "site"}
+    sweeplab.env |= {f"SBATCH_{name}": value for name, value in variables.items()}
+    cluster = "cluster=slurm", "cluster.jobs=1", "cluster.partition=hidden", "cluster.walltime_minutes=30:00"
+    # Dask would pause a worker whose own process is larger than this limit of its trials.
+    done = sweeplab.run(*cluster, "cluster.directives=[--requeue]", "generator=strip", "limits.memory_mb=128")
+    expected = {"Partition": "hidden", "TimeLimit": "00:30:00", "MinMemoryNode": "640M", "Requeue": "1"}
+    assert facts_of(*site.ids).items() >= (expected | {"Account": "site"}).items()
+    assert jobs_of(sweeplab) == site.ids and not (sweeplab.folder / "lost.log").exists()
+    assert "paused" not in done.err
+
+
+@slurm
+def test_a_worker_has_the_memory_that_the_directives_ask_for(sweeplab, site):
+    directives = "cluster.directives=['--mem-per-cpu=1G','-c 2','--time=0:90:00']"
+    done = sweeplab.run("cluster=slurm", "cluster.jobs=1", directives, "generator=strip")
+    assert facts_of(*site.ids).items() >= {"MinMemoryCPU": "1G", "NumCPUs": "2", "TimeLimit": "01:30:00"}.items()
+    assert set(done.results.trials["memory_mb"]) == {2048 - 512}
+
+
+@slurm
+def test_times_and_sizes_in_directives_are_read_as_sbatch_reads_them(site):
+    times = "7", "30:00", "0:1", "90:90", "1:30:00", "1-2", "1-2:30", "2-0:0:1"
+    for time_limit, size in zip(times, ("100", "1500K", "2G", "2gb", "1025k", "3M", "7m", "1G"), strict=True):
+        directive = f"--hold -t{time_limit} --mem {size}"
+        facts = facts_of(Queue(SLEEPER.format(f"#SBATCH {directive}"), site.folder).submit().job_id)
+        days, _, clock = facts["TimeLimit"].rpartition("-")
+        hours, minutes, _ = map(int, clock.split(":"))
+        megabytes = int(facts["MinMemoryNode"][:-1]) * {"M": 1, "G": 1024}[facts["MinMemoryNode"][-1]]
+        asked = resources_of([directive], [])
+        assert (asked.walltime_minutes, asked.memory_mb) == (1440 * int(days or 0) + 60 * hours + minutes, megabytes)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"memory_mb": 3000, "cores": 2, "directives": ["--mem-per-cpu=2G"]}, "memory_mb is 3000, but .* it 4096"),
+        ({"partition": "a", "directives": ["--exclusive --part b"]}, "partition is a, but a directive makes it b"),
+        ({"account": "a", "prologue": ["# ours", "#SBATCH -Ab"]}, "account is a, but"),
+        ({"walltime_minutes": 60, "directives": ["--time=30:00"]}, "walltime_minutes is 60, but .* it 30"),
+        ({"cores": 4, "directives": ["-c2"]}, "cores is 4, but"),
+        ({"directives": ["--ntasks=4"]}, "a job has one worker"),
+        ({"directives": ["-N 2"]}, "a job has one worker"),
+        ({"directives": ["--mem-per-gpu=1G"]}, "set cluster.memory_mb"),
+        ({"directives": ["--mem=1.5G"]}, "is no size"),
+        ({"directives": ["qos=long"]}, "starts with a dash"),
+        ({"directives": ["--comment='open"]}, "no closing quotation"),
+    ],
+)
+def test_a_directive_that_contradicts_the_config_or_cannot_be_read_is_refused(keys, message):
+    with pytest.raises(InputError, match=message):
+        cluster_settings({"kind": "slurm", "log_folder": "logs"} | keys)
+
+
+@slurm
+@pytest.mark.parametrize(
+    ("directive", "message"),
+    [("--time=1", "wall time must be longer"), ("--time-min=1", "wall time"), ("--mem=500", "leaves a trial no room")],
+)
+def test_a_directive_must_leave_a_trial_its_time_and_memory(sweeplab, directive, message):
+    arguments = sweeplab.run_arguments("cluster=slurm", f"cluster.directives=[{directive}]", "limits.timeout_s=60")
+    assert message in sweeplab.in_process(*arguments, status=2).err
 
 
 @slurm

@@ -13,6 +13,7 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from pipeline.base.errors import InputError
 from pipeline.base.plugins import Count
 from pipeline.experiment.clusters.dask_pool import DaskPool, no_worker_ttl, short_logs
 from pipeline.experiment.clusters.pool import Pool
+from pipeline.experiment.clusters.slurm_directives import Resources, resources_of
 from pipeline.experiment.clusters.slurm_keeper import Keeper
 from pipeline.experiment.clusters.slurm_queue import COMMANDS, Queue
 from pipeline.experiment.clusters.slurm_seats import Seats
@@ -28,12 +30,8 @@ from pipeline.experiment.trial.job import MIN_MEMORY_MB, Seconds
 from pipeline.experiment.worker import Terms
 
 _WORKER_MB = 512  # the Dask worker itself, beside its trials
-_RESERVED_OPTIONS = {  # sbatch takes any prefix of a long option that is not ambiguous
-    r"-a|--ar|(hetjob|packjob)$": "each submission must be one job; set cluster.jobs",
-    r"-J|--job": "a run finds its jobs by the name that it gives them",
-    r"-M|--clusters?(=|$)": "set SLURM_CLUSTERS in the environment, which squeue and scancel obey too",
-    r"-W|--wait$": "sbatch must return at once",
-}
+# Dask would hold the worker's own process to the memory limit, which is the trials', and pause it if that is small.
+_NEVER_PAUSED = "DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE=False DASK_DISTRIBUTED__WORKER__MEMORY__SPILL=False"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,37 +57,81 @@ class Slurm(Secured):
         for key, word in words.items():
             if word and shlex.quote(word) != word:
                 raise InputError(f"cluster.{key} must be a plain word, without spaces or shell characters: {word!r}")
-        if re.search(r'["\n\\%]', self.log_folder):
-            raise InputError(f"cluster.log_folder: SLURM cannot take the name {self.log_folder!r}")
+        if re.search(r'["\n\\%]', str(self._logs)):
+            raise InputError(f"cluster.log_folder: SLURM cannot take the name {str(self._logs)!r}")
         for key in ("directives", "prologue"):
             lines = getattr(self, key)
             if not isinstance(lines, list | tuple) or not all(isinstance(line, str) for line in lines):
                 raise InputError(f"cluster.{key} must be a list of lines")
-        for option in " ".join(self.directives).split():
-            _check_option("directives", option)
-        for option in " ".join(re.findall(r"^#SBATCH(.*)", "\n".join(self.prologue), re.MULTILINE)).split():
-            _check_option("prologue", option)
+        self._check_directives()
 
-    def _options(self, terms: Terms, logs: Path) -> dict[str, Any]:
-        memory_mb = self.memory_mb or self.cores * terms.limits.memory_mb + _WORKER_MB
+    @cached_property
+    def _asked(self) -> Resources:
+        """By the directives. Each of them takes the place of the line that we would write."""
+        return resources_of(self.directives, self.prologue)
+
+    @property
+    def _asked_memory_mb(self) -> int | None:
+        """None if the directives give no amount, or ask for the whole node's."""
+        asked = self._asked
+        return asked.memory_mb or (asked.memory_per_cpu_mb or 0) * (asked.cpus or self.cores) or None
+
+    @property
+    def _logs(self) -> Path:
+        return Path(self.log_folder).expanduser().resolve()
+
+    def _check_directives(self) -> None:
+        """A directive may stand in for a key that is at its default, but may not contradict one that is set."""
+        asked = self._asked
+        for key, theirs in (
+            ("partition", asked.partition),
+            ("account", asked.account),
+            ("memory_mb", self._asked_memory_mb),
+            ("walltime_minutes", asked.walltime_minutes),
+        ):
+            if theirs is not None and (ours := getattr(self, key)) not in (theirs, getattr(Slurm, key)):
+                raise InputError(f"cluster.{key} is {ours}, but a directive makes it {theirs}; give only one of them")
+        if asked.cpus is not None and asked.cpus < self.cores:
+            raise InputError(f"cluster.cores is {self.cores}, but a directive has --cpus-per-task={asked.cpus}")
+
+    def _replaced_lines(self) -> list[str]:
+        """How those of dask-jobqueue's lines start that the directives replace."""
+        asked = self._asked
+        values: dict[str, list[object]] = {
+            "-p ": [asked.partition],
+            "-A ": [asked.account],
+            "--cpus-per-task=": [asked.cpus],
+            "--mem=": [asked.memory_mb, asked.memory_per_cpu_mb],
+            "-t ": [asked.walltime_minutes],
+        }
+        return [f"#SBATCH {start}" for start, given in values.items() if any(one is not None for one in given)]
+
+    def _options(self, terms: Terms) -> dict[str, Any]:
+        memory_mb = self._asked_memory_mb or self.memory_mb or self.cores * terms.limits.memory_mb + _WORKER_MB
         if memory_mb < _WORKER_MB + MIN_MEMORY_MB:
-            raise InputError(f"cluster.memory_mb leaves a trial no room beside the worker's {_WORKER_MB} MB")
-        if 60 * self.walltime_minutes <= terms.limits.timeout_s:
-            raise InputError("cluster.walltime_minutes must be longer than limits.timeout_s, or slow trials never end")
-        if terms.proofs and 60 * self.walltime_minutes <= terms.proofs.timeout_s:
-            raise InputError("cluster.walltime_minutes must be longer than limits.proof_timeout_s")
+            source = "the directives' memory" if self._asked_memory_mb else "cluster.memory_mb"
+            raise InputError(f"{source} leaves a trial no room beside the worker's {_WORKER_MB} MB")
+        asked_minutes = self._asked.least_walltime_minutes or self._asked.walltime_minutes
+        minutes = asked_minutes or self.walltime_minutes
+        walltime = "the directives' wall time" if asked_minutes else "cluster.walltime_minutes"
+        if 60 * minutes <= terms.limits.timeout_s:
+            raise InputError(f"{walltime} must be longer than limits.timeout_s, or slow trials never end")
+        if terms.proofs and 60 * minutes <= terms.proofs.timeout_s:
+            raise InputError(f"{walltime} must be longer than limits.proof_timeout_s")
         scheduler = {"interface": self.interface} if self.interface else {"host": "127.0.0.1"}
         return {
             "cores": self.cores,
             "processes": 1,
             "memory": f"{memory_mb - _WORKER_MB}MiB",
+            "job_cpu": self.cores,
             "job_mem": f"{memory_mb}M",
             "walltime": str(self.walltime_minutes),
             "queue": self.partition,
             "account": self.account,
             "job_name": "sweeplab",
-            "job_extra_directives": [f'--output="{logs}/%j.log"', *self.directives],
-            "job_script_prologue": list(self.prologue),
+            "job_extra_directives": [f'--output="{self._logs}/%j.log"', *self.directives],
+            "job_directives_skip": self._replaced_lines(),
+            "job_script_prologue": [*self.prologue, f"export {_NEVER_PAUSED}"],
             # With exec, the worker is the job's own process, so SLURM's final SIGKILL cannot miss it.
             "python": f"exec {shlex.quote(os.path.expanduser(self.python or sys.executable))}",
             "nanny": False,
@@ -114,8 +156,7 @@ class Slurm(Secured):
         with _signal_handlers_kept():
             from dask_jobqueue import SLURMCluster
 
-        logs = Path(self.log_folder).expanduser().resolve()
-        options = self._options(terms, logs)
+        logs, options = self._logs, self._options(terms)
         with short_logs(), no_worker_ttl(), ExitStack() as stack:
             try:
                 cluster = stack.enter_context(SLURMCluster(job_cls=_job_class(), **options))
@@ -132,12 +173,6 @@ class Slurm(Secured):
             keeper = Keeper(queue, Seats(queue, self.jobs, self.poll_s, self.log_folder, time.monotonic), self.poll_s)
             stack.enter_context(keeper.keeping())
             yield DaskPool(client, terms, tend=keeper.tend)
-
-
-def _check_option(key: str, option: str) -> None:
-    for pattern, reason in _RESERVED_OPTIONS.items():
-        if re.match(pattern, option):
-            raise InputError(f"cluster.{key} cannot have {option}: {reason}")
 
 
 def _signal_handlers_kept() -> AbstractContextManager[object]:

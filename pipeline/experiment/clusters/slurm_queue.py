@@ -17,14 +17,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from pipeline.experiment.clusters.slurm_directives import options_in
+
 COMMANDS = ("sbatch", "squeue", "scontrol", "scancel")
 States = dict[str, str]  # by job id, in SLURM's words
 
 _SUBMISSION_S = 60.0
 _COMMAND_S = 30.0
 _TICK_S = 0.1
-# These would filter or reshape the answers, make one submission several jobs, or keep sbatch from returning.
-_STEERING = ("SQUEUE_", "SCANCEL_", "SCONTROL_", "SBATCH_ARRAY_INX", "SBATCH_WAIT")
+_IGNORED_VARIABLES = re.compile(
+    r"(SQUEUE|SCANCEL|SCONTROL)_.*"  # they would filter or reshape the answers
+    r"|SBATCH_(ARRAY_INX|WAIT)"  # they would make one submission several jobs, or keep sbatch from returning
+    r"|SBATCH_(MEM_PER_.*|CPUS_PER_GPU|ERROR)"  # other ways to set the memory, the CPUs and the log, as the script does
+)
 _NO_SUCH_JOB = "Invalid job id specified"
 _NO_JOBS = "No jobs in the system"
 _REFUSAL = "Batch job submission failed"
@@ -56,9 +61,10 @@ class Queue:
         self.complaint = ""  # of the last command that failed
         self._script = folder / f"{self.name}.sh"
         self._script.write_text(script)
-        self._sbatch = "sbatch", f"--job-name={self.name}"
+        # A variable such as SBATCH_PARTITION overrides the script's directives, and the command line overrides both.
+        self._sbatch = "sbatch", *options_in(script), f"--job-name={self.name}"
         self._scancel = "scancel", f"--name={self.name}"
-        self._environment = {name: value for name, value in os.environ.items() if not name.startswith(_STEERING)}
+        self._environment = {name: text for name, text in os.environ.items() if not _IGNORED_VARIABLES.fullmatch(name)}
         if cluster := os.environ.get("SBATCH_CLUSTERS"):
             self._environment["SLURM_CLUSTERS"] = cluster  # which the other commands obey too
         self._renamed: set[str] = set()  # by the site, and known by their script
