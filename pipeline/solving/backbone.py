@@ -15,6 +15,7 @@ from pipeline.solving.diagram.solutions import Solutions, solutions_of
 from pipeline.solving.interrupts import interruptible, is_quick, sheltered
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import Problem
+from pipeline.solving.thresholds import threshold
 
 Witness = Callable[[Bools], None]
 
@@ -63,7 +64,7 @@ def backbone(
 def _narrow_solutions(problem: Problem) -> Solutions | None:
     if not problem.is_clausal():
         return solutions_of(problem)
-    if len(problem.system) <= _FEW_CLAUSES:
+    if len(problem.system) <= threshold(_FEW_CLAUSES, low=20):
         raise TooWide(~problem.loose())
     return solutions_of(problem, CLAUSE_EFFORT)
 

@@ -18,6 +18,7 @@ from pipeline.solving.diagram.building import Effort, TooWide
 from pipeline.solving.diagram.nodes import Possible
 from pipeline.solving.diagram.solutions import Solutions, solutions_of
 from pipeline.solving.problem import Problem, component_labels
+from pipeline.solving.thresholds import threshold
 
 _DEPTH, _DEPTH_OF_SHORT_ROWS = 4, 12  # of a band
 _GOLDEN_RATIO = (1 + 5**0.5) / 2  # steps of this length spread the shifts evenly
@@ -56,7 +57,7 @@ class Bands:
         np.maximum.at(self._farthest, system.variables, of_terms)
         self._nearest[:] = self._farthest
         np.minimum.at(self._nearest, system.variables, of_terms)
-        self._depth = _DEPTH if problem.has_long_rows() else _DEPTH_OF_SHORT_ROWS
+        self._depth = threshold(_DEPTH if problem.has_long_rows() else _DEPTH_OF_SHORT_ROWS, low=3)
         self._shift = 0
 
     def near(self, start: Bools, also_held: Bools | None = None) -> Near:
@@ -101,21 +102,23 @@ class Bands:
         system, distances = self._system, self._distances
         rows_before = np.concatenate([[0], np.cumsum(np.bincount(distances))])
         values, everything = np.zeros(system.num_variables, bool), np.arange(system.num_variables)
+        stretch, ahead = threshold(_STRETCH, low=2), threshold(_AHEAD, low=1)
+        stretch_rows = threshold(_STRETCH_ROWS, low=1)
         done = behind = 0
         while done < len(rows_before) - 1:
-            stop = max(done + _STRETCH, int(np.searchsorted(rows_before, rows_before[done] + _STRETCH_ROWS)))
+            stop = max(done + stretch, int(np.searchsorted(rows_before, rows_before[done] + stretch_rows)))
             start = done - behind
-            rows = restricted(system, np.flatnonzero((start <= distances) & (distances < stop + _AHEAD)), everything)
+            rows = restricted(system, np.flatnonzero((start <= distances) & (distances < stop + ahead)), everything)
             rest = Problem(rows).given(self._nearest < start, values)
             if (found := None if rest is None else solver(rest.system)) is not None:
                 values = np.where(self._nearest < start, values, found)
                 done, behind = stop, 0
             elif start <= 0:
                 return None
-            elif behind > _STRETCH:  # choices matter far away, as along a circuit's wires
+            elif behind > stretch:  # choices matter far away, as along a circuit's wires
                 return solver(system)
             else:
-                behind = 2 * behind + _AHEAD
+                behind = 2 * behind + ahead
         return values
 
 

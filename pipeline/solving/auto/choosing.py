@@ -28,6 +28,7 @@ from pipeline.solving.interrupts import interruptible
 from pipeline.solving.meter import Meter
 from pipeline.solving.moving import moved
 from pipeline.solving.problem import Problem, Slack, decide
+from pipeline.solving.thresholds import threshold
 
 # A diagram with this many terms takes about as long as a solver does to load the rows and solve them.
 _TERMS, _TERMS_PER_ROW = 200_000, 400
@@ -58,7 +59,7 @@ def solution(problem: Problem, meter: Meter, may_give_up: bool = False) -> Bools
 
 
 def of_rows(system: Constraints, meter: Meter) -> Bools | None:
-    return (decide_apart if len(system) > _FEW_ROWS else decide)(system, portfolio_backend(), meter)
+    return (decide_apart if len(system) > threshold(_FEW_ROWS, low=8) else decide)(system, portfolio_backend(), meter)
 
 
 def of_wide(problem: Problem, is_wide: Bools, meter: Meter) -> Bools | None:
@@ -94,7 +95,7 @@ def moved_by_windows(problem: Problem, start: Bools) -> Bools | None:
     assert problem.total is not None
     slack = Slack(problem, problem.total)
     least, most = slack.shortfall(start)
-    if max(least, -most) > _SHORT_WAY:
+    if max(least, -most) > threshold(_SHORT_WAY, low=1):
         return None
     values = moved(problem.system, slack, start, portfolio_backend(), Meter(), briefly=True)
     return None if values is None else slack.fill(values)

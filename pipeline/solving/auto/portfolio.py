@@ -25,6 +25,7 @@ from pipeline.solving.diagram.building import FULL_EFFORT, Effort, TooWide, diag
 from pipeline.solving.interrupts import interruptible, sheltered
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import Problem
+from pipeline.solving.thresholds import threshold
 
 _MINICARD_CONFLICTS, _MINICARD_CONFLICTS_PER_ROW = 4000, 4
 _FEW_ROWS = 3000
@@ -85,7 +86,7 @@ def _limited(solver: Any, conflicts: int | None, meter: Meter) -> bool | None:
         if conflicts is None:
             answer: bool | None = solver.solve()
         else:
-            solver.conf_budget(conflicts)
+            solver.conf_budget(threshold(conflicts, low=1))
             answer = solver.solve_limited()
     meter.add(**{name: value - before[name] for name, value in solver.accum_stats().items()})
     return answer

@@ -15,6 +15,7 @@ from pipeline.base.truth import SumOfProducts, TruthTable
 from pipeline.constraints.linear import LinearRow
 from pipeline.solving.counting.chances import Chances
 from pipeline.solving.problem import Problem
+from pipeline.solving.thresholds import threshold
 
 _MAX_VARIABLES = 20
 _MAX_BITS = 2**32  # in the truth tables of all the gates together
@@ -22,7 +23,7 @@ _MAX_BITS = 2**32  # in the truth tables of all the gates together
 
 def is_small(problem: Problem, gates: Sequence[SumOfProducts]) -> bool:
     count = problem.system.num_variables
-    return count <= _MAX_VARIABLES and len(gates) << count <= _MAX_BITS
+    return count <= threshold(_MAX_VARIABLES, low=2) and len(gates) << count <= _MAX_BITS
 
 
 def exhaustive_chances(problem: Problem, gates: Sequence[SumOfProducts]) -> Chances | None:

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from math import comb
 from typing import NamedTuple
 
+from pipeline.solving.thresholds import threshold
+
 _SCHOOLBOOK_PRODUCTS = 2000
 
 
@@ -36,7 +38,7 @@ def unpacked(packed: int, bits: int) -> list[int]:
 
 def convolve(a: Sequence[int], b: Sequence[int]) -> list[int]:
     length = len(a) + len(b) - 1
-    if len(a) * len(b) > _SCHOOLBOOK_PRODUCTS and min(len(a), len(b)) > 16:
+    if len(a) * len(b) > threshold(_SCHOOLBOOK_PRODUCTS, low=0) and min(len(a), len(b)) > threshold(16, low=1):
         from gmpy2 import pack, unpack
 
         bits = max(a).bit_length() + max(b).bit_length() + length.bit_length()

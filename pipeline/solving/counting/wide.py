@@ -12,6 +12,7 @@ from pipeline.constraints.cnf import Cnf, encode
 from pipeline.constraints.linear import Constraints, from_rows, joined
 from pipeline.solving.counting.polynomials import Polynomial
 from pipeline.solving.interrupts import interruptible
+from pipeline.solving.thresholds import threshold
 
 _MAX_GANAK_VARIABLES = 14_000  # pyganak cannot return a count of more than 4,300 digits
 _MAX_GANAK_CALLS = 5000
@@ -57,7 +58,7 @@ class Wide:
             )
         sums = [0] * count
         for cnf, solutions, weight in used:
-            way = _enumerated if solutions <= _MAX_ENUMERATED else _counted
+            way = _enumerated if solutions <= threshold(_MAX_ENUMERATED, low=20) else _counted
             each = interruptible(partial(way, cnf, count), in_place=False)
             sums = [so_far + weight * mines for so_far, mines in zip(sums, each, strict=True)]
         return sums

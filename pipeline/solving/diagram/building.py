@@ -26,6 +26,7 @@ from pipeline.solving.diagram.boxes import Boxes, boxes_of
 from pipeline.solving.diagram.leaves import check_rows, leaves_of
 from pipeline.solving.diagram.nodes import Diagram, Layer
 from pipeline.solving.diagram.schedule import KEY_BITS, MergePlan, Stuck, scheduled
+from pipeline.solving.thresholds import threshold
 
 _BATCH_ENTRIES = 1 << 16  # so that the number of a merge fits in front of a key
 _BATCH_TERMS = 1 << 18
@@ -69,7 +70,7 @@ def diagram_of(system: Constraints, weights: Ints, effort: Effort = FULL_EFFORT)
 def _built(boxes: Boxes, effort: Effort) -> Diagram:
     bits = np.frexp(boxes.sizes)[1].astype(np.int64)
     check_rows(boxes, bits)
-    schedule = scheduled(boxes.system, bits, effort.width, effort.seed)
+    schedule = scheduled(boxes.system, bits, threshold(effort.width, low=3), effort.seed)
     leaves = leaves_of(boxes, bits, schedule.box_bits)
     if not leaves.counts.all():
         raise Contradiction
@@ -129,7 +130,7 @@ class _Tables:
         if not terms.all():
             raise Contradiction
         total = int(terms.sum())
-        if len(left) > 1 and total > min(_BATCH_TERMS, self._effort.merge_terms):
+        if len(left) > 1 and total > min(threshold(_BATCH_TERMS, low=64), self._effort.merge_terms):
             for half in (slice(len(left) // 2), slice(len(left) // 2, None)):
                 self._merge(left[half], right[half], made[half])
             return

@@ -13,6 +13,7 @@ import numpy as np
 from pipeline.base.arrays import Bools, ranges
 from pipeline.solving.diagram import totals
 from pipeline.solving.diagram.nodes import Diagram, SumGoal
+from pipeline.solving.thresholds import threshold
 
 _GUESSES = 24
 _NEAR = 4  # totals on either side of the one that fills half of the spare variables
@@ -29,7 +30,7 @@ def solution(diagram: Diagram, goal: SumGoal) -> Bools | None:
     middle = min(max((goal.least + goal.most) // 2, low), high)
     near = SumGoal(max(goal.least, middle - _NEAR), min(goal.most, middle + _NEAR))
     random = Random(0)
-    for attempt in range(_GUESSES):
+    for attempt in range(threshold(_GUESSES, low=0)):
         if ends := _guessed(diagram, goal if attempt else near, random):
             return _completed(diagram, ends)
     sets = totals.attainable(diagram)

@@ -20,6 +20,7 @@ from pipeline.solving.batches import runs_of_at_most
 from pipeline.solving.counting.cost import Cost
 from pipeline.solving.counting.polynomials import Polynomial, unpacked
 from pipeline.solving.diagram.nodes import Diagram, Layer
+from pipeline.solving.thresholds import threshold
 
 Numbers = NDArray[Any]  # of Python's or GMP's integers
 
@@ -115,7 +116,9 @@ class Counting:
         diagram = self._diagram
         values = np.zeros(diagram.root + 1, object)
         values[: diagram.num_leaves] = diagram.ways
-        long = np.flatnonzero(8 * self._part_bytes[self._part_of[: diagram.num_leaves - 1]] > _GMP_BITS)
+        long = np.flatnonzero(
+            8 * self._part_bytes[self._part_of[: diagram.num_leaves - 1]] > threshold(_GMP_BITS, low=16)
+        )
         values[long] *= mpz(1)
         unit = diagram.num_leaves - 1
         for whole_layer in diagram.layers:

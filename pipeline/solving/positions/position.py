@@ -25,6 +25,7 @@ from pipeline.solving.positions.order import components
 from pipeline.solving.positions.sparse import few_clues, read_sparse
 from pipeline.solving.positions.sweep import Sweep
 from pipeline.solving.positions.total import SharedTotal
+from pipeline.solving.thresholds import threshold
 
 _MAX_CELLS = 4_000_000
 _MAX_DENSE_CELLS = 100_000
@@ -70,7 +71,8 @@ class Position:
             self.is_consistent = self._total is None or self._total.is_possible
 
     def _sweep(self, frontier: Frontier, total: int | None) -> None:
-        work_left, span, fewest = _MAX_WORK - _WORK_PER_BOX * len(frontier.boxes), 0, frontier.mines
+        work_left = threshold(_MAX_WORK, low=100) - _WORK_PER_BOX * len(frontier.boxes)
+        span, fewest = 0, frontier.mines
         for steps, bound in components(frontier):
             sweep = Sweep(steps, bound, total is not None, work_left)
             (self._rigid if len(sweep.counts) == 1 else self._elastic).append(sweep)
@@ -176,7 +178,7 @@ def position_of(board: Board) -> Position | None:
 
 def _read(board: Board) -> Frontier:
     is_grid = not isinstance(board, HyperbolicBoard)
-    if is_grid and board.cells.size <= _ALWAYS_DENSE_CELLS:
+    if is_grid and board.cells.size <= threshold(_ALWAYS_DENSE_CELLS, low=0):
         return read_dense(board)
     if (clues := few_clues(board)) is not None:
         return read_sparse(board, clues)
@@ -195,7 +197,7 @@ def _share(part: int, whole: int) -> float:
 
 def _listed(is_member: Bools) -> Ints:
     """As `np.argwhere`, which is several times slower."""
-    if is_member.size <= _ALWAYS_DENSE_CELLS:
+    if is_member.size <= threshold(_ALWAYS_DENSE_CELLS, low=0):
         return _coordinates(is_member.shape).compress(is_member.ravel(), axis=0)
     return places_of(is_member.ravel().nonzero()[0], is_member.shape[1])
 
@@ -209,8 +211,9 @@ def _fill(placement: Bools, marks: Ints, mines: int) -> None:
     """Put so many mines on the first spare cells."""
     if not mines:
         return
-    for start in range(0, len(marks), _FILL_CELLS):
-        part = slice(start, start + _FILL_CELLS)
+    step = threshold(_FILL_CELLS, low=8)
+    for start in range(0, len(marks), step):
+        part = slice(start, start + step)
         is_spare = marks[part] == SPARE
         spare = int(np.count_nonzero(is_spare))
         if spare >= mines:
