@@ -2,7 +2,7 @@ defaults:
   - plugins  # the options of generators and backends from other packages, read from their signatures
   - generators: [tree, dag, kcnf, parity, adder, multiplier, pigeonhole, files, scattered, played, perturbed,
                  hyperbolic, square, factoring]
-  - backends: [brute, cadical, kissat, glucose, minicard, highs, cpsat, decomposition, command]
+  - backends: [auto, brute, cadical, kissat, glucose, minicard, highs, cpsat, decomposition, command]
   - _self_
   - cluster: local
   - experiment: demo
@@ -21,6 +21,8 @@ outputs: asserted  # asserted, free or planted
 task: solve
 backend: cadical
 presolve: true
+arithmetic: auto  # of probabilities: auto, exact or float
+thresholds: default  # low: the backend auto takes small boards through its methods for large ones
 exclude: []  # corners of the sweep to leave out, such as [{task: count, presolve: false}]
 
 limits:

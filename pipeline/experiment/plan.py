@@ -1,5 +1,6 @@
 """Settings expanded into instances and trials, lazily and in a seeded random order."""
 
+import json
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ from pipeline.experiment.families import Family, families_of
 from pipeline.experiment.file_finder import FileFinder
 from pipeline.experiment.fingerprints import Fingerprints, Origin
 from pipeline.experiment.programs import files_behind
-from pipeline.experiment.trial.job import AUTO, FILES, Limits, Recipe, Trial
+from pipeline.experiment.trial.job import AUTO, FILES, AutoOptions, Limits, Recipe, Trial
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.experiment.worker import Terms, environment
 from pipeline.records.declared import record_of
@@ -48,6 +49,11 @@ class Setup(NamedTuple):
     options: str
     presolve: bool
 
+    def axes(self) -> dict[str, Any]:
+        """Its value on each axis that `exclude` can name."""
+        options = AutoOptions.of(json.loads(self.options) if self.backend == AUTO else {})
+        return self._asdict() | vars(options)
+
 
 class Variant(NamedTuple):
     """A trial of every instance."""
@@ -66,7 +72,7 @@ class Plan:
         generators = sorted({choice.name for choice in settings.generators} - {FILES})
         backends = sorted({choice.name for choice in settings.backends})
         for choice in settings.backends:
-            if check := available(choice.name).check:
+            if choice.name != AUTO and (check := available(choice.name).check):
                 check(choice.options)
         self._contents = dict(self._all_variants())
         self.variants = list(self._contents)
@@ -125,7 +131,7 @@ class Plan:
         """The places of the variants that are not run on a family."""
         if (key := (family.origin, family.outputs)) not in self._excluded:
             axes = {"generator": family.origin.generator, "layout": family.origin.layout, "outputs": family.outputs}
-            trials = enumerate(axes | variant.setup._asdict() for variant in self.variants)
+            trials = enumerate(axes | variant.setup.axes() for variant in self.variants)
             self._excluded[key] = frozenset(n for n, trial in trials if is_excluded(self.settings.exclusions, trial))
         return self._excluded[key]
 
@@ -137,9 +143,10 @@ class Plan:
             instances[family.origin, self.excluded(family)] += family.samples
         for ((generator, _, layout), excluded), number in instances.items():
             for task, backend, *_ in (one.setup for place, one in enumerate(self.variants) if place not in excluded):
-                values = {"generator": generator, "layout": layout, "task": task, "backend": backend}
+                chosen = backend if TASKS[task].takes_backend else None
+                values = {"generator": generator, "layout": layout, "task": task, "backend": chosen}
                 for axis, value in values.items():
-                    if value is not None and (axis, value) != ("backend", AUTO):
+                    if value is not None:
                         counts[axis][value] += number
         return counts
 
@@ -194,17 +201,24 @@ class Plan:
     def _all_variants(self) -> Iterator[tuple[Variant, dict[str, Any]]]:
         """Each with what its ids hash, but for the instance and the limits."""
         settings = self.settings
-        asked = [
-            (task, backend)
-            for task in settings.tasks
-            for backend in (settings.backends if TASKS[task].takes_backend else [Choice(AUTO, {})])
-        ]
+        asked = [(task, backend) for task in settings.tasks for backend in self._backends_for(task)]
         for (task, (backend, options, _)), presolve, repetition in product(
             asked, settings.presolve, range(settings.repetitions)
         ):
             content = {"task": task, "backend": backend, "options": options, "presolve": presolve}
             variant = Variant(Setup(task, backend, canonical(options), presolve), repetition)
             yield variant, content | {"repetition": repetition}
+
+    def _backends_for(self, task: str) -> Iterator[Choice]:
+        """`auto` comes once for each combination of the axes that apply to it and to this task."""
+        settings = self.settings
+        for choice in settings.backends if TASKS[task].takes_backend else [Choice(AUTO, {})]:
+            if choice.name != AUTO:
+                yield choice
+                continue
+            arithmetics = settings.arithmetic if TASKS[task].takes_arithmetic else [AutoOptions.arithmetic]
+            for arithmetic, thresholds in product(arithmetics, settings.thresholds):
+                yield Choice(AUTO, AutoOptions(arithmetic=arithmetic, thresholds=thresholds).changed())
 
     def _fingerprints_of(self, origin: Origin, fingerprints: Fingerprints) -> tuple[str, list[str]]:
         """An instance's, and those of its trials."""

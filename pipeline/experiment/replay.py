@@ -21,6 +21,7 @@ from pipeline.experiment.sandbox import Sandbox
 from pipeline.experiment.trial.job import (
     AUTO,
     FILES,
+    AutoOptions,
     BoardFacts,
     Delivery,
     Job,
@@ -77,7 +78,10 @@ def trial_of(row: Mapping[str, Any], command: Command | None = None) -> Trial:
     trial = Trial(*(row[name] for name in Trial._fields))
     if trial.task not in TASKS:
         raise unknown("task", trial.task, TASKS)
-    options = {} if trial.backend == AUTO else _options_of(row)
+    if trial.backend == AUTO:
+        AutoOptions.of(_parsed(trial.options, "options"))
+        return trial
+    options = _options_of(row)
     if trial.backend != COMMAND:
         return trial
     if command is None:

@@ -13,6 +13,7 @@ from pipeline.boards.board import COVERED, Board
 from pipeline.constraints.clues import extract
 from pipeline.solving.auto.choosing import solution
 from pipeline.solving.auto.preparing import after_presolve
+from pipeline.solving.backend import Decider
 from pipeline.solving.interrupts import for_the_user
 from pipeline.solving.meter import Meter
 from pipeline.solving.placement import expanded, verified_placement
@@ -71,10 +72,9 @@ def solve(
     request = None if proof is None else ProofRequest.of(proof, presolve, timeout)
 
     def work() -> tuple[Bools | None, dict[str, float]]:
-        if name == AUTO:
-            return chosen_placement(board, meter), meter.figures
         try:
-            return verified_placement(board, configured(name, options), presolve, meter), meter.figures
+            decider = None if name == AUTO else configured(name, options)
+            return find_placement(board, decider, presolve, meter), meter.figures
         except Stopped as stopped:  # an outside solver has crashed, and its output says why
             raise error_of(stopped.stop, in_full=True) from None
 
@@ -87,6 +87,13 @@ def solve(
 def backend_meant(name: str, options: Mapping[str, Any] | None, presolve: bool) -> str:
     """`auto` has no options, and always presolves. So to ask for either without a backend's name is to ask CaDiCaL."""
     return DEFAULT_BACKEND if name == AUTO and (options or not presolve) else name
+
+
+def find_placement(board: Board, backend: Decider | None, presolve: bool, meter: Meter) -> Bools | None:
+    """What `solve` and a sweep's trials both run. No `backend` stands for `auto`."""
+    if backend is None and presolve:
+        return chosen_placement(board, meter)
+    return verified_placement(board, backend or configured(DEFAULT_BACKEND), presolve, meter)
 
 
 def chosen_placement(board: Board, meter: Meter) -> Bools | None:

@@ -16,6 +16,7 @@ def _record(entry: Any) -> Backend:
 
 
 AUTO = "auto"  # no backend, but a choice of methods from the problem
+_AUTO_LIBRARIES = frozenset({"highspy", "python-sat"})  # all that it may use to decide a board
 DEFAULT_BACKEND = "cadical"  # where one must be named
 COMMAND = "command"  # runs the program that its options name, so stored options must never reach it
 BACKENDS = Registry(
@@ -59,6 +60,8 @@ def configured(name: str, options: Mapping[str, Any] | None = None) -> Decider:
 @cache
 def libraries_of(name: str) -> frozenset[str] | None:
     """In the spelling that package indexes compare names in."""
+    if name == AUTO:
+        return _AUTO_LIBRARIES
     declared = available(name).libraries
     return None if declared is None else frozenset(re.sub(r"[-_.]+", "-", one).lower() for one in declared)
 
@@ -67,7 +70,7 @@ def libraries_of(name: str) -> frozenset[str] | None:
 def version_of(name: str) -> str:
     """Those of its libraries, and its own. Empty if it has neither."""
     parts = [f"{library} {installed_version(library)}" for library in sorted(libraries_of(name) or ())]
-    if own := available(name).version:
+    if name != AUTO and (own := available(name).version):
         try:
             parts.append(str(own()))
         except Exception as error:

@@ -1,6 +1,7 @@
 """Holds counts and inferences to a `Reference`. Each check gives its evidence, or None if none is within reach."""
 
 from collections.abc import Collection
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +14,20 @@ from pipeline.verification.reference import Reference
 from pipeline.verification.rules import Place
 
 _TOLERANCE = 1e-12  # a probability is a ratio of exact integers, rounded once
+_MAX_ERROR_BOUND = 1e-6  # what the manual promises of floating point
 _MAX_SHOWN_BITS = 200
 
 
 class Inferred(NamedTuple):
-    """The certain cells as rows of [row, col], and the chance of a mine under every cell if that was asked for."""
+    """The certain cells as rows of [row, col], and the chance of a mine under every cell if that was asked for.
+
+    Probabilities from floating point come with the `error_bound` that is claimed for them.
+    """
 
     safe: Ints
     mines: Ints
     probabilities: Floats | None
+    error_bound: float | None = None
 
 
 def check_count(count: int, reference: Reference, libraries: Collection[str]) -> Evidence | None:
@@ -72,6 +78,9 @@ def check_output_cell(
 
 def _check_cells(inferred: Inferred, mines_at: dict[Place, int], placements: int) -> None:
     safe, mined = ({(row, col) for row, col in cells.tolist()} for cells in (inferred.safe, inferred.mines))
+    tolerance = _TOLERANCE if inferred.error_bound is None else inferred.error_bound
+    if not tolerance <= _MAX_ERROR_BOUND:
+        raise VerificationError(f"the probabilities have an error bound of {tolerance:g}, past {_MAX_ERROR_BOUND:g}")
     for place, mines in mines_at.items():
         truth = f"it is a mine in {_shown(mines)} of {_shown(placements)} placements"
         if (place in safe, place in mined) != (mines == 0, mines == placements):
@@ -79,5 +88,6 @@ def _check_cells(inferred: Inferred, mines_at: dict[Place, int], placements: int
             raise VerificationError(f"cell {list(place)} is called {called}, but {truth}")
         if inferred.probabilities is not None:
             chance = float(inferred.probabilities[place])
-            if not abs(chance - mines / placements) <= _TOLERANCE:
-                raise VerificationError(f"cell {list(place)} is given the probability {chance}, but {truth}")
+            if not (0 <= chance <= 1 and abs(Fraction(chance) - Fraction(mines, placements)) <= tolerance):
+                given = f"the probability {chance} to within {tolerance:.1e}"
+                raise VerificationError(f"cell {list(place)} is given {given}, but {truth}")

@@ -39,7 +39,8 @@ from pipeline.experiment.replay import (
 from pipeline.experiment.sandbox import Sandbox
 from pipeline.experiment.shrink import shrink
 from pipeline.experiment.trial.instance import generate, question
-from pipeline.experiment.trial.job import AUTO, FILES, Job, Limits, Recipe, Trial
+from pipeline.experiment.trial.job import AUTO, FILES, AutoOptions, Job, Limits, Recipe, Trial
+from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.experiment.trial.user_file import UserFile, sha256_of
 from pipeline.formats.boards.files import WRITERS
 from pipeline.formats.circuits import bench
@@ -153,7 +154,8 @@ class _Case:
 
     def _backends(self) -> tuple[dict[str, dict[str, Any]], list[str]]:
         """The config's entries, and an override for each command: no saved file may name a program to run."""
-        solvers = dict.fromkeys((trial.backend, trial.options) for trial in self._trials if trial.backend != AUTO)
+        solving = [trial for trial in self._trials if TASKS[trial.task].takes_backend]
+        solvers = dict.fromkeys((one.backend, "{}" if one.backend == AUTO else one.options) for one in solving)
         entries = {f"witness{n}": {"use": use, **json.loads(options)} for n, (use, options) in enumerate(solvers)}
         overrides = []
         for label, entry in entries.items():
@@ -164,6 +166,7 @@ class _Case:
 
     def _config(self, name: str, backends: dict[str, dict[str, Any]]) -> dict[str, Any]:
         proving = {"proof_timeout_s": self._proof_limits.proof_timeout_s} if self._proof_limits else {}
+        auto = [AutoOptions.of(json.loads(trial.options)) for trial in self._trials if trial.backend == AUTO]
         return {
             "generator": FILES,
             "generators": {FILES: {"glob": name}},
@@ -171,6 +174,8 @@ class _Case:
             "outputs": str(self._outputs or Outputs.ASSERTED),
             "task": sorted({trial.task for trial in self._trials}) or "solve",
             "presolve": sorted({trial.presolve for trial in self._trials}) or True,
+            "arithmetic": sorted({options.arithmetic for options in auto}) or AutoOptions.arithmetic,
+            "thresholds": sorted({options.thresholds for options in auto}) or AutoOptions.thresholds,
             "backend": list(backends),
             "backends": backends,
             "limits": vars(self._limits) | proving,

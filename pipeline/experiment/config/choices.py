@@ -20,7 +20,7 @@ from pipeline.experiment.file_finder import FileOptions
 from pipeline.experiment.trial.job import FILES
 from pipeline.generators.registry import GENERATORS
 from pipeline.solving.backends.command.line import Command
-from pipeline.solving.registry import BACKENDS, COMMAND
+from pipeline.solving.registry import AUTO, BACKENDS, COMMAND
 
 _USE, _ZIP = "use", "zip"
 
@@ -42,7 +42,13 @@ def swept(value: Any, where: str) -> list[Any]:
 
 def function_of(registry: Registry, name: str) -> Function:
     """Whose keyword-only parameters are the entry's options."""
+    if (registry, name) == (BACKENDS, AUTO):
+        return _no_options
     return FileOptions.__init__ if (registry, name) == (GENERATORS, FILES) else registry.load(name)
+
+
+def _no_options() -> None:
+    """The signature of the entry `auto`."""
 
 
 def choices_of(registry: Registry, selected: list[str], entries: Any) -> list[Choice]:
@@ -75,7 +81,7 @@ def _as_command(choice: Choice, label: str, where: str) -> Choice:
 
 def _check_unselected(registry: Registry, name: str, given: dict[str, Any], where: str) -> None:
     """Only the names, and without importing a package or, needlessly, a solver that the run does not use."""
-    known = [*registry.names(), FILES] if registry is GENERATORS else registry.names()
+    known = [*registry.names(), FILES if registry is GENERATORS else AUTO]
     if name not in known:
         raise unknown(registry.kind, name, known)
     given.pop(_ZIP, None)

@@ -1,7 +1,7 @@
 """`exclude`: the corners of a sweep that are not to be run."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from pipeline.base.errors import InputError, unknown
 from pipeline.base.outcomes import Outputs
@@ -10,7 +10,9 @@ from pipeline.experiment.trial.job import FILES
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.generators.registry import GENERATORS
 from pipeline.reduction.registry import LAYOUTS
-from pipeline.solving.registry import BACKENDS
+from pipeline.solving.counting.chances import Arithmetic
+from pipeline.solving.registry import AUTO, BACKENDS
+from pipeline.solving.thresholds import Thresholds
 
 Exclusion = Mapping[str, list[Any]]  # a trial is left out if it has one of the values of every axis named
 
@@ -21,8 +23,10 @@ def exclusions_of(config: Any) -> list[Exclusion]:
         "layout": LAYOUTS.names(),
         "outputs": list(map(str, Outputs)),
         "task": list(TASKS),
-        "backend": BACKENDS.names(),
+        "backend": [AUTO, *BACKENDS.names()],
         "presolve": [True, False],
+        "arithmetic": list(get_args(Arithmetic)),
+        "thresholds": list(get_args(Thresholds)),
     }
     rules = config if isinstance(config, list) else [config]
     if not all(isinstance(rule, Mapping) and rule for rule in rules):

@@ -17,7 +17,9 @@ from pipeline.experiment.trial.job import Limits, ProofTerms, Seconds
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.generators.registry import GENERATORS
 from pipeline.reduction.registry import LAYOUTS
+from pipeline.solving.counting.chances import Arithmetic
 from pipeline.solving.registry import BACKENDS
+from pipeline.solving.thresholds import Thresholds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +36,8 @@ class _Keys:
     task: Any
     backend: Any
     presolve: Any
+    arithmetic: Any
+    thresholds: Any
     exclude: Any
     generators: Any
     backends: Any
@@ -66,6 +70,8 @@ class Settings:
     tasks: list[str]
     backends: list[Choice]
     presolve: list[bool]
+    arithmetic: list[Arithmetic]
+    thresholds: list[Thresholds]
     exclusions: list[Exclusion]
     limits: Limits
     cluster: ClusterSettings
@@ -103,6 +109,8 @@ def settings_of(config: Mapping[str, Any]) -> Settings:
         tasks=_names(keys.task, list(TASKS), "task"),
         backends=choices_of(BACKENDS, backends, keys.backends),
         presolve=_axis(keys.presolve, bool, "presolve"),
+        arithmetic=_axis(keys.arithmetic, Arithmetic, "arithmetic"),
+        thresholds=_axis(keys.thresholds, Thresholds, "thresholds"),
         exclusions=exclusions_of(keys.exclude),
         limits=limits.of_trials,
         cluster=cluster_settings(keys.cluster),

@@ -1,14 +1,17 @@
 """The units of work that travel from the driver to a worker, and the rows that come back."""
 
 import platform
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
 
 from pipeline.base.cores import cpu_model
 from pipeline.base.outcomes import Answer, Outputs, Stop, Termination
-from pipeline.base.plugins import Count, Range
+from pipeline.base.plugins import Count, Range, checked_options
 from pipeline.records.rows import InstanceRow, Proof, TrialRow
-from pipeline.solving.registry import AUTO as AUTO  # the backend of a task that chooses its own methods
+from pipeline.solving.counting.chances import Arithmetic
+from pipeline.solving.registry import AUTO as AUTO  # the backend of a trial that chooses its own methods
+from pipeline.solving.thresholds import Thresholds
 
 Seconds = Annotated[float, Range(0.001, 1e9)]
 MIN_MEMORY_MB = 128
@@ -76,6 +79,22 @@ class Recipe(NamedTuple):
         row.termination = stop.termination
         row.explain(stop.message)
         return row
+
+
+@dataclass(frozen=True, kw_only=True)
+class AutoOptions:
+    """The options of a trial whose backend is `auto`. Each is an axis of the config."""
+
+    arithmetic: Arithmetic = "auto"
+    thresholds: Thresholds = "default"
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "AutoOptions":
+        return cls(**checked_options(cls.__init__, options, "options"))
+
+    def changed(self) -> dict[str, str]:
+        """As a row stores them: one at its default is left out, and so changes no id."""
+        return {name: value for name, value in vars(self).items() if value != getattr(AutoOptions, name)}
 
 
 class Trial(NamedTuple):

@@ -26,7 +26,7 @@ from pipeline.experiment.trial.instance import (
     reference_seconds,
     solve_source,
 )
-from pipeline.experiment.trial.job import AUTO, Delivery, Job, Limits, Trial
+from pipeline.experiment.trial.job import AUTO, AutoOptions, Delivery, Job, Limits, Trial
 from pipeline.experiment.trial.pace import pace_s
 from pipeline.experiment.trial.progress import Announcement, Phase, Progress, note_unchecked
 from pipeline.experiment.trial.tasks.registry import TASKS
@@ -35,13 +35,15 @@ from pipeline.records.rows import InstanceRow, TrialRow, joined
 from pipeline.solving.backend import Decider
 from pipeline.solving.meter import Meter
 from pipeline.solving.registry import BACKENDS, DEFAULT_BACKEND, configured, libraries_of
-from pipeline.verification.reference import OUT_OF_REACH, Libraries
+from pipeline.solving.thresholds import thresholds
+from pipeline.verification.reference import OUT_OF_REACH
 
 _MAX_RETAINED_BYTES = 64 * MB
 _BOARD_COPIES = 3  # of a built instance that may stay in memory: asserted, free, and their plans
 _CHECK_ALLOWANCE = 2.5  # times the reference's own limit: two libraries may each use that up
 _NOTE_INTERVAL_S = 0.05
 _COUNTING_MODULES = ("gmpy2", "pipeline.solving.collecting")
+_AUTO_SOLVERS = ("minicard", "highs")
 
 
 class Runner:
@@ -57,7 +59,7 @@ class Runner:
         self._largest_child_bytes = 0  # as of the last reset of the peak
         self._built_id: str | None = None
         self._built: Built | None = None  # kept, since a slow instance's trials arrive one job at a time
-        self._backends: dict[tuple[str, str], Decider] = {}
+        self._backends: dict[tuple[str, str, bool], Decider | None] = {}
         self._lean_bytes = memory.resident_bytes()
         self.is_spoilt = False  # memory or programs that earlier work left behind would count against the next trial
 
@@ -153,21 +155,23 @@ class Runner:
         row.take(meter.figures)
         row.peak_rss_bytes = self._peak_bytes()
         if built.reduction is not None:
-            self._backend(DEFAULT_BACKEND, "{}")
+            self._backend(DEFAULT_BACKEND, "{}", True)
             self._begin(Phase.SOURCE, row, limits.timeout_s)
             solve_source(built, row)
             if built.expected == Answer.INCONSISTENT:
                 self._begin(Phase.REFERENCE, row, _CHECK_ALLOWANCE * reference_seconds(limits))
-                needed_for = [_libraries(trial) for trial in job.trials if not TASKS[trial.task].frees_output]
+                needed_for = [libraries_of(trial.backend) for trial in job.trials if not TASKS[trial.task].frees_output]
                 confirm_source(built, dict.fromkeys(needed_for), row)
         return Delivery(instances=[row])
 
-    def _backend(self, name: str, options: str) -> Decider:
-        """Imported and exercised once, so that no trial is charged for that."""
-        if (name, options) not in self._backends:
+    def _backend(self, name: str, options: str, is_for_solve: bool) -> Decider | None:
+        """Imported and exercised once, so that no trial is charged for that. None stands for `auto`."""
+        if (key := (name, options, is_for_solve)) not in self._backends:
             with self._as_lean():
-                self._backends[name, options] = _exercised(name, options)
-        return self._backends[name, options]
+                if name == AUTO:
+                    _load_auto(is_for_solve)
+                self._backends[key] = None if name == AUTO else _exercised(name, options)
+        return self._backends[key]
 
     @contextmanager
     def _as_lean(self) -> Iterator[None]:
@@ -182,18 +186,21 @@ class Runner:
         row = trial.blank_row(job.recipe, limits)
         frees = task.frees_output and built.reduction is not None
         row.free = frees or built.is_free
-        must_prepare = frees or (trial.backend, trial.options) not in self._backends
-        self._begin(Phase.RUN, row, limits.build_timeout_s, announced=must_prepare)
+        backend = trial.backend, trial.options, task.takes_backend
+        self._begin(Phase.RUN, row, limits.build_timeout_s, announced=frees or backend not in self._backends)
+        options = AutoOptions.of(json.loads(trial.options)) if trial.backend == AUTO else AutoOptions()
         attempt = Attempt(
             built=built.freed if frees else built,
-            backend=self._backend(trial.backend, trial.options),
-            libraries=_libraries(trial),
+            backend=self._backend(*backend),
+            libraries=libraries_of(trial.backend),
             presolve=trial.presolve,
             meter=Meter(self._figures_noter(row)),
+            arithmetic=options.arithmetic,
         )
         row.pace_s = pace_s() if job.recipe.labels.fixed else None
         try:
-            result = self._timed(task, attempt, row)
+            with thresholds(options.thresholds):
+                result = self._timed(task, attempt, row)
             if row.pace_s is not None:
                 row.pace_s = (row.pace_s + pace_s()) / 2
             task.record(result, row)
@@ -233,21 +240,24 @@ class Runner:
 
 
 def _exercised(name: str, options: str) -> Decider:
-    backend = configured(DEFAULT_BACKEND if name == AUTO else name, json.loads(options))
-    if name == AUTO:
-        for module in _COUNTING_MODULES:
-            import_module(module)
-        with suppress(LimitError):  # only a count that needs it is refused
-            require_ganak()
-    elif name in BACKENDS.built_in:
+    backend = configured(name, json.loads(options))
+    if name in BACKENDS.built_in:
         with suppress(LimitError):
             backend(from_rows(3, [([0, 1, 2], [1, 1, 1], 1, 1)]), Meter())
     return backend
 
 
-def _libraries(trial: Trial) -> Libraries:
-    """Of its backend. A task without one adds those of the methods that it has chosen."""
-    return frozenset() if trial.backend == AUTO else libraries_of(trial.backend)
+def _load_auto(is_for_solve: bool) -> None:
+    """Load what `auto` would otherwise import in the middle of a trial."""
+    if is_for_solve:
+        import_module("pipeline.solving.auto.portfolio")
+        for name in _AUTO_SOLVERS:
+            _exercised(name, "{}")
+        return
+    for module in _COUNTING_MODULES:
+        import_module(module)
+    with suppress(LimitError):  # only a count that needs it is refused
+        require_ganak()
 
 
 def _check(task: Task[Any], result: object, attempt: Attempt, row: TrialRow) -> None:

@@ -32,7 +32,7 @@ def check(result: Inference, attempt: Attempt) -> Evidence | None:
     libraries = libraries_used(attempt.meter.figures) | libraries_behind(attempt.meter.routes)
     if Answer(result.answer) == Answer.INCONSISTENT:
         return built.reference.refutation(libraries)
-    inferred = Inferred(result.safe, result.mines, result.probabilities)
+    inferred = Inferred(result.safe, result.mines, result.probabilities, result.error_bound)
     if built.reduction is None:
         return check_every_cell(inferred, built.board, built.reference)
     if inferred.probabilities is not None and not built.has_one_solution_each:

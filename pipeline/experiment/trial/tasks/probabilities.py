@@ -6,7 +6,9 @@ from pipeline.solving.inference import Inference, inference
 
 
 def _run(attempt: Attempt) -> Inference:
-    return inference(attempt.built.board, True, False, attempt.presolve, attempt.meter)
+    return inference(attempt.built.board, True, False, attempt.presolve, attempt.meter, attempt.arithmetic)
 
 
-TASK = Task(takes_backend=False, frees_output=True, run=_run, record=infer.record, check=infer.check)
+TASK = Task(
+    takes_backend=False, frees_output=True, takes_arithmetic=True, run=_run, record=infer.record, check=infer.check
+)

@@ -4,14 +4,14 @@ from pipeline.base.arrays import Bools
 from pipeline.base.outcomes import Answer
 from pipeline.experiment.trial.tasks.task import Attempt, Task
 from pipeline.records.rows import TrialRow
-from pipeline.solving.placement import verified_placement
+from pipeline.solving.consistency import find_placement
 from pipeline.verification.evidence import PLACEMENT, Evidence
 from pipeline.verification.placements import verify
 from pipeline.verification.reductions import check_inputs
 
 
 def _run(attempt: Attempt) -> Bools | None:
-    return verified_placement(attempt.built.board, attempt.backend, attempt.presolve, attempt.meter)
+    return find_placement(attempt.built.board, attempt.backend, attempt.presolve, attempt.meter)
 
 
 def _record(placement: Bools | None, row: TrialRow) -> None:

@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 from pipeline.experiment.trial.instance import Built
 from pipeline.records.rows import TrialRow
 from pipeline.solving.backend import Decider
+from pipeline.solving.counting.chances import Arithmetic
 from pipeline.solving.meter import Meter
 from pipeline.verification.evidence import Evidence
 from pipeline.verification.reference import Libraries
@@ -15,13 +16,14 @@ Result = TypeVar("Result")
 
 
 class Attempt(NamedTuple):
-    """What one trial works with. `backend` and its `libraries` mean nothing to a task that takes none."""
+    """What one trial works with. `backend` is None for `auto`. A task that takes no backend ignores `libraries`."""
 
     built: Built
-    backend: Decider
+    backend: Decider | None
     libraries: Libraries
     presolve: bool
     meter: Meter
+    arithmetic: Arithmetic
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +36,7 @@ class Task(Generic[Result]):
 
     takes_backend: bool
     frees_output: bool
+    takes_arithmetic: bool = False
     run: Callable[[Attempt], Result]
     record: Callable[[Result, TrialRow], None]
     check: Callable[[Result, Attempt], Evidence | None]

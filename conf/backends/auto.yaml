@@ -1,0 +1,2 @@
+# @package backends
+auto: {}  # the method of `sweeplab solve` when no backend is named
