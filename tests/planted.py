@@ -23,7 +23,15 @@ class Fault(NamedTuple):
     samples: int
 
 
-DEFAULT_AXES = {"generator": "tree", "layout": "compact", "task": "solve", "backend": "cadical", "presolve": True}
+DEFAULT_AXES = {
+    "generator": "tree",
+    "layout": "compact",
+    "task": "solve",
+    "backend": "cadical",
+    "presolve": True,
+    "arithmetic": "auto",
+    "thresholds": "default",
+}
 
 
 def fault(module, old, new, caught_by, samples=1, **axes):

@@ -41,7 +41,7 @@ def test_a_plugin_gets_the_nightly_its_sizes_and_verdicts_and_its_report_needs_n
     install(sweeplab)
     night = "experiment=nightly", "seed=1", "samples=1", "fixed_samples=0", "generator=kcnf", "backend=cadical"
     small = "generators.kcnf={variables:[3,4,5],ratio:1}", "backends.cadical.encoding=direct", "limits.timeout_s=30"
-    study = *night, *small, "layout=[weave,kaye,compact]", "presolve=true"
+    study = *night, *small, "layout=[weave,kaye,compact]", "presolve=true", "arithmetic=auto", "thresholds=default"
     done = sweeplab.run(*study)
     rows = done.results.table
     assert rows.query("layout != 'kaye' or task in ('solve', 'infer')")["verified"].tolist() == [True] * 30

@@ -1,5 +1,6 @@
 """The nightly experiment passes on sound code, and catches and shrinks each planted fault."""
 
+import hashlib
 import json
 import os
 import subprocess
@@ -16,6 +17,7 @@ from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
 
+ROUND = 7 * 4 + 5  # instances: each circuit generator in each layout, and each grid generator
 SMALL = (
     "experiment=nightly",
     "seed=20260101",
@@ -23,6 +25,7 @@ SMALL = (
     "fixed_samples=0",
     "backend=[cadical,decomposition]",
     "task=[solve,count]",
+    "thresholds=default",
     "limits.timeout_s=30",
 )
 
@@ -62,17 +65,19 @@ def test_a_sound_night_passes_within_its_budget_and_records_its_seed(sweeplab):
 def test_a_night_covers_everything_with_its_fixed_set_before_it_repeats_anything():
     def first_rounds(seed):
         plan = Plan(settings_of(compose(["experiment=nightly", f"seed={seed}"])))
-        items = list(map(plan.item, plan.order()[:112].tolist()))
-        return plan, [items[start : start + 28] for start in range(0, 112, 28)]
+        items = list(map(plan.item, plan.order()[: 4 * ROUND].tolist()))
+        return plan, [items[start : start + ROUND] for start in range(0, 4 * ROUND, ROUND)]
 
     (plan, rounds), (_, other_night) = first_rounds(1), first_rounds(2)
     for number, items in enumerate(rounds):
-        assert len({(recipe.generator, recipe.layout) for recipe, _ in items}) == 28
+        assert len({(recipe.generator, recipe.layout) for recipe, _ in items}) == ROUND
         assert {recipe.labels.fixed for recipe, _ in items} == {number % 2 == 0}
     assert {recipe.generator for recipe, _ in rounds[0]} == plan.coverage()["generator"].keys()
-    assert {trial.backend for _, trials in rounds[0] for trial in trials} == {*plan.coverage()["backend"], "auto"}
+    assert {trial.backend for _, trials in rounds[0] for trial in trials} == plan.coverage()["backend"].keys()
     ids = [{recipe.instance_id for items in night for recipe, _ in items} for night in (rounds, other_night)]
     assert ids[0] & ids[1] == {recipe.instance_id for recipe, _ in rounds[0] + rounds[2]}
+    released = [one.instance_id for one, _ in rounds[0] + rounds[2] if one.generator not in ("factoring", "square")]
+    assert hashlib.sha256(" ".join(sorted(released)).encode()).hexdigest().startswith("38aecd7c90a5a0f9")
     raw = {(recipe.layout, trial.task) for recipe, trials in rounds[0] for trial in trials if not trial.presolve}
     assert ("paper", "count") not in raw and {("paper", "solve"), ("compact", "count"), (None, "count")} <= raw
 

@@ -7,24 +7,35 @@ prove: true
 budget_s: 600
 samples: 1000
 fixed_samples: 2
-generator: [tree, dag, kcnf, parity, adder, pigeonhole, scattered, played, perturbed, hyperbolic]
-backend: [brute, cadical, kissat, glucose, minicard, highs, cpsat, decomposition]
+generator: [tree, dag, kcnf, parity, adder, pigeonhole, factoring, scattered, played, perturbed, hyperbolic, square]
+backend: [auto, brute, cadical, kissat, glucose, minicard, highs, cpsat, decomposition]
 task: [solve, count, infer, probabilities]
 layout: [paper, compact, kaye, routed]
 presolve: [true, false]
+arithmetic: [auto, float]
+thresholds: [default, low]
 exclude:
   - {task: [count, probabilities], layout: [paper, kaye], presolve: false}  # most of these time out
-generators:
+  - {thresholds: low, layout: [paper, compact, kaye, routed], presolve: false}  # and of these
+  - {thresholds: low, task: probabilities, layout: [paper, kaye, routed]}
+  - {arithmetic: float, layout: [paper, kaye, routed]}
+  - {arithmetic: float, layout: compact, presolve: false}
+  - {arithmetic: float, thresholds: low}  # Ganak has no floating point
+  - {generator: factoring, layout: [paper, kaye]}  # it is here to give the router larger circuits
+  - {generator: factoring, presolve: false}
+generators:  # the fixed set has the first and the last combination of each, so a new value goes in the middle
   tree: {variables: [2, 5], literals: [1, 3, 8, 20], shape: [skewed, random]}
   dag: {variables: 4, gates: [3, 8], outputs: [1, 2]}
   kcnf: {variables: [4, 7], ratio: [3, 6]}
   parity: {bits: 3, faulty: [false, true]}
   adder: {bits: 2, faulty: [false, true]}
   pigeonhole: {holes: 2, spare_pigeon: [true, false]}
+  factoring: {bits: [4, 5]}
   scattered: {rows: [4, 8], cols: 6, total: [true, false]}
   played: {rows: 9, cols: 9, total: [true, false]}
   perturbed: {rows: [4, 8], cols: 6, revealed: [0.3, 0.6], total: [true, false]}
   hyperbolic: {p: [5, 7], q: 4, tiles: 40, total: [true, false]}
+  square: {tiles: [36, 49], density: 0.4, revealed: [0.5, 0.15], total: [true, false]}  # one wide component, or several
 backends:
   cadical: {encoding: [direct, seqcounter, totalizer]}
 limits:
