@@ -3,9 +3,7 @@
 import json
 import os
 import shutil
-import tempfile
 from collections import Counter
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -13,7 +11,6 @@ from conftest import ROOT
 
 from pipeline import Board, InputError, LimitError, read_board, write_board
 from pipeline.base.outcomes import Answer, Termination
-from pipeline.experiment import scratch
 from pipeline.experiment.clusters.dask_pool import DaskPool
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
@@ -265,15 +262,3 @@ def test_files_travel_in_pieces_up_to_a_bound(tmp_path, monkeypatch):
     monkeypatch.setattr(packing, "MAX_PACKED_BYTES", 2000)
     with pytest.raises(LimitError, match="past the limit"):
         packing.packed([path])
-
-
-def test_the_folder_of_a_killed_worker_is_cleared_away_and_a_living_ones_is_not(tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    with scratch.scratch_folder() as in_use:
-        abandoned = Path(shutil.copytree(in_use, f"{in_use}x"))
-        for folder in (in_use, abandoned):
-            os.utime(folder, (0, 0))
-        scratch._clear_abandoned.cache_clear()  # as in a new process
-        with scratch.scratch_folder():
-            assert in_use.exists() and not abandoned.exists()
-    assert not list(tmp_path.iterdir())

@@ -24,7 +24,6 @@ from pipeline.base.errors import SweeplabError
 from pipeline.base.isolation.child import Child, Service
 from pipeline.base.isolation.family import FamilyGauge, children_of
 from pipeline.base.isolation.memory import MB
-from pipeline.experiment.scratch import scratch_folder
 from pipeline.experiment.trial.job import Job, Limits
 from pipeline.experiment.trial.service import Request, serve, serve_proofs
 from pipeline.experiment.watch import Report, Watch
@@ -56,8 +55,7 @@ class Sandbox:
                 return self._trials.run(request, cancelled)
             if self._trials.resident_bytes() > _MAX_IDLE_BYTES:
                 self._trials.close()
-            with scratch_folder() as scratch:
-                return self._proofs.run(request._replace(scratch=scratch), cancelled)
+            return self._proofs.run(request, cancelled)
 
 
 class _Cell:

@@ -4,7 +4,6 @@ import errno
 import json
 import os
 import re
-import shutil
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -17,7 +16,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipeline.base.errors import InputError, LimitError
-from pipeline.base.files import atomic, remove_leftovers
+from pipeline.base.files import atomic
+from pipeline.base.isolation.workspace import partial_path, remove_partial_paths
 from pipeline.records.completion import outcomes_of
 from pipeline.records.duplicates import surplus_rows
 from pipeline.records.lock import FolderLock, locked
@@ -30,10 +30,9 @@ from pipeline.records.store import AUDIT, PROOFS, STALE, DamagedShard, Store
 
 _SCHEMA_SHARD = "0-schema.parquet"  # before every run id
 # The folder may hold the user's files too. Only in these places, and under these names, is anything ours.
-_OUR_FOLDERS = (".", "runs", "inputs", *SCHEMAS, *(f"{STALE}/{table}" for table in SCHEMAS))
-_OUR_NAMES = re.compile(RUN_ID + r"|[0-9a-f]{50}|(0-)?schema\.parquet$|audit\.json$")
+_OUR_FOLDERS = (".", "runs", "inputs", PROOFS, *SCHEMAS, *(f"{STALE}/{table}" for table in SCHEMAS))
+_OUR_NAMES = re.compile(RUN_ID + r"|[0-9a-f]{50}|[0-9a-f]{20}$|(0-)?schema\.parquet$|audit\.json$")
 _SHARD_FOLDERS = [(table, under) for under in ("", STALE) for table in SCHEMAS]
-_PARTIAL_PROOFS = f".{'[0-9a-f]' * 20}.partial"
 
 
 @contextmanager
@@ -63,9 +62,7 @@ class Writer:
         self._indexed: set[Path] = set()
         self._shards_of: dict[TableName, dict[str, list[Path]]] = {table: {} for table in SCHEMAS}  # by instance
         for part in _OUR_FOLDERS:
-            remove_leftovers(store.folder / part, _OUR_NAMES)
-        for partial in (store.folder / PROOFS).glob(_PARTIAL_PROOFS):
-            shutil.rmtree(partial, ignore_errors=True)
+            remove_partial_paths(store.folder / part, _OUR_NAMES)
         for table in SCHEMAS:
             self._declare_columns(table)
 
@@ -107,20 +104,18 @@ class Writer:
     def keep_proof(self, instance_id: str, files: PackedFiles) -> None:
         """Its folder appears whole or not at all. One that was there moves to `stale/`."""
         target = self.store.proof_folder(instance_id)
-        partial = target.with_name(f".{instance_id}.partial")
         try:
-            for name, pieces in files.items():
-                with self._output(partial / name) as stream:
-                    stream.writelines(unpacked(pieces))
-            if target.exists():
-                retired = self.store.folder / STALE / PROOFS
-                retired.mkdir(parents=True, exist_ok=True)
-                target.rename(retired / f"{self.run_id}-{instance_id}")
-            partial.rename(target)
+            with partial_path(target) as partial:
+                for name, pieces in files.items():
+                    with self._output(partial / name) as stream:
+                        stream.writelines(unpacked(pieces))
+                if target.exists():
+                    retired = self.store.folder / STALE / PROOFS
+                    retired.mkdir(parents=True, exist_ok=True)
+                    target.rename(retired / f"{self.run_id}-{instance_id}")
+                partial.rename(target)
         except OSError as error:
             raise InputError(f"cannot write {target}: {error.strerror}") from None
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
 
     def revise(self, table: TableName, instance_ids: Collection[str], change: Callable[[Row], None]) -> Counter[str]:
         """Change the stored rows of these instances, with one rename for each shard.

@@ -8,9 +8,8 @@ of two ways, and from then on they are alike:
 
 `Child.deputy` is a fork that acts for its parent, and so keeps the parent's session, terminal and output.
 
-Invariant: after `stop`, neither the child nor any program that it has started is left, nor any of a fork's `leftovers`.
-The same processes go if the thread that started the child ends first, and its `workspace` goes with them. A `warden`
-sees to both, and has the `pid`.
+Invariant: after `stop`, neither the child nor any program that it has started is left, nor anything in its `workspace`.
+The same holds if the thread that started the child ends first. A `warden` sees to both, and has the `pid`.
 """
 
 import faulthandler
@@ -21,12 +20,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, NoReturn, Protocol
 
-from pipeline.base import leftovers
 from pipeline.base.isolation import warden, workspace
 from pipeline.base.isolation.channel import Channel
 from pipeline.base.isolation.stops import OUTSIDE_SIGNALS, kills_for_memory, stop_of_exit
@@ -54,10 +52,8 @@ class _Handle(Protocol):
 class Child:
     """`alive` says whether more messages can come. `status` and `output` are known after `stop`."""
 
-    def __init__(
-        self, start: Callable[[Channel, IO[bytes], Path], _Handle], ledger: leftovers.Ledger | None = None
-    ) -> None:
-        self._ledger, self._workspace = ledger, workspace.new_name()
+    def __init__(self, start: Callable[[Channel, IO[bytes], Path], _Handle]) -> None:
+        self._workspace = workspace.new_name()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._channel, theirs = Channel.pair()
         self._kernel_kills = kills_for_memory()
@@ -67,17 +63,17 @@ class Child:
             theirs.close()
         self.pid, self.alive = self._handle.pid, True
         self.status, self.output = 0, ""
+        self._registration = ExitStack()
+        self._registration.enter_context(workspace.process_group(self.pid))
 
     @classmethod
     def forked(cls, service: Service) -> "Child":
-        ledger = leftovers.Ledger()
-        return cls(lambda channel, log, folder: _Fork(service, channel, ledger, log, folder), ledger)
+        return cls(lambda channel, log, folder: _Fork(service, channel, log, folder))
 
     @classmethod
     def deputy(cls, service: Service) -> "Child":
         """It ignores Ctrl-C, which its parent hears too."""
-        ledger = leftovers.Ledger()
-        return cls(lambda channel, _, folder: _Fork(service, channel, ledger, None, folder), ledger)
+        return cls(lambda channel, _, folder: _Fork(service, channel, None, folder))
 
     @classmethod
     def spawned(cls, service: Service, environment: Mapping[str, str]) -> "Child":
@@ -126,10 +122,8 @@ class Child:
         self.status = self._handle.wait()
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.pid, signal.SIGKILL)  # for a warden that was itself killed, or adopts no orphans
-        if self._ledger is not None:
-            leftovers.strike(self.pid)
-            self._ledger.clear_away()
-        workspace.clear_away(self._workspace)
+        self._registration.close()
+        workspace.remove(self._workspace)
         self._channel.close()
         with self._log:
             self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _KEPT_OUTPUT_BYTES))
@@ -152,31 +146,24 @@ class Child:
 class _Fork:
     """Without a `log`, it is a deputy."""
 
-    def __init__(
-        self, service: Service, channel: Channel, ledger: leftovers.Ledger, log: IO[bytes] | None, folder: Path
-    ) -> None:
+    def __init__(self, service: Service, channel: Channel, log: IO[bytes] | None, folder: Path) -> None:
         parent = os.getpid()
         self._status: int | None = None
         warden.prctl()
         with warden.signals_held():
             self.pid = warden.fork()
             if not self.pid:
-                self._run(service, channel, ledger, log, parent, folder)
+                self._run(service, channel, log, parent, folder)
 
     @staticmethod
-    def _run(
-        service: Service, channel: Channel, ledger: leftovers.Ledger, log: IO[bytes] | None, parent: int, folder: Path
-    ) -> NoReturn:
+    def _run(service: Service, channel: Channel, log: IO[bytes] | None, parent: int, folder: Path) -> NoReturn:
         try:
             if log is None:
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
-                ledger.adopt()
                 _serve(lambda: service, channel, parent, folder)
             else:
                 os.setsid()
-                leftovers.note(os.getpid())  # for the ancestors, should the parent be killed
                 signal.signal(signal.SIGINT, signal.SIG_DFL)
-                ledger.adopt()
                 with _output_to(log):
                     _serve(lambda: service, channel, parent, folder)
             os._exit(0)
@@ -207,7 +194,7 @@ def _output_to(log: IO[bytes]) -> Iterator[None]:
 def _serve(service: Callable[[], Service], channel: Channel, parent: int, folder: Path) -> None:
     """The service is looked up only in the ward, so that a spawned warden stays small."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    warden.become_ward(parent, let_go=channel.close, tidy_up=lambda: workspace.clear_away(folder))
+    warden.become_ward(parent, let_go=channel.close, tidy_up=lambda: workspace.remove(folder))
     workspace.adopt(folder)
     faulthandler.enable(_STDERR, all_threads=False)
     service()(channel)

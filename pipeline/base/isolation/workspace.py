@@ -1,59 +1,110 @@
-"""A child's folder for the files that its programs need, which goes however the child ends.
+"""Temporary files, and their removal when the process that made them is killed.
 
-The parent only chooses the name, and the child makes the folder if it ever needs one. The child's warden removes it,
-and so does the parent, in case the other was killed. The workspace of a child's own child lies inside it.
+A killed process cannot clean up. So each `Child` has a *workspace*, a folder in TMPDIR that holds all its temporary
+files, including the workspaces of its own children. What cannot be in that folder, such as an unfinished output file or
+a process group, is registered there by a symbolic link. The parent chooses the folder's name, and the child makes the
+folder if it needs one. `remove` deletes all of it, and is called by:
 
-It also holds the *last words* of a program that is running, for the parent to read before it kills them both.
+- the child's warden and its parent, once the child has ended, in case the other one was killed too;
+- a later process, if both were killed. A workspace's name says which process on which machine owns it.
+
+A results folder may be resumed on any machine, so there its lock is what shows that the last writer has ended.
+
+Invariant: nothing is removed unless its owner is known to have ended. TMPDIR may be shared with other hosts or PID
+namespaces, whose processes cannot be seen from here, so their workspaces are left for them.
 """
 
+import hashlib
 import os
+import re
 import shutil
+import signal
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 _PREFIX = "sweeplab-work-"
-_NAME_BYTES = 8
-_PRIVATE = 0o700
+_FILE_LINK, _GROUP_LINK = "sweeplab-file-", "sweeplab-group-"
 _LAST_WORDS = "last-words"
+_PRIVATE = 0o700
+_PARTIAL_NAME = re.compile(r"\.(.+)\.[0-9a-f]{8}\.partial", re.DOTALL)
+_MAX_STEM = 50  # characters of up to four bytes each, which leaves a file name room for the rest
 
-_adopted: list[Path] = []  # those of this process's ancestors, and then its own
+_adopted: list[Path] = []  # the workspaces of this process's ancestors, and then its own
 
 
 def new_name() -> Path:
-    around = _adopted[-1] if _adopted else Path(tempfile.gettempdir())
-    return around / f"{_PREFIX}{os.urandom(_NAME_BYTES).hex()}"
+    """The path of a workspace that this process owns. It does not exist yet."""
+    if _adopted:
+        return _adopted[-1] / f"{_PREFIX}{_random_hex()}"
+    parent, prefix = Path(tempfile.gettempdir()), f"{_PREFIX}{_pid_space()}-"
+    _remove_abandoned(parent, prefix)
+    return parent / f"{prefix}{os.getpid()}-{_random_hex()}"
 
 
 def adopt(workspace: Path) -> None:
-    """In the child."""
+    """Called in the child, to make this its workspace."""
     _adopted.append(workspace)
 
 
-def clear_away(workspace: Path) -> None:
+def remove(workspace: Path, kill: bool = True) -> None:
+    """Delete a workspace and the files registered in it. With `kill`, also end the registered process groups."""
+    if not _is_ours(workspace):
+        return
+    for folder, subfolders, names in os.walk(workspace):
+        subfolders[:] = [name for name in subfolders if name.startswith(_PREFIX)]
+        for name in names:
+            with suppress(OSError, ValueError):
+                if name.startswith(_FILE_LINK):
+                    _delete(Path(folder, name).readlink())
+                elif name.startswith(_GROUP_LINK) and kill:
+                    os.killpg(int(os.readlink(Path(folder, name))), signal.SIGKILL)
     shutil.rmtree(workspace, ignore_errors=True)
-
-
-def _ours() -> Path | None:
-    """None in a process that is nobody's child."""
-    for workspace in _adopted:
-        workspace.mkdir(_PRIVATE, exist_ok=True)
-        if workspace.lstat().st_uid != os.geteuid():
-            raise PermissionError(f"the temporary folder {workspace} is another user's")
-    return _adopted[-1] if _adopted else None
 
 
 @contextmanager
 def temporary_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=_ours(), ignore_cleanup_errors=True) as folder:
-        yield Path(folder)
+    _own_workspace()
+    (folder := new_name()).mkdir(_PRIVATE)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def partial_path(target: Path) -> Iterator[Path]:
+    """Yield a hidden name beside `target`. A file or folder of that name is deleted unless the block renames it."""
+    partial = target.with_name(f".{target.name[:_MAX_STEM]}.{os.urandom(4).hex()}.partial")
+    with _registered(_FILE_LINK, str(partial.absolute())):
+        try:
+            yield partial
+        finally:
+            _delete(partial)
+
+
+def remove_partial_paths(folder: Path, targets: re.Pattern[str]) -> None:
+    """Delete the partial paths of these targets. The caller must hold a lock that shows their writer to have ended."""
+    for path in folder.glob(".*.partial"):
+        partial = _PARTIAL_NAME.fullmatch(path.name)
+        if partial and targets.match(partial[1]):
+            _delete(path)
+
+
+def process_group(leader: int) -> AbstractContextManager[None]:
+    """Have this group killed if this process is killed during the block. On Linux its warden does that too."""
+    return _registered(_GROUP_LINK, str(leader))
 
 
 @contextmanager
 def leaving_last_words() -> Iterator[Callable[[bytes], object]]:
-    """Gives a function that replaces them, by words that are no shorter. They stand until the block ends."""
-    if (workspace := _ours()) is None:
+    """Yield a callback that saves a running program's latest output, for the parent to read before it kills us.
+
+    Each output overwrites the one before, and must be at least as long.
+    """
+    if (workspace := _own_workspace()) is None:
         yield lambda _: None
         return
     with open(workspace / _LAST_WORDS, "wb") as file:
@@ -64,7 +115,74 @@ def leaving_last_words() -> Iterator[Callable[[bytes], object]]:
 
 
 def last_words(workspace: Path) -> bytes:
-    """In the parent. Empty unless a program is running, and has printed something."""
+    """Called in the parent. Empty unless a program is running, and has printed something."""
     with suppress(OSError):
         return (workspace / _LAST_WORDS).read_bytes()
     return b""
+
+
+def _own_workspace() -> Path | None:
+    """Makes it if necessary. None in a process that is no `Child`."""
+    for workspace in _adopted:
+        workspace.mkdir(_PRIVATE, exist_ok=True)
+        if not _is_ours(workspace):
+            raise PermissionError(f"the temporary folder {workspace} is another user's")
+    return _adopted[-1] if _adopted else None
+
+
+def _is_ours(workspace: Path) -> bool:
+    """Whether it exists and belongs to this user. Anybody can make a folder of that name in TMPDIR."""
+    with suppress(OSError):
+        return workspace.lstat().st_uid == os.geteuid()
+    return False
+
+
+def _delete(path: Path) -> None:
+    with suppress(OSError):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+@contextmanager
+def _registered(kind: str, target: str) -> Iterator[None]:
+    link = None
+    with suppress(OSError):  # a full TMPDIR is no reason to stop the work
+        if workspace := _own_workspace():
+            (link := workspace / f"{kind}{_random_hex()}").symlink_to(target)
+    try:
+        yield
+    finally:
+        if link is not None:
+            with suppress(OSError):
+                link.unlink()
+
+
+def _pid_space() -> str:
+    """A name shared by exactly those processes for which a process id means the same as it does for this one."""
+    identity = os.uname().nodename
+    with suppress(OSError):  # only Linux has these; its containers may have equal host names
+        identity += Path("/proc/sys/kernel/random/boot_id").read_text()
+        identity += os.readlink("/proc/self/ns/pid")
+    return hashlib.sha256(os.fsencode(identity)).hexdigest()[:12]
+
+
+@cache
+def _remove_abandoned(parent: Path, prefix: str) -> None:
+    for workspace in parent.glob(f"{prefix}*"):
+        with suppress(OSError, ValueError, OverflowError):
+            if _has_ended(int(workspace.name.removeprefix(prefix).partition("-")[0])):
+                remove(workspace, kill=False)  # by now, the ids of its groups may have been given to others
+
+
+def _has_ended(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return True
+    return False
+
+
+def _random_hex() -> str:
+    return os.urandom(8).hex()

@@ -19,6 +19,7 @@ from pipeline.base.errors import LimitError, VerificationError
 from pipeline.base.isolation import memory
 from pipeline.base.isolation.memory import MB
 from pipeline.base.isolation.stops import Stopped, past_time, stop_of_error
+from pipeline.base.isolation.workspace import temporary_folder
 from pipeline.base.outcomes import Stop, Termination
 from pipeline.boards.board import Board
 from pipeline.boards.tiling import HyperbolicBoard
@@ -51,13 +52,13 @@ class Prover:
         self._lean_bytes = memory.resident_bytes()
         self.is_spoilt = False  # memory that earlier work left behind would count against the next proof
 
-    def run(self, jobs: Sequence[Job], limits: Limits, seconds: float, scratch: Path) -> None:
+    def run(self, jobs: Sequence[Job], limits: Limits, seconds: float) -> None:
         """Work until the jobs are done or `seconds` have passed, and deliver at least one proof."""
         memory.cap_address_space(limits.memory_mb * MB)
         stop = time.monotonic() + seconds
         for number, job in enumerate(jobs):
             assert job.proof is not None
-            self._send(_Attempt(self._send, number, job, job.proof, limits).outcome(scratch))
+            self._send(_Attempt(self._send, number, job, job.proof, limits).outcome())
             self.is_spoilt = memory.trimmed_bytes() > self._lean_bytes + _MAX_RETAINED_BYTES
             if self.is_spoilt or time.monotonic() > stop:
                 return
@@ -72,13 +73,13 @@ class _Attempt:
         self._step = ProofStep.BUILD
         self._started = self._step_started = time.monotonic()
 
-    def outcome(self, scratch: Path) -> Delivery:
+    def outcome(self) -> Delivery:
         files = None
         try:
             memory.reset_peak()
             self._begin(ProofStep.BUILD)
-            with tempfile.TemporaryDirectory(dir=scratch) as folder:
-                files = self._prove(self._board(), Path(folder))
+            with temporary_folder() as folder:
+                files = self._prove(self._board(), folder)
         except VerificationError as error:
             self._proof = self._proof._replace(verified=False, error=clipped(str(error)))
         except Exception as error:

@@ -1,7 +1,6 @@
 """The sandbox's children: each takes requests, and answers them with announcements, deliveries and a final `Done`."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.base.cores import pinned_to
@@ -15,12 +14,11 @@ _IDLE_S = 120
 
 
 class Request(NamedTuple):
-    """Work on these jobs for about `seconds`, on this `core` if any. Proofs get a `scratch` folder."""
+    """Work on these jobs for about `seconds`, on this `core` if any."""
 
     jobs: Sequence[Job]
     limits: Limits
     seconds: float
-    scratch: Path | None = None
     core: int | None = None
 
 
@@ -44,8 +42,7 @@ def serve_proofs(channel: Channel) -> None:
 
     prover = Prover(channel.send)
     for request in _requests(channel):
-        assert request.scratch is not None
-        prover.run(request.jobs, request.limits, request.seconds, request.scratch)
+        prover.run(request.jobs, request.limits, request.seconds)
         channel.send(Done(prover.is_spoilt))
         if prover.is_spoilt:
             return
