@@ -69,6 +69,7 @@ def is_cleared_away(path):
         pytest.param({"argv": ["cadical", "{cnf}"]}, marks=needs("cadical")),
         pytest.param({"argv": "cadical -w {model} {cnf}", "encoding": "totalizer"}, marks=needs("cadical")),
         pytest.param({"argv": ["minisat", "{cnf}", "{model}"], "encoding": "seqcounter"}, marks=needs("minisat")),
+        pytest.param({"argv": ["cryptominisat5", "{cnf}"]}, marks=needs("cryptominisat5")),
         pytest.param({"argv": ["clasp", "--file={opb}"]}, marks=needs("clasp")),
     ],
     ids=str,
@@ -131,10 +132,50 @@ def test_anything_doubtful_is_a_crash_and_never_an_answer(body, message):
     assert raised.value.stop.termination == "crash" and re.search(message, raised.value.stop.message)
 
 
-@pytest.mark.parametrize("body", ["echo s UNKNOWN", "echo s UNSUPPORTED", "echo c UNKNOWN", "echo INDET > $2"])
+@pytest.mark.parametrize(
+    "body", ["echo s UNKNOWN", "echo s UNSUPPORTED", "echo s TIMELIMIT", "echo c exit 0", "echo INDET > $2"]
+)
 def test_giving_up_is_a_refusal(body):
     with pytest.raises(LimitError, match="gave up"):
         answer_of(body, "{cnf}", "{model}")
+
+
+def pigeonhole(holes):
+    places = np.arange((holes + 1) * holes).reshape(holes + 1, holes)
+    pigeons = [(row, [1] * holes, 1, holes) for row in places.tolist()]
+    return from_rows(places.size, pigeons + [(column, [1] * (holes + 1), 0, 1) for column in places.T.tolist()])
+
+
+@pytest.mark.parametrize(
+    "argv",
+    [
+        pytest.param(line, marks=needs(line.split()[0]))
+        for line in (
+            "cryptominisat5 --maxconfl 10 {cnf}",
+            "cadical -q -c 10 {cnf}",
+            "minisat -cpu-lim=1 {cnf} {model}",
+            "clasp --solve-limit=10 {opb}",
+            "clasp --time-limit=1 {cnf}",
+        )
+    ],
+)
+def test_a_real_solver_that_gives_up_is_a_refusal(argv):
+    with pytest.raises(LimitError, match="gave up"):
+        configured("command", {"argv": argv})(pigeonhole(14), Meter())
+
+
+def test_the_opb_header_is_that_of_the_2024_competition(tmp_path):
+    rows = [([0, 1, 2], [1, 1, 1], 1, 1), ([0, 1, 2], [5, -6, 2], -3, 4), ([1, 2], [1, 1], 0, 0)]
+    argv = ["sh", "-c", f"cp $0 {tmp_path}/seen; echo s UNSATISFIABLE", "{opb}"]
+    configured("command", {"argv": argv})(from_rows(3, rows), Meter())
+    # The largest row is -5 x1 +6 x2 -2 x3 >= -4, and 5 + 6 + 2 + 4 = 17 takes five bits.
+    assert (tmp_path / "seen").read_text().startswith("* #variable= 3 #constraint= 4 #equal= 2 intsize= 5\n")
+
+
+@needs("clasp")
+def test_clasp_behind_a_script_gets_a_header_that_it_can_read(tmp_path):
+    options = {"argv": [script(tmp_path / "run", 'exec clasp "$1"'), "{opb}"], "depends_on": [shutil.which("clasp")]}
+    assert configured("command", options)(ONE_TRUE_ONE_FALSE, Meter()).tolist() == [True, False]
 
 
 def test_a_partial_model_must_hold_as_it_is():
@@ -268,6 +309,32 @@ def test_a_failure_keeps_the_output_and_leaves_no_file(sweeplab):
     assert not rows["wrong"].verified and not rows["liar"].verified
     assert all(f"this is {name}" in rows[name].error for name in ("crash", "wrong", "unsure"))
     assert is_cleared_away(rows["crash"].error.splitlines()[-1])
+
+
+@needs("cadical")
+def test_a_solver_that_is_killed_from_outside_runs_again_and_the_third_kill_is_a_crash(sweeplab):
+    bodies = {
+        "twice": f'[ "$(wc -l < twice.log)" -gt 2 ] || kill -TERM $$; {REAL_SOLVER}',
+        "wrapped": f"[ \"$(wc -l < wrapped.log)\" -gt 1 ] || {{ sh -c 'kill -KILL $$'; exit; }}; {REAL_SOLVER}",
+        "always": "kill -TERM $$",
+        "faulty": "kill -SEGV $$",
+    }
+    for name, body in bodies.items():
+        script(sweeplab.folder / name, f"echo >> {name}.log; {body}")
+    commands = ",".join(f"[./{name},{{cnf}}]" for name in bodies)
+    done = sweeplab.run(*SMALL, "backend=command", f"backends.command.argv=[{commands}]", status=1)
+    endings = {json.loads(row.options)["argv"][0][2:]: row.termination for row in done.results.trials.itertuples()}
+    assert endings == {"twice": "finished", "wrapped": "finished", "always": "crash", "faulty": "crash"}
+    assert [len((sweeplab.folder / f"{name}.log").read_text()) for name in ("always", "faulty")] == [3, 1]
+
+
+@pytest.mark.parametrize("body", ["kill -KILL $$", "sh -c 'kill -KILL $$'; exit"])
+@pytest.mark.parametrize(("kernel_kills", "termination"), [((4, 4), "crash"), ((4, 5), "memory")])
+def test_a_solver_that_the_kernel_kills_for_memory_ends_as_memory(monkeypatch, body, kernel_kills, termination):
+    monkeypatch.setattr("pipeline.solving.backends.command.kills_for_memory", iter(kernel_kills).__next__)
+    with pytest.raises(Stopped) as raised:
+        answer_of(body)
+    assert raised.value.stop.termination == termination
 
 
 def test_a_limit_keeps_the_output_and_leaves_no_file(sweeplab):

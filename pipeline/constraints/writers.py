@@ -53,11 +53,22 @@ def dimacs_text(cnf: Cnf, comments: Iterable[str] = ()) -> Iterator[bytes]:
         yield from clause_lines(block)
 
 
-def opb_text(variables: int, relations: Sequence[Relation], comments: Iterable[str] = ()) -> Iterator[bytes]:
+def opb_text(
+    variables: int, relations: Sequence[Relation], comments: Iterable[str] = (), short_header: bool = False
+) -> Iterator[bytes]:
+    """With the header of the 2024 competition, or the `short_header` of the earlier ones.
+
+    `intsize` is the number of bits in the largest sum of the absolute values of a row's weights and bound.
+    """
+
     def line(one: Relation) -> str:
         terms = "".join(f"{weight:+} x{v + 1} " for v, weight in zip(one.variables, one.weights, strict=True))
         return f"{terms}{one.sign} {one.bound} ;"
 
-    yield f"* #variable= {max(1, variables)} #constraint= {len(relations)}\n".encode()
+    header = f"* #variable= {max(1, variables)} #constraint= {len(relations)}"
+    if not short_header:
+        largest = max((sum(map(abs, one.weights)) + abs(one.bound) for one in relations), default=1)
+        header += f" #equal= {sum(one.is_equation for one in relations)} intsize= {largest.bit_length()}"
+    yield f"{header}\n".encode()
     yield from encoded_lines(f"* {comment}" for comment in comments)
     yield from encoded_lines(map(line, relations))

@@ -191,9 +191,11 @@ def unfinished(batch: list[Job], report: Report, split: bool) -> Iterator[Job]:
         if not trials and (row is not None or job.known is not None):
             continue
         rest = job._replace(trials=trials, known=job.known if row is None else Known.of(row))
+        if rest.num_rows < job.num_rows:  # the kills so far were those of a row that is done
+            rest = rest._replace(interruptions=0)
         if job.recipe.instance_id == report.interrupted:
-            rest = _interrupted(rest)
-        if split and rest.num_rows < job.num_rows:
+            yield _interrupted(rest)  # whole, so that the kill counts only against its first trial
+        elif split and rest.num_rows < job.num_rows:
             yield from (rest._replace(trials=[trial]) for trial in trials)
         else:
             yield rest

@@ -72,6 +72,9 @@ class Watch:
         if not self._child.alive:
             self._heard = time.monotonic()  # it may have run for most of the wait
         for message in messages:
+            if isinstance(message, Stop):  # an outside solver was killed, and the child lives to tell
+                self._heard = time.monotonic()
+                self._after_kill(message)
             self._current = message if isinstance(message, Announcement) else None
             if isinstance(message, Delivery):
                 self._deliver(message)
@@ -125,11 +128,20 @@ class Watch:
     def after_death(self) -> Report | None:
         if self._current is None:
             return self.report if self._child.was_killed or len(self.report.rows) else None
-        job = self._request.jobs[self._current.job]
-        if self._child.was_killed and job.interruptions < MAX_INTERRUPTIONS:
-            self.report.interrupted = job.recipe.instance_id
-            return self.report
-        return self.blamed(self._child.cause_of_death())
+        cause = self._child.cause_of_death()
+        return self._after_kill(cause) if self._child.was_killed else self.blamed(cause)
+
+    def _after_kill(self, cause: Stop) -> Report:
+        """The job is given out again, unless it has been killed too often at the same row for that to be chance."""
+        assert self._current is not None
+        job, rows = self._request.jobs[self._current.job], self.report.rows
+        has_moved_on = any(
+            row.instance_id == job.recipe.instance_id for table in (rows.instances, rows.trials) for row in table
+        )
+        if job.interruptions >= MAX_INTERRUPTIONS and not has_moved_on:
+            return self.blamed(cause)
+        self.report.interrupted = job.recipe.instance_id
+        return self.report
 
     def blamed(self, stop: Stop) -> Report:
         """The report, with the rows of the phase that was under way."""

@@ -15,7 +15,7 @@ import numpy as np
 
 from pipeline.base.arrays import Bools
 from pipeline.base.errors import LimitError, VerificationError
-from pipeline.base.isolation.stops import Stopped, stop_of_exit
+from pipeline.base.isolation.stops import OUTSIDE_SIGNALS, Killed, Stopped, kills_for_memory, stop_of_exit
 from pipeline.base.isolation.workspace import temporary_folder
 from pipeline.base.outcomes import Stop, Termination
 from pipeline.base.plugins import Words
@@ -29,6 +29,8 @@ from pipeline.solving.backends.command.answers import SolverStatus, Unreadable, 
 from pipeline.solving.backends.command.line import DEFAULT_ENCODING, MODEL, OPB, Command
 from pipeline.solving.backends.command.running import Ending, run
 from pipeline.solving.meter import Meter
+
+_SHELL_SIGNAL_BASE = 128  # a script whose solver is ended by a signal exits with this plus the signal's number
 
 
 class _Input(NamedTuple):
@@ -46,11 +48,12 @@ def command(
     depends_on: Words | None = None,
     name: str | None = None,
 ) -> Bools | None:
-    """`depends_on` counts only for the fingerprint, and `name` only for the report."""
-    line = Command(tuple(argv))
+    """`depends_on` names the files behind the program, and `name` counts only for the report."""
+    line = Command(tuple(argv), tuple(depends_on or ()))
     with meter.stage("encode"):
-        given = _input(constraints, line.format, encoding)
+        given = _input(constraints, line, encoding)
     meter.add(encoded_variables=given.variables, encoded_constraints=given.constraints)
+    kernel_kills = kills_for_memory()
     ending, model_file = _run_on(given, line, meter)
     try:
         with meter.stage("verify"):
@@ -58,14 +61,19 @@ def command(
     except Unreadable as fault:
         # A solver that has answered did not starve, whatever its comments say of memory.
         last_words = ending.tail.decode(errors="replace") if not ending.lines else ""
-        termination = stop_of_exit(ending.exit_status, last_words, kernel_killed=False).termination
-        raise Stopped(Stop(termination, with_output(f"{line.program} {fault}", ending.tail))) from None
+        status = ending.exit_status
+        if status - _SHELL_SIGNAL_BASE in OUTSIDE_SIGNALS:
+            status = _SHELL_SIGNAL_BASE - status
+        termination = stop_of_exit(status, last_words, kills_for_memory() > kernel_kills).termination
+        stop = Stop(termination, with_output(f"{line.program} {fault}", ending.tail))
+        raise (Killed if -status in OUTSIDE_SIGNALS else Stopped)(stop) from None
 
 
-def _input(constraints: Constraints, format: str, encoding: Encoding) -> _Input:
-    if format == OPB:
+def _input(constraints: Constraints, line: Command, encoding: Encoding) -> _Input:
+    if line.format == OPB:
         relations = relations_of(constraints)
-        return _Input(constraints.num_variables, len(relations), opb_text(constraints.num_variables, relations))
+        text = opb_text(constraints.num_variables, relations, short_header=line.needs_short_header)
+        return _Input(constraints.num_variables, len(relations), text)
     cnf = encode(constraints, encoding)
     return _Input(cnf.variables, len(cnf), dimacs_text(cnf))
 

@@ -39,18 +39,20 @@ _STATUS_LINES = {
     b"s UNKNOWN": SolverStatus.UNKNOWN,
     b"s UNSUPPORTED": SolverStatus.UNKNOWN,
     b"s INDETERMINATE": SolverStatus.UNKNOWN,
+    b"s TIMELIMIT": SolverStatus.UNKNOWN,  # RoundingSat's
 }
 _MINISAT_LINES = {
     **dict.fromkeys((b"SAT", b"SATISFIABLE"), SolverStatus.SATISFIABLE),
     **dict.fromkeys((b"UNSAT", b"UNSATISFIABLE"), SolverStatus.UNSATISFIABLE),
     **dict.fromkeys((b"INDET", b"INDETERMINATE"), SolverStatus.UNKNOWN),
 }
-_GIVING_UP = b"c UNKNOWN"  # CaDiCaL's, in place of a status line
-# Many pseudo-Boolean solvers always exit 0. 30 is for an optimum or an only model, and clasp's 1 for its time limit.
+_GIVING_UP = b"c UNKNOWN", b"c exit 0"  # in place of a status line: CaDiCaL's, and Kissat's before 4.0
+# Many pseudo-Boolean solvers always exit 0, and 30 is for an optimum or an only model. At a limit of their own, clasp
+# exits 1 and CryptoMiniSat 15.
 _EXIT_STATUSES = {
     SolverStatus.SATISFIABLE: (0, 10, 30),
     SolverStatus.UNSATISFIABLE: (0, 20),
-    SolverStatus.UNKNOWN: (0, 1),
+    SolverStatus.UNKNOWN: (0, 1, 15),
 }
 
 
@@ -106,7 +108,7 @@ class _Said:
             self._in_status_lines.add(_STATUS_LINES[line])
         elif line in _MINISAT_LINES:
             self._as_minisat.add(_MINISAT_LINES[line])
-        elif line == _GIVING_UP:
+        elif line in _GIVING_UP:
             self._has_given_up = True
         elif line.startswith(b"s"):
             raise Unreadable(f"gave the unknown status line {_shown(line)}")

@@ -75,6 +75,11 @@ class Command(NamedTuple):
     def format(self) -> str:
         return OPB if OPB in self.placeholders else CNF
 
+    @property
+    def needs_short_header(self) -> bool:
+        """Whether it names clasp, whose version 3.3 rejects the OPB header of the 2024 competition."""
+        return any(os.path.basename(word).startswith(("clasp", "clingo")) for word in (*self.argv, *self.depends_on))
+
     def files(self) -> list[NamedFile]:
         """The program, any file here that an argument names, and `depends_on`. Raises if a needed one is missing."""
         program, declared = NamedFile(self.program, is_program=True), list(map(NamedFile, self.depends_on))

@@ -13,8 +13,8 @@ from pipeline.base.isolation.workspace import leaving_last_words
 _TAIL_BYTES = 1500  # with a message before it, this fits a row's `error`
 _CHUNK_BYTES = 2**16
 _EXIT_POLL_S = 0.05  # matters only if a program that the solver has left behind holds its pipes open
-# CaDiCaL says that it has given up in a comment, and MiniSat says everything without the `s`.
-_ANSWER_LINE = re.compile(rb"\n([sv][ \t].*|(?:c UNKNOWN|(?:UN)?SATISFIABLE|INDETERMINATE)\r?(?=\n))")
+# CaDiCaL and Kissat may say only in a comment that they have given up, and MiniSat says everything without the `s`.
+_ANSWER_LINE = re.compile(rb"\n([sv][ \t].*|(?:c UNKNOWN|c exit 0|(?:UN)?SATISFIABLE|INDETERMINATE)\r?(?=\n))")
 
 
 class Ending(NamedTuple):
