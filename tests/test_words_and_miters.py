@@ -2,6 +2,8 @@
 
 import json
 from dataclasses import replace
+from itertools import product
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -162,3 +164,72 @@ def test_a_miter_compares_outputs_beside_bad_states_and_keeps_to_the_constraints
     (tmp_path / "c.aag").write_text("aag 1 1 0 1 0 1 1\n2\n0\n2\n3\n")
     assert compare(capsys, "a.aag", "b.aag")[1]["differences"] == {"o0": [1, 0]}
     assert "equivalent under the assertions and constraints" in compare(capsys, "a.aag", "c.aag")[0]
+
+
+def random_pla(random, kind):
+    """The text of a table with a row for each of some minterms, and the values that it allows each output there."""
+    marks = {cube: random.choices("01-~", k=2) for cube in map("".join, product("01", repeat=3))}
+    rows = "".join(f"{cube} {''.join(marked)}\n" for cube, marked in marks.items())
+    listed = {"1": {1}} if "f" in kind else {}
+    listed |= {"0": {0}} if "r" in kind else {}
+    listed |= {"-": {0, 1}} if "d" in kind else {}
+    unlisted = {0} if "r" not in kind else {1} if "f" not in kind else {0, 1}
+    allowed = {cube: [listed.get(mark, unlisted) for mark in marked] for cube, marked in marks.items()}
+    return f".i 3\n.o 2\n.type {kind}\n{rows}.e\n", allowed
+
+
+@pytest.mark.parametrize("kind", ["f", "fd", "fr", "fdr", "r", "dr"])
+def test_two_plas_differ_only_where_both_care(capsys, kind):
+    random = Random(kind)
+    for other_kind in ("f", "fd", "fdr"):
+        (text, allowed), (other_text, other_allowed) = random_pla(random, kind), random_pla(random, other_kind)
+        Path("a.pla").write_text(text)
+        Path("b.pla").write_text(other_text)
+        command(capsys, "reduce", "a.pla", "--against", "b.pla", "--layout", "compact", "-o", "m.mine")
+        board = read_board("m.mine")
+        way, differing = wayback.read(board, "m.mine"), 0
+        for cube in allowed:
+            expected = {f"z{i}" for i in range(2) if not allowed[cube][i] & other_allowed[cube][i]}
+            inputs = {f"x{i}": bit == "1" for i, bit in enumerate(cube)}
+            assert way.compared.differences(way.circuit, inputs).keys() == expected
+            differing += bool(expected)
+        assert count(board) == differing
+
+
+AND_BLIF = ".model m\n.inputs a b\n.outputs out\n.names a b t\n11 1\n.names t out\n1 1\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ".i 2\n.o 1\n.ilb a b\n.ob out\n11 1\n10 -\n.e\n",
+        AND_BLIF + ".exdc\n.inputs a b\n.outputs out\n.names a b out\n10 1\n.end\n",
+        AND_BLIF + ".exdc\n.names b t\n0 1\n.names a t out\n11 1\n.end\n",
+    ],
+)
+def test_dont_cares_count_on_either_side_of_a_miter_and_nowhere_else(capsys, text):
+    Path("f").write_text(text)
+    for sides, solutions in [(["f", "(a)"], 0), (["(a)", "f"], 0), (["f", "a & b"], 0), (["f", "a | b"], 1)]:
+        command(capsys, "reduce", sides[0], "--against", sides[1], "-o", "m.mine")
+        assert count(read_board("m.mine")) == solutions
+    command(capsys, "reduce", "f", "-o", "plain.mine")
+    assert read_board("plain.mine") == reduce(parse("a & b")).board
+
+
+def test_a_minterm_in_both_the_on_set_and_the_dont_care_set_is_a_dont_care(capsys):
+    Path("f.pla").write_text(".i 2\n.o 1\n.ilb a b\n1- 1\n10 -\n.e\n")
+    command(capsys, "reduce", "f.pla", "--against", "a & b", "-o", "m.mine")
+    assert "are equivalent" in command(capsys, "solve", "m.mine").out
+
+
+def test_dont_cares_are_unrolled_and_those_of_a_next_state_are_refused(capsys):
+    model = ".model m\n.inputs d\n.outputs y\n.latch n q 0\n.names d n\n1 1\n.names q d y\n{}\n"
+    Path("a.blif").write_text(model.format("11 1") + ".exdc\n.names q d y\n10 1\n.end\n")
+    Path("b.blif").write_text(model.format("1- 1") + ".end\n")
+    Path("c.blif").write_text(model.format("11 1") + ".exdc\n.names q n\n1 1\n.end\n")
+    against = "--against", "b.blif", "--frames", 3, "-o", "m.mine"
+    command(capsys, "reduce", "a.blif", *against)
+    assert count(read_board("m.mine")) == 0
+    assert "line 10: 'n' is the input of a latch" in command(capsys, "reduce", "c.blif", *against, status=2).err
+    command(capsys, "reduce", "c.blif", *against, "--lenient")
+    assert count(read_board("m.mine")) == 4  # d falls from 1 to 0 within three frames

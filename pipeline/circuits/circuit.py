@@ -20,8 +20,9 @@ class Circuit:
     that it reads. AND of nothing is the constant true, and OR of nothing is false.
 
     `names` gives the signals behind internal names. They play no part in a board, or in comparing circuits.
-    Two more fields are set by the readers. `assumed` lists outputs that must be true whatever else is asserted,
+    The other fields are set by the readers. `assumed` lists outputs that must be true whatever else is asserted,
     such as a file's constraints. `places` gives a bit's place in its word where that is not its index.
+    `dont_cares` gives, for some outputs, the signal that is true where a miter must let them take either value.
 
     >>> half_adder = Circuit(["a", "b"], [("xor", (0, 1)), ("and", (0, 1))], {"sum": 2, "carry": 3})
     >>> half_adder.evaluate({"a": True, "b": True})
@@ -35,6 +36,7 @@ class Circuit:
     names: Mapping[str, int] = field(default_factory=dict, compare=False)
     assumed: Sequence[str] = ()
     places: Mapping[str, int] = field(default_factory=dict, compare=False)
+    dont_cares: Mapping[str, int] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "inputs", tuple(self.inputs))

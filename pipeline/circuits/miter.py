@@ -33,7 +33,7 @@ class Compared:
 
 
 class Miter(NamedTuple):
-    """`remarks` tell of any ports that were not simply matched by name."""
+    """`remarks` tell of don't-cares, and of any ports that were not simply matched by name."""
 
     circuit: Circuit
     compared: Compared
@@ -44,7 +44,7 @@ def miter(first: Circuit, second: Circuit) -> Miter:
     """Its output `differ` is assumed, and so is whatever either circuit assumes.
 
     Ports are matched by name, or in order if the two circuits share no name and have equally many.
-    One circuit may have inputs that the other lacks.
+    One circuit may have inputs that the other lacks. An output is compared only where neither has a don't-care.
 
     >>> both, either = (Circuit("ab", [(op, [0, 1])], {"y": 2}) for op in ("and", "or"))
     >>> miter(both, either).circuit.evaluate({"a": True, "b": False})
@@ -58,8 +58,22 @@ def miter(first: Circuit, second: Circuit) -> Miter:
     signal_of = {name: signal for signal, name in enumerate(builder.inputs)}
     left = builder.include(first, [signal_of[name] for name in first.inputs])
     right = builder.include(second, [signal_of[name] for name in second_inputs])
-    pairs = {name: (left[first.outputs[name]], right[second.outputs[other]]) for name, other in partners.items()}
-    outputs = {DIFFER: builder.combine("or", [builder.gate("xor", pair) for pair in pairs.values()])}
+    pairs, differences = {}, []
+    for name, other in partners.items():
+        pair = [left[first.outputs[name]], right[second.outputs[other]]]
+        differs = builder.gate("xor", pair)
+        for side, (dont_care, signals) in enumerate(
+            [(first.dont_cares.get(name), left), (second.dont_cares.get(other), right)]
+        ):
+            if dont_care is not None:
+                # The bit is reported with the other circuit's value there, so that it never shows as a difference.
+                pair[side] = builder.gate("xor", [pair[side], builder.gate("and", [differs, signals[dont_care]])])
+                differs = builder.gate("and", [differs, builder.negate(signals[dont_care])])
+        pairs[name] = pair[0], pair[1]
+        differences.append(differs)
+    outputs = {DIFFER: builder.combine("or", differences)}
+    if first.dont_cares or second.dont_cares:
+        remarks.append("an output is compared only where neither circuit has a don't-care for it")
 
     first_ports = {*first.inputs, *first.outputs}
     for name in (*second.inputs, *second.outputs):

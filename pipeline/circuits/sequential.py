@@ -83,6 +83,7 @@ def unroll(design: SequentialCircuit, frames: int | None) -> Circuit:
     internal = {**step.names, **{name: signal for signal, name in enumerate(design.state_names, len(ports))}}
     outputs: dict[str, int] = {}
     names: dict[str, int] = {}
+    dont_cares: dict[str, int] = {}
     held: list[int] = []  # all true if the constraints have held so far
     reached: list[int] = []
     for frame in labels:
@@ -90,6 +91,7 @@ def unroll(design: SequentialCircuit, frames: int | None) -> Circuit:
         signals = builder.include(step, [*inputs, *state])
         state = [signals[flop.next] for flop in design.flip_flops]
         outputs |= {at_frame(name, frame): signals[signal] for name, signal in step.outputs.items()}
+        dont_cares |= {at_frame(name, frame): signals[signal] for name, signal in step.dont_cares.items()}
         names |= {at_frame(name, frame): signals[s] for name, s in internal.items() if s != design.clock}
         if design.constraints:
             held = [builder.combine("and", [*held, *(signals[signal] for signal in design.constraints)])]
@@ -111,5 +113,6 @@ def unroll(design: SequentialCircuit, frames: int | None) -> Circuit:
         outputs,
         names={name: signal for name, signal in names.items() if name not in ports_now},
         assumed=assumed,
+        dont_cares=dont_cares,
         places={at_frame(name, frame): place for frame in labels for name, place in step.places.items()},
     )

@@ -15,6 +15,7 @@ def read_miter(first: str, second: str, options: ReadOptions) -> Miter:
     """The format is that of the first file; the other options hold for both."""
     if first == second == "-":
         raise InputError("only one of the two circuits can come from standard input")
+    options = replace(options, against=True)
     sources = circuit_source(first, options.format), circuit_source(second, None)
     designs = [parse_design(sources[0], options), _other_design(sources[1], options)]
     has_state = any(isinstance(design, SequentialCircuit) and design.flip_flops for design in designs)

@@ -41,6 +41,8 @@ def netlist_of(source: Source, options: ReadOptions) -> Netlist:
     while pending:
         model, prefix = pending.popleft()
         _add_logic(netlist, model, prefix)
+        if options.against and model.exdc:
+            _add_dont_cares(source, options, netlist, model, model.exdc, is_top=model is top)
         for subcircuit in model.subcircuits:
             inner, inner_prefix = models[subcircuit.model], f"{subcircuit.model}:{next(numbers)}/"
             _connect(source, netlist, subcircuit, inner, prefix, inner_prefix)
@@ -110,6 +112,28 @@ def _add_logic(netlist: Netlist, model: BlifModel, prefix: str) -> None:
     for line, name, stored, reset, clocking in model.latches:
         flat_clocking = clocking._replace(signal=flat(clocking.signal)) if clocking else None
         netlist.add_flip_flop(line, flat(name), flat(stored), reset, flat_clocking)
+
+
+def _add_dont_cares(
+    source: Source, options: ReadOptions, netlist: Netlist, model: BlifModel, exdc: BlifModel, is_top: bool
+) -> None:
+    """The network reads the model's inputs and latches, and has its own copy of every name that it defines."""
+    if not is_top or exdc.latches or exdc.subcircuits:
+        fault = "a don't-care network can be compared only if it is in the top model and consists of .names"
+        options.tolerate(source, exdc.line, fault, "leaves it out")
+        return
+    own = {gate.name: f"exdc {gate.name}" for gate in exdc.gates}  # No name in a file can hold a space.
+    for line, name, operands, logic in exdc.gates:
+        netlist.add_gate(line, own[name], [own.get(operand, operand) for operand in operands], logic)
+    outputs, next_states = {name for _, name in model.outputs}, {latch.next for latch in model.latches}
+    named = [(gate.line, gate.name) for gate in exdc.gates if gate.name in outputs or gate.name in next_states]
+    for line, name in exdc.outputs or named:
+        if name in outputs and name not in next_states:
+            netlist.add_dont_care(line, name, own.get(name, f"exdc {name}"))
+        else:
+            kind = "the input of a latch" if name in next_states else "not an output of the model"
+            fault = f"{quoted(name)} is {kind}, so its don't-cares cannot be compared"
+            options.tolerate(source, line, fault, "leaves them out")
 
 
 def _connect(

@@ -48,7 +48,7 @@ class Subcircuit(NamedTuple):
 
 @dataclass
 class BlifModel:
-    """Ports are listed with their lines."""
+    """Ports are listed with their lines. `exdc` is the external don't-care network."""
 
     name: str
     line: int
@@ -59,6 +59,7 @@ class BlifModel:
     latches: list[BlifLatch] = field(default_factory=list)
     subcircuits: list[Subcircuit] = field(default_factory=list)
     is_black_box: bool = False
+    exdc: "BlifModel | None" = None
 
 
 class _Block(NamedTuple):
@@ -91,8 +92,11 @@ def models_in(source: Source, options: ReadOptions) -> dict[str, BlifModel]:
         elif model is None:
             raise source.error(block.line, f"{quoted(block.keyword)} comes after .end, and outside any .model")
         elif block.keyword == ".exdc":
-            remark(source, block.line, "the don't-care network is left out: the outputs are as the logic gives them")
-            model = BlifModel(model.name, block.line)  # takes what follows, and is then dropped
+            if not options.against:
+                outcome = "the outputs are as the logic gives them"
+                remark(source, block.line, f"the don't-care network is left out: {outcome}")
+            model.exdc = BlifModel(model.name, block.line)
+            model = model.exdc
         elif block.keyword != ".model":
             _add(source, model, block)
     return models

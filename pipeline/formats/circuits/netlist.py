@@ -43,6 +43,7 @@ class Netlist:
         self._source, self._options, self._constants = source, options, constants or {}
         self._inputs: dict[str, int] = {}  # with their lines, as are the outputs
         self._outputs: dict[str, int] = {}
+        self._dont_cares: dict[str, tuple[str, int]] = {}  # by output, the name of its don't-care and the line
         self._gates: dict[str, tuple[int, Sequence[str], Logic]] = {}
         self._flip_flops: dict[str, _Stored] = {}
 
@@ -62,6 +63,9 @@ class Netlist:
 
     def add_output(self, line: int, name: str) -> None:
         self._outputs.setdefault(name, line)
+
+    def add_dont_care(self, line: int, output: str, name: str) -> None:
+        self._dont_cares[output] = name, line
 
     def defines(self, name: str) -> bool:
         return name in self._gates or name in self._inputs or name in self._flip_flops
@@ -97,10 +101,11 @@ class Netlist:
                     signals[name] = logic(builder, known)
         outputs = {name: signals[name] for name in self._outputs}
         flip_flops = [FlipFlop(signals[stored.next], stored.reset) for stored in self._flip_flops.values()]
+        dont_cares = {output: signals[name] for output, (name, _) in self._dont_cares.items()}
         clock = self._clock(signals)
         for port in (*builder.inputs, *outputs):
             signals.pop(port, None)
-        step = builder.finish(outputs, names=signals)
+        step = builder.finish(outputs, names=signals, dont_cares=dont_cares)
         if not flip_flops:
             return step
         if clock is not None and _is_data(clock, step, flip_flops):
@@ -149,6 +154,7 @@ class Netlist:
     def _roots(self) -> Iterator[tuple[str, int]]:
         """The names that outputs and flip-flops read, each with its line."""
         yield from self._outputs.items()
+        yield from self._dont_cares.values()
         for stored in self._flip_flops.values():
             yield stored.next, stored.line
             if stored.clocking:

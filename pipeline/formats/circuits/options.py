@@ -11,12 +11,13 @@ from pipeline.formats.streams import Source
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Each field has the name of its flag, and of its keyword in `read_circuit`."""
+    """Each field has the name of its flag. The first four are also keywords of `read_circuit`."""
 
     format: str | None = None  # None: told from the content
     lenient: bool = False  # read on where the file may be cut short, or its header is wrong
     frames: int | None = None  # the clock cycles to unroll a sequential circuit over
     top: str | None = None  # the Verilog module or BLIF model to read
+    against: bool = False  # whether it is read for a miter, which needs its don't-cares
 
     def __post_init__(self) -> None:
         is_count = isinstance(self.frames, Integral) and not isinstance(self.frames, bool) and self.frames >= 1

@@ -1,6 +1,7 @@
 """Espresso's PLA format: a table of cubes, each with a mark for every output.
 
-An output is 1 on its on-set and 0 everywhere else, don't-cares included, as ABC reads it.
+An output is 1 on its on-set and 0 everywhere else, don't-cares included, as ABC reads it. A miter also gets the
+don't-care set. As in Espresso, a minterm that is listed in both the on-set and the don't-care set is a don't-care.
 """
 
 from dataclasses import dataclass, field
@@ -43,21 +44,31 @@ class _Table:
 def read(source: Source, options: ReadOptions) -> Circuit:
     table = _table(source, options)
     inputs, outputs = table.names(".ilb", "x"), table.names(".ob", "z")
-    lists_on_set = "f" in table.type
-    counted = "1" if lists_on_set else "0-" if "d" in table.type else "0"
     builder = Builder(inputs)
-    terms: list[list[int]] = [[] for _ in outputs]
-    for row in table.rows:
-        if members := [output for output, mark in enumerate(row[len(inputs) :]) if mark in counted]:
-            term = product(builder, range(len(inputs)), row[: len(inputs)])
-            for output in members:
-                terms[output].append(term)
-    if "d" in table.type and any("-" in row[len(inputs) :] for row in table.rows):
+
+    def sums(marks: str, negated: bool = False) -> dict[str, int]:
+        """For each output, the OR of the cubes that give it one of these marks."""
+        terms: dict[str, list[int]] = {name: [] for name in outputs}
+        for row in table.rows:
+            if members := [name for name, mark in zip(outputs, row[len(inputs) :], strict=True) if mark in marks]:
+                term = product(builder, range(len(inputs)), row[: len(inputs)])
+                for name in members:
+                    terms[name].append(term)
+        return {name: builder.negate(builder.combine("or", listed), negated) for name, listed in terms.items()}
+
+    values = sums("1") if "f" in table.type else sums("0-" if "d" in table.type else "0", negated=True)
+    lists_dont_cares = "d" in table.type and any("-" in row[len(inputs) :] for row in table.rows)
+    leaves_rest_open = table.type in ("fr", "fdr")
+    dont_cares = {}
+    if options.against:
+        sets = [sums("-")] if lists_dont_cares else []
+        sets += [sums("01", negated=True)] if leaves_rest_open else []
+        dont_cares = {name: builder.combine("or", [one[name] for one in sets]) for name in outputs if sets}
+    elif lists_dont_cares:
         remark(source, None, "an output is read as 0 where it is only a don't-care")
-    elif table.type in ("fr", "fdr"):
+    elif leaves_rest_open:
         remark(source, None, "an output is read as 0 wherever its on-set and off-set leave it open")
-    sums = [builder.negate(builder.combine("or", listed), not lists_on_set) for listed in terms]
-    return builder.finish(dict(zip(outputs, sums, strict=True)))
+    return builder.finish(values, dont_cares=dont_cares)
 
 
 def _table(source: Source, options: ReadOptions) -> _Table:
