@@ -6,10 +6,12 @@ import numpy as np
 import oracles
 import pytest
 import yaml
+from hardware import command
 
-from pipeline import Board, solve
+from pipeline import Board, InputError, generate, solve
+from pipeline.base.plugins import checked_options, options_of
 from pipeline.circuits.circuit import Builder
-from pipeline.generators import circuits, families, grids
+from pipeline.generators import circuits, families, grids, limits
 from pipeline.generators.registry import GENERATORS
 from pipeline.solving.registry import BACKENDS
 
@@ -96,3 +98,46 @@ def test_perturbed_differs_from_scattered_in_one_clue():
         plain, changed = grids.scattered(seed).subject, grids.perturbed(seed).subject
         assert np.abs(plain.cells - changed.cells).sum() == 1
         assert (plain.mines, plain.num_revealed) == (16, 32)
+
+
+@pytest.mark.parametrize("name", GENERATORS.built_in)
+@pytest.mark.parametrize("huge", [10**10, 1e299])
+def test_no_option_can_ask_for_an_impossible_size(name, huge):
+    function = GENERATORS.load(name)
+    defaults = {option: default for option, (_, default) in options_of(function).items()}
+    numbers = [option for option, default in defaults.items() if type(default) in (int, float)]
+    for changed in [*([option] for option in numbers), [option for option in numbers if type(defaults[option]) is int]]:
+        with pytest.raises(InputError, match=r"past the limit of|at most|there must be a gate|needs k different"):
+            checked_options(function, dict.fromkeys(changed, huge), name)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("tree", {"literals": 2000}),
+        ("dag", {"gates": 2000}),
+        ("kcnf", {"variables": 300}),
+        ("parity", {"bits": 1000}),
+        ("adder", {"bits": 200}),
+        ("multiplier", {"bits": 20}),
+        ("factoring", {"bits": 40}),
+        ("factoring", {"number": 2**50 + 1}),
+        ("pigeonhole", {"holes": 20}),
+    ],
+)
+def test_the_estimated_number_of_signals_is_close(name, options):
+    circuit, function = generate(name, options=options), GENERATORS.load(name)
+    [estimate] = [fits.__wrapped__ for fits, message in function.conditions if "signals" in message]
+    given = checked_options(function, options, name)
+    estimated = estimate(**{option: given[option] for option in inspect.signature(estimate).parameters})
+    assert estimated == pytest.approx(len(circuit.inputs) + len(circuit.gates), rel=0.1)
+
+
+def test_an_impossible_size_is_refused_by_the_command_and_before_a_sweep(tmp_path, capsys):
+    limit = f"past the limit of {limits.MAX_SIGNALS:,} signals"
+    said = command(capsys, "generate", "kcnf", "--option", "variables=100000000", "-o", tmp_path / "f.cnf", status=2)
+    assert limit in said.err and "variables=100000000" in said.err
+    sweep = "experiment=blank", "generator=pigeonhole", "generators.pigeonhole.holes=3,5000", f"output={tmp_path}/r"
+    said = command(capsys, "run", *sweep, "cluster=serial", status=2)
+    assert limit in said.err and "holes=5000" in said.err
+    assert not list(tmp_path.iterdir())

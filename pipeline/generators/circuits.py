@@ -6,12 +6,14 @@ from typing import Annotated, Literal
 from pipeline.base.plugins import Count, Extent, Range, Share, requires
 from pipeline.circuits.circuit import Builder, Circuit, from_clauses
 from pipeline.generators.instance import Instance
+from pipeline.generators.limits import limited_operands, limited_signals
 
 
 def _builder(variables: int) -> Builder:
     return Builder(f"x{number}" for number in range(1, variables + 1))
 
 
+@limited_signals(lambda variables, literals: variables + 1.5 * literals)
 def tree(
     seed: int,
     *,
@@ -39,6 +41,8 @@ def tree(
 
 
 @requires(lambda gates, outputs: outputs <= gates, "there must be a gate for each output")
+@limited_operands(lambda gates, max_fanin: gates * (2 + max_fanin) / 2)
+@limited_signals(lambda variables, gates: variables + 1.7 * gates)
 def dag(
     seed: int,
     *,
@@ -64,6 +68,8 @@ def dag(
 
 
 @requires(lambda variables, k: k <= variables, "a clause needs k different variables")
+@limited_operands(lambda variables, ratio, k: variables * ratio * k)
+@limited_signals(lambda variables, ratio: variables * (2 + ratio))
 def kcnf(
     seed: int,
     *,

@@ -7,15 +7,17 @@ is unsatisfiable, unless `faulty` flips one output bit on one seeded input.
 from collections.abc import Sequence
 from functools import reduce
 from itertools import combinations
-from math import isqrt
+from math import isqrt, log2
 from random import Random
 from typing import Annotated
 
 from pipeline.base.plugins import Extent, Range, Size
 from pipeline.circuits.circuit import Builder, Circuit, from_clauses
 from pipeline.generators.instance import Instance
+from pipeline.generators.limits import limited_signals
 
 
+@limited_signals(lambda bits: 3 * bits)
 def parity(seed: int, *, bits: Extent = 6, faulty: bool = False) -> Instance[Circuit]:
     """A miter of two XOR chains over the same inputs, the second in a seeded order."""
     builder = Builder(f"x{i}" for i in range(bits))
@@ -26,6 +28,7 @@ def parity(seed: int, *, bits: Extent = 6, faulty: bool = False) -> Instance[Cir
     return _miter(builder, [first], [second], seed, faulty)
 
 
+@limited_signals(lambda bits: bits * (8 + 3 * log2(bits)))
 def adder(seed: int, *, bits: Extent = 3, faulty: bool = False) -> Instance[Circuit]:
     """A miter of a ripple-carry adder and a parallel-prefix adder."""
     builder, a, b = _operands(bits)
@@ -39,12 +42,14 @@ def adder(seed: int, *, bits: Extent = 3, faulty: bool = False) -> Instance[Circ
     return _miter(builder, _add(builder, a, b), [differ[0], *middle, carries[-1]], seed, faulty)
 
 
+@limited_signals(lambda bits: 12 * bits**2)
 def multiplier(seed: int, *, bits: Extent = 2, faulty: bool = False) -> Instance[Circuit]:
     """A miter of a * b and b * a on an array multiplier."""
     builder, a, b = _operands(bits)
     return _miter(builder, _multiply(builder, a, b), _multiply(builder, b, a), seed, faulty)
 
 
+@limited_signals(lambda number, bits: 3 * (number.bit_length() if number else bits) ** 2)
 def factoring(
     seed: int, *, number: Annotated[int, Range(2), Size] | None = None, bits: Annotated[int, Range(2), Size] = 10
 ) -> Instance[Circuit]:
@@ -60,6 +65,7 @@ def factoring(
     return Instance(builder.finish({"factors": matches}), composite)
 
 
+@limited_signals(lambda holes: holes**2 * (holes + 4) / 2)
 def pigeonhole(seed: int, *, holes: Extent = 3, spare_pigeon: bool = True) -> Instance[Circuit]:
     """Each pigeon has a hole to itself: unsatisfiable exactly when there is one pigeon more than holes."""
     seats = [[pigeon * holes + hole + 1 for hole in range(holes)] for pigeon in range(holes + spare_pigeon)]

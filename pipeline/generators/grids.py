@@ -6,6 +6,7 @@ from pipeline.base.plugins import Extent, Share, requires
 from pipeline.boards.board import Board
 from pipeline.boards.game import Game
 from pipeline.generators.instance import Instance
+from pipeline.generators.limits import limited_grid
 
 
 def _game(random: np.random.Generator, rows: int, cols: int, density: float) -> Game:
@@ -19,6 +20,7 @@ def _instance(game: Game, total: bool) -> Instance[Board]:
     return Instance(board if total else board.with_mines(None), True)
 
 
+@limited_grid
 def scattered(
     seed: int,
     *,
@@ -36,6 +38,7 @@ def scattered(
     return _instance(game, total)
 
 
+@limited_grid
 def played(
     seed: int,
     *,
@@ -66,6 +69,7 @@ def played(
     lambda rows, cols, density, revealed: round(revealed * (rows * cols - round(density * rows * cols))) > 0,
     "the position has no clue to change",
 )
+@limited_grid
 def perturbed(
     seed: int,
     *,
