@@ -1,12 +1,15 @@
+import os
 import tracemalloc
 from random import Random
 
 import numpy as np
 import oracles
 import pytest
+from hardware import command
 
-from pipeline import Board, Circuit, InputError, LimitError, read_circuit, reduce, solve, verify
+from pipeline import Board, Circuit, InputError, LimitError, read_board, read_circuit, reduce, solve, verify
 from pipeline.generators.circuits import kcnf, tree
+from pipeline.generators.families import adder, parity
 from pipeline.reduction.registry import LAYOUTS
 
 NOT_X = Circuit(["x"], [("not", [0])], {"out": 1})
@@ -118,14 +121,43 @@ def test_a_chain_of_100000_gates_is_refused_by_its_predicted_size():
         reduce(chain)
 
 
-@pytest.mark.parametrize(
-    "layout", ["paper", "compact", "kaye"]
-)  # a routed board's size is known only once it is routed
+@pytest.mark.parametrize("layout", ["compact", "kaye", "routed"])
+def test_a_board_far_past_the_limit_is_refused_from_a_lower_bound(layout):
+    with pytest.raises(LimitError, match=r"would have at least [\d,]+ cells, past the limit of 1,000"):
+        reduce(kcnf(0, variables=200).subject, layout=layout, max_cells=1000)
+
+
+@layouts
+@pytest.mark.parametrize("free", [False, True])
+def test_the_lower_bound_never_refuses_a_board_that_fits(layout, free):
+    chain = Circuit("abcdefgh", [("or", [0, 1]), *(("or", [i, i + 6]) for i in range(2, 8))], {"out": 14})
+    for circuit in (*circuits(15), chain, parity(0, bits=8).subject, adder(0).subject):
+        board = reduce(circuit, layout=layout, free=free).board
+        assert reduce(circuit, layout=layout, free=free, max_cells=board.cells.size).board == board
+
+
+def test_frames_whose_inputs_alone_are_past_the_limit_are_not_unrolled(tmp_path, capsys):
+    (tmp_path / "f.bench").write_text("INPUT(a)\nINPUT(b)\nOUTPUT(q)\nq = DFF(t)\nt = XOR(q, a, b)\n")
+    arguments = "reduce", tmp_path / "f.bench", "--frames", 10**6, "--max-cells", 1000, "-o", tmp_path / "f.mine"
+    for more in ([], ["--against", tmp_path / "f.bench"]):
+        assert "at least 2,000,000 cells, one for each input" in command(capsys, *arguments, *more, status=3).err
+
+
+def test_reduce_ends_at_its_timeout_and_writes_nothing(tmp_path, capsys):
+    os.mkfifo(tmp_path / "never.cnf")
+    said = command(capsys, "reduce", tmp_path / "never.cnf", "--timeout", 0.2, "-o", tmp_path / "f.mine", status=3)
+    assert "0.2 s" in said.err and not said.out and os.listdir(tmp_path) == ["never.cnf"]
+    command(capsys, "reduce", "a | b", "--timeout", 100, "-o", tmp_path / "f.mine")
+    assert read_board(tmp_path / "f.mine") == reduce(A_OR_B).board
+    assert "inputs:" in command(capsys, "solve", tmp_path / "f.mine").out
+
+
+@pytest.mark.parametrize("layout", ["paper", "compact", "kaye"])  # The router takes more memory than its board.
 def test_the_limit_is_checked_before_allocating(layout):
     circuit = kcnf(0, variables=300, ratio=3).subject
     tracemalloc.start()
-    with pytest.raises(LimitError, match="past the limit of 1,000"):
-        reduce(circuit, layout=layout, max_cells=1000)
+    with pytest.raises(LimitError, match=r"= [\d,]+ cells, past the limit of 1,000,000"):
+        reduce(circuit, layout=layout, max_cells=10**6)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < reduce(circuit, layout=layout).board.cells.size

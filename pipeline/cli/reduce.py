@@ -7,12 +7,13 @@ import argparse
 import json
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 
 from pipeline.base.errors import InputError, LimitError
 from pipeline.base.stages import announce
 from pipeline.circuits.circuit import Circuit
 from pipeline.circuits.planting import planted_outputs
-from pipeline.cli.arguments import add_input_format, add_json, add_output_format, whole_number
+from pipeline.cli.arguments import add_input_format, add_json, add_output_format, add_timeout, whole_number
 from pipeline.cli.circuit_arguments import add_reading, reading_from, required_from
 from pipeline.formats.boards.files import WRITERS, output_format
 from pipeline.formats.circuits.files import READERS, circuit_source, parse_circuit
@@ -53,6 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--against", metavar="OTHER", help="ask for an input on which OTHER gives other outputs")
     parser.add_argument("--free", action="store_true", help="assert nothing: every assignment is a solution")
     parser.add_argument("--max-cells", metavar="N", type=whole_number, default=MAX_CELLS, help="default: 1e9")
+    add_timeout(parser)
     add_json(parser)
     add_reading(parser)
 
@@ -77,10 +79,11 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--planted chooses what is asserted, so it cannot go with --free, --assert or --against")
     target = output_format(args.output, args.to)
     required: Mapping[str, int] | None = required_from(args.assertions) if args.assertions else None
+    reading = replace(reading_from(args), max_cells=args.max_cells)
     if args.against is None:
-        circuit, compared = parse_circuit(circuit_source(args.circuit, args.format), reading_from(args)), None
+        circuit, compared = parse_circuit(circuit_source(args.circuit, args.format), reading), None
     else:
-        circuit, compared, _ = read_miter(args.circuit, args.against, reading_from(args))
+        circuit, compared, _ = read_miter(args.circuit, args.against, reading)
     announce("laying out the board")
     if args.planted is not None:
         required = planted_outputs(circuit, args.planted)

@@ -67,6 +67,8 @@ class Layout:
     fixed_total: bool = False
     implied_flags: bool = False
     _warm_up: Callable[[], None] = field(default=lambda: None, repr=False)  # work that no timing should include
+    # A quick lower bound on the cells of a plan's board, for a layout whose plans are slow. It may change the network.
+    _least_cells: Callable[[Network, int, bool], int] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if len(self.parts) > MAX_PARTS:

@@ -71,12 +71,25 @@ def folding(reduction: Reduction) -> Folding:
     return folding_of(reduction.circuit, reduction.required, remains)
 
 
-def planned(circuit: Circuit, layout: str, required: Mapping[str, bool], free: bool, traced: bool = False) -> FloorPlan:
-    """The layout's plan, with what it may leave out filled in. If `traced`, its networks keep their lineage."""
+def planned(
+    circuit: Circuit,
+    layout: str,
+    required: Mapping[str, bool],
+    free: bool,
+    traced: bool = False,
+    max_cells: int = MAX_CELLS,
+) -> FloorPlan:
+    """The layout's plan, with what it may leave out filled in. If `traced`, its networks keep their lineage.
+
+    A board that is sure to have more than `max_cells` cells is not planned.
+    """
     declared = layout_named(layout)
     for name in required:
         if name not in circuit.outputs:
             raise unknown("output", name, circuit.outputs)
+    if declared._least_cells and max_cells < MAX_CELLS:  # The bounds are too low to be worth their time otherwise.
+        least = declared._least_cells(*_network_and_goal(circuit, required, traced=False), free)
+        _check_size(layout, least, max_cells, "at least")
     network, goal = _network_and_goal(circuit, required, traced)
     with _blaming(layout):
         plan = declared.plan(network, goal, free)
@@ -90,6 +103,11 @@ def planned(circuit: Circuit, layout: str, required: Mapping[str, bool], free: b
         logic=plan.logic or [(network, [])],
         _remains=plan._remains or all_but_constants(network, goal),
     )
+
+
+def _check_size(layout: str, cells: int, max_cells: int, prefix: str) -> None:
+    if cells > max_cells:
+        raise LimitError(f"the {layout} board would have {prefix} {cells:,} cells, past the limit of {max_cells:,}")
 
 
 def _network_and_goal(circuit: Circuit, required: Mapping[str, bool], traced: bool) -> tuple[Network, int]:
@@ -162,12 +180,8 @@ def reduce(
             raise InputError("`planted` chooses the required values, so it cannot go with `required`")
         required = planted_outputs(circuit, checked_value(planted, Seed, "planted"))
     circuit, bits = lowered(circuit, dict.fromkeys(circuit.outputs, True) if required is None else required)
-    plan = planned(circuit, layout, bits, free)
-    if plan.rows * plan.cols > max_cells:
-        raise LimitError(
-            f"the {layout} board would have {plan.rows:,} x {plan.cols:,} = {plan.rows * plan.cols:,} cells,"
-            f" past the limit of {max_cells:,}"
-        )
+    plan = planned(circuit, layout, bits, free, max_cells=max_cells)
+    _check_size(layout, plan.rows * plan.cols, max_cells, f"{plan.rows:,} x {plan.cols:,} =")
     declared = layout_named(layout)
     with _blaming(layout):
         board, census = canvas.draw(plan)

@@ -25,9 +25,10 @@ def read_miter(first: str, second: str, options: ReadOptions) -> Miter:
     circuits = []
     for source, design in zip(sources, designs, strict=True):
         if isinstance(design, SequentialCircuit):
-            circuits.append(unrolled(source, design.with_bad_as_outputs(), frames))
+            circuits.append(unrolled(source, design.with_bad_as_outputs(), frames, options.max_cells))
         else:
-            circuits.append(design if frames is None else unrolled(source, SequentialCircuit(design), frames))
+            stateless = SequentialCircuit(design)
+            circuits.append(design if frames is None else unrolled(source, stateless, frames, options.max_cells))
     joined = miter(*circuits)
     for text in joined.remarks:
         note(text)

@@ -112,13 +112,13 @@ def portable(source: Source, options: ReadOptions) -> Source:
 def parse_circuit(source: Source, options: ReadOptions) -> Circuit:
     design = parse_design(source, options)
     if isinstance(design, SequentialCircuit):
-        return unrolled(source, design, options.frames)
+        return unrolled(source, design, options.frames, options.max_cells)
     if options.frames is not None:
         remark(source, None, "the circuit has no flip-flops, so it is not unrolled")
     return design
 
 
-def unrolled(source: Source, design: SequentialCircuit, frames: int | None) -> Circuit:
+def unrolled(source: Source, design: SequentialCircuit, frames: int | None, max_cells: int | None = None) -> Circuit:
     step = design.step
     if design.flip_flops and frames is None:
         count = f"{len(design.flip_flops):,} flip-flop(s) or latches"
@@ -127,6 +127,10 @@ def unrolled(source: Source, design: SequentialCircuit, frames: int | None) -> C
     if per_frame * (frames or 1) > MAX_SIGNALS:
         most = MAX_SIGNALS // per_frame
         raise LimitError(f"{source.name}: over {most:,} frames are past the limit of {MAX_SIGNALS:,} signals")
+    num_inputs = (frames or 1) * (len(step.inputs) - len(design.flip_flops) - (design.clock is not None))
+    if max_cells is not None and num_inputs > max_cells:
+        size = f"the board would have at least {num_inputs:,} cells, one for each input of each frame"
+        raise LimitError(f"{source.name}: {size}, past the limit of {max_cells:,}; --max-cells raises the limit")
     if unset := design.without_reset:
         inputs = f"so their starting values are inputs, such as {at_frame(unset[0], 0)}"
         remark(source, None, f"{len(unset):,} flip-flop(s) have no reset value, {inputs}")

@@ -18,6 +18,7 @@ class ReadOptions:
     frames: int | None = None  # the clock cycles to unroll a sequential circuit over
     top: str | None = None  # the Verilog module or BLIF model to read
     against: bool = False  # whether it is read for a miter, which needs its don't-cares
+    max_cells: int | None = None  # of the board that it is read for
 
     def __post_init__(self) -> None:
         is_count = isinstance(self.frames, Integral) and not isinstance(self.frames, bool) and self.frames >= 1

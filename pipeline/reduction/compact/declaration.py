@@ -28,4 +28,5 @@ LAYOUT = Layout(
     ),
     one_solution=True,
     fixed_total=True,
+    _least_cells=layout.least_cells,
 )

@@ -15,6 +15,8 @@ x1 OR x2 is one band of two sites. The inputs are read at their north ports, and
 ((5, 10), [(0, 1), (0, 7)], [(2, 9)])
 """
 
+from math import prod
+
 from pipeline.circuits.network import Network
 from pipeline.reduction.compact.lattice import TO_PORT, board_shape, centre
 from pipeline.reduction.compact.placement import place
@@ -44,6 +46,12 @@ def plan(network: Network, goal: int, free: bool) -> FloorPlan:
         _remains=remains_of(steps, free),
         unpaired=asserted,
     )
+
+
+def least_cells(network: Network, goal: int, free: bool) -> int:
+    """Each step covers a site of its own for each of its signals, and they take the fewest cells on a single track."""
+    _, steps = steps_of(network, goal, free)
+    return prod(board_shape(bands=sum(len(step.signals) for step in steps), tracks=1))
 
 
 def _asserted_ports(placement: Placement) -> list[tuple[int, int]]:

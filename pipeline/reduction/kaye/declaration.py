@@ -21,4 +21,5 @@ LAYOUT = Layout(
         ),
         SizeFormula("rows", "3 * lanes", source="restates our code", kind="upper bound"),
     ),
+    _least_cells=layout.least_cells,
 )

@@ -26,7 +26,7 @@ from pipeline.boards.game import Cell
 from pipeline.circuits.network import Network
 from pipeline.reduction.kaye.gates import AndGate, gates_of, interleaved, lanes_needed, readers_of
 from pipeline.reduction.kaye.pieces import WIRE_LENGTH, Sheet
-from pipeline.reduction.kaye.router import HALF_BAY, Router
+from pipeline.reduction.kaye.router import GATE_CELLS, HALF_BAY, Router
 from pipeline.reduction.orders import orders
 from pipeline.reduction.plan import Census, FloorPlan, Stamps, copies_of
 from pipeline.reduction.steps import Step, remains_of, steps_of
@@ -90,8 +90,16 @@ def plan(network: Network, goal: int, free: bool) -> FloorPlan:
     )
 
 
+def least_cells(network: Network, goal: int, free: bool) -> int:
+    return GATE_CELLS * _num_gates(steps_of(network, goal, free)[1])
+
+
+def _num_gates(steps: Sequence[Step]) -> int:
+    return sum(max(0, len(step.operands) - 1) for step in steps)
+
+
 def _attempts_allowed(steps: Sequence[Step]) -> int:
-    gates = sum(max(0, len(step.operands) - 1) for step in steps)
+    gates = _num_gates(steps)
     return min(_MAX_ATTEMPTS, max(1, _EFFORT // gates)) if gates else 1
 
 

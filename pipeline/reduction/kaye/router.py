@@ -50,6 +50,8 @@ _RESULT, _NOT_RESULT = 5, 6
 _AFTER_FEEDER = 2 * _JUNCTION
 _AFTER_GATE = _GATE_EXIT + _JUNCTION
 
+GATE_CELLS = (2 * _GATE_HEIGHT + 1) * _GATE_EXIT  # from a gate's ports to its exit, which no other gate can take
+
 # What a choice costs beyond its column, in columns. Boards depend on these.
 _ROUND_COST = 6
 _MOVE_COST = 12

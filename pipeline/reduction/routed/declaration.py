@@ -1,10 +1,12 @@
 """The routed layout as a plugin. Numba is imported with the first plan, so that a report can do without it."""
 
 from pipeline.circuits.network import Network
+from pipeline.reduction.compact import layout as compact
 from pipeline.reduction.compact.declaration import LAYOUT as COMPACT
 from pipeline.reduction.declaration import Layout, SizeFormula
 from pipeline.reduction.plan import FloorPlan
 from pipeline.reduction.routed import tiles
+from pipeline.reduction.routed.netlist import netlist_of
 
 
 def _plan(network: Network, goal: int, free: bool) -> FloorPlan:
@@ -18,6 +20,16 @@ def _warm_up() -> None:
     from pipeline.reduction.routed import layout
 
     layout.warm_up()
+
+
+def _least_cells(network: Network, goal: int, free: bool) -> int:
+    """The board is either the compact one or a grid with a white site for each gate, so every other site at most.
+
+    Sites take the fewest cells in a single row, because the board's rim is cut off.
+    """
+    fallback = compact.least_cells(network, goal, free)
+    sites = max(1, 2 * len(netlist_of(network, goal, free).gates) - 1)
+    return min(fallback, (tiles.PITCH - 1) * (tiles.PITCH * sites - 1))
 
 
 LAYOUT = Layout(
@@ -43,4 +55,5 @@ LAYOUT = Layout(
     one_solution=True,
     fixed_total=True,
     _warm_up=_warm_up,
+    _least_cells=_least_cells,
 )
