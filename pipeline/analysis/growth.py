@@ -96,8 +96,9 @@ def table(rows: list[dict[str, object]]) -> Table | Absent:
     if not rows:
         return Absent("Growth fits", f"no family has {_MIN_FINISHED} solved instances over three sizes or more")
     caption = (
-        "Maximum-likelihood fits of a power law and of an exponential, with log-normal errors. A timeout counts as a"
-        " time of at least the limit. The whole trial includes reading and presolving the board, which can hide the"
+        "Maximum-likelihood fits of a power law and of an exponential, with log-normal errors. A trial that ran out"
+        " of time or memory is counted under timeouts, as a time of at least the time limit."
+        " The whole trial includes reading and presolving the board, which can hide the"
         " search, so for the growth of the search read the solve stage. A fit describes the sizes that were run, and no"
         f" others; none is named if all took under {_MIN_JUDGED_S} s."
     )

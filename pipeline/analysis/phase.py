@@ -6,7 +6,7 @@ from pipeline.analysis import looks
 from pipeline.analysis.data import Data, asked, labelled, named
 from pipeline.analysis.plotting import Plot, floats, wrapped
 from pipeline.analysis.tables import Absent
-from pipeline.base.outcomes import Answer, Termination
+from pipeline.base.outcomes import Answer
 from pipeline.records.identity import readable
 
 _AXES = {"ratio": "clauses per variable", "density": "mine density"}
@@ -19,14 +19,14 @@ def plot(data: Data, option: str) -> Plot | Absent:
     if column not in instances or instances[column].nunique() < 3:
         return absent
     solves = trials.loc[
-        trials["task"].isin(["solve"]) & (trials["instance"] >= 0) & ~trials["is_wrong"],
-        ["instance", "setup", "answer", "termination", "wall_s"],
+        trials["task"].isin(["solve"]) & (trials["instance"] >= 0),
+        ["instance", "setup", "answer", "is_wrong", "wall_s", "timeout_s"],
     ]
-    answered = solves[solves["answer"] != Answer.UNKNOWN]
+    answered = solves[(solves["answer"] != Answer.UNKNOWN) & ~solves["is_wrong"]]
     said = answered["answer"].isin([Answer.CONSISTENT]).groupby(answered["instance"]).max().astype(float)
     expected = instances["expected"].map({Answer.CONSISTENT: 1.0, Answer.INCONSISTENT: 0.0}).astype(float)
-    # The quickest setup overall stands for the time; a timeout counts at its limit.
-    timed = solves[solves["termination"].isin([Termination.FINISHED, Termination.TIMEOUT])]
+    # The quickest setup overall stands for the time. If its failures were left out, it could be quickest by failing.
+    timed = solves.assign(wall_s=solves["wall_s"].where(data.is_solved, solves["timeout_s"]))
     setup = timed.groupby("setup", observed=True)["wall_s"].mean().idxmin() if len(timed) else None
     timed = timed[timed["setup"].isin([setup])]
     frame = pd.DataFrame(
@@ -40,7 +40,10 @@ def plot(data: Data, option: str) -> Plot | Absent:
     curves = [(name, part) for name, part in frame.groupby("curve") if part["x"].nunique() >= 3]
     if not curves:
         return absent
-    caption = "The share is of the instances whose answer is known. Times are those of the quickest setup."
+    caption = (
+        "The share is of the instances whose answer is known. Times are those of the quickest setup, and a trial that"
+        " was not solved counts at the time limit."
+    )
     figure = Plot(f"phase_{option}", title, caption, ("consistent", "setup"))
     measures = {"consistent": "share that is consistent"} | ({"seconds": "median seconds"} if setup else {})
     for chosen, measure in figure.first([(some, measure) for some in looks.in_panels(curves) for measure in measures]):

@@ -21,6 +21,7 @@ from pipeline.base.outcomes import Termination
 SOURCE = "source circuit"
 NEEDS_SIZES = "no family has times at three sizes or more"
 _MAX_BINS = 16
+_CENSORED = (Termination.TIMEOUT, Termination.MEMORY)
 _TIMES = ["subject", "is_listed", "size", "seconds", "censored"]
 _OF_INSTANCE = ["subject", "is_listed", "size", "family", "is_related"]
 _BEFORE_THE_SEARCH = [f"{stage}_wall_s" for stage in ("extract", "presolve", "encode", "load")]
@@ -47,7 +48,11 @@ class Series(NamedTuple):
 
 
 def all_series(data: Data, span: Span) -> Iterator[Series]:
-    """Skips, refusals, crashes, memory limits and wrong answers have no time."""
+    """Skips, refusals, crashes and wrong answers have no time.
+
+    A trial that ran out of memory counts as a timeout. It is among the hardest of its size, and without it the times
+    of the others would stand for that size.
+    """
     if not len(data.trials):
         return
     for frame in (_of_trials(data, span), _of_sources(data, span)):
@@ -59,7 +64,7 @@ def all_series(data: Data, span: Span) -> Iterator[Series]:
 
 def _of_trials(data: Data, span: Span) -> pd.DataFrame:
     trials = data.trials
-    censored = trials["termination"].isin([Termination.TIMEOUT]) & trials["wall_s"].notna()
+    censored = trials["termination"].isin(_CENSORED) & trials["wall_s"].notna()
     if span is Span.WHOLE:
         seconds = trials["wall_s"].where(data.is_solved).mask(censored, trials["timeout_s"])
     else:
@@ -73,7 +78,7 @@ def _of_trials(data: Data, span: Span) -> pd.DataFrame:
 def _of_sources(data: Data, span: Span) -> pd.DataFrame:
     columns = [*_OF_INSTANCE, "timeout_s", "source_termination", "source_wall_s", "source_solve_wall_s"]
     rows = data.instances.loc[data.instances["source_termination"].notna(), columns].drop_duplicates("subject")
-    censored = rows["source_termination"].isin([Termination.TIMEOUT])
+    censored = rows["source_termination"].isin(_CENSORED)
     seconds = rows["source_wall_s" if span is Span.WHOLE else "source_solve_wall_s"]
     seconds = seconds.where(rows["source_termination"].isin([Termination.FINISHED])).mask(censored, rows["timeout_s"])
     return rows[_OF_INSTANCE].assign(layout="", task="solve", setup=SOURCE, seconds=seconds, censored=censored)
@@ -98,7 +103,7 @@ def plot(series: list[Series], span: Span, look_of: looks.SetupLooks) -> Plot | 
         return Absent(title, NEEDS_SIZES)
     caption = (
         f"Seconds of the {span}. Each small point is a trial, and lines join the medians of a family; unrelated files"
-        " are not joined. A hollow triangle is a lower bound, where half the trials or more timed out."
+        " are not joined. A hollow triangle is a lower bound, where half the trials or more ran out of time or memory."
     )
     figure = Plot(name, title, caption, ("setup", "family", SOURCE, "circuit size", "stages"))
     panels = [(key, setups) for key, group in groups.items() for setups in look_of.panels_of(group)]

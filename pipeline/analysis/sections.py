@@ -21,7 +21,7 @@ def _items(data: Data, contests: list[Contest]) -> Iterator[Table | Plot | Absen
     look_of = SetupLooks(setups.sort_values(["task", "presolve", "setup"], ascending=[False, False, True])["setup"])
     boards = side_by_side.common_boards(data)
     yield side_by_side.sizes(boards)
-    yield side_by_side.times(data, boards)
+    yield side_by_side.times(data)
     yield size_plots.measured_against_predicted(data)
     yield size_plots.layouts(boards)
     yield outcomes(data)

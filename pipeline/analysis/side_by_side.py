@@ -8,7 +8,6 @@ from scipy import special
 
 from pipeline.analysis.data import Data
 from pipeline.analysis.tables import Absent, Table
-from pipeline.base.outcomes import Termination
 
 NEEDS_TWO = "no circuit was built, unfolded, in each of several layouts; try experiment=layouts"
 _COLUMNS = ["subject", "is_listed", "family", "is_related", "generator", "layout", "area", "num_unrevealed"]
@@ -74,17 +73,26 @@ def _exponent(boards: pd.DataFrame, column: str) -> tuple[float, float]:
     return slope, special.stdtrit(len(x) - 2, 0.975) * np.sqrt(covariance[0, 0])
 
 
-def times(data: Data, boards: pd.DataFrame) -> Table | Absent:
-    title = "Times by layout"
-    trials = data.trials
-    has_ended = data.is_solved | trials["termination"].isin([Termination.TIMEOUT, Termination.SKIPPED])
-    chosen = has_ended & trials["instance"].isin(boards.index) & ~trials["other_board"]
+def times(data: Data) -> Table | Absent:
+    """A trial that is not solved stays in the count whatever stopped it, or a layout would gain by failing."""
+    title, instances, trials = "Times by layout", data.instances, data.trials
+    is_folded = instances["folded"].notna().groupby(instances["subject"]).transform("any")
+    boards = instances.loc[instances["layout"].notna() & ~is_folded, ["subject", "family", "layout", "area"]]
+    boards = boards[boards.groupby("family", observed=True)["layout"].transform("nunique") > 1]
+    chosen = trials["instance"].isin(boards.index) & ~trials["other_board"]
     if not chosen.any():
         return Absent(title, NEEDS_TWO if not len(boards) else "none of those circuits has a trial")
     runs = trials.loc[chosen, ["instance", "setup"]]
     runs["seconds"] = trials["wall_s"].astype(float).where(data.is_solved, np.inf)
     each = runs.groupby(["setup", "instance"], observed=True)["seconds"].quantile(interpolation="lower").reset_index()
-    each = each.join(boards[["family", "layout", "area"]], on="instance")
+    each = each.join(boards, on="instance")
+    of_setup, of_circuit = (
+        each.groupby(["family", "setup", *more], observed=True)["layout"].transform("nunique")
+        for more in ([], ["subject"])
+    )
+    each = each[of_circuit == of_setup].copy()
+    if not len(each):
+        return Absent(title, "no circuit has a trial in each of its layouts")
     each["solved"] = np.isfinite(each["seconds"])
     each["pace"] = (1e6 * each["seconds"] / each["area"].astype(float)).where(each["solved"])
     figures = {
@@ -95,7 +103,9 @@ def times(data: Data, boards: pd.DataFrame) -> Table | Absent:
     }
     frame = each.groupby(["family", "setup", "layout"], observed=True).agg(**figures).replace(np.inf, np.nan)
     caption = (
-        f"{_SAME} A timeout or a skipped trial counts as longer than any other, so the median is empty if half did not"
-        " finish. The time per cell is the median of those that did."
+        "The same circuits in every layout, less those that one of them folded. A circuit that was not solved counts"
+        " as longer than any other, whether it met a limit, was skipped, crashed, got a wrong answer or could not be"
+        " built. So the median is empty unless more than half were solved. The time per cell is the median of those"
+        " that were."
     )
     return Table("layout_times", title, caption, frame.reset_index(), ("family", "setup", "layout"), keys=3)
