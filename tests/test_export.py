@@ -126,6 +126,16 @@ def test_an_instance_that_is_not_the_one_measured_is_left_out(sweeplab, column, 
     )
 
 
+def test_equally_many_solutions_are_claimed_only_where_the_layout_guarantees_it(sweeplab):
+    (sweeplab.folder / "or.bench").write_text("INPUT(a)\nINPUT(b)\nINPUT(c)\nOUTPUT(y)\nx = AND(a, b)\ny = OR(x, c)\n")
+    sweeplab.run("generator=files", "generators.files.glob=or.bench", "layout=compact,kaye", "task=count")
+    sweeplab.in_process("export", "out", "-o", "set")
+    lines = manifest(sweeplab).set_index("layout")
+    assert [cnf_count(sweeplab.folder / "set" / source) for source in lines["source"]] == [5, 5]
+    assert lines.loc["compact", ["parsimonious", "count"]].tolist() == [1, 5]
+    assert lines.loc["kaye", "parsimonious"] == 0 and lines.loc["kaye", "count"] > 5
+
+
 def test_no_answer_is_given_that_is_unknown_refuted_or_disputed(sweeplab):
     liar = "backend=faulty", "backends.faulty.fault=deny", "presolve=false"
     sweeplab.run("generator=perturbed", "generators.perturbed={rows:3,cols:3,revealed:0.15}", "seed=1", *liar, status=1)
@@ -144,3 +154,12 @@ def test_results_from_before_there_were_digests_are_checked_by_their_sizes(sweep
     lines = manifest(sweeplab)
     assert len(lines) == len(pd.read_parquet(sweeplab.folder / "old/instances"))
     assert set(lines["checked_by"]) == {"sizes"} and lines["name"].notna().all()
+    assert set(lines.query("expected == 'inconsistent'")["evidence"]) == {"unconfirmed"}
+
+
+def test_a_placement_from_before_evidence_was_recorded_still_confirms_its_answer(sweeplab):
+    sweeplab.run("generator=played")
+    for shard in sweeplab.folder.glob("out/trials/*.parquet"):
+        pq.write_table(pq.read_table(shard).drop_columns(["verified_by", "verified_with"]), shard)
+    sweeplab.in_process("export", "out", "-o", "set")
+    assert manifest(sweeplab)[["expected", "evidence"]].to_numpy().tolist() == [["consistent", "placement"]]

@@ -19,6 +19,7 @@ from pipeline.records.identity import readable
 from pipeline.records.results import Results, is_superseded, load
 from pipeline.records.rows import STAGES, split
 from pipeline.records.schema import SCHEMAS
+from pipeline.verification.evidence import Basis, Method
 
 # Only the columns that the analysis reads are loaded: a million rows of the rest would be dead weight.
 _UNUSED = {
@@ -120,9 +121,7 @@ def data_of(results: Results, folders: Sequence[str] = ("DIR",)) -> Data:
     is_from_before_the_axis = instances["layout"].notna() & instances["outputs"].isna()
     instances["outputs"] = instances["outputs"].mask(is_from_before_the_axis, str(Outputs.ASSERTED))
     instances["family"] = labelled(instances, ["generator", "parameters", "outputs", "size_options"], _families)
-    # A row with no `verified_by` is from a release that checked "inconsistent" with the very solver that it judged.
-    unearned = trials["verified"] & trials["verified_by"].isna() & trials["answer"].isin([Answer.INCONSISTENT])
-    trials["verified"] = trials["verified"].mask(unearned.fillna(False))
+    _add_unrecorded_evidence(trials)
     trials["instance"] = pd.Index(instances["instance_id"]).get_indexer(trials["instance_id"])
     trials["setup"] = labelled(trials, _SETUP, setup_names)
     trials["solver"] = labelled(trials, ["backend", "options"], _solver_names)
@@ -139,6 +138,19 @@ def data_of(results: Results, folders: Sequence[str] = ("DIR",)) -> Data:
     trials["other_board"] = trials["free"].astype(bool) & ~data.of_instance("outputs").isin([Outputs.FREE])
     trials["is_wrong"] = _is_wrong(data).astype(bool)
     return data
+
+
+def _add_unrecorded_evidence(trials: pd.DataFrame) -> None:
+    """For verified rows of the release that had no `verified_by`.
+
+    It checked a placement as we do, and the other tasks against the source circuit. But it checked "inconsistent" with
+    the solver that gave that answer, which is no evidence.
+    """
+    is_old = (trials["verified"] & trials["verified_by"].isna()).fillna(False)
+    is_consistent, is_solve = trials["answer"].isin([Answer.CONSISTENT]), trials["task"].isin(["solve"])
+    trials.loc[is_old & ~is_consistent, "verified"] = pd.NA
+    trials.loc[is_old & is_consistent & is_solve, ["verified_by", "verified_with"]] = Basis.PLACEMENT, Method.CHECKER
+    trials.loc[is_old & is_consistent & ~is_solve, "verified_by"] = Basis.SOURCE_CIRCUIT
 
 
 def _stand_in_names(rows: list[dict[str, Any]]) -> list[str]:

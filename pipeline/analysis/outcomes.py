@@ -30,7 +30,7 @@ def evidence(data: Data) -> Table | Absent:
     counts = counts[~counts["answer"].isin([Answer.UNKNOWN])]
     if not len(counts):
         return Absent("Evidence", "no trial gave an answer")
-    without = counts["verified"].map({True: "not recorded", False: "FAILS"}).astype("string").fillna("none")
+    without = counts["verified"].map({False: "FAILS"}).astype("string").fillna("none")
     basis = counts["verified_by"].where(counts["verified"].fillna(False))
     frame = counts[["task", "answer"]].assign(
         evidence=basis.fillna(without), method=counts["verified_with"], trials=counts["trials"]

@@ -41,7 +41,8 @@ _GUIDE = "README.txt"
 _FILES = ("board", "circuit", "source", "raw", "presolved")
 _STORED = ("generator", "parameters", "seed", "layout", "outputs", "folded")
 _COLUMNS = (
-    *("instance_id", "name", "board", "expected", "evidence", "count", *_FILES[1:], "required", *_STORED),
+    *("instance_id", "name", "board", "expected", "evidence", "count", *_FILES[1:], "required"),
+    *("parsimonious", *_STORED),
     *("rows", "cols", "mines", "board_sha256", "checked_by"),
 )
 _MAX_STEM = 60
@@ -169,6 +170,7 @@ def _exported(store: Store, row: dict[str, Any], target: Path, suffix: str) -> d
         "name": name,
         **paths,
         "required": None if built.goal is None else json.dumps({k: int(v) for k, v in built.asserted.required.items()}),
+        "parsimonious": None if built.reduction is None else int(built.has_one_solution_each),
         **{column: row[column] for column in _STORED},
         "rows": board.rows,
         "cols": board.cols,
