@@ -60,7 +60,7 @@ def test_names_that_are_not_utf8_and_a_total_past_64_bits(sweeplab):
     done = sweeplab.run("generator=files", "generators.files.glob=*.cnf", "report=true", output=NOT_UTF8)
     assert sorted(done.results.instances["param_file"]) == [r"caf\udce9.cnf", "plain.cnf"]
     for trial_id in done.results.trials["trial_id"]:
-        assert sweeplab("replay", NOT_UTF8, trial_id).out.endswith("reproduced\n")
+        assert "reproduced" in sweeplab("replay", NOT_UTF8, trial_id).out
     huge = sweeplab.run("generator=strip", "generators.strip.mines=1e30", "backend=[]")
     assert huge.results.instances["hidden_mines"].isna().all()
 

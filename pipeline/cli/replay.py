@@ -11,7 +11,7 @@ from typing import Any
 from pipeline.base.text import printable
 from pipeline.cli.arguments import add_json
 from pipeline.records.store import Store
-from pipeline.workflows.replaying import Replay, ThenAndNow, replay
+from pipeline.workflows.replaying import Replay, Replays, ThenAndNow, replay
 
 EXAMPLES = [
     "sweeplab replay results/demo 3fa41c",
@@ -49,15 +49,26 @@ def run(args: argparse.Namespace) -> int:
         _show(one)
     for failure in found.failures:
         print(printable(f"FAIL {failure.splitlines()[0]}"))
-    endings = [pair for one in found.each for name, pair in one.result.items() if name in _ENDINGS]
-    is_same = all(ending.now == ending.stored for ending in endings)
-    print("CHANGED or failing" if found.have_failed else "reproduced" if is_same else "no conflict")
+    print(_conclusion(found))
     return int(found.have_failed)
+
+
+def _conclusion(found: Replays) -> str:
+    if found.have_failed:
+        return "CHANGED or failing"
+    endings = [pair for one in found.each for name, pair in one.result.items() if name in _ENDINGS]
+    if changed := [f"{stored} then, {now} now" for stored, now in endings if stored != now]:
+        return f"no conflict, but the ending differs: {'; '.join(changed)}"
+    times = [one.result["wall_s"] for one in found.each if one.has_same_time is False]
+    if changed := [f"{stored:.3g} s then, {now:.3g} s now" for stored, now in times]:
+        return f"the answer was reproduced, and the time was not: {'; '.join(changed)}"
+    return "reproduced"
 
 
 def _as_json(found: Replay) -> dict[str, Any]:
     ids = {"trial_id": found.trial.trial_id if found.trial else None, "instance_id": found.recipe.instance_id}
-    return ids | found.result | {"changed": found.changed, "environment": found.environment}
+    differences = {"changed": found.changed, "same_time": found.has_same_time, "environment": found.environment}
+    return ids | found.result | differences
 
 
 def _show(found: Replay) -> None:

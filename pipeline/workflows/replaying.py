@@ -42,6 +42,7 @@ _SHOWN: dict[TableName, tuple[str, ...]] = {
     "instances": ("rows", "cols", "expected", "termination", "source_termination", "verified", "error"),
 }
 _SHOWN_OF_PROOF = ("proof_termination", "proof_verified", "proof_bytes", "proof_error")
+_SAME_TIME_FACTOR, _SAME_TIME_S = 2, 0.1  # one timing on another machine, or at another hour, says no more than this
 
 
 class ThenAndNow(NamedTuple):
@@ -61,6 +62,15 @@ class Replay:
     result: dict[str, ThenAndNow]
     changed: dict[str, ThenAndNow]
     environment: dict[str, ThenAndNow]
+
+    @property
+    def has_same_time(self) -> bool | None:
+        """None unless it is a trial with a time both then and now."""
+        times = self.result.get("wall_s", (None,))
+        if None in times:
+            return None
+        shorter, longer = sorted(times)
+        return longer <= max(_SAME_TIME_FACTOR * shorter, shorter + _SAME_TIME_S)
 
 
 class Replays(NamedTuple):
