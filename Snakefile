@@ -60,6 +60,7 @@ rule run_trials:
     threads: workflow.cores  # timings are only worth having from an otherwise idle machine
     shell:
         # Status 1 is a failed check: the rows are all there, and the report should show what failed.
+        # Status 3 is an incomplete run: the rule fails, so that the next call resumes it.
         "rm -f results/{wildcards.folder}/report/summary.json; {SWEEPLAB:q} run {params.arguments:q}"
         " || {{ [ $? -eq 1 ] && [ -f results/{wildcards.folder}/report/summary.json ]; }}"
 

@@ -1,6 +1,7 @@
 """Dry run, replay and compare."""
 
 import json
+import re
 import shutil
 
 import pyarrow as pa
@@ -30,11 +31,20 @@ def test_replay_repeats_a_trial_and_shows_what_differs(sweeplab):
     (sweeplab.folder / "f.cnf").write_text("p cnf 3 1\n1 2 3 0\n")
     trial_id = sweeplab.run("generator=files", "generators.files.glob=f.cnf").results.trials["trial_id"][0]
     (sweeplab.folder / "f.cnf").unlink()
-    assert sweeplab("replay", "out", trial_id[:8]).out.endswith("the same\nreproduced\n")
+    assert re.search("the same\n(the answer was )?reproduced", sweeplab("replay", "out", trial_id[:8]).out)
     assert "no trial_id" in sweeplab("replay", "out", "zz", status=2).err
     sweeplab.plant("solving/backends/sat.py", "if satisfiable else None", "if False else None")
     found = sweeplab.json("replay", "out", trial_id, status=1)
     assert found["changed"]["answer"] == ["consistent", "inconsistent"] and "code" in found["environment"]
+
+
+def test_replay_of_an_outlier_says_that_the_time_was_not_reproduced(sweeplab):
+    study = "generator=strip", "backend=faulty", "backends.faulty.delay_s=0.01", "presolve=false"
+    sweeplab.env["FAULTY_SLOWER"] = "150"
+    trial_id = sweeplab.run(*study).results.trials["trial_id"][0]
+    assert sweeplab("replay", "out", trial_id).out.endswith("\nreproduced\n")
+    del sweeplab.env["FAULTY_SLOWER"]
+    assert "the answer was reproduced, and the time was not: 1." in sweeplab("replay", "out", trial_id).out
 
 
 def test_names_in_someone_elses_results_are_never_imported_or_run(sweeplab):
@@ -49,7 +59,7 @@ def test_names_in_someone_elses_results_are_never_imported_or_run(sweeplab):
     run["config"] |= {"_target_": "trap.go", "name": "${oc.env:HOME}{{ 6 * 7 }}"}
     record.write_text(json.dumps(run))
     assert "unknown backend 'trap:go'" in sweeplab("replay", "out", trial_id, status=2).err
-    sweeplab("report", "out")
+    sweeplab("report", "out", status=3)  # no trial has the planned backend
     assert "${oc.env:HOME}{{ 6 * 7 }}" in (sweeplab.folder / "out/report/report.html").read_text()
     assert not (sweeplab.folder / "sprung").exists()
 
@@ -74,10 +84,17 @@ def test_compare_fails_when_finished_trials_run_out_of_memory(sweeplab):
     six = "generator=strip", "samples=6", "backend=faulty", "presolve=false"
     sweeplab.run(*six, output="roomy")
     sweeplab.env["FAULTY_STARVES"] = "1"
-    sweeplab.run(*six, output="starved")
+    sweeplab.run(*six, output="starved", status=3)
     changes = sweeplab.json("compare", "roomy", "starved", status=1)["changes"]
     assert [(change["old"], change["new"]) for change in changes] == [("finished", "memory")] * 6
     assert "6 outcomes differ" in sweeplab("compare", "starved", "roomy").out
+
+
+def test_compare_does_not_pass_a_run_that_lacks_trials_of_the_old_one(sweeplab):
+    sweeplab.run("generator=strip", "samples=3", output="all")
+    sweeplab.run("generator=strip", "samples=1", output="few")
+    assert "INCOMPLETE" in sweeplab.in_process("compare", "all", "few", status=3).out
+    assert json.loads(sweeplab.in_process("compare", "few", "all", "--json").out)["verdict"] == "pass"
 
 
 def test_compare_fails_on_a_slowdown_but_not_on_a_speed_up(sweeplab):

@@ -9,6 +9,7 @@ from conftest import ROOT
 from ganak import needs_ganak
 
 from pipeline import load_results
+from pipeline.analysis.report import Judged
 
 # Too many inputs to simulate. The first is unsatisfiable, and the second is not.
 WIDE = "generator=kcnf", "layout=compact", "generators.kcnf={variables:40,ratio:7}"
@@ -84,7 +85,7 @@ def test_without_evidence_within_the_limits_an_answer_is_not_verified(sweeplab):
     sweeplab.plant(
         "verification/solvers.py", "    model = cp_model", '    __import__("time").sleep(600)\n    model = cp_model'
     )
-    done = sweeplab.run(*WIDE, "backend=[cadical,glucose]", "limits.timeout_s=3")
+    done = sweeplab.run(*WIDE, "backend=[cadical,glucose]", "limits.timeout_s=3", status=3)
     trials = done.results.trials
     assert set(trials["answer"]) == {"inconsistent"} and trials["verified"].isna().all()
     assert set(trials["check_termination"]) == {"timeout"}
@@ -105,13 +106,19 @@ def test_a_backend_alone_agrees_with_nobody(sweeplab):
     )
 
 
-def test_a_run_that_its_budget_stopped_is_incomplete_until_it_is_finished(sweeplab):
+def test_a_run_that_ends_at_its_budget_passes_and_says_what_is_left(sweeplab):
     study = "generator=strip", "samples=12", "backend=faulty", "backends.faulty.delay_s=0.1", "presolve=false"
     done = sweeplab.run(*study, "budget_s=0.3", "report=true")
-    assert not done.summary["complete"] and "PASS" not in done.out
-    assert f"INCOMPLETE: the budget of 0.3 s ran out at {done.summary['trials']} of 12 trials" in done.out
-    assert "INCOMPLETE" in (sweeplab.folder / "out/report/report.html").read_text()
-    assert "incomplete" in junit(sweeplab)[-1].find("skipped").get("message")
+    assert (done.summary["verdict"], done.summary["complete"]) == ("pass", False)
+    assert f"PASS: the budget of 0.3 s ran out at {done.summary['trials']} of 12 trials" in done.out
+    assert "<strong>PASS.</strong> The run ended as" in (sweeplab.folder / "out/report/report.html").read_text()
+    assert "the budget" in junit(sweeplab)[-1].find("skipped").get("message")
+
+    (path,) = (sweeplab.folder / "out/runs").iterdir()
+    record = json.loads(path.read_text())
+    for coverage in (record["coverage"] | {"backend": {"faulty": 12, "kissat": 12}}, {}):
+        path.write_text(json.dumps(record | {"coverage": coverage}))
+        assert Judged([sweeplab.folder / "out"]).verdict == "incomplete"
     assert sweeplab.run(*study).summary["complete"] and len(junit(sweeplab)[-1]) == 0
 
 
@@ -120,7 +127,7 @@ def test_a_run_that_never_finished_is_incomplete_even_if_only_its_record_is_behi
     (path,) = (sweeplab.folder / "out/runs").iterdir()
     record = json.loads(path.read_text())
     path.write_text(json.dumps({k: v for k, v in record.items() if k not in ("finished", "complete", "delivered")}))
-    assert "INCOMPLETE: the run has not finished (1 of 1 trials)" in sweeplab("report", "out").out
+    assert "INCOMPLETE: the run has not finished (1 of 1 trials)" in sweeplab("report", "out", status=3).out
     assert junit(sweeplab).get("errors") == "1"
     assert sweeplab.run("generator=strip").summary["complete"]
 
@@ -133,9 +140,17 @@ def test_a_run_that_never_finished_is_incomplete_even_if_only_its_record_is_behi
     ],
 )
 def test_a_run_that_checked_nothing_says_so(sweeplab, overrides, gap):
-    done = sweeplab.run(*overrides)
-    assert not done.summary["complete"] and f"INCOMPLETE: {gap}" in done.out
+    for _ in range(2):  # the second time, the stored summary is used
+        done = sweeplab.run(*overrides, status=3)
+        assert done.summary["verdict"] == "incomplete" and f"INCOMPLETE: {gap}" in done.out
     assert junit(sweeplab).get("errors") == "1"
+
+
+def test_among_several_runs_a_failed_check_outranks_an_incomplete_run(sweeplab):
+    wrong = "generator=strip", "backend=faulty", "backends.faulty.fault=deny", "presolve=false"
+    arguments = sweeplab.run_arguments(*wrong, "limits.max_cells=1,1000", output="out${limits.max_cells}")
+    out = sweeplab.in_process(*arguments, "--multirun", status=1).out
+    assert "INCOMPLETE: " in out and "FAIL: " in out
 
 
 def test_an_inconsistent_answer_from_before_evidence_was_recorded_is_not_counted_as_verified(sweeplab):

@@ -110,6 +110,36 @@ def test_whatever_the_order_and_interruptions_the_same_sizes_are_given_up(tmp_pa
     assert tally["skipped"] > 200 and tally["ahead"] > 0
 
 
+@pytest.mark.parametrize(
+    ("first_sample", "second_sample", "stop_after", "expected"),
+    [
+        ("ftffff", "ftffff", 1, "ftssss ftssss"),
+        ("ftffff", "ftffff", 2, "ftffff ftffff"),
+        ("ftftft", "ftftft", 2, "ftftft ftftft"),  # the sizes must be in a row
+        ("tftttf", "tftttf", 2, "tfttss tfttss"),
+        ("tftttf", "tftttf", 3, "tfttts tfttts"),
+        ("ftttff", "tfttff", 1, "fttsss tftsss"),  # one finished sample keeps a size alive
+        ("tfffff", "tfffff", 1, "tsssss tsssss"),
+    ],
+)
+def test_the_skipped_sizes_are_those_worked_out_by_hand(
+    tmp_path, monkeypatch, first_sample, second_sample, stop_after, expected
+):
+    """A letter for each size: f is finished, t is a timeout and s is skipped."""
+    monkeypatch.setattr(dispatch, "_TICK_S", 0)
+    monkeypatch.setattr(driver, "run_controls", dict)
+
+    def finishes(recipe, trial):
+        return (first_sample, second_sample)[recipe.sample][SIZES.index(recipe.labels.size_value)] == "f"
+
+    config = {"experiment": "blank", "generators.kcnf.variables": SIZES, "samples": 2, "stop_after": stop_after}
+    plan = Plan(replace(settings_of(compose(config)), cluster=Scripted(Random(0), finishes, 1, 10**6)))
+    with writing(Store(tmp_path)) as writer:
+        driver.execute(plan, driver.prepare(plan, writer), writer)
+    samples = load_results(tmp_path).table.sort_values("size_value").groupby("sample")["termination"]
+    assert " ".join(endings.str[0].str.cat() for _, endings in samples) == expected
+
+
 def endings(results):
     table = results.table
     return {backend: "".join(rows["termination"].str[0]) for backend, rows in table.groupby("backend")}
@@ -187,6 +217,7 @@ def test_every_generator_of_ours_declares_a_size_and_one_without_is_never_skippe
         "backends.faulty.fault=refuse",
         "stop_after=1",
         "presolve=false",
+        status=3,
     )
     assert set(done.results.trials["termination"]) == {"refused"} and "strip that have no size option" in done.err
     assert json.loads(sweeplab.in_process("status", "out", "--json").out)["done_trials"] == 3

@@ -2,10 +2,13 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+from conftest import Sweeplab
 
 from pipeline.analysis.drift import slowdown_in
 from pipeline.analysis.nights import nights_in
@@ -48,7 +51,7 @@ def test_real_nights_with_a_planted_slowdown_and_a_new_version(sweeplab, page):
         )
 
     night(3)
-    assert "INCOMPLETE" in sweeplab.in_process("trend", "n", "-o", "trend").out
+    assert "INCOMPLETE" in sweeplab.in_process("trend", "n", "-o", "trend", status=3).out
     sweeplab.env |= {"FAULTY_SLOWER": "30", "FAULTY_VERSION": "2"}
     night(1)
     found = json.loads(sweeplab.in_process("trend", "n/1", "n/3", "-o", "trend", "--json", status=1).out)
@@ -61,22 +64,34 @@ def test_real_nights_with_a_planted_slowdown_and_a_new_version(sweeplab, page):
     assert "holds no results" in sweeplab.in_process("trend", "trend", "-o", "x", status=2).err
 
 
-def test_copies_of_a_night_with_noise_pass_and_each_planted_regression_does_not(sweeplab):
-    sweeplab.run(*NIGHT, output="real")
+@pytest.fixture(scope="module")
+def real_night(tmp_path_factory):
+    sweeplab = Sweeplab(tmp_path_factory.mktemp("night"))
+    sweeplab.run(*NIGHT, "limits.timeout_s=20")
+    return sweeplab.folder / "out"
+
+
+@pytest.fixture
+def copied(real_night, tmp_path):
+    """Makes a copy of the night as another machine might have measured it, with a change to its rows."""
     random = np.random.default_rng(69)
 
-    def copied(name, change):
-        folder = shutil.copytree(sweeplab.folder / "real", sweeplab.folder / name)
+    def copy(name, change=lambda rows: None):
+        folder = shutil.copytree(real_night, tmp_path / name)
+        machine = random.uniform(1, 3)  # which the pace takes out
         for shard in folder.glob("trials/2*"):
             table = pq.read_table(shard)
             rows = table.to_pandas()
-            machine = random.uniform(1, 3)  # which the pace takes out
             rows["wall_s"] *= machine * random.lognormal(0, 0.15, len(rows))
             rows["pace_s"] *= machine
             change(rows)
             pq.write_table(table.from_pandas(rows, table.schema), shard)
         return folder
 
+    return copy
+
+
+def test_copies_of_a_night_with_noise_pass_and_each_planted_regression_does_not(copied):
     def slower(factor):
         def change(rows):
             rows.loc[rows["backend"] == "cadical", "wall_s"] *= factor
@@ -102,3 +117,65 @@ def test_copies_of_a_night_with_noise_pass_and_each_planted_regression_does_not(
     )
     assert {what for what, _ in regressions([counted, copied("miscounted", miscounted)])} == {"changed count"}
     assert ("failed check", "wrong") in regressions([calm[0], wrong]) and not regressions([wrong, calm[0]])
+
+
+def twelve_trials(night, name, seconds):
+    """The night with twelve fixed trials of cadical under a limit of 2 s. A word in `seconds` is how one stopped."""
+    rows = pd.concat([night.trials.query("backend == 'cadical'").iloc[:1]] * 12, ignore_index=True)
+    ids = [f"t{number}" for number in range(12)]
+    rows = rows.assign(instance_id=ids, trial_id=ids, name=ids, timeout_s=2.0, pace_s=0.001)
+    rows["termination"] = [one if isinstance(one, str) else "finished" for one in seconds]
+    rows["wall_s"] = [2.0 if isinstance(one, str) else one for one in seconds]
+    return replace(night, name=name, trials=rows)
+
+
+QUICK, HANGING = [0.1] * 12, ["timeout"] * 5 + [0.1] * 7
+
+
+@pytest.mark.parametrize(
+    ("nights", "reported"),
+    [
+        ([QUICK, QUICK, HANGING], 5),
+        ([QUICK, HANGING, HANGING, HANGING], 5),  # for as long as it lasts
+        ([QUICK, HANGING, QUICK, HANGING], 5),
+        ([QUICK, HANGING, QUICK], 0),
+        ([HANGING, HANGING], 0),
+        ([QUICK, ["timeout", *QUICK[1:]]], 1),
+        ([QUICK, ["memory", *QUICK[1:]], ["memory", *QUICK[1:]]], 1),
+        ([[1.7] * 12, ["timeout"] * 5 + [1.7] * 7], 0),  # these were near the limit
+        ([[0.8] * 12, ["timeout"] + [0.8] * 11], 0),
+        ([[0.8] * 12, ["timeout"] * 5 + [0.8] * 7], 5),
+    ],
+)
+def test_a_solver_that_starts_to_hang_is_a_regression_that_names_its_setup_and_trials(real_night, nights, reported):
+    (night,) = nights_in([real_night])
+    trend = trend_of([twelve_trials(night, str(n), seconds) for n, seconds in enumerate(nights)], 0.25)
+    found = [one for one in trend.regressions if one.what == "worse ending"]
+    assert [one.where for one in found] == [f"t{number}, grid, cadical raw" for number in range(reported)]
+    assert all(one.detail.endswith(f"(trial t{number})") for number, one in enumerate(found))
+    assert trend.verdict == ("fail" if reported else "pass")
+
+
+def test_timeouts_on_a_machine_that_is_slower_as_a_whole_are_no_regression(real_night):
+    (night,) = nights_in([real_night])
+    before, after = twelve_trials(night, "a", [0.4] * 12), twelve_trials(night, "b", ["timeout"] * 5 + [1.9] * 7)
+    assert trend_of([before, after], 0.25).verdict == "fail"
+    after.trials["pace_s"] *= 5
+    assert trend_of([before, after], 0.25).verdict == "pass"
+
+
+def test_a_night_that_covers_less_or_was_cut_short_is_incomplete(sweeplab, real_night):
+    sweeplab.run(*NIGHT, "limits.timeout_s=20", "backend=cadical", output="narrow")
+    (wide,), (narrow,) = nights_in([real_night]), nights_in([sweeplab.folder / "narrow"])
+    command = "trend", real_night, "narrow", "-o", "trend", "--tolerance", 100
+    found = json.loads(sweeplab.in_process(*command, "--json", status=3).out)
+    assert (found["verdict"], found["no_longer_covered"]) == ("incomplete", ["backend faulty"])
+    assert [one["covered"] for one in found["nights"]] == ["4 of 4", "3 of 4"]
+    assert found["finding"].endswith("no longer covers backend faulty")
+    assert trend_of([narrow, wide], 100).verdict == "pass"
+
+    more = pd.concat([wide.answered, wide.answered.assign(generator="tree"), wide.answered.assign(presolve=True)])
+    lost = trend_of([replace(wide, answered=more), wide, wide], 100).coverage[-1].lost
+    assert lost == ["generator tree", "setup cadical", "setup faulty"]
+    killed = replace(wide, verdict="incomplete", gaps=["the run has not finished"])
+    assert trend_of([wide, killed], 100).gaps == ["is incomplete (the run has not finished)"]

@@ -8,6 +8,7 @@ from scipy import special
 
 from pipeline.analysis.data import SOURCE_ENDINGS, Data, has_crashed, labelled
 from pipeline.analysis.tables import Table
+from pipeline.analysis.verdict import Verdict
 from pipeline.base.outcomes import EXPLAINED, Answer, Termination
 from pipeline.records.results import is_superseded
 from pipeline.records.schema import FACTS
@@ -33,6 +34,10 @@ class Comparison:
     changes: Table
     differences: Table
     times: Table
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.of(len(self.changes.frame) > 0, self.only_old > 0)
 
 
 def compare(old: Data, new: Data, tolerance: float, min_seconds: float) -> Comparison:

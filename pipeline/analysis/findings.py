@@ -5,6 +5,7 @@ from typing import Any
 
 from pipeline.analysis import formulas, ranking
 from pipeline.analysis.data import Data
+from pipeline.analysis.gaps import Gap, is_incomplete
 from pipeline.analysis.ranking import Contest
 from pipeline.analysis.tables import shown
 from pipeline.analysis.verdict import proof_sentence
@@ -22,7 +23,8 @@ def _run(summary: Mapping[str, Any]) -> Iterator[str]:
     endings = ", ".join(f"{count:,} {name}" for name, count in summary["terminations"].items() if count)
     unbuilt = f" ({summary['unbuilt_instances']:,} not built)" if summary["unbuilt_instances"] else ""
     extent = f"{summary['instances']:,} instances{unbuilt} and {summary['trials']:,} trials{endings and ': '}{endings}"
-    yield f"The run is incomplete: {gaps}. It has {extent}." if gaps else f"The run is complete, with {extent}."
+    state = "is incomplete" if is_incomplete(Gap(**gap) for gap in summary["gaps"]) else "ended as planned"
+    yield f"The run {state}: {gaps}. It has {extent}." if gaps else f"The run is complete, with {extent}."
     failed = [f"{check['name']} ({check['failed']:,})" for check in summary["checks"] if check["failed"]]
     verified = f" {summary['verified']:,} answers are verified by independent evidence." if summary["trials"] else ""
     yield (f"These checks failed: {'; '.join(failed)}." if failed else "No check failed.") + verified

@@ -1,6 +1,6 @@
-"""Why a run in which no check failed may still have shown too little to be called a pass."""
+"""What a run has left undone or unchecked. Any gap but the end of its budget makes its verdict `incomplete`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from pipeline.records.schema import TableName
 
 
 class Cause(StrEnum):
-    BUDGET = "budget"  # the only one that the user has asked for
+    BUDGET = "budget"
     UNCOVERED = "uncovered"
     INTERRUPTED = "interrupted"
     MISSING_ROWS = "missing rows"
@@ -21,6 +21,11 @@ class Cause(StrEnum):
 class Gap(NamedTuple):
     cause: Cause
     detail: str
+
+
+def is_incomplete(gaps: Iterable[Gap]) -> bool:
+    """A run that ends at its budget has done what the user asked, unless it has another gap too."""
+    return any(gap.cause != Cause.BUDGET for gap in gaps)
 
 
 def gaps_in(data: Data, completions: Mapping[str, Completion], covered: list[Covered]) -> list[Gap]:
@@ -44,12 +49,14 @@ def _shortfall(completion: Completion) -> Gap | None:
         return Gap(Cause.INTERRUPTED, f"the run has not finished ({extent})" if planned else "the run has not finished")
     budget_s, proofs_left = completion.run["config"].get("budget_s"), completion.run.get("proofs_left")
     if done >= planned and proofs_left:
-        cause = f"the budget of {budget_s:g} s ran out" if budget_s else "the run ended"
-        return Gap(Cause.BUDGET if budget_s else Cause.MISSING_ROWS, f"{cause} with {proofs_left:,} proofs to go")
+        ending = f"the budget of {budget_s:g} s ran out" if budget_s else "the run ended"
+        return Gap(Cause.BUDGET if budget_s else Cause.MISSING_ROWS, f"{ending} with {proofs_left:,} proofs to go")
     if done >= planned:
         return None
     if budget_s and not completion.run.get("complete"):
-        return Gap(Cause.BUDGET, f"the budget of {budget_s:g} s ran out at {extent}")
+        # Without planned trials there is no coverage, and so nothing shows that every generator and layout had a turn.
+        cause = Cause.BUDGET if any(completion.run.get("coverage", {}).values()) else Cause.UNCOVERED
+        return Gap(cause, f"the budget of {budget_s:g} s ran out at {extent}")
     return Gap(Cause.MISSING_ROWS, f"the folder holds only {extent}")
 
 

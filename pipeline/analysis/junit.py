@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from pipeline.analysis.gaps import Cause
+from pipeline.analysis.gaps import Gap, is_incomplete
 
 _NOT_XML = re.compile("[^\t\n -\ud7ff\ue000-\ufffd]")
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}  # the suite's attribute for each element
@@ -23,10 +23,11 @@ def junit(summary: Mapping[str, Any]) -> bytes:
             SubElement(case, "skipped", message="nothing to check")
     case = SubElement(suite, "testcase", classname="sweeplab", name="the run is complete")
     if gaps := summary["gaps"]:
-        # A nightly sweep is meant to end with its budget, and must not turn a CI system red each time that it does.
-        as_asked = all(gap["cause"] == Cause.BUDGET for gap in gaps)
-        message = _NOT_XML.sub("?", "incomplete: " + "; ".join(gap["detail"] for gap in gaps))
-        SubElement(case, "skipped" if as_asked else "error", message=message)
+        message = _NOT_XML.sub("?", "; ".join(gap["detail"] for gap in gaps))
+        if is_incomplete(Gap(**gap) for gap in gaps):
+            SubElement(case, "error", message=f"incomplete: {message}")
+        else:
+            SubElement(case, "skipped", message=message)
     suite.set("tests", str(len(suite)))
     for attribute, element in _COUNTED.items():
         suite.set(attribute, str(len(suite.findall(f"testcase/{element}"))))

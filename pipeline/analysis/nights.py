@@ -9,28 +9,35 @@ import pandas as pd
 
 from pipeline.analysis.coverage import Covered
 from pipeline.analysis.report import Judged
-from pipeline.analysis.verdict import headline
+from pipeline.analysis.verdict import Verdict
 from pipeline.base.errors import InputError
 from pipeline.base.outcomes import Termination
 from pipeline.base.text import first_few, printable
 from pipeline.records.dependencies import is_source
 from pipeline.records.schema import FACTS
 
-CASE = ["instance_id", "task", "backend", "options", "presolve"]
+SETUP = ["task", "backend", "options", "presolve"]
+CASE = ["instance_id", *SETUP]
+_TIMES = ("wall_s", "timeout_s", "pace_s")
 
 
 @dataclass(frozen=True, eq=False)
 class Night:
-    """`run` is the folder's latest record. `trials` are those of the fixed set, or all if it has none."""
+    """`run` is the folder's latest record. `trials` are those of the fixed set, or all if it has none.
+
+    `answered` has each combination of generator, layout and setup for which any trial of the night finished.
+    """
 
     name: str
     run: Mapping[str, Any]
-    verdict: str
+    verdict: Verdict
+    gaps: list[str]
     failed_checks: list[str]
     covered: list[Covered]
     num_trials: int
     num_verified: int
     trials: pd.DataFrame
+    answered: pd.DataFrame
 
 
 def nights_in(places: Sequence[Path]) -> list[Night]:
@@ -54,18 +61,22 @@ def _night(folder: Path, name: str) -> tuple[str, Night]:
     judged = Judged([folder], digests=True)
     data = judged.data.current
     about = {column: data.of_instance(column) for column in ("name", "generator", *FACTS["instances"])}
-    columns = [*CASE, "layout", "termination", "wall_s", "pace_s", "is_wrong", *FACTS["trials"]]
+    columns = [*CASE, "trial_id", "layout", "termination", "is_wrong", *_TIMES, *FACTS["trials"]]
     is_fixed = data.of_instance("fixed").fillna(False).astype(bool)
     kept = (is_fixed | (not data.instances["fixed"].any())) & ~data.trials["termination"].isin([Termination.SKIPPED])
+    trials = data.trials[columns].assign(**about).astype({"layout": "string"})
+    finished = trials[trials["termination"].isin([Termination.FINISHED])]
     night = Night(
         name=printable(name),
         run=data.runs[-1] if data.runs else {},
-        verdict=headline({"verdict": judged.verdict, "complete": not judged.gaps}),
+        verdict=judged.verdict,
+        gaps=[gap.detail for gap in judged.gaps],
         failed_checks=[check.name for check in judged.checks if len(check.failures)],
         covered=judged.covered,
         num_trials=len(data.trials),
         num_verified=int(data.trials["verified"].sum()),
-        trials=data.trials[columns].assign(**about)[kept].astype({"layout": "string"}),
+        trials=trials[kept],
+        answered=finished[["generator", "layout", *SETUP]].drop_duplicates(),
     )
     return data.runs[0]["run_id"] if data.runs else "", night
 

@@ -16,7 +16,7 @@ from pipeline.analysis.failures import Kind
 from pipeline.analysis.instances import Matrix
 from pipeline.analysis.tables import Absent, Table, shown
 from pipeline.analysis.terms import TERMS
-from pipeline.analysis.verdict import PAGE, headline, notes
+from pipeline.analysis.verdict import PAGE, notes
 from pipeline.base.outcomes import Termination
 
 MAX_ROWS = 200  # of any table but that of the instances
@@ -86,7 +86,7 @@ def page(data: Data, summary: Mapping[str, Any], items: Sequence[Any], kinds: li
         .render(
             name=", ".join(dict.fromkeys(str(run["config"]["name"]) for run in data.runs)),
             summary=summary,
-            headline=headline(summary),
+            headline=summary["verdict"].upper(),
             notes=notes(summary),
             items=[item for item in items if not isinstance(item, Absent)],
             absent=[item for item in items if isinstance(item, Absent)],

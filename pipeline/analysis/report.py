@@ -21,7 +21,7 @@ from pipeline.analysis import (
 from pipeline.analysis.data import Data, load_data
 from pipeline.analysis.findings import findings
 from pipeline.analysis.frontier import frontier
-from pipeline.analysis.gaps import Gap, gaps_in
+from pipeline.analysis.gaps import Gap, gaps_in, is_incomplete
 from pipeline.analysis.junit import junit
 from pipeline.analysis.outcomes import evidence
 from pipeline.analysis.tables import Absent, Table
@@ -54,7 +54,7 @@ class Judged:
 
     @property
     def verdict(self) -> Verdict:
-        return Verdict.FAIL if any(len(check.failures) for check in self.checks) else Verdict.PASS
+        return Verdict.of(any(len(check.failures) for check in self.checks), is_incomplete(self.gaps))
 
 
 def write_report(folders: Sequence[PathLike], target: Path, figures: bool = True) -> dict[str, Any]:

@@ -25,7 +25,7 @@ _LEAST_SPAN = 1.6  # of a panel, above and below 1, so that noise looks as small
 def write_trend(trend: Trend, target: Path) -> dict[str, Any]:
     """Returns the summary."""
     overview = trend.overview()
-    summary = {"headline": _headline(trend), "finding": _finding(trend)}
+    summary = {"verdict": trend.verdict, "headline": trend.verdict.upper(), "finding": _finding(trend)}
     items: list[Any] = [*([trend.findings()] if trend.regressions else []), overview, *_times(trend)]
     page = environment().get_template(TREND_PAGE).render(items=items, **summary)
     files = {name: pieces for item in items for name, pieces in files_of(item).items()}
@@ -33,6 +33,7 @@ def write_trend(trend: Trend, target: Path) -> dict[str, Any]:
     replace_files(target, files, _SUMMARY)
     found: dict[str, Any] = summary | {
         "regressions": [one._asdict() for one in trend.regressions],
+        "no_longer_covered": trend.coverage[-1].lost,
         "files": list(files),
     }
     found["nights"] = json.loads(overview.frame.to_json(orient="records"))
@@ -40,17 +41,13 @@ def write_trend(trend: Trend, target: Path) -> dict[str, Any]:
     return found
 
 
-def _headline(trend: Trend) -> str:
-    return "FAIL" if trend.regressions else "PASS" if trend.is_judged else "INCOMPLETE"
-
-
 def _finding(trend: Trend) -> str:
-    latest = f"Night {len(trend.nights)} ({trend.nights[-1].name})"
+    latest, gaps = f"Night {len(trend.nights)} ({trend.nights[-1].name})", ", and ".join(trend.gaps)
     if trend.regressions:
         kinds = ", ".join(dict.fromkeys(one.what for one in trend.regressions))
-        return f"{latest} shows {len(trend.regressions):,} regression(s): {kinds}"
-    if not trend.is_judged:
-        return f"{latest} failed no check, but shares too few trials with the others for its times to be judged"
+        return f"{latest} shows {len(trend.regressions):,} regression(s): {kinds}" + (gaps and f". It also {gaps}")
+    if gaps:
+        return f"{latest} failed no check, but {gaps}"
     return f"{latest} failed no check, changed no answer, and is no slower than noise explains"
 
 

@@ -6,6 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from pipeline.base.errors import LimitError, VerificationError
 from pipeline.base.outcomes import Termination
 from pipeline.records.identity import digest
 from pipeline.records.provenance import PACKAGE, code_digest
@@ -16,17 +17,19 @@ PAGE = "report.html"
 
 
 class Verdict(StrEnum):
-    """Whether any check failed. A pass is earned only if the summary is also `complete`."""
+    """`INCOMPLETE` means that no check failed, but too little was checked for that to count as a pass."""
 
     PASS = "pass"
+    INCOMPLETE = "incomplete"
     FAIL = "fail"
 
+    @property
+    def exit_status(self) -> int:
+        return {self.FAIL: VerificationError.exit_status, self.INCOMPLETE: LimitError.exit_status}.get(self, 0)
 
-def headline(summary: Mapping[str, Any]) -> str:
-    """The verdict in one word, for people."""
-    return (
-        "INCOMPLETE" if summary["verdict"] == Verdict.PASS and not summary["complete"] else summary["verdict"].upper()
-    )
+    @classmethod
+    def of(cls, has_failed: bool, is_incomplete: bool) -> "Verdict":
+        return cls.FAIL if has_failed else cls.INCOMPLETE if is_incomplete else cls.PASS
 
 
 def notes(summary: Mapping[str, Any]) -> list[str]:

@@ -1,5 +1,6 @@
 """Set two runs side by side. Exits 1 on a changed answer or size, a worse outcome, or a slowdown beyond the noise.
 
+It exits 3 if nothing got worse, but the new run lacks trials of the old one.
 The noise is that of the repetitions, so times are judged only if a run had repetitions=2 or more.
 """
 
@@ -36,12 +37,12 @@ def run(args: argparse.Namespace) -> int:
     if not result.instances:
         raise InputError(f"{args.old} and {args.new} have no instance in common; use the same config and seed")
     if args.json:
-        counts = {name: getattr(result, name) for name in ("instances", "cases", "only_old", "only_new")}
+        counts = {name: getattr(result, name) for name in ("verdict", "instances", "cases", "only_old", "only_new")}
         tables = result.changes, result.differences, result.times
         print(json.dumps(counts | {table.name: json.loads(table.frame.to_json(orient="records")) for table in tables}))
     else:
         _show(result)
-    return int(len(result.changes.frame) > 0)
+    return result.verdict.exit_status
 
 
 def _show(result: Comparison) -> None:

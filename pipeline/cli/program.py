@@ -123,6 +123,7 @@ def _overview(arguments: Sequence[str]) -> int:
     description = "Circuits to Minesweeper boards, solved and checked.\n\ncommands:"
     description += "".join(f"\n  {name:10}{summary}" for name, summary in COMMANDS.items())
     description += "\n\nexit status: 0 for an answer, 1 for a failed check, 2 for bad input, 3 for a limit reached"
+    description += "\nor a run left incomplete"
     parser = _parser("sweeplab", description, ["sweeplab run experiment=demo", "sweeplab solve --help"])
     parser.usage = "sweeplab COMMAND ..."
     parser.add_argument("--version", action="version", version=f"sweeplab {version('sweeplab')}")

@@ -1,4 +1,7 @@
-"""Check stored results, and write their tables, figures and page. Several folders are merged."""
+"""Check stored results, and write their tables, figures and page. Several folders are merged.
+
+The exit status is 0 for a pass, 1 if a check failed, and 3 if the run was cut short or checked nothing.
+"""
 
 import argparse
 from pathlib import Path

@@ -1,6 +1,7 @@
 """Run an experiment: generate, reduce, solve, store, check and report.
 
-Running the same command again does only what is missing.
+Running the same command again does only what is missing. The exit status is 0 for a pass, 1 if a check failed,
+and 3 if the run was cut short or checked nothing.
 """
 
 import argparse
@@ -62,7 +63,8 @@ def run(args: argparse.Namespace) -> int:
         )
         return 0
     plans = [Plan(settings) for settings in all_settings]  # all first, so that a slip in the last stops no night
-    return max(_dry_run(plan, args.json) if args.dry_run else _run(plan, args.json) for plan in plans)
+    statuses = [_dry_run(plan, args.json) if args.dry_run else _run(plan, args.json) for plan in plans]
+    return min(filter(None, statuses), default=0)  # a failed check (1) outranks an incomplete run (3)
 
 
 def _run(plan: Plan, as_json: bool) -> int:

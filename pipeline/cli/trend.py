@@ -1,7 +1,8 @@
 """Show verdicts, coverage and times across nightly runs, and mark changes of code or library.
 
-Exits 1 if the latest night failed a check, changed an answer or size, or is slower by more than noise, whether by a
-step or by a slow drift.
+Exits 1 if the latest night failed a check, changed an answer or size, meets a limit on a trial that used to finish,
+or is slower by more than noise. Otherwise it exits 3 if that night is incomplete, no longer covers something, or
+shares too few trials with the others to be compared.
 """
 
 import argparse
@@ -43,4 +44,4 @@ def run(args: argparse.Namespace) -> int:
         if trend.regressions:
             print(printable(trend.findings().text(_MAX_LISTED)), end="\n\n")
         print(printable(f"{summary['headline']}: {summary['finding']}; see {args.output / TREND_PAGE}"))
-    return int(bool(trend.regressions))
+    return trend.verdict.exit_status

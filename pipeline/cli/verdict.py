@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pipeline.analysis.verdict import PAGE, SUMMARY, Verdict, headline, notes, proof_sentence
-from pipeline.base.errors import VerificationError
+from pipeline.analysis.verdict import PAGE, SUMMARY, Verdict, notes, proof_sentence
 from pipeline.base.text import printable
 
 _FAILURES_SHOWN = 3  # for each check
@@ -16,7 +15,7 @@ _MAX_DETAIL_LENGTH = 300
 def print_verdict(summary: Mapping[str, Any], report: Path, as_json: bool) -> int:
     """Returns the exit status."""
     print(json.dumps(summary) if as_json else printable("\n".join(_lines(summary, report))))
-    return VerificationError.exit_status if summary["verdict"] == Verdict.FAIL else 0
+    return Verdict(summary["verdict"]).exit_status
 
 
 def _lines(summary: Mapping[str, Any], report: Path) -> list[str]:
@@ -37,7 +36,8 @@ def _lines(summary: Mapping[str, Any], report: Path) -> list[str]:
     for one in summary["reproductions"]:
         lines.append(f"{one['file']} ({one['size']}; {one['state']}) fails with: {one['command']}")
     gaps = "".join(f"{gap['detail']}; " for gap in summary["gaps"])
-    return [*lines, f"{headline(summary)}: {gaps}see {report / (PAGE if PAGE in summary['files'] else SUMMARY)}"]
+    page = report / (PAGE if PAGE in summary["files"] else SUMMARY)
+    return [*lines, f"{summary['verdict'].upper()}: {gaps}see {page}"]
 
 
 def _described(failure: Mapping[str, Any]) -> str:

@@ -66,8 +66,8 @@ class Replay:
     @property
     def has_same_time(self) -> bool | None:
         """None unless it is a trial with a time both then and now."""
-        times = self.result.get("wall_s", (None,))
-        if None in times:
+        times = self.result.get("wall_s")
+        if times is None or None in times:
             return None
         shorter, longer = sorted(times)
         return longer <= max(_SAME_TIME_FACTOR * shorter, shorter + _SAME_TIME_S)

@@ -25,7 +25,8 @@ def run(overrides: Overrides = (), *, config_dir: PathLike | None = None) -> "Re
     """Do what `sweeplab run` does, and load the folder that it wrote.
 
     `overrides` are the command's `KEY=VALUE` strings, or a mapping of the same keys to Python values. If a check
-    fails, this raises `VerificationError`; the rows and the report are stored all the same.
+    fails, this raises `VerificationError`; the rows and the report are stored all the same. A run whose verdict is
+    `incomplete` gives a warning.
     """
     from pipeline.records.results import load_results
 
@@ -33,8 +34,8 @@ def run(overrides: Overrides = (), *, config_dir: PathLike | None = None) -> "Re
     summary = run_and_report(Plan(settings), on_start=lambda _: None)
     if failed := [check["name"] for check in summary["checks"] if check["failed"]]:
         raise VerificationError(f"these checks failed: {'; '.join(failed)}. See {report_folder(settings)}")
-    for gap in summary["gaps"]:
-        warnings.warn(f"the run is incomplete: {gap['detail']}", stacklevel=2)
+    if summary["verdict"] == Verdict.INCOMPLETE:
+        warnings.warn(f"the run is incomplete: {'; '.join(gap['detail'] for gap in summary['gaps'])}", stacklevel=2)
     return load_results(settings.output)
 
 
