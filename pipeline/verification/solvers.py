@@ -33,16 +33,16 @@ def pysat_satisfiable(book: Rulebook) -> bool:
 
 
 def ortools_satisfiable(book: Rulebook) -> bool:
-    return _listed_by_ortools(book, up_to=1) > 0
+    return listed_by_ortools(book, up_to=1) > 0
 
 
 def ortools_count(book: Rulebook) -> int:
-    if (found := _listed_by_ortools(book, up_to=_MAX_LISTED)) == _MAX_LISTED:
+    if (found := listed_by_ortools(book, up_to=_MAX_LISTED)) == _MAX_LISTED:
         raise LimitError(f"there are {_MAX_LISTED:,} solutions or more, too many to list")
     return found
 
 
-def _listed_by_ortools(book: Rulebook, up_to: int) -> int:
+def listed_by_ortools(book: Rulebook, up_to: int) -> int:
     """The number of solutions, or `up_to` if there are more."""
     from ortools.sat.python import cp_model
 

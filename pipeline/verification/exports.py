@@ -1,0 +1,86 @@
+"""Checks one line of an exported benchmark set against the promises of its README.
+
+The board, DIMACS and OPB files are parsed here, by code that shares nothing with their writers, and CP-SAT lists the
+solutions of each. A list stops at `MAX_LISTED`, so larger counts are compared only as "at least that many".
+"""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+
+from pipeline.base.errors import VerificationError
+from pipeline.base.outcomes import Answer
+from pipeline.boards.board import COVERED, FLAG, Board
+from pipeline.boards.tiling import HyperbolicBoard
+from pipeline.verification.rules import Goal, Rule, Rulebook, rules_of_board, rules_of_goal
+from pipeline.verification.solvers import listed_by_ortools
+
+MAX_LISTED = 200
+
+
+def check_line(line: Mapping[str, str], folder: Path, board: Board, goal: Goal | None) -> int:
+    """Return the number of the board's solutions, up to `MAX_LISTED`.
+
+    `board` and `goal` are what sweeplab's own readers make of the line's board and circuit files.
+    """
+    if not isinstance(board, HyperbolicBoard):
+        _require("the board as sweeplab reads it", board, _mine_board((folder / line["board"]).read_text()))
+    digest = hashlib.sha256(f"{board.rows}x{board.cols}".encode() + board.cells.tobytes()).hexdigest()
+    _require("board_sha256", line["board_sha256"], digest)
+    _require("the column mines", line["mines"], "" if board.mines is None else str(board.mines))
+
+    solutions = listed_by_ortools(rules_of_board(board), MAX_LISTED)
+    _require("the column expected", line["expected"], Answer.of(solutions > 0))
+    if line["count"]:
+        _require("the column count", min(int(line["count"]), MAX_LISTED), solutions)
+    for kind in ("raw", "presolved"):
+        _require(f"the count of the {kind} file", _solutions_of(folder / line[kind]), solutions)
+    if goal is not None:
+        inputs = listed_by_ortools(rules_of_goal(goal), MAX_LISTED)
+        _require("the count of the source file", _solutions_of(folder / line["source"]), inputs)
+        _require("the circuit's answer", Answer.of(inputs > 0), Answer.of(solutions > 0))
+        if line["parsimonious"] == "1":
+            _require("the count of a parsimonious board", solutions, inputs)
+    return solutions
+
+
+def _require(what: str, found: object, right: object) -> None:
+    if found != right:
+        raise VerificationError(f"{what} is {found}, and should be {right}")
+
+
+def _mine_board(text: str) -> Board:
+    header, *rows = text.split()
+    width, height, *total = map(int, header.split("x"))
+    _require("the header's size", (width, height), (len(rows[0]), len(rows)))
+    values = {"H": COVERED, "F": FLAG} | {str(clue): clue for clue in range(9)}
+    return Board([[values[cell] for cell in row] for row in rows], *total)
+
+
+def _solutions_of(path: Path) -> int:
+    parse = _opb_rules if path.suffix == ".opb" else _dimacs_rules
+    return listed_by_ortools(parse(path.read_text().splitlines()), MAX_LISTED)
+
+
+def _dimacs_rules(lines: list[str]) -> Rulebook:
+    (_, _, variables, count), *clauses = (line.split() for line in lines if not line.startswith("c"))
+    _require("the header's number of clauses", int(count), len(clauses))
+    return Rulebook(int(variables), [Rule([*map(int, literals)], 1, len(literals)) for *literals, _ in clauses])
+
+
+def _opb_rules(lines: list[str]) -> Rulebook:
+    """A term w x becomes w copies of x. If w is negative, they are copies of NOT x, and the bound rises by as many.
+
+    >>> _opb_rules(["* #variable= 2 #constraint= 1", "+2 x1 -1 x2 >= 1 ;"])
+    Rulebook(variables=2, rules=[Rule(literals=[1, 1, -2], least=2, most=3)])
+    """
+    _, _, variables, _, count, *_ = lines[0].split()
+    rules = []
+    for *terms, relation, bound, _ in (line.split() for line in lines if not line.startswith("*")):
+        literals: list[int] = []
+        for weight, name in zip(map(int, terms[::2]), terms[1::2], strict=True):
+            literals += [int(name[1:]) if weight > 0 else -int(name[1:])] * abs(weight)
+        least = int(bound) + sum(literal < 0 for literal in literals)
+        rules.append(Rule(literals, least, {"=": least, ">=": len(literals)}[relation]))
+    _require("the header's number of constraints", int(count), len(rules))
+    return Rulebook(int(variables), rules)
