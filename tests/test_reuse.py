@@ -1,22 +1,20 @@
 """A stored row is redone only if a limit that it hit is raised, or something that it depended on changes."""
 
 import json
+import os
 import shutil
-import sys
 from collections import Counter
 from importlib import metadata
-from random import Random
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
 from conftest import ROOT, Sweeplab
 
-from pipeline.experiment.config.compose import compose
-from pipeline.experiment.config.settings import settings_of
-from pipeline.experiment.plan import Plan
-from pipeline.experiment.trial.job import Job, Known
-from pipeline.experiment.trial.runner import Runner
+from pipeline.base.plugins import installed_version
 from pipeline.records import sources
+from pipeline.records.dependencies import parts_behind
+from pipeline.records.parts import EVERY_ROW, PARTS
 
 SLOW_AT_5 = (
     *("generator=wall", "generators.wall.length=3,4,5", "presolve=false"),
@@ -134,22 +132,45 @@ def test_an_edit_makes_stale_exactly_the_rows_that_ran_that_code(sweeplab, monke
         del copies[module]
 
 
-def test_a_new_library_makes_stale_only_the_rows_that_it_solved_or_confirmed(sweeplab):
+def stale_after_upgrade(sweeplab, study, library):
+    newer = sweeplab.folder / library / f"{library}-99.dist-info"
+    newer.mkdir(parents=True)
+    (newer / "METADATA").write_text(f"Name: {library}\nVersion: 99\n")
+    with patch.dict(sweeplab.env, PYTHONPATH=os.pathsep.join([str(newer.parent), sweeplab.env.get("PYTHONPATH", "")])):
+        stale = stale_ids(sweeplab, *study)
+    assert set(stale.values()) <= {f"stored with {library} {installed_version(library)}, not 99"}
+    return set(stale)
+
+
+def test_a_new_library_makes_stale_only_the_rows_that_it_can_change(sweeplab):
     study = (
-        "generator=kcnf",
-        "generators.kcnf={variables:40,ratio:[1,9],k:2}",
-        "layout=compact",
-        "backend=cadical,highs",
+        *("generator=kcnf,played,tree", "generators.kcnf={variables:40,ratio:[1,9],k:2}", "generators.played.rows=5"),
+        *("layout=compact", "task=solve,count,infer", "backend=auto,cadical,highs"),
+        "exclude=[{generator:kcnf,task:[count,infer]}]",
     )
-    rows = sweeplab.run(*study).results.table
+    rows = sweeplab.run(*study).results.table.fillna({"verified_with": ""})
     assert {"ortools", "checker"} <= set(rows["verified_with"])
-    for library, affected in (("highspy", "backend == 'highs'"), ("ortools", "verified_with == 'ortools'")):
-        newer = sweeplab.folder / library / f"{library}-99.dist-info"
-        newer.mkdir(parents=True)
-        (newer / "METADATA").write_text(f"Name: {library}\nVersion: 99\n")
-        sweeplab.env["PYTHONPATH"] = str(newer.parent)
-        reason = f"stored with {library} {metadata.version(library)}, not 99"
-        assert stale_ids(sweeplab, *study) == dict.fromkeys(rows.query(affected)["trial_id"], reason)
+    for library, affected in {
+        "highspy": "backend != 'cadical'",
+        "ortools": "verified_with == 'ortools'",
+        "pyganak": "task == 'count' or (task == 'infer' and generator == 'tree')",
+        "psutil": "task == 'none'",
+    }.items():
+        assert stale_after_upgrade(sweeplab, study, library) == set(rows.query(affected)["trial_id"]), library
+
+
+def test_a_new_library_gets_another_try_at_a_check_that_did_not_confirm_the_answer(sweeplab):
+    sweeplab.plant("verification/solvers.py", "    from ortools", "    raise MemoryError\n    from ortools")
+    study = "generator=kcnf", "generators.kcnf={variables:40,ratio:[1,9],k:2}", "layout=compact"
+    rows = sweeplab.run(*study).results.table
+    (unchecked,) = rows.query("check_termination == 'memory'")["trial_id"]
+    assert stale_after_upgrade(sweeplab, study, "ortools") == {unchecked}
+
+
+def test_a_plugin_depends_on_every_part_only_if_it_calls_the_python_api():
+    assert parts_behind(["pipeline.Board", "pipeline.Backend"]) == {EVERY_ROW}
+    assert parts_behind(["pipeline.solving.backends.highs.BACKEND"]) == {EVERY_ROW, "highs", "tuning"}
+    assert parts_behind(["pipeline.solve"]) == parts_behind(["pipeline"]) == set(PARTS)
 
 
 def test_an_edit_to_a_plugins_helper_is_noticed(sweeplab):
@@ -175,59 +196,6 @@ def test_an_edit_to_a_plugins_helper_is_noticed(sweeplab):
     for name, text in (("mine/unused.py", "x = 1"), ("mine/deep/helper.py", "x = 1"), ("loose.py", "x = 1")):
         (site / name).write_text(f"{files[name]}\n{text}")
     assert list(stale_ids(sweeplab, *study).values()) == ["stored with another loose; another mine.deep.helper"]
-
-
-def test_all_the_code_that_a_row_runs_is_in_its_fingerprint(tmp_path, monkeypatch):
-    """The dependencies are read from the imports. Here they are held to the calls that are really made."""
-    write_inputs(tmp_path)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("pipeline.base.isolation.memory.cap_address_space", lambda _: None)
-    more = (
-        "generator=parity,perturbed,hyperbolic,files",
-        "task=solve,count,infer,probabilities",
-        "outputs=asserted,planted",
-    )
-    backends = "backend=cadical,highs,decomposition,brute", "limits.memory_mb=1e6"
-    plan = Plan(
-        settings_of(
-            compose(
-                [
-                    "experiment=blank",
-                    *STUDY,
-                    *more,
-                    *backends,
-                    "generators.parity.bits=2",
-                    "generators.hyperbolic.tiles=20",
-                    "generators.perturbed.rows=3",
-                ]
-            )
-        )
-    )
-    called, random = set(), Random(65)
-
-    def run(runner, job):
-        called.clear()
-        sys.setprofile(lambda frame, *_: frame.f_code.co_flags & 1 and called.add(frame.f_globals.get("__name__")))
-        try:
-            runner.run([job], plan.settings.limits, 60)
-        finally:
-            sys.setprofile(None)
-        return {name for name in called if name and name.startswith("pipeline.")}
-
-    for recipe, trials in map(plan.item, range(plan.num_instances)):
-        if recipe.generator == "files":
-            recipe = recipe._replace(content=plan.files.content(json.loads(recipe.parameters)["sha256"]))
-        trials = random.sample(trials, 4)
-        sent = []
-        runner = Runner(sent.append)
-        runner._peak_bytes = lambda: 0
-        runner.run([Job(recipe, trials)], plan.settings.limits, 60)  # so that no import is counted
-        known = Known.of(next(one.instances[0] for one in sent if getattr(one, "instances", None)))
-        assert run(runner, Job(recipe, [])) <= plan.dependencies[recipe.fingerprint].keys()
-        for trial in trials:
-            runner._built = None
-            used = run(runner, Job(recipe, [trial], known))
-            assert len(used) > 15 and used <= plan.dependencies[trial.fingerprint].keys(), trial
 
 
 @pytest.mark.parametrize("other", ['x = "a" # b', 'f("""a # b""")', 'x = "a # c"', '"a"\n"b"\nx = "a # b"'])

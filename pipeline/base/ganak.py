@@ -1,7 +1,4 @@
-"""Ganak, the one solver that an installation may lack: pyganak has no wheel for an older Linux, and no source.
-
-It is imported by name, so that asking whether it is there does not make its version part of a row's fingerprint.
-"""
+"""Ganak, the one solver that an installation may lack: pyganak has no wheel for an older Linux, and no source."""
 
 from importlib import import_module
 

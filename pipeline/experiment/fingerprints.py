@@ -1,29 +1,20 @@
-"""What each planned row depends on, and the digest of that which is stored with it."""
+"""Which parts each planned row uses, and the digest of their code and libraries that is stored with it."""
 
 from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
+from pipeline.base.plugins import Registry
 from pipeline.experiment.trial.job import AUTO, FILES
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.generators.registry import GENERATORS
-from pipeline.records.dependencies import PROOF_CHECKERS, Dependencies, dependencies_of
+from pipeline.records.dependencies import Dependencies, part_dependencies, parts_behind, plugin_dependencies
 from pipeline.records.identity import canonical, digest
-from pipeline.records.provenance import core_environment, entry_dependencies
+from pipeline.records.parts import with_used
+from pipeline.records.provenance import core_environment
 from pipeline.reduction.registry import LAYOUTS
+from pipeline.solving.consistency import backend_meant
 from pipeline.solving.registry import BACKENDS, DEFAULT_BACKEND, version_of
-
-_EVERY_ROW = "pipeline.experiment.trial.runner"
-_ANY_FILE = "pipeline.experiment.trial.user_file"
-_ANY_CIRCUIT = (
-    "pipeline.experiment.trial.outputs",
-    "pipeline.reduction.reducer",
-    "pipeline.reduction.audit",
-    "pipeline.verification.dimensions",
-)
-_BASELINE = "pipeline.constraints.tseitin"
-_PRESOLVE = "pipeline.solving.presolve.engine"
-_EVERY_PROOF = ("pipeline.experiment.trial.prover", _PRESOLVE, *PROOF_CHECKERS)
 
 
 class Origin(NamedTuple):
@@ -40,40 +31,53 @@ class Fingerprints:
     def __init__(self) -> None:
         self.dependencies: dict[str, Dependencies] = {}
         # Remembered for one plan only: a plugin may be edited between two runs of one process.
-        self._of_modules, self._of_entry = cache(dependencies_of), cache(entry_dependencies)
+        self._of_part, self._of_plugin = cache(part_dependencies), cache(plugin_dependencies)
 
     def of_instance(self, origin: Origin) -> str:
-        baseline = [self._of_modules((_BASELINE,)), self._of_backend(DEFAULT_BACKEND)] if origin.layout else []
-        return self._digest([*self._of_origin(origin), *baseline])
+        baseline = self._of_parts(["tseitin"]) | self._of_backend(DEFAULT_BACKEND) if origin.layout else {}
+        return self._digest(self._of_origin(origin) | baseline)
 
     def of_trial(self, origin: Origin, task: str, backend: str, presolve: bool, programs: Dependencies) -> str:
         """`programs` has the digests of the outside files that the backend runs."""
-        parts = [*self._of_origin(origin), self._of_modules((TASKS[task].run.__module__,)), programs]
-        parts.append(self._of_backend(DEFAULT_BACKEND if backend == AUTO else backend))
-        if presolve or backend == AUTO:  # the check of a count presolves, whatever the trial did
-            parts.append(self._of_modules((_PRESOLVE,)))
-        return self._digest(parts)
+        found = self._of_origin(origin) | self._of_parts([task]) | programs
+        if TASKS[task].takes_backend:
+            found |= self._of_backend(backend_meant(backend, None, presolve))
+        if presolve:
+            found |= self._of_parts(["presolve"])
+        if origin.layout and TASKS[task].frees_output:  # the output cell is checked by counting the circuit's solutions
+            found |= self._of_parts(["ganak"])
+        return self._digest(found)
 
     def of_proof(self) -> str:
         """The same for every instance: a proof is tied to its board by the board's digest."""
-        return self._digest([self._of_modules(_EVERY_PROOF)])
+        return self._digest(self._of_parts(["proofs"]))
 
-    def _of_origin(self, origin: Origin) -> list[Dependencies]:
-        parts = [self._of_modules((_EVERY_ROW,))]
+    def _of_origin(self, origin: Origin) -> Dependencies:
         if origin.generator == FILES:
-            parts.append(self._of_modules((_ANY_FILE, *origin.readers)))
+            found = self._of_parts(parts_behind(origin.readers))
         else:
-            parts.append(self._of_entry(GENERATORS, origin.generator))
+            found = self._of_entry(GENERATORS, origin.generator)
         if origin.layout is not None:
-            parts += [self._of_modules(_ANY_CIRCUIT), self._of_entry(LAYOUTS, origin.layout)]
-        return parts
+            found |= self._of_parts(["reduction"]) | self._of_entry(LAYOUTS, origin.layout)
+        return found
 
     def _of_backend(self, name: str) -> Dependencies:
+        if name == AUTO:
+            return self._of_parts(["auto"])
         declared = {f"backend {name}": version_of(name)} if name not in BACKENDS.ours else {}
         return self._of_entry(BACKENDS, name) | declared
 
-    def _digest(self, parts: Iterable[Dependencies]) -> str:
-        merged = {"python": core_environment()["python"]} | {k: v for part in parts for k, v in part.items()}
-        fingerprint = digest(canonical(merged))
-        self.dependencies[fingerprint] = merged
+    def _of_entry(self, registry: Registry, name: str) -> Dependencies:
+        if name in registry.ours:
+            return self._of_parts(parts_behind([registry.module_of(name)]))
+        theirs, parts = self._of_plugin(registry, name)
+        return theirs | self._of_parts(parts)
+
+    def _of_parts(self, parts: Iterable[str]) -> Dependencies:
+        return {name: value for part in sorted(with_used(parts)) for name, value in self._of_part(part).items()}
+
+    def _digest(self, found: Dependencies) -> str:
+        found = {"python": core_environment()["python"]} | found
+        fingerprint = digest(canonical(found))
+        self.dependencies[fingerprint] = found
         return fingerprint

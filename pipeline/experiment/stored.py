@@ -14,12 +14,14 @@ from pipeline.experiment.plan import Plan
 from pipeline.experiment.trial.instance import reference_seconds
 from pipeline.experiment.trial.job import Known, Limits
 from pipeline.records.dependencies import is_source
-from pipeline.records.rows import split
+from pipeline.records.rows import joined, split
 from pipeline.records.schema import KEYS, TableName
 from pipeline.records.store import DamagedShard, Store
-from pipeline.verification.evidence import Basis
+from pipeline.verification.evidence import Basis, Method
 
 _UNHINDERED = frozenset({None, Termination.FINISHED})
+# A check that failed or met a limit does not record which library it asked.
+_ANY_REFERENCE = joined([Method.ORTOOLS, Method.PYSAT])
 
 
 def _is_raised(ending: Termination | None, then: Limits, now: Limits, seconds: tuple[float, float]) -> bool:
@@ -56,8 +58,9 @@ class StoredTrial(NamedTuple):
 
     @property
     def own_methods(self) -> str | None:
-        """Those of its own check. A proof has a fingerprint of its own."""
-        return self.also_verified_with if self.verified_by == Basis.PROOF else self.verified_with
+        """Those that decided how its own check ended. A proof has a fingerprint of its own."""
+        methods = self.also_verified_with if self.verified_by == Basis.PROOF else self.verified_with
+        return methods or (None if self.check_termination in (None, Termination.REFUSED) else _ANY_REFERENCE)
 
     def may_get_further(self, now: Limits) -> bool:
         then, ending = self.limits, self.termination
@@ -81,6 +84,11 @@ class StoredInstance(NamedTuple):
     reference_termination: Termination | None
     expected: Answer | None
     error: str | None
+
+    @property
+    def own_methods(self) -> str | None:
+        """Those that decided how the check of its source circuit ended."""
+        return self.refuted_with if self.reference_termination in _UNHINDERED else _ANY_REFERENCE
 
     def may_get_further(self, now: Limits) -> bool:
         then = self.limits
@@ -118,8 +126,7 @@ class StoredRows:
 
     def change(self, row: StoredTrial | StoredInstance, fingerprint: str) -> str | None:
         """What the row depended on that is different now, if anything. `fingerprint` is the plan's for it."""
-        methods = row.own_methods if isinstance(row, StoredTrial) else row.refuted_with
-        return self.change_of(row.fingerprint, fingerprint, row.run_id, methods)
+        return self.change_of(row.fingerprint, fingerprint, row.run_id, row.own_methods)
 
     def change_of(self, stored: str, planned: str, run_id: str, methods: str | None) -> str | None:
         """The same from the two fingerprints, the run that stored the one, and the methods that confirmed its work."""
@@ -136,7 +143,7 @@ class StoredRows:
             changes += _changes(run.get("dependencies", {}), self._plan.dependencies[planned])
         elif not changes:
             return None
-        return f"stored with {first_few(changes, '; ') or 'other code or libraries'}"
+        return f"stored with {first_few(list(dict.fromkeys(changes)), '; ') or 'other code or libraries'}"
 
     def _index(self, table: TableName, kind: Any, shards: list[Path]) -> dict[str, Any]:
         """Rows that say the same share one record, which keeps a large index small."""

@@ -13,36 +13,10 @@ from typing import Any
 
 from pipeline.base.cores import cpu_model
 from pipeline.base.plugins import Registry, installed_version
-from pipeline.records.dependencies import OURS, PROOF_CHECKERS, Dependencies, dependencies_of
+from pipeline.records.dependencies import plugin_dependencies
 from pipeline.records.identity import canonical, digest
+from pipeline.records.parts import PACKAGE, PARTS, declared_modules, libraries_in
 
-PACKAGE = Path(__file__).parent.parent
-# Driver and workers must agree on these, since a change to any can change some row. Reports and scheduling cannot.
-_MEASURED_CODE = (
-    "base",
-    "boards",
-    "circuits",
-    "constraints",
-    "verification",
-    "formats",
-    "generators",
-    "reduction",
-    "solving",
-    "experiment/trial",
-    "records/rows.py",
-    "records/packing.py",
-)
-_MEASURED_LIBRARIES = (
-    "numpy",
-    "scipy",
-    "numba",
-    "python-sat",
-    "highspy",
-    "ortools",
-    "pyganak",
-    "gmpy2",
-    *PROOF_CHECKERS.values(),
-)
 _OTHER_LIBRARIES = ("sweeplab", "dask", "distributed", "pandas", "pyarrow", "hydra-core")
 
 Environment = dict[str, str]
@@ -59,36 +33,17 @@ def code_digest(*places: Path) -> str:
 
 
 def measured_code() -> str:
-    return code_digest(*(PACKAGE / part for part in _MEASURED_CODE))
+    return code_digest(*(path for _, path in declared_modules()))
 
 
 @cache
 def core_environment() -> Environment:
+    """Driver and workers must agree on all of this, since any of it can change some row."""
     return {
         "code": measured_code(),
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",
-        **{name: installed_version(name) for name in _MEASURED_LIBRARIES},
+        **{name: installed_version(name) for name in libraries_in(PARTS)},
     }
-
-
-def measured_modules() -> list[str]:
-    files = (path for part in _MEASURED_CODE for path in (PACKAGE / part, *(PACKAGE / part).rglob("*.py")))
-    return [".".join([OURS, *path.relative_to(PACKAGE).with_suffix("").parts]) for path in files]
-
-
-def entry_dependencies(registry: Registry, name: str) -> Dependencies:
-    """Those of a generator, backend or layout, with the version of its package if that is not ours."""
-    modules = [registry.module_of(name), getattr(registry.load(name), "__module__", None) or OURS]
-    if name in registry.ours:
-        return dependencies_of(modules)
-    versions = {package: installed_version(package) for package in _packages_behind(registry.group, name)}
-    return dependencies_of(modules, versions) | {f"package {package}": version for package, version in versions.items()}
-
-
-@cache
-def _packages_behind(group: str, name: str) -> list[str]:
-    """Remembered, since it reads every installed package and a busy worker asks once a second."""
-    return [point.dist.name for point in metadata.entry_points(group=group, name=name) if point.dist]
 
 
 def plugin_environment(registry: Registry, names: Iterable[str]) -> Environment:
@@ -96,7 +51,7 @@ def plugin_environment(registry: Registry, names: Iterable[str]) -> Environment:
     environment = {}
     for name in names:
         if name in registry.external():
-            theirs = {k: v for k, v in entry_dependencies(registry, name).items() if k.partition(".")[0] != OURS}
+            theirs, _ = plugin_dependencies(registry, name)
             environment[f"{registry.kind} {name}"] = digest(canonical(theirs))
         elif name not in registry.ours:
             environment[f"{registry.kind} {name}"] = "not installed"
