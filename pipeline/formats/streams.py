@@ -1,7 +1,7 @@
 """Bytes in and out: standard streams, compression and text encodings."""
 
-import codecs
 import io
+import json
 import os
 import re
 import sys
@@ -16,15 +16,8 @@ from pipeline.base.errors import InputError
 from pipeline.base.files import PathLike, atomic
 from pipeline.base.stages import announce
 from pipeline.formats import compression, guard
-from pipeline.formats.memory import read_whole
 
 _PIECE = 1 << 26
-_WIDE_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _PLAIN = {"\u00a0": " ", "\u200b": "", "\ufeff": "", "\u2212": "-", "\x1a": ""}
 
 
@@ -40,6 +33,12 @@ def suffix_of(path: PathLike) -> str:
     return Path(name).suffix
 
 
+class SourceError(InputError):
+    """A fault in a file, with the line that it is on, if it is on one."""
+
+    line: int | None = None
+
+
 @dataclass(frozen=True)
 class Source:
     """The uncompressed content of an input, and the name that messages call it by."""
@@ -47,23 +46,17 @@ class Source:
     name: str
     data: bytes
 
-    def error(self, line: int | None, cause: str) -> InputError:
-        return InputError(f"{self.name}: {cause}" if line is None else f"{self.name}, line {line}: {cause}")
+    def error(self, line: int | None, cause: str) -> SourceError:
+        error = SourceError(f"{self.name}: {cause}" if line is None else f"{self.name}, line {line}: {cause}")
+        error.line = line
+        return error
 
     @cached_property
     def text(self) -> bytes:
-        """The content as UTF-8 with Unix line ends, whatever it was saved as."""
-        data = self.data
-        wide = next((codec for mark, codec in _WIDE_MARKS if data.startswith(mark)), None)
-        if wide is None and len(data) > 1 and data[:2].count(0) == 1 and data[2:4].find(0) in (-1, data.find(0)):
-            wide = "utf-16-le" if data[0] else "utf-16-be"
-        if wide or not data.isascii():
-            try:
-                decoded = data.decode(wide or "utf-8")
-            except UnicodeDecodeError:
-                if wide:
-                    raise self.error(None, f"the file is cut short, or is not the {wide} it starts as") from None
-                decoded = data.decode("latin-1")
+        """The content as UTF-8 with Unix line ends. Invalid bytes are escaped, so different names stay different."""
+        data, encoding = self.data, json.detect_encoding(self.data)
+        if encoding != "utf-8" or not data.isascii():  # a large ASCII board needs no copy
+            decoded = data.decode(encoding, "backslashreplace")
             for odd, plain in _PLAIN.items():
                 decoded = decoded.replace(odd, plain)
             data = decoded.encode()
@@ -117,7 +110,7 @@ def read_source(path: PathLike, limit: int) -> Source:
             size = os.fstat(stream.fileno()).st_size
             if size > limit:
                 raise _too_large(name, limit)
-            return unpacked(name, read_whole(stream, size) if size else _read_up_to(stream, limit), limit)
+            return unpacked(name, stream.read() if size else _read_up_to(stream, limit), limit)
     except OSError as error:
         raise InputError(f"cannot read {'standard input' if name == '-' else name}: {error.strerror}") from None
 

@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from pipeline.base.errors import InputError
 from pipeline.circuits.circuit import Circuit
 from pipeline.circuits.sequential import Design, SequentialCircuit
 from pipeline.circuits.words import split_bit, with_suffix
@@ -17,7 +16,7 @@ from pipeline.formats.circuits import blif, yosys
 from pipeline.formats.circuits.detection import VERILOG_MARK
 from pipeline.formats.circuits.netlist import Netlist
 from pipeline.formats.circuits.options import ReadOptions, remark
-from pipeline.formats.streams import Source, quoted
+from pipeline.formats.streams import Source, SourceError, quoted
 
 _UNDEFINED = "$undef"  # x or z, which the netlist defines as 0
 _CONSTANTS = ("$false", "$true", _UNDEFINED)
@@ -31,7 +30,7 @@ _MOST_NOTES = 5
 class _Translation(Source):
     """Its lines are not the user's, so messages leave them out."""
 
-    def error(self, line: int | None, cause: str) -> InputError:
+    def error(self, line: int | None, cause: str) -> SourceError:
         return super().error(None, cause)
 
 
