@@ -1,16 +1,32 @@
 import json
+import os
 import re
+import warnings
 from random import Random
 
 import highspy
 import numpy as np
 import oracles
+import psutil
 import pyscipopt
 import pytest
 from pysat.formula import CNF
 from pysat.solvers import Solver
 
-from pipeline import FormatWarning, InputError, read_board, read_circuit, reduce, solve, write_board
+from pipeline import (
+    Board,
+    FormatWarning,
+    InputError,
+    LimitError,
+    count,
+    read_board,
+    read_circuit,
+    reduce,
+    solve,
+    write_board,
+)
+from pipeline.cli.program import main
+from pipeline.experiment.trial.user_file import Reading
 from pipeline.formats.boards import files as boards
 from pipeline.formats.streams import Source
 
@@ -30,9 +46,35 @@ def test_boards_round_trip(tmp_path, suffix):
         board = oracles.random_board(random)
         if (board.mines or 0) > board.cells.size or any(need < 0 for _, need in oracles.equations(board)):
             continue
+        board = board.with_mines(None) if suffix == "json" else board
         write_board(board, path)
-        assert read_board(path) == (board if suffix[:3] in ("min", "swb") else board.with_mines(None))
+        assert read_board(path) == board
     assert [file.name for file in tmp_path.iterdir()] == [path.name]
+
+
+def awkward_board(random):
+    """Often a single row or column, only digits, or with a side that looks like labels or a size."""
+    height, width = random.choice([1, 1, 2, 2, 3, 3, 4, 5, 8, 9, 10, 12], 2)
+    symbols = [range(-2, 9), range(9), range(4), [0, 1], [1], [-1], [-2, 0]][random.integers(7)]
+    cells = random.choice(symbols, (height, width))
+    sizes = [[height - 1, width, 1], [width, height - 1, 0], [height - 2, width], [height - 3, width, 1], [1, 1, 1] * 4]
+    for side in (cells[0], cells[:, 0], cells[0, 1:], cells[1:, 0], cells[:, -1], cells[-1]):
+        series = np.arange(len(side)) + random.integers(2)
+        if random.random() < 0.3:
+            values = [series, series, series[::-1], sizes[random.integers(len(sizes))]][random.integers(4)][: len(side)]
+            side[: len(values)] = np.clip(values, 0, 8)
+    return Board(cells, int(random.integers(cells.size + 1)) if random.random() < 0.5 else None)
+
+
+@pytest.mark.parametrize("format", ["mine", "text", "csv", "json", "swb"])
+def test_whatever_is_written_reads_back_with_no_option(format):
+    random = np.random.default_rng(26)
+    for board in (awkward_board(random) for _ in range(700)):
+        if format == "json":  # which refuses a clue that is lower than the flags around it
+            board = Board(np.maximum(board.cells, Board.COVERED))
+        content = b"".join(boards.WRITERS[format](board))
+        with warnings.catch_warnings(action="error"):
+            assert Reading().subject(Source("no suffix", content)) == board, content
 
 
 @pytest.mark.parametrize(
@@ -42,7 +84,7 @@ def test_boards_round_trip(tmp_path, suffix):
         ("      col0  col1  col2\nrow0:  \u2691   3   \u2691\nrow1:  #in  5  #out\nrow2:  \u2691  3  \u2691\n", GADGET),
         ("# a comment\n\u2691 3 \u2691\n#x 5 #out\n\u2691 3 \u2691\n", GADGET),
         ("F3F\n#5#\nF3F\n", GADGET),
-        ("###\n# 3 x 3\n1??\n12?\n\n01?\n#\n", PATTERN),
+        ("###\n# 3 x 3\n1??\n12?\n01?\n#\n", PATTERN),
         ("3\n3\n1..\n12.\n01. \n# Problem 0\n", PATTERN),
         ("1xx\n12x\n.1x\n", PATTERN),
         ("1x1\n111\n...\n", oracles.board("1?1 111 000")),
@@ -51,7 +93,7 @@ def test_boards_round_trip(tmp_path, suffix):
         ("*3*\nx5x\n*3*", GADGET),
         ("B3B\n959\nB3B", GADGET),
         ("   \n11 \nB9 ", oracles.board("000 110 F?0")),
-        ('My board,,\n"1","?","?"\n1,2,?\n,,\n0,1,?\n', PATTERN),
+        ('My board,,\n"1","?","?"\n1,2,?\n0,1,?\n,,\n', PATTERN),
         ("1;h;h\n1;2;h\n0;1;h\n", PATTERN),
         ("11\t3\t11\n10\t5\t10\n11\t3\t11\n", GADGET),
         ("Saved game\n3X3X5\no3f\nI 5 ?\nF,3,F\n", GADGET.with_mines(5)),
@@ -65,7 +107,7 @@ def test_a_format_settles_an_ambiguous_file():
     assert parse("1.\n..\n", "hakank") == oracles.board("1? ??")
     assert parse("1.\n..\n", "minesweepr") == oracles.board("10 00")
     assert parse("19\n99\n", "ctf") == oracles.board("1? ??")
-    assert parse("0,1,2,3\n?,?,?,?\n", "csv") == oracles.board("0123 ????")
+    assert parse("0,1,2,3\n?,?,?,?\n", "csv", labels="none") == oracles.board("0123 ????")
 
 
 @pytest.mark.parametrize(
@@ -74,7 +116,7 @@ def test_a_format_settles_an_ambiguous_file():
         ("1.\n..\n", "line 1: '.' is ambiguous: use --format hakank"),
         ("1??\n19?\n", "line 2: '9' in column 2 .* --format ctf"),
         ("B 3 B\n9 5 9\nB 3 B\n", "line 1: spaces could be"),
-        ("0,1,2,3\n?,?,?,?\n", "line 1: this could be column numbers"),
+        ("0,1,2,3\n?,?,?,?\n", "line 1: this grid is ambiguous: use --labels none"),
         ("1,,?\n1,2,?\n", "line 1: an empty cell"),
         ("1,12,?\n", "line 1: '12' is not a cell"),
         ("1??\n12\n01?\n", "line 2: this row has 2 cells"),
@@ -103,6 +145,71 @@ def test_a_bad_or_ambiguous_board_gets_its_place_and_cause(text, message):
         parse(text)
 
 
+def board_file(*sections, rows=2):
+    header = f"# MINESWEEPER-BOARD v0.1\n# Render: ascii\n\nauthor: A: B\nrows: {rows}\ncolumns: 4\nmines: 1\n"
+    return "\n".join([header + "game_mode: classic\n", *sections])
+
+
+REAL = "[real]\n*100\n1100\n"
+VIEW = "[view]\n" + "\u2b1c1\ufe0f\u20e3\u2b1c\u2b1c\n" * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "solutions"),
+    [
+        (board_file(REAL, VIEW), {}, 4),
+        (board_file(REAL, VIEW), {"game": 2}, 4),
+        (board_file(REAL, VIEW), {"game": 1, "click": (0, 3)}, 2),
+        (board_file(REAL), {"click": (1, 0)}, 3),
+        (board_file("[view]\nU1UU\n", rows=1), {}, 2),
+        (board_file("[view]\n?1UU\nU1UU\n"), {}, 4),
+        *((board_file(f"[view]\n{mine}1UU\nU1UU\n"), {}, 1) for mine in "FX@"),
+        (board_file(VIEW) + board_file("[view]\nU1UU\n", rows=1), {"game": 2}, 2),
+        ("3x1x1\nh1h\nGame created by some editor vsn 1\n", {}, 2),
+        ("4x1x2\nh1hM\nGame created by Minesweeper Explorer vsn 1\n", {}, 2),
+        ("3x1x1\nm1h\nGame created by Minesweeper Coach vsn 1\nSeed = 7 (Java)\n", {}, 2),
+        ("3x1x1\nH1H\nMSG:a forced guess\n", {}, 2),
+        ("3x1x1\nM1h\nGame created by an editor\n" * 2, {"game": 1}, 1),
+    ],
+)
+def test_files_of_other_programs_keep_their_cells_and_total(text, options, solutions):
+    board = parse(text, **options)
+    assert board.mines is not None and len(oracles.brute_solutions(board)) == solutions
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("3x1x1\nM1H\n", "line 2: 'M' in column 1"),
+        (board_file("[view]\n#1UU\nU1UU\n"), "line 11: .* a wrong flag"),
+        (board_file("[view]\nU1UU\n"), "line 11: the file ends after 1 of its 2 rows"),
+        (board_file(VIEW).replace("mines", "bombs"), "no 'mines:' line"),
+        (board_file(VIEW) * 2, "2 boards .* --game"),
+        (board_file("[real]\n*1*1\n1111\n"), "does not count the mines"),
+    ],
+)
+def test_files_of_other_programs_are_refused_with_the_cause(text, message):
+    with pytest.raises(InputError, match=message):
+        parse(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "format"),
+    [
+        ("a.avf", b"4\x9a\x11\x02\x07\x03\x01\x05[0|\0", "AVF"),
+        ("a.MVF", b"\x11M\0\x01", "MVF"),
+        ("a.evf", b"\x03\0\x80\0", "EVF"),
+        ("a.rmv", b"*rmv\0\x01", "RMV"),
+        ("download", b"*rmv\0\x01", "RMV"),
+        ("download", b"\x11M\0\x01\x02", "MVF"),
+    ],
+)
+def test_a_binary_replay_is_named_with_the_way_in(tmp_path, capsys, name, content, format):
+    (tmp_path / name).write_bytes(content)
+    assert main(["count", str(tmp_path / name)]) == 2
+    assert re.search(f"binary replay .*{format}.* RAWVF", capsys.readouterr().err)
+
+
 def test_a_layout_opens_its_first_click():
     layout = "Width: 4\nHeight: 2\nMines: 1\nBoard:\n000*\n0000\n"
     opened = oracles.board("001? 001?", 1)
@@ -127,7 +234,6 @@ def test_layouts_round_trip():
 
 def test_what_a_format_cannot_hold_is_said(tmp_path):
     for board, name, message in (
-        (GADGET.with_mines(5), "b.txt", "total"),
         (GADGET, "b.json", "flags"),
         (GADGET, "b.mine", "no mine total"),
     ):
@@ -198,7 +304,7 @@ def test_an_independent_reader_solves_each_export(tmp_path, suffix, reader):
 
 
 def test_the_json_export_of_an_asserted_board_is_exact_without_flags(tmp_path):
-    write_board(reduce(read_circuit("a | b")).board, tmp_path / "b.json")
+    write_board(reduce(read_circuit("a | b")).board.with_mines(None), tmp_path / "b.json")
     data = json.loads((tmp_path / "b.json").read_text())["data"]
     covered = {tuple(cell) for cell in data["unrevealed"]}
     for mines in oracles.sat_solutions(reduce(read_circuit("a | b"), free=True).board.with_mines(None)):
@@ -209,9 +315,53 @@ def test_the_json_export_of_an_asserted_board_is_exact_without_flags(tmp_path):
         assert (around == [clue for _, _, clue in data["revealed"]]) == ((7, 37) in mines)
 
 
-def test_convert_works_in_a_pipe_and_says_what_it_drops(sweeplab):
-    done = sweeplab("convert", "-", "-", "--to", "csv", stdin="2x1x1\nH1\n")
-    assert done.out == "?,1\n" and "cannot hold the mine total" in done.err
+def test_a_total_is_kept_or_the_conversion_is_refused(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "b.mine").write_text("4x1x1\nH1HH\n")
+    for name in ("b.txt", "b.csv", "b.swb"):
+        assert main(["convert", "b.mine", name]) == 0 and count(read_board(name)) == 2
+    assert main(["convert", "b.mine", "b.json"]) == main(["generate", "played", "-o", "b.json"]) == 2
+    assert capsys.readouterr().err.count("--ignore-total") == 2
+    with pytest.raises(InputError, match=r"with_mines\(None\)"):
+        write_board(read_board("b.mine"), "b.json")
+    assert not (tmp_path / "b.json").exists()
+    assert main(["convert", "b.mine", "b.json", "--ignore-total"]) == 0 and count(read_board("b.json")) == 4
+
+
+def test_json_may_drop_only_the_total_that_a_layout_guarantees(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["reduce", "a | b", "-o", "r.json"]) == main(["reduce", "a | b", "-o", "r.mine"]) == 0
+    assert main(["convert", "r.mine", "c.json"]) == 0
+    assert count(read_board("r.json")) == count(read_board("c.json")) == 3
+    assert main(["convert", "r.mine", "c.json", "--mines", str(read_board("r.mine").mines + 1)]) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "side", "message"),
+    [
+        ("b.json", 0, 14_000, "too many"),
+        ("b.json", Board.FLAG, 2001, "too many"),
+        ("b.cnf", Board.COVERED, 2001, "memory"),
+    ],
+)
+def test_an_impossible_size_is_refused_before_it_is_written(tmp_path, monkeypatch, name, cell, side, message):
+    memory = psutil.virtual_memory()._replace(total=2**30)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+    cells = np.full((side, side), cell, np.int8) if cell else np.zeros((side, side), np.int8)
+    with pytest.raises(LimitError, match=message):
+        write_board(Board(cells, 7 if name == "b.cnf" else None), tmp_path / name)
+    assert not list(tmp_path.iterdir())
+
+
+def test_convert_stops_at_its_timeout_and_leaves_no_file(sweeplab):
+    os.mkfifo(sweeplab.folder / "never.mine")
+    assert "time" in sweeplab("convert", "never.mine", "b.cnf", "--timeout", 0.5, status=3).err
+    assert not list(sweeplab.folder.glob("*b.cnf*"))
+
+
+def test_convert_works_in_a_pipe(sweeplab):
+    done = sweeplab("convert", "-", "-", "--to", "csv", "--timeout", 600, stdin="2x1x1\nH1\n")
+    assert (done.out, done.err) == ("Mines: 1\n?,1\n", "")
     sweeplab("convert", "a ^ b", "c.bench")
     assert "is a circuit" in sweeplab("convert", "c.bench", "b.mine", status=2).err
     assert "no board format ends in .xls" in sweeplab("convert", "-", "b.xls", status=2).err

@@ -64,6 +64,9 @@ def test_an_option_changes_only_the_ids_of_files_that_it_bears_on(sweeplab):
         ("toggle.bench", TOGGLE, "frames", 3, 2),
         ("short.cnf", "p cnf 2 5\n1 0\n", "lenient", True, 2),
         ("two.mine", TWO_CELLS + "3x1x1\nH1H\n", "game", 2, 2),
+        ("two.txt", "01?\n12?\n???\n\n1??\n???\n??1\n", "game", 1, 4),
+        ("gap.txt", "01?\n12?\n\n???\n", "game", "all", 4),
+        ("size.txt", "3 3 2\n0 1 ?\n1 2 ?\n? ? ?\n", "labels", "top", 4),
         ("dots.txt", "1.\n..\n", "format", "hakank", 3),
     ],
 )
@@ -73,9 +76,9 @@ def test_a_refusal_names_the_key_that_helps(sweeplab, name, text, key, value, co
     assert counts(sweeplab.run(*sweep(sweeplab, {}, **{key: value})), "file") == {(name,): count}
 
 
-def test_a_doubt_is_noted_once_and_a_key_settles_it(sweeplab):
-    err = sweeplab.run(*sweep(sweeplab, {"numbered.txt": NUMBERED}), output="first").err
-    assert err.count("set generators.files.labels") == 1
+def test_an_ambiguous_grid_stops_the_run_until_a_key_chooses(sweeplab):
+    err = sweeplab(*sweeplab.run_arguments(*sweep(sweeplab, {"numbered.txt": NUMBERED})), status=2).err
+    assert err.count("set generators.files.labels") == 1 and not (sweeplab.folder / "out").exists()
     done = sweeplab.run(*sweep(sweeplab, {}, labels="left"))
     assert counts(done, "labels") == {("left",): 8} and "note:" not in done.err
     trial_id = done.results.trials["trial_id"][0]

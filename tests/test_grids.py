@@ -1,4 +1,4 @@
-"""Plain grids as spreadsheets, programs and people write them: the right board, a note, or the true cause."""
+"""Plain grids as spreadsheets, programs and people write them: the right board, or the true cause and a remedy."""
 
 import csv
 import io
@@ -43,7 +43,7 @@ def refusal(text, **options):
 def remedies(message):
     """Each option that a message suggests, as keywords."""
     found = re.findall(r"--(format|labels|game) (\w+)", message)
-    return [{name: int(value) if name == "game" else value} for name, value in found]
+    return [{name: int(value) if value.isdigit() else value} for name, value in found]
 
 
 def emoji(text):
@@ -62,7 +62,7 @@ def random_boards(seed, number, least=2):
     random = np.random.default_rng(seed)
     for _ in range(number):
         cells = random.choice([-2, -1, -1, -1, 0, 0, 1, 1, 2, 3, 8], random.integers(least, 14, 2))
-        cells[-1, -1] = Board.COVERED
+        cells[-1, -2:] = 0, Board.COVERED  # without a 0, a dash or a square could be one
         cells[0, 0] = random.choice([-2, -1, 2])  # so that no side counts up
         cells[0, 1] = random.choice([-2, -1])
         yield Board(cells)
@@ -173,28 +173,22 @@ def test_labels_are_dropped_or_named_and_the_option_settles_them(header, index):
             text = pd.DataFrame(symbols(board)).to_csv(header=header, index=index, sep=separator)
             assert read(text, labels=sides) == (board, "")
             try:
-                guess, said = read(text)
+                assert read(text) == (board, ""), text
             except InputError as error:
-                guess, said = None, str(error)
-            assert guess == board or {"labels": sides} in remedies(said), text
+                assert {"labels": sides} in remedies(str(error)), text
 
 
-def test_an_honest_board_that_counts_up_reads_as_it_stands():
+def test_labels_that_could_be_clues_are_refused_whichever_reading_has_solutions():
     random = Random(3)
-    for board in random_boards(3, 150):
-        cells, start = board.cells[:8, :8].copy(), random.randrange(2)
-        if side := random.choice(["", "top"]):
-            cells[0] = range(start, start + cells.shape[1])
-        if not side or random.random() < 0.5:
-            cells[:, 0] = range(start, start + len(cells))
-        for format in ("mine", "text", "csv"):
-            text = b"".join(WRITERS[format](Board(cells)))
-            assert read(text, labels="none")[0] == read(text, format=format)[0] == Board(cells)
-            if format == "csv" and side and cells.shape[1] > 3:
-                assert "could be column numbers" in refusal(text)
-            else:
-                board, notes = read(text)
-                assert board == Board(cells) and (format != "csv" or "--labels" in notes)
+    for board in random_boards(3, 100):
+        cells, start, side = board.cells[:8, :8].copy(), random.randrange(2), random.choice(["top", "left"])
+        edge = cells[0] if side == "top" else cells[:, 0]
+        cells[-1, -1] = Board.COVERED
+        edge[:] = range(start, start + len(edge))
+        text = "\n".join(map(",".join, symbols(Board(cells))))
+        assert {"labels": side} in remedies(refusal(text)) and {"labels": "none"} in remedies(refusal(text))
+        assert read(text, labels="none")[0] == Board(cells)
+        assert read(text, labels=side)[0] == Board(cells[1:] if side == "top" else cells[:, 1:])
 
 
 @pytest.mark.parametrize(
@@ -238,7 +232,23 @@ def test_an_honest_board_that_counts_up_reads_as_it_stands():
         ("3 x 3\n0 1 H\n1 2 H\nH H H\n", FOUR),
         ("```\n3x3x2\n01H\n12H\nHHH\n```\n", FOUR.with_mines(2)),
         ("[[10], [1]]", oracles.board("? 1")),
+        ("3 3 2\n[[0, 1, 10], [1, 2, 10], [10, 10, 10]]\n", FOUR.with_mines(2)),
+        ("['01?',\n '12?',\n '???']\n// the end\n", FOUR),
+        ("-\n1\n0\n", oracles.board("? 1 0")),
         ("1.0e+01\n1.0e+00\n", oracles.board("? 1")),
+        ("x,0,1,2\n0,0,1,?\n1,1,2,?\n2,?,?,?\n", FOUR),
+        ("3 3\n1 0 1 ?\n2 1 2 ?\n3 ? ? ?\n", FOUR),
+        ("Position: 2 rows x 3 columns\n1 0 1\n2 1 ?\n", oracles.board("101 21?")),
+        ("1 | 0 1 ? | 1\n2 | 1 2 ? | 2\n3 | ? ? ? | 3\n", FOUR),
+        ("1 | ? ? 1\n2 | 1 ? 2\n", oracles.board("??1 1?2")),
+        ("1 1?\n2 10\n", oracles.board("1? 10")),
+        (",A\n1,10\n2,1\n", oracles.board("? 1")),
+        (" 0,0;1,0;10,0 \n 1,0;2,0;10,0 \n 10,0;10,0;10,0 \n", FOUR),
+        ("01?\n\n12?\n\n???\n\n", FOUR),
+        ("3 3\n01?\n12?\n\n???\n", FOUR),
+        ("1: 01?\n2: 12?\n\n3: ???\n", FOUR),
+        ("32x\n3x1\n181\n", oracles.board("32? 3?1 181")),
+        ("Mines: 2\n3x3\n01?\n12?\n???\n", FOUR.with_mines(2)),
     ],
 )
 def test_what_people_write(text, board):
@@ -248,34 +258,73 @@ def test_what_people_write(text, board):
 
 
 @pytest.mark.parametrize(
-    ("text", "said", "option", "board"),
+    ("text", "option", "readings"),
     [
-        ("1 0 1 ? ?\n2 1 2 ? ?\n3 F 2 ? ?\n", "line 1: the first column counts", {"labels": "left"}, EIGHT),
-        ("0,1,2\n0,1,?\n1,2,?\n?,?,?\n", "line 1: the first row counts", {"labels": "top"}, FOUR),
-        ("0123\n01??\n12??\nF2??\n", "line 1: the first row counts", {"labels": "top"}, EIGHT),
-        ("0 0 1 2\n0 0 1 ?\n1 1 2 ?\n2 ? ? ?\n", "first row and column", {"labels": "both"}, FOUR),
-        ("1 | 0 1 ?\n2 | 1 2 ?\n4 | ? ? ?\n", "set off", {"labels": "left"}, FOUR),
-        ("3 3 2\n0 1 ?\n1 2 ?\n? ? ?\n", "line 1: '3 3 2' was read as clues", {"labels": "top"}, FOUR.with_mines(2)),
-        ("Game\n3 3 2\n0 1 ?\n1 2 ?\n? ? ?\n", "line 2: '3 3 2'", {"labels": "top"}, FOUR.with_mines(2)),
-        ("01?\n12?\n???\n\n1??\n???\n??1\n", "line 5: .* if they are 2 boards", {"game": 1}, FOUR),
-        ("01?\n12?\n???\n# next\n1??\n???\n??1\n", "if they are 2 boards", {"game": 1}, FOUR),
-        ("01?\n12?\n???\n---\n1??\n???\n??1\n", "if they are 2 boards", {"game": 1}, FOUR),
-        ("3x3\n01x\n12x\nxxx\n", "line 1: '3 3' was read as clues", {"labels": "top"}, FOUR),
-        ("10\n" + "1 ?\n" * 5, "line 1: '10' was read", {"labels": "top"}, oracles.board("1? " * 5)),
-        ("x...\n....\n", "each x is a mine", {"format": "layout"}, oracles.board("?100 ?100", 1)),
-        ("1 0 0 0\n1 0 0 0\n", "each 1 is a mine", {"format": "layout"}, oracles.board("?200 ?200", 2)),
-        ("-1 1 0\n1 1 0\n", "-1 was read as a covered", {"format": "layout"}, oracles.board("?10 ?10", 1)),
-        ("-1F\n-11\n", "'-' was read as a covered", {"format": "minesweepr"}, oracles.board("01F 011")),
-        (emoji("?1F\n?11\n"), "was read as a covered", {"format": "minesweepr"}, oracles.board("01F 011")),
+        ("1 0 1 ? ?\n2 1 2 ? ?\n3 F 2 ? ?\n", "labels", {"left": EIGHT, "none": "101?? 212?? 3F2??"}),
+        ("3 0 1 ?\n2 1 2 ?\n1 ? ? ?\n", "labels", {"left": FOUR, "none": "301? 212? 1???"}),
+        ("0,1,2\n0,1,?\n1,2,?\n?,?,?\n", "labels", {"top": FOUR, "none": "012 01? 12? ???"}),
+        ("0123\n01??\n12??\nF2??\n", "labels", {"top": EIGHT, "none": "0123 01?? 12?? F2??"}),
+        ("0 0 1 2\n0 0 1 ?\n1 1 2 ?\n2 ? ? ?\n", "labels", {"both": FOUR, "none": "0012 001? 112? 2???"}),
+        ("3 3 2\n0 1 ?\n1 2 ?\n? ? ?\n", "labels", {"top": FOUR.with_mines(2), "none": "332 01? 12? ???"}),
+        ("Game\n3 3 2\n0 1 ?\n1 2 ?\n? ? ?\n", "labels", {"top": FOUR.with_mines(2), "none": "332 01? 12? ???"}),
+        ("2,2\n1,?\n?,?\n", "labels", {"top": "1? ??", "none": "22 1? ??"}),
+        ("3x3\n01x\n12x\nxxx\n", "labels", {"top": FOUR, "none": "3?3 01? 12? ???"}),
+        ("01?\n12?\n???\n\n1??\n???\n??1\n", "game", {1: FOUR, "all": "01? 12? ??? 1?? ??? ??1"}),
+        ("01?\n12?\n???\n# next\n1??\n???\n??1\n", "game", {1: FOUR, "all": "01? 12? ??? 1?? ??? ??1"}),
+        ("01?\n12?\n???\n---\n1??\n???\n??1\n", "game", {1: FOUR, "all": "01? 12? ??? 1?? ??? ??1"}),
+        ("1?\n\n??\n\n\n?2\n\n??\n", "game", {1: "1? ??", "all": "1? ?? ?2 ??"}),
+        ("1 2\n1 ?\n1 2\n? 1\n", "game", {1: "12 1?", "all": "12 1? 12 ?1"}),
+        ("x...\n....\n", "format", {"layout": oracles.board("?100 ?100", 1), "minesweepr": "?000 0000"}),
+        ("1 0 0 0\n1 0 0 0\n", "format", {"layout": oracles.board("?200 ?200", 2), "text": "1000 1000"}),
+        ("-1 0 0\n0 0 0\n", "format", {"layout": oracles.board("?10 ?10", 1), "text": "?00 000"}),
+        ("-1F\n-11\n", "format", {"minesweepr": "01F 011", "hakank": "?1F ?11"}),
+        (emoji("?1F\n?11\n"), "format", {"minesweepr": "01F 011", "text": "?1F ?11"}),
+        ("0 1 ?\n1 2 ?\n- - -\n", "format", {"text": "01? 12?", "hakank": FOUR, "minesweepr": "01? 12? 000"}),
+        (" 1..\n 1..\n 1..\n", "format", {"minesolve": "01?? 01?? 01??", "hakank": "1?? 1?? 1??"}),
+        ("..1 \n..1 \n", "format", {"minesolve": "??10 ??10"}),
+        ("    \n11  \n.1  \n", "format", {"minesolve": "0000 1100 ?100"}),
+        ("..1 1.\n..1 1.\n", "format", {"minesolve": "??101? ??101?"}),
     ],
 )
-def test_a_doubt_is_noted_and_its_remedy_works(text, said, option, board):
-    guess, notes = read(text)
-    assert guess != board and re.search(said, notes) and option in remedies(notes)
-    assert read(text, **option)[0] == board
-    if "labels" in option:
-        settled, notes = read(text, labels="none")
-        assert settled == guess and "--labels" not in notes
+def test_an_ambiguous_grid_is_refused_and_each_option_gives_its_reading(text, option, readings):
+    suggested = remedies(refusal(text))
+    for value, board in readings.items():
+        assert {option: value} in suggested
+        chosen, _ = read(text, **{"labels": "none", option: value})  # a small grid is often in doubt about labels too
+        assert chosen == (oracles.board(board) if isinstance(board, str) else board)
+
+
+@pytest.mark.parametrize("labels", ["top", "both"])
+def test_labels_on_top_do_not_hide_a_damaged_first_row(labels):
+    assert "line 2: 'z'" in refusal(",A,B,C\n1,0,z,?\n2,1,2,?\n", labels=labels)
+
+
+def test_the_first_format_suggested_keeps_spaces_as_zeros():
+    assert remedies(refusal(" 1..\n 1..\n 1..\n"))[0] == {"format": "minesolve"}
+
+
+def test_minus_one_is_covered_whether_or_not_the_clues_fit_a_layout():
+    for text, cells in (("-1 1 0\n1 1 0\n", "?10 110"), ("-1 1 0\n-1 1 0\n", "?10 ?10")):
+        board, notes = read(text)
+        assert board == oracles.board(cells) and "-1 was read as a covered" in notes
+    assert read("-1 1 0\n1 1 0\n", format="layout")[0] == oracles.board("?10 ?10", 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "totals"),
+    [
+        ("Mines: 2\n{}\n\nMines: 3\n{}\n", (2, 3)),
+        ("{}\nMines: 2\n{}\nMines: 3\n", (2, 3)),
+        ("{}\nMines: 2\n\n{}\n", (2, None)),
+        ("Mines: 2\n{}\n\n{}\n", (2, None)),
+        ("{}\nMines: 3\n{}\n", (None, 3)),
+        ("Mines: 2\n\n{}\n\n{}\n", (2, 2)),
+        ("rows: 3\nmines: 2\n[first]\n{}\n[second]\n{}\n", (2, 2)),
+    ],
+)
+def test_each_board_of_a_file_keeps_its_total(text, totals):
+    text = text.format("01?\n12?\n???", "1??\n???\n??1")
+    assert [read(text, game=game)[0] for game in (1, 2)] == [FOUR.with_mines(totals[0]), OTHER.with_mines(totals[1])]
 
 
 @pytest.mark.parametrize(
@@ -287,7 +336,8 @@ def test_a_doubt_is_noted_and_its_remedy_works(text, said, option, board):
         ("Ol??\n12??\nF2??\n", "line 1: 'O' in column 1", oracles.board("12?? F2??")),
         ("01?? (unsure)\n12??\nF2??\n", "line 1: '.unsure.' is not a cell", oracles.board("12?? F2??")),
         ("Board 1\n1 ?\n? ?\n", "line 1: 'Board' is not a cell", oracles.board("1? ??")),
-        ("0,1,2,3\n0,1,?,?\n1,2,?,?\nF,2,?,?\n", "line 1: this could be column numbers", EIGHT),
+        ("1 | 0 1 ?\n2 | 1 2 ?\n4 | ? ? ?\n", "line 1: the first column is set off", FOUR),
+        ("10\n" + "1 ?\n" * 5, "line 1: '10' is too short", oracles.board("1? " * 5)),
         (",0,1,2\n0,0,1,?\n1,1,2,?\n5,?,?,?\n", "line 1: .* row labels skip", FOUR),
         ("north,0,1,?\nmid,1,2,?\nsouth,?,?,?\n", "line 1: 'north' is not a cell", FOUR),
         ("3\n0 1 ?\n1 2 ?\n? ? ?\n", "line 1: '3' is too short", FOUR),
@@ -296,9 +346,7 @@ def test_a_doubt_is_noted_and_its_remedy_works(text, said, option, board):
         ("0 1 .\n1 2 .\n. . .\n", "line 1: '.' is ambiguous", FOUR),
         ("0 1 -\n1 2 ?\n? ? ?\n", "line 1: '-' is ambiguous", FOUR),
         ("3x4\n01??\n12??\nF2??\n", "line 1: this header is WIDTHxHEIGHT", EIGHT),
-        ("x,0,1,2\n0,0,1,?\n1,1,2,?\n2,?,?,?\n", "line 1: the first row and column count up", FOUR),
-        ("3 3\n1 0 1 ?\n2 1 2 ?\n3 ? ? ?\n", "line 2: the first column counts", FOUR),
-        ("1\n1 3\n*..\n", "line 1: '1' is too short", oracles.board("?10", 1)),
+        ("1\n1 3\n*..\n", "line 2: '1 3' is neither a row", oracles.board("?10", 1)),
         ("01?\n12?\n??9\n", "line 3: '9' in column 3", FOUR),
         ("01??\n12??\n*2??\n", "line 3: '.' in column 1", EIGHT),
         ("01x\n12?\n???\n", "line 1: 'x' in column 3", FOUR),
@@ -335,6 +383,11 @@ def test_a_refusal_names_the_cause_and_a_remedy_that_works(text, cause, board):
         ("4 3\n01?\n12?\n???\n", "line 4: the file ends after 3 of its 4 rows"),
         ("01?\n12?\nThanks!\n", "line 3: .* start it with //"),
         ("3x1\n1.H\n", "line 2: '.' in column 2 is not a cell; under this header, write H"),
+        ("z 01?\n2 12?\n3 ???\n", "line 1: 'z' is not a cell"),
+        ("row0: 0z?\nrow1: 12?\nrow2: ???\n", "line 1: .* is not a cell"),
+        ("Mines: 99\n01?\n12?\n", "line 1: 'Mines: 99' is neither a row nor the size or total"),
+        ("Rows: 3\n01?\n12?\n", "line 1: 'Rows: 3' is neither a row nor the size or total"),
+        ("#1?\n12?\n", "line 1: this is ambiguous"),
         ("0 1 u\n1 2 u\n", "line 1: 'u' is not a cell"),
         (emoji("01?\n12") + BLACK, "line 1: it is not clear what"),
         ("Mines: 3\n*..\n...\n", "the total is given as 3 mines, but the layout has 1"),
@@ -411,18 +464,14 @@ def test_a_full_layout_reads_as_its_game_id_does():
 
 
 def test_a_delimiter_after_every_row_is_no_corner():
-    assert read("0;1;2;\n1;?;?;\n2;1;?;\n")[0] == oracles.board("012 1?? 21?")
-
-
-def test_a_rule_that_could_be_a_row_is_noted():
-    assert "line 3: '- - -' was read as a rule" in read("0 1 ?\n1 2 ?\n- - -\n")[1]
+    assert read("0;1;3;\n1;?;?;\n1;1;?;\n")[0] == oracles.board("013 1?? 11?")
 
 
 def test_stars_and_dots_are_a_full_layout():
     text = "*...\n..*.\n....\n"
     board, notes = read(text)
     assert board.mines == 2 and "full layout with 2 mines" in notes
-    assert {"format": "layout"} in remedies(read(text, format="minesweepr")[1])
+    assert read(text, format="minesweepr")[0] == oracles.board("F000 00F0 0000")
 
 
 def test_options_that_do_not_apply_are_refused():
@@ -445,6 +494,7 @@ def test_the_quick_way_agrees_with_the_careful_one(monkeypatch, format):
         text = (
             written("text", board).translate(str.maketrans("?F0", "9B ")) if format == "ctf" else written(format, board)
         )
+        text = random.choice(["", "Mines: 7\n"]) + text if format in ("text", "csv") else text
         at = random.randrange(len(text))
         texts += [text, text[:-1], text[:at] + random.choice("9x#.,; \n0") + text[at + 1 :]]
     monkeypatch.setattr(rows, "BAND_CELLS", 200)
@@ -463,6 +513,6 @@ def test_a_file_of_megabytes_is_read_whole(tmp_path, name):
 
 def test_the_commands_take_the_same_options(sweeplab):
     text = "1 0 1 ? ?\n2 1 2 ? ?\n3 F 2 ? ?\n"
-    assert "--labels left" in sweeplab("count", "-", stdin=text).err
+    assert "--labels left" in sweeplab("count", "-", stdin=text, status=2).err
     done = sweeplab("count", "-", "--labels", "left", "--game", 2, stdin=f"1 ? ?\n2 ? ?\n\n{text}")
     assert (done.out, done.err) == ("8\n", "")

@@ -27,6 +27,7 @@ FILES = {
     "ids": "4x2:0,1,u10\n",
     "dots.txt": "01.\n12.\n",
     "total.txt": "3 3 2\n01?\n12?\n???\n",
+    "words.txt": "Mines: 1\n?1\n",
     "x.mine.circuit.json": "p cnf 1 1\n1 0\n",
 }
 
@@ -72,8 +73,7 @@ def contents(folder):
         ("convert layout.txt layout.txt --to mine", "full layout"),
         ("convert ids ids", "full layout"),
         ("convert two.mine two.mine --game 1", "holds more"),
-        ("convert two.txt two.txt --game 1", "2 boards"),
-        ("convert two.txt two.txt", "2 boards"),
+        ("convert two.txt two.txt --game 1", "holds more"),
         ("convert remark.txt remark.txt", "'# from the newspaper' would be lost"),
         ("convert title.mine title.mine", "'Tuesday' would be lost"),
         ("convert remark.bench remark.bench", "'# do not share' would be lost"),
@@ -93,7 +93,8 @@ def test_an_output_that_is_an_input_is_refused(folder, capsys, command, cause):
         ("convert p.mine soft.mine", FILES["p.mine"]),
         ("convert p.txt p.txt", "01?\n12?\n???\n"),
         ("convert p.txt ./p.txt --to mine", "3x3\n01H\n12H\nHHH\n"),
-        ("convert dots.txt dots.txt --format hakank --to csv", "0,1,?\n1,2,?\n"),
+        ("convert dots.txt dots.txt --format hakank --to csv", "Position: 2 rows x 3 columns\n0,1,?\n1,2,?\n"),
+        ("convert words.txt words.txt --to csv", "Mines: 1\n?,1\n"),
     ],
 )
 def test_a_lossless_conversion_in_place_is_done(folder, command, text):

@@ -9,7 +9,7 @@ files:
   required: null  # as --assert, such as {y: 9, carry: 0}; null: every output true
   # For boards, likewise:
   labels: null
-  game: null
+  game: null  # a number, or all
   click: null  # "ROW,COL"
   mines: null
   ignore_total: false

@@ -26,6 +26,7 @@ class Board:
     COVERED: Final = COVERED
     FLAG: Final = FLAG
     _highest_clue = 8
+    has_implied_total = False  # True if a layout guarantees that the clues alone give every solution `mines` mines
 
     def __init__(self, cells: ArrayLike, mines: int | None = None) -> None:
         try:

@@ -27,6 +27,10 @@ def whole_number(text: str) -> int:
     return int(value)
 
 
+def _game(text: str) -> int | str:
+    return text if text == "all" else whole_number(text)
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
@@ -58,7 +62,9 @@ def add_board(parser: argparse.ArgumentParser, name: str = "BOARD", formats: Ite
     )
     add_input_format(parser, formats)
     parser.add_argument("--click", metavar="ROW,COL", type=numbers(2), help="the first click on a full layout, from 0")
-    parser.add_argument("--game", metavar="N", type=whole_number, help="which of a file's boards, from 1")
+    parser.add_argument(
+        "--game", metavar="N", type=_game, help="which of a file's boards, from 1; all joins a grid with gaps"
+    )
     parser.add_argument("--labels", choices=LABELS, help="the sides of a plain grid that are not cells")
     total = parser.add_mutually_exclusive_group()
     total.add_argument("--mines", metavar="K", type=whole_number, help="the mine total, flags included")

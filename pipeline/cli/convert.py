@@ -29,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_output_format(parser, dict.fromkeys([*boards.WRITERS, *circuits.WRITERS]))
     parser.add_argument("--presolve", action="store_true", help="write the constraints that presolve leaves of a board")
     add_reading(parser)
+    arguments.add_timeout(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -56,9 +57,12 @@ def _convert_board(source: Source, args: argparse.Namespace) -> None:
     board = arguments.board_in(source, args)
     if args.lenient or args.frames is not None or args.top is not None:
         raise InputError("--lenient, --frames and --top are for circuits, and this is a board")
+    format = boards.output_format(args.output, args.to)
     if args.presolve:
         from pipeline.workflows.presolving import write_presolved  # which loads the solving code
 
-        write_presolved(board, args.output, boards.output_format(args.output, args.to))
-    else:
-        boards.write_board(board, args.output, format=args.to)
+        write_presolved(board, args.output, format)
+        return
+    if board.mines is not None and format == "json" and (reduced := arguments.way_back(board, args.board)):
+        board.has_implied_total = reduced.mines == board.mines
+    boards.write_board(board, args.output, format=args.to)

@@ -7,7 +7,7 @@ from pipeline.base.errors import InputError
 from pipeline.base.files import PathLike
 from pipeline.formats import envelope
 from pipeline.formats.boards.files import parse_board, parse_content
-from pipeline.formats.boards.grid.attempt import LabelSides
+from pipeline.formats.boards.grid.readings import LabelSides
 from pipeline.formats.boards.layouts import Minefield
 from pipeline.formats.circuits.files import parse_circuit
 from pipeline.formats.circuits.options import ReadOptions
@@ -17,6 +17,7 @@ from pipeline.formats.streams import Source, quoted, read_source
 from pipeline.formats.subjects import holds_circuit
 
 _REMARK = re.compile(rb"(?:#|^[ \t]*+c(?=\s)|^%|//)[^\n]*\w[^\n]*", re.M)
+_OWN_LINES = re.compile(rb"^(?:Position: \d+ rows x \d+ columns|Mines: \d+)$", re.M)  # as we write above a plain grid
 _WORD = re.compile(rb"[acdgj-np-wyz][a-z]|[a-z][acdegj-np-wyz]|^(?:%|//)", re.I | re.M)  # no two cells make one
 
 
@@ -58,5 +59,6 @@ def _lost_remark(old: Source, content: bytes, is_circuit: bool, is_json: bool) -
     text = old.text[: envelope.start_of(old)] if is_json else old.text
     if is_circuit:
         return next((remark[0] for remark in _REMARK.finditer(text) if remark[0] not in content), None)
+    text = _OWN_LINES.sub(b"", text)
     word = _WORD.search(text)
     return word and text[text.rfind(b"\n", 0, word.start()) + 1 :].partition(b"\n")[0]

@@ -5,14 +5,14 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pipeline.base.errors import InputError
 from pipeline.base.plugins import Count, Range, Size, checked_options
 from pipeline.boards.board import Board
 from pipeline.circuits.circuit import Circuit
 from pipeline.formats.boards.files import parse_board
-from pipeline.formats.boards.grid.attempt import LabelSides
+from pipeline.formats.boards.grid.readings import LabelSides
 from pipeline.formats.circuits.files import parse_circuit
 from pipeline.formats.circuits.options import ReadOptions
 from pipeline.formats.streams import Source
@@ -33,7 +33,7 @@ class Reading:
     required: Mapping[str, int] | None = None
     # for boards
     labels: LabelSides | None = None
-    game: Count | None = None
+    game: Count | Literal["all"] | None = None
     click: str | None = None
     mines: Annotated[int, Range(0)] | None = None
     ignore_total: bool = False

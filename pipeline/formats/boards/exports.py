@@ -5,11 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.base.errors import LimitError
 from pipeline.boards.board import Board
 from pipeline.constraints.clues import extract
 from pipeline.constraints.cnf import encode
 from pipeline.constraints.linear import Constraints
 from pipeline.constraints.writers import dimacs_text, encoded_lines, opb_text, relations_of
+
+# Lower bounds on the memory that an export takes for a covered cell, and for one that adders sum to a total.
+_BYTES_PER_CELL = 120
+_BYTES_PER_ADDED_CELL = 1500
 
 
 class Model(NamedTuple):
@@ -96,5 +101,14 @@ MODEL_WRITERS: dict[str, Callable[[Model], Iterator[bytes]]] = {
 }
 
 
-def for_boards(write: Callable[[Model], Iterator[bytes]]) -> Callable[[Board], Iterator[bytes]]:
-    return lambda board: write(model_of(board))
+def write_board(board: Board, format: str) -> Iterator[bytes]:
+    import psutil
+
+    has_adders = format == "dimacs" and board.mines is not None
+    needed = board.num_unrevealed * (_BYTES_PER_ADDED_CELL if has_adders else _BYTES_PER_CELL)
+    if needed > (memory := psutil.virtual_memory().total):
+        raise LimitError(
+            f"writing {board.num_unrevealed:,} covered cells as {format} takes over {needed / 1e9:,.1f} GB of memory,"
+            f" and this machine has {memory / 1e9:,.1f} GB"
+        )
+    return MODEL_WRITERS[format](model_of(board))

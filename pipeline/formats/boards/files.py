@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import get_args
 
 from pipeline.base.errors import InputError, unknown
@@ -11,11 +12,11 @@ from pipeline.base.garbage import collector_paused
 from pipeline.boards.board import Board
 from pipeline.boards.tiling import HyperbolicBoard
 from pipeline.formats import envelope
-from pipeline.formats.boards import exports, fences, hyperbolic, json_board, layouts, mine, packed, several
+from pipeline.formats.boards import exports, fences, hyperbolic, json_board, layouts, mine, packed, sections, several
 from pipeline.formats.boards.grid import reader, writer
-from pipeline.formats.boards.grid.attempt import LabelSides
-from pipeline.formats.boards.grid.notations import NOTATIONS
+from pipeline.formats.boards.grid.readings import NOTATIONS, LabelSides
 from pipeline.formats.boards.layouts import Minefield
+from pipeline.formats.boards.several import GameChoice
 from pipeline.formats.limits import MAX_BOARD_BYTES
 from pipeline.formats.notes import note
 from pipeline.formats.streams import Source, output, read_source, suffix_of
@@ -28,19 +29,20 @@ _HEADED: dict[str, tuple[Callable[[Source], Board | Minefield], Callable[[bytes]
     "hyperbolic": (hyperbolic.read, hyperbolic.starts),
     "rawvf": (layouts.read_rawvf, layouts.rawvf_starts),
 }
-READERS = ("mine", "json", "swb", "hyperbolic", *NOTATIONS, "mbf", "rawvf", "tatham")
+READERS = ("mine", "json", "swb", "hyperbolic", *NOTATIONS, "board", "mbf", "rawvf", "tatham")
 LABELS = get_args(LabelSides)
 WRITERS: dict[str, Callable[[Board], Iterator[bytes]]] = {
     "mine": mine.write,
-    "text": writer.write_text,
-    "csv": writer.write_csv,
+    "text": writer.write,
+    "csv": partial(writer.write, separator=b","),
     "json": json_board.write,
     "swb": packed.write,
     "hyperbolic": hyperbolic.write,
-    **{name: exports.for_boards(write) for name, write in exports.MODEL_WRITERS.items()},
+    **{name: partial(exports.write_board, format=name) for name in exports.MODEL_WRITERS},
 }
 _SUFFIXES = {f".{name}": name for name in ("mine", "csv", "json", "swb", "opb", "lp", "mps")}
 _SUFFIXES |= {".txt": "text", ".hyp": "hyperbolic", ".cnf": "dimacs"}
+_REPLAYS = {".avf": "Minesweeper Arbiter", ".rmv": "Viennasweeper", ".mvf": "Minesweeper Clone", ".evf": "Metasweeper"}
 _HEAD = 1 << 16  # a header comes within this many bytes
 
 
@@ -49,14 +51,15 @@ def read_board(
     *,
     format: str | None = None,
     click: tuple[int, int] | None = None,
-    game: int | None = None,
+    game: GameChoice | None = None,
     labels: LabelSides | None = None,
 ) -> Board:
     """Read a file, standard input (`-`), or a Tatham game ID given in place of a path.
 
     The format is told from the content unless `format` names it. A full layout becomes a position by a
-    first `click` at (row, col). `game`, from 1, chooses among the boards in a file. `labels` says
-    which sides of a plain grid are not cells: "none", "top", "left" or "both".
+    first `click` at (row, col). `game`, from 1, chooses among the boards in a file, and "all" reads a
+    plain grid with gaps as one board. `labels` says which sides of a plain grid are not cells: "none", "top", "left"
+    or "both". A file that can be read in several ways raises `InputError`, which names the option that chooses.
     """
     return parse_board(board_source(path), format, click, game, labels)
 
@@ -76,9 +79,20 @@ def _binary_format(source: Source) -> str | None:
     return None
 
 
+def _check_is_text(source: Source) -> None:
+    suffix = ".rmv" if source.data.startswith(b"*rmv") else suffix_of(source.name)
+    remedy = "convert it to RAWVF, the text form of replays, and read that"
+    if suffix in _REPLAYS and (b"\0" in source.data or source.is_binary):
+        raise source.error(None, f"this is a binary replay of {_REPLAYS[suffix]} ({suffix[1:].upper()}); {remedy}")
+    if source.is_binary:
+        raise source.error(None, f"this is not text; if it is a binary replay (AVF, RMV, MVF or EVF), {remedy}")
+
+
 def _text_format(source: Source) -> str | None:
     """None stands for a plain grid, in a notation yet to be told."""
     head = source.text[:_HEAD]
+    if b"#" in head and sections.HEADER.search(head):
+        return "board"
     if b"{" in head and hyperbolic.HEADER.search(head.decode("latin-1")):
         return "hyperbolic"
     if envelope.start_of(source) is not None:
@@ -97,7 +111,7 @@ def parse_board(
     source: Source,
     format: str | None = None,
     click: tuple[int, int] | None = None,
-    game: int | None = None,
+    game: GameChoice | None = None,
     labels: LabelSides | None = None,
 ) -> Board:
     content = parse_content(source, format, game, labels)
@@ -108,7 +122,9 @@ def parse_board(
     return content
 
 
-def parse_content(source: Source, format: str | None, game: int | None, labels: LabelSides | None) -> Board | Minefield:
+def parse_content(
+    source: Source, format: str | None, game: GameChoice | None, labels: LabelSides | None
+) -> Board | Minefield:
     """A position, or a full layout that no click has opened yet."""
     if format is not None and format not in READERS:
         raise unknown("board format", format, READERS)
@@ -116,6 +132,7 @@ def parse_content(source: Source, format: str | None, game: int | None, labels: 
         raise unknown("choice of labels", labels, LABELS)
     format = format or _binary_format(source)
     if format not in _BINARY:
+        _check_is_text(source)
         source = fences.unfenced(source)
         format = format or _text_format(source)
     if format is None or format in NOTATIONS:
@@ -126,6 +143,8 @@ def parse_content(source: Source, format: str | None, game: int | None, labels: 
         return several.read_one(source, *_HEADED[format], game)
     if format == "tatham":
         return layouts.read_tatham(source, game)
+    if format == "board":
+        return sections.read(source, game)
     several.chosen(source, [1], game)
     return _BINARY[format](source)
 
@@ -143,18 +162,17 @@ def output_format(path: PathLike, format: str | None) -> str:
 def write_board(board: Board, path: PathLike, *, format: str | None = None) -> None:
     """Write a board, whole or not at all, in the format that `format` or else the suffix names.
 
-    A `FormatWarning` says when the format cannot hold something, such as the mine total.
+    JSON cannot hold a mine total, so it raises `InputError` for a board that has one, unless the board's layout
+    guarantees that total. `board.with_mines(None)` drops it.
     """
     if isinstance(board, HyperbolicBoard) and format is None and not suffix_of(path):
         format = "hyperbolic"
     format = output_format(path, format)
     if isinstance(board, HyperbolicBoard) and format in READERS and format != "hyperbolic":
         raise InputError(f"the {format} format cannot hold a hyperbolic board; use a name that ends in .hyp")
-    if board.mines is not None and board.mines > board.cells.size and format in ("mine", "swb", "hyperbolic"):
+    if board.mines is not None and board.mines > board.cells.size and format in READERS:
         raise InputError(f"a total of {board.mines:,} mines is more than the board's {board.cells.size:,} cells")
     with output(path) as stream:
         stream.writelines(WRITERS[format](board))
-    if board.mines is not None and format in ("text", "csv", "json"):
-        note(f"the {format} format cannot hold the mine total, so it was dropped; read with --mines {board.mines}")
     if board.mines is None and format == "mine":
         note("the board has no mine total, so the header is WIDTHxHEIGHT; other programs need one (--mines K)")

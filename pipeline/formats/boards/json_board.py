@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from pipeline.base.arrays import Ints, bands
-from pipeline.base.errors import InputError
+from pipeline.base.errors import InputError, LimitError
 from pipeline.boards.board import COVERED, FLAG, Board, neighbour_counts
 from pipeline.formats.boards import rows
 from pipeline.formats.envelope import data_of, items
-from pipeline.formats.limits import MAX_CELLS, MAX_LAYOUT_CELLS
+from pipeline.formats.limits import MAX_BOARD_BYTES, MAX_CELLS, MAX_LAYOUT_CELLS
 from pipeline.formats.notes import note
 from pipeline.formats.streams import Source, quoted
 
@@ -33,7 +33,7 @@ def read(source: Source) -> Board:
     rows.check_size(source, None, height, width)
     revealed = _entries(source, data, "revealed", (height, width, 9))
     unrevealed = _entries(source, data, "unrevealed", (height, width))
-    if height * width > max(MAX_LAYOUT_CELLS, 4 * (len(revealed) + len(unrevealed))):
+    if _lists_too_few(height * width, len(revealed) + len(unrevealed)):
         raise source.error(None, f"the file lists far too few cells for {height:,} x {width:,}")
     cells = np.full((height, width), FLAG, np.int8)
     cells[unrevealed[:, 0], unrevealed[:, 1]] = COVERED
@@ -50,6 +50,11 @@ def read(source: Source) -> Board:
     return Board(cells)
 
 
+def _lists_too_few(cells: int, listed: int) -> bool:
+    """A short file must not claim a huge board."""
+    return cells > max(MAX_LAYOUT_CELLS, 4 * listed)
+
+
 def _entries(source: Source, data: dict[str, Any], key: str, bounds: tuple[int, ...]) -> Ints:
     entries = items(source, data[key], key)
     for index, entry in enumerate(entries):
@@ -61,6 +66,14 @@ def _entries(source: Source, data: dict[str, Any], key: str, bounds: tuple[int, 
 
 
 def write(board: Board) -> Iterator[bytes]:
+    if board.mines is not None and not board.has_implied_total:
+        remedy = "choose another format, or drop the total with --ignore-total (in Python, with_mines(None))"
+        raise InputError(f"the json format cannot hold the mine total, which can change the answers; {remedy}")
+    listed = board.cells.size - board.num_flags
+    if listed * len(f"[{board.rows},{board.cols},8],") > MAX_BOARD_BYTES or _lists_too_few(board.cells.size, listed):
+        raise LimitError(
+            f"{board.rows:,} x {board.cols:,} cells are too many to read back from JSON; use .swb or .mine"
+        )
     flags, is_clue = board.cells == FLAG, board.cells >= 0
     lowered = board.cells - neighbour_counts(flags)
     if (impossible := is_clue & (lowered < 0)).any():

@@ -2,15 +2,16 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools
+from pipeline.base.arrays import Bools, Ints
 from pipeline.base.errors import InputError
-from pipeline.boards.board import FLAG, Board
+from pipeline.boards.board import FLAG, Board, neighbour_counts
 from pipeline.boards.game import Cell, Game
-from pipeline.formats.boards import rows
+from pipeline.formats.boards import rows, several
 from pipeline.formats.limits import MAX_CELLS, MAX_LAYOUT_CELLS
 from pipeline.formats.notes import note
 from pipeline.formats.streams import Source, quoted
@@ -37,6 +38,19 @@ def opened(source: Source, layout: Minefield, click: Cell | None) -> Board:
     except InputError as error:
         raise source.error(None, str(error)) from None
     return game.position()
+
+
+def from_cells(source: Source, lines: Sequence[rows.Line], cells: Ints, total: int | None) -> Minefield:
+    """The layout whose mines are the flags of `cells`. Any clues that it shows, and its total, must be right."""
+    check_size(source, lines[0][0], *cells.shape)
+    mines = cells == FLAG
+    if cells.max() > 0 and (wrong := ~mines & (cells != neighbour_counts(mines))).any():
+        row, col = np.argwhere(wrong)[0]
+        cause = f"column {col + 1} does not count the mines around it, so this is not a full layout"
+        raise source.error(lines[row][0], cause)
+    if total not in (None, mines.sum()):
+        raise source.error(lines[0][0], f"the total is given as {total} mines, but the layout has {mines.sum()}")
+    return Minefield(mines)
 
 
 def is_mbf(data: bytes) -> bool:
@@ -99,7 +113,7 @@ def read_rawvf(source: Source) -> Minefield:
     return Minefield(mines, click if click[0] < height and click[1] < width and not mines[click] else None)
 
 
-def read_tatham(source: Source, game: int | None) -> Minefield:
+def read_tatham(source: Source, game: several.GameChoice | None) -> Minefield:
     games = []
     for number, line in source.lines():
         if match := GAME_ID.fullmatch(line.encode()):
@@ -108,9 +122,7 @@ def read_tatham(source: Source, game: int | None) -> Minefield:
             raise source.error(number, f"{quoted(line)} is not a game ID")
     if not games:
         raise source.error(None, "expected a game ID such as 9x9:4,4,m0123...")
-    if (len(games) > 1) if game is None else not 1 <= game <= len(games):
-        raise source.error(None, f"there are {len(games)} game IDs; choose one with --game 1 to {len(games)}")
-    number, match = games[(game or 1) - 1]
+    number, match = games[several.chosen(source, [number for number, _ in games], game)]
     width, height = (source.number(number, word, "the size", MAX_CELLS) for word in match.group(1, 2))
     check_size(source, number, height, width)
     if match[3] == b"#" or match[4][:1] in (b"r", b"R"):

@@ -1,14 +1,21 @@
-"""JSMinesweeper's `.mine`: a header WIDTHxHEIGHTxMINES, whose total includes the flags, then the rows."""
+"""JSMinesweeper's `.mine`: a header WIDTHxHEIGHTxMINES, whose total includes the flags, then the rows.
+
+David Hill's Java programs add a footer. Under "Game created by", M is a flag and m a covered cell. Without that footer
+M is refused, because JSMinesweeper's player takes it for a hidden mine.
+"""
 
 import re
 from collections.abc import Iterator
 
 from pipeline.boards.board import Board
 from pipeline.formats.boards import rows
+from pipeline.formats.boards.grid.lines import GridLine
 from pipeline.formats.limits import MAX_CELLS
 from pipeline.formats.streams import Source
 
 HEADER = re.compile(rb'^ *+[\t"]*+(\d++) *+x *+(\d++)(?: *+x *+(\d++))?[ \t,;"]*+$', re.I | re.M)
+FOOTER = re.compile(rb"[ \t]*+(?:(?P<editor>Game created by )|MSG:)", re.I)
+_JAVA_SYMBOLS = bytes.maketrans(b"Mm", b"FH")
 _NOTATION = rows.Notation(covered=b"hi?", flag=b"fo")
 _ADVICE = "; under this header, write H for a covered cell and F for a flag"
 _MINESWEEPR = b"012345678xX.* "
@@ -26,8 +33,11 @@ def has_header(head: bytes) -> bool:
         [line for _, line in rows.numbered(text) if not line.startswith(rows.COMMENTS)]
         for text in (head[: header.start()], head[header.end() :])
     )
+    if any(map(FOOTER.match, below)):
+        return True
     fits = header.group(1, 2) == (b"%d" % rows.width_of(below[0] if below else b""), b"%d" % len(below))
-    if fits and not any(symbol in line for line in below for symbol in b"xX.*"):
+    is_under_row = bool(above) and len(above[-1]) == len(row) and not above[-1].strip(_MINESWEEPR)
+    if fits and not is_under_row and not any(symbol in line for line in below for symbol in b"xX.*"):
         return True
     if any(map(_is_plain_row, below)):
         return True
@@ -60,12 +70,24 @@ def read(source: Source) -> Board:
     rows.check_size(source, number, *shape)
     cells = rows.rectangle(text, header.end() + 1, _NOTATION)
     if cells is None or cells.shape != shape:
-        lines = [line for line in rows.numbered(text) if line[0] > number]
+        lines = _without_footer([line for line in rows.numbered(text) if line[0] > number])
         if _is_transposed(lines, *shape):
             cause = "this header is WIDTHxHEIGHT, but fits only the other way round; --format text takes either order"
             raise source.error(number, cause)
         cells = rows.under_header(source, lines, _NOTATION, shape, _ADVICE)
+    if mines is None:  # this may be a plain grid under its size, with the total in words above that
+        stated = (GridLine(*line).facts.get("mines") for line in rows.numbered(text[: header.start()]))
+        mines = next((total for total in stated if total is not None), None)
     return Board(cells, mines)
+
+
+def _without_footer(lines: list[rows.Line]) -> list[rows.Line]:
+    """The footer is the last line, or the last but one if the game's key follows it."""
+    for index in range(max(0, len(lines) - 2), len(lines)):
+        if footer := FOOTER.match(lines[index][1]):
+            table = _JAVA_SYMBOLS if footer["editor"] else None
+            return [(number, line.translate(table)) for number, line in lines[:index]]
+    return lines
 
 
 def _is_transposed(lines: list[rows.Line], height: int, width: int) -> bool:

@@ -1,7 +1,7 @@
 """Lines of cell symbols to a board's array and back: the part that every text notation shares."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -88,27 +88,45 @@ def check_size(source: Source, line: int | None, rows: int, cols: int) -> None:
 
 def symbols(source: Source, number: int, line: bytes) -> bytes:
     """A row's cells, one byte each. Where there are separators, they must stand between all cells."""
-    line = line.rstrip(SEPARATORS)
-    unframed = line.lstrip(b' |"')
-    if not any(map(unframed.__contains__, SEPARATORS)):
-        return unframed
-    shape = line.translate(_SHAPES)
-    if b"cc" in shape:
-        raise source.error(number, long_word(line))
-    shape = shape.replace(b" ", b"") if b" " in shape else shape
-    if b",," in shape or (shape.startswith(b",") and not line.startswith(b"|")):
+    if is_separated(line) and has_long_word(line):
+        raise source.error(number, not_a_cell(next(word for word in words(line) if len(word) > 1)))
+    if has_empty_field(line):
         raise source.error(number, EMPTY_CELL)
     return line.translate(None, SEPARATORS)
 
 
-def long_word(line: bytes) -> str:
-    """What is wrong with a row that has separators, and more than one byte between two of them."""
-    if b"..." in words(line):
+def has_long_word(line: bytes) -> bool:
+    return b"cc" in line.translate(_SHAPES)
+
+
+def is_spaced_out(lines: Sequence[bytes]) -> bool:
+    """Whether there is a space between every two cells of the lines that hold only cells."""
+    grid = [line for line in lines if not line.translate(None, SYMBOLS + b" ")]
+    return any(b" " in line.strip() for line in grid) and not any(map(has_long_word, grid))
+
+
+def has_empty_field(line: bytes) -> bool:
+    """Delimiters after the last cell make no field, and neither does the bar of a frame."""
+    shape = line.rstrip(SEPARATORS).translate(_SHAPES, b' "')
+    return b",," in shape or (shape.startswith(b",") and not line.startswith(b"|"))
+
+
+def not_a_cell(word: bytes) -> str:
+    """What is wrong with a word in a row that has separators."""
+    if word == b"...":
         return ABRIDGED
-    word = next(word for word in re.split(b"[%s]+" % SEPARATORS, line) if len(word) > 1)
     if word.isdigit() or word.translate(None, SYMBOLS) or re.fullmatch(rb"\d+\.\d+", word):
         return f"{quoted(word)} is not a cell"
     return f"{quoted(word)} is not a cell; a row has separators between all cells or none"
+
+
+def symbols_in(rows: Iterable[bytes]) -> bytes:
+    """Each symbol that is used, once, in lower case."""
+    seen = b""
+    for row in rows:
+        while row := row.translate(None, seen):
+            seen += bytes(set(row[:1000]))
+    return bytes(sorted(set(seen.lower())))
 
 
 def stray_symbol(row: bytes, col: int) -> str:
@@ -158,7 +176,7 @@ def rectangle(text: bytes, start: int, notation: Notation) -> Ints | None:
     """
     end = len(text) - text.endswith(b"\n")
     stride = text.find(b"\n", start) + 1 - start
-    if stride < 2 or (end + 1 - start) % stride or end - start > 2 * MAX_CELLS:
+    if stride < 2 or end <= start or (end + 1 - start) % stride or end - start > 2 * MAX_CELLS:
         return None
     separator = text[start + 1]
     step = 2 if separator in b", \t;" and separator not in notation.zero else 1

@@ -3,12 +3,16 @@
 import re
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import TypeVar
+from typing import Literal, TypeVar
+
+import numpy as np
 
 from pipeline.base.errors import InputError
+from pipeline.formats.boards import mine
 from pipeline.formats.streams import Source
 
 T = TypeVar("T")
+GameChoice = int | Literal["all"]  # "all" reads the rows of a plain grid as one board, whatever their gaps
 _TITLE = re.compile(rb"[a-eg-z]{3}|^[-=_ ]{3,}$", re.I)
 
 
@@ -22,14 +26,18 @@ def choice_needed(source: Source, lines: Sequence[int]) -> InputError:
     )
 
 
-def chosen(source: Source, lines: Sequence[int], game: int | None) -> int:
+def chosen(source: Source, lines: Sequence[int], game: GameChoice | None) -> int:
     """The index of the board that `game` asks for, which may be left out if there is only one."""
-    if (game is None and len(lines) > 1) or (game is not None and not 1 <= game <= len(lines)):
+    if game in (None, "all") and len(lines) == 1:
+        return 0
+    if not isinstance(game, int | np.integer) or not 1 <= game <= len(lines):
         raise choice_needed(source, lines)
-    return (game or 1) - 1
+    return game - 1
 
 
-def read_one(source: Source, read: Callable[[Source], T], starts: Callable[[bytes], list[int]], game: int | None) -> T:
+def read_one(
+    source: Source, read: Callable[[Source], T], starts: Callable[[bytes], list[int]], game: GameChoice | None
+) -> T:
     """One board of a format with a header. `starts` gives the offset of each, and is too slow to call always."""
     if game is None:
         try:
@@ -57,4 +65,6 @@ def _untitled(part: bytes) -> bytes:
 
 def _is_title(line: bytes) -> bool:
     is_cells_or_json = not line.translate(None, b'012345678hHiIfFoO? \t,;|"') or line.rstrip().endswith(b"}")
-    return not is_cells_or_json and _TITLE.search(line) is not None and not re.match(rb"\s*-?\d+\.\d", line)
+    if is_cells_or_json or mine.FOOTER.match(line):
+        return False
+    return _TITLE.search(line) is not None and not re.match(rb"\s*-?\d+\.\d", line)

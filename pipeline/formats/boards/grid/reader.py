@@ -1,159 +1,203 @@
 """A plain grid, from its text to a board or a full layout.
 
-    spelling    emoji, floats and named cells become plain symbols
-    listing     the rows of a Python or NumPy listing become lines
-    prose       comments, rules and titles go
-    parts       one board is chosen, if there are several
-    sizes       size and total lines are read
-    labels      row and column labels go
-    notations   the symbols get their meaning
-
-Each step reads what is clear. What could as well be an honest board is read as one, with a note that names
-the option that settles it.
+There is one rule: list the readings that the file allows, and take the only valid one. If there are several, refuse
+the file and name the options that choose between them. A file that may hold several boards needs `game` likewise.
 """
 
-from collections.abc import Callable
-from functools import partial
+import re
+from contextlib import suppress
+from itertools import pairwise, takewhile
+from typing import NamedTuple, get_args
 
+from pipeline.base.arrays import Ints
 from pipeline.base.errors import InputError
-from pipeline.boards.board import Board
+from pipeline.boards.board import FLAG, Board
 from pipeline.formats.boards import rows, several
-from pipeline.formats.boards.grid import ctf, labels, listing, notations, parts, prose, sizes, spelling
-from pipeline.formats.boards.grid.attempt import GridAttempt, LabelSides
+from pipeline.formats.boards.grid import listing, readings
+from pipeline.formats.boards.grid.lines import MINUS_ONE, Lines, content_lines, respelt, with_zeros_for_spaces
+from pipeline.formats.boards.grid.readings import MAX_SIZE_NUMBERS, GridReading, LabelSides, size_in, valid_readings
 from pipeline.formats.boards.layouts import Minefield
-from pipeline.formats.boards.rows import Line
+from pipeline.formats.boards.several import GameChoice
 from pipeline.formats.notes import note
-from pipeline.formats.streams import Source
+from pipeline.formats.streams import Source, SourceError, quoted
 
-GridReader = Callable[[GridAttempt, list[Line]], Board | Minefield]
+_LONGEST_LABELS = 9  # more labels than this would include a 9, which is no cell
+_MEANINGS = {
+    "none": "all rows and columns are cells",
+    "top": "the first line is labels, a size or a title",
+    "left": "the first column is labels",
+    "both": "the first line and column are labels",
+    "text": "it is a position with only 0 for a zero",
+    "hakank": "'.' or '-' is covered and '*' is a flag",
+    "minesweepr": "'x' is covered, and '.', '-' or a square is a zero",
+    "minesolve": "'.' is covered and a space is a zero",
+    "ctf": "'9' is covered",
+    "layout": "it is a full layout of mines",
+}
 
-_AS_WE_WRITE = rows.Notation(covered=b"?h", flag=b"f")
-_PARTS_TRIED = 20
-_PAST_DOUBT = 10  # labels along a side this long would include a 9, which is no cell
+
+class _Request(NamedTuple):
+    source: Source
+    format: str | None
+    labels: LabelSides | None
+    game: GameChoice | None
 
 
-def read(source: Source, format: str | None, sides: LabelSides | None, game: int | None) -> Board | Minefield:
-    """With no `format`, the notation is told from the symbols, or the ambiguity is reported."""
-    attempt = GridAttempt(source, format, sides)
-    if sides in (None, "none") and game is None and (board := _at_once(attempt)) is not None:
+def read(source: Source, format: str | None, labels: LabelSides | None, game: GameChoice | None) -> Board | Minefield:
+    if labels in (None, "none") and game is None and (board := _read_quickly(source.text, format)) is not None:
         return board
-    content = _read(attempt, game)
-    for message in attempt.notes:
-        note(message)
-    return content
-
-
-def _at_once(attempt: GridAttempt) -> Board | None:
-    """A file that is only rows, and leaves nothing in doubt, needs none of the steps."""
-    if attempt.format in (None, "text", "csv"):
-        cells = rows.rectangle(attempt.source.text, 0, _AS_WE_WRITE)
-        if cells is not None and min(cells.shape) >= _PAST_DOUBT and cells.min() < 0:
-            return Board(cells)
-    return ctf.whole(attempt) if attempt.format in (None, "ctf") else None
-
-
-def _read(attempt: GridAttempt, game: int | None) -> Board | Minefield:
-    if (lines := ctf.spaced_lines(attempt)) is not None:
-        return _chosen(attempt, lines, set(), game, ctf.read)
-    lines = spelling.plain_lines(attempt)
-    if listed := listing.boards(attempt, lines):
-        board = listed[several.chosen(attempt.source, [board[0][0] for board in listed], game)]
-        attempt.labels = attempt.labels or "none"
-        prose.rules(attempt, board)
-        return _one_grid(attempt, board, is_listing=True)
-    lines = prose.without_comments(attempt, lines)
-    rules = prose.rules(attempt, lines)
-    frame = {number for number, line in lines if number in rules and prose.is_frame(line)}
-    lines = parts.without_end_mark([line for line in lines if line[0] not in rules] if rules else lines)
-    return _chosen(attempt, lines, frame, game, _one_grid)
-
-
-def _chosen(
-    attempt: GridAttempt, lines: list[Line], frame: set[int], game: int | None, read_one: GridReader
-) -> Board | Minefield:
-    """Lines that make one grid are read as one, whatever their gaps, unless `game` asks for a part."""
-    source, split = attempt.source, partial(parts.split, attempt, lines, frame)
-    if not lines:
-        return read_one(attempt, lines)
-    if game is not None:
-        found = split()
-        return read_one(attempt, found[several.chosen(source, [part[0][0] for part in found], game)])
+    request = _Request(source, format, labels, game)
     try:
-        content = read_one(attempt, lines)
-    except InputError as error:
-        raise _diagnosis(attempt, split(), read_one, _with_doubt(attempt, error)) from None
-    has_gaps = lines[-1][0] - lines[0][0] >= len(lines)
-    took_all_lines = isinstance(content, Board) and content.rows == len(lines)  # size lines too, if they are such
-    if (has_gaps or (took_all_lines and sizes.numbers_in(lines[0][1]))) and len(found := split()) > 1:
-        remedy = f"if they are {len(found)} boards, choose one with --game 1 to {len(found)}"
-        attempt.note(found[1][0][0], f"the rows above and from here on were read as one board; {remedy}")
+        found = _distinct(_readings(request))
+    except SourceError as error:
+        raise InputError(f"{error}{_remedies(request, error.line or 0)}") from None
+    if len(found) > 1:
+        raise _ambiguity(request, found)
+    _, _, division, content = found[0]
+    for line in division.titles if labels not in ("top", "both") else []:
+        total = "; --mines gives a total" if re.search(rb"\d.{0,3}mines|mines\b.{0,12}\d", line.text, re.I) else ""
+        note(f"{source.name}, line {line.number}: {quoted(line.text)} was read as a title{total}")
+    if len(size := size_in(division.size_lines)) in (1, MAX_SIZE_NUMBERS):
+        note(f"{source.name}: this gives a total of {size[-1]} mines, flags included; --ignore-total drops it")
+    if format is None and isinstance(content, Minefield):
+        note(f"{source.name}: this was read as a full layout with {content.mines.sum():,} mines")
+    elif format is None and any(MINUS_ONE in (line.cells or line.rest.cells) for line in division.body):
+        note(f"{source.name}: -1 was read as a covered cell; use --format layout if it is a mine in a full layout")
     return content
 
 
-def _with_doubt(attempt: GridAttempt, error: InputError) -> InputError:
-    """Labels that were read as cells may be what went wrong."""
-    doubt = next((note for note in attempt.notes if "--labels" in note), None)
-    return error if doubt is None else InputError(f"{error}. Also, {doubt.removeprefix(attempt.source.name + ', ')}")
+def has_one_reading(cells: Ints) -> bool:
+    """A quick test for rows with nothing around them: no side can be labels or a size, and they are no layout."""
+    height, width = cells.shape
+    return height > _LONGEST_LABELS and (cells if width > _LONGEST_LABELS else cells[0]).min() < 0
 
 
-def _diagnosis(attempt: GridAttempt, found: list[list[Line]], read_one: GridReader, error: InputError) -> InputError:
-    """Why the lines are not one board. That they are several, if each part is a board by itself."""
-    if len(found) == 1:
-        return error
-    are_whole = min(map(len, found)) > 1
-    for part in found[:_PARTS_TRIED]:
-        try:
-            read_one(attempt.fresh(), part)
-        except InputError as own_error:
-            return own_error if are_whole else error
-    if are_whole:
-        return several.choice_needed(attempt.source, [part[0][0] for part in found])
-    return InputError(f"{error}; if these are {len(found)} boards, choose one with --game 1 to {len(found)}")
+def _read_quickly(text: bytes, format: str | None) -> Board | None:
+    """Large boards are rows as a program wrote them, perhaps under a total, and need no list of lines."""
+    if format in (None, "text", "csv"):
+        total = re.match(rb"Mines: (\d{1,10})\n", text)
+        cells = rows.rectangle(text, total.end() if total else 0, rows.Notation(b"?h", b"f"))
+        if cells is not None and has_one_reading(cells) and not (total and int(total[1]) > cells.size):
+            return Board(cells, int(total[1]) if total else None)
+    if format in (None, "ctf") and b"9" in text and b"0" not in text:
+        cells = rows.rectangle(text, 0, rows.Notation(b"9", b"b", zero=b" "))
+        if cells is not None and has_one_reading(cells) and cells.min() == FLAG and cells[:, 1::2].any():
+            return Board(cells)
+    return None
 
 
-def _one_grid(attempt: GridAttempt, lines: list[Line], is_listing: bool = False) -> Board | Minefield:
-    source = attempt.source
-    titles, table, statements = _sorted(attempt, lines)
-    size = None if is_listing else sizes.size_line(attempt, table)
-    body = table[size.lines :] if size else table
-    if not (size and size.measures(body)) or attempt.labels in ("left", "both"):
-        body = labels.removed(attempt, titles, body, has_size=size is not None)
-    prose.check_titles(attempt, titles, table)
-    prose.check_first_row(attempt, body, is_at_top=body[0] == table[0])
-    cells = [(number, _symbols(source, number, line)) for number, line in body]
-    if all(line.endswith((b",", b";")) for _, line in body):
-        attempt.notes.append(f"{source.name}: every row ends in an empty field, which was dropped")
-
-    used = notations.symbols_in(cells)
-    is_hakank = size is not None and size.is_hakank
-    name = attempt.format or notations.told(attempt, cells, used, is_hakank)
-    advice = notations.advice(name, cells, used, is_spaced=b" " in body[-1][1])
-    values = rows.cells_of(source, cells, notations.NOTATIONS[name], None, advice)
-    total = sizes.stated_total(attempt, size, statements, values.shape)
-    if name != "layout":
-        if name in ("hakank", "minesweepr") and b"*" in used and not used.strip(b"*.-_"):
-            attempt.note(cells[0][0], "there are no clues, so this may be a full layout; --format layout reads it so")
-        return Board(values, total)
-    layout = notations.layout_of(attempt, values, cells, used)
-    if total not in (None, layout.mines.sum()):
-        raise source.error(lines[0][0], f"the total is given as {total} mines, but the layout has {layout.mines.sum()}")
-    return layout
+def _readings(request: _Request) -> list[GridReading]:
+    """The valid readings of the board that `game` chooses."""
+    source, format, labels, game = request
+    text = with_zeros_for_spaces(source, respelt(source), format)
+    if listed := listing.boards(source, text):
+        lines = listed[several.chosen(source, [board[0].number for board in listed], game)]
+        return valid_readings(source, lines, format, labels or "none")
+    lines = content_lines(source, text, format)
+    parts = [lines] if game == "all" else _split_by_sizes(lines) or _split_by_gaps(lines)
+    starts = [part[0].number if part else 1 for part in parts]
+    if game is not None or len(parts) == 1:
+        return valid_readings(source, parts[several.chosen(source, starts, game)], format, labels)
+    try:
+        as_one = valid_readings(source, lines, format, labels)
+    except SourceError:
+        raise InputError(str(several.choice_needed(source, starts))) from None
+    if all(reading.division.is_measured for reading in as_one):
+        return as_one
+    raise InputError(f"{several.choice_needed(source, starts)}, or use --game all if the rows are all one board")
 
 
-def _symbols(source: Source, number: int, line: bytes) -> bytes:
-    if not any(map(line.__contains__, rows.SEPARATORS)):
-        return line
-    return rows.symbols(source, number, spelling.without_codes(line))
+def _split_by_sizes(lines: Lines) -> list[Lines]:
+    """Boards that each follow their size, as in programming contests, where `0 0` ends the input. Else none."""
+    has_end_mark = len(lines) > 1 and lines[-1].numbers == (0, 0) and lines[-1].shape != lines[-2].shape
+    parts, start, end = [], 0, len(lines) - has_end_mark
+    while start < end:
+        for top in range(min(start + MAX_SIZE_NUMBERS, end - 1), start, -1):
+            sides, width = size_in(lines[start:top])[:2], lines[top].width
+            height = sum(sides) - width if len(sides) == 2 and width in sides else 0
+            if 0 < height <= end - top and all(len(line.cells) == width for line in lines[top : top + height]):
+                parts.append(lines[start : top + height])
+                start = top + height
+                break
+        else:
+            return []
+    return parts
 
 
-def _sorted(attempt: GridAttempt, lines: list[Line]) -> tuple[list[Line], list[Line], list[Line]]:
-    """The titles, the table, and the statements of its size or total above and below it."""
-    end = len(lines)
-    while end and sizes.is_statement(attempt, lines[end - 1][1]):
-        end -= 1
-    start = prose.table_start(attempt, lines[:end])
-    while start < end - 1 and sizes.is_statement(attempt, lines[start][1]):
-        start += 1 + prose.table_start(attempt, lines[start + 1 : end])
-    titles = [line for line in lines[:start] if not sizes.is_statement(attempt, line[1])]
-    statements = [line for line in lines[:start] if sizes.is_statement(attempt, line[1])] + lines[end:]
-    return titles, lines[start:end], statements
+def _split_by_gaps(lines: Lines) -> list[Lines]:
+    """Boards with a title or a gap between them. If a gap follows every row, only a wider one counts."""
+
+    def is_row(index: int) -> bool:
+        line, near = lines[index], lines[max(index - 1, 0) : index + 2]
+        shapes = (other.shape for other in near if other is not line and not other.facts)
+        return bool(line.cells or (not line.facts and line.rest.cells and line.shape in shapes))
+
+    places = list(filter(is_row, range(len(lines))))
+    usual = min((lines[below].gap for above, below in pairwise(places) if below == above + 1), default=0)
+    starts, first_row = [0], places[0] if places else 0
+    for above, below in pairwise(places):
+        between = lines[above + 1 : below]
+        size = size_in(lines[first_row : above + 1]) if above - first_row < MAX_SIZE_NUMBERS else ()
+        is_size = {lines[below].width, lines[below].rest.width} & set(size[:2]) or (len(size) == 1 and not between)
+        is_joined = not between or any(line.resembles(lines[above]) for line in between if not line.facts)
+        if (is_size and lines[above].shape != lines[below].shape) or (is_joined and lines[above + 1].gap <= usual):
+            continue
+        # A line such as `Mines: 3` goes with the nearer grid. If both are as near, the end of the file shows which.
+        cuts = range(above + 1, above + 2 + len(list(takewhile(lambda line: line.facts, between))))
+        starts.append(max(cuts[::-1] if lines[-1].facts else cuts, key=lambda index: lines[index].gap))
+        first_row = below
+    parts = [lines[start:end] for start, end in pairwise([*starts, len(lines)])]
+    # A total that stands apart at the top is that of every board, unless another board states one.
+    top = list(takewhile(lambda line: line.facts, lines))
+    is_apart = top and top != lines and (lines[len(top)].gap > usual or not is_row(len(top)))
+    if is_apart and not any(line.facts for line in lines[len(top) :]):
+        parts[1:] = [part + top for part in parts[1:]]
+    return parts
+
+
+def _distinct(found: list[GridReading]) -> list[GridReading]:
+    """The first reading for each different outcome."""
+    outcomes: dict[object, GridReading] = {}
+    for one in found:
+        total = one.content.mines if isinstance(one.content, Board) else "layout"
+        outcomes.setdefault((total, one.cells.shape, one.cells.tobytes()), one)
+    return list(outcomes.values())
+
+
+def _in_words(option: str, found: list[GridReading]) -> str:
+    shapes = {getattr(one, option): "{} x {}".format(*one.cells.shape) for one in found}
+    return "use " + ", or ".join(f"--{option} {name} if {_MEANINGS[name]} ({shape})" for name, shape in shapes.items())
+
+
+def _attempt(request: _Request) -> list[GridReading]:
+    """A reading under options that the user did not give, unless it would turn separators into zeros."""
+    text = request.source.text
+    if request.format not in ("minesolve", "ctf") or b"0" in text or not rows.is_spaced_out(text.split(b"\n")):
+        with suppress(InputError):
+            return _readings(request)[:1]
+    return []
+
+
+def _ambiguity(request: _Request, found: list[GridReading]) -> InputError:
+    division, has_zero = found[0].division, b"0" in request.source.text
+    spaced = [] if request.format or has_zero else _attempt(request._replace(format="minesolve"))
+    formats = _distinct([one for one in found if one.division is division] + spaced)
+    formats.sort(key=lambda one: -one.cells.size)  # a reading that drops spaces is not to be suggested first
+    choices = [_in_words("labels", found)] if len({one.labels for one in found}) > 1 else []
+    choices += [_in_words("format", formats)] if len(formats) > 1 else []
+    blank = len(formats) > 1 and re.search(rb"[._-]", b"".join(line.cells for line in division.body))
+    cause = f"{quoted(blank[0]) if blank else 'this grid'} is ambiguous: {'; also '.join(choices)}"
+    return request.source.error(division.body[0].number, cause)
+
+
+def _remedies(request: _Request, line: int) -> str:
+    """The options that would make a refused file valid. Only a fault on a `line` near the top can be due to labels."""
+    formats, sides = [], []
+    for name in () if request.format else readings.NOTATIONS:
+        formats += _attempt(request._replace(format=name))
+    for labels in () if request.labels else get_args(LabelSides):
+        for one in _attempt(request._replace(labels=labels)):
+            is_near_top = line < one.division.body[0].number + (labels in ("none", "left"))
+            sides += [one] if is_near_top and (labels != "both" or one.division.header) else []
+    choices = {"format": _distinct(formats), "labels": _distinct(sides)}
+    return "".join(f"; {_in_words(option, found)}" for option, found in choices.items() if found)
