@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from pipeline import InputError
 from pipeline.cli.program import main
 from pipeline.formats.circuits import yosys
 from pipeline.formats.circuits.files import parse_circuit
@@ -15,7 +16,17 @@ from pipeline.formats.streams import Source
 
 ABC = shutil.which("berkeley-abc") or shutil.which("yosys-abc")
 needs_abc = pytest.mark.skipif(not ABC, reason="ABC is not on the PATH")
-needs_yosys = pytest.mark.skipif(not yosys.command(), reason="Yosys is not installed")
+
+
+def _why_no_yosys():
+    try:
+        yosys.command()
+    except InputError as error:
+        return str(error)
+    return ""
+
+
+needs_yosys = pytest.mark.skipif(bool(_why_no_yosys()), reason=_why_no_yosys())
 quiet_notes = pytest.mark.filterwarnings("ignore::pipeline.FormatWarning")
 
 

@@ -1,5 +1,8 @@
 """Verilog, by way of Yosys.
 
+A design must mean what a simulator makes of it. Where Yosys would read it differently, it is refused: `verilog_text`
+and `verilog_processes` find the constructs that Yosys does not warn of, and all but harmless warnings count too.
+
 Reading has two steps. `translated` needs Yosys, and gives a BLIF netlist under a first line that marks it as ours.
 Everything after that is plain Python, so the translation can be sent to a machine that has no Yosys.
 """
@@ -16,14 +19,25 @@ from pipeline.formats.circuits import blif, yosys
 from pipeline.formats.circuits.detection import VERILOG_MARK
 from pipeline.formats.circuits.netlist import Netlist
 from pipeline.formats.circuits.options import ReadOptions, remark
+from pipeline.formats.circuits.verilog_processes import check_processes
+from pipeline.formats.circuits.verilog_text import VerilogText, local_name
 from pipeline.formats.streams import Source, SourceError, quoted
 
 _UNDEFINED = "$undef"  # x or z, which the netlist defines as 0
 _CONSTANTS = ("$false", "$true", _UNDEFINED)
 _CONFLICT = re.compile(r"multiple conflicting drivers for [^\\]*\\?(.*):")
 _ESCAPE = re.compile(r"(?<= )\\(?=\d)")  # Yosys keeps the backslash of a name that begins with a digit
+_WITHOUT_INITIAL_VALUE = re.compile(r"^\.latch \S+ (\S+) .* [23]$", re.M)
 _TRI_STATE = "support for tri-state logic"
 _WORTH_A_NOTE = re.compile(r"out of bounds|implicitly declared|Resizing cell port|Literal has a width")
+_HARMLESS = re.compile(  # or else refused with a better message once the netlist is read
+    r"Replacing memory|is used but has no driver|found logic loop|Latch inferred|is assigned in a (block|continuous)"
+    rf"|[Ss]ystem task|{_TRI_STATE}"
+)
+_EDGE_TRIGGERED = {
+    "Async reset value": "an asynchronous reset loads a value that is not constant",
+    "Complex async reset": "a register has more than one asynchronous set or reset",
+}
 _MOST_NOTES = 5
 
 
@@ -46,12 +60,12 @@ def translated(source: Source, options: ReadOptions) -> Source:
     """The same Yosys gives the same bytes for the same text, wherever the file is. A translation stays as it is."""
     if source.data.startswith(VERILOG_MARK):
         return source
-    synthesis = yosys.synthesise(source, options.top)
-    for warning in synthesis.warnings:
-        if conflict := _CONFLICT.search(warning):
-            raise source.error(None, f"{quoted(conflict[1].replace(' ', ''))} has more than one driver")
-    for warning in list(dict.fromkeys(filter(_WORTH_A_NOTE.search, synthesis.warnings)))[:_MOST_NOTES]:
-        remark(source, yosys.line_in(warning), f"Yosys: {yosys.plain_words(warning)}")
+    text = yosys.preprocessed(source)
+    text.check_event_controls()
+    synthesis = yosys.synthesise(text, options.top)
+    text.check_delays(options)
+    text.check_memory_files()
+    _check_warnings(source, synthesis.warnings, options)
     if synthesis.has_formal_statements:
         remark(source, None, "assert, assume and cover statements are left out")
 
@@ -59,12 +73,44 @@ def translated(source: Source, options: ReadOptions) -> Source:
     statements = [line.split() for line in lines if line.strip() and not line.startswith("#")]
     _check_ports_and_cells(source, statements)
     translation = Source(source.name, VERILOG_MARK + _with_short_names(statements).encode())
-    if _UNDEFINED in _netlist(translation).needed():
-        for warning in synthesis.warnings:
-            if _TRI_STATE in warning:
-                raise source.error(yosys.line_in(warning), "z leaves a bit undriven; tri-state logic is not supported")
+    has_undefined = _UNDEFINED in _netlist(translation).needed()
+    for warning in synthesis.warnings:
+        if has_undefined and _TRI_STATE in warning:
+            raise source.error(yosys.line_in(warning), "z leaves a bit undriven; tri-state logic is not supported")
+    if synthesis.rtlil is not None:
+        check_processes(text, synthesis.rtlil, options, has_undefined)
+    _check_two_state_registers(text, translation, options)
+    if has_undefined:
         remark(source, None, "an undefined value (x) may reach an output or a register; it is read as 0")
     return translation
+
+
+def _check_warnings(source: Source, warnings: list[str], options: ReadOptions) -> None:
+    notes = []
+    for warning in dict.fromkeys(warnings):
+        line, words = yosys.line_in(warning), f"Yosys: {yosys.plain_words(warning)}"
+        if conflict := _CONFLICT.search(warning):
+            raise source.error(None, f"{quoted(conflict[1].replace(' ', ''))} has more than one driver")
+        if _WORTH_A_NOTE.search(warning):
+            notes.append((line, words))
+        elif not _HARMLESS.search(warning):
+            known = (
+                f"{fault}, which a simulator obeys only on an edge"
+                for sign, fault in _EDGE_TRIGGERED.items()
+                if sign in warning
+            )
+            fault = next(known, "the netlist may not do what a simulator does")
+            options.tolerate(source, line, f"{fault} ({words})", "reads it as a synthesis tool does")
+    for line, words in notes[:_MOST_NOTES]:
+        remark(source, line, words)
+
+
+def _check_two_state_registers(text: VerilogText, translation: Source, options: ReadOptions) -> None:
+    variables = text.two_state_variables()
+    for register in _WITHOUT_INITIAL_VALUE.findall(translation.data.decode()):
+        if (name := local_name(register).removesuffix("$stored")) in variables:
+            fault = f"a simulator starts {quoted(name)} at 0, since its type has no x, but Yosys does not; write = 0"
+            text.tolerate(options, variables[name], fault, "lets it start at any value")
 
 
 def _check_ports_and_cells(source: Source, statements: list[list[str]]) -> None:
