@@ -8,6 +8,7 @@ from pipeline.solving.backend import Decider
 from pipeline.solving.meter import Meter
 from pipeline.solving.moving import moved
 from pipeline.solving.problem import Problem, Slack, component_labels, decide, parts
+from pipeline.solving.thresholds import threshold
 
 _SHORT_TOTAL = 24  # a total of so many variables is just one more row
 _MAX_CALLS = 64
@@ -19,7 +20,7 @@ def find(problem: Problem, backend: Decider, meter: Meter, *, apart: bool = Fals
     if problem.total is None:
         return without_total(problem.system, backend, meter)
     slack = Slack(problem, problem.total)
-    if slack.binds() and len(slack.row.variables) <= _SHORT_TOTAL:
+    if slack.binds() and len(slack.row.variables) <= threshold(_SHORT_TOTAL, low=0):
         values = decide(joined(problem.system, slack.row), backend, meter)
     elif (values := without_total(problem.system, backend, meter)) is not None:
         values = moved(problem.system, slack, values, backend, meter)

@@ -25,6 +25,7 @@ from pipeline.constraints.linear import Constraints, LinearRow, from_rows, row_o
 from pipeline.solving.backend import Decider
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import Slack, component_labels, decide
+from pipeline.solving.thresholds import threshold
 
 _FIRST_WINDOW, _GROWTH = 24, 4
 _PATIENCE = 24  # after so many pieces in a row that cannot rise, those of one size are given up
@@ -130,7 +131,7 @@ class _Mover:
 
     def climb(self, components: list[Variables], briefly: bool) -> bool:
         """`components` are sorted by size."""
-        size = _FIRST_WINDOW
+        size = threshold(_FIRST_WINDOW, low=4)
         while components:
             fitting = sum(len(component) <= size for component in components)
             for window in _packed(components[:fitting]):

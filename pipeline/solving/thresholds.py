@@ -1,8 +1,8 @@
 """The sizes at which the default methods move on from one algorithm to the next, and a switch that lowers them.
 
 Most of those algorithms run only on a board that is too large for any independent reference. With low thresholds a
-small board takes the same paths, so their answers can be checked. A threshold decides how long an answer takes, and
-never what it is.
+small board takes the same paths, so their answers can be checked. A threshold decides how long an answer takes or
+whether it is refused, and never what it is.
 
 >>> with thresholds("low"):
 ...     threshold(4000, low=1)

@@ -42,7 +42,7 @@ _FEW_ROWS = 1000  # are not worth splitting into components
 
 def modest_effort(problem: Problem) -> Effort:
     terms = min(_TERMS + _TERMS_PER_ROW * len(problem.system), FULL_EFFORT.terms)
-    return Effort(_WIDTH, min(terms // _MERGE_SHARE, FULL_EFFORT.merge_terms), terms)
+    return Effort(threshold(_WIDTH, low=1), min(terms // _MERGE_SHARE, FULL_EFFORT.merge_terms), terms)
 
 
 def solution(problem: Problem, meter: Meter, may_give_up: bool = False) -> Bools | None:
@@ -73,7 +73,7 @@ def of_wide(problem: Problem, is_wide: Bools, meter: Meter) -> Bools | None:
     with meter.stage("solve"):
         if (values := moved_by_windows(problem, start)) is not None:
             return values
-        if (values := moved_by_bands(problem, bands, start)) is not None:
+        if (values := moved_by_bands(problem, bands, start, patience=threshold(_IDLE_SHIFTS, low=0))) is not None:
             return values
     with suppress(LimitError):
         if by_highs_with_total(problem, meter, time_limit=_MOMENT_S + _MOMENT_S_PER_ROW * len(problem.system)) is None:
@@ -95,18 +95,20 @@ def moved_by_windows(problem: Problem, start: Bools) -> Bools | None:
     assert problem.total is not None
     slack = Slack(problem, problem.total)
     least, most = slack.shortfall(start)
-    if max(least, -most) > threshold(_SHORT_WAY, low=1):
+    if max(least, -most) > threshold(_SHORT_WAY, low=0):
         return None
     values = moved(problem.system, slack, start, portfolio_backend(), Meter(), briefly=True)
     return None if values is None else slack.fill(values)
 
 
-def moved_by_bands(problem: Problem, bands: Bands, start: Bools, is_held: Bools | None = None) -> Bools | None:
+def moved_by_bands(
+    problem: Problem, bands: Bands, start: Bools, is_held: Bools | None = None, patience: int = _IDLE_SHIFTS
+) -> Bools | None:
     """From a solution of the rows to one with the total. None proves nothing: it only got no further."""
     assert problem.total is not None
     slack = Slack(problem, problem.total)
     distance, idle = math.inf, 0
-    while idle < _IDLE_SHIFTS:
+    while idle < patience:
         near = bands.near(start, is_held)
         if (values := near.one()) is not None:
             return values

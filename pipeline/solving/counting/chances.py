@@ -11,6 +11,7 @@ from pipeline.base.errors import LimitError
 from pipeline.solving.counting.countable import Countable
 from pipeline.solving.diagram.floating import estimate
 from pipeline.solving.diagram.solutions import Solutions
+from pipeline.solving.thresholds import threshold
 
 Arithmetic = Literal["auto", "exact", "float"]
 
@@ -45,7 +46,7 @@ def in_floating_point(error_bound: float) -> str:
 def chances_of(countable: Countable, arithmetic: Arithmetic, memory_mb: int) -> Chances | None:
     """None if there is no solution. Ganak counts in whole numbers, so a problem with a wide part has no choice."""
     cost = countable.cost(with_chances=True)
-    is_cheap = cost.work <= _EXACT_WORK and cost.needed_mb <= memory_mb
+    is_cheap = cost.work <= threshold(_EXACT_WORK, low=5000) and cost.needed_mb <= memory_mb
     if countable.is_narrow and (arithmetic == "float" or (arithmetic == "auto" and not is_cheap)):
         if countable.narrow.one() is None:
             return None

@@ -69,7 +69,7 @@ def binomials(n: int, top: int, length: int) -> Iterator[int]:
 
 
 def _comb(n: int, k: int) -> int:
-    if n < 2000:
+    if n < threshold(2000, low=0):
         return comb(n, k)
     import gmpy2
 

@@ -27,7 +27,7 @@ class Wide:
         """Raises `LimitError` at once for a part that is out of reach. Nothing is counted yet."""
         self._system, self._weights = system, weights
         self.lowest, self.span = int(weights[weights < 0].sum()), int(np.abs(weights).sum())
-        if system.num_variables > _MAX_GANAK_VARIABLES or self.span > _MAX_GANAK_TOTAL:
+        if system.num_variables > _MAX_GANAK_VARIABLES or self.span > threshold(_MAX_GANAK_TOTAL, low=20):
             advice = "; it may be possible without the mine total (--ignore-total)" if self.span else ""
             raise LimitError(
                 f"a part of {system.num_variables:,} variables is too wide and too large to count{advice};"
@@ -52,13 +52,14 @@ class Wide:
         """For each variable, the sum of `weights[total - lowest]` over the solutions in which it is true."""
         count = self._system.num_variables
         used = [entry for entry in zip(self._cnfs, self.polynomial.counts, weights, strict=True) if all(entry[1:])]
-        if count * sum(solutions > _MAX_ENUMERATED for _, solutions, _ in used) > _MAX_GANAK_CALLS:
+        few = threshold(_MAX_ENUMERATED, low=20)
+        if count * sum(solutions > few for _, solutions, _ in used) > threshold(_MAX_GANAK_CALLS, low=40):
             raise LimitError(
                 f"a part of {count:,} variables is too wide, and has too many solutions, for probabilities"
             )
         sums = [0] * count
         for cnf, solutions, weight in used:
-            way = _enumerated if solutions <= threshold(_MAX_ENUMERATED, low=20) else _counted
+            way = _enumerated if solutions <= few else _counted
             each = interruptible(partial(way, cnf, count), in_place=False)
             sums = [so_far + weight * mines for so_far, mines in zip(sums, each, strict=True)]
         return sums

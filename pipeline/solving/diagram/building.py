@@ -130,7 +130,7 @@ class _Tables:
         if not terms.all():
             raise Contradiction
         total = int(terms.sum())
-        if len(left) > 1 and total > min(threshold(_BATCH_TERMS, low=64), self._effort.merge_terms):
+        if len(left) > 1 and total > min(threshold(_BATCH_TERMS, low=8), self._effort.merge_terms):
             for half in (slice(len(left) // 2), slice(len(left) // 2, None)):
                 self._merge(left[half], right[half], made[half])
             return

@@ -21,6 +21,7 @@ import numpy as np
 
 from pipeline.base.arrays import Complexes, Floats
 from pipeline.solving.diagram.nodes import Diagram, SumGoal
+from pipeline.solving.thresholds import threshold
 
 _ROUNDING = 2.0**-53
 _ROUNDINGS_OF_PRODUCT, _ROUNDINGS_OF_LEAF, _ROUNDINGS_OF_SPARE = 4, 24, 32
@@ -108,7 +109,7 @@ def _period(diagram: Diagram, goal: SumGoal, tilt: float, deviation: float) -> t
     """An odd number of angles, and a bound on the share of the weight that lies that far from the target."""
     low, high = diagram.total_range
     farthest = max(goal.most - low, high - goal.least)
-    period = int(_DEVIATIONS * deviation + _EXTRA_ANGLES) | 1
+    period = int(_DEVIATIONS * deviation + threshold(_EXTRA_ANGLES, low=0)) | 1
     while period <= farthest:
         push = min(period / (math.log(2) * max(deviation, 1) ** 2), _MAX_TILT_STEP)  # the best, for a normal law
         pushed = max(_log_weight(diagram, goal, tilt + side * push) for side in (-1, 1))

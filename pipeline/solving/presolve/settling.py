@@ -24,6 +24,7 @@ from pipeline.solving.classes import Contradiction, flatten, identity, mapped, u
 from pipeline.solving.presolve.observer import NOBODY, Observer
 from pipeline.solving.presolve.propagation import propagate
 from pipeline.solving.presolve.rows import Equalities, Rows, all_true, facts_of, joined, normalised, substituted
+from pipeline.solving.thresholds import threshold
 
 _ROWS_PER_FACT = 8  # with more rows than this for each fact, a round picks out those that it touches
 _MAX_ROUNDS = 200
@@ -54,7 +55,7 @@ def settled(
             break
         if facts[0].fixes_values:
             waits += 1
-        if waits > _MAX_WAITS:
+        if waits > threshold(_MAX_WAITS, low=0):
             facts, waits = [*facts, all_true(propagate(rows, variables))], 0
         hooked = _merge(parent, joined(facts), observer)
         if _ROWS_PER_FACT * len(hooked) < len(rows):
