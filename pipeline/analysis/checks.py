@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -123,7 +123,7 @@ def _named_cases(name: str, folders: Iterable[Mapping[str, str | None]]) -> Chec
     return _listed(name, len(dict(cases)), list(faults))
 
 
-def folder_checks(audits: Iterable[Mapping[str, Any]], completions: Mapping[str, Completion]) -> list[Check]:
+def folder_checks(audits: Sequence[Mapping[str, Any]], completions: Mapping[str, Completion]) -> list[Check]:
     """Those on what each folder's latest run has recorded beside its rows. `completions` is by the folder's name."""
     runs = [one.run for one in completions.values()]
     delivered = [outcomes for run in runs for outcomes in run.get("delivered", {}).values()]
@@ -134,6 +134,7 @@ def folder_checks(audits: Iterable[Mapping[str, Any]], completions: Mapping[str,
     ]
     return [
         _named_cases("each tile has exactly its drawn solutions", (audit["tiles"] for audit in audits)),
+        _named_cases("exported boards give the right answers", (audit.get("exports", {}) for audit in audits)),
         _named_cases("the judges pass their controls", (run.get("controls", {}) for run in runs)),
         _listed("the tables hold the rows that were delivered", sum(sum(one.values()) for one in delivered), lost),
     ]

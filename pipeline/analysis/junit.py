@@ -21,6 +21,9 @@ def junit(summary: Mapping[str, Any]) -> bytes:
             failure.text = _NOT_XML.sub("?", _failures(summary, check["name"]))
         elif not check["checked"]:
             SubElement(case, "skipped", message="nothing to check")
+    for what in summary["not_checked"]:
+        case = SubElement(suite, "testcase", classname="sweeplab", name=_NOT_XML.sub("?", what))
+        SubElement(case, "skipped", message="not checked")
     case = SubElement(suite, "testcase", classname="sweeplab", name="the run is complete")
     if gaps := summary["gaps"]:
         message = _NOT_XML.sub("?", "; ".join(gap["detail"] for gap in gaps))

@@ -48,6 +48,7 @@ class Judged:
         completions = {printable(str(store.folder)): completion_of(store) for store in self.stores}
         self.data = data = load_data(folders, digests)
         self.reproductions = [one for audit in audits for one in audit["reproductions"]]
+        self.not_checked = sorted({one for audit in audits for one in audit.get("not_checked", ())})
         self.checks = [*checks.folder_checks(audits, completions), *checks.run_checks(data)]
         self.covered = [part for one in completions.values() for part in coverage.covered(data.current, one.run)]
         self.gaps: list[Gap] = gaps_in(data, completions, self.covered)
@@ -124,6 +125,7 @@ def _summary(judged: Judged, kinds: list[failures.Kind]) -> dict[str, Any]:
         "terminations": {str(name): int(ended.get(name, 0)) for name in (*Termination, *ended.index)},
         "seeds": sorted({seed for run in data.runs for seed in seeds_of(run)}),
         "checks": [{"name": c.name, "checked": c.checked, "failed": len(c.failures)} for c in judged.checks],
+        "not_checked": judged.not_checked,
         "failures": listed,
         "reproductions": judged.reproductions,
     }

@@ -43,7 +43,8 @@ def notes(summary: Mapping[str, Any]) -> list[str]:
         "trials that an earlier folder has too, counted as repetitions": summary["in_several_folders"],
         "rows left out of the counts, for a row of the same trial under other limits": summary["superseded"],
     }
-    warnings = [*summary["ranking_warnings"], *summary["timing_warnings"]]
+    warnings = [f"not checked: {what}" for what in summary["not_checked"]]
+    warnings += [*summary["ranking_warnings"], *summary["timing_warnings"]]
     return [f"{what}: {count:,}" for what, count in counts.items() if count] + warnings
 
 

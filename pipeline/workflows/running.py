@@ -61,15 +61,15 @@ def _report(settings: Settings, writer: Writer) -> dict[str, Any]:
 
     folders, target = [settings.output], report_folder(settings)
     if settings.audit:
-        from pipeline.workflows.inspecting import audit
+        from pipeline.workflows.auditing import audit
         from pipeline.workflows.triage import reproductions
 
-        announce("checking the tiles and the results")
-        tiles = audit(settings.layouts)
-        writer.record_audit({"tiles": tiles, "reproductions": []})
+        announce("checking the tiles, an export and the results")
+        found = audit(settings, writer.store)
+        writer.record_audit(found | {"reproductions": []})
         # The verdict is on disk before anything is shrunk, in case that goes wrong.
         if write_report(folders, target, figures=False)["verdict"] == Verdict.FAIL:
             announce("shrinking the failures")
-            writer.record_audit({"tiles": tiles, "reproductions": reproductions(writer.store, settings.backends)})
+            writer.record_audit(found | {"reproductions": reproductions(writer.store, settings.backends)})
     announce("checking the results and writing the report")
     return write_report(folders, target, settings.report)
