@@ -112,6 +112,8 @@ class Plan:
         """Shuffled, so that a partial run is a fair sample and drift in the machine favours no size.
 
         Under a budget it goes in rounds, each with one instance of every generator and layout, and the fixed set first.
+        A round takes each generator once, with the layouts in turn, before it takes any again. So a short run soon has
+        a trial of each. A fresh round has as many grids of each generator as it has boards of each circuit generator.
         """
         order = np.random.default_rng(self.settings.seeds[0]).permutation(self.num_instances)
         if self.settings.budget_s is None:
@@ -122,10 +124,17 @@ class Plan:
         is_fresh = np.repeat([one[0] for one in kinds], samples)[order]
         order[~is_fresh] = np.sort(order[~is_fresh])  # the first options tend to be the smallest, and cover soonest
         kind = np.repeat([numbers[one] for one in kinds], samples)[order]
-        rounds = np.empty_like(order)
-        for _, places in groups(kind):
-            rounds[np.sort(places)] = np.arange(len(places))
-        return order[np.lexsort((is_fresh, rounds))]
+        layouts, generators = self.settings.layouts, list(dict.fromkeys(generator for _, generator, _ in kinds))
+        rounds, turns = np.empty_like(order), np.zeros_like(order)
+        for number, places in groups(kind):
+            fresh, generator, layout = list(numbers)[number]
+            places, ranks = np.sort(places), np.arange(len(places))
+            if layout:
+                rounds[places] = ranks
+                turns[places] = (layouts.index(layout) - generators.index(generator)) % len(layouts)
+            else:
+                rounds[places], turns[places] = np.divmod(ranks, max(1, len(layouts)) if fresh else 1)
+        return order[np.lexsort((turns, is_fresh, rounds))]
 
     def excluded(self, family: Family) -> frozenset[int]:
         """The places of the variants that are not run on a family."""
