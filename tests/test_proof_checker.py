@@ -160,6 +160,7 @@ def test_a_checker_that_runs_out_of_memory_has_not_rejected_the_proof(long_proof
         return native(variables, [*clauses, [0, 2 * variables - 2]], *rest)
 
     monkeypatch.setattr(cdclkit_native, "check_proof", with_little_memory)
+    monkeypatch.setenv("RUST_BACKTRACE", "1")  # which buries the cause under many lines
     with pytest.raises(LimitError, match="neither accepted nor rejected: out of memory"):
         check(*long_proof)
 

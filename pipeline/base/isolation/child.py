@@ -34,7 +34,7 @@ from pipeline.base.text import with_output
 Service = Callable[[Channel], None]
 
 _STDOUT, _STDERR = 1, 2
-_KEPT_OUTPUT_BYTES = 20_000  # enough to reach past the stack dump of an abort, to the message that gives its cause
+_KEPT_OUTPUT_BYTES = 200_000  # enough to reach past the backtraces of an abort, to the message that gives its cause
 _GRACE_S, _GRACE_POLL_S = 1.0, 0.002  # for a child that has closed its pipe to finish exiting
 _PATIENCE_S = 1.0
 
