@@ -1,7 +1,7 @@
 defaults:
   - plugins  # the options of generators and backends from other packages, read from their signatures
   - generators: [tree, dag, kcnf, parity, adder, multiplier, pigeonhole, files, scattered, played, perturbed,
-                 hyperbolic, square, factoring]
+                 miscounted, hyperbolic, square, factoring]
   - backends: [auto, brute, cadical, kissat, glucose, minicard, highs, cpsat, decomposition, command]
   - _self_
   - cluster: local

@@ -93,6 +93,16 @@ def test_played_positions_have_no_covered_cell_beside_a_zero():
         assert solve(board).answer == "consistent"
 
 
+def test_miscounted_differs_from_scattered_in_its_total():
+    offsets = set()
+    for seed in range(40):
+        plain, changed = grids.scattered(seed).subject, grids.miscounted(seed).subject
+        assert changed.with_mines(plain.mines) == plain
+        offsets.add(changed.mines - plain.mines)
+    assert offsets == {-2, -1, 1, 2}
+    assert grids.miscounted(0, rows=1, cols=1, density=1.0).subject.mines == 0
+
+
 def test_perturbed_differs_from_scattered_in_one_clue():
     for seed in range(10):
         plain, changed = grids.scattered(seed).subject, grids.perturbed(seed).subject

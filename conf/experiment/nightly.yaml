@@ -7,7 +7,8 @@ prove: true
 budget_s: 600
 samples: 1000
 fixed_samples: 2
-generator: [tree, dag, kcnf, factoring, parity, adder, pigeonhole, scattered, played, perturbed, hyperbolic, square]
+generator: [tree, dag, kcnf, factoring, parity, adder, pigeonhole,
+            scattered, played, perturbed, miscounted, hyperbolic, square]
 backend: [auto, brute, cadical, kissat, glucose, minicard, highs, cpsat, decomposition]
 task: [solve, count, infer, probabilities]
 layout: [paper, compact, kaye, routed]
@@ -34,6 +35,7 @@ generators:  # the fixed set has the first and the last combination of each, so 
   scattered: {rows: [4, 8], cols: 6, total: [true, false]}
   played: {rows: 9, cols: 9, total: [true, false]}
   perturbed: {rows: [4, 8], cols: 6, revealed: [0.3, 0.6], total: [true, false]}
+  miscounted: {rows: [3, 6], cols: 8, density: [0.2, 0.4], revealed: [0.3, 0.6], offset: 3}  # totals near their bounds
   hyperbolic: {p: [5, 7], q: 4, tiles: 40, total: [true, false]}
   square: {tiles: [25, 36, 49], density: [0.4, 0.25], revealed: [0.5, 0.3, 0.15]}  # one wide component, or several
 backends:

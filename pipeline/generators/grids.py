@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.base.plugins import Extent, Share, requires
+from pipeline.base.plugins import Count, Extent, Share, requires
 from pipeline.boards.board import Board
 from pipeline.boards.game import Game
 from pipeline.generators.instance import Instance
@@ -86,3 +86,15 @@ def perturbed(
     clue = board.cells.flat[cell]
     board.cells.flat[cell] = random.choice([value for value in (clue - 1, clue + 1) if 0 <= value <= 8])
     return Instance(board)
+
+
+@limited_grid
+def miscounted(
+    seed: int, *, rows: Extent = 9, cols: Extent = 9, density: Share = 0.2, revealed: Share = 0.5, offset: Count = 2
+) -> Instance[Board]:
+    """A `scattered` position whose total is wrong by up to `offset` mines. Only the total can make it inconsistent."""
+    board = scattered(seed, rows=rows, cols=cols, density=density, revealed=revealed).subject
+    assert board.mines is not None
+    totals = range(max(0, board.mines - offset), min(rows * cols, board.mines + offset) + 1)
+    total = np.random.default_rng([seed, 1]).choice([one for one in totals if one != board.mines])
+    return Instance(board.with_mines(int(total)))

@@ -16,6 +16,7 @@ GENERATORS = Registry(
         "scattered": "pipeline.generators.grids:scattered",
         "played": "pipeline.generators.grids:played",
         "perturbed": "pipeline.generators.grids:perturbed",
+        "miscounted": "pipeline.generators.grids:miscounted",
         "hyperbolic": "pipeline.generators.hyperbolic:hyperbolic",
         "square": "pipeline.generators.hyperbolic:square",
     },

@@ -28,6 +28,7 @@ from pipeline.solving.problem import Slack, component_labels, decide
 from pipeline.solving.thresholds import threshold
 
 _FIRST_WINDOW, _GROWTH = 24, 4
+_MAX_CLIMBED = 10**9  # variables. Low thresholds go straight to the subset sum, which few random boards need.
 _PATIENCE = 24  # after so many pieces in a row that cannot rise, those of one size are given up
 
 Variables = list[int]
@@ -54,7 +55,10 @@ def moved(
         labels = component_labels(system)
         weighty = np.flatnonzero(np.isin(labels, labels[weights != 0]))
         components = sorted((weighty[places].tolist() for _, places in groups(labels[weighty])), key=len)
-    is_met = mover.climb(components, briefly) or (mover.has_overshot and not briefly and mover.trade(components))
+    if not briefly and len(weighty) > threshold(_MAX_CLIMBED, low=0):
+        is_met = mover.trade(components)
+    else:
+        is_met = mover.climb(components, briefly) or (mover.has_overshot and not briefly and mover.trade(components))
     return np.array(mover.windows.values, bool) if is_met else None
 
 
@@ -131,7 +135,7 @@ class _Mover:
 
     def climb(self, components: list[Variables], briefly: bool) -> bool:
         """`components` are sorted by size."""
-        size = threshold(_FIRST_WINDOW, low=4)
+        size = _FIRST_WINDOW
         while components:
             fitting = sum(len(component) <= size for component in components)
             for window in _packed(components[:fitting]):
