@@ -160,7 +160,7 @@ class Sweeplab:
         """The command without a process of its own, which is quicker still. Trials get theirs as always."""
         with self.here(), redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
             found = main(list(map(str, arguments)))
-        assert found == status, out.getvalue() + err.getvalue()
+        assert found in (status if isinstance(status, tuple) else [status]), out.getvalue() + err.getvalue()
         return SimpleNamespace(out=out.getvalue(), err=err.getvalue())
 
     def json(self, *arguments, **options):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 BOARDS = "boards fit their circuits"
 ANSWERS = "answers pass verification"
 CONTROLS = "the judges pass their controls"
+EXPORTS = "exported boards give the right answers"
 STORE = "the tables hold the rows that were delivered"
 TRIAL_CRASHES = "trials run without a crash"
 BUILD_CRASHES = "instances are built without a crash"
@@ -209,6 +210,113 @@ COUNTING = {
         "inference.py", "safe, mines, None, found.certificate", "safe[1:], mines, None, found.certificate", task="infer"
     ),
 }
+DEFAULT_METHOD = {
+    "the default solve always denies": fault(
+        "solving/consistency.py",
+        "        return chosen_placement(board, meter)",
+        "        return None",
+        ANSWERS,
+        backend="auto",
+    ),
+    "the public solve always denies": fault(
+        "solving/consistency.py", "return Solution(board, placement,", "return Solution(board, None,", EXPORTS
+    ),
+    "the default solve drops the total": on_grids(
+        "solving/auto/choosing.py",
+        "if start is None or problem.total is None:",
+        "if True:",
+        generator="miscounted",
+        backend="auto",
+        presolve=True,
+        thresholds="low",
+    ),
+    "HiGHS's solution under a total is lost": on_grids(
+        "solving/auto/choosing.py",
+        "return None if values is None else slack.fill(values)",
+        "return None",
+        generator="square",
+        backend="auto",
+        presolve=True,
+        thresholds="low",
+        samples=4,
+    ),
+}
+
+
+def in_float(old, new):
+    axes = {"generator": "square", "task": "probabilities", "arithmetic": "float"}
+    return on_grids("solving/diagram/floating.py", old, new, **axes)
+
+
+def in_wide(old, new, task):
+    return on_grids("solving/counting/wide.py", old, new, generator="square", task=task, thresholds="low")
+
+
+FLOATING_POINT_AND_GANAK = {
+    "the opposite angles are left out": in_float("copies = 2 if step else 1", "copies = 1"),
+    "distant totals are taken for the target": in_float("return (farthest + 1) | 1, 0.0", "return 3, 0.0"),
+    "a spare cell has the chance of its opposite": in_float("factor * heavy * turn", "factor * light"),
+    "Ganak's counts are one total off": in_wide("Polynomial(self.lowest,", "Polynomial(self.lowest + 1,", "count"),
+    "Ganak counts the safe cells": in_wide("ganak(cnf, variable + 1)", "ganak(cnf, -variable - 1)", "probabilities"),
+}
+TOTALS = {
+    "a product is cut short": on_grids(
+        "solving/counting/tally.py",
+        "self._target - others_least)",
+        "self._target - others_least - 1)",
+        generator="miscounted",
+        task="count",
+        samples=8,
+    ),
+    "two components swap their completions": on_grids(
+        "solving/counting/tally.py",
+        "correlate(padded, left.counts)",
+        "correlate(padded, left.counts[::-1])",
+        generator="square",
+        task="probabilities",
+    ),
+    "the subset sum forgets lower totals": on_grids(
+        "solving/moving.py",
+        "unknown = [(lowest, -1), (1, highest)]",
+        "unknown = [(2, highest)]",
+        generator="square",
+        backend="auto",
+        thresholds="low",
+        samples=4,
+    ),
+    "the least total is out of reach": on_grids(
+        "solving/diagram/descent.py",
+        "goal.most < low or",
+        "goal.most <= low or",
+        generator="miscounted",
+        backend="auto",
+        presolve=True,
+        thresholds="low",
+        samples=8,
+    ),
+}
+ROUTER_AND_EXPORT = {
+    "a routed board asserts nothing": fault(
+        "reduction/routed/layout.py",
+        "asserted=[] if free else roots",
+        "asserted=[]",
+        BOARDS,
+        generator="factoring",
+        layout="routed",
+    ),
+    "a routed board reads its inputs negated": fault(
+        "reduction/routed/layout.py", "when=True", "when=False", BOARDS, generator="factoring", layout="routed"
+    ),
+    "DIMACS loses a block of clauses": on_grids(
+        "constraints/writers.py", "for block in cnf.clauses:", "for block in cnf.clauses[1:]:", EXPORTS
+    ),
+    "OPB has lower bounds for equations": on_grids(
+        "constraints/writers.py", '"=" if self.is_equation', '">=" if self.is_equation', EXPORTS
+    ),
+    "an export calls Kaye's boards parsimonious": fault(
+        "workflows/exporting.py", "int(built.has_one_solution_each)", "1", EXPORTS, generator="kcnf", layout="kaye"
+    ),
+}
 JUDGES = {
     "the checker accepts anything": in_checker("    mines = np.asarray(", "    return\n    mines = np.asarray("),
     "the checker ignores the total": in_checker("if board.mines is not None and", "if False and"),
@@ -281,3 +389,4 @@ STORAGE = {
     ),
 }
 CATALOGUE = GENERATORS | TILES | FLOOR_PLAN | ENCODERS | PRESOLVE | COUNTING | JUDGES | STORAGE
+CATALOGUE |= DEFAULT_METHOD | FLOATING_POINT_AND_GANAK | TOTALS | ROUTER_AND_EXPORT

@@ -341,7 +341,8 @@ def test_a_limit_keeps_the_output_and_leaves_no_file(sweeplab):
     said = "print(f'{sys.argv[1]}\\n' * 9999, flush=True)"  # more than a pipe holds, so some has been read by its end
     hog = f"import sys, time; {said}; held = b'x' * 300_000_000; time.sleep(600)"
     argv = override_of_words("backends.command.argv", [sys.executable, "-Ic", hog, "{cnf}"])
-    (row,) = sweeplab.run(*SMALL, "backend=command", argv, "limits.memory_mb=256").results.trials.itertuples()
+    done = sweeplab.run(*SMALL, "backend=command", argv, "limits.memory_mb=256", status=3)
+    (row,) = done.results.trials.itertuples()
     assert row.termination == "memory" and is_cleared_away(row.error.splitlines()[-2])
 
 

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -17,7 +18,9 @@ from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
 
-ROUND = 7 * 4 + 5  # instances: each circuit generator in each layout, and each grid generator
+GENERATORS = 13
+ROUND = 7 * 4 + 6  # instances: each circuit generator in each layout, and each grid generator
+FRESH_ROUND = 7 * 4 + 6 * 16
 SMALL = (
     "experiment=nightly",
     "seed=20260101",
@@ -49,34 +52,54 @@ def test_the_seed_is_the_date():
     assert f"{before:%Y%m%d}" <= str(seed) <= f"{after:%Y%m%d}"
 
 
-def test_a_sound_night_passes_within_its_budget_and_records_its_seed(sweeplab):
-    night = "experiment=nightly", "seed=20260101", "limits.timeout_s=1", "backend=cadical"
-    wanted = {"each tile has exactly its drawn solutions", "counts agree", "inferences agree"}
+def test_a_sound_night_passes_at_its_budget_and_records_its_seed(sweeplab):
+    night = "experiment=nightly", "seed=20260101", "limits.timeout_s=1", "backend=cadical", "task=[solve,count]"
+    few = "generator=[tree,perturbed]", "layout=[paper,compact]"
     for seconds in (3, 12, 48):  # how far a night gets depends on the machine
-        done = sweeplab.run(*night, f"budget_s={seconds}")
-        checked = {check["name"] for check in done.summary["checks"] if check["checked"]}
-        if wanted <= checked:
+        done = sweeplab.run(*night, *few, f"budget_s={seconds}", status=(0, 3))
+        if done.summary["verdict"] == "pass":
             break
-    assert wanted <= checked and done.summary["seeds"] == [20260101] and 0 < done.summary["instances"] < 1000
+    checked = {check["name"] for check in done.summary["checks"] if check["checked"]}
+    assert {"each tile has exactly its drawn solutions", "counts agree"} <= checked
+    assert done.summary["verdict"] == "pass" and done.summary["seeds"] == [20260101] and not done.summary["complete"]
     assert ElementTree.parse(sweeplab.folder / "out/report/junit.xml").getroot()[0].get("failures") == "0"
     assert done.results.table.query("fixed")["pace_s"].gt(0).any()
+
+
+def test_a_night_checks_the_methods_that_users_run_or_names_those_it_missed(sweeplab):
+    night = *SMALL[:4], "layout=routed", "backend=auto", "task=[solve,probabilities]", "prove=false", SMALL[-1]
+    tiny = sweeplab.run(*night, "generator=tree", "generators.tree={variables:2,literals:1}", output="tiny")
+    assert {"Ganak", "the router"} <= {what.partition(" (")[0] for what in tiny.summary["not_checked"]}
+    assert "not checked: the router" in tiny.out
+
+    done = sweeplab.run(*night, "generator=[factoring,square]", "generators.square.tiles=25")
+    assert done.summary["not_checked"] == []
+    verified = done.results.table.query("verified == True")
+    assert {"ganak", "floating point"} <= {
+        way for route in verified["counting_route"].dropna() for way in route.split("+")
+    }
+    assert any(dict(sizes).get("routed") for sizes in verified["sizes"].dropna())
+    assert {"name": "exported boards give the right answers", "checked": 4, "failed": 0} in done.summary["checks"]
 
 
 def test_a_night_covers_everything_with_its_fixed_set_before_it_repeats_anything():
     def first_rounds(seed):
         plan = Plan(settings_of(compose(["experiment=nightly", f"seed={seed}"])))
-        items = list(map(plan.item, plan.order()[: 4 * ROUND].tolist()))
-        return plan, [items[start : start + ROUND] for start in range(0, 4 * ROUND, ROUND)]
+        items = map(plan.item, plan.order()[: 2 * (ROUND + FRESH_ROUND)].tolist())
+        return plan, [list(islice(items, size)) for size in (ROUND, FRESH_ROUND) * 2]
 
     (plan, rounds), (_, other_night) = first_rounds(1), first_rounds(2)
     for number, items in enumerate(rounds):
         assert len({(recipe.generator, recipe.layout) for recipe, _ in items}) == ROUND
         assert {recipe.labels.fixed for recipe, _ in items} == {number % 2 == 0}
-    assert {recipe.generator for recipe, _ in rounds[0]} == plan.coverage()["generator"].keys()
-    assert {trial.backend for _, trials in rounds[0] for trial in trials} == plan.coverage()["backend"].keys()
+    first = rounds[0][:GENERATORS]
+    assert {recipe.generator for recipe, _ in first} == plan.coverage()["generator"].keys()
+    assert {recipe.layout for recipe, _ in first} == {None, *plan.settings.layouts}
+    assert {trial.backend for _, trials in first for trial in trials} == plan.coverage()["backend"].keys()
     ids = [{recipe.instance_id for items in night for recipe, _ in items} for night in (rounds, other_night)]
     assert ids[0] & ids[1] == {recipe.instance_id for recipe, _ in rounds[0] + rounds[2]}
-    released = [one.instance_id for one, _ in rounds[0] + rounds[2] if one.generator not in ("factoring", "square")]
+    added = "factoring", "miscounted", "square"
+    released = [one.instance_id for one, _ in rounds[0] + rounds[2] if one.generator not in added]
     assert hashlib.sha256(" ".join(sorted(released)).encode()).hexdigest().startswith("38aecd7c90a5a0f9")
     raw = {(recipe.layout, trial.task) for recipe, trials in rounds[0] for trial in trials if not trial.presolve}
     assert ("paper", "count") not in raw and {("paper", "solve"), ("compact", "count"), (None, "count")} <= raw
@@ -84,7 +107,7 @@ def test_a_night_covers_everything_with_its_fixed_set_before_it_repeats_anything
 
 def test_a_budget_ends_work_that_would_go_on_and_says_what_it_left_out(sweeplab):
     stuck = "generator=wall,strip", "generators.wall.delay_s=600", "samples=3", "presolve=false", "limits.timeout_s=1"
-    done = sweeplab.run(*stuck, "backend=cadical,faulty", "backends.faulty.fault=hang", "budget_s=2")
+    done = sweeplab.run(*stuck, "backend=cadical,faulty", "backends.faulty.fault=hang", "budget_s=2", status=3)
     assert "no trial has generator wall" in done.out and not done.summary["complete"]
     left = pd.read_csv(sweeplab.folder / "out/report/tables/coverage.csv", index_col="value")
     assert left.loc["wall", ["planned", "left out"]].tolist() == [6, 6]
@@ -95,7 +118,7 @@ def test_excluded_trials_are_neither_run_nor_missed_also_when_giving_up(sweeplab
     study = "generator=wall,tree", "generators.wall.length=3,4,5", "task=solve,count", "presolve=false", "stop_after=1"
     rules = "exclude=[{task:count,generator:wall},{layout:paper}]"
     for _ in range(2):
-        done = sweeplab.run(*study, rules, "backend=faulty", "backends.faulty.fault=refuse")
+        done = sweeplab.run(*study, rules, "backend=faulty", "backends.faulty.fault=refuse", status=3)
         assert done.results.table["termination"].tolist() == ["refused", "skipped", "skipped"]
         assert done.results.instances.query("generator == 'tree'")["verified"].tolist() == [True]
         assert [gap["cause"] for gap in done.summary["gaps"]] == ["nothing checked"]

@@ -1,7 +1,7 @@
 """The checks can fail: the nightly experiment catches each fault of the catalogue, and passes without one."""
 
 import pytest
-from planted import CATALOGUE
+from planted import CATALOGUE, EXPORTS
 
 from pipeline.experiment.config.compose import compose
 
@@ -15,7 +15,8 @@ def test_the_nightly_catches(sweeplab, name):
     fault = CATALOGUE[name]
     sweeplab.plant(fault.module, fault.old, fault.new)
     axes = [f"{axis}={value}" for axis, value in fault.axes.items()]
-    done = sweeplab.run(*NIGHT, *axes, f"samples={fault.samples}", "prove=false", status=1)
+    audit = f"audit={fault.caught_by == EXPORTS}"
+    done = sweeplab.run(*NIGHT, *axes, audit, f"samples={fault.samples}", "prove=false", status=1)
     assert fault.caught_by in done.failed
 
 

@@ -59,7 +59,8 @@ def test_the_memory_limit_is_on_the_programs_together(sweeplab):
 
 
 def test_a_trial_that_is_stopped_has_its_cpu_time_and_leaves_nothing(sweeplab):
-    trials = by_way(sweeplab.run(*STUDY, "limits.timeout_s=1", *load(sweeplab, way="[program,orphan]", cpu_s=600)))
+    endless = load(sweeplab, way="[program,orphan]", cpu_s=600)
+    trials = by_way(sweeplab.run(*STUDY, "limits.timeout_s=1", *endless, status=3))
     assert set(trials["termination"]) == {"timeout"}
     assert (trials["cpu_s"] > 0).all() and (trials["cpu_s"] < trials["wall_s"] + 0.5).all()
     assert not any(is_alive(pid) for pid, _ in logged(sweeplab))

@@ -195,7 +195,7 @@ def test_a_merge_keeps_every_folders_times_and_timeouts_but_not_a_copy_twice(swe
     quick = sweeplab.run(*study, output="quick").results.trials["wall_s"][0]
     shutil.copytree(sweeplab.folder / "quick", sweeplab.folder / "copy")
     sweeplab.env["FAULTY_SLOWER"] = "100"
-    sweeplab.run(*study, output="slow")
+    sweeplab.run(*study, output="slow", status=3)
     folders = [sweeplab.folder / name for name in ("quick", "copy", "slow")]
     summary = write_report(folders, sweeplab.folder / "all", figures=False)
     assert [summary[key] for key in ("trials", "in_several_folders")] == [2, 1] and summary["terminations"][

@@ -80,8 +80,8 @@ def test_an_instance_that_met_a_limit_is_not_built_again_for_a_new_backend(sweep
         f"generators.wall={{delay_s:30,log:'{sweeplab.folder}/built'}}",
         "limits.build_timeout_s=2",
     )
-    sweeplab.run(*study)
-    trials = sweeplab.run(*study, "backend=cadical,glucose", "limits.timeout_s=90").results.trials
+    sweeplab.run(*study, status=3)
+    trials = sweeplab.run(*study, "backend=cadical,glucose", "limits.timeout_s=90", status=3).results.trials
     assert trials["termination"].tolist() == ["timeout"] * 2 and trials["error"].nunique() == 1
     assert len((sweeplab.folder / "built").read_text().split()) == 1
 

@@ -88,7 +88,7 @@ def test_faults_in_a_solver_become_rows_and_the_run_goes_on(sweeplab):
 def test_the_time_limit_holds_inside_every_native_solver(sweeplab):
     backends = "backend=[cadical,kissat,glucose,minicard,cpsat]"
     results = sweeplab.run(
-        "generator=pigeonhole", "generators.pigeonhole.holes=12", backends, "limits.timeout_s=0.5"
+        "generator=pigeonhole", "generators.pigeonhole.holes=12", backends, "limits.timeout_s=0.5", status=3
     ).results
     assert set(results.trials["termination"]) == {"timeout"}
     assert results.instances[["source_termination", "expected"]].to_numpy().tolist() == [["timeout", "inconsistent"]]
@@ -97,14 +97,14 @@ def test_the_time_limit_holds_inside_every_native_solver(sweeplab):
 def test_the_time_limit_holds_inside_highs(sweeplab):
     """Its cuts count pigeons in a moment, so it gets a random formula."""
     formula = "generator=kcnf", "generators.kcnf.variables=200", "generators.kcnf.ratio=4.5", "layout=compact"
-    trials = sweeplab.run(*formula, "backend=highs", "limits.timeout_s=1").results.trials
+    trials = sweeplab.run(*formula, "backend=highs", "limits.timeout_s=1", status=3).results.trials
     assert trials["termination"].tolist() == ["timeout"]
 
 
 def test_an_instance_past_a_limit_is_refused_and_built_once_the_limit_is_raised(sweeplab):
-    refused = sweeplab.run("generator=tree", "limits.max_cells=100").results
+    refused = sweeplab.run("generator=tree", "limits.max_cells=100", status=3).results
     assert refused.instances["termination"].tolist() == refused.trials["termination"].tolist() == ["refused"]
-    assert sweeplab.run("generator=tree", "backend=[]").summary["not_yet_known"] == 1
+    assert sweeplab.run("generator=tree", "backend=[]", status=3).summary["not_yet_known"] == 1
     built = sweeplab.run("generator=tree").results
     assert built.instances["termination"].tolist() == ["finished"]
     assert sorted(built.trials["termination"]) == ["finished", "refused"]

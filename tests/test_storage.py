@@ -61,14 +61,14 @@ def test_names_that_are_not_utf8_and_a_total_past_64_bits(sweeplab):
     assert sorted(done.results.instances["param_file"]) == [r"caf\udce9.cnf", "plain.cnf"]
     for trial_id in done.results.trials["trial_id"]:
         assert "reproduced" in sweeplab("replay", NOT_UTF8, trial_id).out
-    huge = sweeplab.run("generator=strip", "generators.strip.mines=1e30", "backend=[]")
+    huge = sweeplab.run("generator=strip", "generators.strip.mines=1e30", "backend=[]", status=3)
     assert huge.results.instances["hidden_mines"].isna().all()
 
 
 def test_an_instance_keeps_its_row_until_its_successor_is_stored(sweeplab):
     study = "generator=tree", "samples=7"
-    sweeplab.run(*study, "limits.max_cells=100")
-    sweeplab.run(*study, "budget_s=0.01")
+    sweeplab.run(*study, "limits.max_cells=100", status=3)
+    sweeplab.run(*study, "budget_s=0.01", status=(0, 3))  # it may have had time for a trial
     instances, trials = tables(sweeplab.folder / "out")
     assert len(instances) == instances["instance_id"].nunique() == 7
     assert 7 <= len(trials) < 14 and len(trials.merge(instances, on="instance_id")) == len(trials)
@@ -80,9 +80,9 @@ def test_an_instance_keeps_its_row_until_its_successor_is_stored(sweeplab):
 
 def test_a_built_instance_is_not_replaced_under_a_lower_limit(sweeplab):
     hard = "generator=pigeonhole", "generators.pigeonhole.holes=11", "layout=compact", "limits.timeout_s=0.2"
-    before = sweeplab.run(*hard).results.instances
+    before = sweeplab.run(*hard, status=3).results.instances
     assert before["source_termination"].tolist() == ["timeout"]
-    assert sweeplab.run(*hard, "limits.max_cells=100").results.instances.equals(before)
+    assert sweeplab.run(*hard, "limits.max_cells=100", status=3).results.instances.equals(before)
 
 
 def test_instances_that_were_retired_without_a_successor_come_back(sweeplab):

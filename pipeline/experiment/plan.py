@@ -26,6 +26,7 @@ from pipeline.records.identity import canonical, hasher, seed_of
 from pipeline.solving.registry import COMMAND, available, version_of
 
 _MAX_INSTANCES = 10**8
+_AUDITED_GRIDS = 16  # of each generator in a round
 
 
 class PlannedIds(NamedTuple):
@@ -113,7 +114,7 @@ class Plan:
 
         Under a budget it goes in rounds, each with one instance of every generator and layout, and the fixed set first.
         A round takes each generator once, with the layouts in turn, before it takes any again. So a short run soon has
-        a trial of each. A fresh round has as many grids of each generator as it has boards of each circuit generator.
+        a trial of each. An audited run looks for faults, so its fresh rounds have many grids, which are far cheaper.
         """
         order = np.random.default_rng(self.settings.seeds[0]).permutation(self.num_instances)
         if self.settings.budget_s is None:
@@ -133,7 +134,7 @@ class Plan:
                 rounds[places] = ranks
                 turns[places] = (layouts.index(layout) - generators.index(generator)) % len(layouts)
             else:
-                rounds[places], turns[places] = np.divmod(ranks, max(1, len(layouts)) if fresh else 1)
+                rounds[places], turns[places] = np.divmod(ranks, _AUDITED_GRIDS if fresh and self.settings.audit else 1)
         return order[np.lexsort((turns, is_fresh, rounds))]
 
     def excluded(self, family: Family) -> frozenset[int]:

@@ -52,8 +52,8 @@ class Wide:
         """For each variable, the sum of `weights[total - lowest]` over the solutions in which it is true."""
         count = self._system.num_variables
         used = [entry for entry in zip(self._cnfs, self.polynomial.counts, weights, strict=True) if all(entry[1:])]
-        few = threshold(_MAX_ENUMERATED, low=20)
-        if count * sum(solutions > few for _, solutions, _ in used) > threshold(_MAX_GANAK_CALLS, low=40):
+        few = threshold(_MAX_ENUMERATED, low=4)
+        if count * sum(solutions > few for _, solutions, _ in used) > threshold(_MAX_GANAK_CALLS, low=100):
             raise LimitError(
                 f"a part of {count:,} variables is too wide, and has too many solutions, for probabilities"
             )
