@@ -20,7 +20,8 @@ from coverage import Coverage
 
 PACKAGES = ("solving", "reduction")
 NIGHT = ("experiment=nightly", "seed=20260101", "report=false", "limits.timeout_s=10")
-ROUTED = ("generator=kcnf", "layout=routed", "backend=[]", "task=solve", "samples=1", "fixed_samples=0", "audit=false")
+ROUTED = ("generator=kcnf", "generators.kcnf.variables=4", "layout=routed", "outputs=asserted", "samples=1")
+BUILD_ONLY = ("backend=[]", "task=solve", "fixed_samples=0", "audit=false")
 
 SETTINGS = """
 [run]
@@ -32,13 +33,13 @@ source = {sources}
 disable_warnings = no-data-collected
 """
 
-# coverage.py starts itself in every process. Those that run trials are killed, so they save after each batch.
+# coverage.py starts itself in every process. Those that do the work are killed, so they save before each reply.
 SITECUSTOMIZE = """
 from coverage import Coverage
 from pipeline.base.isolation.channel import Channel
 
 def send(self, message, original=Channel.send):
-    if type(message).__name__ == "Done":
+    if type(message).__name__ in ("Done", "_Reply"):
         Coverage.current().save()
     original(self, message)
 
@@ -75,7 +76,7 @@ def main() -> None:
         Path(folder, "sitecustomize.py").write_text(SITECUSTOMIZE)
         traced = {"COVERAGE_PROCESS_START": str(settings), "PYTHONPATH": folder}
         run_night(Path(folder, "night"), args.overrides, **traced)
-        run_night(Path(folder, "routed"), ROUTED, NUMBA_DISABLE_JIT="1", **traced)
+        run_night(Path(folder, "routed"), ROUTED + BUILD_ONLY, NUMBA_DISABLE_JIT="1", **traced)
         measured = Coverage(config_file=settings)
         measured.combine()
         for package in packages:

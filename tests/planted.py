@@ -27,6 +27,7 @@ class Fault(NamedTuple):
 DEFAULT_AXES = {
     "generator": "tree",
     "layout": "compact",
+    "outputs": "asserted",
     "task": "solve",
     "backend": "cadical",
     "presolve": True,
@@ -306,6 +307,15 @@ ROUTER_AND_EXPORT = {
     ),
     "a routed board reads its inputs negated": fault(
         "reduction/routed/layout.py", "when=True", "when=False", BOARDS, generator="factoring", layout="routed"
+    ),
+    "a free routed board has an input for its output": fault(
+        "reduction/routed/layout.py",
+        "output=roots[0] if free",
+        "output=sites.cell_of[2] if free",
+        BOARDS,
+        generator="factoring",
+        layout="routed",
+        outputs="free",
     ),
     "DIMACS loses a block of clauses": on_grids(
         "constraints/writers.py", "for block in cnf.clauses:", "for block in cnf.clauses[1:]:", EXPORTS

@@ -40,6 +40,7 @@ def table(sweeplab, name, report="out/report"):
 def test_a_plugin_gets_the_nightly_its_sizes_and_verdicts_and_its_report_needs_no_package(sweeplab):
     install(sweeplab)
     night = "experiment=nightly", "seed=1", "samples=1", "fixed_samples=0", "generator=kcnf", "backend=cadical"
+    night += ("outputs=asserted",)
     small = "generators.kcnf={variables:[3,4,5],ratio:1}", "backends.cadical.encoding=direct", "limits.timeout_s=30"
     study = *night, *small, "layout=[weave,kaye,compact]", "presolve=true", "arithmetic=auto", "thresholds=default"
     done = sweeplab.run(*study)

@@ -19,13 +19,14 @@ from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
 
 GENERATORS = 13
-ROUND = 7 * 4 + 6  # instances: each circuit generator in each layout, and each grid generator
-FRESH_ROUND = 7 * 4 + 6 * 16
+CIRCUITS = 7 * 4  # instances in a round: each circuit generator in each layout
+ROUND, FRESH_ROUND = CIRCUITS + 6, CIRCUITS + 6 * 16  # with the grids
 SMALL = (
     "experiment=nightly",
     "seed=20260101",
     "samples=1",
     "fixed_samples=0",
+    "outputs=asserted",
     "backend=[cadical,decomposition]",
     "task=[solve,count]",
     "thresholds=default",
@@ -67,7 +68,7 @@ def test_a_sound_night_passes_at_its_budget_and_records_its_seed(sweeplab):
 
 
 def test_a_night_checks_the_methods_that_users_run_or_names_those_it_missed(sweeplab):
-    night = *SMALL[:4], "layout=routed", "backend=auto", "task=[solve,probabilities]", "prove=false", SMALL[-1]
+    night = *SMALL[:5], "layout=routed", "backend=auto", "task=[solve,probabilities]", "prove=false", SMALL[-1]
     tiny = sweeplab.run(*night, "generator=tree", "generators.tree={variables:2,literals:1}", output="tiny")
     assert {"Ganak", "the router"} <= {what.partition(" (")[0] for what in tiny.summary["not_checked"]}
     assert "not checked: the router" in tiny.out
@@ -85,21 +86,23 @@ def test_a_night_checks_the_methods_that_users_run_or_names_those_it_missed(swee
 def test_a_night_covers_everything_with_its_fixed_set_before_it_repeats_anything():
     def first_rounds(seed):
         plan = Plan(settings_of(compose(["experiment=nightly", f"seed={seed}"])))
-        items = map(plan.item, plan.order()[: 2 * (ROUND + FRESH_ROUND)].tolist())
-        return plan, [list(islice(items, size)) for size in (ROUND, FRESH_ROUND) * 2]
+        sizes = [ROUND, FRESH_ROUND] * 2 + [CIRCUITS, FRESH_ROUND] * 2  # a fixed circuit is asserted, and then free
+        items = map(plan.item, plan.order()[: sum(sizes)].tolist())
+        return plan, [list(islice(items, size)) for size in sizes]
 
     (plan, rounds), (_, other_night) = first_rounds(1), first_rounds(2)
     for number, items in enumerate(rounds):
-        assert len({(recipe.generator, recipe.layout) for recipe, _ in items}) == ROUND
+        assert len({(recipe.generator, recipe.layout) for recipe, _ in items}) == min(len(items), ROUND)
         assert {recipe.labels.fixed for recipe, _ in items} == {number % 2 == 0}
     first = rounds[0][:GENERATORS]
     assert {recipe.generator for recipe, _ in first} == plan.coverage()["generator"].keys()
     assert {recipe.layout for recipe, _ in first} == {None, *plan.settings.layouts}
     assert {trial.backend for _, trials in first for trial in trials} == plan.coverage()["backend"].keys()
     ids = [{recipe.instance_id for items in night for recipe, _ in items} for night in (rounds, other_night)]
-    assert ids[0] & ids[1] == {recipe.instance_id for recipe, _ in rounds[0] + rounds[2]}
-    added = "factoring", "miscounted", "square"
-    released = [one.instance_id for one, _ in rounds[0] + rounds[2] if one.generator not in added]
+    fixed = [recipe for items in rounds[::2] for recipe, _ in items]
+    assert ids[0] & ids[1] == {recipe.instance_id for recipe in fixed}
+    added = {"factoring", "miscounted", "square", "free"}
+    released = [one.instance_id for one in fixed if added.isdisjoint([one.generator, one.outputs])]
     assert hashlib.sha256(" ".join(sorted(released)).encode()).hexdigest().startswith("38aecd7c90a5a0f9")
     raw = {(recipe.layout, trial.task) for recipe, trials in rounds[0] for trial in trials if not trial.presolve}
     assert ("paper", "count") not in raw and {("paper", "solve"), ("compact", "count"), (None, "count")} <= raw

@@ -28,6 +28,6 @@ def test_every_slice_is_part_of_the_nightly():
 
 def test_the_same_instances_pass_without_a_fault(sweeplab):
     planted_in = "layout=[paper,compact]", "backend=cadical", "backends.cadical.encoding=direct", "presolve=true"
-    done = sweeplab.run(*NIGHT, "samples=1", "thresholds=default", "arithmetic=auto", *planted_in)
+    done = sweeplab.run(*NIGHT, "samples=1", "thresholds=default", "arithmetic=auto", "outputs=asserted", *planted_in)
     assert done.summary["complete"] and done.out.splitlines()[-1].startswith("PASS")
     assert done.summary["verified"] > 0.98 * done.summary["trials"]

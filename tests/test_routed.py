@@ -209,6 +209,6 @@ def test_a_run_compiles_nothing_within_a_timed_stage():
 
 def test_most_of_a_nights_circuits_are_really_routed():
     plan = Plan(settings_of(compose(["experiment=nightly", "seed=1", "layout=routed"])))
-    recipes = [recipe for recipe, _ in map(plan.item, plan.order()[:50].tolist()) if recipe.layout]
+    recipes = [recipe for recipe, _ in map(plan.item, plan.order()[:240].tolist()) if recipe.layout]
     routed = [reduce(instance.generate(recipe).subject, layout="routed").sizes["routed"] for recipe in recipes]
     assert sum(routed) > len(routed) / 2, (sum(routed), len(routed))

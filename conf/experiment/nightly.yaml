@@ -12,6 +12,7 @@ generator: [tree, dag, kcnf, factoring, parity, adder, pigeonhole,
 backend: [auto, brute, cadical, kissat, glucose, minicard, highs, cpsat, decomposition]
 task: [solve, count, infer, probabilities]
 layout: [paper, compact, kaye, routed]
+outputs: [asserted, free]
 presolve: [true, false]
 arithmetic: [auto, float]
 thresholds: [default, low]
@@ -40,6 +41,7 @@ generators:  # the fixed set has the first and the last combination of each, so 
   square: {tiles: [25, 36, 49], density: [0.4, 0.25], revealed: [0.5, 0.3, 0.15]}  # one wide component, or several
 backends:
   cadical: {encoding: [direct, seqcounter, totalizer]}
+  glucose: {seed: [null, 1]}  # a seed shuffles the problem
 limits:
   timeout_s: 2  # the instances are small, and breadth finds more faults than patience
   proof_timeout_s: 20

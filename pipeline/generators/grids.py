@@ -1,12 +1,14 @@
 """Random Minesweeper positions. `density` is the share of cells with a mine, `revealed` that of safe cells shown."""
 
+from typing import Annotated
+
 import numpy as np
 
-from pipeline.base.plugins import Count, Extent, Share, requires
+from pipeline.base.plugins import Extent, Range, Share, requires
 from pipeline.boards.board import Board
 from pipeline.boards.game import Game
 from pipeline.generators.instance import Instance
-from pipeline.generators.limits import limited_grid
+from pipeline.generators.limits import MAX_CELLS, limited_grid
 
 
 def _game(random: np.random.Generator, rows: int, cols: int, density: float) -> Game:
@@ -90,11 +92,17 @@ def perturbed(
 
 @limited_grid
 def miscounted(
-    seed: int, *, rows: Extent = 9, cols: Extent = 9, density: Share = 0.2, revealed: Share = 0.5, offset: Count = 2
+    seed: int,
+    *,
+    rows: Extent = 9,
+    cols: Extent = 9,
+    density: Share = 0.2,
+    revealed: Share = 0.5,
+    offset: Annotated[int, Range(1, MAX_CELLS)] = 2,
 ) -> Instance[Board]:
     """A `scattered` position whose total is wrong by up to `offset` mines. Only the total can make it inconsistent."""
     board = scattered(seed, rows=rows, cols=cols, density=density, revealed=revealed).subject
     assert board.mines is not None
-    totals = range(max(0, board.mines - offset), min(rows * cols, board.mines + offset) + 1)
-    total = np.random.default_rng([seed, 1]).choice([one for one in totals if one != board.mines])
-    return Instance(board.with_mines(int(total)))
+    least, most = max(0, board.mines - offset), min(rows * cols, board.mines + offset)
+    total = int(np.random.default_rng([seed, 1]).integers(least, most))
+    return Instance(board.with_mines(total + (total >= board.mines)))  # which skips the true total
