@@ -107,6 +107,8 @@ def is_spaced_out(lines: Sequence[bytes]) -> bool:
 
 def has_empty_field(line: bytes) -> bool:
     """Delimiters after the last cell make no field, and neither does the bar of a frame."""
+    if not is_delimited(line) and b"|" not in line:
+        return False
     shape = line.rstrip(SEPARATORS).translate(_SHAPES, b' "')
     return b",," in shape or (shape.startswith(b",") and not line.startswith(b"|"))
 

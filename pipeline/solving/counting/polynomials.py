@@ -78,7 +78,7 @@ def _comb(n: int, k: int) -> int:
 
 def decimal(number: int) -> str:
     """All the digits. Python's own conversion is quadratic, and refuses more than 4,300."""
-    if number.bit_length() < threshold(2000, low=0):
+    if number.bit_length() < 2000:
         return str(number)
     from gmpy2 import mpz
 

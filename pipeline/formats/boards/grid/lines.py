@@ -59,6 +59,8 @@ class GridLine:
         if rows.has_empty_field(self.text) or re.fullmatch(rb"20\d\d-\d\d-\d\d", self.text):  # a date is a title
             return b""
         if rows.is_separated(self.text) and rows.has_long_word(self.text):
+            if not cell_of(rows.words(self.text.lstrip(SEPARATORS)[:_MAX_HEADING])[0]):  # quick for a labelled row
+                return b""
             spelt = list(map(cell_of, rows.words(self.text)))
             return b"".join(spelt) if all(spelt) else b""
         bare = self.text.translate(None, SEPARATORS)
@@ -166,7 +168,7 @@ def respelt(source: Source) -> bytes:
         text = plain.encode().replace(squares[0].encode(), SQUARE) if squares else plain.encode()
     if b"[" in text:  # R prints a matrix under [,1] and beside [1,]
         text = re.sub(rb"\[(\d+),\]", rb"R\1", re.sub(rb"\[,(\d+)\]", rb"V\1", text))
-    if b",0" in text and (b";" in text or b"\t" in text):
+    if (b";" in text or b"\t" in text) and b",0" in text:
         lines = text.split(b"\n")
         text = b"\n".join(_DECIMAL_COMMA.sub(rb"\1", line) if re.search(rb"[;\t].", line) else line for line in lines)
     return re.sub(rb"(?i)(row) (?=\d+:)", rb"\1", text) if b":" in text else text
@@ -174,6 +176,8 @@ def respelt(source: Source) -> bytes:
 
 def with_zeros_for_spaces(source: Source, text: bytes, format: str | None) -> bytes:
     """A space is a zero in minesolve's notation, and in a Google CTF grid that has no 0."""
+    if b" " not in text:
+        return text
     lines = text.split(b"\n")
     grid = [line for line in lines if line and not line.translate(None, rows.SYMBOLS + SEPARATORS) and line[:1] != b"#"]
     used = set(rows.symbols_in(grid))

@@ -138,7 +138,8 @@ def _split_by_gaps(lines: Lines) -> list[Lines]:
     for above, below in pairwise(places):
         between = lines[above + 1 : below]
         size = size_in(lines[first_row : above + 1]) if above - first_row < MAX_SIZE_NUMBERS else ()
-        is_size = {lines[below].width, lines[below].rest.width} & set(size[:2]) or (len(size) == 1 and not between)
+        is_size = any(side in (lines[below].width, lines[below].rest.width) for side in size[:2])
+        is_size |= len(size) == 1 and not between
         is_joined = not between or any(line.resembles(lines[above]) for line in between if not line.facts)
         if (is_size and lines[above].shape != lines[below].shape) or (is_joined and lines[above + 1].gap <= usual):
             continue
