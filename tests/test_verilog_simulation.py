@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import warnings
 from random import Random
 
 import pytest
@@ -257,3 +258,19 @@ def test_a_refusal_names_its_place_in_and_after_an_included_file(tmp_path):
     (tmp_path / "part.vh").write_text("/* two\nlines */ reg r;\nalways r = a;\n")
     with pytest.raises(InputError, match=r"t\.v: in .*part\.vh, line 3: this always block"):
         read(tmp_path, design('`include "part.vh"'))
+
+
+@pytest.mark.parametrize(
+    ("body", "has_x"),
+    [
+        ("always @* case (a[0]) 0: r = b; 1: r = ~b; endcase", False),
+        ("reg [3:0] m [0:1]; always @(posedge clk) if (a[1]) m[a[0]] <= b; always @* r = m[b[0]];", False),
+        ("always @* case (a[0]) 0: r = b; 1: r = 'bx; endcase", True),
+        ("reg [3:0] m [0:1]; initial m[0] = 1; always @* r = m[b[0]];", True),
+        ("reg [3:0] m [0:1]; always @(posedge clk) if (a[1]) m[a[0]] <= 'bx; always @* r = m[b[0]];", True),
+    ],
+)
+def test_only_an_x_of_the_design_itself_gets_a_note(tmp_path, body, has_x):
+    with warnings.catch_warnings(record=True, action="always") as notes:
+        read(tmp_path, design(f"reg [3:0] r; assign y = r;\n{body}"), frames=2)
+    assert any("undefined value" in str(note.message) for note in notes) == has_x

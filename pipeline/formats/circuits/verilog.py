@@ -78,7 +78,7 @@ def translated(source: Source, options: ReadOptions) -> Source:
         if has_undefined and _TRI_STATE in warning:
             raise source.error(yosys.line_in(warning), "z leaves a bit undriven; tri-state logic is not supported")
     if synthesis.rtlil is not None:
-        check_processes(text, synthesis.rtlil, options, has_undefined)
+        has_undefined = check_processes(text, synthesis.rtlil, options, has_undefined)
     _check_two_state_registers(text, translation, options)
     if has_undefined:
         remark(source, None, "an undefined value (x) may reach an output or a register; it is read as 0")

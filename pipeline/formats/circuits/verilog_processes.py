@@ -199,13 +199,18 @@ def _shown(node: Node) -> str:
     return quoted(node[0].removeprefix("\\"))
 
 
-def check_processes(text: VerilogText, rtlil: str, options: ReadOptions, has_undefined: bool) -> None:
-    """`has_undefined` says that an x is still in the netlist after Yosys has folded its constants."""
+def check_processes(text: VerilogText, rtlil: str, options: ReadOptions, has_undefined: bool) -> bool:
+    """`has_undefined` says that an x is still in the netlist after Yosys has folded its constants.
+
+    Returns whether that x may be the design's own. Yosys also writes one for the default of a `case` that needs none.
+    """
     checks = _Checks(text, _Graph(rtlil, text.blocks), options)
     checks.check_logic()
     checks.check_races()
     checks.check_clock()
-    checks.check_tests(has_undefined)
+    origins = checks.undefined_values() if has_undefined else {}
+    checks.check_tests({_DONT_CARE: "a division by 0, or an index that is wider than its vector needs"} | origins)
+    return bool(origins)
 
 
 class _Checks:
@@ -295,13 +300,21 @@ class _Checks:
                 fault = f"this block stores a value that depends on its own clock {_shown(origins[0])}"
                 self._refuse(self._clocked[node].at, f"{fault}, which a simulator reads as it is after the edge")
 
-    def check_tests(self, has_undefined: bool) -> None:
+    def undefined_values(self) -> dict[Node, str]:
+        """The places where an x can arise, each with its description."""
+        graph = self._graph
+        never_set = [bit for bit in graph.readers if bit not in graph.operands and bit not in self._registers]
+        named = [bit for bit in never_set if _is_named(bit) and bit[0] not in graph.inputs]
+        origins = {bit: f"an unset part of {_shown(bit)}" for bit in named}
+        if _UNDEFINED in graph.readers or _UNDEFINED in graph.stored:
+            origins[_UNDEFINED] = "an x in the source, or an address past the end of a memory"
+        return origins
+
+    def check_tests(self, origins: Mapping[Node, str]) -> None:
         """An x in data may stand for either value. But a simulator takes `else` for both `if (x)` and `if (!x)`."""
-        graph, origins = self._graph, [_DONT_CARE]
-        if has_undefined:
-            never_set = [bit for bit in graph.readers if bit not in graph.operands and bit not in self._registers]
-            origins += [_UNDEFINED, *(bit for bit in never_set if _is_named(bit) and bit[0] not in graph.inputs)]
-        if tests := graph.tests.keys() & _reached(origins, graph.readers, graph.stored):
-            fault = "an if, a case or === may test an undefined value, which a simulator takes for neither 0 nor 1"
-            causes = "it can come from an x, an index out of range, an unset word of a memory or a division by 0"
-            self._refuse(graph.tests[min(tests)], f"{fault} ({causes})")
+        graph = self._graph
+        for cause in dict.fromkeys(origins.values()):
+            starts = [origin for origin in origins if origins[origin] == cause]
+            if tests := graph.tests.keys() & _reached(starts, graph.readers, graph.stored):
+                fault = "an if, a case or === may test an undefined value, which a simulator takes for neither 0 nor 1"
+                self._refuse(graph.tests[min(tests)], f"{fault} (it could come from {cause})")
