@@ -76,6 +76,11 @@ def test_a_refusal_names_the_key_that_helps(sweeplab, name, text, key, value, co
     assert counts(sweeplab.run(*sweep(sweeplab, {}, **{key: value})), "file") == {(name,): count}
 
 
+def test_labels_bear_only_on_the_plain_grids_of_a_pattern(sweeplab):
+    done = sweeplab.run(*sweep(sweeplab, {"numbered.txt": NUMBERED, "two.mine": "3x1x1\nH1H\n"}, labels="left"))
+    assert counts(done, "file") == {("numbered.txt",): 8, ("two.mine",): 2}
+
+
 def test_an_ambiguous_grid_stops_the_run_until_a_key_chooses(sweeplab):
     err = sweeplab(*sweeplab.run_arguments(*sweep(sweeplab, {"numbered.txt": NUMBERED})), status=2).err
     assert err.count("set generators.files.labels") == 1 and not (sweeplab.folder / "out").exists()

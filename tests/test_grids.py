@@ -299,6 +299,10 @@ def test_labels_on_top_do_not_hide_a_damaged_first_row(labels):
     assert "line 2: 'z'" in refusal(",A,B,C\n1,0,z,?\n2,1,2,?\n", labels=labels)
 
 
+def test_a_layout_with_wrong_clues_is_not_blamed_on_a_size_line():
+    assert "does not count the mines" in refusal("919\n929\n", format="layout")
+
+
 def test_the_first_format_suggested_keeps_spaces_as_zeros():
     assert remedies(refusal(" 1..\n 1..\n 1..\n"))[0] == {"format": "minesolve"}
 
@@ -383,6 +387,7 @@ def test_a_refusal_names_the_cause_and_a_remedy_that_works(text, cause, board):
         ("4 3\n01?\n12?\n???\n", "line 4: the file ends after 3 of its 4 rows"),
         ("01?\n12?\nThanks!\n", "line 3: .* start it with //"),
         ("3x1\n1.H\n", "line 2: '.' in column 2 is not a cell; under this header, write H"),
+        ("0,1,?\n0,1,\n0,1,?\n", r"line 2: an empty cell could be covered or a zero; write \? or 0$"),
         ("z 01?\n2 12?\n3 ???\n", "line 1: 'z' is not a cell"),
         ("row0: 0z?\nrow1: 12?\nrow2: ???\n", "line 1: .* is not a cell"),
         ("Mines: 99\n01?\n12?\n", "line 1: 'Mines: 99' is neither a row nor the size or total"),

@@ -79,17 +79,18 @@ class FileFinder:
         return content
 
     def _board(self, path: Path, source: Source, options: FileOptions) -> Found:
-        options.subject(source)
+        takes_labels = options.labels in (None, "none") or boards.is_plain_grid(source, options.format)
         file = UserFile(
             file=path.name,
             sha256=self._keep_file(path),
             format=options.format,
-            labels=options.labels,
+            labels=options.labels if takes_labels else None,
             game=options.game,
             click=options.click,
             mines=options.mines,
             ignore_total=options.ignore_total,
         )
+        file.subject(source)
         return Found(file, is_circuit=False, readers=(boards.__name__,))
 
     def _circuit(self, path: Path, source: Source, options: FileOptions) -> Found:

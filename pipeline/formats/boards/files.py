@@ -107,6 +107,20 @@ def _text_format(source: Source) -> str | None:
 
 
 @collector_paused()
+def _detected(source: Source, format: str | None) -> tuple[Source, str | None]:
+    """The source without any code fence, and its format."""
+    format = format or _binary_format(source)
+    if format in _BINARY:
+        return source, format
+    _check_is_text(source)
+    source = fences.unfenced(source)
+    return source, format or _text_format(source)
+
+
+def is_plain_grid(source: Source, format: str | None) -> bool:
+    return _detected(source, format)[1] in (None, *NOTATIONS)
+
+
 def parse_board(
     source: Source,
     format: str | None = None,
@@ -130,11 +144,7 @@ def parse_content(
         raise unknown("board format", format, READERS)
     if labels is not None and labels not in LABELS:
         raise unknown("choice of labels", labels, LABELS)
-    format = format or _binary_format(source)
-    if format not in _BINARY:
-        _check_is_text(source)
-        source = fences.unfenced(source)
-        format = format or _text_format(source)
+    source, format = _detected(source, format)
     if format is None or format in NOTATIONS:
         return reader.read(source, format, labels, game)
     if labels not in (None, "none"):

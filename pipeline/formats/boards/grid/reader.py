@@ -27,7 +27,7 @@ _MEANINGS = {
     "top": "the first line is labels, a size or a title",
     "left": "the first column is labels",
     "both": "the first line and column are labels",
-    "text": "it is a position with only 0 for a zero",
+    "text": "it is a position in which every zero is written 0",
     "hakank": "'.' or '-' is covered and '*' is a flag",
     "minesweepr": "'x' is covered, and '.', '-' or a square is a zero",
     "minesolve": "'.' is covered and a space is a zero",

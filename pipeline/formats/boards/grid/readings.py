@@ -95,7 +95,7 @@ def valid_readings(source: Source, lines: Lines, format: str | None, labels: Lab
             try:
                 found.append(GridReading(labels or sides, name, division, _content(source, division, cells, name)))
             except SourceError as error:
-                errors.append(error)
+                errors += [error] if labels or not division.drops_a_row else []  # a row is not to be called a bad size
     if not found:
         is_skipped = labels not in (None, "none") and any(line.cells for line in lines)
         cause = f"--labels {labels} leaves no cells" if is_skipped else _NO_ROWS
@@ -130,7 +130,8 @@ def _divisions(lines: Lines, labels: LabelSides | None) -> Iterator[Division]:
                 division = Division(statements, above[:cut], above[cut:], header, body, left)
                 skipped = [one for one in above[:cut] if one.cells or one.numbers or (labels and _may_be_labels(one))]
                 if labels in ("top", "both"):  # which skips one line, whatever it holds
-                    is_allowed = bool(head) and len(skipped) + division.drops_a_row <= 1
+                    is_under_row = bool(header) and any(one.shape == body[-1].shape for one in skipped)
+                    is_allowed = bool(head) and len(skipped) + division.drops_a_row <= 1 and not is_under_row
                 else:
                     is_allowed = not skipped and not (labels and division.drops_a_row)
                 if is_allowed and (size_in(above[cut:]) or cut == len(above)):
@@ -260,6 +261,8 @@ def _cells(source: Source, division: Division, labels: LabelSides | None) -> lis
         return [(line.number, line.lone_cell) for line in body]
     table = [line.rest for line in body] if division.left else body
     for line in table:
+        if line.text.endswith((b",", b";", b"\t")) and len(line.cells) < max(table[0].width, table[-1].width):
+            raise source.error(line.number, line.fault)
         if not line.cells:
             is_remark = line is not table[0] and line.text and not line.resembles(table[0])
             raise source.error(line.number, line.fault + "; if it is a remark, start it with //" * bool(is_remark))
