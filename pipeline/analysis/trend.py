@@ -69,7 +69,9 @@ class Trend:
             gaps.append(f"is incomplete ({'; '.join(latest.gaps)})")
         if lost:
             gaps.append(f"no longer covers {', '.join(lost)}")
-        if not self.is_judged:
+        if len(self.nights) == 1:
+            gaps.append("has no earlier night to be compared with")
+        elif not self.is_judged:
             gaps.append("shares too few trials with the others for its times to be judged")
         return gaps
 

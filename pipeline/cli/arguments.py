@@ -65,7 +65,7 @@ def add_board(parser: argparse.ArgumentParser, name: str = "BOARD", formats: Ite
     parser.add_argument(
         "--game", metavar="N", type=_game, help="which of a file's boards, from 1; all joins a grid with gaps"
     )
-    parser.add_argument("--labels", choices=LABELS, help="the sides of a plain grid that are not cells")
+    parser.add_argument("--labels", choices=LABELS, help="the sides of a plain grid that hold labels or a size")
     total = parser.add_mutually_exclusive_group()
     total.add_argument("--mines", metavar="K", type=whole_number, help="the mine total, flags included")
     total.add_argument("--ignore-total", action="store_true", help="drop the mine total in the file")

@@ -12,7 +12,9 @@ from pipeline.formats.streams import quoted
 def add_reading(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading a circuit")
     group.add_argument(
-        "--lenient", action="store_true", help="read on where the file may be cut short, or its header is wrong"
+        "--lenient",
+        action="store_true",
+        help="read on where the file may be cut short, its header is wrong, or Verilog may not match a simulator",
     )
     group.add_argument("--frames", metavar="K", type=whole_number, help="unroll flip-flops over K clock cycles")
     group.add_argument("--top", metavar="MODULE", help="the Verilog module or BLIF model to read")

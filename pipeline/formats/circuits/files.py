@@ -133,7 +133,7 @@ def unrolled(source: Source, design: SequentialCircuit, frames: int | None, max_
         raise LimitError(f"{source.name}: {size}, past the limit of {max_cells:,}; --max-cells raises the limit")
     if unset := design.without_reset:
         inputs = f"so their starting values are inputs, such as {at_frame(unset[0], 0)}"
-        remark(source, None, f"{len(unset):,} flip-flop(s) have no reset value, {inputs}")
+        remark(source, None, f"{len(unset):,} flip-flop(s) have no initial value, {inputs}")
     if design.bad and step.outputs:
         remark(source, None, f"there are bad states, so the output is {BAD!r}; --assert can still name the file's own")
     with collector_paused():

@@ -14,7 +14,7 @@ class ReadOptions:
     """Each field has the name of its flag. The first four are also keywords of `read_circuit`."""
 
     format: str | None = None  # None: told from the content
-    lenient: bool = False  # read on where the file may be cut short, or its header is wrong
+    lenient: bool = False  # read on, with a note, where the file is doubtful
     frames: int | None = None  # the clock cycles to unroll a sequential circuit over
     top: str | None = None  # the Verilog module or BLIF model to read
     against: bool = False  # whether it is read for a miter, which needs its don't-cares
