@@ -388,6 +388,8 @@ def test_a_refusal_names_the_cause_and_a_remedy_that_works(text, cause, board):
         ("01?\n12?\nThanks!\n", "line 3: .* start it with //"),
         ("3x1\n1.H\n", "line 2: '.' in column 2 is not a cell; under this header, write H"),
         ("0,1,?\n0,1,\n0,1,?\n", r"line 2: an empty cell could be covered or a zero; write \? or 0$"),
+        ("['01\n\";\"', '12?']", "line 1: .* is not a cell"),
+        ("01?\n\v\nhello\n", "line 3: "),
         ("z 01?\n2 12?\n3 ???\n", "line 1: 'z' is not a cell"),
         ("row0: 0z?\nrow1: 12?\nrow2: ???\n", "line 1: .* is not a cell"),
         ("Mines: 99\n01?\n12?\n", "line 1: 'Mines: 99' is neither a row nor the size or total"),

@@ -35,14 +35,16 @@ def load(sweeplab, **options):
 
 def test_cpu_time_and_memory_are_those_of_the_whole_tree(sweeplab):
     ways = "[itself,program,programs,fork,orphan]"
-    trials = by_way(sweeplab.run(*STUDY, *load(sweeplab, way=ways, cpu_s=0.3, mb=200, hold_s=0.4)))
-    assert trials["verified"].all()
-    for way, trial in trials.iterrows():
+    busy = by_way(sweeplab.run(*STUDY, *load(sweeplab, way=ways, cpu_s=0.3), output="busy"))
+    # Apart, because filling memory can cost a virtual machine more CPU time than the load is meant to use.
+    large = by_way(sweeplab.run(*STUDY, *load(sweeplab, way=ways, mb=200, hold_s=0.8), output="large"))
+    assert busy["verified"].all() and large["verified"].all()
+    for way, trial in busy.iterrows():
         copies = 2 if way == "programs" else 1
         assert 0.27 * copies < trial["cpu_s"] < 0.3 * copies + 0.25, way
-        assert 200 * copies < trial["peak_rss_bytes"] / MB < 220 * copies + 80, way
+        assert 200 * copies < large.loc[way, "peak_rss_bytes"] / MB < 220 * copies + 80, way
         assert way == "orphan" or trial["solve_cpu_s"] > 0.27 * copies
-    assert len(logged(sweeplab)) == 6 and not any(is_alive(pid) for pid, _ in logged(sweeplab))
+    assert len(logged(sweeplab)) == 12 and not any(is_alive(pid) for pid, _ in logged(sweeplab))
 
 
 def test_a_large_program_is_not_charged_to_the_next_trial(sweeplab):

@@ -210,6 +210,7 @@ def test_the_page_of_a_large_run_is_small_and_says_what_it_left_out():
         "verdict": "fail",
         "findings": [],
         "terminations": {"skipped": 0},
+        "not_checked": [],
         "ranking_warnings": [],
         "timing_warnings": [],
     }

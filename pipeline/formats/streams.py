@@ -62,6 +62,7 @@ class Source:
             data = decoded.encode()
         if b"\r" in data:
             data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        data = data.replace(b"\f", b" ").replace(b"\v", b" ")  # which `bytes.split` takes for spaces
         if (position := data.find(b"\0")) >= 0:
             raise self.error(data.count(b"\n", 0, position) + 1, "this is not text (it has a NUL byte)")
         return data.removesuffix(b"\x1a")

@@ -42,12 +42,14 @@ PARTS = {
     "grids": Part("generators.grids", ["game"]),
     "hyperbolic": Part("generators.hyperbolic", ["grids"]),
     # Files
-    "streams": Part("formats.streams formats.compression formats.limits formats.memory formats.notes"),
+    "streams": Part("formats.streams formats.compression formats.limits formats.notes"),
     "files": Part(
         "formats formats.circuits.detection formats.circuits.infix formats.circuits.options experiment.trial.user_file",
         ["streams"],
     ),
-    "mine and hyp": Part("formats.boards.mine formats.boards.hyperbolic formats.boards.rows", ["streams"]),
+    "mine and hyp": Part(
+        "formats.boards.mine formats.boards.hyperbolic formats.boards.rows formats.boards.grid.lines", ["streams"]
+    ),
     "board files": Part("formats.boards", ["files", "mine and hyp", "game"]),
     "circuit files": Part("formats.circuits", ["files", "circuits"]),
     "aiger": Part("formats.circuits.aiger", ["circuit files"]),
@@ -56,7 +58,11 @@ PARTS = {
     "dimacs": Part("formats.circuits.dimacs", ["circuit files", "tseitin"]),
     "json": Part("formats.circuits.json_circuit", ["files"]),
     "pla": Part("formats.circuits.pla", ["circuit files"]),
-    "verilog": Part("formats.circuits.verilog formats.circuits.yosys", ["blif"]),  # Yosys's netlist is in the id
+    "verilog": Part(  # Yosys's netlist is in the id
+        "formats.circuits.verilog formats.circuits.verilog_processes formats.circuits.verilog_text"
+        " formats.circuits.yosys",
+        ["blif"],
+    ),
     # Layouts
     "reduction": Part("reduction experiment.trial.outputs verification.dimensions", ["circuits", "placement checker"]),
     "paper tiles": Part("reduction.paper.tiles", ["reduction"]),

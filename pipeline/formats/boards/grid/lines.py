@@ -128,7 +128,7 @@ class GridLine:
 
     def resembles(self, row: "GridLine") -> bool:
         """Whether the line may be a damaged row of the same grid, which must never be skipped as a title."""
-        bare, fields = self.text.translate(None, SEPARATORS), rows.fields(self.text)
+        bare, fields = self.text.translate(None, SEPARATORS), rows.fields(self.text) or [b""]
         foreign = len(bare.translate(None, _SYMBOLS))
         if (abs(len(bare) - row.width) <= 1 and foreign <= max(1, row.width // 4)) or (fields[1:] and not foreign):
             return True  # a slip of the finger
