@@ -12,6 +12,7 @@ from pipeline.base.errors import InputError
 
 COVERED: Final = -1
 FLAG: Final = -2
+MAX_CELLS = 10**9  # of a board that is read or generated, and by default of one that is reduced
 
 
 class Board:

@@ -10,6 +10,7 @@ from pipeline.base.errors import InputError, unknown
 
 Gate = tuple[str, tuple[int, ...]]
 OPERATORS = ("and", "or", "not", "xor")
+MAX_SIGNALS = 5_000_000  # of a circuit that is read or generated
 
 
 @dataclass(frozen=True, repr=False)

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from functools import wraps
 
 from pipeline.base.plugins import F, requires
+from pipeline.boards.board import MAX_CELLS
+from pipeline.circuits.circuit import MAX_SIGNALS
 
-# A circuit or a board past these could not be read back from a file.
-MAX_SIGNALS = 5_000_000
 MAX_OPERANDS = 50_000_000
-MAX_CELLS = 10**9
 
 
 def at_most(limit: int, unit: str, size: Callable[..., float]) -> Callable[[F], F]:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from pipeline.base.arrays import Bools
 from pipeline.base.errors import InputError, LimitError, unknown
 from pipeline.base.plugins import Seed, checked_value
-from pipeline.boards.board import Board
+from pipeline.boards.board import MAX_CELLS, Board
 from pipeline.circuits.assertions import lowered
 from pipeline.circuits.circuit import Circuit, input_bits
 from pipeline.circuits.lineage import Lineage
@@ -23,7 +23,6 @@ from pipeline.reduction.folding import Folding, all_but_constants, folding_of
 from pipeline.reduction.plan import Census, FloorPlan, Probe
 from pipeline.reduction.registry import layout_named
 
-MAX_CELLS = 10**9
 _SIZE_BITS = 63  # as many as can be stored
 
 

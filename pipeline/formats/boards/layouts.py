@@ -9,10 +9,10 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, Ints
 from pipeline.base.errors import InputError
-from pipeline.boards.board import FLAG, Board, neighbour_counts
+from pipeline.boards.board import FLAG, MAX_CELLS, Board, neighbour_counts
 from pipeline.boards.game import Cell, Game
 from pipeline.formats.boards import rows, several
-from pipeline.formats.limits import MAX_CELLS, MAX_LAYOUT_CELLS
+from pipeline.formats.limits import MAX_LAYOUT_CELLS
 from pipeline.formats.notes import note
 from pipeline.formats.streams import Source, quoted
 

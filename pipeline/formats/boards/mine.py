@@ -7,10 +7,9 @@ M is refused, because JSMinesweeper's player takes it for a hidden mine.
 import re
 from collections.abc import Iterator
 
-from pipeline.boards.board import Board
+from pipeline.boards.board import MAX_CELLS, Board
 from pipeline.formats.boards import rows
 from pipeline.formats.boards.grid.lines import GridLine
-from pipeline.formats.limits import MAX_CELLS
 from pipeline.formats.streams import Source
 
 HEADER = re.compile(rb'^ *+[\t"]*+(\d++) *+x *+(\d++)(?: *+x *+(\d++))?[ \t,;"]*+$', re.I | re.M)

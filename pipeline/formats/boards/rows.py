@@ -8,8 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from pipeline.base.arrays import BAND_CELLS, Ints, bands
-from pipeline.boards.board import COVERED, FLAG, Board
-from pipeline.formats.limits import MAX_CELLS
+from pipeline.boards.board import COVERED, FLAG, MAX_CELLS, Board
 from pipeline.formats.streams import Source, quoted
 
 Line = tuple[int, bytes]

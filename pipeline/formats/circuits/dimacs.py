@@ -10,11 +10,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pipeline.base.literals import TRUE, is_negated, literal_of, variable_of
-from pipeline.circuits.circuit import Circuit, from_clauses
+from pipeline.circuits.circuit import MAX_SIGNALS, Circuit, from_clauses
 from pipeline.constraints.tseitin import gate_clauses
 from pipeline.formats.circuits.annotations import name_comment, named_literals, network_with_names, with_names
 from pipeline.formats.circuits.options import ReadOptions, remark
-from pipeline.formats.limits import MAX_SIGNALS
 from pipeline.formats.notes import note
 from pipeline.formats.streams import Source, quoted
 

@@ -6,10 +6,9 @@ don't-care set. As in Espresso, a minterm that is listed in both the on-set and 
 
 from dataclasses import dataclass, field
 
-from pipeline.circuits.circuit import Builder, Circuit
+from pipeline.circuits.circuit import MAX_SIGNALS, Builder, Circuit
 from pipeline.formats.circuits.netlist import product
 from pipeline.formats.circuits.options import ReadOptions, remark
-from pipeline.formats.limits import MAX_SIGNALS
 from pipeline.formats.streams import Source, quoted
 
 _SYNONYMS = str.maketrans("234", "-01", " \t|,")
