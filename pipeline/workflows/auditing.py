@@ -93,6 +93,7 @@ def _sample(verified: pd.DataFrame) -> list[str]:
 
 def _audit_export(store: Store, sample: list[str]) -> Faults:
     faults: Faults = {}
+    answered: set[str] = set()  # every format is exported with the same boards
     for suffix in PROBLEM_FORMATS:
         with temporary_folder() as folder:
             left_out = export(store, sample, folder, suffix).left_out
@@ -103,18 +104,22 @@ def _audit_export(store: Store, sample: list[str]) -> Faults:
                 try:
                     if instance_id not in lines:
                         raise VerificationError(left_out.get(instance_id, "it is missing from the manifest"))
-                    _check_instance(lines[instance_id], folder)
+                    board, solutions = _checked_files(lines[instance_id], folder)
+                    if instance_id not in answered:
+                        _check_functions(board, solutions)
+                        answered.add(instance_id)
                     faults[case] = None
                 except (VerificationError, InputError) as error:
                     faults[case] = str(error)
     return faults
 
 
-def _check_instance(line: dict[str, str], folder: Path) -> None:
+def _checked_files(line: dict[str, str], folder: Path) -> tuple[Board, int]:
+    """The line's board, and its count up to `MAX_LISTED`."""
     board, goal = read_board(folder / line["board"]), None
     if line["circuit"]:
         goal = Goal(read_circuit(folder / line["circuit"]), json.loads(line["required"]))
-    _check_functions(board, check_line(line, folder, board, goal))
+    return board, check_line(line, folder, board, goal)
 
 
 def _check_functions(board: Board, solutions: int) -> None:
