@@ -304,7 +304,7 @@ def test_an_independent_reader_solves_each_export(tmp_path, suffix, reader):
 
 
 def test_the_json_export_of_an_asserted_board_is_exact_without_flags(tmp_path):
-    write_board(reduce(read_circuit("a | b")).board.with_mines(None), tmp_path / "b.json")
+    write_board(reduce(read_circuit("a | b")).board, tmp_path / "b.json")
     data = json.loads((tmp_path / "b.json").read_text())["data"]
     covered = {tuple(cell) for cell in data["unrevealed"]}
     for mines in oracles.sat_solutions(reduce(read_circuit("a | b"), free=True).board.with_mines(None)):
@@ -334,6 +334,11 @@ def test_json_may_drop_only_the_total_that_a_layout_guarantees(tmp_path, monkeyp
     assert main(["convert", "r.mine", "c.json"]) == 0
     assert count(read_board("r.json")) == count(read_board("c.json")) == 3
     assert main(["convert", "r.mine", "c.json", "--mines", str(read_board("r.mine").mines + 1)]) == 2
+    board = reduce(read_circuit("a | b")).board
+    write_board(board, "p.json")
+    assert count(read_board("p.json")) == 3
+    with pytest.raises(InputError, match="cannot hold the mine total"):
+        write_board(board.with_mines(board.mines + 1), "p.json")
 
 
 @pytest.mark.parametrize(

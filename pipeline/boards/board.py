@@ -27,7 +27,7 @@ class Board:
     COVERED: Final = COVERED
     FLAG: Final = FLAG
     _highest_clue = 8
-    has_implied_total = False  # True if a layout guarantees that the clues alone give every solution `mines` mines
+    implied_total: int | None = None  # the mines of every solution of the clues alone, if a layout guarantees that
 
     def __init__(self, cells: ArrayLike, mines: int | None = None) -> None:
         try:

@@ -64,5 +64,5 @@ def _convert_board(source: Source, args: argparse.Namespace) -> None:
         write_presolved(board, args.output, format)
         return
     if board.mines is not None and format == "json" and (reduced := arguments.way_back(board, args.board)):
-        board.has_implied_total = reduced.mines == board.mines
+        board.implied_total = reduced.mines
     boards.write_board(board, args.output, format=args.to)

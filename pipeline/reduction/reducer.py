@@ -185,6 +185,6 @@ def reduce(
     with _blaming(layout):
         board, census = canvas.draw(plan)
         sizes = _sizes(declared, plan, census)
-    return Reduction(
-        board if declared.fixed_total else board.with_mines(None), circuit, layout, bits, free, sizes, plan
-    )
+    board = board if declared.fixed_total else board.with_mines(None)
+    board.implied_total = board.mines
+    return Reduction(board, circuit, layout, bits, free, sizes, plan)

@@ -15,7 +15,6 @@ def write_reduction(reduction: Reduction, path: str, format: str, compared: Comp
     circuit, board = reduction.circuit, reduction.board
     announce("checking the board against its circuit")
     check_forward(reduction, {name: bool(index % 2) for index, name in enumerate(circuit.inputs)})
-    board.has_implied_total = board.mines is not None
     write_board(board, path, format=format)
     can_be_read_back = path != "-" and os.path.isfile(path) and format in READERS
     if can_be_read_back:

@@ -66,7 +66,7 @@ def _entries(source: Source, data: dict[str, Any], key: str, bounds: tuple[int, 
 
 
 def write(board: Board) -> Iterator[bytes]:
-    if board.mines is not None and not board.has_implied_total:
+    if board.mines not in (None, board.implied_total):
         remedy = "choose another format, or drop the total with --ignore-total (in Python, with_mines(None))"
         raise InputError(f"the json format cannot hold the mine total, which can change the answers; {remedy}")
     listed = board.cells.size - board.num_flags
