@@ -3,6 +3,8 @@
 Names load on first use, so importing this package loads neither Dask, Hydra, pandas nor a solver.
 """
 
+# ruff: noqa: F401
+
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -34,85 +36,58 @@ if TYPE_CHECKING:
     from pipeline.workflows.rendering import Picture, render
     from pipeline.workflows.running import run
 
-_HOMES = {
-    "formats.boards.files": ("read_board", "write_board"),
-    "formats.circuits.files": ("read_circuit", "write_circuit"),
-    "formats.notes": ("FormatWarning",),
-    "generators.instance": ("Instance",),
-    "boards.board": ("Board",),
-    "verification.placements": ("verify",),
-    "circuits.circuit": ("Circuit",),
-    "constraints.linear": ("Constraints",),
-    "base.errors": ("InputError", "LimitError", "SweeplabError", "VerificationError"),
-    "base.plugins": ("Range", "Size"),
-    "boards.tiling": ("HyperbolicBoard",),
-    "records.results": ("Results", "load_results"),
-    "circuits.network": ("Network",),
-    "reduction.declaration": ("Layout", "SizeFormula"),
-    "reduction.plan": ("FloorPlan", "Stamps"),
-    "reduction.tile": ("Tile",),
-    "reduction.reducer": ("Reduction", "reduce"),
-    "solving.backend": ("Backend",),
-    "solving.consistency": ("Solution", "solve"),
-    "solving.counting.solutions": ("count",),
-    "solving.inference": ("Inference", "infer"),
-    "solving.meter": ("Meter",),
-    "workflows.checking": ("Proved", "check"),
-    "workflows.generating": ("generate",),
-    "workflows.rendering": ("Picture", "render"),
-    "workflows.running": ("run",),
-}
-__all__ = [
-    "Backend",
-    "Board",
-    "Circuit",
-    "Constraints",
-    "FloorPlan",
-    "FormatWarning",
-    "HyperbolicBoard",
-    "Inference",
-    "InputError",
-    "Instance",
-    "Layout",
-    "LimitError",
-    "Meter",
-    "Network",
-    "Picture",
-    "Proved",
-    "Range",
-    "Reduction",
-    "Results",
-    "Size",
-    "SizeFormula",
-    "Solution",
-    "Stamps",
-    "SweeplabError",
-    "Tile",
-    "VerificationError",
-    "check",
-    "count",
-    "generate",
-    "infer",
-    "load_results",
-    "read_board",
-    "read_circuit",
-    "reduce",
-    "render",
-    "run",
-    "solve",
-    "verify",
-    "write_board",
-    "write_circuit",
-]
+_PUBLIC = (
+    "pipeline.base.errors.InputError",
+    "pipeline.base.errors.LimitError",
+    "pipeline.base.errors.SweeplabError",
+    "pipeline.base.errors.VerificationError",
+    "pipeline.base.plugins.Range",
+    "pipeline.base.plugins.Size",
+    "pipeline.boards.board.Board",
+    "pipeline.boards.tiling.HyperbolicBoard",
+    "pipeline.circuits.circuit.Circuit",
+    "pipeline.circuits.network.Network",
+    "pipeline.constraints.linear.Constraints",
+    "pipeline.formats.boards.files.read_board",
+    "pipeline.formats.boards.files.write_board",
+    "pipeline.formats.circuits.files.read_circuit",
+    "pipeline.formats.circuits.files.write_circuit",
+    "pipeline.formats.notes.FormatWarning",
+    "pipeline.generators.instance.Instance",
+    "pipeline.records.results.Results",
+    "pipeline.records.results.load_results",
+    "pipeline.reduction.declaration.Layout",
+    "pipeline.reduction.declaration.SizeFormula",
+    "pipeline.reduction.plan.FloorPlan",
+    "pipeline.reduction.plan.Stamps",
+    "pipeline.reduction.reducer.Reduction",
+    "pipeline.reduction.reducer.reduce",
+    "pipeline.reduction.tile.Tile",
+    "pipeline.solving.backend.Backend",
+    "pipeline.solving.consistency.Solution",
+    "pipeline.solving.consistency.solve",
+    "pipeline.solving.counting.solutions.count",
+    "pipeline.solving.inference.Inference",
+    "pipeline.solving.inference.infer",
+    "pipeline.solving.meter.Meter",
+    "pipeline.verification.placements.verify",
+    "pipeline.workflows.checking.Proved",
+    "pipeline.workflows.checking.check",
+    "pipeline.workflows.generating.generate",
+    "pipeline.workflows.rendering.Picture",
+    "pipeline.workflows.rendering.render",
+    "pipeline.workflows.running.run",
+)
 
 if not TYPE_CHECKING:
+    _MODULES = {name: module for module, _, name in (path.rpartition(".") for path in _PUBLIC)}
+    __all__ = sorted(_MODULES)
 
     def __getattr__(name: str) -> Any:
-        for home, names in _HOMES.items():
-            if name in names:
-                globals()[name] = value = getattr(import_module(f"{__name__}.{home}"), name)
-                return value
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(_MODULES[name]), name)
+        return value
 
     def __dir__() -> list[str]:
-        return sorted(__all__)
+        return __all__
