@@ -15,8 +15,8 @@ import sweep
 from harness import best, main, report, timed
 
 from pipeline import Board, Circuit, LimitError, count, generate, infer, reduce, solve
-from pipeline.base.isolation import memory
-from pipeline.base.isolation.call import within
+from pipeline.process import limits
+from pipeline.process.child import within
 from pipeline.solving.presolve import patterns
 from pipeline.solving.registry import BACKENDS
 
@@ -47,14 +47,14 @@ def timing(question: Callable[[], bool], limit_s: float) -> Timing:
         return question()
 
     def measured() -> Timing:
-        memory.reset_peak()
+        limits.reset_peak()
         try:
             seconds, answer = timed(cold)
         except LimitError:
-            return Timing(math.inf, None, memory.peak_bytes() / memory.MB)
+            return Timing(math.inf, None, limits.peak_bytes() / limits.MB)
         if seconds < LONG_S:
             seconds = min(seconds, best(cold, REPEATS if seconds < SHORT_S else 1))
-        return Timing(seconds, answer, memory.peak_bytes() / memory.MB)
+        return Timing(seconds, answer, limits.peak_bytes() / limits.MB)
 
     try:
         return within(limit_s + FORK_S + max(REPEATS * min(limit_s, SHORT_S), min(limit_s, LONG_S)), measured)

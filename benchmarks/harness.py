@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pipeline import Board, Solution, solve
-from pipeline.base.isolation import memory
+from pipeline.process import limits
 from pipeline.records.provenance import machine
 from pipeline.solving.presolve import patterns
 
@@ -45,10 +45,10 @@ def peak_bytes(work: Callable[[], object]) -> int:
     reader, writer = context.Pipe(duplex=False)
 
     def measure() -> None:
-        before = memory.trimmed_bytes()
-        memory.reset_peak()
+        before = limits.trimmed_bytes()
+        limits.reset_peak()
         work()
-        writer.send(memory.peak_bytes() - before)
+        writer.send(limits.peak_bytes() - before)
 
     process = context.Process(target=measure)
     process.start()

@@ -36,7 +36,7 @@ disable_warnings = no-data-collected
 # coverage.py starts itself in every process. Those that do the work are killed, so they save before each reply.
 SITECUSTOMIZE = """
 from coverage import Coverage
-from pipeline.base.isolation.channel import Channel
+from pipeline.process.child import Channel
 
 def send(self, message, original=Channel.send):
     if type(message).__name__ in ("Done", "_Reply"):

@@ -16,9 +16,9 @@ import numpy as np
 from harness import best, main, peak_bytes, report, timed
 
 from pipeline import Board, InputError, LimitError, check, read_circuit, reduce, solve
-from pipeline.base.isolation.signals import on_new_thread
 from pipeline.generators import grids
 from pipeline.generators.circuits import kcnf
+from pipeline.process.child import on_new_thread
 from pipeline.solving.presolve import patterns
 
 GRIDS = 10_000

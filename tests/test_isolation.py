@@ -11,8 +11,8 @@ import pytest
 from conftest import is_alive, wait_for
 
 from pipeline import InputError, LimitError, VerificationError
-from pipeline.base.isolation.call import within
-from pipeline.base.isolation.stops import stop_of_exit
+from pipeline.process.child import within
+from pipeline.process.limits import stop_of_exit
 
 EXIT_STATUS = {"none": 0, "segfault": 1, "raise": 1, "impatient": 1, "exit": 1, "starve": 3, "refuse": 3, "hang": 3}
 
@@ -78,7 +78,7 @@ def test_a_kill_by_the_kernel_for_memory_is_a_limit():
 def test_peak_memory_is_known_to_a_user_in_many_groups(groups):
     program = (
         f"import os; os.setgroups(range(10**9, 10**9 + {groups}))\n"
-        "from pipeline.base.isolation import memory\n"
+        "from pipeline.process import limits as memory\n"
         "before = memory.peak_bytes(); b'x' * (50 * memory.MB); print((memory.peak_bytes() - before) / memory.MB)"
     )
     assert float(subprocess.check_output([sys.executable, "-c", program])) == pytest.approx(50, abs=5)

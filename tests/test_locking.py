@@ -12,7 +12,7 @@ from conftest import owned
 from killed import deliver
 
 from pipeline import InputError, load_results
-from pipeline.base.isolation.call import within
+from pipeline.process.child import within
 from pipeline.records.lock import is_locked, locked
 from pipeline.records.store import Store
 from pipeline.records.writer import writing

@@ -10,8 +10,8 @@ import pytest
 from conftest import is_alive, owned, wait_for
 
 from pipeline.base import cores
-from pipeline.base.isolation import family
-from pipeline.base.isolation.call import within
+from pipeline.process import limits
+from pipeline.process.child import within
 
 MB = 2**20
 STUDY = "generator=strip", "backend=loaded", "presolve=false"
@@ -79,7 +79,7 @@ def test_nothing_outlives_a_killed_command(sweeplab, command):
         arguments = sweeplab.run_arguments(*STUDY, *cluster, *load(sweeplab, way="orphan", hold_s=600))
     with owned(sweeplab.start(*arguments, start_new_session=True)) as process:
         ((orphan, _),) = wait_for(lambda: logged(sweeplab))
-        family_members = family.descendants_of(process.pid)
+        family_members = limits.descendants_of(process.pid)
         assert orphan in family_members
         os.killpg(process.pid, signal.SIGKILL)
     wait_for(lambda: not any(map(is_alive, family_members)))

@@ -18,10 +18,10 @@ from conftest import is_alive, owned, wait_for
 
 import pipeline
 from pipeline.base.files import atomic
-from pipeline.base.isolation.call import deputed, within
-from pipeline.base.isolation.stops import Stopped
 from pipeline.cli import count, solve
 from pipeline.formats import certificate
+from pipeline.process.child import call_in_foreground, within
+from pipeline.process.limits import Stopped
 from pipeline.workflows import drawing, solving
 
 BOARD = "3x3x2\nHHH\nH2H\nHHH\n"
@@ -93,7 +93,7 @@ def test_a_child_that_stops_halfway_through_a_message_is_timed_out():
         os.kill(os.getpid(), signal.SIGSTOP)
 
     with pytest.raises(Stopped, match="timeout"):
-        deputed(0.2, time.monotonic(), stop_halfway, print)
+        call_in_foreground(0.2, time.monotonic(), stop_halfway, print)
 
 
 def test_the_programs_and_files_of_a_forks_fork_go_too(tmp_path):

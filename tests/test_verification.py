@@ -7,10 +7,10 @@ import pytest
 from ganak import needs_ganak
 
 from pipeline import Board, LimitError, read_circuit, reduce
-from pipeline.base.isolation.stops import Stopped
 from pipeline.base.outcomes import Termination
 from pipeline.generators import circuits, families, grids
 from pipeline.generators.hyperbolic import hyperbolic
+from pipeline.process.limits import Stopped
 from pipeline.verification import enumeration, reference, simulation, solvers
 from pipeline.verification.controls import run_controls
 from pipeline.verification.dimensions import dimensions

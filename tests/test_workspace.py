@@ -12,14 +12,15 @@ from conftest import is_alive, owned, wait_for
 
 from pipeline import VerificationError
 from pipeline.base.files import atomic
-from pipeline.base.isolation import warden, workspace
-from pipeline.base.isolation.call import within
+from pipeline.core import workspace
+from pipeline.process import child
+from pipeline.process.child import within
 from pipeline.records.store import Store
 from pipeline.records.writer import writing
 
 HOLDER = """
 import os, sys
-from pipeline.base.isolation import workspace
+from pipeline.core import workspace
 {prelude}
 with workspace.temporary_folder() as folder:
     (folder / "proof.drat").touch()
@@ -96,7 +97,7 @@ def test_a_killed_childs_own_children_end_on_a_system_without_prctl(shared, tmp_
         child = os.getpid()
         within(60, lambda: kill_the_child(child))
 
-    monkeypatch.setattr(warden, "prctl", lambda: None)
+    monkeypatch.setattr(child, "prctl", lambda: None)
     with pytest.raises(VerificationError, match="signal 9"):
         within(60, in_a_grandchild)
     wait_for(lambda: not is_alive(int((tmp_path / "pid").read_text())), 10)

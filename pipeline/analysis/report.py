@@ -28,9 +28,9 @@ from pipeline.analysis.tables import Absent, Table
 from pipeline.analysis.verdict import PAGE, SUMMARY, Verdict, state_of
 from pipeline.base.errors import InputError
 from pipeline.base.files import PathLike, atomic, write_text
-from pipeline.base.isolation import memory
 from pipeline.base.outcomes import Answer, Termination
 from pipeline.base.text import printable
+from pipeline.process import limits
 from pipeline.records.completion import completion_of
 from pipeline.records.store import Store
 
@@ -76,7 +76,7 @@ def write_report(folders: Sequence[PathLike], target: Path, figures: bool = True
     items += [formulas.verdicts(data), formulas.sizes(data), layouts.compact_against_paper(data), layouts.folded(data)]
     files: _Files = {"junit.xml": [junit(summary)]}
     if figures:
-        memory.trimmed_bytes()  # the figures' memory would otherwise come on top of what the tables have freed
+        limits.trimmed_bytes()  # the figures' memory would otherwise come on top of what the tables have freed
         from pipeline.analysis.page import page  # with Matplotlib, which is slow to import
         from pipeline.analysis.sections import sections
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO
 
 from pipeline.base.errors import InputError
-from pipeline.base.isolation.workspace import partial_path
+from pipeline.core.workspace import partial_path
 
 PathLike = str | os.PathLike[str]
 

@@ -18,9 +18,9 @@ from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from typing import NamedTuple, TextIO
 
-from pipeline.base.isolation.call import Listener, check_timeout, deputed
-from pipeline.base.isolation.stops import Stopped, error_of
 from pipeline.base.outcomes import Termination
+from pipeline.process.child import Listener, call_in_foreground, check_timeout
+from pipeline.process.limits import Stopped, error_of
 
 _tell_watcher: Listener | None = None  # set in the fork
 
@@ -43,7 +43,7 @@ def run_within(seconds: float, since: float, command: Callable[[], int]) -> int:
                 sys.stderr.write(message)
 
     try:
-        ending = deputed(seconds, since, lambda tell: _in_fork(command, tell), hear)
+        ending = call_in_foreground(seconds, since, lambda tell: _in_fork(command, tell), hear)
     except Stopped as stopped:
         if not (fallbacks and stopped.stop.termination == Termination.TIMEOUT):
             raise error_of(stopped.stop) from None

@@ -21,12 +21,11 @@ from contextlib import nullcontext
 
 from pipeline.base.cores import reserved_core
 from pipeline.base.errors import SweeplabError
-from pipeline.base.isolation.child import Child, Service
-from pipeline.base.isolation.family import FamilyGauge, children_of
-from pipeline.base.isolation.memory import MB
 from pipeline.experiment.trial.job import Job, Limits
 from pipeline.experiment.trial.service import Request, serve, serve_proofs
 from pipeline.experiment.watch import Report, Watch
+from pipeline.process.child import Child, Service
+from pipeline.process.limits import MB, TreeMonitor, children_of
 from pipeline.records.provenance import core_environment, measured_code
 
 _MAX_IDLE_BYTES = 256 * MB  # of the trials' child during a proof, when no reservation of memory covers it
@@ -67,7 +66,7 @@ class _Cell:
 
     def resident_bytes(self) -> int:
         wards = [] if self._child is None else children_of(self._child.pid)
-        return sum(FamilyGauge(ward).read().resident_bytes for ward in wards)
+        return sum(TreeMonitor(ward).read().resident_bytes for ward in wards)
 
     def close(self) -> None:
         if self._child is not None:

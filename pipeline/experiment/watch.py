@@ -9,14 +9,12 @@ Invariant: a reading counts only if no message came in while it was taken, so it
 import time
 from dataclasses import dataclass, field
 
-from pipeline.base.isolation.child import Child
-from pipeline.base.isolation.family import FamilyGauge, FamilyUse, core_wait_seconds_of
-from pipeline.base.isolation.memory import MB
-from pipeline.base.isolation.stops import past_memory, past_time
 from pipeline.base.outcomes import Stop
 from pipeline.experiment.trial.job import Delivery
 from pipeline.experiment.trial.progress import Announcement
 from pipeline.experiment.trial.service import Done, Request
+from pipeline.process.child import Child
+from pipeline.process.limits import MB, TreeMonitor, TreeUsage, core_wait_seconds_of, memory_stop, timeout_stop
 
 MAX_INTERRUPTIONS = 2  # how often a job may be killed from outside before it takes the blame
 # Between two readings. The wait doubles for as long as the memory stays the same.
@@ -46,8 +44,8 @@ class Watch:
         self._child, self._request = child, request
         self._current: Announcement | None = None  # None between a delivery and the next announcement
         self._heard = time.monotonic()
-        self._gauge: FamilyGauge | None = None
-        self._reading: FamilyUse | None = None  # the latest, if it is of the current phase
+        self._gauge: TreeMonitor | None = None
+        self._reading: TreeUsage | None = None  # the latest, if it is of the current phase
         self._seen = _Seen()
         self._wait_s = 0.0
         self._cpu_s: float | None = None  # of a trial that is about to be stopped
@@ -85,7 +83,7 @@ class Watch:
         return bool(messages)
 
     def _read_memory(self, phase: Announcement) -> None:
-        self._gauge = self._gauge or FamilyGauge(phase.pid)
+        self._gauge = self._gauge or TreeMonitor(phase.pid)
         reading = self._gauge.read()
         if self._listen(0) or not reading.resident_bytes:  # it has moved on, or died
             return
@@ -115,13 +113,13 @@ class Watch:
             return None
         limit_mb = self._request.limits.memory_mb
         if self._reading is not None and self._reading.least_peak_bytes > limit_mb * MB:
-            stop = past_memory(limit_mb)
+            stop = memory_stop(limit_mb)
         elif self._heard - phase.started > phase.allowed_s:
-            stop = past_time(phase.allowed_s)
+            stop = timeout_stop(phase.allowed_s)
         else:
             return None
         if phase.clocks is not None:
-            self._cpu_s = max(FamilyGauge(phase.pid).cpu_seconds() - phase.clocks.cpu_s, 0.0)
+            self._cpu_s = max(TreeMonitor(phase.pid).cpu_seconds() - phase.clocks.cpu_s, 0.0)
             self._core_wait_s = phase.clocks.core_wait_until(core_wait_seconds_of(phase.pid))
         return self._child.with_last_words(stop)
 

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from pipeline.base.errors import LimitError
-from pipeline.base.isolation.memory import MB
+from pipeline.process.limits import MB
 
 PackedFiles = dict[str, list[bytes]]  # by each file's name, its pieces
 

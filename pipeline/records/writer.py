@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from pipeline.base.errors import InputError, LimitError
 from pipeline.base.files import atomic
-from pipeline.base.isolation.workspace import partial_path, remove_partial_paths
+from pipeline.core.workspace import partial_path, remove_partial_paths
 from pipeline.records.completion import outcomes_of
 from pipeline.records.duplicates import surplus_rows
 from pipeline.records.lock import FolderLock, locked

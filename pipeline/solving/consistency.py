@@ -8,9 +8,9 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, Ints
 from pipeline.base.files import PathLike
-from pipeline.base.isolation.stops import Stopped, error_of
 from pipeline.boards.board import COVERED, Board
 from pipeline.constraints.clues import extract
+from pipeline.process.limits import Stopped, error_of
 from pipeline.solving.auto.choosing import solution
 from pipeline.solving.auto.preparing import after_presolve
 from pipeline.solving.backend import Decider

@@ -15,9 +15,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from pipeline.base.isolation.call import within
-from pipeline.base.isolation.signals import on_new_thread
 from pipeline.constraints.linear import Constraints
+from pipeline.process.child import on_new_thread, within
 from pipeline.solving.meter import Meter
 
 T = TypeVar("T")

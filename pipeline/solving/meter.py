@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from pipeline.base.isolation.family import finished_cpu_seconds
 from pipeline.base.stages import announce
+from pipeline.process.limits import finished_cpu_seconds
 
 _IN_WORDS = {
     "extract": "collecting the clues",

@@ -17,7 +17,7 @@ import numpy as np
 from pipeline.base.arrays import Ints
 from pipeline.base.errors import InputError, LimitError, VerificationError
 from pipeline.base.garbage import collector_paused
-from pipeline.base.isolation.workspace import temporary_folder
+from pipeline.core.workspace import temporary_folder
 from pipeline.verification.proof_files import CNF_NAME, ClaimClauses
 
 INSTALLED = "dratify"

@@ -14,10 +14,10 @@ from typing import NamedTuple, TypeVar
 
 from pipeline.base.errors import LimitError, VerificationError
 from pipeline.base.ganak import has_ganak
-from pipeline.base.isolation.call import isolated
-from pipeline.base.isolation.stops import Stopped, stop_of_error
 from pipeline.base.outcomes import EXPLAINED, Stop, Termination
 from pipeline.boards.board import Board
+from pipeline.process.child import isolated
+from pipeline.process.limits import Stopped, stop_of_error
 from pipeline.verification import solvers
 from pipeline.verification.enumeration import Enumerated, enumerated
 from pipeline.verification.evidence import GENERATOR, Basis, Evidence, Method

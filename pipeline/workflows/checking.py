@@ -11,11 +11,11 @@ import numpy as np
 from pipeline.base.arrays import Bools, Ints
 from pipeline.base.errors import InputError, LimitError, VerificationError
 from pipeline.base.files import PathLike
-from pipeline.base.isolation.call import check_timeout, isolated
-from pipeline.base.isolation.stops import Stopped
 from pipeline.base.outcomes import Termination
 from pipeline.boards.board import COVERED, Board
 from pipeline.formats.certificate import Certificate, read_certificate
+from pipeline.process.child import check_timeout, isolated
+from pipeline.process.limits import Stopped
 from pipeline.solving.consistency import Consistency
 from pipeline.solving.proving.request import MAX_QUICK_CELLS
 from pipeline.verification import proofs

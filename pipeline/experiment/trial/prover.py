@@ -16,18 +16,17 @@ from importlib import import_module
 from pathlib import Path
 
 from pipeline.base.errors import LimitError, VerificationError
-from pipeline.base.isolation import memory
-from pipeline.base.isolation.memory import MB
-from pipeline.base.isolation.stops import Stopped, past_time, stop_of_error
-from pipeline.base.isolation.workspace import temporary_folder
 from pipeline.base.outcomes import Stop, Termination
 from pipeline.boards.board import Board
 from pipeline.boards.tiling import HyperbolicBoard
+from pipeline.core.workspace import temporary_folder
 from pipeline.experiment.trial.instance import build, count_cells
 from pipeline.experiment.trial.job import BoardFacts, Delivery, Job, Limits, ProofDelivery, ProofOrder
 from pipeline.experiment.trial.progress import Announcement
 from pipeline.experiment.trial.proof_progress import ProofProgress, ProofStep, blank_proof
 from pipeline.formats.boards import hyperbolic, mine
+from pipeline.process import limits as memory
+from pipeline.process.limits import MB, Stopped, stop_of_error, timeout_stop
 from pipeline.records.packing import PackedFiles, packed
 from pipeline.records.rows import MAX_INTEGER, clipped
 from pipeline.solving.meter import Meter
@@ -120,7 +119,7 @@ class _Attempt:
         if memory.peak_bytes() > self._limits.memory_mb * MB:
             raise MemoryError
         if time.monotonic() - self._started > self._order.terms.timeout_s:
-            raise Stopped(past_time(self._order.terms.timeout_s))
+            raise Stopped(timeout_stop(self._order.terms.timeout_s))
 
     def _begin(self, step: ProofStep) -> None:
         self._step, self._step_started = step, time.monotonic()

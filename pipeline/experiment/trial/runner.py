@@ -11,9 +11,6 @@ from typing import Any
 
 from pipeline.base.errors import LimitError, VerificationError
 from pipeline.base.ganak import require_ganak
-from pipeline.base.isolation import family, memory
-from pipeline.base.isolation.memory import MB
-from pipeline.base.isolation.stops import Killed, Stopped, past_time, stop_of_error
 from pipeline.base.outcomes import Answer, Stop, Termination
 from pipeline.constraints.linear import from_rows
 from pipeline.experiment.trial.clocks import Clocks
@@ -31,6 +28,9 @@ from pipeline.experiment.trial.pace import pace_s
 from pipeline.experiment.trial.progress import Announcement, Phase, Progress, note_unchecked
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.experiment.trial.tasks.task import Attempt, Task
+from pipeline.process import limits as family
+from pipeline.process import limits as memory
+from pipeline.process.limits import MB, Killed, Stopped, stop_of_error, timeout_stop
 from pipeline.records.rows import InstanceRow, TrialRow, joined
 from pipeline.solving.backend import Decider
 from pipeline.solving.meter import Meter
@@ -221,7 +221,7 @@ class Runner:
             row.counting_route = joined(attempt.meter.routes)
             row.take(attempt.meter.figures)
         if row.wall_s > self._limits.timeout_s:
-            raise Stopped(past_time(self._limits.timeout_s))
+            raise Stopped(timeout_stop(self._limits.timeout_s))
         row.peak_rss_bytes = self._peak_bytes()
         return result
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pipeline.base.cores import pinned_to
-from pipeline.base.isolation.channel import Channel
 from pipeline.experiment.trial.job import Job, Limits
 from pipeline.experiment.trial.runner import Runner
+from pipeline.process.child import Channel
 
 # A worker of a shared cluster outlives the run, and should not keep this process. But the wait must outlast the start
 # of all the others on a crowded machine, or each retires before its next batch and they never stop starting.

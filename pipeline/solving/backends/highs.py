@@ -7,9 +7,9 @@ import numpy as np
 
 from pipeline.base.arrays import Bools
 from pipeline.base.errors import LimitError
-from pipeline.base.isolation.signals import on_new_thread
 from pipeline.base.plugins import tunable
 from pipeline.constraints.linear import Constraints
+from pipeline.process.child import on_new_thread
 from pipeline.solving.backend import Backend
 from pipeline.solving.backends import tuning
 from pipeline.solving.meter import Meter

@@ -15,8 +15,6 @@ import numpy as np
 
 from pipeline.base.arrays import Bools
 from pipeline.base.errors import LimitError, VerificationError
-from pipeline.base.isolation.stops import OUTSIDE_SIGNALS, Killed, Stopped, kills_for_memory, stop_of_exit
-from pipeline.base.isolation.workspace import temporary_folder
 from pipeline.base.outcomes import Stop, Termination
 from pipeline.base.plugins import Words
 from pipeline.base.text import with_output
@@ -24,6 +22,8 @@ from pipeline.constraints.cardinality import Encoding
 from pipeline.constraints.cnf import encode
 from pipeline.constraints.linear import Constraints, satisfied
 from pipeline.constraints.writers import dimacs_text, opb_text, relations_of
+from pipeline.core.workspace import temporary_folder
+from pipeline.process.limits import OUTSIDE_SIGNALS, Killed, Stopped, oom_kill_count, stop_of_exit
 from pipeline.solving.backend import Backend
 from pipeline.solving.backends.command.answers import SolverStatus, Unreadable, claim_of, most_bytes, values_of
 from pipeline.solving.backends.command.line import DEFAULT_ENCODING, MODEL, OPB, Command
@@ -53,7 +53,7 @@ def command(
     with meter.stage("encode"):
         given = _input(constraints, line, encoding)
     meter.add(encoded_variables=given.variables, encoded_constraints=given.constraints)
-    kernel_kills = kills_for_memory()
+    kernel_kills = oom_kill_count()
     ending, model_file = _run_on(given, line, meter)
     try:
         with meter.stage("verify"):
@@ -64,7 +64,7 @@ def command(
         status = ending.exit_status
         if status - _SHELL_SIGNAL_BASE in OUTSIDE_SIGNALS:
             status = _SHELL_SIGNAL_BASE - status
-        termination = stop_of_exit(status, last_words, kills_for_memory() > kernel_kills).termination
+        termination = stop_of_exit(status, last_words, oom_kill_count() > kernel_kills).termination
         stop = Stop(termination, with_output(f"{line.program} {fault}", ending.tail))
         raise (Killed if -status in OUTSIDE_SIGNALS else Stopped)(stop) from None
 

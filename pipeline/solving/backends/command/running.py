@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.base.isolation.workspace import leaving_last_words
+from pipeline.core.workspace import saving_output
 
 _TAIL_BYTES = 1500  # with a message before it, this fits a row's `error`
 _CHUNK_BYTES = 2**16
@@ -30,7 +30,7 @@ def run(words: Sequence[str], folder: Path, room: int) -> Ending:
     """Keeps about `room` bytes of an answer at most. The solver's own temporary files go into `folder`."""
     sieve, tail = _Sieve(room), b""
     with (
-        leaving_last_words() as leave,
+        saving_output() as leave,
         subprocess.Popen(
             words,
             stdin=subprocess.DEVNULL,

@@ -3,13 +3,23 @@
 Linux tells all of this cheaply in /proc. Elsewhere psutil stands in, and tells less.
 """
 
+import contextlib
+import ctypes
 import os
 import resource
+import signal
 import sys
 import time
+import traceback
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
+
+import psutil
+
+from pipeline.base.errors import LimitError, SweeplabError, VerificationError
+from pipeline.base.outcomes import EXPLAINED, Stop, Termination
 
 _KB = 1024
 _NANOSECOND = 1e-9
@@ -88,7 +98,7 @@ def finished_cpu_seconds() -> float:
     return time.process_time() + children.ru_utime + children.ru_stime
 
 
-def whole_cpu_seconds() -> float:
+def tree_cpu_seconds() -> float:
     """The same, with those that are still running."""
     running = cpu_seconds_of(*descendants_of(os.getpid())) if has_children() else 0.0
     return finished_cpu_seconds() + running
@@ -127,7 +137,7 @@ def _size_in(text: bytes, key: bytes) -> int:
     return _KB * int(words[0]) if words else 0
 
 
-class FamilyUse(NamedTuple):
+class TreeUsage(NamedTuple):
     """`least_peak_bytes` is the memory that the family is known to have held at once, now or a moment ago."""
 
     resident_bytes: int
@@ -135,7 +145,7 @@ class FamilyUse(NamedTuple):
     core_waits_s: dict[int, float]  # for each descendant
 
 
-class FamilyGauge:
+class TreeMonitor:
     """The resident memory of another process, the `head`, together with all its descendants.
 
     A program counts in full. A mere fork shares most pages with its parent, and counts only those that it has alone.
@@ -145,7 +155,7 @@ class FamilyGauge:
         self.head = head
         self._forks: set[int] = set()
 
-    def read(self) -> FamilyUse:
+    def read(self) -> TreeUsage:
         total = own = _resident(self.head).now
         highest_program, waits = 0, {}
         earlier_forks, self._forks = self._forks, set()
@@ -158,7 +168,7 @@ class FamilyGauge:
             self._forks.add(pid)
             if pid in earlier_forks:  # a new one may be about to start a program, and until then is its parent's memory
                 total += _private_bytes(pid)
-        return FamilyUse(total, max(total, own + highest_program), waits)
+        return TreeUsage(total, max(total, own + highest_program), waits)
 
     def cpu_seconds(self) -> float:
         return cpu_seconds_of(self.head, *descendants_of(self.head))
@@ -173,3 +183,129 @@ def _private_bytes(pid: int) -> int:
     if not (pages := _read(pid, "smaps_rollup")):
         return _resident(pid).now
     return _size_in(pages, b"Private_Clean") + _size_in(pages, b"Private_Dirty")
+
+
+# A process's resident memory. Linux tells the peak and lets it be reset; elsewhere it is sampled.
+
+
+MB = 2**20
+_READ_BYTES = 2**16
+_SPARE_ADDRESS_SPACE = 1024 * MB
+
+
+@cache
+def _proc_files() -> tuple[int, int] | None:
+    try:
+        return os.open("/proc/self/status", os.O_RDONLY), os.open("/proc/self/clear_refs", os.O_WRONLY)
+    except OSError:
+        return None
+
+
+def reset_peak() -> None:
+    if files := _proc_files():
+        os.write(files[1], b"5")
+
+
+def peak_bytes() -> int:
+    """`ru_maxrss` would not do: it starts from the size of the parent process."""
+    if files := _proc_files():
+        status = b""
+        while piece := os.pread(files[0], _READ_BYTES, len(status)):  # the list of groups can be of any length
+            status += piece
+        return 1024 * int(status.partition(b"\nVmHWM:")[2].split(None, 1)[0])
+    return resident_bytes()
+
+
+def resident_bytes() -> int:
+    return psutil.Process().memory_info().rss
+
+
+def cap_address_space(limit_bytes: int) -> None:
+    """A backstop for growth too fast for the watchdog. Solvers reserve more than they touch, hence the slack."""
+    _, hard = resource.getrlimit(resource.RLIMIT_AS)
+    soft = psutil.Process().memory_info().vms + 2 * limit_bytes + _SPARE_ADDRESS_SPACE
+    with contextlib.suppress(ValueError, OSError):  # a lower hard limit is already in force
+        resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
+
+
+def trimmed_bytes() -> int:
+    """The resident size, once the C library has handed back what it can."""
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+    if trim is not None:
+        trim(0)
+    return resident_bytes()
+
+
+# What each way of failing is called. A trial of a run and a call with `timeout=` both come through here.
+
+
+# Sent by a user, a batch system or a limit. The others, such as SIGSEGV and SIGABRT, come from a fault of the program.
+OUTSIDE_SIGNALS = (
+    *(signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP),
+    *(signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU),
+)
+
+_TRACEBACK_FRAMES = 3
+_LAST_WORDS_OF_STARVATION = (
+    *("bad_alloc", "out of memory", "out-of-memory", "memoryerror", "cannot allocate memory"),
+    "memory allocation of",  # Rust's, before it aborts
+)
+
+
+class Stopped(Exception):
+    """Carries a `Stop` that is already classified."""
+
+    def __init__(self, stop: Stop) -> None:
+        super().__init__(stop)
+        self.stop = stop
+
+
+class Killed(Stopped):
+    """An outside solver was ended by one of the `OUTSIDE_SIGNALS`, so a run tries its trial again."""
+
+
+def timeout_stop(seconds: float) -> Stop:
+    return Stop(Termination.TIMEOUT, f"no answer within the timeout of {seconds:g} s")
+
+
+def memory_stop(limit_mb: int | None) -> Stop:
+    message = "the solver ran out of memory" if limit_mb is None else f"past the memory limit of {limit_mb} MB"
+    return Stop(Termination.MEMORY, message)
+
+
+def stop_of_error(error: Exception, limit_mb: int | None = None) -> Stop:
+    if isinstance(error, Stopped):
+        return error.stop
+    if isinstance(error, MemoryError):
+        return memory_stop(limit_mb)
+    # Unlike str(), this survives an exception that cannot describe itself.
+    description = str(traceback.TracebackException.from_exception(error, limit=0))
+    if isinstance(error, LimitError):
+        return Stop(Termination.REFUSED, description)
+    frames = "".join(traceback.format_tb(error.__traceback__, limit=-_TRACEBACK_FRAMES))
+    return Stop(Termination.CRASH, f"{type(error).__name__}: {description}\n{frames}")
+
+
+def oom_kill_count() -> int:
+    """How many processes the kernel has killed for lack of memory since it started, where it tells."""
+    with suppress(OSError, IndexError):
+        return int(Path("/proc/vmstat").read_bytes().partition(b"\noom_kill ")[2].split()[0])
+    return 0
+
+
+def stop_of_exit(status: int, output: str, kernel_killed: bool) -> Stop:
+    """For a process that ended unasked. `kernel_killed` says that the kernel has just killed one for its memory."""
+    how = f"exit status {status}" if status >= 0 else f"signal {-status} ({signal.strsignal(-status)})"
+    message = f"the solver process ended with {how}"
+    complained = any(words in output.lower() for words in _LAST_WORDS_OF_STARVATION)
+    if complained or (kernel_killed and status == -signal.SIGKILL):
+        return Stop(Termination.MEMORY, f"{message}, out of memory\n{output}".strip())
+    return Stop(Termination.CRASH, f"{message}\n{output}".strip())
+
+
+def error_of(stop: Stop, in_full: bool = False) -> SweeplabError:
+    """What the caller of a command or function gets. A crash exits 1, as it does in a run, and a limit exits 3."""
+    message = stop.message if in_full else stop.message.partition("\n")[0]
+    if stop.termination in EXPLAINED:
+        return LimitError(message)
+    return VerificationError(f"the solver failed: {message}")

@@ -99,7 +99,7 @@ def process_group(leader: int) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def leaving_last_words() -> Iterator[Callable[[bytes], object]]:
+def saving_output() -> Iterator[Callable[[bytes], object]]:
     """Yield a callback that saves a running program's latest output, for the parent to read before it kills us.
 
     Each output overwrites the one before, and must be at least as long.
@@ -114,7 +114,7 @@ def leaving_last_words() -> Iterator[Callable[[bytes], object]]:
             os.unlink(file.name)
 
 
-def last_words(workspace: Path) -> bytes:
+def saved_output(workspace: Path) -> bytes:
     """Called in the parent. Empty unless a program is running, and has printed something."""
     with suppress(OSError):
         return (workspace / _LAST_WORDS).read_bytes()
