@@ -6,8 +6,8 @@ from statistics import geometric_mean
 from harness import best, best_in_turns, cold_solve, corpus, main, report, timed
 
 from pipeline import Board, Circuit, Reduction, generate, read_circuit, reduce
-from pipeline.circuits.circuit import Builder
 from pipeline.generators import families
+from pipeline.model.circuit import Builder
 from pipeline.reduction.registry import layout_named
 
 ISCAS = "c432", "c499", "c880", "c1355", "c1908", "c6288", "c7552"

@@ -12,9 +12,9 @@ from statistics import median
 from harness import best, cold_solve, corpus, main, peak_bytes, report, timed
 
 from pipeline import Circuit, Meter, read_board, read_circuit, reduce, solve
-from pipeline.constraints import tseitin
-from pipeline.constraints.clues import Clues, extract
 from pipeline.generators.circuits import kcnf
+from pipeline.model import network
+from pipeline.model.constraints import Clues, extract
 from pipeline.solving.presolve import patterns
 from pipeline.solving.presolve.presolved import presolve
 from pipeline.solving.problem import decide
@@ -36,7 +36,7 @@ def uuf50() -> None:
 
 def _source_seconds(circuit: Circuit) -> tuple[float, bool]:
     """How long the circuit's own clauses take, and whether they are satisfiable."""
-    system = tseitin.encode(circuit, {"out": True})
+    system = network.encode_circuit(circuit, {"out": True})
     seconds, values = timed(partial(decide, system, configured("cadical"), Meter()))
     return seconds, values is not None
 

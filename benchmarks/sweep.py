@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline import Board, LimitError, generate, reduce
-from pipeline.boards.board import neighbour_counts
-from pipeline.constraints.clues import extract
+from pipeline.model.board import neighbour_counts
+from pipeline.model.constraints import extract
 from pipeline.solving.diagram.solutions import solutions_of
 from pipeline.solving.presolve.presolved import presolve
 

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pipeline.base.errors import InputError, LimitError, SweeplabError, VerificationError
     from pipeline.base.plugins import Range, Size
-    from pipeline.boards.board import Board
-    from pipeline.boards.tiling import HyperbolicBoard
-    from pipeline.circuits.circuit import Circuit
-    from pipeline.circuits.network import Network
-    from pipeline.constraints.linear import Constraints
     from pipeline.formats.boards.files import read_board, write_board
     from pipeline.formats.circuits.files import read_circuit, write_circuit
     from pipeline.formats.notes import FormatWarning
     from pipeline.generators.instance import Instance
+    from pipeline.model.board import Board
+    from pipeline.model.circuit import Circuit
+    from pipeline.model.constraints import Constraints
+    from pipeline.model.network import Network
+    from pipeline.model.tiling import HyperbolicBoard
     from pipeline.records.results import Results, load_results
     from pipeline.reduction.declaration import Layout, SizeFormula
     from pipeline.reduction.plan import FloorPlan, Stamps
@@ -43,11 +43,11 @@ _PUBLIC = (
     "pipeline.base.errors.VerificationError",
     "pipeline.base.plugins.Range",
     "pipeline.base.plugins.Size",
-    "pipeline.boards.board.Board",
-    "pipeline.boards.tiling.HyperbolicBoard",
-    "pipeline.circuits.circuit.Circuit",
-    "pipeline.circuits.network.Network",
-    "pipeline.constraints.linear.Constraints",
+    "pipeline.model.board.Board",
+    "pipeline.model.tiling.HyperbolicBoard",
+    "pipeline.model.circuit.Circuit",
+    "pipeline.model.network.Network",
+    "pipeline.model.constraints.Constraints",
     "pipeline.formats.boards.files.read_board",
     "pipeline.formats.boards.files.write_board",
     "pipeline.formats.circuits.files.read_circuit",

@@ -64,7 +64,7 @@ GENERATORS = {
         "generators/families.py", 'builder.gate("or", pairs)', 'builder.gate("and", pairs)', BOARDS, generator="adder"
     ),
     "clues count the cell's own column twice": on_grids(
-        "boards/board.py", "sums += columns[:, 2:]", "sums += columns[:, 1:-1] // 2", generator="scattered"
+        "model/board.py", "sums += columns[:, 2:]", "sums += columns[:, 1:-1] // 2", generator="scattered"
     ),
     "a hyperbolic board gets too few mines": on_grids(
         "generators/hyperbolic.py", "len(mines) if total", "len(mines) // 4 if total", generator="hyperbolic"
@@ -100,26 +100,24 @@ FLOOR_PLAN = {
     ),
 }
 ENCODERS = {
-    "clues ignore flags": fault("constraints/clues.py", "centre - _flags_around(frame, pitch)", "centre + 0", ANSWERS),
+    "clues ignore flags": fault("model/constraints.py", "centre - _flags_around(frame, pitch)", "centre + 0", ANSWERS),
     "hyperbolic clues are one too high": on_grids(
-        "constraints/clues.py",
+        "model/constraints.py",
         "needs = board.cells[0, is_clue] -",
         "needs = 1 + board.cells[0, is_clue] -",
         generator="hyperbolic",
     ),
-    "the direct encoding forbids too much": on_grids(
-        "constraints/cardinality.py", "inputs], high + 1)", "inputs], max(1, high))"
-    ),
+    "the direct encoding forbids too much": on_grids("model/cnf.py", "inputs], high + 1)", "inputs], max(1, high))"),
     "the sequential counter is too tight": on_grids(
-        "constraints/cardinality.py", "atmost(literals, bound,", 'atmost(literals, bound - (encoding == "seqcounter"),'
+        "model/cnf.py", "atmost(literals, bound,", 'atmost(literals, bound - (encoding == "seqcounter"),'
     ),
     "the totalizer is too loose": on_grids(
-        "constraints/cardinality.py", "atmost(literals, bound,", 'atmost(literals, bound + (encoding == "totalizer"),'
+        "model/cnf.py", "atmost(literals, bound,", 'atmost(literals, bound + (encoding == "totalizer"),'
     ),
     "native bounds lose their lower side": on_grids(
-        "constraints/cnf.py", "(-inputs, length - least)", "(-inputs, length)", backend="minicard"
+        "model/cnf.py", "(-inputs, length - least)", "(-inputs, length)", backend="minicard"
     ),
-    "the baseline's XOR is negated": fault("constraints/tseitin.py", "a == b", "a != b", BOARDS, generator="parity"),
+    "the baseline's XOR is negated": fault("model/network.py", "a == b", "a != b", BOARDS, generator="parity"),
     "HiGHS gets rows one too high": on_grids(
         "solving/backends/highs.py", "constraints.low.astype(float)", "constraints.low + 1.0", backend="highs"
     ),
@@ -318,10 +316,10 @@ ROUTER_AND_EXPORT = {
         outputs="free",
     ),
     "DIMACS loses a block of clauses": on_grids(
-        "constraints/writers.py", "for block in cnf.clauses:", "for block in cnf.clauses[1:]:", EXPORTS
+        "model/cnf.py", "for block in cnf.clauses:", "for block in cnf.clauses[1:]:", EXPORTS
     ),
     "OPB has lower bounds for equations": on_grids(
-        "constraints/writers.py", '"=" if self.is_equation', '">=" if self.is_equation', EXPORTS
+        "model/cnf.py", '"=" if self.is_equation', '">=" if self.is_equation', EXPORTS
     ),
     "an export calls Kaye's boards parsimonious": fault(
         "workflows/exporting.py", "int(built.has_one_solution_each)", "1", EXPORTS, generator="kcnf", layout="kaye"

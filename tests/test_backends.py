@@ -10,9 +10,9 @@ import pytest
 from pysat.solvers import Solver
 
 from pipeline import Board, InputError, LimitError, Meter, VerificationError, reduce, solve
-from pipeline.constraints import cardinality
-from pipeline.constraints.linear import from_rows, satisfied
 from pipeline.generators import circuits, families
+from pipeline.model import cnf
+from pipeline.model.constraints import from_rows, satisfied
 from pipeline.solving.placement import verified_placement
 from pipeline.solving.problem import decide
 from pipeline.solving.registry import BACKENDS, configured
@@ -76,7 +76,7 @@ def test_a_long_total_is_honoured():
 def test_the_adder_encoding_allows_exactly_its_range():
     for size in range(1, 8):
         for low, high in product(range(size + 1), repeat=2):
-            clauses = [clause for block in cardinality._adder(size, low, high).clauses for clause in block.tolist()]
+            clauses = [clause for block in cnf._adder(size, low, high).clauses for clause in block.tolist()]
             with Solver(bootstrap_with=clauses) as solver:
                 for signs in product((1, -1), repeat=size):
                     literals = [sign * variable for variable, sign in enumerate(signs, 1)]

@@ -6,9 +6,9 @@ import pytest
 from hardware import parse, quiet_notes
 
 from pipeline import InputError, read_circuit
-from pipeline.circuits.circuit import simulate
-from pipeline.circuits.network import Network
 from pipeline.formats.circuits import bench
+from pipeline.model.circuit import simulate
+from pipeline.model.network import Network
 
 
 def ands_of(circuit):

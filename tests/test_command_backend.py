@@ -20,13 +20,13 @@ from conftest import is_alive, owned, wait_for
 
 from pipeline import InputError, LimitError, Meter, VerificationError, load_results, solve
 from pipeline.analysis.data import load_data
-from pipeline.constraints.linear import from_rows, satisfied
 from pipeline.experiment import worker
 from pipeline.experiment.clusters.dask_pool import DaskPool
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.overrides import override_of_words
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
+from pipeline.model.constraints import from_rows, satisfied
 from pipeline.process.limits import Stopped
 from pipeline.solving.problem import decide
 from pipeline.solving.registry import configured

@@ -9,9 +9,9 @@ import oracles
 import pytest
 
 from pipeline import Circuit, VerificationError, count, read_circuit, reduce, solve, verify
-from pipeline.circuits.network import Network
-from pipeline.constraints.clues import extract
 from pipeline.generators import circuits, families
+from pipeline.model.constraints import extract
+from pipeline.model.network import Network
 from pipeline.reduction.audit import check_forward
 from pipeline.reduction.compact import schedule
 from pipeline.reduction.compact.placement import place

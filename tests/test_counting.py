@@ -11,10 +11,10 @@ import pytest
 from ganak import needs_ganak
 
 from pipeline import Board, LimitError, count, infer, read_board, read_circuit, reduce, solve, verify
-from pipeline.boards.game import Game
 from pipeline.formats.boards import layouts
 from pipeline.formats.boards.files import board_source
 from pipeline.generators import circuits, grids
+from pipeline.model.game import Game
 from pipeline.solving import inference
 from pipeline.solving.counting import exhaustive, polynomials, wide
 from pipeline.solving.counting.chances import Chances

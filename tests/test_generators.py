@@ -10,9 +10,9 @@ from hardware import command
 
 from pipeline import Board, InputError, generate, solve
 from pipeline.base.plugins import checked_options, options_of
-from pipeline.circuits.circuit import Builder
 from pipeline.generators import circuits, families, grids, limits
 from pipeline.generators.registry import GENERATORS
+from pipeline.model.circuit import Builder
 from pipeline.solving.registry import BACKENDS
 
 

@@ -6,8 +6,8 @@ import oracles
 import pytest
 
 from pipeline import HyperbolicBoard, InputError, count, read_board, solve, write_board
-from pipeline.boards import tiling
 from pipeline.generators.hyperbolic import hyperbolic
+from pipeline.model import tiling
 from pipeline.solving.registry import BACKENDS
 
 

@@ -10,8 +10,8 @@ from pysat.solvers import Solver
 from scipy.signal import convolve2d
 
 from pipeline import Board, Circuit, count, read_board, read_circuit, reduce, solve, verify
-from pipeline.boards.board import cells_sha256
 from pipeline.generators.circuits import dag, kcnf
+from pipeline.model.board import cells_sha256
 from pipeline.reduction.kaye import tiles
 from pipeline.reduction.kaye.pieces import EAST, Sheet, can_run
 from pipeline.reduction.plan import literal_values, stamps_of

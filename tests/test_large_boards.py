@@ -8,7 +8,7 @@ import oracles
 import pytest
 
 from pipeline import Board, InputError, LimitError, count, generate, infer, reduce, solve, verify, write_board
-from pipeline.boards.board import neighbour_counts
+from pipeline.model.board import neighbour_counts
 from pipeline.solving import backbone, certainty, consistency, inference
 from pipeline.solving.auto import choosing, portfolio
 from pipeline.solving.counting import chances, countable

@@ -10,9 +10,8 @@ import pytest
 import pipeline
 from pipeline import Board, Circuit, InputError, VerificationError, solve, verify
 from pipeline.base import arrays, truth
-from pipeline.constraints import tseitin
-from pipeline.constraints.clues import extract
-from pipeline.constraints.linear import from_clauses, satisfied
+from pipeline.model import network
+from pipeline.model.constraints import extract, from_clauses, satisfied
 
 WORKED_EXAMPLES = {"??? ?1? ???": 8, "1?1 ?0? 1?1": 0, "1?? 12? 01?": 2, "F3F ?5? F3F": 2, "F3F ?5F F3F": 1}
 
@@ -77,7 +76,7 @@ def test_circuits_evaluate_and_encode_like_the_oracle():
         circuit = oracles.random_circuit(random, max_gates=4)
         for bits in oracles.assignments(circuit):
             assert circuit.evaluate(dict(zip(circuit.inputs, bits, strict=True))) == oracles.outputs(circuit, bits)
-        system = tseitin.encode(circuit, dict.fromkeys(circuit.outputs, True))
+        system = network.encode_circuit(circuit, dict.fromkeys(circuit.outputs, True))
         table = np.arange(2**system.num_variables)[:, None] >> np.arange(system.num_variables) & 1 == 1
         solutions = [tuple(row[: len(circuit.inputs)]) for row in table if satisfied(system, row)]
         assert sorted(solutions) == oracles.models(circuit)

@@ -141,7 +141,7 @@ def test_a_wrong_tile(sweeplab):
 
 @pytest.mark.long
 def test_a_wrong_encoding(sweeplab):
-    sweeplab.plant("constraints/cardinality.py", "((inputs, high),", "((inputs, high + (high > 1)),")
+    sweeplab.plant("model/cnf.py", "((inputs, high),", "((inputs, high + (high > 1)),")
     failed, path = nightly(sweeplab, "generator=scattered", "presolve=false", "layout=paper")
     assert "answers pass verification" in failed
     assert read_board(path).cells.size <= 9

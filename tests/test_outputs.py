@@ -8,7 +8,7 @@ import pytest
 from oracles import assignments, outputs, random_circuit, truth_table
 
 from pipeline import Circuit, InputError, LimitError, count, generate, read_board, read_circuit, reduce
-from pipeline.boards.board import cells_sha256
+from pipeline.model.board import cells_sha256
 from pipeline.reduction.reducer import folding
 
 HALF_ADDER = "INPUT(a)\nINPUT(b)\nOUTPUT(y[0])\nOUTPUT(y[1])\ny[0] = XOR(a, b)\ny[1] = AND(a, b)\n"
@@ -135,7 +135,7 @@ def test_a_folded_circuit_is_marked_and_kept_out_of_size_ratios(sweeplab):
 
 def test_planted_values_that_no_input_gives_fail_the_run(sweeplab):
     (sweeplab.folder / "dec.bench").write_text(DECODER)
-    sweeplab.plant("circuits/planting.py", "bool(values[signal] & first_draw)", "not values[signal] & first_draw")
+    sweeplab.plant("model/goals.py", "bool(values[signal] & first_draw)", "not values[signal] & first_draw")
     done = sweeplab.run("generator=files", "generators.files.glob=*.bench", "outputs=planted", status=1)
     assert "boards fit their circuits" in done.failed
 

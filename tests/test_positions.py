@@ -11,8 +11,8 @@ import pytest
 
 from pipeline import Board, HyperbolicBoard, VerificationError, count, infer, read_board, verify
 from pipeline.base import arrays
-from pipeline.boards.tiling import neighbours
 from pipeline.generators import grids
+from pipeline.model.tiling import neighbours
 from pipeline.solving.positions import order, sweep
 from pipeline.solving.positions import position as short_way
 from pipeline.solving.positions.position import position_of

@@ -8,10 +8,9 @@ import pytest
 
 from pipeline import Board, Circuit, count, read_board, read_circuit, reduce, solve
 from pipeline.base import arrays
-from pipeline.constraints import clues as extraction
-from pipeline.constraints.clues import Clues, extract
-from pipeline.constraints.linear import satisfied
 from pipeline.generators import circuits, families, grids, hyperbolic
+from pipeline.model import constraints as extraction
+from pipeline.model.constraints import Clues, extract, satisfied
 from pipeline.reduction.registry import LAYOUTS
 from pipeline.solving import classes
 from pipeline.solving.presolve import clusters, patterns, rows, settling, shapes

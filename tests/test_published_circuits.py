@@ -9,12 +9,12 @@ import pytest
 from hardware import abc, cec, command, needs_abc, needs_yosys, parse, parse_silently, quiet_notes
 
 from pipeline import Circuit, FormatWarning, InputError, read_circuit, write_circuit
-from pipeline.boards.board import Board
-from pipeline.circuits.circuit import simulate
 from pipeline.experiment.trial.user_file import Reading
 from pipeline.formats.circuits import detection, files
 from pipeline.formats.streams import Source
 from pipeline.formats.subjects import holds_circuit
+from pipeline.model.board import Board
+from pipeline.model.circuit import simulate
 
 pytestmark = quiet_notes
 PORTS = ".model t\n.inputs p q\n.outputs y\n"

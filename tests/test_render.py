@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from pipeline import Board, Circuit, HyperbolicBoard, read_circuit, reduce, render
-from pipeline.boards import tiling
+from pipeline.model import tiling
 from pipeline.pictures import lettering, look, pens, picture, poincare, terminal
 from pipeline.pictures.risks import risks_of
 from pipeline.pictures.scene import Scene, window_of

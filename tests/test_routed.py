@@ -11,12 +11,12 @@ import oracles
 import pytest
 
 from pipeline import Circuit, count, generate, read_circuit, reduce, solve, verify
-from pipeline.boards.board import cells_sha256
-from pipeline.circuits.network import Network
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.trial import instance
+from pipeline.model.board import cells_sha256
+from pipeline.model.network import Network
 from pipeline.reduction.inspection import flaw_of
 from pipeline.reduction.routed import catalogue, layout, routing, tiles
 from pipeline.reduction.routed.compiled import new_dice

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pipeline import Meter, VerificationError
-from pipeline.constraints.linear import from_rows
+from pipeline.model.constraints import from_rows
 from pipeline.solving import backbone, finding, moving
 from pipeline.solving.auto import bands, choosing
 from pipeline.solving.counting.chances import chances_of

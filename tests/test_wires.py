@@ -8,7 +8,7 @@ import pytest
 from layouts import WITH_PLUGINS, plugin_layouts  # noqa: F401
 
 from pipeline import Circuit, generate, read_circuit, reduce
-from pipeline.circuits.lineage import NO_ORIGIN, Kinship
+from pipeline.model.network import NO_ORIGIN, Kinship
 from pipeline.reduction.junctions import NO_RESULT, Area, open_states, result_table
 from pipeline.reduction.reducer import planned
 from pipeline.reduction.registry import LAYOUTS

@@ -12,8 +12,8 @@ import pytest
 from hardware import bits, command, number, parse
 
 from pipeline import Circuit, InputError, count, read_board, reduce, solve, write_circuit
-from pipeline.circuits.miter import miter
 from pipeline.formats import wayback
+from pipeline.model.goals import miter
 from pipeline.workflows.equivalence import equivalence
 
 SUM = parse(

@@ -9,11 +9,11 @@ from typing import Any
 
 from pipeline.base.errors import InputError
 from pipeline.base.stages import announce
-from pipeline.boards.board import Board
 from pipeline.formats import wayback
 from pipeline.formats.boards.files import LABELS, READERS, board_source, parse_board
 from pipeline.formats.streams import Source
 from pipeline.formats.subjects import holds_circuit
+from pipeline.model.board import Board
 
 
 def whole_number(text: str) -> int:

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Mapping
 
 from pipeline.base.arrays import Ints
-from pipeline.boards.board import Board
-from pipeline.circuits.words import as_numbers
+from pipeline.model.board import Board
+from pipeline.model.circuit import as_numbers
 from pipeline.pictures import terminal
 from pipeline.pictures.scene import Overlay, Scene, window_of
 

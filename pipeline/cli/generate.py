@@ -3,11 +3,11 @@
 import argparse
 
 from pipeline.base.stages import announce
-from pipeline.boards.board import Board
 from pipeline.cli import arguments
 from pipeline.formats.boards.files import WRITERS, write_board
 from pipeline.formats.circuits import files as circuits
 from pipeline.generators.registry import GENERATORS
+from pipeline.model.board import Board
 from pipeline.workflows.generating import generate
 
 EXAMPLES = [

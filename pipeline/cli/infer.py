@@ -9,10 +9,10 @@ import numpy as np
 from pipeline.base.errors import InputError
 from pipeline.base.files import make_folder
 from pipeline.base.stages import announce
-from pipeline.boards.board import Board
 from pipeline.cli import arguments, display, proof, timeout
 from pipeline.formats.certificate import write_certificate
 from pipeline.formats.guard import check_output
+from pipeline.model.board import Board
 from pipeline.pictures.scene import certain_cells
 from pipeline.solving.counting.chances import in_floating_point
 from pipeline.solving.counting.cost import DEFAULT_MEMORY_MB

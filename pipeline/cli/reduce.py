@@ -11,14 +11,14 @@ from dataclasses import replace
 
 from pipeline.base.errors import InputError, LimitError
 from pipeline.base.stages import announce
-from pipeline.boards.board import MAX_CELLS
-from pipeline.circuits.circuit import Circuit
-from pipeline.circuits.planting import planted_outputs
 from pipeline.cli.arguments import add_input_format, add_json, add_output_format, add_timeout, whole_number
 from pipeline.cli.circuit_arguments import add_reading, reading_from, required_from
 from pipeline.formats.boards.files import WRITERS, output_format
 from pipeline.formats.circuits.files import READERS, circuit_source, parse_circuit
 from pipeline.formats.notes import note
+from pipeline.model.board import MAX_CELLS
+from pipeline.model.circuit import Circuit
+from pipeline.model.goals import planted_outputs
 from pipeline.reduction.folding import Folding
 from pipeline.reduction.reducer import folding, reduce
 from pipeline.reduction.registry import LAYOUTS

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import get_args
 
 from pipeline.base.errors import InputError
-from pipeline.boards.board import Board
 from pipeline.cli import arguments, display
 from pipeline.formats.guard import check_output
 from pipeline.formats.streams import output
 from pipeline.formats.wayback import SUFFIX, WayBack, path_beside
+from pipeline.model.board import Board
 from pipeline.workflows.drawing import FORMATS, Drawing, draw, picture_format
 from pipeline.workflows.paging import NoCircuit, Shown
 

@@ -10,9 +10,9 @@ from functools import partial
 from typing import Any
 
 from pipeline.base.stages import announce
-from pipeline.boards.board import Board
 from pipeline.cli import arguments, display, proof, timeout
 from pipeline.formats.wayback import WayBack
+from pipeline.model.board import Board
 from pipeline.solving.registry import AUTO, BACKENDS
 from pipeline.workflows.equivalence import Equivalence, equivalence
 from pipeline.workflows.solving import CheckedSolution, solve_and_check

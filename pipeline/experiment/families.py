@@ -12,8 +12,6 @@ import numpy as np
 from pipeline.base.errors import InputError
 from pipeline.base.outcomes import Outputs
 from pipeline.base.plugins import options_of, size_options
-from pipeline.boards.board import Board
-from pipeline.circuits.circuit import Circuit
 from pipeline.experiment.config.choices import Choice, function_of
 from pipeline.experiment.config.settings import Settings
 from pipeline.experiment.file_finder import FileFinder, FileOptions
@@ -21,6 +19,8 @@ from pipeline.experiment.fingerprints import Origin
 from pipeline.experiment.trial.job import FILES, Labels
 from pipeline.formats import compression
 from pipeline.generators.registry import GENERATORS
+from pipeline.model.board import Board
+from pipeline.model.circuit import Circuit
 from pipeline.records.identity import canonical, hasher
 from pipeline.records.rows import joined
 

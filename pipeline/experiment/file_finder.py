@@ -14,9 +14,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.base.errors import InputError
-from pipeline.circuits.assertions import lowered
-from pipeline.circuits.circuit import Circuit
-from pipeline.circuits.sequential import SequentialCircuit
 from pipeline.experiment.trial.user_file import Reading, UserFile, sha256_of
 from pipeline.formats.boards import files as boards
 from pipeline.formats.circuits import files as circuits
@@ -26,6 +23,9 @@ from pipeline.formats.notes import collected_notes, note
 from pipeline.formats.streams import Source, read_source
 from pipeline.formats.subjects import holds_circuit
 from pipeline.formats.wayback import SUFFIX
+from pipeline.model.circuit import Circuit
+from pipeline.model.goals import lowered
+from pipeline.model.sequential import SequentialCircuit
 
 _FLAG = re.compile("--({})\\b".format("|".join(one.name.replace("_", "-") for one in fields(Reading))))
 _FORMATS_WITH_MODULES = ("verilog", "blif")

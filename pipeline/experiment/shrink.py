@@ -9,9 +9,9 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, Ints
 from pipeline.base.errors import SweeplabError
-from pipeline.boards.board import COVERED, FLAG, Board, neighbour_counts
-from pipeline.boards.tiling import HyperbolicBoard
-from pipeline.circuits.circuit import Circuit, Gate
+from pipeline.model.board import COVERED, FLAG, Board, neighbour_counts
+from pipeline.model.circuit import Circuit, Gate
+from pipeline.model.tiling import HyperbolicBoard
 from pipeline.solving.consistency import solve
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from pipeline.base.arrays import Bools, Ints
 from pipeline.base.errors import VerificationError
 from pipeline.base.files import PathLike
-from pipeline.boards.board import COVERED, FLAG, Board
 from pipeline.formats.limits import MAX_BOARD_BYTES
 from pipeline.formats.streams import Source, output, read_source
+from pipeline.model.board import COVERED, FLAG, Board
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,9 +14,9 @@ from typing import Any
 
 from pipeline.base.errors import InputError
 from pipeline.base.files import PathLike, write_text
-from pipeline.boards.board import Board, cells_sha256
-from pipeline.circuits.circuit import Circuit
-from pipeline.circuits.miter import Compared
+from pipeline.model.board import Board, cells_sha256
+from pipeline.model.circuit import Circuit
+from pipeline.model.goals import Compared
 
 SUFFIX = ".circuit.json"
 _VERSION = 1

@@ -12,9 +12,9 @@ from random import Random
 from typing import Annotated
 
 from pipeline.base.plugins import Extent, Range, Size
-from pipeline.circuits.circuit import Builder, Circuit, from_clauses
 from pipeline.generators.instance import Instance
 from pipeline.generators.limits import limited_signals
+from pipeline.model.circuit import Builder, Circuit, from_clauses
 
 
 @limited_signals(lambda bits: 3 * bits)

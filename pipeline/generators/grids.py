@@ -5,10 +5,10 @@ from typing import Annotated
 import numpy as np
 
 from pipeline.base.plugins import Extent, Range, Share, requires
-from pipeline.boards.board import MAX_CELLS, Board
-from pipeline.boards.game import Game
 from pipeline.generators.instance import Instance
 from pipeline.generators.limits import limited_grid
+from pipeline.model.board import MAX_CELLS, Board
+from pipeline.model.game import Game
 
 
 def _game(random: np.random.Generator, rows: int, cols: int, density: float) -> Game:

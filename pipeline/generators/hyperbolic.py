@@ -6,10 +6,10 @@ from typing import Annotated
 import numpy as np
 
 from pipeline.base.plugins import Count, Range, Share, Size, requires
-from pipeline.boards import tiling
-from pipeline.boards.board import COVERED, Board
 from pipeline.generators.grids import scattered
 from pipeline.generators.instance import Instance
+from pipeline.model import tiling
+from pipeline.model.board import COVERED, Board
 
 Tiles = Annotated[int, Range(1, tiling.MAX_TILES), Size]
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from pipeline.boards.board import Board
-from pipeline.circuits.circuit import Circuit
+from pipeline.model.board import Board
+from pipeline.model.circuit import Circuit
 
 Subject = TypeVar("Subject", bound=Circuit | Board, covariant=True)
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import wraps
 
 from pipeline.base.plugins import F, requires
-from pipeline.boards.board import MAX_CELLS
-from pipeline.circuits.circuit import MAX_SIGNALS
+from pipeline.model.board import MAX_CELLS
+from pipeline.model.circuit import MAX_SIGNALS
 
 MAX_OPERANDS = 50_000_000
 

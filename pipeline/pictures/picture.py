@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.boards.tiling import HyperbolicBoard
+from pipeline.model.tiling import HyperbolicBoard
 from pipeline.pictures import labels, look, poincare
 from pipeline.pictures.lettering import LABEL_SIZE, MAX_TAG_WIDTH
 from pipeline.pictures.pens import Pen

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from pipeline.base.arrays import Complexes
-from pipeline.boards import tiling
+from pipeline.model import tiling
 
 _POINTS_PER_EDGE = 6
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.base.arrays import Floats, Ints
-from pipeline.boards.board import COVERED
+from pipeline.model.board import COVERED
 from pipeline.pictures.scene import Scene
 
 

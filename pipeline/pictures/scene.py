@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pipeline.base.arrays import Bools, Floats, Ints
 from pipeline.base.errors import InputError
-from pipeline.boards.board import Board
+from pipeline.model.board import Board
 from pipeline.pictures import look
 
 Overlay = Bools | Ints | Floats  # a placement, the certain cells, or chances

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pipeline.boards.tiling import HyperbolicBoard
+from pipeline.model.tiling import HyperbolicBoard
 from pipeline.pictures import look
 from pipeline.pictures.scene import Scene, Window
 

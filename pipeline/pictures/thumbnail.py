@@ -1,7 +1,7 @@
 """A board as a notebook shows it when it is the value of a cell."""
 
-from pipeline.boards.board import Board
-from pipeline.boards.tiling import HyperbolicBoard
+from pipeline.model.board import Board
+from pipeline.model.tiling import HyperbolicBoard
 from pipeline.pictures import pens, picture
 from pipeline.pictures.scene import Scene, window_of
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, Ints, bands
 from pipeline.base.errors import InputError
-from pipeline.boards.board import COVERED, FLAG, Board, box_sums
+from pipeline.model.board import COVERED, FLAG, Board, box_sums
 from pipeline.reduction.plan import Census, FloorPlan, Stamps, literal_values, stamps_of
 
 # Marks on the canvas. Every mark above _SAFE is a mine. Two ports that face each other toggle their joint off again.

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 from pipeline.base.errors import InputError, unknown
 from pipeline.base.expressions import names_in
 from pipeline.base.outcomes import Outputs
-from pipeline.circuits.network import Network
+from pipeline.model.network import Network
 from pipeline.reduction.plan import FloorPlan
 from pipeline.reduction.tile import Tile
 

@@ -9,8 +9,8 @@ from itertools import compress
 from typing import NamedTuple
 
 from pipeline.base.literals import FALSE, TRUE
-from pipeline.circuits.circuit import Circuit
-from pipeline.circuits.network import Network
+from pipeline.model.circuit import Circuit
+from pipeline.model.network import Network
 
 _ORS_PER_XOR = 3
 _MOST = 0.5

@@ -13,7 +13,7 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, Ints
 from pipeline.base.errors import VerificationError
-from pipeline.boards.board import COVERED, FLAG, Board, neighbour_counts
+from pipeline.model.board import COVERED, FLAG, Board, neighbour_counts
 from pipeline.reduction.audit import check_forward
 from pipeline.reduction.plan import literal_values, stamps_of
 from pipeline.reduction.reducer import Reduction

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from pipeline.base.arrays import Ints
 from pipeline.base.literals import FALSE
-from pipeline.circuits.network import Network
+from pipeline.model.network import Network
 from pipeline.reduction.folding import Remains
 from pipeline.reduction.tile import Tile
 

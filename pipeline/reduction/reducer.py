@@ -11,12 +11,10 @@ from numpy.typing import ArrayLike
 from pipeline.base.arrays import Bools
 from pipeline.base.errors import InputError, LimitError, unknown
 from pipeline.base.plugins import Seed, checked_value
-from pipeline.boards.board import MAX_CELLS, Board
-from pipeline.circuits.assertions import lowered
-from pipeline.circuits.circuit import Circuit, input_bits
-from pipeline.circuits.lineage import Lineage
-from pipeline.circuits.network import Network
-from pipeline.circuits.planting import planted_outputs
+from pipeline.model.board import MAX_CELLS, Board
+from pipeline.model.circuit import Circuit, input_bits
+from pipeline.model.goals import lowered, planted_outputs
+from pipeline.model.network import Lineage, Network
 from pipeline.reduction import canvas
 from pipeline.reduction.declaration import Layout
 from pipeline.reduction.folding import Folding, all_but_constants, folding_of

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, Ints
 from pipeline.base.literals import FALSE, TRUE
-from pipeline.boards.board import FLAG, Board
+from pipeline.model.board import FLAG, Board
 from pipeline.reduction import canvas
 from pipeline.reduction.plan import FloorPlan, Stamps
 from pipeline.reduction.tile import Tile

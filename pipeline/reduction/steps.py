@@ -20,7 +20,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pipeline.base.literals import FALSE, TRUE, is_negated, literal_of, negation, variable_of
-from pipeline.circuits.network import Network
+from pipeline.model.network import Network
 from pipeline.reduction.folding import Remains, ors_in
 
 _MAX_GATE_OPERANDS = 12  # they are all live together, unless they are inputs anyway

@@ -11,7 +11,7 @@ Every step is exact, and what none of them reaches stays unexplained.
 
 The compact board of x1 OR x2 is one asserted OR, which step 3 finds to be the circuit's gate, signal 2:
 
->>> from pipeline.circuits.circuit import Circuit
+>>> from pipeline.model.circuit import Circuit
 >>> from pipeline.reduction.reducer import planned
 >>> plan = planned(Circuit(["x1", "x2"], [("or", [0, 1])], {"y": 2}), "compact", {"y": True}, False, traced=True)
 >>> wiring = wiring_of(plan, Area(0, 0, plan.rows, plan.cols), origins=4)
@@ -27,8 +27,8 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, Ints
 from pipeline.base.literals import is_negated, literal_of, negated_if, variable_of
-from pipeline.circuits.circuit import Gate
-from pipeline.circuits.lineage import NO_ORIGIN, Kinship, Lineage
+from pipeline.model.circuit import Gate
+from pipeline.model.network import NO_ORIGIN, Kinship, Lineage
 from pipeline.reduction.junctions import NO_RESULT, Area, TileCopies, equal_literals, surveyed
 from pipeline.reduction.plan import FloorPlan
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from pipeline.constraints.linear import Constraints
+from pipeline.model.constraints import Constraints
 from pipeline.solving.meter import Meter
 
 Decider = Callable[[Constraints, Meter], ArrayLike | None]  # a backend's function, with its options filled in

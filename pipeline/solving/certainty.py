@@ -12,9 +12,8 @@ import numpy as np
 from pipeline.base.arrays import Bools, Ints
 from pipeline.base.errors import LimitError, VerificationError
 from pipeline.base.literals import is_negated, variable_of
-from pipeline.boards.board import Board
-from pipeline.constraints.clues import Clues, placement_of
-from pipeline.constraints.linear import satisfied
+from pipeline.model.board import Board
+from pipeline.model.constraints import Clues, placement_of, satisfied
 from pipeline.solving.auto.preparing import after_presolve
 from pipeline.solving.backbone import UNDECIDED, Witness, backbone
 from pipeline.solving.counting.exhaustive import exhaustive_chances, is_small

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from pipeline.base.arrays import Bools, Ints
 from pipeline.base.errors import LimitError
-from pipeline.constraints.linear import Constraints, joined
+from pipeline.model.constraints import Constraints, joined
 from pipeline.solving.auto import choosing
 from pipeline.solving.auto.bands import Bands
 from pipeline.solving.meter import Meter

@@ -8,8 +8,8 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, Ints
 from pipeline.base.files import PathLike
-from pipeline.boards.board import COVERED, Board
-from pipeline.constraints.clues import extract
+from pipeline.model.board import COVERED, Board
+from pipeline.model.constraints import extract
 from pipeline.process.limits import Stopped, error_of
 from pipeline.solving.auto.choosing import solution
 from pipeline.solving.auto.preparing import after_presolve

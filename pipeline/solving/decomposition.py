@@ -30,7 +30,7 @@ from operator import mul
 from typing import NamedTuple
 
 from pipeline.base.arrays import low_bits
-from pipeline.constraints.linear import LinearRow
+from pipeline.model.constraints import LinearRow
 from pipeline.solving.elimination import eliminate, too_wide
 from pipeline.solving.factors import CountsByKey, Factor, assignments, product
 

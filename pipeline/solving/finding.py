@@ -3,7 +3,7 @@
 import numpy as np
 
 from pipeline.base.arrays import Bools
-from pipeline.constraints.linear import Constraints, joined
+from pipeline.model.constraints import Constraints, joined
 from pipeline.solving.backend import Decider
 from pipeline.solving.meter import Meter
 from pipeline.solving.moving import moved

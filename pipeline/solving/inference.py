@@ -9,8 +9,8 @@ import numpy as np
 from pipeline.base.arrays import Bools, Floats, Ints, places_of
 from pipeline.base.errors import VerificationError, unknown
 from pipeline.base.files import PathLike
-from pipeline.boards.board import FLAG, Board
-from pipeline.constraints.clues import extract
+from pipeline.model.board import FLAG, Board
+from pipeline.model.constraints import extract
 from pipeline.solving.certainty import certain_values
 from pipeline.solving.consistency import Consistency
 from pipeline.solving.counting.chances import Arithmetic

@@ -21,7 +21,7 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, groups, low_bits
 from pipeline.base.errors import VerificationError
-from pipeline.constraints.linear import Constraints, LinearRow, from_rows, row_of_terms, satisfied
+from pipeline.model.constraints import Constraints, LinearRow, from_rows, row_of_terms, satisfied
 from pipeline.solving.backend import Decider
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import Slack, component_labels, decide

@@ -1,8 +1,8 @@
 """From a board to a placement that has passed the checker."""
 
 from pipeline.base.arrays import Bools
-from pipeline.boards.board import Board
-from pipeline.constraints.clues import Clues, extract, placement_of
+from pipeline.model.board import Board
+from pipeline.model.constraints import Clues, extract, placement_of
 from pipeline.solving.backend import Decider
 from pipeline.solving.finding import find
 from pipeline.solving.interrupts import interruptible, is_quick

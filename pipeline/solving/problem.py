@@ -7,8 +7,7 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, Ints, groups
 from pipeline.base.errors import VerificationError
-from pipeline.constraints.clues import Clues
-from pipeline.constraints.linear import Constraints, restricted, row_sums
+from pipeline.model.constraints import Clues, Constraints, restricted, row_sums
 from pipeline.solving.backend import Decider
 from pipeline.solving.classes import connected
 from pipeline.solving.meter import Meter

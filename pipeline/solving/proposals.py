@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from pipeline.base.arrays import Bools
-from pipeline.constraints.cnf import encode
-from pipeline.constraints.linear import restricted
+from pipeline.model.cnf import encode
+from pipeline.model.constraints import restricted
 from pipeline.solving.auto.choosing import modest_effort
 from pipeline.solving.backends.sat import CADICAL, loaded, model_of
 from pipeline.solving.diagram import descent

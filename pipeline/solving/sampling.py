@@ -17,7 +17,7 @@ import numpy as np
 from pipeline.base.arrays import Bools, low_bits
 from pipeline.base.literals import literal_of, negation, variable_of
 from pipeline.base.truth import SumOfProducts
-from pipeline.constraints.linear import restricted
+from pipeline.model.constraints import restricted
 from pipeline.solving.problem import Problem
 
 # A variable is drawn evenly; then seldom true and seldom false, which a wide OR or AND needs; then true, and false.

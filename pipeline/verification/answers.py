@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.base.arrays import Floats, Ints
 from pipeline.base.errors import VerificationError
-from pipeline.boards.board import COVERED, Board
+from pipeline.model.board import COVERED, Board
 from pipeline.verification.evidence import Basis, Evidence, Method
 from pipeline.verification.reference import Reference
 from pipeline.verification.rules import Place

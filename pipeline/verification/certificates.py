@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.base.arrays import Bools
 from pipeline.base.errors import VerificationError
-from pipeline.boards.board import COVERED, Board
+from pipeline.model.board import COVERED, Board
 from pipeline.verification.placements import verify
 
 

@@ -18,8 +18,8 @@ import numpy as np
 
 from pipeline.base.arrays import Ints
 from pipeline.base.errors import LimitError
-from pipeline.boards.board import COVERED, FLAG, Board
-from pipeline.boards.tiling import HyperbolicBoard
+from pipeline.model.board import COVERED, FLAG, Board
+from pipeline.model.tiling import HyperbolicBoard
 
 MAX_CLAUSES = 50_000_000
 

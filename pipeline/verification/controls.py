@@ -11,9 +11,9 @@ import numpy as np
 
 from pipeline.base.arrays import BAND_CELLS, Bools
 from pipeline.base.errors import VerificationError
-from pipeline.boards.board import COVERED, FLAG, Board
-from pipeline.boards.tiling import HyperbolicBoard
-from pipeline.circuits.circuit import Circuit
+from pipeline.model.board import COVERED, FLAG, Board
+from pipeline.model.circuit import Circuit
+from pipeline.model.tiling import HyperbolicBoard
 from pipeline.verification.checkers import by_dratify
 from pipeline.verification.dimensions import Dimensions, dimensions
 from pipeline.verification.enumeration import enumerated

@@ -48,7 +48,7 @@ _LEAF = _Tree(leaves=1, height=0)
 
 def dimensions(goal: Goal) -> Dimensions:
     """
-    >>> from pipeline.circuits.circuit import Circuit
+    >>> from pipeline.model.circuit import Circuit
     >>> circuit = Circuit(["a", "b"], [("and", [0, 1]), ("not", [0]), ("or", [2, 3])], {"out": 4})
     >>> dimensions(Goal(circuit, {"out": True}))
     Dimensions(n=2, l=3, h=2)

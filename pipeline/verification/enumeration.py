@@ -15,7 +15,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pipeline.boards.board import Board
+from pipeline.model.board import Board
 from pipeline.verification.rules import Rulebook, rules_of_board
 
 _MAX_CELLS = 10_000

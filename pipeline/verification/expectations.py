@@ -6,8 +6,8 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, Floats, Ints, bands
 from pipeline.base.errors import VerificationError
-from pipeline.boards.board import Board
-from pipeline.boards.tiling import HyperbolicBoard
+from pipeline.model.board import Board
+from pipeline.model.tiling import HyperbolicBoard
 
 _ROUNDING = 1e-13  # allowed for each cell of a sum
 _GRID_NEIGHBOURS = 8

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from pipeline.base.errors import VerificationError
 from pipeline.base.outcomes import Answer
-from pipeline.boards.board import COVERED, FLAG, Board
-from pipeline.boards.tiling import HyperbolicBoard
+from pipeline.model.board import COVERED, FLAG, Board
+from pipeline.model.tiling import HyperbolicBoard
 from pipeline.verification.rules import Goal, Rule, Rulebook, rules_of_board, rules_of_goal
 from pipeline.verification.solvers import listed_by_ortools
 

@@ -8,7 +8,7 @@ import numpy as np
 from pysat.solvers import Solver
 
 from pipeline.base.arrays import Bools, Ints
-from pipeline.boards.board import COVERED, FLAG, Board
+from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.verification.clauses import clue_clauses
 from pipeline.verification.placements import verify
 from pipeline.verification.rules import Place

@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike
 
 from pipeline.base.arrays import Bools, Ints, bands
 from pipeline.base.errors import VerificationError
-from pipeline.boards.board import FLAG, Board
-from pipeline.boards.tiling import HyperbolicBoard
+from pipeline.model.board import FLAG, Board
+from pipeline.model.tiling import HyperbolicBoard
 
 
 def verify(board: Board, placement: ArrayLike) -> None:

@@ -24,7 +24,7 @@ import numpy as np
 from pipeline.base.arrays import Ints
 from pipeline.base.dimacs import clause_lines
 from pipeline.base.errors import VerificationError
-from pipeline.boards.board import Board
+from pipeline.model.board import Board
 from pipeline.verification.clauses import clue_clauses, total_clauses
 
 CNF_NAME = "board.cnf"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipeline.base.errors import InputError, VerificationError
 from pipeline.base.stages import announce
-from pipeline.boards.board import Board
+from pipeline.model.board import Board
 from pipeline.verification import checkers
 from pipeline.verification.proof_files import CNF_NAME, PROOF_NAME, Claim, ClaimClauses
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from pipeline.base.arrays import Bools
 from pipeline.base.errors import VerificationError
-from pipeline.boards.board import COVERED, FLAG, Board
-from pipeline.circuits.circuit import satisfies
+from pipeline.model.board import COVERED, FLAG, Board
+from pipeline.model.circuit import satisfies
 from pipeline.verification.placements import verify
 from pipeline.verification.rules import Goal, Place
 

@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 from pipeline.base.errors import LimitError, VerificationError
 from pipeline.base.ganak import has_ganak
 from pipeline.base.outcomes import EXPLAINED, Stop, Termination
-from pipeline.boards.board import Board
+from pipeline.model.board import Board
 from pipeline.process.child import isolated
 from pipeline.process.limits import Stopped, stop_of_error
 from pipeline.verification import solvers

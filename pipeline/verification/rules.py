@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.boards.board import COVERED, FLAG, Board
-from pipeline.boards.tiling import HyperbolicBoard
-from pipeline.circuits.circuit import Circuit
+from pipeline.model.board import COVERED, FLAG, Board
+from pipeline.model.circuit import Circuit
+from pipeline.model.tiling import HyperbolicBoard
 
 Place = tuple[int, int]
 

@@ -3,7 +3,7 @@
 from functools import cache
 from itertools import product
 
-from pipeline.circuits.circuit import simulate
+from pipeline.model.circuit import simulate
 from pipeline.verification.rules import Goal
 
 _PARALLEL_INPUTS = 14  # these take all their values within one integer; a loop runs over the values of the rest
@@ -13,7 +13,7 @@ _MAX_OPERATIONS = 500_000  # on such integers, unless a single evaluation is eno
 def satisfying_assignments(goal: Goal) -> int | None:
     """None if the circuit has too many inputs for its size.
 
-    >>> from pipeline.circuits.circuit import Circuit
+    >>> from pipeline.model.circuit import Circuit
     >>> satisfying_assignments(Goal(Circuit(["a", "b"], [("or", [0, 1])], {"out": 2}), {"out": True}))
     3
     """

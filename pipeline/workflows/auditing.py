@@ -16,11 +16,11 @@ import pandas as pd
 from pipeline.base.errors import InputError, LimitError, SweeplabError, VerificationError
 from pipeline.base.ganak import has_ganak
 from pipeline.base.outcomes import EXPLAINED, Answer
-from pipeline.boards.board import Board
 from pipeline.core.workspace import temporary_folder
 from pipeline.experiment.config.settings import Settings
 from pipeline.formats.boards.files import read_board
 from pipeline.formats.circuits.files import read_circuit
+from pipeline.model.board import Board
 from pipeline.process.child import isolated
 from pipeline.process.limits import Stopped, stop_of_error
 from pipeline.records.results import load_results

@@ -12,8 +12,8 @@ from pipeline.base.arrays import Bools, Ints
 from pipeline.base.errors import InputError, LimitError, VerificationError
 from pipeline.base.files import PathLike
 from pipeline.base.outcomes import Termination
-from pipeline.boards.board import COVERED, Board
 from pipeline.formats.certificate import Certificate, read_certificate
+from pipeline.model.board import COVERED, Board
 from pipeline.process.child import check_timeout, isolated
 from pipeline.process.limits import Stopped
 from pipeline.solving.consistency import Consistency

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pipeline.base.errors import InputError, LimitError, unknown
 from pipeline.base.files import PathLike
 from pipeline.base.stages import announce
-from pipeline.boards.board import Board
-from pipeline.boards.tiling import HyperbolicBoard
 from pipeline.formats.streams import suffix_of
 from pipeline.formats.wayback import WayBack
+from pipeline.model.board import Board
+from pipeline.model.tiling import HyperbolicBoard
 from pipeline.pictures import look, page, pens, picture, terminal
 from pipeline.pictures.scene import Label, Overlay, Scene, Window, certain_cells, window_of
 from pipeline.reduction import anatomy

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from pipeline.circuits.miter import DIFFER
 from pipeline.formats.wayback import WayBack
+from pipeline.model.goals import DIFFER
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,6 @@ from pipeline.base.files import write_text
 from pipeline.base.outcomes import Termination
 from pipeline.base.stages import announce
 from pipeline.base.text import printable
-from pipeline.boards.board import cells_sha256
-from pipeline.boards.tiling import HyperbolicBoard
-from pipeline.circuits.assertions import all_true
 from pipeline.experiment.families import name_of
 from pipeline.experiment.replay import recipe_of
 from pipeline.experiment.trial.instance import Built, build
@@ -29,6 +26,9 @@ from pipeline.formats.boards.exports import model_of
 from pipeline.formats.boards.files import write_board
 from pipeline.formats.circuits.files import write_circuit
 from pipeline.formats.notes import collected_notes
+from pipeline.model.board import cells_sha256
+from pipeline.model.goals import all_true
+from pipeline.model.tiling import HyperbolicBoard
 from pipeline.records.store import Store
 from pipeline.solving.meter import Meter
 from pipeline.workflows.presolving import presolved_model, write_model

@@ -8,10 +8,9 @@ import numpy as np
 
 from pipeline.base.arrays import Ints
 from pipeline.base.literals import literal_of
-from pipeline.circuits.circuit import Circuit, Gate
-from pipeline.circuits.network import Network
-from pipeline.circuits.words import words_among
 from pipeline.formats.wayback import WayBack
+from pipeline.model.circuit import Circuit, Gate, words_among
+from pipeline.model.network import Network
 from pipeline.pictures.scene import Window
 from pipeline.reduction.junctions import Area, TileCopies, open_states, result_table
 from pipeline.reduction.plan import FloorPlan

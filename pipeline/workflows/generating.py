@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from pipeline.base.plugins import Seed, checked_options, checked_value
-from pipeline.boards.board import Board
-from pipeline.circuits.circuit import Circuit
 from pipeline.generators.registry import GENERATORS
+from pipeline.model.board import Board
+from pipeline.model.circuit import Circuit
 
 
 def generate(

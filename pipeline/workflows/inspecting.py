@@ -7,8 +7,8 @@ from itertools import islice, product
 import numpy as np
 
 from pipeline.base.errors import LimitError
-from pipeline.circuits.circuit import Circuit
 from pipeline.generators.circuits import dag, kcnf, tree
+from pipeline.model.circuit import Circuit
 from pipeline.pictures.scene import Scene, window_of
 from pipeline.reduction.inspection import Company, Flaw, Meeting, flaw_of
 from pipeline.reduction.reducer import reduce

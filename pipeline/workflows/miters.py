@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from pipeline.base.errors import InputError
-from pipeline.circuits.miter import Miter, miter
-from pipeline.circuits.sequential import Design, SequentialCircuit
 from pipeline.formats.circuits.files import circuit_source, parse_design, unrolled
 from pipeline.formats.circuits.options import ReadOptions, UnknownTopError, remark
 from pipeline.formats.notes import note
 from pipeline.formats.streams import Source
+from pipeline.model.goals import Miter, miter
+from pipeline.model.sequential import Design, SequentialCircuit
 
 
 def read_miter(first: str, second: str, options: ReadOptions) -> Miter:

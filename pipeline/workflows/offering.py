@@ -5,9 +5,9 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from pipeline.base.errors import VerificationError
-from pipeline.boards.board import Board
-from pipeline.circuits.circuit import satisfies
 from pipeline.formats.wayback import WayBack
+from pipeline.model.board import Board
+from pipeline.model.circuit import satisfies
 from pipeline.pictures.page import MAX_CELLS
 from pipeline.reduction import canvas
 from pipeline.reduction.plan import FloorPlan

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pipeline.boards.board import COVERED, Board, neighbour_counts
 from pipeline.formats.wayback import WayBack
+from pipeline.model.board import COVERED, Board, neighbour_counts
 from pipeline.pictures import page
 from pipeline.pictures.page import Extras, Notice
 from pipeline.pictures.scene import Overlay, Scene

@@ -3,11 +3,10 @@
 from pipeline.base.errors import InputError
 from pipeline.base.files import PathLike
 from pipeline.base.stages import announce
-from pipeline.boards.board import Board
-from pipeline.constraints.clues import extract
-from pipeline.constraints.linear import Constraints, from_rows, joined
 from pipeline.formats.boards.exports import MODEL_WRITERS, Model
 from pipeline.formats.streams import output
+from pipeline.model.board import Board
+from pipeline.model.constraints import Constraints, extract, from_rows, joined
 from pipeline.solving.presolve.presolved import presolve
 
 

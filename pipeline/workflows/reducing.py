@@ -3,9 +3,9 @@
 import os
 
 from pipeline.base.stages import announce
-from pipeline.circuits.miter import Compared
 from pipeline.formats import wayback
 from pipeline.formats.boards.files import READERS, write_board
+from pipeline.model.goals import Compared
 from pipeline.reduction.audit import check_forward
 from pipeline.reduction.reducer import Reduction
 

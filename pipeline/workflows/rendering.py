@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pipeline.base.errors import InputError
 from pipeline.base.files import PathLike
-from pipeline.boards.board import Board
 from pipeline.formats.streams import is_standard_output, output
+from pipeline.model.board import Board
 from pipeline.process.child import within
 from pipeline.reduction.reducer import Reduction
 from pipeline.workflows.drawing import Drawing, draw, picture_format

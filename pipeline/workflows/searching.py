@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from pipeline.base.errors import InputError, VerificationError
 from pipeline.base.stages import announce
-from pipeline.circuits.circuit import Circuit
 from pipeline.formats.circuits import infix
 from pipeline.formats.circuits.options import ReadOptions
 from pipeline.formats.streams import Source
+from pipeline.model.circuit import Circuit
 from pipeline.reduction.inspection import flaw_of
 from pipeline.reduction.search.drawing import tile_of
 from pipeline.reduction.search.request import INPUTS, MIN_SIDE, Constant, TileRequest, TileSize, WantedPort, sizes_up_to

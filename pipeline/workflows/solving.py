@@ -8,8 +8,8 @@ from typing import Any
 from pipeline.base.arrays import Bools
 from pipeline.base.errors import VerificationError
 from pipeline.base.stages import announce
-from pipeline.boards.board import Board
 from pipeline.formats.wayback import WayBack
+from pipeline.model.board import Board
 from pipeline.process.limits import Stopped, error_of
 from pipeline.solving.auto.solvers import libraries_used
 from pipeline.solving.consistency import Solution, backend_meant, solve

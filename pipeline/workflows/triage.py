@@ -19,10 +19,6 @@ from pipeline.analysis import checks
 from pipeline.analysis.data import data_of
 from pipeline.base.files import atomic, write_text
 from pipeline.base.outcomes import Outputs, Termination
-from pipeline.boards.board import Board
-from pipeline.boards.tiling import HyperbolicBoard
-from pipeline.circuits.assertions import all_true
-from pipeline.circuits.circuit import Circuit
 from pipeline.experiment.config.choices import Choice
 from pipeline.experiment.config.limits import AllLimits
 from pipeline.experiment.config.overrides import override_of_words
@@ -44,6 +40,10 @@ from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.experiment.trial.user_file import UserFile, sha256_of
 from pipeline.formats.boards.files import WRITERS
 from pipeline.formats.circuits import bench
+from pipeline.model.board import Board
+from pipeline.model.circuit import Circuit
+from pipeline.model.goals import all_true
+from pipeline.model.tiling import HyperbolicBoard
 from pipeline.records.identity import canonical
 from pipeline.records.results import from_rows, load_results
 from pipeline.records.rows import Proof

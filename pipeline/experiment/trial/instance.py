@@ -10,9 +10,6 @@ from typing import TYPE_CHECKING
 from pipeline.base.errors import LimitError, VerificationError
 from pipeline.base.outcomes import Answer, Outputs, Stop, Termination
 from pipeline.base.plugins import checked_options
-from pipeline.boards.board import Board, cells_sha256
-from pipeline.circuits.circuit import Circuit, satisfies
-from pipeline.constraints import tseitin
 from pipeline.experiment.trial.job import FILES, Known, Limits, Recipe
 from pipeline.experiment.trial.outputs import Question, question_of
 from pipeline.formats.limits import MAX_BOARD_BYTES
@@ -20,6 +17,9 @@ from pipeline.formats.notes import collected_notes
 from pipeline.formats.streams import unpacked
 from pipeline.generators.instance import Instance
 from pipeline.generators.registry import GENERATORS
+from pipeline.model import network
+from pipeline.model.board import Board, cells_sha256
+from pipeline.model.circuit import Circuit, satisfies
 from pipeline.records.rows import LAYOUTS_WITH_COLUMNS, MAX_INTEGER, InstanceRow, joined, split
 from pipeline.reduction.audit import check_forward
 from pipeline.reduction.reducer import Reduction, folding, reduce
@@ -182,7 +182,7 @@ def solve_source(built: Built, row: InstanceRow) -> None:
     (circuit, required), meter = built.asserted, Meter()
     solving = Meter()
     with meter.stage("source"):
-        values = decide(tseitin.encode(circuit, required), configured(DEFAULT_BACKEND), solving)
+        values = decide(network.encode_circuit(circuit, required), configured(DEFAULT_BACKEND), solving)
     row.take(meter.figures)
     row.source_solve_wall_s = solving.figures.get("solve_wall_s")
     row.source_termination = Termination.FINISHED

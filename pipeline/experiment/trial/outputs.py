@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from pipeline.base.outcomes import Answer, Outputs
-from pipeline.circuits.assertions import lowered
-from pipeline.circuits.circuit import Circuit
-from pipeline.circuits.planting import planted_outputs
+from pipeline.model.circuit import Circuit
+from pipeline.model.goals import lowered, planted_outputs
 from pipeline.verification.rules import Goal
 
 

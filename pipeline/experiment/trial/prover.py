@@ -17,14 +17,14 @@ from pathlib import Path
 
 from pipeline.base.errors import LimitError, VerificationError
 from pipeline.base.outcomes import Stop, Termination
-from pipeline.boards.board import Board
-from pipeline.boards.tiling import HyperbolicBoard
 from pipeline.core.workspace import temporary_folder
 from pipeline.experiment.trial.instance import build, count_cells
 from pipeline.experiment.trial.job import BoardFacts, Delivery, Job, Limits, ProofDelivery, ProofOrder
 from pipeline.experiment.trial.progress import Announcement
 from pipeline.experiment.trial.proof_progress import ProofProgress, ProofStep, blank_proof
 from pipeline.formats.boards import hyperbolic, mine
+from pipeline.model.board import Board
+from pipeline.model.tiling import HyperbolicBoard
 from pipeline.process import limits as memory
 from pipeline.process.limits import MB, Stopped, stop_of_error, timeout_stop
 from pipeline.records.packing import PackedFiles, packed

@@ -12,7 +12,6 @@ from typing import Any
 from pipeline.base.errors import LimitError, VerificationError
 from pipeline.base.ganak import require_ganak
 from pipeline.base.outcomes import Answer, Stop, Termination
-from pipeline.constraints.linear import from_rows
 from pipeline.experiment.trial.clocks import Clocks
 from pipeline.experiment.trial.instance import (
     Built,
@@ -28,6 +27,7 @@ from pipeline.experiment.trial.pace import pace_s
 from pipeline.experiment.trial.progress import Announcement, Phase, Progress, note_unchecked
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.experiment.trial.tasks.task import Attempt, Task
+from pipeline.model.constraints import from_rows
 from pipeline.process import limits as family
 from pipeline.process import limits as memory
 from pipeline.process.limits import MB, Killed, Stopped, stop_of_error, timeout_stop

@@ -9,14 +9,14 @@ from typing import Annotated, Literal
 
 from pipeline.base.errors import InputError
 from pipeline.base.plugins import Count, Range, Size, checked_options
-from pipeline.boards.board import Board
-from pipeline.circuits.circuit import Circuit
 from pipeline.formats.boards.files import parse_board
 from pipeline.formats.boards.grid.readings import LabelSides
 from pipeline.formats.circuits.files import parse_circuit
 from pipeline.formats.circuits.options import ReadOptions
 from pipeline.formats.streams import Source
 from pipeline.formats.subjects import holds_circuit
+from pipeline.model.board import Board
+from pipeline.model.circuit import Circuit
 
 _CELL = re.compile(r" *(\d{1,9}) *, *(\d{1,9}) *")
 

@@ -6,11 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.base.errors import LimitError
-from pipeline.boards.board import Board
-from pipeline.constraints.clues import extract
-from pipeline.constraints.cnf import encode
-from pipeline.constraints.linear import Constraints
-from pipeline.constraints.writers import dimacs_text, encoded_lines, opb_text, relations_of
+from pipeline.model.board import Board
+from pipeline.model.cnf import dimacs_text, encode, encoded_lines, opb_text, relations_of
+from pipeline.model.constraints import Constraints, extract
 
 # Lower bounds on the memory that an export takes for a covered cell, and for one that adders sum to a total.
 _BYTES_PER_CELL = 120

@@ -9,8 +9,6 @@ from typing import get_args
 from pipeline.base.errors import InputError, unknown
 from pipeline.base.files import PathLike
 from pipeline.base.garbage import collector_paused
-from pipeline.boards.board import Board
-from pipeline.boards.tiling import HyperbolicBoard
 from pipeline.formats import envelope
 from pipeline.formats.boards import exports, fences, hyperbolic, json_board, layouts, mine, packed, sections, several
 from pipeline.formats.boards.grid import reader, writer
@@ -20,6 +18,8 @@ from pipeline.formats.boards.several import GameChoice
 from pipeline.formats.limits import MAX_BOARD_BYTES
 from pipeline.formats.notes import note
 from pipeline.formats.streams import Source, output, read_source, suffix_of
+from pipeline.model.board import Board
+from pipeline.model.tiling import HyperbolicBoard
 
 _BINARY: dict[str, Callable[[Source], Board | Minefield]] = {"swb": packed.read, "mbf": layouts.read_mbf}
 # Each with its reader, and the way to find where the boards of a file start.

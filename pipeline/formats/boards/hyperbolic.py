@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from pipeline.base.errors import InputError
-from pipeline.boards import tiling
-from pipeline.boards.board import COVERED, FLAG, Board
 from pipeline.formats.streams import Source, quoted
+from pipeline.model import tiling
+from pipeline.model.board import COVERED, FLAG, Board
 
 HEADER = re.compile(r"^[ \t]*+\{ *(\d+) *, *(\d+) *\} *x *(\d+)(?: *x *(\d+))?[ \t]*$", re.I | re.M | re.A)
 _SYMBOLS = {"H": COVERED, "?": COVERED, "F": FLAG}

@@ -13,12 +13,12 @@ import numpy as np
 
 from pipeline.base.arrays import Ints, bands
 from pipeline.base.errors import InputError, LimitError
-from pipeline.boards.board import COVERED, FLAG, MAX_CELLS, Board, neighbour_counts
 from pipeline.formats.boards import rows
 from pipeline.formats.envelope import data_of, items
 from pipeline.formats.limits import MAX_BOARD_BYTES, MAX_LAYOUT_CELLS
 from pipeline.formats.notes import note
 from pipeline.formats.streams import Source, quoted
+from pipeline.model.board import COVERED, FLAG, MAX_CELLS, Board, neighbour_counts
 
 
 def starts(text: bytes) -> list[int]:

@@ -9,12 +9,12 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, Ints
 from pipeline.base.errors import InputError
-from pipeline.boards.board import FLAG, MAX_CELLS, Board, neighbour_counts
-from pipeline.boards.game import Cell, Game
 from pipeline.formats.boards import rows, several
 from pipeline.formats.limits import MAX_LAYOUT_CELLS
 from pipeline.formats.notes import note
 from pipeline.formats.streams import Source, quoted
+from pipeline.model.board import FLAG, MAX_CELLS, Board, neighbour_counts
+from pipeline.model.game import Cell, Game
 
 GAME_ID = re.compile(rb"^[ \t]*+(\d+)x(\d+)\w*+([:#])(\S*)[ \t]*$", re.I | re.M)
 RAWVF_BOARD = re.compile(rb"^[ \t]*+board[ \t]*:[ \t]*$", re.I | re.M)

@@ -7,10 +7,10 @@ M is refused, because JSMinesweeper's player takes it for a hidden mine.
 import re
 from collections.abc import Iterator
 
-from pipeline.boards.board import MAX_CELLS, Board
 from pipeline.formats.boards import rows
 from pipeline.formats.boards.grid.lines import GridLine
 from pipeline.formats.streams import Source
+from pipeline.model.board import MAX_CELLS, Board
 
 HEADER = re.compile(rb'^ *+[\t"]*+(\d++) *+x *+(\d++)(?: *+x *+(\d++))?[ \t,;"]*+$', re.I | re.M)
 FOOTER = re.compile(rb"[ \t]*+(?:(?P<editor>Game created by )|MSG:)", re.I)

@@ -8,9 +8,9 @@ import numpy as np
 
 from pipeline.base.arrays import BAND_CELLS, Ints
 from pipeline.base.errors import InputError
-from pipeline.boards.board import FLAG, Board
 from pipeline.formats.boards import rows
 from pipeline.formats.streams import Source
+from pipeline.model.board import FLAG, Board
 
 MAGIC = b"\x89SWB\r\n\0"
 _VERSION = 1

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from pipeline.base.arrays import BAND_CELLS, Ints, bands
-from pipeline.boards.board import COVERED, FLAG, MAX_CELLS, Board
 from pipeline.formats.streams import Source, quoted
+from pipeline.model.board import COVERED, FLAG, MAX_CELLS, Board
 
 Line = tuple[int, bytes]
 COMMENTS = (b"#", b"//", b"%")

@@ -5,12 +5,12 @@
 
 import re
 
-from pipeline.boards.board import MAX_CELLS, Board
 from pipeline.formats.boards import layouts, rows, several
 from pipeline.formats.boards.grid.lines import SQUARE, respelt
 from pipeline.formats.boards.layouts import Minefield
 from pipeline.formats.boards.several import GameChoice
 from pipeline.formats.streams import Source
+from pipeline.model.board import MAX_CELLS, Board
 
 HEADER = re.compile(rb"^[ \t]*+# *+MINESWEEPER-BOARD\b", re.I | re.M)
 _NOTATIONS = {

@@ -11,12 +11,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pipeline.base.literals import FALSE, is_negated, literal_of, variable_of
-from pipeline.circuits.circuit import MAX_SIGNALS, Circuit, unused_name
-from pipeline.circuits.sequential import Design, SequentialCircuit
 from pipeline.formats.circuits.annotations import named_literals, with_names
 from pipeline.formats.circuits.netlist import Netlist, constant, cover
 from pipeline.formats.circuits.options import ReadOptions, remark
 from pipeline.formats.streams import Source, quoted
+from pipeline.model.circuit import MAX_SIGNALS, Circuit, unused_name
+from pipeline.model.sequential import Design, SequentialCircuit
 
 _FIELDS = (
     "the largest variable",

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pipeline.circuits.circuit import Builder, Circuit
-from pipeline.circuits.network import Network
+from pipeline.model.circuit import Builder, Circuit
+from pipeline.model.network import Network
 
 _COMMENT = re.compile(r"^(?:c )?sweeplab name (-?[0-9]{1,18}) (.*\S)", re.M)
 

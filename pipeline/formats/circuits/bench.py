@@ -7,13 +7,13 @@ from functools import cache, partial
 from pipeline.base import truth
 from pipeline.base.errors import unknown
 from pipeline.base.literals import column_of, is_negated
-from pipeline.circuits.circuit import Builder, Circuit
-from pipeline.circuits.sequential import Design
 from pipeline.formats.circuits.naming import nets_of
 from pipeline.formats.circuits.netlist import Logic, Netlist, cover
 from pipeline.formats.circuits.options import ReadOptions, remark
 from pipeline.formats.limits import MAX_LUT_INPUTS
 from pipeline.formats.streams import Source, quoted
+from pipeline.model.circuit import Builder, Circuit
+from pipeline.model.sequential import Design
 
 _NAME = r"[^\s(),=#]+"
 _PORT = re.compile(rf"(input|output)\s*\(\s*({_NAME})\s*\)", re.I)

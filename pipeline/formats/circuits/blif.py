@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from itertools import count
 
-from pipeline.circuits.circuit import MAX_SIGNALS, Circuit
-from pipeline.circuits.sequential import Design
 from pipeline.formats.circuits.blif_syntax import BlifModel, Subcircuit, models_in
 from pipeline.formats.circuits.naming import Nets, nets_of
 from pipeline.formats.circuits.netlist import BUFFER, Netlist
 from pipeline.formats.circuits.options import ReadOptions, remark, unknown_top
 from pipeline.formats.streams import Source, quoted
+from pipeline.model.circuit import MAX_SIGNALS, Circuit
+from pipeline.model.sequential import Design
 
 _CONSTANTS = {"$false": False, "$true": True}  # Yosys may leave out their definitions
 _Models = Mapping[str, BlifModel]

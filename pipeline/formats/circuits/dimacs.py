@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pipeline.base.literals import TRUE, is_negated, literal_of, variable_of
-from pipeline.circuits.circuit import MAX_SIGNALS, Circuit, from_clauses
-from pipeline.constraints.tseitin import gate_clauses
 from pipeline.formats.circuits.annotations import name_comment, named_literals, network_with_names, with_names
 from pipeline.formats.circuits.options import ReadOptions, remark
 from pipeline.formats.notes import note
 from pipeline.formats.streams import Source, quoted
+from pipeline.model.circuit import MAX_SIGNALS, Circuit, from_clauses
+from pipeline.model.network import gate_clauses
 
 _NUMBERS = re.compile(r"[-+0-9\s,]+")
 _LITERAL = re.compile(r"[-+]?[0-9]{1,18}")

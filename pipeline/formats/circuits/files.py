@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator
 from pipeline.base.errors import InputError, LimitError
 from pipeline.base.files import PathLike
 from pipeline.base.garbage import collector_paused
-from pipeline.circuits.circuit import MAX_SIGNALS, Circuit
-from pipeline.circuits.sequential import BAD, Design, SequentialCircuit, at_frame, unroll
 from pipeline.formats.circuits import aiger, aiger_writer, bench, blif, dimacs, infix, json_circuit, pla, verilog
 from pipeline.formats.circuits.detection import INLINE, SUFFIXES, format_to_read, unwrapped
 from pipeline.formats.circuits.options import ReadOptions, remark
 from pipeline.formats.limits import MAX_CIRCUIT_BYTES
 from pipeline.formats.notes import note
 from pipeline.formats.streams import Source, output, read_source, suffix_of
+from pipeline.model.circuit import MAX_SIGNALS, Circuit
+from pipeline.model.sequential import BAD, Design, SequentialCircuit, at_frame, unroll
 
 READERS: dict[str, Callable[[Source, ReadOptions], Design]] = {
     "dimacs": dimacs.read,

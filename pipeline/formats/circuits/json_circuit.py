@@ -6,10 +6,10 @@ variable is an input, and the one output, `satisfied`, is the conjunction of the
 
 from typing import Any
 
-from pipeline.circuits.circuit import Builder, Circuit
 from pipeline.formats.circuits.options import ReadOptions
 from pipeline.formats.envelope import data_of, fields, items
 from pipeline.formats.streams import Source, quoted
+from pipeline.model.circuit import Builder, Circuit
 
 
 def read(source: Source, options: ReadOptions) -> Circuit:

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from pipeline.circuits.circuit import Circuit, unused_name
 from pipeline.formats.notes import note
+from pipeline.model.circuit import Circuit, unused_name
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pipeline.circuits.circuit import MAX_SIGNALS, Builder, Circuit
-from pipeline.circuits.sequential import Design, FlipFlop, SequentialCircuit
 from pipeline.formats.circuits.options import ReadOptions, remark
 from pipeline.formats.streams import Source, quoted
+from pipeline.model.circuit import MAX_SIGNALS, Builder, Circuit
+from pipeline.model.sequential import Design, FlipFlop, SequentialCircuit
 
 Logic = Callable[[Builder, list[int]], int]
 

@@ -6,10 +6,10 @@ don't-care set. As in Espresso, a minterm that is listed in both the on-set and 
 
 from dataclasses import dataclass, field
 
-from pipeline.circuits.circuit import MAX_SIGNALS, Builder, Circuit
 from pipeline.formats.circuits.netlist import product
 from pipeline.formats.circuits.options import ReadOptions, remark
 from pipeline.formats.streams import Source, quoted
+from pipeline.model.circuit import MAX_SIGNALS, Builder, Circuit
 
 _SYNONYMS = str.maketrans("234", "-01", " \t|,")
 _TYPES = ("f", "fd", "fr", "fdr", "r", "dr")  # which sets the table lists: f on, d don't-care, r off

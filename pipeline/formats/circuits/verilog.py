@@ -12,9 +12,6 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from pipeline.circuits.circuit import Circuit
-from pipeline.circuits.sequential import Design, SequentialCircuit
-from pipeline.circuits.words import split_bit, with_suffix
 from pipeline.formats.circuits import blif, yosys
 from pipeline.formats.circuits.detection import VERILOG_MARK
 from pipeline.formats.circuits.netlist import Netlist
@@ -22,6 +19,8 @@ from pipeline.formats.circuits.options import ReadOptions, remark
 from pipeline.formats.circuits.verilog_processes import check_processes
 from pipeline.formats.circuits.verilog_text import VerilogText, local_name
 from pipeline.formats.streams import Source, SourceError, quoted
+from pipeline.model.circuit import Circuit, split_bit, with_suffix
+from pipeline.model.sequential import Design, SequentialCircuit
 
 _UNDEFINED = "$undef"  # x or z, which the netlist defines as 0
 _CONSTANTS = ("$false", "$true", _UNDEFINED)

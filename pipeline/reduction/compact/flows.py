@@ -21,7 +21,7 @@ Signal 3 is x1 OR x2, and its track lies west of theirs:
 from dataclasses import dataclass
 
 from pipeline.base.literals import FALSE, negated_if, variable_of
-from pipeline.circuits.network import Network
+from pipeline.model.network import Network
 from pipeline.reduction.compact import tiles
 from pipeline.reduction.compact.schedule import Placement
 from pipeline.reduction.tile import Tile

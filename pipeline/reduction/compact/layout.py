@@ -17,7 +17,7 @@ x1 OR x2 is one band of two sites. The inputs are read at their north ports, and
 
 from math import prod
 
-from pipeline.circuits.network import Network
+from pipeline.model.network import Network
 from pipeline.reduction.compact.lattice import TO_PORT, board_shape, centre
 from pipeline.reduction.compact.placement import place
 from pipeline.reduction.compact.schedule import Placement

@@ -26,7 +26,7 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, Ints, groups, ranges
 from pipeline.base.literals import Numbers, literal_of, negated_if
-from pipeline.circuits.network import Network
+from pipeline.model.network import Network
 from pipeline.reduction.compact import lattice, tiles
 from pipeline.reduction.compact.flows import Flows
 from pipeline.reduction.compact.schedule import Placement

@@ -19,7 +19,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pipeline.base.literals import literal_of, negation, variable_of
-from pipeline.circuits.network import Network
+from pipeline.model.network import Network
 from pipeline.reduction.steps import Step
 
 _LOOKAHEAD = 8  # gates among which one is sought that need not wait

@@ -22,8 +22,8 @@ from math import isqrt
 from typing import NamedTuple
 
 from pipeline.base.literals import TRUE, literal_of, variable_of
-from pipeline.boards.game import Cell
-from pipeline.circuits.network import Network
+from pipeline.model.game import Cell
+from pipeline.model.network import Network
 from pipeline.reduction.kaye.gates import AndGate, gates_of, interleaved, lanes_needed, readers_of
 from pipeline.reduction.kaye.pieces import WIRE_LENGTH, Sheet
 from pipeline.reduction.kaye.router import GATE_CELLS, HALF_BAY, Router

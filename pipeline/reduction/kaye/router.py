@@ -25,7 +25,7 @@ import numpy as np
 
 from pipeline.base.arrays import Ints
 from pipeline.base.literals import literal_of, negated_if, negation, variable_of
-from pipeline.boards.game import Cell
+from pipeline.model.game import Cell
 from pipeline.reduction.kaye import pieces
 from pipeline.reduction.kaye.gates import AndGate, readers_of
 from pipeline.reduction.kaye.pieces import DOWN, EAST, UP, Sheet, can_run, plainest_inverts

@@ -19,8 +19,7 @@ import heapq
 from collections.abc import Sequence
 
 from pipeline.base.literals import FALSE, TRUE, is_negated, literal_of, negated_if, negation, variable_of
-from pipeline.circuits.lineage import Lineage
-from pipeline.circuits.network import Network
+from pipeline.model.network import Lineage, Network
 
 _FIRST_VARIABLE = literal_of(1)
 

@@ -26,7 +26,7 @@ import numpy as np
 
 from pipeline.base.arrays import BAND_CELLS, Ints, groups
 from pipeline.base.literals import column_of, is_negated, literal_of, negated_if, negation, variable_of
-from pipeline.circuits.network import Network
+from pipeline.model.network import Network
 from pipeline.reduction.paper import tiles
 from pipeline.reduction.paper.formula import Formula
 from pipeline.reduction.plan import Census, FloorPlan, Probe, Stamps, copies_of

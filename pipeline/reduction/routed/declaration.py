@@ -1,6 +1,6 @@
 """The routed layout as a plugin. Numba is imported with the first plan, so that a report can do without it."""
 
-from pipeline.circuits.network import Network
+from pipeline.model.network import Network
 from pipeline.reduction.compact import layout as compact
 from pipeline.reduction.compact.declaration import LAYOUT as COMPACT
 from pipeline.reduction.declaration import Layout, SizeFormula

@@ -15,7 +15,7 @@ from math import prod
 
 from pipeline.base.literals import FALSE, TRUE, literal_of
 from pipeline.base.stages import announce
-from pipeline.circuits.network import Network
+from pipeline.model.network import Network
 from pipeline.reduction.compact import layout as compact
 from pipeline.reduction.plan import FloorPlan, Probe
 from pipeline.reduction.routed import tiles

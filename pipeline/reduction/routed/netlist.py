@@ -21,7 +21,7 @@ from itertools import product
 from typing import NamedTuple
 
 from pipeline.base.literals import FALSE, TRUE, is_negated, literal_of, negated_if, negation, variable_of
-from pipeline.circuits.network import Network
+from pipeline.model.network import Network
 from pipeline.reduction.folding import Remains, ors_in
 
 # Truth tables over two signals: bit 2 * second + first.

@@ -14,8 +14,8 @@ import numpy as np
 
 from pipeline.base.arrays import Ints, groups
 from pipeline.base.literals import FALSE, literal_of, negated_if, negation, variable_of
-from pipeline.boards.game import Cell
-from pipeline.circuits.network import Network
+from pipeline.model.game import Cell
+from pipeline.model.network import Network
 from pipeline.reduction.plan import Stamps
 from pipeline.reduction.routed import tiles
 from pipeline.reduction.routed.catalogue import GateKey, gate_forms

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from pysat.solvers import Solver
 
-from pipeline.boards.game import Cell
+from pipeline.model.game import Cell
 from pipeline.reduction.search.request import Constant, TileRequest, TileSize, around
 
 MineChange = Mapping[Cell, int]  # +1 where a mine is added, and -1 where one is taken away

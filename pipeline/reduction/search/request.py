@@ -11,7 +11,7 @@ from itertools import product
 from typing import NamedTuple
 
 from pipeline.base.errors import InputError
-from pipeline.boards.game import Cell
+from pipeline.model.game import Cell
 
 INPUTS = "pqr"
 SIDES = "NSWE"

@@ -17,7 +17,7 @@ from itertools import combinations
 
 from pysat.solvers import Solver
 
-from pipeline.boards.game import Cell
+from pipeline.model.game import Cell
 from pipeline.reduction.search.designs import Designs, MineChange, TileDesign
 from pipeline.reduction.search.request import TileRequest, TileSize, around
 from pipeline.verification.refutations import check_unsatisfiable

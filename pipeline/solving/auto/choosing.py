@@ -18,7 +18,7 @@ import numpy as np
 
 from pipeline.base.arrays import Bools
 from pipeline.base.errors import LimitError
-from pipeline.constraints.linear import Constraints, joined
+from pipeline.model.constraints import Constraints, joined
 from pipeline.solving.auto.bands import Bands
 from pipeline.solving.auto.solvers import highs_backend, portfolio_backend
 from pipeline.solving.diagram.building import FULL_EFFORT, Effort, TooWide

@@ -16,8 +16,8 @@ import numpy as np
 
 from pipeline.base.arrays import Bools
 from pipeline.base.errors import LimitError
-from pipeline.constraints.cnf import encode
-from pipeline.constraints.linear import Constraints
+from pipeline.model.cnf import encode
+from pipeline.model.constraints import Constraints
 from pipeline.solving.auto.solvers import highs_backend
 from pipeline.solving.backends.sat import CADICAL, loaded, model_of
 from pipeline.solving.diagram import descent

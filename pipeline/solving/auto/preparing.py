@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from pipeline.constraints.clues import Clues
+from pipeline.model.constraints import Clues
 from pipeline.solving.diagram.building import TooWide
 from pipeline.solving.meter import Meter
 from pipeline.solving.presolve.presolved import Presolved, prepared

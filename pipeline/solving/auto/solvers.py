@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from pipeline.constraints.linear import Constraints
+from pipeline.model.constraints import Constraints
 from pipeline.solving.backend import Decider
 from pipeline.solving.meter import Meter
 

@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.base.arrays import Bools
 from pipeline.base.errors import LimitError
 from pipeline.base.plugins import Range
-from pipeline.constraints.linear import Constraints
+from pipeline.model.constraints import Constraints
 from pipeline.solving.backend import Backend
 from pipeline.solving.meter import Meter
 

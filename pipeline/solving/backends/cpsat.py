@@ -7,7 +7,7 @@ from ortools.sat.python import cp_model
 
 from pipeline.base.arrays import Bools
 from pipeline.base.plugins import tunable
-from pipeline.constraints.linear import Constraints
+from pipeline.model.constraints import Constraints
 from pipeline.solving.backend import Backend
 from pipeline.solving.backends import tuning
 from pipeline.solving.meter import Meter

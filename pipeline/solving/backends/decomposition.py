@@ -4,8 +4,8 @@ import numpy as np
 
 from pipeline.base.arrays import Bools
 from pipeline.base.plugins import Count
-from pipeline.boards.tiling import MAX_NEIGHBOURS
-from pipeline.constraints.linear import Constraints
+from pipeline.model.constraints import Constraints
+from pipeline.model.tiling import MAX_NEIGHBOURS
 from pipeline.solving.backend import Backend
 from pipeline.solving.decomposition import MAX_WORK, Decomposition
 from pipeline.solving.meter import Meter

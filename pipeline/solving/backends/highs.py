@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.base.arrays import Bools
 from pipeline.base.errors import LimitError
 from pipeline.base.plugins import tunable
-from pipeline.constraints.linear import Constraints
+from pipeline.model.constraints import Constraints
 from pipeline.process.child import on_new_thread
 from pipeline.solving.backend import Backend
 from pipeline.solving.backends import tuning

@@ -8,9 +8,8 @@ from pysat.solvers import Solver
 
 from pipeline.base.arrays import Bools
 from pipeline.base.plugins import tunable
-from pipeline.constraints.cardinality import Encoding
-from pipeline.constraints.cnf import Cnf, encode
-from pipeline.constraints.linear import Constraints, shuffled
+from pipeline.model.cnf import Cnf, Encoding, encode
+from pipeline.model.constraints import Constraints, shuffled
 from pipeline.solving.backend import Backend
 from pipeline.solving.backends import tuning
 from pipeline.solving.interrupts import sheltered

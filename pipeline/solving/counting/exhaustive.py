@@ -12,7 +12,7 @@ import numpy as np
 from pipeline.base import truth
 from pipeline.base.literals import is_negated, variable_of
 from pipeline.base.truth import SumOfProducts, TruthTable
-from pipeline.constraints.linear import LinearRow
+from pipeline.model.constraints import LinearRow
 from pipeline.solving.counting.chances import Chances
 from pipeline.solving.problem import Problem
 from pipeline.solving.thresholds import threshold

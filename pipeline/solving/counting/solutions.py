@@ -4,8 +4,8 @@ import numpy as np
 
 from pipeline.base.literals import negation
 from pipeline.base.plugins import Count, checked_value
-from pipeline.boards.board import Board
-from pipeline.constraints.clues import Clues, extract
+from pipeline.model.board import Board
+from pipeline.model.constraints import Clues, extract
 from pipeline.solving.auto.preparing import after_presolve
 from pipeline.solving.counting.chances import Arithmetic, Chances, chances_of
 from pipeline.solving.counting.cost import DEFAULT_MEMORY_MB

@@ -8,8 +8,8 @@ import numpy as np
 from pipeline.base.arrays import Ints
 from pipeline.base.errors import LimitError
 from pipeline.base.ganak import require_ganak
-from pipeline.constraints.cnf import Cnf, encode
-from pipeline.constraints.linear import Constraints, from_rows, joined
+from pipeline.model.cnf import Cnf, encode
+from pipeline.model.constraints import Constraints, from_rows, joined
 from pipeline.solving.counting.polynomials import Polynomial
 from pipeline.solving.interrupts import interruptible
 from pipeline.solving.thresholds import threshold

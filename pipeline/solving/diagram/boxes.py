@@ -2,7 +2,7 @@
 
 The eight cells around a lone clue are one box, so its table has one entry where it would have up to seventy.
 
->>> from pipeline.constraints.linear import from_rows
+>>> from pipeline.model.constraints import from_rows
 >>> system = from_rows(4, [([0, 1, 2], [1, 1, 1], 1, 1), ([2, 3], [1, 1], 1, 1)])
 >>> boxes = boxes_of(system, np.ones(4, np.int64))
 >>> boxes.of_variable.tolist(), boxes.sizes.tolist(), list(boxes.system.rows())
@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.base.arrays import Bools, Ints
-from pipeline.constraints.linear import Constraints, row_of_terms, row_sums
+from pipeline.model.constraints import Constraints, row_of_terms, row_sums
 
 NO_BOX = -1
 _MIXERS = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9  # odd, with their bits well spread

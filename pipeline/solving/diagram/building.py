@@ -6,7 +6,7 @@ number of their merge in front.
 
 Invariant: no table is empty. One that would be means that the rows have no solution.
 
->>> from pipeline.constraints.linear import from_rows
+>>> from pipeline.model.constraints import from_rows
 >>> system = from_rows(4, [([0, 1, 2], [1, 1, 1], 1, 1), ([2, 3], [1, 1], 1, 1)])
 >>> diagram = diagram_of(system, np.ones(4, np.int64))
 >>> [int(totals[diagram.root]) for totals in diagram.extremes]
@@ -19,7 +19,7 @@ import numpy as np
 
 from pipeline.base.arrays import Bools, Ints, low_bits, ranges
 from pipeline.base.errors import LimitError
-from pipeline.constraints.linear import Constraints
+from pipeline.model.constraints import Constraints
 from pipeline.solving.batches import runs_of_at_most
 from pipeline.solving.classes import Contradiction
 from pipeline.solving.diagram.boxes import Boxes, boxes_of

@@ -13,7 +13,7 @@ entries, and `|` joins them.
 
 Tables 0 and 1 share a box, and 2 is alone. It merges with the unit, table 3, which only sums it up:
 
->>> from pipeline.constraints.linear import from_rows
+>>> from pipeline.model.constraints import from_rows
 >>> rows = from_rows(4, [([0, 1], [1, 1], 1, 1), ([1, 2], [1, 1], 1, 1), ([3], [1], 1, 1)])
 >>> plan = scheduled(rows, bits=np.ones(4, np.int64), max_width=8)
 >>> [(one.left.tolist(), one.right.tolist()) for one in plan.rounds], plan.last_tables.tolist()
@@ -26,7 +26,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.base.arrays import Ints, key_pairs, pair_keys
-from pipeline.constraints.linear import Constraints, row_of_terms
+from pipeline.model.constraints import Constraints, row_of_terms
 
 KEY_BITS = 46
 _MAX_NEIGHBOURS = 7  # of the tables that have one box, each considers this many

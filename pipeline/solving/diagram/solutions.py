@@ -1,6 +1,6 @@
 """A problem as a diagram and a goal, and the questions that need no counting.
 
->>> from pipeline.constraints.linear import from_rows
+>>> from pipeline.model.constraints import from_rows
 >>> from pipeline.solving.problem import Total
 >>> rows = from_rows(4, [([0, 1], [1, 1], 1, 1), ([1, 2], [1, 1], 1, 1)])  # x3 is spare
 >>> solutions = solutions_of(Problem(rows, Total(np.ones(4, np.int64), 3)))
@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.base.arrays import Bools, Ints
-from pipeline.constraints.linear import Constraints, joined
+from pipeline.model.constraints import Constraints, joined
 from pipeline.solving.diagram import descent, totals
 from pipeline.solving.diagram.building import FULL_EFFORT, Effort, diagram_of
 from pipeline.solving.diagram.nodes import Diagram, Possible, SumGoal

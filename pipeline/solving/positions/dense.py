@@ -7,7 +7,7 @@ True
 
 import numpy as np
 
-from pipeline.boards.board import COVERED, FLAG, Board
+from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.solving.positions.forcing import DIGIT_BITS, WHOLE_DIGIT, settle, spread, square_sums
 from pipeline.solving.positions.frontier import (
     FLAGGED,

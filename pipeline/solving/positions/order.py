@@ -8,7 +8,7 @@ free for another clue. So each choice for a box changes the state by a constant,
 from collections.abc import Container, Iterator
 from math import comb
 
-from pipeline.boards.tiling import MAX_NEIGHBOURS
+from pipeline.model.tiling import MAX_NEIGHBOURS
 from pipeline.solving.positions.frontier import Frontier, OutOfReach
 
 _MAX_SLOTS = 18  # with more, the sweep would have too many states

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.base.arrays import Bools, Floats, Ints, places_of
-from pipeline.boards.board import Board
-from pipeline.boards.tiling import HyperbolicBoard
+from pipeline.model.board import Board
+from pipeline.model.tiling import HyperbolicBoard
 from pipeline.solving.positions.dense import read_dense
 from pipeline.solving.positions.frontier import (
     FLAGGED,

@@ -5,8 +5,8 @@ from collections import defaultdict
 import numpy as np
 
 from pipeline.base.arrays import Ints
-from pipeline.boards.board import COVERED, FLAG, Board
-from pipeline.boards.tiling import HyperbolicBoard
+from pipeline.model.board import COVERED, FLAG, Board
+from pipeline.model.tiling import HyperbolicBoard
 from pipeline.solving.positions.frontier import (
     FLAGGED,
     MINE,

@@ -22,7 +22,7 @@ from functools import reduce
 from math import comb
 from operator import or_
 
-from pipeline.boards.tiling import MAX_NEIGHBOURS
+from pipeline.model.tiling import MAX_NEIGHBOURS
 from pipeline.solving.positions.frontier import BrokenClue, OutOfReach
 from pipeline.solving.positions.order import SIGNS, BoxStep
 

@@ -9,7 +9,7 @@ is determined by earlier variables, so it leaves the number of solutions as it i
 
 Say that presolve kept two cells as x1 and x2, and removed a third as their AND and a fourth as their NAND:
 
->>> from pipeline.constraints.linear import from_rows
+>>> from pipeline.model.constraints import from_rows
 >>> from pipeline.solving.presolve.trail import TrailEntry
 >>> tables = np.array([[0, 0, 0, 1], [1, 1, 1, 0]], bool)
 >>> removed = Definition(targets=np.array([[6], [8]]), arguments=np.array([[2], [4]]), tables=tables)
@@ -32,7 +32,7 @@ from pipeline.base import truth
 from pipeline.base.arrays import Ints, distinct_columns, groups
 from pipeline.base.literals import FALSE, TRUE, column_of, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.base.truth import SumOfProducts, TruthTable
-from pipeline.constraints.linear import joined
+from pipeline.model.constraints import joined
 from pipeline.solving.classes import identity, mapped
 from pipeline.solving.presolve.presolved import Presolved, constraints_of
 from pipeline.solving.presolve.rows import Rows, clauses

@@ -23,7 +23,7 @@ from typing import NamedTuple
 
 from pipeline.base.arrays import Ints, chunks
 from pipeline.base.literals import FALSE, literal_of, variable_of
-from pipeline.constraints.clues import Clues
+from pipeline.model.constraints import Clues
 from pipeline.solving.classes import Contradiction, identity, mapped
 from pipeline.solving.presolve import clusters, overlaps
 from pipeline.solving.presolve.gates import GateFinder

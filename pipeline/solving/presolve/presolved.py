@@ -2,8 +2,8 @@
 
 Of the two cells beside a 1, exactly one is a mine. That leaves one variable and no row:
 
->>> from pipeline.boards.board import COVERED, Board
->>> from pipeline.constraints.clues import extract
+>>> from pipeline.model.board import COVERED, Board
+>>> from pipeline.model.constraints import extract
 >>> result = presolve(extract(Board([[COVERED, 1, COVERED]])))
 >>> result.problem.system.num_variables, len(result.problem.system)
 (1, 0)
@@ -17,8 +17,7 @@ import numpy as np
 
 from pipeline.base.arrays import Bools
 from pipeline.base.literals import FALSE, column_of, is_negated, sign_of
-from pipeline.constraints.clues import Clues
-from pipeline.constraints.linear import Constraints, from_rows
+from pipeline.model.constraints import Clues, Constraints, from_rows
 from pipeline.solving.classes import Contradiction
 from pipeline.solving.meter import Meter
 from pipeline.solving.presolve.engine import Engine

@@ -4,8 +4,8 @@ Gadgets are joined by wires, whose clues say "exactly one of these two". They ha
 number of cells with a need, and hardly a clue that forces its cells. Random mines give dozens of kinds, and more clues
 that force than clues like a wire's. The guess only chooses a method, so a wrong one costs time and nothing else.
 
->>> from pipeline.boards.board import COVERED, Board
->>> from pipeline.constraints.clues import extract
+>>> from pipeline.model.board import COVERED, Board
+>>> from pipeline.model.constraints import extract
 >>> is_regular(extract(Board([[COVERED, 1] * 50 + [COVERED]])))
 True
 >>> is_regular(extract(Board([[COVERED, 0] * 50 + [COVERED]])))
@@ -15,7 +15,7 @@ False
 import numpy as np
 
 from pipeline.base.arrays import Ints, pair_keys
-from pipeline.constraints.clues import Clues
+from pipeline.model.constraints import Clues
 
 _SAMPLE = 512
 _GOLDEN_RATIO = (1 + 5**0.5) / 2  # steps of this length fall in with no period of a board

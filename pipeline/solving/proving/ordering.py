@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from pipeline.base.arrays import Ints
 from pipeline.base.literals import variable_of
-from pipeline.constraints.clues import Clues
+from pipeline.model.constraints import Clues
 from pipeline.solving.classes import identity, mapped
 from pipeline.solving.presolve.presolved import presolve
 

@@ -11,7 +11,7 @@ import numpy as np
 from pipeline.base.arrays import Ints
 from pipeline.base.errors import InputError, LimitError
 from pipeline.base.files import PathLike
-from pipeline.boards.board import COVERED, Board
+from pipeline.model.board import COVERED, Board
 from pipeline.solving.interrupts import for_the_user, interruptible, sheltered
 from pipeline.solving.proving.steps import Written
 

@@ -17,7 +17,7 @@ from pysat.solvers import Solver
 from pipeline.base.arrays import Ints
 from pipeline.base.errors import LimitError
 from pipeline.base.literals import sign_of, variable_of
-from pipeline.constraints.cnf import Cnf
+from pipeline.model.cnf import Cnf
 from pipeline.solving.backends.sat import CADICAL
 
 MAX_SPOOLED_BYTES = 10**9  # the text is about twice as long

@@ -23,8 +23,8 @@ from pipeline.base.arrays import Ints, end_to_end
 from pipeline.base.errors import LimitError, VerificationError
 from pipeline.base.files import atomic, make_folder
 from pipeline.base.stages import announce
-from pipeline.boards.board import Board
-from pipeline.constraints.clues import extract
+from pipeline.model.board import Board
+from pipeline.model.constraints import extract
 from pipeline.solving.classes import Contradiction
 from pipeline.solving.presolve.engine import Engine
 from pipeline.solving.presolve.regularity import is_regular

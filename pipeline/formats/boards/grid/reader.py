@@ -11,7 +11,6 @@ from typing import NamedTuple, get_args
 
 from pipeline.base.arrays import Ints
 from pipeline.base.errors import InputError
-from pipeline.boards.board import FLAG, Board
 from pipeline.formats.boards import rows, several
 from pipeline.formats.boards.grid import listing, readings
 from pipeline.formats.boards.grid.lines import MINUS_ONE, Lines, content_lines, respelt, with_zeros_for_spaces
@@ -20,6 +19,7 @@ from pipeline.formats.boards.layouts import Minefield
 from pipeline.formats.boards.several import GameChoice
 from pipeline.formats.notes import note
 from pipeline.formats.streams import Source, SourceError, quoted
+from pipeline.model.board import FLAG, Board
 
 _LONGEST_LABELS = 9  # more labels than this would include a 9, which is no cell
 _MEANINGS = {

@@ -11,12 +11,12 @@ from itertools import islice, product, takewhile
 from typing import Literal, NamedTuple
 
 from pipeline.base.arrays import Bools, Ints
-from pipeline.boards.board import Board
 from pipeline.formats.boards import layouts, rows
 from pipeline.formats.boards.grid.lines import MINUS_ONE, SQUARE, GridLine, Lines, cell_of
 from pipeline.formats.boards.layouts import Minefield
 from pipeline.formats.boards.rows import SEPARATORS, Notation
 from pipeline.formats.streams import Source, SourceError, quoted
+from pipeline.model.board import Board
 
 LabelSides = Literal["none", "top", "left", "both"]
 _COVERED = b"?h#" + MINUS_ONE

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from pipeline.base.errors import InputError
-from pipeline.boards.board import Board
 from pipeline.formats.boards import rows
 from pipeline.formats.boards.grid import reader
 from pipeline.formats.notes import collected_notes
 from pipeline.formats.streams import Source
+from pipeline.model.board import Board
 
 
 def write(board: Board, separator: bytes = b"") -> Iterator[bytes]:

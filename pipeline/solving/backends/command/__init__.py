@@ -18,11 +18,9 @@ from pipeline.base.errors import LimitError, VerificationError
 from pipeline.base.outcomes import Stop, Termination
 from pipeline.base.plugins import Words
 from pipeline.base.text import with_output
-from pipeline.constraints.cardinality import Encoding
-from pipeline.constraints.cnf import encode
-from pipeline.constraints.linear import Constraints, satisfied
-from pipeline.constraints.writers import dimacs_text, opb_text, relations_of
 from pipeline.core.workspace import temporary_folder
+from pipeline.model.cnf import Encoding, dimacs_text, encode, opb_text, relations_of
+from pipeline.model.constraints import Constraints, satisfied
 from pipeline.process.limits import OUTSIDE_SIGNALS, Killed, Stopped, oom_kill_count, stop_of_exit
 from pipeline.solving.backend import Backend
 from pipeline.solving.backends.command.answers import SolverStatus, Unreadable, claim_of, most_bytes, values_of

@@ -11,8 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from pipeline.circuits.circuit import Builder, Circuit, unused_name
-from pipeline.circuits.words import with_suffix
+from pipeline.model.circuit import Builder, Circuit, unused_name, with_suffix
 
 BAD = "bad"
 CONSTRAINTS = "constraints"

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from pipeline.base.arrays import Ints
 from pipeline.base.errors import InputError
-from pipeline.boards.board import Board
+from pipeline.model.board import Board
 
 MAX_NEIGHBOURS = 20
 MAX_TILES = 10**6

@@ -4,7 +4,7 @@ import numpy as np
 
 from pipeline.base.arrays import Bools
 from pipeline.base.errors import InputError
-from pipeline.boards.board import COVERED, Board, neighbour_counts
+from pipeline.model.board import COVERED, Board, neighbour_counts
 
 Cell = tuple[int, int]
 

@@ -1,1 +1,0 @@
-"""Minesweeper positions, on grids and on hyperbolic tilings."""

@@ -1,1 +1,0 @@
-"""Boolean circuits, as given and with their constants folded."""
