@@ -9,8 +9,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pipeline.base.errors import InputError, LimitError, SweeplabError, VerificationError
-    from pipeline.base.plugins import Range, Size
+    from pipeline.core.errors import InputError, LimitError, SweeplabError, VerificationError
+    from pipeline.core.plugins import Range, Size
     from pipeline.formats.boards.files import read_board, write_board
     from pipeline.formats.circuits.files import read_circuit, write_circuit
     from pipeline.formats.notes import FormatWarning
@@ -37,12 +37,12 @@ if TYPE_CHECKING:
     from pipeline.workflows.running import run
 
 _PUBLIC = (
-    "pipeline.base.errors.InputError",
-    "pipeline.base.errors.LimitError",
-    "pipeline.base.errors.SweeplabError",
-    "pipeline.base.errors.VerificationError",
-    "pipeline.base.plugins.Range",
-    "pipeline.base.plugins.Size",
+    "pipeline.core.errors.InputError",
+    "pipeline.core.errors.LimitError",
+    "pipeline.core.errors.SweeplabError",
+    "pipeline.core.errors.VerificationError",
+    "pipeline.core.plugins.Range",
+    "pipeline.core.plugins.Size",
     "pipeline.model.board.Board",
     "pipeline.model.tiling.HyperbolicBoard",
     "pipeline.model.circuit.Circuit",

@@ -2,6 +2,6 @@
 
 import pytest
 
-from pipeline.base.ganak import has_ganak
+from pipeline.core.plugins import has_ganak
 
 needs_ganak = pytest.mark.skipif(not has_ganak(), reason="pyganak is not installed: it needs glibc 2.34 or later")

@@ -8,7 +8,7 @@ from types import ModuleType
 import pytest
 from conftest import ROOT
 
-from pipeline.base import plugins
+from pipeline.core import plugins
 from pipeline.reduction.compact.declaration import LAYOUT as COMPACT
 from pipeline.reduction.registry import LAYOUTS
 

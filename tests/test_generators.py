@@ -9,7 +9,7 @@ import yaml
 from hardware import command
 
 from pipeline import Board, InputError, generate, solve
-from pipeline.base.plugins import checked_options, options_of
+from pipeline.core.plugins import checked_options, options_of
 from pipeline.generators import circuits, families, grids, limits
 from pipeline.generators.registry import GENERATORS
 from pipeline.model.circuit import Builder

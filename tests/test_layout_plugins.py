@@ -11,7 +11,7 @@ import pytest
 from layouts import WEAVE_SOURCE
 
 from pipeline import InputError, Layout, SizeFormula, Tile
-from pipeline.base.expressions import evaluated
+from pipeline.core.expressions import evaluated
 from pipeline.experiment.worker import environment
 from pipeline.reduction.inspection import flaw_of
 from pipeline.reduction.kaye.tiles import AND_GATE

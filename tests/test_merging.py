@@ -16,7 +16,7 @@ import pytest
 from conftest import ROOT
 from killed import deliver, row_of
 
-from pipeline.base.errors import LimitError
+from pipeline.core.errors import LimitError
 from pipeline.experiment import driver
 from pipeline.records import exchange, merging, shards, writer
 from pipeline.records.completion import completion_of

@@ -9,7 +9,7 @@ import pytest
 
 import pipeline
 from pipeline import Board, Circuit, InputError, VerificationError, solve, verify
-from pipeline.base import arrays, truth
+from pipeline.core import arrays, logic
 from pipeline.model import network
 from pipeline.model.constraints import extract, from_clauses, satisfied
 
@@ -102,7 +102,7 @@ def test_cubes_cover_exactly_their_table():
     random = Random(5)
     for count in (0, 1, 2, 3, 4, 5) * 20:
         table = random.getrandbits(2**count)
-        cubes = truth.cubes(table, count)
+        cubes = logic.cubes(table, count)
         for assignment in range(2**count):
             values = literal_values([bool(assignment >> bit & 1) for bit in range(count)])
             assert any(all(values[l] for l in cube) for cube in cubes) == bool(table >> assignment & 1)

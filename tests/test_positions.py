@@ -10,7 +10,7 @@ import oracles
 import pytest
 
 from pipeline import Board, HyperbolicBoard, VerificationError, count, infer, read_board, verify
-from pipeline.base import arrays
+from pipeline.core import arrays
 from pipeline.generators import grids
 from pipeline.model.tiling import neighbours
 from pipeline.solving.positions import order, sweep

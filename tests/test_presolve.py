@@ -7,7 +7,7 @@ import oracles
 import pytest
 
 from pipeline import Board, Circuit, count, read_board, read_circuit, reduce, solve
-from pipeline.base import arrays
+from pipeline.core import arrays
 from pipeline.generators import circuits, families, grids, hyperbolic
 from pipeline.model import constraints as extraction
 from pipeline.model.constraints import Clues, extract, satisfied

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from conftest import is_alive, owned, wait_for
 
-from pipeline.base import cores
+from pipeline.core import cpus
 from pipeline.process import limits
 from pipeline.process.child import within
 
@@ -106,13 +106,13 @@ def test_two_threads_of_one_physical_core_are_never_both_reserved(monkeypatch, t
     for cpu, siblings in enumerate(["0,2", "1,3", "0,2", "1,3", "4-5", "4-5"]):
         (tmp_path / f"cpu{cpu}/topology").mkdir(parents=True)
         (tmp_path / f"cpu{cpu}/topology/thread_siblings_list").write_text(f"{siblings}\n")
-    monkeypatch.setattr(cores, "_CPUS", tmp_path)
+    monkeypatch.setattr(cpus, "_CPUS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 2, 3, 4, 5})
     never, refusals = threading.Event().is_set, iter([False, False, True])
-    with cores.reserved_core(never) as a, cores.reserved_core(never) as b:
-        with cores.reserved_core(never) as c, cores.reserved_core(lambda: next(refusals)) as none:
+    with cpus.reserved_core(never) as a, cpus.reserved_core(never) as b:
+        with cpus.reserved_core(never) as c, cpus.reserved_core(lambda: next(refusals)) as none:
             assert {a, b, c} == {0, 3, 4} and none is None
-        with cores.reserved_core(never) as again:
+        with cpus.reserved_core(never) as again:
             assert again == c
 
 

@@ -10,7 +10,7 @@ import pytest
 from conftest import ROOT
 
 from pipeline import Board, InputError, LimitError, read_board, write_board
-from pipeline.base.outcomes import Answer, Termination
+from pipeline.core.outcomes import Answer, Termination
 from pipeline.experiment.clusters.dask_pool import DaskPool
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of

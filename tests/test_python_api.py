@@ -18,7 +18,7 @@ from pysat.solvers import Solver
 
 import pipeline
 from pipeline import InputError, VerificationError, generate, read_circuit, reduce, render
-from pipeline.base.ganak import has_ganak
+from pipeline.core.plugins import has_ganak
 
 SMALL = {"experiment": "blank", "cluster": "serial", "report": False, "output": "out", "generator": "tree"}
 
@@ -110,7 +110,7 @@ def test_boards_and_pictures_show_themselves_in_a_notebook(page):
 HARD_CALLS = """
 import pipeline
 import signal
-from pipeline.base.ganak import has_ganak
+from pipeline.core.plugins import has_ganak
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
 board = pipeline.reduce(pipeline.generate("kcnf", variables=500, ratio=4.4), layout="compact").board
 wide = pipeline.reduce(pipeline.generate("kcnf", variables=300, ratio=2.5), layout="compact").board

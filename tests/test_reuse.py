@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from conftest import ROOT, Sweeplab
 
-from pipeline.base.plugins import installed_version
+from pipeline.core.plugins import installed_version
 from pipeline.records import sources
 from pipeline.records.dependencies import parts_behind
 from pipeline.records.parts import EVERY_ROW, PARTS

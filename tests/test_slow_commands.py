@@ -17,8 +17,8 @@ import pytest
 from conftest import is_alive, owned, wait_for
 
 import pipeline
-from pipeline.base.files import atomic
 from pipeline.cli import count, solve
+from pipeline.core.files import atomic
 from pipeline.formats import certificate
 from pipeline.process.child import call_in_foreground, within
 from pipeline.process.limits import Stopped

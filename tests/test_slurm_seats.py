@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.experiment.clusters.kinds import cluster_settings
 from pipeline.experiment.clusters.slurm_queue import Submission
 from pipeline.experiment.clusters.slurm_seats import DOUBT_S, Seats

@@ -7,7 +7,7 @@ import pytest
 from ganak import needs_ganak
 
 from pipeline import Board, LimitError, read_circuit, reduce
-from pipeline.base.outcomes import Termination
+from pipeline.core.outcomes import Termination
 from pipeline.generators import circuits, families, grids
 from pipeline.generators.hyperbolic import hyperbolic
 from pipeline.process.limits import Stopped

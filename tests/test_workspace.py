@@ -11,8 +11,8 @@ import pytest
 from conftest import is_alive, owned, wait_for
 
 from pipeline import VerificationError
-from pipeline.base.files import atomic
 from pipeline.core import workspace
+from pipeline.core.files import atomic
 from pipeline.process import child
 from pipeline.process.child import within
 from pipeline.records.store import Store

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.analysis.data import Data
-from pipeline.base.outcomes import Answer
+from pipeline.core.outcomes import Answer
 
 _MAX_SHOWN_DIGITS = 40
 _NO_DISPUTES = pd.DataFrame(columns=["detail", "setup", "command"])

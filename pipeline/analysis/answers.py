@@ -3,7 +3,7 @@
 import pandas as pd
 
 from pipeline.analysis.data import Data
-from pipeline.base.outcomes import Answer
+from pipeline.core.outcomes import Answer
 
 UNCONFIRMED = "unconfirmed"
 DISPUTED = "disputed"

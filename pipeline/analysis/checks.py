@@ -12,8 +12,8 @@ from pipeline.analysis import agreement
 from pipeline.analysis.data import SOURCE_ENDINGS, Data, has_crashed
 from pipeline.analysis.formulas import fits, terms_of
 from pipeline.analysis.tables import Absent, Table
-from pipeline.base.outcomes import EXPLAINED, Answer
-from pipeline.base.text import printable
+from pipeline.core.outcomes import EXPLAINED, Answer
+from pipeline.core.text import printable
 from pipeline.records.completion import Completion
 
 _LISTED = ["instance_id", "trial_id", "detail", "command"]

@@ -9,7 +9,7 @@ from scipy import special
 from pipeline.analysis.data import SOURCE_ENDINGS, Data, has_crashed, labelled
 from pipeline.analysis.tables import Table
 from pipeline.analysis.verdict import Verdict
-from pipeline.base.outcomes import EXPLAINED, Answer, Termination
+from pipeline.core.outcomes import EXPLAINED, Answer, Termination
 from pipeline.records.results import is_superseded
 from pipeline.records.schema import FACTS
 

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pipeline.base.files import PathLike
-from pipeline.base.outcomes import EXPLAINED, Answer, Outputs, Termination
-from pipeline.base.text import printable
-from pipeline.base.words import line_of
+from pipeline.core.files import PathLike
+from pipeline.core.outcomes import EXPLAINED, Answer, Outputs, Termination
+from pipeline.core.text import line_of, printable
 from pipeline.records.identity import readable
 from pipeline.records.results import Results, is_superseded, load
 from pipeline.records.rows import STAGES, split

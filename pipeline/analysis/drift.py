@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pipeline.base.arrays import Floats
+from pipeline.core.arrays import Floats
 
 _SIGMAS = 4.5
 _USUAL_SCATTER, _USUAL_WEIGHT = 0.07, 4  # of log levels, and how many nights' evidence that counts as

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pipeline.analysis.data import Data
 from pipeline.analysis.tables import Absent, Table
-from pipeline.base.expressions import evaluated, names_in
+from pipeline.core.expressions import evaluated, names_in
 from pipeline.records.declared import declared_in
 from pipeline.records.rows import LAYOUTS_WITH_COLUMNS
 from pipeline.reduction.declaration import MEASURED, FormulaKind

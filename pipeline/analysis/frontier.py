@@ -4,7 +4,7 @@ import pandas as pd
 
 from pipeline.analysis.data import Data
 from pipeline.analysis.tables import Absent, Table
-from pipeline.base.outcomes import Termination
+from pipeline.core.outcomes import Termination
 
 _TITLE, _NEEDS_SIZES = "Frontier", "no setup ran on two sizes of a family"
 _LINE = ["family", "layout", "setup", "size is"]

@@ -8,7 +8,7 @@ from scipy import special
 
 from pipeline.analysis.scaling import Series
 from pipeline.analysis.tables import Absent, Table
-from pipeline.base.arrays import Bools, Floats
+from pipeline.core.arrays import Bools, Floats
 
 _MIN_FINISHED = 6
 _DECISIVE_AIC = 4

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pipeline.analysis.data import GRID, Data, has_crashed
 from pipeline.analysis.tables import Table
-from pipeline.base.outcomes import Termination
+from pipeline.core.outcomes import Termination
 
 # A refused board was never allocated, so its size is only in the message.
 _REFUSED_CELLS = r"([\d,]+) cells, past the limit"

@@ -10,9 +10,9 @@ import pandas as pd
 from pipeline.analysis.coverage import Covered
 from pipeline.analysis.report import Judged
 from pipeline.analysis.verdict import Verdict
-from pipeline.base.errors import InputError
-from pipeline.base.outcomes import Termination
-from pipeline.base.text import first_few, printable
+from pipeline.core.errors import InputError
+from pipeline.core.outcomes import Termination
+from pipeline.core.text import first_few, printable
 from pipeline.records.dependencies import is_source
 from pipeline.records.schema import FACTS
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from pipeline.analysis.data import Data
 from pipeline.analysis.tables import Absent, Table
-from pipeline.base.outcomes import Termination
+from pipeline.core.outcomes import Termination
 
 DESCRIPTION = ["name", "layout", "setup", "parameters", "command"]
 _LIMITS = Termination.TIMEOUT, Termination.MEMORY, Termination.REFUSED

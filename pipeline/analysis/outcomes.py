@@ -4,7 +4,7 @@ import pandas as pd
 
 from pipeline.analysis.data import Data
 from pipeline.analysis.tables import Absent, Table
-from pipeline.base.outcomes import Answer, Termination
+from pipeline.core.outcomes import Answer, Termination
 
 NEEDS_TRIALS = "there are no trials"
 

@@ -17,7 +17,7 @@ from pipeline.analysis.instances import Matrix
 from pipeline.analysis.tables import Absent, Table, shown
 from pipeline.analysis.terms import TERMS
 from pipeline.analysis.verdict import PAGE, notes
-from pipeline.base.outcomes import Termination
+from pipeline.core.outcomes import Termination
 
 MAX_ROWS = 200  # of any table but that of the instances
 _MAX_KINDS, _MAX_OF_A_KIND = 40, 10

@@ -6,7 +6,7 @@ from pipeline.analysis import looks
 from pipeline.analysis.data import Data, asked, labelled, named
 from pipeline.analysis.plotting import Plot, floats, wrapped
 from pipeline.analysis.tables import Absent
-from pipeline.base.outcomes import Answer
+from pipeline.core.outcomes import Answer
 from pipeline.records.identity import readable
 
 _AXES = {"ratio": "clauses per variable", "density": "mine density"}

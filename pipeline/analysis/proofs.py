@@ -7,7 +7,7 @@ import pandas as pd
 from pipeline.analysis.data import Data
 from pipeline.analysis.notable import described
 from pipeline.analysis.tables import Absent, Table
-from pipeline.base.outcomes import Answer
+from pipeline.core.outcomes import Answer
 from pipeline.verification.evidence import Basis
 
 _CHECKED, _FAILED, _NOT_ATTEMPTED = "checked", "failed", "not attempted"

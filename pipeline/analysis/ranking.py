@@ -7,8 +7,8 @@ import pandas as pd
 
 from pipeline.analysis.data import GRID, Data
 from pipeline.analysis.tables import Absent, Table
-from pipeline.base.arrays import Floats
-from pipeline.base.outcomes import Termination
+from pipeline.core.arrays import Floats
+from pipeline.core.outcomes import Termination
 
 BEST = "virtual best"
 PRESOLVE_ALONE = "presolve alone"

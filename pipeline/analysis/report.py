@@ -26,10 +26,10 @@ from pipeline.analysis.junit import junit
 from pipeline.analysis.outcomes import evidence
 from pipeline.analysis.tables import Absent, Table
 from pipeline.analysis.verdict import PAGE, SUMMARY, Verdict, state_of
-from pipeline.base.errors import InputError
-from pipeline.base.files import PathLike, atomic, write_text
-from pipeline.base.outcomes import Answer, Termination
-from pipeline.base.text import printable
+from pipeline.core.errors import InputError
+from pipeline.core.files import PathLike, atomic, write_text
+from pipeline.core.outcomes import Answer, Termination
+from pipeline.core.text import printable
 from pipeline.process import limits
 from pipeline.records.completion import completion_of
 from pipeline.records.store import Store

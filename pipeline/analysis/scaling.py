@@ -16,7 +16,7 @@ from pipeline.analysis import looks
 from pipeline.analysis.data import GRID, Data
 from pipeline.analysis.plotting import Panel, Plot, thinned, wrapped
 from pipeline.analysis.tables import Absent
-from pipeline.base.outcomes import Termination
+from pipeline.core.outcomes import Termination
 
 SOURCE = "source circuit"
 NEEDS_SIZES = "no family has times at three sizes or more"

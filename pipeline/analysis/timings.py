@@ -3,7 +3,7 @@
 import pandas as pd
 
 from pipeline.analysis.data import Data
-from pipeline.base.text import first_few
+from pipeline.core.text import first_few
 
 # A trial has waited if it was without a core for more than both of these.
 _MAX_WAIT_SHARE = 0.1  # of its wall time

@@ -13,7 +13,7 @@ from pipeline.analysis.data import GRID, labelled, setup_names
 from pipeline.analysis.nights import CASE, SETUP, Night, changes
 from pipeline.analysis.tables import Table
 from pipeline.analysis.verdict import Verdict
-from pipeline.base.outcomes import Answer, Termination
+from pipeline.core.outcomes import Answer, Termination
 from pipeline.records.schema import FACTS
 
 EVERYTHING = "all trials"

@@ -13,8 +13,8 @@ from pipeline.analysis.plotting import Panel, Plot, wrapped
 from pipeline.analysis.report import files_of, replace_files
 from pipeline.analysis.tables import Absent, Table
 from pipeline.analysis.trend import EVERYTHING, Trend
-from pipeline.base.files import write_text
-from pipeline.base.text import printable
+from pipeline.core.files import write_text
+from pipeline.core.text import printable
 
 TREND_PAGE = "trend.html"
 _SUMMARY = "trend.json"

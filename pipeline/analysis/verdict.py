@@ -6,8 +6,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from pipeline.base.errors import LimitError, VerificationError
-from pipeline.base.outcomes import Termination
+from pipeline.core.errors import LimitError, VerificationError
+from pipeline.core.outcomes import Termination
 from pipeline.records.identity import digest
 from pipeline.records.provenance import PACKAGE, code_digest
 from pipeline.records.store import Store

@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from pipeline.base.errors import InputError
-from pipeline.base.stages import announce
+from pipeline.core.errors import InputError
+from pipeline.core.progress import announce
 from pipeline.formats import wayback
 from pipeline.formats.boards.files import LABELS, READERS, board_source, parse_board
 from pipeline.formats.streams import Source

@@ -3,8 +3,8 @@
 import argparse
 from collections.abc import Iterable
 
-from pipeline.base.errors import InputError
 from pipeline.cli.arguments import whole_number
+from pipeline.core.errors import InputError
 from pipeline.formats.circuits.options import ReadOptions
 from pipeline.formats.streams import quoted
 

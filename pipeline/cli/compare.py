@@ -9,9 +9,9 @@ import json
 
 from pipeline.analysis.comparison import Comparison, compare
 from pipeline.analysis.data import load_data
-from pipeline.base.errors import InputError
-from pipeline.base.stages import announce
 from pipeline.cli.arguments import add_json
+from pipeline.core.errors import InputError
+from pipeline.core.progress import announce
 
 EXAMPLES = ["sweeplab compare results/before results/after"]
 _MAX_LISTED = 30

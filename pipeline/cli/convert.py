@@ -5,9 +5,9 @@ A circuit can be written as .bench, .blif, AIGER (.aag, .aig) or DIMACS (.cnf).
 
 import argparse
 
-from pipeline.base.errors import InputError
 from pipeline.cli import arguments
 from pipeline.cli.circuit_arguments import add_reading, reading_from
+from pipeline.core.errors import InputError
 from pipeline.formats.boards import files as boards
 from pipeline.formats.circuits import files as circuits
 from pipeline.formats.circuits.detection import SUFFIXES

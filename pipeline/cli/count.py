@@ -6,8 +6,8 @@ The count is exact, except that wide components go to Ganak, which has a tiny ch
 import argparse
 import json
 
-from pipeline.base.stages import announce
 from pipeline.cli import arguments
+from pipeline.core.progress import announce
 from pipeline.solving.counting.cost import DEFAULT_MEMORY_MB
 from pipeline.solving.counting.polynomials import decimal
 from pipeline.solving.counting.solutions import count

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 
-from pipeline.base.arrays import Ints
+from pipeline.core.arrays import Ints
 from pipeline.model.board import Board
 from pipeline.model.circuit import as_numbers
 from pipeline.pictures import terminal

@@ -8,9 +8,9 @@ import argparse
 import json
 from pathlib import Path
 
-from pipeline.base.text import printable
 from pipeline.cli.arguments import add_json
 from pipeline.cli.standard_streams import say
+from pipeline.core.text import printable
 from pipeline.records.store import Store
 from pipeline.workflows.exporting import MANIFEST, PROBLEM_FORMATS, export
 

@@ -2,8 +2,8 @@
 
 import argparse
 
-from pipeline.base.stages import announce
 from pipeline.cli import arguments
+from pipeline.core.progress import announce
 from pipeline.formats.boards.files import WRITERS, write_board
 from pipeline.formats.circuits import files as circuits
 from pipeline.generators.registry import GENERATORS

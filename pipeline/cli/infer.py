@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.base.errors import InputError
-from pipeline.base.files import make_folder
-from pipeline.base.stages import announce
 from pipeline.cli import arguments, display, proof, timeout
+from pipeline.core.errors import InputError
+from pipeline.core.files import make_folder
+from pipeline.core.progress import announce
 from pipeline.formats.certificate import write_certificate
 from pipeline.formats.guard import check_output
 from pipeline.model.board import Board

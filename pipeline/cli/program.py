@@ -15,10 +15,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from pipeline.base.errors import SweeplabError, unknown
-from pipeline.base.stages import announce
 from pipeline.cli import stage_line, standard_streams
 from pipeline.cli.standard_streams import say
+from pipeline.core.errors import SweeplabError, unknown
+from pipeline.core.progress import announce
 
 COMMANDS = {
     "run": "run an experiment and write its report",

@@ -4,7 +4,7 @@ import argparse
 import shlex
 from typing import Any
 
-from pipeline.base.errors import LimitError
+from pipeline.core.errors import LimitError
 from pipeline.formats.guard import check_output
 from pipeline.solving.proving.request import ProofRequest
 from pipeline.verification.proof_files import CNF_NAME, PROOF_NAME

@@ -9,10 +9,10 @@ import sys
 from collections.abc import Mapping
 from dataclasses import replace
 
-from pipeline.base.errors import InputError, LimitError
-from pipeline.base.stages import announce
 from pipeline.cli.arguments import add_input_format, add_json, add_output_format, add_timeout, whole_number
 from pipeline.cli.circuit_arguments import add_reading, reading_from, required_from
+from pipeline.core.errors import InputError, LimitError
+from pipeline.core.progress import announce
 from pipeline.formats.boards.files import WRITERS, output_format
 from pipeline.formats.circuits.files import READERS, circuit_source, parse_circuit
 from pipeline.formats.notes import note

@@ -11,8 +11,8 @@ import shutil
 from pathlib import Path
 from typing import get_args
 
-from pipeline.base.errors import InputError
 from pipeline.cli import arguments, display
+from pipeline.core.errors import InputError
 from pipeline.formats.guard import check_output
 from pipeline.formats.streams import output
 from pipeline.formats.wayback import SUFFIX, WayBack, path_beside

@@ -8,8 +8,8 @@ import argparse
 import json
 from typing import Any
 
-from pipeline.base.text import printable
 from pipeline.cli.arguments import add_json
+from pipeline.core.text import printable
 from pipeline.records.store import Store
 from pipeline.workflows.replaying import Replay, Replays, ThenAndNow, replay
 

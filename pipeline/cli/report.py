@@ -7,10 +7,10 @@ import argparse
 from pathlib import Path
 
 from pipeline.analysis.report import write_report
-from pipeline.base.errors import InputError
-from pipeline.base.stages import announce
 from pipeline.cli.arguments import add_json
 from pipeline.cli.verdict import print_verdict
+from pipeline.core.errors import InputError
+from pipeline.core.progress import announce
 
 EXAMPLES = ["sweeplab report results/demo", "sweeplab report results/demo results/scaling -o results/both"]
 

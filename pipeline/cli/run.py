@@ -12,9 +12,9 @@ from typing import TextIO
 
 import yaml
 
-from pipeline.base.stages import announce
 from pipeline.cli.arguments import add_json
 from pipeline.cli.verdict import print_verdict
+from pipeline.core.progress import announce
 from pipeline.experiment.backlog import Backlog
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.overrides import runs_of

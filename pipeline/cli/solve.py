@@ -9,8 +9,8 @@ import json
 from functools import partial
 from typing import Any
 
-from pipeline.base.stages import announce
 from pipeline.cli import arguments, display, proof, timeout
+from pipeline.core.progress import announce
 from pipeline.formats.wayback import WayBack
 from pipeline.model.board import Board
 from pipeline.solving.registry import AUTO, BACKENDS

@@ -22,7 +22,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import IO, Any, cast
 
-from pipeline.base import stages
+from pipeline.core import progress
 
 _QUIET_S = 2.0
 _TICK_S = 0.2
@@ -38,7 +38,7 @@ def shown_if_slow(since: float) -> Iterator[None]:
         yield
         return
     with ExitStack() as stack:
-        line = _StageLine(sys.stderr.fileno(), sys.stderr.encoding, stack.enter_context(stages.listening()), since)
+        line = _StageLine(sys.stderr.fileno(), sys.stderr.encoding, stack.enter_context(progress.listening()), since)
         stack.enter_context(redirect_stderr(_wrapped(sys.stderr, line.make_way_for_error)))
         if not _is_file(sys.stdout):
             stack.enter_context(redirect_stdout(_wrapped(sys.stdout, line.make_way_for_output)))
@@ -105,7 +105,7 @@ class _StageLine:
     def make_way_for_output(self, write: Callable[[Any], int], content: str | bytes) -> int:
         if os.getpid() == self._owner:
             with self._lock:
-                stages.announce("")
+                progress.announce("")
                 self._show("")
         return write(content)
 

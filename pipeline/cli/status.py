@@ -4,8 +4,8 @@ import argparse
 import json
 from datetime import timedelta
 
-from pipeline.base.stages import announce
 from pipeline.cli.arguments import add_json
+from pipeline.core.progress import announce
 from pipeline.records.store import Store
 from pipeline.workflows.status import status_of
 

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable, Sequence
 from textwrap import indent
 
-from pipeline.base.errors import LimitError
 from pipeline.cli.timeout import fall_back_on
+from pipeline.core.errors import LimitError
 from pipeline.reduction.tile import Tile
 from pipeline.workflows.searching import SizeVerdict
 

@@ -9,10 +9,10 @@ import json
 import shutil
 from collections.abc import Sequence
 
-from pipeline.base.errors import InputError
-from pipeline.base.stages import announce
-from pipeline.base.text import harmless
 from pipeline.cli import arguments, display, tile_search
+from pipeline.core.errors import InputError
+from pipeline.core.progress import announce
+from pipeline.core.text import harmless
 from pipeline.formats.guard import check_output
 from pipeline.formats.streams import output, suffix_of
 from pipeline.pictures import gallery, pens, terminal

@@ -18,7 +18,7 @@ from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from typing import NamedTuple, TextIO
 
-from pipeline.base.outcomes import Termination
+from pipeline.core.outcomes import Termination
 from pipeline.process.child import Listener, call_in_foreground, check_timeout
 from pipeline.process.limits import Stopped, error_of
 

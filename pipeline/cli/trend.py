@@ -12,10 +12,10 @@ from pathlib import Path
 from pipeline.analysis.nights import nights_in
 from pipeline.analysis.trend import trend_of
 from pipeline.analysis.trend_page import TREND_PAGE, write_trend
-from pipeline.base.errors import InputError
-from pipeline.base.stages import announce
-from pipeline.base.text import printable
 from pipeline.cli.arguments import add_json
+from pipeline.core.errors import InputError
+from pipeline.core.progress import announce
+from pipeline.core.text import printable
 
 EXAMPLES = ["sweeplab trend results/nightly -o results/trend", "sweeplab trend results/nightly/202601* -o january"]
 _MAX_LISTED = 30

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.analysis.verdict import PAGE, SUMMARY, Verdict, notes, proof_sentence
-from pipeline.base.text import printable
+from pipeline.core.text import printable
 
 _FAILURES_SHOWN = 3  # for each check
 _MAX_DETAIL_LENGTH = 300

@@ -28,7 +28,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.outcomes import Termination
+from pipeline.core.outcomes import Termination
 from pipeline.experiment.families import Family
 from pipeline.experiment.ladders import SizeSeries, series_of
 from pipeline.experiment.plan import Plan, PlannedIds

@@ -21,7 +21,7 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
-from pipeline.base.outcomes import Stop, Termination
+from pipeline.core.outcomes import Stop, Termination
 from pipeline.experiment.backlog import Backlog
 from pipeline.experiment.ladders import SizeSeries
 from pipeline.experiment.plan import Plan, Variant

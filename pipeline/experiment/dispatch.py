@@ -21,8 +21,8 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import Protocol
 
-from pipeline.base.errors import SweeplabError
-from pipeline.base.outcomes import Stop, Termination
+from pipeline.core.errors import SweeplabError
+from pipeline.core.outcomes import Stop, Termination
 from pipeline.experiment.clusters.pool import Pool
 from pipeline.experiment.proving import Proofs
 from pipeline.experiment.trial.job import Delivery, Job, Known, Limits

@@ -9,7 +9,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from pipeline.base.stages import announce
+from pipeline.core.progress import announce
 from pipeline.experiment.backlog import Backlog
 from pipeline.experiment.climb import Climb
 from pipeline.experiment.clusters.pool import Pool

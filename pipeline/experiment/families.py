@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 
 import numpy as np
 
-from pipeline.base.errors import InputError
-from pipeline.base.outcomes import Outputs
-from pipeline.base.plugins import options_of, size_options
+from pipeline.core.errors import InputError
+from pipeline.core.outcomes import Outputs
+from pipeline.core.plugins import options_of, size_options
 from pipeline.experiment.config.choices import Choice, function_of
 from pipeline.experiment.config.settings import Settings
 from pipeline.experiment.file_finder import FileFinder, FileOptions

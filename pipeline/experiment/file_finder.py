@@ -13,7 +13,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.experiment.trial.user_file import Reading, UserFile, sha256_of
 from pipeline.formats.boards import files as boards
 from pipeline.formats.circuits import files as circuits

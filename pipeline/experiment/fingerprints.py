@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
-from pipeline.base.plugins import Registry
+from pipeline.core.plugins import Registry
 from pipeline.experiment.trial.job import AUTO, FILES
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.generators.registry import GENERATORS

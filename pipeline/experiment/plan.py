@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import groups
-from pipeline.base.errors import InputError
+from pipeline.core.arrays import groups
+from pipeline.core.errors import InputError
 from pipeline.experiment.config.choices import Choice
 from pipeline.experiment.config.exclusions import is_excluded
 from pipeline.experiment.config.settings import Settings

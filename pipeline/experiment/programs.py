@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.solving.backends.command.digests import digests_of, stamp_of
 from pipeline.solving.backends.command.line import Command, NamedFile
 from pipeline.solving.registry import COMMAND

@@ -16,7 +16,7 @@ Invariant: a proof belongs to the board that its instance's row describes. A new
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 
-from pipeline.base.outcomes import Answer
+from pipeline.core.outcomes import Answer
 from pipeline.experiment.standing import Standing, State
 from pipeline.experiment.stored_proofs import StoredProofs
 from pipeline.experiment.trial.job import BoardFacts, Delivery, Job, ProofDelivery, ProofOrder, Recipe

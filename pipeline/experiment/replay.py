@@ -10,11 +10,10 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from pipeline.base.errors import InputError, unknown
-from pipeline.base.outcomes import Answer, Outputs
-from pipeline.base.plugins import checked_options
-from pipeline.base.text import harmless
-from pipeline.base.words import line_of
+from pipeline.core.errors import InputError, unknown
+from pipeline.core.outcomes import Answer, Outputs
+from pipeline.core.plugins import checked_options
+from pipeline.core.text import harmless, line_of
 from pipeline.experiment.config.limits import AllLimits, limits_in
 from pipeline.experiment.dispatch import unfinished
 from pipeline.experiment.sandbox import Sandbox

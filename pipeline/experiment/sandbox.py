@@ -19,8 +19,8 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 
-from pipeline.base.cores import reserved_core
-from pipeline.base.errors import SweeplabError
+from pipeline.core.cpus import reserved_core
+from pipeline.core.errors import SweeplabError
 from pipeline.experiment.trial.job import Job, Limits
 from pipeline.experiment.trial.service import Request, serve, serve_proofs
 from pipeline.experiment.watch import Report, Watch

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints
-from pipeline.base.errors import SweeplabError
+from pipeline.core.arrays import Bools, Ints
+from pipeline.core.errors import SweeplabError
 from pipeline.model.board import COVERED, FLAG, Board, neighbour_counts
 from pipeline.model.circuit import Circuit, Gate
 from pipeline.model.tiling import HyperbolicBoard

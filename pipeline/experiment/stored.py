@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pipeline.base.errors import InputError
-from pipeline.base.outcomes import Answer, Termination
-from pipeline.base.text import first_few
+from pipeline.core.errors import InputError
+from pipeline.core.outcomes import Answer, Termination
+from pipeline.core.text import first_few
 from pipeline.experiment.config.limits import limits_in
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.trial.instance import reference_seconds

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.base.outcomes import Answer, Termination
+from pipeline.core.outcomes import Answer, Termination
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.standing import RAISED, REUSED, Standing, State
 from pipeline.experiment.stored import StoredRows

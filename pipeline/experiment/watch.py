@@ -9,7 +9,7 @@ Invariant: a reading counts only if no message came in while it was taken, so it
 import time
 from dataclasses import dataclass, field
 
-from pipeline.base.outcomes import Stop
+from pipeline.core.outcomes import Stop
 from pipeline.experiment.trial.job import Delivery
 from pipeline.experiment.trial.progress import Announcement
 from pipeline.experiment.trial.service import Done, Request

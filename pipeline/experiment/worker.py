@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.experiment.programs import held_still, require_unchanged
 from pipeline.experiment.sandbox import Sandbox
 from pipeline.experiment.trial.job import Job, Limits, ProofTerms

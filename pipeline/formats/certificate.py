@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints
-from pipeline.base.errors import VerificationError
-from pipeline.base.files import PathLike
+from pipeline.core.arrays import Bools, Ints
+from pipeline.core.errors import VerificationError
+from pipeline.core.files import PathLike
 from pipeline.formats.limits import MAX_BOARD_BYTES
 from pipeline.formats.streams import Source, output, read_source
 from pipeline.model.board import COVERED, FLAG, Board

@@ -13,8 +13,8 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from pipeline.base.errors import InputError
-from pipeline.base.files import PathLike
+from pipeline.core.errors import InputError
+from pipeline.core.files import PathLike
 from pipeline.formats.wayback import path_beside
 
 FileId = tuple[int, int]

@@ -3,8 +3,8 @@
 import os
 import re
 
-from pipeline.base.errors import InputError
-from pipeline.base.files import PathLike
+from pipeline.core.errors import InputError
+from pipeline.core.files import PathLike
 from pipeline.formats import envelope
 from pipeline.formats.boards.files import parse_board, parse_content
 from pipeline.formats.boards.grid.readings import LabelSides

@@ -12,9 +12,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO
 
-from pipeline.base.errors import InputError
-from pipeline.base.files import PathLike, atomic
-from pipeline.base.stages import announce
+from pipeline.core.errors import InputError
+from pipeline.core.files import PathLike, atomic
+from pipeline.core.progress import announce
 from pipeline.formats import compression, guard
 
 _PIECE = 1 << 26

@@ -1,6 +1,6 @@
 """Telling a file that holds a circuit from one that holds a board."""
 
-from pipeline.base.errors import unknown
+from pipeline.core.errors import unknown
 from pipeline.formats.boards import files as boards
 from pipeline.formats.circuits import detection
 from pipeline.formats.streams import Source

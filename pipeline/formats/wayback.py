@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pipeline.base.errors import InputError
-from pipeline.base.files import PathLike, write_text
+from pipeline.core.errors import InputError
+from pipeline.core.files import PathLike, write_text
 from pipeline.model.board import Board, cells_sha256
 from pipeline.model.circuit import Circuit
 from pipeline.model.goals import Compared

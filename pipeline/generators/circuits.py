@@ -3,7 +3,7 @@
 from random import Random
 from typing import Annotated, Literal
 
-from pipeline.base.plugins import Count, Extent, Range, Share, requires
+from pipeline.core.plugins import Count, Extent, Range, Share, requires
 from pipeline.generators.instance import Instance
 from pipeline.generators.limits import limited_operands, limited_signals
 from pipeline.model.circuit import Builder, Circuit, from_clauses

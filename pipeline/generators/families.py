@@ -11,7 +11,7 @@ from math import isqrt, log2
 from random import Random
 from typing import Annotated
 
-from pipeline.base.plugins import Extent, Range, Size
+from pipeline.core.plugins import Extent, Range, Size
 from pipeline.generators.instance import Instance
 from pipeline.generators.limits import limited_signals
 from pipeline.model.circuit import Builder, Circuit, from_clauses

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import numpy as np
 
-from pipeline.base.plugins import Extent, Range, Share, requires
+from pipeline.core.plugins import Extent, Range, Share, requires
 from pipeline.generators.instance import Instance
 from pipeline.generators.limits import limited_grid
 from pipeline.model.board import MAX_CELLS, Board

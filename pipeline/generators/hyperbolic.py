@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from pipeline.base.plugins import Count, Range, Share, Size, requires
+from pipeline.core.plugins import Count, Range, Share, Size, requires
 from pipeline.generators.grids import scattered
 from pipeline.generators.instance import Instance
 from pipeline.model import tiling

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import wraps
 
-from pipeline.base.plugins import F, requires
+from pipeline.core.plugins import F, requires
 from pipeline.model.board import MAX_CELLS
 from pipeline.model.circuit import MAX_SIGNALS
 

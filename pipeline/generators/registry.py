@@ -1,6 +1,6 @@
 """Generators by name."""
 
-from pipeline.base.plugins import Registry
+from pipeline.core.plugins import Registry
 
 GENERATORS = Registry(
     "generator",

@@ -7,8 +7,8 @@ from typing import Final
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipeline.base.arrays import Bools, Ints, bands
-from pipeline.base.errors import InputError
+from pipeline.core.arrays import Bools, Ints, bands
+from pipeline.core.errors import InputError
 
 COVERED: Final = -1
 FLAG: Final = -2

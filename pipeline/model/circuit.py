@@ -7,7 +7,7 @@ from functools import reduce
 from operator import and_, or_, xor
 from typing import Any
 
-from pipeline.base.errors import InputError, unknown
+from pipeline.core.errors import InputError, unknown
 
 Gate = tuple[str, tuple[int, ...]]
 OPERATORS = ("and", "or", "not", "xor")

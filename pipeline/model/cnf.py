@@ -10,8 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints, groups
-from pipeline.base.dimacs import clause_lines
+from pipeline.core.arrays import Bools, Ints, clause_lines, groups
 from pipeline.model.constraints import Constraints, row_sums
 
 # Clause templates for "between `low` and `high` of the DIMACS variables 1..`size` are true".

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints, bands, begins_run, low_bits, ranges
-from pipeline.base.literals import FALSE, TRUE, column_of, sign_of
+from pipeline.core.arrays import Bools, Ints, bands, begins_run, low_bits, ranges
+from pipeline.core.logic import FALSE, TRUE, column_of, sign_of
 from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.model.tiling import HyperbolicBoard
 

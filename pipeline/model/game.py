@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pipeline.base.arrays import Bools
-from pipeline.base.errors import InputError
+from pipeline.core.arrays import Bools
+from pipeline.core.errors import InputError
 from pipeline.model.board import COVERED, Board, neighbour_counts
 
 Cell = tuple[int, int]

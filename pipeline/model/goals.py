@@ -13,7 +13,7 @@ from itertools import count
 from numbers import Integral
 from typing import NamedTuple
 
-from pipeline.base.errors import InputError, LimitError, unknown
+from pipeline.core.errors import InputError, LimitError, unknown
 from pipeline.model.circuit import Builder, Circuit, as_numbers, input_bits, simulate, unused_name, words_among
 from pipeline.model.sequential import CONSTRAINTS, at_frame
 

@@ -20,7 +20,7 @@ from enum import IntEnum
 from itertools import product
 from typing import NamedTuple
 
-from pipeline.base.literals import FALSE, TRUE, is_negated, literal_of, negated_if, negation, variable_of
+from pipeline.core.logic import FALSE, TRUE, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.model.circuit import Circuit
 from pipeline.model.constraints import Constraints, from_clauses
 
@@ -104,7 +104,7 @@ class Lineage:
 
 @dataclass
 class Network:
-    """OR gates of any arity and two-input XOR gates, over the literals of `pipeline.base.literals`.
+    """OR gates of any arity and two-input XOR gates, over the literals of `pipeline.core.logic`.
 
     Its variables are called signals: after the constant come the inputs, and then the gates.
     """

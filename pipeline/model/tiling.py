@@ -7,8 +7,8 @@ from itertools import islice
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipeline.base.arrays import Ints
-from pipeline.base.errors import InputError
+from pipeline.core.arrays import Ints
+from pipeline.core.errors import InputError
 from pipeline.model.board import Board
 
 MAX_NEIGHBOURS = 20

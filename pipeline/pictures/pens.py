@@ -8,7 +8,7 @@ from typing import ClassVar, Protocol
 
 from PIL import Image, ImageDraw
 
-from pipeline.base.arrays import Ints
+from pipeline.core.arrays import Ints
 from pipeline.pictures.lettering import font
 from pipeline.pictures.look import PAPER, Colour, css
 

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from pipeline.base.arrays import Complexes
+from pipeline.core.arrays import Complexes
 from pipeline.model import tiling
 
 _POINTS_PER_EDGE = 6

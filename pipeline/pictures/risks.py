@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Floats, Ints
+from pipeline.core.arrays import Floats, Ints
 from pipeline.model.board import COVERED
 from pipeline.pictures.scene import Scene
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.base.arrays import Bools, Floats, Ints
-from pipeline.base.errors import InputError
+from pipeline.core.arrays import Bools, Floats, Ints
+from pipeline.core.errors import InputError
 from pipeline.model.board import Board
 from pipeline.pictures import look
 

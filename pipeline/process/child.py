@@ -33,10 +33,10 @@ from pathlib import Path
 from types import FrameType
 from typing import IO, Any, NamedTuple, NoReturn, Protocol, TypeVar
 
-from pipeline.base.errors import InputError, SweeplabError
-from pipeline.base.outcomes import Stop
-from pipeline.base.text import with_output
 from pipeline.core import workspace
+from pipeline.core.errors import InputError, SweeplabError
+from pipeline.core.outcomes import Stop
+from pipeline.core.text import with_output
 from pipeline.process.limits import (
     OUTSIDE_SIGNALS,
     Stopped,

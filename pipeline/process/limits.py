@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 import psutil
 
-from pipeline.base.errors import LimitError, SweeplabError, VerificationError
-from pipeline.base.outcomes import EXPLAINED, Stop, Termination
+from pipeline.core.errors import LimitError, SweeplabError, VerificationError
+from pipeline.core.outcomes import EXPLAINED, Stop, Termination
 
 _KB = 1024
 _NANOSECOND = 1e-9

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.reduction.declaration import SizeFormula
 from pipeline.reduction.registry import LAYOUTS, layout_named
 

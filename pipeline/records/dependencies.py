@@ -12,7 +12,7 @@ from functools import cache
 from importlib import metadata
 from itertools import accumulate
 
-from pipeline.base.plugins import Registry, installed_version
+from pipeline.core.plugins import Registry, installed_version
 from pipeline.records.parts import OURS, PARTS, declared_modules, libraries_in, part_of, with_used
 from pipeline.records.sources import source_of
 

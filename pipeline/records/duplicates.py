@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.base.outcomes import Answer, Termination
+from pipeline.core.outcomes import Answer, Termination
 from pipeline.records.schema import FACTS, KEYS, TableName
 from pipeline.records.store import DamagedShard, Store
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pipeline.base.text import printable
+from pipeline.core.text import printable
 
 
 def canonical(content: object) -> str:

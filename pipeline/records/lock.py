@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 
 _NAME = ".lock"
 _HELD_ELSEWHERE = BlockingIOError, PermissionError  # POSIX allows both EAGAIN and EACCES

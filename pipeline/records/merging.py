@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from pipeline.base.errors import InputError
-from pipeline.base.stages import announce
+from pipeline.core.errors import InputError
+from pipeline.core.progress import announce
 from pipeline.records.exchange import Successor
 from pipeline.records.schema import TableName
 from pipeline.records.shards import SHARD_NAME, UNLIKE_COLUMNS, is_full, is_ours, joined, write_shard

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from pipeline.base.errors import LimitError
+from pipeline.core.errors import LimitError
 from pipeline.process.limits import MB
 
 PackedFiles = dict[str, list[bytes]]  # by each file's name, its pieces

@@ -14,7 +14,7 @@ verdict is laid over a row that has failed a check of its own.
 
 from typing import Any
 
-from pipeline.base.outcomes import Answer, Termination
+from pipeline.core.outcomes import Answer, Termination
 from pipeline.records.rows import Proof, TrialRow, joined
 from pipeline.verification.evidence import PROOF
 

@@ -11,8 +11,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from pipeline.base.cores import cpu_model
-from pipeline.base.plugins import Registry, installed_version
+from pipeline.core.cpus import cpu_model
+from pipeline.core.plugins import Registry, installed_version
 from pipeline.records.dependencies import plugin_dependencies
 from pipeline.records.identity import canonical, digest
 from pipeline.records.parts import PACKAGE, PARTS, declared_modules, libraries_in

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pipeline.base.errors import InputError
-from pipeline.base.files import PathLike
-from pipeline.base.outcomes import Answer, Termination
+from pipeline.core.errors import InputError
+from pipeline.core.files import PathLike
+from pipeline.core.outcomes import Answer, Termination
 from pipeline.records.identity import readable
 from pipeline.records.rows import InstanceRow, TrialRow
 from pipeline.records.schema import FACTS, KEYS, TableName, arrow_table

@@ -9,7 +9,7 @@ from numbers import Real
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from pipeline.base.outcomes import EXPLAINED, Answer, Outputs, Termination
+from pipeline.core.outcomes import EXPLAINED, Answer, Outputs, Termination
 
 STAGES = ("extract", "presolve", "encode", "load", "solve", "expand", "verify")
 MAX_INTEGER = 2**63 - 1

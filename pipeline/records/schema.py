@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 
 import pyarrow as pa
 
-from pipeline.base.text import printable
+from pipeline.core.text import printable
 from pipeline.records.rows import InstanceRow, Row, TrialRow, column_names
 
 FORMAT_VERSION = 1  # a new column does not change it: readers fill in nulls where a shard lacks one

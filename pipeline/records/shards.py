@@ -19,7 +19,7 @@ from typing import IO, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.base.errors import InputError, LimitError
+from pipeline.core.errors import InputError, LimitError
 from pipeline.records.schema import SCHEMAS, TableName
 from pipeline.records.store import Store
 

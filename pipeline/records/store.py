@@ -19,8 +19,8 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.base.errors import InputError
-from pipeline.base.files import PathLike
+from pipeline.core.errors import InputError
+from pipeline.core.files import PathLike
 from pipeline.records.identity import digest
 from pipeline.records.schema import FORMAT_VERSION, SCHEMAS, VERSION_KEY, TableName
 

@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pipeline.base.errors import InputError, LimitError
-from pipeline.base.files import atomic
+from pipeline.core.errors import InputError, LimitError
+from pipeline.core.files import atomic
 from pipeline.core.workspace import partial_path, remove_partial_paths
 from pipeline.records.completion import outcomes_of
 from pipeline.records.duplicates import surplus_rows

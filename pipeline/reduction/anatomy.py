@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
+from pipeline.core.arrays import Ints
 from pipeline.reduction.plan import FloorPlan, stamps_of
 
 

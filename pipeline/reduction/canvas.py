@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints, bands
-from pipeline.base.errors import InputError
+from pipeline.core.arrays import Bools, Ints, bands
+from pipeline.core.errors import InputError
 from pipeline.model.board import COVERED, FLAG, Board, box_sums
 from pipeline.reduction.plan import Census, FloorPlan, Stamps, literal_values, stamps_of
 

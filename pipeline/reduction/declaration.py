@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal, get_args
 
-from pipeline.base.errors import InputError, unknown
-from pipeline.base.expressions import names_in
-from pipeline.base.outcomes import Outputs
+from pipeline.core.errors import InputError, unknown
+from pipeline.core.expressions import names_in
+from pipeline.core.outcomes import Outputs
 from pipeline.model.network import Network
 from pipeline.reduction.plan import FloorPlan
 from pipeline.reduction.tile import Tile

@@ -8,7 +8,7 @@ from enum import StrEnum
 from itertools import compress
 from typing import NamedTuple
 
-from pipeline.base.literals import FALSE, TRUE
+from pipeline.core.logic import FALSE, TRUE
 from pipeline.model.circuit import Circuit
 from pipeline.model.network import Network
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints
-from pipeline.base.errors import VerificationError
+from pipeline.core.arrays import Bools, Ints
+from pipeline.core.errors import VerificationError
 from pipeline.model.board import COVERED, FLAG, Board, neighbour_counts
 from pipeline.reduction.audit import check_forward
 from pipeline.reduction.plan import literal_values, stamps_of

@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints
-from pipeline.base.literals import literal_of, negated_if, negation, variable_of
+from pipeline.core.arrays import Bools, Ints
+from pipeline.core.logic import literal_of, negated_if, negation, variable_of
 from pipeline.model.circuit import Gate
 from pipeline.reduction.plan import FloorPlan, stamps_of
 from pipeline.reduction.tile import STATES, Port, Tile

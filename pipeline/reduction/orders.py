@@ -6,7 +6,7 @@ Invariant: in every order here, a step comes after the steps that make its opera
 
 Two gates, each asserted. It is better to assert the first before the second is made:
 
->>> from pipeline.base.literals import literal_of
+>>> from pipeline.core.logic import literal_of
 >>> make_5, make_6 = Step((literal_of(1), literal_of(2)), 5), Step((literal_of(3), literal_of(4)), 6)
 >>> assert_5, assert_6 = Step((literal_of(5),), None), Step((literal_of(6),), None)
 >>> steps = [make_5, make_6, assert_5, assert_6]

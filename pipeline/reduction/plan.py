@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipeline.base.arrays import Ints
-from pipeline.base.literals import FALSE
+from pipeline.core.arrays import Ints
+from pipeline.core.logic import FALSE
 from pipeline.model.network import Network
 from pipeline.reduction.folding import Remains
 from pipeline.reduction.tile import Tile

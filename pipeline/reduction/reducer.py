@@ -8,9 +8,9 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipeline.base.arrays import Bools
-from pipeline.base.errors import InputError, LimitError, unknown
-from pipeline.base.plugins import Seed, checked_value
+from pipeline.core.arrays import Bools
+from pipeline.core.errors import InputError, LimitError, unknown
+from pipeline.core.plugins import Seed, checked_value
 from pipeline.model.board import MAX_CELLS, Board
 from pipeline.model.circuit import Circuit, input_bits
 from pipeline.model.goals import lowered, planted_outputs

@@ -1,7 +1,7 @@
 """The layouts by name: ours, and those that other packages list as entry points."""
 
-from pipeline.base.errors import InputError
-from pipeline.base.plugins import Registry
+from pipeline.core.errors import InputError
+from pipeline.core.plugins import Registry
 from pipeline.reduction.declaration import Layout
 
 LAYOUTS = Registry(

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints
-from pipeline.base.literals import FALSE, TRUE
+from pipeline.core.arrays import Bools, Ints
+from pipeline.core.logic import FALSE, TRUE
 from pipeline.model.board import FLAG, Board
 from pipeline.reduction import canvas
 from pipeline.reduction.plan import FloorPlan, Stamps

@@ -19,7 +19,7 @@ True
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from pipeline.base.literals import FALSE, TRUE, is_negated, literal_of, negation, variable_of
+from pipeline.core.logic import FALSE, TRUE, is_negated, literal_of, negation, variable_of
 from pipeline.model.network import Network
 from pipeline.reduction.folding import Remains, ors_in
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.base.arrays import Ints
-from pipeline.base.errors import InputError
+from pipeline.core.arrays import Ints
+from pipeline.core.errors import InputError
 from pipeline.model.board import neighbour_counts
 
 STATES = range(4)  # of a tile's inputs, as 2q + p

@@ -25,8 +25,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints
-from pipeline.base.literals import is_negated, literal_of, negated_if, variable_of
+from pipeline.core.arrays import Bools, Ints
+from pipeline.core.logic import is_negated, literal_of, negated_if, variable_of
 from pipeline.model.circuit import Gate
 from pipeline.model.network import NO_ORIGIN, Kinship, Lineage
 from pipeline.reduction.junctions import NO_RESULT, Area, TileCopies, equal_literals, surveyed

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints
+from pipeline.core.arrays import Bools, Ints
 from pipeline.solving.auto import choosing
 from pipeline.solving.counting.countable import CLAUSE_EFFORT
 from pipeline.solving.diagram.building import TooWide

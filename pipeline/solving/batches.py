@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
+from pipeline.core.arrays import Ints
 
 
 def runs_of_at_most(sizes: Ints, limit: int) -> Iterator[slice]:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints
-from pipeline.base.errors import LimitError, VerificationError
-from pipeline.base.literals import is_negated, variable_of
+from pipeline.core.arrays import Bools, Ints
+from pipeline.core.errors import LimitError, VerificationError
+from pipeline.core.logic import is_negated, variable_of
 from pipeline.model.board import Board
 from pipeline.model.constraints import Clues, placement_of, satisfied
 from pipeline.solving.auto.preparing import after_presolve

@@ -13,8 +13,8 @@ If x3 = NOT x2 and x2 = x1, then x1 is the root of all three:
 
 import numpy as np
 
-from pipeline.base.arrays import Ints, chunks, end_to_end
-from pipeline.base.literals import is_negated, literal_of, negated_if, negation, variable_of
+from pipeline.core.arrays import Ints, chunks, end_to_end
+from pipeline.core.logic import is_negated, literal_of, negated_if, negation, variable_of
 
 _FEW = 8  # under one variable in so many, it is quicker to pick them out than to treat all alike
 

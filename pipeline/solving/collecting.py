@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.base.arrays import Bools, Ints
-from pipeline.base.errors import LimitError
+from pipeline.core.arrays import Bools, Ints
+from pipeline.core.errors import LimitError
 from pipeline.model.constraints import Constraints, joined
 from pipeline.solving.auto import choosing
 from pipeline.solving.auto.bands import Bands

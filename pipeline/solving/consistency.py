@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints
-from pipeline.base.files import PathLike
+from pipeline.core.arrays import Bools, Ints
+from pipeline.core.files import PathLike
 from pipeline.model.board import COVERED, Board
 from pipeline.model.constraints import extract
 from pipeline.process.limits import Stopped, error_of

@@ -29,7 +29,7 @@ from math import comb
 from operator import mul
 from typing import NamedTuple
 
-from pipeline.base.arrays import low_bits
+from pipeline.core.arrays import low_bits
 from pipeline.model.constraints import LinearRow
 from pipeline.solving.elimination import eliminate, too_wide
 from pipeline.solving.factors import CountsByKey, Factor, assignments, product

@@ -15,7 +15,7 @@ import heapq
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pipeline.base.errors import LimitError
+from pipeline.core.errors import LimitError
 
 _MAX_WIDTH = 400
 

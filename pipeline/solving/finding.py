@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.base.arrays import Bools
+from pipeline.core.arrays import Bools
 from pipeline.model.constraints import Constraints, joined
 from pipeline.solving.backend import Decider
 from pipeline.solving.meter import Meter

@@ -6,9 +6,9 @@ from typing import get_args
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Floats, Ints, places_of
-from pipeline.base.errors import VerificationError, unknown
-from pipeline.base.files import PathLike
+from pipeline.core.arrays import Bools, Floats, Ints, places_of
+from pipeline.core.errors import VerificationError, unknown
+from pipeline.core.files import PathLike
 from pipeline.model.board import FLAG, Board
 from pipeline.model.constraints import extract
 from pipeline.solving.certainty import certain_values

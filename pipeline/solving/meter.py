@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from pipeline.base.stages import announce
+from pipeline.core.progress import announce
 from pipeline.process.limits import finished_cpu_seconds
 
 _IN_WORDS = {

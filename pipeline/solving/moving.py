@@ -19,8 +19,8 @@ from operator import or_
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, groups, low_bits
-from pipeline.base.errors import VerificationError
+from pipeline.core.arrays import Bools, groups, low_bits
+from pipeline.core.errors import VerificationError
 from pipeline.model.constraints import Constraints, LinearRow, from_rows, row_of_terms, satisfied
 from pipeline.solving.backend import Decider
 from pipeline.solving.meter import Meter

@@ -1,6 +1,6 @@
 """From a board to a placement that has passed the checker."""
 
-from pipeline.base.arrays import Bools
+from pipeline.core.arrays import Bools
 from pipeline.model.board import Board
 from pipeline.model.constraints import Clues, extract, placement_of
 from pipeline.solving.backend import Decider

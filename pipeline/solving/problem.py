@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints, groups
-from pipeline.base.errors import VerificationError
+from pipeline.core.arrays import Bools, Ints, groups
+from pipeline.core.errors import VerificationError
 from pipeline.model.constraints import Clues, Constraints, restricted, row_sums
 from pipeline.solving.backend import Decider
 from pipeline.solving.classes import connected

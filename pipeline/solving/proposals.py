@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.base.arrays import Bools
+from pipeline.core.arrays import Bools
 from pipeline.model.cnf import encode
 from pipeline.model.constraints import restricted
 from pipeline.solving.auto.choosing import modest_effort

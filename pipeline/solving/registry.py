@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from functools import cache, partial
 from typing import Any
 
-from pipeline.base.errors import InputError
-from pipeline.base.plugins import Registry, checked_options, installed_version
+from pipeline.core.errors import InputError
+from pipeline.core.plugins import Registry, checked_options, installed_version
 from pipeline.solving.backend import Backend, Decider
 
 

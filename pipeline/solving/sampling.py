@@ -14,9 +14,8 @@ from random import Random
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, low_bits
-from pipeline.base.literals import literal_of, negation, variable_of
-from pipeline.base.truth import SumOfProducts
+from pipeline.core.arrays import Bools, low_bits
+from pipeline.core.logic import SumOfProducts, literal_of, negation, variable_of
 from pipeline.model.constraints import restricted
 from pipeline.solving.problem import Problem
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Floats, Ints
-from pipeline.base.errors import VerificationError
+from pipeline.core.arrays import Floats, Ints
+from pipeline.core.errors import VerificationError
 from pipeline.model.board import COVERED, Board
 from pipeline.verification.evidence import Basis, Evidence, Method
 from pipeline.verification.reference import Reference

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pipeline.base.arrays import Bools
-from pipeline.base.errors import VerificationError
+from pipeline.core.arrays import Bools
+from pipeline.core.errors import VerificationError
 from pipeline.model.board import COVERED, Board
 from pipeline.verification.placements import verify
 

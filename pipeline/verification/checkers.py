@@ -14,9 +14,9 @@ from typing import Protocol
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
-from pipeline.base.errors import InputError, LimitError, VerificationError
-from pipeline.base.garbage import collector_paused
+from pipeline.core.arrays import Ints
+from pipeline.core.errors import InputError, LimitError, VerificationError
+from pipeline.core.files import collector_paused
 from pipeline.core.workspace import temporary_folder
 from pipeline.verification.proof_files import CNF_NAME, ClaimClauses
 

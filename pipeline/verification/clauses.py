@@ -16,8 +16,8 @@ from math import comb
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
-from pipeline.base.errors import LimitError
+from pipeline.core.arrays import Ints
+from pipeline.core.errors import LimitError
 from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.model.tiling import HyperbolicBoard
 

@@ -9,8 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from pipeline.base.arrays import BAND_CELLS, Bools
-from pipeline.base.errors import VerificationError
+from pipeline.core.arrays import BAND_CELLS, Bools
+from pipeline.core.errors import VerificationError
 from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.model.circuit import Circuit
 from pipeline.model.tiling import HyperbolicBoard

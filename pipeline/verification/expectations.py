@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Floats, Ints, bands
-from pipeline.base.errors import VerificationError
+from pipeline.core.arrays import Bools, Floats, Ints, bands
+from pipeline.core.errors import VerificationError
 from pipeline.model.board import Board
 from pipeline.model.tiling import HyperbolicBoard
 
@@ -20,7 +20,7 @@ def check_expectations(board: Board, probabilities: Floats, error_bound: float =
 
     >>> check_expectations(Board([[Board.COVERED, 1, Board.COVERED]]), np.array([[0.5, np.nan, 0.25]]))
     Traceback (most recent call last):
-    pipeline.base.errors.VerificationError: cell [0, 1] shows 1 but the probabilities around it add up to 0.75
+    pipeline.core.errors.VerificationError: cell [0, 1] shows 1 but the probabilities around it add up to 0.75
     """
     if probabilities.shape != board.cells.shape:
         raise VerificationError(f"the probabilities have shape {probabilities.shape}, the board {board.cells.shape}")

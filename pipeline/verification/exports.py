@@ -8,8 +8,8 @@ import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from pipeline.base.errors import VerificationError
-from pipeline.base.outcomes import Answer
+from pipeline.core.errors import VerificationError
+from pipeline.core.outcomes import Answer
 from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.model.tiling import HyperbolicBoard
 from pipeline.verification.rules import Goal, Rule, Rulebook, rules_of_board, rules_of_goal

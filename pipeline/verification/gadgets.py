@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from pysat.solvers import Solver
 
-from pipeline.base.arrays import Bools, Ints
+from pipeline.core.arrays import Bools, Ints
 from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.verification.clauses import clue_clauses
 from pipeline.verification.placements import verify

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipeline.base.arrays import Bools, Ints, bands
-from pipeline.base.errors import VerificationError
+from pipeline.core.arrays import Bools, Ints, bands
+from pipeline.core.errors import VerificationError
 from pipeline.model.board import FLAG, Board
 from pipeline.model.tiling import HyperbolicBoard
 
@@ -14,7 +14,7 @@ def verify(board: Board, placement: ArrayLike) -> None:
 
     >>> verify(Board([[Board.COVERED, 1]]), [[False, False]])
     Traceback (most recent call last):
-    pipeline.base.errors.VerificationError: cell [0, 1] shows 1 but touches 0 mines
+    pipeline.core.errors.VerificationError: cell [0, 1] shows 1 but touches 0 mines
     """
     mines = np.asarray(placement, dtype=bool)
     if mines.shape != board.cells.shape:

@@ -21,9 +21,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
-from pipeline.base.dimacs import clause_lines
-from pipeline.base.errors import VerificationError
+from pipeline.core.arrays import Ints, clause_lines
+from pipeline.core.errors import VerificationError
 from pipeline.model.board import Board
 from pipeline.verification.clauses import clue_clauses, total_clauses
 

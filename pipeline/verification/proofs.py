@@ -4,8 +4,8 @@ import codecs
 import re
 from pathlib import Path
 
-from pipeline.base.errors import InputError, VerificationError
-from pipeline.base.stages import announce
+from pipeline.core.errors import InputError, VerificationError
+from pipeline.core.progress import announce
 from pipeline.model.board import Board
 from pipeline.verification import checkers
 from pipeline.verification.proof_files import CNF_NAME, PROOF_NAME, Claim, ClaimClauses

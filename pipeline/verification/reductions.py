@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from pipeline.base.arrays import Bools
-from pipeline.base.errors import VerificationError
+from pipeline.core.arrays import Bools
+from pipeline.core.errors import VerificationError
 from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.model.circuit import satisfies
 from pipeline.verification.placements import verify

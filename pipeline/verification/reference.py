@@ -12,9 +12,9 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from pipeline.base.errors import LimitError, VerificationError
-from pipeline.base.ganak import has_ganak
-from pipeline.base.outcomes import EXPLAINED, Stop, Termination
+from pipeline.core.errors import LimitError, VerificationError
+from pipeline.core.outcomes import EXPLAINED, Stop, Termination
+from pipeline.core.plugins import has_ganak
 from pipeline.model.board import Board
 from pipeline.process.child import isolated
 from pipeline.process.limits import Stopped, stop_of_error

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from pysat.solvers import Solver
 
-from pipeline.base.arrays import Ints
-from pipeline.base.errors import VerificationError
+from pipeline.core.arrays import Ints
+from pipeline.core.errors import VerificationError
 from pipeline.verification.checkers import by_dratify
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pipeline.base.errors import LimitError
+from pipeline.core.errors import LimitError
 from pipeline.verification.rules import Rule, Rulebook
 
 _MAX_LISTED = 100_000

@@ -13,9 +13,9 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.base.errors import InputError, LimitError, SweeplabError, VerificationError
-from pipeline.base.ganak import has_ganak
-from pipeline.base.outcomes import EXPLAINED, Answer
+from pipeline.core.errors import InputError, LimitError, SweeplabError, VerificationError
+from pipeline.core.outcomes import EXPLAINED, Answer
+from pipeline.core.plugins import has_ganak
 from pipeline.core.workspace import temporary_folder
 from pipeline.experiment.config.settings import Settings
 from pipeline.formats.boards.files import read_board

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints
-from pipeline.base.errors import InputError, LimitError, VerificationError
-from pipeline.base.files import PathLike
-from pipeline.base.outcomes import Termination
+from pipeline.core.arrays import Bools, Ints
+from pipeline.core.errors import InputError, LimitError, VerificationError
+from pipeline.core.files import PathLike
+from pipeline.core.outcomes import Termination
 from pipeline.formats.certificate import Certificate, read_certificate
 from pipeline.model.board import COVERED, Board
 from pipeline.process.child import check_timeout, isolated

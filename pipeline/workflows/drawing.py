@@ -3,9 +3,9 @@
 import warnings
 from dataclasses import dataclass, replace
 
-from pipeline.base.errors import InputError, LimitError, unknown
-from pipeline.base.files import PathLike
-from pipeline.base.stages import announce
+from pipeline.core.errors import InputError, LimitError, unknown
+from pipeline.core.files import PathLike
+from pipeline.core.progress import announce
 from pipeline.formats.streams import suffix_of
 from pipeline.formats.wayback import WayBack
 from pipeline.model.board import Board

@@ -13,11 +13,11 @@ import pandas as pd
 from pipeline.analysis.answers import DISPUTED, known_answers
 from pipeline.analysis.data import load_data
 from pipeline.analysis.tables import Table
-from pipeline.base.errors import InputError, SweeplabError, VerificationError, unknown
-from pipeline.base.files import write_text
-from pipeline.base.outcomes import Termination
-from pipeline.base.stages import announce
-from pipeline.base.text import printable
+from pipeline.core.errors import InputError, SweeplabError, VerificationError, unknown
+from pipeline.core.files import write_text
+from pipeline.core.outcomes import Termination
+from pipeline.core.progress import announce
+from pipeline.core.text import printable
 from pipeline.experiment.families import name_of
 from pipeline.experiment.replay import recipe_of
 from pipeline.experiment.trial.instance import Built, build

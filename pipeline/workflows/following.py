@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
-from pipeline.base.literals import literal_of
+from pipeline.core.arrays import Ints
+from pipeline.core.logic import literal_of
 from pipeline.formats.wayback import WayBack
 from pipeline.model.circuit import Circuit, Gate, words_among
 from pipeline.model.network import Network

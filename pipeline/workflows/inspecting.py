@@ -6,7 +6,7 @@ from itertools import islice, product
 
 import numpy as np
 
-from pipeline.base.errors import LimitError
+from pipeline.core.errors import LimitError
 from pipeline.generators.circuits import dag, kcnf, tree
 from pipeline.model.circuit import Circuit
 from pipeline.pictures.scene import Scene, window_of

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.formats.circuits.files import circuit_source, parse_design, unrolled
 from pipeline.formats.circuits.options import ReadOptions, UnknownTopError, remark
 from pipeline.formats.notes import note

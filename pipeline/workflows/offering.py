@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from pipeline.base.errors import VerificationError
+from pipeline.core.errors import VerificationError
 from pipeline.formats.wayback import WayBack
 from pipeline.model.board import Board
 from pipeline.model.circuit import satisfies

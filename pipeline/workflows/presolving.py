@@ -1,8 +1,8 @@
 """What presolve leaves of a board, as a file for another solver."""
 
-from pipeline.base.errors import InputError
-from pipeline.base.files import PathLike
-from pipeline.base.stages import announce
+from pipeline.core.errors import InputError
+from pipeline.core.files import PathLike
+from pipeline.core.progress import announce
 from pipeline.formats.boards.exports import MODEL_WRITERS, Model
 from pipeline.formats.streams import output
 from pipeline.model.board import Board

@@ -2,7 +2,7 @@
 
 import os
 
-from pipeline.base.stages import announce
+from pipeline.core.progress import announce
 from pipeline.formats import wayback
 from pipeline.formats.boards.files import READERS, write_board
 from pipeline.model.goals import Compared

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.base.errors import InputError
-from pipeline.base.files import PathLike
+from pipeline.core.errors import InputError
+from pipeline.core.files import PathLike
 from pipeline.formats.streams import is_standard_output, output
 from pipeline.model.board import Board
 from pipeline.process.child import within

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 
 from pipeline.analysis import checks
 from pipeline.analysis.data import data_of
-from pipeline.base.errors import InputError
-from pipeline.base.outcomes import Answer
-from pipeline.base.stages import announce
-from pipeline.base.words import words_of
+from pipeline.core.errors import InputError
+from pipeline.core.outcomes import Answer
+from pipeline.core.progress import announce
+from pipeline.core.text import words_of
 from pipeline.experiment.programs import files_behind
 from pipeline.experiment.replay import (
     add_proof,

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipeline.analysis.verdict import Verdict, current_summary
-from pipeline.base.errors import VerificationError
-from pipeline.base.files import PathLike
-from pipeline.base.stages import announce
+from pipeline.core.errors import VerificationError
+from pipeline.core.files import PathLike
+from pipeline.core.progress import announce
 from pipeline.experiment import driver
 from pipeline.experiment.backlog import Backlog
 from pipeline.experiment.config.compose import Overrides, compose

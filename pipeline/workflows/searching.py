@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pipeline.base.errors import InputError, VerificationError
-from pipeline.base.stages import announce
+from pipeline.core.errors import InputError, VerificationError
+from pipeline.core.progress import announce
 from pipeline.formats.circuits import infix
 from pipeline.formats.circuits.options import ReadOptions
 from pipeline.formats.streams import Source

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pipeline.base.arrays import Bools
-from pipeline.base.errors import VerificationError
-from pipeline.base.stages import announce
+from pipeline.core.arrays import Bools
+from pipeline.core.errors import VerificationError
+from pipeline.core.progress import announce
 from pipeline.formats.wayback import WayBack
 from pipeline.model.board import Board
 from pipeline.process.limits import Stopped, error_of

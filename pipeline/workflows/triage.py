@@ -17,8 +17,8 @@ import yaml
 
 from pipeline.analysis import checks
 from pipeline.analysis.data import data_of
-from pipeline.base.files import atomic, write_text
-from pipeline.base.outcomes import Outputs, Termination
+from pipeline.core.files import atomic, write_text
+from pipeline.core.outcomes import Outputs, Termination
 from pipeline.experiment.config.choices import Choice
 from pipeline.experiment.config.limits import AllLimits
 from pipeline.experiment.config.overrides import override_of_words

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pipeline.base.errors import unknown
-from pipeline.base.plugins import checked_options, checked_value
+from pipeline.core.errors import unknown
+from pipeline.core.plugins import checked_options, checked_value
 from pipeline.experiment.clusters.local import Local
 from pipeline.experiment.clusters.pool import ClusterSettings
 from pipeline.experiment.clusters.remote import Remote

@@ -8,8 +8,8 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, 
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.base.errors import InputError
-from pipeline.base.plugins import Count
+from pipeline.core.errors import InputError
+from pipeline.core.plugins import Count
 from pipeline.experiment.clusters.background import in_background
 from pipeline.experiment.clusters.connection import Connection, quiet_dask
 from pipeline.experiment.clusters.dask_pool import DaskPool, no_worker_ttl, short_logs

@@ -24,7 +24,7 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from pipeline.base.errors import InputError, LimitError
+from pipeline.core.errors import InputError, LimitError
 from pipeline.experiment.clusters.courier import Courier
 from pipeline.experiment.clusters.roster import LONGEST_STEP_S, Roster, Staff
 from pipeline.experiment.worker import Terms, describe

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.experiment.clusters.background import in_background
 from pipeline.experiment.clusters.connection import Connection, quiet_dask
 from pipeline.experiment.clusters.dask_pool import DaskPool, short_logs

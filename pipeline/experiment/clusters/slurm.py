@@ -17,8 +17,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pipeline.base.errors import InputError
-from pipeline.base.plugins import Count
+from pipeline.core.errors import InputError
+from pipeline.core.plugins import Count
 from pipeline.experiment.clusters.dask_pool import DaskPool, no_worker_ttl, short_logs
 from pipeline.experiment.clusters.pool import Pool
 from pipeline.experiment.clusters.slurm_directives import Resources, resources_of

@@ -15,7 +15,7 @@ from collections.abc import Callable, Set
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.experiment.clusters.slurm_queue import Queue, States
 
 DOUBT_S = 330  # by default the controller rejects a request whose credential is older than 300 s

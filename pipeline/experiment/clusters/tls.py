@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)

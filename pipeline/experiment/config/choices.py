@@ -5,8 +5,8 @@ from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
-from pipeline.base.errors import InputError, unknown
-from pipeline.base.plugins import (
+from pipeline.core.errors import InputError, unknown
+from pipeline.core.plugins import (
     Function,
     Registry,
     check_names,

@@ -24,9 +24,9 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from pipeline.base.errors import InputError, unknown
-from pipeline.base.files import PathLike
-from pipeline.base.plugins import Registry, options_of
+from pipeline.core.errors import InputError, unknown
+from pipeline.core.files import PathLike
+from pipeline.core.plugins import Registry, options_of
 from pipeline.experiment.config import folder, keys
 from pipeline.experiment.config.overrides import key_of, respelt
 from pipeline.generators.registry import GENERATORS

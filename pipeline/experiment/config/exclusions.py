@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, get_args
 
-from pipeline.base.errors import InputError, unknown
-from pipeline.base.outcomes import Outputs
+from pipeline.core.errors import InputError, unknown
+from pipeline.core.outcomes import Outputs
 from pipeline.experiment.config.choices import swept
 from pipeline.experiment.trial.job import FILES
 from pipeline.experiment.trial.tasks.registry import TASKS

@@ -13,7 +13,7 @@ from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.experiment.config import keys
 
 _SCHEME = "sweeplab"

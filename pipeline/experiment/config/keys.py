@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.experiment.config import ranges
 
 GROUPS = ("experiment", "cluster")

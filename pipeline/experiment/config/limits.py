@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pipeline.base.plugins import checked_options
+from pipeline.core.plugins import checked_options
 from pipeline.experiment.trial.job import Limits, Seconds
 
 

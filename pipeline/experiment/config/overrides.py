@@ -17,8 +17,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from pipeline.base.errors import InputError
-from pipeline.base.words import LIST_ITEM
+from pipeline.core.errors import InputError
+from pipeline.core.text import LIST_ITEM
 from pipeline.experiment.config import keys, ranges
 
 _ITEM_THAT_IS_A_RANGE = re.compile(rf"(^|[\[,:]) *({ranges.CALL.pattern})")

@@ -6,7 +6,7 @@ from itertools import islice
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 
 CALL = re.compile(r"(?:log)?range\([^()]*\)")
 MAX_VALUES = 10**6

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pipeline.base.errors import InputError, unknown
-from pipeline.base.outcomes import Outputs
-from pipeline.base.plugins import Count, Range, Seed, checked_options, checked_value
+from pipeline.core.errors import InputError, unknown
+from pipeline.core.outcomes import Outputs
+from pipeline.core.plugins import Count, Range, Seed, checked_options, checked_value
 from pipeline.experiment.clusters.kinds import cluster_settings
 from pipeline.experiment.clusters.pool import ClusterSettings
 from pipeline.experiment.config.choices import Choice, choices_of, swept

@@ -7,9 +7,9 @@ from functools import cached_property
 from random import Random
 from typing import TYPE_CHECKING
 
-from pipeline.base.errors import LimitError, VerificationError
-from pipeline.base.outcomes import Answer, Outputs, Stop, Termination
-from pipeline.base.plugins import checked_options
+from pipeline.core.errors import LimitError, VerificationError
+from pipeline.core.outcomes import Answer, Outputs, Stop, Termination
+from pipeline.core.plugins import checked_options
 from pipeline.experiment.trial.job import FILES, Known, Limits, Recipe
 from pipeline.experiment.trial.outputs import Question, question_of
 from pipeline.formats.limits import MAX_BOARD_BYTES

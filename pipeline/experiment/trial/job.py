@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
 
-from pipeline.base.cores import cpu_model
-from pipeline.base.outcomes import Answer, Outputs, Stop, Termination
-from pipeline.base.plugins import Count, Range, checked_options
+from pipeline.core.cpus import cpu_model
+from pipeline.core.outcomes import Answer, Outputs, Stop, Termination
+from pipeline.core.plugins import Count, Range, checked_options
 from pipeline.records.rows import InstanceRow, Proof, TrialRow
 from pipeline.solving.counting.chances import Arithmetic
 from pipeline.solving.registry import AUTO as AUTO  # the backend of a trial that chooses its own methods

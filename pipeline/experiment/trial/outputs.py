@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from pipeline.base.outcomes import Answer, Outputs
+from pipeline.core.outcomes import Answer, Outputs
 from pipeline.model.circuit import Circuit
 from pipeline.model.goals import lowered, planted_outputs
 from pipeline.verification.rules import Goal

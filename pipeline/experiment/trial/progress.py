@@ -4,7 +4,7 @@ import pickle
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
-from pipeline.base.outcomes import EXPLAINED, Answer, Stop, Termination
+from pipeline.core.outcomes import EXPLAINED, Answer, Stop, Termination
 from pipeline.experiment.trial.clocks import Clocks
 from pipeline.experiment.trial.job import Delivery, Job, Limits
 from pipeline.records.rows import InstanceRow, TrialRow

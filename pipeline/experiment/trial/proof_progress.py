@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from pipeline.base.outcomes import EXPLAINED, Stop, Termination
+from pipeline.core.outcomes import EXPLAINED, Stop, Termination
 from pipeline.experiment.trial.job import Delivery, Job, Limits, ProofDelivery, ProofOrder
 from pipeline.records.rows import Proof, clipped
 

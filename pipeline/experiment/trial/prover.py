@@ -15,8 +15,8 @@ from errno import EDQUOT, EFBIG, ENOSPC
 from importlib import import_module
 from pathlib import Path
 
-from pipeline.base.errors import LimitError, VerificationError
-from pipeline.base.outcomes import Stop, Termination
+from pipeline.core.errors import LimitError, VerificationError
+from pipeline.core.outcomes import Stop, Termination
 from pipeline.core.workspace import temporary_folder
 from pipeline.experiment.trial.instance import build, count_cells
 from pipeline.experiment.trial.job import BoardFacts, Delivery, Job, Limits, ProofDelivery, ProofOrder

@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any
 
-from pipeline.base.errors import LimitError, VerificationError
-from pipeline.base.ganak import require_ganak
-from pipeline.base.outcomes import Answer, Stop, Termination
+from pipeline.core.errors import LimitError, VerificationError
+from pipeline.core.outcomes import Answer, Stop, Termination
+from pipeline.core.plugins import require_ganak
 from pipeline.experiment.trial.clocks import Clocks
 from pipeline.experiment.trial.instance import (
     Built,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pipeline.base.cores import pinned_to
+from pipeline.core.cpus import pinned_to
 from pipeline.experiment.trial.job import Job, Limits
 from pipeline.experiment.trial.runner import Runner
 from pipeline.process.child import Channel

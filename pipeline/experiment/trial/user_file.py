@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Annotated, Literal
 
-from pipeline.base.errors import InputError
-from pipeline.base.plugins import Count, Range, Size, checked_options
+from pipeline.core.errors import InputError
+from pipeline.core.plugins import Count, Range, Size, checked_options
 from pipeline.formats.boards.files import parse_board
 from pipeline.formats.boards.grid.readings import LabelSides
 from pipeline.formats.circuits.files import parse_circuit

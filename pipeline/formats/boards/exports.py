@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.errors import LimitError
+from pipeline.core.errors import LimitError
 from pipeline.model.board import Board
 from pipeline.model.cnf import dimacs_text, encode, encoded_lines, opb_text, relations_of
 from pipeline.model.constraints import Constraints, extract

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import get_args
 
-from pipeline.base.errors import InputError, unknown
-from pipeline.base.files import PathLike
-from pipeline.base.garbage import collector_paused
+from pipeline.core.errors import InputError, unknown
+from pipeline.core.files import PathLike, collector_paused
 from pipeline.formats import envelope
 from pipeline.formats.boards import exports, fences, hyperbolic, json_board, layouts, mine, packed, sections, several
 from pipeline.formats.boards.grid import reader, writer

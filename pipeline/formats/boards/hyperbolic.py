@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.formats.streams import Source, quoted
 from pipeline.model import tiling
 from pipeline.model.board import COVERED, FLAG, Board

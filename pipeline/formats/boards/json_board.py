@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.base.arrays import Ints, bands
-from pipeline.base.errors import InputError, LimitError
+from pipeline.core.arrays import Ints, bands
+from pipeline.core.errors import InputError, LimitError
 from pipeline.formats.boards import rows
 from pipeline.formats.envelope import data_of, items
 from pipeline.formats.limits import MAX_BOARD_BYTES, MAX_LAYOUT_CELLS

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints
-from pipeline.base.errors import InputError
+from pipeline.core.arrays import Bools, Ints
+from pipeline.core.errors import InputError
 from pipeline.formats.boards import rows, several
 from pipeline.formats.limits import MAX_LAYOUT_CELLS
 from pipeline.formats.notes import note

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pipeline.base.arrays import BAND_CELLS, Ints
-from pipeline.base.errors import InputError
+from pipeline.core.arrays import BAND_CELLS, Ints
+from pipeline.core.errors import InputError
 from pipeline.formats.boards import rows
 from pipeline.formats.streams import Source
 from pipeline.model.board import FLAG, Board

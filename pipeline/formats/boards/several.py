@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.formats.boards import mine
 from pipeline.formats.streams import Source
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from pipeline.base.literals import FALSE, is_negated, literal_of, variable_of
+from pipeline.core.logic import FALSE, is_negated, literal_of, variable_of
 from pipeline.formats.circuits.annotations import named_literals, with_names
 from pipeline.formats.circuits.netlist import Netlist, constant, cover
 from pipeline.formats.circuits.options import ReadOptions, remark

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 
-from pipeline.base.literals import is_negated, literal_of, negated_if, negation, variable_of
+from pipeline.core.logic import is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.formats.circuits.annotations import name_comment, network_with_names, one_line
 from pipeline.formats.notes import note
 from pipeline.model.circuit import Circuit, unused_name

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from functools import cache, partial
 
-from pipeline.base import truth
-from pipeline.base.errors import unknown
-from pipeline.base.literals import column_of, is_negated
+from pipeline.core import logic
+from pipeline.core.errors import unknown
+from pipeline.core.logic import column_of, is_negated
 from pipeline.formats.circuits.naming import nets_of
 from pipeline.formats.circuits.netlist import Logic, Netlist, cover
 from pipeline.formats.circuits.options import ReadOptions, remark
@@ -97,9 +97,9 @@ def _logic(source: Source, line: int, kind: str, table: str | None, operands: li
     if table is not None:
         if count > MAX_LUT_INPUTS:
             raise source.error(line, f"the LUT has {count} inputs, past the limit of {MAX_LUT_INPUTS}")
-        if int(table, 16) > truth.everything(count):
+        if int(table, 16) > logic.everything(count):
             raise source.error(line, f"the table {quoted(table)} has more than the {2**count} bits of this LUT")
-        cubes = truth.cubes(int(table, 16), count)
+        cubes = logic.cubes(int(table, 16), count)
         marks = [{column_of(literal): "0" if is_negated(literal) else "1" for literal in cube} for cube in cubes]
         return cover(["".join(cube.get(i, "-") for i in range(count)) for cube in marks])
     if kind not in _KINDS:

@@ -2,7 +2,7 @@
 
 import re
 
-from pipeline.base.errors import unknown
+from pipeline.core.errors import unknown
 from pipeline.formats import envelope
 from pipeline.formats.circuits import infix
 from pipeline.formats.streams import Source, suffix_of

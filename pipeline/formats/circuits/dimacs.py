@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pipeline.base.literals import TRUE, is_negated, literal_of, variable_of
+from pipeline.core.logic import TRUE, is_negated, literal_of, variable_of
 from pipeline.formats.circuits.annotations import name_comment, named_literals, network_with_names, with_names
 from pipeline.formats.circuits.options import ReadOptions, remark
 from pipeline.formats.notes import note

@@ -4,9 +4,8 @@ import os
 import re
 from collections.abc import Callable, Iterator
 
-from pipeline.base.errors import InputError, LimitError
-from pipeline.base.files import PathLike
-from pipeline.base.garbage import collector_paused
+from pipeline.core.errors import InputError, LimitError
+from pipeline.core.files import PathLike, collector_paused
 from pipeline.formats.circuits import aiger, aiger_writer, bench, blif, dimacs, infix, json_circuit, pla, verilog
 from pipeline.formats.circuits.detection import INLINE, SUFFIXES, format_to_read, unwrapped
 from pipeline.formats.circuits.options import ReadOptions, remark

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
 
-from pipeline.base.errors import InputError, unknown
+from pipeline.core.errors import InputError, unknown
 from pipeline.formats.notes import note
 from pipeline.formats.streams import Source
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.formats.circuits.options import ReadOptions
 from pipeline.formats.streams import Source, quoted
 

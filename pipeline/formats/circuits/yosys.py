@@ -16,7 +16,7 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.formats.circuits.options import unknown_top
 from pipeline.formats.circuits.verilog_text import STDIN, VerilogText
 from pipeline.formats.streams import Source, quoted, suffix_of

@@ -9,7 +9,7 @@ is added to the network, so that it has a literal.
 
 Signal 3 is x1 OR x2, and its track lies west of theirs:
 
->>> from pipeline.base.literals import literal_of
+>>> from pipeline.core.logic import literal_of
 >>> from pipeline.reduction.steps import Step
 >>> network, operands = Network(num_inputs=2), (literal_of(1), literal_of(2))
 >>> step = Step(operands, variable_of(network.add("or", operands)))
@@ -20,7 +20,7 @@ Signal 3 is x1 OR x2, and its track lies west of theirs:
 
 from dataclasses import dataclass
 
-from pipeline.base.literals import FALSE, negated_if, variable_of
+from pipeline.core.logic import FALSE, negated_if, variable_of
 from pipeline.model.network import Network
 from pipeline.reduction.compact import tiles
 from pipeline.reduction.compact.schedule import Placement

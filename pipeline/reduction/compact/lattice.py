@@ -7,7 +7,7 @@ band, one column of cells lies between them. No tile on the first track has a we
 ((5, 10), (2, 7))
 """
 
-from pipeline.base.literals import Numbers
+from pipeline.core.logic import Numbers
 
 TO_PORT = 2  # cells from a tile's centre to each of its ports
 _TILE_SIZE = 2 * TO_PORT + 1

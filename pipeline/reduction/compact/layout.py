@@ -8,7 +8,7 @@ Invariant: the inputs decide every covered cell, and the asserted cells all hold
 
 x1 OR x2 is one band of two sites. The inputs are read at their north ports, and the last east port is asserted:
 
->>> from pipeline.base.literals import literal_of
+>>> from pipeline.core.logic import literal_of
 >>> network = Network(num_inputs=2)
 >>> floor = plan(network, network.any_of([literal_of(1), literal_of(2)]), free=False)
 >>> (floor.rows, floor.cols), [(probe.row, probe.col) for probe in floor.inputs], floor.asserted

@@ -15,7 +15,7 @@ there from both sides, which needs a clear site above, so band 1 has no step:
     band 2    x1 --> 4 <--- 3
     band 3           4 asserted
 
->>> from pipeline.base.literals import literal_of
+>>> from pipeline.core.logic import literal_of
 >>> x1, x2, gate_3, gate_4 = map(literal_of, (1, 2, 3, 4))
 >>> placement = place([Step((x1, x2), result=3), Step((x1, gate_3), result=4), Step((gate_4,), result=None)])
 >>> placement.track_of, placement.band_of

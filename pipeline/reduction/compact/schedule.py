@@ -8,7 +8,7 @@ starts below the end of the one that had its track before.
 
 Two clauses fit side by side, and a third that reaches across them needs the next band:
 
->>> from pipeline.base.literals import literal_of
+>>> from pipeline.core.logic import literal_of
 >>> schedule = Schedule(tracks=4)
 >>> for track, signal in enumerate([1, 2, 3, 4]):
 ...     schedule.start_input(signal, track)

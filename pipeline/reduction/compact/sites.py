@@ -24,8 +24,8 @@ from typing import get_args
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints, groups, ranges
-from pipeline.base.literals import Numbers, literal_of, negated_if
+from pipeline.core.arrays import Bools, Ints, groups, ranges
+from pipeline.core.logic import Numbers, literal_of, negated_if
 from pipeline.model.network import Network
 from pipeline.reduction.compact import lattice, tiles
 from pipeline.reduction.compact.flows import Flows

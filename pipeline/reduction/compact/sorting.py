@@ -8,7 +8,7 @@ Invariant: tracks move as wholes, so the signals that share one still follow eac
 
 Two clauses over interleaved tracks need a band each, until the tracks are sorted:
 
->>> from pipeline.base.literals import literal_of
+>>> from pipeline.core.logic import literal_of
 >>> steps = [Step((literal_of(1), literal_of(3)), None), Step((literal_of(2), literal_of(4)), None)]
 >>> before = Placement(steps, band_of=[0, 1], track_of={1: 0, 2: 1, 3: 2, 4: 3}, bands=2, tracks=4, live=4)
 >>> after = with_sorted_tracks(before)
@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Floats, Ints
+from pipeline.core.arrays import Floats, Ints
 from pipeline.reduction.compact.schedule import Placement, Schedule
 from pipeline.reduction.steps import Step
 

@@ -18,7 +18,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pipeline.base.literals import literal_of, negation, variable_of
+from pipeline.core.logic import literal_of, negation, variable_of
 from pipeline.model.network import Network
 from pipeline.reduction.steps import Step
 

@@ -21,7 +21,7 @@ from itertools import islice
 from math import isqrt
 from typing import NamedTuple
 
-from pipeline.base.literals import TRUE, literal_of, variable_of
+from pipeline.core.logic import TRUE, literal_of, variable_of
 from pipeline.model.game import Cell
 from pipeline.model.network import Network
 from pipeline.reduction.kaye.gates import AndGate, gates_of, interleaved, lanes_needed, readers_of

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipeline.base.arrays import Ints
-from pipeline.base.literals import FALSE, negated_if
+from pipeline.core.arrays import Ints
+from pipeline.core.logic import FALSE, negated_if
 from pipeline.reduction.kaye import tiles
 from pipeline.reduction.plan import Stamps
 from pipeline.reduction.tile import Tile

@@ -23,8 +23,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
-from pipeline.base.literals import literal_of, negated_if, negation, variable_of
+from pipeline.core.arrays import Ints
+from pipeline.core.logic import literal_of, negated_if, negation, variable_of
 from pipeline.model.game import Cell
 from pipeline.reduction.kaye import pieces
 from pipeline.reduction.kaye.gates import AndGate, readers_of

@@ -1,6 +1,6 @@
 """The published layout as a plugin. Its plan never sees these formulas."""
 
-from pipeline.base.outcomes import Outputs
+from pipeline.core.outcomes import Outputs
 from pipeline.reduction.declaration import Layout, SizeFormula
 from pipeline.reduction.paper import layout, tiles
 

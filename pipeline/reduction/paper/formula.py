@@ -18,7 +18,7 @@ x1 XOR x2 is NOT (NOT x1 OR x2) OR NOT (x1 OR NOT x2), with four leaves under tw
 import heapq
 from collections.abc import Sequence
 
-from pipeline.base.literals import FALSE, TRUE, is_negated, literal_of, negated_if, negation, variable_of
+from pipeline.core.logic import FALSE, TRUE, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.model.network import Lineage, Network
 
 _FIRST_VARIABLE = literal_of(1)

@@ -24,8 +24,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import BAND_CELLS, Ints, groups
-from pipeline.base.literals import column_of, is_negated, literal_of, negated_if, negation, variable_of
+from pipeline.core.arrays import BAND_CELLS, Ints, groups
+from pipeline.core.logic import column_of, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.model.network import Network
 from pipeline.reduction.paper import tiles
 from pipeline.reduction.paper.formula import Formula

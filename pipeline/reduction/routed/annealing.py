@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
+from pipeline.core.arrays import Ints
 from pipeline.reduction.routed.compiled import inner, kernel, roll
 from pipeline.reduction.routed.hypergraph import Hypergraph
 

@@ -15,7 +15,7 @@ import numba
 import numpy as np
 from numba.core.caching import FunctionCache
 
-from pipeline.base.arrays import Ints
+from pipeline.core.arrays import Ints
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

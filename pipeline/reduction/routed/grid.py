@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints
+from pipeline.core.arrays import Bools, Ints
 from pipeline.reduction.routed.compass import WEST
 from pipeline.reduction.routed.compiled import inner
 from pipeline.reduction.routed.hypergraph import Hypergraph

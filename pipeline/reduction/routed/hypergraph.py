@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
+from pipeline.core.arrays import Ints
 
 
 class Hypergraph(NamedTuple):

@@ -13,8 +13,8 @@ from dataclasses import replace
 from functools import cache
 from math import prod
 
-from pipeline.base.literals import FALSE, TRUE, literal_of
-from pipeline.base.stages import announce
+from pipeline.core.logic import FALSE, TRUE, literal_of
+from pipeline.core.progress import announce
 from pipeline.model.network import Network
 from pipeline.reduction.compact import layout as compact
 from pipeline.reduction.plan import FloorPlan, Probe

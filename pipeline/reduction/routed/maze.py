@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
+from pipeline.core.arrays import Ints
 from pipeline.reduction.routed.compass import EAST, NORTH, SOUTH, WEST
 from pipeline.reduction.routed.compiled import inner
 from pipeline.reduction.routed.grid import BASE_PRICE, CLOSED, FREE, Grid, beside, edge_at, opposite, price

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
+from pipeline.core.arrays import Ints
 from pipeline.reduction.routed.compass import EAST, SOUTH
 from pipeline.reduction.routed.compiled import inner, roll
 from pipeline.reduction.routed.grid import (

@@ -6,7 +6,7 @@ shared. So the net that has the best way round takes it. Gates join in: one move
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
+from pipeline.core.arrays import Ints
 from pipeline.reduction.routed.compiled import inner, kernel, roll
 from pipeline.reduction.routed.grid import FREE, Grid, Routing, Wires
 from pipeline.reduction.routed.maze import NOWHERE

@@ -20,7 +20,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from pipeline.base.literals import FALSE, TRUE, is_negated, literal_of, negated_if, negation, variable_of
+from pipeline.core.logic import FALSE, TRUE, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.model.network import Network
 from pipeline.reduction.folding import Remains, ors_in
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.literals import variable_of
+from pipeline.core.logic import variable_of
 from pipeline.reduction.routed.hypergraph import Hypergraph, hypergraph_of
 from pipeline.reduction.routed.netlist import TwoGate
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
+from pipeline.core.arrays import Ints
 from pipeline.reduction.routed.grid import Routing
 from pipeline.reduction.routed.tiles import PITCH
 

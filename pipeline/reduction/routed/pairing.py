@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from pipeline.base.arrays import Ints
+from pipeline.core.arrays import Ints
 from pipeline.reduction.routed.hypergraph import Hypergraph
 
 _MAX_PINS = 24  # a larger net says little about which of its nodes belong together

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
+from pipeline.core.arrays import Ints
 from pipeline.reduction.routed.annealing import UNIT, Slots, anneal, slots_of
 from pipeline.reduction.routed.hypergraph import Hypergraph, merged
 from pipeline.reduction.routed.pairing import paired

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from pipeline.base.arrays import Ints, groups
-from pipeline.base.literals import literal_of, negation
+from pipeline.core.arrays import Ints, groups
+from pipeline.core.logic import literal_of, negation
 from pipeline.reduction.routed.catalogue import NO_NET, WiringForm, pattern_of, wiring_forms
 from pipeline.reduction.routed.grid import FREE, Routing
 

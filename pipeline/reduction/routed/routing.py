@@ -9,7 +9,7 @@ from math import inf, prod
 import numpy as np
 from scipy.spatial import KDTree
 
-from pipeline.base.arrays import Ints
+from pipeline.core.arrays import Ints
 from pipeline.reduction.routed.grid import Routing, routing_of
 from pipeline.reduction.routed.hypergraph import Hypergraph
 from pipeline.reduction.routed.mending import bench_of

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pipeline.base.arrays import Ints, groups
-from pipeline.base.literals import FALSE, literal_of, negated_if, negation, variable_of
+from pipeline.core.arrays import Ints, groups
+from pipeline.core.logic import FALSE, literal_of, negated_if, negation, variable_of
 from pipeline.model.game import Cell
 from pipeline.model.network import Network
 from pipeline.reduction.plan import Stamps

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Floats, Ints
+from pipeline.core.arrays import Floats, Ints
 from pipeline.reduction.routed.annealing import STEINER, UNIT, Slots, slots_of
 from pipeline.reduction.routed.hypergraph import Hypergraph
 

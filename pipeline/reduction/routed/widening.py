@@ -5,7 +5,7 @@ They go in twos, so that every site keeps its colour. A wire that crosses the pl
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
+from pipeline.core.arrays import Ints
 from pipeline.reduction.routed.compass import EAST, SOUTH
 from pipeline.reduction.routed.grid import Routing, routing_of
 

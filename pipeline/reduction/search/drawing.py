@@ -4,7 +4,7 @@ from string import ascii_lowercase
 
 import numpy as np
 
-from pipeline.base.errors import LimitError
+from pipeline.core.errors import LimitError
 from pipeline.reduction.search.designs import TileDesign
 from pipeline.reduction.search.request import INPUTS, SIDES, TileRequest
 from pipeline.reduction.tile import MARKS, Tile, walled

@@ -10,7 +10,7 @@ from enum import StrEnum
 from itertools import product
 from typing import NamedTuple
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.model.game import Cell
 
 INPUTS = "pqr"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints, ranges
+from pipeline.core.arrays import Bools, Ints, ranges
 from pipeline.model.constraints import Constraints, restricted, row_of_terms, row_sums
 from pipeline.solving.diagram.building import Effort, TooWide
 from pipeline.solving.diagram.nodes import Possible

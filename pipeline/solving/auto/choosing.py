@@ -16,8 +16,8 @@ from functools import partial
 
 import numpy as np
 
-from pipeline.base.arrays import Bools
-from pipeline.base.errors import LimitError
+from pipeline.core.arrays import Bools
+from pipeline.core.errors import LimitError
 from pipeline.model.constraints import Constraints, joined
 from pipeline.solving.auto.bands import Bands
 from pipeline.solving.auto.solvers import highs_backend, portfolio_backend

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.base.arrays import Bools
-from pipeline.base.errors import LimitError
+from pipeline.core.arrays import Bools
+from pipeline.core.errors import LimitError
 from pipeline.model.cnf import encode
 from pipeline.model.constraints import Constraints
 from pipeline.solving.auto.solvers import highs_backend

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import numpy as np
 
-from pipeline.base.arrays import Bools
-from pipeline.base.errors import LimitError
-from pipeline.base.plugins import Range
+from pipeline.core.arrays import Bools
+from pipeline.core.errors import LimitError
+from pipeline.core.plugins import Range
 from pipeline.model.constraints import Constraints
 from pipeline.solving.backend import Backend
 from pipeline.solving.meter import Meter

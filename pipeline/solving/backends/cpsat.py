@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from ortools.sat.python import cp_model
 
-from pipeline.base.arrays import Bools
-from pipeline.base.plugins import tunable
+from pipeline.core.arrays import Bools
+from pipeline.core.plugins import tunable
 from pipeline.model.constraints import Constraints
 from pipeline.solving.backend import Backend
 from pipeline.solving.backends import tuning

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pipeline.base.arrays import Bools
-from pipeline.base.plugins import Count
+from pipeline.core.arrays import Bools
+from pipeline.core.plugins import Count
 from pipeline.model.constraints import Constraints
 from pipeline.model.tiling import MAX_NEIGHBOURS
 from pipeline.solving.backend import Backend

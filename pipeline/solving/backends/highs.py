@@ -5,9 +5,9 @@ from typing import Any
 import highspy
 import numpy as np
 
-from pipeline.base.arrays import Bools
-from pipeline.base.errors import LimitError
-from pipeline.base.plugins import tunable
+from pipeline.core.arrays import Bools
+from pipeline.core.errors import LimitError
+from pipeline.core.plugins import tunable
 from pipeline.model.constraints import Constraints
 from pipeline.process.child import on_new_thread
 from pipeline.solving.backend import Backend

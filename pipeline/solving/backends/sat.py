@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from pysat.solvers import Solver
 
-from pipeline.base.arrays import Bools
-from pipeline.base.plugins import tunable
+from pipeline.core.arrays import Bools
+from pipeline.core.plugins import tunable
 from pipeline.model.cnf import Cnf, Encoding, encode
 from pipeline.model.constraints import Constraints, shuffled
 from pipeline.solving.backend import Backend

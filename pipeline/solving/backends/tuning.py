@@ -6,7 +6,7 @@ some of theirs start threads, stop early or write files, which neither a measure
 
 from typing import Annotated, Any, Literal
 
-from pipeline.base.plugins import Range, Share
+from pipeline.core.plugins import Range, Share
 
 
 def _whole(low: int, high: int = 2 * 10**9) -> Any:

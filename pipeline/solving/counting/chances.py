@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from pipeline.base.arrays import Floats
-from pipeline.base.errors import LimitError
+from pipeline.core.arrays import Floats
+from pipeline.core.errors import LimitError
 from pipeline.solving.counting.countable import Countable
 from pipeline.solving.diagram.floating import estimate
 from pipeline.solving.diagram.solutions import Solutions

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from pipeline.base.errors import LimitError
+from pipeline.core.errors import LimitError
 
 DEFAULT_MEMORY_MB = 1000
 _MB = 2**20

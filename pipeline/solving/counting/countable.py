@@ -6,8 +6,8 @@ from operator import mul
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Floats, Ints
-from pipeline.base.errors import LimitError
+from pipeline.core.arrays import Bools, Floats, Ints
+from pipeline.core.errors import LimitError
 from pipeline.solving.auto.bands import Bands
 from pipeline.solving.auto.choosing import of_wide
 from pipeline.solving.counting.cost import Cost

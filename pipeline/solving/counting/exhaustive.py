@@ -9,9 +9,8 @@ from operator import and_, or_
 
 import numpy as np
 
-from pipeline.base import truth
-from pipeline.base.literals import is_negated, variable_of
-from pipeline.base.truth import SumOfProducts, TruthTable
+from pipeline.core import logic
+from pipeline.core.logic import SumOfProducts, TruthTable, is_negated, variable_of
 from pipeline.model.constraints import LinearRow
 from pipeline.solving.counting.chances import Chances
 from pipeline.solving.problem import Problem
@@ -32,7 +31,7 @@ def exhaustive_chances(problem: Problem, gates: Sequence[SumOfProducts]) -> Chan
     if not solutions:
         return None
     # For each variable from the constant 0 on, the solutions in which it is true.
-    tables = [0, *(column & solutions for column in truth.columns(problem.system.num_variables))]
+    tables = [0, *(column & solutions for column in logic.columns(problem.system.num_variables))]
 
     def table_of(literal: int) -> TruthTable:
         table = tables[variable_of(literal)]
@@ -51,7 +50,7 @@ def _solutions(problem: Problem) -> TruthTable:
     rows: list[LinearRow] = list(problem.system.rows())
     if problem.total is not None:
         rows.append((range(count), problem.total.weights.tolist(), problem.total.target, problem.total.target))
-    columns, solutions = truth.columns(count), truth.everything(count)
+    columns, solutions = logic.columns(count), logic.everything(count)
     for variables, weights, low, high in rows:
         by_sum = {0: solutions}  # the assignments that are left, by the sum of the row's terms so far
         for variable, weight in zip(variables, weights, strict=True):

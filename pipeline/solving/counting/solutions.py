@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pipeline.base.literals import negation
-from pipeline.base.plugins import Count, checked_value
+from pipeline.core.logic import negation
+from pipeline.core.plugins import Count, checked_value
 from pipeline.model.board import Board
 from pipeline.model.constraints import Clues, extract
 from pipeline.solving.auto.preparing import after_presolve

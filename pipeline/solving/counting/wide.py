@@ -5,9 +5,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
-from pipeline.base.errors import LimitError
-from pipeline.base.ganak import require_ganak
+from pipeline.core.arrays import Ints
+from pipeline.core.errors import LimitError
+from pipeline.core.plugins import require_ganak
 from pipeline.model.cnf import Cnf, encode
 from pipeline.model.constraints import Constraints, from_rows, joined
 from pipeline.solving.counting.polynomials import Polynomial

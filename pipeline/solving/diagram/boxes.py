@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints
+from pipeline.core.arrays import Bools, Ints
 from pipeline.model.constraints import Constraints, row_of_terms, row_sums
 
 NO_BOX = -1

@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints, low_bits, ranges
-from pipeline.base.errors import LimitError
+from pipeline.core.arrays import Bools, Ints, low_bits, ranges
+from pipeline.core.errors import LimitError
 from pipeline.model.constraints import Constraints
 from pipeline.solving.batches import runs_of_at_most
 from pipeline.solving.classes import Contradiction

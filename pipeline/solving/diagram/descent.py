@@ -10,7 +10,7 @@ from random import Random
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, ranges
+from pipeline.core.arrays import Bools, ranges
 from pipeline.solving.diagram import totals
 from pipeline.solving.diagram.nodes import Diagram, SumGoal
 from pipeline.solving.thresholds import threshold

@@ -15,7 +15,7 @@ import numpy as np
 from gmpy2 import mpz
 from numpy.typing import NDArray
 
-from pipeline.base.arrays import Ints
+from pipeline.core.arrays import Ints
 from pipeline.solving.batches import runs_of_at_most
 from pipeline.solving.counting.cost import Cost
 from pipeline.solving.counting.polynomials import Polynomial, unpacked

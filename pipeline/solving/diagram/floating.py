@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Complexes, Floats
+from pipeline.core.arrays import Complexes, Floats
 from pipeline.solving.diagram.nodes import Diagram, SumGoal
 from pipeline.solving.thresholds import threshold
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Ints, ranges
+from pipeline.core.arrays import Ints, ranges
 from pipeline.model.constraints import Constraints, row_of_terms, row_sums
 from pipeline.solving.batches import runs_of_at_most
 from pipeline.solving.diagram.boxes import Boxes

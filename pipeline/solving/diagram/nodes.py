@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Floats, Ints
+from pipeline.core.arrays import Bools, Floats, Ints
 from pipeline.solving.diagram.boxes import Boxes
 
 _BYTES_PER_TERM, _BYTES_PER_NODE = 12, 80

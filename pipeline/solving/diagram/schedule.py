@@ -25,7 +25,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Ints, key_pairs, pair_keys
+from pipeline.core.arrays import Ints, key_pairs, pair_keys
 from pipeline.model.constraints import Constraints, row_of_terms
 
 KEY_BITS = 46

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints
+from pipeline.core.arrays import Bools, Ints
 from pipeline.model.constraints import Constraints, joined
 from pipeline.solving.diagram import descent, totals
 from pipeline.solving.diagram.building import FULL_EFFORT, Effort, diagram_of

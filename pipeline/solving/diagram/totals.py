@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.base.arrays import Bools, low_bits
+from pipeline.core.arrays import Bools, low_bits
 from pipeline.solving.diagram.nodes import Diagram, SumGoal
 
 Sets = NDArray[Any]  # of Python integers

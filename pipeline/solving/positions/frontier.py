@@ -2,7 +2,7 @@
 
 from typing import Final, NamedTuple
 
-from pipeline.base.arrays import Ints
+from pipeline.core.arrays import Ints
 
 # A cell's mark says what is known of it. The last two hold mines.
 REVEALED: Final = 0

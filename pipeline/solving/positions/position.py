@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Floats, Ints, places_of
+from pipeline.core.arrays import Bools, Floats, Ints, places_of
 from pipeline.model.board import Board
 from pipeline.model.tiling import HyperbolicBoard
 from pipeline.solving.positions.dense import read_dense

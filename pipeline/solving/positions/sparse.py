@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
+from pipeline.core.arrays import Ints
 from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.model.tiling import HyperbolicBoard
 from pipeline.solving.positions.frontier import (

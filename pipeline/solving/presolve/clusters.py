@@ -24,8 +24,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints, begins_run, chunks
-from pipeline.base.literals import variable_of
+from pipeline.core.arrays import Bools, Ints, begins_run, chunks
+from pipeline.core.logic import variable_of
 from pipeline.solving.presolve.observer import NOBODY, Observer
 from pipeline.solving.presolve.patterns import Removal
 from pipeline.solving.presolve.rows import Equalities, Rows, clauses, stacked

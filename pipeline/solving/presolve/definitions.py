@@ -28,10 +28,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base import truth
-from pipeline.base.arrays import Ints, distinct_columns, groups
-from pipeline.base.literals import FALSE, TRUE, column_of, is_negated, literal_of, negated_if, negation, variable_of
-from pipeline.base.truth import SumOfProducts, TruthTable
+from pipeline.core import logic
+from pipeline.core.arrays import Ints, distinct_columns, groups
+from pipeline.core.logic import (
+    FALSE,
+    TRUE,
+    SumOfProducts,
+    TruthTable,
+    column_of,
+    is_negated,
+    literal_of,
+    negated_if,
+    negation,
+    variable_of,
+)
 from pipeline.model.constraints import joined
 from pipeline.solving.classes import identity, mapped
 from pipeline.solving.presolve.presolved import Presolved, constraints_of
@@ -117,7 +127,7 @@ class _Family(NamedTuple):
     where_false: SumOfProducts
     where_true: SumOfProducts
 
-    def real(self, cube: truth.Cube) -> Ints:
+    def real(self, cube: logic.Cube) -> Ints:
         """A column for each gate, with its inputs in place of the variables 1, 2, ..."""
         local = np.array(cube, np.int32)
         return negated_if(self.inputs[column_of(local)], is_negated(local)[:, None])
@@ -190,7 +200,7 @@ def _defining_clauses(families: list[_Family], gates: int, first_variable: int) 
 @cache
 def _covers(table: TruthTable, count: int) -> tuple[SumOfProducts, SumOfProducts]:
     """Where the function is false, and where it is true."""
-    return truth.cubes(table ^ truth.everything(count), count), truth.cubes(table, count)
+    return logic.cubes(table ^ logic.everything(count), count), logic.cubes(table, count)
 
 
 @cache
@@ -201,7 +211,7 @@ def _normal_form(values: tuple[bool, ...], operands: tuple[int, ...]) -> _Normal
     _NormalForm(variables=[2], table=2, negated=True)
     """
     count = variable_of(max(operands, default=FALSE))
-    tables = truth.literal_tables(count)
+    tables = logic.literal_tables(count)
     spelling = [tables[TRUE]]  # for each m, the assignments under which the operands are the bits of m
     for operand in operands:
         spelling = [table & tables[literal] for literal in (negation(operand), operand) for table in spelling]
@@ -210,10 +220,10 @@ def _normal_form(values: tuple[bool, ...], operands: tuple[int, ...]) -> _Normal
     variables = []
     assignments = [0]  # of the variables that matter, with all others false
     for variable in range(1, count + 1):
-        if_false, if_true = truth.cofactors(function, variable, count)
+        if_false, if_true = logic.cofactors(function, variable, count)
         if if_false != if_true:
             variables.append(variable)
-            assignments += [assignment | truth.assignment_of(variable) for assignment in assignments]
+            assignments += [assignment | logic.assignment_of(variable) for assignment in assignments]
     outcomes = [bool(function >> assignment & 1) for assignment in assignments]
     negated = outcomes[0]
     return _NormalForm(variables, sum(1 << m for m, outcome in enumerate(outcomes) if outcome != negated), negated)

@@ -21,8 +21,8 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import NamedTuple
 
-from pipeline.base.arrays import Ints, chunks
-from pipeline.base.literals import FALSE, literal_of, variable_of
+from pipeline.core.arrays import Ints, chunks
+from pipeline.core.logic import FALSE, literal_of, variable_of
 from pipeline.model.constraints import Clues
 from pipeline.solving.classes import Contradiction, identity, mapped
 from pipeline.solving.presolve import clusters, overlaps

@@ -19,8 +19,8 @@ True
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints, begins_run, key_pairs, low_bits, pair_keys
-from pipeline.base.literals import variable_of
+from pipeline.core.arrays import Bools, Ints, begins_run, key_pairs, low_bits, pair_keys
+from pipeline.core.logic import variable_of
 from pipeline.solving.presolve.clusters import MAX_ROWS, NO_CLUSTER
 from pipeline.solving.presolve.patterns import MAX_VARIABLES
 from pipeline.solving.presolve.rows import Rows

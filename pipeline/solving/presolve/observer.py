@@ -1,6 +1,6 @@
 """Whoever wants to follow presolve step by step, as the writer of a proof does."""
 
-from pipeline.base.arrays import Ints
+from pipeline.core.arrays import Ints
 from pipeline.solving.presolve.rows import Equalities, Rows
 from pipeline.solving.presolve.shapes import Copies
 

@@ -15,8 +15,8 @@ from itertools import product
 
 import numpy as np
 
-from pipeline.base.arrays import Ints, begins_run, chunks, key_pairs, low_bits, pair_keys
-from pipeline.base.literals import FALSE, negated_if, variable_of
+from pipeline.core.arrays import Ints, begins_run, chunks, key_pairs, low_bits, pair_keys
+from pipeline.core.logic import FALSE, negated_if, variable_of
 from pipeline.solving.classes import connected
 from pipeline.solving.presolve.observer import NOBODY, Observer
 from pipeline.solving.presolve.rows import BrokenRows, Equalities, Rows, facts_of, normalised, stacked

@@ -22,10 +22,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base import truth
-from pipeline.base.arrays import Bools, Ints
-from pipeline.base.literals import FALSE, TRUE, literal_of, negated_if
-from pipeline.base.truth import SumOfProducts, TruthTable
+from pipeline.core import logic
+from pipeline.core.arrays import Bools, Ints
+from pipeline.core.logic import FALSE, TRUE, SumOfProducts, TruthTable, literal_of, negated_if
 from pipeline.solving.presolve.affine import Affine, affine_fit
 
 MAX_VARIABLES = 16
@@ -93,7 +92,7 @@ class Library:
 @lru_cache(maxsize=_CACHED_PATTERNS)
 def analyse(pattern: Pattern) -> Finding:
     count = len(pattern.private)
-    tables = truth.literal_tables(count)
+    tables = logic.literal_tables(count)
     solutions = _solutions(pattern.rows, tables)
     if not solutions:
         return Finding(np.array([[FALSE], [TRUE]], np.int32), None)
@@ -147,7 +146,7 @@ def _undetermined(candidates: list[int], solutions: TruthTable, count: int) -> l
     """Forget in turn each candidate that the variables still there determine. Returns the candidates that stay."""
     staying = []
     for variable in candidates:
-        if_false, if_true = truth.cofactors(solutions, variable, count)
+        if_false, if_true = logic.cofactors(solutions, variable, count)
         if if_false & if_true:  # two solutions differ in this variable alone
             staying.append(variable)
         else:
@@ -161,7 +160,7 @@ def _removal(pattern: Pattern, solutions: TruthTable, removed: list[int], kept: 
     inputs = _values(listed, kept)
     allowed = inputs @ (1 << np.arange(len(kept)))  # each solution as an assignment of the kept variables alone
     allowed_table = sum(1 << assignment for assignment in allowed.tolist())
-    forbidden = truth.cubes(truth.everything(len(kept)) - allowed_table, len(kept))
+    forbidden = logic.cubes(logic.everything(len(kept)) - allowed_table, len(kept))
     if len(forbidden) > len(pattern.rows) + _MAX_EXTRA_CLAUSES:
         return None
     outputs = _values(listed, removed)

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.base.arrays import Bools
-from pipeline.base.literals import FALSE, column_of, is_negated, sign_of
+from pipeline.core.arrays import Bools
+from pipeline.core.logic import FALSE, column_of, is_negated, sign_of
 from pipeline.model.constraints import Clues, Constraints, from_rows
 from pipeline.solving.classes import Contradiction
 from pipeline.solving.meter import Meter

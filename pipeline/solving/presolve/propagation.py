@@ -12,8 +12,8 @@ Invariant: the room of a row reflects exactly the literals in the state `_COUNTE
 
 import numpy as np
 
-from pipeline.base.arrays import Ints, key_pairs, pair_keys
-from pipeline.base.literals import FALSE, literal_of, negation
+from pipeline.core.arrays import Ints, key_pairs, pair_keys
+from pipeline.core.logic import FALSE, literal_of, negation
 from pipeline.solving.classes import Contradiction
 from pipeline.solving.presolve.rows import Rows, forced
 

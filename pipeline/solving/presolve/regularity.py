@@ -14,7 +14,7 @@ False
 
 import numpy as np
 
-from pipeline.base.arrays import Ints, pair_keys
+from pipeline.core.arrays import Ints, pair_keys
 from pipeline.model.constraints import Clues
 
 _SAMPLE = 512

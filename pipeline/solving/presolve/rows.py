@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints, chunks, low_bits
-from pipeline.base.literals import FALSE, TRUE, negated_if, negation
+from pipeline.core.arrays import Bools, Ints, chunks, low_bits
+from pipeline.core.logic import FALSE, TRUE, negated_if, negation
 from pipeline.solving.classes import Contradiction, mapped
 
 _NETWORK_ROWS_PER_PLACE = 24  # from this many rows for each of their places, a sorting network beats NumPy's sort

@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Ints, chunks
-from pipeline.base.literals import variable_of
+from pipeline.core.arrays import Ints, chunks
+from pipeline.core.logic import variable_of
 from pipeline.solving.classes import Contradiction, flatten, identity, mapped, unite
 from pipeline.solving.presolve.observer import NOBODY, Observer
 from pipeline.solving.presolve.propagation import propagate

@@ -25,8 +25,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints, low_bits
-from pipeline.base.literals import FALSE, is_negated, literal_of, negated_if, negation, variable_of
+from pipeline.core.arrays import Bools, Ints, low_bits
+from pipeline.core.logic import FALSE, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.solving.presolve.patterns import MAX_VARIABLES, Finding, Library, Pattern, PatternRow
 from pipeline.solving.presolve.rows import Rows, hashes
 from pipeline.solving.presolve.symmetry import roles_of

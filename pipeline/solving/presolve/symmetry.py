@@ -19,8 +19,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
-from pipeline.base.literals import FALSE, is_negated, literal_of, negated_if, negation, variable_of
+from pipeline.core.arrays import Ints
+from pipeline.core.logic import FALSE, is_negated, literal_of, negated_if, negation, variable_of
 
 _ROUNDS = 2
 _MULTIPLIER = -0x61C8864680B583EB  # 2^64 over the golden ratio

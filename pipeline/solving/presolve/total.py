@@ -16,8 +16,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.base.arrays import Ints, chunks
-from pipeline.base.literals import is_negated, sign_of, variable_of
+from pipeline.core.arrays import Ints, chunks
+from pipeline.core.logic import is_negated, sign_of, variable_of
 
 
 @dataclass(eq=False)

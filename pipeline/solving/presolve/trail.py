@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints
-from pipeline.base.literals import is_negated, variable_of
+from pipeline.core.arrays import Bools, Ints
+from pipeline.core.logic import is_negated, variable_of
 
 
 class Definition(NamedTuple):

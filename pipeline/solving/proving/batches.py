@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pipeline.base.arrays import Ints, end_to_end, groups
+from pipeline.core.arrays import Ints, end_to_end, groups
 from pipeline.solving.classes import connected
 
 _VARIABLES_PER_BATCH = 2000

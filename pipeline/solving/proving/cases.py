@@ -17,8 +17,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from pipeline.base.errors import VerificationError
-from pipeline.base.literals import FALSE, TRUE, literal_of, negation, variable_of
+from pipeline.core.errors import VerificationError
+from pipeline.core.logic import FALSE, TRUE, literal_of, negation, variable_of
 from pipeline.solving.presolve.patterns import PatternRow
 
 Clause = tuple[int, ...]

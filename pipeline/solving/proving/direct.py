@@ -10,8 +10,8 @@ from math import comb
 
 import numpy as np
 
-from pipeline.base.arrays import Ints, distinct_columns, groups
-from pipeline.base.literals import literal_of, negation, sign_of, variable_of
+from pipeline.core.arrays import Ints, distinct_columns, groups
+from pipeline.core.logic import literal_of, negation, sign_of, variable_of
 from pipeline.solving.presolve.patterns import PatternRow
 from pipeline.solving.presolve.rows import Rows
 from pipeline.solving.proving.cases import Clause

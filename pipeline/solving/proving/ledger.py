@@ -18,8 +18,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from pipeline.base.arrays import Ints, begins_run, end_to_end
-from pipeline.base.literals import TRUE, negated_if, variable_of
+from pipeline.core.arrays import Ints, begins_run, end_to_end
+from pipeline.core.logic import TRUE, negated_if, variable_of
 from pipeline.solving.classes import identity, mapped
 from pipeline.solving.presolve.rows import Rows
 from pipeline.solving.proving.direct import in_dimacs, row_clauses

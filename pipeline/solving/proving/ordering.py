@@ -9,8 +9,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from pipeline.base.arrays import Ints
-from pipeline.base.literals import variable_of
+from pipeline.core.arrays import Ints
+from pipeline.core.logic import variable_of
 from pipeline.model.constraints import Clues
 from pipeline.solving.classes import identity, mapped
 from pipeline.solving.presolve.presolved import presolve

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
-from pipeline.base.errors import InputError, LimitError
-from pipeline.base.files import PathLike
+from pipeline.core.arrays import Ints
+from pipeline.core.errors import InputError, LimitError
+from pipeline.core.files import PathLike
 from pipeline.model.board import COVERED, Board
 from pipeline.solving.interrupts import for_the_user, interruptible, sheltered
 from pipeline.solving.proving.steps import Written

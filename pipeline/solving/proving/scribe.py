@@ -20,8 +20,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.base.arrays import Ints
-from pipeline.base.literals import FALSE, literal_of, negation, variable_of
+from pipeline.core.arrays import Ints
+from pipeline.core.logic import FALSE, literal_of, negation, variable_of
 from pipeline.solving.classes import connected, mapped
 from pipeline.solving.presolve.observer import Observer
 from pipeline.solving.presolve.patterns import Finding, PatternRow

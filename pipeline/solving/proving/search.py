@@ -14,9 +14,9 @@ import numpy as np
 import pysolvers
 from pysat.solvers import Solver
 
-from pipeline.base.arrays import Ints
-from pipeline.base.errors import LimitError
-from pipeline.base.literals import sign_of, variable_of
+from pipeline.core.arrays import Ints
+from pipeline.core.errors import LimitError
+from pipeline.core.logic import sign_of, variable_of
 from pipeline.model.cnf import Cnf
 from pipeline.solving.backends.sat import CADICAL
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import IO, NamedTuple
 
-from pipeline.base.arrays import Ints
-from pipeline.base.dimacs import clause_lines
+from pipeline.core.arrays import Ints, clause_lines
 
 _EMPTY_CLAUSE = b"0\n"
 

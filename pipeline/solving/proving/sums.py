@@ -18,8 +18,8 @@ from itertools import combinations
 
 import numpy as np
 
-from pipeline.base.arrays import Bools, Ints, distinct_columns, groups, low_bits
-from pipeline.base.literals import FALSE, TRUE, is_negated, literal_of, negation, variable_of
+from pipeline.core.arrays import Bools, Ints, distinct_columns, groups, low_bits
+from pipeline.core.logic import FALSE, TRUE, is_negated, literal_of, negation, variable_of
 from pipeline.solving.presolve.patterns import PatternRow
 from pipeline.solving.presolve.rows import Rows, count_by_row
 

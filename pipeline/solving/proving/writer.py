@@ -19,10 +19,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Ints, end_to_end
-from pipeline.base.errors import LimitError, VerificationError
-from pipeline.base.files import atomic, make_folder
-from pipeline.base.stages import announce
+from pipeline.core.arrays import Ints, end_to_end
+from pipeline.core.errors import LimitError, VerificationError
+from pipeline.core.files import atomic, make_folder
+from pipeline.core.progress import announce
 from pipeline.model.board import Board
 from pipeline.model.constraints import extract
 from pipeline.solving.classes import Contradiction

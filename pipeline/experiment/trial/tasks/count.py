@@ -1,7 +1,7 @@
 """How many placements fit the board?"""
 
-from pipeline.base.errors import VerificationError
-from pipeline.base.outcomes import Answer
+from pipeline.core.errors import VerificationError
+from pipeline.core.outcomes import Answer
 from pipeline.experiment.trial.tasks.task import Attempt, Task
 from pipeline.records.rows import TrialRow
 from pipeline.solving.counting.polynomials import decimal

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Collection
 
-from pipeline.base.outcomes import Answer
+from pipeline.core.outcomes import Answer
 from pipeline.experiment.trial.instance import Built
 from pipeline.experiment.trial.tasks.task import Attempt, Task
 from pipeline.records.rows import TrialRow

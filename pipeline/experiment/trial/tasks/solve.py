@@ -1,7 +1,7 @@
 """Is the board consistent?"""
 
-from pipeline.base.arrays import Bools
-from pipeline.base.outcomes import Answer
+from pipeline.core.arrays import Bools
+from pipeline.core.outcomes import Answer
 from pipeline.experiment.trial.tasks.task import Attempt, Task
 from pipeline.records.rows import TrialRow
 from pipeline.solving.consistency import find_placement

@@ -9,8 +9,8 @@ from contextlib import suppress
 from itertools import pairwise, takewhile
 from typing import NamedTuple, get_args
 
-from pipeline.base.arrays import Ints
-from pipeline.base.errors import InputError
+from pipeline.core.arrays import Ints
+from pipeline.core.errors import InputError
 from pipeline.formats.boards import rows, several
 from pipeline.formats.boards.grid import listing, readings
 from pipeline.formats.boards.grid.lines import MINUS_ONE, Lines, content_lines, respelt, with_zeros_for_spaces

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice, product, takewhile
 from typing import Literal, NamedTuple
 
-from pipeline.base.arrays import Bools, Ints
+from pipeline.core.arrays import Bools, Ints
 from pipeline.formats.boards import layouts, rows
 from pipeline.formats.boards.grid.lines import MINUS_ONE, SQUARE, GridLine, Lines, cell_of
 from pipeline.formats.boards.layouts import Minefield

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.formats.boards import rows
 from pipeline.formats.boards.grid import reader
 from pipeline.formats.notes import collected_notes

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools
-from pipeline.base.errors import LimitError, VerificationError
-from pipeline.base.outcomes import Stop, Termination
-from pipeline.base.plugins import Words
-from pipeline.base.text import with_output
+from pipeline.core.arrays import Bools
+from pipeline.core.errors import LimitError, VerificationError
+from pipeline.core.outcomes import Stop, Termination
+from pipeline.core.plugins import Words
+from pipeline.core.text import with_output
 from pipeline.core.workspace import temporary_folder
 from pipeline.model.cnf import Encoding, dimacs_text, encode, opb_text, relations_of
 from pipeline.model.constraints import Constraints, satisfied

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.base.arrays import Bools
-from pipeline.base.text import harmless
+from pipeline.core.arrays import Bools
+from pipeline.core.text import harmless
 from pipeline.solving.backends.command.running import Ending
 
 _BYTES_PER_VALUE, _SPARE_BYTES = 64, 2**16

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 
 CNF, OPB, MODEL = "cnf", "opb", "model"
 DEFAULT_ENCODING: Final = "direct"

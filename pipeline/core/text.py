@@ -1,12 +1,47 @@
-"""The words of a command line, from the ways in which a user writes them. No shell ever sees them."""
+"""Text that can be stored and shown, whatever it came from."""
 
 import os
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # all but tab and newline
+
+
+def first_few(names: Sequence[str], separator: str, most: int = 3) -> str:
+    """
+    >>> first_few("abcde", ", ")
+    'a, b, c and 2 more'
+    """
+    shown = separator.join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
+def printable(text: str) -> str:
+    r"""Python reads a byte that is not UTF-8 as a lone surrogate, which no file can hold. This spells it out.
+
+    >>> print(printable("caf\udce9"))
+    caf\udce9
+    """
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def harmless(text: str) -> str:
+    """Somebody else's text, without the characters that would steer a terminal."""
+    return _CONTROLS.sub("?", printable(text.replace("\r\n", "\n")))
+
+
+def with_output(message: str, output: bytes) -> str:
+    """A message, and under it the end of what a program printed, if it printed anything."""
+    text = harmless(output.decode(errors="replace")).strip()
+    return f"{message}\nThe end of its output:\n{text}" if text else message
+
+
+# The words of a command line, from the ways in which a user writes them. No shell ever sees them.
+
 
 # An item of a list in brackets. Within `${...}`, a comma is part of it.
 _QUOTED = r"""\"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""

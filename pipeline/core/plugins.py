@@ -6,12 +6,13 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from importlib import import_module
 from numbers import Real
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NewType, TypeVar, Union, get_args, get_origin, get_type_hints
 
-from pipeline.base.errors import InputError, unknown
-from pipeline.base.words import words_of
+from pipeline.core.errors import InputError, LimitError, unknown
+from pipeline.core.text import words_of
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
@@ -208,3 +209,27 @@ def checked_value(value: Any, hint: Any, where: str) -> Any:
 def _is_number(value: Any) -> bool:
     """NumPy's count too, and true and false do not."""
     return type(value) in (int, float) or (isinstance(value, Real) and not isinstance(value, bool))
+
+
+# Ganak, the one solver that an installation may lack: pyganak has no wheel for an older Linux, and no source.
+
+
+def require_ganak() -> None:
+    """Loads it. Raises `LimitError` if it is missing, or was installed from a newer machine than this one."""
+    try:
+        import_module("pyganak")
+    except ImportError as error:
+        cause = "is not installed" if isinstance(error, ModuleNotFoundError) else f"does not load here ({error})"
+        raise LimitError(
+            f"a part is too wide to count without Ganak, and pyganak {cause}; `pip install pyganak` needs Linux with"
+            " glibc 2.34 or later, or macOS on arm64; solving, and inferring the certain cells, need no count"
+        ) from None
+
+
+def has_ganak() -> bool:
+    """Loads it if it can be loaded."""
+    try:
+        require_ganak()
+    except LimitError:
+        return False
+    return True

@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 
 _CPUS = Path("/sys/devices/system/cpu")
 _RETRY_S = 0.02

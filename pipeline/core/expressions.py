@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 
 _MAX_LENGTH = 400  # which also bounds the depth
 _MAX_NUMBER = 2**31

@@ -1,12 +1,13 @@
 """Output files that appear whole or not at all."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from pipeline.base.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.core.workspace import partial_path
 
 PathLike = str | os.PathLike[str]
@@ -42,3 +43,18 @@ def make_folder(folder: Path) -> None:
 def write_text(path: PathLike, text: str) -> None:
     with atomic(path) as stream:
         stream.write(text.encode(errors="replace"))
+
+
+# Python's search for cycles, held off.
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For work that makes millions of small objects and no cycles, which Python would search again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

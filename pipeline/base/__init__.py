@@ -1,1 +1,0 @@
-"""What every layer needs and no layer owns: errors, arrays, files, plugins and process isolation."""
