@@ -11,8 +11,7 @@ from harness import best, corpus, main, peak_bytes, report, timed
 
 from pipeline import Board, FormatWarning, read_board, read_circuit, write_board
 from pipeline.formats.boards.files import WRITERS
-from pipeline.formats.limits import MAX_BOARD_BYTES
-from pipeline.formats.streams import read_source
+from pipeline.formats.io import MAX_BOARD_BYTES, read_source
 from pipeline.generators.circuits import dag
 
 warnings.simplefilter("ignore", FormatWarning)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pipeline.core.plugins import Range, Size
     from pipeline.formats.boards.files import read_board, write_board
     from pipeline.formats.circuits.files import read_circuit, write_circuit
-    from pipeline.formats.notes import FormatWarning
+    from pipeline.formats.io import FormatWarning
     from pipeline.generators.instance import Instance
     from pipeline.model.board import Board
     from pipeline.model.circuit import Circuit
@@ -52,7 +52,7 @@ _PUBLIC = (
     "pipeline.formats.boards.files.write_board",
     "pipeline.formats.circuits.files.read_circuit",
     "pipeline.formats.circuits.files.write_circuit",
-    "pipeline.formats.notes.FormatWarning",
+    "pipeline.formats.io.FormatWarning",
     "pipeline.generators.instance.Instance",
     "pipeline.records.results.Results",
     "pipeline.records.results.load_results",

@@ -9,10 +9,9 @@ import pytest
 
 from pipeline import InputError
 from pipeline.cli.program import main
-from pipeline.formats.circuits import yosys
+from pipeline.formats.circuits import verilog
 from pipeline.formats.circuits.files import parse_circuit
-from pipeline.formats.circuits.options import ReadOptions
-from pipeline.formats.streams import Source
+from pipeline.formats.io import ReadOptions, Source
 
 ABC = shutil.which("berkeley-abc") or shutil.which("yosys-abc")
 needs_abc = pytest.mark.skipif(not ABC, reason="ABC is not on the PATH")
@@ -20,7 +19,7 @@ needs_abc = pytest.mark.skipif(not ABC, reason="ABC is not on the PATH")
 
 def _why_no_yosys():
     try:
-        yosys.command()
+        verilog.yosys_command()
     except InputError as error:
         return str(error)
     return ""
@@ -52,7 +51,7 @@ def cec(folder, first, second, flags=""):
 
 
 def run_yosys(folder, script):
-    subprocess.run([*yosys.command(), "-q", "-p", script], cwd=folder, capture_output=True, check=True)
+    subprocess.run([*verilog.yosys_command(), "-q", "-p", script], cwd=folder, capture_output=True, check=True)
 
 
 def bits(word, value, width):

@@ -28,7 +28,7 @@ from pipeline import (
 from pipeline.cli.program import main
 from pipeline.experiment.trial.user_file import Reading
 from pipeline.formats.boards import files as boards
-from pipeline.formats.streams import Source
+from pipeline.formats.io import Source
 
 pytestmark = pytest.mark.filterwarnings("ignore::pipeline.FormatWarning")
 GADGET = oracles.board("F3F ?5? F3F")

@@ -10,7 +10,7 @@ import pytest
 from hardware import cec, command, needs_abc, needs_yosys, parse, quiet_notes, run_yosys
 
 from pipeline import Circuit, FormatWarning, InputError, read_board, read_circuit, reduce, write_circuit
-from pipeline.formats import wayback
+from pipeline.formats import circuit_file
 from pipeline.formats.circuits import dimacs
 
 pytestmark = quiet_notes
@@ -101,22 +101,22 @@ def test_names_reach_the_way_back_and_leave_the_board_alone(tmp_path, capsys):
     command(capsys, "reduce", tmp_path / "c.bench", "-o", path)
     board = read_board(path)
     assert board == reduce(Circuit(circuit.inputs, circuit.gates, circuit.outputs)).board
-    assert wayback.read(board, path).circuit.names == circuit.names
+    assert circuit_file.read(board, path).circuit.names == circuit.names
 
-    content = json.loads(wayback.path_beside(path).read_text())
+    content = json.loads(circuit_file.path_beside(path).read_text())
     del content["names"]
     assert content["version"] == 1 and content["circuit"].keys() == {"inputs", "gates", "outputs"}
-    wayback.path_beside(path).write_text(json.dumps(content))
-    assert wayback.read(board, path).circuit == circuit
+    circuit_file.path_beside(path).write_text(json.dumps(content))
+    assert circuit_file.read(board, path).circuit == circuit
     for damage in (
         {"names": {"t": 99}},
         {"names": 5},
         {"places": {"a": "x"}},
         {"compared": {"outputs": {"y": [0, 99]}}},
     ):
-        wayback.path_beside(path).write_text(json.dumps(content | damage))
+        circuit_file.path_beside(path).write_text(json.dumps(content | damage))
         with pytest.raises(InputError, match="damaged"):
-            wayback.read(board, path)
+            circuit_file.read(board, path)
 
 
 def test_convert_and_generate_write_every_format(tmp_path, capsys, monkeypatch):

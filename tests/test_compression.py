@@ -8,7 +8,7 @@ import oracles
 import pytest
 
 from pipeline import InputError, read_board, read_circuit, write_board
-from pipeline.formats import streams
+from pipeline.formats import io
 
 PACKERS = {
     "gz": gzip.compress,
@@ -38,22 +38,22 @@ def test_the_name_chooses_the_packing_and_the_format(tmp_path, packing):
 
 @every_packing
 def test_content_past_the_limit_is_refused(monkeypatch, packing):
-    monkeypatch.setattr(streams, "_PIECE", 1024)
+    monkeypatch.setattr(io, "_PIECE", 1024)
     content = bytes(5 * 10**6) + Random(1).randbytes(10**5)
     data = PACKERS[packing](content)
-    assert streams.unpacked("f", data, len(content)).data == content
+    assert io.decompress("f", data, len(content)).data == content
     with pytest.raises(InputError, match="larger than the limit"):
-        streams.unpacked("f", data, len(content) - 1)
+        io.decompress("f", data, len(content) - 1)
 
 
 @every_packing
 def test_no_stream_of_a_file_is_dropped_in_silence(packing):
     first, second = PACKERS[packing](b"1?\n"), PACKERS[packing](b"??\n")
-    assert streams.unpacked("f", first + second + bytes(4), 100).data == b"1?\n??\n"
+    assert io.decompress("f", first + second + bytes(4), 100).data == b"1?\n??\n"
     for damaged in (first[:-3], first + second[:-3], first + b"\xff" + second[1:]):
         with pytest.raises(InputError, match="damaged or cut short"):
-            streams.unpacked("f", damaged, 100)
+            io.decompress("f", damaged, 100)
 
 
 def test_text_that_starts_like_bzip2_is_text():
-    assert streams.unpacked("f", b"BZh1 & a", 100).data == b"BZh1 & a"
+    assert io.decompress("f", b"BZh1 & a", 100).data == b"BZh1 & a"

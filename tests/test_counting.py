@@ -11,7 +11,7 @@ import pytest
 from ganak import needs_ganak
 
 from pipeline import Board, LimitError, count, infer, read_board, read_circuit, reduce, solve, verify
-from pipeline.formats.boards import layouts
+from pipeline.formats.boards import saved_games
 from pipeline.formats.boards.files import board_source
 from pipeline.generators import circuits, grids
 from pipeline.model.game import Game
@@ -208,7 +208,7 @@ def test_expert_positions_match_jsminesweeper_and_ms_toollib(corpus):
 def test_tathams_games_are_cleared_without_a_guess(corpus):
     source = board_source(corpus / "boards/tatham/game_ids.txt")
     for number in range(1, 16):
-        layout = layouts.read_tatham(source, number)
+        layout = saved_games.read_tatham(source, number)
         game, clicks = Game(layout.mines), [layout.click]
         while clicks:
             for cell in clicks:

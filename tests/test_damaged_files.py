@@ -11,7 +11,7 @@ import pytest
 from pipeline import InputError
 from pipeline.experiment.trial.user_file import Reading
 from pipeline.formats.boards.files import WRITERS
-from pipeline.formats.streams import unpacked
+from pipeline.formats.io import decompress
 
 pytestmark = pytest.mark.filterwarnings("ignore::pipeline.FormatWarning")
 TEXTS = [
@@ -61,7 +61,7 @@ SAVED_AS = {
 
 
 def parse(data, format):
-    return Reading(format=format).subject(unpacked("f", data, 10**6))
+    return Reading(format=format).subject(decompress("f", data, 10**6))
 
 
 @pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)

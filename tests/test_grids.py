@@ -18,7 +18,7 @@ import pytest
 from pipeline import Board, InputError, count, read_board, write_board
 from pipeline.formats.boards import rows
 from pipeline.formats.boards.files import WRITERS, parse_board
-from pipeline.formats.streams import Source
+from pipeline.formats.io import Source
 
 EIGHT = oracles.board("01?? 12?? F2??")
 FOUR = oracles.board("01? 12? ???")

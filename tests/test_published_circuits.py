@@ -10,9 +10,10 @@ from hardware import abc, cec, command, needs_abc, needs_yosys, parse, parse_sil
 
 from pipeline import Circuit, FormatWarning, InputError, read_circuit, write_circuit
 from pipeline.experiment.trial.user_file import Reading
-from pipeline.formats.circuits import detection, files
-from pipeline.formats.streams import Source
-from pipeline.formats.subjects import holds_circuit
+from pipeline.formats import detection
+from pipeline.formats.circuits import files
+from pipeline.formats.detection import holds_circuit
+from pipeline.formats.io import Source
 from pipeline.model.board import Board
 from pipeline.model.circuit import simulate
 
@@ -237,4 +238,4 @@ def test_every_form_of_the_alu_computes_the_same(corpus):
 
 
 def test_every_format_that_can_be_told_has_a_reader():
-    assert tuple(files.READERS) == detection.FORMATS
+    assert tuple(files.READERS) == detection.CIRCUIT_FORMATS

@@ -9,8 +9,9 @@ from PIL import Image
 
 from pipeline import Board, Circuit, HyperbolicBoard, read_circuit, reduce, render
 from pipeline.model import tiling
-from pipeline.pictures import lettering, look, pens, picture, poincare, terminal
-from pipeline.pictures.risks import risks_of
+from pipeline.pictures import images, terminal
+from pipeline.pictures import scene as look
+from pipeline.pictures.page import risks_of
 from pipeline.pictures.scene import Scene, window_of
 from pipeline.reduction import anatomy
 from pipeline.reduction.registry import LAYOUTS, layout_named
@@ -92,10 +93,10 @@ def test_long_and_wide_names_get_short_tags_that_differ_and_a_legend(names):
 
 def test_tags_differ_however_alike_the_names_are():
     names = [f"{'x' * 30}{a}{'y' * 30}{b}{'z' * 30}" for a in "012" for b in "012"]
-    names += [lettering.shortened(names[0], lettering.MAX_TAG_WIDTH)]
-    tags = lettering.tags_of(names)
+    names += [images.shortened(names[0], images.MAX_TAG_WIDTH)]
+    tags = images.tags_of(names)
     assert len(set(tags.values())) == len(names) and tags[names[-1]] == names[-1]
-    assert max(map(lettering.width_of, tags.values())) <= lettering.MAX_TAG_WIDTH
+    assert max(map(images.width_of, tags.values())) <= images.MAX_TAG_WIDTH
 
 
 def test_a_png_tells_apart_letters_that_its_font_lacks():
@@ -113,24 +114,26 @@ def test_labels_stay_inside_a_window():
 
 
 def test_an_overview_takes_the_memory_of_the_picture_and_not_of_the_board(monkeypatch):
-    monkeypatch.setattr(picture, "_MAX_OVERVIEW_PIXELS", 10_000)
+    monkeypatch.setattr(images, "_MAX_OVERVIEW_PIXELS", 10_000)
     cells = np.zeros((6000, 6000), np.int8)
     cells[:3000] = Board.COVERED
-    scene = Scene(board := Board(cells), picture.fitted(window_of(board, None)))
+    scene = Scene(board := Board(cells), images.fit_window(window_of(board, None)))
     tracemalloc.start()
-    picture.draw(scene, pens.PngPen)
+    images.draw(scene, images.PngPen)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < cells.size / 10
     assert scene.overview()[[0, -1], 0].tolist() == [list(look.DISTANT[look.COVERED]), list(look.LIGHT)]
-    assert max(map(len, terminal.draw(Scene(board, terminal.fitted(scene.window, 80)), 80, False).split("\n"))) == 80
+    assert (
+        max(map(len, terminal.draw(Scene(board, terminal.fit_window(scene.window, 80)), 80, False).split("\n"))) == 80
+    )
 
 
 @pytest.mark.parametrize(("p", "q"), [(7, 3), (5, 4), (4, 5)])
 def test_in_the_disc_tiles_touch_exactly_when_they_are_neighbours(p, q):
     """Geometry as an independent check of the counted adjacency."""
     board = HyperbolicBoard(p, q, [0] * 150)
-    corners = poincare.outlines(board)[1][:, ::6]
+    corners = images.tile_outlines(board)[1][:, ::6]
     assert np.abs(corners).max() < 1
     gaps = np.abs(corners[:, None, :, None] - corners[None, :, None, :]).min(axis=(2, 3))
     for tile, around in enumerate(tiling.neighbours(p, q, 150).tolist()):

@@ -9,10 +9,9 @@ import pytest
 from hardware import bits, cec, command, needs_abc, needs_yosys, number, parse, parse_silently, quiet_notes, run_yosys
 
 from pipeline import FormatWarning, InputError, count, read_circuit, reduce, write_circuit
-from pipeline.formats.circuits import yosys
-from pipeline.formats.circuits.files import parse_circuit, portable
-from pipeline.formats.circuits.options import ReadOptions
-from pipeline.formats.streams import Source, read_source
+from pipeline.formats.circuits import verilog
+from pipeline.formats.circuits.files import parse_circuit, portable_verilog
+from pipeline.formats.io import ReadOptions, Source, read_source
 
 pytestmark = quiet_notes
 ALU = """
@@ -191,8 +190,8 @@ def without_yosys(monkeypatch):
 def test_a_translation_is_the_same_anywhere_and_needs_no_yosys(tmp_path, monkeypatch):
     (tmp_path / "counter.v").write_text(COUNTER)
     options = ReadOptions(format="verilog", top="counter", frames=3)
-    content = portable(read_source(tmp_path / "counter.v", 10**6), options).data
-    assert content == portable(Source("elsewhere", COUNTER.encode()), ReadOptions()).data
+    content = portable_verilog(read_source(tmp_path / "counter.v", 10**6), options).data
+    assert content == portable_verilog(Source("elsewhere", COUNTER.encode()), ReadOptions()).data
     direct = read_circuit(tmp_path / "counter.v", frames=3)
     without_yosys(monkeypatch)
     assert parse_circuit(Source("counter.v", content), options) == direct
@@ -230,7 +229,7 @@ def test_an_old_yosys_gives_way_to_the_extra_or_is_named(tmp_path, monkeypatch, 
 def test_a_new_yosys_on_the_path_comes_before_the_extra(tmp_path, monkeypatch):
     stand_in(tmp_path, "0.100+12")
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert yosys.command() == [str(tmp_path / "yosys")]
+    assert verilog.yosys_command() == [str(tmp_path / "yosys")]
 
 
 @needs_yosys

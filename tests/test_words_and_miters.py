@@ -12,7 +12,7 @@ import pytest
 from hardware import bits, command, number, parse
 
 from pipeline import Circuit, InputError, count, read_board, reduce, solve, write_circuit
-from pipeline.formats import wayback
+from pipeline.formats import circuit_file
 from pipeline.model.goals import miter
 from pipeline.workflows.equivalence import equivalence
 
@@ -130,7 +130,7 @@ def test_an_answer_that_is_not_verified_claims_no_equivalence(capsys):
     compare(capsys, "a ^ b", "b | a")
     said = command(capsys, "solve", "m.mine", "--mines", 1).out  # inconsistent, for a reason of its own
     assert said.startswith("inconsistent") and "are equivalent" not in said
-    assert equivalence(wayback.read(read_board("m.mine"), "m.mine"), None, verified=False).equivalent is None
+    assert equivalence(circuit_file.read(read_board("m.mine"), "m.mine"), None, verified=False).equivalent is None
 
 
 def test_ports_are_matched_in_order_only_if_no_name_is_shared(capsys):
@@ -187,7 +187,7 @@ def test_two_plas_differ_only_where_both_care(capsys, kind):
         Path("b.pla").write_text(other_text)
         command(capsys, "reduce", "a.pla", "--against", "b.pla", "--layout", "compact", "-o", "m.mine")
         board = read_board("m.mine")
-        way, differing = wayback.read(board, "m.mine"), 0
+        way, differing = circuit_file.read(board, "m.mine"), 0
         for cube in allowed:
             expected = {f"z{i}" for i in range(2) if not allowed[cube][i] & other_allowed[cube][i]}
             inputs = {f"x{i}": bit == "1" for i, bit in enumerate(cube)}

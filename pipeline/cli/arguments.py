@@ -9,10 +9,10 @@ from typing import Any
 
 from pipeline.core.errors import InputError
 from pipeline.core.progress import announce
-from pipeline.formats import wayback
+from pipeline.formats import circuit_file
 from pipeline.formats.boards.files import LABELS, READERS, board_source, parse_board
-from pipeline.formats.streams import Source
-from pipeline.formats.subjects import holds_circuit
+from pipeline.formats.detection import holds_circuit
+from pipeline.formats.io import Source
 from pipeline.model.board import Board
 
 
@@ -82,10 +82,10 @@ def board_in(source: Source, args: argparse.Namespace) -> Board:
     return board.with_mines(args.mines) if args.ignore_total or args.mines is not None else board
 
 
-def way_back(board: Board, path: str) -> wayback.WayBack | None:
+def way_back(board: Board, path: str) -> circuit_file.CircuitFile | None:
     announce("reading the board's circuit")
     try:
-        return wayback.read(board, path)
+        return circuit_file.read(board, path)
     except InputError as error:
         warnings.warn(f"{error}; going on without it", stacklevel=1)
         return None

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 
 from pipeline.cli.arguments import whole_number
 from pipeline.core.errors import InputError
-from pipeline.formats.circuits.options import ReadOptions
-from pipeline.formats.streams import quoted
+from pipeline.formats.io import ReadOptions, quoted
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:

@@ -10,9 +10,8 @@ from pipeline.cli.circuit_arguments import add_reading, reading_from
 from pipeline.core.errors import InputError
 from pipeline.formats.boards import files as boards
 from pipeline.formats.circuits import files as circuits
-from pipeline.formats.circuits.detection import SUFFIXES
-from pipeline.formats.streams import Source, suffix_of
-from pipeline.formats.subjects import FORMATS, holds_circuit
+from pipeline.formats.detection import CIRCUIT_SUFFIXES, FORMATS, holds_circuit
+from pipeline.formats.io import Source, suffix_of
 
 EXAMPLES = [
     "sweeplab convert board.mine board.cnf",
@@ -33,8 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    target = args.to or SUFFIXES.get(suffix_of(args.output))
-    if target not in SUFFIXES.values():
+    target = args.to or CIRCUIT_SUFFIXES.get(suffix_of(args.output))
+    if target not in CIRCUIT_SUFFIXES.values():
         boards.output_format(args.output, args.to)  # a bad name should fail before a large input is read
         _convert_board(boards.board_source(args.board), args)
     elif target not in boards.WRITERS or circuits.is_formula(args.board, args.format):

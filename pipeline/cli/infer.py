@@ -11,7 +11,7 @@ from pipeline.core.errors import InputError
 from pipeline.core.files import make_folder
 from pipeline.core.progress import announce
 from pipeline.formats.certificate import write_certificate
-from pipeline.formats.guard import check_output
+from pipeline.formats.overwrite_guard import check_output
 from pipeline.model.board import Board
 from pipeline.pictures.scene import certain_cells
 from pipeline.solving.counting.chances import in_floating_point

@@ -96,14 +96,14 @@ def _dispatch(arguments: Sequence[str], started: float) -> int:
 
 
 def _guarded(run: Callable[[argparse.Namespace], int], args: argparse.Namespace, may_replace_input: bool) -> int:
-    from pipeline.formats import guard  # not at the top, since it loads NumPy
+    from pipeline.formats import overwrite_guard  # not at the top, since it loads NumPy
 
     judge = None
     if may_replace_input:
         from pipeline.formats import in_place  # which loads every reader
 
         judge = partial(in_place.loss, format=args.format, labels=args.labels)
-    with guard.protecting_inputs(judge):
+    with overwrite_guard.protecting_inputs(judge):
         return run(args)
 
 

@@ -5,7 +5,7 @@ import shlex
 from typing import Any
 
 from pipeline.core.errors import LimitError
-from pipeline.formats.guard import check_output
+from pipeline.formats.overwrite_guard import check_output
 from pipeline.solving.proving.request import ProofRequest
 from pipeline.verification.proof_files import CNF_NAME, PROOF_NAME
 from pipeline.workflows.proving import ProofOutcome

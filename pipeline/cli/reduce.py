@@ -15,7 +15,7 @@ from pipeline.core.errors import InputError, LimitError
 from pipeline.core.progress import announce
 from pipeline.formats.boards.files import WRITERS, output_format
 from pipeline.formats.circuits.files import READERS, circuit_source, parse_circuit
-from pipeline.formats.notes import note
+from pipeline.formats.io import note
 from pipeline.model.board import MAX_CELLS
 from pipeline.model.circuit import Circuit
 from pipeline.model.goals import planted_outputs

@@ -13,9 +13,9 @@ from typing import get_args
 
 from pipeline.cli import arguments, display
 from pipeline.core.errors import InputError
-from pipeline.formats.guard import check_output
-from pipeline.formats.streams import output
-from pipeline.formats.wayback import SUFFIX, WayBack, path_beside
+from pipeline.formats.circuit_file import SUFFIX, CircuitFile, path_beside
+from pipeline.formats.io import output
+from pipeline.formats.overwrite_guard import check_output
 from pipeline.model.board import Board
 from pipeline.workflows.drawing import FORMATS, Drawing, draw, picture_format
 from pipeline.workflows.paging import NoCircuit, Shown
@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _way_back(board: Board, path: str) -> WayBack | NoCircuit:
+def _way_back(board: Board, path: str) -> CircuitFile | NoCircuit:
     if (way := arguments.way_back(board, path)) is not None:
         return way
     if not os.path.isfile(path):

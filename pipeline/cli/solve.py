@@ -11,7 +11,7 @@ from typing import Any
 
 from pipeline.cli import arguments, display, proof, timeout
 from pipeline.core.progress import announce
-from pipeline.formats.wayback import WayBack
+from pipeline.formats.circuit_file import CircuitFile
 from pipeline.model.board import Board
 from pipeline.solving.registry import AUTO, BACKENDS
 from pipeline.workflows.equivalence import Equivalence, equivalence
@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
     return show(checked)
 
 
-def _show(args: argparse.Namespace, board: Board, way: WayBack | None, checked: CheckedSolution) -> int:
+def _show(args: argparse.Namespace, board: Board, way: CircuitFile | None, checked: CheckedSolution) -> int:
     solution = checked.solution
     result: dict[str, Any] = {"answer": solution.answer, "verified": checked.verified}
     if checked.inputs is not None:

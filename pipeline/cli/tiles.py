@@ -13,9 +13,9 @@ from pipeline.cli import arguments, display, tile_search
 from pipeline.core.errors import InputError
 from pipeline.core.progress import announce
 from pipeline.core.text import harmless
-from pipeline.formats.guard import check_output
-from pipeline.formats.streams import output, suffix_of
-from pipeline.pictures import gallery, pens, terminal
+from pipeline.formats.io import output, suffix_of
+from pipeline.formats.overwrite_guard import check_output
+from pipeline.pictures import images, terminal
 from pipeline.pictures.scene import Scene
 from pipeline.reduction.inspection import Flaw
 from pipeline.reduction.registry import LAYOUTS
@@ -40,7 +40,7 @@ EXAMPLES = [
     "sweeplab tiles --search W=p N=q 'E=p^q'",
     "sweeplab tiles --search W2=p N2=q 'E2=~(p|q)' --constant inside -o nor.png",
 ]
-_PENS: dict[str, type[pens.Pen]] = {".svg": pens.SvgPen, ".png": pens.PngPen}
+_PENS: dict[str, type[images.Pen]] = {".svg": images.SvgPen, ".png": images.PngPen}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -88,7 +88,7 @@ def _search(args: argparse.Namespace) -> int:
 def _draw(scenes: Sequence[tuple[str, Scene]], path: str | None) -> None:
     if path is not None:
         with output(path) as stream:
-            stream.write(gallery.draw(scenes, _PENS[suffix_of(path)]))
+            stream.write(images.draw_gallery(scenes, _PENS[suffix_of(path)]))
 
 
 def _check(args: argparse.Namespace) -> int:

@@ -17,7 +17,7 @@ from pipeline.experiment.config.settings import Settings
 from pipeline.experiment.file_finder import FileFinder, FileOptions
 from pipeline.experiment.fingerprints import Origin
 from pipeline.experiment.trial.job import FILES, Labels
-from pipeline.formats import compression
+from pipeline.formats import io
 from pipeline.generators.registry import GENERATORS
 from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
@@ -143,4 +143,4 @@ def _words(name: str, value: Any) -> Iterator[str]:
 
 def _stem(file: str) -> str:
     stem, suffix = os.path.splitext(file)
-    return os.path.splitext(stem)[0] if suffix.lower() in compression.WRITERS else stem
+    return os.path.splitext(stem)[0] if suffix.lower() in io.COMPRESSORS else stem

@@ -16,13 +16,10 @@ from typing import NamedTuple
 from pipeline.core.errors import InputError
 from pipeline.experiment.trial.user_file import Reading, UserFile, sha256_of
 from pipeline.formats.boards import files as boards
+from pipeline.formats.circuit_file import SUFFIX
 from pipeline.formats.circuits import files as circuits
-from pipeline.formats.circuits.detection import format_to_read
-from pipeline.formats.limits import MAX_BOARD_BYTES
-from pipeline.formats.notes import collected_notes, note
-from pipeline.formats.streams import Source, read_source
-from pipeline.formats.subjects import holds_circuit
-from pipeline.formats.wayback import SUFFIX
+from pipeline.formats.detection import format_to_read, holds_circuit
+from pipeline.formats.io import MAX_BOARD_BYTES, Source, collected_notes, note, read_source
 from pipeline.model.circuit import Circuit
 from pipeline.model.goals import lowered
 from pipeline.model.sequential import SequentialCircuit
@@ -104,7 +101,7 @@ class FileFinder:
             file = replace(file, lenient=True)
         design = circuits.parse_design(source, file.circuit_options)
         if isinstance(design, SequentialCircuit):
-            design = circuits.unrolled(source, design, options.frames)
+            design = circuits.unroll_design(source, design, options.frames)
             file = replace(file, frames=options.frames)
         if options.required is not None:
             file = replace(file, required=_checked_required(options.required, design, source))
@@ -113,7 +110,7 @@ class FileFinder:
     def _translated(self, path: Path, source: Source, options: FileOptions) -> Source:
         """Workers get the netlist in place of the Verilog, so they need neither Yosys nor the files it includes."""
         if (path, options.top) not in self._translations:
-            self._translations[path, options.top] = circuits.portable(source, options.circuit_options)
+            self._translations[path, options.top] = circuits.portable_verilog(source, options.circuit_options)
         return self._translations[path, options.top]
 
     def _keep_file(self, path: Path) -> str:

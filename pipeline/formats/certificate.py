@@ -10,8 +10,7 @@ import numpy as np
 from pipeline.core.arrays import Bools, Ints
 from pipeline.core.errors import VerificationError
 from pipeline.core.files import PathLike
-from pipeline.formats.limits import MAX_BOARD_BYTES
-from pipeline.formats.streams import Source, output, read_source
+from pipeline.formats.io import MAX_BOARD_BYTES, Source, output, read_source
 from pipeline.model.board import COVERED, FLAG, Board
 
 

@@ -5,16 +5,13 @@ import re
 
 from pipeline.core.errors import InputError
 from pipeline.core.files import PathLike
-from pipeline.formats import envelope
+from pipeline.formats import problem_json
 from pipeline.formats.boards.files import parse_board, parse_content
-from pipeline.formats.boards.grid.readings import LabelSides
-from pipeline.formats.boards.layouts import Minefield
+from pipeline.formats.boards.grid_readings import LabelSides
+from pipeline.formats.boards.saved_games import Minefield
 from pipeline.formats.circuits.files import parse_circuit
-from pipeline.formats.circuits.options import ReadOptions
-from pipeline.formats.limits import MAX_BOARD_BYTES
-from pipeline.formats.notes import collected_notes
-from pipeline.formats.streams import Source, quoted, read_source
-from pipeline.formats.subjects import holds_circuit
+from pipeline.formats.detection import holds_circuit
+from pipeline.formats.io import MAX_BOARD_BYTES, ReadOptions, Source, collected_notes, quoted, read_source
 
 _REMARK = re.compile(rb"(?:#|^[ \t]*+c(?=\s)|^%|//)[^\n]*\w[^\n]*", re.M)
 _OWN_LINES = re.compile(rb"^(?:Position: \d+ rows x \d+ columns|Mines: \d+)$", re.M)  # as we write above a plain grid
@@ -37,7 +34,7 @@ def loss(path: PathLike, content: bytes, format: str | None = None, labels: Labe
         return "it holds more than what these options take from it"
     if isinstance(held, Minefield):
         return "its full layout would be lost"
-    is_json = not old.is_binary and envelope.start_of(old) is not None
+    is_json = not old.is_binary and problem_json.find_object(old) is not None
     if notes and (is_circuit or not is_json):  # a JSON board's one note is of flags, which are kept
         return f"it may hold more than was read ({notes[0]})"
     if not old.is_binary and (remark := _lost_remark(old, content, is_circuit, is_json)):
@@ -56,7 +53,7 @@ def loss(path: PathLike, content: bytes, format: str | None = None, labels: Labe
 
 def _lost_remark(old: Source, content: bytes, is_circuit: bool, is_json: bool) -> bytes | None:
     """The first comment or title that the new content lacks."""
-    text = old.text[: envelope.start_of(old)] if is_json else old.text
+    text = old.text[: problem_json.find_object(old)] if is_json else old.text
     if is_circuit:
         return next((remark[0] for remark in _REMARK.finditer(text) if remark[0] not in content), None)
     text = _OWN_LINES.sub(b"", text)

@@ -87,7 +87,7 @@ class Board:
         return f"<{type(self).__name__} {self.rows} x {self.cols}, mines={self.mines}>"
 
     def _repr_png_(self) -> bytes:
-        from pipeline.pictures.thumbnail import thumbnail
+        from pipeline.pictures.images import thumbnail
 
         return thumbnail(self)
 

@@ -11,7 +11,87 @@ from numpy.typing import NDArray
 from pipeline.core.arrays import Bools, Floats, Ints
 from pipeline.core.errors import InputError
 from pipeline.model.board import Board
-from pipeline.pictures import look
+
+# The familiar Minesweeper look, as shapes and colours that every kind of picture shares.
+
+
+Colour = tuple[int, int, int]
+COVERED, FLAG, MINE, SAFE = -1, -2, -3, -4  # symbols, beside the clues
+
+OPEN: Colour = 236, 236, 236
+RAISED: Colour = 178, 181, 186
+LIGHT: Colour = 250, 250, 250
+SHADOW: Colour = 112, 114, 120
+LINE: Colour = 205, 205, 205
+INK: Colour = 20, 20, 20
+RED: Colour = 214, 28, 28
+GREEN: Colour = 0, 132, 70
+PAPER: Colour = 255, 255, 255
+_CLUES = (INK, (0, 0, 230), (0, 122, 0), (222, 0, 0), (0, 0, 125), (125, 0, 0), (0, 122, 122), INK, (105, 105, 105))
+
+# The parts of a reduced board. In a map of parts, 0 is none and the rest count from 1.
+PARTS: dict[str, Colour] = {
+    "variable": (0, 114, 178),
+    "crossing": (130, 70, 220),
+    "balance": (0, 158, 115),
+    "inversion": (0, 220, 235),
+    "wiring": (240, 228, 66),
+    "gate": (230, 120, 0),
+    "output": (200, 0, 60),
+}
+_MORE_TINTS: list[Colour] = [(120, 200, 0), (240, 110, 200), (140, 85, 40), (20, 30, 120), (90, 90, 90)]
+TINT = 0.36
+# A covered cell's colour runs from green to red with its chance of a mine.
+CHANCE_STOPS: tuple[Colour, ...] = (150, 214, 170), (250, 232, 150), (236, 120, 104)
+# Seen from too far away for symbols.
+DISTANT: dict[int, Colour] = {COVERED: (120, 124, 134), FLAG: (206, 130, 130), MINE: INK, SAFE: (110, 190, 140)}
+
+
+class Shape(NamedTuple):
+    """A polygon, or with one point a disc of `radius`, in a cell of side 16."""
+
+    colour: Colour
+    points: tuple[tuple[float, float], ...]
+    radius: float = 0
+
+
+def _box(colour: Colour, left: float, top: float, right: float, bottom: float) -> Shape:
+    return Shape(colour, ((left, top), (right, top), (right, bottom), (left, bottom)))
+
+
+BEVEL = (
+    Shape(LIGHT, ((0, 0), (16, 0), (14.4, 1.6), (1.6, 1.6), (1.6, 14.4), (0, 16))),
+    Shape(SHADOW, ((16, 16), (0, 16), (1.6, 14.4), (14.4, 14.4), (14.4, 1.6), (16, 0))),
+)
+GRID = (Shape(LINE, ((0, 0), (16, 0), (16, 0.7), (0.7, 0.7), (0.7, 16), (0, 16))),)
+MARKS: dict[int, tuple[Shape, ...]] = {
+    FLAG: (
+        _box(INK, 4.6, 3, 5.7, 13.2),
+        Shape(RED, ((5.7, 2.8), (13, 6.2), (5.7, 9.6))),
+    ),
+    MINE: (
+        _box(INK, 7.4, 2.4, 8.6, 13.6),
+        _box(INK, 2.4, 7.4, 13.6, 8.6),
+        Shape(INK, ((8, 8),), 4.2),
+        Shape(LIGHT, ((6.6, 6.6),), 1.1),
+    ),
+    SAFE: (Shape(GREEN, ((3.4, 8.6), (4.9, 7.1), (6.8, 9), (11.3, 4.2), (12.8, 5.7), (6.8, 12))),),
+}
+
+
+def clue_colour(clue: int) -> Colour:
+    return _CLUES[min(clue, 8)]
+
+
+def css(colour: Colour) -> str:
+    return "#{:02x}{:02x}{:02x}".format(*colour)
+
+
+def part_tints(parts: Sequence[str]) -> dict[str, Colour]:
+    """A part with a name in `PARTS` has that tint in every layout. The others get those that are left."""
+    spare = iter([*_MORE_TINTS, *(tint for name, tint in PARTS.items() if name not in parts)])
+    return {name: PARTS[name] if name in PARTS else next(spare) for name in parts}
+
 
 Overlay = Bools | Ints | Floats  # a placement, the certain cells, or chances
 
@@ -75,15 +155,15 @@ class Scene:
     parts: Ints | None = None
     labels: Sequence[Label] = ()
     notes: Mapping[tuple[int, int], str] = field(default_factory=dict)
-    tints: Mapping[str, look.Colour] = field(default_factory=dict)
+    tints: Mapping[str, Colour] = field(default_factory=dict)
 
     def sample(self, down: int = 0, right: int = 0) -> tuple[Ints, Floats]:
         """The symbol of each mark, and its chance of a mine if it is undecided (else NaN)."""
         symbols = self.window.of(self.board.cells, down, right).copy()
         chances = np.full(symbols.shape, np.nan, np.float32)
         if self.overlay is not None:
-            values, covered = self.window.of(self.overlay, down, right), symbols == look.COVERED
-            symbols[covered & (values == 1)], symbols[covered & (values == 0)] = look.MINE, look.SAFE
+            values, covered = self.window.of(self.overlay, down, right), symbols == COVERED
+            symbols[covered & (values == 1)], symbols[covered & (values == 0)] = MINE, SAFE
             undecided = covered & (values > 0) & (values < 1)
             chances[undecided] = values[undecided]
         return symbols, chances
@@ -91,7 +171,7 @@ class Scene:
     def faces(self) -> Ints:
         """The background colour of each cell."""
         symbols, chances = self.sample()
-        return self._tinted(_heated(np.where((symbols < 0)[..., None], look.RAISED, look.OPEN), chances))
+        return self._tinted(_heated(np.where((symbols < 0)[..., None], RAISED, OPEN), chances))
 
     def writings(self) -> dict[tuple[int, int], str]:
         """The text on covered cells, by place in the window."""
@@ -101,7 +181,7 @@ class Scene:
 
     def overview(self) -> Ints:
         """One colour for each block, from a sample of its cells. The memory is that of the picture alone."""
-        palette = np.array([look.LIGHT, *[look.OPEN] * 127, *(look.DISTANT[s] for s in range(-4, 0))], np.uint8)
+        palette = np.array([LIGHT, *[OPEN] * 127, *(DISTANT[s] for s in range(-4, 0))], np.uint8)
         total, seen = np.zeros((*self.window.shape, 3), np.uint16), np.zeros((*self.window.shape, 1), np.uint16)
         for down, right in product(range(min(self.window.step, _SAMPLES)), repeat=2):
             symbols, chances = self.sample(down, right)
@@ -114,14 +194,14 @@ class Scene:
         colours = colours.astype(np.uint8)
         for number, tint in enumerate(self.tints.values(), 1):
             chosen = self.parts == number
-            colours[chosen] = (1 - look.TINT) * colours[chosen] + look.TINT * np.array(tint)
+            colours[chosen] = (1 - TINT) * colours[chosen] + TINT * np.array(tint)
         return colours
 
-    def key(self) -> list[tuple[str, look.Colour]]:
+    def key(self) -> list[tuple[str, Colour]]:
         """The parts that are in the picture, in the colour that they have on an open cell."""
         present = () if self.parts is None else np.unique(self.parts)
         return [
-            (name, tuple(round((1 - look.TINT) * a + look.TINT * b) for a, b in zip(look.OPEN, tint, strict=True)))  # type: ignore[misc]
+            (name, tuple(round((1 - TINT) * a + TINT * b) for a, b in zip(OPEN, tint, strict=True)))  # type: ignore[misc]
             for number, (name, tint) in enumerate(self.tints.items(), 1)
             if number in present
         ]
@@ -130,6 +210,6 @@ class Scene:
 def _heated(colours: Ints, chances: Floats) -> Ints:
     known = ~np.isnan(chances)
     if known.any():
-        channels = zip(*look.CHANCE_STOPS, strict=True)
+        channels = zip(*CHANCE_STOPS, strict=True)
         colours[known] = np.column_stack([np.interp(chances[known], (0, 0.5, 1), stops) for stops in channels])
     return colours

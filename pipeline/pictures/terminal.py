@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pipeline.model.tiling import HyperbolicBoard
-from pipeline.pictures import look
+from pipeline.pictures import scene as look
 from pipeline.pictures.scene import Scene, Window
 
 _MAX_LINES = 200
@@ -19,7 +19,7 @@ _SYMBOLS = {
 _SHADES = " .:-=+*#"
 
 
-def fitted(window: Window, columns: int) -> Window:
+def fit_window(window: Window, columns: int) -> Window:
     """At step 1 if its cells fit across the terminal; else at the step of an overview that does."""
     if window.cols <= columns and window.rows <= _MAX_LINES:
         return window

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from pipeline.core.errors import InputError, LimitError, unknown
 from pipeline.core.files import PathLike
 from pipeline.core.progress import announce
-from pipeline.formats.streams import suffix_of
-from pipeline.formats.wayback import WayBack
+from pipeline.formats.circuit_file import CircuitFile
+from pipeline.formats.io import suffix_of
 from pipeline.model.board import Board
 from pipeline.model.tiling import HyperbolicBoard
-from pipeline.pictures import look, page, pens, picture, terminal
+from pipeline.pictures import images, page, terminal
+from pipeline.pictures import scene as look
 from pipeline.pictures.scene import Label, Overlay, Scene, Window, certain_cells, window_of
 from pipeline.reduction import anatomy
 from pipeline.reduction.plan import FloorPlan
@@ -46,8 +47,8 @@ def picture_format(path: PathLike, format: str | None) -> str:
     return format
 
 
-def draw(board: Board, way: WayBack | NoCircuit, drawing: Drawing) -> bytes:
-    """With a `WayBack`, the parts are tinted and labelled, and a page lets the reader follow the circuit."""
+def draw(board: Board, way: CircuitFile | NoCircuit, drawing: Drawing) -> bytes:
+    """With a `CircuitFile`, the parts are tinted and labelled, and a page lets the reader follow the circuit."""
     window = _window(board, drawing)
     answered = _answered(board, drawing)
     announce("drawing")
@@ -59,11 +60,11 @@ def draw(board: Board, way: WayBack | NoCircuit, drawing: Drawing) -> bytes:
         return terminal.draw(scene, drawing.columns, drawing.colour).encode()
     if drawing.format == "html":
         return page_of(scene, drawing.title, answered, source)
-    return picture.draw(scene, pens.SvgPen if drawing.format == "svg" else pens.PngPen)
+    return images.draw(scene, images.SvgPen if drawing.format == "svg" else images.PngPen)
 
 
 def _with_parts(scene: Scene, source: Planned) -> Scene:
-    tints = look.tints_of(layout_named(source.way.layout).parts)
+    tints = look.part_tints(layout_named(source.way.layout).parts)
     parts = anatomy.part_map(source.plan, list(tints), scene.window, scene.window.shape)
     return replace(scene, parts=parts, labels=_labels(source.way, source.plan, scene.window), tints=tints)
 
@@ -77,8 +78,8 @@ def _window(board: Board, drawing: Drawing) -> Window:
         raise LimitError(f"a page holds at most {page.MAX_CELLS:,} cells; use --window, or a .png overview")
     if format == "html" or isinstance(board, HyperbolicBoard):
         return window
-    window = terminal.fitted(window, drawing.columns) if format == "text" else picture.fitted(window)
-    if window.step > 1 or (format != "text" and picture.is_overview(window)):
+    window = terminal.fit_window(window, drawing.columns) if format == "text" else images.fit_window(window)
+    if window.step > 1 or (format != "text" and images.is_overview(window)):
         warnings.warn("this is an overview; --window ROW,COL,ROWS,COLS shows a part in full", stacklevel=1)
     return window
 
@@ -102,13 +103,13 @@ def _answered(board: Board, drawing: Drawing) -> Answered:
     return Answered(drawing.shown, overlay, error_bound)
 
 
-def _labels(way: WayBack, plan: FloorPlan, window: Window) -> list[Label]:
+def _labels(way: CircuitFile, plan: FloorPlan, window: Window) -> list[Label]:
     inputs = [Label(row, col, name) for name, (row, col, _) in zip(way.circuit.inputs, plan.inputs, strict=True)]
     labels = [Label(*plan.output, "output"), *inputs] if plan.output else inputs
     return [label for label in labels if window.holds(label.row, label.col)]
 
 
-def _plan(board: Board, way: WayBack, traced: bool) -> FloorPlan:
+def _plan(board: Board, way: CircuitFile, traced: bool) -> FloorPlan:
     plan = planned(way.circuit, way.layout, way.required, way.free, traced)
     if (plan.rows, plan.cols) != board.cells.shape or plan.inputs != way.probes:
         raise InputError(

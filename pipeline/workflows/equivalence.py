@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from pipeline.formats.wayback import WayBack
+from pipeline.formats.circuit_file import CircuitFile
 from pipeline.model.goals import DIFFER
 
 
@@ -19,7 +19,7 @@ class Equivalence:
     differences: dict[str, tuple[int, int]] = field(default_factory=dict)
 
 
-def equivalence(way: WayBack, inputs: dict[str, bool] | None, verified: bool) -> Equivalence | None:
+def equivalence(way: CircuitFile, inputs: dict[str, bool] | None, verified: bool) -> Equivalence | None:
     """None unless the board asks for an input on which two circuits differ. `inputs` are those found, if any."""
     if way.compared is None or way.free or not way.required.get(DIFFER):
         return None

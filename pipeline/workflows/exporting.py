@@ -22,10 +22,10 @@ from pipeline.experiment.families import name_of
 from pipeline.experiment.replay import recipe_of
 from pipeline.experiment.trial.instance import Built, build
 from pipeline.experiment.trial.job import Labels, Limits, Recipe
-from pipeline.formats.boards.exports import model_of
+from pipeline.formats.boards.exports import board_model
 from pipeline.formats.boards.files import write_board
 from pipeline.formats.circuits.files import write_circuit
-from pipeline.formats.notes import collected_notes
+from pipeline.formats.io import collected_notes
 from pipeline.model.board import cells_sha256
 from pipeline.model.goals import all_true
 from pipeline.model.tiling import HyperbolicBoard
@@ -199,6 +199,6 @@ def _write_files(built: Built, target: Path, stem: str, suffix: str) -> dict[str
         write_reduction(built.reduction, place("board", "boards", "mine"), "mine")
         write_circuit(built.reduction.circuit, place("circuit", "circuits", "bench"))
         write_circuit(all_true(*built.asserted), place("source", "source", "cnf"))
-    write_model(model_of(board), place("raw", "raw", suffix), PROBLEM_FORMATS[suffix])
+    write_model(board_model(board), place("raw", "raw", suffix), PROBLEM_FORMATS[suffix])
     write_model(presolved_model(board), place("presolved", "presolved", suffix), PROBLEM_FORMATS[suffix])
     return paths

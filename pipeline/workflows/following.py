@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.core.arrays import Ints
 from pipeline.core.logic import literal_of
-from pipeline.formats.wayback import WayBack
+from pipeline.formats.circuit_file import CircuitFile
 from pipeline.model.circuit import Circuit, Gate, words_among
 from pipeline.model.network import Network
 from pipeline.pictures.scene import Window
@@ -101,7 +101,7 @@ class PageCircuit(NamedTuple):
     controls: Controls | None
 
 
-def page_circuit(way: WayBack, plan: FloorPlan, window: Window, controls: Controls | None) -> PageCircuit:
+def page_circuit(way: CircuitFile, plan: FloorPlan, window: Window, controls: Controls | None) -> PageCircuit:
     """`plan` must be traced."""
     circuit = way.circuit
     inputs = {name: signal for signal, name in enumerate(circuit.inputs)}
@@ -153,7 +153,7 @@ def _buses(
     return list(buses.values())
 
 
-def _compared(way: WayBack) -> Iterator[Bus]:
+def _compared(way: CircuitFile) -> Iterator[Bus]:
     """Each output of a miter's first circuit, and then the second's."""
     pairs = way.compared.outputs if way.compared else {}
     words = words_among(pairs, way.circuit.places)

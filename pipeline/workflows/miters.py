@@ -3,10 +3,8 @@
 from dataclasses import replace
 
 from pipeline.core.errors import InputError
-from pipeline.formats.circuits.files import circuit_source, parse_design, unrolled
-from pipeline.formats.circuits.options import ReadOptions, UnknownTopError, remark
-from pipeline.formats.notes import note
-from pipeline.formats.streams import Source
+from pipeline.formats.circuits.files import circuit_source, parse_design, unroll_design
+from pipeline.formats.io import ReadOptions, Source, UnknownTopError, note, remark
 from pipeline.model.goals import Miter, miter
 from pipeline.model.sequential import Design, SequentialCircuit
 
@@ -25,10 +23,10 @@ def read_miter(first: str, second: str, options: ReadOptions) -> Miter:
     circuits = []
     for source, design in zip(sources, designs, strict=True):
         if isinstance(design, SequentialCircuit):
-            circuits.append(unrolled(source, design.with_bad_as_outputs(), frames, options.max_cells))
+            circuits.append(unroll_design(source, design.with_bad_as_outputs(), frames, options.max_cells))
         else:
             stateless = SequentialCircuit(design)
-            circuits.append(design if frames is None else unrolled(source, stateless, frames, options.max_cells))
+            circuits.append(design if frames is None else unroll_design(source, stateless, frames, options.max_cells))
     joined = miter(*circuits)
     for text in joined.remarks:
         note(text)

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from pipeline.core.errors import VerificationError
-from pipeline.formats.wayback import WayBack
+from pipeline.formats.circuit_file import CircuitFile
 from pipeline.model.board import Board
 from pipeline.model.circuit import satisfies
 from pipeline.pictures.page import MAX_CELLS
@@ -33,7 +33,7 @@ class Offer(NamedTuple):
     inputs: Sequence[bool] | None = None
 
 
-def offer_for(board: Board, way: WayBack, plan: FloorPlan, known: Sequence[bool] | None) -> Offer:
+def offer_for(board: Board, way: CircuitFile, plan: FloorPlan, known: Sequence[bool] | None) -> Offer:
     """`known` are the inputs of a solution of the board, if one is at hand. On a free board they may miss the goal."""
     goal = Goal(way.circuit, way.required)
 
@@ -62,11 +62,11 @@ def _searched(goal: Goal) -> Offer:
         return Offer(Prospect.FOUND, [literal > 0 for literal in solver.get_model()[: len(goal.circuit.inputs)]])
 
 
-def has_own_total(board: Board, way: WayBack) -> bool:
+def has_own_total(board: Board, way: CircuitFile) -> bool:
     return board.mines in (None, way.mines)
 
 
-def _fits(board: Board, way: WayBack, plan: FloorPlan, inputs: Sequence[bool]) -> bool:
+def _fits(board: Board, way: CircuitFile, plan: FloorPlan, inputs: Sequence[bool]) -> bool:
     if board.cells.size > MAX_CELLS:  # the page shows a window, and counts the clues in that itself
         return has_own_total(board, way)
     try:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pipeline.formats.wayback import WayBack
+from pipeline.formats.circuit_file import CircuitFile
 from pipeline.model.board import COVERED, Board, neighbour_counts
 from pipeline.pictures import page
 from pipeline.pictures.page import Extras, Notice
@@ -38,7 +38,7 @@ class NoCircuit(NamedTuple):
 
 
 class Planned(NamedTuple):
-    way: WayBack
+    way: CircuitFile
     plan: FloorPlan
 
 

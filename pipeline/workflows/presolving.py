@@ -4,7 +4,7 @@ from pipeline.core.errors import InputError
 from pipeline.core.files import PathLike
 from pipeline.core.progress import announce
 from pipeline.formats.boards.exports import MODEL_WRITERS, Model
-from pipeline.formats.streams import output
+from pipeline.formats.io import output
 from pipeline.model.board import Board
 from pipeline.model.constraints import Constraints, extract, from_rows, joined
 from pipeline.solving.presolve.presolved import presolve

@@ -3,7 +3,7 @@
 import os
 
 from pipeline.core.progress import announce
-from pipeline.formats import wayback
+from pipeline.formats import circuit_file
 from pipeline.formats.boards.files import READERS, write_board
 from pipeline.model.goals import Compared
 from pipeline.reduction.audit import check_forward
@@ -19,9 +19,11 @@ def write_reduction(reduction: Reduction, path: str, format: str, compared: Comp
     can_be_read_back = path != "-" and os.path.isfile(path) and format in READERS
     if can_be_read_back:
         announce("writing the way back to the circuit")
-        wayback.write(way_back_of(reduction, compared), board, path)
+        circuit_file.write(way_back_of(reduction, compared), board, path)
 
 
-def way_back_of(reduction: Reduction, compared: Compared | None = None) -> wayback.WayBack:
+def way_back_of(reduction: Reduction, compared: Compared | None = None) -> circuit_file.CircuitFile:
     required, mines, probes = dict(reduction.required), reduction.board.mines, reduction._plan.inputs
-    return wayback.WayBack(reduction.circuit, reduction.layout, required, reduction.free, mines, probes, compared)
+    return circuit_file.CircuitFile(
+        reduction.circuit, reduction.layout, required, reduction.free, mines, probes, compared
+    )

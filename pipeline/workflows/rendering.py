@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pipeline.core.errors import InputError
 from pipeline.core.files import PathLike
-from pipeline.formats.streams import is_standard_output, output
+from pipeline.formats.io import is_standard_output, output
 from pipeline.model.board import Board
 from pipeline.process.child import within
 from pipeline.reduction.reducer import Reduction

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from pipeline.core.errors import InputError, VerificationError
 from pipeline.core.progress import announce
-from pipeline.formats.circuits import infix
-from pipeline.formats.circuits.options import ReadOptions
-from pipeline.formats.streams import Source
+from pipeline.formats.circuits import formula as infix
+from pipeline.formats.io import ReadOptions, Source
 from pipeline.model.circuit import Circuit
 from pipeline.reduction.inspection import flaw_of
 from pipeline.reduction.search.drawing import tile_of

@@ -8,7 +8,7 @@ from typing import Any
 from pipeline.core.arrays import Bools
 from pipeline.core.errors import VerificationError
 from pipeline.core.progress import announce
-from pipeline.formats.wayback import WayBack
+from pipeline.formats.circuit_file import CircuitFile
 from pipeline.model.board import Board
 from pipeline.process.limits import Stopped, error_of
 from pipeline.solving.auto.solvers import libraries_used
@@ -43,7 +43,7 @@ class CheckedSolution:
 
 def solve_and_check(
     board: Board,
-    way: WayBack | None,
+    way: CircuitFile | None,
     backend: str,
     options: Mapping[str, Any],
     presolve: bool,
@@ -78,11 +78,11 @@ def solve_and_check(
         raise error_of(crash.stop) from None
 
 
-def _goal(way: WayBack) -> Goal:
+def _goal(way: CircuitFile) -> Goal:
     return Goal(way.circuit, {} if way.free else way.required)
 
 
-def _inputs(way: WayBack, placement: Bools) -> dict[str, bool]:
+def _inputs(way: CircuitFile, placement: Bools) -> dict[str, bool]:
     probes = zip(way.circuit.inputs, way.probes, strict=True)
     inputs = {name: bool(placement[row, col]) == mine for name, (row, col, mine) in probes}
     check_inputs(_goal(way), inputs)

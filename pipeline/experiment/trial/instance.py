@@ -12,9 +12,7 @@ from pipeline.core.outcomes import Answer, Outputs, Stop, Termination
 from pipeline.core.plugins import checked_options
 from pipeline.experiment.trial.job import FILES, Known, Limits, Recipe
 from pipeline.experiment.trial.outputs import Question, question_of
-from pipeline.formats.limits import MAX_BOARD_BYTES
-from pipeline.formats.notes import collected_notes
-from pipeline.formats.streams import unpacked
+from pipeline.formats.io import MAX_BOARD_BYTES, collected_notes, decompress
 from pipeline.generators.instance import Instance
 from pipeline.generators.registry import GENERATORS
 from pipeline.model import network
@@ -101,7 +99,7 @@ def generate(recipe: Recipe) -> Instance[Circuit | Board]:
     if recipe.generator == FILES:
         file = _user_file(recipe)
         with collected_notes():  # the driver has shown them
-            return Instance(file.subject(unpacked(file.file, recipe.content or b"", MAX_BOARD_BYTES)))
+            return Instance(file.subject(decompress(file.file, recipe.content or b"", MAX_BOARD_BYTES)))
     function, options = GENERATORS.load(recipe.generator), json.loads(recipe.parameters)
     return function(recipe.seed, **checked_options(function, options, recipe.generator))
 

@@ -22,7 +22,7 @@ from pipeline.experiment.trial.instance import build, count_cells
 from pipeline.experiment.trial.job import BoardFacts, Delivery, Job, Limits, ProofDelivery, ProofOrder
 from pipeline.experiment.trial.progress import Announcement
 from pipeline.experiment.trial.proof_progress import ProofProgress, ProofStep, blank_proof
-from pipeline.formats.boards import hyperbolic, mine
+from pipeline.formats.boards import mine
 from pipeline.model.board import Board
 from pipeline.model.tiling import HyperbolicBoard
 from pipeline.process import limits as memory
@@ -152,5 +152,5 @@ def _saved(board: Board, folder: Path) -> Path:
     is_disc = isinstance(board, HyperbolicBoard)
     path = folder / ("board.hyp" if is_disc else "board.mine")
     with open(path, "wb") as stream:
-        stream.writelines(hyperbolic.write(board) if is_disc else mine.write(board))
+        stream.writelines(mine.write_hyperbolic(board) if is_disc else mine.write(board))
     return path

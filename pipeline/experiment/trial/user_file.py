@@ -10,11 +10,10 @@ from typing import Annotated, Literal
 from pipeline.core.errors import InputError
 from pipeline.core.plugins import Count, Range, Size, checked_options
 from pipeline.formats.boards.files import parse_board
-from pipeline.formats.boards.grid.readings import LabelSides
+from pipeline.formats.boards.grid_readings import LabelSides
 from pipeline.formats.circuits.files import parse_circuit
-from pipeline.formats.circuits.options import ReadOptions
-from pipeline.formats.streams import Source
-from pipeline.formats.subjects import holds_circuit
+from pipeline.formats.detection import holds_circuit
+from pipeline.formats.io import ReadOptions, Source
 from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
 

@@ -23,7 +23,7 @@ class Model(NamedTuple):
     cells: list[list[int]] | None
 
 
-def model_of(board: Board) -> Model:
+def board_model(board: Board) -> Model:
     cells = np.argwhere(board.cells == Board.COVERED).tolist()
     return Model(extract(board).constraints(), f"Minesweeper board of {board.rows} x {board.cols}", cells)
 
@@ -109,4 +109,4 @@ def write_board(board: Board, format: str) -> Iterator[bytes]:
             f"writing {board.num_unrevealed:,} covered cells as {format} takes over {needed / 1e9:,.1f} GB of memory,"
             f" and this machine has {memory / 1e9:,.1f} GB"
         )
-    return MODEL_WRITERS[format](model_of(board))
+    return MODEL_WRITERS[format](board_model(board))

@@ -8,41 +8,66 @@ from typing import get_args
 
 from pipeline.core.errors import InputError, unknown
 from pipeline.core.files import PathLike, collector_paused
-from pipeline.formats import envelope
-from pipeline.formats.boards import exports, fences, hyperbolic, json_board, layouts, mine, packed, sections, several
-from pipeline.formats.boards.grid import reader, writer
-from pipeline.formats.boards.grid.readings import NOTATIONS, LabelSides
-from pipeline.formats.boards.layouts import Minefield
+from pipeline.formats import problem_json
+from pipeline.formats.boards import exports, mine, plain_grid, rows, saved_games, several, swb
+from pipeline.formats.boards.grid_readings import NOTATIONS, LabelSides
+from pipeline.formats.boards.saved_games import Minefield
 from pipeline.formats.boards.several import GameChoice
-from pipeline.formats.limits import MAX_BOARD_BYTES
-from pipeline.formats.notes import note
-from pipeline.formats.streams import Source, output, read_source, suffix_of
+from pipeline.formats.io import MAX_BOARD_BYTES, Source, note, output, quoted, read_source, suffix_of
 from pipeline.model.board import Board
 from pipeline.model.tiling import HyperbolicBoard
 
-_BINARY: dict[str, Callable[[Source], Board | Minefield]] = {"swb": packed.read, "mbf": layouts.read_mbf}
+# Markdown's code fences, which come along when a board is copied from a chat or a page.
+
+
+_FENCE = re.compile(rb"^[ \t]*+(?:```++|~~~++)[ \t]*+[\w+-]*+[ \t]*+$", re.M)
+_HEAD = 1 << 16  # the first fence comes within this many bytes
+_TOTAL = re.compile(rb"\W*(?:mines\W+\d+|\d+ mines)\W*", re.I)
+
+
+def unfenced(source: Source) -> Source:
+    """With the fences, and the prose after the last one, left blank. What comes before a board is its title."""
+    head = source.text[:_HEAD]
+    if not (b"`" in head or b"~" in head) or not _FENCE.search(head):
+        return source
+    text = source.text
+    fences = list(_FENCE.finditer(text))
+    is_closed = len(fences) % 2 == 0 and b"`" in fences[-1][0]  # lines of ~ also frame a title
+    end = fences[-1].end() if is_closed else len(text)
+    after = text[end:].split(b"\n")
+    is_prose = [
+        bool(line.translate(None, rows.SYMBOLS + rows.SEPARATORS)) and not _TOTAL.fullmatch(line) for line in after
+    ]
+    if any(is_prose):
+        index = is_prose.index(True)
+        number = text.count(b"\n", 0, end) + index + 1
+        note(f"{source.name}, line {number}: {quoted(after[index])} follows the code fence, and was skipped")
+    kept = (b"" if prose else line for line, prose in zip(after, is_prose, strict=True))
+    return Source(source.name, _FENCE.sub(b"", text[:end]) + b"\n".join(kept))
+
+
+_BINARY: dict[str, Callable[[Source], Board | Minefield]] = {"swb": swb.read, "mbf": saved_games.read_mbf}
 # Each with its reader, and the way to find where the boards of a file start.
 _HEADED: dict[str, tuple[Callable[[Source], Board | Minefield], Callable[[bytes], list[int]]]] = {
-    "mine": (mine.read, mine.starts),
-    "json": (json_board.read, json_board.starts),
-    "hyperbolic": (hyperbolic.read, hyperbolic.starts),
-    "rawvf": (layouts.read_rawvf, layouts.rawvf_starts),
+    "mine": (mine.read, mine.find_starts),
+    "json": (problem_json.read_minesweeper, problem_json.find_starts),
+    "hyperbolic": (mine.read_hyperbolic, mine.find_hyperbolic_starts),
+    "rawvf": (saved_games.read_rawvf, saved_games.rawvf_starts),
 }
 READERS = ("mine", "json", "swb", "hyperbolic", *NOTATIONS, "board", "mbf", "rawvf", "tatham")
 LABELS = get_args(LabelSides)
 WRITERS: dict[str, Callable[[Board], Iterator[bytes]]] = {
     "mine": mine.write,
-    "text": writer.write,
-    "csv": partial(writer.write, separator=b","),
-    "json": json_board.write,
-    "swb": packed.write,
-    "hyperbolic": hyperbolic.write,
+    "text": plain_grid.write,
+    "csv": partial(plain_grid.write, separator=b","),
+    "json": problem_json.write_minesweeper,
+    "swb": swb.write,
+    "hyperbolic": mine.write_hyperbolic,
     **{name: partial(exports.write_board, format=name) for name in exports.MODEL_WRITERS},
 }
 _SUFFIXES = {f".{name}": name for name in ("mine", "csv", "json", "swb", "opb", "lp", "mps")}
 _SUFFIXES |= {".txt": "text", ".hyp": "hyperbolic", ".cnf": "dimacs"}
 _REPLAYS = {".avf": "Minesweeper Arbiter", ".rmv": "Viennasweeper", ".mvf": "Minesweeper Clone", ".evf": "Metasweeper"}
-_HEAD = 1 << 16  # a header comes within this many bytes
 
 
 def read_board(
@@ -64,16 +89,16 @@ def read_board(
 
 
 def board_source(path: PathLike) -> Source:
-    if layouts.GAME_ID.fullmatch(os.fsencode(path)) and not os.path.exists(path):
+    if saved_games.GAME_ID.fullmatch(os.fsencode(path)) and not os.path.exists(path):
         return Source("the game ID", os.fsencode(path))
     return read_source(path, MAX_BOARD_BYTES)
 
 
 def _binary_format(source: Source) -> str | None:
     suffix = suffix_of(source.name)
-    if source.data.startswith(packed.MAGIC[:4]) or suffix == ".swb":
+    if source.data.startswith(swb.MAGIC[:4]) or suffix == ".swb":
         return "swb"
-    if suffix == ".mbf" or (layouts.is_mbf(source.data) and source.is_binary):
+    if suffix == ".mbf" or (saved_games.is_mbf(source.data) and source.is_binary):
         return "mbf"
     return None
 
@@ -90,15 +115,15 @@ def _check_is_text(source: Source) -> None:
 def _text_format(source: Source) -> str | None:
     """None stands for a plain grid, in a notation yet to be told."""
     head = source.text[:_HEAD]
-    if b"#" in head and sections.HEADER.search(head):
+    if b"#" in head and saved_games.TOOLLIB_HEADER.search(head):
         return "board"
-    if b"{" in head and hyperbolic.HEADER.search(head.decode("latin-1")):
+    if b"{" in head and mine.HYPERBOLIC_HEADER.search(head.decode("latin-1")):
         return "hyperbolic"
-    if envelope.start_of(source) is not None:
+    if problem_json.find_object(source) is not None:
         return "json"
-    if layouts.RAWVF_BOARD.search(head) and re.search(rb"^[ \t]*+(width|height)[ \t]*:", head, re.I | re.M):
+    if saved_games.RAWVF_BOARD.search(head) and re.search(rb"^[ \t]*+(width|height)[ \t]*:", head, re.I | re.M):
         return "rawvf"
-    if layouts.GAME_ID.search(head):
+    if saved_games.GAME_ID.search(head):
         return "tatham"
     if mine.has_header(head):
         return "mine"
@@ -112,7 +137,7 @@ def _detected(source: Source, format: str | None) -> tuple[Source, str | None]:
     if format in _BINARY:
         return source, format
     _check_is_text(source)
-    source = fences.unfenced(source)
+    source = unfenced(source)
     return source, format or _text_format(source)
 
 
@@ -129,7 +154,7 @@ def parse_board(
 ) -> Board:
     content = parse_content(source, format, game, labels)
     if isinstance(content, Minefield):
-        return layouts.opened(source, content, click)
+        return saved_games.opened(source, content, click)
     if click is not None:
         raise source.error(None, "--click applies only to a full layout, and this is already a position")
     return content
@@ -145,15 +170,15 @@ def parse_content(
         raise unknown("choice of labels", labels, LABELS)
     source, format = _detected(source, format)
     if format is None or format in NOTATIONS:
-        return reader.read(source, format, labels, game)
+        return plain_grid.read(source, format, labels, game)
     if labels not in (None, "none"):
         raise source.error(None, f"--labels applies only to a plain grid, and this is the {format} format")
     if format in _HEADED:
         return several.read_one(source, *_HEADED[format], game)
     if format == "tatham":
-        return layouts.read_tatham(source, game)
+        return saved_games.read_tatham(source, game)
     if format == "board":
-        return sections.read(source, game)
+        return saved_games.read_toollib(source, game)
     several.chosen(source, [1], game)
     return _BINARY[format](source)
 

@@ -7,10 +7,12 @@ M is refused, because JSMinesweeper's player takes it for a hidden mine.
 import re
 from collections.abc import Iterator
 
+from pipeline.core.errors import InputError
 from pipeline.formats.boards import rows
-from pipeline.formats.boards.grid.lines import GridLine
-from pipeline.formats.streams import Source
-from pipeline.model.board import MAX_CELLS, Board
+from pipeline.formats.boards.grid_lines import GridLine
+from pipeline.formats.io import Source, quoted
+from pipeline.model import tiling
+from pipeline.model.board import COVERED, FLAG, MAX_CELLS, Board
 
 HEADER = re.compile(rb'^ *+[\t"]*+(\d++) *+x *+(\d++)(?: *+x *+(\d++))?[ \t,;"]*+$', re.I | re.M)
 FOOTER = re.compile(rb"[ \t]*+(?:(?P<editor>Game created by )|MSG:)", re.I)
@@ -50,7 +52,7 @@ def _is_plain_row(line: bytes) -> bool:
     return _NOTATION.knows(line) and b"H" in line.upper()
 
 
-def starts(text: bytes) -> list[int]:
+def find_starts(text: bytes) -> list[int]:
     return [header.start() for header in HEADER.finditer(text)]
 
 
@@ -97,3 +99,45 @@ def _is_transposed(lines: list[rows.Line], height: int, width: int) -> bool:
 def write(board: Board) -> Iterator[bytes]:
     yield f"{board.cols}x{board.rows}{'' if board.mines is None else f'x{board.mines}'}\n".encode()
     yield from rows.spelt(board, b"H")
+
+
+# Hyperbolic boards as text: a header {P,Q}xTILESxMINES, then the tiles in spiral order, with spaces between.
+
+
+HYPERBOLIC_HEADER = re.compile(r"^[ \t]*+\{ *(\d+) *, *(\d+) *\} *x *(\d+)(?: *x *(\d+))?[ \t]*$", re.I | re.M | re.A)
+_SYMBOLS = {"H": COVERED, "?": COVERED, "F": FLAG}
+
+
+def find_hyperbolic_starts(text: bytes) -> list[int]:
+    return [header.start() for header in HYPERBOLIC_HEADER.finditer(text.decode("latin-1"))]
+
+
+def read_hyperbolic(source: Source) -> Board:
+    lines = source.lines("#")
+    number, header = next(((n, match) for n, line in lines if (match := HYPERBOLIC_HEADER.match(line))), (None, None))
+    if header is None:
+        raise source.error(None, "expected a header {P,Q}xTILESxMINES, such as {7,3}x85x17")
+    p, q, tiles, *total = (source.number(number, word, "a size", tiling.MAX_TILES) for word in header.groups() if word)
+    if not tiling.is_supported(p, q) or not tiles:
+        raise source.error(number, tiling.RULE if tiles else "a board needs at least one tile")
+    values = _SYMBOLS | {str(clue): clue for clue in range(p * (q - 2) + 1)}
+    cells = []
+    for number, line in lines:
+        for word in line.upper().replace(",", " ").split():
+            if word not in values:
+                raise source.error(number, f"{quoted(word)} is not H, F or a clue from 0 to {p * (q - 2)}")
+            cells.append(values[word])
+        if len(cells) > tiles:
+            break
+    if len(cells) != tiles:
+        raise source.error(number, f"there are {len(cells):,} tiles by this line, but the header says {tiles:,}")
+    return tiling.HyperbolicBoard(p, q, cells, *total)
+
+
+def write_hyperbolic(board: Board) -> Iterator[bytes]:
+    if not isinstance(board, tiling.HyperbolicBoard):
+        raise InputError("the hyperbolic format cannot hold a square grid")
+    yield f"{{{board.p},{board.q}}}x{board.cols}{'' if board.mines is None else f'x{board.mines}'}\n".encode()
+    words = [{COVERED: "H", FLAG: "F"}.get(cell) or str(cell) for cell in board.cells[0].tolist()]
+    for start in range(0, len(words), 40):
+        yield (" ".join(words[start : start + 40]) + "\n").encode()

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from pipeline.core.arrays import BAND_CELLS, Ints, bands
-from pipeline.formats.streams import Source, quoted
+from pipeline.formats.io import Source, quoted
 from pipeline.model.board import COVERED, FLAG, MAX_CELLS, Board
 
 Line = tuple[int, bytes]

@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.core.errors import InputError
 from pipeline.formats.boards import mine
-from pipeline.formats.streams import Source
+from pipeline.formats.io import Source
 
 T = TypeVar("T")
 GameChoice = int | Literal["all"]  # "all" reads the rows of a plain grid as one board, whatever their gaps

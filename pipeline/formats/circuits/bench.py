@@ -7,11 +7,8 @@ from functools import cache, partial
 from pipeline.core import logic
 from pipeline.core.errors import unknown
 from pipeline.core.logic import column_of, is_negated
-from pipeline.formats.circuits.naming import nets_of
-from pipeline.formats.circuits.netlist import Logic, Netlist, cover
-from pipeline.formats.circuits.options import ReadOptions, remark
-from pipeline.formats.limits import MAX_LUT_INPUTS
-from pipeline.formats.streams import Source, quoted
+from pipeline.formats.circuits.netlist import Logic, Netlist, cover, nets_of
+from pipeline.formats.io import MAX_LUT_INPUTS, ReadOptions, Source, quoted, remark
 from pipeline.model.circuit import Builder, Circuit
 from pipeline.model.sequential import Design
 

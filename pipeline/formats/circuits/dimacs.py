@@ -10,10 +10,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pipeline.core.logic import TRUE, is_negated, literal_of, variable_of
-from pipeline.formats.circuits.annotations import name_comment, named_literals, network_with_names, with_names
-from pipeline.formats.circuits.options import ReadOptions, remark
-from pipeline.formats.notes import note
-from pipeline.formats.streams import Source, quoted
+from pipeline.formats.circuits.netlist import name_comment, named_literals, network_with_names, with_names
+from pipeline.formats.io import ReadOptions, Source, note, quoted, remark
 from pipeline.model.circuit import MAX_SIGNALS, Circuit, from_clauses
 from pipeline.model.network import gate_clauses
 

@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterator
 
 from pipeline.core.errors import InputError, LimitError
 from pipeline.core.files import PathLike, collector_paused
-from pipeline.formats.circuits import aiger, aiger_writer, bench, blif, dimacs, infix, json_circuit, pla, verilog
-from pipeline.formats.circuits.detection import INLINE, SUFFIXES, format_to_read, unwrapped
-from pipeline.formats.circuits.options import ReadOptions, remark
-from pipeline.formats.limits import MAX_CIRCUIT_BYTES
-from pipeline.formats.notes import note
-from pipeline.formats.streams import Source, output, read_source, suffix_of
+from pipeline.formats import problem_json
+from pipeline.formats.circuits import aiger, bench, blif, dimacs, formula, pla, verilog
+from pipeline.formats.detection import CIRCUIT_SUFFIXES, INLINE, format_to_read, unwrapped
+from pipeline.formats.io import MAX_CIRCUIT_BYTES, ReadOptions, Source, note, output, read_source, remark, suffix_of
 from pipeline.model.circuit import MAX_SIGNALS, Circuit
 from pipeline.model.sequential import BAD, Design, SequentialCircuit, at_frame, unroll
 
@@ -22,13 +20,13 @@ READERS: dict[str, Callable[[Source, ReadOptions], Design]] = {
     "aiger": aiger.read,
     "pla": pla.read,
     "verilog": verilog.read,
-    "json": json_circuit.read,
-    "formula": infix.read,
+    "json": problem_json.read_circuit_sat,
+    "formula": formula.read,
 }
 WRITERS: dict[str, Callable[[Circuit], Iterator[bytes]]] = {
     "bench": bench.write,
     "blif": blif.write,
-    "aiger": aiger_writer.write,
+    "aiger": aiger.write,
     "dimacs": dimacs.write,
 }
 
@@ -68,13 +66,13 @@ def write_circuit(circuit: Circuit, path: PathLike, *, format: str | None = None
         note("a port's declared range is not written: in the new file, bit i of a word counts 2^i")
     is_binary = format == "aiger" and suffix == ".aig"
     with output(path) as stream:
-        stream.writelines(aiger_writer.write(circuit, binary=True) if is_binary else WRITERS[format](circuit))
+        stream.writelines(aiger.write(circuit, binary=True) if is_binary else WRITERS[format](circuit))
 
 
 def output_format(path: PathLike, format: str | None) -> str:
-    chosen = format or SUFFIXES.get(suffix_of(path) or ".bench")
+    chosen = format or CIRCUIT_SUFFIXES.get(suffix_of(path) or ".bench")
     if chosen is None or chosen not in WRITERS:
-        suffixes = ", ".join(suffix for suffix, name in SUFFIXES.items() if name in WRITERS)
+        suffixes = ", ".join(suffix for suffix, name in CIRCUIT_SUFFIXES.items() if name in WRITERS)
         raise InputError(f"{path}: a circuit can be written only as {', '.join(WRITERS)} ({suffixes})")
     return chosen
 
@@ -85,7 +83,7 @@ def is_formula(path: PathLike, format: str | None) -> bool:
     if format is not None:
         return format == "formula"
     could_be_path = re.search(r"[./]", re.sub(r"/\\|\\/", "", path)) or re.fullmatch(r"[\w-]+", path)
-    return not could_be_path and ("(" in path or infix.has_operator(path))
+    return not could_be_path and ("(" in path or formula.has_operator(path))
 
 
 def circuit_source(path: PathLike, format: str | None) -> Source:
@@ -103,7 +101,7 @@ def parse_design(source: Source, options: ReadOptions) -> Design:
         return READERS[format_to_read(source, options.format)](source, options)
 
 
-def portable(source: Source, options: ReadOptions) -> Source:
+def portable_verilog(source: Source, options: ReadOptions) -> Source:
     """Verilog as a netlist that reads the same with no Yosys and no other file at hand, for any number of frames."""
     return verilog.translated(unwrapped(source), options)
 
@@ -111,13 +109,15 @@ def portable(source: Source, options: ReadOptions) -> Source:
 def parse_circuit(source: Source, options: ReadOptions) -> Circuit:
     design = parse_design(source, options)
     if isinstance(design, SequentialCircuit):
-        return unrolled(source, design, options.frames, options.max_cells)
+        return unroll_design(source, design, options.frames, options.max_cells)
     if options.frames is not None:
         remark(source, None, "the circuit has no flip-flops, so it is not unrolled")
     return design
 
 
-def unrolled(source: Source, design: SequentialCircuit, frames: int | None, max_cells: int | None = None) -> Circuit:
+def unroll_design(
+    source: Source, design: SequentialCircuit, frames: int | None, max_cells: int | None = None
+) -> Circuit:
     step = design.step
     if design.flip_flops and frames is None:
         count = f"{len(design.flip_flops):,} flip-flop(s) or latches"

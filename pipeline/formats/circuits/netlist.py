@@ -3,13 +3,15 @@
 Gates are built in the order of their definitions, each after whatever it reads. That order decides the board.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from pipeline.formats.circuits.options import ReadOptions, remark
-from pipeline.formats.streams import Source, quoted
-from pipeline.model.circuit import MAX_SIGNALS, Builder, Circuit
+from pipeline.formats.io import ReadOptions, Source, note, quoted, remark
+from pipeline.model.circuit import MAX_SIGNALS, Builder, Circuit, unused_name
+from pipeline.model.network import Network
 from pipeline.model.sequential import Design, FlipFlop, SequentialCircuit
 
 Logic = Callable[[Builder, list[int]], int]
@@ -239,3 +241,87 @@ def constant(value: bool) -> Logic:
 
 
 BUFFER = cover(["1"])
+
+
+# Names for the signals of a circuit that is being written.
+
+
+@dataclass(frozen=True)
+class Nets:
+    """`signals` has a name for every signal. `aliases` are the further names, each with the one that it repeats."""
+
+    signals: list[str]
+    outputs: list[str]
+    aliases: list[tuple[str, str]]
+    taken: set[str]
+
+    def fresh(self, wish: str) -> str:
+        name = unused_name(wish, self.taken)
+        self.taken.add(name)
+        return name
+
+
+def nets_of(circuit: Circuit, format: str, forbidden: str) -> Nets:
+    """A name that has a match of the pattern `forbidden`, or that is taken, is changed, with a note."""
+    nets, pattern = Nets([], [], [], set()), re.compile(forbidden)
+    changed = []
+
+    def claim(wish: str) -> str:
+        name = nets.fresh(pattern.sub("_", wish) or "_")
+        if name != wish:
+            changed.append((wish, name))
+        return name
+
+    own = {signal: claim(name) for signal, name in enumerate(circuit.inputs)}
+
+    def attach(wish: str, signal: int) -> str:
+        if signal < len(circuit.inputs) and wish == circuit.inputs[signal]:
+            return own[signal]
+        name = claim(wish)
+        if own.setdefault(signal, name) != name:
+            nets.aliases.append((name, own[signal]))
+        return name
+
+    nets.outputs.extend(attach(name, signal) for name, signal in circuit.outputs.items())
+    for name, signal in circuit.names.items():
+        attach(name, signal)
+    every_signal = range(len(circuit.inputs) + len(circuit.gates))
+    nets.signals.extend(own.get(signal) or nets.fresh(f"g{signal}") for signal in every_signal)
+    if changed:
+        wish, name = changed[0]
+        note(f"the {format} format cannot hold some of the circuit's names, so they were changed: {wish!r} is {name!r}")
+    return nets
+
+
+# What AIGER and DIMACS share on the way out: literals for a circuit's signals, and comments that name them.
+#
+# Neither format has a place for an internal name, so each goes in a comment: `sweeplab name LITERAL NAME`.
+
+
+_COMMENT = re.compile(r"^(?:c )?sweeplab name (-?[0-9]{1,18}) (.*\S)", re.M)
+
+
+def name_comment(literal: int, name: str) -> str:
+    return f"sweeplab name {literal} {one_line(name)}"
+
+
+def named_literals(comments: str) -> Iterator[tuple[str, int]]:
+    return ((found[2], int(found[1])) for found in _COMMENT.finditer(comments))
+
+
+def one_line(name: str) -> str:
+    return re.sub(r"[\x00-\x1f\x85]", "_", name).strip() or "_"
+
+
+def with_names(circuit: Circuit, named: dict[str, tuple[int, bool]]) -> Circuit:
+    """Each name is given a signal and whether it is that signal's negation. The names of ports are left out."""
+    builder, ports = Builder(circuit.inputs), {*circuit.inputs, *circuit.outputs}
+    builder.gates += circuit.gates
+    names = {name: builder.negate(*target) for name, target in named.items() if name not in ports}
+    return replace(circuit, gates=builder.gates, names=names)
+
+
+def network_with_names(circuit: Circuit) -> tuple[Network, dict[str, int]]:
+    """The folded circuit, and the literal behind each internal name."""
+    network, literal_at = Network._with_literals(circuit)
+    return network, {name: literal_at[signal] for name, signal in circuit.names.items()}

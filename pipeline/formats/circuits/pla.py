@@ -7,8 +7,7 @@ don't-care set. As in Espresso, a minterm that is listed in both the on-set and 
 from dataclasses import dataclass, field
 
 from pipeline.formats.circuits.netlist import product
-from pipeline.formats.circuits.options import ReadOptions, remark
-from pipeline.formats.streams import Source, quoted
+from pipeline.formats.io import ReadOptions, Source, quoted, remark
 from pipeline.model.circuit import MAX_SIGNALS, Builder, Circuit
 
 _SYNONYMS = str.maketrans("234", "-01", " \t|,")

@@ -14,9 +14,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from pipeline.formats.circuits.options import ReadOptions
 from pipeline.formats.circuits.verilog_text import BLOCK_ATTRIBUTE, LIST_ATTRIBUTE, Block, VerilogText, local_name
-from pipeline.formats.streams import quoted
+from pipeline.formats.io import ReadOptions, quoted
 
 Node = tuple[str, int]  # a bit of a wire, or with the index 0 a whole memory, cell, condition or process
 _Edges = Mapping[Node, list[Node]]

@@ -11,8 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from pipeline.core.errors import InputError
-from pipeline.formats.circuits.options import ReadOptions
-from pipeline.formats.streams import Source, quoted
+from pipeline.formats.io import ReadOptions, Source, quoted
 
 STDIN = "<stdin>"  # Yosys's name for the source
 BLOCK_ATTRIBUTE = "sweeplab_block"

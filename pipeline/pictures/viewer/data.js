@@ -1,4 +1,4 @@
-// The page's data, as pictures/inlining.py packs it.
+// The page's data, as pictures/page.py packs it.
 
 const ARRAYS = {
   int8: Int8Array,

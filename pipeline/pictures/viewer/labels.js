@@ -1,4 +1,4 @@
-// Paints the tags of the inputs and of the output cell. pictures/lettering.py has made them short and distinct.
+// Paints the tags of the inputs and of the output cell. pictures/images.py has made them short and distinct.
 
 import { FONT } from "./cells.js";
 

@@ -1,5 +1,5 @@
 // The page of a board. A Session holds its state, and each module that is started here shows or changes some of that.
-// pictures/inlining.py puts the modules into the page, and says which forms of import and export they may use.
+// pictures/page.py puts the modules into the page, and says which forms of import and export they may use.
 
 import { startAddress } from "./address.js";
 import { startCanvas } from "./canvas.js";

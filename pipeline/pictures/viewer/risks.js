@@ -1,4 +1,4 @@
-// The chances of a mine, as pictures/risks.py ranks them, and how they are told.
+// The chances of a mine, as pictures/page.py ranks them, and how they are told.
 
 import { counted, number } from "./dom.js";
 

@@ -11,11 +11,11 @@ from itertools import islice, product, takewhile
 from typing import Literal, NamedTuple
 
 from pipeline.core.arrays import Bools, Ints
-from pipeline.formats.boards import layouts, rows
-from pipeline.formats.boards.grid.lines import MINUS_ONE, SQUARE, GridLine, Lines, cell_of
-from pipeline.formats.boards.layouts import Minefield
+from pipeline.formats.boards import rows, saved_games
+from pipeline.formats.boards.grid_lines import MINUS_ONE, SQUARE, GridLine, Lines, cell_of
 from pipeline.formats.boards.rows import SEPARATORS, Notation
-from pipeline.formats.streams import Source, SourceError, quoted
+from pipeline.formats.boards.saved_games import Minefield
+from pipeline.formats.io import Source, SourceError, quoted
 from pipeline.model.board import Board
 
 LabelSides = Literal["none", "top", "left", "both"]
@@ -298,7 +298,7 @@ def _content(source: Source, division: Division, cells: list[rows.Line], format:
         return Board(values, total)
     if rows.symbols_in(row for _, row in cells) == b"01":
         values *= Board.FLAG
-    return layouts.from_cells(source, cells, values, total)
+    return saved_games.from_cells(source, cells, values, total)
 
 
 def _stated_total(source: Source, division: Division, height: int, width: int) -> int | None:

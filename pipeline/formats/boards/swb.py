@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.core.arrays import BAND_CELLS, Ints
 from pipeline.core.errors import InputError
 from pipeline.formats.boards import rows
-from pipeline.formats.streams import Source
+from pipeline.formats.io import Source
 from pipeline.model.board import FLAG, Board
 
 MAGIC = b"\x89SWB\r\n\0"

@@ -5,20 +5,19 @@ the file and name the options that choose between them. A file that may hold sev
 """
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise, takewhile
 from typing import NamedTuple, get_args
 
 from pipeline.core.arrays import Ints
 from pipeline.core.errors import InputError
-from pipeline.formats.boards import rows, several
-from pipeline.formats.boards.grid import listing, readings
-from pipeline.formats.boards.grid.lines import MINUS_ONE, Lines, content_lines, respelt, with_zeros_for_spaces
-from pipeline.formats.boards.grid.readings import MAX_SIZE_NUMBERS, GridReading, LabelSides, size_in, valid_readings
-from pipeline.formats.boards.layouts import Minefield
+from pipeline.formats.boards import grid_lines, grid_readings, rows, several
+from pipeline.formats.boards.grid_lines import MINUS_ONE, Lines, content_lines, respelt, with_zeros_for_spaces
+from pipeline.formats.boards.grid_readings import MAX_SIZE_NUMBERS, GridReading, LabelSides, size_in, valid_readings
+from pipeline.formats.boards.saved_games import Minefield
 from pipeline.formats.boards.several import GameChoice
-from pipeline.formats.notes import note
-from pipeline.formats.streams import Source, SourceError, quoted
+from pipeline.formats.io import Source, SourceError, collected_notes, note, quoted
 from pipeline.model.board import FLAG, Board
 
 _LONGEST_LABELS = 9  # more labels than this would include a 9, which is no cell
@@ -90,7 +89,7 @@ def _readings(request: _Request) -> list[GridReading]:
     """The valid readings of the board that `game` chooses."""
     source, format, labels, game = request
     text = with_zeros_for_spaces(source, respelt(source), format)
-    if listed := listing.boards(source, text):
+    if listed := grid_lines.listed_boards(source, text):
         lines = listed[several.chosen(source, [board[0].number for board in listed], game)]
         return valid_readings(source, lines, format, labels or "none")
     lines = content_lines(source, text, format)
@@ -194,7 +193,7 @@ def _ambiguity(request: _Request, found: list[GridReading]) -> InputError:
 def _remedies(request: _Request, line: int) -> str:
     """The options that would make a refused file valid. Only a fault on a `line` near the top can be due to labels."""
     formats, sides = [], []
-    for name in () if request.format else readings.NOTATIONS:
+    for name in () if request.format else grid_readings.NOTATIONS:
         formats += _attempt(request._replace(format=name))
     for labels in () if request.labels else get_args(LabelSides):
         for one in _attempt(request._replace(labels=labels)):
@@ -202,3 +201,20 @@ def _remedies(request: _Request, line: int) -> str:
             sides += [one] if is_near_top and (labels != "both" or one.division.header) else []
     choices = {"format": _distinct(formats), "labels": _distinct(sides)}
     return "".join(f"; {_in_words(option, found)}" for option, found in choices.items() if found)
+
+
+# A board as a plain grid, which reads back as the same board with no options.
+
+
+def write(board: Board, separator: bytes = b"") -> Iterator[bytes]:
+    if not has_one_reading(board.cells) and not _reads_back(board.with_mines(None), separator):
+        yield b"Position: %d rows x %d columns\n" % board.cells.shape  # which rules out every other reading
+    if board.mines is not None:
+        yield b"Mines: %d\n" % board.mines
+    yield from rows.spelt(board, b"?", separator)
+
+
+def _reads_back(board: Board, separator: bytes) -> bool:
+    with suppress(InputError), collected_notes():
+        return read(Source("", b"".join(rows.spelt(board, b"?", separator))), None, None, None) == board
+    return False

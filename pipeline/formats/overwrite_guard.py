@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 
 from pipeline.core.errors import InputError
 from pipeline.core.files import PathLike
-from pipeline.formats.wayback import path_beside
+from pipeline.formats.circuit_file import path_beside
 
 FileId = tuple[int, int]
 # What would be lost if the file at a path were replaced by this uncompressed content; None for nothing.

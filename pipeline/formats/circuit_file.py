@@ -23,7 +23,7 @@ _VERSION = 1
 
 
 @dataclass(frozen=True)
-class WayBack:
+class CircuitFile:
     """Input i is true when `probes[i]`, a (row, col, mine) triple, describes the placement."""
 
     circuit: Circuit
@@ -39,7 +39,7 @@ def path_beside(board_path: PathLike) -> Path:
     return Path(os.fspath(board_path) + SUFFIX)
 
 
-def write(way: WayBack, board: Board, board_path: PathLike) -> None:
+def write(way: CircuitFile, board: Board, board_path: PathLike) -> None:
     circuit = way.circuit
     content = {
         "version": _VERSION,
@@ -52,7 +52,7 @@ def write(way: WayBack, board: Board, board_path: PathLike) -> None:
     write_text(path_beside(board_path), json.dumps(content, separators=(",", ":")) + "\n")
 
 
-def read(board: Board, board_path: PathLike) -> WayBack | None:
+def read(board: Board, board_path: PathLike) -> CircuitFile | None:
     """None if there is no such file. Raises `InputError` if it is damaged or belongs to another board."""
     path = path_beside(board_path)
     if not os.path.isfile(path):
@@ -63,7 +63,7 @@ def read(board: Board, board_path: PathLike) -> WayBack | None:
         places = {name: int(place) for name, place in dict(content.get("places", {})).items()}
         circuit = Circuit(**content["circuit"], names=content.get("names", {}), places=places)
         probes = [(int(row), int(col), bool(mine)) for row, col, mine in content["probes"]]
-        way = WayBack(
+        way = CircuitFile(
             circuit,
             str(content["layout"]),
             dict(content["required"]),

@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from pipeline.formats.circuits.options import ReadOptions
-from pipeline.formats.streams import Source, quoted
+from pipeline.formats.io import ReadOptions, Source, quoted
 from pipeline.model.circuit import Builder, Circuit
 
 _TOKEN = re.compile(r"([^\W\d]\w*(?:\[\d+\])?)|\w+|&&|\|\||<?(?:--?|==?)>|/\\|\\/|\S")

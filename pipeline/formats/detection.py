@@ -3,13 +3,14 @@
 import re
 
 from pipeline.core.errors import unknown
-from pipeline.formats import envelope
-from pipeline.formats.circuits import infix
-from pipeline.formats.streams import Source, suffix_of
+from pipeline.formats import problem_json
+from pipeline.formats.boards import files as boards
+from pipeline.formats.circuits import formula
+from pipeline.formats.io import Source, suffix_of
 
-FORMATS = ("dimacs", "bench", "blif", "aiger", "pla", "verilog", "json", "formula")
+CIRCUIT_FORMATS = ("dimacs", "bench", "blif", "aiger", "pla", "verilog", "json", "formula")
 VERILOG_MARK = b"# sweeplab: a netlist made from Verilog\n"
-SUFFIXES = {
+CIRCUIT_SUFFIXES = {
     ".cnf": "dimacs",
     ".dimacs": "dimacs",
     ".bench": "bench",
@@ -48,11 +49,11 @@ def circuit_format(source: Source) -> str | None:
         return "verilog"
     if sign:
         return sign.lastgroup
-    if envelope.start_of(source) is not None:
+    if problem_json.find_object(source) is not None:
         return "json" if b'"circuit"' in source.text else None
     if source.name == INLINE:
         return "formula"
-    return SUFFIXES.get(suffix_of(source.name)) or ("formula" if infix.begins_as_formula(source) else None)
+    return CIRCUIT_SUFFIXES.get(suffix_of(source.name)) or ("formula" if formula.begins_as_formula(source) else None)
 
 
 def format_to_read(source: Source, format: str | None) -> str:
@@ -61,14 +62,16 @@ def format_to_read(source: Source, format: str | None) -> str:
         raise source.error(None, "there is nothing in it")
     format = format or circuit_format(source)
     if format is None and source.text and not source.is_binary:  # asking for the text names any NUL byte
-        if envelope.start_of(source) is not None:
+        if problem_json.find_object(source) is not None:
             format = "json"
         elif re.search("[&|^~\u00ac\u2227\u2228\u2295\u2192\u2194]|->", source.text.decode()):
             format = "formula"
     if format is None:
-        raise source.error(None, f"this is not a circuit in a known format; --format takes {', '.join(FORMATS)}")
-    if format not in FORMATS:
-        raise unknown("circuit format", format, FORMATS)
+        raise source.error(
+            None, f"this is not a circuit in a known format; --format takes {', '.join(CIRCUIT_FORMATS)}"
+        )
+    if format not in CIRCUIT_FORMATS:
+        raise unknown("circuit format", format, CIRCUIT_FORMATS)
     return format
 
 
@@ -76,3 +79,15 @@ def unwrapped(source: Source) -> Source:
     """Without a Markdown code fence around the whole, on the same lines."""
     fenced = _FENCED.fullmatch(source.text) if b"```" in source.data[:_FENCE_WITHIN] and not source.is_binary else None
     return Source(source.name, fenced["before"] + fenced["body"]) if fenced else source
+
+
+# Telling a file that holds a circuit from one that holds a board.
+
+
+FORMATS = tuple(dict.fromkeys([*boards.READERS, *CIRCUIT_FORMATS]))
+
+
+def holds_circuit(source: Source, format: str | None) -> bool:
+    if format not in (None, *FORMATS):
+        raise unknown("format", format, FORMATS)
+    return circuit_format(source) is not None if format in (None, "json") else format in CIRCUIT_FORMATS

@@ -1,1 +1,0 @@
-"""Plain grids of cells, as people and their programs write them. `reader` gives the order of the steps."""

@@ -1,0 +1,185 @@
+"""The JSON envelope of problem-reductions: {"type": ..., "variant": ..., "data": ...}."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from pipeline.core.arrays import Ints, bands
+from pipeline.core.errors import InputError, LimitError
+from pipeline.formats.boards import rows
+from pipeline.formats.io import MAX_BOARD_BYTES, MAX_JSON_DEPTH, MAX_LAYOUT_CELLS, ReadOptions, Source, note, quoted
+from pipeline.model.board import COVERED, FLAG, MAX_CELLS, Board, neighbour_counts
+from pipeline.model.circuit import Builder, Circuit
+
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.S)
+_OPENING = re.compile(rb"^[ \t]*+\{", re.M)
+_STEPS = bytes(1 if byte in b"[{" else 255 for byte in range(256))
+_NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[]{}")
+
+
+def find_object(source: Source) -> int | None:
+    """Where the object begins, under any title or comments; None if the text is not JSON."""
+    opening = _OPENING.search(source.text, 0, 1 << 16)
+    return opening.start() if opening else None
+
+
+def data_of(source: Source, kind: str, keys: tuple[str, ...]) -> dict[str, Any]:
+    """The `data` of a problem of this kind, which has exactly these keys. A bare `data` object will do."""
+    start = find_object(source) or 0
+    text = b"\n" * source.text.count(b"\n", 0, start) + source.text[start:]
+    steps = np.frombuffer(_STRING.sub(b"", text).translate(_STEPS, _NOT_BRACKETS), np.int8)
+    if np.cumsum(steps, dtype=np.int32).max(initial=0) > MAX_JSON_DEPTH:
+        raise source.error(None, f"the JSON is nested past the limit of {MAX_JSON_DEPTH} levels")
+
+    def distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(content := dict(pairs)) < len(pairs):
+            raise source.error(None, "an object has the same key twice")
+        return content
+
+    try:
+        content = json.loads(text.decode(), object_pairs_hook=distinct, parse_int=lambda n: int(n[:30]))
+    except json.JSONDecodeError as error:
+        raise source.error(error.lineno, f"not valid JSON at column {error.colno}: {error.msg}") from None
+    if isinstance(content, dict) and "type" in content:
+        if content["type"] != kind:
+            raise source.error(None, f"the type is {quoted(str(content['type']))}, not {kind!r}")
+        content = content.get("data")
+    return fields(source, content, keys, "data")
+
+
+def fields(source: Source, value: Any, keys: tuple[str, ...], where: str) -> dict[str, Any]:
+    if not isinstance(value, dict) or not value.keys() >= set(keys):
+        raise source.error(None, f"{where} must be an object with the keys {', '.join(keys)}")
+    for key in value.keys() - set(keys):
+        raise source.error(None, f"{where} has the key {quoted(key)}, which is not supported")
+    return value
+
+
+def items(source: Source, value: Any, where: str) -> list[Any]:
+    if not isinstance(value, list):
+        raise source.error(None, f"{where} must be a list")
+    return value
+
+
+# Minesweeper in problem-reductions JSON, whose model has neither flags nor a total.
+#
+# A flag is written as a cell in neither list, with the clues around it lowered. That is exact for any board,
+# where writing it as a covered cell is exact only if the clues imply it. Reading undoes it.
+
+
+def find_starts(text: bytes) -> list[int]:
+    """Where each object begins. Within one, no brace follows another."""
+    first = re.search(rb"^[ \t]*+\{", text, re.M)
+    return [first.start(), *(joint.end() - 1 for joint in re.finditer(rb"\}\s*+\{", text))] if first else []
+
+
+def read_minesweeper(source: Source) -> Board:
+    data = data_of(source, "Minesweeper", ("rows", "cols", "revealed", "unrevealed"))
+    height, width = (source.number(None, repr(data[key]), key, MAX_CELLS) for key in ("rows", "cols"))
+    rows.check_size(source, None, height, width)
+    revealed = _entries(source, data, "revealed", (height, width, 9))
+    unrevealed = _entries(source, data, "unrevealed", (height, width))
+    if _lists_too_few(height * width, len(revealed) + len(unrevealed)):
+        raise source.error(None, f"the file lists far too few cells for {height:,} x {width:,}")
+    cells = np.full((height, width), FLAG, np.int8)
+    cells[unrevealed[:, 0], unrevealed[:, 1]] = COVERED
+    cells[revealed[:, 0], revealed[:, 1]] = revealed[:, 2]
+    missing = cells == FLAG
+    if cells.size - missing.sum() < len(revealed) + len(unrevealed):
+        listed, counts = np.unique(np.vstack([revealed[:, :2], unrevealed]), axis=0, return_counts=True)
+        raise source.error(None, f"cell {listed[counts.argmax()].tolist()} is listed twice")
+    if missing.any():
+        cells += neighbour_counts(missing) * (cells >= 0)
+        if cells.max() > 8:
+            raise source.error(None, f"clue {np.argwhere(cells > 8)[0].tolist()} counts more cells than it touches")
+        note(f"{source.name}: {missing.sum():,} cells are in neither list; they are read as flags that no clue counted")
+    return Board(cells)
+
+
+def _lists_too_few(cells: int, listed: int) -> bool:
+    """A short file must not claim a huge board."""
+    return cells > max(MAX_LAYOUT_CELLS, 4 * listed)
+
+
+def _entries(source: Source, data: dict[str, Any], key: str, bounds: tuple[int, ...]) -> Ints:
+    entries = items(source, data[key], key)
+    for index, entry in enumerate(entries):
+        fits = type(entry) is list and len(entry) == len(bounds)
+        if not fits or not all(type(n) is int and 0 <= n < bound for n, bound in zip(entry, bounds, strict=True)):
+            wanted = "[row, col, 0 to 8]" if key == "revealed" else "[row, col]"
+            raise source.error(None, f"{key}[{index}] is {quoted(str(entry))}, not {wanted} on the board")
+    return np.array(entries, np.int64).reshape(-1, len(bounds))
+
+
+def write_minesweeper(board: Board) -> Iterator[bytes]:
+    if board.mines not in (None, board.implied_total):
+        remedy = "choose another format, or drop the total with --ignore-total (in Python, with_mines(None))"
+        raise InputError(f"the json format cannot hold the mine total, which can change the answers; {remedy}")
+    listed = board.cells.size - board.num_flags
+    if listed * len(f"[{board.rows},{board.cols},8],") > MAX_BOARD_BYTES or _lists_too_few(board.cells.size, listed):
+        raise LimitError(
+            f"{board.rows:,} x {board.cols:,} cells are too many to read back from JSON; use .swb or .mine"
+        )
+    flags, is_clue = board.cells == FLAG, board.cells >= 0
+    lowered = board.cells - neighbour_counts(flags)
+    if (impossible := is_clue & (lowered < 0)).any():
+        cell = np.argwhere(impossible)[0].tolist()
+        raise InputError(f"JSON cannot hold this board: clue {cell} is lower than the number of flags around it")
+    if flags.any():
+        note("JSON has no flags: they are left out of both lists, and the clues around them are lowered to match")
+    yield b'{"type":"Minesweeper","variant":{},"data":{"rows":%d,"cols":%d' % (board.rows, board.cols)
+    for key, chosen in ((b"revealed", is_clue), (b"unrevealed", board.cells == COVERED)):
+        yield b',"%s":[' % key
+        separator = b""
+        for top, bottom in bands(board.rows, board.cols):
+            row, col = np.nonzero(chosen[top:bottom])
+            if len(row):
+                entries = np.column_stack([row + top, col, lowered[row + top, col]][: 2 + (key == b"revealed")])
+                yield separator + json.dumps(entries.tolist(), separators=(",", ":"))[1:-1].encode()
+                separator = b","
+        yield b"]"
+    yield b"}}\n"
+
+
+# CircuitSAT in problem-reductions JSON.
+#
+# It is satisfied when every assignment holds, and an assignment is a constraint, not a definition. So each
+# variable is an input, and the one output, `satisfied`, is the conjunction of the assignments.
+
+
+def read_circuit_sat(source: Source, options: ReadOptions) -> Circuit:
+    data = data_of(source, "CircuitSAT", ("circuit", "variables"))
+    names = items(source, data["variables"], "variables")
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise source.error(None, "variables must be a list of different names")
+    builder, signals = Builder(names), {name: signal for signal, name in enumerate(names)}
+
+    def variable(name: Any, where: str) -> int:
+        if not isinstance(name, str) or name not in signals:
+            raise source.error(None, f"{where} names {quoted(str(name))}, which is not among the variables")
+        return signals[name]
+
+    def expression(node: Any, where: str) -> int:  # as deep as the JSON's limit allows, and no deeper
+        op = fields(source, node, ("op",), f"an expression in {where}")["op"]
+        kind, content = next(iter(op.items())) if isinstance(op, dict) and len(op) == 1 else (str(op), None)
+        if kind == "Var":
+            return variable(content, where)
+        if kind == "Const" and isinstance(content, bool):
+            return builder.constant(content)
+        if kind == "Not":
+            return builder.negate(expression(content, where))
+        if kind in ("And", "Or", "Xor"):
+            return builder.gate(kind.lower(), [expression(arg, where) for arg in items(source, content, where)])
+        raise source.error(None, f"{where}: {quoted(kind)} is not a valid Var, Const, Not, And, Or or Xor")
+
+    holds = []
+    assignments = fields(source, data["circuit"], ("assignments",), "circuit")["assignments"]
+    for index, entry in enumerate(items(source, assignments, "assignments")):
+        where = f"assignments[{index}]"
+        value = expression(fields(source, entry, ("outputs", "expr"), where)["expr"], where)
+        for name in items(source, entry["outputs"], f"{where}.outputs"):
+            holds.append(builder.negate(builder.gate("xor", (variable(name, where), value))))
+    return builder.finish({"satisfied": builder.gate("and", holds)})
