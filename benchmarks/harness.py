@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from pipeline import Board, Solution, solve
 from pipeline.process import limits
-from pipeline.records.provenance import machine
+from pipeline.records.provenance import describe_machine
 from pipeline.solving.presolve import patterns
 
 T = TypeVar("T")
@@ -78,7 +78,7 @@ def main(*benchmarks: Callable[[], Any]) -> None:
     by_name = {benchmark.__name__: benchmark for benchmark in benchmarks}
     if not by_name.keys() >= set(sys.argv[1:]):
         sys.exit(f"choose from: {' '.join(by_name)}")
-    print(f"{machine()['cpu']}, {os.cpu_count()} cores, Python {sys.version.split()[0]}")
+    print(f"{describe_machine()['cpu']}, {os.cpu_count()} cores, Python {sys.version.split()[0]}")
     for name in sys.argv[1:] or by_name:
         by_name[name]()
     sys.exit(bool(_missed))

@@ -24,9 +24,8 @@ from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
 from pipeline.generators.grids import scattered
-from pipeline.records.schema import KEYS, SCHEMAS
-from pipeline.records.store import Store
-from pipeline.records.writer import writing
+from pipeline.records.folder import KEYS, SCHEMAS, Store
+from pipeline.records.writer import open_writer
 
 # Each trial has an instance of its own, and runs under both limits. Presolve alone settles nearly all of TINY, so
 # SOLVED goes without it, and each of its trials reaches CaDiCaL.
@@ -55,7 +54,7 @@ def _drive(client: Client, *overrides: str) -> Spent:
         remote = "cluster=remote", f"cluster.address={client.scheduler.address}", f"output={folder}"
         settings = settings_of(compose([*overrides, *remote]))
         wall, cpu = time.perf_counter(), time.process_time()
-        with writing(store := Store(folder)) as writer:
+        with open_writer(store := Store(folder)) as writer:
             plan = Plan(settings)
             driver.execute(plan, driver.prepare(plan, writer), writer)
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu

@@ -15,11 +15,10 @@ from harness import best, main, peak_bytes, report, timed
 
 from pipeline.experiment.driver import _FLUSH_S
 from pipeline.experiment.trial.job import Limits, Recipe, Trial
-from pipeline.records import shards
+from pipeline.records import writer as shards
+from pipeline.records.folder import SCHEMAS, Store
 from pipeline.records.rows import STAGES, TrialRow
-from pipeline.records.schema import SCHEMAS
-from pipeline.records.store import Store
-from pipeline.records.writer import Writer, writing
+from pipeline.records.writer import Writer, open_writer
 
 WEEK_FLUSHES = 7 * 24 * 3600 / _FLUSH_S
 SLOW_FLUSHES, RESUMES = 600, 30
@@ -57,7 +56,7 @@ def a_file_for_each_flush():
 
 def store_slowly(folder: Path) -> Store:
     for _ in range(RESUMES):
-        with writing(Store(folder)) as writer:
+        with open_writer(Store(folder)) as writer:
             for _ in range(SLOW_FLUSHES // RESUMES):
                 flush_s(writer, 1)
     return Store(folder)
@@ -68,7 +67,7 @@ def files(store: Store) -> int:
 
 
 def merge(store: Store) -> None:
-    with writing(store) as writer:
+    with open_writer(store) as writer:
         writer.merge_small_shards()
 
 
@@ -99,7 +98,7 @@ def slow_trials() -> None:
 
 def flushes() -> None:
     def fast_s(number: int = 20) -> float:
-        with tempfile.TemporaryDirectory() as scratch, writing(Store(scratch)) as writer:
+        with tempfile.TemporaryDirectory() as scratch, open_writer(Store(scratch)) as writer:
             return sum(flush_s(writer, FAST_ROWS) for _ in range(number)) / number
 
     with a_file_for_each_flush():
@@ -107,7 +106,7 @@ def flushes() -> None:
     grown_s = fast_s()
     detail = f"{grown_s * 1000:.0f} ms against {alone_s * 1000:.0f} ms, every {_FLUSH_S:g} s"
     report("a flush at 1,000 trials a second, over one to a new file", grown_s / alone_s, detail, at_most=2.5)
-    with tempfile.TemporaryDirectory() as scratch, writing(Store(scratch)) as writer:
+    with tempfile.TemporaryDirectory() as scratch, open_writer(Store(scratch)) as writer:
         flush_s(writer, shards.FULL_ROWS - 20)
         worst_s = median(flush_s(writer, 1) for _ in range(20))
     detail = f"{worst_s * 1000:.0f} ms"

@@ -4,8 +4,8 @@ import re
 from itertools import groupby
 from pathlib import Path
 
+from pipeline.records.folder import own_columns
 from pipeline.records.rows import InstanceRow, Row, TrialRow
-from pipeline.records.schema import own_columns
 
 PAGE = Path(__file__).with_name("results.md")
 HEADINGS = {"Columns of both tables": Row, "`instances`": InstanceRow, "`trials`": TrialRow}

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from pipeline.model.constraints import Constraints
     from pipeline.model.network import Network
     from pipeline.model.tiling import HyperbolicBoard
-    from pipeline.records.results import Results, load_results
+    from pipeline.records.reader import Results, load_results
     from pipeline.reduction.declaration import Layout, SizeFormula
     from pipeline.reduction.plan import FloorPlan, Stamps
     from pipeline.reduction.reducer import Reduction, reduce
@@ -54,8 +54,8 @@ _PUBLIC = (
     "pipeline.formats.circuits.files.write_circuit",
     "pipeline.formats.io.FormatWarning",
     "pipeline.generators.instance.Instance",
-    "pipeline.records.results.Results",
-    "pipeline.records.results.load_results",
+    "pipeline.records.reader.Results",
+    "pipeline.records.reader.load_results",
     "pipeline.reduction.declaration.Layout",
     "pipeline.reduction.declaration.SizeFormula",
     "pipeline.reduction.plan.FloorPlan",

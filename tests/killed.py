@@ -10,10 +10,9 @@ import shutil
 import signal
 import sys
 
-from pipeline.records import merging, shards
-from pipeline.records.schema import ROWS, arrow_table
-from pipeline.records.store import Store
-from pipeline.records.writer import writing
+from pipeline.records import writer
+from pipeline.records.folder import ROWS, Store, arrow_table
+from pipeline.records.writer import open_writer
 
 FULL_ROWS, MIN_FILES_SAVED = 4, 2  # so that a few shards take every step that thousands do
 ARRIVING = "grown", "in a new shard"
@@ -35,7 +34,7 @@ def deliver(writer, *keys, **columns):
 
 
 def work(folder):
-    with writing(Store(folder)) as writer:
+    with open_writer(Store(folder)) as writer:
         writer.merge_small_shards()
         for key in ARRIVING:
             deliver(writer, key)
@@ -55,7 +54,7 @@ def _die_at(step):
 
 
 def main(folder):
-    shards.FULL_ROWS, merging.MIN_FILES_SAVED = FULL_ROWS, MIN_FILES_SAVED
+    writer.FULL_ROWS, writer.MIN_FILES_SAVED = FULL_ROWS, MIN_FILES_SAVED
     arrow_table("trials", [row_of("trials", "")])  # Arrow's imports on first use, once for all the forks
     for step in itertools.count():
         copy = shutil.copytree(folder, f"{folder}-{step}")

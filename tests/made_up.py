@@ -1,8 +1,8 @@
 """Rows with chosen times and answers, for testing the analysis."""
 
-from pipeline.analysis.data import data_of
+from pipeline.analysis.data import prepare_data
 from pipeline.experiment.trial.job import Limits, Recipe, Trial
-from pipeline.records.results import from_rows
+from pipeline.records.reader import results_from_rows
 
 SOLVED = {"answer": "consistent", "solve_wall_s": 0.001}
 
@@ -18,7 +18,7 @@ def rows_of(*instances, timeout_s=10.0):
             trial_rows.append(Trial(f"t{len(trial_rows)}", "solve", "a", "{}", True, 0, "").blank_row(recipe, limits))
             for name, value in (SOLVED | trial).items():
                 setattr(trial_rows[-1], name, value)
-    return data_of(from_rows(instance_rows, trial_rows))
+    return prepare_data(results_from_rows(instance_rows, trial_rows))
 
 
 def data(times, timeout_s=10.0):

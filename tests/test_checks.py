@@ -4,7 +4,7 @@ import shlex
 
 import pandas as pd
 
-from pipeline.analysis.tables import Table
+from pipeline.analysis.render.tables import Table
 
 TREES = ("generator=tree", "generators.tree.literals=[1,4,9]", "samples=2")
 

@@ -21,7 +21,7 @@ from pipeline.experiment.config.compose import compose
 from pipeline.formats.boards import files as boards
 from pipeline.formats.circuits import files as circuits
 from pipeline.generators.registry import GENERATORS
-from pipeline.records.schema import SCHEMAS
+from pipeline.records.folder import SCHEMAS
 from pipeline.solving.registry import BACKENDS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

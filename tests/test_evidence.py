@@ -9,7 +9,7 @@ from conftest import ROOT
 from ganak import needs_ganak
 
 from pipeline import load_results
-from pipeline.analysis.report import Judged
+from pipeline.analysis.report import CheckedResults
 
 # Too many inputs to simulate. The first is unsatisfiable, and the second is not.
 WIDE = "generator=kcnf", "layout=compact", "generators.kcnf={variables:40,ratio:7}"
@@ -118,7 +118,7 @@ def test_a_run_that_ends_at_its_budget_passes_and_says_what_is_left(sweeplab):
     record = json.loads(path.read_text())
     for coverage in (record["coverage"] | {"backend": {"faulty": 12, "kissat": 12}}, {}):
         path.write_text(json.dumps(record | {"coverage": coverage}))
-        assert Judged([sweeplab.folder / "out"]).verdict == "incomplete"
+        assert CheckedResults([sweeplab.folder / "out"]).verdict == "incomplete"
     assert sweeplab.run(*study).summary["complete"] and len(junit(sweeplab)[-1]) == 0
 
 

@@ -19,9 +19,8 @@ from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.sandbox import Report
 from pipeline.generators.registry import GENERATORS
-from pipeline.records.completion import completion_of
-from pipeline.records.store import Store
-from pipeline.records.writer import writing
+from pipeline.records.folder import Store, read_completion
+from pipeline.records.writer import open_writer
 
 SIZES = [3, 4, 5, 6, 7, 8]
 LADDER = "generator=wall", "generators.wall.length=range(3,9)", "presolve=false", "limits.timeout_s=1"
@@ -91,15 +90,15 @@ def test_whatever_the_order_and_interruptions_the_same_sizes_are_given_up(tmp_pa
                 truth[recipe.layout, trial.backend][recipe.labels.size_value] |= finishes(recipe, trial)
         for dies_after in (random.randrange(30), random.randrange(30), 10**6, 0):  # the last has nothing left to do
             plan.settings = replace(base, stop_after=patience, cluster=Scripted(random, finishes, slots, dies_after))
-            with writing(store) as writer:
+            with open_writer(store) as writer:
                 try:
                     driver.execute(plan, driver.prepare(plan, writer), writer)
                 except KeyboardInterrupt:
-                    assert 0 < dies_after < 30 or not completion_of(store).is_finished
+                    assert 0 < dies_after < 30 or not read_completion(store).is_finished
         results = load_results(store.folder)
         assert len(store.read("trials")) == len(results.trials) == plan.num_trials
         assert len(store.read("instances")) == len(results.instances) == plan.num_instances
-        assert completion_of(store).run["complete"] and not completion_of(store).discrepancies()
+        assert read_completion(store).run["complete"] and not read_completion(store).discrepancies()
         for line, rows in results.table.groupby(["layout", "backend"]):
             hopeless, is_skipped = given_up_sizes(truth[line], patience), rows["termination"] == "skipped"
             ahead = set(rows["size_value"][~is_skipped]) & hopeless
@@ -134,7 +133,7 @@ def test_the_skipped_sizes_are_those_worked_out_by_hand(
 
     config = {"experiment": "blank", "generators.kcnf.variables": SIZES, "samples": 2, "stop_after": stop_after}
     plan = Plan(replace(settings_of(compose(config)), cluster=Scripted(Random(0), finishes, 1, 10**6)))
-    with writing(Store(tmp_path)) as writer:
+    with open_writer(Store(tmp_path)) as writer:
         driver.execute(plan, driver.prepare(plan, writer), writer)
     samples = load_results(tmp_path).table.sort_values("size_value").groupby("sample")["termination"]
     assert " ".join(endings.str[0].str.cat() for _, endings in samples) == expected

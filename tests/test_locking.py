@@ -13,9 +13,8 @@ from killed import deliver
 
 from pipeline import InputError, load_results
 from pipeline.process.child import within
-from pipeline.records.lock import is_locked, locked
-from pipeline.records.store import Store
-from pipeline.records.writer import writing
+from pipeline.records.folder import Store, is_locked, lock_folder
+from pipeline.records.writer import open_writer
 
 OTHER_HOST = """
 import fcntl, sys
@@ -45,10 +44,10 @@ def is_free(folder):
 def test_a_run_on_another_host_is_seen_until_it_is_killed(tmp_path):
     with other_host(tmp_path) as has_lock:
         assert has_lock and is_locked(tmp_path)
-        with pytest.raises(InputError, match="another run is writing"), writing(Store(tmp_path)):
+        with pytest.raises(InputError, match="another run is writing"), open_writer(Store(tmp_path)):
             pass
     assert not is_locked(tmp_path)
-    with writing(Store(tmp_path)):
+    with open_writer(Store(tmp_path)):
         assert not is_free(tmp_path)
     assert is_free(tmp_path)
 
@@ -56,12 +55,12 @@ def test_a_run_on_another_host_is_seen_until_it_is_killed(tmp_path):
 def test_a_second_run_a_probe_and_a_fork_in_the_same_process_leave_the_lock_held(tmp_path):
     (folder := tmp_path / "out").mkdir()
     (alias := tmp_path / "alias").symlink_to(folder)
-    with locked(folder):
-        with pytest.raises(InputError, match="another run is writing"), locked(alias):
+    with lock_folder(folder):
+        with pytest.raises(InputError, match="another run is writing"), lock_folder(alias):
             pass
         assert is_locked(alias) and within(60, lambda: is_locked(folder))
         with pytest.raises(InputError, match="another run is writing"):
-            within(60, locked(folder).__enter__)
+            within(60, lock_folder(folder).__enter__)
         assert not is_free(folder)
     assert not is_locked(folder)
 
@@ -74,7 +73,7 @@ def test_asking_about_the_lock_takes_none(tmp_path, monkeypatch):
 
 def test_a_lock_lost_to_a_copy_of_the_folder_is_taken_again_or_stops_the_run(tmp_path):
     store = Store(tmp_path / "out")
-    with writing(store) as writer:
+    with open_writer(store) as writer:
         shutil.copytree(store.folder, tmp_path / "copy")  # which opens and closes the lock file
         deliver(writer, "a")
         assert not is_free(store.folder)
@@ -98,7 +97,7 @@ def test_the_rows_of_two_drivers_fail_the_report_until_a_run_keeps_one_of_each(s
 
 def test_removing_duplicates_hides_no_failed_check_and_no_conflict(tmp_path):
     store = Store(tmp_path)
-    with writing(store) as writer:
+    with open_writer(store) as writer:
         deliver(writer, "failed", "conflict", termination="finished", answer="consistent", verified=True)
         deliver(writer, "slow", termination="timeout", answer="unknown")
         deliver(writer, "failed", termination="finished", answer="consistent", verified=False)

@@ -18,11 +18,9 @@ from killed import deliver, row_of
 
 from pipeline.core.errors import LimitError
 from pipeline.experiment import driver
-from pipeline.records import exchange, merging, shards, writer
-from pipeline.records.completion import completion_of
-from pipeline.records.schema import KEYS, SCHEMAS, arrow_table
-from pipeline.records.store import Store
-from pipeline.records.writer import writing
+from pipeline.records import writer
+from pipeline.records.folder import KEYS, SCHEMAS, Store, arrow_table, read_completion
+from pipeline.records.writer import open_writer
 
 WEEK_S = 7 * 24 * 3600
 DIGEST_BYTES = 150  # of a row's ids and hashes, as text
@@ -30,18 +28,18 @@ DIGEST_BYTES = 150  # of a row's ids and hashes, as text
 
 @pytest.fixture
 def store(tmp_path):
-    with writing(store := Store(tmp_path / "out")):
+    with open_writer(store := Store(tmp_path / "out")):
         return store
 
 
 @pytest.fixture
 def merges(tmp_path, monkeypatch):
     """A few small shards are enough for a merge."""
-    monkeypatch.setattr(merging, "MIN_FILES_SAVED", killed.MIN_FILES_SAVED)
+    monkeypatch.setattr(writer, "MIN_FILES_SAVED", killed.MIN_FILES_SAVED)
     (one := tmp_path / "one").mkdir()
     (other := tmp_path / "other").mkdir()
     try:
-        exchange.exchange(one, other)
+        writer.exchange(one, other)
     except OSError:
         pytest.skip("this file system cannot exchange folders")
 
@@ -55,7 +53,7 @@ def litter(store, *groups, under="", tables=SCHEMAS, **more_columns):
             for name, value in more_columns.items():
                 rows = rows.append_column(name, pa.array([value] * len(rows)))
             with open(folder / f"20200101T000000.000000-{number:06}.parquet", "wb") as stream:
-                shards.write_shard(stream, rows)
+                writer.write_shard(stream, rows)
 
 
 def ids(folder, table="trials"):
@@ -71,7 +69,7 @@ def sizes(store, table="trials", under=""):
 
 
 def merge(store):
-    with writing(store) as run:
+    with open_writer(store) as run:
         run.merge_small_shards()
 
 
@@ -89,14 +87,14 @@ def fails_with(number):
 def test_a_week_of_slow_trials_leaves_hundreds_of_files(store, monkeypatch):
     """The files of a run are its rows over a full shard's, however many flushes and runs brought them."""
     flushes = WEEK_S / driver._FLUSH_S
-    assert flushes > 300_000 and len(SCHEMAS) * math.ceil(flushes / shards.FULL_ROWS) < 200
+    assert flushes > 300_000 and len(SCHEMAS) * math.ceil(flushes / writer.FULL_ROWS) < 200
     # For that, rows must fill a shard before bytes do, even with noise in every time.
     for schema in SCHEMAS.values():
-        assert (8 * schema.types.count(pa.float64()) + DIGEST_BYTES) * shards.FULL_ROWS < shards.FULL_BYTES
-    monkeypatch.setattr(shards, "FULL_ROWS", 10)
+        assert (8 * schema.types.count(pa.float64()) + DIGEST_BYTES) * writer.FULL_ROWS < writer.FULL_BYTES
+    monkeypatch.setattr(writer, "FULL_ROWS", 10)
     keys = [f"{number:02}" for number in range(32)]
     for start in range(0, len(keys), 4):
-        with writing(store) as run:
+        with open_writer(store) as run:
             for key in keys[start : start + 4]:
                 deliver(run, key)
                 assert store.read("trials", ["trial_id"])["trial_id"][-1].as_py() == key
@@ -105,8 +103,8 @@ def test_a_week_of_slow_trials_leaves_hundreds_of_files(store, monkeypatch):
 
 
 def test_a_full_shard_is_never_written_again(store, monkeypatch):
-    monkeypatch.setattr(shards, "FULL_BYTES", 50_000)
-    with writing(store) as run:
+    monkeypatch.setattr(writer, "FULL_BYTES", 50_000)
+    with open_writer(store) as run:
         deliver(run, "long", error=os.urandom(60_000).hex())
         before = own_shards(store)[0].stat().st_ino
         deliver(run, "a")
@@ -119,7 +117,7 @@ def test_a_kill_at_any_step_loses_and_doubles_nothing(store, merges, monkeypatch
     litter(store, "abcd", "e", "f", "g")
     (store.folder / "trials/_notes").write_text("mine")
     subprocess.run([sys.executable, killed.__file__, store.folder], check=True, timeout=600)
-    monkeypatch.setattr(shards, "FULL_ROWS", killed.FULL_ROWS)
+    monkeypatch.setattr(writer, "FULL_ROWS", killed.FULL_ROWS)
     states = set()
     for folder in store.folder.parent.glob("out-*"):
         instances, trials = ids(folder, "instances"), ids(folder)
@@ -144,11 +142,11 @@ def test_a_flush_that_is_interrupted_after_its_rename_can_be_repeated(store, mon
         if tail.path.parent.name == interrupted:
             raise KeyboardInterrupt
 
-    append = shards.Tail.append
-    with writing(store) as run:
+    append = writer.Tail.append
+    with open_writer(store) as run:
         deliver(run, "a")
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(shards.Tail, "append", append_and_stop)
+            patch.setattr(writer.Tail, "append", append_and_stop)
             deliver(run, "b")
         run.flush()
         deliver(run, "c")
@@ -158,7 +156,7 @@ def test_a_flush_that_is_interrupted_after_its_rename_can_be_repeated(store, mon
 def test_a_reader_that_listed_the_shards_earlier_sees_no_row_twice(store):
     litter(store, "ab", "c")
     listed = ds.dataset(store.folder / "trials")  # as pandas does, before it opens the files
-    with writing(store) as run:
+    with open_writer(store) as run:
         deliver(run, "d")
         assert listed.to_table(["trial_id"])["trial_id"].to_pylist() == list("abcd")
         first, newest = own_shards(store)
@@ -172,7 +170,8 @@ def test_a_reader_that_listed_the_shards_earlier_sees_no_row_twice(store):
 
 @pytest.mark.parametrize("step", ["shards", "read_shard"])
 @pytest.mark.parametrize(
-    "count", [lambda store: len(store.read("trials")), lambda store: completion_of(store).held["trials"].latest.total()]
+    "count",
+    [lambda store: len(store.read("trials")), lambda store: read_completion(store).held["trials"].latest.total()],
 )
 def test_our_readers_start_again_after_a_merge(store, merges, monkeypatch, step, count):
     def with_a_merge(*arguments):
@@ -190,7 +189,7 @@ def test_our_readers_start_again_after_a_merge(store, merges, monkeypatch, step,
 
 
 def test_the_state_changes_when_a_shard_grows(store):
-    with writing(store) as run:
+    with open_writer(store) as run:
         deliver(run, "a")
         before = store.state()
         deliver(run, "b")
@@ -202,7 +201,7 @@ def test_rows_are_revised_and_replaced_in_a_shard_that_grows(store):
         row.error = (row.error or "") + "!"
 
     litter(store, "ab", extra=7)
-    with writing(store) as run:
+    with open_writer(store) as run:
         run.expect_instances({"b"})
         run.revise("trials", {"a"}, mark)
         deliver(run, "c")
@@ -220,7 +219,7 @@ def test_stale_shards_grow_and_merge_and_the_latest_row_comes_back(store, merges
     litter(store, *"aaa", under="stale", tables=["instances"])
     litter(store, "a")
     for name in ("earlier", "latest", "lost"):
-        with writing(store) as run:
+        with open_writer(store) as run:
             run.merge_small_shards()
             run.expect_instances({"a"})
             run.add("instances", [row_of("instances", "a", name=name)])
@@ -228,7 +227,7 @@ def test_stale_shards_grow_and_merge_and_the_latest_row_comes_back(store, merges
     assert sizes(store, "instances", "stale") == [6]
     own_shards(store, "instances")[0].unlink()
     (store.folder / "stale/instances/21000101T000000.000000-000000.parquet").write_text("damaged")
-    with writing(store) as run:
+    with open_writer(store) as run:
         assert run.restore_instances()
     assert pd.read_parquet(store.folder / "instances")["name"].tolist() == ["latest"]
 
@@ -237,13 +236,13 @@ def test_a_long_merge_that_is_interrupted_keeps_its_finished_rounds(store, merge
     def write_shard(stream, rows):
         if "e" in rows["instance_id"].to_pylist():
             raise KeyboardInterrupt
-        shards.write_shard(stream, rows)
+        writer.write_shard(stream, rows)
 
     litter(store, *"abcdef")
-    monkeypatch.setattr(merging, "_FILES_PER_ROUND", 2)
-    monkeypatch.setattr(merging, "_SMALL_PER_FULL", 1)
-    monkeypatch.setattr(shards, "FULL_ROWS", 2)
-    monkeypatch.setattr(merging, "write_shard", write_shard)
+    monkeypatch.setattr(writer, "_FILES_PER_ROUND", 2)
+    monkeypatch.setattr(writer, "_SMALL_PER_FULL", 1)
+    monkeypatch.setattr(writer, "FULL_ROWS", 2)
+    monkeypatch.setattr(writer, "write_shard", write_shard)
     with pytest.raises(KeyboardInterrupt):
         merge(store)
     assert sizes(store, "instances") == [2, 2, 1, 1] and not hidden(store.folder)
@@ -254,7 +253,7 @@ def test_a_merge_keeps_the_users_files_and_the_large_shards_as_they_are(store, m
     def as_they_are():
         return {path: (path.lstat().st_mode, path.is_dir() or path.lstat().st_ino) for path in kept}
 
-    monkeypatch.setattr(shards, "FULL_ROWS", 4)
+    monkeypatch.setattr(writer, "FULL_ROWS", 4)
     litter(store, *"abcde", "fgh", *"ij")
     folder = store.folder / "trials"
     (folder / "_plots/empty").mkdir(parents=True, mode=0o700)
@@ -276,8 +275,8 @@ def test_a_file_that_is_saved_during_a_merge_survives(store, merges, monkeypatch
         usual(*paths)
 
     litter(store, *"abc")
-    usual = getattr(exchange, step)
-    monkeypatch.setattr(exchange, step, after_saving)
+    usual = getattr(writer, step)
+    monkeypatch.setattr(writer, step, after_saving)
     merge(store)
     assert [path.read_text() for path in store.folder.rglob("_late")] == ["mine"] and not hidden(store.folder)
     assert sizes(store) == ([3] if merged else [1, 1, 1])
@@ -285,7 +284,7 @@ def test_a_file_that_is_saved_during_a_merge_survives(store, merges, monkeypatch
 
 @pytest.mark.parametrize(
     ("module", "name", "number"),
-    [(exchange, "exchange", errno.EINVAL), (os, "link", errno.EPERM), (merging, "write_shard", errno.ENOSPC)],
+    [(writer, "exchange", errno.EINVAL), (os, "link", errno.EPERM), (writer, "write_shard", errno.ENOSPC)],
     ids=["as on NFS", "no hard links", "a full disk"],
 )
 def test_shards_that_cannot_be_merged_stay_and_still_grow(store, merges, monkeypatch, module, name, number):
@@ -297,11 +296,11 @@ def test_shards_that_cannot_be_merged_stay_and_still_grow(store, merges, monkeyp
 
 def test_a_disk_without_room_for_the_grown_shard_takes_the_new_rows_alone(store, monkeypatch):
     def write_shard(stream, rows):
-        (shards.write_shard if len(rows) <= room else fails_with(errno.ENOSPC))(stream, rows)
+        (writer.write_shard if len(rows) <= room else fails_with(errno.ENOSPC))(stream, rows)
 
     litter(store, "ab")
     monkeypatch.setattr(writer, "write_shard", write_shard)
-    with writing(store) as run:
+    with open_writer(store) as run:
         room = 1
         deliver(run, "c")
         room = 0

@@ -15,7 +15,7 @@ from pipeline.experiment.trial.runner import Runner
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.generators.registry import GENERATORS
 from pipeline.records.parts import EVERY_ROW, PARTS, declared_modules, libraries_in, part_of, with_used
-from pipeline.records.sources import source_of, spec_of
+from pipeline.records.provenance import find_module, read_source
 from pipeline.reduction.registry import LAYOUTS
 from pipeline.solving.registry import AUTO, BACKENDS, libraries_of
 
@@ -56,13 +56,15 @@ def imports():
 
     def imported(name):
         if (top := name.partition(".")[0]) == "pipeline":
-            return name if spec_of(name) else name.rpartition(".")[0]
+            return name if find_module(name) else name.rpartition(".")[0]
         return distributions.get(top, [top])[0]
 
     def is_standard(name):
         return name.partition(".")[0] in sys.stdlib_module_names
 
-    return {module: {imported(one) for one in source_of(module).imports if not is_standard(one)} for module in MODULES}
+    return {
+        module: {imported(one) for one in read_source(module).imports if not is_standard(one)} for module in MODULES
+    }
 
 
 def reached_from(modules, imports):

@@ -16,8 +16,8 @@ from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.trial.job import Limits, Recipe, Trial
-from pipeline.records import packing, sources
-from pipeline.records.proofs import judge
+from pipeline.records import proofs, provenance
+from pipeline.records.proofs import apply_proof
 from pipeline.records.rows import Proof
 from pipeline.verification.proofs import check
 
@@ -122,8 +122,8 @@ def test_proofs_are_added_to_a_folder_and_redone_without_measuring_a_trial_again
     assert to_do(sweeplab, *FILES, "prove=true", "keep_proofs=true") == {"new proofs": 2}
     assert json.loads(sweeplab.in_process("status", "out", "--json").out)["proofs"] == {"checked": 2}
 
-    edits, original = {}, sources.path_of
-    monkeypatch.setattr(sources, "path_of", lambda module: edits.get(module) or original(module))
+    edits, original = {}, provenance.module_path
+    monkeypatch.setattr(provenance, "module_path", lambda module: edits.get(module) or original(module))
 
     def edit(module):
         edits.clear()
@@ -223,16 +223,16 @@ def test_a_proofs_verdict_on_an_answer_can_be_lifted_again(answer, is_free, acce
     row = Trial("t", "count", "auto", "{}", True, 0, "").blank_row(Recipe("i", "g", "{}", None, 0, 0, ""), Limits())
     row.answer, row.free = answer, is_free
     proof = Proof(Termination.FINISHED, 1, 128, "", verified=accepted)
-    judge(row, proof)
+    apply_proof(row, proof)
     assert row.verified is verified
-    judge(row, None)
+    apply_proof(row, None)
     assert (row.verified, row.verified_by) == (None, None)
     row.verified, row.verified_by, row.verified_with = True, "clues", "enumeration"
     for later in (proof, proof, None):
-        judge(row, later)
+        apply_proof(row, later)
     assert (row.verified, row.verified_by, row.verified_with, row.error) == (True, "clues", "enumeration", None)
     row.refute("its own check failed")
-    judge(row, proof)
+    apply_proof(row, proof)
     assert (row.verified, row.error) == (False, "its own check failed")
 
 
@@ -256,9 +256,9 @@ def test_a_slip_gets_advice(slip, advice):
 
 
 def test_files_travel_in_pieces_up_to_a_bound(tmp_path, monkeypatch):
-    monkeypatch.setattr(packing, "_PIECE_BYTES", 1000)
+    monkeypatch.setattr(proofs, "_PIECE_BYTES", 1000)
     (path := tmp_path / "proof.drat").write_bytes(content := os.urandom(2500))
-    assert b"".join(packing.unpacked(packing.packed([path])[path.name])) == content
-    monkeypatch.setattr(packing, "MAX_PACKED_BYTES", 2000)
+    assert b"".join(proofs.unpack_file(proofs.pack_files([path])[path.name])) == content
+    monkeypatch.setattr(proofs, "MAX_PACKED_BYTES", 2000)
     with pytest.raises(LimitError, match="past the limit"):
-        packing.packed([path])
+        proofs.pack_files([path])

@@ -8,17 +8,19 @@ from made_up import data, rows_of
 from scipy import optimize, stats
 
 from pipeline import load_results
-from pipeline.analysis import comparison, findings, growth, looks, notable, ranking, ranking_plots, scaling
+from pipeline.analysis import compare, report
 from pipeline.analysis.data import load_data
-from pipeline.analysis.frontier import frontier
-from pipeline.analysis.outcomes import outcomes
+from pipeline.analysis.render import figures
 from pipeline.analysis.report import write_report
-from pipeline.analysis.side_by_side import common_boards
+from pipeline.analysis.sections import outcomes as notable
+from pipeline.analysis.sections import ranking, scaling
+from pipeline.analysis.sections.outcomes import frontier_table, outcomes_table
+from pipeline.analysis.sections.sizes import common_boards
 
 
 def test_par2_and_the_virtual_best_by_hand():
     contests = ranking.contests(data({"a": [[1.0], [None], [3.0], [5.0]], "b": [[2.0], [4.0], [None]]}))
-    table = ranking.par2(contests, 10).frame.set_index("setup")
+    table = ranking.par2_table(contests, 10).frame.set_index("setup")
     assert ranking.warnings_of(contests)[0].startswith("presolved grids are ranked on only 3 of 4 instances")
     assert table["PAR-2 (s)"].to_dict() == pytest.approx({"virtual best": 8 / 3, "a": 8, "b": 26 / 3})
     assert table["solved"].to_dict() == {"virtual best": 3, "a": 2, "b": 2}
@@ -36,7 +38,7 @@ def test_the_censored_fit_is_the_maximum_likelihood_and_its_interval_covers_the_
     x = np.repeat(np.arange(10.0), 6)
     for _ in range(200):
         y = np.minimum(0.5 * x + random.normal(0, 0.6, len(x)), 2.5)
-        fit = growth.censored_fit(x, y, y == 2.5)
+        fit = scaling.censored_fit(x, y, y == 2.5)
         covered += fit.low < 0.5 < fit.high
     assert 180 <= covered < 200
     assert np.polyfit(x, y, 1)[0] < 0.4  # what taking timeouts at face value would say
@@ -59,14 +61,14 @@ def test_growth_fits_tell_a_power_law_from_an_exponential():
             "seconds": np.minimum(seconds, 50),
             "censored": seconds > 50,
         }
-        return growth.Series("f", "grid", "solve", name, "whole trial", True, pd.DataFrame(frame))
+        return scaling.Series("f", "grid", "solve", name, "whole trial", True, pd.DataFrame(frame))
 
     table = pd.DataFrame(
-        growth.rows_of([series("p", 1e-4 * size**3 * noise), series("e", 1e-3 * np.exp(0.15 * size) * noise)])
+        scaling.rows_of([series("p", 1e-4 * size**3 * noise), series("e", 1e-3 * np.exp(0.15 * size) * noise)])
     )
     assert table["better"].tolist() == ["power law", "exponential"] and table["timeouts"].min() > 0
     assert (table["b"][0], table["r"][1]) == pytest.approx((3, 0.15), rel=0.05)
-    assert growth.rows_of([series("quick", 1e-9 * size**3 * noise)])[0]["better"] == "too quick to tell"
+    assert scaling.rows_of([series("quick", 1e-9 * size**3 * noise)])[0]["better"] == "too quick to tell"
 
 
 def test_a_slowdown_counts_only_beyond_the_noise():
@@ -74,14 +76,14 @@ def test_a_slowdown_counts_only_beyond_the_noise():
 
     def changes(factor, noise, repetitions=3):
         old, new = (data({"a": (f * np.exp(random.normal(0, noise, (8, repetitions)))).tolist()}) for f in (1, factor))
-        return len(comparison.compare(old, new, 0.25, 0.02).changes.frame)
+        return len(compare.compare(old, new, 0.25, 0.02).changes.frame)
 
     assert [changes(1, 0.5), changes(1.4, 1.0), changes(1.1, 0.001), changes(2, 0, repetitions=1)] == [0] * 4
     assert changes(1.5, 0.02) == 8 and changes(2, 0.25) > 0
 
 
 def test_a_new_timeout_is_a_change_unless_the_old_time_was_close_to_the_limit():
-    result = comparison.compare(data({"a": [[1.0], [9.5], [None]]}), data({"a": [[None], [None], [2.0]]}), 0.25, 0.02)
+    result = compare.compare(data({"a": [[1.0], [9.5], [None]]}), data({"a": [[None], [None], [2.0]]}), 0.25, 0.02)
     assert result.changes.frame[["instance_id", "new"]].to_numpy().tolist() == [["0", "timeout"]]
     assert result.differences.frame["instance_id"].tolist() == ["1", "2"]
 
@@ -98,7 +100,7 @@ def test_layouts_are_ranked_apart_and_no_backend_is_credited_with_a_wrong_answer
         ({"layout": "compact"}, [trial("a", 2.0, verified=True), trial("b", 0.1, answer="inconsistent")]),
         ({"layout": "compact", "expected": "inconsistent"}, [trial("a", 2.0, answer="inconsistent"), trial("b", 0.1)]),
     )
-    table = ranking.par2(ranking.contests(rows), 10).frame.query("setup != 'virtual best'")
+    table = ranking.par2_table(ranking.contests(rows), 10).frame.query("setup != 'virtual best'")
     assert table[["boards", "setup", "solved", "PAR-2 (s)"]].round(3).to_numpy().tolist() == [
         ["presolved compact boards", "a", 3, 2.0],
         ["presolved compact boards", "b", 1, 13.667],
@@ -106,13 +108,13 @@ def test_layouts_are_ranked_apart_and_no_backend_is_credited_with_a_wrong_answer
         ["presolved paper boards", "b", 1, 6.0],
         ["presolved paper boards", "presolve alone", 1, 0.2],
     ]
-    assert outcomes(rows).frame.set_index("setup")["wrong"].to_dict() == {"a": 0, "b": 2}
+    assert outcomes_table(rows).frame.set_index("setup")["wrong"].to_dict() == {"a": 0, "b": 2}
 
 
 def test_the_frontier_ends_at_a_wrong_answer_though_a_larger_size_was_solved():
     answers = {1: "consistent", 2: "inconsistent", 3: "consistent"}
     rows = rows_of(*(({"circuit_size": n, "expected": "consistent"}, [{"answer": a}]) for n, a in answers.items()))
-    assert frontier(rows).frame.loc[0, "all solved up to":"largest tried"].tolist() == [1, 3, 3]
+    assert frontier_table(rows).frame.loc[0, "all solved up to":"largest tried"].tolist() == [1, 3, 3]
 
 
 def test_a_row_of_an_earlier_release_pairs_with_a_new_one_of_the_same_circuit():
@@ -125,7 +127,7 @@ def test_a_winner_is_named_only_if_the_rows_can_tell():
 
     def sentence(factor):
         times = {name: (f * random.lognormal(0, 0.5, (30, 1))).tolist() for name, f in (("a", 1), ("b", factor))}
-        return findings._winner(ranking.contests(data(times, timeout_s=100))[0])
+        return report._winner(ranking.contests(data(times, timeout_s=100))[0])
 
     assert "a won: it solved 30 of 30" in sentence(3)
     assert sum("cannot tell the two apart" in sentence(1) for _ in range(20)) >= 17
@@ -139,7 +141,7 @@ def test_the_search_is_fitted_apart_from_the_building_that_hides_it():
         return {"circuit_size": size}, [{"solve_wall_s": search, "wall_s": search + 0.01 * size**2 * next(noise)}]
 
     rows = rows_of(*map(instance, np.repeat(np.arange(10, 101, 10), 5)), timeout_s=1000)
-    fits = [row for span in scaling.Span for row in growth.rows_of(list(scaling.all_series(rows, span)))]
+    fits = [row for span in scaling.Span for row in scaling.rows_of(list(scaling.all_series(rows, span)))]
     assert {row["time of"]: row["better"] for row in fits} == {"whole trial": "power law", "solve stage": "exponential"}
 
 
@@ -156,17 +158,17 @@ def test_a_setup_looks_the_same_in_every_figure_and_like_no_other_in_its_panel()
             for size in (10, 20, 40)
         )
     )
-    look_of, seen = looks.SetupLooks(names), set()
+    look_of, seen = figures.SetupLooks(names), set()
     series = list(scaling.all_series(rows, scaling.Span.WHOLE))
     for plot in (
-        ranking_plots.cactus(rows, ranking.contests(rows), look_of),
-        scaling.plot(series, scaling.Span.WHOLE, look_of),
+        ranking.cactus_plot(rows, ranking.contests(rows), look_of),
+        scaling.scaling_plot(series, scaling.Span.WHOLE, look_of),
     ):
         for lines in lines_of(plot):
             assert len({line.get_color() for line in lines}) == len(lines) <= 7
             seen |= {(line.get_label(), line.get_color(), line.get_marker()) for line in lines}
     assert len(seen) == len({look[1:] for look in seen}) == 12 + 1
-    assert {look[1] for look in seen}.isdisjoint(looks.other(n)["color"] for n in range(6))
+    assert {look[1] for look in seen}.isdisjoint(figures.series_style(n)["color"] for n in range(6))
 
 
 def test_unrelated_files_are_neither_joined_nor_fitted_and_a_task_is_no_backend():
@@ -177,16 +179,18 @@ def test_unrelated_files_are_neither_joined_nor_fitted_and_a_task_is_no_backend(
 
     rows = rows_of(*map(file, range(1, 9)))
     series = list(scaling.all_series(rows, scaling.Span.WHOLE))
-    plot = scaling.plot(series, scaling.Span.WHOLE, looks.SetupLooks(["a", "task count"]))
+    plot = scaling.scaling_plot(series, scaling.Span.WHOLE, figures.SetupLooks(["a", "task count"]))
     assert [[(line.get_label(), line.get_linestyle()) for line in lines] for lines in lines_of(plot)] == [
         [("a", "None")],
         [("task count", "None")],
     ]
-    assert not growth.rows_of(series) and len(ranking.contests(rows)[0].scores.par2.columns) == 1
+    assert not scaling.rows_of(series) and len(ranking.contests(rows)[0].scores.par2.columns) == 1
 
 
 def test_an_outlier_is_far_slower_than_its_peers():
-    found = notable.outliers(data({"a": [[0.2], [0.3], [0.25], [4.0], [2.0]], "b": [[0.001], [0.001], [0.05]]})).frame
+    found = notable.outliers_table(
+        data({"a": [[0.2], [0.3], [0.25], [4.0], [2.0]], "b": [[0.001], [0.001], [0.05]]})
+    ).frame
     assert found[["setup", "seconds", "reason"]].to_numpy().tolist() == [["a", 4.0, "13 times the median of 0.3 s"]]
 
 

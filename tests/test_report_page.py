@@ -13,11 +13,11 @@ from conftest import Sweeplab
 from made_up import rows_of
 
 from pipeline import generate, reduce
-from pipeline.analysis import failures, instances
 from pipeline.analysis.checks import run_checks
-from pipeline.analysis.page import page as page_of
-from pipeline.analysis.tables import Table
-from pipeline.analysis.terms import TERMS
+from pipeline.analysis.render.page import TERMS
+from pipeline.analysis.render.page import render_report as page_of
+from pipeline.analysis.render.tables import Table
+from pipeline.analysis.sections import outcomes
 
 ODD_NAME = "<img src=x>&$_é€ #1"
 needs_latex = pytest.mark.skipif(
@@ -193,19 +193,19 @@ def test_many_failures_of_one_kind_hide_none_of_another():
 
     wrong = [({}, [{"verified": False, "error": f"cell [{n}, 2] is wrong"}]) for n in range(60)]
     rows = rows_of(*wrong, *(crash(f"KeyError: {n}\n  File") for n in range(60)), crash("signal 11"))
-    kinds = failures.kinds(failures.table(rows, run_checks(rows)))
+    kinds = outcomes.group_failures(outcomes.failures_table(rows, run_checks(rows)))
     assert [(kind.message, len(kind.rows)) for kind in kinds] == [
         ("cell [#, #] is wrong", 60),
         ("KeyError: #", 60),
         ("signal #", 1),
     ]
-    assert "signal 11" in failures.of_every_kind(kinds, 50)["detail"].tolist()
+    assert "signal 11" in outcomes.of_every_kind(kinds, 50)["detail"].tolist()
 
 
 def test_the_page_of_a_large_run_is_small_and_says_what_it_left_out():
     trials = [{"backend": f"b{n}", "wall_s": 0.1} for n in range(20)]
     rows = rows_of(*[({}, trials)] * 2000, ({"name": "the odd one"}, [{"verified": False, "error": "no"}]))
-    failed, matrix = failures.table(rows, run_checks(rows)), instances.matrix(rows)
+    failed, matrix = outcomes.failures_table(rows, run_checks(rows)), outcomes.result_matrix(rows)
     summary = {
         "verdict": "fail",
         "findings": [],
@@ -216,7 +216,7 @@ def test_the_page_of_a_large_run_is_small_and_says_what_it_left_out():
     }
     summary["proofs"] = {"not_kept": 0}
     summary |= dict.fromkeys(["unverified", "folded_instances", "not_yet_known", "superseded", "in_several_folders"], 0)
-    html = page_of(rows, summary, [failed, matrix.table()], failures.kinds(failed), matrix)
+    html = page_of(rows, summary, [failed, matrix.table()], outcomes.group_failures(failed), matrix)
     assert len(html) < 3e6 and "of 2,001 rows" in html and html.count("the odd one") == 2
     assert matrix.table().csv().count("\n") == 2002 and "first 200 of 2,001" in matrix.table().latex()
     assert set(matrix.table().terms) <= TERMS.keys()

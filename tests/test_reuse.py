@@ -12,9 +12,9 @@ import pytest
 from conftest import ROOT, Sweeplab
 
 from pipeline.core.plugins import installed_version
-from pipeline.records import sources
-from pipeline.records.dependencies import parts_behind
+from pipeline.records import provenance
 from pipeline.records.parts import EVERY_ROW, PARTS
+from pipeline.records.provenance import parts_used_by
 
 SLOW_AT_5 = (
     *("generator=wall", "generators.wall.length=3,4,5", "presolve=false"),
@@ -119,8 +119,8 @@ def stale_ids(command, *overrides):
 
 def test_an_edit_makes_stale_exactly_the_rows_that_ran_that_code(sweeplab, monkeypatch):
     write_inputs(sweeplab.folder)
-    rows, copies, original = sweeplab.run(*STUDY).results.table, {}, sources.path_of
-    monkeypatch.setattr(sources, "path_of", lambda module: copies.get(module) or original(module))
+    rows, copies, original = sweeplab.run(*STUDY).results.table, {}, provenance.module_path
+    monkeypatch.setattr(provenance, "module_path", lambda module: copies.get(module) or original(module))
     for module in EDITS:
         copies[module] = sweeplab.folder / f"{module}.py"
         copies[module].write_text(original(module).read_text().replace('"""', '# A comment.\n"""Reworded. ', 1))
@@ -168,9 +168,9 @@ def test_a_new_library_gets_another_try_at_a_check_that_did_not_confirm_the_answ
 
 
 def test_a_plugin_depends_on_every_part_only_if_it_calls_the_python_api():
-    assert parts_behind(["pipeline.Board", "pipeline.Backend"]) == {EVERY_ROW}
-    assert parts_behind(["pipeline.solving.backends.highs.BACKEND"]) == {EVERY_ROW, "highs", "tuning"}
-    assert parts_behind(["pipeline.solve"]) == parts_behind(["pipeline"]) == set(PARTS)
+    assert parts_used_by(["pipeline.Board", "pipeline.Backend"]) == {EVERY_ROW}
+    assert parts_used_by(["pipeline.solving.backends.highs.BACKEND"]) == {EVERY_ROW, "highs", "tuning"}
+    assert parts_used_by(["pipeline.solve"]) == parts_used_by(["pipeline"]) == set(PARTS)
 
 
 def test_an_edit_to_a_plugins_helper_is_noticed(sweeplab):
@@ -200,7 +200,7 @@ def test_an_edit_to_a_plugins_helper_is_noticed(sweeplab):
 
 @pytest.mark.parametrize("other", ['x = "a" # b', 'f("""a # b""")', 'x = "a # c"', '"a"\n"b"\nx = "a # b"'])
 def test_text_that_is_no_comment_counts(other):
-    assert sources.parsed(b'x = "a # b"').digest != sources.parsed(other.encode()).digest
+    assert provenance.parse_source(b'x = "a # b"').digest != provenance.parse_source(other.encode()).digest
 
 
 def test_rows_of_an_earlier_release_are_found_by_the_same_config_and_can_be_kept(sweeplab):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from made_up import rows_of
 
-from pipeline.analysis import phase, ranking, scaling, side_by_side
+from pipeline.analysis.sections import ranking, scaling, sizes
 
 LIMIT_S = 10.0
 UNSOLVED = {
@@ -25,7 +25,9 @@ def trial(outcome, **columns):
 
 
 def par2_table(*instances):
-    return ranking.par2(ranking.contests(rows_of(*instances, timeout_s=LIMIT_S)), LIMIT_S).frame.set_index("setup")
+    return ranking.par2_table(ranking.contests(rows_of(*instances, timeout_s=LIMIT_S)), LIMIT_S).frame.set_index(
+        "setup"
+    )
 
 
 @pytest.mark.parametrize("outcome", UNSOLVED)
@@ -71,7 +73,7 @@ def times_by_layout(**outcomes):
             if outcome == "unbuilt":
                 board, outcome = board | {"termination": "memory", "rows": None, "cols": None}, "memory"
             instances.append((board, [] if outcome is None else [trial(outcome)]))
-    frame = side_by_side.times(rows_of(*instances)).frame.set_index("layout")
+    frame = sizes.layout_times_table(rows_of(*instances)).frame.set_index("layout")
     return frame[["circuits", "solved", "median seconds"]].astype(object).fillna("none").T.to_dict("list")
 
 
@@ -99,5 +101,5 @@ def test_a_setup_does_not_become_the_quickest_of_a_phase_plot_by_running_out_of_
 
     rows = rows_of(instance(1, 0.1), instance(2, "memory"), instance(3, "memory"))
     rows.instances["param_ratio"] = pd.Series([1, 2, 3])
-    _, times = (panel.axes.lines[0].get_ydata().tolist() for panel in phase.plot(rows, "ratio").panels)
+    _, times = (panel.axes.lines[0].get_ydata().tolist() for panel in scaling.phase_plot(rows, "ratio").panels)
     assert times == [1, 2, 3]

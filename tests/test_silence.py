@@ -16,7 +16,7 @@ from pipeline.experiment.clusters.roster import SILENCE_S, Roster
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
-from pipeline.records.store import Store
+from pipeline.records.folder import Store
 
 FIT = {"differences": [], "machine": {}, "memory_mb": 2**40}
 

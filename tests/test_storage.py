@@ -11,7 +11,7 @@ from conftest import ROOT
 
 from pipeline import load_results
 from pipeline.experiment.trial.job import Limits, Recipe, Trial
-from pipeline.records.schema import SCHEMAS
+from pipeline.records.folder import SCHEMAS
 
 NOT_UTF8 = os.fsdecode(b"caf\xe9")
 

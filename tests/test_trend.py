@@ -10,9 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from conftest import Sweeplab
 
-from pipeline.analysis.drift import slowdown_in
-from pipeline.analysis.nights import nights_in
-from pipeline.analysis.trend import trend_of
+from pipeline.analysis.trend import analyse_trend, find_slowdown, load_nights
 
 NIGHT = (
     *("generator=wall", "generators.wall.length=range(3,9)", "samples=1", "fixed_samples=6", "presolve=false"),
@@ -24,14 +22,14 @@ NIGHT = (
 def test_noise_alone_is_hardly_ever_a_slowdown(nights, scatter):
     """Real nights owe about half their scatter to the spread of their own trials."""
     random = np.random.default_rng(67)
-    assert sum(slowdown_in(random.normal(0, scatter, nights), 0.25, scatter / 2) is not None for _ in range(400)) <= 1
+    assert sum(find_slowdown(random.normal(0, scatter, nights), 0.25, scatter / 2) is not None for _ in range(400)) <= 1
 
 
 def test_a_step_and_a_slow_drift_are_found_and_told_apart():
     random = np.random.default_rng(68)
 
     def found(shape):
-        return [slowdown_in(np.log(shape) + random.normal(0, 0.06, len(shape)), 0.25) for _ in range(100)]
+        return [find_slowdown(np.log(shape) + random.normal(0, 0.06, len(shape)), 0.25) for _ in range(100)]
 
     assert all(one.since == 9 and 1.6 < one.ratio < 2.5 for one in found([1] * 9 + [2]))
     drifts = found(1.02 ** np.arange(30))  # no night is more than 2% slower than the last
@@ -99,7 +97,7 @@ def test_copies_of_a_night_with_noise_pass_and_each_planted_regression_does_not(
         return change
 
     def regressions(folders):
-        return {(one.what, one.where) for one in trend_of(nights_in(folders), 0.25).regressions}
+        return {(one.what, one.where) for one in analyse_trend(load_nights(folders), 0.25).regressions}
 
     calm = [copied(f"calm{n}", slower(1)) for n in range(5)]
     assert regressions(calm) == set()
@@ -148,8 +146,8 @@ QUICK, HANGING = [0.1] * 12, ["timeout"] * 5 + [0.1] * 7
     ],
 )
 def test_a_solver_that_starts_to_hang_is_a_regression_that_names_its_setup_and_trials(real_night, nights, reported):
-    (night,) = nights_in([real_night])
-    trend = trend_of([twelve_trials(night, str(n), seconds) for n, seconds in enumerate(nights)], 0.25)
+    (night,) = load_nights([real_night])
+    trend = analyse_trend([twelve_trials(night, str(n), seconds) for n, seconds in enumerate(nights)], 0.25)
     found = [one for one in trend.regressions if one.what == "worse ending"]
     assert [one.where for one in found] == [f"t{number}, grid, cadical raw" for number in range(reported)]
     assert all(one.detail.endswith(f"(trial t{number})") for number, one in enumerate(found))
@@ -157,25 +155,25 @@ def test_a_solver_that_starts_to_hang_is_a_regression_that_names_its_setup_and_t
 
 
 def test_timeouts_on_a_machine_that_is_slower_as_a_whole_are_no_regression(real_night):
-    (night,) = nights_in([real_night])
+    (night,) = load_nights([real_night])
     before, after = twelve_trials(night, "a", [0.4] * 12), twelve_trials(night, "b", ["timeout"] * 5 + [1.9] * 7)
-    assert trend_of([before, after], 0.25).verdict == "fail"
+    assert analyse_trend([before, after], 0.25).verdict == "fail"
     after.trials["pace_s"] *= 5
-    assert trend_of([before, after], 0.25).verdict == "pass"
+    assert analyse_trend([before, after], 0.25).verdict == "pass"
 
 
 def test_a_night_that_covers_less_or_was_cut_short_is_incomplete(sweeplab, real_night):
     sweeplab.run(*NIGHT, "limits.timeout_s=20", "backend=cadical", output="narrow")
-    (wide,), (narrow,) = nights_in([real_night]), nights_in([sweeplab.folder / "narrow"])
+    (wide,), (narrow,) = load_nights([real_night]), load_nights([sweeplab.folder / "narrow"])
     command = "trend", real_night, "narrow", "-o", "trend", "--tolerance", 100
     found = json.loads(sweeplab.in_process(*command, "--json", status=3).out)
     assert (found["verdict"], found["no_longer_covered"]) == ("incomplete", ["backend faulty"])
     assert [one["covered"] for one in found["nights"]] == ["4 of 4", "3 of 4"]
     assert found["finding"].endswith("no longer covers backend faulty")
-    assert trend_of([narrow, wide], 100).verdict == "pass"
+    assert analyse_trend([narrow, wide], 100).verdict == "pass"
 
     more = pd.concat([wide.answered, wide.answered.assign(generator="tree"), wide.answered.assign(presolve=True)])
-    lost = trend_of([replace(wide, answered=more), wide, wide], 100).coverage[-1].lost
+    lost = analyse_trend([replace(wide, answered=more), wide, wide], 100).coverage[-1].lost
     assert lost == ["generator tree", "setup cadical", "setup faulty"]
     killed = replace(wide, verdict="incomplete", gaps=["the run has not finished"])
-    assert trend_of([wide, killed], 100).gaps == ["is incomplete (the run has not finished)"]
+    assert analyse_trend([wide, killed], 100).gaps == ["is incomplete (the run has not finished)"]

@@ -13,8 +13,8 @@ from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.trial.job import Limits
-from pipeline.records.store import Store
-from pipeline.records.writer import writing
+from pipeline.records.folder import Store
+from pipeline.records.writer import open_writer
 
 
 def all_that_it_says(plan, store):
@@ -51,7 +51,7 @@ def random_plan(random, base):
 
 
 def store_some(random, plan, store, seen):
-    with writing(store) as writer:
+    with open_writer(store) as writer:
         for sha256 in plan.files.digests:
             writer.keep_input(sha256, plan.files.content(sha256))
         is_hard = random.random() < 0.4  # then the smallest size is all there, and none of it has finished

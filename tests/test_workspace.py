@@ -15,8 +15,8 @@ from pipeline.core import workspace
 from pipeline.core.files import atomic
 from pipeline.process import child
 from pipeline.process.child import within
-from pipeline.records.store import Store
-from pipeline.records.writer import writing
+from pipeline.records.folder import Store
+from pipeline.records.writer import open_writer
 
 HOLDER = """
 import os, sys
@@ -115,7 +115,7 @@ def test_another_users_folder_is_not_taken_for_a_workspace(shared, tmp_path):
 
 def test_the_next_writer_removes_a_proof_that_a_killed_driver_was_storing(tmp_path):
     program = (
-        "import os, sys, pathlib; from pipeline.records import store, writer\n"
+        "import os, sys, pathlib; from pipeline.records import folder as store, writer\n"
         "writer.unpacked = lambda _: os.kill(os.getpid(), 9)\n"
         "with writer.writing(store.Store(pathlib.Path(sys.argv[1]))) as killed:\n"
         "    killed.keep_proof('a' * 20, {'proof.drat': []})"
@@ -123,5 +123,5 @@ def test_the_next_writer_removes_a_proof_that_a_killed_driver_was_storing(tmp_pa
     assert subprocess.run([sys.executable, "-c", program, tmp_path]).returncode == -signal.SIGKILL
     assert list(tmp_path.glob("proofs/*/*"))
     (theirs := tmp_path / "proofs/.notes.0123abcd.partial").mkdir()
-    with writing(Store(tmp_path)):
+    with open_writer(Store(tmp_path)):
         assert list(tmp_path.glob("proofs/*")) == [theirs]

@@ -14,10 +14,9 @@ import pandas as pd
 from pipeline.core.files import PathLike
 from pipeline.core.outcomes import EXPLAINED, Answer, Outputs, Termination
 from pipeline.core.text import line_of, printable
-from pipeline.records.identity import readable
-from pipeline.records.results import Results, is_superseded, load
-from pipeline.records.rows import STAGES, split
-from pipeline.records.schema import SCHEMAS
+from pipeline.records.folder import SCHEMAS
+from pipeline.records.reader import Results, is_superseded, load
+from pipeline.records.rows import STAGES, parse_options, split_names
 from pipeline.verification.evidence import Basis, Method
 
 # Only the columns that the analysis reads are loaded: a million rows of the rest would be dead weight.
@@ -108,10 +107,12 @@ def load_data(folders: Sequence[PathLike], digests: bool = False) -> Data:
         table: [name for name in schema.names if name not in unused and not name.endswith("cpu_s")]
         for table, schema in SCHEMAS.items()
     }
-    return data_of(load(folders, columns, as_repetitions=True), [printable(os.path.abspath(one)) for one in folders])
+    return prepare_data(
+        load(folders, columns, as_repetitions=True), [printable(os.path.abspath(one)) for one in folders]
+    )
 
 
-def data_of(results: Results, folders: Sequence[str] = ("DIR",)) -> Data:
+def prepare_data(results: Results, folders: Sequence[str] = ("DIR",)) -> Data:
     instances, trials = results.instances, results.trials
     for rows in (instances, trials):
         rows["folder"] = rows.get("folder", np.int16(0))
@@ -154,7 +155,7 @@ def _add_unrecorded_evidence(trials: pd.DataFrame) -> None:
 
 def _stand_in_names(rows: list[dict[str, Any]]) -> list[str]:
     """For rows from before instances had names."""
-    parsed = [(row["generator"], readable(row["parameters"])) for row in rows]
+    parsed = [(row["generator"], parse_options(row["parameters"])) for row in rows]
     return [
         options["file"] if name == _FILES else label
         for (name, options), label in zip(parsed, named(parsed), strict=True)
@@ -222,12 +223,12 @@ def named(options: list[tuple[str, dict[str, Any]]]) -> list[str]:
 
 def _families(rows: list[dict[str, Any]]) -> list[str]:
     """The user's files are one family, but a design that is unrolled to several depths is a family of its own."""
-    parsed = [(row["generator"], readable(row["parameters"])) for row in rows]
+    parsed = [(row["generator"], parse_options(row["parameters"])) for row in rows]
     depths = Counter(_design(options) for name, options in parsed if name == _FILES and "frames" in options)
 
     def family(name: str, options: dict[str, Any], size_options: Any) -> tuple[str, dict[str, Any]]:
         if name != _FILES:
-            sizes = split(size_options) if isinstance(size_options, str) else _UNDECLARED_SIZES
+            sizes = split_names(size_options) if isinstance(size_options, str) else _UNDECLARED_SIZES
             return name, {key: value for key, value in options.items() if key not in sizes}
         design = _design(options)
         if depths[design] > 1:  # of these options, a label shows only those that tell namesakes apart
@@ -255,7 +256,7 @@ def _design(options: dict[str, Any]) -> _Design:
 
 def _solver(row: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """A backend and its options. An outside solver goes by the name that the user gave it, or else by its program's."""
-    options = readable(row["options"])
+    options = parse_options(row["options"])
     if row["backend"] != _COMMAND or not (argv := options.get("argv")):
         return row["backend"], options
     words = [printable(str(word)) for word in argv]
@@ -276,3 +277,35 @@ def setup_names(rows: list[dict[str, Any]]) -> list[str]:
         name = " ".join([solver if row["task"] == "solve" else f"task {row['task']}", *words])
         names.append(name if row["presolve"] else f"{name} raw")
     return names
+
+
+# What the rows know of each instance's board, for those who will use it as a benchmark.
+
+
+UNCONFIRMED = "unconfirmed"
+DISPUTED = "disputed"
+
+
+def known_answers(data: Data) -> pd.DataFrame:
+    """By instance id: `expected`, the `evidence` for it, and a verified `count` of solutions if there is one.
+
+    An answer is given if a trial's was verified. Failing that, the source circuit's or the generator's is given as
+    unconfirmed. One that a finished trial contradicts without being refuted itself is not given.
+    """
+    instances = data.instances.set_index("instance_id")
+    trials = data.trials
+    answered = trials[
+        ~trials["other_board"] & ~trials["answer"].isin([Answer.UNKNOWN]) & trials["verified"].fillna(True)
+    ]
+    verified = answered[answered["verified"].fillna(False)].sort_values("trial_id").groupby("instance_id")
+    proven, counts = verified["answer"].first(), verified["count"]
+    frame = pd.DataFrame(index=instances.index)
+    frame["expected"] = proven.reindex(frame.index).fillna(instances["expected"])
+    frame["evidence"] = verified["verified_by"].first().reindex(frame.index).fillna(UNCONFIRMED)
+    frame["count"] = counts.first().where(counts.nunique() == 1)
+
+    claims = pd.concat([answered.set_index("instance_id")["answer"], instances["expected"].dropna()])
+    is_disputed = claims.groupby(level=0).nunique().reindex(frame.index) > 1
+    frame.loc[frame["expected"].isna(), "evidence"] = None
+    frame.loc[is_disputed, ["expected", "evidence", "count"]] = None, DISPUTED, None
+    return frame.fillna({"expected": str(Answer.UNKNOWN)})

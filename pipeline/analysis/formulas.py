@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 import pandas as pd
 
 from pipeline.analysis.data import Data
-from pipeline.analysis.tables import Absent, Table
+from pipeline.analysis.render.tables import Absent, Table
 from pipeline.core.expressions import evaluated, names_in
-from pipeline.records.declared import declared_in
+from pipeline.records.provenance import declared_in
 from pipeline.records.rows import LAYOUTS_WITH_COLUMNS
 from pipeline.reduction.declaration import MEASURED, FormulaKind
 from pipeline.reduction.paper.declaration import FLAGGED, E

@@ -8,9 +8,9 @@ from typing import Any
 
 from pipeline.core.errors import LimitError, VerificationError
 from pipeline.core.outcomes import Termination
-from pipeline.records.identity import digest
+from pipeline.records.folder import Store
 from pipeline.records.provenance import PACKAGE, code_digest
-from pipeline.records.store import Store
+from pipeline.records.rows import digest
 
 SUMMARY = "summary.json"
 PAGE = "report.html"

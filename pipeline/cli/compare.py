@@ -7,7 +7,7 @@ The noise is that of the repetitions, so times are judged only if a run had repe
 import argparse
 import json
 
-from pipeline.analysis.comparison import Comparison, compare
+from pipeline.analysis.compare import Comparison, compare
 from pipeline.analysis.data import load_data
 from pipeline.cli.arguments import add_json
 from pipeline.core.errors import InputError

@@ -10,7 +10,7 @@ from typing import Any
 
 from pipeline.cli.arguments import add_json
 from pipeline.core.text import printable
-from pipeline.records.store import Store
+from pipeline.records.folder import Store
 from pipeline.workflows.replaying import Replay, Replays, ThenAndNow, replay
 
 EXAMPLES = [

@@ -20,7 +20,7 @@ from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.overrides import runs_of
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
-from pipeline.records.store import Store
+from pipeline.records.folder import Store
 from pipeline.workflows.running import report_folder, run_and_report
 
 EXAMPLES = [

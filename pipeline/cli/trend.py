@@ -9,9 +9,7 @@ import argparse
 import json
 from pathlib import Path
 
-from pipeline.analysis.nights import nights_in
-from pipeline.analysis.trend import trend_of
-from pipeline.analysis.trend_page import TREND_PAGE, write_trend
+from pipeline.analysis.trend import TREND_PAGE, analyse_trend, load_nights, write_trend
 from pipeline.cli.arguments import add_json
 from pipeline.core.errors import InputError
 from pipeline.core.progress import announce
@@ -34,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     if not args.tolerance >= 0:
         raise InputError("--tolerance must be a number from 0 up")
     announce("reading and checking the nights")
-    trend = trend_of(nights_in(args.folders), args.tolerance)
+    trend = analyse_trend(load_nights(args.folders), args.tolerance)
     announce("drawing the trend")
     summary = write_trend(trend, args.output)
     if args.json:

@@ -39,7 +39,7 @@ from pipeline.experiment.stored_proofs import StoredProofs
 from pipeline.experiment.trial.job import FILES, Job, Recipe
 from pipeline.experiment.trial.user_file import UserFile
 from pipeline.experiment.whereabouts import places_to_survey
-from pipeline.records.store import Store
+from pipeline.records.folder import Store
 
 _NEW_INSTANCE = Standing(State.NEW, "the instance is new")
 _NEW_TRIAL = Standing(State.NEW, "the instance is stored, but not with this task, backend and repetition")

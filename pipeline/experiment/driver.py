@@ -18,8 +18,7 @@ from pipeline.experiment.dispatch import Feed, InOrder, dispatch
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.proving import Proofs
 from pipeline.records import provenance
-from pipeline.records.completion import outcomes_of
-from pipeline.records.schema import FORMAT_VERSION, TableName
+from pipeline.records.folder import FORMAT_VERSION, TableName, count_outcomes
 from pipeline.records.writer import Writer
 from pipeline.verification.controls import run_controls
 
@@ -104,7 +103,7 @@ def _record(plan: Plan, backlog: Backlog) -> dict[str, Any]:
         "layouts": plan.declared,
         "controls": run_controls(),
         "hosts": [],
-        **provenance.driver(),
+        **provenance.describe_driver(),
     }
 
 
@@ -128,8 +127,8 @@ def _collect(
     announce("")  # the bar takes over
     with tqdm(total=total, unit=unit, mininterval=refresh_s, smoothing=0.05) as bar:
         for rows in dispatch(feed, proofs, pool, settings.limits, deadline):
-            delivered["instances"] += outcomes_of("instances", rows.instances)
-            delivered["trials"] += outcomes_of("trials", rows.trials)
+            delivered["instances"] += count_outcomes("instances", rows.instances)
+            delivered["trials"] += count_outcomes("trials", rows.trials)
             writer.add("instances", rows.instances)
             writer.add("trials", rows.trials)
             for proved in rows.proofs:

@@ -21,8 +21,7 @@ from pipeline.formats import io
 from pipeline.generators.registry import GENERATORS
 from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
-from pipeline.records.identity import canonical, hasher
-from pipeline.records.rows import joined
+from pipeline.records.rows import canonical_json, join_names, make_hasher
 
 
 class Family(NamedTuple):
@@ -109,13 +108,13 @@ def _family(
     asked = {"layout": layout} | ({} if outputs in (None, Outputs.ASSERTED) else {"outputs": outputs})
     return Family(
         origin=Origin(generator, subject.readers, layout),
-        parameters=canonical(options),
+        parameters=canonical_json(options),
         outputs=outputs,
-        labels=Labels(name_of(generator, options), run_seed if is_random else None, joined(growing), size),
-        series=(generator, canonical({k: v for k, v in options.items() if k not in growing}), layout, outputs),
+        labels=Labels(name_of(generator, options), run_seed if is_random else None, join_names(growing), size),
+        series=(generator, canonical_json({k: v for k, v in options.items() if k not in growing}), layout, outputs),
         samples=samples if is_random else 1,
-        seed_hash=hasher({**content, "run_seed": run_seed}, "sample") if is_random else None,
-        instance_id=hasher(content | asked, "seed"),
+        seed_hash=make_hasher({**content, "run_seed": run_seed}, "sample") if is_random else None,
+        instance_id=make_hasher(content | asked, "seed"),
     )
 
 

@@ -8,10 +8,15 @@ from pipeline.core.plugins import Registry
 from pipeline.experiment.trial.job import AUTO, FILES
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.generators.registry import GENERATORS
-from pipeline.records.dependencies import Dependencies, part_dependencies, parts_behind, plugin_dependencies
-from pipeline.records.identity import canonical, digest
 from pipeline.records.parts import with_used
-from pipeline.records.provenance import core_environment
+from pipeline.records.provenance import (
+    Dependencies,
+    core_environment,
+    part_dependencies,
+    parts_used_by,
+    plugin_dependencies,
+)
+from pipeline.records.rows import canonical_json, digest
 from pipeline.reduction.registry import LAYOUTS
 from pipeline.solving.consistency import backend_meant
 from pipeline.solving.registry import BACKENDS, DEFAULT_BACKEND, version_of
@@ -54,7 +59,7 @@ class Fingerprints:
 
     def _of_origin(self, origin: Origin) -> Dependencies:
         if origin.generator == FILES:
-            found = self._of_parts(parts_behind(origin.readers))
+            found = self._of_parts(parts_used_by(origin.readers))
         else:
             found = self._of_entry(GENERATORS, origin.generator)
         if origin.layout is not None:
@@ -69,7 +74,7 @@ class Fingerprints:
 
     def _of_entry(self, registry: Registry, name: str) -> Dependencies:
         if name in registry.ours:
-            return self._of_parts(parts_behind([registry.module_of(name)]))
+            return self._of_parts(parts_used_by([registry.module_of(name)]))
         theirs, parts = self._of_plugin(registry, name)
         return theirs | self._of_parts(parts)
 
@@ -78,6 +83,6 @@ class Fingerprints:
 
     def _digest(self, found: Dependencies) -> str:
         found = {"python": core_environment()["python"]} | found
-        fingerprint = digest(canonical(found))
+        fingerprint = digest(canonical_json(found))
         self.dependencies[fingerprint] = found
         return fingerprint

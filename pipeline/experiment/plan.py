@@ -21,8 +21,8 @@ from pipeline.experiment.programs import files_behind
 from pipeline.experiment.trial.job import AUTO, FILES, AutoOptions, Limits, Recipe, Trial
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.experiment.worker import Terms, environment
-from pipeline.records.declared import record_of
-from pipeline.records.identity import canonical, hasher, seed_of
+from pipeline.records.provenance import describe_layouts
+from pipeline.records.rows import canonical_json, make_hasher, seed_from_digest
 from pipeline.solving.registry import COMMAND, available, version_of
 
 _MAX_INSTANCES = 10**8
@@ -79,7 +79,7 @@ class Plan:
         self.variants = list(self._contents)
         self._programs = {setup: files_behind(setup.backend, setup.options) for setup, _ in self.variants}
         programs = tuple(dict.fromkeys(file for files in self._programs.values() for file in files))
-        self.declared = record_of(settings.layouts)
+        self.declared = describe_layouts(settings.layouts)
         self.environment = environment(generators, backends, programs, settings.layouts)
         self.backend_versions = {name: version_of(name) for name in backends}
         if programs:
@@ -170,7 +170,7 @@ class Plan:
 
     def trial_ids_under(self, limits: Limits) -> list[Callable[[str], str]]:
         """For each variant, its trial's id as a function of the instance's."""
-        return [hasher({**content, "limits": vars(limits)}, "instance_id") for content in self._contents.values()]
+        return [make_hasher({**content, "limits": vars(limits)}, "instance_id") for content in self._contents.values()]
 
     def ids(self, index: int) -> PlannedIds:
         family, sample, seed = self._locate(index)
@@ -206,7 +206,7 @@ class Plan:
         number = bisect_right(self._ends, index)
         family = self.families[number]
         sample = index - self._ends[number] + family.samples
-        return family, sample, seed_of(family.seed_hash(sample)) if family.seed_hash else 0
+        return family, sample, seed_from_digest(family.seed_hash(sample)) if family.seed_hash else 0
 
     def _all_variants(self) -> Iterator[tuple[Variant, dict[str, Any]]]:
         """Each with what its ids hash, but for the instance and the limits."""
@@ -216,7 +216,7 @@ class Plan:
             asked, settings.presolve, range(settings.repetitions)
         ):
             content = {"task": task, "backend": backend, "options": options, "presolve": presolve}
-            variant = Variant(Setup(task, backend, canonical(options), presolve), repetition)
+            variant = Variant(Setup(task, backend, canonical_json(options), presolve), repetition)
             yield variant, content | {"repetition": repetition}
 
     def _backends_for(self, task: str) -> Iterator[Choice]:

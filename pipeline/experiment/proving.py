@@ -20,7 +20,7 @@ from pipeline.core.outcomes import Answer
 from pipeline.experiment.standing import Standing, State
 from pipeline.experiment.stored_proofs import StoredProofs
 from pipeline.experiment.trial.job import BoardFacts, Delivery, Job, ProofDelivery, ProofOrder, Recipe
-from pipeline.records.proofs import is_open_to_proof, judge
+from pipeline.records.proofs import apply_proof, proof_applies_to
 from pipeline.records.rows import InstanceRow, Row, TrialRow
 from pipeline.records.writer import Writer
 
@@ -100,7 +100,7 @@ class Proofs:
 
     def _fill_in(self, row: Row) -> None:
         if isinstance(row, TrialRow):
-            judge(row, self._proofs.get(row.instance_id))
+            apply_proof(row, self._proofs.get(row.instance_id))
         elif isinstance(row, InstanceRow):
             row.take_proof(self._proofs.get(row.instance_id))
 
@@ -116,7 +116,7 @@ class Proofs:
             self._fill_in(row)
 
     def _hear_of_trial(self, row: TrialRow) -> None:
-        if row.instance_id not in self._boards or not is_open_to_proof(row):
+        if row.instance_id not in self._boards or not proof_applies_to(row):
             return
         if row.answer == Answer.INCONSISTENT:
             self._claimed.add(row.instance_id)

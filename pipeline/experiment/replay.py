@@ -33,9 +33,9 @@ from pipeline.experiment.trial.job import (
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.experiment.trial.user_file import UserFile, sha256_of
 from pipeline.generators.registry import GENERATORS
-from pipeline.records.identity import canonical
-from pipeline.records.proofs import is_open_to_proof, judge
-from pipeline.records.store import Store
+from pipeline.records.folder import Store
+from pipeline.records.proofs import apply_proof, proof_applies_to
+from pipeline.records.rows import canonical_json
 from pipeline.solving.backends.command.line import DEFAULT_ENCODING, OPB, Command
 from pipeline.solving.registry import BACKENDS, COMMAND
 
@@ -90,7 +90,7 @@ def trial_of(row: Mapping[str, Any], command: Command | None = None) -> Trial:
         )
     encoding = DEFAULT_ENCODING if command.format == OPB else options["encoding"]
     own = {"argv": command.argv, "depends_on": command.depends_on or None, "encoding": encoding}
-    return trial._replace(options=canonical(options | own))
+    return trial._replace(options=canonical_json(options | own))
 
 
 def limits_of(row: Mapping[str, Any]) -> Limits:
@@ -105,7 +105,7 @@ def proof_limits_of(instance: Mapping[str, Any]) -> AllLimits:
 
 def calls_for_proof(rows: Delivery) -> bool:
     """For the rows of one job, as a run would decide it."""
-    answers = {(trial.answer, trial.verified) for trial in filter(is_open_to_proof, rows.trials)}
+    answers = {(trial.answer, trial.verified) for trial in filter(proof_applies_to, rows.trials)}
     return (Answer.CONSISTENT, True) not in answers and any(answer == Answer.INCONSISTENT for answer, _ in answers)
 
 
@@ -118,7 +118,7 @@ def add_proof(sandbox: Sandbox, recipe: Recipe, rows: Delivery, limits: AllLimit
     (proved,) = run_to_end(sandbox, Job(recipe, [], proof=order), limits.of_trials).proofs
     instance.take_proof(proved.proof)
     for trial in rows.trials:
-        judge(trial, proved.proof)
+        apply_proof(trial, proved.proof)
 
 
 def run_to_end(sandbox: Sandbox, job: Job, limits: Limits) -> Delivery:

@@ -26,7 +26,7 @@ from pipeline.experiment.trial.service import Request, serve, serve_proofs
 from pipeline.experiment.watch import Report, Watch
 from pipeline.process.child import Child, Service
 from pipeline.process.limits import MB, TreeMonitor, children_of
-from pipeline.records.provenance import core_environment, measured_code
+from pipeline.records.provenance import core_environment, measured_code_digest
 
 _MAX_IDLE_BYTES = 256 * MB  # of the trials' child during a proof, when no reservation of memory covers it
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -112,7 +112,7 @@ class _Cell:
 
 def _new_child(service: Service) -> Child:
     # The new process reads the code afresh, and its rows will carry the fingerprint of ours.
-    if measured_code() != core_environment()["code"]:
+    if measured_code_digest() != core_environment()["code"]:
         raise SweeplabError("sweeplab's code has changed on disk since this run or worker started")
     # Dask gives its workers a malloc setting that trades speed for memory, which would distort timings.
     inherited = {name: value for name, value in os.environ.items() if name != "MALLOC_TRIM_THRESHOLD_"}

@@ -13,15 +13,14 @@ from pipeline.experiment.config.limits import limits_in
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.trial.instance import reference_seconds
 from pipeline.experiment.trial.job import Known, Limits
-from pipeline.records.dependencies import is_source
-from pipeline.records.rows import joined, split
-from pipeline.records.schema import KEYS, TableName
-from pipeline.records.store import DamagedShard, Store
+from pipeline.records.folder import KEYS, DamagedShard, Store, TableName
+from pipeline.records.provenance import is_source
+from pipeline.records.rows import join_names, split_names
 from pipeline.verification.evidence import Basis, Method
 
 _UNHINDERED = frozenset({None, Termination.FINISHED})
 # A check that failed or met a limit does not record which library it asked.
-_ANY_REFERENCE = joined([Method.ORTOOLS, Method.PYSAT])
+_ANY_REFERENCE = join_names([Method.ORTOOLS, Method.PYSAT])
 
 
 def _is_raised(ending: Termination | None, then: Limits, now: Limits, seconds: tuple[float, float]) -> bool:
@@ -138,7 +137,9 @@ class StoredRows:
     def _change(self, stored: str, planned: str, run_id: str, methods: str | None) -> str | None:
         run, now = self._runs.get(run_id, {}), self._plan.environment
         # The libraries that confirm answers are no part of a fingerprint, since most rows need none of them.
-        changes = _changes(run.get("environment", {}), {name: now[name] for name in split(methods) if name in now})
+        changes = _changes(
+            run.get("environment", {}), {name: now[name] for name in split_names(methods) if name in now}
+        )
         if stored != planned:
             changes += _changes(run.get("dependencies", {}), self._plan.dependencies[planned])
         elif not changes:

@@ -14,10 +14,9 @@ from pipeline.experiment.plan import Plan
 from pipeline.experiment.standing import RAISED, REUSED, Standing, State
 from pipeline.experiment.stored import StoredRows
 from pipeline.experiment.trial.job import BoardFacts
-from pipeline.records.proofs import is_open_to_proof
+from pipeline.records.folder import DamagedShard, Store, TableName
+from pipeline.records.proofs import proof_applies_to
 from pipeline.records.rows import PROOF_COLUMNS, Proof
-from pipeline.records.schema import TableName
-from pipeline.records.store import DamagedShard, Store
 
 _UNPROVED = Standing(State.NEW, 'a stored "inconsistent" has no proof')
 _UNKEPT = Standing(State.NEW, "it was checked, but its files are not there")
@@ -102,7 +101,7 @@ class StoredProofs:
             if retiring and len(shard):
                 shard = shard.filter([trial_id not in retiring for trial_id in shard["trial_id"].to_pylist()])
             distinct = shard.group_by(list(_OF_TRIAL), use_threads=False).aggregate([])
-            for row in filter(is_open_to_proof, _records(distinct)):
+            for row in filter(proof_applies_to, _records(distinct)):
                 if row.answer == Answer.INCONSISTENT:
                     self.claimed.add(row.instance_id)
                 elif row.verified and row.instance_id in self.boards:

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.stored import StoredRows
-from pipeline.records.schema import TableName
-from pipeline.records.store import DamagedShard, Store, VanishedShard
+from pipeline.records.folder import DamagedShard, Store, TableName, VanishedShard
 
 _MAX_STORED_SHARE = 0.5  # of the plan's instances; with more rows than that, looking them up saves too little
 

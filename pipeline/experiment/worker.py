@@ -13,8 +13,14 @@ from pipeline.experiment.sandbox import Sandbox
 from pipeline.experiment.trial.job import Job, Limits, ProofTerms
 from pipeline.experiment.watch import Report
 from pipeline.generators.registry import GENERATORS
-from pipeline.records.identity import canonical
-from pipeline.records.provenance import Environment, core_environment, differences, machine, plugin_environment
+from pipeline.records.provenance import (
+    Environment,
+    core_environment,
+    describe_machine,
+    environment_differences,
+    plugin_environment,
+)
+from pipeline.records.rows import canonical_json
 from pipeline.reduction.registry import LAYOUTS
 from pipeline.solving.backends.command.digests import digests_of
 from pipeline.solving.backends.command.line import NamedFile
@@ -65,7 +71,9 @@ def environment(
 
 
 def _differences(terms: Terms) -> list[str]:
-    return differences(terms.environment, environment(terms.generators, terms.backends, terms.programs, terms.layouts))
+    return environment_differences(
+        terms.environment, environment(terms.generators, terms.backends, terms.programs, terms.layouts)
+    )
 
 
 def thread_sandbox() -> Sandbox:
@@ -86,10 +94,10 @@ def _capacity_mb(worker: Any) -> int:
 
 def describe(terms: Terms, dask_worker: Any) -> dict[str, Any]:
     found = _differences(terms)
-    _has_matched[canonical(terms.environment)] = not found
+    _has_matched[canonical_json(terms.environment)] = not found
     return {
         "name": str(dask_worker.name),
-        "machine": machine(),
+        "machine": describe_machine(),
         "memory_mb": _capacity_mb(dask_worker),
         "differences": found,
     }
@@ -97,7 +105,7 @@ def describe(terms: Terms, dask_worker: Any) -> dict[str, Any]:
 
 def _is_as_the_drivers(terms: Terms) -> bool:
     """To look up a plugin's code takes longer than all else that a worker does for a batch, so a yes holds a while."""
-    question = canonical(terms.environment)
+    question = canonical_json(terms.environment)
     with _looking:
         if time.monotonic() > _agreed_until.get(question, 0):
             _agreed_until.clear()
@@ -125,7 +133,7 @@ def run_on_dask(batch: Batch) -> Report:
 
     worker, terms = get_worker(), batch.terms
     if not _is_as_the_drivers(terms):
-        if _has_matched.get(canonical(terms.environment)):  # the driver counts on this worker, and must be told
+        if _has_matched.get(canonical_json(terms.environment)):  # the driver counts on this worker, and must be told
             require_unchanged(terms.programs, terms.environment)
         time.sleep(SLICE_S)  # hand the batch back, without spinning until the driver has heard of this worker
         return Report()

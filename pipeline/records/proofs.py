@@ -12,22 +12,28 @@ Invariant: a row with `verified_by="proof"` has its own evidence in `also_verifi
 verdict is laid over a row that has failed a check of its own.
 """
 
+import zlib
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
 from typing import Any
 
+from pipeline.core.errors import LimitError
 from pipeline.core.outcomes import Answer, Termination
-from pipeline.records.rows import Proof, TrialRow, joined
+from pipeline.process.limits import MB
+from pipeline.records.rows import Proof, TrialRow, join_names
 from pipeline.verification.evidence import PROOF
 
 
-def is_open_to_proof(trial: Any) -> bool:
+def proof_applies_to(trial: Any) -> bool:
     """Whether a trial, or anything with its columns, has an answer about its instance's own board that stands."""
     has_failed_alone = trial.verified is False and trial.verified_by != PROOF.basis
     return trial.termination == Termination.FINISHED and not trial.free and not has_failed_alone
 
 
-def judge(trial: TrialRow, proof: Proof | None) -> None:
+def apply_proof(trial: TrialRow, proof: Proof | None) -> None:
     """Bring a row into line with its instance's proof, whatever an earlier one said."""
-    if not is_open_to_proof(trial):
+    if not proof_applies_to(trial):
         return
     _lift_verdict(trial)
     if proof is None or proof.verified is None:
@@ -40,7 +46,7 @@ def judge(trial: TrialRow, proof: Proof | None) -> None:
 
 def _lay_verdict(trial: TrialRow, fault: str | None) -> None:
     trial.also_verified_by, trial.also_verified_with = trial.verified_by, trial.verified_with
-    trial.verified, trial.verified_by, trial.verified_with = True, PROOF.basis, joined(PROOF.methods)
+    trial.verified, trial.verified_by, trial.verified_with = True, PROOF.basis, join_names(PROOF.methods)
     trial.error = None
     if fault is not None:
         trial.refute(fault)
@@ -53,3 +59,32 @@ def _lift_verdict(trial: TrialRow) -> None:
     trial.also_verified_by = trial.also_verified_with = None
     trial.verified = True if trial.verified_by else None
     trial.error = None if trial.verified else f"the check did not finish: {trial.check_termination or 'not recorded'}"
+
+
+# Files on their way from a worker to the driver. Neither end holds one in memory uncompressed.
+
+
+PackedFiles = dict[str, list[bytes]]  # by each file's name, its pieces
+
+MAX_PACKED_BYTES = 256 * MB  # they pass through a pipe and a scheduler in one message
+_PIECE_BYTES = 4 * MB
+_QUICKEST = 1
+
+
+def pack_files(paths: Iterable[Path]) -> PackedFiles:
+    """Raises `LimitError` as soon as they are past the bound."""
+    files: PackedFiles = {}
+    size = 0
+    for path in paths:
+        pieces = files[path.name] = []
+        with open(path, "rb") as stream:
+            for piece in iter(partial(stream.read, _PIECE_BYTES), b""):
+                pieces.append(zlib.compress(piece, _QUICKEST))
+                size += len(pieces[-1])
+                if size > MAX_PACKED_BYTES:
+                    raise LimitError(f"compressed, the files are past the limit of {MAX_PACKED_BYTES / MB:g} MB")
+    return files
+
+
+def unpack_file(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    return map(zlib.decompress, pieces)

@@ -3,13 +3,16 @@
 A row has slots, so a misspelt column is an error where it is written.
 """
 
-from collections.abc import Iterable, Mapping
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Real
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from pipeline.core.outcomes import EXPLAINED, Answer, Outputs, Termination
+from pipeline.core.text import printable
 
 STAGES = ("extract", "presolve", "encode", "load", "solve", "expand", "verify")
 MAX_INTEGER = 2**63 - 1
@@ -86,7 +89,7 @@ class Row:
     fingerprint: str = _required("The [digest](#ids) of the code and libraries behind it")
 
     def explain(self, message: str) -> None:
-        self.error = clipped(message)
+        self.error = truncate_error(message)
 
     def refute(self, message: str) -> None:
         """A check has failed. The first failure is the one that is kept."""
@@ -302,16 +305,16 @@ class Proof(NamedTuple):
 PROOF_COLUMNS = tuple(f"proof_{name}" for name in Proof._fields)
 
 
-def clipped(error: str) -> str:
+def truncate_error(error: str) -> str:
     return error[:_MAX_ERROR_LENGTH]
 
 
-def joined(names: Iterable[str]) -> str | None:
+def join_names(names: Iterable[str]) -> str | None:
     """Several names in one column."""
     return "+".join(sorted(names)) or None
 
 
-def split(names: str | None) -> list[str]:
+def split_names(names: str | None) -> list[str]:
     return names.split("+") if names else []
 
 
@@ -324,3 +327,36 @@ _GETTERS = {kind: attrgetter(*names) for kind, names in _NAMES.items()}
 _METERED = {column.name for column in fields(TrialRow) if "metered" in column.metadata}
 _SECONDS = {name for name in _METERED if name.endswith("_s")}
 _COUNTS = _METERED - _SECONDS
+
+
+# Seeds and ids: hashes of canonical JSON, so that they depend on what is run and on nothing else.
+
+
+def canonical_json(content: object) -> str:
+    return json.dumps(content, sort_keys=True, separators=(",", ":"))
+
+
+def parse_options(text: str) -> dict[str, Any]:
+    """Canonical options as they can be shown. Ids hash a file's name as it is, even if that is not UTF-8."""
+    return {name: printable(value) if isinstance(value, str) else value for name, value in json.loads(text).items()}
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def make_hasher(fixed: Mapping[str, Any], varying: str) -> Callable[[int | str], str]:
+    """The digest of `fixed` plus one more key, as a quick function of that key's value (a number or an id).
+
+    >>> make_hasher({"a": 1, "z": 2}, "k")("f00") == digest(canonical_json({"a": 1, "k": "f00", "z": 2}))
+    True
+    """
+    hole = canonical_json({varying: "\0"})[1:-1]
+    before, after = canonical_json({**fixed, varying: "\0"}).split(hole)
+    before += f'"{varying}":'
+    return lambda value: digest(f'{before}"{value}"{after}' if type(value) is str else f"{before}{value}{after}")
+
+
+def seed_from_digest(hashed: str) -> int:
+    """53 bits, which survive a trip through a float column or JavaScript."""
+    return int(hashed, 16) >> 27

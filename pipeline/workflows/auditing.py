@@ -23,8 +23,8 @@ from pipeline.formats.circuits.files import read_circuit
 from pipeline.model.board import Board
 from pipeline.process.child import isolated
 from pipeline.process.limits import Stopped, stop_of_error
-from pipeline.records.results import load_results
-from pipeline.records.store import Store
+from pipeline.records.folder import Store
+from pipeline.records.reader import load_results
 from pipeline.solving.consistency import solve
 from pipeline.solving.counting.routes import Route
 from pipeline.solving.counting.solutions import count

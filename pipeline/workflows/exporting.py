@@ -10,9 +10,8 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.analysis.answers import DISPUTED, known_answers
-from pipeline.analysis.data import load_data
-from pipeline.analysis.tables import Table
+from pipeline.analysis.data import DISPUTED, known_answers, load_data
+from pipeline.analysis.render.tables import Table
 from pipeline.core.errors import InputError, SweeplabError, VerificationError, unknown
 from pipeline.core.files import write_text
 from pipeline.core.outcomes import Termination
@@ -29,7 +28,7 @@ from pipeline.formats.io import collected_notes
 from pipeline.model.board import cells_sha256
 from pipeline.model.goals import all_true
 from pipeline.model.tiling import HyperbolicBoard
-from pipeline.records.store import Store
+from pipeline.records.folder import Store
 from pipeline.solving.meter import Meter
 from pipeline.workflows.presolving import presolved_model, write_model
 from pipeline.workflows.reducing import write_reduction

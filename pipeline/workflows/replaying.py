@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow.compute as pc
 
 from pipeline.analysis import checks
-from pipeline.analysis.data import data_of
+from pipeline.analysis.data import prepare_data
 from pipeline.core.errors import InputError
 from pipeline.core.outcomes import Answer
 from pipeline.core.progress import announce
@@ -30,10 +30,9 @@ from pipeline.experiment.sandbox import Sandbox
 from pipeline.experiment.trial.job import AUTO, FILES, Delivery, Job, Recipe, Trial
 from pipeline.experiment.worker import environment
 from pipeline.records import provenance
-from pipeline.records.results import from_rows
+from pipeline.records.folder import FACTS, KEYS, Store, TableName
+from pipeline.records.reader import results_from_rows
 from pipeline.records.rows import Row
-from pipeline.records.schema import FACTS, KEYS, TableName
-from pipeline.records.store import Store
 from pipeline.solving.backends.command.line import Command, NamedFile
 from pipeline.verification.evidence import Basis
 
@@ -99,7 +98,7 @@ def replay(store: Store, ids: Sequence[str], commands: Sequence[str] = ()) -> Re
             each.append(found)
             rows.extend(new_rows)
     announce("checking the new rows")
-    checked = checks.run_checks(data_of(from_rows(rows.instances, rows.trials)))
+    checked = checks.run_checks(prepare_data(results_from_rows(rows.instances, rows.trials)))
     return Replays(each, [f"{check.name}: {detail}" for check in checked for detail in check.failures["detail"]])
 
 
@@ -176,7 +175,7 @@ def _environment_changes(
     generators = [] if recipe.generator == FILES else [recipe.generator]
     backends = [] if trial is None or trial.backend == AUTO else [trial.backend]
     layouts = [recipe.layout] if recipe.layout else []
-    driver = provenance.driver()
+    driver = provenance.describe_driver()
     programs = files_behind(trial.backend, trial.options) if trial else []
     now = {**environment(generators, backends, programs, layouts), **driver["versions"], **driver["driver"]}
     now["commit"] = driver["commit"]

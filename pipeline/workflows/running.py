@@ -14,11 +14,11 @@ from pipeline.experiment.backlog import Backlog
 from pipeline.experiment.config.compose import Overrides, compose
 from pipeline.experiment.config.settings import Settings, settings_of
 from pipeline.experiment.plan import Plan
-from pipeline.records.store import Store
-from pipeline.records.writer import Writer, writing
+from pipeline.records.folder import Store
+from pipeline.records.writer import Writer, open_writer
 
 if TYPE_CHECKING:
-    from pipeline.records.results import Results
+    from pipeline.records.reader import Results
 
 
 def run(overrides: Overrides = (), *, config_dir: PathLike | None = None) -> "Results":
@@ -28,7 +28,7 @@ def run(overrides: Overrides = (), *, config_dir: PathLike | None = None) -> "Re
     fails, this raises `VerificationError`; the rows and the report are stored all the same. A run whose verdict is
     `incomplete` gives a warning.
     """
-    from pipeline.records.results import load_results
+    from pipeline.records.reader import load_results
 
     settings = settings_of(compose(overrides, config_dir))
     summary = run_and_report(Plan(settings), on_start=lambda _: None)
@@ -46,7 +46,7 @@ def report_folder(settings: Settings) -> Path:
 def run_and_report(plan: Plan, on_start: Callable[[Backlog], None]) -> dict[str, Any]:
     """Do what is missing, and return the report's summary. `on_start` is told beforehand what that is."""
     settings = plan.settings
-    with writing(Store(settings.output)) as writer:
+    with open_writer(Store(settings.output)) as writer:
         backlog = driver.prepare(plan, writer)
         on_start(backlog)
         driver.execute(plan, backlog, writer)

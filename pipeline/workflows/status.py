@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
-from pipeline.records.completion import Completion, completion_of, proof_outcomes
-from pipeline.records.lock import is_locked
-from pipeline.records.store import Store
+from pipeline.records.folder import Completion, Store, count_proof_outcomes, is_locked, read_completion
 
 
 @dataclass(frozen=True)
@@ -22,7 +20,7 @@ class Status:
 
 
 def status_of(store: Store) -> Status:
-    running, completion = is_locked(store.folder), completion_of(store)
+    running, completion = is_locked(store.folder), read_completion(store)
     trials = completion.held["trials"]
     return Status(
         state="running" if running else "finished" if completion.is_finished else "interrupted",
@@ -32,7 +30,7 @@ def status_of(store: Store) -> Status:
         terminations=dict(trials.terminations),
         failed_verification=trials.failed_checks,
         damaged_shards=sum(held.damaged_shards for held in completion.held.values()),
-        proofs=dict(proof_outcomes(store)),
+        proofs=dict(count_proof_outcomes(store)),
     )
 
 

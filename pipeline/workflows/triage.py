@@ -16,7 +16,7 @@ import pandas as pd
 import yaml
 
 from pipeline.analysis import checks
-from pipeline.analysis.data import data_of
+from pipeline.analysis.data import prepare_data
 from pipeline.core.files import atomic, write_text
 from pipeline.core.outcomes import Outputs, Termination
 from pipeline.experiment.config.choices import Choice
@@ -44,11 +44,9 @@ from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
 from pipeline.model.goals import all_true
 from pipeline.model.tiling import HyperbolicBoard
-from pipeline.records.identity import canonical
-from pipeline.records.results import from_rows, load_results
-from pipeline.records.rows import Proof
-from pipeline.records.schema import FACTS
-from pipeline.records.store import Store
+from pipeline.records.folder import FACTS, Store
+from pipeline.records.reader import load_results, results_from_rows
+from pipeline.records.rows import Proof, canonical_json
 from pipeline.solving.backends.command.line import Command
 from pipeline.solving.registry import COMMAND
 
@@ -64,7 +62,7 @@ def reproductions(store: Store, backends: Sequence[Choice]) -> list[dict[str, An
     commands = [Command.of(choice.options) for choice in backends if choice.name == COMMAND]
     allowed: dict[tuple[str, ...] | None, Command | None] = {None: None, **{one.argv: one for one in commands}}
     results = load_results(store.folder)
-    data = data_of(results)
+    data = prepare_data(results)
     instances = data.instances[data.instances["rows"].notna()].sort_values(["area", "instance_id"])
     chosen: dict[str, str] = {}
     for check in checks.run_checks(data):
@@ -118,12 +116,15 @@ class _Case:
         """Runs it from its file, just as the saved command will."""
         name, content = _file_of(subject)
         file = UserFile(file=name, sha256=sha256_of(content))
-        recipe = Recipe(file.sha256, FILES, canonical(file.parameters()), self._recipe.layout, 0, 0, "", content)
+        recipe = Recipe(file.sha256, FILES, canonical_json(file.parameters()), self._recipe.layout, 0, 0, "", content)
         recipe = recipe._replace(outputs=self._outputs)
         rows = run_to_end(self._sandbox, Job(recipe, self._trials), self._limits)
         if self._proof_limits and calls_for_proof(rows):
             add_proof(self._sandbox, recipe, rows, self._proof_limits)
-        return any(len(check.failures) for check in checks.run_checks(data_of(from_rows(rows.instances, rows.trials))))
+        return any(
+            len(check.failures)
+            for check in checks.run_checks(prepare_data(results_from_rows(rows.instances, rows.trials)))
+        )
 
     def _subject(self) -> Circuit | Board:
         """A circuit's outputs are all to be true, so that its file alone says what was required."""

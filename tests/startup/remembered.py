@@ -49,17 +49,19 @@ def keep_installed_packages():
 
 
 def parse_sources():
-    from pipeline.records.sources import parsed
+    from pipeline.records.provenance import parse_source
 
     for path in _ROOT.glob("pipeline/**/*.py"):
         key = path.read_bytes(), ".".join(path.parent.relative_to(_ROOT).parts)
-        _SOURCES[key] = tuple(parsed(*key))
+        _SOURCES[key] = tuple(parse_source(*key))
 
 
 def recall_sources():
     """For a sweeplab that has been imported afresh, unless a fault is planted in its very parser."""
-    from pipeline.records import sources
+    from pipeline.records import provenance
 
-    parsed = sources.parsed
-    if (Path(sources.__file__).read_bytes(), sources.__package__) in _SOURCES:
-        sources.parsed = lambda *key: sources.ModuleSource(*_SOURCES[key]) if key in _SOURCES else parsed(*key)
+    parsed = provenance.parse_source
+    if (Path(provenance.__file__).read_bytes(), provenance.__package__) in _SOURCES:
+        provenance.parse_source = lambda *key: (
+            provenance.ModuleSource(*_SOURCES[key]) if key in _SOURCES else parsed(*key)
+        )

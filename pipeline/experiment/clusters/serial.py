@@ -10,7 +10,7 @@ from pipeline.experiment.clusters.pool import Pool
 from pipeline.experiment.trial.job import Job
 from pipeline.experiment.watch import Report
 from pipeline.experiment.worker import Terms, run_here, thread_sandbox
-from pipeline.records.provenance import machine
+from pipeline.records.provenance import describe_machine
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ class _SerialPool:
     def __init__(self, executor: ThreadPoolExecutor, terms: Terms) -> None:
         self._executor, self._terms = executor, terms
         self.stopping = threading.Event()
-        self.hosts = [machine()]
+        self.hosts = [describe_machine()]
 
     def slots(self) -> int:
         return 1

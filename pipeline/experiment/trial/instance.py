@@ -18,7 +18,7 @@ from pipeline.generators.registry import GENERATORS
 from pipeline.model import network
 from pipeline.model.board import Board, cells_sha256
 from pipeline.model.circuit import Circuit, satisfies
-from pipeline.records.rows import LAYOUTS_WITH_COLUMNS, MAX_INTEGER, InstanceRow, joined, split
+from pipeline.records.rows import LAYOUTS_WITH_COLUMNS, MAX_INTEGER, InstanceRow, join_names, split_names
 from pipeline.reduction.audit import check_forward
 from pipeline.reduction.reducer import Reduction, folding, reduce
 from pipeline.reduction.registry import layout_named
@@ -82,7 +82,7 @@ class Built:
         ended, limit = known.reference_termination, None
         if ended is not None and ended != Termination.FINISHED:
             limit = Stop(ended, f"the reference ended with {ended} when the instance was built")
-        self.reference.recall([method for method in Method if method in split(known.refuted_with)], limit)
+        self.reference.recall([method for method in Method if method in split_names(known.refuted_with)], limit)
 
 
 def reference_seconds(limits: Limits) -> float:
@@ -212,5 +212,5 @@ def confirm_source(built: Built, needed_for: Iterable[Libraries], row: InstanceR
     except HasSolution as error:
         row.refute(f"{DEFAULT_BACKEND} finds no solution, but {error}")
         built.expected = row.expected = Answer.CONSISTENT
-    row.refuted_with = joined(reference.refuted_with)
+    row.refuted_with = join_names(reference.refuted_with)
     row.reference_termination = reference.last_limit.termination if reference.last_limit else Termination.FINISHED

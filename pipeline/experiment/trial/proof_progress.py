@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pipeline.core.outcomes import EXPLAINED, Stop, Termination
 from pipeline.experiment.trial.job import Delivery, Job, Limits, ProofDelivery, ProofOrder
-from pipeline.records.rows import Proof, clipped
+from pipeline.records.rows import Proof, truncate_error
 
 
 class ProofStep(StrEnum):
@@ -43,7 +43,7 @@ class ProofProgress(NamedTuple):
             if wall_s is not None:
                 proof = self.with_times(max(wall_s - self.after_s, 0.0), None)
             proof = proof._replace(termination=stop.termination, peak_rss_bytes=peak_bytes)
-        proof = proof._replace(error=clipped(f"{self.step}: {reason}"))
+        proof = proof._replace(error=truncate_error(f"{self.step}: {reason}"))
         return Delivery(proofs=[ProofDelivery(job.recipe.instance_id, proof)])
 
 

@@ -27,8 +27,8 @@ from pipeline.model.board import Board
 from pipeline.model.tiling import HyperbolicBoard
 from pipeline.process import limits as memory
 from pipeline.process.limits import MB, Stopped, stop_of_error, timeout_stop
-from pipeline.records.packing import PackedFiles, packed
-from pipeline.records.rows import MAX_INTEGER, clipped
+from pipeline.records.proofs import PackedFiles, pack_files
+from pipeline.records.rows import MAX_INTEGER, truncate_error
 from pipeline.solving.meter import Meter
 from pipeline.solving.proving.writer import write_refutation
 from pipeline.verification.proof_files import CNF_NAME, PROOF_NAME
@@ -80,7 +80,7 @@ class _Attempt:
             with temporary_folder() as folder:
                 files = self._prove(self._board(), folder)
         except VerificationError as error:
-            self._proof = self._proof._replace(verified=False, error=clipped(str(error)))
+            self._proof = self._proof._replace(verified=False, error=truncate_error(str(error)))
         except Exception as error:
             wall_s = time.monotonic() - self._started
             return self._progress().cut_short(self._job, self._limits, self._stop(error), wall_s, memory.peak_bytes())
@@ -110,7 +110,7 @@ class _Attempt:
             return None
         self._started = time.monotonic()  # the proof stands, and packing it gets the same time again
         self._begin(ProofStep.PACK)
-        files = packed([_saved(board, folder), folder / CNF_NAME, folder / PROOF_NAME])
+        files = pack_files([_saved(board, folder), folder / CNF_NAME, folder / PROOF_NAME])
         self._proof = self._proof._replace(kept=True)
         return files
 

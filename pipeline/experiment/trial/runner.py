@@ -31,7 +31,7 @@ from pipeline.model.constraints import from_rows
 from pipeline.process import limits as family
 from pipeline.process import limits as memory
 from pipeline.process.limits import MB, Killed, Stopped, stop_of_error, timeout_stop
-from pipeline.records.rows import InstanceRow, TrialRow, joined
+from pipeline.records.rows import InstanceRow, TrialRow, join_names
 from pipeline.solving.backend import Decider
 from pipeline.solving.meter import Meter
 from pipeline.solving.registry import BACKENDS, DEFAULT_BACKEND, configured, libraries_of
@@ -218,7 +218,7 @@ class Runner:
             result = task.run(attempt)
         finally:
             row.core_wait_s, row.cpu_s, row.wall_s = start.elapsed()
-            row.counting_route = joined(attempt.meter.routes)
+            row.counting_route = join_names(attempt.meter.routes)
             row.take(attempt.meter.figures)
         if row.wall_s > self._limits.timeout_s:
             raise Stopped(timeout_stop(self._limits.timeout_s))
@@ -266,6 +266,6 @@ def _check(task: Task[Any], result: object, attempt: Attempt, row: TrialRow) -> 
     if built.expected not in (None, row.answer):
         raise VerificationError(f"the answer is {row.answer}, but {built.expected} was expected")
     if evidence := task.check(result, attempt):
-        row.verified, row.verified_by, row.verified_with = True, evidence.basis, joined(evidence.methods)
+        row.verified, row.verified_by, row.verified_with = True, evidence.basis, join_names(evidence.methods)
     else:
         note_unchecked(row, built.reference.last_limit or OUT_OF_REACH)

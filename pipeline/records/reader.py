@@ -13,10 +13,8 @@ import pyarrow as pa
 from pipeline.core.errors import InputError
 from pipeline.core.files import PathLike
 from pipeline.core.outcomes import Answer, Termination
-from pipeline.records.identity import readable
-from pipeline.records.rows import InstanceRow, TrialRow
-from pipeline.records.schema import FACTS, KEYS, TableName, arrow_table
-from pipeline.records.store import Store
+from pipeline.records.folder import FACTS, KEYS, Store, TableName, arrow_table
+from pipeline.records.rows import InstanceRow, TrialRow, parse_options
 
 _NULLABLE = {
     pa.int64(): pd.Int64Dtype(),
@@ -104,7 +102,7 @@ def load(
     return Results(_with_parameters(_merged(read("instances"), "instances")), trials, list(runs.values()))
 
 
-def from_rows(instances: list[InstanceRow], trials: list[TrialRow]) -> Results:
+def results_from_rows(instances: list[InstanceRow], trials: list[TrialRow]) -> Results:
     """Rows that were never stored."""
     frame = _merged(arrow_table("instances", instances), "instances")
     return Results(_with_parameters(frame), _merged(arrow_table("trials", trials), "trials"), [])
@@ -112,7 +110,7 @@ def from_rows(instances: list[InstanceRow], trials: list[TrialRow]) -> Results:
 
 def _with_parameters(instances: pd.DataFrame) -> pd.DataFrame:
     codes, distinct = pd.factorize(instances["parameters"])
-    parameters = pd.DataFrame([readable(text) for text in distinct]).add_prefix("param_").take(codes)
+    parameters = pd.DataFrame([parse_options(text) for text in distinct]).add_prefix("param_").take(codes)
     return pd.concat([instances, parameters.reset_index(drop=True)], axis=1)
 
 

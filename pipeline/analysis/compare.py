@@ -7,11 +7,11 @@ import pandas as pd
 from scipy import special
 
 from pipeline.analysis.data import SOURCE_ENDINGS, Data, has_crashed, labelled
-from pipeline.analysis.tables import Table
+from pipeline.analysis.render.tables import Table
 from pipeline.analysis.verdict import Verdict
 from pipeline.core.outcomes import EXPLAINED, Answer, Termination
-from pipeline.records.results import is_superseded
-from pipeline.records.schema import FACTS
+from pipeline.records.folder import FACTS
+from pipeline.records.reader import is_superseded
 
 _CASE = ["instance_id", "task", "backend", "options", "presolve"]  # limits and repetitions may differ
 _FALSE_ALARMS = 0.001
