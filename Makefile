@@ -4,8 +4,9 @@ BIN := $(VENV)/bin
 BIOME_VERSION := 2.6.11
 BIOME_HOME := $(VENV)/biome-$(BIOME_VERSION)
 BIOME := $(BIOME_HOME)/node_modules/.bin/biome
+INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: demo test test-long check results
+.PHONY: demo test test-long check results lock
 
 demo: $(VENV)/.installed
 	$(BIN)/sweeplab run experiment=demo
@@ -30,6 +31,12 @@ check: $(VENV)/.installed-dev $(BIOME)
 results: $(VENV)/.installed-workflow
 	$(BIN)/snakemake --cores all
 
+# Versions that still fit pyproject.toml are kept. LOCK_OPTIONS=--upgrade moves all of them to the newest.
+lock: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 --fork-strategy fewest \
+		--no-annotate --custom-compile-command 'make lock' --output-file requirements.lock $(LOCK_OPTIONS)
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info[:2] <= (3, 13) or sys.exit("sweeplab needs Python 3.11 to 3.13: make PYTHON=python3.13 ...")'
 	$(PYTHON) -m venv $(VENV)
@@ -38,10 +45,10 @@ $(BIOME): | $(BIN)/python
 	@command -v npm >/dev/null || { echo "make check needs Node.js and npm, to lint the JavaScript" >&2; exit 1; }
 	npm install --silent --prefix $(BIOME_HOME) --no-save --ignore-scripts @biomejs/biome@$(BIOME_VERSION)
 
-$(VENV)/.installed: pyproject.toml setup.py | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+$(VENV)/.installed: pyproject.toml setup.py requirements.lock | $(BIN)/python
+	$(INSTALL) .
 	@touch $@
 
-$(VENV)/.installed-%: pyproject.toml setup.py | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+$(VENV)/.installed-%: pyproject.toml setup.py requirements.lock | $(BIN)/python
+	$(INSTALL) '.[$*]'
 	@touch $@ $(VENV)/.installed
