@@ -16,7 +16,7 @@ from pipeline.generators.circuits import kcnf
 from pipeline.model import network
 from pipeline.model.constraints import Clues, extract
 from pipeline.solving.presolve import patterns
-from pipeline.solving.presolve.presolved import presolve
+from pipeline.solving.presolve.engine import presolve
 from pipeline.solving.problem import decide
 from pipeline.solving.registry import configured
 

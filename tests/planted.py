@@ -160,7 +160,7 @@ PRESOLVE = {
         generator="tree",
     ),
     "a difference of clues has the wrong need": on_grids(
-        "solving/presolve/overlaps.py",
+        "solving/presolve/rules.py",
         "needs = left.low + right.low",
         "needs = left.low + right.low + 1",
         samples=4,  # the other rules leave this one little to do
@@ -334,7 +334,7 @@ JUDGES = {
         "in bands(board.rows, board.cols):", "in [*bands(board.rows, board.cols)][:1]:"
     ),
     "simulation finds nothing": fault(
-        "verification/simulation.py", "return found", "return 0", CONTROLS, generator="played"
+        "verification/methods.py", "return found", "return 0", CONTROLS, generator="played"
     ),
     "a trial's check raises": fault(
         "experiment/trial/tasks/solve.py",
@@ -344,7 +344,7 @@ JUDGES = {
         generator="played",
     ),
     "a trial's check segfaults": fault(
-        "verification/reference.py",
+        "verification/references.py",
         "        if evidence := self.refutation_without_library():",
         '        if evidence := __import__("ctypes").string_at(0):',
         TRIAL_CRASHES,

@@ -9,8 +9,7 @@ from pipeline import Board, InputError, VerificationError, generate, reduce, sol
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
-from pipeline.verification.answers import Inferred, check_every_cell
-from pipeline.verification.reference import Reference
+from pipeline.verification.references import Inferred, Reference, check_every_cell
 
 
 def trials_of(*overrides):

@@ -16,9 +16,9 @@ from pipeline.reduction.audit import check_forward
 from pipeline.reduction.compact import schedule
 from pipeline.reduction.compact.placement import place
 from pipeline.reduction.steps import steps_of
-from pipeline.solving.presolve.presolved import presolve
-from pipeline.verification.reference import Reference
-from pipeline.verification.rules import Goal
+from pipeline.solving.presolve.engine import presolve
+from pipeline.verification.methods import Goal
+from pipeline.verification.references import Reference
 
 
 def compact(circuit, **options):

@@ -81,9 +81,9 @@ def test_denial_by_all_of_python_sat_is_caught_on_a_wide_circuit(sweeplab):
 
 
 def test_without_evidence_within_the_limits_an_answer_is_not_verified(sweeplab):
-    sweeplab.plant("verification/reference.py", "MIN_SECONDS = 10.0", "MIN_SECONDS = 1.0")
+    sweeplab.plant("verification/references.py", "MIN_SECONDS = 10.0", "MIN_SECONDS = 1.0")
     sweeplab.plant(
-        "verification/solvers.py", "    model = cp_model", '    __import__("time").sleep(600)\n    model = cp_model'
+        "verification/methods.py", "    model = cp_model", '    __import__("time").sleep(600)\n    model = cp_model'
     )
     done = sweeplab.run(*WIDE, "backend=[cadical,glucose]", "limits.timeout_s=3", status=3)
     trials = done.results.trials

@@ -16,7 +16,7 @@ from pipeline.model.tiling import neighbours
 from pipeline.solving.positions import order, sweep
 from pipeline.solving.positions import position as short_way
 from pipeline.solving.positions.position import position_of
-from pipeline.verification.expectations import check_expectations
+from pipeline.verification.placements import check_expectations
 
 
 @pytest.fixture(params=["dense", "sparse"])

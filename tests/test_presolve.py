@@ -13,11 +13,9 @@ from pipeline.model import constraints as extraction
 from pipeline.model.constraints import Clues, extract, satisfied
 from pipeline.reduction.registry import LAYOUTS
 from pipeline.solving import classes
-from pipeline.solving.presolve import clusters, patterns, rows, settling, shapes
-from pipeline.solving.presolve.definitions import with_definitions
-from pipeline.solving.presolve.engine import Engine
-from pipeline.solving.presolve.presolved import presolve
-from pipeline.solving.presolve.regularity import is_regular
+from pipeline.solving.presolve import clusters, patterns, rows, rules
+from pipeline.solving.presolve.engine import Engine, is_regular, presolve
+from pipeline.solving.presolve.trail import with_definitions
 
 
 def expansions(clues, lightly=False):
@@ -70,14 +68,14 @@ def test_presolve_keeps_exactly_the_solutions_of_dense_equations():
 # Settings that send small systems down the paths of large or odd ones.
 PATHS = {
     "lightly": [],
-    "touched rows only": [(settling, "_ROWS_PER_FACT", 0)],
-    "one literal at a time": [(settling, "_MAX_WAITS", 0)],
-    "rounds cut short": [(settling, "_MAX_ROUNDS", 1)],
+    "touched rows only": [(rules, "_ROWS_PER_FACT", 0)],
+    "one literal at a time": [(rules, "_MAX_WAITS", 0)],
+    "rounds cut short": [(rules, "_MAX_ROUNDS", 1)],
     "sorting network": [(rows, "_NETWORK_ROWS_PER_PLACE", 0)],
     "batches of one length": [(clusters, "_FEW_CLUSTERS", 0), (clusters, "_BATCH_CLUSTERS", 2)],
-    "long keys": [(shapes, "_MAX_INT32_LITERAL", 0), (extraction, "_MAX_INT32_CELLS", 0)],
-    "heavy cells": [(shapes, "_SHARED", 2)],
-    "hashes that collide": [(shapes, "hashes", lambda matrix: np.zeros(len(matrix), np.int64))],
+    "long keys": [(patterns, "_MAX_INT32_LITERAL", 0), (extraction, "_MAX_INT32_CELLS", 0)],
+    "heavy cells": [(patterns, "_SHARED", 2)],
+    "hashes that collide": [(patterns, "hashes", lambda matrix: np.zeros(len(matrix), np.int64))],
 }
 
 
@@ -159,7 +157,7 @@ def test_gates_give_every_cell_its_value_in_every_solution(layout):
 
 
 def test_numbering_clusters_by_role_keeps_exactly_the_solutions(monkeypatch):
-    monkeypatch.setattr(shapes, "_FEW_SHAPES", 0)
+    monkeypatch.setattr(patterns, "_FEW_SHAPES", 0)
     random = Random(23)
     for _ in range(150):
         board = oracles.random_board(random)
@@ -180,7 +178,7 @@ def test_tiles_that_are_turned_and_mirrored_are_few_patterns(monkeypatch):
         return patterns.analyse.cache_info().misses
 
     by_role = patterns_analysed()
-    monkeypatch.setattr(shapes, "_FEW_SHAPES", 10**9)
+    monkeypatch.setattr(patterns, "_FEW_SHAPES", 10**9)
     assert 2 * by_role < patterns_analysed()
 
 

@@ -17,9 +17,8 @@ from pysat.solvers import Solver
 
 from pipeline import Board, LimitError, VerificationError, check, solve
 from pipeline.generators import grids
-from pipeline.verification.checkers import by_dratify
-from pipeline.verification.controls import run_controls
-from pipeline.verification.proof_files import Claim, ClaimClauses
+from pipeline.verification.proofs import Claim, ClaimClauses, by_dratify
+from pipeline.verification.self_test import run_controls
 
 PROOFS_PER_CLAIM = 25
 

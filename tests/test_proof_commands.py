@@ -9,7 +9,7 @@ from conftest import ROOT
 
 from pipeline import InputError, LimitError, VerificationError, check, infer, read_board, reduce, solve, write_board
 from pipeline.generators import families, grids
-from pipeline.solving.proving import writer
+from pipeline.solving.proofs import writer
 
 GAME = "7x2x3\nH1H2HHH\nHH1HFH1\n"
 

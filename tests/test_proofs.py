@@ -13,15 +13,15 @@ from pysat.solvers import Solver
 from pipeline import Board, HyperbolicBoard, LimitError, VerificationError, check, infer, read_circuit, reduce, solve
 from pipeline.generators import circuits, families, grids, hyperbolic
 from pipeline.reduction.registry import LAYOUTS
-from pipeline.solving.presolve import settling
-from pipeline.solving.proving import batches, ledger, request, search, writer
-from pipeline.verification import clauses, proofs
+from pipeline.solving.presolve import rules
+from pipeline.solving.proofs import drat, lemmas, writer
+from pipeline.verification import proofs
 from pipeline.workflows import checking
 
 
 @pytest.fixture(autouse=True)
 def without_forks(monkeypatch):
-    monkeypatch.setattr(request, "MAX_QUICK_CELLS", 10**6)
+    monkeypatch.setattr(writer, "MAX_QUICK_CELLS", 10**6)
     monkeypatch.setattr(checking, "MAX_QUICK_CELLS", 10**6)
 
 
@@ -51,7 +51,7 @@ def test_the_clauses_are_the_direct_encoding_with_cells_in_row_order():
     discs = [perturbed_disc(seed, p, q, 30) for seed in range(5) for p, q in ((7, 3), (5, 4), (4, 6))]
     flagged = HyperbolicBoard(7, 3, [1, Board.FLAG, Board.FLAG, Board.COVERED])
     for board in [*discs, flagged, *(oracles.random_board(random, max_covered=20) for _ in range(300))]:
-        derived = {frozenset(clause) for block in clauses.clue_clauses(board) for clause in block.tolist()}
+        derived = {frozenset(clause) for block in proofs.clue_clauses(board) for clause in block.tolist()}
         assert derived == proof_oracle.direct_clauses(board)
 
 
@@ -60,7 +60,7 @@ def test_the_counter_allows_just_the_assignments_with_the_total(size):
     order = np.random.default_rng(size).permutation(size) + 1
     for mines in range(-1, size + 2):
         with Solver(name="minisat22") as solver:
-            solver.append_formula(clause for block in clauses.total_clauses(order, mines) for clause in block.tolist())
+            solver.append_formula(clause for block in proofs.total_clauses(order, mines) for clause in block.tolist())
             for signs in product((1, -1), repeat=size):
                 assignment = [sign * variable for variable, sign in enumerate(signs, 1)]
                 assert solver.solve(assignment) == (signs.count(1) == mines)
@@ -89,15 +89,15 @@ def test_small_boards_get_proofs_of_just_what_is_true_and_the_total_only_if_it_i
 PATHS = {
     "lightly": [(writer, "is_regular", lambda _: False)],
     "fully": [],
-    "gathered after every step": [(ledger, "_LONG_WIRE", 0)],
-    "never gathered": [(ledger, "_LONG_WIRE", 10**9)],
-    "touched rows only": [(settling, "_ROWS_PER_FACT", 0)],
-    "one literal at a time": [(settling, "_MAX_WAITS", 0)],
+    "gathered after every step": [(lemmas, "_LONG_WIRE", 0)],
+    "never gathered": [(lemmas, "_LONG_WIRE", 10**9)],
+    "touched rows only": [(rules, "_ROWS_PER_FACT", 0)],
+    "one literal at a time": [(rules, "_MAX_WAITS", 0)],
     "too many cases": [(writer, "_BASE_EFFORT", 3)],
     "small pieces": [
-        (batches, "_VARIABLES_PER_BATCH", 3),
-        (search, "_PIECE_BYTES", 8),
-        (search, "_CONFLICTS_PER_CALL", 1),
+        (drat, "_VARIABLES_PER_BATCH", 3),
+        (drat, "_PIECE_BYTES", 8),
+        (drat, "_CONFLICTS_PER_CALL", 1),
     ],
 }
 
@@ -166,7 +166,7 @@ def test_the_unsatisfiable_formulas_of_the_corpus_get_proofs(corpus, tmp_path):
     [
         ((writer, "_MAX_COUNTER_VARIABLES", 10), "it needs the mine total, and counting"),
         ((writer, "_MAX_COUNTER_PROPAGATIONS", 10), "a timeout lets it go on"),
-        ((clauses, "MAX_CLAUSES", 10), "more than 10 clauses"),
+        ((proofs, "MAX_CLAUSES", 10), "more than 10 clauses"),
     ],
 )
 def test_a_proof_out_of_reach_says_why_and_leaves_no_file(setting, reason, monkeypatch, tmp_path):
@@ -177,7 +177,7 @@ def test_a_proof_out_of_reach_says_why_and_leaves_no_file(setting, reason, monke
 
 
 def test_a_search_that_fills_the_disk_is_stopped(monkeypatch, tmp_path):
-    monkeypatch.setattr(search, "MAX_SPOOLED_BYTES", 1000)
+    monkeypatch.setattr(drat, "MAX_SPOOLED_BYTES", 1000)
     with pytest.raises(LimitError, match="has passed 1,000 bytes"):
         writer.write_refutation(reduce(families.pigeonhole(0, holes=10).subject, layout="compact").board, tmp_path)
 

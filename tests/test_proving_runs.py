@@ -130,7 +130,7 @@ def test_proofs_are_added_to_a_folder_and_redone_without_measuring_a_trial_again
         edits[module] = sweeplab.folder / "edited.py"
         edits[module].write_text(original(module).read_text() + "EDITED = 1")
 
-    for module in ("pipeline.solving.proving.scribe", "pipeline.verification.checkers"):
+    for module in ("pipeline.solving.proofs.lemmas", "pipeline.verification.proofs"):
         edit(module)
         assert to_do(sweeplab, *FILES, "prove=true") == {"stale proofs": 2}
     assert not to_do(sweeplab, *FILES, "prove=true", "reuse_stale=true")
@@ -143,7 +143,7 @@ def test_proofs_are_added_to_a_folder_and_redone_without_measuring_a_trial_again
 
 def test_a_proof_that_goes_wrong_is_recorded_as_that_and_loses_nothing(sweeplab):
     write_walls(sweeplab.folder, range(3, 10))
-    sweeplab.plant("solving/proving/writer.py", "def write_refutation(", UNRULY_WRITER)
+    sweeplab.plant("solving/proofs/writer.py", "def write_refutation(", UNRULY_WRITER)
     (temporary := sweeplab.folder / "tmp").mkdir()
     sweeplab.env["TMPDIR"] = str(temporary)
     done = sweeplab.run(*FILES, "repetitions=2", "prove=true", status=1)
@@ -242,7 +242,7 @@ def test_proving_changes_no_id_and_is_no_part_of_a_trials_fingerprint():
         Plan(settings_of(compose(study + more))) for more in ([], ["prove=true", "limits.proof_timeout_s=7"])
     )
     assert plain.item(0) == proving.item(0)
-    of_proofs = {"dratify", "cdclkit-native", "pipeline.solving.proving.writer", "pipeline.verification.proofs"}
+    of_proofs = {"dratify", "cdclkit-native", "pipeline.solving.proofs.writer", "pipeline.verification.proofs"}
     assert of_proofs <= proving.dependencies[proving.proof_terms.fingerprint].keys()
     assert not any(of_proofs & one.keys() for one in plain.dependencies.values())
 

@@ -160,7 +160,7 @@ def test_a_new_library_makes_stale_only_the_rows_that_it_can_change(sweeplab):
 
 
 def test_a_new_library_gets_another_try_at_a_check_that_did_not_confirm_the_answer(sweeplab):
-    sweeplab.plant("verification/solvers.py", "    from ortools", "    raise MemoryError\n    from ortools")
+    sweeplab.plant("verification/methods.py", "    from ortools", "    raise MemoryError\n    from ortools")
     study = "generator=kcnf", "generators.kcnf={variables:40,ratio:[1,9],k:2}", "layout=compact"
     rows = sweeplab.run(*study).results.table
     (unchecked,) = rows.query("check_termination == 'memory'")["trial_id"]

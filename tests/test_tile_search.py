@@ -15,7 +15,7 @@ from pipeline.reduction.search.drawing import tile_of
 from pipeline.reduction.search.request import Constant, TileRequest, TileSize, WantedPort
 from pipeline.reduction.search.smallest import best_design
 from pipeline.reduction.specimens import specimen
-from pipeline.verification.refutations import check_unsatisfiable
+from pipeline.verification.proofs import check_unsatisfiable
 from pipeline.workflows.searching import request_of, search
 
 SITE = TileSize(5, 5)

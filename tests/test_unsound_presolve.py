@@ -12,8 +12,8 @@ import pytest
 from pipeline import VerificationError, reduce, solve
 from pipeline.generators import circuits, grids
 from pipeline.solving import classes
-from pipeline.solving.presolve import clusters, engine, overlaps, patterns, propagation, rows, settling, total
-from pipeline.solving.proving import writer
+from pipeline.solving.presolve import clusters, engine, patterns, rows, rules
+from pipeline.solving.proofs import writer
 from pipeline.verification import proofs
 
 # For each rule: the function, some of its source, and what takes its place.
@@ -22,8 +22,8 @@ FAULTS = {
     "opposite cells": (rows.facts_of, "negation(second)", "second"),
     "merging": (classes._hook, "negated_if(lower, is_negated(higher))", "lower"),
     "cancelling": (rows._cancel_opposites, "pairs += count_by_row(opposite)", "pairs += 2 * count_by_row(opposite)"),
-    "chains of forced cells": (propagation.propagate, "room[row] > 0", "room[row] > 1"),
-    "sums of equations": (overlaps._sums, "left.low + right.low", "left.low + right.low + 1"),
+    "chains of forced cells": (rules.propagate, "room[row] > 0", "room[row] > 1"),
+    "sums of equations": (rules._sums, "left.low + right.low", "left.low + right.low + 1"),
     "equal cells of a cluster": (patterns._twins, "negated_if(twin, sign)", "literal_of(twin >> 1)"),
     "a cluster with no solution": (patterns.analyse.__wrapped__, "not solutions:", "solutions.bit_count() < 5:"),
     "the clauses that replace a cluster": (patterns._removal, "in allowed.tolist()", "in allowed.tolist()[1:]"),
@@ -33,7 +33,7 @@ FAULTS = {
         "changed |= self._simplify(labels)",
         "changed |= self._simplify(labels); self.rows.high[:] = self.rows.low",
     ),
-    "the total": (total.RunningTotal.add, "self.target -= int(", "self.target += int("),
+    "the total": (clusters.RunningTotal.add, "self.target -= int(", "self.target += int("),
 }
 
 
@@ -48,7 +48,7 @@ def plant(monkeypatch, function, old, new):
 @pytest.fixture(autouse=True)
 def every_rule(monkeypatch):
     monkeypatch.setattr(writer, "is_regular", lambda _: True)
-    monkeypatch.setattr(settling, "_MAX_WAITS", 0)
+    monkeypatch.setattr(rules, "_MAX_WAITS", 0)
     patterns.analyse.cache_clear()
     yield
     patterns.analyse.cache_clear()

@@ -11,11 +11,11 @@ from pipeline.core.outcomes import Termination
 from pipeline.generators import circuits, families, grids
 from pipeline.generators.hyperbolic import hyperbolic
 from pipeline.process.limits import Stopped
-from pipeline.verification import enumeration, reference, simulation, solvers
-from pipeline.verification.controls import run_controls
-from pipeline.verification.dimensions import dimensions
-from pipeline.verification.reference import HasSolution, Reference
-from pipeline.verification.rules import Goal, rules_of_board, rules_of_goal
+from pipeline.verification import methods, references
+from pipeline.verification.methods import Goal, rules_of_board, rules_of_goal
+from pipeline.verification.reductions import dimensions
+from pipeline.verification.references import HasSolution, Reference
+from pipeline.verification.self_test import run_controls
 
 
 def asserted(circuit):
@@ -40,22 +40,22 @@ def test_every_method_agrees_with_brute_force_on_boards():
     for board in boards:
         solutions = oracles.brute_solutions(board)
         mines = [sum(cell in solution for solution in solutions) for cell in oracles.covered_cells(board)]
-        assert enumeration.enumerated(board) == (len(solutions), mines)
+        assert methods.enumerated(board) == (len(solutions), mines)
         book = rules_of_board(board)
-        assert solvers.pysat_satisfiable(book) == solvers.ortools_satisfiable(book) == bool(solutions)
+        assert methods.pysat_satisfiable(book) == methods.ortools_satisfiable(book) == bool(solutions)
         answers.add(bool(solutions))
     assert answers == {False, True}
 
 
 def test_every_method_agrees_with_brute_force_on_circuits(monkeypatch):
-    monkeypatch.setattr(simulation, "_PARALLEL_INPUTS", 2)
+    monkeypatch.setattr(methods, "_PARALLEL_INPUTS", 2)
     random = Random(42)
     for _ in range(150):
         goal = random_goal(random)
         expected, book = models(goal), rules_of_goal(goal)
-        assert simulation.satisfying_assignments(goal) == expected
-        assert solvers.ortools_count(book) == expected
-        assert solvers.pysat_satisfiable(book) == solvers.ortools_satisfiable(book) == bool(expected)
+        assert methods.satisfying_assignments(goal) == expected
+        assert methods.ortools_count(book) == expected
+        assert methods.pysat_satisfiable(book) == methods.ortools_satisfiable(book) == bool(expected)
 
 
 @needs_ganak
@@ -63,13 +63,13 @@ def test_ganak_agrees_with_brute_force_on_circuits():
     random = Random(42)
     for _ in range(150):
         goal = random_goal(random)
-        assert solvers.ganak_count(rules_of_goal(goal)) == models(goal)
+        assert methods.ganak_count(rules_of_goal(goal)) == models(goal)
 
 
 def test_a_listing_that_is_cut_short_is_no_count(monkeypatch):
-    monkeypatch.setattr(solvers, "_MAX_LISTED", 5)
+    monkeypatch.setattr(methods, "_MAX_LISTED", 5)
     with pytest.raises(LimitError):
-        solvers.ortools_count(rules_of_goal(asserted(read_circuit("a | b | c"))))
+        methods.ortools_count(rules_of_goal(asserted(read_circuit("a | b | c"))))
 
 
 def test_n_l_and_h_from_the_circuit_give_the_size_of_its_board():
@@ -127,7 +127,7 @@ def test_a_board_that_only_its_total_refutes():
 def test_a_refutation_out_of_reach_is_none_and_a_crash_is_raised(monkeypatch):
     hard = Reference(asserted(families.pigeonhole(0, holes=12).subject), 0.3)
     assert hard.refutation(["ortools"]) is None and hard.last_limit.termination == Termination.TIMEOUT
-    monkeypatch.setitem(reference._DECIDERS, "ortools", lambda _: 1 / 0)
+    monkeypatch.setitem(references._DECIDERS, "ortools", lambda _: 1 / 0)
     with pytest.raises(Stopped, match="ZeroDivisionError"):
         Reference(WIDE_UNSAT, 60).refutation([])
 

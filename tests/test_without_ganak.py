@@ -6,7 +6,7 @@ import sys
 from conftest import PLUGINS, search_path
 from test_verification import WIDE_SAT
 
-from pipeline.verification.reference import Reference
+from pipeline.verification.references import Reference
 
 CIRCUITS = "generator=kcnf", "layout=compact", "generators.kcnf.planted=true", "generators.kcnf.ratio=4.5"
 MISSING = "raise ModuleNotFoundError(\"No module named 'pyganak'\", name='pyganak')"

@@ -17,7 +17,7 @@ from pipeline.core.text import line_of, printable
 from pipeline.records.folder import SCHEMAS
 from pipeline.records.reader import Results, is_superseded, load
 from pipeline.records.rows import STAGES, parse_options, split_names
-from pipeline.verification.evidence import Basis, Method
+from pipeline.verification.references import Basis, Method
 
 # Only the columns that the analysis reads are loaded: a million rows of the rest would be dead weight.
 _UNUSED = {

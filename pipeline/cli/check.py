@@ -9,7 +9,7 @@ import argparse
 import json
 
 from pipeline.cli import arguments, display
-from pipeline.verification.checkers import INSTALLED
+from pipeline.verification.proofs import INSTALLED
 from pipeline.workflows.checking import Proved, check
 
 EXAMPLES = [

@@ -6,8 +6,8 @@ from typing import Any
 
 from pipeline.core.errors import LimitError
 from pipeline.formats.overwrite_guard import check_output
-from pipeline.solving.proving.request import ProofRequest
-from pipeline.verification.proof_files import CNF_NAME, PROOF_NAME
+from pipeline.solving.proofs.writer import ProofRequest
+from pipeline.verification.proofs import CNF_NAME, PROOF_NAME
 from pipeline.workflows.proving import ProofOutcome
 
 

@@ -20,7 +20,7 @@ from pipeline.experiment.proving import Proofs
 from pipeline.records import provenance
 from pipeline.records.folder import FORMAT_VERSION, TableName, count_outcomes
 from pipeline.records.writer import Writer
-from pipeline.verification.controls import run_controls
+from pipeline.verification.self_test import run_controls
 
 _FLUSH_S = 2.0
 _USUAL_REPORT_S = 15

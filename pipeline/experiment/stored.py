@@ -16,7 +16,7 @@ from pipeline.experiment.trial.job import Known, Limits
 from pipeline.records.folder import KEYS, DamagedShard, Store, TableName
 from pipeline.records.provenance import is_source
 from pipeline.records.rows import join_names, split_names
-from pipeline.verification.evidence import Basis, Method
+from pipeline.verification.references import Basis, Method
 
 _UNHINDERED = frozenset({None, Termination.FINISHED})
 # A check that failed or met a limit does not record which library it asked.

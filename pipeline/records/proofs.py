@@ -22,7 +22,7 @@ from pipeline.core.errors import LimitError
 from pipeline.core.outcomes import Answer, Termination
 from pipeline.process.limits import MB
 from pipeline.records.rows import Proof, TrialRow, join_names
-from pipeline.verification.evidence import PROOF
+from pipeline.verification.references import PROOF
 
 
 def proof_applies_to(trial: Any) -> bool:

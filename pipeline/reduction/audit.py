@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from pipeline.reduction.reducer import Reduction
+from pipeline.verification.methods import Goal
 from pipeline.verification.reductions import Exhibit, check_exhibit
-from pipeline.verification.rules import Goal
 
 
 def check_forward(reduction: Reduction, inputs: Mapping[str, bool]) -> None:

@@ -20,9 +20,9 @@ from pipeline.reduction.reducer import Reduction
 from pipeline.reduction.registry import layout_named
 from pipeline.reduction.specimens import specimen
 from pipeline.reduction.tile import Tile
-from pipeline.verification.gadgets import Drawn, StraySearch, lifted, without_a_flag
+from pipeline.verification.methods import Place
 from pipeline.verification.placements import verify
-from pipeline.verification.rules import Place
+from pipeline.verification.reductions import Drawn, StraySearch, lifted, without_a_flag
 
 _REACH = 2  # two cells this near can touch one clue
 _NOBODY = -1

@@ -18,8 +18,8 @@ from pipeline.solving.auto.preparing import after_presolve
 from pipeline.solving.backbone import UNDECIDED, Witness, backbone
 from pipeline.solving.counting.exhaustive import exhaustive_chances, is_small
 from pipeline.solving.meter import Meter
-from pipeline.solving.presolve.definitions import with_definitions
-from pipeline.solving.presolve.presolved import Presolved
+from pipeline.solving.presolve.engine import Presolved
+from pipeline.solving.presolve.trail import with_definitions
 from pipeline.solving.sampling import without_undecided_gates
 from pipeline.verification.placements import verify
 

@@ -18,8 +18,8 @@ from pipeline.solving.interrupts import for_the_user
 from pipeline.solving.meter import Meter
 from pipeline.solving.placement import expanded, verified_placement
 from pipeline.solving.positions.position import position_of
-from pipeline.solving.presolve.presolved import Presolved
-from pipeline.solving.proving.request import ProofRequest
+from pipeline.solving.presolve.engine import Presolved
+from pipeline.solving.proofs.writer import ProofRequest
 from pipeline.solving.registry import AUTO, DEFAULT_BACKEND, configured
 from pipeline.verification.placements import verify
 

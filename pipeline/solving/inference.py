@@ -20,10 +20,9 @@ from pipeline.solving.counting.solutions import cell_chances, checked_memory
 from pipeline.solving.interrupts import for_the_user
 from pipeline.solving.meter import Meter
 from pipeline.solving.positions.position import position_of
-from pipeline.solving.proving.request import ProofRequest
-from pipeline.solving.proving.steps import Written
-from pipeline.verification.expectations import check_expectations
-from pipeline.verification.placements import verify
+from pipeline.solving.proofs.drat import Written
+from pipeline.solving.proofs.writer import ProofRequest
+from pipeline.verification.placements import check_expectations, verify
 
 _ALMOST_ONE = np.nextafter(1.0, 0.0)
 ARITHMETICS = get_args(Arithmetic)

@@ -7,7 +7,7 @@ from pipeline.solving.backend import Decider
 from pipeline.solving.finding import find
 from pipeline.solving.interrupts import interruptible, is_quick
 from pipeline.solving.meter import Meter
-from pipeline.solving.presolve.presolved import Presolved, prepared
+from pipeline.solving.presolve.engine import Presolved, prepared
 from pipeline.verification.placements import verify
 
 

@@ -12,8 +12,7 @@ from pipeline.core.errors import VerificationError
 from pipeline.core.outcomes import Answer
 from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.model.tiling import HyperbolicBoard
-from pipeline.verification.rules import Goal, Rule, Rulebook, rules_of_board, rules_of_goal
-from pipeline.verification.solvers import listed_by_ortools
+from pipeline.verification.methods import Goal, Rule, Rulebook, listed_by_ortools, rules_of_board, rules_of_goal
 
 MAX_LISTED = 200
 

@@ -2,18 +2,319 @@
 
 import codecs
 import re
+import shlex
+import shutil
+import signal
+import subprocess
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations, groupby, product
+from math import comb
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
-from pipeline.core.errors import InputError, VerificationError
+import numpy as np
+
+from pipeline.core.arrays import Ints, clause_lines
+from pipeline.core.errors import InputError, LimitError, VerificationError
+from pipeline.core.files import collector_paused
 from pipeline.core.progress import announce
-from pipeline.model.board import Board
-from pipeline.verification import checkers
-from pipeline.verification.proof_files import CNF_NAME, PROOF_NAME, Claim, ClaimClauses
+from pipeline.core.workspace import temporary_folder
+from pipeline.model.board import COVERED, FLAG, Board
+from pipeline.model.tiling import HyperbolicBoard
+
+# The clauses that a proof is held to. Whoever believes these, and a DRAT checker, need believe nothing else of ours.
+#
+# Literals are DIMACS. Variable v is the v-th covered cell in row order, counted from 1, and is true if that holds a mine.
+# Clauses come in arrays, one to a row.
+#
+# A clue that needs k more mines under its n covered neighbours says that of any k + 1 of them one is safe, and of any
+# n - k + 1 one is a mine:
+#
+# >>> [block.tolist() for block in clue_clauses(Board([[COVERED, 1, COVERED]]))]
+# [[[-1, -2]], [[1, 2]]]
+
+
+MAX_CLAUSES = 50_000_000
+
+
+def clue_clauses(board: Board) -> Iterator[Ints]:
+    """The direct encoding. A clue that cannot be met has to choose no cells, and so gives the empty clause."""
+    made = 0
+    for cells, need in equations(board):
+        size = cells.shape[1]
+        for sign, length in ((-1, max(need + 1, 0)), (1, max(size - need + 1, 0))):
+            count = len(cells) * comb(size, length)
+            if (made := made + count) > MAX_CLAUSES:
+                raise LimitError(f"the direct encoding of the clues has more than {MAX_CLAUSES:,} clauses")
+            if count:
+                chosen = np.array(list(combinations(range(size), length)), np.intp)
+                yield sign * cells[:, chosen].reshape(count, length)
+
+
+def equations(board: Board) -> Iterator[tuple[Ints, int]]:
+    """Arrays whose rows each list the covered neighbours of a clue, with the number of mines that all of these need."""
+    is_covered, is_clue = board.cells == COVERED, board.cells >= 0
+    variables = np.where(is_covered, is_covered.cumsum(dtype=np.int32).reshape(is_covered.shape), 0)
+    needs = board.cells - sum(_neighbours(board, (board.cells == FLAG).view(np.int8)))
+    sizes = sum(_neighbours(board, is_covered.view(np.int8)))
+    says_something = is_clue & ((sizes > 0) | (needs != 0))
+    around = np.column_stack([side[says_something] for side in _neighbours(board, variables)])
+    needs, sizes = needs[says_something], np.count_nonzero(around, axis=1)
+    for size in np.unique(sizes).tolist():
+        for need in np.unique(needs[sizes == size]).tolist():
+            alike = around[(sizes == size) & (needs == need)]
+            yield _without_repeats(alike[alike > 0].reshape(len(alike), size)), need
+
+
+def _neighbours(board: Board, values: Ints) -> list[Ints]:
+    """For each direction, the value of every cell's neighbour there, or 0 where it has none."""
+    if isinstance(board, HyperbolicBoard):
+        return [np.where(tiles >= 0, values[:, tiles], 0) for tiles in board.neighbours.T]
+    framed = np.pad(values, 1)
+    steps = [step for step in product(range(3), range(3)) if step != (1, 1)]
+    return [framed[down : down + board.rows, right : right + board.cols] for down, right in steps]
+
+
+def _without_repeats(rows: Ints) -> Ints:
+    """The clues on the two sides of a wire say the same."""
+    if rows.size:
+        rows = rows[np.lexsort(rows.T[::-1])]
+    return rows[np.append(True, (rows[1:] != rows[:-1]).any(axis=1))]
+
+
+def total_clauses(order: Ints, mines: int) -> Iterator[Ints]:
+    """Exactly so many `mines` lie under the variables of `order`, which are all of 1 to n: a sequential counter.
+
+    Go through the cells in that order. `ahead[m, s]` is true if the m-th mine comes before the s-th safe cell, that is,
+    if at least m of the first m + s - 1 cells are mines. It is a new variable, or a constant on the rim of the table.
+    """
+    safe = len(order) - mines
+    if mines < 0 or safe < 0:
+        yield np.empty((1, 0), np.int32)
+        return
+    if 4 * mines * safe > MAX_CLAUSES:
+        raise LimitError(f"counting {mines:,} mines among {len(order):,} cells takes more than {MAX_CLAUSES:,} clauses")
+    true, false = len(order) + 1, len(order) + 2
+    ahead = np.empty((mines + 2, safe + 2), np.int32)
+    ahead[1:-1, 1:-1] = false + 1 + np.arange(mines * safe).reshape(mines, safe)
+    ahead[0, :] = ahead[:, -1] = true
+    ahead[-1, :] = ahead[:, 0] = false
+
+    def clauses(*literals: Ints) -> Ints:
+        return np.column_stack([literal.ravel() for literal in literals]).astype(np.int32)
+
+    yield np.array([[true], [-false]], np.int32)
+    m, s = np.mgrid[1 : mines + 2, 1 : safe + 1]  # the last of the m + s - 1 cells, as a mine
+    yield clauses(-ahead[m - 1, s], -order[m + s - 2], ahead[m, s])
+    m, s = np.mgrid[1 : mines + 1, 1 : safe + 2]  # and as a safe cell
+    yield clauses(ahead[m, s - 1], order[m + s - 2], -ahead[m, s])
+    inside = ahead[1:-1, 1:-1]
+    yield clauses(-inside[1:], inside[:-1])  # an earlier mine is ahead too
+    yield clauses(-inside[:, :-1], inside[:, 1:])  # and so is this one, of a later safe cell
+
+
+# The two files of a proof: `board.cnf`, and a DRAT refutation of it in `proof.drat`.
+#
+# The clauses follow from the board and a *claim*. The claim stands in the comments of `board.cnf`, and is all that
+# `check` takes from that file.
+#
+# >>> board = Board([[Board.COVERED, 1, 0]])
+# >>> print(b"".join(ClaimClauses.of(board, Claim(certain=np.array([1]))).text()).decode())
+# c sweeplab proof, format 1
+# c variable v is true if the v-th covered cell in row order holds a mine
+# c claim: these literals hold in every placement, and the last clause denies that
+# c certain 1
+# p cnf 1 2
+# 1 0
+# -1 0
+# <BLANKLINE>
+
+
+CNF_NAME = "board.cnf"
+PROOF_NAME = "proof.drat"
+
+_NUMBERS_PER_LINE = 16  # checkers limit the length of a comment
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    """That the `certain` DIMACS literals hold in every placement; or, if that is None, that there is no placement.
+
+    `counted` is the order in which the mine total counts the variables, or None if the claim holds without a total.
+    Any order is sound. One that keeps neighbours together makes the proof short.
+    """
+
+    certain: Ints | None = None
+    counted: Ints | None = None
+
+    @property
+    def inconsistent(self) -> bool:
+        return self.certain is None
+
+    def comments(self) -> Iterator[str]:
+        yield "sweeplab proof, format 1"
+        yield "variable v is true if the v-th covered cell in row order holds a mine"
+        if self.certain is None:
+            yield "claim: there is no placement"
+        else:
+            yield "claim: these literals hold in every placement, and the last clause denies that"
+            yield from _listed("certain", self.certain)
+        if self.counted is not None:
+            yield "the mine total follows the clues, as a sequential counter over the cells in this order"
+            yield from _listed("counted", self.counted)
+
+    @classmethod
+    def in_comments(cls, comments: bytes) -> "Claim":
+        return cls(_list_in(comments, b"certain"), _list_in(comments, b"counted"))
+
+
+def _listed(key: str, numbers: Ints) -> Iterator[str]:
+    for start in range(0, max(len(numbers), 1), _NUMBERS_PER_LINE):
+        yield " ".join([key, *map(str, numbers[start : start + _NUMBERS_PER_LINE].tolist())])
+
+
+def _list_in(comments: bytes, key: bytes) -> Ints | None:
+    lines = re.findall(rb"(?m)^c %s\b(.*)$" % key, comments)
+    try:
+        return np.array(list(map(int, b" ".join(lines).split())), np.int32) if lines else None
+    except (ValueError, OverflowError):
+        raise VerificationError(f"a line 'c {key.decode()}' lists something other than variables") from None
+
+
+@dataclass(frozen=True, eq=False)
+class ClaimClauses:
+    """Clauses that have no solution if the claim is true of the board."""
+
+    claim: Claim
+    variables: int
+    blocks: list[Ints]
+
+    @classmethod
+    def of(cls, board: Board, claim: Claim, clues: list[Ints] | None = None) -> "ClaimClauses":
+        """`clues` are the board's `clue_clauses`, if the caller has them."""
+        covered = board.num_unrevealed
+        blocks = list(clue_clauses(board) if clues is None else clues)
+        if claim.counted is not None:
+            if board.mines is None:
+                raise VerificationError("the claim rests on a mine total, and this board has none")
+            if not np.array_equal(np.sort(claim.counted), np.arange(1, covered + 1)):
+                raise VerificationError(f"the claim does not count each of this board's {covered:,} covered cells once")
+            blocks += total_clauses(claim.counted, board.mines - board.num_flags)
+        if claim.certain is not None:
+            cells = np.abs(claim.certain.astype(np.int64))
+            if ((cells < 1) | (cells > covered)).any() or len(np.unique(cells)) < len(cells):
+                raise VerificationError("the claim names a cell twice, or one that is not covered on this board")
+            blocks.append(-claim.certain[None, :])
+        return cls(claim, max([covered, *(int(np.abs(block).max(initial=0)) for block in blocks)]), blocks)
+
+    def text(self) -> Iterator[bytes]:
+        yield "".join(f"c {comment}\n" for comment in self.claim.comments()).encode()
+        yield from self.text_without_comments()
+
+    def text_without_comments(self) -> Iterator[bytes]:
+        yield b"p cnf %d %d\n" % (self.variables, sum(map(len, self.blocks)))
+        for block in self.blocks:
+            yield from clause_lines(block)
+
+
+# Other people's DRAT checkers: dratify, which is installed with us, or a program of the user's.
+#
+# Each returns if it accepts the proof, and raises `VerificationError` with its reason if it rejects the proof.
+
+
+INSTALLED = "dratify"
+
+_ACCEPTANCE = re.compile(r"s VERIFIED( UNSAT)?")  # the second is cake_lpr's
+_REJECTION = "s NOT VERIFIED"
+_GOOD_ENDINGS = (0, 20)  # the second is the solvers' status for "unsatisfiable"
+_TRIVIAL = "c trivial UNSAT"  # drat-trim says so, and ends with 1, if the clauses include the empty one
+_GAVE_UP = re.compile(r"TIMEOUT|MEMOUT|space exhausted|out of memory|bad_alloc|allocat\w+ .*fail|MemoryError", re.I)
+_SIGNAL_STATUS = 128  # a wrapper script adds the number of the signal that killed its program
+_QUOTED_LINES = 3
+
+
+class ClauseBlocks(Protocol):
+    """Clauses in DIMACS numbers, as arrays with a row for each."""
+
+    @property
+    def variables(self) -> int: ...
+
+    @property
+    def blocks(self) -> Sequence[Ints]: ...
+
+
+def by_dratify(formula: ClauseBlocks, proof: str) -> None:
+    """Accept the proof only if every lemma follows by unit propagation (RUP), whether or not the last one needs it.
+
+    dratify's RAT rule is switched off because it is unsound. When a proof deletes the clause that forced a literal,
+    dratify keeps the literal, and then accepts its opposite as a RAT lemma. A RUP lemma follows from the original
+    clauses whatever has been deleted, and our proofs need no other kind.
+    """
+    import cdclkit_native
+    import dratify
+
+    dratify.register_native(cdclkit_native)
+    cnf = dratify.CNF(formula.variables)
+    with collector_paused():
+        numbers = np.arange(2 * formula.variables).astype(object)  # one integer for all uses of a literal
+        for block in formula.blocks:
+            places = numbers.take(2 * (np.abs(block.T) - 1) + (block.T < 0)).tolist()  # as dratify numbers them
+            cnf.clauses += zip(*places, strict=True) if places else [()] * len(block)
+        try:
+            result = dratify.check_proof(cnf, proof, check_rat=False, engine="native")
+        except ValueError as error:
+            raise VerificationError(f"{INSTALLED} cannot read it: {error}") from None
+    if not result.ok:
+        place = f"step {result.failed_step:,}: " if result.failed_step > 0 else ""
+        raise VerificationError(f"{INSTALLED} rejects it: {place}{result.reason}")
+
+
+def command_of(checker: str) -> list[str]:
+    """A program, or a program and its options. No shell reads it."""
+    try:
+        command = [checker] if shutil.which(checker) else shlex.split(checker)
+    except ValueError as error:
+        raise InputError(f"cannot read the checker {checker!r}: {error}") from None
+    if not command or not shutil.which(command[0]):
+        raise InputError(f"cannot run the checker {checker!r}: there is no such program, or it is not executable")
+    return command
+
+
+def by_program(command: list[str], formula: ClaimClauses, proof: Path) -> None:
+    """Runs `PROGRAM CNF PROOF OPTIONS` on a fresh copy of the clauses. Its only verdict has to be `s VERIFIED`.
+
+    A program that is killed, or says that it ran out of time or memory, has not rejected the proof: `LimitError`.
+    """
+    program, *options = command
+    with temporary_folder() as folder, open(folder / CNF_NAME, "wb") as cnf:
+        cnf.writelines(formula.text_without_comments())
+        cnf.flush()
+        try:
+            done = subprocess.run(
+                [program, cnf.name, proof.absolute(), *options],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+            )
+        except OSError as error:
+            raise InputError(f"cannot run the checker {program!r}: {error.strerror}") from None
+    lines = [line.strip() for line in done.stdout.decode(errors="replace").splitlines() if line.strip()]
+    verdicts = [line for line in lines if line.startswith("s ")]
+    has_ended_well = done.returncode in _GOOD_ENDINGS or (done.returncode == 1 and _TRIVIAL in lines)
+    if has_ended_well and verdicts and all(map(_ACCEPTANCE.fullmatch, verdicts)):
+        return
+    said = " / ".join(lines[-_QUOTED_LINES:]) or "nothing"
+    ending = f"it ended with status {done.returncode}, and said {said!r}"
+    was_killed = done.returncode < 0 or done.returncode - _SIGNAL_STATUS in signal.valid_signals()
+    if _REJECTION not in verdicts and (was_killed or _GAVE_UP.search(said)):
+        raise LimitError(f"{program} neither accepts nor rejects the proof: {ending}")
+    raise VerificationError(f"{program} does not accept it: {ending}")
 
 
 def check(board: Board, folder: Path, *, checker: str | None = None) -> Claim:
     """What the proof in `folder` shows of the board. Raises `VerificationError` if it shows nothing."""
-    command = None if checker is None else checkers.command_of(checker)
+    command = None if checker is None else command_of(checker)
     cnf, proof = folder / CNF_NAME, folder / PROOF_NAME
     stored_clauses, steps = _read(cnf), _read(proof)
     announce("deriving the clauses")
@@ -25,10 +326,10 @@ def check(board: Board, folder: Path, *, checker: str | None = None) -> Claim:
     announce("checking the proof")
     try:
         if command is None:
-            checkers.by_dratify(formula, _whole_text(steps))
+            by_dratify(formula, _whole_text(steps))
         else:
             del steps
-            checkers.by_program(command, formula, proof)
+            by_program(command, formula, proof)
     except VerificationError as error:
         raise VerificationError(f"{proof} is no proof: {error}") from None
     return formula.claim
@@ -70,7 +371,27 @@ def _shown(line: bytes, most: int = 60) -> str:
 def _whole_text(steps: bytes) -> str:
     """A checker would pass an empty file if unit propagation refutes the clauses, but that file has been cut short."""
     if b"\0" in steps:
-        raise VerificationError(f"it is not text, and {checkers.INSTALLED} reads no binary proofs")
+        raise VerificationError(f"it is not text, and {INSTALLED} reads no binary proofs")
     if not re.search(rb"(?m)^\s*0\s*$", steps[-64:]) and not re.search(rb"(?m)^0\s*$", steps):
         raise VerificationError("it is cut short, or never derives the empty clause")
     return steps.decode(errors="replace")
+
+
+# Confirms that some clauses have no model: Glucose writes a proof, and dratify checks it.
+
+
+class _Clauses(NamedTuple):
+    variables: int
+    blocks: list[Ints]
+
+
+def check_unsatisfiable(clauses: Sequence[Sequence[int]]) -> None:
+    """Raises `VerificationError` otherwise."""
+    from pysat.solvers import Solver
+
+    with Solver(name="glucose4", bootstrap_with=clauses, with_proof=True) as solver:
+        if solver.solve():
+            raise VerificationError("clauses that were said to have no model have one")
+        proof = "\n".join([*solver.get_proof(), "0\n"])
+    blocks = [np.array(list(alike)) for _, alike in groupby(sorted(clauses, key=len), key=len)]
+    by_dratify(_Clauses(max(int(np.abs(block).max()) for block in blocks), blocks), proof)

@@ -1,14 +1,19 @@
 """Holds what a layout claims to the circuit and to the rules of the game. It is told the claims, and trusts none."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import count, islice
 from typing import NamedTuple
 
-from pipeline.core.arrays import Bools
+import numpy as np
+
+from pipeline.core.arrays import Bools, Ints
 from pipeline.core.errors import VerificationError
 from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.model.circuit import satisfies
+from pipeline.verification.methods import Goal, Place
 from pipeline.verification.placements import verify
-from pipeline.verification.rules import Goal, Place
+from pipeline.verification.proofs import clue_clauses
 
 
 class Exhibit(NamedTuple):
@@ -51,3 +56,185 @@ def check_inputs(goal: Goal, inputs: Mapping[str, bool]) -> None:
     """For the inputs that were read from a solution of the goal's board."""
     if not satisfies(goal.circuit, inputs, goal.required):
         raise VerificationError("the inputs read from the placement do not satisfy the circuit")
+
+
+# A circuit's n, l and h: the inputs of the published size formulas, worked out without laying anything out.
+#
+# The floor plan takes a tree of two-input ORs with negations on its edges. Negations cost nothing, so AND and OR have
+# the same size. docs/construction.md says how any other circuit becomes such a tree, and this module follows that
+# text with arithmetic alone:
+#
+# 1. Constants are folded away, and an XOR of many operands becomes a balanced tree of two-input XORs.
+# 2. A gate that is read more than once becomes a variable. XOR reads each operand twice.
+# 3. Each such variable adds two clauses that define it, and the conjunction of those is joined to the goal.
+
+
+class Dimensions(NamedTuple):
+    """Variables, literal occurrences, and layers of gates."""
+
+    n: int
+    l: int
+    h: int
+
+
+class _Tree(NamedTuple):
+    leaves: int
+    height: int
+
+
+class _Node(NamedTuple):
+    """An input, or a gate that survives folding. `operands` are the numbers of earlier nodes."""
+
+    operands: tuple[int, ...] = ()
+    is_xor: bool = False
+
+
+class _Signal(NamedTuple):
+    """A node, up to negation; or, if that is None, the constant `value`."""
+
+    node: int | None
+    value: bool = False
+
+
+_LEAF = _Tree(leaves=1, height=0)
+
+
+def dimensions(goal: Goal) -> Dimensions:
+    """
+    >>> from pipeline.model.circuit import Circuit
+    >>> circuit = Circuit(["a", "b"], [("and", [0, 1]), ("not", [0]), ("or", [2, 3])], {"out": 4})
+    >>> dimensions(Goal(circuit, {"out": True}))
+    Dimensions(n=2, l=3, h=2)
+    """
+    nodes, root = _folded(goal)
+    reads = _reads(nodes, root)
+    variables = len(goal.circuit.inputs)
+    trees: dict[int, _Tree] = dict.fromkeys(range(variables), _LEAF)
+    definitions: list[_Tree] = []
+    for number, node in enumerate(nodes):
+        if not node.operands or not reads[number]:
+            continue
+        tree = _joined(trees[operand] for operand in node.operands)
+        if node.is_xor:  # (a AND NOT b) OR (NOT a AND b)
+            tree = _joined([tree, tree])
+        if reads[number] > 1:  # (NOT variable OR tree) AND (variable OR NOT tree)
+            variables += 1
+            definitions += 2 * [_joined([_LEAF, tree])]
+            tree = _LEAF
+        trees[number] = tree
+    if not variables:  # the plan needs a column, so it gets one variable that is defined as true
+        variables, definitions = 1, [_LEAF]
+    whole = _joined([_LEAF, _LEAF]) if root is None else trees[root]  # a constant is x OR NOT x, or its negation
+    if definitions:
+        whole = _joined([_joined(definitions), whole])
+    return Dimensions(n=variables, l=whole.leaves, h=max(1, whole.height))
+
+
+def _joined(parts: Iterable[_Tree]) -> _Tree:
+    """The lowest binary tree over the parts. By Kraft's inequality, height h will do once 2^h reaches their sum."""
+    leaves = room = 0
+    for part in parts:
+        leaves += part.leaves
+        room += 2**part.height
+    return _Tree(leaves, height=(room - 1).bit_length())
+
+
+def _folded(goal: Goal) -> tuple[list[_Node], int | None]:
+    """The nodes, inputs first, and the one that is the goal; None if the goal is a constant."""
+    nodes = [_Node() for _ in goal.circuit.inputs]
+
+    def add(operands: list[int], is_xor: bool) -> int:
+        if len(operands) == 1:
+            return operands[0]
+        nodes.append(_Node(tuple(operands), is_xor))
+        return len(nodes) - 1
+
+    def gate(operator: str, operands: list[_Signal]) -> _Signal:
+        if operator == "not":
+            return _Signal(operands[0].node, not operands[0].value)
+        varying = [operand.node for operand in operands if operand.node is not None]
+        constants = [operand.value for operand in operands if operand.node is None]
+        if operator == "xor":
+            while len(varying) > 1:
+                varying = [add(varying[first : first + 2], is_xor=True) for first in range(0, len(varying), 2)]
+            return _Signal(varying[0]) if varying else _Signal(None, sum(constants) % 2 == 1)
+        deciding = operator == "or"  # the value of an operand that settles the gate alone
+        if deciding in constants:
+            return _Signal(None, deciding)
+        return _Signal(add(varying, is_xor=False)) if varying else _Signal(None, not deciding)
+
+    signals = [_Signal(number) for number in range(len(nodes))]
+    for operator, operands in goal.circuit.gates:
+        signals.append(gate(operator, [signals[operand] for operand in operands]))
+    outputs = [(signals[goal.circuit.outputs[name]], wanted) for name, wanted in goal.required.items()]
+    return nodes, gate("and", [output if wanted else gate("not", [output]) for output, wanted in outputs]).node
+
+
+def _reads(nodes: list[_Node], root: int | None) -> Counter[int]:
+    """How often each node is read on the way to the root."""
+    reads = Counter([] if root is None else [root])
+    for number in reversed(range(len(nodes))):
+        if reads[number]:
+            for operand in nodes[number].operands:
+                reads[operand] += 2 if nodes[number].is_xor else 1
+    return reads
+
+
+# Searches a small board for solutions that a layout does not own up to. It uses a SAT solver, and misses none.
+
+
+class Drawn(NamedTuple):
+    """Some covered `cells`, as rows of [row, col], and a row of `solutions` for each way that they may hold mines."""
+
+    cells: Ints
+    solutions: Ints
+
+    def admits(self, placement: Bools) -> bool:
+        return bool((self.solutions == placement[tuple(self.cells.T)]).all(axis=1).any())
+
+
+class StraySearch:
+    """The board's total, if it has one, is left out: a layout's clues must do without it."""
+
+    def __init__(self, board: Board) -> None:
+        from pysat.solvers import Solver
+
+        self._board = board.with_mines(None)
+        self._is_covered = board.cells == COVERED
+        self._variables = self._is_covered.cumsum().reshape(board.cells.shape)
+        self._spare = count(board.num_unrevealed + 1)
+        self._solver = Solver(name="minisat22")
+        for block in clue_clauses(board):
+            self._solver.append_formula(block.tolist())
+
+    def undrawn(self, groups: Sequence[Drawn], given: Iterable[tuple[Place, bool]]) -> Bools | None:
+        """A solution with the `given` cells, in which one of the groups has none of its drawn solutions."""
+        asked, *strays = islice(self._spare, len(groups) + 1)
+        self._solver.add_clause([-asked, *strays])
+        for stray, (cells, solutions) in zip(strays, groups, strict=True):
+            opposites = self._variables[tuple(cells.T)] * (1 - 2 * solutions.astype(np.int64))
+            self._solver.append_formula([-stray, *differs] for differs in opposites.tolist())
+        assumed = [int(self._variables[place]) * (1 if mine else -1) for place, mine in given]
+        if not self._solver.solve([asked, *assumed]):
+            return None
+        placement = self._board.cells == FLAG
+        placement[self._is_covered] = np.array(self._solver.get_model()[: self._board.num_unrevealed]) > 0
+        verify(self._board, placement)
+        return placement
+
+
+def lifted(board: Board, flags: Collection[Place]) -> Board:
+    """With these flags covered again, and no total."""
+    cells = board.cells.copy()
+    for place in flags:
+        cells[place] = COVERED
+    return Board(cells)
+
+
+def without_a_flag(board: Board, asserted: Collection[Place]) -> Bools | None:
+    """A placement that fits the clues and the `asserted` flags and leaves another flagged cell empty, or None."""
+    flags = np.argwhere(board.cells == FLAG)
+    bare = Board(np.where(board.cells == FLAG, COVERED, board.cells))
+    return StraySearch(bare).undrawn(
+        [Drawn(flags, np.ones((1, len(flags)), np.int8))], [(place, True) for place in asserted]
+    )

@@ -29,11 +29,10 @@ from pipeline.solving.consistency import solve
 from pipeline.solving.counting.routes import Route
 from pipeline.solving.counting.solutions import count
 from pipeline.solving.inference import infer
-from pipeline.verification.answers import Inferred, check_count, check_every_cell
 from pipeline.verification.exports import MAX_LISTED, check_line
+from pipeline.verification.methods import Goal
 from pipeline.verification.placements import verify
-from pipeline.verification.reference import MIN_SECONDS, Reference
-from pipeline.verification.rules import Goal
+from pipeline.verification.references import MIN_SECONDS, Inferred, Reference, check_count, check_every_cell
 from pipeline.workflows import inspecting
 from pipeline.workflows.exporting import MANIFEST, PROBLEM_FORMATS, export
 

@@ -17,10 +17,10 @@ from pipeline.model.board import COVERED, Board
 from pipeline.process.child import check_timeout, isolated
 from pipeline.process.limits import Stopped
 from pipeline.solving.consistency import Consistency
-from pipeline.solving.proving.request import MAX_QUICK_CELLS
+from pipeline.solving.proofs.writer import MAX_QUICK_CELLS
 from pipeline.verification import proofs
-from pipeline.verification.certificates import check_undecided
-from pipeline.verification.proof_files import PROOF_NAME
+from pipeline.verification.placements import check_undecided
+from pipeline.verification.proofs import PROOF_NAME
 
 _MAX_QUICK_PROOF_BYTES = 10**6
 

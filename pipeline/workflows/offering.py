@@ -12,9 +12,9 @@ from pipeline.pictures.page import MAX_CELLS
 from pipeline.reduction import canvas
 from pipeline.reduction.plan import FloorPlan
 from pipeline.solving.interrupts import for_the_user, sheltered
+from pipeline.verification.methods import Goal, rules_of_goal
 from pipeline.verification.placements import verify
 from pipeline.verification.reductions import check_inputs
-from pipeline.verification.rules import Goal, rules_of_goal
 
 # Counted and not timed, so that a board always gets the same page. Either takes a few seconds at most.
 _MAX_CONFLICTS = 50_000

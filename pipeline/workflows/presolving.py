@@ -7,7 +7,7 @@ from pipeline.formats.boards.exports import MODEL_WRITERS, Model
 from pipeline.formats.io import output
 from pipeline.model.board import Board
 from pipeline.model.constraints import Constraints, extract, from_rows, joined
-from pipeline.solving.presolve.presolved import presolve
+from pipeline.solving.presolve.engine import presolve
 
 
 def presolved_model(board: Board) -> Model:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.solving.proving.request import OUT_OF_TIME, ProofRequest, Unproved
-from pipeline.solving.proving.steps import Written
+from pipeline.solving.proofs.drat import Written
+from pipeline.solving.proofs.writer import OUT_OF_TIME, ProofRequest, Unproved
 
 
 class ProofOutcome(NamedTuple):

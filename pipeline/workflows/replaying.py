@@ -34,7 +34,7 @@ from pipeline.records.folder import FACTS, KEYS, Store, TableName
 from pipeline.records.reader import results_from_rows
 from pipeline.records.rows import Row
 from pipeline.solving.backends.command.line import Command, NamedFile
-from pipeline.verification.evidence import Basis
+from pipeline.verification.references import Basis
 
 _SHOWN: dict[TableName, tuple[str, ...]] = {
     "trials": ("answer", "count", "termination", "verified", "verified_by", "wall_s", "error"),

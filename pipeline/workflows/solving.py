@@ -13,12 +13,11 @@ from pipeline.model.board import Board
 from pipeline.process.limits import Stopped, error_of
 from pipeline.solving.auto.solvers import libraries_used
 from pipeline.solving.consistency import Solution, backend_meant, solve
-from pipeline.solving.proving.request import ProofRequest
+from pipeline.solving.proofs.writer import ProofRequest
 from pipeline.solving.registry import AUTO, libraries_of
-from pipeline.verification.evidence import PLACEMENT, Evidence
+from pipeline.verification.methods import Goal
 from pipeline.verification.reductions import check_inputs
-from pipeline.verification.reference import MIN_SECONDS, HasSolution, Reference
-from pipeline.verification.rules import Goal
+from pipeline.verification.references import MIN_SECONDS, PLACEMENT, Evidence, HasSolution, Reference
 from pipeline.workflows.proving import ProofOutcome
 
 _PATIENCE = 10  # times as long as the answer took is what its confirmation may take

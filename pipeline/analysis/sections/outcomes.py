@@ -12,7 +12,7 @@ from pipeline.analysis.checks import Check
 from pipeline.analysis.data import GRID, Data, has_crashed
 from pipeline.analysis.render.tables import Absent, Table
 from pipeline.core.outcomes import Answer, Termination
-from pipeline.verification.evidence import Basis
+from pipeline.verification.references import Basis
 
 NEEDS_TRIALS = "there are no trials"
 

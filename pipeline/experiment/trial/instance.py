@@ -25,10 +25,9 @@ from pipeline.reduction.registry import layout_named
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import decide
 from pipeline.solving.registry import DEFAULT_BACKEND, configured
-from pipeline.verification.dimensions import dimensions
-from pipeline.verification.evidence import Method
-from pipeline.verification.reference import MIN_SECONDS, HasSolution, Libraries, Reference
-from pipeline.verification.rules import Goal
+from pipeline.verification.methods import Goal
+from pipeline.verification.reductions import dimensions
+from pipeline.verification.references import MIN_SECONDS, HasSolution, Libraries, Method, Reference
 
 if TYPE_CHECKING:
     from pipeline.experiment.trial.user_file import UserFile

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pipeline.core.outcomes import Answer, Outputs
 from pipeline.model.circuit import Circuit
 from pipeline.model.goals import lowered, planted_outputs
-from pipeline.verification.rules import Goal
+from pipeline.verification.methods import Goal
 
 
 class Question(NamedTuple):

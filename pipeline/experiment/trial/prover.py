@@ -30,12 +30,11 @@ from pipeline.process.limits import MB, Stopped, stop_of_error, timeout_stop
 from pipeline.records.proofs import PackedFiles, pack_files
 from pipeline.records.rows import MAX_INTEGER, truncate_error
 from pipeline.solving.meter import Meter
-from pipeline.solving.proving.writer import write_refutation
-from pipeline.verification.proof_files import CNF_NAME, PROOF_NAME
-from pipeline.verification.proofs import check
+from pipeline.solving.proofs.writer import write_refutation
+from pipeline.verification.proofs import CNF_NAME, PROOF_NAME, check
 
 _MAX_RETAINED_BYTES = 64 * MB
-_LAZY_IMPORTS = ("pysat.solvers", "dratify", "cdclkit_native", "pipeline.solving.proving.ordering")
+_LAZY_IMPORTS = ("pysat.solvers", "dratify", "cdclkit_native", "pipeline.solving.proofs.writer")
 _NO_ROOM = (ENOSPC, EDQUOT, EFBIG)
 
 Send = Callable[[Announcement | Delivery], None]

@@ -36,7 +36,7 @@ from pipeline.solving.backend import Decider
 from pipeline.solving.meter import Meter
 from pipeline.solving.registry import BACKENDS, DEFAULT_BACKEND, configured, libraries_of
 from pipeline.solving.thresholds import thresholds
-from pipeline.verification.reference import OUT_OF_REACH
+from pipeline.verification.references import OUT_OF_REACH
 
 _MAX_RETAINED_BYTES = 64 * MB
 _BOARD_COPIES = 3  # of a built instance that may stay in memory: asserted, free, and their plans

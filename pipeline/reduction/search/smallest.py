@@ -20,7 +20,7 @@ from pysat.solvers import Solver
 from pipeline.model.game import Cell
 from pipeline.reduction.search.designs import Designs, MineChange, TileDesign
 from pipeline.reduction.search.request import TileRequest, TileSize, around
-from pipeline.verification.refutations import check_unsatisfiable
+from pipeline.verification.proofs import check_unsatisfiable
 
 
 def best_design(request: TileRequest, size: TileSize) -> TileDesign | None:

@@ -11,8 +11,7 @@ from typing import TypeVar
 from pipeline.model.constraints import Clues
 from pipeline.solving.diagram.building import TooWide
 from pipeline.solving.meter import Meter
-from pipeline.solving.presolve.presolved import Presolved, prepared
-from pipeline.solving.presolve.regularity import is_regular
+from pipeline.solving.presolve.engine import Presolved, is_regular, prepared
 
 T = TypeVar("T")
 

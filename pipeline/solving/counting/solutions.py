@@ -15,8 +15,8 @@ from pipeline.solving.counting.routes import Route
 from pipeline.solving.interrupts import for_the_user
 from pipeline.solving.meter import Meter
 from pipeline.solving.positions.position import position_of
-from pipeline.solving.presolve.definitions import with_definitions
-from pipeline.solving.presolve.presolved import Presolved
+from pipeline.solving.presolve.engine import Presolved
+from pipeline.solving.presolve.trail import with_definitions
 
 _WITHOUT_TOTAL = ", or leave out the mine total (--ignore-total); probabilities need no exact count"
 

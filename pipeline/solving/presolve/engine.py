@@ -21,19 +21,29 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import NamedTuple
 
-from pipeline.core.arrays import Ints, chunks
+import numpy as np
+
+from pipeline.core.arrays import Ints, chunks, pair_keys
 from pipeline.core.logic import FALSE, literal_of, variable_of
-from pipeline.model.constraints import Clues
+from pipeline.model.constraints import Clues, from_rows
 from pipeline.solving.classes import Contradiction, identity, mapped
-from pipeline.solving.presolve import clusters, overlaps
-from pipeline.solving.presolve.gates import GateFinder
-from pipeline.solving.presolve.observer import NOBODY, Observer
-from pipeline.solving.presolve.patterns import Library
-from pipeline.solving.presolve.rows import Equalities, Rows, count_by_row, distinct, facts_of, joined, stacked
-from pipeline.solving.presolve.settling import Settled, settled
-from pipeline.solving.presolve.shapes import Matcher
-from pipeline.solving.presolve.total import RunningTotal
-from pipeline.solving.presolve.trail import Definition, TrailEntry
+from pipeline.solving.meter import Meter
+from pipeline.solving.presolve import clusters, rules
+from pipeline.solving.presolve.clusters import GateFinder, RunningTotal
+from pipeline.solving.presolve.patterns import Library, Matcher
+from pipeline.solving.presolve.rows import (
+    Equalities,
+    Rows,
+    constraints_of,
+    count_by_row,
+    distinct,
+    facts_of,
+    joined,
+    stacked,
+)
+from pipeline.solving.presolve.rules import NOBODY, Observer, Settled, settled
+from pipeline.solving.presolve.trail import Definition, Presolved, TrailEntry
+from pipeline.solving.problem import Problem, Total
 
 # A pass costs its rows and variables, plus this much; all passes together may cost this many times the first.
 _PASS_OVERHEAD = 4000
@@ -108,7 +118,7 @@ class Engine:
         return changed
 
     def _simplify_overlaps(self) -> bool:
-        return self._simplify(overlaps.cluster_labels(self.rows, self.variables))
+        return self._simplify(rules.cluster_labels(self.rows, self.variables))
 
     def _fold_gates(self) -> bool:
         changed = False
@@ -117,7 +127,7 @@ class Engine:
         return changed
 
     def _combine_equations(self) -> bool:
-        rows, facts = overlaps.combine(self.rows, self.variables, self._observer)
+        rows, facts = rules.combine(self.rows, self.variables, self._observer)
         if rows is self.rows and not facts:
             return False
         self._step(rows, facts)
@@ -184,3 +194,77 @@ def _renumbering(roots: Ints, definitions: Sequence[Definition]) -> _Renumbering
     for span in chunks(len(roots)):
         roots[span] = mapped(numbers, roots[span])
     return _Renumbering(roots, survivors)
+
+
+# Shrinks a board's constraints, keeping the number of solutions, and expands a solution back.
+#
+# Of the two cells beside a 1, exactly one is a mine. That leaves one variable and no row:
+#
+# >>> from pipeline.model.board import COVERED, Board
+# >>> from pipeline.model.constraints import extract
+# >>> result = presolve(extract(Board([[COVERED, 1, COVERED]])))
+# >>> result.problem.system.num_variables, len(result.problem.system)
+# (1, 0)
+# >>> result.expand(np.array([True])).tolist()
+# [True, False]
+
+
+def presolve(clues: Clues, *, lightly: bool = False) -> Presolved | None:
+    """None if the board is inconsistent."""
+    try:
+        engine = Engine(clues, lightly=lightly)
+        engine.run()
+    except Contradiction:
+        return None
+    total = None if engine.total is None else Total(engine.total.weights[1:], engine.total.target)
+    return Presolved(Problem(constraints_of(engine.rows, engine.variables - 1), total), engine.trail)
+
+
+def prepared(clues: Clues, use_presolve: bool, meter: Meter, *, lightly: bool = False) -> Presolved | None:
+    """The problem for a backend, or None if presolve has already found the board inconsistent."""
+    if not use_presolve:
+        with meter.stage("extract"):
+            has_empty_row = (clues.members < 0).all(axis=0).any()
+            return None if has_empty_row else Presolved(Problem.of(clues), [])
+    with meter.stage("presolve"):
+        result = presolve(clues, lightly=lightly)
+    left = result.problem.system if result else from_rows(0, [])
+    meter.add(presolved_variables=left.num_variables, presolved_constraints=len(left))
+    return result
+
+
+# Guesses whether a board is made of repeated gadgets, where the full presolve pays.
+#
+# Gadgets are joined by wires, whose clues say "exactly one of these two". They have few kinds of clue, a kind being a
+# number of cells with a need, and hardly a clue that forces its cells. Random mines give dozens of kinds, and more clues
+# that force than clues like a wire's. The guess only chooses a method, so a wrong one costs time and nothing else.
+#
+# >>> from pipeline.model.board import COVERED, Board
+# >>> from pipeline.model.constraints import extract
+# >>> is_regular(extract(Board([[COVERED, 1] * 50 + [COVERED]])))
+# True
+# >>> is_regular(extract(Board([[COVERED, 0] * 50 + [COVERED]])))
+# False
+
+
+_SAMPLE = 512
+_GOLDEN_RATIO = (1 + 5**0.5) / 2  # steps of this length fall in with no period of a board
+_MIN_WIRE_SHARE = 0.125
+_MAX_KINDS = 10
+
+
+def is_regular(clues: Clues) -> bool:
+    """Looks at a fixed number of equations, however large the board is."""
+    chosen = _sample(len(clues.needs))
+    sizes, needs = (clues.members[:, chosen] >= 0).sum(axis=0), clues.needs[chosen]
+    wires = np.count_nonzero((sizes == 2) & (needs == 1))
+    forcing = np.count_nonzero((needs == 0) | (needs == sizes))
+    if wires <= forcing or wires <= _MIN_WIRE_SHARE * len(chosen):
+        return False
+    return len(np.unique(pair_keys(sizes, needs))) <= _MAX_KINDS
+
+
+def _sample(count: int) -> Ints:
+    if count <= _SAMPLE:
+        return np.arange(count)
+    return (np.arange(_SAMPLE) * _GOLDEN_RATIO % 1 * count).astype(np.intp)

@@ -16,16 +16,80 @@ of 1 in the mine total becomes 1 - x1 - x2:
 [[3, 5]]
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.core import logic
-from pipeline.core.arrays import Bools, Ints
-from pipeline.core.logic import FALSE, TRUE, SumOfProducts, TruthTable, literal_of, negated_if
-from pipeline.solving.presolve.affine import Affine, affine_fit
+from pipeline.core.arrays import Bools, Ints, low_bits
+from pipeline.core.logic import (
+    FALSE,
+    TRUE,
+    SumOfProducts,
+    TruthTable,
+    is_negated,
+    literal_of,
+    negated_if,
+    negation,
+    variable_of,
+)
+from pipeline.solving.presolve.rows import Rows, hashes
+
+# Fits an affine function with whole coefficients to its values, by exact Gaussian elimination.
+#
+# >>> affine_fit([[0, 0], [1, 0], [0, 1]], [1, 0, 0])  # 1 - a - b
+# Affine(constant=1, coefficients=[-1, -1])
+# >>> affine_fit([[0, 0], [1, 0], [0, 1], [1, 1]], [0, 0, 0, 1]) is None  # a AND b
+# True
+
+
+# The factors of the unknowns, which are the constant and then the coefficients, and last the right-hand side.
+_LinearEquation = list[Fraction | int]
+
+
+class Affine(NamedTuple):
+    constant: int
+    coefficients: list[int]
+
+
+def affine_fit(points: list[list[int]], values: list[int]) -> Affine | None:
+    """Unknowns that the points leave open are taken as 0. None if there is no fit, or that one is not whole."""
+    dimensions = len(points[0])
+    if len(set(values)) == 1:
+        return Affine(values[0], [0] * dimensions)
+    pivots = _echelon_form(points, values)
+    if pivots is None:
+        return None
+    solution: list[Fraction | int] = [0] * (1 + dimensions)
+    for column, (*factors, right_side) in reversed(pivots.items()):
+        solution[column] = right_side - sum(factor * known for factor, known in zip(factors, solution, strict=True))
+    if any(unknown.denominator != 1 for unknown in solution):
+        return None
+    constant, *coefficients = map(int, solution)
+    return Affine(constant, coefficients)
+
+
+def _echelon_form(points: list[list[int]], values: list[int]) -> dict[int, _LinearEquation] | None:
+    """By column, an equation with 1 there and 0 in the columns of those found before it. None if they conflict."""
+    pivots: dict[int, _LinearEquation] = {}
+    for point, value in zip(points, values, strict=True):
+        equation: _LinearEquation = [1, *point, value]
+        for column, pivot in pivots.items():
+            if factor := equation[column]:
+                equation = [ours - factor * theirs for ours, theirs in zip(equation, pivot, strict=True)]
+        leading = next((column for column, entry in enumerate(equation) if entry), None)
+        if leading is None:  # it says 0 = 0
+            continue
+        if leading == len(equation) - 1:  # it says that 0 is something else
+            return None
+        lead = equation[leading]
+        # Fractions are slow, and dividing by 1 or -1 needs none.
+        pivots[leading] = [entry * lead if abs(lead) == 1 else Fraction(entry, lead) for entry in equation]
+    return pivots
+
 
 MAX_VARIABLES = 16
 _MAX_KEPT = 8
@@ -191,3 +255,295 @@ def _clauses_against(cubes: SumOfProducts, variables: list[int]) -> Ints:
     opposites = [FALSE, FALSE, *(literal_of(variable, sign) for variable in variables for sign in (1, 0))]
     clauses = [[opposites[literal] for literal in cube] + [FALSE] * (width - len(cube)) for cube in cubes]
     return np.array(clauses, np.int32).T
+
+
+# Numbers the variables and rows of clusters by their roles, so that clusters that differ only in order look alike.
+#
+# A tile that is turned or mirrored has its cells in another order, and so has a gate whose wires come from elsewhere.
+# Colour refinement tells the roles apart: a row's colour is a hash of its literals' colours, and a literal's of the rows
+# that it and its negation stand in. Variables are ranked by colour, and then rows by what they hold.
+#
+# The result is only a renumbering. Ties and collisions of hashes can make two like clusters look different, and never the
+# reverse.
+#
+# In (x1 OR x2) AND (x2 OR x3), and in the same with x1 in the middle, the middle variable gets the same rank:
+#
+# >>> literals, rows = np.array([[2, 4, 4, 6], [2, 2, 4, 6]]), np.array([[0, 0, 1, 1], [0, 1, 0, 1]])
+# >>> ranks = roles_of(literals, rows, traits=np.zeros_like(literals), bounds=np.ones((2, 2), int)).ranks
+# >>> bool(ranks[0, 1] == ranks[1, 0] != ranks[1, 2])
+# True
+
+
+_ROUNDS = 2
+_MULTIPLIER = -0x61C8864680B583EB  # 2^64 over the golden ratio
+_COLOUR_BITS = 36  # sums of colours are exact in floating point, and a cluster's number fits above one
+_PADDING_LAST = 1 << 62
+
+
+class Roles(NamedTuple):
+    """For each literal given: its variable's rank in the cluster, from 1 and 0 for padding, and its row's, from 0."""
+
+    ranks: Ints
+    rows: Ints
+
+
+def roles_of(literals: Ints, rows: Ints, traits: Ints, bounds: Ints) -> Roles:
+    """Line j of each array is for cluster j. The first three have its literals, sorted by variable, with the row and
+    the trait of each. `bounds` has a number for each row, which is 0 for padding.
+    """
+    clusters, length = bounds.shape
+    is_real = literals != FALSE
+    begins = is_real & (np.diff(variable_of(literals), axis=1, prepend=0) != 0)
+    cluster_of_variable = begins.nonzero()[0]
+    variable = begins.cumsum().reshape(begins.shape)[is_real] - 1  # these three count through all clusters
+    literal = literal_of(variable, is_negated(literals[is_real]))
+    row = (rows + length * np.arange(clusters)[:, None])[is_real]
+
+    own_colour, bounds_colour = _mixed(traits[is_real]), _mixed(bounds.ravel())
+    colour = own_colour
+    for _ in range(_ROUNDS):
+        row_colour = _mixed(bounds_colour + _sum_by_group(row, colour, bounds.size))
+        in_rows = _sum_by_group(literal, row_colour[row], 2 * len(cluster_of_variable))
+        colour = _mixed(own_colour + _mixed(in_rows[literal]) + in_rows[negation(literal)])
+
+    variable_colour = _mixed(_sum_by_group(variable, colour, len(cluster_of_variable)))
+    places = _places(cluster_of_variable << _COLOUR_BITS | variable_colour)
+    rank = (1 + places - np.searchsorted(cluster_of_variable, cluster_of_variable))[variable]
+
+    is_flipped = in_rows[1::2] > in_rows[::2]
+    local = negated_if(literal_of(rank, is_negated(literal)), is_flipped[variable])
+    content = bounds_colour + _sum_by_group(row, _mixed(local), bounds.size) + _PADDING_LAST * (bounds.ravel() == 0)
+    row_rank = content.reshape(bounds.shape).argsort(axis=1, kind="stable").argsort(axis=1).ravel()
+
+    roles = Roles(*np.zeros((2, *literals.shape), np.int32))
+    roles.ranks[is_real], roles.rows[is_real] = rank, row_rank[row]
+    return roles
+
+
+def _mixed(values: Ints) -> Ints:
+    product = (values.astype(np.int64) + 1) * _MULTIPLIER
+    return (product ^ product >> 29) * _MULTIPLIER >> 64 - _COLOUR_BITS & (1 << _COLOUR_BITS) - 1
+
+
+def _sum_by_group(groups: Ints, colours: Ints, count: int) -> Ints:
+    return np.bincount(groups, colours, count).astype(np.int64)
+
+
+def _places(keys: Ints) -> Ints:
+    """Where each would stand if they were sorted."""
+    places = np.empty(len(keys), np.int64)
+    places[keys.argsort(kind="stable")] = np.arange(len(keys))
+    return places
+
+
+# Tells which clusters are copies of one pattern, whatever their variables are called.
+#
+# Sort the literals of a cluster by variable. Then forget the variables, and note of each literal only its row, whether
+# it begins a new variable, and if not, whether its sign differs from the one before; and its *trait*, which says whether
+# it is private and what it weighs. That list and the rows' bounds are the cluster's *shape*. All of it is done on
+# arrays, for thousands of clusters at a time; only one cluster of each shape is looked at in Python. Where that leaves
+# many shapes, the variables and rows are first sorted by the roles that `symmetry` finds.
+#
+# Invariant: in every copy, putting `Copies.literals[v]` for each local variable v gives back the cluster's own rows.
+#
+# The clusters {x2 OR x1, NOT x2 OR NOT x1} and {NOT x5 OR x4, x5 OR NOT x4} are two copies of one pattern:
+#
+# >>> from pipeline.solving.presolve.rows import clauses
+# >>> rows = clauses(np.array([[4, 2], [5, 3], [11, 8], [10, 9]]).T)
+# >>> traits = traits_of(is_private=np.zeros(6, bool), weights=None)
+# >>> (copies,) = Matcher(Library(allowance=1)).copies(rows, np.array([[0, 1], [2, 3]]), traits)
+# >>> copies.literals.T.tolist()  # the local x2 is x2 in the first, and NOT x5 in the second
+# [[0, 2, 4], [0, 8, 11]]
+# >>> copies.real(copies.finding.equal).T.tolist()  # x2 is NOT x1, and NOT x5 is NOT x4
+# [[[4, 3]], [[11, 9]]]
+
+
+NO_ROW = -1  # pads a cluster that is shorter than the others of its batch
+
+# A literal is sorted as a key with the fields | variable | row | sign |. The sign is the last bit, as in a literal.
+_ROW_BITS = 5
+_ROW_FIELD = low_bits(_ROW_BITS) << 1
+_VARIABLE_SHIFT = 1 + _ROW_BITS
+_MAX_INT32_LITERAL = low_bits(31 - _ROW_BITS)
+# In a shape it is an entry with the fields | trait | 1 | begins a variable | row | flips the sign |, and padding is 0.
+_FLIPS = 1
+_BEGINS = 1 << _VARIABLE_SHIFT
+_PRESENT = _BEGINS << 1
+_TRAIT_SHIFT = _VARIABLE_SHIFT + 2
+# A trait is the weight of a private literal, or else `_SHARED`. One that weighs more than fits counts as shared.
+_SHARED = 1 << 22
+# The bounds of a row have the fields | 1 | low | high |, and padding is 0.
+_BOUND_BITS = 8
+
+_MIN_COPIES = 16  # once the library is full, fewer copies than this are not worth a look
+# Sorting by role pays if a batch has more shapes than this, and more than one for so many clusters.
+_FEW_SHAPES, _CLUSTERS_PER_SHAPE = 6, 100
+
+
+class Copies(NamedTuple):
+    """Copy j has the rows numbered `clusters[j]`. In it, the local variable v is the literal `literals[v, j]`."""
+
+    pattern: Pattern
+    finding: Finding
+    clusters: Ints
+    literals: Ints
+
+    def real(self, local: Ints) -> Ints:
+        """What local literals stand for in each copy, along a new last axis."""
+        return negated_if(self.literals[variable_of(local)], is_negated(local)[..., None])
+
+
+class _Lesson(NamedTuple):
+    """What is known of a shape. Its sorted keys end with the literals, however much padding stands before them."""
+
+    pattern: Pattern
+    finding: Finding
+    first_keys: Ints  # for each local variable from 1, where it first stands, as a negative index
+    length: int  # its number of rows
+
+
+def traits_of(is_private: Bools, weights: Ints | None) -> Ints:
+    """For each literal, the fields of its entries that are the same wherever it stands."""
+    if weights is None:
+        weights = np.zeros(len(is_private), np.int32)
+    else:
+        is_private = is_private & (weights > -_SHARED) & (weights < _SHARED)
+    own = (weights * is_private).astype(np.int32) << _TRAIT_SHIFT
+    others = ~is_private * np.int32(_SHARED << _TRAIT_SHIFT) | _PRESENT
+    return np.stack([others + own, others - own], axis=1).reshape(-1)
+
+
+class Matcher:
+    """Remembers the shapes that it has met, since most clusters of an irregular board last from pass to pass."""
+
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._lessons: dict[tuple[tuple[int, ...], tuple[int, ...]], _Lesson | None] = {}
+
+    def copies(self, rows: Rows, clusters: Ints, traits: Ints) -> Iterator[Copies]:
+        """The copies of each pattern that implies something. `clusters[j]` holds the row numbers of cluster j."""
+        keys, bounds = _keys_and_bounds(rows, clusters, len(traits))
+        literals: Ints = (keys >> _ROW_BITS & ~1 | is_negated(keys)).astype(np.int32, copy=False)
+        places = keys.shape[1]
+        runs = _runs(keys, literals, bounds, traits)
+        if len(runs.starts) > max(_FEW_SHAPES, len(clusters) // _CLUSTERS_PER_SHAPE):
+            keys, literals, bounds = _by_role(keys, literals, bounds, traits)
+            runs = _runs(keys, literals, bounds, traits)
+        for shape, chosen in runs.commonest_first():
+            if self._library.is_full and len(chosen) < _MIN_COPIES:
+                return
+            lesson = self._lesson(tuple(filter(None, shape[:places])), tuple(filter(None, shape[places:])))
+            if lesson is not None:
+                found = np.zeros((1 + len(lesson.first_keys), len(chosen)), np.int32)
+                literals.take(lesson.first_keys[:, None] + (chosen + 1) * places, out=found[1:], mode="wrap")
+                yield Copies(lesson.pattern, lesson.finding, clusters.take(chosen, axis=0)[:, : lesson.length], found)
+
+    def _lesson(self, entries: tuple[int, ...], bounds: tuple[int, ...]) -> _Lesson | None:
+        shape = entries, bounds
+        if shape not in self._lessons:
+            pattern, first_keys = _decoded(entries, bounds)
+            finding = self._library.finding(pattern)
+            if finding is not None and (finding.equal.size or finding.removal is not None):
+                self._lessons[shape] = _Lesson(pattern, finding, np.array(first_keys), len(bounds))
+            else:
+                self._lessons[shape] = None
+        return self._lessons[shape]
+
+
+def _keys_and_bounds(rows: Rows, clusters: Ints, literal_count: int) -> tuple[Ints, Ints]:
+    """For each cluster, its keys in order and the bounds of its rows. A row of padding has the bounds 0."""
+    count, length = clusters.shape
+    by_row, is_row = clusters.T.ravel(), clusters.T.ravel() != NO_ROW
+    bounds = rows.low.take(by_row).astype(np.int32) << _BOUND_BITS | rows.high.take(by_row)
+    bounds |= 1 << 2 * _BOUND_BITS
+    literals = rows.literals[: rows.size.take(by_row).max()].take(by_row, axis=1, mode="wrap")
+    if not is_row.all():
+        literals *= is_row
+        bounds *= is_row
+    keys: Ints = variable_of(literals).astype(np.int32 if literal_count <= _MAX_INT32_LITERAL else np.int64, copy=False)
+    keys <<= _VARIABLE_SHIFT
+    keys |= is_negated(literals)
+    keys |= np.arange(0, 2 * length, 2, dtype=np.int32).repeat(count)
+    keys = np.ascontiguousarray(keys.reshape(-1, count).T)
+    keys.sort(axis=1)
+    return keys, bounds.reshape(length, count).T
+
+
+def _entries(keys: Ints, literals: Ints, traits: Ints) -> Ints:
+    differences = keys.copy()  # from the key before; the first has none
+    differences.reshape(-1)[1:] ^= keys.reshape(-1)[:-1]
+    differences[:, 0] = _BEGINS
+    begins = differences >= 1 << _VARIABLE_SHIFT
+    entries = traits.take(literals, mode="wrap")
+    entries |= keys & _ROW_FIELD
+    entries |= begins.view(np.int8) * _BEGINS | is_negated(differences.astype(np.int8)) & ~begins
+    entries *= literals != FALSE
+    return entries
+
+
+def _by_role(keys: Ints, literals: Ints, bounds: Ints, traits: Ints) -> tuple[Ints, Ints, Ints]:
+    """The same three, with the variables and rows of each cluster numbered and sorted by their roles."""
+    rows = (keys & _ROW_FIELD) >> 1
+    roles = roles_of(literals, rows, traits.take(literals, mode="wrap"), bounds)
+    keys = roles.ranks << _VARIABLE_SHIFT | roles.rows << 1 | is_negated(literals)
+    order = keys.argsort(axis=1)
+    cluster, place = literals.nonzero()
+    new_bounds = np.zeros_like(bounds)
+    new_bounds[cluster, roles.rows[cluster, place]] = bounds[cluster, rows[cluster, place]]
+    return np.take_along_axis(keys, order, axis=1), np.take_along_axis(literals, order, axis=1), new_bounds
+
+
+class _Runs(NamedTuple):
+    """`shapes[i]` is that of cluster `order[i]`. Equal ones stand together, from a start up to its stop."""
+
+    shapes: Ints
+    order: Ints
+    starts: Ints
+    stops: Ints
+
+    def commonest_first(self) -> Iterator[tuple[list[int], Ints]]:
+        """Each shape with its clusters, in the order that spends the library best."""
+        for run in np.argsort(self.starts - self.stops, kind="stable").tolist():
+            yield self.shapes[self.starts[run]].tolist(), self.order[self.starts[run] : self.stops[run]]
+
+
+def _runs(keys: Ints, literals: Ints, bounds: Ints, traits: Ints) -> _Runs:
+    """Of the shapes that have few enough variables.
+
+    Sorting by hash brings the equal shapes together. Two that only share a hash may split each other's runs.
+    """
+    shapes, places = np.concatenate([_entries(keys, literals, traits), bounds], axis=1), keys.shape[1]
+    position_mask = low_bits(len(shapes).bit_length())
+    order = hashes(shapes) & ~position_mask | np.arange(len(shapes))
+    order.sort()
+    order &= position_mask
+    shapes = shapes.take(order, axis=0)
+    is_edge = np.zeros(len(shapes) + 1, bool)
+    is_edge[0] = is_edge[-1] = True
+    is_edge[1 + (shapes[1:] != shapes[:-1]).ravel().nonzero()[0] // shapes.shape[1]] = True
+    (edges,) = is_edge.nonzero()
+    starts, stops = edges[:-1], edges[1:]
+    (small,) = ((shapes[starts, :places] & _BEGINS).sum(axis=1) <= MAX_VARIABLES * _BEGINS).nonzero()
+    return _Runs(shapes, order, starts[small], stops[small])
+
+
+def _decoded(entries: tuple[int, ...], bounds: tuple[int, ...]) -> tuple[Pattern, list[int]]:
+    """Number the variables from 1 as they come. The first literal of each counts as the one that is not negated."""
+    members: list[list[int]] = [[] for _ in bounds]
+    first_keys: list[int] = []
+    private = []
+    literal = FALSE
+    for key_number, entry in enumerate(entries, -len(entries)):
+        if entry & _BEGINS:
+            first_keys.append(key_number)
+            literal, trait = literal_of(len(first_keys)), entry >> _TRAIT_SHIFT
+            private.append(None if trait == _SHARED else trait)
+        elif entry & _FLIPS:
+            literal = negation(literal)
+        members[(entry & _ROW_FIELD) >> 1].append(literal)
+    mask = low_bits(_BOUND_BITS)
+    rows = [
+        PatternRow(tuple(row), both >> _BOUND_BITS & mask, both & mask)
+        for row, both in zip(members, bounds, strict=True)
+    ]
+    return Pattern(tuple(sorted(rows)), tuple(private)), first_keys

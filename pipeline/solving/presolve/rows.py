@@ -19,7 +19,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.core.arrays import Bools, Ints, chunks, low_bits
-from pipeline.core.logic import FALSE, TRUE, negated_if, negation
+from pipeline.core.logic import FALSE, TRUE, column_of, is_negated, negated_if, negation, sign_of
+from pipeline.model.constraints import Constraints
 from pipeline.solving.classes import Contradiction, mapped
 
 _NETWORK_ROWS_PER_PLACE = 24  # from this many rows for each of their places, a sorting network beats NumPy's sort
@@ -252,3 +253,20 @@ def facts_of(rows: Rows) -> list[Equalities]:
         first, second = (place.take(pairs, mode="wrap") for place in rows.literals[:2])
         facts.append(Equalities(first, negation(second)))
     return facts
+
+
+def constraints_of(rows: Rows, variables: int) -> Constraints:
+    """A run of one literal becomes one term. NOT x is 1 - x, and each such 1 moves into the bounds. No row is empty."""
+    is_last = rows.literals != FALSE  # of its run
+    is_last[:-1] &= rows.literals[:-1] != rows.literals[1:]
+    (places,) = is_last.T.ravel().nonzero()
+    literals = rows.literals.T.ravel().take(places)
+    starts = np.zeros(len(rows) + 1, np.int64)
+    np.cumsum(count_by_row(is_last), out=starts[1:])
+    before_run = np.empty_like(places)  # where the run before it ends, or else the row before
+    before_run[1:] = places[:-1]
+    before_run[starts[:-1]] = np.arange(len(rows)) * len(rows.literals) - 1
+    weights = np.subtract(places, before_run, out=places)
+    weights *= sign_of(literals)
+    negations = is_negated(rows.literals).sum(axis=0, dtype=np.int32).astype(np.int64)
+    return Constraints(variables, starts, column_of(literals), weights, rows.low - negations, rows.high - negations)

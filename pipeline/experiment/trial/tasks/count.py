@@ -8,8 +8,7 @@ from pipeline.solving.counting.polynomials import decimal
 from pipeline.solving.counting.routes import libraries_behind
 from pipeline.solving.counting.solutions import count_solutions
 from pipeline.solving.meter import Meter
-from pipeline.verification.answers import check_count
-from pipeline.verification.evidence import Evidence
+from pipeline.verification.references import Evidence, check_count
 
 
 def _run(attempt: Attempt) -> int:

@@ -10,8 +10,7 @@ from pipeline.records.rows import TrialRow
 from pipeline.solving.auto.solvers import libraries_used
 from pipeline.solving.counting.routes import libraries_behind
 from pipeline.solving.inference import Inference, inference
-from pipeline.verification.answers import Inferred, check_every_cell, check_output_cell
-from pipeline.verification.evidence import Evidence
+from pipeline.verification.references import Evidence, Inferred, check_every_cell, check_output_cell
 
 _DIGEST_LENGTH = 16
 

@@ -5,9 +5,9 @@ from pipeline.core.outcomes import Answer
 from pipeline.experiment.trial.tasks.task import Attempt, Task
 from pipeline.records.rows import TrialRow
 from pipeline.solving.consistency import find_placement
-from pipeline.verification.evidence import PLACEMENT, Evidence
 from pipeline.verification.placements import verify
 from pipeline.verification.reductions import check_inputs
+from pipeline.verification.references import PLACEMENT, Evidence
 
 
 def _run(attempt: Attempt) -> Bools | None:

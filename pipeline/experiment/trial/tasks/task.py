@@ -9,8 +9,7 @@ from pipeline.records.rows import TrialRow
 from pipeline.solving.backend import Decider
 from pipeline.solving.counting.chances import Arithmetic
 from pipeline.solving.meter import Meter
-from pipeline.verification.evidence import Evidence
-from pipeline.verification.reference import Libraries
+from pipeline.verification.references import Evidence, Libraries
 
 Result = TypeVar("Result")
 

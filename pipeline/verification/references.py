@@ -9,20 +9,67 @@ whose size is being measured.
 """
 
 from collections.abc import Callable, Collection, Iterable
+from enum import StrEnum
+from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
+from pipeline.core.arrays import Floats, Ints
 from pipeline.core.errors import LimitError, VerificationError
 from pipeline.core.outcomes import EXPLAINED, Stop, Termination
 from pipeline.core.plugins import has_ganak
-from pipeline.model.board import Board
+from pipeline.model.board import COVERED, Board
 from pipeline.process.child import isolated
 from pipeline.process.limits import Stopped, stop_of_error
-from pipeline.verification import solvers
-from pipeline.verification.enumeration import Enumerated, enumerated
-from pipeline.verification.evidence import GENERATOR, Basis, Evidence, Method
-from pipeline.verification.rules import Goal, Rulebook, rules_of_board, rules_of_goal
-from pipeline.verification.simulation import satisfying_assignments
+from pipeline.verification import methods
+from pipeline.verification.methods import (
+    Enumerated,
+    Goal,
+    Place,
+    Rulebook,
+    enumerated,
+    rules_of_board,
+    rules_of_goal,
+    satisfying_assignments,
+)
+
+# What can stand behind a verified answer. The values are those of the columns `verified_by` and `verified_with`.
+
+
+class Basis(StrEnum):
+    PLACEMENT = "placement"
+    PROOF = "proof"
+    GENERATOR = "generator"
+    SOURCE_CIRCUIT = "source circuit"
+    CLUES = "clues"
+
+
+class Method(StrEnum):
+    """The last three are named after the solver library that they use. The others use none."""
+
+    CHECKER = "checker"
+    DRATIFY = "dratify"
+    CONSTRUCTION = "construction"
+    SIMULATION = "simulation"
+    ENUMERATION = "enumeration"
+    ORTOOLS = "ortools"
+    PYSAT = "python-sat"
+    GANAK = "pyganak"
+
+
+class Evidence(NamedTuple):
+    """It takes two methods when it is not known which library the answer came from."""
+
+    basis: Basis
+    methods: tuple[Method, ...]
+
+
+PLACEMENT = Evidence(Basis.PLACEMENT, (Method.CHECKER,))
+PROOF = Evidence(Basis.PROOF, (Method.DRATIFY,))
+GENERATOR = Evidence(Basis.GENERATOR, (Method.CONSTRUCTION,))
+
 
 T = TypeVar("T")
 
@@ -31,8 +78,8 @@ Libraries = Collection[str] | None  # those that an answer came from; None if no
 MIN_SECONDS = 10.0  # a library's time, however little the answer itself was given
 OUT_OF_REACH = Stop(Termination.REFUSED, "no independent method reaches an instance of this size")
 _NO_OTHER_COUNTER = Stop(Termination.REFUSED, "only Ganak could check this answer: pyganak is missing, or gave it")
-_DECIDERS = {Method.ORTOOLS: solvers.ortools_satisfiable, Method.PYSAT: solvers.pysat_satisfiable}
-_COUNTERS = {Method.GANAK: solvers.ganak_count, Method.ORTOOLS: solvers.ortools_count}
+_DECIDERS = {Method.ORTOOLS: methods.ortools_satisfiable, Method.PYSAT: methods.pysat_satisfiable}
+_COUNTERS = {Method.GANAK: methods.ganak_count, Method.ORTOOLS: methods.ortools_count}
 
 
 class HasSolution(VerificationError):
@@ -144,3 +191,86 @@ class Reference:
                 raise
             self.last_limit = stop
             return None
+
+
+# Holds counts and inferences to a `Reference`. Each check gives its evidence, or None if none is within reach.
+
+
+_TOLERANCE = 1e-12  # a probability is a ratio of exact integers, rounded once
+_MAX_ERROR_BOUND = 1e-6  # what the manual promises of floating point
+_MAX_SHOWN_BITS = 200
+
+
+class Inferred(NamedTuple):
+    """The certain cells as rows of [row, col], and the chance of a mine under every cell if that was asked for.
+
+    Probabilities from floating point come with the `error_bound` that is claimed for them.
+    """
+
+    safe: Ints
+    mines: Ints
+    probabilities: Floats | None
+    error_bound: float | None = None
+
+
+def check_count(count: int, reference: Reference, libraries: Collection[str]) -> Evidence | None:
+    if not count:
+        return reference.refutation(libraries)
+    counted = reference.count(libraries)
+    if counted is None:
+        return None
+    if count != counted.solutions:
+        basis, (method,) = counted.evidence
+        raise VerificationError(
+            f"the count is {_format_count(count)}, but {method} finds {_format_count(counted.solutions)} from the {basis}"
+        )
+    return counted.evidence
+
+
+def _format_count(number: int) -> str:
+    return str(number) if number.bit_length() <= _MAX_SHOWN_BITS else f"a number of {number.bit_length():,} bits"
+
+
+def check_every_cell(inferred: Inferred, board: Board, reference: Reference) -> Evidence | None:
+    """For a board that was found consistent."""
+    truth = reference.enumeration
+    if truth is None:
+        return None
+    if not truth.placements:
+        raise VerificationError("the board was found consistent, but enumeration finds no placement")
+    places = [(row, col) for row, col in np.argwhere(board.cells == COVERED).tolist()]
+    _check_cells(inferred, dict(zip(places, truth.mines, strict=True)), truth.placements)
+    if len(inferred.safe) + len(inferred.mines) != sum(mines in (0, truth.placements) for mines in truth.mines):
+        raise VerificationError("the certain cells include one that is not covered, or one twice")
+    return Evidence(Basis.CLUES, (Method.ENUMERATION,))
+
+
+def check_output_cell(
+    inferred: Inferred, output: Place, num_inputs: int, reference: Reference, libraries: Collection[str]
+) -> Evidence | None:
+    """On a circuit's free board, each assignment has a placement, with a mine at `output` if it meets the goal.
+
+    Probabilities may be given only if none has a second.
+    """
+    counted = reference.count(libraries)
+    if counted is None:
+        return None
+    _check_cells(inferred, {output: counted.solutions}, 2**num_inputs)
+    return counted.evidence
+
+
+def _check_cells(inferred: Inferred, mines_at: dict[Place, int], placements: int) -> None:
+    safe, mined = ({(row, col) for row, col in cells.tolist()} for cells in (inferred.safe, inferred.mines))
+    tolerance = _TOLERANCE if inferred.error_bound is None else inferred.error_bound
+    if not tolerance <= _MAX_ERROR_BOUND:
+        raise VerificationError(f"the probabilities have an error bound of {tolerance:g}, past {_MAX_ERROR_BOUND:g}")
+    for place, mines in mines_at.items():
+        truth = f"it is a mine in {_format_count(mines)} of {_format_count(placements)} placements"
+        if (place in safe, place in mined) != (mines == 0, mines == placements):
+            called = "safe" if place in safe else "a mine" if place in mined else "undecided"
+            raise VerificationError(f"cell {list(place)} is called {called}, but {truth}")
+        if inferred.probabilities is not None:
+            chance = float(inferred.probabilities[place])
+            if not (0 <= chance <= 1 and abs(Fraction(chance) - Fraction(mines, placements)) <= tolerance):
+                given = f"the probability {chance} to within {tolerance:.1e}"
+                raise VerificationError(f"cell {list(place)} is given {given}, but {truth}")

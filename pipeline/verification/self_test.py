@@ -14,13 +14,10 @@ from pipeline.core.errors import VerificationError
 from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.model.circuit import Circuit
 from pipeline.model.tiling import HyperbolicBoard
-from pipeline.verification.checkers import by_dratify
-from pipeline.verification.dimensions import Dimensions, dimensions
-from pipeline.verification.enumeration import enumerated
+from pipeline.verification.methods import Goal, enumerated, satisfying_assignments
 from pipeline.verification.placements import verify
-from pipeline.verification.proof_files import Claim, ClaimClauses
-from pipeline.verification.rules import Goal
-from pipeline.verification.simulation import satisfying_assignments
+from pipeline.verification.proofs import Claim, ClaimClauses, by_dratify
+from pipeline.verification.reductions import Dimensions, dimensions
 
 _Control = tuple[str, Callable[[], object], object]  # a name, a question, and its right answer
 

@@ -12,30 +12,29 @@ To prove cells certain, the solver derives a unit for each that presolve has kep
 the wires once those are restored. The cells that presolve has removed come next, and last any that need the total.
 """
 
+import math
+import os
+import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.core.arrays import Ints, end_to_end
-from pipeline.core.errors import LimitError, VerificationError
-from pipeline.core.files import atomic, make_folder
+from pipeline.core.errors import InputError, LimitError, VerificationError
+from pipeline.core.files import PathLike, atomic, make_folder
+from pipeline.core.logic import variable_of
 from pipeline.core.progress import announce
-from pipeline.model.board import Board
-from pipeline.model.constraints import extract
-from pipeline.solving.classes import Contradiction
-from pipeline.solving.presolve.engine import Engine
-from pipeline.solving.presolve.regularity import is_regular
-from pipeline.solving.proving.batches import batches
-from pipeline.solving.proving.cases import CaseAllowance, TooManyCases
-from pipeline.solving.proving.ledger import ClauseLedger
-from pipeline.solving.proving.scribe import Scribe
-from pipeline.solving.proving.search import Search
-from pipeline.solving.proving.steps import Steps, Written
-from pipeline.verification.clauses import clue_clauses, total_clauses
-from pipeline.verification.proof_files import CNF_NAME, PROOF_NAME, Claim, ClaimClauses
+from pipeline.model.board import COVERED, Board
+from pipeline.model.constraints import Clues, extract
+from pipeline.solving.classes import Contradiction, identity, mapped
+from pipeline.solving.interrupts import for_the_user, interruptible, sheltered
+from pipeline.solving.presolve.engine import Engine, is_regular, presolve
+from pipeline.solving.proofs.drat import Search, Steps, Written, batches
+from pipeline.solving.proofs.lemmas import CaseAllowance, ClauseLedger, Scribe, TooManyCases
+from pipeline.verification.proofs import CNF_NAME, PROOF_NAME, Claim, ClaimClauses, clue_clauses, total_clauses
 
 # The patterns of presolve may take this many lemmas, and one more for each so many equations. Past that, as on a
 # hyperbolic board with twenty cells to a clue, the solver does better alone.
@@ -162,7 +161,6 @@ class _Proof:
 
     def _counter(self) -> tuple[Ints, list[Ints]]:
         """The order of the cells, and the clauses of the total."""
-        from pipeline.solving.proving.ordering import counting_order  # which loads SciPy
 
         board, cells = self._board, self._clues.num_variables
         if board.mines is None:
@@ -179,3 +177,96 @@ class _Proof:
 
 def _among(literals: Ints, cells: list[Ints]) -> Ints:
     return literals[np.isin(np.abs(literals), end_to_end(cells))]
+
+
+# The order in which the mine total counts the cells.
+#
+# To refute a total, a solver has to learn how many mines the first so many cells can hold. That takes few lemmas if few
+# clues straddle each point of the order. So cells that presolve merges stand together, each component is swept from one
+# end to the other, and the cells that no clue touches come last.
+
+
+def counting_order(clues: Clues) -> Ints:
+    """The DIMACS variables of all covered cells. The clues have no total, and have a solution."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    reduced = presolve(clues, lightly=True)
+    if reduced is None or not clues.num_variables:
+        return np.arange(1, 1 + clues.num_variables, dtype=np.int32)
+    system = reduced.problem.system
+    literals = identity(1 + clues.num_variables)
+    for entry in reduced.trail:
+        literals = mapped(entry.images, literals)
+    ranks = np.zeros(1 + system.num_variables, np.intp)  # the constant's stays 0
+    if system.num_variables:
+        shape = len(system), system.num_variables
+        members = csr_array((np.ones(len(system.variables), np.int32), system.variables, system.starts), shape=shape)
+        swept = reverse_cuthill_mckee((members.T @ members).tocsr(), symmetric_mode=True)
+        ranks[1 + swept] = 1 + np.arange(len(swept))
+        ranks[1:][reduced.problem.loose()] += len(swept)
+    return 1 + np.argsort(ranks.take(variable_of(literals[1:])), kind="stable").astype(np.int32)
+
+
+# A user's request for a proof of an answer that has been found.
+
+
+OUT_OF_TIME = "the timeout ran out"
+MAX_QUICK_CELLS = 64  # with so few covered, neither writing a proof nor checking it is worth a fork
+
+
+class Unproved(LimitError):
+    """The answer is known, but its proof is out of reach."""
+
+    def __init__(self, answer: str, reason: str) -> None:
+        super().__init__(f"{answer}, but that is unproved: {reason}")
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class ProofRequest:
+    """Make it before the answer is sought: the `timeout` covers both, and a useless folder is refused at once."""
+
+    folder: Path
+    presolve: bool
+    timeout: float | None
+    _since: float = field(default_factory=time.monotonic)
+
+    @classmethod
+    def of(cls, folder: PathLike, presolve: bool, timeout: float | None) -> "ProofRequest":
+        if os.fspath(folder) in ("", "-"):
+            raise InputError("a proof needs the name of a folder, since it is two files")
+        path = Path(folder)
+        existing = next(place for place in (path, *path.absolute().parents) if os.path.lexists(place))
+        if not existing.is_dir():
+            raise InputError(f"cannot write a proof into {path}: {existing} is not a folder")
+        if not os.access(existing, os.W_OK | os.X_OK):
+            raise InputError(f"cannot write a proof into {path}: {existing} may not be written to")
+        return cls(path, presolve, timeout)
+
+    def of_inconsistency(self, board: Board) -> Written:
+        return self._write(board, None, "the board is inconsistent")
+
+    def of_certain_cells(self, board: Board, safe: Ints, mines: Ints) -> Written:
+        variables = np.cumsum(board.cells == COVERED, dtype=np.int32).reshape(board.cells.shape)
+        certain = np.concatenate([-variables[tuple(safe.T)], variables[tuple(mines.T)]])
+        return self._write(board, certain, f"{len(certain):,} cell(s) are certain")
+
+    def _write(self, board: Board, certain: Ints | None, answer: str) -> Written:
+
+        seconds = None if self.timeout is None else self._since + self.timeout - time.monotonic()
+        how = {"presolve": self.presolve, "patient": seconds is not None and seconds < math.inf}
+
+        def work() -> Written:
+            if certain is None:
+                return write_refutation(board, self.folder, **how)
+            return write_certainties(board, certain, self.folder, **how)
+
+        if seconds is not None and seconds <= 0:
+            raise Unproved(answer, OUT_OF_TIME)
+        is_quick = board.num_unrevealed <= MAX_QUICK_CELLS
+        try:
+            return for_the_user(seconds, lambda: interruptible(lambda: sheltered(work), is_quick))
+        except LimitError as error:
+            is_late = self.timeout is not None and time.monotonic() >= self._since + self.timeout
+            raise Unproved(answer, OUT_OF_TIME if is_late else str(error)) from None

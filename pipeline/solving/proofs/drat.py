@@ -1,24 +1,83 @@
-"""CaDiCaL's part of a proof.
-
-The solver gets only the variables that its clauses use, numbered without gaps. It spools its proof to a file, in binary
-DRAT, and that is read back a piece at a time and put into the numbers of the board's cells.
-
-Its lemmas follow by unit propagation from the clauses that it was given, and so also in a checker that has more.
-"""
+"""The text of a DRAT proof, as it goes into its file."""
 
 import os
-from collections.abc import Iterator, Sequence
-from typing import Self
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, NamedTuple, Self
 
 import numpy as np
-import pysolvers
-from pysat.solvers import Solver
 
-from pipeline.core.arrays import Ints
+from pipeline.core.arrays import Ints, clause_lines, end_to_end, groups
 from pipeline.core.errors import LimitError
 from pipeline.core.logic import sign_of, variable_of
 from pipeline.model.cnf import Cnf
 from pipeline.solving.backends.sat import CADICAL
+from pipeline.solving.classes import connected
+
+_EMPTY_CLAUSE = b"0\n"
+
+
+class Written(NamedTuple):
+    """The size of a finished proof and of its clauses."""
+
+    uses_total: bool
+    cnf_bytes: int
+    proof_bytes: int
+    lemmas: int
+
+
+class Steps:
+    r"""A proof ends with its first empty clause, and whatever comes after that is dropped.
+
+    >>> import io, numpy as np
+    >>> steps = Steps(stream := io.BytesIO())
+    >>> steps.add([np.array([[1, -2]])])
+    >>> steps.write([b"d 1 -2 0\n0\n3 0\n"])
+    >>> steps.end()
+    >>> stream.getvalue(), steps.lemmas
+    (b'1 -2 0\nd 1 -2 0\n0\n', 2)
+    """
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self._has_ended = False
+        self.lemmas = 0
+
+    def add(self, blocks: Iterable[Ints]) -> None:
+        for block in blocks:
+            self.write(clause_lines(block))
+
+    def delete(self, blocks: Iterable[Ints]) -> None:
+        for block in blocks:
+            self.write(clause_lines(block, b"d "))
+
+    def write(self, pieces: Iterable[bytes]) -> None:
+        """Each piece is of whole lines."""
+        for text in pieces:
+            if self._has_ended:
+                return
+            if (end := (b"\n" + text).find(b"\n" + _EMPTY_CLAUSE)) >= 0:
+                text, self._has_ended = text[: end + len(_EMPTY_CLAUSE)], True
+            self._stream.write(text)
+            self.lemmas += text.count(b"\n") - text.count(b"d")
+
+    def end(self) -> None:
+        """Propagation must meet a conflict by now."""
+        self.write([_EMPTY_CLAUSE])
+
+    def start_again(self) -> None:
+        self._stream.seek(0)
+        self._stream.truncate()
+        self._has_ended, self.lemmas = False, 0
+
+
+# CaDiCaL's part of a proof.
+#
+# The solver gets only the variables that its clauses use, numbered without gaps. It spools its proof to a file, in binary
+# DRAT, and that is read back a piece at a time and put into the numbers of the board's cells.
+#
+# Its lemmas follow by unit propagation from the clauses that it was given, and so also in a checker that has more.
+
 
 MAX_SPOOLED_BYTES = 10**9  # the text is about twice as long
 _CONFLICTS_PER_CALL = 10_000  # between two looks at the limits
@@ -46,6 +105,8 @@ class Search:
         self, clauses: Sequence[Ints], *, asked: Ints | None = None, max_propagations: int | None = None
     ) -> None:
         """`asked` has the literals that `not_implied` may be given. Then the proof deletes none of the `clauses`."""
+        from pysat.solvers import Solver
+
         self._max_propagations = max_propagations
         self._cells = _variables_of([*clauses, *([] if asked is None else [asked])])  # by the solver's numbers
         self._numbers = np.zeros(self._cells[-1] + 1, np.int32)
@@ -98,6 +159,8 @@ class Search:
 
     def lines(self) -> Iterator[bytes]:
         """The proof so far, as text. python-sat's own `get_proof` would hold all of it in lists of Python strings."""
+        import pysolvers
+
         spool = self._solver.solver.prfile
         pysolvers.flushpr(self._solver.solver.prfp)
         done = 0
@@ -143,3 +206,49 @@ def _numbers_in(steps: bytes) -> Ints:
     (starts,) = np.append(True, digits[:-1] < _MORE).nonzero()
     places = np.arange(len(digits)) - np.repeat(starts, np.diff(starts, append=len(digits)))
     return np.add.reduceat((digits % _MORE).astype(np.int64) << _DIGIT_BITS * places, starts)
+
+
+# Splits questions about single cells by component.
+#
+# A solver that is asked about one cell may assign all its other variables before it looks at that one. With a solver for
+# each few components, a board of a million cells costs no more for each question than a small one.
+#
+# >>> clauses = [np.array([[1, 2], [3, 4]]), np.array([[-2]])]
+# >>> [([block.tolist() for block in own], asked.tolist()) for own, asked in batches(clauses, np.array([1]))]
+# [([[[-2]], [[1, 2]]], [1])]
+
+
+_VARIABLES_PER_BATCH = 2000
+_NO_BATCH = -1
+
+
+def batches(clauses: Sequence[Ints], asked: Ints) -> Iterator[tuple[list[Ints], Ints]]:
+    """The DIMACS clauses of some whole components, and the `asked` literals that lie in those. No clause is empty."""
+    blocks = _by_length(clauses)
+    batch_of = _batch_numbers(blocks, asked)
+    clauses_of = defaultdict(list)
+    for block in blocks:
+        for batch, chosen in groups(batch_of.take(np.abs(block[:, 0]))):
+            if batch != _NO_BATCH:
+                clauses_of[batch].append(block[chosen])
+    for batch, chosen in groups(batch_of.take(np.abs(asked))):
+        yield clauses_of.pop(batch, []), asked[chosen]
+
+
+def _by_length(clauses: Sequence[Ints]) -> list[Ints]:
+    alike = defaultdict(list)
+    for block in clauses:
+        alike[block.shape[1]].append(block)
+    return [np.concatenate(alike[length]) for length in sorted(alike)]
+
+
+def _batch_numbers(blocks: list[Ints], asked: Ints) -> Ints:
+    """For each variable. A component that no question is about has `_NO_BATCH`."""
+    count = 1 + max(int(np.abs(literals).max(initial=0)) for literals in [asked, *blocks])
+    left = np.abs(end_to_end(block[:, :-1] for block in blocks))
+    right = np.abs(end_to_end(block[:, 1:] for block in blocks))
+    labels = connected(count, left, right)
+    wanted = np.unique(labels.take(np.abs(asked)))
+    by_label = np.full(count, _NO_BATCH)
+    by_label[wanted] = np.bincount(labels).take(wanted).cumsum() // _VARIABLES_PER_BATCH
+    return by_label.take(labels)

@@ -1,0 +1,362 @@
+"""A board or a circuit as rules for the reference methods, in the plainest encoding and with no simplification.
+
+Literals are DIMACS: variable v from 1, and -v for its negation.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from itertools import count, product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipeline.core.errors import LimitError
+from pipeline.model.board import COVERED, FLAG, Board
+from pipeline.model.circuit import Circuit, simulate
+from pipeline.model.tiling import HyperbolicBoard
+
+Place = tuple[int, int]
+
+
+class Goal(NamedTuple):
+    """A circuit, and the values that its outputs must have."""
+
+    circuit: Circuit
+    required: Mapping[str, bool]
+
+
+class Rule(NamedTuple):
+    """At `least` and at `most` so many of the literals are true."""
+
+    literals: Sequence[int]
+    least: int
+    most: int
+
+
+class Rulebook(NamedTuple):
+    variables: int
+    rules: list[Rule]
+
+
+def rules_of_board(board: Board) -> Rulebook:
+    """Variable v is the v-th covered cell in row order, and is true if that holds a mine.
+
+    >>> rules_of_board(Board([[COVERED, 2, FLAG, COVERED]], mines=2)).rules
+    [Rule(literals=[1], least=1, most=1), Rule(literals=range(1, 3), least=1, most=1)]
+    """
+    variable = {place: number for number, place in enumerate(_places(board.cells == COVERED), 1)}
+    flags = set(_places(board.cells == FLAG))
+    rules = []
+    for clue in _places(board.cells >= 0):
+        around = _around(board, clue)
+        hidden = int(board.cells[clue]) - len(flags.intersection(around))
+        rules.append(Rule([variable[place] for place in around if place in variable], hidden, hidden))
+    if board.mines is not None:
+        hidden = board.mines - len(flags)
+        rules.append(Rule(range(1, len(variable) + 1), hidden, hidden))
+    return Rulebook(len(variable), rules)
+
+
+def _places(chosen: np.typing.NDArray[np.bool_]) -> Iterator[Place]:
+    return ((row, col) for row, col in np.argwhere(chosen).tolist())
+
+
+def _around(board: Board, place: Place) -> list[Place]:
+    """With the cell itself, and places off the board: neither is covered or flagged."""
+    row, col = place
+    if isinstance(board, HyperbolicBoard):
+        return [(0, tile) for tile in board.neighbours[col].tolist()]
+    return list(product((row - 1, row, row + 1), (col - 1, col, col + 1)))
+
+
+def rules_of_goal(goal: Goal) -> Rulebook:
+    """Clauses with one solution for each assignment that meets the goal: the inputs fix every other variable."""
+    fresh = count(1)
+    literal = [next(fresh) for _ in goal.circuit.inputs]  # for each signal
+    false = next(fresh)
+    clauses = [[-false]]
+
+    def any_of(operands: list[int]) -> int:
+        result = next(fresh)
+        clauses.append([-result, *operands])
+        clauses.extend([result, -operand] for operand in operands)
+        return result
+
+    def differ(a: int, b: int) -> int:
+        result = next(fresh)
+        clauses.extend([[-result, a, b], [-result, -a, -b], [result, -a, b], [result, a, -b]])
+        return result
+
+    for operator, signals in goal.circuit.gates:
+        operands = [literal[signal] for signal in signals]
+        if operator == "not":
+            result = -operands[0]
+        elif operator == "or":
+            result = any_of(operands)
+        elif operator == "and":
+            result = -any_of([-operand for operand in operands])
+        else:
+            result = false
+            for operand in operands:
+                result = differ(result, operand)
+        literal.append(result)
+    for name, value in goal.required.items():
+        output = literal[goal.circuit.outputs[name]]
+        clauses.append([output if value else -output])
+    return Rulebook(next(fresh) - 1, [Rule(clause, 1, len(clause)) for clause in clauses])
+
+
+# Counts a circuit's satisfying assignments by evaluating it on all of them, thousands to a Python integer.
+
+
+_PARALLEL_INPUTS = 14  # these take all their values within one integer; a loop runs over the values of the rest
+_MAX_OPERATIONS = 500_000  # on such integers, unless a single evaluation is enough: about half a second
+
+
+def satisfying_assignments(goal: Goal) -> int | None:
+    """None if the circuit has too many inputs for its size.
+
+    >>> from pipeline.model.circuit import Circuit
+    >>> satisfying_assignments(Goal(Circuit(["a", "b"], [("or", [0, 1])], {"out": 2}), {"out": True}))
+    3
+    """
+    circuit = goal.circuit
+    parallel = min(len(circuit.inputs), _PARALLEL_INPUTS)
+    looped = len(circuit.inputs) - parallel
+    operations = len(circuit.inputs) + sum(1 + len(operands) for _, operands in circuit.gates)
+    if looped and operations * 2**looped > _MAX_OPERATIONS:
+        return None
+    all_true, found = 2 ** (2**parallel) - 1, 0
+    for rest in product((0, all_true), repeat=looped):
+        values = simulate(circuit, [*_patterns(parallel), *rest], all_true)
+        satisfied = all_true
+        for name, wanted in goal.required.items():
+            output = values[circuit.outputs[name]]
+            satisfied &= output if wanted else ~output
+        found += satisfied.bit_count()
+    return found
+
+
+@cache
+def _patterns(inputs: int) -> list[int]:
+    """For each input, an integer whose bit m is its value in assignment m.
+
+    >>> [f"{pattern:04b}" for pattern in _patterns(2)]
+    ['1010', '1100']
+    """
+    runs = [2**place for place in range(inputs)]
+    return [int(("1" * run + "0" * run) * (2**inputs // (2 * run)), base=2) for run in runs]
+
+
+# Counts the placements of a small board exactly, with no solver.
+#
+# The cells are decided one at a time. Two partial placements have the same futures if every clue that is begun but not
+# finished has seen the same number of mines in both. That list of numbers is a *state*, and only the number of ways to
+# reach each state is kept. The mine total is one more clue, which touches every cell.
+#
+#     board ? 1 ?     start           nothing begun: 1 way
+#                     first cell      the clue has seen 0: 1 way; has seen 1: 1 way
+#                     second cell     nothing begun: 2 ways, the count
+#
+# A pass backwards gives the ways to finish from each state, and so the placements with a mine under each cell.
+
+
+_MAX_CELLS = 10_000
+_MAX_STATES = 50_000  # over all cells: about a third of a second
+
+_State = tuple[int, ...]  # the mines that each unfinished rule has seen
+_NOTHING_BEGUN: _State = ()
+
+
+class Enumerated(NamedTuple):
+    """`mines` says, for each covered cell in row order, how many of the `placements` have a mine there."""
+
+    placements: int
+    mines: list[int]
+
+
+class _Demand(NamedTuple):
+    """What one rule asks of one of its cells. `later` of its cells come after this one."""
+
+    rule: int
+    needs: int
+    later: int
+
+
+class _Turn(NamedTuple):
+    """Deciding one cell. A state lists the rules `open_before` it, and the next one those `open_after`."""
+
+    cell: int
+    demands: list[_Demand]
+    open_before: list[int]
+    open_after: list[int]
+
+
+def enumerated(board: Board) -> Enumerated | None:
+    """None if the board is too large or too tangled.
+
+    >>> enumerated(Board([[Board.COVERED, 1, Board.COVERED, Board.COVERED]], mines=1))
+    Enumerated(placements=2, mines=[1, 1, 0])
+    """
+    if board.cells.size > _MAX_CELLS:
+        return None
+    book = rules_of_board(board)
+    impossible = Enumerated(0, [0] * book.variables)
+    if any(not 0 <= rule.least <= len(rule.literals) for rule in book.rules):
+        return impossible
+
+    history: list[tuple[_Turn, Counter[_State]]] = []
+    ways_to, states = Counter({_NOTHING_BEGUN: 1}), 0
+    for turn in _turns(book, _order(book, has_total=board.mines is not None)):
+        if (states := states + len(ways_to)) > _MAX_STATES:
+            return None
+        history.append((turn, ways_to))
+        reaching, ways_to = ways_to, Counter()
+        for state, ways in reaching.items():
+            for _, after in _moves(turn, state):
+                ways_to[after] += ways
+        if not ways_to:
+            return impossible
+
+    mines = [0] * book.variables
+    ways_from = Counter({_NOTHING_BEGUN: 1})
+    for turn, reaching in reversed(history):
+        finishing, ways_from = ways_from, Counter()
+        for state, ways in reaching.items():
+            for is_mine, after in _moves(turn, state):
+                ways_from[state] += finishing[after]
+                if is_mine:
+                    mines[turn.cell - 1] += ways * finishing[after]
+    return Enumerated(ways_to[_NOTHING_BEGUN], mines)
+
+
+def _moves(turn: _Turn, state: _State) -> Iterator[tuple[bool, _State]]:
+    """Each choice for the cell that leaves all its rules possible, and the state that it leads to."""
+    for is_mine in (False, True):
+        seen = dict(zip(turn.open_before, state, strict=True))
+        for demand in turn.demands:
+            mines = seen[demand.rule] = seen.get(demand.rule, 0) + is_mine
+            if not mines <= demand.needs <= mines + demand.later:
+                break
+        else:
+            yield is_mine, tuple([seen[rule] for rule in turn.open_after])
+
+
+def _order(book: Rulebook, has_total: bool) -> list[int]:
+    """Breadth first along the clues, which keeps few unfinished at once. Any order gives the same answer."""
+    linked: dict[int, list[int]] = {cell: [] for cell in range(1, book.variables + 1)}
+    for rule in book.rules[:-1] if has_total else book.rules:
+        for cell in rule.literals:
+            linked[cell] += rule.literals
+    order: list[int] = []
+    while linked:
+        queue = [next(iter(linked))]
+        for cell in queue:
+            if cell in linked:
+                order.append(cell)
+                queue += linked.pop(cell)
+    return order
+
+
+def _turns(book: Rulebook, order: list[int]) -> Iterator[_Turn]:
+    position = {cell: place for place, cell in enumerate(order)}
+    demands: dict[int, list[_Demand]] = {cell: [] for cell in order}
+    for number, rule in enumerate(book.rules):
+        for later, cell in enumerate(sorted(rule.literals, key=position.__getitem__, reverse=True)):
+            demands[cell].append(_Demand(number, rule.least, later))
+    unfinished: set[int] = set()
+    for cell in order:
+        before = sorted(unfinished)
+        unfinished |= {demand.rule for demand in demands[cell]}
+        unfinished -= {demand.rule for demand in demands[cell] if not demand.later}
+        yield _Turn(cell, demands[cell], before, sorted(unfinished))
+
+
+# Rules handed to other people's solvers as they are. Each library is imported only when it is asked.
+
+
+_MAX_LISTED = 100_000
+
+
+def _is_clause(rule: Rule) -> bool:
+    return rule.least == 1 and rule.most >= len(rule.literals)
+
+
+def _is_impossible(book: Rulebook) -> bool:
+    return any(rule.least > len(rule.literals) or rule.most < 0 for rule in book.rules)
+
+
+def pysat_satisfiable(book: Rulebook) -> bool:
+    from pysat.solvers import Gluecard4
+
+    if _is_impossible(book):
+        return False
+    with Gluecard4() as solver:
+        for rule in book.rules:
+            literals = list(rule.literals)
+            if _is_clause(rule):
+                solver.add_clause(literals)
+            elif literals:
+                solver.add_atmost(literals, rule.most)
+                solver.add_atmost([-literal for literal in literals], len(literals) - rule.least)
+        return bool(solver.solve())
+
+
+def ortools_satisfiable(book: Rulebook) -> bool:
+    return listed_by_ortools(book, up_to=1) > 0
+
+
+def ortools_count(book: Rulebook) -> int:
+    if (found := listed_by_ortools(book, up_to=_MAX_LISTED)) == _MAX_LISTED:
+        raise LimitError(f"there are {_MAX_LISTED:,} solutions or more, too many to list")
+    return found
+
+
+def listed_by_ortools(book: Rulebook, up_to: int) -> int:
+    """The number of solutions, or `up_to` if there are more."""
+    from ortools.sat.python import cp_model
+
+    if _is_impossible(book):
+        return 0
+    model = cp_model.CpModel()
+    value: dict[int, Any] = {}
+    for variable in range(1, book.variables + 1):
+        value[variable] = model.new_bool_var("")
+        value[-variable] = ~value[variable]
+    for rule in book.rules:
+        literals = [value[literal] for literal in rule.literals]
+        if _is_clause(rule):
+            model.add_bool_or(literals)
+        elif literals:
+            model.add_linear_constraint(cp_model.LinearExpr.sum(literals), rule.least, rule.most)
+
+    class Lister(cp_model.CpSolverSolutionCallback):  # type: ignore[misc]
+        found = 0
+
+        def on_solution_callback(self) -> None:
+            self.found += 1
+            if self.found == up_to:
+                self.stop_search()
+
+    solver, lister = cp_model.CpSolver(), Lister()
+    solver.parameters.num_workers = 1
+    solver.parameters.enumerate_all_solutions = up_to > 1
+    status = solver.solve(model, lister)
+    if lister.found < up_to and status not in (cp_model.OPTIMAL, cp_model.INFEASIBLE):
+        raise RuntimeError(f"CP-SAT stopped with status {solver.status_name(status)}")
+    return min(lister.found, up_to)
+
+
+def ganak_count(book: Rulebook) -> int:
+    """For rules that are all clauses, as a circuit's are."""
+    from pyganak import Counter
+
+    assert all(map(_is_clause, book.rules))
+    counter = Counter()
+    counter.new_vars(book.variables)
+    counter.add_clauses([list(rule.literals) for rule in book.rules])
+    try:
+        return int(counter.count())
+    except ValueError:
+        raise LimitError("the count has more digits than pyganak can return") from None
