@@ -17,8 +17,8 @@ from harness import best, main, report, timed
 from pipeline import Board, Circuit, LimitError, count, generate, infer, reduce, solve
 from pipeline.process import limits
 from pipeline.process.child import within
+from pipeline.solving.backends import BACKENDS
 from pipeline.solving.presolve import patterns
-from pipeline.solving.registry import BACKENDS
 
 PATIENCE_S, DEFAULTS_PATIENCE_S = 10, 60
 NEGLIGIBLE_S = 0.02

@@ -6,7 +6,7 @@ from statistics import geometric_mean
 from harness import best, best_in_turns, cold_solve, corpus, main, report, timed
 
 from pipeline import Board, Circuit, Reduction, generate, read_circuit, reduce
-from pipeline.generators import families
+from pipeline.generators import circuits
 from pipeline.model.circuit import Builder
 from pipeline.reduction.registry import layout_named
 
@@ -69,7 +69,7 @@ def speed() -> None:
 
 def _multiplier(bits: int) -> Circuit:
     builder = Builder(f"{word}[{bit}]" for word in "ab" for bit in range(bits))
-    product = families._multiply(builder, range(bits), range(bits, 2 * bits))
+    product = circuits._multiply(builder, range(bits), range(bits, 2 * bits))
     return builder.finish({f"y[{bit}]": signal for bit, signal in enumerate(product)})
 
 

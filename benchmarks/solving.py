@@ -15,10 +15,10 @@ from pipeline import Circuit, Meter, read_board, read_circuit, reduce, solve
 from pipeline.generators.circuits import kcnf
 from pipeline.model import network
 from pipeline.model.constraints import Clues, extract
+from pipeline.solving.backends import configured
 from pipeline.solving.presolve import patterns
 from pipeline.solving.presolve.engine import presolve
 from pipeline.solving.problem import decide
-from pipeline.solving.registry import configured
 
 CTF_HASH = "d8675fca837faa20bc0f3a7ad10e9d2682fa0c35c40872938f1d45e5ed97ab27"
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from pipeline.formats.boards.files import read_board, write_board
     from pipeline.formats.circuits.files import read_circuit, write_circuit
     from pipeline.formats.io import FormatWarning
-    from pipeline.generators.instance import Instance
+    from pipeline.generators import Instance
     from pipeline.model.board import Board
     from pipeline.model.circuit import Circuit
     from pipeline.model.constraints import Constraints
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from pipeline.reduction.plan import FloorPlan, Stamps
     from pipeline.reduction.reducer import Reduction, reduce
     from pipeline.reduction.tile import Tile
-    from pipeline.solving.backend import Backend
+    from pipeline.solving.backends import Backend
     from pipeline.solving.consistency import Solution, solve
     from pipeline.solving.counting.solutions import count
     from pipeline.solving.inference import Inference, infer
@@ -53,7 +53,7 @@ _PUBLIC = (
     "pipeline.formats.circuits.files.read_circuit",
     "pipeline.formats.circuits.files.write_circuit",
     "pipeline.formats.io.FormatWarning",
-    "pipeline.generators.instance.Instance",
+    "pipeline.generators.Instance",
     "pipeline.records.reader.Results",
     "pipeline.records.reader.load_results",
     "pipeline.reduction.declaration.Layout",
@@ -63,7 +63,7 @@ _PUBLIC = (
     "pipeline.reduction.reducer.Reduction",
     "pipeline.reduction.reducer.reduce",
     "pipeline.reduction.tile.Tile",
-    "pipeline.solving.backend.Backend",
+    "pipeline.solving.backends.Backend",
     "pipeline.solving.consistency.Solution",
     "pipeline.solving.consistency.solve",
     "pipeline.solving.counting.solutions.count",

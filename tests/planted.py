@@ -54,20 +54,20 @@ def in_checker(old, new):
 
 GENERATORS = {
     "pigeonhole forgets a pigeon": fault(
-        "generators/families.py",
+        "generators/circuits.py",
         "clauses = seats + alone",
         "clauses = seats[1:] + alone",
         BOARDS,
         generator="pigeonhole",
     ),
     "the ripple adder drops a carry": fault(
-        "generators/families.py", 'builder.gate("or", pairs)', 'builder.gate("and", pairs)', BOARDS, generator="adder"
+        "generators/circuits.py", 'builder.gate("or", pairs)', 'builder.gate("and", pairs)', BOARDS, generator="adder"
     ),
     "clues count the cell's own column twice": on_grids(
         "model/board.py", "sums += columns[:, 2:]", "sums += columns[:, 1:-1] // 2", generator="scattered"
     ),
     "a hyperbolic board gets too few mines": on_grids(
-        "generators/hyperbolic.py", "len(mines) if total", "len(mines) // 4 if total", generator="hyperbolic"
+        "generators/grids.py", "len(mines) if total", "len(mines) // 4 if total", generator="hyperbolic"
     ),
 }
 TILES = {

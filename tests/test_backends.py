@@ -10,12 +10,12 @@ import pytest
 from pysat.solvers import Solver
 
 from pipeline import Board, InputError, LimitError, Meter, VerificationError, reduce, solve
-from pipeline.generators import circuits, families
+from pipeline.generators import circuits
 from pipeline.model import cnf
 from pipeline.model.constraints import from_rows, satisfied
+from pipeline.solving.backends import BACKENDS, configured
 from pipeline.solving.placement import verified_placement
 from pipeline.solving.problem import decide
-from pipeline.solving.registry import BACKENDS, configured
 
 SETUPS = [(name, {}) for name in BACKENDS.built_in] + [
     (name, {"encoding": encoding})
@@ -103,7 +103,7 @@ def test_a_wrong_placement_is_never_returned(lie):
 
 def test_a_timeout_stops_a_native_solver():
     with pytest.raises(LimitError, match="within the timeout"):
-        solve(reduce(families.pigeonhole(0, holes=12).subject).board, backend="cadical", timeout=0.5)
+        solve(reduce(circuits.pigeonhole(0, holes=12).subject).board, backend="cadical", timeout=0.5)
     assert solve(oracles.board("?1"), timeout=math.inf).mines.tolist() == [[0, 0]]
 
 

@@ -28,8 +28,8 @@ from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
 from pipeline.model.constraints import from_rows, satisfied
 from pipeline.process.limits import Stopped
+from pipeline.solving.backends import configured
 from pipeline.solving.problem import decide
-from pipeline.solving.registry import configured
 
 ONE_TRUE_ONE_FALSE = from_rows(2, [([0], [1], 1, 1), ([1], [1], 0, 0)])
 SMALL = "generator=played", "generators.played={rows:9,cols:9,total:false}", "presolve=false"

@@ -9,7 +9,7 @@ import oracles
 import pytest
 
 from pipeline import Circuit, VerificationError, count, read_circuit, reduce, solve, verify
-from pipeline.generators import circuits, families
+from pipeline.generators import circuits
 from pipeline.model.constraints import extract
 from pipeline.model.network import Network
 from pipeline.reduction.audit import check_forward
@@ -67,7 +67,7 @@ def test_a_placement_gives_no_site_to_two_steps_and_no_track_to_two_live_signals
 
 
 def test_the_board_is_the_same_every_time():
-    cells = compact(families.multiplier(0, bits=4).subject).board.cells
+    cells = compact(circuits.multiplier(0, bits=4).subject).board.cells
     assert hashlib.sha256(cells.tobytes()).hexdigest()[:16] == "a11e40e2c888ba4b"
 
 
@@ -88,7 +88,7 @@ def test_a_free_cnf_is_not_much_wider_than_its_variables():
 
 
 def test_presolve_does_as_well_as_on_the_paper_board():
-    circuit = families.multiplier(0, bits=4).subject
+    circuit = circuits.multiplier(0, bits=4).subject
     paper, ours = (presolve(extract(reduce(circuit, layout=name).board)).problem for name in ("paper", "compact"))
     assert ours.total is None and ours.system.num_variables <= 1.25 * paper.system.num_variables
 

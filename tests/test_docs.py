@@ -20,9 +20,9 @@ from pipeline.cli.program import COMMANDS
 from pipeline.experiment.config.compose import compose
 from pipeline.formats.boards import files as boards
 from pipeline.formats.circuits import files as circuits
-from pipeline.generators.registry import GENERATORS
+from pipeline.generators import GENERATORS
 from pipeline.records.folder import SCHEMAS
-from pipeline.solving.registry import BACKENDS
+from pipeline.solving.backends import BACKENDS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -8,12 +8,11 @@ import pytest
 import yaml
 from hardware import command
 
-from pipeline import Board, InputError, generate, solve
+from pipeline import Board, InputError, generate, generators, solve
 from pipeline.core.plugins import checked_options, options_of
-from pipeline.generators import circuits, families, grids, limits
-from pipeline.generators.registry import GENERATORS
+from pipeline.generators import GENERATORS, circuits, grids
 from pipeline.model.circuit import Builder
-from pipeline.solving.registry import BACKENDS
+from pipeline.solving.backends import BACKENDS
 
 
 def content(instance):
@@ -45,7 +44,7 @@ def test_each_config_file_matches_its_functions_defaults(registry):
         assert config == {name: registry.load(name).__kwdefaults__ or {}}
 
 
-@pytest.mark.parametrize("family", [families.parity, families.adder, families.multiplier])
+@pytest.mark.parametrize("family", [circuits.parity, circuits.adder, circuits.multiplier])
 @pytest.mark.parametrize("bits", [1, 2, 3, 4])
 def test_a_miter_has_no_model_unless_faulty_and_then_one(family, bits):
     for faulty in (False, True):
@@ -55,7 +54,7 @@ def test_a_miter_has_no_model_unless_faulty_and_then_one(family, bits):
 
 def test_the_multiplier_multiplies():
     builder = Builder("abcdef")
-    circuit = builder.finish(dict(enumerate(families._multiply(builder, [0, 1, 2], [3, 4, 5]))))
+    circuit = builder.finish(dict(enumerate(circuits._multiply(builder, [0, 1, 2], [3, 4, 5]))))
     for bits in oracles.assignments(circuit):
         a, b, product = (
             int(np.dot(w, 1 << np.arange(len(w))))
@@ -65,15 +64,15 @@ def test_the_multiplier_multiplies():
 
 
 def test_pigeonhole_and_planted_formulas_have_their_known_answers():
-    assert oracles.models(families.pigeonhole(0, holes=2).subject) == []
-    assert len(oracles.models(families.pigeonhole(0, holes=3, spare_pigeon=False).subject)) == 6
+    assert oracles.models(circuits.pigeonhole(0, holes=2).subject) == []
+    assert len(oracles.models(circuits.pigeonhole(0, holes=3, spare_pigeon=False).subject)) == 6
     for seed in range(10):
         assert oracles.models(circuits.kcnf(seed, variables=5, ratio=20, planted=True).subject)
 
 
 def test_factoring_has_a_model_exactly_for_composite_numbers():
     for number in range(2, 40):
-        instance = families.factoring(0, number=number)
+        instance = circuits.factoring(0, number=number)
         assert bool(oracles.models(instance.subject)) == instance.consistent
         assert instance.consistent == (number not in (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37))
 
@@ -144,7 +143,7 @@ def test_the_estimated_number_of_signals_is_close(name, options):
 
 
 def test_an_impossible_size_is_refused_by_the_command_and_before_a_sweep(tmp_path, capsys):
-    limit = f"past the limit of {limits.MAX_SIGNALS:,} signals"
+    limit = f"past the limit of {generators.MAX_SIGNALS:,} signals"
     said = command(capsys, "generate", "kcnf", "--option", "variables=100000000", "-o", tmp_path / "f.cnf", status=2)
     assert limit in said.err and "variables=100000000" in said.err
     sweep = "experiment=blank", "generator=pigeonhole", "generators.pigeonhole.holes=3,5000", f"output={tmp_path}/r"

@@ -18,7 +18,7 @@ from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.sandbox import Report
-from pipeline.generators.registry import GENERATORS
+from pipeline.generators import GENERATORS
 from pipeline.records.folder import Store, read_completion
 from pipeline.records.writer import open_writer
 

@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 from pipeline import reduce
-from pipeline.generators.circuits import dag, kcnf, tree
-from pipeline.generators.families import adder, factoring, multiplier, parity, pigeonhole
+from pipeline.generators.circuits import adder, dag, factoring, kcnf, multiplier, parity, pigeonhole, tree
 
 DIGESTS = Path(__file__).parent / "data/golden_boards.json"
 

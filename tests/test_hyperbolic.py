@@ -6,9 +6,9 @@ import oracles
 import pytest
 
 from pipeline import HyperbolicBoard, InputError, count, read_board, solve, write_board
-from pipeline.generators.hyperbolic import hyperbolic
+from pipeline.generators.grids import hyperbolic
 from pipeline.model import tiling
-from pipeline.solving.registry import BACKENDS
+from pipeline.solving.backends import BACKENDS
 
 
 def ring_sizes(adjacent, rings):

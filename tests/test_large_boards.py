@@ -11,12 +11,12 @@ from pipeline import Board, InputError, LimitError, count, generate, infer, redu
 from pipeline.model.board import neighbour_counts
 from pipeline.solving import backbone, certainty, consistency, inference
 from pipeline.solving.auto import choosing, portfolio
+from pipeline.solving.backends import configured
 from pipeline.solving.counting import chances, countable
 from pipeline.solving.diagram import exact
 from pipeline.solving.diagram.building import Effort
 from pipeline.solving.diagram.solutions import solutions_of
 from pipeline.solving.positions import position
-from pipeline.solving.registry import configured
 
 
 def scattered(side, density=0.2, revealed=0.3, seed=0):

@@ -13,11 +13,11 @@ from pipeline.experiment.plan import Plan
 from pipeline.experiment.trial.job import Job, Known
 from pipeline.experiment.trial.runner import Runner
 from pipeline.experiment.trial.tasks.registry import TASKS
-from pipeline.generators.registry import GENERATORS
+from pipeline.generators import GENERATORS
 from pipeline.records.parts import EVERY_ROW, PARTS, declared_modules, libraries_in, part_of, with_used
 from pipeline.records.provenance import find_module, read_source
 from pipeline.reduction.registry import LAYOUTS
-from pipeline.solving.registry import AUTO, BACKENDS, libraries_of
+from pipeline.solving.backends import AUTO, BACKENDS, libraries_of
 
 MODULES = [module for module, _ in declared_modules()]
 USED_BY_ROWS = [name for name in PARTS if name != "commands"]

@@ -8,7 +8,7 @@ import pytest
 
 from pipeline import Board, Circuit, count, read_board, read_circuit, reduce, solve
 from pipeline.core import arrays
-from pipeline.generators import circuits, families, grids, hyperbolic
+from pipeline.generators import circuits, grids
 from pipeline.model import constraints as extraction
 from pipeline.model.constraints import Clues, extract, satisfied
 from pipeline.reduction.registry import LAYOUTS
@@ -170,7 +170,7 @@ def test_numbering_clusters_by_role_keeps_exactly_the_solutions(monkeypatch):
 
 
 def test_tiles_that_are_turned_and_mirrored_are_few_patterns(monkeypatch):
-    board = reduce(families.factoring(0, number=4087).subject, layout="routed").board
+    board = reduce(circuits.factoring(0, number=4087).subject, layout="routed").board
 
     def patterns_analysed():
         patterns.analyse.cache_clear()
@@ -252,7 +252,7 @@ def test_satlib_boards_are_unsatisfiable_on_every_kind_of_backend(corpus):
 
 @pytest.mark.parametrize("layout", LAYOUTS.ours)
 def test_the_boards_of_circuits_are_regular(layout):
-    made = [circuits.kcnf(0, variables=5), circuits.kcnf(0, variables=30), circuits.dag(0), families.parity(0)]
+    made = [circuits.kcnf(0, variables=5), circuits.kcnf(0, variables=30), circuits.dag(0), circuits.parity(0)]
     assert all(is_regular(extract(reduce(instance.subject, layout=layout).board)) for instance in made)
 
 
@@ -261,9 +261,9 @@ def test_the_boards_of_other_compilers_are_regular(corpus):
     assert all(is_regular(extract(read_board(path))) for path in paths)
 
 
-@pytest.mark.parametrize("generator", [grids.scattered, grids.played, grids.perturbed, hyperbolic.hyperbolic])
+@pytest.mark.parametrize("generator", [grids.scattered, grids.played, grids.perturbed, grids.hyperbolic])
 def test_random_positions_are_not_regular(generator):
-    size = {"tiles": 400} if generator is hyperbolic.hyperbolic else {"rows": 30, "cols": 30}
+    size = {"tiles": 400} if generator is grids.hyperbolic else {"rows": 30, "cols": 30}
     for density, revealed in product((0.02, 0.2, 0.5), (0.1, 0.5, 0.9)):
         assert not is_regular(extract(generator(0, density=density, revealed=revealed, **size).subject))
 

@@ -8,7 +8,7 @@ import pytest
 from conftest import ROOT
 
 from pipeline import InputError, LimitError, VerificationError, check, infer, read_board, reduce, solve, write_board
-from pipeline.generators import families, grids
+from pipeline.generators import circuits, grids
 from pipeline.solving.proofs import writer
 
 GAME = "7x2x3\nH1H2HHH\nHH1HFH1\n"
@@ -187,7 +187,7 @@ def test_an_answer_with_no_proof_in_time_is_shown_as_unproved(sweeplab, miter, g
 
 
 def test_a_total_that_is_too_large_to_count_is_unproved(sweeplab):
-    board = reduce(families.pigeonhole(0, holes=4, spare_pigeon=False).subject).board
+    board = reduce(circuits.pigeonhole(0, holes=4, spare_pigeon=False).subject).board
     write_board(board.with_mines(board.mines + 1), sweeplab.folder / "b.swb")
     out = sweeplab("solve", "b.swb", "--proof", "proof", status=3).out
     assert out.startswith("inconsistent\nunproved: it needs the mine total, and counting")

@@ -11,7 +11,7 @@ import pytest
 from pysat.solvers import Solver
 
 from pipeline import Board, HyperbolicBoard, LimitError, VerificationError, check, infer, read_circuit, reduce, solve
-from pipeline.generators import circuits, families, grids, hyperbolic
+from pipeline.generators import circuits, grids
 from pipeline.reduction.registry import LAYOUTS
 from pipeline.solving.presolve import rules
 from pipeline.solving.proofs import drat, lemmas, writer
@@ -40,7 +40,7 @@ def proved(board, folder, strictly=True, **options):
 
 
 def perturbed_disc(seed, p, q, tiles):
-    board, random = hyperbolic.hyperbolic(seed, p=p, q=q, tiles=tiles).subject, Random(seed)
+    board, random = grids.hyperbolic(seed, p=p, q=q, tiles=tiles).subject, Random(seed)
     tile = random.choice(np.flatnonzero(board.cells >= 0).tolist())
     board.cells[0, tile] = abs(board.cells[0, tile] + random.choice([-1, 0, 1]))
     return board
@@ -122,7 +122,7 @@ def test_every_path_gives_proofs(path, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("layout", LAYOUTS.ours)
 def test_circuits_with_long_wires_get_proofs(layout, tmp_path):
-    for miter in (families.parity(0, bits=4), families.adder(0, bits=2), families.pigeonhole(0, holes=3)):
+    for miter in (circuits.parity(0, bits=4), circuits.adder(0, bits=2), circuits.pigeonhole(0, holes=3)):
         board = reduce(miter.subject, layout=layout).board
         assert solve(board, proof=tmp_path).answer == check(board, tmp_path).answer == "inconsistent"
     board = reduce(circuits.kcnf(3, variables=8, ratio=4, planted=True).subject, layout=layout).board
@@ -179,7 +179,7 @@ def test_a_proof_out_of_reach_says_why_and_leaves_no_file(setting, reason, monke
 def test_a_search_that_fills_the_disk_is_stopped(monkeypatch, tmp_path):
     monkeypatch.setattr(drat, "MAX_SPOOLED_BYTES", 1000)
     with pytest.raises(LimitError, match="has passed 1,000 bytes"):
-        writer.write_refutation(reduce(families.pigeonhole(0, holes=10).subject, layout="compact").board, tmp_path)
+        writer.write_refutation(reduce(circuits.pigeonhole(0, holes=10).subject, layout="compact").board, tmp_path)
 
 
 @pytest.mark.parametrize("mines", [None, 1])

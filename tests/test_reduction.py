@@ -8,8 +8,7 @@ import pytest
 from hardware import command
 
 from pipeline import Board, Circuit, InputError, LimitError, read_board, read_circuit, reduce, solve, verify
-from pipeline.generators.circuits import kcnf, tree
-from pipeline.generators.families import adder, parity
+from pipeline.generators.circuits import adder, kcnf, parity, tree
 from pipeline.reduction.registry import LAYOUTS
 
 NOT_X = Circuit(["x"], [("not", [0])], {"out": 1})

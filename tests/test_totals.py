@@ -11,13 +11,13 @@ from pipeline import Meter, VerificationError
 from pipeline.model.constraints import from_rows
 from pipeline.solving import backbone, finding, moving
 from pipeline.solving.auto import bands, choosing
+from pipeline.solving.backends import BACKENDS, configured
 from pipeline.solving.counting.chances import chances_of
 from pipeline.solving.counting.countable import countable_of
 from pipeline.solving.diagram import boxes, building, descent, floating, leaves
 from pipeline.solving.diagram.building import Effort
 from pipeline.solving.diagram.solutions import solutions_of
 from pipeline.solving.problem import Problem, Total
-from pipeline.solving.registry import BACKENDS, configured
 
 
 def random_problem(random):

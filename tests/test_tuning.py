@@ -7,7 +7,7 @@ import pytest
 from oracles import brute_solutions, random_board
 
 from pipeline import generate, reduce, solve
-from pipeline.solving.registry import BACKENDS
+from pipeline.solving.backends import BACKENDS
 
 TUNABLE = ["cadical", "kissat", "glucose", "minicard", "highs", "cpsat"]
 

@@ -8,8 +8,8 @@ from ganak import needs_ganak
 
 from pipeline import Board, LimitError, read_circuit, reduce
 from pipeline.core.outcomes import Termination
-from pipeline.generators import circuits, families, grids
-from pipeline.generators.hyperbolic import hyperbolic
+from pipeline.generators import circuits, grids
+from pipeline.generators.grids import hyperbolic
 from pipeline.process.limits import Stopped
 from pipeline.verification import methods, references
 from pipeline.verification.methods import Goal, rules_of_board, rules_of_goal
@@ -76,7 +76,7 @@ def test_n_l_and_h_from_the_circuit_give_the_size_of_its_board():
     random = Random(43)
     goals = [random_goal(random, max_inputs=5, max_gates=12) for _ in range(600)]
     goals += [asserted(circuits.dag(seed, gates=30, outputs=3, max_fanin=7).subject) for seed in range(10)]
-    goals += [asserted(families.multiplier(0, bits=3).subject), asserted(circuits.tree(0, literals=99).subject)]
+    goals += [asserted(circuits.multiplier(0, bits=3).subject), asserted(circuits.tree(0, literals=99).subject)]
     for goal in goals:
         n, l, h = dimensions(goal)
         board = reduce(goal.circuit, required=goal.required).board
@@ -125,7 +125,7 @@ def test_a_board_that_only_its_total_refutes():
 
 
 def test_a_refutation_out_of_reach_is_none_and_a_crash_is_raised(monkeypatch):
-    hard = Reference(asserted(families.pigeonhole(0, holes=12).subject), 0.3)
+    hard = Reference(asserted(circuits.pigeonhole(0, holes=12).subject), 0.3)
     assert hard.refutation(["ortools"]) is None and hard.last_limit.termination == Termination.TIMEOUT
     monkeypatch.setitem(references._DECIDERS, "ortools", lambda _: 1 / 0)
     with pytest.raises(Stopped, match="ZeroDivisionError"):

@@ -6,7 +6,7 @@ from pipeline.cli import arguments
 from pipeline.core.progress import announce
 from pipeline.formats.boards.files import WRITERS, write_board
 from pipeline.formats.circuits import files as circuits
-from pipeline.generators.registry import GENERATORS
+from pipeline.generators import GENERATORS
 from pipeline.model.board import Board
 from pipeline.workflows.generating import generate
 

@@ -13,7 +13,7 @@ from pipeline.cli import arguments, display, proof, timeout
 from pipeline.core.progress import announce
 from pipeline.formats.circuit_file import CircuitFile
 from pipeline.model.board import Board
-from pipeline.solving.registry import AUTO, BACKENDS
+from pipeline.solving.backends import AUTO, BACKENDS
 from pipeline.workflows.equivalence import Equivalence, equivalence
 from pipeline.workflows.solving import CheckedSolution, solve_and_check
 

@@ -12,13 +12,12 @@ import numpy as np
 from pipeline.core.errors import InputError
 from pipeline.core.outcomes import Outputs
 from pipeline.core.plugins import options_of, size_options
-from pipeline.experiment.config.choices import Choice, function_of
-from pipeline.experiment.config.settings import Settings
+from pipeline.experiment.config.settings import Choice, Settings, function_of
 from pipeline.experiment.file_finder import FileFinder, FileOptions
 from pipeline.experiment.fingerprints import Origin
 from pipeline.experiment.trial.job import FILES, Labels
 from pipeline.formats import io
-from pipeline.generators.registry import GENERATORS
+from pipeline.generators import GENERATORS
 from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
 from pipeline.records.rows import canonical_json, join_names, make_hasher

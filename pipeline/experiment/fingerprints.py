@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pipeline.core.plugins import Registry
 from pipeline.experiment.trial.job import AUTO, FILES
 from pipeline.experiment.trial.tasks.registry import TASKS
-from pipeline.generators.registry import GENERATORS
+from pipeline.generators import GENERATORS
 from pipeline.records.parts import with_used
 from pipeline.records.provenance import (
     Dependencies,
@@ -18,8 +18,8 @@ from pipeline.records.provenance import (
 )
 from pipeline.records.rows import canonical_json, digest
 from pipeline.reduction.registry import LAYOUTS
+from pipeline.solving.backends import BACKENDS, DEFAULT_BACKEND, version_of
 from pipeline.solving.consistency import backend_meant
-from pipeline.solving.registry import BACKENDS, DEFAULT_BACKEND, version_of
 
 
 class Origin(NamedTuple):

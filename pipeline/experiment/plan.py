@@ -11,9 +11,7 @@ import numpy as np
 
 from pipeline.core.arrays import groups
 from pipeline.core.errors import InputError
-from pipeline.experiment.config.choices import Choice
-from pipeline.experiment.config.exclusions import is_excluded
-from pipeline.experiment.config.settings import Settings
+from pipeline.experiment.config.settings import Choice, Settings, is_excluded
 from pipeline.experiment.families import Family, families_of
 from pipeline.experiment.file_finder import FileFinder
 from pipeline.experiment.fingerprints import Fingerprints, Origin
@@ -23,7 +21,7 @@ from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.experiment.worker import Terms, environment
 from pipeline.records.provenance import describe_layouts
 from pipeline.records.rows import canonical_json, make_hasher, seed_from_digest
-from pipeline.solving.registry import COMMAND, available, version_of
+from pipeline.solving.backends import COMMAND, available, version_of
 
 _MAX_INSTANCES = 10**8
 _AUDITED_GRIDS = 16  # of each generator in a round

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from pipeline.core.errors import InputError
-from pipeline.solving.backends.command.digests import digests_of, stamp_of
-from pipeline.solving.backends.command.line import Command, NamedFile
-from pipeline.solving.registry import COMMAND
+from pipeline.solving.backends import COMMAND
+from pipeline.solving.backends.command_line import Command, NamedFile, digests_of, stamp_of
 
 
 def files_behind(backend: str, options: str) -> list[NamedFile]:

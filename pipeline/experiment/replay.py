@@ -14,7 +14,7 @@ from pipeline.core.errors import InputError, unknown
 from pipeline.core.outcomes import Answer, Outputs
 from pipeline.core.plugins import checked_options
 from pipeline.core.text import harmless, line_of
-from pipeline.experiment.config.limits import AllLimits, limits_in
+from pipeline.experiment.config.settings import AllLimits, limits_in
 from pipeline.experiment.dispatch import unfinished
 from pipeline.experiment.sandbox import Sandbox
 from pipeline.experiment.trial.job import (
@@ -32,12 +32,12 @@ from pipeline.experiment.trial.job import (
 )
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.experiment.trial.user_file import UserFile, sha256_of
-from pipeline.generators.registry import GENERATORS
+from pipeline.generators import GENERATORS
 from pipeline.records.folder import Store
 from pipeline.records.proofs import apply_proof, proof_applies_to
 from pipeline.records.rows import canonical_json
-from pipeline.solving.backends.command.line import DEFAULT_ENCODING, OPB, Command
-from pipeline.solving.registry import BACKENDS, COMMAND
+from pipeline.solving.backends import BACKENDS, COMMAND
+from pipeline.solving.backends.command_line import DEFAULT_ENCODING, OPB, Command
 
 
 def _parsed(text: str, what: str) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pipeline.core.errors import InputError
 from pipeline.core.outcomes import Answer, Termination
 from pipeline.core.text import first_few
-from pipeline.experiment.config.limits import limits_in
+from pipeline.experiment.config.settings import limits_in
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.trial.instance import reference_seconds
 from pipeline.experiment.trial.job import Known, Limits

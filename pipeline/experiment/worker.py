@@ -12,7 +12,7 @@ from pipeline.experiment.programs import held_still, require_unchanged
 from pipeline.experiment.sandbox import Sandbox
 from pipeline.experiment.trial.job import Job, Limits, ProofTerms
 from pipeline.experiment.watch import Report
-from pipeline.generators.registry import GENERATORS
+from pipeline.generators import GENERATORS
 from pipeline.records.provenance import (
     Environment,
     core_environment,
@@ -22,9 +22,8 @@ from pipeline.records.provenance import (
 )
 from pipeline.records.rows import canonical_json
 from pipeline.reduction.registry import LAYOUTS
-from pipeline.solving.backends.command.digests import digests_of
-from pipeline.solving.backends.command.line import NamedFile
-from pipeline.solving.registry import BACKENDS, version_of
+from pipeline.solving.backends import BACKENDS, version_of
+from pipeline.solving.backends.command_line import NamedFile, digests_of
 
 SLICE_S = 1.0  # a batch reports back after this long, which bounds the finished work that a fault can lose
 

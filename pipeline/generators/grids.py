@@ -1,13 +1,14 @@
 """Random Minesweeper positions. `density` is the share of cells with a mine, `revealed` that of safe cells shown."""
 
+import math
 from typing import Annotated
 
 import numpy as np
 
-from pipeline.core.plugins import Extent, Range, Share, requires
-from pipeline.generators.instance import Instance
-from pipeline.generators.limits import limited_grid
-from pipeline.model.board import MAX_CELLS, Board
+from pipeline.core.plugins import Count, Extent, Range, Share, Size, requires
+from pipeline.generators import Instance, limited_grid
+from pipeline.model import tiling
+from pipeline.model.board import COVERED, MAX_CELLS, Board
 from pipeline.model.game import Game
 
 
@@ -106,3 +107,37 @@ def miscounted(
     least, most = max(0, board.mines - offset), min(rows * cols, board.mines + offset)
     total = int(np.random.default_rng([seed, 1]).integers(least, most))
     return Instance(board.with_mines(total + (total >= board.mines)))  # which skips the true total
+
+
+# Random positions on hyperbolic tilings, and square ones to compare them with.
+
+
+Tiles = Annotated[int, Range(1, tiling.MAX_TILES), Size]
+
+
+@requires(tiling.is_supported, tiling.RULE)
+def hyperbolic(
+    seed: int,
+    *,
+    p: Count = 7,
+    q: Count = 3,
+    tiles: Tiles = 85,
+    density: Share = 0.2,
+    revealed: Share = 0.5,
+    total: bool = True,
+) -> Instance[Board]:
+    """Like `scattered`, on the first `tiles` tiles of the {p,q} tiling."""
+    random = np.random.default_rng(seed)
+    mines, safe = np.split(random.permutation(tiles), [round(density * tiles)])
+    shown = safe[: round(revealed * len(safe))]
+    cells = np.full(tiles, COVERED)
+    cells[shown] = np.isin(tiling.neighbours(p, q, tiles)[shown], mines).sum(axis=1)
+    return Instance(tiling.HyperbolicBoard(p, q, cells, len(mines) if total else None), True)
+
+
+def square(
+    seed: int, *, tiles: Tiles = 81, density: Share = 0.2, revealed: Share = 0.5, total: bool = True
+) -> Instance[Board]:
+    """`scattered` on the nearly square grid of about `tiles` cells."""
+    rows = math.isqrt(tiles)
+    return scattered(seed, rows=rows, cols=round(tiles / rows), density=density, revealed=revealed, total=total)

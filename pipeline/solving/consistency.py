@@ -13,14 +13,13 @@ from pipeline.model.constraints import extract
 from pipeline.process.limits import Stopped, error_of
 from pipeline.solving.auto.choosing import solution
 from pipeline.solving.auto.preparing import after_presolve
-from pipeline.solving.backend import Decider
+from pipeline.solving.backends import AUTO, DEFAULT_BACKEND, Decider, configured
 from pipeline.solving.interrupts import for_the_user
 from pipeline.solving.meter import Meter
 from pipeline.solving.placement import expanded, verified_placement
 from pipeline.solving.positions.position import position_of
 from pipeline.solving.presolve.engine import Presolved
 from pipeline.solving.proofs.writer import ProofRequest
-from pipeline.solving.registry import AUTO, DEFAULT_BACKEND, configured
 from pipeline.verification.placements import verify
 
 Consistency = Literal["consistent", "inconsistent"]

@@ -4,7 +4,7 @@ import numpy as np
 
 from pipeline.core.arrays import Bools
 from pipeline.model.constraints import Constraints, joined
-from pipeline.solving.backend import Decider
+from pipeline.solving.backends import Decider
 from pipeline.solving.meter import Meter
 from pipeline.solving.moving import moved
 from pipeline.solving.problem import Problem, Slack, component_labels, decide, parts

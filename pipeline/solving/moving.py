@@ -22,7 +22,7 @@ import numpy as np
 from pipeline.core.arrays import Bools, groups, low_bits
 from pipeline.core.errors import VerificationError
 from pipeline.model.constraints import Constraints, LinearRow, from_rows, row_of_terms, satisfied
-from pipeline.solving.backend import Decider
+from pipeline.solving.backends import Decider
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import Slack, component_labels, decide
 from pipeline.solving.thresholds import threshold

@@ -3,7 +3,7 @@
 from pipeline.core.arrays import Bools
 from pipeline.model.board import Board
 from pipeline.model.constraints import Clues, extract, placement_of
-from pipeline.solving.backend import Decider
+from pipeline.solving.backends import Decider
 from pipeline.solving.finding import find
 from pipeline.solving.interrupts import interruptible, is_quick
 from pipeline.solving.meter import Meter

@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.core.arrays import Bools, Ints, groups
 from pipeline.core.errors import VerificationError
 from pipeline.model.constraints import Clues, Constraints, restricted, row_sums
-from pipeline.solving.backend import Decider
+from pipeline.solving.backends import Decider
 from pipeline.solving.classes import connected
 from pipeline.solving.meter import Meter
 

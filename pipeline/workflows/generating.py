@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pipeline.core.plugins import Seed, checked_options, checked_value
-from pipeline.generators.registry import GENERATORS
+from pipeline.generators import GENERATORS
 from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
 

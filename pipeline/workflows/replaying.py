@@ -33,7 +33,7 @@ from pipeline.records import provenance
 from pipeline.records.folder import FACTS, KEYS, Store, TableName
 from pipeline.records.reader import results_from_rows
 from pipeline.records.rows import Row
-from pipeline.solving.backends.command.line import Command, NamedFile
+from pipeline.solving.backends.command_line import Command, NamedFile
 from pipeline.verification.references import Basis
 
 _SHOWN: dict[TableName, tuple[str, ...]] = {

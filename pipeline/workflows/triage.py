@@ -19,9 +19,8 @@ from pipeline.analysis import checks
 from pipeline.analysis.data import prepare_data
 from pipeline.core.files import atomic, write_text
 from pipeline.core.outcomes import Outputs, Termination
-from pipeline.experiment.config.choices import Choice
-from pipeline.experiment.config.limits import AllLimits
 from pipeline.experiment.config.overrides import override_of_words
+from pipeline.experiment.config.settings import AllLimits, Choice
 from pipeline.experiment.replay import (
     add_proof,
     calls_for_proof,
@@ -47,8 +46,8 @@ from pipeline.model.tiling import HyperbolicBoard
 from pipeline.records.folder import FACTS, Store
 from pipeline.records.reader import load_results, results_from_rows
 from pipeline.records.rows import Proof, canonical_json
-from pipeline.solving.backends.command.line import Command
-from pipeline.solving.registry import COMMAND
+from pipeline.solving.backends import COMMAND
+from pipeline.solving.backends.command_line import Command
 
 _MAX_SHRUNK = 3
 _SECONDS_EACH = 120.0

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
 from pipeline.core.errors import InputError
-from pipeline.experiment.config.keys import duration_of
+from pipeline.experiment.config.overrides import duration_of
 
 _PREFIX = "#SBATCH"
 _SIZE = re.compile(r"(\d+)(?:([KMGT])B?)?", re.IGNORECASE)

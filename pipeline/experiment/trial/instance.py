@@ -13,8 +13,7 @@ from pipeline.core.plugins import checked_options
 from pipeline.experiment.trial.job import FILES, Known, Limits, Recipe
 from pipeline.experiment.trial.outputs import Question, question_of
 from pipeline.formats.io import MAX_BOARD_BYTES, collected_notes, decompress
-from pipeline.generators.instance import Instance
-from pipeline.generators.registry import GENERATORS
+from pipeline.generators import GENERATORS, Instance
 from pipeline.model import network
 from pipeline.model.board import Board, cells_sha256
 from pipeline.model.circuit import Circuit, satisfies
@@ -22,9 +21,9 @@ from pipeline.records.rows import LAYOUTS_WITH_COLUMNS, MAX_INTEGER, InstanceRow
 from pipeline.reduction.audit import check_forward
 from pipeline.reduction.reducer import Reduction, folding, reduce
 from pipeline.reduction.registry import layout_named
+from pipeline.solving.backends import DEFAULT_BACKEND, configured
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import decide
-from pipeline.solving.registry import DEFAULT_BACKEND, configured
 from pipeline.verification.methods import Goal
 from pipeline.verification.reductions import dimensions
 from pipeline.verification.references import MIN_SECONDS, HasSolution, Libraries, Method, Reference

@@ -32,9 +32,8 @@ from pipeline.process import limits as family
 from pipeline.process import limits as memory
 from pipeline.process.limits import MB, Killed, Stopped, stop_of_error, timeout_stop
 from pipeline.records.rows import InstanceRow, TrialRow, join_names
-from pipeline.solving.backend import Decider
+from pipeline.solving.backends import BACKENDS, DEFAULT_BACKEND, Decider, configured, libraries_of
 from pipeline.solving.meter import Meter
-from pipeline.solving.registry import BACKENDS, DEFAULT_BACKEND, configured, libraries_of
 from pipeline.solving.thresholds import thresholds
 from pipeline.verification.references import OUT_OF_REACH
 

@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from pipeline.model.constraints import Constraints
-from pipeline.solving.backend import Decider
+from pipeline.solving.backends import Decider
 from pipeline.solving.meter import Meter
 
 _HIGHS_CALLS = "highs_calls"

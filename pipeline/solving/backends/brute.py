@@ -8,7 +8,7 @@ from pipeline.core.arrays import Bools
 from pipeline.core.errors import LimitError
 from pipeline.core.plugins import Range
 from pipeline.model.constraints import Constraints
-from pipeline.solving.backend import Backend
+from pipeline.solving.backends import Backend
 from pipeline.solving.meter import Meter
 
 _CHUNK = 1 << 16

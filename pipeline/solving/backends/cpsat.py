@@ -8,8 +8,7 @@ from ortools.sat.python import cp_model
 from pipeline.core.arrays import Bools
 from pipeline.core.plugins import tunable
 from pipeline.model.constraints import Constraints
-from pipeline.solving.backend import Backend
-from pipeline.solving.backends import tuning
+from pipeline.solving.backends import Backend, tuning
 from pipeline.solving.meter import Meter
 
 

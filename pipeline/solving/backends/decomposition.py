@@ -6,7 +6,7 @@ from pipeline.core.arrays import Bools
 from pipeline.core.plugins import Count
 from pipeline.model.constraints import Constraints
 from pipeline.model.tiling import MAX_NEIGHBOURS
-from pipeline.solving.backend import Backend
+from pipeline.solving.backends import Backend
 from pipeline.solving.decomposition import MAX_WORK, Decomposition
 from pipeline.solving.meter import Meter
 

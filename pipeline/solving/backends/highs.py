@@ -10,8 +10,7 @@ from pipeline.core.errors import LimitError
 from pipeline.core.plugins import tunable
 from pipeline.model.constraints import Constraints
 from pipeline.process.child import on_new_thread
-from pipeline.solving.backend import Backend
-from pipeline.solving.backends import tuning
+from pipeline.solving.backends import Backend, tuning
 from pipeline.solving.meter import Meter
 
 

@@ -10,8 +10,7 @@ from pipeline.core.arrays import Bools
 from pipeline.core.plugins import tunable
 from pipeline.model.cnf import Cnf, Encoding, encode
 from pipeline.model.constraints import Constraints, shuffled
-from pipeline.solving.backend import Backend
-from pipeline.solving.backends import tuning
+from pipeline.solving.backends import Backend, tuning
 from pipeline.solving.interrupts import sheltered
 from pipeline.solving.meter import Meter
 
