@@ -10,7 +10,7 @@ import numpy as np
 from pipeline import Board, LimitError, generate, reduce
 from pipeline.model.board import neighbour_counts
 from pipeline.model.constraints import extract
-from pipeline.solving.diagram.solutions import solutions_of
+from pipeline.solving.diagram import solutions_of
 from pipeline.solving.presolve.engine import presolve
 
 DENSITIES, REVEALED = (0.1, 0.2, 0.35, 0.5), (0.02, 0.1, 0.3, 0.5, 0.8)

@@ -26,10 +26,10 @@ if TYPE_CHECKING:
     from pipeline.reduction.reducer import Reduction, reduce
     from pipeline.reduction.tile import Tile
     from pipeline.solving.backends import Backend
-    from pipeline.solving.consistency import Solution, solve
-    from pipeline.solving.counting.solutions import count
-    from pipeline.solving.inference import Inference, infer
+    from pipeline.solving.count import count
+    from pipeline.solving.infer import Inference, infer
     from pipeline.solving.meter import Meter
+    from pipeline.solving.solve import Solution, solve
     from pipeline.verification.placements import verify
     from pipeline.workflows.checking import Proved, check
     from pipeline.workflows.generating import generate
@@ -64,11 +64,11 @@ _PUBLIC = (
     "pipeline.reduction.reducer.reduce",
     "pipeline.reduction.tile.Tile",
     "pipeline.solving.backends.Backend",
-    "pipeline.solving.consistency.Solution",
-    "pipeline.solving.consistency.solve",
-    "pipeline.solving.counting.solutions.count",
-    "pipeline.solving.inference.Inference",
-    "pipeline.solving.inference.infer",
+    "pipeline.solving.solve.Solution",
+    "pipeline.solving.solve.solve",
+    "pipeline.solving.count.count",
+    "pipeline.solving.infer.Inference",
+    "pipeline.solving.infer.infer",
     "pipeline.solving.meter.Meter",
     "pipeline.verification.placements.verify",
     "pipeline.workflows.checking.Proved",

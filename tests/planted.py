@@ -194,7 +194,7 @@ COUNTING = {
         "counting/tally.py", "binomials(self._spare,", "binomials(self._spare + 1,", task="count"
     ),
     "cells that touch no clue are not counted": fault(
-        "solving/counting/countable.py",
+        "solving/count.py",
         "<< self._free",
         "<< 0",
         ANSWERS,
@@ -211,17 +211,17 @@ COUNTING = {
 }
 DEFAULT_METHOD = {
     "the default solve always denies": fault(
-        "solving/consistency.py",
+        "solving/solve.py",
         "        return chosen_placement(board, meter)",
         "        return None",
         ANSWERS,
         backend="auto",
     ),
     "the public solve always denies": fault(
-        "solving/consistency.py", "return Solution(board, placement,", "return Solution(board, None,", EXPORTS
+        "solving/solve.py", "return Solution(board, placement,", "return Solution(board, None,", EXPORTS
     ),
     "the default solve drops the total": on_grids(
-        "solving/auto/choosing.py",
+        "solving/auto.py",
         "if start is None or problem.total is None:",
         "if True:",
         generator="miscounted",
@@ -230,7 +230,7 @@ DEFAULT_METHOD = {
         thresholds="low",
     ),
     "HiGHS's solution under a total is lost": on_grids(
-        "solving/auto/choosing.py",
+        "solving/auto.py",
         "return None if values is None else slack.fill(values)",
         "return None",
         generator="square",
@@ -244,11 +244,11 @@ DEFAULT_METHOD = {
 
 def in_float(old, new):
     axes = {"generator": "square", "task": "probabilities", "arithmetic": "float"}
-    return on_grids("solving/diagram/floating.py", old, new, **axes)
+    return on_grids("solving/diagram/counting.py", old, new, **axes)
 
 
 def in_wide(old, new, task):
-    return on_grids("solving/counting/wide.py", old, new, generator="square", task=task, thresholds="low")
+    return on_grids("solving/count.py", old, new, generator="square", task=task, thresholds="low")
 
 
 FLOATING_POINT_AND_GANAK = {
@@ -260,7 +260,7 @@ FLOATING_POINT_AND_GANAK = {
 }
 TOTALS = {
     "a product is cut short": on_grids(
-        "solving/counting/tally.py",
+        "solving/polynomials.py",
         "self._target - others_least)",
         "self._target - others_least - 1)",
         generator="miscounted",
@@ -268,14 +268,14 @@ TOTALS = {
         samples=8,
     ),
     "two components swap their completions": on_grids(
-        "solving/counting/tally.py",
+        "solving/polynomials.py",
         "correlate(padded, left.counts)",
         "correlate(padded, left.counts[::-1])",
         generator="square",
         task="probabilities",
     ),
     "the subset sum forgets lower totals": on_grids(
-        "solving/moving.py",
+        "solving/mine_total.py",
         "unknown = [(lowest, -1), (1, highest)]",
         "unknown = [(2, highest)]",
         generator="square",
@@ -284,7 +284,7 @@ TOTALS = {
         samples=4,
     ),
     "the least total is out of reach": on_grids(
-        "solving/diagram/descent.py",
+        "solving/diagram/__init__.py",
         "goal.most < low or",
         "goal.most <= low or",
         generator="miscounted",

@@ -14,8 +14,8 @@ from pipeline.generators import circuits
 from pipeline.model import cnf
 from pipeline.model.constraints import from_rows, satisfied
 from pipeline.solving.backends import BACKENDS, configured
-from pipeline.solving.placement import verified_placement
 from pipeline.solving.problem import decide
+from pipeline.solving.solve import verified_placement
 
 SETUPS = [(name, {}) for name in BACKENDS.built_in] + [
     (name, {"encoding": encoding})

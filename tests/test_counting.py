@@ -15,12 +15,14 @@ from pipeline.formats.boards import saved_games
 from pipeline.formats.boards.files import board_source
 from pipeline.generators import circuits, grids
 from pipeline.model.game import Game
-from pipeline.solving import inference
-from pipeline.solving.counting import exhaustive, polynomials, wide
-from pipeline.solving.counting.chances import Chances
-from pipeline.solving.counting.tally import Tally
-from pipeline.solving.diagram import leaves
-from pipeline.solving.positions import position as short_way
+from pipeline.solving import count as exhaustive
+from pipeline.solving import count as wide
+from pipeline.solving import infer as inference
+from pipeline.solving import polynomials
+from pipeline.solving import positions as short_way
+from pipeline.solving.count import Chances
+from pipeline.solving.diagram import building
+from pipeline.solving.polynomials import Tally
 
 BY_GANAK = [pytest.param(name, marks=needs_ganak) for name in ("ganak", "ganak per variable")]
 
@@ -33,7 +35,7 @@ def method(request, monkeypatch):
     if request.param != "exhaustive":
         monkeypatch.setattr(exhaustive, "_MAX_VARIABLES", -1)
     if request.param.startswith("ganak"):
-        monkeypatch.setattr(leaves, "MAX_ROW_BITS", 0)
+        monkeypatch.setattr(building, "MAX_ROW_BITS", 0)
     if request.param == "ganak per variable":
         monkeypatch.setattr(wide, "_MAX_ENUMERATED", 0)
     return request.param
@@ -136,7 +138,7 @@ def test_a_huge_count_prints_in_full(sweeplab):
 
 
 def test_a_board_past_the_limits_is_refused(monkeypatch):
-    monkeypatch.setattr(leaves, "MAX_ROW_BITS", 0)
+    monkeypatch.setattr(building, "MAX_ROW_BITS", 0)
     with pytest.raises(LimitError, match="too wide and too large"):
         count(reduce(circuits.kcnf(0, variables=20).subject).board, presolve=False)
     with pytest.raises(LimitError, match="tables are too large"):
@@ -172,7 +174,7 @@ def test_an_experiment_sweeps_every_task_and_checks_it_against_the_circuit(sweep
     ).results.trials
     assert len(trials) == 6 * 2 * 5 and set(trials["termination"]) == {"finished"}
     assert trials[trials["free"]]["verified"].sum() == 3 * 2 * 2
-    sweeplab.plant("solving/counting/countable.py", "problem.free()", "problem.free()[1:]")
+    sweeplab.plant("solving/count.py", "problem.free()", "problem.free()[1:]")
     wrong = sweeplab.run("generator=tree", "generators.tree={variables:20,literals:9}", "task=count", status=1)
     assert "from the source circuit" in wrong.out and wrong.failed == {"answers pass verification"}
 

@@ -9,14 +9,15 @@ import pytest
 
 from pipeline import Board, InputError, LimitError, count, generate, infer, reduce, solve, verify, write_board
 from pipeline.model.board import neighbour_counts
-from pipeline.solving import backbone, certainty, consistency, inference
-from pipeline.solving.auto import choosing, portfolio
+from pipeline.solving import auto, backbone, positions
+from pipeline.solving import count as chances
+from pipeline.solving import count as countable
+from pipeline.solving import infer as certainty
+from pipeline.solving import infer as inference
+from pipeline.solving import solve as consistency
 from pipeline.solving.backends import configured
-from pipeline.solving.counting import chances, countable
-from pipeline.solving.diagram import exact
+from pipeline.solving.diagram import counting, solutions_of
 from pipeline.solving.diagram.building import Effort
-from pipeline.solving.diagram.solutions import solutions_of
-from pipeline.solving.positions import position
 
 
 def scattered(side, density=0.2, revealed=0.3, seed=0):
@@ -48,7 +49,7 @@ def certain(result):
 
 @pytest.fixture
 def no_short_way(monkeypatch):
-    monkeypatch.setattr(position, "_MAX_CELLS", -1)
+    monkeypatch.setattr(positions, "_MAX_CELLS", -1)
 
 
 @pytest.mark.parametrize("step", [-1, 1])
@@ -83,7 +84,7 @@ def test_bands_and_solvers_agree_with_the_diagram_on_a_lattice(no_short_way, mon
     least = extreme_total(board, -1)
     boards = [board.with_mines(total) for total in (board.mines, None, least + 1, least - 1)]
     known = [certain(infer(one)) for one in boards]
-    for module in (choosing, backbone):
+    for module in (auto, backbone):
         monkeypatch.setattr(module, "solutions_of", lambda problem, *_: solutions_of(problem, Effort(width=6)))
     assert [certain(infer(one)) for one in boards] == known
     assert [solve(one).answer for one in boards] == [answer for answer, _, _ in known]
@@ -103,7 +104,7 @@ def test_a_certificate_under_a_total_is_short_and_shows_every_undecided_cell():
 def test_a_count_past_the_memory_limit_is_refused_before_any_number_is_made(monkeypatch):
     board = scattered(80)
     with monkeypatch.context() as patch:
-        patch.setattr(exact.Counting, "_upward", None)
+        patch.setattr(counting.Counting, "_upward", None)
         with pytest.raises(LimitError, match=r"needs a memory limit of (\d+) MB, not 10;.*--ignore-total") as refusal:
             count(board, memory_mb=10)
         with pytest.raises(LimitError, match="allow floating point"):
@@ -166,10 +167,10 @@ def test_the_default_always_has_the_figures_of_presolve():
 
 @pytest.mark.parametrize("turn", ["diagram", "cadical", "highs"])
 def test_each_later_turn_of_the_default_agrees_with_the_circuit(turn, no_short_way, monkeypatch):
-    monkeypatch.setattr(portfolio, "_first_turn", lambda *_: (False, None))
+    monkeypatch.setattr(auto, "_first_turn", lambda *_: (False, None))
     if turn != "diagram":
-        monkeypatch.setattr(portfolio, "_LATER_TURNS", [(Effort(width=-1), 1)] * (turn == "highs"))
-        monkeypatch.setattr(portfolio, "_HIGHS_SHARE", math.inf)
+        monkeypatch.setattr(auto, "_LATER_TURNS", [(Effort(width=-1), 1)] * (turn == "highs"))
+        monkeypatch.setattr(auto, "_HIGHS_SHARE", math.inf)
     for seed in range(5):
         circuit = generate("kcnf", seed=seed, variables=9, ratio=5.5)
         found = solve(reduce(circuit, layout="compact").board)
@@ -190,7 +191,7 @@ def test_the_certain_cells_of_a_circuits_board_need_no_certificate_to_be_right(n
 
 
 def test_certain_cells_that_do_not_fit_a_placement_are_caught(monkeypatch):
-    honest = position.Position.certain
-    monkeypatch.setattr(position.Position, "certain", lambda self: honest(self)[::-1])
+    honest = positions.Position.certain
+    monkeypatch.setattr(positions.Position, "certain", lambda self: honest(self)[::-1])
     with pytest.raises(inference.VerificationError, match="do not fit"):
         infer(oracles.board("?10"))

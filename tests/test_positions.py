@@ -13,9 +13,8 @@ from pipeline import Board, HyperbolicBoard, VerificationError, count, infer, re
 from pipeline.core import arrays
 from pipeline.generators import grids
 from pipeline.model.tiling import neighbours
-from pipeline.solving.positions import order, sweep
-from pipeline.solving.positions import position as short_way
-from pipeline.solving.positions.position import position_of
+from pipeline.solving import positions as short_way
+from pipeline.solving.positions import position_of, sweep
 from pipeline.verification.placements import check_expectations
 
 
@@ -25,7 +24,7 @@ def reader(request, monkeypatch):
     if request.param == "sparse":
         monkeypatch.setattr(short_way, "_ALWAYS_DENSE_CELLS", 0)
         monkeypatch.setattr(sweep, "_TRIM_EVERY", 2)
-        monkeypatch.setattr(order, "_CROWDED", 2)
+        monkeypatch.setattr(sweep, "_CROWDED", 2)
         monkeypatch.setattr(short_way, "_FILL_CELLS", 3)
 
 
@@ -118,7 +117,7 @@ def test_known_counts(corpus):
 
 
 def test_a_large_board_with_one_clue_needs_no_binomial(monkeypatch):
-    monkeypatch.setattr("pipeline.solving.positions.total.binomials", None)
+    monkeypatch.setattr("pipeline.solving.positions.binomials", None)
     cells = np.full((1000, 1000), Board.COVERED, np.int8)
     cells[5, 5] = 1
     board = Board(cells, 200_000)

@@ -12,7 +12,7 @@ from pipeline.generators import circuits, grids
 from pipeline.model import constraints as extraction
 from pipeline.model.constraints import Clues, extract, satisfied
 from pipeline.reduction.registry import LAYOUTS
-from pipeline.solving import classes
+from pipeline.solving import union_find
 from pipeline.solving.presolve import clusters, patterns, rows, rules
 from pipeline.solving.presolve.engine import Engine, is_regular, presolve
 from pipeline.solving.presolve.trail import with_definitions
@@ -101,7 +101,7 @@ def test_a_light_presolve_leaves_no_forced_or_opposite_cells():
 
 @pytest.mark.parametrize("few", [1, 8, 10**6])
 def test_merging_finds_the_lowest_equal_literal(few, monkeypatch):
-    monkeypatch.setattr(classes, "_FEW", few)
+    monkeypatch.setattr(union_find, "_FEW", few)
     monkeypatch.setattr(arrays, "_CHUNK", 16)
     random = np.random.default_rng(few)
     for _ in range(40):
@@ -112,9 +112,9 @@ def test_merging_finds_the_lowest_equal_literal(few, monkeypatch):
             low, high = sorted(lowest[variable] for variable in pair)
             lowest = [low if root == high else root for root in lowest]
         left, right = 2 * left + values[left], 2 * right + values[right]
-        assert (classes.merged(60, left, right) == 2 * np.array(lowest) + (values ^ values[lowest])).all()
-        with pytest.raises(classes.Contradiction):
-            classes.merged(
+        assert (union_find.merged(60, left, right) == 2 * np.array(lowest) + (values ^ values[lowest])).all()
+        with pytest.raises(union_find.Contradiction):
+            union_find.merged(
                 60, np.append(left, 2 * 59 + values[59]), np.append(right, 2 * lowest[59] + 1 - values[lowest[59]])
             )
 

@@ -101,7 +101,7 @@ EDITS = {
     "pipeline.reduction.compact.tiles": "layout == 'compact'",
     "pipeline.solving.presolve.rows": "presolve",
     "pipeline.solving.backends.highs": "backend == 'highs'",
-    "pipeline.solving.inference": "name == 'nothing'",
+    "pipeline.solving.infer": "name == 'nothing'",
     "pipeline.verification.placements": "name != 'nothing'",
 }
 

@@ -9,14 +9,11 @@ import pytest
 
 from pipeline import Meter, VerificationError
 from pipeline.model.constraints import from_rows
-from pipeline.solving import backbone, finding, moving
-from pipeline.solving.auto import bands, choosing
+from pipeline.solving import auto, backbone, diagram, mine_total
 from pipeline.solving.backends import BACKENDS, configured
-from pipeline.solving.counting.chances import chances_of
-from pipeline.solving.counting.countable import countable_of
-from pipeline.solving.diagram import boxes, building, descent, floating, leaves
+from pipeline.solving.count import chances_of, countable_of
+from pipeline.solving.diagram import building, counting, nodes, solutions_of
 from pipeline.solving.diagram.building import Effort
-from pipeline.solving.diagram.solutions import solutions_of
 from pipeline.solving.problem import Problem, Total
 
 
@@ -68,18 +65,18 @@ def all_wide(monkeypatch):
     def narrowest(problem, effort=None):
         return solutions_of(problem, Effort(width=-1))
 
-    for module in (choosing, bands, backbone):
+    for module in (auto, auto, backbone):
         monkeypatch.setattr(module, "solutions_of", narrowest)
     for name, value in (("_DEPTH_OF_SHORT_ROWS", 2), ("_STRETCH", 1), ("_AHEAD", 1), ("_STRETCH_ROWS", 1)):
-        monkeypatch.setattr(bands, name, value)
+        monkeypatch.setattr(auto, name, value)
 
 
 @pytest.mark.parametrize("backend", BACKENDS.built_in)
 def test_every_backend_moves_a_solution_to_the_total(backend, monkeypatch):
-    monkeypatch.setattr(finding, "_SHORT_TOTAL", 0)
-    monkeypatch.setattr(moving, "_FIRST_WINDOW", 2)
+    monkeypatch.setattr(mine_total, "_SHORT_TOTAL", 0)
+    monkeypatch.setattr(mine_total, "_FIRST_WINDOW", 2)
     for number, (problem, solutions) in enumerate(cases(1, 80 if backend == "minicard" else 8)):
-        check_solution(finding.find(problem, configured(backend), Meter(), apart=number % 2), solutions)
+        check_solution(mine_total.find(problem, configured(backend), Meter(), apart=number % 2), solutions)
 
 
 def test_a_named_backend_never_sees_a_long_total():
@@ -93,7 +90,7 @@ def test_a_named_backend_never_sees_a_long_total():
 
     for target, is_possible in ((999, False), (1000, True), (1501, True), (2000, True), (2001, False)):
         problem = Problem(from_rows(3000, rows), Total(np.ones(3000, int), target))
-        values = finding.find(problem, watched, Meter())
+        values = mine_total.find(problem, watched, Meter())
         assert values.sum() == target if is_possible else values is None
     assert max(longest) <= 24
 
@@ -101,12 +98,12 @@ def test_a_named_backend_never_sees_a_long_total():
 def test_a_backend_that_ignores_the_total_is_caught_and_not_asked_for_ever():
     problem = Problem(from_rows(60, [([v, v + 1], [1, 1], 0, 1) for v in range(59)]), Total(np.ones(60, int), 20))
     with pytest.raises(VerificationError, match="break the rows"):
-        finding.find(problem, lambda constraints, _: np.zeros(constraints.num_variables, bool), Meter())
+        mine_total.find(problem, lambda constraints, _: np.zeros(constraints.num_variables, bool), Meter())
 
 
-@pytest.mark.parametrize("guesses", [descent._GUESSES, 0])
+@pytest.mark.parametrize("guesses", [diagram._GUESSES, 0])
 def test_a_diagram_finds_a_solution_and_the_fixed_variables(guesses, monkeypatch):
-    monkeypatch.setattr(descent, "_GUESSES", guesses)
+    monkeypatch.setattr(diagram, "_GUESSES", guesses)
     for problem, solutions in cases(2 + guesses, 60):
         found = []
         check_fixed(backbone.backbone(problem, Meter(), found.append), solutions)
@@ -114,9 +111,9 @@ def test_a_diagram_finds_a_solution_and_the_fixed_variables(guesses, monkeypatch
 
 
 def test_a_diagram_is_the_same_in_small_batches_and_when_every_hash_collides(monkeypatch):
-    for module, name in ((building, "_BATCH_TERMS"), (building, "_BATCH_ENTRIES"), (leaves, "_BATCH_ENTRIES")):
+    for module, name in ((building, "_BATCH_TERMS"), (building, "_BATCH_ENTRIES"), (building, "_BATCH_ENTRIES")):
         monkeypatch.setattr(module, name, 3)
-    monkeypatch.setattr(boxes, "_MIXERS", (0,))
+    monkeypatch.setattr(nodes, "_MIXERS", (0,))
     for problem, solutions in cases(3, 25):
         countable = countable_of(problem, Meter())
         assert (countable.count() if countable else 0) == len(solutions)
@@ -142,9 +139,9 @@ def test_the_bound_grows_with_what_is_left_out(monkeypatch):
     exact = chances_of(countable, "exact", 1000).true
     errors = []
     for negligible in (1e-16, 1e-8, 1e-4):
-        monkeypatch.setattr(floating, "_NEGLIGIBLE", negligible)
-        monkeypatch.setattr(floating, "_DEVIATIONS", 0)
-        found = floating.estimate(countable.narrow.diagram, countable.narrow.goal)
+        monkeypatch.setattr(counting, "_NEGLIGIBLE", negligible)
+        monkeypatch.setattr(counting, "_DEVIATIONS", 0)
+        found = counting.estimate(countable.narrow.diagram, countable.narrow.goal)
         errors.append(np.abs(found.boxes[countable.narrow.diagram.boxes.of_variable[:401]] - exact[:401]).max())
         assert errors[-1] <= found.error_bound
     assert errors[0] < 1e-13 < 1e-9 < errors[2]
@@ -153,7 +150,7 @@ def test_the_bound_grows_with_what_is_left_out(monkeypatch):
 def test_a_wide_problem_is_solved_by_solvers_and_bands(all_wide):
     for problem, solutions in cases(5, 25):
         is_wide = ~problem.loose()
-        check_solution(choosing.of_wide(problem, is_wide, Meter()), solutions)
+        check_solution(auto.of_wide(problem, is_wide, Meter()), solutions)
 
 
 @pytest.mark.parametrize("every_cell", [False, True])

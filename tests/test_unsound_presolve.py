@@ -11,7 +11,7 @@ import pytest
 
 from pipeline import VerificationError, reduce, solve
 from pipeline.generators import circuits, grids
-from pipeline.solving import classes
+from pipeline.solving import union_find
 from pipeline.solving.presolve import clusters, engine, patterns, rows, rules
 from pipeline.solving.proofs import writer
 from pipeline.verification import proofs
@@ -20,7 +20,7 @@ from pipeline.verification import proofs
 FAULTS = {
     "forced cells": (rows.forced, "(rows.low == rows.size)", "(rows.low >= rows.size - 1)"),
     "opposite cells": (rows.facts_of, "negation(second)", "second"),
-    "merging": (classes._hook, "negated_if(lower, is_negated(higher))", "lower"),
+    "merging": (union_find._hook, "negated_if(lower, is_negated(higher))", "lower"),
     "cancelling": (rows._cancel_opposites, "pairs += count_by_row(opposite)", "pairs += 2 * count_by_row(opposite)"),
     "chains of forced cells": (rules.propagate, "room[row] > 0", "room[row] > 1"),
     "sums of equations": (rules._sums, "left.low + right.low", "left.low + right.low + 1"),

@@ -8,9 +8,8 @@ import json
 
 from pipeline.cli import arguments
 from pipeline.core.progress import announce
-from pipeline.solving.counting.cost import DEFAULT_MEMORY_MB
-from pipeline.solving.counting.polynomials import decimal
-from pipeline.solving.counting.solutions import count
+from pipeline.solving.count import count
+from pipeline.solving.polynomials import DEFAULT_MEMORY_MB, decimal
 
 EXAMPLES = ["sweeplab count board.mine", "sweeplab count board.mine --ignore-total --json"]
 

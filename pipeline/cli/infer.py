@@ -14,9 +14,9 @@ from pipeline.formats.certificate import write_certificate
 from pipeline.formats.overwrite_guard import check_output
 from pipeline.model.board import Board
 from pipeline.pictures.scene import certain_cells
-from pipeline.solving.counting.chances import in_floating_point
-from pipeline.solving.counting.cost import DEFAULT_MEMORY_MB
-from pipeline.solving.inference import ARITHMETICS, Inference, infer, prove_inference
+from pipeline.solving.count import in_floating_point
+from pipeline.solving.infer import ARITHMETICS, Inference, infer, prove_inference
+from pipeline.solving.polynomials import DEFAULT_MEMORY_MB
 from pipeline.workflows.proving import ProofOutcome
 
 EXAMPLES = [

@@ -19,7 +19,7 @@ from pipeline.records.provenance import (
 from pipeline.records.rows import canonical_json, digest
 from pipeline.reduction.registry import LAYOUTS
 from pipeline.solving.backends import BACKENDS, DEFAULT_BACKEND, version_of
-from pipeline.solving.consistency import backend_meant
+from pipeline.solving.solve import backend_meant
 
 
 class Origin(NamedTuple):

@@ -12,7 +12,7 @@ from pipeline.core.errors import SweeplabError
 from pipeline.model.board import COVERED, FLAG, Board, neighbour_counts
 from pipeline.model.circuit import Circuit, Gate
 from pipeline.model.tiling import HyperbolicBoard
-from pipeline.solving.consistency import solve
+from pipeline.solving.solve import solve
 
 
 def shrink(subject: Any, fails: Callable[[Any], bool], seconds: float) -> tuple[Any, bool]:

@@ -9,8 +9,8 @@ from pipeline.core.arrays import Bools, Ints, groups
 from pipeline.core.errors import VerificationError
 from pipeline.model.constraints import Clues, Constraints, restricted, row_sums
 from pipeline.solving.backends import Decider
-from pipeline.solving.classes import connected
 from pipeline.solving.meter import Meter
+from pipeline.solving.union_find import connected
 
 _LONG_ROW = 5.5  # variables, on average
 

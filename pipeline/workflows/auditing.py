@@ -25,10 +25,9 @@ from pipeline.process.child import isolated
 from pipeline.process.limits import Stopped, stop_of_error
 from pipeline.records.folder import Store
 from pipeline.records.reader import load_results
-from pipeline.solving.consistency import solve
-from pipeline.solving.counting.routes import Route
-from pipeline.solving.counting.solutions import count
-from pipeline.solving.inference import infer
+from pipeline.solving.count import Route, count
+from pipeline.solving.infer import infer
+from pipeline.solving.solve import solve
 from pipeline.verification.exports import MAX_LISTED, check_line
 from pipeline.verification.methods import Goal
 from pipeline.verification.placements import verify

@@ -16,8 +16,8 @@ from pipeline.formats.certificate import Certificate, read_certificate
 from pipeline.model.board import COVERED, Board
 from pipeline.process.child import check_timeout, isolated
 from pipeline.process.limits import Stopped
-from pipeline.solving.consistency import Consistency
 from pipeline.solving.proofs.writer import MAX_QUICK_CELLS
+from pipeline.solving.solve import Consistency
 from pipeline.verification import proofs
 from pipeline.verification.placements import check_undecided
 from pipeline.verification.proofs import PROOF_NAME

@@ -17,9 +17,9 @@ from pipeline.reduction import anatomy
 from pipeline.reduction.plan import FloorPlan
 from pipeline.reduction.reducer import planned
 from pipeline.reduction.registry import layout_named
-from pipeline.solving.consistency import solve
-from pipeline.solving.counting.chances import in_floating_point
-from pipeline.solving.inference import infer
+from pipeline.solving.count import in_floating_point
+from pipeline.solving.infer import infer
+from pipeline.solving.solve import solve
 from pipeline.workflows.paging import Answered, NoCircuit, Planned, Shown, page_of
 
 FORMATS = {"": "text", ".txt": "text", ".svg": "svg", ".png": "png", ".html": "html"}

@@ -11,10 +11,10 @@ from pipeline.core.progress import announce
 from pipeline.formats.circuit_file import CircuitFile
 from pipeline.model.board import Board
 from pipeline.process.limits import Stopped, error_of
-from pipeline.solving.auto.solvers import libraries_used
+from pipeline.solving.auto import libraries_used
 from pipeline.solving.backends import AUTO, libraries_of
-from pipeline.solving.consistency import Solution, backend_meant, solve
 from pipeline.solving.proofs.writer import ProofRequest
+from pipeline.solving.solve import Solution, backend_meant, solve
 from pipeline.verification.methods import Goal
 from pipeline.verification.reductions import check_inputs
 from pipeline.verification.references import MIN_SECONDS, PLACEMENT, Evidence, HasSolution, Reference

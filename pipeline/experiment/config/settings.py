@@ -31,8 +31,8 @@ from pipeline.generators import GENERATORS
 from pipeline.reduction.registry import LAYOUTS
 from pipeline.solving.backends import AUTO, BACKENDS, COMMAND
 from pipeline.solving.backends.command_line import Command
-from pipeline.solving.counting.chances import Arithmetic
-from pipeline.solving.thresholds import Thresholds
+from pipeline.solving.count import Arithmetic
+from pipeline.solving.settings import Thresholds
 
 # The entries under `generators` and `backends`, swept into one choice for each combination of their options.
 

@@ -10,8 +10,8 @@ from pipeline.core.outcomes import Answer, Outputs, Stop, Termination
 from pipeline.core.plugins import Count, Range, checked_options
 from pipeline.records.rows import InstanceRow, Proof, TrialRow
 from pipeline.solving.backends import AUTO  # the backend of a trial that chooses its own methods
-from pipeline.solving.counting.chances import Arithmetic
-from pipeline.solving.thresholds import Thresholds
+from pipeline.solving.count import Arithmetic
+from pipeline.solving.settings import Thresholds
 
 Seconds = Annotated[float, Range(0.001, 1e9)]
 MIN_MEMORY_MB = 128

@@ -34,14 +34,14 @@ from pipeline.process.limits import MB, Killed, Stopped, stop_of_error, timeout_
 from pipeline.records.rows import InstanceRow, TrialRow, join_names
 from pipeline.solving.backends import BACKENDS, DEFAULT_BACKEND, Decider, configured, libraries_of
 from pipeline.solving.meter import Meter
-from pipeline.solving.thresholds import thresholds
+from pipeline.solving.settings import thresholds
 from pipeline.verification.references import OUT_OF_REACH
 
 _MAX_RETAINED_BYTES = 64 * MB
 _BOARD_COPIES = 3  # of a built instance that may stay in memory: asserted, free, and their plans
 _CHECK_ALLOWANCE = 2.5  # times the reference's own limit: two libraries may each use that up
 _NOTE_INTERVAL_S = 0.05
-_COUNTING_MODULES = ("gmpy2", "pipeline.solving.collecting")
+_COUNTING_MODULES = ("gmpy2", "pipeline.solving.backbone")
 _AUTO_SOLVERS = ("minicard", "highs")
 
 
@@ -249,7 +249,7 @@ def _exercised(name: str, options: str) -> Decider:
 def _load_auto(is_for_solve: bool) -> None:
     """Load what `auto` would otherwise import in the middle of a trial."""
     if is_for_solve:
-        import_module("pipeline.solving.auto.portfolio")
+        import_module("pipeline.solving.auto")
         for name in _AUTO_SOLVERS:
             _exercised(name, "{}")
         return

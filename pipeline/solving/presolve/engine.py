@@ -26,7 +26,6 @@ import numpy as np
 from pipeline.core.arrays import Ints, chunks, pair_keys
 from pipeline.core.logic import FALSE, literal_of, variable_of
 from pipeline.model.constraints import Clues, from_rows
-from pipeline.solving.classes import Contradiction, identity, mapped
 from pipeline.solving.meter import Meter
 from pipeline.solving.presolve import clusters, rules
 from pipeline.solving.presolve.clusters import GateFinder, RunningTotal
@@ -44,6 +43,7 @@ from pipeline.solving.presolve.rows import (
 from pipeline.solving.presolve.rules import NOBODY, Observer, Settled, settled
 from pipeline.solving.presolve.trail import Definition, Presolved, TrailEntry
 from pipeline.solving.problem import Problem, Total
+from pipeline.solving.union_find import Contradiction, identity, mapped
 
 # A pass costs its rows and variables, plus this much; all passes together may cost this many times the first.
 _PASS_OVERHEAD = 4000

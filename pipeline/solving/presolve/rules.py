@@ -21,7 +21,6 @@ import numpy as np
 
 from pipeline.core.arrays import Ints, begins_run, chunks, key_pairs, low_bits, pair_keys
 from pipeline.core.logic import FALSE, literal_of, negated_if, negation, variable_of
-from pipeline.solving.classes import Contradiction, connected, flatten, identity, mapped, unite
 from pipeline.solving.presolve.patterns import Copies
 from pipeline.solving.presolve.rows import (
     BrokenRows,
@@ -35,7 +34,8 @@ from pipeline.solving.presolve.rows import (
     stacked,
     substituted,
 )
-from pipeline.solving.thresholds import threshold
+from pipeline.solving.settings import threshold
+from pipeline.solving.union_find import Contradiction, connected, flatten, identity, mapped, unite
 
 # Whoever wants to follow presolve step by step, as the writer of a proof does.
 

@@ -26,9 +26,9 @@ from pipeline.core.logic import (
     variable_of,
 )
 from pipeline.model.constraints import joined
-from pipeline.solving.classes import identity, mapped
 from pipeline.solving.presolve.rows import Rows, clauses, constraints_of
 from pipeline.solving.problem import Problem, Total
+from pipeline.solving.union_find import identity, mapped
 
 
 class Definition(NamedTuple):

@@ -12,7 +12,7 @@ from pipeline.core.errors import LimitError
 from pipeline.core.logic import sign_of, variable_of
 from pipeline.model.cnf import Cnf
 from pipeline.solving.backends.sat import CADICAL
-from pipeline.solving.classes import connected
+from pipeline.solving.union_find import connected
 
 _EMPTY_CLAUSE = b"0\n"
 

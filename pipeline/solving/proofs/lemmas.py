@@ -28,11 +28,11 @@ import numpy as np
 from pipeline.core.arrays import Bools, Ints, begins_run, distinct_columns, end_to_end, groups, low_bits
 from pipeline.core.errors import VerificationError
 from pipeline.core.logic import FALSE, TRUE, is_negated, literal_of, negated_if, negation, sign_of, variable_of
-from pipeline.solving.classes import connected, identity, mapped
 from pipeline.solving.presolve.patterns import Copies, Finding, PatternRow
 from pipeline.solving.presolve.rows import Equalities, Rows, count_by_row
 from pipeline.solving.presolve.rules import Observer
 from pipeline.solving.proofs.drat import Steps
+from pipeline.solving.union_find import connected, identity, mapped
 
 # Derives clauses from a few rows, by splitting into cases until counting within single rows finds a conflict.
 #

@@ -29,11 +29,11 @@ from pipeline.core.logic import variable_of
 from pipeline.core.progress import announce
 from pipeline.model.board import COVERED, Board
 from pipeline.model.constraints import Clues, extract
-from pipeline.solving.classes import Contradiction, identity, mapped
 from pipeline.solving.interrupts import for_the_user, interruptible, sheltered
 from pipeline.solving.presolve.engine import Engine, is_regular, presolve
 from pipeline.solving.proofs.drat import Search, Steps, Written, batches
 from pipeline.solving.proofs.lemmas import CaseAllowance, ClauseLedger, Scribe, TooManyCases
+from pipeline.solving.union_find import Contradiction, identity, mapped
 from pipeline.verification.proofs import CNF_NAME, PROOF_NAME, Claim, ClaimClauses, clue_clauses, total_clauses
 
 # The patterns of presolve may take this many lemmas, and one more for each so many equations. Past that, as on a

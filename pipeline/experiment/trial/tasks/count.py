@@ -4,10 +4,9 @@ from pipeline.core.errors import VerificationError
 from pipeline.core.outcomes import Answer
 from pipeline.experiment.trial.tasks.task import Attempt, Task
 from pipeline.records.rows import TrialRow
-from pipeline.solving.counting.polynomials import decimal
-from pipeline.solving.counting.routes import libraries_behind
-from pipeline.solving.counting.solutions import count_solutions
+from pipeline.solving.count import count_solutions, libraries_behind
 from pipeline.solving.meter import Meter
+from pipeline.solving.polynomials import decimal
 from pipeline.verification.references import Evidence, check_count
 
 

@@ -7,9 +7,9 @@ from pipeline.core.outcomes import Answer
 from pipeline.experiment.trial.instance import Built
 from pipeline.experiment.trial.tasks.task import Attempt, Task
 from pipeline.records.rows import TrialRow
-from pipeline.solving.auto.solvers import libraries_used
-from pipeline.solving.counting.routes import libraries_behind
-from pipeline.solving.inference import Inference, inference
+from pipeline.solving.auto import libraries_used
+from pipeline.solving.count import libraries_behind
+from pipeline.solving.infer import Inference, inference
 from pipeline.verification.references import Evidence, Inferred, check_every_cell, check_output_cell
 
 _DIGEST_LENGTH = 16

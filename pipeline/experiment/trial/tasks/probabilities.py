@@ -2,7 +2,7 @@
 
 from pipeline.experiment.trial.tasks import infer
 from pipeline.experiment.trial.tasks.task import Attempt, Task
-from pipeline.solving.inference import Inference, inference
+from pipeline.solving.infer import Inference, inference
 
 
 def _run(attempt: Attempt) -> Inference:

@@ -4,7 +4,7 @@ from pipeline.core.arrays import Bools
 from pipeline.core.outcomes import Answer
 from pipeline.experiment.trial.tasks.task import Attempt, Task
 from pipeline.records.rows import TrialRow
-from pipeline.solving.consistency import find_placement
+from pipeline.solving.solve import find_placement
 from pipeline.verification.placements import verify
 from pipeline.verification.reductions import check_inputs
 from pipeline.verification.references import PLACEMENT, Evidence

@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 from pipeline.experiment.trial.instance import Built
 from pipeline.records.rows import TrialRow
 from pipeline.solving.backends import Decider
-from pipeline.solving.counting.chances import Arithmetic
+from pipeline.solving.count import Arithmetic
 from pipeline.solving.meter import Meter
 from pipeline.verification.references import Evidence, Libraries
 

@@ -1,26 +1,142 @@
-"""Combines the counts of independent parts under a mine total, all in exact integers.
-
-The parts' polynomials are multiplied in a tree, and the product is weighted by the ways in which the spare variables
-make up the rest. Each product keeps only the totals from which the target can still be reached, so a target near the
-least or the greatest total is cheap. Coming down the same tree gives each part the number of ways to complete each of
-its totals.
-
-Two parts of one or two mines each, and one spare variable, hold three mines in three ways:
-
->>> tally = Tally([Polynomial(1, [1, 1]), Polynomial(1, [1, 1])], spare=1, target=3)
->>> tally.count, list(tally.completions())
-(3, [[2, 1], [2, 1]])
-"""
+"""Polynomials with large, non-negative integer coefficients, lowest first."""
 
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from math import comb
 from operator import mul
+from typing import NamedTuple
 
-from pipeline.solving.counting.cost import Cost
-from pipeline.solving.counting.polynomials import Polynomial, binomials, convolve, correlate
+from pipeline.core.errors import LimitError
+from pipeline.solving.settings import threshold
+
+_SCHOOLBOOK_PRODUCTS = 2000
+
+
+class Polynomial(NamedTuple):
+    """`counts[i]` solutions have the total `lowest + i`."""
+
+    lowest: int
+    counts: list[int]
+
+    @property
+    def highest(self) -> int:
+        return self.lowest + len(self.counts) - 1
+
+    def between(self, lowest: int, highest: int) -> "Polynomial":
+        """Cut or padded to those totals, which overlap its own.
+
+        >>> Polynomial(2, [5, 6, 7]).between(1, 3)
+        Polynomial(lowest=1, counts=[0, 5, 6])
+        """
+        own = self.counts[max(0, lowest - self.lowest) : highest - self.lowest + 1]
+        return Polynomial(lowest, [0] * (self.lowest - lowest) + own + [0] * (highest - self.highest))
+
+
+def unpacked(packed: int, bits: int) -> list[int]:
+    """The digits of a number in base 2 ** bits, up to its highest."""
+    size = bits // 8
+    data = int(packed).to_bytes(-(-packed.bit_length() // bits) * size, "little")
+    return [int.from_bytes(data[start : start + size], "little") for start in range(0, len(data), size)]
+
+
+def convolve(a: Sequence[int], b: Sequence[int]) -> list[int]:
+    length = len(a) + len(b) - 1
+    if len(a) * len(b) > threshold(_SCHOOLBOOK_PRODUCTS, low=0) and min(len(a), len(b)) > threshold(16, low=1):
+        from gmpy2 import pack, unpack
+
+        bits = max(a).bit_length() + max(b).bit_length() + length.bit_length()
+        product = unpack(pack(list(a), bits) * pack(list(b), bits), bits)
+        return product + [0] * (length - len(product))
+    result = [0] * length
+    for i, x in enumerate(a):
+        for j, y in enumerate(b, i):
+            result[j] += x * y
+    return result
+
+
+def correlate(weights: Sequence[int], counts: Sequence[int]) -> list[int]:
+    """Entry m is the sum over i of weights[m + i] * counts[i]."""
+    return convolve(weights, counts[::-1])[len(counts) - 1 : len(weights)]
+
+
+def binomials(n: int, top: int, length: int) -> Iterator[int]:
+    """C(n, top), C(n, top - 1), and so on.
+
+    >>> list(binomials(3, 4, 6))
+    [0, 1, 3, 3, 1, 0]
+    """
+    value = 0
+    for k in range(top, top - length, -1):
+        value = 0 if not 0 <= k <= n else value * (k + 1) // (n - k) if value else _comb(n, k)
+        yield value
+
+
+def _comb(n: int, k: int) -> int:
+    if n < threshold(2000, low=0):
+        return comb(n, k)
+    import gmpy2
+
+    return gmpy2.comb(n, k)
+
+
+def decimal(number: int) -> str:
+    """All the digits. Python's own conversion is quadratic, and refuses more than 4,300."""
+    if number.bit_length() < 2000:
+        return str(number)
+    from gmpy2 import mpz
+
+    return mpz(number).digits()
+
+
+# What an exact count will cost, known before it is spent.
+
+
+DEFAULT_MEMORY_MB = 1000
+_MB = 2**20
+_WORK_PER_BYTE = 12  # so that the limit on memory bounds the time as well: a few minutes by default
+
+
+class Cost(NamedTuple):
+    """In bytes: the most that is held at once, and all the products that are formed."""
+
+    memory: int
+    work: int
+
+    def then(self, other: "Cost") -> "Cost":
+        return Cost(max(self.memory, other.memory), self.work + other.work)
+
+    def beside(self, held: int) -> "Cost":
+        return Cost(self.memory + held, self.work)
+
+    @property
+    def needed_mb(self) -> int:
+        """The least limit that allows it."""
+        return math.ceil(max(self.memory, self.work / _WORK_PER_BYTE) / _MB)
+
+    def check(self, memory_mb: int, what: str, remedies: str) -> None:
+        if self.needed_mb > memory_mb:
+            raise LimitError(
+                f"{what} needs a memory limit of {self.needed_mb:,} MB, not {memory_mb:,};"
+                f" raise it (--memory-mb, or memory_mb= in Python){remedies}"
+            )
+
+
+# Combines the counts of independent parts under a mine total, all in exact integers.
+#
+# The parts' polynomials are multiplied in a tree, and the product is weighted by the ways in which the spare variables
+# make up the rest. Each product keeps only the totals from which the target can still be reached, so a target near the
+# least or the greatest total is cheap. Coming down the same tree gives each part the number of ways to complete each of
+# its totals.
+#
+# Two parts of one or two mines each, and one spare variable, hold three mines in three ways:
+#
+# >>> tally = Tally([Polynomial(1, [1, 1]), Polynomial(1, [1, 1])], spare=1, target=3)
+# >>> tally.count, list(tally.completions())
+# (3, [[2, 1], [2, 1]])
+
 
 _COPIES_OF_PRODUCT = 7  # its factors and itself, as lists and packed, and what GMP needs to multiply them
 

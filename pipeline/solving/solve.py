@@ -9,18 +9,41 @@ import numpy as np
 from pipeline.core.arrays import Bools, Ints
 from pipeline.core.files import PathLike
 from pipeline.model.board import COVERED, Board
-from pipeline.model.constraints import extract
+from pipeline.model.constraints import Clues, extract, placement_of
 from pipeline.process.limits import Stopped, error_of
-from pipeline.solving.auto.choosing import solution
-from pipeline.solving.auto.preparing import after_presolve
+from pipeline.solving.auto import after_presolve, solution
 from pipeline.solving.backends import AUTO, DEFAULT_BACKEND, Decider, configured
-from pipeline.solving.interrupts import for_the_user
+from pipeline.solving.interrupts import for_the_user, interruptible, is_quick
 from pipeline.solving.meter import Meter
-from pipeline.solving.placement import expanded, verified_placement
-from pipeline.solving.positions.position import position_of
-from pipeline.solving.presolve.engine import Presolved
+from pipeline.solving.mine_total import find
+from pipeline.solving.positions import position_of
+from pipeline.solving.presolve.engine import Presolved, prepared
 from pipeline.solving.proofs.writer import ProofRequest
 from pipeline.verification.placements import verify
+
+# From a board to a placement that has passed the checker.
+
+
+def verified_placement(board: Board, backend: Decider, use_presolve: bool, meter: Meter) -> Bools | None:
+    """With one backend doing all of the search."""
+    with meter.stage("extract"):
+        clues = extract(board)
+    reduced = prepared(clues, use_presolve, meter)
+    if reduced is None:
+        return None
+    problem, quick = reduced.problem, is_quick(reduced.problem.system, board.cells.size)
+    values = interruptible(lambda: find(problem, backend, meter, apart=use_presolve), quick, meter)
+    return None if values is None else expanded(board, clues, reduced, values, meter)
+
+
+def expanded(board: Board, clues: Clues, reduced: Presolved, values: Bools, meter: Meter) -> Bools:
+    """The verified placement behind a solution of what presolve left."""
+    with meter.stage("expand"):
+        placement = placement_of(board, clues, reduced.expand(values))
+    with meter.stage("verify"):
+        verify(board, placement)
+    return placement
+
 
 Consistency = Literal["consistent", "inconsistent"]
 
