@@ -8,7 +8,7 @@ from harness import best, best_in_turns, cold_solve, corpus, main, report, timed
 from pipeline import Board, Circuit, Reduction, generate, read_circuit, reduce
 from pipeline.generators import circuits
 from pipeline.model.circuit import Builder
-from pipeline.reduction.registry import layout_named
+from pipeline.reduction.layouts import layout_named
 
 ISCAS = "c432", "c499", "c880", "c1355", "c1908", "c6288", "c7552"
 _CNF = "circuits/satlib/uf50-01.cnf"

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pipeline.model.network import Network
     from pipeline.model.tiling import HyperbolicBoard
     from pipeline.records.reader import Results, load_results
-    from pipeline.reduction.declaration import Layout, SizeFormula
+    from pipeline.reduction.layouts import Layout, SizeFormula
     from pipeline.reduction.plan import FloorPlan, Stamps
     from pipeline.reduction.reducer import Reduction, reduce
     from pipeline.reduction.tile import Tile
@@ -56,8 +56,8 @@ _PUBLIC = (
     "pipeline.generators.Instance",
     "pipeline.records.reader.Results",
     "pipeline.records.reader.load_results",
-    "pipeline.reduction.declaration.Layout",
-    "pipeline.reduction.declaration.SizeFormula",
+    "pipeline.reduction.layouts.Layout",
+    "pipeline.reduction.layouts.SizeFormula",
     "pipeline.reduction.plan.FloorPlan",
     "pipeline.reduction.plan.Stamps",
     "pipeline.reduction.reducer.Reduction",

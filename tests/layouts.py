@@ -9,8 +9,8 @@ import pytest
 from conftest import ROOT
 
 from pipeline.core import plugins
-from pipeline.reduction.compact.declaration import LAYOUT as COMPACT
-from pipeline.reduction.registry import LAYOUTS
+from pipeline.reduction.compact import LAYOUT as COMPACT
+from pipeline.reduction.layouts import LAYOUTS
 
 [WEAVE_SOURCE] = re.findall(r"```python\n(# weave.py\n.*?)```", (ROOT / "docs/layouts.md").read_text(), re.S)
 BORROWED = replace(COMPACT, plan=lambda *given: replace(COMPACT.plan(*given), sizes={}), quantities={}, formulas=())

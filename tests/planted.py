@@ -80,17 +80,17 @@ TILES = {
 }
 FLOOR_PLAN = {
     "two gate layers too many": on_paper(
-        "reduction/paper/layout.py",
+        "reduction/paper/builder.py",
         "max(1, formula.heights[top])",
         "max(1, formula.heights[top]) + 2",
         "paper cols = 11 + 6n + 17h",
     ),
     "a spare row": on_paper(
-        "reduction/paper/layout.py", "_BOTTOM_MARGIN = 1", "_BOTTOM_MARGIN = 2", "paper rows = 3 + 6l"
+        "reduction/paper/builder.py", "_BOTTOM_MARGIN = 1", "_BOTTOM_MARGIN = 2", "paper rows = 3 + 6l"
     ),
-    "inputs are read negated": on_paper("reduction/paper/layout.py", "when=False", "when=True"),
-    "the output is not flagged": on_paper("reduction/canvas.py", "cells[cell] = FLAG", "pass"),
-    "the total is one too high": fault("reduction/canvas.py", "total + lacking)", "total + lacking + 1)", BOARDS),
+    "inputs are read negated": on_paper("reduction/paper/builder.py", "when=False", "when=True"),
+    "the output is not flagged": on_paper("reduction/plan.py", "cells[cell] = FLAG", "pass"),
+    "the total is one too high": fault("reduction/plan.py", "total + lacking)", "total + lacking + 1)", BOARDS),
     "only the last output is asserted": fault(
         "reduction/reducer.py",
         "dict.fromkeys(circuit.outputs, True)",
@@ -296,7 +296,7 @@ TOTALS = {
 }
 ROUTER_AND_EXPORT = {
     "a routed board asserts nothing": fault(
-        "reduction/routed/layout.py",
+        "reduction/routed/builder.py",
         "asserted=[] if free else roots",
         "asserted=[]",
         BOARDS,
@@ -304,10 +304,10 @@ ROUTER_AND_EXPORT = {
         layout="routed",
     ),
     "a routed board reads its inputs negated": fault(
-        "reduction/routed/layout.py", "when=True", "when=False", BOARDS, generator="factoring", layout="routed"
+        "reduction/routed/builder.py", "when=True", "when=False", BOARDS, generator="factoring", layout="routed"
     ),
     "a free routed board has an input for its output": fault(
-        "reduction/routed/layout.py",
+        "reduction/routed/builder.py",
         "output=roots[0] if free",
         "output=sites.cell_of[2] if free",
         BOARDS,

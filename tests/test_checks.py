@@ -26,14 +26,14 @@ def test_a_widened_tile_fails_the_size_formulas_with_the_smallest_counterexample
 
 def test_a_wrong_clue_fails_the_board_and_its_answers(sweeplab):
     sweeplab.plant(
-        "reduction/canvas.py", "    return Board(cells", "    cells[4, plan.cols - 2] += 1\n    return Board(cells"
+        "reduction/plan.py", "    return Board(cells", "    cells[4, plan.cols - 2] += 1\n    return Board(cells"
     )
     done = sweeplab.run(*TREES, status=1)
     assert {"boards fit their circuits", "answers match the source circuit or generator"} <= done.failed
 
 
 def test_wrong_extracted_inputs_fail_verification(sweeplab):
-    sweeplab.plant("reduction/paper/layout.py", "when=False", "when=True")
+    sweeplab.plant("reduction/paper/builder.py", "when=False", "when=True")
     done = sweeplab.run(*TREES, status=1)
     assert "do not satisfy the circuit" in done.out
 

@@ -12,10 +12,10 @@ from pipeline import Circuit, VerificationError, count, read_circuit, reduce, so
 from pipeline.generators import circuits
 from pipeline.model.constraints import extract
 from pipeline.model.network import Network
-from pipeline.reduction.audit import check_forward
-from pipeline.reduction.compact import schedule
+from pipeline.reduction.compact import placement
 from pipeline.reduction.compact.placement import place
-from pipeline.reduction.steps import steps_of
+from pipeline.reduction.reducer import check_forward
+from pipeline.reduction.scheduling import steps_of
 from pipeline.solving.presolve.engine import presolve
 from pipeline.verification.methods import Goal
 from pipeline.verification.references import Reference
@@ -28,7 +28,7 @@ def compact(circuit, **options):
 @pytest.mark.parametrize("buckets", [256, 3])
 def test_crowded_boards_keep_the_bijection_the_total_and_the_size_bound(monkeypatch, buckets):
     """Large enough for shared bands, reused tracks and sorted tracks."""
-    monkeypatch.setattr(schedule, "_MAX_BUCKETS", buckets)
+    monkeypatch.setattr(placement, "_MAX_BUCKETS", buckets)
     random = Random(25)
     for seed in range(60):
         options = {"variables": random.randint(3, 6), "gates": random.randint(8, 40), "outputs": random.randint(1, 3)}

@@ -13,9 +13,9 @@ from pipeline import Board, Circuit, count, read_board, read_circuit, reduce, so
 from pipeline.generators.circuits import dag, kcnf
 from pipeline.model.board import cells_sha256
 from pipeline.reduction.kaye import tiles
-from pipeline.reduction.kaye.pieces import EAST, Sheet, can_run
+from pipeline.reduction.kaye.tiles import EAST, Sheet, can_run
 from pipeline.reduction.plan import literal_values, stamps_of
-from pipeline.reduction.specimens import specimen
+from pipeline.reduction.tile_checks import specimen
 
 # The clues of minesat's drawings, and of hakank's splitter. `?` is covered, and `_` is where a wire goes on.
 PUBLISHED = {

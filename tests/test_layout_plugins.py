@@ -13,9 +13,9 @@ from layouts import WEAVE_SOURCE
 from pipeline import InputError, Layout, SizeFormula, Tile
 from pipeline.core.expressions import evaluated
 from pipeline.experiment.worker import environment
-from pipeline.reduction.inspection import flaw_of
 from pipeline.reduction.kaye.tiles import AND_GATE
-from pipeline.reduction.registry import LAYOUTS
+from pipeline.reduction.layouts import LAYOUTS
+from pipeline.reduction.tile_checks import flaw_of
 from pipeline.workflows.inspecting import inspect
 
 

@@ -16,7 +16,7 @@ from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.generators import GENERATORS
 from pipeline.records.parts import EVERY_ROW, PARTS, declared_modules, libraries_in, part_of, with_used
 from pipeline.records.provenance import find_module, read_source
-from pipeline.reduction.registry import LAYOUTS
+from pipeline.reduction.layouts import LAYOUTS
 from pipeline.solving.backends import AUTO, BACKENDS, libraries_of
 
 MODULES = [module for module, _ in declared_modules()]

@@ -11,7 +11,7 @@ from pipeline.core import arrays
 from pipeline.generators import circuits, grids
 from pipeline.model import constraints as extraction
 from pipeline.model.constraints import Clues, extract, satisfied
-from pipeline.reduction.registry import LAYOUTS
+from pipeline.reduction.layouts import LAYOUTS
 from pipeline.solving import union_find
 from pipeline.solving.presolve import clusters, patterns, rows, rules
 from pipeline.solving.presolve.engine import Engine, is_regular, presolve

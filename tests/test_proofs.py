@@ -12,7 +12,7 @@ from pysat.solvers import Solver
 
 from pipeline import Board, HyperbolicBoard, LimitError, VerificationError, check, infer, read_circuit, reduce, solve
 from pipeline.generators import circuits, grids
-from pipeline.reduction.registry import LAYOUTS
+from pipeline.reduction.layouts import LAYOUTS
 from pipeline.solving.presolve import rules
 from pipeline.solving.proofs import drat, lemmas, writer
 from pipeline.verification import proofs

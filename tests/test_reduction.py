@@ -9,7 +9,7 @@ from hardware import command
 
 from pipeline import Board, Circuit, InputError, LimitError, read_board, read_circuit, reduce, solve, verify
 from pipeline.generators.circuits import adder, kcnf, parity, tree
-from pipeline.reduction.registry import LAYOUTS
+from pipeline.reduction.layouts import LAYOUTS
 
 NOT_X = Circuit(["x"], [("not", [0])], {"out": 1})
 A_OR_B = Circuit("ab", [("or", [0, 1])], {"out": 2})

@@ -13,8 +13,8 @@ from pipeline.pictures import images, terminal
 from pipeline.pictures import scene as look
 from pipeline.pictures.page import risks_of
 from pipeline.pictures.scene import Scene, window_of
-from pipeline.reduction import anatomy
-from pipeline.reduction.registry import LAYOUTS, layout_named
+from pipeline.reduction import tracing
+from pipeline.reduction.layouts import LAYOUTS, layout_named
 
 STRIP = "5x1x2\nH1HHF\n"
 MUX = "(a & b) | (~a & c)"
@@ -54,14 +54,14 @@ def test_svg_and_png_show_the_same_cells(sweeplab):
 def test_every_covered_cell_belongs_to_a_part(layout):
     reduction = reduce(read_circuit(MUX), layout=layout)
     whole = window_of(reduction.board, None)
-    parts = anatomy.part_map(reduction._plan, layout_named(layout).parts, whole, whole.shape)
+    parts = tracing.part_map(reduction._plan, layout_named(layout).parts, whole, whole.shape)
     assert parts[reduction.board.cells == Board.COVERED].all()
     assert {"variable", "gate"} | ({"wiring"} if layout in ("kaye", "routed") else {"crossing", "output"}) <= {
         layout_named(layout).parts[n - 1] for n in np.unique(parts) if n
     }
     window = window_of(reduction.board, (3, 5, 9, 11))
     assert np.array_equal(
-        anatomy.part_map(reduction._plan, layout_named(layout).parts, window, window.shape), window.of(parts)
+        tracing.part_map(reduction._plan, layout_named(layout).parts, window, window.shape), window.of(parts)
     )
 
 

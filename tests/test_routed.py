@@ -17,14 +17,11 @@ from pipeline.experiment.plan import Plan
 from pipeline.experiment.trial import instance
 from pipeline.model.board import cells_sha256
 from pipeline.model.network import Network
-from pipeline.reduction.inspection import flaw_of
-from pipeline.reduction.routed import catalogue, layout, routing, tiles
+from pipeline.reduction.routed import builder, routing, tiles
 from pipeline.reduction.routed.compiled import new_dice
-from pipeline.reduction.routed.netlist import netlist_of
-from pipeline.reduction.routed.nets import nets_of
-from pipeline.reduction.routed.placement import placed
-from pipeline.reduction.routed.spreading import spread
-from pipeline.reduction.specimens import specimen
+from pipeline.reduction.routed.netlist import netlist_of, nets_of
+from pipeline.reduction.routed.placement import placed, spread
+from pipeline.reduction.tile_checks import flaw_of, specimen
 from pipeline.workflows.inspecting import inspect
 
 ADDER = generate("adder", bits=2)
@@ -33,8 +30,8 @@ ADDER = generate("adder", bits=2)
 @pytest.fixture
 def always_routed(monkeypatch):
     """Also where the compact board is smaller."""
-    plan = layout.plan
-    monkeypatch.setattr(layout, "plan", lambda *asked: layout.routed_plan(*asked) or plan(*asked))
+    plan = builder.plan
+    monkeypatch.setattr(builder, "plan", lambda *asked: builder.routed_plan(*asked) or plan(*asked))
 
 
 def graph_of(circuit):
@@ -55,11 +52,11 @@ def test_a_tile_has_just_its_drawn_solutions_and_keeps_its_colours_count(tile):
 
 
 def test_there_is_a_tile_for_every_way_that_wires_can_meet():
-    for nets in product([catalogue.NO_NET, 1, 2], repeat=4):
+    for nets in product([tiles.NO_NET, 1, 2], repeat=4):
         if 1 in nets and 1 not in (nets.count(1), nets.count(2)):
-            assert all(catalogue.pattern_of(nets) in catalogue.wiring_forms(is_black) for is_black in (False, True))
+            assert all(tiles.pattern_of(nets) in tiles.wiring_forms(is_black) for is_black in (False, True))
     negations = [None, *product((False, True), repeat=2)]
-    assert set(catalogue.gate_forms()) == {(*sides, n) for sides in permutations(range(4), 3) for n in negations}
+    assert set(tiles.gate_forms()) == {(*sides, n) for sides in permutations(range(4), 3) for n in negations}
 
 
 def test_the_gates_compute_what_the_circuit_does_and_what_their_literals_say():
@@ -136,7 +133,7 @@ def test_a_grid_that_is_far_too_small_is_widened_until_the_nets_fit_or_the_limit
     sites = tight.shape[0] * tight.shape[1]
     assert routing.routed(graph, tight, sites, new_dice(0)) is None
 
-    monkeypatch.setattr(layout, "_FILLS", (3.0,))
+    monkeypatch.setattr(builder, "_FILLS", (3.0,))
     reduction = reduce(circuit, layout="routed")
     assert reduction.sizes["sites"] > 1.5 * sites
     assert count(reduction.board) == len(oracles.models(circuit)) > 0
@@ -193,12 +190,12 @@ def test_the_kernels_give_the_same_board_as_plain_python_which_checks_every_inde
 def test_a_run_compiles_nothing_within_a_timed_stage():
     script = """if True:
         from pipeline import generate, reduce
-        from pipeline.reduction.registry import layout_named
+        from pipeline.reduction.layouts import layout_named
         import sys
         declared = layout_named("routed")
         assert "numba" not in sys.modules
         declared._warm_up()
-        from pipeline.reduction.routed import annealing, negotiation
+        from pipeline.reduction.routed import placement as annealing, routing as negotiation
         kernels = annealing.anneal, negotiation.reroute, negotiation.move_gates
         before = [list(kernel.signatures) for kernel in kernels]
         reduce(generate("multiplier", bits=3), layout="routed")

@@ -9,12 +9,10 @@ import oracles
 import pytest
 
 from pipeline import Tile, VerificationError
+from pipeline.reduction import tile_search
 from pipeline.reduction.routed import tiles
-from pipeline.reduction.search import designs
-from pipeline.reduction.search.drawing import tile_of
-from pipeline.reduction.search.request import Constant, TileRequest, TileSize, WantedPort
-from pipeline.reduction.search.smallest import best_design
-from pipeline.reduction.specimens import specimen
+from pipeline.reduction.tile_checks import specimen
+from pipeline.reduction.tile_search import Constant, TileRequest, TileSize, WantedPort, best_design, tile_of
 from pipeline.verification.proofs import check_unsatisfiable
 from pipeline.workflows.searching import request_of, search
 
@@ -136,7 +134,7 @@ def test_a_tile_of_three_inputs_is_drawn_with_letters_of_its_own():
 
 def test_impossible_is_said_only_with_a_checked_proof(monkeypatch):
     check_unsatisfiable([[1, 2], [-1, 2], [1, -2], [-1, -2]])
-    monkeypatch.setattr(designs.Designs, "propose", lambda *_: None)
+    monkeypatch.setattr(tile_search.Designs, "propose", lambda *_: None)
     with pytest.raises(VerificationError, match="have one"):
         list(search(request_of(["W=p", "S=~p"], None)))
 

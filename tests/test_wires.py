@@ -9,10 +9,9 @@ from layouts import WITH_PLUGINS, plugin_layouts  # noqa: F401
 
 from pipeline import Circuit, generate, read_circuit, reduce
 from pipeline.model.network import NO_ORIGIN, Kinship
-from pipeline.reduction.junctions import NO_RESULT, Area, open_states, result_table
+from pipeline.reduction.layouts import LAYOUTS
 from pipeline.reduction.reducer import planned
-from pipeline.reduction.registry import LAYOUTS
-from pipeline.reduction.wires import NOT_CARRIED, wiring_of
+from pipeline.reduction.tracing import NO_RESULT, NOT_CARRIED, Area, open_states, result_table, wiring_of
 
 pytestmark = pytest.mark.usefixtures("plugin_layouts")
 P, Q, ALWAYS = 0b1010, 0b1100, 0b1111

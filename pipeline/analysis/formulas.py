@@ -13,8 +13,8 @@ from pipeline.analysis.render.tables import Absent, Table
 from pipeline.core.expressions import evaluated, names_in
 from pipeline.records.provenance import declared_in
 from pipeline.records.rows import LAYOUTS_WITH_COLUMNS
-from pipeline.reduction.declaration import MEASURED, FormulaKind
-from pipeline.reduction.paper.declaration import FLAGGED, E
+from pipeline.reduction.layouts import MEASURED, FormulaKind
+from pipeline.reduction.paper import FLAGGED, E
 
 _OWN_SHAPE = ("n", "l", "h", "steps", "live")  # what describes a board of a layout with columns
 

@@ -24,7 +24,7 @@ from pipeline.core.outcomes import Answer, Termination
 from pipeline.core.text import first_few, printable
 from pipeline.process import limits
 from pipeline.records.folder import Store, read_completion
-from pipeline.reduction.paper.declaration import RULE
+from pipeline.reduction.paper import RULE
 
 # The report's opening: what the rows show, in a few sentences.
 

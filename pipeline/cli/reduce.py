@@ -19,9 +19,9 @@ from pipeline.formats.io import note
 from pipeline.model.board import MAX_CELLS
 from pipeline.model.circuit import Circuit
 from pipeline.model.goals import planted_outputs
-from pipeline.reduction.folding import Folding
+from pipeline.reduction.layouts import LAYOUTS
+from pipeline.reduction.plan import Folding
 from pipeline.reduction.reducer import folding, reduce
-from pipeline.reduction.registry import LAYOUTS
 from pipeline.workflows.miters import read_miter
 from pipeline.workflows.reducing import write_reduction
 

@@ -17,10 +17,9 @@ from pipeline.formats.io import output, suffix_of
 from pipeline.formats.overwrite_guard import check_output
 from pipeline.pictures import images, terminal
 from pipeline.pictures.scene import Scene
-from pipeline.reduction.inspection import Flaw
-from pipeline.reduction.registry import LAYOUTS
-from pipeline.reduction.search.request import Constant, TileSize
-from pipeline.reduction.specimens import specimen
+from pipeline.reduction.layouts import LAYOUTS
+from pipeline.reduction.tile_checks import Flaw, specimen
+from pipeline.reduction.tile_search import Constant, TileSize
 from pipeline.workflows import searching
 from pipeline.workflows.inspecting import (
     NEIGHBOURS,

@@ -17,7 +17,7 @@ from pipeline.records.provenance import (
     plugin_dependencies,
 )
 from pipeline.records.rows import canonical_json, digest
-from pipeline.reduction.registry import LAYOUTS
+from pipeline.reduction.layouts import LAYOUTS
 from pipeline.solving.backends import BACKENDS, DEFAULT_BACKEND, version_of
 from pipeline.solving.solve import backend_meant
 

@@ -21,7 +21,7 @@ from pipeline.records.provenance import (
     plugin_environment,
 )
 from pipeline.records.rows import canonical_json
-from pipeline.reduction.registry import LAYOUTS
+from pipeline.reduction.layouts import LAYOUTS
 from pipeline.solving.backends import BACKENDS, version_of
 from pipeline.solving.backends.command_line import NamedFile, digests_of
 

@@ -23,8 +23,7 @@ from pipeline.core.errors import InputError
 from pipeline.core.plugins import Registry, installed_version
 from pipeline.records.parts import OURS, PACKAGE, PARTS, declared_modules, libraries_in, part_of, with_used
 from pipeline.records.rows import canonical_json, digest
-from pipeline.reduction.declaration import SizeFormula
-from pipeline.reduction.registry import LAYOUTS, layout_named
+from pipeline.reduction.layouts import LAYOUTS, SizeFormula, layout_named
 
 # Python modules as files: where one is, what it imports, and a digest that only a change to its code alters.
 #

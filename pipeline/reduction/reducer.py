@@ -15,11 +15,11 @@ from pipeline.model.board import MAX_CELLS, Board
 from pipeline.model.circuit import Circuit, input_bits
 from pipeline.model.goals import lowered, planted_outputs
 from pipeline.model.network import Lineage, Network
-from pipeline.reduction import canvas
-from pipeline.reduction.declaration import Layout
-from pipeline.reduction.folding import Folding, all_but_constants, folding_of
-from pipeline.reduction.plan import Census, FloorPlan, Probe
-from pipeline.reduction.registry import layout_named
+from pipeline.reduction import plan as canvas
+from pipeline.reduction.layouts import Layout, layout_named
+from pipeline.reduction.plan import Census, FloorPlan, Folding, Probe, all_but_constants, folding_of
+from pipeline.verification.methods import Goal
+from pipeline.verification.reductions import Exhibit, check_exhibit
 
 _SIZE_BITS = 63  # as many as can be stored
 
@@ -56,7 +56,7 @@ class Reduction:
 
     def placement(self, inputs: Mapping[str, bool]) -> Bools:
         """The mines for these inputs. They solve the board if it is free or the inputs satisfy the circuit."""
-        return canvas.place(self._plan, self.board, input_bits(self.circuit, inputs))
+        return canvas.place_mines(self._plan, self.board, input_bits(self.circuit, inputs))
 
     def _repr_png_(self) -> bytes:
         return self.board._repr_png_()
@@ -181,8 +181,27 @@ def reduce(
     _check_size(layout, plan.rows * plan.cols, max_cells, f"{plan.rows:,} x {plan.cols:,} =")
     declared = layout_named(layout)
     with _blaming(layout):
-        board, census = canvas.draw(plan)
+        board, census = canvas.draw_board(plan)
         sizes = _sizes(declared, plan, census)
     board = board if declared.fixed_total else board.with_mines(None)
     board.implied_total = board.mines
     return Reduction(board, circuit, layout, bits, free, sizes, plan)
+
+
+# Puts a reduction's claims before the judges in `verification`.
+
+
+def check_forward(reduction: Reduction, inputs: Mapping[str, bool]) -> None:
+    """The inputs' placement must fit every clue and the total, map back, and show the circuit's verdict."""
+    plan, placement = reduction._plan, reduction.placement(inputs)
+    exhibit = Exhibit(
+        board=reduction.board,
+        free=reduction.free,
+        inputs=inputs,
+        placement=placement,
+        read_back=reduction.inputs(placement),
+        asserted=plan.asserted,
+        unpaired=plan.unpaired,
+        output=plan.output,
+    )
+    check_exhibit(Goal(reduction.circuit, reduction.required), exhibit)

@@ -13,10 +13,10 @@ from pipeline.model.tiling import HyperbolicBoard
 from pipeline.pictures import images, page, terminal
 from pipeline.pictures import scene as look
 from pipeline.pictures.scene import Label, Overlay, Scene, Window, certain_cells, window_of
-from pipeline.reduction import anatomy
+from pipeline.reduction import tracing
+from pipeline.reduction.layouts import layout_named
 from pipeline.reduction.plan import FloorPlan
 from pipeline.reduction.reducer import planned
-from pipeline.reduction.registry import layout_named
 from pipeline.solving.count import in_floating_point
 from pipeline.solving.infer import infer
 from pipeline.solving.solve import solve
@@ -65,7 +65,7 @@ def draw(board: Board, way: CircuitFile | NoCircuit, drawing: Drawing) -> bytes:
 
 def _with_parts(scene: Scene, source: Planned) -> Scene:
     tints = look.part_tints(layout_named(source.way.layout).parts)
-    parts = anatomy.part_map(source.plan, list(tints), scene.window, scene.window.shape)
+    parts = tracing.part_map(source.plan, list(tints), scene.window, scene.window.shape)
     return replace(scene, parts=parts, labels=_labels(source.way, source.plan, scene.window), tints=tints)
 
 

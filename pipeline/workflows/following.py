@@ -12,9 +12,8 @@ from pipeline.formats.circuit_file import CircuitFile
 from pipeline.model.circuit import Circuit, Gate, words_among
 from pipeline.model.network import Network
 from pipeline.pictures.scene import Window
-from pipeline.reduction.junctions import Area, TileCopies, open_states, result_table
 from pipeline.reduction.plan import FloorPlan
-from pipeline.reduction.wires import wiring_of
+from pipeline.reduction.tracing import Area, TileCopies, open_states, result_table, wiring_of
 from pipeline.workflows.offering import Offer
 
 _OPERATORS = ("input", "and", "or", "not", "xor")  # as viewer/gates.js numbers them

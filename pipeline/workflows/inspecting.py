@@ -10,11 +10,10 @@ from pipeline.core.errors import LimitError
 from pipeline.generators.circuits import dag, kcnf, tree
 from pipeline.model.circuit import Circuit
 from pipeline.pictures.scene import Scene, window_of
-from pipeline.reduction.inspection import Company, Flaw, Meeting, flaw_of
+from pipeline.reduction.layouts import layout_named
 from pipeline.reduction.reducer import reduce
-from pipeline.reduction.registry import layout_named
-from pipeline.reduction.specimens import specimen
 from pipeline.reduction.tile import Tile
+from pipeline.reduction.tile_checks import Company, Flaw, Meeting, flaw_of, specimen
 
 SAMPLES = 24
 NEIGHBOURS = "neighbours"  # the name of the second check, beside those of the tiles

@@ -9,7 +9,7 @@ from pipeline.formats.circuit_file import CircuitFile
 from pipeline.model.board import Board
 from pipeline.model.circuit import satisfies
 from pipeline.pictures.page import MAX_CELLS
-from pipeline.reduction import canvas
+from pipeline.reduction import plan as canvas
 from pipeline.reduction.plan import FloorPlan
 from pipeline.solving.interrupts import for_the_user, sheltered
 from pipeline.verification.methods import Goal, rules_of_goal
@@ -70,7 +70,7 @@ def _fits(board: Board, way: CircuitFile, plan: FloorPlan, inputs: Sequence[bool
     if board.cells.size > MAX_CELLS:  # the page shows a window, and counts the clues in that itself
         return has_own_total(board, way)
     try:
-        verify(board, canvas.place(plan, board, inputs))
+        verify(board, canvas.place_mines(plan, board, inputs))
     except VerificationError:
         return False
     return True

@@ -6,8 +6,7 @@ from pipeline.core.progress import announce
 from pipeline.formats import circuit_file
 from pipeline.formats.boards.files import READERS, write_board
 from pipeline.model.goals import Compared
-from pipeline.reduction.audit import check_forward
-from pipeline.reduction.reducer import Reduction
+from pipeline.reduction.reducer import Reduction, check_forward
 
 
 def write_reduction(reduction: Reduction, path: str, format: str, compared: Compared | None = None) -> None:

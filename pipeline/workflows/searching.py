@@ -9,11 +9,19 @@ from pipeline.core.progress import announce
 from pipeline.formats.circuits import formula as infix
 from pipeline.formats.io import ReadOptions, Source
 from pipeline.model.circuit import Circuit
-from pipeline.reduction.inspection import flaw_of
-from pipeline.reduction.search.drawing import tile_of
-from pipeline.reduction.search.request import INPUTS, MIN_SIDE, Constant, TileRequest, TileSize, WantedPort, sizes_up_to
-from pipeline.reduction.search.smallest import best_design
 from pipeline.reduction.tile import Tile
+from pipeline.reduction.tile_checks import flaw_of
+from pipeline.reduction.tile_search import (
+    INPUTS,
+    MIN_SIDE,
+    Constant,
+    TileRequest,
+    TileSize,
+    WantedPort,
+    best_design,
+    sizes_up_to,
+    tile_of,
+)
 
 DEFAULT_LARGEST = TileSize(7, 7)
 MAX_SIDE = 15

@@ -28,7 +28,7 @@ from pipeline.experiment.file_finder import FileOptions
 from pipeline.experiment.trial.job import FILES, Limits, ProofTerms, Seconds
 from pipeline.experiment.trial.tasks.registry import TASKS
 from pipeline.generators import GENERATORS
-from pipeline.reduction.registry import LAYOUTS
+from pipeline.reduction.layouts import LAYOUTS
 from pipeline.solving.backends import AUTO, BACKENDS, COMMAND
 from pipeline.solving.backends.command_line import Command
 from pipeline.solving.count import Arithmetic

@@ -18,9 +18,8 @@ from pipeline.model import network
 from pipeline.model.board import Board, cells_sha256
 from pipeline.model.circuit import Circuit, satisfies
 from pipeline.records.rows import LAYOUTS_WITH_COLUMNS, MAX_INTEGER, InstanceRow, join_names, split_names
-from pipeline.reduction.audit import check_forward
-from pipeline.reduction.reducer import Reduction, folding, reduce
-from pipeline.reduction.registry import layout_named
+from pipeline.reduction.layouts import layout_named
+from pipeline.reduction.reducer import Reduction, check_forward, folding, reduce
 from pipeline.solving.backends import DEFAULT_BACKEND, configured
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import decide

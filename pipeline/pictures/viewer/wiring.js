@@ -1,4 +1,4 @@
-// The tiles on the board and the wires that they carry, as reduction/wires.py finds them.
+// The tiles on the board and the wires that they carry, as reduction/tracing.py finds them.
 //
 // A wire is a signal of the layout's last network. Each copy of a tile has two literals p and q, and a junction has a
 // third, its result. A covered cell has a truth table with a bit for each state 2q + p. Most cells simply hold one of

@@ -24,13 +24,277 @@ there from both sides, which needs a clear site above, so band 1 has no step:
 
 from bisect import bisect_left, insort
 from collections import Counter
+from collections.abc import Iterator
+from functools import reduce
 from itertools import islice, product
-from operator import attrgetter
+from math import ceil
+from operator import attrgetter, or_
+from typing import NamedTuple
 
-from pipeline.reduction.compact.schedule import Demand, Placement, Schedule
-from pipeline.reduction.compact.sorting import with_sorted_tracks
-from pipeline.reduction.orders import most_live, orders
-from pipeline.reduction.steps import Step
+import numpy as np
+
+from pipeline.core.arrays import Floats, Ints
+from pipeline.core.logic import Numbers
+from pipeline.reduction.scheduling import Step, most_live, orders
+
+# Where the sites lie on the board. A row of sites is a band, and a column of sites is a track.
+#
+# A site holds one square tile. Down a track, neighbouring tiles overlap by a row, because they share a port. Along a
+# band, one column of cells lies between them. No tile on the first track has a west port, so that column is cut off.
+#
+# >>> board_shape(bands=1, tracks=2), centre(band=0, track=1)
+# ((5, 10), (2, 7))
+
+
+TO_PORT = 2  # cells from a tile's centre to each of its ports
+_TILE_SIZE = 2 * TO_PORT + 1
+_SHARED_ROWS = 1
+_GAP_COLS = 1
+_CUT_COLS = 1
+_ROW_PITCH = _TILE_SIZE - _SHARED_ROWS
+_COL_PITCH = _TILE_SIZE + _GAP_COLS
+
+
+def board_shape(bands: int, tracks: int) -> tuple[int, int]:
+    return _ROW_PITCH * bands + _SHARED_ROWS, _COL_PITCH * tracks - _GAP_COLS - _CUT_COLS
+
+
+def corner(band: Numbers, track: Numbers) -> tuple[Numbers, Numbers]:
+    """The row and column of a site's top left cell."""
+    return _ROW_PITCH * band, _COL_PITCH * track - _CUT_COLS
+
+
+def centre(band: int, track: int) -> tuple[int, int]:
+    top, left = corner(band, track)
+    return top + TO_PORT, left + TO_PORT
+
+
+# Finds each step the first band that has room for it, once its tracks are chosen.
+#
+# A step covers the sites of its band from its westmost track to its eastmost. Each track has an integer whose bit b
+# says that band b is covered there, so the OR of a few integers shows which bands are free all along a span.
+#
+# Invariant: steps on one band cover no site twice, a step lies below the steps that make its operands, and a signal
+# starts below the end of the one that had its track before.
+#
+# Two clauses fit side by side, and a third that reaches across them needs the next band:
+#
+# >>> from pipeline.core.logic import literal_of
+# >>> schedule = Schedule(tracks=4)
+# >>> for track, signal in enumerate([1, 2, 3, 4]):
+# ...     schedule.start_input(signal, track)
+# >>> for clause in [1, 2], [3, 4], [1, 4]:
+# ...     step = Step(tuple(map(literal_of, clause)), None)
+# ...     schedule.commit(step, schedule.earliest(schedule.demand(step)))
+# >>> schedule.band_of
+# [0, 0, 1]
+
+
+# Past this many tracks, neighbours share an integer. That wastes a little room, and bounds the cost of a long span.
+_MAX_BUCKETS = 256
+
+# A signal can start on the band after its track was last used, unless one site must stay clear between them. So it must
+# above an input, whose north port is loose, and above a meet, whose upper clues would see a loose south port.
+_NEXT_BAND = 1
+_AFTER_CLEAR_SITE = 2
+_NEVER_USED = -_AFTER_CLEAR_SITE  # lets anything start on band 0
+
+
+class Placement(NamedTuple):
+    """Where a circuit's steps and signals lie on the lattice."""
+
+    steps: list[Step]
+    band_of: list[int]  # for each of `steps`
+    track_of: dict[int, int]  # by signal
+    bands: int
+    tracks: int
+    live: int  # the most signals live at once, in the order that the tracks were handed out in
+
+    @property
+    def area(self) -> int:
+        rows, cols = board_shape(self.bands, self.tracks)
+        return rows * cols
+
+
+class Demand(NamedTuple):
+    """What a step asks for wherever its result goes: the tracks from `west` to `east`, on band `ready` or later."""
+
+    west: int
+    east: int
+    ready: int
+
+
+class Schedule:
+    """Which sites the steps so far cover, and from which band each signal and track is available."""
+
+    def __init__(self, tracks: int) -> None:
+        self._tracks_per_bucket = ceil(tracks / _MAX_BUCKETS)
+        self._covered = [0] * ceil(tracks / self._tracks_per_bucket)  # by bucket, a bit for each band
+        self._ready: dict[int, int] = {}  # by signal, the first band that can read it
+        self.last_used = [_NEVER_USED] * tracks  # by track, the last band with a step of a signal on it
+        self.track_of: dict[int, int] = {}
+        self.band_of: list[int] = []
+
+    def start_input(self, signal: int, track: int) -> None:
+        self.track_of[signal] = track
+        self._ready[signal] = self.last_used[track] + _AFTER_CLEAR_SITE
+
+    def demand(self, step: Step) -> Demand:
+        """Every signal that the step needs must have started."""
+        tracks = [self.track_of[signal] for signal in step.needs]
+        return Demand(min(tracks), max(tracks), max(self._ready[signal] for signal in step.needs))
+
+    def earliest(self, demand: Demand, result_track: int | None = None) -> int:
+        """The first band that meets the demand, and on which the step's result, if any, can start down its track."""
+        west, east, ready = demand
+        if result_track is not None:
+            sides_meet = west < result_track < east
+            ready = max(ready, self.last_used[result_track] + (_AFTER_CLEAR_SITE if sides_meet else _NEXT_BAND))
+            west, east = min(west, result_track), max(east, result_track)
+        covered = reduce(or_, self._covered[self._buckets(west, east)])
+        return ready + _lowest_clear_bit(covered >> ready)
+
+    def commit(self, step: Step, band: int, result_track: int | None = None) -> None:
+        """Puts the step where `earliest` found room for it."""
+        if step.makes is not None and result_track is not None:
+            self.track_of[step.makes] = result_track
+            self._ready[step.makes] = band + _NEXT_BAND
+        tracks = [self.track_of[signal] for signal in step.signals]
+        span, band_bit = self._buckets(min(tracks), max(tracks)), 1 << band
+        self._covered[span] = [covered | band_bit for covered in self._covered[span]]
+        for track in tracks:
+            self.last_used[track] = max(self.last_used[track], band)
+        self.band_of.append(band)
+
+    def finished(self, steps: list[Step], live: int) -> Placement:
+        """`steps` are those committed, in that order. Tracks that no signal took are left out."""
+        renumbered = {track: number for number, track in enumerate(sorted(set(self.track_of.values())))}
+        track_of = {signal: renumbered[track] for signal, track in self.track_of.items()}
+        return Placement(steps, self.band_of, track_of, bands=max(self.band_of) + 1, tracks=len(renumbered), live=live)
+
+    def _buckets(self, west: int, east: int) -> slice:
+        return slice(west // self._tracks_per_bucket, east // self._tracks_per_bucket + 1)
+
+
+def _lowest_clear_bit(bits: int) -> int:
+    """Adding one flips that bit and all below it.
+
+    >>> _lowest_clear_bit(0b1011)
+    2
+    """
+    flipped = bits ^ (bits + 1)
+    return flipped.bit_length() - 1
+
+
+# Reorders the tracks of a placement so that more steps fit side by side, and schedules the steps again.
+#
+# The load at a position is the number of steps that span it. Each of them needs a band of its own, so the peak load is a
+# lower bound on the bands. To lower it, each track moves to the mean of the middles of its steps, again and again, from
+# a few starting orders. The best order seen is kept.
+#
+# Invariant: tracks move as wholes, so the signals that share one still follow each other in the same order.
+#
+# Two clauses over interleaved tracks need a band each, until the tracks are sorted:
+#
+# >>> from pipeline.core.logic import literal_of
+# >>> steps = [Step((literal_of(1), literal_of(3)), None), Step((literal_of(2), literal_of(4)), None)]
+# >>> before = Placement(steps, band_of=[0, 1], track_of={1: 0, 2: 1, 3: 2, 4: 3}, bands=2, tracks=4, live=4)
+# >>> after = with_sorted_tracks(before)
+# >>> after.track_of, after.band_of
+# ({1: 0, 3: 1, 2: 2, 4: 3}, [0, 0])
+
+
+# Boards depend on these, and a circuit must keep its board.
+_MAX_RESTARTS = 20
+_TRACKS_PER_RESTART = 3
+_RESTART_EFFORT = 10_000  # steps, over all restarts
+_MAX_ROUNDS = 15  # of moving the tracks, from each start
+
+
+class _TrackOrder(NamedTuple):
+    """The least is the best."""
+
+    peak_load: int
+    position_of: list[int]  # by track
+
+
+def with_sorted_tracks(placement: Placement) -> Placement:
+    position_of = min(_track_orders(placement)).position_of
+    track_of = {signal: position_of[track] for signal, track in placement.track_of.items()}
+    order = _most_urgent_first(placement.steps, track_of)
+
+    schedule = Schedule(placement.tracks)
+    for step in order:
+        for signal in step.needs:
+            if signal not in schedule.track_of:
+                schedule.start_input(signal, track_of[signal])
+        result_track = None if step.makes is None else track_of[step.makes]
+        schedule.commit(step, schedule.earliest(schedule.demand(step), result_track), result_track)
+    return schedule.finished(order, placement.live)
+
+
+def _track_orders(placement: Placement) -> Iterator[_TrackOrder]:
+    steps, tracks = placement.steps, placement.tracks
+    # The tracks of all steps in one array, a step after another.
+    members = np.array([placement.track_of[signal] for step in steps for signal in step.signals])
+    step_sizes = np.array([len(step.signals) for step in steps])
+    step_starts = np.cumsum(step_sizes) - step_sizes
+    steps_on_track = np.bincount(members, minlength=tracks)
+
+    restarts = min(_MAX_RESTARTS, tracks // _TRACKS_PER_RESTART, _RESTART_EFFORT // len(steps))
+    for restart in range(restarts + 1):
+        stride = restart + 1  # a stride of one is the order as it stands, and the others shuffle it
+        position_of = _ranks(np.arange(tracks) * stride % (tracks + 1))
+        for _ in range(min(tracks, _MAX_ROUNDS)):
+            west = np.minimum.reduceat(position_of[members], step_starts)
+            east = np.maximum.reduceat(position_of[members], step_starts)
+            yield _TrackOrder(_peak_load(west, east, tracks), position_of.tolist())
+            doubled_middles = np.repeat(west + east, step_sizes)
+            position_of = _ranks(np.bincount(members, weights=doubled_middles, minlength=tracks) / steps_on_track)
+
+
+def _ranks(keys: Ints | Floats) -> Ints:
+    return np.argsort(np.argsort(keys, kind="stable"))
+
+
+def _peak_load(west: Ints, east: Ints, tracks: int) -> int:
+    opening = np.bincount(west, minlength=tracks + 1)
+    closing = np.bincount(east + 1, minlength=tracks + 1)
+    return int(np.cumsum(opening - closing).max())
+
+
+def _most_urgent_first(steps: list[Step], track_of: dict[int, int]) -> list[Step]:
+    """Those with the longest chain of steps waiting for them first, then from west to east.
+
+    A step is waited for by the readers of its result, and by the signals that take over its tracks.
+    """
+    successor = _successors(steps, track_of)
+    chain_of_step = [0] * len(steps)
+    chain_of_signal: dict[int | None, int] = {}  # the longest among its steps
+    for number, step in reversed(list(enumerate(steps))):
+        waiting = [step.result, *map(successor.get, step.signals)]
+        chain = chain_of_step[number] = 1 + max(chain_of_signal.get(signal, 0) for signal in waiting)
+        for signal in step.signals:
+            chain_of_signal[signal] = max(chain_of_signal.get(signal, 0), chain)
+
+    def rank(number: int) -> tuple[int, int]:
+        west = min(track_of[signal] for signal in steps[number].signals)
+        return -chain_of_step[number], west
+
+    return [steps[number] for number in sorted(range(len(steps)), key=rank)]
+
+
+def _successors(steps: list[Step], track_of: dict[int, int]) -> dict[int, int]:
+    """For each signal, the one that takes over its track, if any does."""
+    holder: dict[int, int] = {}
+    successor = {}
+    for signal in dict.fromkeys(signal for step in steps for signal in step.signals):
+        track = track_of[signal]
+        if track in holder:
+            successor[holder[track]] = signal
+        holder[track] = signal
+    return successor
+
 
 # Boards depend on these, and a circuit must keep its board.
 _EFFORT = 10_000  # steps placed, over all attempts

@@ -1,1 +1,52 @@
-"""The published layout."""
+"""The published layout as a plugin. Its plan never sees these formulas."""
+
+from pipeline.core.outcomes import Outputs
+from pipeline.reduction.layouts import Layout, SizeFormula
+from pipeline.reduction.paper import builder, tiles
+
+# The published layout.
+
+
+RULE = "published"  # the CircuitSAT to Minesweeper rule of problem-reductions, after Thieme and Basten
+FLAGGED = Outputs.ASSERTED, Outputs.PLANTED
+# The published expression for num_unrevealed. Splits come in pairs that hold five mines.
+E = "2 * l + 3 * g_or + 2 * (g_wire + w_norm + w_inv) + 3 * crossings + 5 * splits // 2"
+
+LAYOUT = Layout(
+    builder.plan,
+    tiles=tiles.ALL,
+    parts=("variable", "crossing", "balance", "inversion", "wiring", "gate", "output"),
+    quantities={
+        "n": "variables",
+        "l": "literal occurrences",
+        "h": "gate layers",
+        "g_or": "OR gates",
+        "g_wire": "wire gates",
+        "w_norm": "wires, balance wires aside",
+        "w_inv": "inverters",
+        "crossings": "crossings",
+        "splits": "splits",
+        "displacement_mines": "hidden mines in displacement pieces",
+    },
+    formulas=(
+        SizeFormula("rows", "3 + 6 * l", text="3 + 6l", source=RULE),
+        SizeFormula("cols", "11 + 6 * n + 17 * h", text="11 + 6n + 17h", source=RULE),
+        SizeFormula("area", "(3 + 6 * l) * (11 + 6 * n + 17 * h)", text="(3 + 6l)(11 + 6n + 17h)", source=RULE),
+        SizeFormula("num_unrevealed", E, text="E", source=RULE, kind="compared", outputs=FLAGGED),
+        SizeFormula("hidden_mines", E, text="E", source="our reading", kind="compared", outputs=FLAGGED),
+        SizeFormula(
+            "hidden_mines", f"{E} + displacement_mines", text="E + displacement_mines", source="ours", outputs=FLAGGED
+        ),
+        # A free board lacks the output's flag. If gates became variables, it has one for their definitions instead.
+        SizeFormula(
+            "hidden_mines",
+            f"{E} + displacement_mines + (n == num_inputs)",
+            text="E + displacement_mines + [n = num_inputs], if free",
+            source="ours",
+            outputs=[Outputs.FREE],
+        ),
+    ),
+    one_solution=True,
+    fixed_total=True,
+    implied_flags=True,
+)

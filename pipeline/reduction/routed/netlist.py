@@ -20,9 +20,12 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
+import numpy as np
+
+from pipeline.core.arrays import Ints
 from pipeline.core.logic import FALSE, TRUE, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.model.network import Network
-from pipeline.reduction.folding import Remains, ors_in
+from pipeline.reduction.plan import Remains, ors_in
 
 # Truth tables over two signals: bit 2 * second + first.
 _FIRST, _SECOND, _ALWAYS = 0b1010, 0b1100, 0b1111
@@ -176,3 +179,70 @@ def _as_gate(cut: _Cut) -> tuple[tuple[bool, int, int], bool]:
     inverted = cut.table.bit_count() == 1
     odd_state = (cut.table if inverted else cut.table ^ _ALWAYS).bit_length() - 1  # in which the OR is false
     return (False, literal_of(cut.first, odd_state & 1), literal_of(cut.second, odd_state >> 1)), inverted
+
+
+# Which nodes each net joins, in the flat arrays that kernels read. A node is a gate, or a cluster of gates.
+
+
+class Hypergraph(NamedTuple):
+    """Net n joins `pins[first_pin[n] : first_pin[n + 1]]`. Node v is on `nets[first_net[v] : first_net[v + 1]]`."""
+
+    first_pin: Ints
+    pins: Ints
+    first_net: Ints
+    nets: Ints
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.first_net) - 1
+
+    @property
+    def num_nets(self) -> int:
+        return len(self.first_pin) - 1
+
+    @property
+    def net_of_pin(self) -> Ints:
+        return np.repeat(np.arange(self.num_nets), np.diff(self.first_pin))
+
+
+def hypergraph_of(nets: Ints, nodes: Ints, num_nodes: int) -> Hypergraph:
+    """From a net and a node for each pin. The nets are numbered from 0 with no gap. Equal pins count once."""
+    nets, nodes = np.divmod(np.unique(nets.astype(np.int64) * num_nodes + nodes), num_nodes)
+    by_node = np.argsort(nodes, kind="stable")
+    return Hypergraph(
+        _firsts(np.bincount(nets)), nodes, _firsts(np.bincount(nodes, minlength=num_nodes)), nets[by_node]
+    )
+
+
+def merged(graph: Hypergraph, cluster_of: Ints) -> Hypergraph:
+    """The graph of the clusters, without the nets that lie within one."""
+    clusters = int(cluster_of.max()) + 1
+    whole = hypergraph_of(graph.net_of_pin, cluster_of[graph.pins], clusters)
+    is_kept = np.diff(whole.first_pin) > 1
+    nets = whole.net_of_pin
+    return hypergraph_of((np.cumsum(is_kept) - 1)[nets[is_kept[nets]]], whole.pins[is_kept[nets]], clusters)
+
+
+def _firsts(counts: Ints) -> Ints:
+    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+
+
+# The nets of a list of gates: one for each signal that a gate reads or makes, and one for each XOR's spare port.
+
+
+class GateNets(NamedTuple):
+    """`of_signal` is the net of each signal, and `spare_of` that of each XOR, by the gate's number."""
+
+    graph: Hypergraph
+    of_signal: dict[int, int]
+    spare_of: dict[int, int]
+
+
+def nets_of(gates: list[TwoGate]) -> GateNets:
+    pins = [(signal, number) for number, gate in enumerate(gates) for signal in (*gate.reads, variable_of(gate.result))]
+    of_signal = {signal: net for net, signal in enumerate(dict.fromkeys(signal for signal, _ in pins))}
+    xors = (number for number, gate in enumerate(gates) if gate.is_xor)
+    spare_of = {number: net for net, number in enumerate(xors, len(of_signal))}
+    nets = [*(of_signal[signal] for signal, _ in pins), *spare_of.values()]
+    nodes = [*(number for _, number in pins), *spare_of]
+    return GateNets(hypergraph_of(np.array(nets), np.array(nodes), len(gates)), of_signal, spare_of)

@@ -12,15 +12,21 @@ covered cell is counted once. Gates exist only in white. Which way up a wire arr
 each way.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.reduction.paper.tiles import CROSSING as PUBLISHED_CROSSING
-from pipeline.reduction.routed.compass import EAST, NORTH, SOUTH, WEST
 from pipeline.reduction.tile import Tile, walled
+
+# The four sides of a site, as numbers. Those that run down are odd, and opposite ones differ by 2.
+
+
+EAST, SOUTH, WEST, NORTH = range(4)
+
 
 PITCH = 4
 PORTS = {EAST: (2, 4), SOUTH: (4, 2), WEST: (2, 0), NORTH: (0, 2)}
@@ -255,3 +261,81 @@ def port_tables(tile: Tile) -> dict[int, int]:
     """By side, for which inputs the port holds a mine: bit 2q + p."""
     table_at = dict(zip(map(tuple, tile.covered.tolist()), tile.tables.tolist(), strict=True))
     return {side: table_at[port] for side, port in PORTS.items() if port in table_at}
+
+
+# Which form of which tile a site needs, by what lies on its four sides.
+
+
+NO_NET = -1
+_P, _Q, _ALWAYS = 0b1010, 0b1100, 0b1111  # truth tables: bit 2q + p
+_XOR = _P ^ _Q
+
+
+class Lead(NamedTuple):
+    """A port of a wiring tile: it holds q, or else p, or the negation of that."""
+
+    side: int
+    is_q: bool
+    is_negated: bool
+
+
+class WiringForm(NamedTuple):
+    tile: Tile
+    leads: list[Lead]
+
+
+class GateForm(NamedTuple):
+    """Its ports for p and q hold just those. If `is_swapped`, p is the gate's second operand."""
+
+    tile: Tile
+    is_swapped: bool
+    negates_result: bool
+
+
+class GateKey(NamedTuple):
+    """The sides of the first operand, the second and the result. For an OR, which of the ports hold a negation."""
+
+    first: int
+    second: int
+    result: int
+    negated: tuple[bool, bool] | None
+
+
+def pattern_of(nets: Sequence[int]) -> tuple[int, ...]:
+    """For each side, the first side that has the same net.
+
+    >>> pattern_of([7, NO_NET, 9, 9])
+    (0, -1, 2, 2)
+    """
+    return tuple(NO_NET if net == NO_NET else nets.index(net) for net in nets)
+
+
+@cache
+def wiring_forms(is_black: bool) -> dict[tuple[int, ...], WiringForm]:
+    """By pattern."""
+    found: dict[tuple[int, ...], WiringForm] = {}
+    for form in (form for tile in (ON_BLACK if is_black else ON_WHITE) for form in forms(tile)):
+        ports = port_tables(form).items()
+        leads = [Lead(side, table in (_Q, _Q ^ _ALWAYS), table not in (_P, _Q)) for side, table in ports]
+        net_on = {lead.side: int(lead.is_q) for lead in leads}
+        found.setdefault(pattern_of([net_on.get(side, NO_NET) for side in range(4)]), WiringForm(form, leads))
+    return found
+
+
+@cache
+def gate_forms() -> dict[GateKey, GateForm]:
+    found: dict[GateKey, GateForm] = {}
+    for form in (form for tile in (*ORS, *XORS) for form in forms(tile)):
+        side_of = {table: side for side, table in port_tables(form).items()}
+        p, q = side_of.pop(_P), side_of.pop(_Q)
+        if _XOR in side_of:
+            result, negated, negates = side_of[_XOR], None, False
+        else:
+            [(table, result)] = side_of.items()
+            negates = table.bit_count() == 1
+            false_in = (table if negates else table ^ _ALWAYS).bit_length() - 1
+            negated = bool(false_in & 1), bool(false_in >> 1)
+        found.setdefault(GateKey(p, q, result, negated), GateForm(form, False, negates))
+        swapped = None if negated is None else (negated[1], negated[0])
+        found.setdefault(GateKey(q, p, result, swapped), GateForm(form, True, negates))
+    return found

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 from pipeline.core.errors import InputError, unknown
 from pipeline.core.expressions import names_in
 from pipeline.core.outcomes import Outputs
+from pipeline.core.plugins import Registry
 from pipeline.model.network import Network
 from pipeline.reduction.plan import FloorPlan
 from pipeline.reduction.tile import Tile
@@ -89,3 +90,25 @@ class Layout:
                 raise InputError(f"the formula for {formula.quantity}: {unknown('quantity', name, known)}")
             if name == "hidden_mines" and not self.fixed_total:
                 raise InputError("a formula can use hidden_mines only if fixed_total is promised")
+
+
+# The layouts by name: ours, and those that other packages list as entry points.
+
+
+LAYOUTS = Registry(
+    "layout",
+    {name: f"pipeline.reduction.{name}:LAYOUT" for name in ("paper", "compact", "kaye", "routed")},
+    function_of=lambda layout: layout.plan,
+)
+
+
+def layout_named(name: str) -> Layout:
+    try:
+        layout = LAYOUTS.entry(name)
+    except InputError as error:
+        if name not in LAYOUTS.names() or repr(name) in str(error):
+            raise
+        raise InputError(f"layout {name!r}: {error}") from None
+    if not isinstance(layout, Layout):
+        raise InputError(f"the entry point of layout {name!r} must name a pipeline.Layout, not {type(layout).__name__}")
+    return layout

@@ -1,1 +1,0 @@
-"""A SAT search for the smallest tile that has given ports."""
