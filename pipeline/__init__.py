@@ -31,10 +31,10 @@ if TYPE_CHECKING:
     from pipeline.solving.meter import Meter
     from pipeline.solving.solve import Solution, solve
     from pipeline.verification.placements import verify
-    from pipeline.workflows.checking import Proved, check
-    from pipeline.workflows.generating import generate
-    from pipeline.workflows.rendering import Picture, render
-    from pipeline.workflows.running import run
+    from pipeline.workflows.boards import Proved, check
+    from pipeline.workflows.circuits import generate
+    from pipeline.workflows.render import Picture, render
+    from pipeline.workflows.runs import run
 
 _PUBLIC = (
     "pipeline.core.errors.InputError",
@@ -71,12 +71,12 @@ _PUBLIC = (
     "pipeline.solving.infer.infer",
     "pipeline.solving.meter.Meter",
     "pipeline.verification.placements.verify",
-    "pipeline.workflows.checking.Proved",
-    "pipeline.workflows.checking.check",
-    "pipeline.workflows.generating.generate",
-    "pipeline.workflows.rendering.Picture",
-    "pipeline.workflows.rendering.render",
-    "pipeline.workflows.running.run",
+    "pipeline.workflows.boards.Proved",
+    "pipeline.workflows.boards.check",
+    "pipeline.workflows.circuits.generate",
+    "pipeline.workflows.render.Picture",
+    "pipeline.workflows.render.render",
+    "pipeline.workflows.runs.run",
 )
 
 if not TYPE_CHECKING:

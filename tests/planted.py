@@ -322,7 +322,7 @@ ROUTER_AND_EXPORT = {
         "model/cnf.py", '"=" if self.is_equation', '">=" if self.is_equation', EXPORTS
     ),
     "an export calls Kaye's boards parsimonious": fault(
-        "workflows/exporting.py", "int(built.has_one_solution_each)", "1", EXPORTS, generator="kcnf", layout="kaye"
+        "workflows/export.py", "int(built.has_one_solution_each)", "1", EXPORTS, generator="kcnf", layout="kaye"
     ),
 }
 JUDGES = {

@@ -15,7 +15,7 @@ from pysat.formula import CNF
 from pysat.solvers import Solver
 
 from pipeline import generate, read_board, read_circuit, reduce
-from pipeline.workflows.presolving import write_presolved
+from pipeline.workflows.boards import write_presolved
 
 
 def cnf_count(path):

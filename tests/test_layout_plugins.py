@@ -16,7 +16,7 @@ from pipeline.experiment.worker import environment
 from pipeline.reduction.kaye.tiles import AND_GATE
 from pipeline.reduction.layouts import LAYOUTS
 from pipeline.reduction.tile_checks import flaw_of
-from pipeline.workflows.inspecting import inspect
+from pipeline.workflows.tiles import inspect_layout
 
 
 def install(sweeplab, *edits):
@@ -119,7 +119,7 @@ def test_a_plugins_mistake_gets_a_message_that_names_it(sweeplab, edits, message
 
 @pytest.mark.parametrize("layout", LAYOUTS.ours)
 def test_our_layouts_pass(layout):
-    found = inspect(layout, samples=7)
+    found = inspect_layout(layout, samples=7)
     assert not any(found.flaws.values()) and found.boards == 14 and len(found.meetings) > 20
 
 

@@ -35,7 +35,7 @@ SMALL = (
 
 
 def nightly(sweeplab, *overrides):
-    sweeplab.plant("workflows/triage.py", "_SECONDS_EACH = 120.0", "_SECONDS_EACH = 500.0")  # for a slow machine
+    sweeplab.plant("workflows/audit.py", "_SECONDS_EACH = 120.0", "_SECONDS_EACH = 500.0")  # for a slow machine
     done = sweeplab.run(*SMALL, *overrides, status=1)
     saved = done.summary["reproductions"][0]
     assert saved["state"] == "minimal"

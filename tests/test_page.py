@@ -13,7 +13,8 @@ from layouts import WITH_PLUGINS, plugin_layouts  # noqa: F401
 from reader import Reader
 
 from pipeline import Board, Circuit, generate, infer, read_circuit, reduce, render, write_circuit
-from pipeline.workflows import drawing, offering
+from pipeline.workflows import render as drawing
+from pipeline.workflows import render as offering
 
 DESKTOP = {"viewport": {"width": 900, "height": 600}}
 PHONE = {"viewport": {"width": 390, "height": 700}, "has_touch": True, "is_mobile": True}

@@ -16,13 +16,13 @@ from pipeline.reduction.layouts import LAYOUTS
 from pipeline.solving.presolve import rules
 from pipeline.solving.proofs import drat, lemmas, writer
 from pipeline.verification import proofs
-from pipeline.workflows import checking
+from pipeline.workflows import boards
 
 
 @pytest.fixture(autouse=True)
 def without_forks(monkeypatch):
     monkeypatch.setattr(writer, "MAX_QUICK_CELLS", 10**6)
-    monkeypatch.setattr(checking, "MAX_QUICK_CELLS", 10**6)
+    monkeypatch.setattr(boards, "MAX_QUICK_CELLS", 10**6)
 
 
 def cells(array):

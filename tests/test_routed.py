@@ -22,7 +22,7 @@ from pipeline.reduction.routed.compiled import new_dice
 from pipeline.reduction.routed.netlist import netlist_of, nets_of
 from pipeline.reduction.routed.placement import placed, spread
 from pipeline.reduction.tile_checks import flaw_of, specimen
-from pipeline.workflows.inspecting import inspect
+from pipeline.workflows.tiles import inspect_layout
 
 ADDER = generate("adder", bits=2)
 
@@ -103,7 +103,7 @@ def test_inputs_that_nothing_reads_get_room_however_many_they_are(always_routed)
 
 
 def test_every_tile_is_checked_among_its_neighbours(always_routed):
-    found = inspect("routed", samples=16)
+    found = inspect_layout("routed", samples=16)
     assert not any(found.flaws.values()) and all(found.tiles[tile.name].is_used for tile in tiles.ALL)
 
 

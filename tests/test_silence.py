@@ -12,7 +12,7 @@ from test_clusters import Cluster
 
 from pipeline.experiment.backlog import Backlog
 from pipeline.experiment.clusters.dask_pool import DaskPool
-from pipeline.experiment.clusters.roster import SILENCE_S, Roster
+from pipeline.experiment.clusters.monitor import SILENCE_S, WorkerHealth
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
@@ -29,7 +29,7 @@ def plan(tmp_path):
 class RollCalls:
     def __init__(self, plan, *names, refused=()):
         self.notes = []
-        self.roster = Roster(plan.terms, self.notes.append)
+        self.roster = WorkerHealth(plan.terms, self.notes.append)
         self._present = {name: {"name": name, "nthreads": 2, "last_seen": 0, "status": "running"} for name in names}
         self.call()
         for name in names:

@@ -22,7 +22,7 @@ from pipeline.core.files import atomic
 from pipeline.formats import certificate
 from pipeline.process.child import call_in_foreground, within
 from pipeline.process.limits import Stopped
-from pipeline.workflows import drawing, solving
+from pipeline.workflows import boards, render
 
 BOARD = "3x3x2\nHHH\nH2H\nHHH\n"
 HANGING = "solve", "b.mine", "--backend", "faulty", "--option", "fault=hang"
@@ -46,7 +46,7 @@ def board(sweeplab):
         ("solve b.mine", solve.display, "print_board"),
         ("count b.mine", count, "decimal"),
         ("infer b.mine --certificate c.json", certificate.json, "dumps"),
-        ("render b.mine -o b.svg", drawing.picture, "draw"),
+        ("render b.mine -o b.svg", render.picture, "draw"),
         ("render b.mine -o b.svg", os, "fsync"),
     ],
 )
@@ -65,7 +65,7 @@ def test_a_blocked_standard_input_is_cut_short(sweeplab):
 def test_an_answer_outlives_its_confirmation(sweeplab, monkeypatch):
     sweeplab.in_process("reduce", "a & ~a", "-o", "no.mine")
     assert sweeplab.in_process("solve", "no.mine", "--timeout", 60).out == "inconsistent (the source circuit agrees)\n"
-    monkeypatch.setattr(solving.Reference, "refutation", hang)
+    monkeypatch.setattr(boards.Reference, "refutation", hang)
     assert sweeplab.in_process("solve", "no.mine", "--timeout", 1.5).out == "inconsistent\n"
 
 
@@ -82,7 +82,7 @@ def test_render_in_python_times_its_drawing_and_still_warns(board, monkeypatch, 
     with pytest.warns(UserWarning, match="inconsistent"):
         picture = pipeline.render(board.with_mines(3), tmp_path / "b.svg", solution=True, timeout=60)
     assert picture.content == (tmp_path / "b.svg").read_bytes()
-    monkeypatch.setattr(drawing.picture, "draw", hang)
+    monkeypatch.setattr(render.picture, "draw", hang)
     with pytest.raises(pipeline.LimitError, match="timeout"):
         pipeline.render(board, timeout=0.1)
 

@@ -13,12 +13,9 @@ from conftest import owned, wait_for
 from disturbed import Disturbed
 
 from pipeline import InputError, load_results
-from pipeline.experiment.clusters import slurm_keeper, slurm_queue
-from pipeline.experiment.clusters.kinds import cluster_settings
-from pipeline.experiment.clusters.slurm_directives import resources_of
-from pipeline.experiment.clusters.slurm_keeper import Keeper
-from pipeline.experiment.clusters.slurm_queue import Queue
-from pipeline.experiment.clusters.slurm_seats import Seats
+from pipeline.experiment.clusters import cluster_settings, slurm_jobs
+from pipeline.experiment.clusters.slurm import resources_of
+from pipeline.experiment.clusters.slurm_jobs import JobPoller, JobSlots, SlurmQueue
 
 slurm = pytest.mark.skipif(not os.environ.get("SWEEPLAB_TEST_SLURM"), reason="needs the SLURM that .ci/run starts")
 SQUEUE, SCONTROL, SBATCH, SCANCEL = map(shutil.which, ("squeue", "scontrol", "sbatch", "scancel"))
@@ -99,7 +96,7 @@ class Site:
 
     def set_faults(self, **faults):
         """Shell lines that run before a command. Those of `answer` run once `sbatch` has submitted its job."""
-        for name in (*slurm_queue.COMMANDS, "answer"):
+        for name in (*slurm_jobs.COMMANDS, "answer"):
             (self.folder / "new").write_text(faults.get(name, ""))
             (self.folder / "new").replace(self.folder / f"{name}.fault")
 
@@ -124,8 +121,8 @@ class Site:
     @contextmanager
     def keeper(self, seats=1, line=""):
         """Of jobs that only sleep. The test says which of them have workers."""
-        queue = Queue(SLEEPER.format(line), self.folder)
-        keeper = Keeper(queue, Seats(queue, seats, POLL_S, "logs", time.monotonic), POLL_S)
+        queue = SlurmQueue(SLEEPER.format(line), self.folder)
+        keeper = JobPoller(queue, JobSlots(queue, seats, POLL_S, "logs", time.monotonic), POLL_S)
         with keeper.keeping():
             wait_for(lambda: len(self.numbers("counts")) >= seats)
             yield keeper
@@ -194,7 +191,7 @@ def test_times_and_sizes_in_directives_are_read_as_sbatch_reads_them(site):
     times = "7", "30:00", "0:1", "90:90", "1:30:00", "1-2", "1-2:30", "2-0:0:1"
     for time_limit, size in zip(times, ("100", "1500K", "2G", "2gb", "1025k", "3M", "7m", "1G"), strict=True):
         directive = f"--hold -t{time_limit} --mem {size}"
-        facts = facts_of(Queue(SLEEPER.format(f"#SBATCH {directive}"), site.folder).submit().job_id)
+        facts = facts_of(SlurmQueue(SLEEPER.format(f"#SBATCH {directive}"), site.folder).submit().job_id)
         days, _, clock = facts["TimeLimit"].rpartition("-")
         hours, minutes, _ = map(int, clock.split(":"))
         megabytes = int(facts["MinMemoryNode"][:-1]) * {"M": 1, "G": 1024}[facts["MinMemoryNode"][-1]]
@@ -253,7 +250,7 @@ def test_a_held_job_keeps_its_place_whatever_squeue_does_and_an_ended_one_is_rep
 
 @slurm
 def test_nothing_is_replaced_while_nothing_is_known_and_a_query_that_hangs_does_not_delay_the_end(site, monkeypatch):
-    monkeypatch.setattr(slurm_queue, "_COMMAND_S", 3600)
+    monkeypatch.setattr(slurm_jobs, "_COMMAND_S", 3600)
     with pytest.warns(match="none is replaced"), site.keeper(line="#SBATCH --hold"):
         site.set_faults(squeue="exit 0", scontrol="exit 0")
         site.wait_for_polls()
@@ -287,23 +284,23 @@ def test_a_job_that_has_lost_its_worker_is_cancelled_and_replaced_only_once_it_h
 def test_a_job_whose_id_never_came_back_is_not_submitted_twice_and_is_cancelled(site, monkeypatch, answer):
     site.set_faults(answer=answer, squeue="exit 0")
     with site.keeper(line="#SBATCH --hold"):
-        monkeypatch.setattr(slurm_queue, "_SUBMISSION_S", 0)
+        monkeypatch.setattr(slurm_jobs, "_SUBMISSION_S", 0)
         site.wait_for_polls()
     assert len(site.ids) == 1
 
 
 @slurm
 def test_only_our_own_jobs_are_cancelled_and_a_failure_to_cancel_is_told(site, monkeypatch):
-    monkeypatch.setattr(slurm_keeper, "_CANCEL_PAUSE_S", 0)
-    other = Queue(SLEEPER.format("#SBATCH --hold"), site.folder)
-    ours = Queue(SLEEPER.format("#SBATCH --hold"), site.folder)
+    monkeypatch.setattr(slurm_jobs, "_CANCEL_PAUSE_S", 0)
+    other = SlurmQueue(SLEEPER.format("#SBATCH --hold"), site.folder)
+    ours = SlurmQueue(SLEEPER.format("#SBATCH --hold"), site.folder)
     theirs = other.submit().job_id
     assert ours.shown(theirs) == {} and ours.cancel(theirs) and ours.cancel_all()
     assert other.listed() == other.shown() == {theirs: "PENDING"}
     subprocess.run([SCONTROL, "update", f"JobId={theirs}", "JobName=renamed"], env=PLAIN, check=True)
     assert other.shown(theirs) == {theirs: "PENDING"} and other.cancel_all() and state_of(theirs) == "CANCELLED"
     site.set_faults(scancel="exit 1")
-    keeper = Keeper(ours, Seats(ours, 1, POLL_S, "logs", time.monotonic), POLL_S)
+    keeper = JobPoller(ours, JobSlots(ours, 1, POLL_S, "logs", time.monotonic), POLL_S)
     with pytest.warns(match=f"run `scancel --name={ours.name}`"), keeper.keeping():
         wait_for(lambda: len(site.ids) == 2)
 

@@ -5,9 +5,8 @@ from random import Random
 import pytest
 
 from pipeline.core.errors import InputError
-from pipeline.experiment.clusters.kinds import cluster_settings
-from pipeline.experiment.clusters.slurm_queue import Submission
-from pipeline.experiment.clusters.slurm_seats import DOUBT_S, Seats
+from pipeline.experiment.clusters import cluster_settings
+from pipeline.experiment.clusters.slurm_jobs import DOUBT_S, JobSlots, Submission
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 POLL_S = 15
@@ -72,7 +71,7 @@ class Controller:
 
 
 def seats_of(controller, number):
-    return Seats(controller, number, POLL_S, "logs", lambda: controller.now)
+    return JobSlots(controller, number, POLL_S, "logs", lambda: controller.now)
 
 
 def fill(seats):
@@ -82,7 +81,7 @@ def fill(seats):
 
 @pytest.mark.parametrize("trouble", [0, 0.3, 0.7])
 def test_there_are_never_more_jobs_than_seats_and_the_seats_are_filled_again(trouble, monkeypatch):
-    monkeypatch.setattr("pipeline.experiment.clusters.slurm_seats._MAX_FALSE_STARTS", 10**6)
+    monkeypatch.setattr("pipeline.experiment.clusters.slurm_jobs._MAX_FALSE_STARTS", 10**6)
     most = 0
     for seed in range(20):
         controller = Controller(seed, trouble)

@@ -14,7 +14,7 @@ from pipeline.reduction.routed import tiles
 from pipeline.reduction.tile_checks import specimen
 from pipeline.reduction.tile_search import Constant, TileRequest, TileSize, WantedPort, best_design, tile_of
 from pipeline.verification.proofs import check_unsatisfiable
-from pipeline.workflows.searching import request_of, search
+from pipeline.workflows.tiles import parse_tile_request, search_tiles
 
 SITE = TileSize(5, 5)
 
@@ -106,8 +106,8 @@ def test_no_tile_of_the_routed_layout_could_have_fewer_covered_cells(tile):
     ],
 )
 def test_the_smallest_sizes_of_the_manual(ports, constant, smallest):
-    request = request_of(ports.split(), constant)
-    *impossible, (size, tile) = search(request)
+    request = parse_tile_request(ports.split(), constant)
+    *impossible, (size, tile) = search_tiles(request)
     assert size == smallest and all(none is None for _, none in impossible)
     smaller = {(rows, cols) for rows, cols in product(range(3, 8), repeat=2) if rows * cols < size.rows * size.cols}
     assert smaller <= {size for size, _ in impossible}
@@ -116,8 +116,8 @@ def test_the_smallest_sizes_of_the_manual(ports, constant, smallest):
 
 def test_no_crossing_allows_a_tighter_pitch():
     for east, south in product(("p", "~p"), ("q", "~q")):
-        request = request_of(["W=p", "N=q", f"E={east}", f"S={south}"], None)
-        assert [tile for _, tile in search(request, TileSize(4, 8))] == [None] * 12
+        request = parse_tile_request(["W=p", "N=q", f"E={east}", f"S={south}"], None)
+        assert [tile for _, tile in search_tiles(request, TileSize(4, 8))] == [None] * 12
 
 
 def test_no_xor_of_one_site_has_a_constant_number_of_mines_without_a_fourth_port():
@@ -127,7 +127,7 @@ def test_no_xor_of_one_site_has_a_constant_number_of_mines_without_a_fourth_port
 
 
 def test_a_tile_of_three_inputs_is_drawn_with_letters_of_its_own():
-    request = request_of(["W1=p", "N1=~p", "N4=q", "E1=~q", "W4=r", "S1=~r"], "tile")
+    request = parse_tile_request(["W1=p", "N1=~p", "N4=q", "E1=~q", "W4=r", "S1=~r"], "tile")
     tile = tile_of(request, best_design(request, TileSize(6, 6)), "three bends")
     assert len(oracles.brute_solutions(specimen(tile).board)) == 8 and tile.solutions.startswith("p q r\n")
 
@@ -136,7 +136,7 @@ def test_impossible_is_said_only_with_a_checked_proof(monkeypatch):
     check_unsatisfiable([[1, 2], [-1, 2], [1, -2], [-1, -2]])
     monkeypatch.setattr(tile_search.Designs, "propose", lambda *_: None)
     with pytest.raises(VerificationError, match="have one"):
-        list(search(request_of(["W=p", "S=~p"], None)))
+        list(search_tiles(parse_tile_request(["W=p", "S=~p"], None)))
 
 
 def test_the_command_prints_a_tile_that_python_reads_and_draws_it(sweeplab):

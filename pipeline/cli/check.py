@@ -10,7 +10,7 @@ import json
 
 from pipeline.cli import arguments, display
 from pipeline.verification.proofs import INSTALLED
-from pipeline.workflows.checking import Proved, check
+from pipeline.workflows.boards import Proved, check
 
 EXAMPLES = [
     "sweeplab check board.mine proof",

@@ -58,7 +58,7 @@ def _convert_board(source: Source, args: argparse.Namespace) -> None:
         raise InputError("--lenient, --frames and --top are for circuits, and this is a board")
     format = boards.output_format(args.output, args.to)
     if args.presolve:
-        from pipeline.workflows.presolving import write_presolved  # which loads the solving code
+        from pipeline.workflows.boards import write_presolved  # which loads the solving code
 
         write_presolved(board, args.output, format)
         return

@@ -12,7 +12,7 @@ from pipeline.cli.arguments import add_json
 from pipeline.cli.standard_streams import say
 from pipeline.core.text import printable
 from pipeline.records.folder import Store
-from pipeline.workflows.exporting import MANIFEST, PROBLEM_FORMATS, export
+from pipeline.workflows.export import MANIFEST, PROBLEM_FORMATS, export
 
 EXAMPLES = ["sweeplab export results/demo -o demo-set", "sweeplab export results/iscas c432 3fa41c -o two --to opb"]
 _MAX_SHOWN = 10

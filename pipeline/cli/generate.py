@@ -8,7 +8,7 @@ from pipeline.formats.boards.files import WRITERS, write_board
 from pipeline.formats.circuits import files as circuits
 from pipeline.generators import GENERATORS
 from pipeline.model.board import Board
-from pipeline.workflows.generating import generate
+from pipeline.workflows.circuits import generate
 
 EXAMPLES = [
     "sweeplab generate played --seed 7 -o game.mine",

@@ -17,7 +17,7 @@ from pipeline.pictures.scene import certain_cells
 from pipeline.solving.count import in_floating_point
 from pipeline.solving.infer import ARITHMETICS, Inference, infer, prove_inference
 from pipeline.solving.polynomials import DEFAULT_MEMORY_MB
-from pipeline.workflows.proving import ProofOutcome
+from pipeline.workflows.boards import ProofOutcome
 
 EXAMPLES = [
     "sweeplab infer game.mine",

@@ -8,7 +8,7 @@ from pipeline.core.errors import LimitError
 from pipeline.formats.overwrite_guard import check_output
 from pipeline.solving.proofs.writer import ProofRequest
 from pipeline.verification.proofs import CNF_NAME, PROOF_NAME
-from pipeline.workflows.proving import ProofOutcome
+from pipeline.workflows.boards import ProofOutcome
 
 
 def add_argument(parser: argparse.ArgumentParser, of_what: str) -> None:

@@ -22,8 +22,7 @@ from pipeline.model.goals import planted_outputs
 from pipeline.reduction.layouts import LAYOUTS
 from pipeline.reduction.plan import Folding
 from pipeline.reduction.reducer import folding, reduce
-from pipeline.workflows.miters import read_miter
-from pipeline.workflows.reducing import write_reduction
+from pipeline.workflows.circuits import read_miter, write_reduction
 
 EXAMPLES = [
     "sweeplab reduce '(a & b) | (~a & c)' -o mux.mine",

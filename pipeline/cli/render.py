@@ -17,8 +17,7 @@ from pipeline.formats.circuit_file import SUFFIX, CircuitFile, path_beside
 from pipeline.formats.io import output
 from pipeline.formats.overwrite_guard import check_output
 from pipeline.model.board import Board
-from pipeline.workflows.drawing import FORMATS, Drawing, draw, picture_format
-from pipeline.workflows.paging import NoCircuit, Shown
+from pipeline.workflows.render import FORMATS, Drawing, NoCircuit, Shown, draw, picture_format
 
 EXAMPLES = [
     "sweeplab render game.mine --probabilities",

@@ -11,7 +11,7 @@ from typing import Any
 from pipeline.cli.arguments import add_json
 from pipeline.core.text import printable
 from pipeline.records.folder import Store
-from pipeline.workflows.replaying import Replay, Replays, ThenAndNow, replay
+from pipeline.workflows.runs import Replay, Replays, ThenAndNow, replay
 
 EXAMPLES = [
     "sweeplab replay results/demo 3fa41c",

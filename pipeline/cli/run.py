@@ -21,7 +21,7 @@ from pipeline.experiment.config.overrides import runs_of
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
 from pipeline.records.folder import Store
-from pipeline.workflows.running import report_folder, run_and_report
+from pipeline.workflows.runs import report_folder, run_and_report
 
 EXAMPLES = [
     "sweeplab run experiment=overhead",

@@ -14,8 +14,7 @@ from pipeline.core.progress import announce
 from pipeline.formats.circuit_file import CircuitFile
 from pipeline.model.board import Board
 from pipeline.solving.backends import AUTO, BACKENDS
-from pipeline.workflows.equivalence import Equivalence, equivalence
-from pipeline.workflows.solving import CheckedSolution, solve_and_check
+from pipeline.workflows.boards import CheckedSolution, Equivalence, judge_equivalence, solve_and_check
 
 EXAMPLES = [
     "sweeplab solve board.mine",
@@ -58,7 +57,7 @@ def _show(args: argparse.Namespace, board: Board, way: CircuitFile | None, check
     result: dict[str, Any] = {"answer": solution.answer, "verified": checked.verified}
     if checked.inputs is not None:
         result["inputs"] = checked.inputs
-    comparison = equivalence(way, checked.inputs, checked.verified) if way else None
+    comparison = judge_equivalence(way, checked.inputs, checked.verified) if way else None
     if comparison:
         result |= vars(comparison)
     if args.proof is not None:

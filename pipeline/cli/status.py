@@ -7,7 +7,7 @@ from datetime import timedelta
 from pipeline.cli.arguments import add_json
 from pipeline.core.progress import announce
 from pipeline.records.folder import Store
-from pipeline.workflows.status import status_of
+from pipeline.workflows.runs import status_of
 
 EXAMPLES = ["sweeplab status results/demo"]
 

@@ -7,7 +7,7 @@ from textwrap import indent
 from pipeline.cli.timeout import fall_back_on
 from pipeline.core.errors import LimitError
 from pipeline.reduction.tile import Tile
-from pipeline.workflows.searching import SizeVerdict
+from pipeline.workflows.tiles import SizeVerdict
 
 
 def show(verdicts: Iterable[SizeVerdict], as_json: bool) -> Tile | None:

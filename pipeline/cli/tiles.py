@@ -20,13 +20,13 @@ from pipeline.pictures.scene import Scene
 from pipeline.reduction.layouts import LAYOUTS
 from pipeline.reduction.tile_checks import Flaw, specimen
 from pipeline.reduction.tile_search import Constant, TileSize
-from pipeline.workflows import searching
-from pipeline.workflows.inspecting import (
+from pipeline.workflows import tiles
+from pipeline.workflows.tiles import (
     NEIGHBOURS,
     SAMPLES,
     Inspection,
     TileFinding,
-    inspect,
+    inspect_layout,
     panels,
     scene_of_flaw,
     scene_of_tile,
@@ -58,7 +58,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=list(map(str, Constant)),
         help="the whole tile, or all but its ports, must hold as many mines for all inputs",
     )
-    largest = "the largest size to try; default: {},{}".format(*searching.DEFAULT_LARGEST)
+    largest = "the largest size to try; default: {},{}".format(*tiles.DEFAULT_LARGEST)
     search.add_argument("--up-to", metavar="ROWS,COLS", type=arguments.numbers(2), help=largest)
     arguments.add_timeout(parser)
     arguments.add_json(parser)
@@ -77,8 +77,8 @@ def run(args: argparse.Namespace) -> int:
 def _search(args: argparse.Namespace) -> int:
     if args.samples is not None:
         raise InputError("--samples is for checking a layout, and does not go with --search")
-    request = searching.request_of(args.search, args.constant)
-    tile = tile_search.show(searching.search(request, TileSize(*args.up_to or searching.DEFAULT_LARGEST)), args.json)
+    request = tiles.parse_tile_request(args.search, args.constant)
+    tile = tile_search.show(tiles.search_tiles(request, TileSize(*args.up_to or tiles.DEFAULT_LARGEST)), args.json)
     if tile is not None:
         _draw([(" ".join(args.search), scene_of_tile(tile))], args.output)
     return 0
@@ -96,7 +96,7 @@ def _check(args: argparse.Namespace) -> int:
     if args.samples == 0:
         raise InputError("--samples must be at least 1")
     announce("checking the tiles")
-    found = inspect(args.layout, args.samples or SAMPLES)
+    found = inspect_layout(args.layout, args.samples or SAMPLES)
     _draw(panels(found), args.output)
     if args.json:
         print(json.dumps(_facts(args.layout, found)))

@@ -23,7 +23,7 @@ from typing import Protocol
 
 from pipeline.core.errors import SweeplabError
 from pipeline.core.outcomes import Stop, Termination
-from pipeline.experiment.clusters.pool import Pool
+from pipeline.experiment.clusters import Pool
 from pipeline.experiment.proving import Proofs
 from pipeline.experiment.trial.job import Delivery, Job, Known, Limits
 from pipeline.experiment.trial.progress import unbuilt

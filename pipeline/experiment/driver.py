@@ -12,7 +12,7 @@ from tqdm import tqdm
 from pipeline.core.progress import announce
 from pipeline.experiment.backlog import Backlog
 from pipeline.experiment.climb import Climb
-from pipeline.experiment.clusters.pool import Pool
+from pipeline.experiment.clusters import Pool
 from pipeline.experiment.config.settings import Settings
 from pipeline.experiment.dispatch import Feed, InOrder, dispatch
 from pipeline.experiment.plan import Plan

@@ -18,7 +18,7 @@ from pipeline.experiment.fingerprints import Fingerprints, Origin
 from pipeline.experiment.programs import files_behind
 from pipeline.experiment.trial.job import AUTO, FILES, AutoOptions, Limits, Recipe, Trial
 from pipeline.experiment.trial.tasks.registry import TASKS
-from pipeline.experiment.worker import Terms, environment
+from pipeline.experiment.worker import WorkerConfig, environment
 from pipeline.records.provenance import describe_layouts
 from pipeline.records.rows import canonical_json, make_hasher, seed_from_digest
 from pipeline.solving.backends import COMMAND, available, version_of
@@ -82,7 +82,7 @@ class Plan:
         self.backend_versions = {name: version_of(name) for name in backends}
         if programs:
             self.backend_versions[COMMAND] = ", ".join(f"{one.name} {self.environment[one.label]}" for one in programs)
-        self.terms = Terms(
+        self.terms = WorkerConfig(
             settings.limits,
             generators,
             backends,

@@ -34,7 +34,7 @@ _has_matched: dict[str, bool] = {}  # for each driver's environment, whether thi
 
 
 @dataclass(frozen=True)
-class Terms:
+class WorkerConfig:
     """What a run asks of every worker. `environment` is the driver's, for these plugins and programs."""
 
     limits: Limits
@@ -50,7 +50,7 @@ class Terms:
 class Batch:
     """Not a dataclass or tuple, which Dask would search item by item for futures."""
 
-    def __init__(self, jobs: list[Job], terms: Terms) -> None:
+    def __init__(self, jobs: list[Job], terms: WorkerConfig) -> None:
         self.jobs, self.terms = jobs, terms
 
 
@@ -69,7 +69,7 @@ def environment(
     return found | digests_of(programs)
 
 
-def _differences(terms: Terms) -> list[str]:
+def _differences(terms: WorkerConfig) -> list[str]:
     return environment_differences(
         terms.environment, environment(terms.generators, terms.backends, terms.programs, terms.layouts)
     )
@@ -81,7 +81,7 @@ def thread_sandbox() -> Sandbox:
     return _local.sandbox
 
 
-def run_here(jobs: list[Job], terms: Terms, limits: Limits, cancelled: Callable[[], bool]) -> Report:
+def run_here(jobs: list[Job], terms: WorkerConfig, limits: Limits, cancelled: Callable[[], bool]) -> Report:
     """One slice of work, in this thread's sandbox."""
     with held_still(terms.programs, terms.environment):
         return thread_sandbox().run(jobs, limits, SLICE_S, cancelled, terms.pin_cores)
@@ -91,7 +91,7 @@ def _capacity_mb(worker: Any) -> int:
     return (worker.memory_manager.memory_limit or 2**60) // 2**20
 
 
-def describe(terms: Terms, dask_worker: Any) -> dict[str, Any]:
+def describe_worker(terms: WorkerConfig, dask_worker: Any) -> dict[str, Any]:
     found = _differences(terms)
     _has_matched[canonical_json(terms.environment)] = not found
     return {
@@ -102,7 +102,7 @@ def describe(terms: Terms, dask_worker: Any) -> dict[str, Any]:
     }
 
 
-def _is_as_the_drivers(terms: Terms) -> bool:
+def _is_as_the_drivers(terms: WorkerConfig) -> bool:
     """To look up a plugin's code takes longer than all else that a worker does for a batch, so a yes holds a while."""
     question = canonical_json(terms.environment)
     with _looking:

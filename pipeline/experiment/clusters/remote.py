@@ -1,23 +1,56 @@
 """A Dask scheduler that is already running, and that others may be using too."""
 
+import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from pipeline.core.errors import InputError
-from pipeline.experiment.clusters.background import in_background
-from pipeline.experiment.clusters.connection import Connection, quiet_dask
-from pipeline.experiment.clusters.dask_pool import DaskPool, short_logs
-from pipeline.experiment.clusters.lookout import Remedies
-from pipeline.experiment.clusters.pool import Pool
-from pipeline.experiment.clusters.roster import SILENCE_S
-from pipeline.experiment.clusters.tls import Secured
+from pipeline.experiment.clusters.dask_pool import Connection, DaskPool, in_background, quiet_dask, short_logs
+from pipeline.experiment.clusters.monitor import SILENCE_S, Recovery
 from pipeline.experiment.trial.job import Seconds
-from pipeline.experiment.worker import Terms
+from pipeline.experiment.worker import WorkerConfig
+
+# TLS between the driver, the scheduler and the workers.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Remote(Secured):
+class TlsSettings:
+    """PEM files. `tls_key` may be left out if `tls_cert` holds the key too."""
+
+    tls_ca_file: str | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+
+    def __post_init__(self) -> None:
+        if any(self.tls_files.values()) and not (self.tls_ca_file and self.tls_cert):
+            raise InputError("TLS needs both cluster.tls_ca_file and cluster.tls_cert")
+        for key, path in self.tls_files.items():
+            if path and not os.path.isfile(path):
+                raise InputError(f"cluster.{key}: {path} is not a file")
+
+    @property
+    def tls_files(self) -> dict[str, str | None]:
+        paths = {key: getattr(self, key) for key in ("tls_ca_file", "tls_cert", "tls_key")}
+        return {key: path and os.path.abspath(os.path.expanduser(path)) for key, path in paths.items()}
+
+    def security(self) -> Any:
+        from distributed import Security
+
+        if not self.tls_cert:
+            return None
+        ca_file, cert, key = self.tls_files.values()
+        roles = {
+            f"tls_{role}_{kind}": path
+            for role in ("client", "scheduler", "worker")
+            for kind, path in (("cert", cert), ("key", key or cert))
+        }
+        return Security(require_encryption=True, tls_ca_file=ca_file, **roles)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Remote(TlsSettings):
     address: str
     connect_timeout_s: Seconds = 10
     patience_s: Seconds = 600
@@ -25,12 +58,12 @@ class Remote(Secured):
     silence_s: Seconds = SILENCE_S
 
     @contextmanager
-    def start(self, terms: Terms) -> Iterator[Pool]:
+    def start(self, terms: WorkerConfig) -> Iterator[DaskPool]:
         address = self.address if "://" in self.address else f"{'tls' if self.tls_cert else 'tcp'}://{self.address}"
         if address.startswith("tls://") != bool(self.tls_cert):
             raise InputError("a tls:// address goes with cluster.tls_ca_file and cluster.tls_cert, and only that does")
         with in_background(self._joined(address)) as connection:
-            remedies = Remedies(reconnect=connection.open, restart_s=self.restart_s)
+            remedies = Recovery(reconnect=connection.open, restart_s=self.restart_s)
             pool = DaskPool(connection.client, terms, self.patience_s, silence_s=self.silence_s, remedies=remedies)
             with closing(pool):
                 yield pool

@@ -3,31 +3,120 @@
 dask-jobqueue starts the scheduler and writes the job script. It submits nothing, since it does not follow its jobs.
 """
 
+import argparse
 import logging
+import math
 import os
 import re
 import shlex
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 from pipeline.core.errors import InputError
 from pipeline.core.plugins import Count
 from pipeline.experiment.clusters.dask_pool import DaskPool, no_worker_ttl, short_logs
-from pipeline.experiment.clusters.pool import Pool
-from pipeline.experiment.clusters.slurm_directives import Resources, resources_of
-from pipeline.experiment.clusters.slurm_keeper import Keeper
-from pipeline.experiment.clusters.slurm_queue import COMMANDS, Queue
-from pipeline.experiment.clusters.slurm_seats import Seats
-from pipeline.experiment.clusters.tls import Secured
+from pipeline.experiment.clusters.remote import TlsSettings
+from pipeline.experiment.clusters.slurm_jobs import COMMANDS, JobPoller, JobSlots, SlurmQueue, options_in
+from pipeline.experiment.config.overrides import duration_of
 from pipeline.experiment.trial.job import MIN_MEMORY_MB, Seconds
-from pipeline.experiment.worker import Terms
+from pipeline.experiment.worker import WorkerConfig
+
+# The `#SBATCH` lines of a job script, read as `sbatch` reads them.
+#
+# The user's directives may ask for what a config key asks for too. The worker's memory limit and the check of the wall
+# time must then go by the directive, so these few options are parsed here. All others are left to `sbatch`.
+
+
+_SIZE = re.compile(r"(\d+)(?:([KMGT])B?)?", re.IGNORECASE)
+_MB_PER_UNIT = {"K": 2**-10, "M": 1, "G": 2**10, "T": 2**20}
+_RESERVED_OPTIONS = {  # sbatch takes any prefix of a long option that is not ambiguous
+    r"-a|--ar|(hetjob|packjob|:)$": "each submission must be one job; set cluster.jobs",
+    r"-J|--job": "a run finds its jobs by the name that it gives them",
+    r"-M|--clusters?(=|$)": "set SLURM_CLUSTERS in the environment, which squeue and scancel obey too",
+    r"-W|--wait$": "sbatch must return at once",
+    r"--wr": "the job's command is the worker; put shell lines in cluster.prologue",
+    r"--mem-per-g": "the worker must know how much memory it has; set cluster.memory_mb",
+}
+
+
+class Resources(NamedTuple):
+    """What some directives ask for, or None where they are silent. A memory of 0 is all that the node has."""
+
+    partition: str | None = None
+    account: str | None = None
+    cpus: int | None = None
+    memory_mb: int | None = None
+    memory_per_cpu_mb: int | None = None
+    walltime_minutes: float | None = None
+    least_walltime_minutes: float | None = None
+
+
+def resources_of(directives: Sequence[str], prologue: Sequence[str]) -> Resources:
+    """Raises `InputError` for an option that a run cannot work with. Of a repeated option, the last one counts."""
+    found = argparse.Namespace()
+    for key, lines in (("directives", [f"#SBATCH {line}" for line in directives]), ("prologue", prologue)):
+        try:
+            words = options_in("\n".join(lines))
+            _check_words(words)
+            _parser().parse_known_args(words, found)
+        except ValueError as error:
+            raise InputError(f"cluster.{key} cannot have {error}") from None
+    return Resources(*(getattr(found, name) for name in Resources._fields))
+
+
+def _check_words(words: list[str]) -> None:
+    for word in words:
+        for pattern, reason in _RESERVED_OPTIONS.items():
+            if re.match(pattern, word):
+                raise ValueError(f"{word}: {reason}")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(message.removeprefix("argument "))
+
+
+def _parser() -> _Parser:
+    parser = _Parser(add_help=False)
+    parser.add_argument("-p", "--partition")
+    parser.add_argument("-A", "--account")
+    parser.add_argument("-c", "--cpus-per-task", dest="cpus", type=int)
+    parser.add_argument("--mem", dest="memory_mb", type=_megabytes)
+    parser.add_argument("--mem-per-cpu", dest="memory_per_cpu_mb", type=_megabytes)
+    parser.add_argument("-t", "--time", dest="walltime_minutes", type=_minutes)
+    parser.add_argument("--time-min", dest="least_walltime_minutes", type=_minutes)
+    parser.add_argument("-n", "--ntasks", type=_one)
+    parser.add_argument("-N", "--nodes", type=_one)
+    return parser
+
+
+def _megabytes(text: str) -> int:
+    if not (size := _SIZE.fullmatch(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is no size; write a whole number and a unit, such as 1500M or 2G")
+    return math.ceil(int(size[1]) * _MB_PER_UNIT[(size[2] or "M").upper()])
+
+
+def _minutes(text: str) -> float:
+    if text.upper() in ("-1", "INFINITE", "UNLIMITED"):
+        return math.inf
+    if (minutes := int(text) if text.isdecimal() else duration_of(text, in_minutes=True)) is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is no time; write minutes, or a time such as 1:30:00 or 2-12")
+    return minutes or math.inf
+
+
+def _one(text: str) -> None:
+    if text not in ("1", "1-1"):
+        raise argparse.ArgumentTypeError(
+            f"{text} is too many, as a job has one worker; set cluster.cores or cluster.jobs"
+        )
+
 
 _WORKER_MB = 512  # the Dask worker itself, beside its trials
 # Dask would hold the worker's own process to the memory limit, which is the trials', and pause it if that is small.
@@ -35,7 +124,7 @@ _NEVER_PAUSED = "DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE=False DASK_DISTRIBUTED_
 
 
 @dataclass(frozen=True, kw_only=True)
-class Slurm(Secured):
+class Slurm(TlsSettings):
     jobs: Count = 2
     cores: Count = 1
     memory_mb: Count | None = None
@@ -106,7 +195,7 @@ class Slurm(Secured):
         }
         return [f"#SBATCH {start}" for start, given in values.items() if any(one is not None for one in given)]
 
-    def _options(self, terms: Terms) -> dict[str, Any]:
+    def _options(self, terms: WorkerConfig) -> dict[str, Any]:
         memory_mb = self._asked_memory_mb or self.memory_mb or self.cores * terms.limits.memory_mb + _WORKER_MB
         if memory_mb < _WORKER_MB + MIN_MEMORY_MB:
             source = "the directives' memory" if self._asked_memory_mb else "cluster.memory_mb"
@@ -147,7 +236,7 @@ class Slurm(Secured):
         }
 
     @contextmanager
-    def start(self, terms: Terms) -> Iterator[Pool]:
+    def start(self, terms: WorkerConfig) -> Iterator[DaskPool]:
         for command in COMMANDS:
             if not shutil.which(command):
                 raise InputError(f"cluster=slurm needs the {command} command, which is not on the PATH")
@@ -164,13 +253,15 @@ class Slurm(Secured):
                 raise InputError(f"cannot start the scheduler: {error.__cause__ or error}") from None
             try:
                 logs.mkdir(parents=True, exist_ok=True)
-                queue = Queue(cluster.job_script(), logs)
+                queue = SlurmQueue(cluster.job_script(), logs)
             except OSError as error:
                 raise InputError(f"cluster.log_folder: cannot write to {logs}: {error.strerror}") from None
             if objection := queue.objection():
                 raise InputError(f"SLURM does not accept the workers' job: {objection}")
             client = stack.enter_context(Client(cluster, set_as_default=False))
-            keeper = Keeper(queue, Seats(queue, self.jobs, self.poll_s, self.log_folder, time.monotonic), self.poll_s)
+            keeper = JobPoller(
+                queue, JobSlots(queue, self.jobs, self.poll_s, self.log_folder, time.monotonic), self.poll_s
+            )
             stack.enter_context(keeper.keeping())
             yield DaskPool(client, terms, tend=keeper.tend)
 

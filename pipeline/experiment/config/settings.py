@@ -21,8 +21,7 @@ from pipeline.core.plugins import (
     options_of,
     takes_words,
 )
-from pipeline.experiment.clusters.kinds import cluster_settings
-from pipeline.experiment.clusters.pool import ClusterSettings
+from pipeline.experiment.clusters import ClusterSettings, cluster_settings
 from pipeline.experiment.config.overrides import MAX_VALUES
 from pipeline.experiment.file_finder import FileOptions
 from pipeline.experiment.trial.job import FILES, Limits, ProofTerms, Seconds

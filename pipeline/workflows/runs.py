@@ -1,21 +1,29 @@
-"""Stored trials or instances, run again on this machine and set beside what was stored."""
+"""A run from its plan to its verdict."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import pyarrow.compute as pc
 
 from pipeline.analysis import checks
 from pipeline.analysis.data import prepare_data
-from pipeline.core.errors import InputError
+from pipeline.analysis.verdict import Verdict, current_summary
+from pipeline.core.errors import InputError, VerificationError
+from pipeline.core.files import PathLike
 from pipeline.core.outcomes import Answer
 from pipeline.core.progress import announce
 from pipeline.core.text import words_of
+from pipeline.experiment import driver
+from pipeline.experiment.backlog import Backlog
+from pipeline.experiment.config.compose import Overrides, compose
+from pipeline.experiment.config.settings import Settings, settings_of
+from pipeline.experiment.plan import Plan
 from pipeline.experiment.programs import files_behind
 from pipeline.experiment.replay import (
     add_proof,
@@ -30,11 +38,122 @@ from pipeline.experiment.sandbox import Sandbox
 from pipeline.experiment.trial.job import AUTO, FILES, Delivery, Job, Recipe, Trial
 from pipeline.experiment.worker import environment
 from pipeline.records import provenance
-from pipeline.records.folder import FACTS, KEYS, Store, TableName
+from pipeline.records.folder import (
+    FACTS,
+    KEYS,
+    Completion,
+    Store,
+    TableName,
+    count_proof_outcomes,
+    is_locked,
+    read_completion,
+)
 from pipeline.records.reader import results_from_rows
 from pipeline.records.rows import Row
+from pipeline.records.writer import Writer, open_writer
 from pipeline.solving.backends.command_line import Command, NamedFile
 from pipeline.verification.references import Basis
+
+if TYPE_CHECKING:
+    from pipeline.records.reader import Results
+
+
+def run(overrides: Overrides = (), *, config_dir: PathLike | None = None) -> "Results":
+    """Do what `sweeplab run` does, and load the folder that it wrote.
+
+    `overrides` are the command's `KEY=VALUE` strings, or a mapping of the same keys to Python values. If a check
+    fails, this raises `VerificationError`; the rows and the report are stored all the same. A run whose verdict is
+    `incomplete` gives a warning.
+    """
+    from pipeline.records.reader import load_results
+
+    settings = settings_of(compose(overrides, config_dir))
+    summary = run_and_report(Plan(settings), on_start=lambda _: None)
+    if failed := [check["name"] for check in summary["checks"] if check["failed"]]:
+        raise VerificationError(f"these checks failed: {'; '.join(failed)}. See {report_folder(settings)}")
+    if summary["verdict"] == Verdict.INCOMPLETE:
+        warnings.warn(f"the run is incomplete: {'; '.join(gap['detail'] for gap in summary['gaps'])}", stacklevel=2)
+    return load_results(settings.output)
+
+
+def report_folder(settings: Settings) -> Path:
+    return settings.output / "report"
+
+
+def run_and_report(plan: Plan, on_start: Callable[[Backlog], None]) -> dict[str, Any]:
+    """Do what is missing, and return the report's summary. `on_start` is told beforehand what that is."""
+    settings = plan.settings
+    with open_writer(Store(settings.output)) as writer:
+        backlog = driver.prepare(plan, writer)
+        on_start(backlog)
+        driver.execute(plan, backlog, writer)
+        del backlog  # its index would add to the report's memory
+        announce("checking the results")
+        summary = None if settings.audit else current_summary(writer.store, report_folder(settings), settings.report)
+        return summary or _report(settings, writer)
+
+
+def _report(settings: Settings, writer: Writer) -> dict[str, Any]:
+    from pipeline.analysis.report import write_report  # pandas is slow to import, and a repeated run does not need it
+
+    folders, target = [settings.output], report_folder(settings)
+    if settings.audit:
+        from pipeline.workflows.audit import audit, reproductions
+
+        announce("checking the tiles, an export and the results")
+        found = audit(settings, writer.store)
+        writer.record_audit(found | {"reproductions": []})
+        # The verdict is on disk before anything is shrunk, in case that goes wrong.
+        if write_report(folders, target, figures=False)["verdict"] == Verdict.FAIL:
+            announce("shrinking the failures")
+            writer.record_audit(found | {"reproductions": reproductions(writer.store, settings.backends)})
+    announce("checking the results and writing the report")
+    return write_report(folders, target, settings.report)
+
+
+# How far the latest run in a folder has got, and how long it has to go.
+
+
+@dataclass(frozen=True)
+class Status:
+    state: Literal["running", "finished", "interrupted"]
+    planned_trials: int
+    done_trials: int
+    remaining_s: float | None
+    terminations: dict[str, int]
+    failed_verification: int
+    damaged_shards: int
+    proofs: dict[str, int]
+
+
+def status_of(store: Store) -> Status:
+    running, completion = is_locked(store.folder), read_completion(store)
+    trials = completion.held["trials"]
+    return Status(
+        state="running" if running else "finished" if completion.is_finished else "interrupted",
+        planned_trials=completion.planned("trials"),
+        done_trials=completion.done("trials"),
+        remaining_s=_remaining_s(completion) if running else None,
+        terminations=dict(trials.terminations),
+        failed_verification=trials.failed_checks,
+        damaged_shards=sum(held.damaged_shards for held in completion.held.values()),
+        proofs=dict(count_proof_outcomes(store)),
+    )
+
+
+def _remaining_s(completion: Completion) -> float | None:
+    """At the pace so far, or until the budget ends."""
+    fresh = completion.held["trials"].latest.total()
+    if not fresh or completion.is_finished:
+        return None
+    elapsed = (datetime.now(UTC) - datetime.fromisoformat(completion.run["started"])).total_seconds()
+    remaining = elapsed / fresh * (completion.planned("trials") - completion.done("trials"))
+    budget_s = completion.run["config"]["budget_s"]
+    return min(remaining, max(0, budget_s - elapsed)) if budget_s else remaining
+
+
+# Stored trials or instances, run again on this machine and set beside what was stored.
+
 
 _SHOWN: dict[TableName, tuple[str, ...]] = {
     "trials": ("answer", "count", "termination", "verified", "verified_by", "wall_s", "error"),

@@ -30,8 +30,8 @@ from pipeline.model.goals import all_true
 from pipeline.model.tiling import HyperbolicBoard
 from pipeline.records.folder import Store
 from pipeline.solving.meter import Meter
-from pipeline.workflows.presolving import presolved_model, write_model
-from pipeline.workflows.reducing import write_reduction
+from pipeline.workflows.boards import presolved_model, write_model
+from pipeline.workflows.circuits import write_reduction
 
 MANIFEST = "manifest.csv"
 PROBLEM_FORMATS = {"cnf": "dimacs", "opb": "opb"}  # by suffix
