@@ -14,7 +14,7 @@ import pandas as pd
 from harness import best, main, peak_bytes, report, timed
 
 from pipeline.experiment.driver import _FLUSH_S
-from pipeline.experiment.trial.job import Limits, Recipe, Trial
+from pipeline.experiment.job import Limits, Recipe, Trial
 from pipeline.records import writer as shards
 from pipeline.records.folder import SCHEMAS, Store
 from pipeline.records.rows import STAGES, TrialRow

@@ -1,7 +1,7 @@
 """Rows with chosen times and answers, for testing the analysis."""
 
 from pipeline.analysis.data import prepare_data
-from pipeline.experiment.trial.job import Limits, Recipe, Trial
+from pipeline.experiment.job import Limits, Recipe, Trial
 from pipeline.records.reader import results_from_rows
 
 SOLVED = {"answer": "consistent", "solve_wall_s": 0.001}

@@ -337,7 +337,7 @@ JUDGES = {
         "verification/methods.py", "return found", "return 0", CONTROLS, generator="played"
     ),
     "a trial's check raises": fault(
-        "experiment/trial/tasks/solve.py",
+        "experiment/tasks.py",
         "    built = attempt.built",
         "    built = attempt.bilt",
         TRIAL_CRASHES,
@@ -358,7 +358,7 @@ JUDGES = {
         generator="pigeonhole",
     ),
     "a column is misspelt": fault(
-        "experiment/trial/tasks/count.py",
+        "experiment/tasks.py",
         "row.answer, row.count =",
         "row.answer, row.cuont =",
         TRIAL_CRASHES,

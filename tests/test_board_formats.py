@@ -26,7 +26,7 @@ from pipeline import (
     write_board,
 )
 from pipeline.cli.program import main
-from pipeline.experiment.trial.user_file import Reading
+from pipeline.experiment.files import Reading
 from pipeline.formats.boards import files as boards
 from pipeline.formats.io import Source
 

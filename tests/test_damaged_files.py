@@ -9,7 +9,7 @@ import oracles
 import pytest
 
 from pipeline import InputError
-from pipeline.experiment.trial.user_file import Reading
+from pipeline.experiment.files import Reading
 from pipeline.formats.boards.files import WRITERS
 from pipeline.formats.io import decompress
 

@@ -9,10 +9,10 @@ import pytest
 
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
+from pipeline.experiment.job import InstanceSummary, Job
 from pipeline.experiment.plan import Plan
-from pipeline.experiment.trial.job import Job, Known
-from pipeline.experiment.trial.runner import Runner
-from pipeline.experiment.trial.tasks.registry import TASKS
+from pipeline.experiment.tasks import TASKS
+from pipeline.experiment.trial import Runner
 from pipeline.generators import GENERATORS
 from pipeline.records.parts import EVERY_ROW, PARTS, declared_modules, libraries_in, part_of, with_used
 from pipeline.records.provenance import find_module, read_source
@@ -101,7 +101,7 @@ def test_every_source_exists_and_has_one_part():
 def test_code_that_no_trial_imports_is_in_no_fingerprint(imports):
     entries = {registry.module_of(name) for registry in (BACKENDS, GENERATORS, LAYOUTS) for name in registry.ours}
     assert EVERY_ROW not in map(part_of, entries)
-    reached = reached_from({"pipeline.experiment.trial.service", *entries}, imports)
+    reached = reached_from({"pipeline.experiment.sandbox", *entries}, imports)
     has_code = {module for module in MODULES if imports[module] and part_of(module) in USED_BY_ROWS}
     assert has_code - reached == set(), 'declare these under "commands"'
 
@@ -145,7 +145,7 @@ def test_all_the_code_that_a_row_runs_is_in_its_fingerprint(tmp_path, monkeypatc
         runner = Runner(sent.append)
         runner._peak_bytes = lambda: 0
         runner.run([Job(recipe, trials)], plan.settings.limits, 60)  # so that no import is counted
-        known = Known.of(next(one.instances[0] for one in sent if getattr(one, "instances", None)))
+        known = InstanceSummary.of(next(one.instances[0] for one in sent if getattr(one, "instances", None)))
         assert not run(runner, Job(recipe, [])) - plan.dependencies[recipe.fingerprint].keys()
         for trial in trials:
             runner._built = None

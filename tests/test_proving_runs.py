@@ -14,8 +14,8 @@ from pipeline.core.outcomes import Answer, Termination
 from pipeline.experiment.clusters.dask_pool import DaskPool
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
+from pipeline.experiment.job import Limits, Recipe, Trial
 from pipeline.experiment.plan import Plan
-from pipeline.experiment.trial.job import Limits, Recipe, Trial
 from pipeline.records import proofs, provenance
 from pipeline.records.proofs import apply_proof
 from pipeline.records.rows import Proof
@@ -135,7 +135,7 @@ def test_proofs_are_added_to_a_folder_and_redone_without_measuring_a_trial_again
         assert to_do(sweeplab, *FILES, "prove=true") == {"stale proofs": 2}
     assert not to_do(sweeplab, *FILES, "prove=true", "reuse_stale=true")
 
-    edit("pipeline.experiment.trial.runner")  # so every row is made again, and with no proofs asked for
+    edit("pipeline.experiment.trial")  # so every row is made again, and with no proofs asked for
     again = sweeplab.run(*FILES)
     assert again.summary["proofs"]["proved"] == 2 and not set(raw(sweeplab, "trials")["run_id"]) & {*trials["run_id"]}
     assert raw(sweeplab, "instances").filter(like="proof_").equals(proofs)

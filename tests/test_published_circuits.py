@@ -9,7 +9,7 @@ import pytest
 from hardware import abc, cec, command, needs_abc, needs_yosys, parse, parse_silently, quiet_notes
 
 from pipeline import Circuit, FormatWarning, InputError, read_circuit, write_circuit
-from pipeline.experiment.trial.user_file import Reading
+from pipeline.experiment.files import Reading
 from pipeline.formats import detection
 from pipeline.formats.circuits import files
 from pipeline.formats.detection import holds_circuit

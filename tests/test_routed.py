@@ -11,10 +11,10 @@ import oracles
 import pytest
 
 from pipeline import Circuit, count, generate, read_circuit, reduce, solve, verify
+from pipeline.experiment import instance
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
-from pipeline.experiment.trial import instance
 from pipeline.model.board import cells_sha256
 from pipeline.model.network import Network
 from pipeline.reduction.routed import builder, routing, tiles

@@ -10,12 +10,12 @@ from distributed import Client
 from disturbed import Disturbed
 from test_clusters import Cluster
 
-from pipeline.experiment.backlog import Backlog
 from pipeline.experiment.clusters.dask_pool import DaskPool
 from pipeline.experiment.clusters.monitor import SILENCE_S, WorkerHealth
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
+from pipeline.experiment.resume import PendingWork
 from pipeline.records.folder import Store
 
 FIT = {"differences": [], "machine": {}, "memory_mb": 2**40}
@@ -65,7 +65,7 @@ def test_a_refused_worker_does_not_end_a_run_whose_good_one_may_thaw(plan):
 
 @pytest.mark.long
 def test_a_frozen_worker_loses_our_batches_and_keeps_other_peoples_data(sweeplab, plan, recwarn):
-    jobs = list(map(Backlog(plan, Store(plan.settings.output)).job, range(4)))
+    jobs = list(map(PendingWork(plan, Store(plan.settings.output)).job, range(4)))
     with ExitStack() as stack:
         cluster, tended = Cluster(sweeplab, stack), []
         worker = psutil.Process(cluster.add_worker().pid)

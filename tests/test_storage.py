@@ -10,7 +10,7 @@ import pytest
 from conftest import ROOT
 
 from pipeline import load_results
-from pipeline.experiment.trial.job import Limits, Recipe, Trial
+from pipeline.experiment.job import Limits, Recipe, Trial
 from pipeline.records.folder import SCHEMAS
 
 NOT_UTF8 = os.fsdecode(b"caf\xe9")

@@ -7,18 +7,18 @@ from random import Random
 import pytest
 from conftest import ROOT
 
-from pipeline.experiment import backlog, whereabouts
-from pipeline.experiment.backlog import Backlog
+from pipeline.experiment import resume
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
+from pipeline.experiment.job import Limits
 from pipeline.experiment.plan import Plan
-from pipeline.experiment.trial.job import Limits
+from pipeline.experiment.resume import PendingWork
 from pipeline.records.folder import Store
 from pipeline.records.writer import open_writer
 
 
 def all_that_it_says(plan, store):
-    found = Backlog(plan, store)
+    found = PendingWork(plan, store)
     ladders = {key: [(one.wanted, one.given_up) for one in series.ladders] for key, series in found.series.items()}
     numbers = +found.counts, found.num_trials, found.num_instances, found.num_unmeasured
     return numbers, ladders, found.stale_instances, found.retiring_trials, list(map(found.job, found.places.data))
@@ -27,9 +27,9 @@ def all_that_it_says(plan, store):
 def compared(plan, store, monkeypatch):
     """The counts of both ways, once they are seen to agree, and whether the quick one left any place out."""
     with monkeypatch.context() as patch:
-        patch.setattr(whereabouts, "_MAX_STORED_SHARE", float("inf"))
-        quick, is_quick = all_that_it_says(plan, store), not Backlog(plan, store)._is_surveyed.all()
-        patch.setattr(backlog, "places_to_survey", lambda *_: range(plan.num_instances))
+        patch.setattr(resume, "_MAX_STORED_SHARE", float("inf"))
+        quick, is_quick = all_that_it_says(plan, store), not PendingWork(plan, store)._is_surveyed.all()
+        patch.setattr(resume, "places_to_survey", lambda *_: range(plan.num_instances))
         assert quick == all_that_it_says(plan, store)
     return quick[0][0], is_quick
 
@@ -105,6 +105,6 @@ def test_the_rows_of_released_formats_are_found(tmp_path, name):
         axes = {"generator": generator, "seed": config["seed"], "layout": config["layout"], "samples": 40}
         plan = Plan(settings_of(compose({"experiment": "blank"} | axes | options)))
         places = {place for place in range(plan.num_instances) if plan.ids(place).instance_id in stored}
-        assert places <= set(Backlog(plan, store)._is_surveyed.nonzero()[0]) != set(range(plan.num_instances))
+        assert places <= set(PendingWork(plan, store)._is_surveyed.nonzero()[0]) != set(range(plan.num_instances))
         found += len(places)
     assert found

@@ -15,11 +15,11 @@ import yaml
 from pipeline.cli.arguments import add_json
 from pipeline.cli.verdict import print_verdict
 from pipeline.core.progress import announce
-from pipeline.experiment.backlog import Backlog
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.overrides import runs_of
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
+from pipeline.experiment.resume import PendingWork
 from pipeline.records.folder import Store
 from pipeline.workflows.runs import report_folder, run_and_report
 
@@ -73,7 +73,7 @@ def _run(plan: Plan, as_json: bool) -> int:
     return print_verdict(summary, report_folder(plan.settings), as_json)
 
 
-def _describe(plan: Plan, backlog: Backlog, stream: TextIO) -> None:
+def _describe(plan: Plan, backlog: PendingWork, stream: TextIO) -> None:
     settings = plan.settings
     budget = f", as far as {settings.budget_s:g} s allow" if settings.budget_s else ""
     print(f"{settings.output}: {plan.num_instances:,} instances, {plan.num_trials:,} trials{budget}", file=stream)
@@ -94,7 +94,7 @@ def _describe(plan: Plan, backlog: Backlog, stream: TextIO) -> None:
 
 def _dry_run(plan: Plan, as_json: bool) -> int:
     announce("looking up what is stored")
-    backlog = Backlog(plan, Store(plan.settings.output))
+    backlog = PendingWork(plan, Store(plan.settings.output))
     if as_json:
         announce("listing the trials")
         trials = [{"trial_id": trial_id, **standing._asdict()} for trial_id, standing in backlog.explained()]

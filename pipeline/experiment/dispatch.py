@@ -24,11 +24,9 @@ from typing import Protocol
 from pipeline.core.errors import SweeplabError
 from pipeline.core.outcomes import Stop, Termination
 from pipeline.experiment.clusters import Pool
-from pipeline.experiment.proving import Proofs
-from pipeline.experiment.trial.job import Delivery, Job, Known, Limits
-from pipeline.experiment.trial.progress import unbuilt
-from pipeline.experiment.trial.proof_progress import never_begun
-from pipeline.experiment.watch import MAX_INTERRUPTIONS, Report
+from pipeline.experiment.job import InstanceSummary, Job, Limits, RowBatch, never_begun, unbuilt
+from pipeline.experiment.proofs import ProofQueue
+from pipeline.experiment.sandbox import MAX_INTERRUPTIONS, Report
 from pipeline.experiment.worker import SLICE_S
 
 _TICK_S = 0.25  # the longest that the driver goes without a chance to store rows
@@ -52,9 +50,9 @@ class JobSource(Protocol):
 class Feed(JobSource, Protocol):
     """The source of instances and trials. It may hold some back until it has heard how others ended."""
 
-    def hear(self, rows: Delivery) -> None: ...
+    def hear(self, rows: RowBatch) -> None: ...
 
-    def take_skipped(self) -> Delivery:
+    def take_skipped(self) -> RowBatch:
         """The rows of jobs that it has decided not to give out."""
 
 
@@ -70,14 +68,14 @@ class InOrder:
     def job_ahead(self) -> None:
         return None
 
-    def hear(self, rows: Delivery) -> None:
+    def hear(self, rows: RowBatch) -> None:
         pass
 
-    def take_skipped(self) -> Delivery:
-        return Delivery()
+    def take_skipped(self) -> RowBatch:
+        return RowBatch()
 
 
-def dispatch(feed: Feed, proofs: Proofs, pool: Pool, limits: Limits, deadline: float) -> Iterator[Delivery]:
+def dispatch(feed: Feed, proofs: ProofQueue, pool: Pool, limits: Limits, deadline: float) -> Iterator[RowBatch]:
     """Yields finished rows, and empty deliveries while waiting.
 
     After `deadline` only proofs are sent, and what is out gets the time of one trial to come back.
@@ -104,7 +102,7 @@ def dispatch(feed: Feed, proofs: Proofs, pool: Pool, limits: Limits, deadline: f
         try:
             future = arrived.get(timeout=_TICK_S)
         except queue.Empty:
-            yield Delivery()
+            yield RowBatch()
             continue
         supply, batch = out.pop(future)
         try:
@@ -190,7 +188,7 @@ def unfinished(batch: list[Job], report: Report, split: bool) -> Iterator[Job]:
         trials = [trial for trial in job.trials if trial.trial_id not in done]
         if not trials and (row is not None or job.known is not None):
             continue
-        rest = job._replace(trials=trials, known=job.known if row is None else Known.of(row))
+        rest = job._replace(trials=trials, known=job.known if row is None else InstanceSummary.of(row))
         if rest.num_rows < job.num_rows:  # the kills so far were those of a row that is done
             rest = rest._replace(interruptions=0)
         if job.recipe.instance_id == report.interrupted:

@@ -10,13 +10,13 @@ from typing import Any
 from tqdm import tqdm
 
 from pipeline.core.progress import announce
-from pipeline.experiment.backlog import Backlog
-from pipeline.experiment.climb import Climb
 from pipeline.experiment.clusters import Pool
 from pipeline.experiment.config.settings import Settings
 from pipeline.experiment.dispatch import Feed, InOrder, dispatch
 from pipeline.experiment.plan import Plan
-from pipeline.experiment.proving import Proofs
+from pipeline.experiment.proofs import ProofQueue
+from pipeline.experiment.resume import PendingWork
+from pipeline.experiment.schedule import EarlyStopping
 from pipeline.records import provenance
 from pipeline.records.folder import FORMAT_VERSION, TableName, count_outcomes
 from pipeline.records.writer import Writer
@@ -31,15 +31,15 @@ _TERMINAL_REFRESH_S, _LOG_REFRESH_S = 0.2, 30
 _Delivered = dict[TableName, Counter[str]]  # how many rows there are of each outcome
 
 
-def prepare(plan: Plan, writer: Writer) -> Backlog:
+def prepare(plan: Plan, writer: Writer) -> PendingWork:
     writer.merge_small_shards()
     announce("looking up what is stored")
     writer.retire_duplicates()
-    backlog = Backlog(plan, writer.store)
+    backlog = PendingWork(plan, writer.store)
     for shard in backlog.damaged:
         writer.set_aside(shard)
     if writer.restore_instances():
-        damaged, backlog = backlog.damaged, Backlog(plan, writer.store)
+        damaged, backlog = backlog.damaged, PendingWork(plan, writer.store)
         backlog.damaged = damaged
     for sha256 in plan.files.digests:
         if not writer.store.input_path(sha256).exists():
@@ -47,7 +47,7 @@ def prepare(plan: Plan, writer: Writer) -> Backlog:
     return backlog
 
 
-def execute(plan: Plan, backlog: Backlog, writer: Writer) -> None:
+def execute(plan: Plan, backlog: PendingWork, writer: Writer) -> None:
     proofs = backlog.proofs
     if not (backlog.num_instances or proofs.num_open):
         earlier = writer.store.runs()
@@ -87,7 +87,7 @@ def _deadline(settings: Settings, started: float) -> float:
     return now + settings.budget_s - sum(min(one, _MAX_OVERHEAD_SHARE * settings.budget_s) for one in overheads_s)
 
 
-def _record(plan: Plan, backlog: Backlog) -> dict[str, Any]:
+def _record(plan: Plan, backlog: PendingWork) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         "started": _now(),
@@ -109,7 +109,7 @@ def _record(plan: Plan, backlog: Backlog) -> dict[str, Any]:
 
 def _collect(
     plan: Plan,
-    backlog: Backlog,
+    backlog: PendingWork,
     pool: Pool,
     writer: Writer,
     record: dict[str, Any],
@@ -123,7 +123,7 @@ def _collect(
     if only_proofs := not backlog.num_instances:
         unit, total = "proof", proofs.num_open
     refresh_s = _TERMINAL_REFRESH_S if sys.stderr.isatty() else _LOG_REFRESH_S
-    feed: Feed = Climb(plan, backlog) if backlog.series else InOrder(map(backlog.job, backlog.places.data))
+    feed: Feed = EarlyStopping(plan, backlog) if backlog.series else InOrder(map(backlog.job, backlog.places.data))
     announce("")  # the bar takes over
     with tqdm(total=total, unit=unit, mininterval=refresh_s, smoothing=0.05) as bar:
         for rows in dispatch(feed, proofs, pool, settings.limits, deadline):
@@ -146,7 +146,7 @@ def _collect(
     announce("storing the rows and stopping the workers")
 
 
-def _flush(writer: Writer, proofs: Proofs, delivered: _Delivered) -> None:
+def _flush(writer: Writer, proofs: ProofQueue, delivered: _Delivered) -> None:
     writer.flush()
     delivered["trials"] += proofs.revise(writer)
 

@@ -14,8 +14,7 @@ was interrupted, or has more workers, gives up at the same size.
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
-from pipeline.experiment.families import Family
-from pipeline.experiment.plan import Plan
+from pipeline.experiment.plan import Family, Plan
 
 
 class Ladder:

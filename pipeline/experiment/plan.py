@@ -1,27 +1,237 @@
 """Settings expanded into instances and trials, lazily and in a seeded random order."""
 
 import json
+import os
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from functools import cache
 from itertools import accumulate, product
-from typing import Any, NamedTuple
+from math import prod
+from typing import Any, NamedTuple, get_args, get_type_hints
 
 import numpy as np
 
 from pipeline.core.arrays import groups
 from pipeline.core.errors import InputError
-from pipeline.experiment.config.settings import Choice, Settings, is_excluded
-from pipeline.experiment.families import Family, families_of
-from pipeline.experiment.file_finder import FileFinder
-from pipeline.experiment.fingerprints import Fingerprints, Origin
-from pipeline.experiment.programs import files_behind
-from pipeline.experiment.trial.job import AUTO, FILES, AutoOptions, Limits, Recipe, Trial
-from pipeline.experiment.trial.tasks.registry import TASKS
+from pipeline.core.outcomes import Outputs
+from pipeline.core.plugins import Registry, options_of, size_options
+from pipeline.experiment.config.settings import Choice, Settings, function_of, is_excluded
+from pipeline.experiment.files import FileFinder, FileOptions
+from pipeline.experiment.job import AUTO, FILES, AutoOptions, Labels, Limits, Recipe, Trial
+from pipeline.experiment.sandbox import program_files
+from pipeline.experiment.tasks import TASKS
 from pipeline.experiment.worker import WorkerConfig, environment
-from pipeline.records.provenance import describe_layouts
-from pipeline.records.rows import canonical_json, make_hasher, seed_from_digest
-from pipeline.solving.backends import COMMAND, available, version_of
+from pipeline.formats import io
+from pipeline.generators import GENERATORS
+from pipeline.model.board import Board
+from pipeline.model.circuit import Circuit
+from pipeline.records.parts import with_used
+from pipeline.records.provenance import (
+    Dependencies,
+    core_environment,
+    describe_layouts,
+    part_dependencies,
+    parts_used_by,
+    plugin_dependencies,
+)
+from pipeline.records.rows import canonical_json, digest, join_names, make_hasher, seed_from_digest
+from pipeline.reduction.layouts import LAYOUTS
+from pipeline.solving.backends import BACKENDS, COMMAND, DEFAULT_BACKEND, available, version_of
+from pipeline.solving.solve import backend_meant
+
+# Which parts each planned row uses, and the digest of their code and libraries that is stored with it.
+
+
+class Origin(NamedTuple):
+    """How an instance is made. `readers` are the modules that read it, if it comes from a file."""
+
+    generator: str
+    readers: tuple[str, ...]
+    layout: str | None
+
+
+class Fingerprints:
+    """`dependencies` has what stands behind each fingerprint that has been given out."""
+
+    def __init__(self) -> None:
+        self.dependencies: dict[str, Dependencies] = {}
+        # Remembered for one plan only: a plugin may be edited between two runs of one process.
+        self._of_part, self._of_plugin = cache(part_dependencies), cache(plugin_dependencies)
+
+    def of_instance(self, origin: Origin) -> str:
+        baseline = self._of_parts(["tseitin"]) | self._of_backend(DEFAULT_BACKEND) if origin.layout else {}
+        return self._digest(self._of_origin(origin) | baseline)
+
+    def of_trial(self, origin: Origin, task: str, backend: str, presolve: bool, programs: Dependencies) -> str:
+        """`programs` has the digests of the outside files that the backend runs."""
+        found = self._of_origin(origin) | self._of_parts([task]) | programs
+        if TASKS[task].takes_backend:
+            found |= self._of_backend(backend_meant(backend, None, presolve))
+        if presolve:
+            found |= self._of_parts(["presolve"])
+        if origin.layout and TASKS[task].frees_output:  # the output cell is checked by counting the circuit's solutions
+            found |= self._of_parts(["ganak"])
+        return self._digest(found)
+
+    def of_proof(self) -> str:
+        """The same for every instance: a proof is tied to its board by the board's digest."""
+        return self._digest(self._of_parts(["proofs"]))
+
+    def _of_origin(self, origin: Origin) -> Dependencies:
+        if origin.generator == FILES:
+            found = self._of_parts(parts_used_by(origin.readers))
+        else:
+            found = self._of_entry(GENERATORS, origin.generator)
+        if origin.layout is not None:
+            found |= self._of_parts(["reduction"]) | self._of_entry(LAYOUTS, origin.layout)
+        return found
+
+    def _of_backend(self, name: str) -> Dependencies:
+        if name == AUTO:
+            return self._of_parts(["auto"])
+        declared = {f"backend {name}": version_of(name)} if name not in BACKENDS.ours else {}
+        return self._of_entry(BACKENDS, name) | declared
+
+    def _of_entry(self, registry: Registry, name: str) -> Dependencies:
+        if name in registry.ours:
+            return self._of_parts(parts_used_by([registry.module_of(name)]))
+        theirs, parts = self._of_plugin(registry, name)
+        return theirs | self._of_parts(parts)
+
+    def _of_parts(self, parts: Iterable[str]) -> Dependencies:
+        return {name: value for part in sorted(with_used(parts)) for name, value in self._of_part(part).items()}
+
+    def _digest(self, found: Dependencies) -> str:
+        found = {"python": core_environment()["python"]} | found
+        fingerprint = digest(canonical_json(found))
+        self.dependencies[fingerprint] = found
+        return fingerprint
+
+
+# The instances of a plan, as families whose members differ only in their sample number.
+
+
+class Family(NamedTuple):
+    """`seed_hash` is a function of the sample, and None where nothing is random. `instance_id` is one of the seed.
+
+    The families of one `series` differ only in their size, `labels.size_value`, and in the run's seed.
+    """
+
+    origin: Origin
+    parameters: str
+    outputs: Outputs | None
+    labels: Labels
+    series: Hashable
+    samples: int
+    seed_hash: Callable[[int], str] | None
+    instance_id: Callable[[int], str]
+
+
+class _Subject(NamedTuple):
+    """One circuit or board, but for its seed."""
+
+    options: dict[str, Any]
+    is_circuit: bool
+    readers: tuple[str, ...] = ()
+
+
+def families_of(settings: Settings, files: FileFinder) -> list[Family]:
+    found: dict[Hashable, Family] = {}
+    for choice in settings.generators:
+        for subject in _subjects(choice, files):
+            for (layout, outputs), run_seed in product(_ways(settings, subject.is_circuit), settings.seeds):
+                family = _family(choice, subject, layout, outputs, run_seed, settings.samples)
+                found[choice.name, family.parameters, layout, outputs, family.labels.run_seed] = family
+    return [*found.values(), *_fixed_families(settings)]
+
+
+def _fixed_families(settings: Settings) -> Iterator[Family]:
+    """For each generator and layout, instances whose options are spread from its first combination to its last."""
+    for generator in dict.fromkeys(choice.name for choice in settings.generators if choice.name != FILES):
+        choices = [choice for choice in settings.generators if choice.name == generator]
+        is_circuit = _makes_circuits(generator)
+        places = np.linspace(0, len(choices) - 1, settings.fixed_samples).round().astype(int)
+        for (place, samples), (layout, outputs) in product(
+            Counter(places.tolist()).items(), _ways(settings, is_circuit)
+        ):
+            subject = _Subject(choices[place].options, is_circuit)
+            family = _family(choices[place], subject, layout, outputs, None, samples)
+            labels = family.labels._replace(name=f"{family.labels.name} (fixed)", fixed=True)
+            yield family._replace(labels=labels, series=(family.series, family.parameters))  # never given up
+
+
+def _ways(settings: Settings, is_circuit: bool) -> list[tuple[str | None, Outputs | None]]:
+    return list(product(settings.layouts, settings.outputs)) if is_circuit else [(None, None)]
+
+
+def _subjects(choice: Choice, files: FileFinder) -> list[_Subject]:
+    if choice.name != FILES:
+        return [_Subject(choice.options, _makes_circuits(choice.name))]
+    found = files.find(FileOptions(**choice.options))
+    return [_Subject(file.parameters(), is_circuit, readers) for file, is_circuit, readers in found]
+
+
+def _makes_circuits(generator: str) -> bool:
+    made = get_args(get_type_hints(GENERATORS.load(generator)).get("return"))
+    if len(made) != 1 or not isinstance(made[0], type) or not issubclass(made[0], Circuit | Board):
+        raise InputError(f"generator {generator!r} must be annotated as returning Instance[Circuit] or Instance[Board]")
+    return made[0] is Circuit
+
+
+def _family(
+    choice: Choice, subject: _Subject, layout: str | None, outputs: Outputs | None, run_seed: int | None, samples: int
+) -> Family:
+    generator, options = choice.name, subject.options
+    if generator == FILES and outputs == Outputs.PLANTED:
+        options = {name: value for name, value in options.items() if name != "required"}
+    is_random = generator != FILES or outputs == Outputs.PLANTED
+    sizes = size_options(function_of(GENERATORS, generator), options)
+    growing = {*sizes, *(option for group in choice.zipped if set(group) & set(sizes) for option in group)}
+    size = float(prod(options[name] for name in sizes)) if sizes else None
+
+    # The seed leaves out `layout` and `outputs`, so that those compare like with like. An id from before the
+    # `outputs` axis is that of its default.
+    content = {"generator": generator, "parameters": options}
+    asked = {"layout": layout} | ({} if outputs in (None, Outputs.ASSERTED) else {"outputs": outputs})
+    return Family(
+        origin=Origin(generator, subject.readers, layout),
+        parameters=canonical_json(options),
+        outputs=outputs,
+        labels=Labels(name_of(generator, options), run_seed if is_random else None, join_names(growing), size),
+        series=(generator, canonical_json({k: v for k, v in options.items() if k not in growing}), layout, outputs),
+        samples=samples if is_random else 1,
+        seed_hash=make_hasher({**content, "run_seed": run_seed}, "sample") if is_random else None,
+        instance_id=make_hasher(content | asked, "seed"),
+    )
+
+
+def name_of(generator: str, options: Mapping[str, Any]) -> str:
+    """The size, and whatever else is not at its default.
+
+    >>> name_of("kcnf", {"variables": 20, "k": 3, "ratio": 5.0})
+    'kcnf ratio=5.0 variables=20'
+    >>> name_of("files", {"file": "s27.bench.gz", "frames": 4})
+    's27 frames=4'
+    """
+    if generator == FILES:
+        head, shown = _stem(options["file"]), {"top", "frames", "game", "click", "mines", "required"}
+    else:
+        function = GENERATORS.load(generator)
+        changed = {name for name, (_, default) in options_of(function).items() if options.get(name, default) != default}
+        head, shown = generator, changed | set(size_options(function, options))
+    return " ".join([head, *(word for name in sorted(shown & options.keys()) for word in _words(name, options[name]))])
+
+
+def _words(name: str, value: Any) -> Iterator[str]:
+    pairs = sorted(value.items()) if isinstance(value, Mapping) else [(name, value)]
+    return (f"{key}={str(item).lower() if isinstance(item, bool) else item}" for key, item in pairs)
+
+
+def _stem(file: str) -> str:
+    stem, suffix = os.path.splitext(file)
+    return os.path.splitext(stem)[0] if suffix.lower() in io.COMPRESSORS else stem
+
 
 _MAX_INSTANCES = 10**8
 _AUDITED_GRIDS = 16  # of each generator in a round
@@ -75,7 +285,7 @@ class Plan:
                 check(choice.options)
         self._contents = dict(self._all_variants())
         self.variants = list(self._contents)
-        self._programs = {setup: files_behind(setup.backend, setup.options) for setup, _ in self.variants}
+        self._programs = {setup: program_files(setup.backend, setup.options) for setup, _ in self.variants}
         programs = tuple(dict.fromkeys(file for files in self._programs.values() for file in files))
         self.declared = describe_layouts(settings.layouts)
         self.environment = environment(generators, backends, programs, settings.layouts)

@@ -7,37 +7,46 @@ no file that it names is opened: its trial is repeated only with a command that 
 
 import json
 import shlex
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
-from pipeline.core.errors import InputError, unknown
+import numpy as np
+
+from pipeline.core.arrays import Bools, Ints
+from pipeline.core.errors import InputError, SweeplabError, unknown
 from pipeline.core.outcomes import Answer, Outputs
 from pipeline.core.plugins import checked_options
 from pipeline.core.text import harmless, line_of
 from pipeline.experiment.config.settings import AllLimits, limits_in
 from pipeline.experiment.dispatch import unfinished
-from pipeline.experiment.sandbox import Sandbox
-from pipeline.experiment.trial.job import (
+from pipeline.experiment.files import UserFile, sha256_of
+from pipeline.experiment.job import (
     AUTO,
     FILES,
     AutoOptions,
-    BoardFacts,
-    Delivery,
+    BoardSignature,
     Job,
     Limits,
-    ProofOrder,
-    ProofTerms,
+    ProofRequest,
+    ProofSettings,
     Recipe,
+    RowBatch,
     Trial,
 )
-from pipeline.experiment.trial.tasks.registry import TASKS
-from pipeline.experiment.trial.user_file import UserFile, sha256_of
+from pipeline.experiment.sandbox import Sandbox
+from pipeline.experiment.tasks import TASKS
 from pipeline.generators import GENERATORS
+from pipeline.model.board import COVERED, FLAG, Board, neighbour_counts
+from pipeline.model.circuit import Circuit, Gate
+from pipeline.model.tiling import HyperbolicBoard
 from pipeline.records.folder import Store
 from pipeline.records.proofs import apply_proof, proof_applies_to
 from pipeline.records.rows import canonical_json
 from pipeline.solving.backends import BACKENDS, COMMAND
 from pipeline.solving.backends.command_line import DEFAULT_ENCODING, OPB, Command
+from pipeline.solving.solve import solve
 
 
 def _parsed(text: str, what: str) -> Any:
@@ -103,28 +112,127 @@ def proof_limits_of(instance: Mapping[str, Any]) -> AllLimits:
     return limits_in(vars(limits_of(instance)) | own)
 
 
-def calls_for_proof(rows: Delivery) -> bool:
+def calls_for_proof(rows: RowBatch) -> bool:
     """For the rows of one job, as a run would decide it."""
     answers = {(trial.answer, trial.verified) for trial in filter(proof_applies_to, rows.trials)}
     return (Answer.CONSISTENT, True) not in answers and any(answer == Answer.INCONSISTENT for answer, _ in answers)
 
 
-def add_proof(sandbox: Sandbox, recipe: Recipe, rows: Delivery, limits: AllLimits) -> None:
+def add_proof(sandbox: Sandbox, recipe: Recipe, rows: RowBatch, limits: AllLimits) -> None:
     """Prove the instance of one job's rows, and fill the outcome into them."""
     (instance,) = rows.instances
     if instance.rows is None:  # it was not built
         return
-    order = ProofOrder(ProofTerms(limits.proof_timeout_s), BoardFacts.of(instance))
+    order = ProofRequest(ProofSettings(limits.proof_timeout_s), BoardSignature.of(instance))
     (proved,) = run_to_end(sandbox, Job(recipe, [], proof=order), limits.of_trials).proofs
     instance.take_proof(proved.proof)
     for trial in rows.trials:
         apply_proof(trial, proved.proof)
 
 
-def run_to_end(sandbox: Sandbox, job: Job, limits: Limits) -> Delivery:
-    rows, jobs = Delivery(), [job]
+def run_to_end(sandbox: Sandbox, job: Job, limits: Limits) -> RowBatch:
+    rows, jobs = RowBatch(), [job]
     while jobs:
         report = sandbox.run(jobs, limits, float("inf"), lambda: False)
         rows.extend(report.rows)
         jobs = list(unfinished(jobs, report, split=False))
     return rows
+
+
+# Makes a failing circuit or board smaller, one step at a time, for as long as it still fails.
+
+
+def shrink(subject: Any, fails: Callable[[Any], bool], seconds: float) -> tuple[Any, bool]:
+    """The smallest found, and whether it is minimal: no single step makes it smaller and keeps it failing."""
+    stop = time.monotonic() + seconds
+    smaller = _smaller_boards if isinstance(subject, Board) else _smaller_circuits
+    while True:
+        for candidate in smaller(subject):
+            if time.monotonic() > stop:
+                return subject, False
+            if fails(candidate):
+                subject = candidate
+                break
+        else:
+            return subject, True
+
+
+def _weight(circuit: Circuit) -> int:
+    return len(circuit.inputs) + len(circuit.outputs) + sum(1 + len(args) for _, args in circuit.gates)
+
+
+def _pruned(circuit: Circuit, outputs: dict[str, int], changes: dict[int, Gate | int]) -> Circuit:
+    """With some signals replaced, by a gate or by an earlier signal, and whatever is then unused removed."""
+    first = len(circuit.inputs)
+    logic = dict(enumerate(circuit.gates, first)) | changes
+    used = set(outputs.values())
+    for signal in sorted(logic, reverse=True):
+        if signal in used:
+            used.update([entry] if isinstance(entry := logic[signal], int) else entry[1])
+    inputs = [signal for signal in range(first) if signal in used and signal not in logic]
+    number = {signal: place for place, signal in enumerate(inputs)}
+    gates: list[Gate] = []
+    for signal in sorted(used & logic.keys()):
+        if isinstance(entry := logic[signal], int):
+            number[signal] = number[entry]
+        else:
+            number[signal] = len(inputs) + len(gates)
+            gates.append((entry[0], tuple(number[arg] for arg in entry[1])))
+    return Circuit([circuit.inputs[i] for i in inputs], gates, {name: number[s] for name, s in outputs.items()})
+
+
+def _smaller_circuits(circuit: Circuit) -> list[Circuit]:
+    outputs, first = dict(circuit.outputs), len(circuit.inputs)
+    changes: list[dict[int, Gate | int]] = [{}]
+    changes += [{signal: signal - 1} for signal in range(1, first)]
+    for signal, (op, args) in enumerate(circuit.gates, first):
+        changes += [{signal: arg} for arg in args]
+        if op != "not" and len(args) > 2:
+            halves = args[: len(args) // 2], args[len(args) // 2 :]
+            changes += [
+                {signal: (op, rest)} for rest in (*halves, *(args[:i] + args[i + 1 :] for i in range(len(args))))
+            ]
+    found = [_pruned(circuit, outputs, change) for change in changes[:2000]]
+    found += [_pruned(circuit, {"out": signal}, {}) for signal in range(min(2000, first + len(circuit.gates)))]
+    distinct = {repr(vars(one)): one for one in found if _weight(one) < _weight(circuit)}
+    return sorted(distinct.values(), key=_weight)
+
+
+def _some_placement(board: Board) -> Bools:
+    """Any backend may be the faulty one, but a placement that comes back has passed the checker."""
+    for backend in ("cadical", "decomposition"):
+        with suppress(SweeplabError):
+            if (placement := solve(board, backend=backend, presolve=False, timeout=5).placement) is not None:
+                return placement
+    return board.cells == FLAG
+
+
+def _like(board: Board, cells: Ints, mines: int | None) -> Board:
+    return (
+        HyperbolicBoard(board.p, board.q, cells, mines) if isinstance(board, HyperbolicBoard) else Board(cells, mines)
+    )
+
+
+def _smaller_boards(board: Board) -> Iterator[Board]:
+    """Without the total; cropped, with the clues lowered by the mines that are cut off; then cell by cell."""
+    if board.mines is not None:
+        yield board.with_mines(None)
+    mines, is_disc = _some_placement(board), isinstance(board, HyperbolicBoard)
+    rows, cols = board.cells.shape
+    windows: list[Any] = [np.s_[:, : cols - cut] for cut in (cols // 2, 1) if 0 < cut < cols]
+    windows += [np.s_[:, cut:] for cut in (cols // 2, 1) if 0 < cut < cols and not is_disc]
+    windows += [w for cut in (rows // 2, 1) if 0 < cut < rows for w in (np.s_[: rows - cut], np.s_[cut:])]
+    for window in windows:
+        lost = mines.copy()
+        lost[window] = False
+        if isinstance(board, HyperbolicBoard):
+            touching = np.append(lost, False)[board.neighbours].sum(axis=1)
+        else:
+            touching = neighbour_counts(lost)
+        cells = np.where(board.cells >= 0, np.maximum(board.cells - touching, 0), board.cells)[window]
+        yield _like(board, cells, board.mines and max(0, board.mines - int(lost.sum())))
+    for chosen, value in ((board.cells >= 0, COVERED), (mines & (board.cells == COVERED), FLAG)):
+        for cell in np.argwhere(chosen).tolist():
+            cells = board.cells.copy()
+            cells[tuple(cell)] = value
+            yield _like(board, cells, board.mines)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,9 +11,9 @@ from pipeline.core.errors import InputError
 from pipeline.core.outcomes import Answer, Termination
 from pipeline.core.text import first_few
 from pipeline.experiment.config.settings import limits_in
+from pipeline.experiment.instance import reference_seconds
+from pipeline.experiment.job import InstanceSummary, Limits
 from pipeline.experiment.plan import Plan
-from pipeline.experiment.trial.instance import reference_seconds
-from pipeline.experiment.trial.job import Known, Limits
 from pipeline.records.folder import KEYS, DamagedShard, Store, TableName
 from pipeline.records.provenance import is_source
 from pipeline.records.rows import join_names, split_names
@@ -101,8 +102,8 @@ class StoredInstance(NamedTuple):
         return would_gain and all(getattr(now, name) >= value for name, value in vars(then).items())
 
     @property
-    def known(self) -> Known:
-        return Known.of(self)
+    def known(self) -> InstanceSummary:
+        return InstanceSummary.of(self)
 
 
 class StoredRows:
@@ -182,3 +183,23 @@ def _changes(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
         for name, value in sorted(now.items())
         if then.get(name, value) != value
     ]
+
+
+# Whether a run has to make a planned trial or proof.
+
+
+class State(StrEnum):
+    NEW = "new"
+    REUSED = "reused"
+    STALE = "stale"
+
+
+class ReuseStatus(NamedTuple):
+    """Its state, and why."""
+
+    state: State
+    reason: str
+
+
+RAISED = ReuseStatus(State.NEW, "it hit a limit that is now higher")
+REUSED = ReuseStatus(State.REUSED, "stored by the same code and libraries")

@@ -8,10 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pipeline.core.errors import InputError
-from pipeline.experiment.programs import held_still, require_unchanged
-from pipeline.experiment.sandbox import Sandbox
-from pipeline.experiment.trial.job import Job, Limits, ProofTerms
-from pipeline.experiment.watch import Report
+from pipeline.experiment.job import Job, Limits, ProofSettings
+from pipeline.experiment.sandbox import Report, Sandbox, guard_programs, require_unchanged
 from pipeline.generators import GENERATORS
 from pipeline.records.provenance import (
     Environment,
@@ -41,7 +39,7 @@ class WorkerConfig:
     generators: list[str]
     backends: list[str]
     environment: Environment
-    proofs: ProofTerms | None = None
+    proofs: ProofSettings | None = None
     pin_cores: bool = False
     programs: Sequence[NamedFile] = ()
     layouts: Sequence[str] = ()
@@ -83,7 +81,7 @@ def thread_sandbox() -> Sandbox:
 
 def run_here(jobs: list[Job], terms: WorkerConfig, limits: Limits, cancelled: Callable[[], bool]) -> Report:
     """One slice of work, in this thread's sandbox."""
-    with held_still(terms.programs, terms.environment):
+    with guard_programs(terms.programs, terms.environment):
         return thread_sandbox().run(jobs, limits, SLICE_S, cancelled, terms.pin_cores)
 
 

@@ -27,6 +27,9 @@ from pipeline.core.plugins import has_ganak
 from pipeline.core.workspace import temporary_folder
 from pipeline.experiment.config.overrides import override_of_words
 from pipeline.experiment.config.settings import AllLimits, Choice, Settings
+from pipeline.experiment.files import UserFile, sha256_of
+from pipeline.experiment.instance import generate, question
+from pipeline.experiment.job import AUTO, FILES, AutoOptions, Job, Limits, Recipe, Trial
 from pipeline.experiment.replay import (
     add_proof,
     calls_for_proof,
@@ -34,15 +37,12 @@ from pipeline.experiment.replay import (
     proof_limits_of,
     recipe_of,
     run_to_end,
+    shrink,
     stored_argv,
     trial_of,
 )
 from pipeline.experiment.sandbox import Sandbox
-from pipeline.experiment.shrink import shrink
-from pipeline.experiment.trial.instance import generate, question
-from pipeline.experiment.trial.job import AUTO, FILES, AutoOptions, Job, Limits, Recipe, Trial
-from pipeline.experiment.trial.tasks.registry import TASKS
-from pipeline.experiment.trial.user_file import UserFile, sha256_of
+from pipeline.experiment.tasks import TASKS
 from pipeline.formats.boards.files import WRITERS, read_board
 from pipeline.formats.circuits import bench
 from pipeline.formats.circuits.files import read_circuit

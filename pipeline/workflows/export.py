@@ -17,10 +17,10 @@ from pipeline.core.files import write_text
 from pipeline.core.outcomes import Termination
 from pipeline.core.progress import announce
 from pipeline.core.text import printable
-from pipeline.experiment.families import name_of
+from pipeline.experiment.instance import BuiltInstance, build
+from pipeline.experiment.job import Labels, Limits, Recipe
+from pipeline.experiment.plan import name_of
 from pipeline.experiment.replay import recipe_of
-from pipeline.experiment.trial.instance import Built, build
-from pipeline.experiment.trial.job import Labels, Limits, Recipe
 from pipeline.formats.boards.exports import board_model
 from pipeline.formats.boards.files import write_board
 from pipeline.formats.circuits.files import write_circuit
@@ -126,7 +126,7 @@ def _with_progress(rows: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     return iter(tqdm(rows, unit="instance", disable=None, leave=False))
 
 
-def _rebuilt(store: Store, row: dict[str, Any]) -> tuple[Recipe, Built]:
+def _rebuilt(store: Store, row: dict[str, Any]) -> tuple[Recipe, BuiltInstance]:
     if row["termination"] != Termination.FINISHED:
         raise _CannotRebuild(f"it was never built: {row['error']}", InputError.exit_status)
     if row["verified"] is False:
@@ -140,7 +140,7 @@ def _rebuilt(store: Store, row: dict[str, Any]) -> tuple[Recipe, Built]:
         raise _CannotRebuild(f"building it raises {error!r}", VerificationError.exit_status) from None
 
 
-def _checked_by(built: Built, row: dict[str, Any]) -> str:
+def _checked_by(built: BuiltInstance, row: dict[str, Any]) -> str:
     """A row from before there were digests has only its sizes."""
     board = built.board
     now = {
@@ -183,7 +183,7 @@ def _file_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9.]+", "-", text.replace("=", "")).strip("-.") or "instance"
 
 
-def _write_files(built: Built, target: Path, stem: str, suffix: str) -> dict[str, str]:
+def _write_files(built: BuiltInstance, target: Path, stem: str, suffix: str) -> dict[str, str]:
     """Returns the path of each within the set."""
     board, paths = built.board, {}
 

@@ -20,11 +20,10 @@ from pipeline.core.outcomes import Answer
 from pipeline.core.progress import announce
 from pipeline.core.text import words_of
 from pipeline.experiment import driver
-from pipeline.experiment.backlog import Backlog
 from pipeline.experiment.config.compose import Overrides, compose
 from pipeline.experiment.config.settings import Settings, settings_of
+from pipeline.experiment.job import AUTO, FILES, Job, Recipe, RowBatch, Trial
 from pipeline.experiment.plan import Plan
-from pipeline.experiment.programs import files_behind
 from pipeline.experiment.replay import (
     add_proof,
     limits_of,
@@ -34,8 +33,8 @@ from pipeline.experiment.replay import (
     stored_argv,
     trial_of,
 )
-from pipeline.experiment.sandbox import Sandbox
-from pipeline.experiment.trial.job import AUTO, FILES, Delivery, Job, Recipe, Trial
+from pipeline.experiment.resume import PendingWork
+from pipeline.experiment.sandbox import Sandbox, program_files
 from pipeline.experiment.worker import environment
 from pipeline.records import provenance
 from pipeline.records.folder import (
@@ -80,7 +79,7 @@ def report_folder(settings: Settings) -> Path:
     return settings.output / "report"
 
 
-def run_and_report(plan: Plan, on_start: Callable[[Backlog], None]) -> dict[str, Any]:
+def run_and_report(plan: Plan, on_start: Callable[[PendingWork], None]) -> dict[str, Any]:
     """Do what is missing, and return the report's summary. `on_start` is told beforehand what that is."""
     settings = plan.settings
     with open_writer(Store(settings.output)) as writer:
@@ -208,7 +207,7 @@ def replay(store: Store, ids: Sequence[str], commands: Sequence[str] = ()) -> Re
     `commands` are the user's own command lines, for the trials that ran an outside solver.
     """
     announce("looking up what is stored")
-    wanted, each, rows = [_stored_row(store, start, "trials", "instances") for start in ids], [], Delivery()
+    wanted, each, rows = [_stored_row(store, start, "trials", "instances") for start in ids], [], RowBatch()
     trials = _trials(wanted, list(map(_command, commands)))
     with closing(Sandbox()) as sandbox:
         for number, (stored, trial) in enumerate(zip(wanted, trials, strict=True), 1):
@@ -239,7 +238,7 @@ def _trials(rows: list[dict[str, Any]], commands: list[Command]) -> list[Trial |
     return [trial_of(row, given.get(stored_argv(row))) if "trial_id" in row else None for row in rows]
 
 
-def _replay(store: Store, sandbox: Sandbox, stored: dict[str, Any], trial: Trial | None) -> tuple[Replay, Delivery]:
+def _replay(store: Store, sandbox: Sandbox, stored: dict[str, Any], trial: Trial | None) -> tuple[Replay, RowBatch]:
     stored_instance = _stored_row(store, stored["instance_id"], "instances")
     recipe = recipe_of(store, stored_instance)
     rows = run_to_end(sandbox, Job(recipe, [trial] if trial else []), limits_of(stored))
@@ -295,7 +294,7 @@ def _environment_changes(
     backends = [] if trial is None or trial.backend == AUTO else [trial.backend]
     layouts = [recipe.layout] if recipe.layout else []
     driver = provenance.describe_driver()
-    programs = files_behind(trial.backend, trial.options) if trial else []
+    programs = program_files(trial.backend, trial.options) if trial else []
     now = {**environment(generators, backends, programs, layouts), **driver["versions"], **driver["driver"]}
     now["commit"] = driver["commit"]
     if argv := stored_argv(stored):  # the user may keep the program in another place

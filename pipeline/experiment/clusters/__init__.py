@@ -12,8 +12,8 @@ from pipeline.core.plugins import checked_options, checked_value
 from pipeline.experiment.clusters.local import Local
 from pipeline.experiment.clusters.remote import Remote
 from pipeline.experiment.clusters.slurm import Slurm
-from pipeline.experiment.trial.job import Job
-from pipeline.experiment.watch import Report
+from pipeline.experiment.job import Job
+from pipeline.experiment.sandbox import Report
 from pipeline.experiment.worker import WorkerConfig, run_here, thread_sandbox
 from pipeline.records.provenance import describe_machine
 

@@ -21,8 +21,8 @@ from typing import Any, TypeVar
 from tqdm import tqdm
 
 from pipeline.experiment.clusters.monitor import SILENCE_S, ClusterMonitor, Recovery, UsableWorkers
-from pipeline.experiment.trial.job import Job
-from pipeline.experiment.watch import Report
+from pipeline.experiment.job import Job
+from pipeline.experiment.sandbox import Report
 from pipeline.experiment.worker import Batch, WorkerConfig, run_on_dask
 
 # Takes batches to Dask's workers and brings their reports back, on the client's event loop.

@@ -22,7 +22,7 @@ from pipeline.experiment.clusters.dask_pool import (
     short_logs,
 )
 from pipeline.experiment.clusters.monitor import SILENCE_S, Recovery
-from pipeline.experiment.trial.job import Seconds
+from pipeline.experiment.job import Seconds
 from pipeline.experiment.worker import WorkerConfig
 
 # The local workers, each under a Dask nanny that starts another process when its own ends.

@@ -9,7 +9,7 @@ from typing import Any
 from pipeline.core.errors import InputError
 from pipeline.experiment.clusters.dask_pool import Connection, DaskPool, in_background, quiet_dask, short_logs
 from pipeline.experiment.clusters.monitor import SILENCE_S, Recovery
-from pipeline.experiment.trial.job import Seconds
+from pipeline.experiment.job import Seconds
 from pipeline.experiment.worker import WorkerConfig
 
 # TLS between the driver, the scheduler and the workers.

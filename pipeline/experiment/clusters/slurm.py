@@ -25,7 +25,7 @@ from pipeline.experiment.clusters.dask_pool import DaskPool, no_worker_ttl, shor
 from pipeline.experiment.clusters.remote import TlsSettings
 from pipeline.experiment.clusters.slurm_jobs import COMMANDS, JobPoller, JobSlots, SlurmQueue, options_in
 from pipeline.experiment.config.overrides import duration_of
-from pipeline.experiment.trial.job import MIN_MEMORY_MB, Seconds
+from pipeline.experiment.job import MIN_MEMORY_MB, Seconds
 from pipeline.experiment.worker import WorkerConfig
 
 # The `#SBATCH` lines of a job script, read as `sbatch` reads them.

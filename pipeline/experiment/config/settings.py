@@ -23,9 +23,9 @@ from pipeline.core.plugins import (
 )
 from pipeline.experiment.clusters import ClusterSettings, cluster_settings
 from pipeline.experiment.config.overrides import MAX_VALUES
-from pipeline.experiment.file_finder import FileOptions
-from pipeline.experiment.trial.job import FILES, Limits, ProofTerms, Seconds
-from pipeline.experiment.trial.tasks.registry import TASKS
+from pipeline.experiment.files import FileOptions
+from pipeline.experiment.job import FILES, Limits, ProofSettings, Seconds
+from pipeline.experiment.tasks import TASKS
 from pipeline.generators import GENERATORS
 from pipeline.reduction.layouts import LAYOUTS
 from pipeline.solving.backends import AUTO, BACKENDS, COMMAND
@@ -252,7 +252,7 @@ class Settings:
     cluster: ClusterSettings
     stop_after: int | None
     budget_s: float | None
-    proofs: ProofTerms | None
+    proofs: ProofSettings | None
     pin_cores: bool
     audit: bool
     reuse_stale: bool
@@ -291,7 +291,7 @@ def settings_of(config: Mapping[str, Any]) -> Settings:
         cluster=cluster_settings(keys.cluster),
         stop_after=keys.stop_after,
         budget_s=keys.budget_s,
-        proofs=ProofTerms(limits.proof_timeout_s, keys.keep_proofs) if keys.prove else None,
+        proofs=ProofSettings(limits.proof_timeout_s, keys.keep_proofs) if keys.prove else None,
         pin_cores=keys.pin_cores,
         audit=keys.audit,
         reuse_stale=keys.reuse_stale,

@@ -18,10 +18,19 @@ from pathlib import Path
 from pipeline.core.errors import LimitError, VerificationError
 from pipeline.core.outcomes import Stop, Termination
 from pipeline.core.workspace import temporary_folder
-from pipeline.experiment.trial.instance import build, count_cells
-from pipeline.experiment.trial.job import BoardFacts, Delivery, Job, Limits, ProofDelivery, ProofOrder
-from pipeline.experiment.trial.progress import Announcement
-from pipeline.experiment.trial.proof_progress import ProofProgress, ProofStep, blank_proof
+from pipeline.experiment.instance import build, count_cells
+from pipeline.experiment.job import (
+    Announcement,
+    BoardSignature,
+    Job,
+    Limits,
+    ProofProgress,
+    ProofRequest,
+    ProofResult,
+    ProofStep,
+    RowBatch,
+    blank_proof,
+)
 from pipeline.formats.boards import mine
 from pipeline.model.board import Board
 from pipeline.model.tiling import HyperbolicBoard
@@ -37,7 +46,7 @@ _MAX_RETAINED_BYTES = 64 * MB
 _LAZY_IMPORTS = ("pysat.solvers", "dratify", "cdclkit_native", "pipeline.solving.proofs.writer")
 _NO_ROOM = (ENOSPC, EDQUOT, EFBIG)
 
-Send = Callable[[Announcement | Delivery], None]
+Send = Callable[[Announcement | RowBatch], None]
 
 
 class Prover:
@@ -65,13 +74,13 @@ class Prover:
 class _Attempt:
     """The proof of one instance."""
 
-    def __init__(self, send: Send, number: int, job: Job, order: ProofOrder, limits: Limits) -> None:
+    def __init__(self, send: Send, number: int, job: Job, order: ProofRequest, limits: Limits) -> None:
         self._send, self._number, self._job, self._order, self._limits = send, number, job, order, limits
         self._proof = blank_proof(order, limits)
         self._step = ProofStep.BUILD
         self._started = self._step_started = time.monotonic()
 
-    def outcome(self) -> Delivery:
+    def outcome(self) -> RowBatch:
         files = None
         try:
             memory.reset_peak()
@@ -83,14 +92,14 @@ class _Attempt:
         except Exception as error:
             wall_s = time.monotonic() - self._started
             return self._progress().cut_short(self._job, self._limits, self._stop(error), wall_s, memory.peak_bytes())
-        return Delivery(proofs=[ProofDelivery(self._job.recipe.instance_id, self._proof, files)])
+        return RowBatch(proofs=[ProofResult(self._job.recipe.instance_id, self._proof, files)])
 
     def _board(self) -> Board:
         recipe = self._job.recipe
         board = build(recipe, replace(self._limits, max_cells=MAX_INTEGER), Meter()).board  # it has been allowed once
         row = recipe.blank_row(self._limits)
         count_cells(board, row)
-        if not self._order.board.admits(BoardFacts.of(row)):
+        if not self._order.board.admits(BoardSignature.of(row)):
             raise LimitError("the instance now comes out as another board than the one that its trials had")
         return board
 

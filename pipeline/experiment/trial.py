@@ -9,12 +9,13 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from pipeline.core.errors import LimitError, VerificationError
 from pipeline.core.outcomes import Answer, Stop, Termination
 from pipeline.core.plugins import require_ganak
-from pipeline.experiment.trial.clocks import Clocks
-from pipeline.experiment.trial.instance import (
-    Built,
+from pipeline.experiment.instance import (
+    BuiltInstance,
     build,
     confirm_source,
     load_code,
@@ -22,11 +23,20 @@ from pipeline.experiment.trial.instance import (
     reference_seconds,
     solve_source,
 )
-from pipeline.experiment.trial.job import AUTO, AutoOptions, Delivery, Job, Limits, Trial
-from pipeline.experiment.trial.pace import pace_s
-from pipeline.experiment.trial.progress import Announcement, Phase, Progress, note_unchecked
-from pipeline.experiment.trial.tasks.registry import TASKS
-from pipeline.experiment.trial.tasks.task import Attempt, Task
+from pipeline.experiment.job import (
+    AUTO,
+    Announcement,
+    AutoOptions,
+    Clocks,
+    Job,
+    Limits,
+    Phase,
+    Progress,
+    RowBatch,
+    Trial,
+    note_unchecked,
+)
+from pipeline.experiment.tasks import TASKS, Attempt, Task
 from pipeline.model.constraints import from_rows
 from pipeline.process import limits as family
 from pipeline.process import limits as memory
@@ -36,6 +46,23 @@ from pipeline.solving.backends import BACKENDS, DEFAULT_BACKEND, Decider, config
 from pipeline.solving.meter import Meter
 from pipeline.solving.settings import thresholds
 from pipeline.verification.references import OUT_OF_REACH
+
+# How fast the machine is just now, so that times from different nights and machines can be compared.
+#
+# The loop is part interpreter and part NumPy, as a small trial is. It must never change, or old nights lose their scale.
+
+
+_ROUNDS = 60
+
+
+def pace_s() -> float:
+    """The wall time of a fixed loop, about a millisecond."""
+    values, start = np.arange(2000), time.perf_counter()
+    for shift in range(_ROUNDS):
+        sum({number: number * shift for number in range(100)}.values())
+        np.cumsum(values ^ shift)
+    return time.perf_counter() - start
+
 
 _MAX_RETAINED_BYTES = 64 * MB
 _BOARD_COPIES = 3  # of a built instance that may stay in memory: asserted, free, and their plans
@@ -48,7 +75,7 @@ _AUTO_SOLVERS = ("minicard", "highs")
 class Runner:
     """`send` takes announcements, finished rows, and the `Stop` of an outside solver that somebody killed."""
 
-    def __init__(self, send: Callable[[Announcement | Delivery | Stop], None]) -> None:
+    def __init__(self, send: Callable[[Announcement | RowBatch | Stop], None]) -> None:
         self._send = send
         self._limits = Limits()
         self._job_number = 0
@@ -57,7 +84,7 @@ class Runner:
         self._clocks: Clocks | None = None
         self._largest_child_bytes = 0  # as of the last reset of the peak
         self._built_id: str | None = None
-        self._built: Built | None = None  # kept, since a slow instance's trials arrive one job at a time
+        self._built: BuiltInstance | None = None  # kept, since a slow instance's trials arrive one job at a time
         self._backends: dict[tuple[str, str, bool], Decider | None] = {}
         self._lean_bytes = memory.resident_bytes()
         self.is_spoilt = False  # memory or programs that earlier work left behind would count against the next trial
@@ -77,7 +104,7 @@ class Runner:
             self._send(killed.stop)
             self.is_spoilt = True
 
-    def _deliveries(self, jobs: Sequence[Job]) -> Iterator[Delivery]:
+    def _deliveries(self, jobs: Sequence[Job]) -> Iterator[RowBatch]:
         for number, job in enumerate(jobs):
             self._job_number = number
             if rows := self._guarded(job, self._instance):
@@ -85,7 +112,7 @@ class Runner:
             for trial in job.trials if self._built is not None else ():
                 yield self._guarded(job, self._trial, trial)
 
-    def _guarded(self, job: Job, work: Callable[..., Delivery], *arguments: object) -> Delivery:
+    def _guarded(self, job: Job, work: Callable[..., RowBatch], *arguments: object) -> RowBatch:
         """The rows of the work; or, whatever goes wrong, those of the phase in which it did."""
         try:
             return work(job, *arguments)
@@ -133,7 +160,7 @@ class Runner:
             self.is_spoilt = memory.trimmed_bytes() > self._lean_bytes + _MAX_RETAINED_BYTES + needed
         return whole_peak
 
-    def _instance(self, job: Job) -> Delivery:
+    def _instance(self, job: Job) -> RowBatch:
         """Leaves the instance in `_built`. Delivers its row, unless that is known."""
         recipe, limits = job.recipe, self._limits
         row, meter = recipe.blank_row(limits), Meter()
@@ -149,7 +176,7 @@ class Runner:
         built = self._built
         if job.known is not None:
             built.recall(job.known)
-            return Delivery()
+            return RowBatch()
         measure(built, row)
         row.take(meter.figures)
         row.peak_rss_bytes = self._peak_bytes()
@@ -161,7 +188,7 @@ class Runner:
                 self._begin(Phase.REFERENCE, row, _CHECK_ALLOWANCE * reference_seconds(limits))
                 needed_for = [libraries_of(trial.backend) for trial in job.trials if not TASKS[trial.task].frees_output]
                 confirm_source(built, dict.fromkeys(needed_for), row)
-        return Delivery(instances=[row])
+        return RowBatch(instances=[row])
 
     def _backend(self, name: str, options: str, is_for_solve: bool) -> Decider | None:
         """Imported and exercised once, so that no trial is charged for that. None stands for `auto`."""
@@ -179,7 +206,7 @@ class Runner:
         yield
         self._lean_bytes += max(0, memory.resident_bytes() - before)
 
-    def _trial(self, job: Job, trial: Trial) -> Delivery:
+    def _trial(self, job: Job, trial: Trial) -> RowBatch:
         assert self._built is not None
         task, built, limits = TASKS[trial.task], self._built, self._limits
         row = trial.blank_row(job.recipe, limits)
@@ -207,7 +234,7 @@ class Runner:
             _check(task, result, attempt, row)
         except VerificationError as error:
             row.refute(str(error))
-        return Delivery(trials=[row])
+        return RowBatch(trials=[row])
 
     def _timed(self, task: Task[Any], attempt: Attempt, row: TrialRow) -> Any:
         self._reset_peak()

@@ -22,31 +22,82 @@ Invariant: the jobs ask for exactly the planned rows that are not reused, each o
 """
 
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pipeline.core.outcomes import Termination
-from pipeline.experiment.families import Family
+from pipeline.experiment.files import UserFile
+from pipeline.experiment.job import FILES, Job, Recipe
 from pipeline.experiment.ladders import SizeSeries, series_of
-from pipeline.experiment.plan import Plan, PlannedIds
-from pipeline.experiment.proving import Proofs
-from pipeline.experiment.standing import RAISED, REUSED, Standing, State
-from pipeline.experiment.stored import StoredRows
-from pipeline.experiment.stored_proofs import StoredProofs
-from pipeline.experiment.trial.job import FILES, Job, Recipe
-from pipeline.experiment.trial.user_file import UserFile
-from pipeline.experiment.whereabouts import places_to_survey
-from pipeline.records.folder import Store
+from pipeline.experiment.plan import Family, Plan, PlannedIds
+from pipeline.experiment.proofs import ProofQueue, StoredProofs
+from pipeline.experiment.stored import RAISED, REUSED, ReuseStatus, State, StoredRows
+from pipeline.records.folder import DamagedShard, Store, TableName, VanishedShard
 
-_NEW_INSTANCE = Standing(State.NEW, "the instance is new")
-_NEW_TRIAL = Standing(State.NEW, "the instance is stored, but not with this task, backend and repetition")
-_HOPEFUL = Standing(State.NEW, "it was skipped, and its size is no longer given up")
-_HOPELESS = Standing(State.NEW, "to be skipped, since nothing finished at the sizes below it")
-_KNOWN = Standing(State.REUSED, "stored under other limits, and these would tell no more")
-_STILL_SKIPPED = Standing(State.REUSED, "skipped, since nothing finished at the sizes below it")
+# Where in a plan a folder's rows can be, found without hashing the plan's ids.
+#
+# An id cannot be turned back into a place. But an instance's row also holds what its id was made from: the generator,
+# parameters, layout and run's seed name a few families, and the sample is its place in each. Trials are where their
+# instance is.
+#
+# Invariant: no place with a stored row is left out. A place too many does no harm, since ids still decide what is reused.
+
+
+_MAX_STORED_SHARE = 0.5  # of the plan's instances; with more rows than that, looking them up saves too little
+
+
+class _Kin(NamedTuple):
+    """Columns that the instances of a family share. A null `run_seed` is any: rows of early releases have none."""
+
+    generator: str
+    parameters: str
+    layout: str | None
+    run_seed: int | None
+
+
+def places_to_survey(plan: Plan, store: Store, stored: StoredRows) -> Sequence[int]:
+    """In order. Nothing is stored of the instances at any other place, or of their trials."""
+    everywhere = range(plan.num_instances)
+    if not (stored.instances or stored.trials):
+        return ()
+    if len(stored.instances) > _MAX_STORED_SHARE * plan.num_instances:
+        return everywhere
+    try:
+        if any(instance_id not in stored.instances for (instance_id,) in _rows(store, stored, "trials", "instance_id")):
+            return everywhere  # a trial has lost its instance's row, and nothing else says where it is
+        samples: dict[_Kin, set[int]] = defaultdict(set)
+        for sample, *kin in _rows(store, stored, "instances", "sample", *_Kin._fields):
+            samples[_Kin(*kin)].add(sample)
+    except (DamagedShard, VanishedShard):  # in a column that the index does not read; merged during a dry run
+        return everywhere
+    return sorted(_places_of(samples, plan))
+
+
+def _rows(store: Store, stored: StoredRows, table: TableName, *columns: str) -> Iterator[tuple[Any, ...]]:
+    for path in store.shards(table):
+        if path not in stored.damaged:
+            shard = store.read_shard(path, table, columns)
+            yield from zip(*(shard[name].to_pylist() for name in columns), strict=True)
+
+
+def _places_of(samples: dict[_Kin, set[int]], plan: Plan) -> set[int]:
+    found: set[int] = set()
+    for family, places in plan.family_places():
+        for run_seed in {family.labels.run_seed, None}:
+            kin = _Kin(family.origin.generator, family.parameters, family.origin.layout, run_seed)
+            found.update(places[sample] for sample in samples.get(kin, ()) if 0 <= sample < len(places))
+    return found
+
+
+_NEW_INSTANCE = ReuseStatus(State.NEW, "the instance is new")
+_NEW_TRIAL = ReuseStatus(State.NEW, "the instance is stored, but not with this task, backend and repetition")
+_HOPEFUL = ReuseStatus(State.NEW, "it was skipped, and its size is no longer given up")
+_HOPELESS = ReuseStatus(State.NEW, "to be skipped, since nothing finished at the sizes below it")
+_KNOWN = ReuseStatus(State.REUSED, "stored under other limits, and these would tell no more")
+_STILL_SKIPPED = ReuseStatus(State.REUSED, "skipped, since nothing finished at the sizes below it")
 
 
 class _Finding(NamedTuple):
@@ -55,7 +106,7 @@ class _Finding(NamedTuple):
     `has_finished` is None unless a measurement is reused. `retiring` are the rows that are to leave the table.
     """
 
-    standing: Standing
+    standing: ReuseStatus
     has_finished: bool | None = None
     retiring: tuple[str, ...] = ()
 
@@ -75,7 +126,7 @@ class _Holdings(NamedTuple):
 _PLAINLY_REUSED = {has_finished: _Finding(REUSED, has_finished) for has_finished in (False, True)}
 
 
-class Backlog:
+class PendingWork:
     """`counts` has the number of trials of each standing.
 
     `num_trials` are left to do, on the instances at `places` in the plan, of which `num_unmeasured` need a row of their
@@ -89,7 +140,7 @@ class Backlog:
         self.damaged = stored.damaged
         self.stale_instances: set[str] = set()
         self.retiring_trials: set[str] = set()
-        self.counts: Counter[Standing] = Counter()
+        self.counts: Counter[ReuseStatus] = Counter()
         self.num_unmeasured = 0
         self.series: dict[Hashable, SizeSeries] = {}
         self._stored_places: dict[str, int] = {}  # by instance id, if there are to be proofs
@@ -107,9 +158,9 @@ class Backlog:
         self.num_instances = len(self.places)
         self.num_trials = sum(number for standing, number in self.counts.items() if standing.state != State.REUSED)
         stored_proofs = StoredProofs(plan, store, stored, self.retiring_trials)
-        self.proofs = Proofs(stored_proofs, self._stored_places, self.stale_instances, self._recipe_at)
+        self.proofs = ProofQueue(stored_proofs, self._stored_places, self.stale_instances, self._recipe_at)
 
-    def explained(self) -> Iterator[tuple[str, Standing]]:
+    def explained(self) -> Iterator[tuple[str, ReuseStatus]]:
         """Every trial of the plan, by id."""
         for place in range(self._plan.num_instances):
             yield from ((trial_id, one.standing) for trial_id, one in self._findings(self._plan.ids(place)).items())
@@ -229,15 +280,15 @@ class Backlog:
         if own_id not in held.measured:
             standing = _KNOWN
         elif held.change and not held.stale:  # by `reuse_stale`
-            standing = Standing(State.REUSED, held.change)
+            standing = ReuseStatus(State.REUSED, held.change)
         else:
             standing = REUSED
         has_finished = any(row.termination == Termination.FINISHED for row in final)
         return _Finding(standing, has_finished, retiring=(*held.stale, *held.skipped))
 
-    def _why_wanted(self, held: _Holdings, instance_id: str, is_given_up: bool) -> Standing:
+    def _why_wanted(self, held: _Holdings, instance_id: str, is_given_up: bool) -> ReuseStatus:
         if held.change and held.stale:
-            return Standing(State.STALE, held.change)
+            return ReuseStatus(State.STALE, held.change)
         if is_given_up:
             return _HOPELESS
         if held.measured:

@@ -5,24 +5,97 @@ instance keeps only the options that bear on its file: adding `frames` or `lenie
 """
 
 import glob
+import hashlib
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from pipeline.core.errors import InputError
-from pipeline.experiment.trial.user_file import Reading, UserFile, sha256_of
+from pipeline.core.plugins import Count, Range, Size, checked_options
 from pipeline.formats.boards import files as boards
+from pipeline.formats.boards.files import parse_board
+from pipeline.formats.boards.grid_readings import LabelSides
 from pipeline.formats.circuit_file import SUFFIX
 from pipeline.formats.circuits import files as circuits
+from pipeline.formats.circuits.files import parse_circuit
 from pipeline.formats.detection import format_to_read, holds_circuit
-from pipeline.formats.io import MAX_BOARD_BYTES, Source, collected_notes, note, read_source
+from pipeline.formats.io import MAX_BOARD_BYTES, ReadOptions, Source, collected_notes, note, read_source
+from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
 from pipeline.model.goals import lowered
 from pipeline.model.sequential import SequentialCircuit
+
+# The parameters of a `files` instance: which file it is, and how to read it.
+
+
+_CELL = re.compile(r" *(\d{1,9}) *, *(\d{1,9}) *")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """Each field means what the flag of its name does for `sweeplab convert`; `required` is `reduce --assert`."""
+
+    format: str | None = None
+    # for circuits
+    lenient: bool = False
+    frames: Annotated[Count, Size] | None = None
+    top: str | None = None
+    required: Mapping[str, int] | None = None
+    # for boards
+    labels: LabelSides | None = None
+    game: Count | Literal["all"] | None = None
+    click: str | None = None
+    mines: Annotated[int, Range(0)] | None = None
+    ignore_total: bool = False
+
+    @property
+    def circuit_options(self) -> ReadOptions:
+        return ReadOptions(self.format, self.lenient, self.frames, self.top)
+
+    def given(self) -> dict[str, object]:
+        """The options that are not at their defaults."""
+        return {one.name: value for one in fields(Reading) if (value := getattr(self, one.name)) is not one.default}
+
+    def subject(self, source: Source) -> Circuit | Board:
+        if holds_circuit(source, self.format):
+            return parse_circuit(source, self.circuit_options)
+        if self.ignore_total and self.mines is not None:
+            raise InputError("the files generator takes `mines` or `ignore_total`, not both")
+        board = parse_board(source, self.format, self._clicked_cell(), self.game, self.labels)
+        return board.with_mines(self.mines) if self.ignore_total or self.mines is not None else board
+
+    def _clicked_cell(self) -> tuple[int, int] | None:
+        if self.click is None:
+            return None
+        if not (cell := _CELL.fullmatch(self.click)):
+            raise InputError(f'the files generator takes `click` as "ROW,COL", not {self.click!r}')
+        return int(cell[1]), int(cell[2])
+
+
+@dataclass(frozen=True, kw_only=True)
+class UserFile(Reading):
+    """`file` is a name without its folder, and `sha256` the digest of the content that the results folder keeps."""
+
+    file: str
+    sha256: str
+
+    @classmethod
+    def stored(cls, parameters: str) -> "UserFile":
+        return cls(**checked_options(cls.__init__, json.loads(parameters), "files"))
+
+    def parameters(self) -> dict[str, object]:
+        """What the instance's id is made from. Only `format` is there at its default, as it is in released ids."""
+        return {"file": self.file, "sha256": self.sha256, "format": self.format} | self.given()
+
+
+def sha256_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
 
 _FLAG = re.compile("--({})\\b".format("|".join(one.name.replace("_", "-") for one in fields(Reading))))
 _FORMATS_WITH_MODULES = ("verilog", "blif")

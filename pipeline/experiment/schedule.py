@@ -22,10 +22,10 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 from pipeline.core.outcomes import Stop, Termination
-from pipeline.experiment.backlog import Backlog
+from pipeline.experiment.job import InstanceSummary, Job, RowBatch, Trial
 from pipeline.experiment.ladders import SizeSeries
 from pipeline.experiment.plan import Plan, Variant
-from pipeline.experiment.trial.job import Delivery, Job, Known, Trial
+from pipeline.experiment.resume import PendingWork
 from pipeline.records.rows import TrialRow
 
 _MAX_SKIPPED_AT_ONCE = 4000
@@ -63,10 +63,10 @@ class _Waiting:
     skipped: list[TrialRow] = field(default_factory=list)
 
 
-class Climb:
+class EarlyStopping:
     """A `Feed` for `dispatch`."""
 
-    def __init__(self, plan: Plan, backlog: Backlog) -> None:
+    def __init__(self, plan: Plan, backlog: PendingWork) -> None:
         self._backlog, self._limits = backlog, plan.settings.limits
         self._variants = {variant: number for number, variant in enumerate(plan.variants)}
         steps: dict[tuple[Hashable, int], _Step] = {}
@@ -83,11 +83,11 @@ class Climb:
         self._stalled: dict[int, _Step] = {}  # the other open ones, by number
         self._closing: deque[Iterator[bool]] = deque()
         self._ready: deque[Job] = deque()
-        self._skipped = Delivery()
+        self._skipped = RowBatch()
         self._step_of_trial: dict[str, tuple[_Step, int]] = {}  # for those that are out, with their variants
         self._waiting: dict[str, _Waiting] = {}
-        self._known: dict[str, Known] = {}
-        self._shared: dict[Known, Known] = {}
+        self._known: dict[str, InstanceSummary] = {}
+        self._shared: dict[InstanceSummary, InstanceSummary] = {}
 
     def next_job(self) -> Job | None:
         while not self._ready and len(self._skipped) < _MAX_SKIPPED_AT_ONCE and (self._closing or self._queue):
@@ -108,9 +108,9 @@ class Climb:
                     return self._ready.popleft()
         return self.next_job()
 
-    def hear(self, rows: Delivery) -> None:
+    def hear(self, rows: RowBatch) -> None:
         for instance in rows.instances:
-            known = Known.of(instance)
+            known = InstanceSummary.of(instance)
             known = self._known[instance.instance_id] = self._shared.setdefault(known, known)
             waiting = self._waiting.pop(instance.instance_id)
             self._ready += [job._replace(known=known) for job in waiting.jobs]
@@ -121,8 +121,8 @@ class Climb:
                 for other in self._steps_of[step.series]:
                     self._wake(other)
 
-    def take_skipped(self) -> Delivery:
-        rows, self._skipped = self._skipped, Delivery()
+    def take_skipped(self) -> RowBatch:
+        rows, self._skipped = self._skipped, RowBatch()
         return rows
 
     def _wake(self, step: _Step) -> None:

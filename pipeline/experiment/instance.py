@@ -1,22 +1,22 @@
 """Making an instance, measuring its board, and solving its source circuit."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from random import Random
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from pipeline.core.errors import LimitError, VerificationError
 from pipeline.core.outcomes import Answer, Outputs, Stop, Termination
 from pipeline.core.plugins import checked_options
-from pipeline.experiment.trial.job import FILES, Known, Limits, Recipe
-from pipeline.experiment.trial.outputs import Question, question_of
+from pipeline.experiment.job import FILES, InstanceSummary, Limits, Recipe
 from pipeline.formats.io import MAX_BOARD_BYTES, collected_notes, decompress
 from pipeline.generators import GENERATORS, Instance
 from pipeline.model import network
 from pipeline.model.board import Board, cells_sha256
 from pipeline.model.circuit import Circuit, satisfies
+from pipeline.model.goals import lowered, planted_outputs
 from pipeline.records.rows import LAYOUTS_WITH_COLUMNS, MAX_INTEGER, InstanceRow, join_names, split_names
 from pipeline.reduction.layouts import layout_named
 from pipeline.reduction.reducer import Reduction, check_forward, folding, reduce
@@ -28,13 +28,41 @@ from pipeline.verification.reductions import dimensions
 from pipeline.verification.references import MIN_SECONDS, HasSolution, Libraries, Method, Reference
 
 if TYPE_CHECKING:
-    from pipeline.experiment.trial.user_file import UserFile
+    from pipeline.experiment.files import UserFile
+
+
+# The `outputs` axis: what a run asks of a circuit.
+
+
+class Question(NamedTuple):
+    """`required` and `free` are the arguments of `reduce`, and `expected` the answer if that is known beforehand.
+
+    `goal` is stated here, and not taken from the reduction, which might have asserted something else.
+    """
+
+    goal: Goal
+    required: Mapping[str, int] | None
+    free: bool
+    expected: Answer | None
+
+
+def question_of(
+    circuit: Circuit, outputs: Outputs, named: Mapping[str, int] | None, seed: int, claimed: Answer | None
+) -> Question:
+    """`named` are the values that the user requires, and `claimed` is the generator's answer for all outputs true."""
+    if outputs == Outputs.PLANTED:
+        values = planted_outputs(circuit, seed)
+        return Question(Goal(circuit, values), values, False, Answer.CONSISTENT)
+    goal = Goal(circuit, dict.fromkeys(circuit.outputs, True)) if named is None else Goal(*lowered(circuit, named))
+    is_free = outputs == Outputs.FREE
+    return Question(goal, named, is_free, Answer.CONSISTENT if is_free else claimed)
+
 
 PUBLISHED_LAYOUT = "paper"
 
 
 @dataclass
-class Built:
+class BuiltInstance:
     """A board, with the `goal` and `reduction` that it comes from if it is a circuit's.
 
     `expected` is the answer that the generator or the source circuit gives, if either does. It comes partly from code
@@ -65,7 +93,7 @@ class Built:
         return Reference(self.board, self.reference.seconds)
 
     @cached_property
-    def freed(self) -> "Built":
+    def freed(self) -> "BuiltInstance":
         """The same circuit with nothing asserted, and a reference that speaks of the goal. A grid stays as it is."""
         if (old := self.reduction) is None or self.goal is None:
             return self
@@ -74,7 +102,7 @@ class Built:
         new = reduce(old.circuit, layout=old.layout, required=old.required, free=True, max_cells=MAX_INTEGER)
         return replace(self, board=new.board, reduction=new, expected=Answer.CONSISTENT)
 
-    def recall(self, known: Known) -> None:
+    def recall(self, known: InstanceSummary) -> None:
         self.expected = known.expected
         ended, limit = known.reference_termination, None
         if ended is not None and ended != Termination.FINISHED:
@@ -87,7 +115,7 @@ def reference_seconds(limits: Limits) -> float:
 
 
 def _user_file(recipe: Recipe) -> "UserFile":
-    from pipeline.experiment.trial.user_file import UserFile  # with every reader, a sixth of a trial process's start
+    from pipeline.experiment.files import UserFile  # with every reader, a sixth of a trial process's start
 
     return UserFile.stored(recipe.parameters)
 
@@ -111,7 +139,7 @@ def load_code(recipe: Recipe) -> None:
         layout_named(recipe.layout)._warm_up()
 
 
-def build(recipe: Recipe, limits: Limits, meter: Meter) -> Built:
+def build(recipe: Recipe, limits: Limits, meter: Meter) -> BuiltInstance:
     with meter.stage("generate"):
         instance = generate(recipe)
     subject, seconds = instance.subject, reference_seconds(limits)
@@ -120,14 +148,14 @@ def build(recipe: Recipe, limits: Limits, meter: Meter) -> Built:
         if subject.cells.size > limits.max_cells:
             raise LimitError(f"the board has {subject.cells.size:,} cells, past the limit of {limits.max_cells:,}")
         reference = Reference(subject, seconds, generator_refutes=expected == Answer.INCONSISTENT)
-        return Built(subject, None, None, expected, reference)
+        return BuiltInstance(subject, None, None, expected, reference)
     goal, required, free, expected = question(recipe, subject, expected)
     with meter.stage("reduce"):
         layout = recipe.layout or PUBLISHED_LAYOUT
         reduction = reduce(subject, layout=layout, required=required, free=free, max_cells=limits.max_cells)
     asserted = Goal(goal.circuit, {}) if free else goal
     reference = Reference(asserted, seconds, generator_refutes=expected == Answer.INCONSISTENT)
-    return Built(reduction.board, goal, reduction, expected, reference, free)
+    return BuiltInstance(reduction.board, goal, reduction, expected, reference, free)
 
 
 def question(recipe: Recipe, circuit: Circuit, claimed: Answer | None) -> Question:
@@ -135,7 +163,7 @@ def question(recipe: Recipe, circuit: Circuit, claimed: Answer | None) -> Questi
     return question_of(circuit, recipe.outputs or Outputs.ASSERTED, named, recipe.seed, claimed)
 
 
-def measure(built: Built, row: InstanceRow) -> None:
+def measure(built: BuiltInstance, row: InstanceRow) -> None:
     """Sizes counted on the finished board. A reduced board is also held to its circuit on a random input."""
     count_cells(built.board, row)
     row.expected = built.expected
@@ -171,7 +199,7 @@ def _measure_reduction(goal: Goal, reduction: Reduction, row: InstanceRow) -> No
         row.refute(f"on a random input, {error}")
 
 
-def solve_source(built: Built, row: InstanceRow) -> None:
+def solve_source(built: BuiltInstance, row: InstanceRow) -> None:
     """The baseline: the circuit's own clauses on the default backend. Settles what is expected."""
     assert built.reduction is not None
     (circuit, required), meter = built.asserted, Meter()
@@ -196,7 +224,7 @@ def solve_source(built: Built, row: InstanceRow) -> None:
         row.refute(str(error))
 
 
-def confirm_source(built: Built, needed_for: Iterable[Libraries], row: InstanceRow) -> None:
+def confirm_source(built: BuiltInstance, needed_for: Iterable[Libraries], row: InstanceRow) -> None:
     """Seek the evidence for "inconsistent" that trials on these libraries will need.
 
     It is done now, and stored, so that it is done once even if the trials go to different workers.

@@ -1,1 +1,0 @@
-"""The questions that a trial can ask, a module for each."""
