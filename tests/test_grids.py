@@ -506,7 +506,7 @@ def test_the_quick_way_agrees_with_the_careful_one(monkeypatch, format):
         texts += [text, text[:-1], text[:at] + random.choice("9x#.,; \n0") + text[at + 1 :]]
     monkeypatch.setattr(rows, "BAND_CELLS", 200)
     quick = list(map(outcome, texts))
-    monkeypatch.setattr(rows, "rectangle", lambda *_: None)
+    monkeypatch.setattr(rows, "parse_rectangle", lambda *_: None)
     assert quick == list(map(outcome, texts))
 
 

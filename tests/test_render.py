@@ -11,7 +11,7 @@ from pipeline import Board, Circuit, HyperbolicBoard, read_circuit, reduce, rend
 from pipeline.model import tiling
 from pipeline.pictures import images, terminal
 from pipeline.pictures import scene as look
-from pipeline.pictures.page import risks_of
+from pipeline.pictures.page import rank_risks
 from pipeline.pictures.scene import Scene, window_of
 from pipeline.reduction import tracing
 from pipeline.reduction.layouts import LAYOUTS, layout_named
@@ -93,10 +93,10 @@ def test_long_and_wide_names_get_short_tags_that_differ_and_a_legend(names):
 
 def test_tags_differ_however_alike_the_names_are():
     names = [f"{'x' * 30}{a}{'y' * 30}{b}{'z' * 30}" for a in "012" for b in "012"]
-    names += [images.shortened(names[0], images.MAX_TAG_WIDTH)]
-    tags = images.tags_of(names)
+    names += [images.shorten(names[0], images.MAX_TAG_WIDTH)]
+    tags = images.make_tags(names)
     assert len(set(tags.values())) == len(names) and tags[names[-1]] == names[-1]
-    assert max(map(images.width_of, tags.values())) <= images.MAX_TAG_WIDTH
+    assert max(map(images.text_width, tags.values())) <= images.MAX_TAG_WIDTH
 
 
 def test_a_png_tells_apart_letters_that_its_font_lacks():
@@ -153,6 +153,6 @@ def test_bad_requests_get_a_message(sweeplab):
 def test_chances_from_floating_point_that_are_too_near_to_tell_apart_are_all_safest():
     board = oracles.board("????")
     scene = Scene(board, window_of(board, None), np.array([[0.1, 0.1 + 1e-12, 0.11, 0]]))
-    exact, floating = (risks_of(scene, bound) for bound in (None, 1e-9))
+    exact, floating = (rank_risks(scene, bound) for bound in (None, 1e-9))
     assert (exact.safest, floating.safest, floating.certainly_safe) == (1, 2, 1)
     assert (floating.ranks.tolist(), floating.safest_rank) == ([[1, 2, 3, 0]], 2)

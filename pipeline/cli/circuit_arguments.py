@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from pipeline.cli.arguments import whole_number
 from pipeline.core.errors import InputError
-from pipeline.formats.io import ReadOptions, quoted
+from pipeline.formats.io import ReadOptions, quote
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +35,7 @@ def required_from(assertions: Iterable[str]) -> dict[str, int]:
             value = int(text) if text.isdecimal() else int(text, 0)
         except ValueError:
             forms = "0 or 1, or for a word a number such as 9, 0x1f or 0b101"
-            raise InputError(f"--assert {quoted(assertion)}: the value must be {forms}") from None
+            raise InputError(f"--assert {quote(assertion)}: the value must be {forms}") from None
         if required.setdefault(name, value) != value:
             raise InputError(f"--assert gives {name!r} both values")
     return required

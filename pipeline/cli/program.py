@@ -102,8 +102,8 @@ def _guarded(run: Callable[[argparse.Namespace], int], args: argparse.Namespace,
     if may_replace_input:
         from pipeline.formats import in_place  # which loads every reader
 
-        judge = partial(in_place.loss, format=args.format, labels=args.labels)
-    with overwrite_guard.protecting_inputs(judge):
+        judge = partial(in_place.find_loss, format=args.format, labels=args.labels)
+    with overwrite_guard.protect_inputs(judge):
         return run(args)
 
 

@@ -14,7 +14,7 @@ from typing import get_args
 from pipeline.cli import arguments, display
 from pipeline.core.errors import InputError
 from pipeline.formats.circuit_file import SUFFIX, CircuitFile, path_beside
-from pipeline.formats.io import output
+from pipeline.formats.io import open_output
 from pipeline.formats.overwrite_guard import check_output
 from pipeline.model.board import Board
 from pipeline.workflows.render import FORMATS, Drawing, NoCircuit, Shown, draw, picture_format
@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
         timeout=args.timeout,
     )
     content = draw(board, way, drawing)
-    with output(args.output) as stream:
+    with open_output(args.output) as stream:
         stream.write(content)
     return 0
 

@@ -13,7 +13,7 @@ from pipeline.cli import arguments, display, tile_search
 from pipeline.core.errors import InputError
 from pipeline.core.progress import announce
 from pipeline.core.text import harmless
-from pipeline.formats.io import output, suffix_of
+from pipeline.formats.io import open_output, suffix_of
 from pipeline.formats.overwrite_guard import check_output
 from pipeline.pictures import images, terminal
 from pipeline.pictures.scene import Scene
@@ -86,7 +86,7 @@ def _search(args: argparse.Namespace) -> int:
 
 def _draw(scenes: Sequence[tuple[str, Scene]], path: str | None) -> None:
     if path is not None:
-        with output(path) as stream:
+        with open_output(path) as stream:
             stream.write(images.draw_gallery(scenes, _PENS[suffix_of(path)]))
 
 

@@ -24,7 +24,7 @@ from pipeline.formats.circuit_file import SUFFIX
 from pipeline.formats.circuits import files as circuits
 from pipeline.formats.circuits.files import parse_circuit
 from pipeline.formats.detection import format_to_read, holds_circuit
-from pipeline.formats.io import MAX_BOARD_BYTES, ReadOptions, Source, collected_notes, note, read_source
+from pipeline.formats.io import MAX_BOARD_BYTES, ReadOptions, Source, collect_notes, note, read_source
 from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
 from pipeline.model.goals import lowered
@@ -200,7 +200,7 @@ class FileFinder:
     def _flags_explained(self) -> Iterator[None]:
         """A reader's remedy is a flag, which `sweeplab run` does not have."""
         try:
-            with collected_notes() as notes:
+            with collect_notes() as notes:
                 yield
         except InputError as error:
             raise InputError(_with_config_keys(str(error))) from None
@@ -235,7 +235,7 @@ def _checked_required(required: object, circuit: Circuit, source: Source) -> dic
 
 
 def _reads(source: Source, reading: Reading) -> bool:
-    with suppress(InputError), collected_notes():
+    with suppress(InputError), collect_notes():
         circuits.parse_design(source, reading.circuit_options)
         return True
     return False

@@ -11,7 +11,7 @@ from pipeline.core.errors import LimitError, VerificationError
 from pipeline.core.outcomes import Answer, Outputs, Stop, Termination
 from pipeline.core.plugins import checked_options
 from pipeline.experiment.job import FILES, InstanceSummary, Limits, Recipe
-from pipeline.formats.io import MAX_BOARD_BYTES, collected_notes, decompress
+from pipeline.formats.io import MAX_BOARD_BYTES, collect_notes, decompress
 from pipeline.generators import GENERATORS, Instance
 from pipeline.model import network
 from pipeline.model.board import Board, cells_sha256
@@ -123,7 +123,7 @@ def _user_file(recipe: Recipe) -> "UserFile":
 def generate(recipe: Recipe) -> Instance[Circuit | Board]:
     if recipe.generator == FILES:
         file = _user_file(recipe)
-        with collected_notes():  # the driver has shown them
+        with collect_notes():  # the driver has shown them
             return Instance(file.subject(decompress(file.file, recipe.content or b"", MAX_BOARD_BYTES)))
     function, options = GENERATORS.load(recipe.generator), json.loads(recipe.parameters)
     return function(recipe.seed, **checked_options(function, options, recipe.generator))

@@ -10,7 +10,7 @@ import numpy as np
 from pipeline.core.arrays import Bools, Ints
 from pipeline.core.errors import VerificationError
 from pipeline.core.files import PathLike
-from pipeline.formats.io import MAX_BOARD_BYTES, Source, output, read_source
+from pipeline.formats.io import MAX_BOARD_BYTES, Source, open_output, read_source
 from pipeline.model.board import COVERED, FLAG, Board
 
 
@@ -29,7 +29,7 @@ class Certificate:
             placement[tuple(cells.T)] = True
             yield placement
 
-    def calls_certain(self, safe: Ints, mines: Ints) -> bool:
+    def lists_exactly(self, safe: Ints, mines: Ints) -> bool:
         """Whether it lists just these cells, which are in row order."""
         pairs = (self.safe, safe), (self.mines, mines)
         return all(np.array_equal(np.unique(listed, axis=0), cells) for listed, cells in pairs)
@@ -39,7 +39,7 @@ def write_certificate(board: Board, safe: Ints, mines: Ints, placements: Iterabl
     """One placement at a time, since together they can be far larger as text than in memory."""
     covered = board.cells == COVERED
     head = {"rows": board.rows, "cols": board.cols, "safe": safe.tolist(), "mines": mines.tolist()}
-    with output(path) as stream:
+    with open_output(path) as stream:
         stream.write(json.dumps(head).removesuffix("}").encode() + b', "placements": [')
         separator = b"\n"
         for placement in placements:

@@ -43,7 +43,7 @@ def circuit_format(source: Source) -> str | None:
         return "verilog"
     if source.is_binary:
         return None
-    source = unwrapped(source)
+    source = strip_outer_fence(source)
     sign = _SIGNS.search(source.text, 0, _HEAD)
     if _MODULE.search(source.text, 0, sign.start() if sign else _HEAD) and (not sign or b"endmodule" in source.text):
         return "verilog"
@@ -53,7 +53,7 @@ def circuit_format(source: Source) -> str | None:
         return "json" if b'"circuit"' in source.text else None
     if source.name == INLINE:
         return "formula"
-    return CIRCUIT_SUFFIXES.get(suffix_of(source.name)) or ("formula" if formula.begins_as_formula(source) else None)
+    return CIRCUIT_SUFFIXES.get(suffix_of(source.name)) or ("formula" if formula.looks_like_formula(source) else None)
 
 
 def format_to_read(source: Source, format: str | None) -> str:
@@ -75,7 +75,7 @@ def format_to_read(source: Source, format: str | None) -> str:
     return format
 
 
-def unwrapped(source: Source) -> Source:
+def strip_outer_fence(source: Source) -> Source:
     """Without a Markdown code fence around the whole, on the same lines."""
     fenced = _FENCED.fullmatch(source.text) if b"```" in source.data[:_FENCE_WITHIN] and not source.is_binary else None
     return Source(source.name, fenced["before"] + fenced["body"]) if fenced else source

@@ -11,14 +11,16 @@ from pipeline.formats.boards.grid_readings import LabelSides
 from pipeline.formats.boards.saved_games import Minefield
 from pipeline.formats.circuits.files import parse_circuit
 from pipeline.formats.detection import holds_circuit
-from pipeline.formats.io import MAX_BOARD_BYTES, ReadOptions, Source, collected_notes, quoted, read_source
+from pipeline.formats.io import MAX_BOARD_BYTES, ReadOptions, Source, collect_notes, quote, read_source
 
 _REMARK = re.compile(rb"(?:#|^[ \t]*+c(?=\s)|^%|//)[^\n]*\w[^\n]*", re.M)
 _OWN_LINES = re.compile(rb"^(?:Position: \d+ rows x \d+ columns|Mines: \d+)$", re.M)  # as we write above a plain grid
 _WORD = re.compile(rb"[acdgj-np-wyz][a-z]|[a-z][acdegj-np-wyz]|^(?:%|//)", re.I | re.M)  # no two cells make one
 
 
-def loss(path: PathLike, content: bytes, format: str | None = None, labels: LabelSides | None = None) -> str | None:
+def find_loss(
+    path: PathLike, content: bytes, format: str | None = None, labels: LabelSides | None = None
+) -> str | None:
     """What the file holds that `content` does not; None for nothing. `format` and `labels` say how to read the file.
 
     The new content is read with no options, as its next reader will.
@@ -28,7 +30,7 @@ def loss(path: PathLike, content: bytes, format: str | None = None, labels: Labe
         return None
     is_circuit = holds_circuit(old, format)
     try:
-        with collected_notes() as notes:
+        with collect_notes() as notes:
             held = parse_circuit(old, ReadOptions(format)) if is_circuit else parse_content(old, format, None, labels)
     except InputError:
         return "it holds more than what these options take from it"
@@ -38,9 +40,9 @@ def loss(path: PathLike, content: bytes, format: str | None = None, labels: Labe
     if notes and (is_circuit or not is_json):  # a JSON board's one note is of flags, which are kept
         return f"it may hold more than was read ({notes[0]})"
     if not old.is_binary and (remark := _lost_remark(old, content, is_circuit, is_json)):
-        return f"the text {quoted(remark)} would be lost"
+        return f"the text {quote(remark)} would be lost"
     try:
-        with collected_notes():
+        with collect_notes():
             read_back = parse_circuit(new, ReadOptions()) if holds_circuit(new, None) else parse_board(new)
     except InputError:
         return "what would replace it cannot be read back"

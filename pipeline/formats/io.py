@@ -150,13 +150,13 @@ class Source:
         """A whole number from 0 to `limit`, such as a size in a header."""
         digits = word if isinstance(word, str) else word.decode("latin-1")
         if not (digits.isascii() and digits.isdigit()):
-            raise self.error(line, f"{what} must be a whole number, not {quoted(digits)}")
+            raise self.error(line, f"{what} must be a whole number, not {quote(digits)}")
         if len(digits) > 30 or int(digits) > limit:
-            raise self.error(line, f"{what} is {quoted(digits)}, past the limit of {limit:,}")
+            raise self.error(line, f"{what} is {quote(digits)}, past the limit of {limit:,}")
         return int(digits)
 
 
-def quoted(text: str | bytes) -> str:
+def quote(text: str | bytes) -> str:
     """A piece of a file, short and escaped enough for a message."""
     shown = text[:41] if isinstance(text, str) else text[:41].decode(errors="replace")
     return repr(shown[:40] + "..." * (len(text) > 40))
@@ -222,7 +222,7 @@ def is_standard_output(path: PathLike) -> bool:
 
 
 @contextmanager
-def output(path: PathLike) -> Iterator[IO[bytes]]:
+def open_output(path: PathLike) -> Iterator[IO[bytes]]:
     """A stream to a file that appears whole, compressed if its name says so; standard output for `-`."""
     announce(f"writing {'standard output' if is_standard_output(path) else os.path.basename(path)}")
     if is_standard_output(path):
@@ -272,7 +272,7 @@ def note(message: str) -> None:
 
 
 @contextmanager
-def collected_notes() -> Iterator[list[str]]:
+def collect_notes() -> Iterator[list[str]]:
     """Notes go into the list, which is filled when the block ends, and are not shown."""
     notes: list[str] = []
     with warnings.catch_warnings(record=True) as caught:
@@ -304,17 +304,17 @@ class ReadOptions:
         """Refuse the file or, if lenient, leave a note. `remedy` says what a lenient reader then does."""
         if not self.lenient:
             raise source.error(line, f"{fault}; --lenient {remedy}")
-        remark(source, line, f"{fault}; --lenient {remedy}")
+        note_at(source, line, f"{fault}; --lenient {remedy}")
 
 
 class UnknownTopError(InputError):
     """The file has no module or model of the name that `top` gives."""
 
 
-def unknown_top(source: Source, kind: str, top: str, known: Iterable[str]) -> UnknownTopError:
+def unknown_top_error(source: Source, kind: str, top: str, known: Iterable[str]) -> UnknownTopError:
     return UnknownTopError(str(source.error(None, str(unknown(kind, top, known)))))
 
 
-def remark(source: Source, line: int | None, text: str) -> None:
+def note_at(source: Source, line: int | None, text: str) -> None:
     """A note that names its place as an error would."""
     note(str(source.error(line, text)))

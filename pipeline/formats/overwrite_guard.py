@@ -1,6 +1,6 @@
 """Keeps a command from writing over a file that it has read.
 
-While `protecting_inputs` is in force, `streams` reports each file that it reads and asks about each that it is to
+While `protect_inputs` is in force, `streams` reports each file that it reads and asks about each that it is to
 write. Files are known by device and inode, so no link, `./` or redirection hides one. Outside it nothing is
 checked: a Python program may overwrite what it likes.
 """
@@ -33,7 +33,7 @@ _inputs: ContextVar[_Inputs | None] = ContextVar("inputs", default=None)
 
 
 @contextmanager
-def protecting_inputs(judge: LossJudge | None = None) -> Iterator[None]:
+def protect_inputs(judge: LossJudge | None = None) -> Iterator[None]:
     """With a `judge`, an input may be replaced by content in which the judge finds nothing lost."""
     token = _inputs.set(_Inputs(judge))
     try:

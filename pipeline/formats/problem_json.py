@@ -10,7 +10,7 @@ import numpy as np
 from pipeline.core.arrays import Ints, bands
 from pipeline.core.errors import InputError, LimitError
 from pipeline.formats.boards import rows
-from pipeline.formats.io import MAX_BOARD_BYTES, MAX_JSON_DEPTH, MAX_LAYOUT_CELLS, ReadOptions, Source, note, quoted
+from pipeline.formats.io import MAX_BOARD_BYTES, MAX_JSON_DEPTH, MAX_LAYOUT_CELLS, ReadOptions, Source, note, quote
 from pipeline.model.board import COVERED, FLAG, MAX_CELLS, Board, neighbour_counts
 from pipeline.model.circuit import Builder, Circuit
 
@@ -45,7 +45,7 @@ def data_of(source: Source, kind: str, keys: tuple[str, ...]) -> dict[str, Any]:
         raise source.error(error.lineno, f"not valid JSON at column {error.colno}: {error.msg}") from None
     if isinstance(content, dict) and "type" in content:
         if content["type"] != kind:
-            raise source.error(None, f"the type is {quoted(str(content['type']))}, not {kind!r}")
+            raise source.error(None, f"the type is {quote(str(content['type']))}, not {kind!r}")
         content = content.get("data")
     return fields(source, content, keys, "data")
 
@@ -54,7 +54,7 @@ def fields(source: Source, value: Any, keys: tuple[str, ...], where: str) -> dic
     if not isinstance(value, dict) or not value.keys() >= set(keys):
         raise source.error(None, f"{where} must be an object with the keys {', '.join(keys)}")
     for key in value.keys() - set(keys):
-        raise source.error(None, f"{where} has the key {quoted(key)}, which is not supported")
+        raise source.error(None, f"{where} has the key {quote(key)}, which is not supported")
     return value
 
 
@@ -110,7 +110,7 @@ def _entries(source: Source, data: dict[str, Any], key: str, bounds: tuple[int, 
         fits = type(entry) is list and len(entry) == len(bounds)
         if not fits or not all(type(n) is int and 0 <= n < bound for n, bound in zip(entry, bounds, strict=True)):
             wanted = "[row, col, 0 to 8]" if key == "revealed" else "[row, col]"
-            raise source.error(None, f"{key}[{index}] is {quoted(str(entry))}, not {wanted} on the board")
+            raise source.error(None, f"{key}[{index}] is {quote(str(entry))}, not {wanted} on the board")
     return np.array(entries, np.int64).reshape(-1, len(bounds))
 
 
@@ -159,7 +159,7 @@ def read_circuit_sat(source: Source, options: ReadOptions) -> Circuit:
 
     def variable(name: Any, where: str) -> int:
         if not isinstance(name, str) or name not in signals:
-            raise source.error(None, f"{where} names {quoted(str(name))}, which is not among the variables")
+            raise source.error(None, f"{where} names {quote(str(name))}, which is not among the variables")
         return signals[name]
 
     def expression(node: Any, where: str) -> int:  # as deep as the JSON's limit allows, and no deeper
@@ -173,7 +173,7 @@ def read_circuit_sat(source: Source, options: ReadOptions) -> Circuit:
             return builder.negate(expression(content, where))
         if kind in ("And", "Or", "Xor"):
             return builder.gate(kind.lower(), [expression(arg, where) for arg in items(source, content, where)])
-        raise source.error(None, f"{where}: {quoted(kind)} is not a valid Var, Const, Not, And, Or or Xor")
+        raise source.error(None, f"{where}: {quote(kind)} is not a valid Var, Const, Not, And, Or or Xor")
 
     holds = []
     assignments = fields(source, data["circuit"], ("assignments",), "circuit")["assignments"]

@@ -50,10 +50,10 @@ def _is_in_font(letter: str) -> bool:
     return letter.isascii() or bytes(face.getmask(letter)) != bytes(face.getmask(_NO_LETTER))
 
 
-def drawable(text: str, only_our_font: bool = False) -> str:
+def escape_name(text: str, only_our_font: bool = False) -> str:
     """With an escape for each letter that would not show.
 
-    >>> drawable("a\\tb"), drawable("é甲", only_our_font=True)
+    >>> escape_name("a\\tb"), escape_name("é甲", only_our_font=True)
     ('a\\\\tb', 'é\\\\u7532')
     """
 
@@ -70,7 +70,7 @@ def _letter_width(letter: str) -> float:
     return _load_font(_MEASURING_SIZE).getlength(letter) * LABEL_SIZE / _MEASURING_SIZE
 
 
-def width_of(text: str) -> float:
+def text_width(text: str) -> float:
     return sum(map(_letter_width, text))
 
 
@@ -79,11 +79,11 @@ def _head(text: str, width: float) -> str:
     return text[: sum(end <= width for end in accumulate(map(_letter_width, text)))]
 
 
-def shortened(text: str, width: float) -> str:
+def shorten(text: str, width: float) -> str:
     """With its middle left out, if it is too wide."""
-    if width_of(text) <= width:
+    if text_width(text) <= width:
         return text
-    half = (width - width_of(_CUT)) / 2
+    half = (width - text_width(_CUT)) / 2
     return _head(text, half) + _CUT + _head(text[::-1], half)[::-1]
 
 
@@ -94,15 +94,15 @@ def wrapped(text: str, width: float) -> Iterator[str]:
         text = text[len(line) :]
 
 
-def tags_of(names: Iterable[str]) -> dict[str, str]:
+def make_tags(names: Iterable[str]) -> dict[str, str]:
     """For each drawable name a short tag, which no other has. A short name is its own.
 
-    >>> list(tags_of(["clock", "a_very_long_name[7]", "register_left_enable", "register_right_enable"]).values())
+    >>> list(make_tags(["clock", "a_very_long_name[7]", "register_left_enable", "register_right_enable"]).values())
     ['clock', 'a_ver…e[7]', '…r_left_en…', '…r_right_e…']
     """
     alike = defaultdict(list)
     for name in dict.fromkeys(names):
-        alike[shortened(name, MAX_TAG_WIDTH)].append(name)
+        alike[shorten(name, MAX_TAG_WIDTH)].append(name)
     tags = {tag: tag for tag, group in alike.items() if tag in group}
     taken, numbers = set(alike), count(1)
     for shared_tag, group in alike.items():
@@ -113,7 +113,7 @@ def tags_of(names: Iterable[str]) -> dict[str, str]:
                 tag = _excerpt(name, start)
                 while tag in taken:
                     ending = f"{_CUT}#{next(numbers)}"
-                    tag = _head(name, MAX_TAG_WIDTH - width_of(ending)) + ending
+                    tag = _head(name, MAX_TAG_WIDTH - text_width(ending)) + ending
             tags[name] = tag
             taken.add(tag)
     return tags
@@ -125,7 +125,7 @@ def _letters_in_common(names: list[str]) -> int:
 
 def _excerpt(name: str, start: int) -> str:
     rest = _CUT + name[start:] if start > 0 else name
-    return rest if width_of(rest) <= MAX_TAG_WIDTH else _head(rest, MAX_TAG_WIDTH - width_of(_CUT)) + _CUT
+    return rest if text_width(rest) <= MAX_TAG_WIDTH else _head(rest, MAX_TAG_WIDTH - text_width(_CUT)) + _CUT
 
 
 # The labels of a still picture: a short tag above each cell, and under the picture the names that were shortened.
@@ -152,11 +152,11 @@ class Tag(NamedTuple):
 def placed_tags(scene: Scene, mark: float, only_our_font: bool) -> list[Tag]:
     """In pixels, for marks of that size: each within the window's width, less those that would run into another."""
     window, placed = scene.window, list[Tag]()
-    names = [drawable(label.text, only_our_font) for label in scene.labels]
-    texts = tags_of(names)
+    names = [escape_name(label.text, only_our_font) for label in scene.labels]
+    texts = make_tags(names)
     for (row, col, _), name in zip(scene.labels, names, strict=True):
         x, y = ((place + 0.5) / window.step * mark for place in (col - window.left, row - window.top))
-        half = width_of(texts[name]) / 2 + _PADDING
+        half = text_width(texts[name]) / 2 + _PADDING
         tag = Tag(max(min(x, window.shape[1] * mark - half), half), y, 2 * half, texts[name], name)
         if not any(map(tag.touches, placed)):
             placed.append(tag)
@@ -168,7 +168,7 @@ def _legend_lines(tags: list[Tag], width: float) -> list[tuple[str, str]]:
     lines = []
     for tag in tags:
         if tag.text != tag.name:
-            first, *rest = wrapped(shortened(tag.name, _MAX_LEGEND_LINES * width), width)
+            first, *rest = wrapped(shorten(tag.name, _MAX_LEGEND_LINES * width), width)
             lines += [(tag.text, first), *(("", line) for line in rest)]
     return lines
 
@@ -421,7 +421,7 @@ def draw_gallery(panels: Sequence[tuple[str, Scene]], kind: type[Pen]) -> bytes:
         x, tallest = x + own_width + _GAP, max(tallest, scene.window.rows * _CELL + 2 * _GAP)
     pen = kind(width, y + tallest - _GAP)
     for (title, scene), own_width, (x, y) in zip(panels, widths, corners, strict=True):
-        pen.text(x + own_width / 2, y + _GAP / 2, drawable(title), _TITLE_SIZE, look.INK)
+        pen.text(x + own_width / 2, y + _GAP / 2, escape_name(title), _TITLE_SIZE, look.INK)
         draw_cells(pen, scene, x + (own_width - scene.window.cols * _CELL) // 2, y + _GAP, _CELL)
     return pen.finished()
 

@@ -37,7 +37,7 @@ class Risks(NamedTuple):
     certainly_safe: int
 
 
-def risks_of(scene: Scene, error_bound: float | None) -> Risks | None:
+def rank_risks(scene: Scene, error_bound: float | None) -> Risks | None:
     """None unless the overlay leaves some cell a chance between 0 and 1."""
     overlay = scene.overlay
     if overlay is None or overlay.dtype.kind != "f":
@@ -137,7 +137,7 @@ def draw(scene: Scene, extras: Extras) -> bytes:
         {
             "board": _board(scene),
             "shown": extras.shown,
-            "risks": risks_of(scene, extras.error_bound),
+            "risks": rank_risks(scene, extras.error_bound),
             "circuit": extras.circuit,
             "look": _look(scene),
         }
@@ -158,8 +158,8 @@ def draw(scene: Scene, extras: Extras) -> bytes:
 
 def _board(scene: Scene) -> dict[str, Any]:
     board, window, symbols = scene.board, scene.window, scene.sample()[0]
-    names = [images.drawable(label.text) for label in scene.labels]
-    tags = images.tags_of(names)
+    names = [images.escape_name(label.text) for label in scene.labels]
+    tags = images.make_tags(names)
     return {
         "window": window,
         "whole_rows": board.rows,

@@ -18,7 +18,7 @@ from pipeline.core.progress import announce
 from pipeline.formats.boards.exports import MODEL_WRITERS, Model
 from pipeline.formats.certificate import Certificate, read_certificate
 from pipeline.formats.circuit_file import CircuitFile
-from pipeline.formats.io import output
+from pipeline.formats.io import open_output
 from pipeline.model.board import COVERED, Board
 from pipeline.model.constraints import Constraints, extract, from_rows, joined
 from pipeline.model.goals import DIFFER
@@ -198,7 +198,7 @@ def _proved(
     is_certain = np.zeros(board.cells.shape, bool)
     is_certain[tuple(safe.T)] = is_certain[tuple(mines.T)] = True
     try:
-        if isinstance(certificate, Certificate) and not certificate.calls_certain(safe, mines):
+        if isinstance(certificate, Certificate) and not certificate.lists_exactly(safe, mines):
             raise VerificationError("its certain cells are not those of the proof")
         check_undecided(board, is_certain, certificate)
     except VerificationError as error:
@@ -235,7 +235,7 @@ def write_presolved(board: Board, path: PathLike, format: str) -> None:
 
 
 def write_model(model: Model, path: PathLike, format: str) -> None:
-    with output(path) as stream:
+    with open_output(path) as stream:
         stream.writelines(MODEL_WRITERS[format](model))
 
 

@@ -11,7 +11,7 @@ from pipeline.core.progress import announce
 from pipeline.formats import circuit_file
 from pipeline.formats.boards.files import READERS, write_board
 from pipeline.formats.circuits.files import circuit_source, parse_design, unroll_design
-from pipeline.formats.io import ReadOptions, Source, UnknownTopError, note, remark
+from pipeline.formats.io import ReadOptions, Source, UnknownTopError, note, note_at
 from pipeline.generators import GENERATORS
 from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
@@ -72,7 +72,7 @@ def _other_design(source: Source, options: ReadOptions) -> Design:
         return parse_design(source, replace(options, format=None))
     except UnknownTopError:
         design = parse_design(source, replace(options, format=None, top=None))
-        remark(source, None, f"there is no {options.top!r} in it, so its own top module is used")
+        note_at(source, None, f"there is no {options.top!r} in it, so its own top module is used")
         return design
 
 

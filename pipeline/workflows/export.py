@@ -24,7 +24,7 @@ from pipeline.experiment.replay import recipe_of
 from pipeline.formats.boards.exports import board_model
 from pipeline.formats.boards.files import write_board
 from pipeline.formats.circuits.files import write_circuit
-from pipeline.formats.io import collected_notes
+from pipeline.formats.io import collect_notes
 from pipeline.model.board import cells_sha256
 from pipeline.model.goals import all_true
 from pipeline.model.tiling import HyperbolicBoard
@@ -162,7 +162,7 @@ def _exported(store: Store, row: dict[str, Any], target: Path, suffix: str) -> d
     name = row["name"] or Labels(name_of(recipe.generator, json.loads(recipe.parameters))).name_of(recipe.sample)
     words = (name, recipe.layout, recipe.outputs)
     stem = f"{_file_name(' '.join(filter(None, words)))[:_MAX_STEM]}-{_file_name(recipe.instance_id)[:_MAX_STEM]}"
-    with collected_notes():  # they speak of what a format drops, which the manifest holds
+    with collect_notes():  # they speak of what a format drops, which the manifest holds
         paths = _write_files(built, target, stem, suffix)
     return {
         "instance_id": recipe.instance_id,

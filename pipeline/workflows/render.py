@@ -18,7 +18,7 @@ from pipeline.core.files import PathLike
 from pipeline.core.logic import literal_of
 from pipeline.core.progress import announce
 from pipeline.formats.circuit_file import CircuitFile
-from pipeline.formats.io import is_standard_output, output, suffix_of
+from pipeline.formats.io import is_standard_output, open_output, suffix_of
 from pipeline.model.board import COVERED, Board, neighbour_counts
 from pipeline.model.circuit import Circuit, Gate, satisfies, words_among
 from pipeline.model.network import Network
@@ -544,7 +544,7 @@ def render(
 
 
 def _write(content: bytes, path: PathLike) -> None:
-    with output(path) as stream:
+    with open_output(path) as stream:
         stream.write(content)
 
 

@@ -13,7 +13,7 @@ from pipeline.formats.boards import exports, mine, plain_grid, rows, saved_games
 from pipeline.formats.boards.grid_readings import NOTATIONS, LabelSides
 from pipeline.formats.boards.saved_games import Minefield
 from pipeline.formats.boards.several import GameChoice
-from pipeline.formats.io import MAX_BOARD_BYTES, Source, note, output, quoted, read_source, suffix_of
+from pipeline.formats.io import MAX_BOARD_BYTES, Source, note, open_output, quote, read_source, suffix_of
 from pipeline.model.board import Board
 from pipeline.model.tiling import HyperbolicBoard
 
@@ -41,7 +41,7 @@ def unfenced(source: Source) -> Source:
     if any(is_prose):
         index = is_prose.index(True)
         number = text.count(b"\n", 0, end) + index + 1
-        note(f"{source.name}, line {number}: {quoted(after[index])} follows the code fence, and was skipped")
+        note(f"{source.name}, line {number}: {quote(after[index])} follows the code fence, and was skipped")
     kept = (b"" if prose else line for line, prose in zip(after, is_prose, strict=True))
     return Source(source.name, _FENCE.sub(b"", text[:end]) + b"\n".join(kept))
 
@@ -52,7 +52,7 @@ _HEADED: dict[str, tuple[Callable[[Source], Board | Minefield], Callable[[bytes]
     "mine": (mine.read, mine.find_starts),
     "json": (problem_json.read_minesweeper, problem_json.find_starts),
     "hyperbolic": (mine.read_hyperbolic, mine.find_hyperbolic_starts),
-    "rawvf": (saved_games.read_rawvf, saved_games.rawvf_starts),
+    "rawvf": (saved_games.read_rawvf, saved_games.find_rawvf_starts),
 }
 READERS = ("mine", "json", "swb", "hyperbolic", *NOTATIONS, "board", "mbf", "rawvf", "tatham")
 LABELS = get_args(LabelSides)
@@ -154,7 +154,7 @@ def parse_board(
 ) -> Board:
     content = parse_content(source, format, game, labels)
     if isinstance(content, Minefield):
-        return saved_games.opened(source, content, click)
+        return saved_games.open_first_click(source, content, click)
     if click is not None:
         raise source.error(None, "--click applies only to a full layout, and this is already a position")
     return content
@@ -179,7 +179,7 @@ def parse_content(
         return saved_games.read_tatham(source, game)
     if format == "board":
         return saved_games.read_toollib(source, game)
-    several.chosen(source, [1], game)
+    several.choose_board(source, [1], game)
     return _BINARY[format](source)
 
 
@@ -206,7 +206,7 @@ def write_board(board: Board, path: PathLike, *, format: str | None = None) -> N
         raise InputError(f"the {format} format cannot hold a hyperbolic board; use a name that ends in .hyp")
     if board.mines is not None and board.mines > board.cells.size and format in READERS:
         raise InputError(f"a total of {board.mines:,} mines is more than the board's {board.cells.size:,} cells")
-    with output(path) as stream:
+    with open_output(path) as stream:
         stream.writelines(WRITERS[format](board))
     if board.mines is None and format == "mine":
         note("the board has no mine total, so the header is WIDTHxHEIGHT; other programs need one (--mines K)")

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 
 from pipeline.formats.boards import rows
 from pipeline.formats.boards.rows import COMMENTS, SEPARATORS
-from pipeline.formats.io import Source, quoted
+from pipeline.formats.io import Source, quote
 
 # What these two mean depends on the notation, so they get bytes of their own, which UTF-8 never uses.
 MINUS_ONE, SQUARE = b"\xfe", b"\xff"
@@ -146,16 +146,16 @@ class GridLine:
         """Why the line is not a row."""
         word = self.text.strip(SEPARATORS)
         if not rows.is_separated(word) and (foreign := word.translate(None, _SYMBOLS)):
-            return rows.stray_symbol(word, word.index(foreign[0]))
+            return rows.describe_bad_symbol(word, word.index(foreign[0]))
         wrong = [field for field in rows.fields(self.text) if not all(map(cell_of, rows.words(field)))]
         wrong.sort(key=lambda field: (field != b"...", not field.translate(None, _SYMBOLS)))
-        return rows.not_a_cell(wrong[0]) if wrong else rows.EMPTY_CELL
+        return rows.describe_bad_word(wrong[0]) if wrong else rows.EMPTY_CELL
 
 
 Lines = list[GridLine]
 
 
-def respelt(source: Source) -> bytes:
+def normalise_symbols(source: Source) -> bytes:
     """The text with plain symbols for emoji and box characters, and with each label and number as one word."""
     text = source.text
     if not text.isascii():
@@ -174,7 +174,7 @@ def respelt(source: Source) -> bytes:
     return re.sub(rb"(?i)(row) (?=\d+:)", rb"\1", text) if b":" in text else text
 
 
-def with_zeros_for_spaces(source: Source, text: bytes, format: str | None) -> bytes:
+def replace_spaces_with_zeros(source: Source, text: bytes, format: str | None) -> bytes:
     """A space is a zero in minesolve's notation, and in a Google CTF grid that has no 0."""
     if b" " not in text:
         return text
@@ -195,7 +195,7 @@ def with_zeros_for_spaces(source: Source, text: bytes, format: str | None) -> by
 
 def content_lines(source: Source, text: bytes, format: str | None) -> Lines:
     """The lines that are neither comments nor rules, with their gaps measured."""
-    lines = [GridLine(*line) for line in rows.numbered(text)]
+    lines = [GridLine(*line) for line in rows.numbered_lines(text)]
     doubtful = {line.number for line in lines if line.text.startswith(COMMENTS) or not line.text.strip(b'-_=+:|,; \t"')}
     certain = [line for line in lines if line.number not in doubtful and (line.cells or line.rest.cells[1:])]
     samples = certain or [line for line in lines if line.cells] or lines
@@ -228,7 +228,7 @@ def _is_row(source: Source, line: GridLine, sample: GridLine, used: set[int], fo
     if format is None and not (covered and ord("0") in used and not rows.is_separated(line.text)):
         if (rows.is_separated(line.text) or line.width == 1) and not covered:
             return True
-        raise source.error(line.number, f"{quoted(line.text)} is ambiguous: it could be a rule or a row")
+        raise source.error(line.number, f"{quote(line.text)} is ambiguous: it could be a rule or a row")
     return format == "layout"
 
 
@@ -247,9 +247,9 @@ _TOKEN = re.compile(rb"[\[(](?P<row>[^\[\]()]*+)[\])]|[\[\]()]|[^\s,;\[\]()]+")
 _ITEM = re.compile(rb"""'([^']*+)'|"([^"]*+)"|([^\s,]+)""")
 
 
-def listed_boards(source: Source, text: bytes) -> list[Lines]:
+def parse_listing(source: Source, text: bytes) -> list[Lines]:
     """The rows of each board that is listed, the first under its titles; none if the text is no listing."""
-    lines = rows.numbered(text) if b"]" in text or b")" in text else []
+    lines = rows.numbered_lines(text) if b"]" in text or b")" in text else []
     last = next((line for _, line in reversed(lines) if not line.startswith(rows.COMMENTS)), b"")
     is_closed = _COMMENT.sub(b"", last).rstrip(b" \t,;").endswith((b"]", b")")) and not last.endswith(b"columns]")
     if not is_closed or (start := _START.search(text)) is None:
@@ -268,7 +268,7 @@ def listed_boards(source: Source, text: bytes) -> list[Lines]:
             opened = opened + token[0] if token[0] in b"[(" else opened[:-1]
             found.append([])  # rows that no bracket parts belong to one board
         else:
-            raise source.error(number, rows.ABRIDGED if token[0] == b"..." else f"{quoted(token[0])} is not a row")
+            raise source.error(number, rows.ABRIDGED if token[0] == b"..." else f"{quote(token[0])} is not a row")
     if opened:
         raise source.error(number, "a bracket is still open; is the listing cut short?")
     return [board if index else titles + board for index, board in enumerate(filter(None, found))]
@@ -283,5 +283,5 @@ def _rows(source: Source, number: int, text: bytes, is_nested: bool) -> Lines:
         lines = enumerate(text.split(b"\n"), number)
         return [GridLine(n, b"".join(item), is_listed=True) for n, line in lines for item in _ITEM.findall(line)]
     if word := next((item for item in items if not cell_of(item)), None):
-        raise source.error(number, rows.ABRIDGED if b"..." in items else f"{quoted(word)} is not a cell")
+        raise source.error(number, rows.ABRIDGED if b"..." in items else f"{quote(word)} is not a cell")
     return [GridLine(number, b",".join(map(cell_of, items)), is_listed=True)]

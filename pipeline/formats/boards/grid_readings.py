@@ -15,7 +15,7 @@ from pipeline.formats.boards import rows, saved_games
 from pipeline.formats.boards.grid_lines import MINUS_ONE, SQUARE, GridLine, Lines, cell_of
 from pipeline.formats.boards.rows import SEPARATORS, Notation
 from pipeline.formats.boards.saved_games import Minefield
-from pipeline.formats.io import Source, SourceError, quoted
+from pipeline.formats.io import Source, SourceError, quote
 from pipeline.model.board import Board
 
 LabelSides = Literal["none", "top", "left", "both"]
@@ -256,7 +256,7 @@ def _cells(source: Source, division: Division, labels: LabelSides | None) -> lis
     if not (labels or division.left) and all(line.cells and line.is_set_off for line in body):
         raise source.error(body[0].number, "the first column is set off like labels, but does not count the rows")
     if not division.left and size_in(body[:1]) and body[1:] and body[0].shape not in (body[1].shape, body[-1].shape):
-        raise source.error(body[0].number, f"{quoted(body[0].text)} is neither a row like those below nor their size")
+        raise source.error(body[0].number, f"{quote(body[0].text)} is neither a row like those below nor their size")
     if division.left and all(line.lone_cell for line in body):
         return [(line.number, line.lone_cell) for line in body]
     table = [line.rest for line in body] if division.left else body
@@ -292,13 +292,13 @@ def _formats(used: set[int], division: Division) -> list[str]:
 
 
 def _content(source: Source, division: Division, cells: list[rows.Line], format: str) -> Board | Minefield:
-    values = rows.cells_of(source, cells, NOTATIONS[format], None)
+    values = rows.parse_rows(source, cells, NOTATIONS[format], None)
     total = _stated_total(source, division, *values.shape)
     if format != "layout":
         return Board(values, total)
     if rows.symbols_in(row for _, row in cells) == b"01":
         values *= Board.FLAG
-    return saved_games.from_cells(source, cells, values, total)
+    return saved_games.minefield_from_cells(source, cells, values, total)
 
 
 def _stated_total(source: Source, division: Division, height: int, width: int) -> int | None:
@@ -317,7 +317,7 @@ def _stated_total(source: Source, division: Division, height: int, width: int) -
         named = facts.get("rows", height), facts.get("cols", width)
         bare = facts.get("side", height), facts.get("other_side", width)
         if named != (height, width) or bare not in (named, named[::-1]) or facts.get("mines", 0) > height * width:
-            cause = f"{quoted(line.text)} is neither a row nor the size or total of this {height} x {width} grid"
+            cause = f"{quote(line.text)} is neither a row nor the size or total of this {height} x {width} grid"
             raise source.error(line.number, f"{cause}; correct it, or start it with //")
     totals = {facts["mines"]: line.number for line, facts in stated if "mines" in facts}
     if len(totals) > 1:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pipeline.core.errors import InputError
 from pipeline.formats.boards import rows
 from pipeline.formats.boards.grid_lines import GridLine
-from pipeline.formats.io import Source, quoted
+from pipeline.formats.io import Source, quote
 from pipeline.model import tiling
 from pipeline.model.board import COVERED, FLAG, MAX_CELLS, Board
 
@@ -31,7 +31,7 @@ def has_header(head: bytes) -> bool:
         return True
     row = header[0].strip(b" ")
     above, below = (
-        [line for _, line in rows.numbered(text) if not line.startswith(rows.COMMENTS)]
+        [line for _, line in rows.numbered_lines(text) if not line.startswith(rows.COMMENTS)]
         for text in (head[: header.start()], head[header.end() :])
     )
     if any(map(FOOTER.match, below)):
@@ -69,15 +69,15 @@ def read(source: Source) -> Board:
     )
     shape = height or 0, width or 0
     rows.check_size(source, number, *shape)
-    cells = rows.rectangle(text, header.end() + 1, _NOTATION)
+    cells = rows.parse_rectangle(text, header.end() + 1, _NOTATION)
     if cells is None or cells.shape != shape:
-        lines = _without_footer([line for line in rows.numbered(text) if line[0] > number])
+        lines = _without_footer([line for line in rows.numbered_lines(text) if line[0] > number])
         if _is_transposed(lines, *shape):
             cause = "this header is WIDTHxHEIGHT, but fits only the other way round; --format text takes either order"
             raise source.error(number, cause)
-        cells = rows.under_header(source, lines, _NOTATION, shape, _ADVICE)
+        cells = rows.parse_rows_under_header(source, lines, _NOTATION, shape, _ADVICE)
     if mines is None:  # this may be a plain grid under its size, with the total in words above that
-        stated = (GridLine(*line).facts.get("mines") for line in rows.numbered(text[: header.start()]))
+        stated = (GridLine(*line).facts.get("mines") for line in rows.numbered_lines(text[: header.start()]))
         mines = next((total for total in stated if total is not None), None)
     return Board(cells, mines)
 
@@ -98,7 +98,7 @@ def _is_transposed(lines: list[rows.Line], height: int, width: int) -> bool:
 
 def write(board: Board) -> Iterator[bytes]:
     yield f"{board.cols}x{board.rows}{'' if board.mines is None else f'x{board.mines}'}\n".encode()
-    yield from rows.spelt(board, b"H")
+    yield from rows.format_rows(board, b"H")
 
 
 # Hyperbolic boards as text: a header {P,Q}xTILESxMINES, then the tiles in spiral order, with spaces between.
@@ -125,7 +125,7 @@ def read_hyperbolic(source: Source) -> Board:
     for number, line in lines:
         for word in line.upper().replace(",", " ").split():
             if word not in values:
-                raise source.error(number, f"{quoted(word)} is not H, F or a clue from 0 to {p * (q - 2)}")
+                raise source.error(number, f"{quote(word)} is not H, F or a clue from 0 to {p * (q - 2)}")
             cells.append(values[word])
         if len(cells) > tiles:
             break

@@ -13,11 +13,17 @@ from typing import NamedTuple, get_args
 from pipeline.core.arrays import Ints
 from pipeline.core.errors import InputError
 from pipeline.formats.boards import grid_lines, grid_readings, rows, several
-from pipeline.formats.boards.grid_lines import MINUS_ONE, Lines, content_lines, respelt, with_zeros_for_spaces
+from pipeline.formats.boards.grid_lines import (
+    MINUS_ONE,
+    Lines,
+    content_lines,
+    normalise_symbols,
+    replace_spaces_with_zeros,
+)
 from pipeline.formats.boards.grid_readings import MAX_SIZE_NUMBERS, GridReading, LabelSides, size_in, valid_readings
 from pipeline.formats.boards.saved_games import Minefield
 from pipeline.formats.boards.several import GameChoice
-from pipeline.formats.io import Source, SourceError, collected_notes, note, quoted
+from pipeline.formats.io import Source, SourceError, collect_notes, note, quote
 from pipeline.model.board import FLAG, Board
 
 _LONGEST_LABELS = 9  # more labels than this would include a 9, which is no cell
@@ -55,7 +61,7 @@ def read(source: Source, format: str | None, labels: LabelSides | None, game: Ga
     _, _, division, content = found[0]
     for line in division.titles if labels not in ("top", "both") else []:
         total = "; --mines gives a total" if re.search(rb"\d.{0,3}mines|mines\b.{0,12}\d", line.text, re.I) else ""
-        note(f"{source.name}, line {line.number}: {quoted(line.text)} was read as a title{total}")
+        note(f"{source.name}, line {line.number}: {quote(line.text)} was read as a title{total}")
     if len(size := size_in(division.size_lines)) in (1, MAX_SIZE_NUMBERS):
         note(f"{source.name}: this gives a total of {size[-1]} mines, flags included; --ignore-total drops it")
     if format is None and isinstance(content, Minefield):
@@ -75,11 +81,11 @@ def _read_quickly(text: bytes, format: str | None) -> Board | None:
     """Large boards are rows as a program wrote them, perhaps under a total, and need no list of lines."""
     if format in (None, "text", "csv"):
         total = re.match(rb"Mines: (\d{1,10})\n", text)
-        cells = rows.rectangle(text, total.end() if total else 0, rows.Notation(b"?h", b"f"))
+        cells = rows.parse_rectangle(text, total.end() if total else 0, rows.Notation(b"?h", b"f"))
         if cells is not None and has_one_reading(cells) and not (total and int(total[1]) > cells.size):
             return Board(cells, int(total[1]) if total else None)
     if format in (None, "ctf") and b"9" in text and b"0" not in text:
-        cells = rows.rectangle(text, 0, rows.Notation(b"9", b"b", zero=b" "))
+        cells = rows.parse_rectangle(text, 0, rows.Notation(b"9", b"b", zero=b" "))
         if cells is not None and has_one_reading(cells) and cells.min() == FLAG and cells[:, 1::2].any():
             return Board(cells)
     return None
@@ -88,22 +94,22 @@ def _read_quickly(text: bytes, format: str | None) -> Board | None:
 def _readings(request: _Request) -> list[GridReading]:
     """The valid readings of the board that `game` chooses."""
     source, format, labels, game = request
-    text = with_zeros_for_spaces(source, respelt(source), format)
-    if listed := grid_lines.listed_boards(source, text):
-        lines = listed[several.chosen(source, [board[0].number for board in listed], game)]
+    text = replace_spaces_with_zeros(source, normalise_symbols(source), format)
+    if listed := grid_lines.parse_listing(source, text):
+        lines = listed[several.choose_board(source, [board[0].number for board in listed], game)]
         return valid_readings(source, lines, format, labels or "none")
     lines = content_lines(source, text, format)
     parts = [lines] if game == "all" else _split_by_sizes(lines) or _split_by_gaps(lines)
     starts = [part[0].number if part else 1 for part in parts]
     if game is not None or len(parts) == 1:
-        return valid_readings(source, parts[several.chosen(source, starts, game)], format, labels)
+        return valid_readings(source, parts[several.choose_board(source, starts, game)], format, labels)
     try:
         as_one = valid_readings(source, lines, format, labels)
     except SourceError:
-        raise InputError(str(several.choice_needed(source, starts))) from None
+        raise InputError(str(several.choice_error(source, starts))) from None
     if all(reading.division.is_measured for reading in as_one):
         return as_one
-    raise InputError(f"{several.choice_needed(source, starts)}, or use --game all if the rows are all one board")
+    raise InputError(f"{several.choice_error(source, starts)}, or use --game all if the rows are all one board")
 
 
 def _split_by_sizes(lines: Lines) -> list[Lines]:
@@ -186,7 +192,7 @@ def _ambiguity(request: _Request, found: list[GridReading]) -> InputError:
     choices = [_in_words("labels", found)] if len({one.labels for one in found}) > 1 else []
     choices += [_in_words("format", formats)] if len(formats) > 1 else []
     blank = len(formats) > 1 and re.search(rb"[._-]", b"".join(line.cells for line in division.body))
-    cause = f"{quoted(blank[0]) if blank else 'this grid'} is ambiguous: {'; also '.join(choices)}"
+    cause = f"{quote(blank[0]) if blank else 'this grid'} is ambiguous: {'; also '.join(choices)}"
     return request.source.error(division.body[0].number, cause)
 
 
@@ -211,10 +217,10 @@ def write(board: Board, separator: bytes = b"") -> Iterator[bytes]:
         yield b"Position: %d rows x %d columns\n" % board.cells.shape  # which rules out every other reading
     if board.mines is not None:
         yield b"Mines: %d\n" % board.mines
-    yield from rows.spelt(board, b"?", separator)
+    yield from rows.format_rows(board, b"?", separator)
 
 
 def _reads_back(board: Board, separator: bytes) -> bool:
-    with suppress(InputError), collected_notes():
-        return read(Source("", b"".join(rows.spelt(board, b"?", separator))), None, None, None) == board
+    with suppress(InputError), collect_notes():
+        return read(Source("", b"".join(rows.format_rows(board, b"?", separator))), None, None, None) == board
     return False

@@ -8,14 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from pipeline.core.arrays import BAND_CELLS, Ints, bands
-from pipeline.formats.io import Source, quoted
+from pipeline.formats.io import Source, quote
 from pipeline.model.board import COVERED, FLAG, MAX_CELLS, Board
 
 Line = tuple[int, bytes]
 COMMENTS = (b"#", b"//", b"%")
 SEPARATORS = b' \t,;|"'
 SYMBOLS = b"0123456789?hH#fF.xX*bB"  # of every notation
-FOREIGN = 127
+_NOT_A_CELL = 127
 ABRIDGED = "'...' stands for cells that were left out in printing; save the whole board, as with numpy.savetxt"
 EMPTY_CELL = "an empty cell could be covered or a zero; write ? or 0"
 
@@ -35,7 +35,7 @@ class Notation:
 
     @cached_property
     def table(self) -> bytes:
-        table = bytearray([FOREIGN] * 256)
+        table = bytearray([_NOT_A_CELL] * 256)
         table[ord("0") : ord("9")] = range(9)
         for symbols, value in ((self.covered, COVERED), (self.flag, FLAG), (self.zero, 0)):
             for symbol in symbols + symbols.upper():
@@ -43,10 +43,10 @@ class Notation:
         return bytes(table)
 
     def knows(self, symbols: bytes) -> bool:
-        return FOREIGN not in symbols.translate(self.table)
+        return _NOT_A_CELL not in symbols.translate(self.table)
 
 
-def numbered(text: bytes) -> list[Line]:
+def numbered_lines(text: bytes) -> list[Line]:
     """The lines that have more than separators, stripped of spaces."""
     return [(n, line.strip(b" ")) for n, line in enumerate(text.split(b"\n"), 1) if line.strip(SEPARATORS)]
 
@@ -85,10 +85,10 @@ def check_size(source: Source, line: int | None, rows: int, cols: int) -> None:
         raise source.error(line, f"{rows:,} x {cols:,} cells is past the limit of {MAX_CELLS:,}")
 
 
-def symbols(source: Source, number: int, line: bytes) -> bytes:
+def _row_symbols(source: Source, number: int, line: bytes) -> bytes:
     """A row's cells, one byte each. Where there are separators, they must stand between all cells."""
     if is_separated(line) and has_long_word(line):
-        raise source.error(number, not_a_cell(next(word for word in words(line) if len(word) > 1)))
+        raise source.error(number, describe_bad_word(next(word for word in words(line) if len(word) > 1)))
     if has_empty_field(line):
         raise source.error(number, EMPTY_CELL)
     return line.translate(None, SEPARATORS)
@@ -112,13 +112,13 @@ def has_empty_field(line: bytes) -> bool:
     return b",," in shape or (shape.startswith(b",") and not line.startswith(b"|"))
 
 
-def not_a_cell(word: bytes) -> str:
+def describe_bad_word(word: bytes) -> str:
     """What is wrong with a word in a row that has separators."""
     if word == b"...":
         return ABRIDGED
     if word.isdigit() or word.translate(None, SYMBOLS) or re.fullmatch(rb"\d+\.\d+", word):
-        return f"{quoted(word)} is not a cell"
-    return f"{quoted(word)} is not a cell; a row has separators between all cells or none"
+        return f"{quote(word)} is not a cell"
+    return f"{quote(word)} is not a cell; a row has separators between all cells or none"
 
 
 def symbols_in(rows: Iterable[bytes]) -> bytes:
@@ -130,11 +130,11 @@ def symbols_in(rows: Iterable[bytes]) -> bytes:
     return bytes(sorted(set(seen.lower())))
 
 
-def stray_symbol(row: bytes, col: int) -> str:
+def describe_bad_symbol(row: bytes, col: int) -> str:
     return f"{row[col : col + 4].decode(errors='replace')[0]!r} in column {col + 1} is not a cell"
 
 
-def cells_of(
+def parse_rows(
     source: Source, rows: Sequence[Line], notation: Notation, shape: tuple[int, int] | None, advice: str = ""
 ) -> Ints:
     """The array of rows of one byte per cell, which must have the `shape` of a header if there was one.
@@ -149,8 +149,8 @@ def cells_of(
     filling = cells.data.cast("B")
     for index, (number, row) in enumerate(rows):
         values = row.translate(notation.table)
-        if (col := values.find(FOREIGN)) >= 0:
-            raise source.error(number, stray_symbol(row, col) + advice)
+        if (col := values.find(_NOT_A_CELL)) >= 0:
+            raise source.error(number, describe_bad_symbol(row, col) + advice)
         if len(row) != width:
             rule = "the header says" if shape else f"line {rows[0][0]} has"
             raise source.error(number, f"this row has {len(row)} cells, but {rule} {width}")
@@ -162,14 +162,14 @@ def cells_of(
     return cells.reshape(height, width)
 
 
-def under_header(
+def parse_rows_under_header(
     source: Source, lines: Sequence[Line], notation: Notation, shape: tuple[int, int], advice: str = ""
 ) -> Ints:
-    rows = [(n, symbols(source, n, line.lstrip())) for n, line in lines if not line.lstrip().startswith(COMMENTS)]
-    return cells_of(source, rows, notation, shape, advice)
+    rows = [(n, _row_symbols(source, n, line.lstrip())) for n, line in lines if not line.lstrip().startswith(COMMENTS)]
+    return parse_rows(source, rows, notation, shape, advice)
 
 
-def rectangle(text: bytes, start: int, notation: Notation) -> Ints | None:
+def parse_rectangle(text: bytes, start: int, notation: Notation) -> Ints | None:
     """The cells of `text[start:]` if it is nothing but rows as a program writes them: equal, and evenly separated.
 
     Large boards are like that. They are read a band at a time, since every whole copy of the text costs
@@ -193,13 +193,13 @@ def rectangle(text: bytes, start: int, notation: Notation) -> Ints | None:
         if (raw[:, -1] != _NEWLINE).any() or (step == 2 and (raw[:, 1:-1:2] != separator).any()):
             return None
         values = raw[:, :-1:step].tobytes().translate(notation.table)
-        if FOREIGN in values:
+        if _NOT_A_CELL in values:
             return None
         part[:] = np.frombuffer(values, np.int8).reshape(part.shape)
     return cells
 
 
-def spelt(board: Board, covered: bytes, separator: bytes = b"") -> Iterator[bytes]:
+def format_rows(board: Board, covered: bytes, separator: bytes = b"") -> Iterator[bytes]:
     """The board's rows as lines of text, a band at a time."""
     table = b"012345678".ljust(FLAG & 255) + b"F" + covered
     step = 1 + len(separator)

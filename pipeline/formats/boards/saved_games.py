@@ -10,9 +10,9 @@ import numpy as np
 from pipeline.core.arrays import Bools, Ints
 from pipeline.core.errors import InputError
 from pipeline.formats.boards import rows, several
-from pipeline.formats.boards.grid_lines import SQUARE, respelt
+from pipeline.formats.boards.grid_lines import SQUARE, normalise_symbols
 from pipeline.formats.boards.several import GameChoice
-from pipeline.formats.io import MAX_LAYOUT_CELLS, Source, note, quoted
+from pipeline.formats.io import MAX_LAYOUT_CELLS, Source, note, quote
 from pipeline.model.board import FLAG, MAX_CELLS, Board, neighbour_counts
 from pipeline.model.game import Cell, Game
 
@@ -26,7 +26,7 @@ class Minefield(NamedTuple):
     click: Cell | None = None
 
 
-def opened(source: Source, layout: Minefield, click: Cell | None) -> Board:
+def open_first_click(source: Source, layout: Minefield, click: Cell | None) -> Board:
     """The position after the user's click, or else the file's, or else one on the first of the lowest clues."""
     game, click = Game(layout.mines), click or layout.click
     if click is None and not layout.mines.all():
@@ -40,7 +40,7 @@ def opened(source: Source, layout: Minefield, click: Cell | None) -> Board:
     return game.position()
 
 
-def from_cells(source: Source, lines: Sequence[rows.Line], cells: Ints, total: int | None) -> Minefield:
+def minefield_from_cells(source: Source, lines: Sequence[rows.Line], cells: Ints, total: int | None) -> Minefield:
     """The layout whose mines are the flags of `cells`. Any clues that it shows, and its total, must be right."""
     check_size(source, lines[0][0], *cells.shape)
     mines = cells == FLAG
@@ -79,14 +79,14 @@ def check_size(source: Source, line: int, height: int, width: int) -> None:
         raise source.error(line, f"{height:,} x {width:,} is past the limit of {MAX_LAYOUT_CELLS:,} cells for a layout")
 
 
-def rawvf_starts(text: bytes) -> list[int]:
+def find_rawvf_starts(text: bytes) -> list[int]:
     """Each game starts with the key that the first one starts with."""
     keys = list(_RAWVF_KEY.finditer(text))
     return [key.start() for key in keys if key[1].lower() == keys[0][1].lower()]
 
 
 def read_rawvf(source: Source) -> Minefield:
-    lines = rows.numbered(source.text)
+    lines = rows.numbered_lines(source.text)
     starts = [index for index, (_, line) in enumerate(lines) if RAWVF_BOARD.match(line)]
     if not starts:
         raise source.error(None, "there is no 'Board:' line")
@@ -102,7 +102,7 @@ def read_rawvf(source: Source) -> Minefield:
     check_size(source, header["width"][0], height, width)
     events = (index for index in range(start + 1, len(lines)) if re.search(rb"[a-zA-Z]{2}", lines[index][1]))
     end = next(events, len(lines))
-    cells = rows.under_header(source, lines[start + 1 : end], rows.Notation(b"", b"*"), (height, width))
+    cells = rows.parse_rows_under_header(source, lines[start + 1 : end], rows.Notation(b"", b"*"), (height, width))
     mines = cells == FLAG
     if mines.sum() != count:
         raise source.error(header["mines"][0], f"the header says {count} mines, but the board has {mines.sum()}")
@@ -119,17 +119,17 @@ def read_tatham(source: Source, game: several.GameChoice | None) -> Minefield:
         if match := GAME_ID.fullmatch(line.encode()):
             games.append((number, match))
         elif (games and not line.startswith("#")) or re.match(r"\d+x\d", line):
-            raise source.error(number, f"{quoted(line)} is not a game ID")
+            raise source.error(number, f"{quote(line)} is not a game ID")
     if not games:
         raise source.error(None, "expected a game ID such as 9x9:4,4,m0123...")
-    number, match = games[several.chosen(source, [number for number, _ in games], game)]
+    number, match = games[several.choose_board(source, [number for number, _ in games], game)]
     width, height = (source.number(number, word, "the size", MAX_CELLS) for word in match.group(1, 2))
     check_size(source, number, height, width)
     if match[3] == b"#" or match[4][:1] in (b"r", b"R"):
         raise source.error(number, "this ID holds a random seed and no layout yet; copy it after the first click")
     parts = re.fullmatch(rb"(?:(\d{1,9}),(\d{1,9}),)?([um]?)([0-9a-f]*)", match[4].lower())
     if not parts:
-        raise source.error(number, f"expected x,y, then the layout in hex digits, not {quoted(match[4])}")
+        raise source.error(number, f"expected x,y, then the layout in hex digits, not {quote(match[4])}")
     bits, digits = width * height, parts[4].decode()
     if len(digits) != -(-bits // 4):
         raise source.error(number, f"the layout has {len(digits)} hex digits, but needs {-(-bits // 4)}")
@@ -175,7 +175,7 @@ _ADVICE = "; a wrong flag marks a safe cell with no clue, which a position canno
 
 def read_toollib(source: Source, game: GameChoice | None) -> Board | Minefield:
     """The view, if the file is of one game and has one. `game` counts the sections."""
-    lines = [(number, line.strip(rows.SEPARATORS)) for number, line in rows.numbered(respelt(source))]
+    lines = [(number, line.strip(rows.SEPARATORS)) for number, line in rows.numbered_lines(normalise_symbols(source))]
     sections = [index for index, (_, line) in enumerate(lines) if line.lower() in _NOTATIONS]
     headers = [index for index, (_, line) in enumerate(lines) if TOOLLIB_HEADER.match(line)]
     if not sections:
@@ -184,7 +184,7 @@ def read_toollib(source: Source, game: GameChoice | None) -> Board | Minefield:
     if game is None and len(views) == 1 and len(headers) <= 1:
         start = views[0]
     else:
-        start = sections[several.chosen(source, [lines[index][0] for index in sections], game)]
+        start = sections[several.choose_board(source, [lines[index][0] for index in sections], game)]
     top = max((index for index in headers if index < start), default=0)
     end = min((index for index in sections + headers if index > start), default=len(lines))
 
@@ -199,5 +199,5 @@ def read_toollib(source: Source, game: GameChoice | None) -> Board | Minefield:
     body = [(number, line) for number, line in lines[start + 1 : end] if not line.startswith(b"# ")]
     has_wrong_flag = any(b"#" in line or "\u274c".encode() in line for _, line in body)
     notation = _NOTATIONS[lines[start][1].lower()]
-    cells = rows.cells_of(source, body, notation, (height, width), _ADVICE * has_wrong_flag)
-    return Board(cells, total) if start in views else from_cells(source, body, cells, total)
+    cells = rows.parse_rows(source, body, notation, (height, width), _ADVICE * has_wrong_flag)
+    return Board(cells, total) if start in views else minefield_from_cells(source, body, cells, total)

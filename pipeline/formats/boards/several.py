@@ -16,7 +16,7 @@ GameChoice = int | Literal["all"]  # "all" reads the rows of a plain grid as one
 _TITLE = re.compile(rb"[a-eg-z]{3}|^[-=_ ]{3,}$", re.I)
 
 
-def choice_needed(source: Source, lines: Sequence[int]) -> InputError:
+def choice_error(source: Source, lines: Sequence[int]) -> InputError:
     """`lines` are where the boards start."""
     if len(lines) == 1:
         return source.error(None, "there is only one board, so --game can only be 1")
@@ -26,12 +26,12 @@ def choice_needed(source: Source, lines: Sequence[int]) -> InputError:
     )
 
 
-def chosen(source: Source, lines: Sequence[int], game: GameChoice | None) -> int:
+def choose_board(source: Source, lines: Sequence[int], game: GameChoice | None) -> int:
     """The index of the board that `game` asks for, which may be left out if there is only one."""
     if game in (None, "all") and len(lines) == 1:
         return 0
     if not isinstance(game, int | np.integer) or not 1 <= game <= len(lines):
-        raise choice_needed(source, lines)
+        raise choice_error(source, lines)
     return game - 1
 
 
@@ -50,7 +50,7 @@ def read_one(
     lines = [text.count(b"\n", 0, offsets[0]) + 1]
     for start, end in pairwise(offsets):
         lines.append(lines[-1] + text.count(b"\n", start, end))
-    index = chosen(source, lines, game)
+    index = choose_board(source, lines, game)
     part = text[offsets[index] :] if index == len(offsets) - 1 else _untitled(text[offsets[index] : offsets[index + 1]])
     return read(Source(source.name, b"\n" * (lines[index] - 1) + part))
 

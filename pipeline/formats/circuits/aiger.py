@@ -22,7 +22,7 @@ from pipeline.formats.circuits.netlist import (
     one_line,
     with_names,
 )
-from pipeline.formats.io import ReadOptions, Source, note, quoted, remark
+from pipeline.formats.io import ReadOptions, Source, note, note_at, quote
 from pipeline.model.circuit import MAX_SIGNALS, Circuit, unused_name
 from pipeline.model.network import Network
 from pipeline.model.sequential import Design, SequentialCircuit
@@ -86,7 +86,7 @@ class _Reader:
         if line is None:
             raise self.source.error(self.line, f"the file ends where {what} should follow")
         if not count <= len(words := line.replace(",", " ").split()) <= count + optional:
-            raise self.source.error(self.line, f"expected {what} of {count} literal(s), not {quoted(line)}")
+            raise self.source.error(self.line, f"expected {what} of {count} literal(s), not {quote(line)}")
         return [self.source.number(self.line, word, "a literal", literal_of(MAX_SIGNALS, 1)) for word in words]
 
     def literals(self, count: int, what: str, optional: int = 0) -> list[int]:
@@ -133,7 +133,7 @@ class _Reader:
         if header.justice and not header.bad:
             raise self.source.error(self.line, "it has only justice properties, which no number of frames can settle")
         if header.justice or header.fairness:
-            remark(self.source, self.line, "justice and fairness concern endless runs, and are left out")
+            note_at(self.source, self.line, "justice and fairness concern endless runs, and are left out")
         return header
 
     def defined(self, literal: int) -> str:
@@ -147,7 +147,7 @@ class _Reader:
         while (line := self.next_line()) and not _begins_comments(line, header):
             symbol = _SYMBOL.fullmatch(line)
             if not symbol or int(symbol[2]) >= len(names[symbol[1].lower()]):
-                raise self.source.error(self.line, f"expected a symbol such as 'i0 name', not {quoted(line)}")
+                raise self.source.error(self.line, f"expected a symbol such as 'i0 name', not {quote(line)}")
             names[symbol[1].lower()][int(symbol[2])] = symbol[3]
         for kind, ports in (("i", "inputs"), ("o", "outputs")):
             if len(set(names[kind])) < len(names[kind]):
@@ -184,7 +184,7 @@ def read(source: Source, options: ReadOptions) -> Design:
     named = _renamed(numbered, reader.symbols(header), reader.rest())
     if header.latches and header.outputs == 1 and not header.bad and options.frames:
         (output,) = named.step.outputs
-        remark(source, None, f"if the one output marks a bad state, as in older files, use --assert {output}@any")
+        note_at(source, None, f"if the one output marks a bad state, as in older files, use --assert {output}@any")
     return named if header.latches or header.bad or header.constraints else named.step
 
 

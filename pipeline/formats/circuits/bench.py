@@ -7,8 +7,8 @@ from functools import cache, partial
 from pipeline.core import logic
 from pipeline.core.errors import unknown
 from pipeline.core.logic import column_of, is_negated
-from pipeline.formats.circuits.netlist import Logic, Netlist, cover, nets_of
-from pipeline.formats.io import MAX_LUT_INPUTS, ReadOptions, Source, quoted, remark
+from pipeline.formats.circuits.netlist import Logic, Netlist, cover, name_nets
+from pipeline.formats.io import MAX_LUT_INPUTS, ReadOptions, Source, note_at, quote
 from pipeline.model.circuit import Builder, Circuit
 from pipeline.model.sequential import Design
 
@@ -54,14 +54,14 @@ def read(source: Source, options: ReadOptions) -> Design:
             (netlist.add_input if is_input else netlist.add_output)(number, port[2])
             has_output |= not is_input
         elif started or re.match(rf"\w*put\w?\s*\(|\w+\(|{_NAME}\s*=", line, re.I):
-            raise source.error(number, f"expected INPUT(a), OUTPUT(a) or a = GATE(b, c), not {quoted(line)}")
+            raise source.error(number, f"expected INPUT(a), OUTPUT(a) or a = GATE(b, c), not {quote(line)}")
         else:
             continue  # a title
         started = True
     if not has_output:
         raise source.error(None, "there is no OUTPUT line; is the file cut short?")
     if guessed_reset and options.frames:
-        remark(source, None, "a DFF has no reset value, so it is taken to start at 0; DFF0 and DFF1 give one")
+        note_at(source, None, "a DFF has no reset value, so it is taken to start at 0; DFF0 and DFF1 give one")
     return netlist.design()
 
 
@@ -88,14 +88,14 @@ def _statements(source: Source, options: ReadOptions) -> Iterator[tuple[int, str
 def _logic(source: Source, line: int, kind: str, table: str | None, operands: list[str]) -> Logic:
     count = len(operands)
     if kind.startswith(("LATCH", "DLATCH")):
-        raise source.error(line, f"{quoted(kind)} is level-sensitive, and only flip-flops (DFF) can be unrolled")
+        raise source.error(line, f"{quote(kind)} is level-sensitive, and only flip-flops (DFF) can be unrolled")
     if (kind == "LUT") != (table is not None):
         raise source.error(line, "a LUT, and no other gate, has a table: a = LUT 0x8 (b, c)")
     if table is not None:
         if count > MAX_LUT_INPUTS:
             raise source.error(line, f"the LUT has {count} inputs, past the limit of {MAX_LUT_INPUTS}")
         if int(table, 16) > logic.everything(count):
-            raise source.error(line, f"the table {quoted(table)} has more than the {2**count} bits of this LUT")
+            raise source.error(line, f"the table {quote(table)} has more than the {2**count} bits of this LUT")
         cubes = logic.cubes(int(table, 16), count)
         marks = [{column_of(literal): "0" if is_negated(literal) else "1" for literal in cube} for cube in cubes]
         return cover(["".join(cube.get(i, "-") for i in range(count)) for cube in marks])
@@ -117,7 +117,7 @@ def _gate(op: str, inverts: bool, builder: Builder, operands: list[int]) -> int:
 
 
 def write(circuit: Circuit) -> Iterator[bytes]:
-    nets = nets_of(circuit, "bench", forbidden=r"[\s(),=#\\\x00-\x1f]")
+    nets = name_nets(circuit, "bench", forbidden=r"[\s(),=#\\\x00-\x1f]")
     names = nets.signals
     lines = [f"INPUT({name})" for name in names[: len(circuit.inputs)]] + [f"OUTPUT({name})" for name in nets.outputs]
     for signal, (op, args) in enumerate(circuit.gates, len(circuit.inputs)):

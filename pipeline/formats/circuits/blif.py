@@ -10,8 +10,8 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import count
 from typing import NamedTuple
 
-from pipeline.formats.circuits.netlist import BUFFER, Clocking, Logic, Netlist, Nets, cover, nets_of
-from pipeline.formats.io import ReadOptions, Source, quoted, remark, unknown_top
+from pipeline.formats.circuits.netlist import BUFFER, Clocking, Logic, Netlist, Nets, cover, name_nets
+from pipeline.formats.io import ReadOptions, Source, note_at, quote, unknown_top_error
 from pipeline.model.circuit import MAX_SIGNALS, Circuit
 from pipeline.model.sequential import Design
 
@@ -91,20 +91,20 @@ def models_in(source: Source, options: ReadOptions) -> dict[str, BlifModel]:
         if block.rows and block.keyword != ".names":
             line, words = block.rows[0]
             if block.keyword not in _REFUSED:
-                raise source.error(line, f"{quoted(' '.join(words))} stands outside any .names")
+                raise source.error(line, f"{quote(' '.join(words))} stands outside any .names")
         if block.keyword == ".model" or not models:
             name = " ".join(block.words) if block.keyword == ".model" else ""
             if name in models:
-                raise source.error(block.line, f"the model {quoted(name)} is already on line {models[name].line}")
+                raise source.error(block.line, f"the model {quote(name)} is already on line {models[name].line}")
             model = models[name] = BlifModel(name, block.line)
         if block.keyword == ".end":
             model = None
         elif model is None:
-            raise source.error(block.line, f"{quoted(block.keyword)} comes after .end, and outside any .model")
+            raise source.error(block.line, f"{quote(block.keyword)} comes after .end, and outside any .model")
         elif block.keyword == ".exdc":
             if not options.against:
                 outcome = "the outputs are as the logic gives them"
-                remark(source, block.line, f"the don't-care network is left out: {outcome}")
+                note_at(source, block.line, f"the don't-care network is left out: {outcome}")
             model.exdc = BlifModel(model.name, block.line)
             model = model.exdc
         elif block.keyword != ".model":
@@ -120,7 +120,7 @@ def _allow_open_end(source: Source, options: ReadOptions, blocks: list[_Block]) 
     elif last.keyword == ".names" and len(last.words) > 1 and not last.rows:
         options.tolerate(source, last.line, "the file ends before this cover's rows, with no .end", "reads it as 0")
     else:
-        remark(source, None, "there is no .end, so nothing shows that the file is whole")
+        note_at(source, None, "there is no .end, so nothing shows that the file is whole")
 
 
 def _blocks(source: Source, options: ReadOptions) -> Iterator[_Block]:
@@ -172,7 +172,7 @@ def _add(source: Source, model: BlifModel, block: _Block) -> None:
     elif keyword in _REFUSED:
         raise source.error(line, f"{keyword} {_REFUSED[keyword]}")
     elif keyword not in _IGNORED:
-        raise source.error(line, f"{quoted(keyword)} is not a BLIF keyword that sweeplab knows")
+        raise source.error(line, f"{quote(keyword)} is not a BLIF keyword that sweeplab knows")
 
 
 def _is_row(words: list[str], width: int) -> bool:
@@ -189,7 +189,7 @@ def _cover(source: Source, block: _Block) -> BlifGate:
         if not _is_row(words, len(operands)):
             raise source.error(line, f"expected {len(operands)} of 0, 1 and -, a space, and then 0 or 1")
         if words[-1] != value:
-            raise source.error(line, f"the cover of {quoted(name)} mixes on-set and off-set lines")
+            raise source.error(line, f"the cover of {quote(name)} mixes on-set and off-set lines")
     return BlifGate(block.line, name, operands, cover(["".join(words[:-1]) for _, words in block.rows], value == "1"))
 
 
@@ -199,7 +199,7 @@ def _latch(source: Source, line: int, words: list[str]) -> BlifLatch:
     if not 2 <= len(words) <= 5 or reset not in _RESETS or kind not in (*_EDGES, *_UNCLOCKED):
         raise source.error(line, "expected '.latch IN OUT [re|fe CLOCK] [0|1|2|3]'")
     if kind in _UNCLOCKED and control.upper() != "NIL":
-        cause = f"{quoted(words[1])} is {_UNCLOCKED[kind]} latch, and only flip-flops on a clock edge can be unrolled"
+        cause = f"{quote(words[1])} is {_UNCLOCKED[kind]} latch, and only flip-flops on a clock edge can be unrolled"
         raise source.error(line, cause)
     clocking = None if control.upper() == "NIL" else Clocking(control, _EDGES[kind])
     return BlifLatch(line, words[1], words[0], _RESETS[reset], clocking)
@@ -217,10 +217,10 @@ _Models = Mapping[str, BlifModel]
 
 
 def read(source: Source, options: ReadOptions) -> Design:
-    return netlist_of(source, options).design()
+    return read_netlist(source, options).design()
 
 
-def netlist_of(source: Source, options: ReadOptions) -> Netlist:
+def read_netlist(source: Source, options: ReadOptions) -> Netlist:
     models = models_in(source, options)
     top = _top(source, models, options.top)
     if not top.outputs:
@@ -254,13 +254,13 @@ def _top(source: Source, models: _Models, wanted: str | None) -> BlifModel:
         raise source.error(None, "there is no .model, .inputs or .outputs line")
     if wanted is not None:
         if wanted not in models:
-            raise unknown_top(source, "model", wanted, models)
+            raise unknown_top_error(source, "model", wanted, models)
         return models[wanted]
     used = {subcircuit.model for model in models.values() for subcircuit in model.subcircuits}
     roots = [model for model in models.values() if model.name not in used and not model.is_black_box]
     if len(roots) > 1:
-        first, second = quoted(roots[0].name), quoted(roots[1].name)
-        remark(source, None, f"reading the model {first}; --top picks another, such as {second}")
+        first, second = quote(roots[0].name), quote(roots[1].name)
+        note_at(source, None, f"reading the model {first}; --top picks another, such as {second}")
     return roots[0] if roots else next(iter(models.values()))
 
 
@@ -271,7 +271,7 @@ def _check_hierarchy(source: Source, models: _Models, top: BlifModel) -> None:
     while pending:
         model = pending.pop()
         if model.is_black_box:
-            raise source.error(model.line, f"the model {quoted(model.name)} is a black box, with no logic")
+            raise source.error(model.line, f"the model {quote(model.name)} is a black box, with no logic")
         if model.name not in uses:
             uses[model.name] = [subcircuit.model for subcircuit in model.subcircuits]
             pending += [_model_of(source, models, subcircuit) for subcircuit in model.subcircuits]
@@ -279,7 +279,7 @@ def _check_hierarchy(source: Source, models: _Models, top: BlifModel) -> None:
         bottom_up = list(TopologicalSorter(uses).static_order())
     except CycleError as cycle:
         looped = models[cycle.args[1][0]]
-        raise source.error(looped.line, f"the model {quoted(looped.name)} contains itself") from None
+        raise source.error(looped.line, f"the model {quote(looped.name)} contains itself") from None
     sizes: dict[str, int] = {}
     for model in (models[name] for name in bottom_up):
         inside = sum(1 + len(subcircuit.wiring) + sizes[subcircuit.model] for subcircuit in model.subcircuits)
@@ -292,7 +292,7 @@ def _model_of(source: Source, models: _Models, subcircuit: Subcircuit) -> BlifMo
     if subcircuit.model not in models:
         is_yosys_cell = subcircuit.model.startswith("$")
         hint = "; in Yosys, run 'techmap; async2sync; dffunmap' before write_blif" if is_yosys_cell else ""
-        raise source.error(subcircuit.line, f"the file has no model {quoted(subcircuit.model)}{hint}")
+        raise source.error(subcircuit.line, f"the file has no model {quote(subcircuit.model)}{hint}")
     return models[subcircuit.model]
 
 
@@ -327,7 +327,7 @@ def _add_dont_cares(
             netlist.add_dont_care(line, name, own.get(name, f"exdc {name}"))
         else:
             kind = "the input of a latch" if name in next_states else "not an output of the model"
-            fault = f"{quoted(name)} is {kind}, so its don't-cares cannot be compared"
+            fault = f"{quote(name)} is {kind}, so its don't-cares cannot be compared"
             options.tolerate(source, line, fault, "leaves them out")
 
 
@@ -342,11 +342,11 @@ def _connect(
         elif port in outputs:
             netlist.add_gate(subcircuit.line, prefix + signal, [inner_prefix + port], BUFFER)
         else:
-            raise source.error(subcircuit.line, f"the model {quoted(inner.name)} has no port {quoted(port)}")
+            raise source.error(subcircuit.line, f"the model {quote(inner.name)} has no port {quote(port)}")
 
 
 def write(circuit: Circuit) -> Iterator[bytes]:
-    nets = nets_of(circuit, "BLIF", forbidden=r"[\s#\x00-\x1f]|\\$")
+    nets = name_nets(circuit, "BLIF", forbidden=r"[\s#\x00-\x1f]|\\$")
     lines = [".model circuit"]
     if circuit.inputs:
         lines.append(" ".join([".inputs", *nets.signals[: len(circuit.inputs)]]))

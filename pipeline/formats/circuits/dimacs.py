@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from pipeline.core.logic import TRUE, is_negated, literal_of, variable_of
 from pipeline.formats.circuits.netlist import name_comment, named_literals, network_with_names, with_names
-from pipeline.formats.io import ReadOptions, Source, note, quoted, remark
+from pipeline.formats.io import ReadOptions, Source, note, note_at, quote
 from pipeline.model.circuit import MAX_SIGNALS, Circuit, from_clauses
 from pipeline.model.network import gate_clauses
 
@@ -91,9 +91,9 @@ def _body(source: Source, options: ReadOptions) -> _Body:
 def _header(source: Source, options: ReadOptions, number: int, line: str) -> _Counts | None:
     words = line.lower().replace(",", " ").split()
     if words[1] != "cnf":
-        raise source.error(number, f"{quoted('p ' + words[1])} is not plain CNF")
+        raise source.error(number, f"{quote('p ' + words[1])} is not plain CNF")
     if len(words) != 4:
-        options.tolerate(source, number, f"expected 'p cnf VARIABLES CLAUSES', not {quoted(line)}", "ignores it")
+        options.tolerate(source, number, f"expected 'p cnf VARIABLES CLAUSES', not {quote(line)}", "ignores it")
         return None
     return _Counts(
         source.number(number, words[2], "the number of variables", MAX_SIGNALS),
@@ -105,7 +105,7 @@ def _numbers(source: Source, number: int, line: str) -> list[int]:
     words = re.split(r"\sc(?:\s|$)", line, maxsplit=1)[0].replace(",", " ").split()
     for word in words:
         if not _LITERAL.fullmatch(word) or word == "-0":
-            raise source.error(number, f"{quoted(word)} is not a literal")
+            raise source.error(number, f"{quote(word)} is not a literal")
     return list(map(int, words))
 
 
@@ -131,15 +131,15 @@ def _clauses(source: Source, options: ReadOptions, body: _Body) -> list[_Clause]
     if closed and not closed[-1].literals and not unclosed:
         stray = closed.pop()
         if len(closed) == promised:
-            remark(source, stray.line, f"the header says {promised} clauses, so this last 0 is taken to be no clause")
+            note_at(source, stray.line, f"the header says {promised} clauses, so this last 0 is taken to be no clause")
             return closed
         if options.lenient:
-            remark(source, stray.line, "this last 0 is taken to be no clause")
+            note_at(source, stray.line, "this last 0 is taken to be no clause")
     elif _goes_by_lines(by_lines := _by_lines(body), closed, unclosed, promised):
         line = next(number for number, numbers in body.lines if numbers and numbers[-1])
         fault = "this line has no closing 0"
         if not unclosed and _are_run_together(closed, by_lines):
-            remark(source, line, f"{fault}; each line is read as a clause, which makes the header's {promised}")
+            note_at(source, line, f"{fault}; each line is read as a clause, which makes the header's {promised}")
         else:
             counts = f"as a clause each, the lines make {len(by_lines)}" + _against(promised)
             options.tolerate(source, line, f"{fault} ({counts})", "reads each line as a clause")

@@ -8,8 +8,17 @@ from pipeline.core.errors import InputError, LimitError
 from pipeline.core.files import PathLike, collector_paused
 from pipeline.formats import problem_json
 from pipeline.formats.circuits import aiger, bench, blif, dimacs, formula, pla, verilog
-from pipeline.formats.detection import CIRCUIT_SUFFIXES, INLINE, format_to_read, unwrapped
-from pipeline.formats.io import MAX_CIRCUIT_BYTES, ReadOptions, Source, note, output, read_source, remark, suffix_of
+from pipeline.formats.detection import CIRCUIT_SUFFIXES, INLINE, format_to_read, strip_outer_fence
+from pipeline.formats.io import (
+    MAX_CIRCUIT_BYTES,
+    ReadOptions,
+    Source,
+    note,
+    note_at,
+    open_output,
+    read_source,
+    suffix_of,
+)
 from pipeline.model.circuit import MAX_SIGNALS, Circuit
 from pipeline.model.sequential import BAD, Design, SequentialCircuit, at_frame, unroll
 
@@ -65,7 +74,7 @@ def write_circuit(circuit: Circuit, path: PathLike, *, format: str | None = None
     if circuit.places:
         note("a port's declared range is not written: in the new file, bit i of a word counts 2^i")
     is_binary = format == "aiger" and suffix == ".aig"
-    with output(path) as stream:
+    with open_output(path) as stream:
         stream.writelines(aiger.write(circuit, binary=True) if is_binary else WRITERS[format](circuit))
 
 
@@ -96,14 +105,14 @@ def circuit_source(path: PathLike, format: str | None) -> Source:
 
 def parse_design(source: Source, options: ReadOptions) -> Design:
     """What the source holds, not yet unrolled."""
-    source = unwrapped(source)
+    source = strip_outer_fence(source)
     with collector_paused():
         return READERS[format_to_read(source, options.format)](source, options)
 
 
 def portable_verilog(source: Source, options: ReadOptions) -> Source:
     """Verilog as a netlist that reads the same with no Yosys and no other file at hand, for any number of frames."""
-    return verilog.translated(unwrapped(source), options)
+    return verilog.translate(strip_outer_fence(source), options)
 
 
 def parse_circuit(source: Source, options: ReadOptions) -> Circuit:
@@ -111,7 +120,7 @@ def parse_circuit(source: Source, options: ReadOptions) -> Circuit:
     if isinstance(design, SequentialCircuit):
         return unroll_design(source, design, options.frames, options.max_cells)
     if options.frames is not None:
-        remark(source, None, "the circuit has no flip-flops, so it is not unrolled")
+        note_at(source, None, "the circuit has no flip-flops, so it is not unrolled")
     return design
 
 
@@ -132,8 +141,8 @@ def unroll_design(
         raise LimitError(f"{source.name}: {size}, past the limit of {max_cells:,}; --max-cells raises the limit")
     if unset := design.without_reset:
         inputs = f"so their starting values are inputs, such as {at_frame(unset[0], 0)}"
-        remark(source, None, f"{len(unset):,} flip-flop(s) have no initial value, {inputs}")
+        note_at(source, None, f"{len(unset):,} flip-flop(s) have no initial value, {inputs}")
     if design.bad and step.outputs:
-        remark(source, None, f"there are bad states, so the output is {BAD!r}; --assert can still name the file's own")
+        note_at(source, None, f"there are bad states, so the output is {BAD!r}; --assert can still name the file's own")
     with collector_paused():
         return unroll(design, frames)

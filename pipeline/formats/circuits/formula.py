@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from pipeline.formats.io import ReadOptions, Source, quoted
+from pipeline.formats.io import ReadOptions, Source, quote
 from pipeline.model.circuit import Builder, Circuit
 
 _TOKEN = re.compile(r"([^\W\d]\w*(?:\[\d+\])?)|\w+|&&|\|\||<?(?:--?|==?)>|/\\|\\/|\S")
@@ -78,7 +78,7 @@ def has_operator(text: str) -> bool:
     return any(token.kind in (*_LEVELS, "not") for token in _tokens(text[:_GLANCE_BYTES]))
 
 
-def begins_as_formula(source: Source) -> bool:
+def looks_like_formula(source: Source) -> bool:
     """Whether the start of the text is well formed, has an operator, and could not be a board."""
     text = source.text[:_GLANCE_BYTES].decode(errors="ignore")
     tokens = list(islice(_tokens(text), _GLANCE_TOKENS))
@@ -118,7 +118,7 @@ def read(source: Source, options: ReadOptions) -> Circuit:
         else:
             operators = "&, ^, |, ->, <-> or )" if len(groups) > 1 else "&, ^, |, -> or <->"
             wanted = "a name, 0, 1, ~ or (" if value is None else operators
-            raise source.error(number, f"expected {wanted} at column {column}, not {quoted(text)}")
+            raise source.error(number, f"expected {wanted} at column {column}, not {quote(text)}")
     if value is None or len(groups) > 1:
         raise source.error(number, f"the formula ends where {'an operand' if value is None else 'a )'} should follow")
     return builder.finish({"out": groups[0].close(builder, value, len(_LEVELS))})

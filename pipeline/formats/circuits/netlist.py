@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from pipeline.formats.io import ReadOptions, Source, note, quoted, remark
+from pipeline.formats.io import ReadOptions, Source, note, note_at, quote
 from pipeline.model.circuit import MAX_SIGNALS, Builder, Circuit, unused_name
 from pipeline.model.network import Network
 from pipeline.model.sequential import Design, FlipFlop, SequentialCircuit
@@ -78,7 +78,7 @@ class Netlist:
 
     def _claim(self, line: int, name: str) -> None:
         if self.defines(name):
-            raise self._source.error(line, f"{quoted(name)} is already defined on line {self._line_of(name)}")
+            raise self._source.error(line, f"{quote(name)} is already defined on line {self._line_of(name)}")
         if len(self._gates) + len(self._inputs) + len(self._flip_flops) >= MAX_SIGNALS:
             raise self._source.error(line, f"the circuit is past the limit of {MAX_SIGNALS:,} signals")
 
@@ -110,8 +110,8 @@ class Netlist:
         if not flip_flops:
             return step
         if clock is not None and _is_data(clock, step, flip_flops):
-            clock_name = quoted(step.inputs[clock])
-            remark(self._source, None, f"the clock {clock_name} is also read as data, so it stays an input")
+            clock_name = quote(step.inputs[clock])
+            note_at(self._source, None, f"the clock {clock_name} is also read as data, so it stays an input")
             clock = None
         return SequentialCircuit(step, flip_flops, clock=clock)
 
@@ -135,7 +135,7 @@ class Netlist:
     def _cycle_error(self, name: str, path: list[str]) -> Exception:
         """Names a signal that the author knows, if the cycle has one: a tool's own names begin with $."""
         shown = next((member for member in path[path.index(name) :] if not member.startswith("$")), name)
-        return self._source.error(self._line_of(shown), f"{quoted(shown)} depends on itself: a cycle")
+        return self._source.error(self._line_of(shown), f"{quote(shown)} depends on itself: a cycle")
 
     def _clock(self, signals: Mapping[str, int]) -> int | None:
         """The one input that clocks the flip-flops, if they name any. A frame can stand for no other scheme."""
@@ -144,11 +144,11 @@ class Netlist:
             if clocking is None:
                 continue
             if signals[clocking.signal] >= len(self._inputs):
-                cause = f"{quoted(name)} is clocked by logic and not by an input, and such a clock cannot be unrolled"
+                cause = f"{quote(name)} is clocked by logic and not by an input, and such a clock cannot be unrolled"
                 raise self._source.error(self._line_of(name), cause)
             edge = edge or (signals[clocking.signal], clocking.rising)
             if edge != (signals[clocking.signal], clocking.rising):
-                cause = f"{quoted(name)} has a second clock or clock edge, and only one can be unrolled"
+                cause = f"{quote(name)} has a second clock or clock edge, and only one can be unrolled"
                 raise self._source.error(self._line_of(name), cause)
         return edge[0] if edge else None
 
@@ -204,7 +204,7 @@ class Netlist:
                 self.add_gate(one.line, one.name, (), constant(False))
         if harmless := [one for one in missing if not one.matters]:
             outcome = "no output depends on that, so the logic that reads it is left out"
-            remark(self._source, harmless[0].line, f"{self._never_defined(harmless)}; {outcome}")
+            note_at(self._source, harmless[0].line, f"{self._never_defined(harmless)}; {outcome}")
             self.drop_dependents(harmless)
 
     def _never_defined(self, missing: Sequence[Undefined]) -> str:
@@ -212,8 +212,8 @@ class Netlist:
         others = f" (nor are {len(missing) - 1:,} more)" if len(missing) > 1 else ""
         defined = (*self._inputs, *self._flip_flops, *self._gates)
         twin = next((known for known in defined if known.lower() == name.lower()), None)
-        hint = f"; names are case-sensitive, and there is a {quoted(twin)}" if twin else ""
-        return f"{quoted(name)} is never defined{others}{hint}"
+        hint = f"; names are case-sensitive, and there is a {quote(twin)}" if twin else ""
+        return f"{quote(name)} is never defined{others}{hint}"
 
 
 def _is_data(signal: int, step: Circuit, flip_flops: Sequence[FlipFlop]) -> bool:
@@ -261,7 +261,7 @@ class Nets:
         return name
 
 
-def nets_of(circuit: Circuit, format: str, forbidden: str) -> Nets:
+def name_nets(circuit: Circuit, format: str, forbidden: str) -> Nets:
     """A name that has a match of the pattern `forbidden`, or that is taken, is changed, with a note."""
     nets, pattern = Nets([], [], [], set()), re.compile(forbidden)
     changed = []

@@ -7,7 +7,7 @@ don't-care set. As in Espresso, a minterm that is listed in both the on-set and 
 from dataclasses import dataclass, field
 
 from pipeline.formats.circuits.netlist import product
-from pipeline.formats.io import ReadOptions, Source, quoted, remark
+from pipeline.formats.io import ReadOptions, Source, note_at, quote
 from pipeline.model.circuit import MAX_SIGNALS, Builder, Circuit
 
 _SYNONYMS = str.maketrans("234", "-01", " \t|,")
@@ -63,9 +63,9 @@ def read(source: Source, options: ReadOptions) -> Circuit:
         sets += [sums("01", negated=True)] if leaves_rest_open else []
         dont_cares = {name: builder.combine("or", [one[name] for one in sets]) for name in outputs if sets}
     elif lists_dont_cares:
-        remark(source, None, "an output is read as 0 where it is only a don't-care")
+        note_at(source, None, "an output is read as 0 where it is only a don't-care")
     elif leaves_rest_open:
-        remark(source, None, "an output is read as 0 wherever its on-set and off-set leave it open")
+        note_at(source, None, "an output is read as 0 wherever its on-set and off-set leave it open")
     return builder.finish(values, dont_cares=dont_cares)
 
 
@@ -96,7 +96,7 @@ def _table(source: Source, options: ReadOptions) -> _Table:
         fault = f"there are {len(table.rows)} cubes, but .p says {table.sizes['.p']}"
         options.tolerate(source, number, fault, "reads those that are there")
     elif ".p" not in table.sizes and not table.is_closed:
-        remark(source, None, "there is neither .p nor .e, so nothing shows that the file is whole")
+        note_at(source, None, "there is neither .p nor .e, so nothing shows that the file is whole")
     return table
 
 
@@ -112,15 +112,15 @@ def _obey(source: Source, line: int, table: _Table, keyword: str, words: list[st
     elif keyword == ".type":
         table.type = " ".join(words).lower()
         if table.type not in _TYPES:
-            raise source.error(line, f"the type is {quoted(table.type)}, and not one of {', '.join(_TYPES)}")
+            raise source.error(line, f"the type is {quote(table.type)}, and not one of {', '.join(_TYPES)}")
     elif keyword in (".e", ".end"):
         table.is_closed = True
     elif keyword == ".phase":
-        remark(source, line, ".phase is advice to a minimiser, and is left out: no output is inverted")
+        note_at(source, line, ".phase is advice to a minimiser, and is left out: no output is inverted")
     elif keyword in _REFUSED:
         raise source.error(line, f"{keyword} stands for {_REFUSED[keyword]}, which is not supported")
     elif keyword not in _IGNORED:
-        raise source.error(line, f"{quoted(keyword)} is not a PLA keyword that sweeplab knows")
+        raise source.error(line, f"{quote(keyword)} is not a PLA keyword that sweeplab knows")
 
 
 def _extended(source: Source, line: int, table: _Table, row: str, text: str) -> str:
@@ -131,7 +131,7 @@ def _extended(source: Source, line: int, table: _Table, row: str, text: str) -> 
     marks = text.translate(_SYNONYMS)
     input_marks = marks[: max(0, inputs - len(row))]
     if len(row) + len(marks) > inputs + outputs or input_marks.strip("01-") or marks.strip("01-~"):
-        raise source.error(line, f"expected {inputs} of 0, 1 and -, then {outputs} of 0, 1, - and ~: {quoted(text)}")
+        raise source.error(line, f"expected {inputs} of 0, 1 and -, then {outputs} of 0, 1, - and ~: {quote(text)}")
     return row + marks
 
 
@@ -141,7 +141,7 @@ def _check_ports(source: Source, table: _Table) -> None:
     for keyword, names in list(table.labels.items()):
         count = table.sizes[_LABELS[keyword]]
         if not len(names) == len(set(names)) == count:
-            remark(
+            note_at(
                 source, None, f"{keyword} does not give {count} different names, so those ports are numbered instead"
             )
             del table.labels[keyword]

@@ -3,7 +3,7 @@
 A design must mean what a simulator makes of it. Where Yosys would read it differently, it is refused: `verilog_text`
 and `verilog_processes` find the constructs that Yosys does not warn of, and all but harmless warnings count too.
 
-Reading has two steps. `translated` needs Yosys, and gives a BLIF netlist under a first line that marks it as ours.
+Reading has two steps. `translate` needs Yosys, and gives a BLIF netlist under a first line that marks it as ours.
 Everything after that is plain Python, so the translation can be sent to a machine that has no Yosys.
 """
 
@@ -26,7 +26,7 @@ from pipeline.formats.circuits.netlist import Netlist
 from pipeline.formats.circuits.verilog_processes import check_processes
 from pipeline.formats.circuits.verilog_text import STDIN, VerilogText, local_name
 from pipeline.formats.detection import VERILOG_MARK
-from pipeline.formats.io import ReadOptions, Source, SourceError, quoted, remark, suffix_of, unknown_top
+from pipeline.formats.io import ReadOptions, Source, SourceError, note_at, quote, suffix_of, unknown_top_error
 from pipeline.model.circuit import Circuit, split_bit, with_suffix
 from pipeline.model.sequential import Design, SequentialCircuit
 
@@ -176,7 +176,7 @@ def _check_characters(source: Source) -> None:
     text = source.text.decode()
     for found in _COMMENT_STRING_OR_FOREIGN.finditer(text):
         if foreign := found["foreign"]:
-            cause = f"{quoted(foreign)} is not ASCII, which Verilog allows only in comments and strings"
+            cause = f"{quote(foreign)} is not ASCII, which Verilog allows only in comments and strings"
             raise source.error(text.count("\n", 0, found.start()) + 1, cause)
 
 
@@ -222,11 +222,11 @@ def _top_option(text: VerilogText, top: str | None) -> str:
     """Left to itself, Yosys would choose among several top modules without a word."""
     source, modules = text.source, text.modules()
     if top is not None and not _SAFE_NAME.fullmatch(top):
-        raise source.error(None, f"--top takes a name of letters, digits and _$.:/+-[], not {quoted(top)}")
+        raise source.error(None, f"--top takes a name of letters, digits and _$.:/+-[], not {quote(top)}")
     if not modules:
         raise source.error(None, "there is no module")
     if top is not None and top not in modules:
-        raise unknown_top(source, "module", top, modules)
+        raise unknown_top_error(source, "module", top, modules)
     roots = [top] if top else [name for name, is_top in modules.items() if is_top] or list(modules)
     if len(roots) > 1:
         raise source.error(None, f"there are {len(roots)} top modules; choose with --top: {', '.join(roots[:10])}")
@@ -273,14 +273,14 @@ class _Translation(Source):
 
 
 def read(source: Source, options: ReadOptions) -> Design:
-    design = _netlist(translated(source, options)).design()
+    design = _netlist(translate(source, options)).design()
     if isinstance(design, SequentialCircuit):
         ports = design.step.inputs[: -len(design.flip_flops)]
         return replace(design, step=_as_declared(design.step, ports))
     return _as_declared(design, design.inputs)
 
 
-def translated(source: Source, options: ReadOptions) -> Source:
+def translate(source: Source, options: ReadOptions) -> Source:
     """The same Yosys gives the same bytes for the same text, wherever the file is. A translation stays as it is."""
     if source.data.startswith(VERILOG_MARK):
         return source
@@ -291,7 +291,7 @@ def translated(source: Source, options: ReadOptions) -> Source:
     text.check_memory_files()
     _check_warnings(source, synthesis.warnings, options)
     if synthesis.has_formal_statements:
-        remark(source, None, "assert, assume and cover statements are left out")
+        note_at(source, None, "assert, assume and cover statements are left out")
 
     lines = _ESCAPE.sub("", synthesis.blif).splitlines()
     statements = [line.split() for line in lines if line.strip() and not line.startswith("#")]
@@ -305,7 +305,7 @@ def translated(source: Source, options: ReadOptions) -> Source:
         has_undefined = check_processes(text, synthesis.rtlil, options, has_undefined)
     _check_two_state_registers(text, translation, options)
     if has_undefined:
-        remark(source, None, "an undefined value (x) may reach an output or a register; it is read as 0")
+        note_at(source, None, "an undefined value (x) may reach an output or a register; it is read as 0")
     return translation
 
 
@@ -314,7 +314,7 @@ def _check_warnings(source: Source, warnings: list[str], options: ReadOptions) -
     for warning in dict.fromkeys(warnings):
         line, words = line_in(warning), f"Yosys: {plain_words(warning)}"
         if conflict := _CONFLICT.search(warning):
-            raise source.error(None, f"{quoted(conflict[1].replace(' ', ''))} has more than one driver")
+            raise source.error(None, f"{quote(conflict[1].replace(' ', ''))} has more than one driver")
         if _WORTH_A_NOTE.search(warning):
             notes.append((line, words))
         elif not _HARMLESS.search(warning):
@@ -326,14 +326,14 @@ def _check_warnings(source: Source, warnings: list[str], options: ReadOptions) -
             fault = next(known, "the netlist may not do what a simulator does")
             options.tolerate(source, line, f"{fault} ({words})", "reads it as a synthesis tool does")
     for line, words in notes[:_MOST_NOTES]:
-        remark(source, line, words)
+        note_at(source, line, words)
 
 
 def _check_two_state_registers(text: VerilogText, translation: Source, options: ReadOptions) -> None:
     variables = text.two_state_variables()
     for register in _WITHOUT_INITIAL_VALUE.findall(translation.data.decode()):
         if (name := local_name(register).removesuffix("$stored")) in variables:
-            fault = f"a simulator starts {quoted(name)} at 0, since its type has no x, but Yosys does not; write = 0"
+            fault = f"a simulator starts {quote(name)} at 0, since its type has no x, but Yosys does not; write = 0"
             text.tolerate(options, variables[name], fault, "lets it start at any value")
 
 
@@ -341,11 +341,11 @@ def _check_ports_and_cells(source: Source, statements: list[list[str]]) -> None:
     ports = Counter(name for words in statements if words[0] in (".inputs", ".outputs") for name in words[1:])
     for name, directions in ports.items():
         if directions > 1:
-            raise source.error(None, f"{quoted(name)} is an inout port, which is not supported")
+            raise source.error(None, f"{quote(name)} is an inout port, which is not supported")
     for keyword, *words in statements:
         if keyword == ".subckt":
             kind = "a latch" if "LATCH" in words[0] else "tri-state" if "TBUF" in words[0] else "not plain logic"
-            raise source.error(None, f"the design needs the cell {quoted(words[0])}, which is {kind}")
+            raise source.error(None, f"the design needs the cell {quote(words[0])}, which is {kind}")
     if not any(words[0] == ".outputs" and words[1:] for words in statements):
         raise source.error(None, "the top module has no outputs")
 
@@ -383,11 +383,11 @@ def _register_names(statements: list[list[str]]) -> dict[str, str]:
 
 def _netlist(translation: Source) -> Netlist:
     source = _Translation(translation.name, translation.data)
-    netlist = blif.netlist_of(source, ReadOptions())
+    netlist = blif.read_netlist(source, ReadOptions())
     undefined = netlist.undefined()
     if undriven := [one.name for one in undefined if one.matters]:
         others = f", nor {len(undriven) - 1:,} more bit(s)" if len(undriven) > 1 else ""
-        raise source.error(None, f"nothing drives {quoted(undriven[0])}{others}: an undriven bit has no value")
+        raise source.error(None, f"nothing drives {quote(undriven[0])}{others}: an undriven bit has no value")
     if undefined:
         netlist.drop_dependents(undefined)
     return netlist

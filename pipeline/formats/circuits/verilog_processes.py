@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from pipeline.formats.circuits.verilog_text import BLOCK_ATTRIBUTE, LIST_ATTRIBUTE, Block, VerilogText, local_name
-from pipeline.formats.io import ReadOptions, quoted
+from pipeline.formats.io import ReadOptions, quote
 
 Node = tuple[str, int]  # a bit of a wire, or with the index 0 a whole memory, cell, condition or process
 _Edges = Mapping[Node, list[Node]]
@@ -195,7 +195,7 @@ def _reached(starts: Iterable[Node], *edges: _Edges, stop: Callable[[Node], bool
 
 
 def _shown(node: Node) -> str:
-    return quoted(node[0].removeprefix("\\"))
+    return quote(node[0].removeprefix("\\"))
 
 
 def check_processes(text: VerilogText, rtlil: str, options: ReadOptions, has_undefined: bool) -> bool:
@@ -269,7 +269,7 @@ class _Checks:
                 )
 
     def _refuse_hidden_read(self, at: int | None, name: str) -> None:
-        fault = f"a function or task that is called here reads {quoted(name)}, which is not one of its arguments"
+        fault = f"a function or task that is called here reads {quote(name)}, which is not one of its arguments"
         self._refuse(at, f"{fault}, so a simulator does not call it again when that changes")
 
     def check_races(self) -> None:

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from pipeline.core.errors import InputError
-from pipeline.formats.io import ReadOptions, Source, quoted
+from pipeline.formats.io import ReadOptions, Source, quote
 
 STDIN = "<stdin>"  # Yosys's name for the source
 BLOCK_ATTRIBUTE = "sweeplab_block"
@@ -168,7 +168,7 @@ class VerilogText:
             delays: dict[str, Sequence[str]] = {}
             for at, target, _, delay in self._assignments(span):
                 if delays.get(target) and delays[target] != delay:
-                    fault = f"{quoted(target)} is assigned with different delays (#), so an earlier value may win"
+                    fault = f"{quote(target)} is assigned with different delays (#), so an earlier value may win"
                     self.tolerate(options, at, fault, "ignores them")
                 delays[target] = delay
 
@@ -184,7 +184,7 @@ class VerilogText:
             for other in spans:
                 for assignment in self._assignments(other) if first < other.start < last else ():
                     if assignment.target == memory and not (other == span and assignment.at > at):
-                        cause = f"{quoted(memory)} is assigned here and also loaded by {self._tokens[at]}"
+                        cause = f"{quote(memory)} is assigned here and also loaded by {self._tokens[at]}"
                         order = "and Yosys would let the assignment override the file"
                         raise self.error(assignment.at, f"{cause}, {order}; put every word in the file instead")
 
