@@ -7,7 +7,7 @@ from harness import best, cold_solve, corpus, main, report
 
 from pipeline import Circuit, read_circuit, reduce, solve
 from pipeline.generators.circuits import kcnf, tree
-from pipeline.reduction.reducer import planned
+from pipeline.reduction.reducer import plan_board
 
 _MINESAT_FORMULAS = {"a | b": (30, 43), "(a & b) | (~a & c)": (66, 106)}
 _MINESAT_C17 = 96, 167
@@ -15,7 +15,7 @@ _MINESAT_C17 = 96, 167
 
 def _areas(circuit: Circuit) -> tuple[int, int]:
     """The paper board is only planned, which fixes its size; the compact one is built."""
-    paper = planned(circuit, "paper", dict.fromkeys(circuit.outputs, True), False)
+    paper = plan_board(circuit, "paper", dict.fromkeys(circuit.outputs, True), False)
     return paper.rows * paper.cols, reduce(circuit, layout="compact").board.cells.size
 
 

@@ -15,7 +15,7 @@ from pipeline.model.board import cells_sha256
 from pipeline.reduction.kaye import tiles
 from pipeline.reduction.kaye.tiles import EAST, Sheet, can_run
 from pipeline.reduction.plan import literal_values, stamps_of
-from pipeline.reduction.tile_checks import specimen
+from pipeline.reduction.tile_checks import isolate_tile
 
 # The clues of minesat's drawings, and of hakank's splitter. `?` is covered, and `_` is where a wire goes on.
 PUBLISHED = {
@@ -35,7 +35,7 @@ PUBLISHED[tiles.AND_GATE] = AND_ROWS + " ".join(AND_ROWS.split()[-2::-1])
 
 def picture(tile):
     """The tile's own cells and the clues around them, less the flags that wall its stubs in."""
-    lone = specimen(tile)
+    lone = isolate_tile(tile)
     offset = lone.cells[0] - tile.covered[0]
     walls = lone.board.cells == Board.FLAG
     walls[tuple((tile.flags + offset).T)] = False
@@ -56,7 +56,7 @@ def test_a_gadget_has_the_published_clues_and_flags(tile):
 
 def test_the_and_gate_has_five_solutions_and_no_fixed_number_of_mines():
     """The drawing with a wire and a bend at each input has four mines more."""
-    lone = specimen(tiles.AND_GATE)
+    lone = isolate_tile(tiles.AND_GATE)
     own = {tuple(cell) for cell in lone.cells[: len(tiles.AND_GATE.covered)].tolist()}
     offset = lone.cells[0] - tiles.AND_GATE.covered[0]
     not_p, not_q, t = (tuple((offset + cell).tolist()) for cell in ((3, 1), (7, 1), (5, 17)))

@@ -15,7 +15,7 @@ from pipeline.core.expressions import evaluated
 from pipeline.experiment.worker import environment
 from pipeline.reduction.kaye.tiles import AND_GATE
 from pipeline.reduction.layouts import LAYOUTS
-from pipeline.reduction.tile_checks import flaw_of
+from pipeline.reduction.tile_checks import find_tile_flaw
 from pipeline.workflows.tiles import inspect_layout
 
 
@@ -127,8 +127,8 @@ def test_a_lone_tile_with_a_solution_too_many_or_too_few():
     four = Tile(
         "AND", AND_GATE.drawing, solutions=AND_GATE.solutions.replace("0 0 0 0 1 1 0\n", "").replace("        ", "    ")
     )
-    assert flaw_of(AND_GATE) is None and "not drawn" in flaw_of(four).message
-    assert "p = 0, q = 1 is missing" in flaw_of(Tile("crowded", "= P p =\n. . q .")).message
+    assert find_tile_flaw(AND_GATE) is None and "not drawn" in find_tile_flaw(four).message
+    assert "p = 0, q = 1 is missing" in find_tile_flaw(Tile("crowded", "= P p =\n. . q .")).message
 
 
 @pytest.mark.parametrize(

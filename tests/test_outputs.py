@@ -9,7 +9,7 @@ from oracles import assignments, outputs, random_circuit, truth_table
 
 from pipeline import Circuit, InputError, LimitError, count, generate, read_board, read_circuit, reduce
 from pipeline.model.board import cells_sha256
-from pipeline.reduction.reducer import folding
+from pipeline.reduction.reducer import measure_folding
 
 HALF_ADDER = "INPUT(a)\nINPUT(b)\nOUTPUT(y[0])\nOUTPUT(y[1])\ny[0] = XOR(a, b)\ny[1] = AND(a, b)\n"
 DECODER = "INPUT(a)\nINPUT(b)\nna = NOT(a)\nnb = NOT(b)\n" + "".join(
@@ -44,7 +44,7 @@ def test_a_circuit_that_is_called_settled_has_that_answer_for_every_input():
     random, settled = Random(62), set()
     for _ in range(600):
         circuit, layout, free = random_circuit(random), random.choice(["paper", "compact"]), random.random() < 0.3
-        found = folding(reduce(circuit, layout=layout, free=free))
+        found = measure_folding(reduce(circuit, layout=layout, free=free))
         assert 0 <= found.kept_share <= 1 and (found.folded == "settled") == (found.verdict is not None)
         if found.verdict is not None:
             assert {all(outputs(circuit, bits).values()) for bits in assignments(circuit)} == {found.verdict}
@@ -64,13 +64,13 @@ def test_a_circuit_that_is_called_settled_has_that_answer_for_every_input():
     ],
 )
 def test_folding_by_hand(formula, paper, compact):
-    found = [folding(reduce(read_circuit(formula), layout=layout)).folded for layout in ("paper", "compact")]
+    found = [measure_folding(reduce(read_circuit(formula), layout=layout)).folded for layout in ("paper", "compact")]
     assert found == [paper, compact]
 
 
 def test_logic_that_no_required_output_reads_is_not_counted_as_folded():
     adder = generate("dag", seed=1, variables=8, gates=60, outputs=60)
-    assert folding(reduce(adder, required={"out1": 1})).folded is None
+    assert measure_folding(reduce(adder, required={"out1": 1})).folded is None
 
 
 def test_the_command_says_when_it_folded_and_plants_on_request(sweeplab, corpus):

@@ -21,7 +21,7 @@ from pipeline.reduction.routed import builder, routing, tiles
 from pipeline.reduction.routed.compiled import new_dice
 from pipeline.reduction.routed.netlist import netlist_of, nets_of
 from pipeline.reduction.routed.placement import placed, spread
-from pipeline.reduction.tile_checks import flaw_of, specimen
+from pipeline.reduction.tile_checks import find_tile_flaw, isolate_tile
 from pipeline.workflows.tiles import inspect_layout
 
 ADDER = generate("adder", bits=2)
@@ -41,9 +41,9 @@ def graph_of(circuit):
 
 @pytest.mark.parametrize("tile", tiles.ALL, ids=lambda tile: tile.name)
 def test_a_tile_has_just_its_drawn_solutions_and_keeps_its_colours_count(tile):
-    lone = specimen(tile)
+    lone = isolate_tile(tile)
     drawn = {frozenset(map(tuple, lone.cells[mines > 0].tolist())) for mines in lone.solutions}
-    assert set(oracles.brute_solutions(lone.board)) == drawn and not any(map(flaw_of, tiles.forms(tile)))
+    assert set(oracles.brute_solutions(lone.board)) == drawn and not any(map(find_tile_flaw, tiles.forms(tile)))
     is_inside = ((tile.covered > 0) & (tile.covered < 4)).all(axis=1)
     if tile in tiles.ON_BLACK:
         assert len(set(tile.mines.sum(axis=1))) == 1

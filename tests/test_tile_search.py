@@ -11,8 +11,8 @@ import pytest
 from pipeline import Tile, VerificationError
 from pipeline.reduction import tile_search
 from pipeline.reduction.routed import tiles
-from pipeline.reduction.tile_checks import specimen
-from pipeline.reduction.tile_search import Constant, TileRequest, TileSize, WantedPort, best_design, tile_of
+from pipeline.reduction.tile_checks import isolate_tile
+from pipeline.reduction.tile_search import Constant, PortSpec, TileRequest, TileSize, design_to_tile, find_best_design
 from pipeline.verification.proofs import check_unsatisfiable
 from pipeline.workflows.tiles import parse_tile_request, search_tiles
 
@@ -65,13 +65,13 @@ def test_the_search_agrees_with_trying_every_tile():
         else:
             size, inputs, tables = (3, 4), 2, [10, 12, *random.choices([5, 3, 10, 8, 6], k=random.randint(1, 2))]
         anywhere = [
-            WantedPort(side, None, table) for side, table in zip(random.sample("NSWE" * 2, 4), tables, strict=False)
+            PortSpec(side, None, table) for side, table in zip(random.sample("NSWE" * 2, 4), tables, strict=False)
         ]
         pinned = [port._replace(place=pinning.choice([None, 1, 1, 2, 3])) for port in anywhere]
         constant = random.choice([None, *Constant])
         for kind, ports in (("anywhere", anywhere), ("pinned", pinned)):
             request = TileRequest(inputs, ports, constant)
-            design = best_design(request, TileSize(*size))
+            design = find_best_design(request, TileSize(*size))
             outcomes[kind].add(covered := design and len(design.tables))
             assert covered == fewest_covered(request, *size), (request, size)
     assert {None, 2, 3, 4} <= outcomes["anywhere"] and {None, 2, 3} <= outcomes["pinned"]
@@ -79,14 +79,14 @@ def test_the_search_agrees_with_trying_every_tile():
 
 @pytest.mark.parametrize("tile", [tile for tile in tiles.ALL if tile.shared], ids=lambda tile: tile.name)
 def test_no_tile_of_the_routed_layout_could_have_fewer_covered_cells(tile):
-    ports = [WantedPort("ESWN"[side], 2, table) for side, table in tiles.port_tables(tile).items()]
+    ports = [PortSpec("ESWN"[side], 2, table) for side, table in tiles.port_tables(tile).items()]
     if all(port.table in (0b1010, 0b0101) for port in ports):
         request = TileRequest(1, [port._replace(table=port.table & 0b11) for port in ports])
     else:
         request = TileRequest(2, ports)
     constant = Constant.TILE if tile in tiles.ON_BLACK else Constant.INSIDE
     request = TileRequest(request.inputs, request.ports, constant)
-    design = best_design(request, SITE)
+    design = find_best_design(request, SITE)
     assert len(design.tables) == len(tile.covered)
     assert works(request, SITE.inside, design.tables, design.ports)
 
@@ -111,7 +111,7 @@ def test_the_smallest_sizes_of_the_manual(ports, constant, smallest):
     assert size == smallest and all(none is None for _, none in impossible)
     smaller = {(rows, cols) for rows, cols in product(range(3, 8), repeat=2) if rows * cols < size.rows * size.cols}
     assert smaller <= {size for size, _ in impossible}
-    assert len(oracles.brute_solutions(specimen(tile).board)) == 2**request.inputs
+    assert len(oracles.brute_solutions(isolate_tile(tile).board)) == 2**request.inputs
 
 
 def test_no_crossing_allows_a_tighter_pitch():
@@ -122,14 +122,14 @@ def test_no_crossing_allows_a_tighter_pitch():
 
 def test_no_xor_of_one_site_has_a_constant_number_of_mines_without_a_fourth_port():
     for sides, xor, constant in product(("WNE", "WES"), (0b0110, 0b1001), Constant):
-        ports = [WantedPort(side, 2, table) for side, table in zip(sides, (0b1010, 0b1100, xor), strict=True)]
-        assert best_design(TileRequest(2, ports, constant), SITE) is None
+        ports = [PortSpec(side, 2, table) for side, table in zip(sides, (0b1010, 0b1100, xor), strict=True)]
+        assert find_best_design(TileRequest(2, ports, constant), SITE) is None
 
 
 def test_a_tile_of_three_inputs_is_drawn_with_letters_of_its_own():
     request = parse_tile_request(["W1=p", "N1=~p", "N4=q", "E1=~q", "W4=r", "S1=~r"], "tile")
-    tile = tile_of(request, best_design(request, TileSize(6, 6)), "three bends")
-    assert len(oracles.brute_solutions(specimen(tile).board)) == 8 and tile.solutions.startswith("p q r\n")
+    tile = design_to_tile(request, find_best_design(request, TileSize(6, 6)), "three bends")
+    assert len(oracles.brute_solutions(isolate_tile(tile).board)) == 8 and tile.solutions.startswith("p q r\n")
 
 
 def test_impossible_is_said_only_with_a_checked_proof(monkeypatch):

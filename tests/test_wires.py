@@ -10,8 +10,8 @@ from layouts import WITH_PLUGINS, plugin_layouts  # noqa: F401
 from pipeline import Circuit, generate, read_circuit, reduce
 from pipeline.model.network import NO_ORIGIN, Kinship
 from pipeline.reduction.layouts import LAYOUTS
-from pipeline.reduction.reducer import planned
-from pipeline.reduction.tracing import NO_RESULT, NOT_CARRIED, Area, open_states, result_table, wiring_of
+from pipeline.reduction.reducer import plan_board
+from pipeline.reduction.tracing import NO_RESULT, NOT_CARRIED, Area, ambiguous_states, result_table, trace_wiring
 
 pytestmark = pytest.mark.usefixtures("plugin_layouts")
 P, Q, ALWAYS = 0b1010, 0b1100, 0b1111
@@ -22,15 +22,17 @@ class Traced:
     def __init__(self, circuit, layout, **options):
         self.reduction = reduction = reduce(circuit, layout=layout, **options)
         self.circuit = circuit = reduction.circuit
-        plan = planned(circuit, layout, reduction.required, reduction.free, traced=True)
+        plan = plan_board(circuit, layout, reduction.required, reduction.free, traced=True)
         self.goal = len(circuit.inputs) + len(circuit.gates)
-        self.wiring = wiring_of(plan, Area(0, 0, plan.rows, plan.cols), self.goal + 1)
+        self.wiring = trace_wiring(plan, Area(0, 0, plan.rows, plan.cols), self.goal + 1)
 
     def cells(self):
         """Each cell that lies on one wire, and the literal that it holds."""
         for group in self.wiring.copies:
             tile, literals = group.tile, {P: group.p, Q: group.q, result_table(group.tile): group.result}
-            for (row, col), table, is_open in zip(tile.covered, tile.tables.tolist(), open_states(tile), strict=True):
+            for (row, col), table, is_open in zip(
+                tile.covered, tile.tables.tolist(), ambiguous_states(tile), strict=True
+            ):
                 for flip in (0, 1):
                     if not is_open and (held := literals.get(table ^ ALWAYS * flip)) is not None:
                         yield from zip(group.rows + row, group.cols + col, (held ^ flip).tolist(), strict=True)
@@ -113,7 +115,7 @@ def test_a_gate_that_nothing_needs_is_not_taken_for_a_constant(layout):
 def test_reducing_keeps_no_lineage_and_a_plan_without_one_still_has_its_inputs():
     plan = reduce(read_circuit("(a ^ b) & c"), layout="paper")._plan
     assert [network._lineage for network, _ in plan.logic] == [None, None]
-    carriers = wiring_of(plan, Area(0, 0, plan.rows, plan.cols), 6).carriers
+    carriers = trace_wiring(plan, Area(0, 0, plan.rows, plan.cols), 6).carriers
     assert carriers.tolist() == [2, 4, 6, *[NOT_CARRIED] * 3]
 
 

@@ -14,7 +14,7 @@ from pipeline.core.expressions import evaluated, names_in
 from pipeline.records.provenance import declared_in
 from pipeline.records.rows import LAYOUTS_WITH_COLUMNS
 from pipeline.reduction.layouts import MEASURED, FormulaKind
-from pipeline.reduction.paper import FLAGGED, E
+from pipeline.reduction.paper import ASSERTING_OUTPUTS, E
 
 _OWN_SHAPE = ("n", "l", "h", "steps", "live")  # what describes a board of a layout with columns
 
@@ -171,7 +171,7 @@ def _described(formula: Prediction, board: pd.DataFrame) -> str:
 
 def sizes(data: Data) -> Table | Absent:
     """One board for each doubling of l: the one of median area."""
-    title, boards = "Sample sizes", _with_outputs(data.paper, FLAGGED)
+    title, boards = "Sample sizes", _with_outputs(data.paper, ASSERTING_OUTPUTS)
     if not len(boards):
         return Absent(title, "no circuit was built with layout=paper and an asserted output")
     boards = boards.sort_values(["area", "instance_id"])

@@ -24,7 +24,7 @@ from pipeline.core.outcomes import Answer, Termination
 from pipeline.core.text import first_few, printable
 from pipeline.process import limits
 from pipeline.records.folder import Store, read_completion
-from pipeline.reduction.paper import RULE
+from pipeline.reduction.paper import PUBLISHED_SOURCE
 
 # The report's opening: what the rows show, in a few sentences.
 
@@ -51,7 +51,9 @@ def _run(summary: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _formulas(data: Data) -> Iterator[str]:
-    published = [fit for fit in formulas.fits(data) if (fit.formula.layout, fit.formula.source) == ("paper", RULE)]
+    published = [
+        fit for fit in formulas.fits(data) if (fit.formula.layout, fit.formula.source) == ("paper", PUBLISHED_SOURCE)
+    ]
     held = [fit.formula.quantity for fit in published if fit.holds.all()]
     if held:
         names = " and ".join(filter(None, [", ".join(held[:-1]), held[-1]]))

@@ -21,7 +21,7 @@ from pipeline.model.circuit import Circuit
 from pipeline.model.goals import planted_outputs
 from pipeline.reduction.layouts import LAYOUTS
 from pipeline.reduction.plan import Folding
-from pipeline.reduction.reducer import folding, reduce
+from pipeline.reduction.reducer import measure_folding, reduce
 from pipeline.workflows.circuits import read_miter, write_reduction
 
 EXAMPLES = [
@@ -98,7 +98,7 @@ def run(args: argparse.Namespace) -> int:
         note("--assert names no output, so the outputs may take any value")
     if args.layout == "routed" and not reduction.sizes["routed"]:
         note("routing gave no smaller board, so this is the compact layout's")
-    folded = folding(reduction)
+    folded = measure_folding(reduction)
     if folded.folded:
         advice = "; --planted SEED may keep more" if required is None and not compared else ""
         note(f"{_described(folded)}, so the board says little about the circuit{advice}")

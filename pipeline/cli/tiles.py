@@ -18,7 +18,7 @@ from pipeline.formats.overwrite_guard import check_output
 from pipeline.pictures import images, terminal
 from pipeline.pictures.scene import Scene
 from pipeline.reduction.layouts import LAYOUTS
-from pipeline.reduction.tile_checks import Flaw, specimen
+from pipeline.reduction.tile_checks import Flaw, isolate_tile
 from pipeline.reduction.tile_search import Constant, TileSize
 from pipeline.workflows import tiles
 from pipeline.workflows.tiles import (
@@ -109,7 +109,7 @@ def _facts(layout: str, found: Inspection) -> dict[str, object]:
     tiles = {
         name: {
             "covered": len(finding.tile.covered),
-            "solutions": len(specimen(finding.tile).solutions),
+            "solutions": len(isolate_tile(finding.tile).solutions),
             "forms": finding.forms,
             "on_sample_boards": finding.is_used,
             "fault": finding.flaw and finding.flaw.message,
@@ -129,7 +129,7 @@ def _print(found: Inspection) -> None:
 
 
 def _described(finding: TileFinding) -> str:
-    text = f"covered cells {len(finding.tile.covered)}, solutions {len(specimen(finding.tile).solutions)}"
+    text = f"covered cells {len(finding.tile.covered)}, solutions {len(isolate_tile(finding.tile).solutions)}"
     text += f"; checked in {finding.forms} forms" * (finding.forms > 1)
     return text + "; on no sample board, so its neighbours are not checked" * (not finding.is_used)
 

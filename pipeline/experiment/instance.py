@@ -19,7 +19,7 @@ from pipeline.model.circuit import Circuit, satisfies
 from pipeline.model.goals import lowered, planted_outputs
 from pipeline.records.rows import LAYOUTS_WITH_COLUMNS, MAX_INTEGER, InstanceRow, join_names, split_names
 from pipeline.reduction.layouts import layout_named
-from pipeline.reduction.reducer import Reduction, check_forward, folding, reduce
+from pipeline.reduction.reducer import Reduction, check_forward, measure_folding, reduce
 from pipeline.solving.backends import DEFAULT_BACKEND, configured
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import decide
@@ -186,7 +186,7 @@ def _measure_reduction(goal: Goal, reduction: Reduction, row: InstanceRow) -> No
         row.sizes = dict(reduction.sizes)
     row.num_inputs = len(circuit.inputs)
     row.circuit_size = 1 + sum(max(0, len(args) - 1) for _, args in circuit.gates)
-    row.folded, row.kept_share, _ = folding(reduction)
+    row.folded, row.kept_share, _ = measure_folding(reduction)
     row.verified = True
     if reduction.layout == PUBLISHED_LAYOUT:
         claimed = row.n, row.l, row.h

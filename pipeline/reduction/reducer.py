@@ -62,13 +62,13 @@ class Reduction:
         return self.board._repr_png_()
 
 
-def folding(reduction: Reduction) -> Folding:
+def measure_folding(reduction: Reduction) -> Folding:
     remains = reduction._plan._remains
-    assert remains is not None  # `planned` sees to that
+    assert remains is not None  # `plan_board` sees to that
     return folding_of(reduction.circuit, reduction.required, remains)
 
 
-def planned(
+def plan_board(
     circuit: Circuit,
     layout: str,
     required: Mapping[str, bool],
@@ -177,7 +177,7 @@ def reduce(
             raise InputError("`planted` chooses the required values, so it cannot go with `required`")
         required = planted_outputs(circuit, checked_value(planted, Seed, "planted"))
     circuit, bits = lowered(circuit, dict.fromkeys(circuit.outputs, True) if required is None else required)
-    plan = planned(circuit, layout, bits, free, max_cells=max_cells)
+    plan = plan_board(circuit, layout, bits, free, max_cells=max_cells)
     _check_size(layout, plan.rows * plan.cols, max_cells, f"{plan.rows:,} x {plan.cols:,} =")
     declared = layout_named(layout)
     with _blaming(layout):

@@ -35,7 +35,7 @@ _STUBS = {"N": Tile("stub", "p", sides="S"), "S": Tile("stub", "p", sides="N")}
 _STUBS |= {"W": Tile("stub", "p", sides="E"), "E": Tile("stub", "p", sides="W")}
 
 
-class Specimen(NamedTuple):
+class IsolatedTile(NamedTuple):
     """`cells` are the tile's covered ones and then its stubs. `solutions` says which hold mines in each drawn solution.
 
     `states` has the inputs of each of those, as 2q + p.
@@ -52,7 +52,7 @@ class Specimen(NamedTuple):
         return mines
 
 
-def specimen(tile: Tile) -> Specimen:
+def isolate_tile(tile: Tile) -> IsolatedTile:
     """Each port faces a stub: one covered cell, which stands for the next tile and is walled in by flags."""
     if tile.shared:
         tile = replace(tile, sides=tile.sides + tile.shared)
@@ -69,7 +69,7 @@ def specimen(tile: Tile) -> Specimen:
     (top, left), (bottom, right) = used.min(axis=0), used.max(axis=0)
     state_of = {tuple(row): state for state, rows in reversed(list(enumerate(tile.drawn))) for row in rows.tolist()}
     own = np.array(sorted(state_of, key=state_of.__getitem__), np.int8)
-    return Specimen(
+    return IsolatedTile(
         board=Board(cells[top : bottom + 1, left : right + 1]),
         cells=np.vstack([tile.covered + _ROOM, *stubs]) - (top, left),
         solutions=np.hstack([own, 1 - own[:, ports]]),
@@ -90,8 +90,8 @@ class Flaw(NamedTuple):
     place: Place | None = None
 
 
-def flaw_of(tile: Tile) -> Flaw | None:
-    lone = specimen(tile)
+def find_tile_flaw(tile: Tile) -> Flaw | None:
+    lone = isolate_tile(tile)
     for state, solution in zip(lone.states, lone.solutions, strict=True):
         placement = lone.placement(solution)
         try:
@@ -131,7 +131,7 @@ class Meeting(NamedTuple):
     right: int
 
 
-class Company:
+class BoardChecker:
     """The tiles of one board. Its asserted flags are lifted, so that the drawn placement of any assignment fits it."""
 
     def __init__(self, reduction: Reduction) -> None:

@@ -6,9 +6,9 @@ That none is left is believed only when a third solver has written a proof of it
 
 A wire in one row that does not invert needs a covered cell between its ports, and a clue on each side of that:
 
->>> from pipeline.reduction.tile_search import WantedPort
->>> wire = TileRequest(inputs=1, ports=[WantedPort("W", None, 0b10), WantedPort("E", None, 0b10)])
->>> [best_design(wire, TileSize(3, cols)) is not None for cols in (3, 4, 5)]
+>>> from pipeline.reduction.tile_search import PortSpec
+>>> wire = TileRequest(inputs=1, ports=[PortSpec("W", None, 0b10), PortSpec("E", None, 0b10)])
+>>> [find_best_design(wire, TileSize(3, cols)) is not None for cols in (3, 4, 5)]
 [False, False, True]
 """
 
@@ -45,7 +45,7 @@ class Constant(StrEnum):
     INSIDE = "inside"  # all but the ports
 
 
-class WantedPort(NamedTuple):
+class PortSpec(NamedTuple):
     """Bit 4r + 2q + p of `table` says whether it holds a mine. `place` is its row or column, or None for any."""
 
     side: str
@@ -61,7 +61,7 @@ class TileSize(NamedTuple):
     def inside(self) -> list[Cell]:
         return list(product(range(1, self.rows - 1), range(1, self.cols - 1)))
 
-    def places_for(self, port: WantedPort) -> list[Cell]:
+    def places_for(self, port: PortSpec) -> list[Cell]:
         """Never a corner, which four tiles would share."""
         length = self.cols if port.side in "NS" else self.rows
         places = [place for place in range(1, length - 1) if port.place in (None, place)]
@@ -77,7 +77,7 @@ class TileRequest:
     """The ports are functions of the first `inputs` of p, q and r."""
 
     inputs: int
-    ports: Sequence[WantedPort]
+    ports: Sequence[PortSpec]
     constant: Constant | None = None
 
     def __post_init__(self) -> None:
@@ -243,7 +243,7 @@ class Designs:
         return total[1:-1]
 
 
-def best_design(request: TileRequest, size: TileSize) -> TileDesign | None:
+def find_best_design(request: TileRequest, size: TileSize) -> TileDesign | None:
     """Of those that meet the request, one with the fewest covered cells."""
     designs = Designs(request, size)
     best, max_inside = None, None
@@ -299,7 +299,7 @@ def _least_change(solver: Solver, wanted: dict[Cell, int]) -> list[Cell]:
 _SPARE_LETTERS = [letter for letter in ascii_lowercase if letter not in f"{INPUTS}f"]
 
 
-def tile_of(request: TileRequest, design: TileDesign, name: str) -> Tile:
+def design_to_tile(request: TileRequest, design: TileDesign, name: str) -> Tile:
     """It has the marks that every tile has where it can, and letters of its own for the rest."""
     standard = {
         sum((table >> state % 4 & 1) << state for state in request.states): mark for mark, table in _usable(request)

@@ -12,9 +12,9 @@ Every step is exact, and what none of them reaches stays unexplained.
 The compact board of x1 OR x2 is one asserted OR, which step 3 finds to be the circuit's gate, signal 2:
 
 >>> from pipeline.model.circuit import Circuit
->>> from pipeline.reduction.reducer import planned
+>>> from pipeline.reduction.reducer import plan_board as planned
 >>> plan = planned(Circuit(["x1", "x2"], [("or", [0, 1])], {"y": 2}), "compact", {"y": True}, False, traced=True)
->>> wiring = wiring_of(plan, Area(0, 0, plan.rows, plan.cols), origins=4)
+>>> wiring = trace_wiring(plan, Area(0, 0, plan.rows, plan.cols), origins=4)
 >>> [group.result.tolist() for group in wiring.copies if group.part == "output"] == [[wiring.carriers[2]]]
 True
 """
@@ -109,7 +109,7 @@ def surveyed(plan: FloorPlan, area: Area, num_signals: int) -> Survey:
     return Survey(copies, gates, np.append(stamped, np.ones(len(gates), bool)))
 
 
-def open_states(tile: Tile) -> Ints:
+def ambiguous_states(tile: Tile) -> Ints:
     """For each covered cell, a bit for each state of the inputs in which the tile's solutions differ there."""
     differs = np.array([(solutions != solutions[0]).any(axis=0) for solutions in tile.drawn])
     return (1 << np.array(STATES)) @ differs
@@ -136,7 +136,7 @@ def _gates(table: int, p: Ints, q: Ints) -> list[Gate]:
 
 def _port_tables(tile: Tile) -> Iterator[tuple[Port, bool, int]]:
     """Each port that the inputs decide, whether it is shared, and its table."""
-    cells = zip(tile.covered.tolist(), tile.tables.tolist(), open_states(tile).tolist(), strict=True)
+    cells = zip(tile.covered.tolist(), tile.tables.tolist(), ambiguous_states(tile).tolist(), strict=True)
     table_at = {(row, col): table for (row, col), table, is_open in cells if not is_open}
     for is_shared, ports in ((False, tile.ports), (True, tile._ports_on(tile.shared))):
         yield from ((port, is_shared, table_at[port.cell(0)]) for port in ports if port.cell(0) in table_at)
@@ -191,7 +191,7 @@ class Wiring(NamedTuple):
     origins: Ints
 
 
-def wiring_of(plan: FloorPlan, window: Area, origins: int) -> Wiring:
+def trace_wiring(plan: FloorPlan, window: Area, origins: int) -> Wiring:
     """For the stamps in the window, of a traced plan. `origins` counts the circuit's signals, and one for the goal."""
     network = plan.logic[-1][0]
     survey = surveyed(plan, window.grown(_MARGIN), network.num_signals)

@@ -32,8 +32,8 @@ from pipeline.reduction import plan as canvas
 from pipeline.reduction import tracing
 from pipeline.reduction.layouts import layout_named
 from pipeline.reduction.plan import FloorPlan
-from pipeline.reduction.reducer import Reduction, planned
-from pipeline.reduction.tracing import Area, TileCopies, open_states, result_table, wiring_of
+from pipeline.reduction.reducer import Reduction, plan_board
+from pipeline.reduction.tracing import Area, TileCopies, ambiguous_states, result_table, trace_wiring
 from pipeline.solving.count import in_floating_point
 from pipeline.solving.infer import infer
 from pipeline.solving.interrupts import for_the_user, sheltered
@@ -256,7 +256,7 @@ def _compared(way: CircuitFile) -> Iterator[Bus]:
 
 
 def _wiring(plan: FloorPlan, window: Window, origins: int) -> PageWiring:
-    wiring = wiring_of(plan, Area(window.top, window.left, window.rows, window.cols), origins)
+    wiring = trace_wiring(plan, Area(window.top, window.left, window.rows, window.cols), origins)
     *earlier, (last, _) = plan.logic
     return PageWiring(
         networks=[*(_network(network, passes) for network, passes in earlier), _network(last, (), wiring.junctions)],
@@ -278,7 +278,7 @@ def _network(network: Network, passes: Sequence[int], more: Sequence[Gate] = ())
 
 def _tile(copies: TileCopies) -> TileTable:
     tile = copies.tile
-    cells = np.column_stack([tile.covered, tile.tables, open_states(tile)]).tolist()
+    cells = np.column_stack([tile.covered, tile.tables, ambiguous_states(tile)]).tolist()
     columns = (column.astype(np.int32) for column in (copies.rows, copies.cols, copies.p, copies.q, copies.result))
     return TileTable(tile.name, copies.part, tile.height, tile.width, cells, result_table(tile), *columns)
 
@@ -451,7 +451,7 @@ def _labels(way: CircuitFile, plan: FloorPlan, window: Window) -> list[Label]:
 
 
 def _plan(board: Board, way: CircuitFile, traced: bool) -> FloorPlan:
-    plan = planned(way.circuit, way.layout, way.required, way.free, traced)
+    plan = plan_board(way.circuit, way.layout, way.required, way.free, traced)
     if (plan.rows, plan.cols) != board.cells.shape or plan.inputs != way.probes:
         raise InputError(
             "this sweeplab lays the circuit out differently from the one that made the board; reduce it again"

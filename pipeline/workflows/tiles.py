@@ -18,17 +18,17 @@ from pipeline.pictures.scene import Scene, window_of
 from pipeline.reduction.layouts import layout_named
 from pipeline.reduction.reducer import reduce
 from pipeline.reduction.tile import Tile
-from pipeline.reduction.tile_checks import Company, Flaw, Meeting, flaw_of, specimen
+from pipeline.reduction.tile_checks import BoardChecker, Flaw, Meeting, find_tile_flaw, isolate_tile
 from pipeline.reduction.tile_search import (
     INPUTS,
     MIN_SIDE,
     Constant,
+    PortSpec,
     TileRequest,
     TileSize,
-    WantedPort,
-    best_design,
+    design_to_tile,
+    find_best_design,
     sizes_up_to,
-    tile_of,
 )
 
 SAMPLES = 24
@@ -80,7 +80,7 @@ def inspect_layout(layout: str, samples: int = SAMPLES) -> Inspection:
     found, tiles = Inspection(), dict.fromkeys(layout_named(layout).tiles, False)
     for circuit, free in product(islice(sample_circuits(), samples), (False, True)):
         try:
-            company = Company(reduce(circuit, layout=layout, free=free, max_cells=_MAX_CELLS))
+            company = BoardChecker(reduce(circuit, layout=layout, free=free, max_cells=_MAX_CELLS))
         except LimitError:
             continue  # a layout may refuse some circuits
         tiles |= dict.fromkeys(company.tiles, True)
@@ -97,7 +97,7 @@ def inspect_layout(layout: str, samples: int = SAMPLES) -> Inspection:
         form = tile.name, str(tile.marks.tolist()), tile.solutions, tile.sides, tile.shared
         if distinct.setdefault(form, tile) is tile:
             finding.forms += 1
-            if finding.flaw is None and (flaw := flaw_of(tile)):
+            if finding.flaw is None and (flaw := find_tile_flaw(tile)):
                 finding.tile, finding.flaw = tile, flaw
     return found
 
@@ -117,7 +117,7 @@ def audit_tiles(layouts: Sequence[str]) -> dict[str, str | None]:
 
 def scene_of_tile(tile: Tile) -> Scene:
     """With the drawing's marks on its covered cells."""
-    lone = specimen(tile)
+    lone = isolate_tile(tile)
     own = lone.cells[: len(tile.covered)].tolist()
     notes = {(row, col): str(mark) for (row, col), mark in zip(own, tile.marks[tuple(tile.covered.T)], strict=True)}
     overlay = np.full(lone.board.cells.shape, -1.0)
@@ -162,7 +162,7 @@ def parse_tile_request(ports: Sequence[str], constant: str | None) -> TileReques
     """
     parsed = list(map(_parsed, ports))
     inputs = max((1 + INPUTS.index(name) for _, _, formula in parsed for name in formula.inputs), default=1)
-    wanted = [WantedPort(side, place, _table(formula, inputs)) for side, place, formula in parsed]
+    wanted = [PortSpec(side, place, _table(formula, inputs)) for side, place, formula in parsed]
     for text, port in zip(ports, wanted, strict=True):
         if port.table.bit_count() in (0, 1 << inputs):
             raise InputError(f"the port {text!r} is the same for all inputs")
@@ -193,11 +193,11 @@ def search_tiles(request: TileRequest, largest: TileSize = DEFAULT_LARGEST) -> I
             raise InputError(f"the port {port.side}{port.place} is not between the corners of a tile of {largest}")
     for size in sizes_up_to(largest):
         announce(f"searching the tiles of {size}")
-        if (design := best_design(request, size)) is None:
+        if (design := find_best_design(request, size)) is None:
             yield SizeVerdict(size, None)
             continue
-        tile = tile_of(request, design, "found")
-        if flaw := flaw_of(tile):
+        tile = design_to_tile(request, design, "found")
+        if flaw := find_tile_flaw(tile):
             raise VerificationError(f"the tile found is faulty: {flaw.message}\n{tile.drawing}")
         yield SizeVerdict(size, tile)
         return

@@ -7,8 +7,8 @@ from pipeline.reduction.paper import builder, tiles
 # The published layout.
 
 
-RULE = "published"  # the CircuitSAT to Minesweeper rule of problem-reductions, after Thieme and Basten
-FLAGGED = Outputs.ASSERTED, Outputs.PLANTED
+PUBLISHED_SOURCE = "published"  # the CircuitSAT to Minesweeper rule of problem-reductions, after Thieme and Basten
+ASSERTING_OUTPUTS = Outputs.ASSERTED, Outputs.PLANTED
 # The published expression for num_unrevealed. Splits come in pairs that hold five mines.
 E = "2 * l + 3 * g_or + 2 * (g_wire + w_norm + w_inv) + 3 * crossings + 5 * splits // 2"
 
@@ -29,13 +29,19 @@ LAYOUT = Layout(
         "displacement_mines": "hidden mines in displacement pieces",
     },
     formulas=(
-        SizeFormula("rows", "3 + 6 * l", text="3 + 6l", source=RULE),
-        SizeFormula("cols", "11 + 6 * n + 17 * h", text="11 + 6n + 17h", source=RULE),
-        SizeFormula("area", "(3 + 6 * l) * (11 + 6 * n + 17 * h)", text="(3 + 6l)(11 + 6n + 17h)", source=RULE),
-        SizeFormula("num_unrevealed", E, text="E", source=RULE, kind="compared", outputs=FLAGGED),
-        SizeFormula("hidden_mines", E, text="E", source="our reading", kind="compared", outputs=FLAGGED),
+        SizeFormula("rows", "3 + 6 * l", text="3 + 6l", source=PUBLISHED_SOURCE),
+        SizeFormula("cols", "11 + 6 * n + 17 * h", text="11 + 6n + 17h", source=PUBLISHED_SOURCE),
         SizeFormula(
-            "hidden_mines", f"{E} + displacement_mines", text="E + displacement_mines", source="ours", outputs=FLAGGED
+            "area", "(3 + 6 * l) * (11 + 6 * n + 17 * h)", text="(3 + 6l)(11 + 6n + 17h)", source=PUBLISHED_SOURCE
+        ),
+        SizeFormula("num_unrevealed", E, text="E", source=PUBLISHED_SOURCE, kind="compared", outputs=ASSERTING_OUTPUTS),
+        SizeFormula("hidden_mines", E, text="E", source="our reading", kind="compared", outputs=ASSERTING_OUTPUTS),
+        SizeFormula(
+            "hidden_mines",
+            f"{E} + displacement_mines",
+            text="E + displacement_mines",
+            source="ours",
+            outputs=ASSERTING_OUTPUTS,
         ),
         # A free board lacks the output's flag. If gates became variables, it has one for their definitions instead.
         SizeFormula(
