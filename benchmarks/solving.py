@@ -14,7 +14,7 @@ from harness import best, cold_solve, corpus, main, peak_bytes, report, timed
 from pipeline import Circuit, Meter, read_board, read_circuit, reduce, solve
 from pipeline.generators.circuits import kcnf
 from pipeline.model import network
-from pipeline.model.constraints import Clues, extract
+from pipeline.model.constraints import Clues, extract_clues
 from pipeline.solving.backends import configured
 from pipeline.solving.presolve import patterns
 from pipeline.solving.presolve.engine import presolve
@@ -101,7 +101,7 @@ def large_board() -> None:
     report(f"reducing to {cells:,} cells, copies", times[1] / copy, f"{times[1]:.3f} s; copy {copy:.4f} s", at_most=40)
     report("reducing, bytes per cell", peaks[1] / cells, "peak", at_most=3)
     report("solving, bytes per cell", 1 + peak_bytes(partial(solve, large)) / cells, "peak with the board", at_most=40)
-    work = [partial(_cold_presolve, extract(board)) for board in (small, large)]
+    work = [partial(_cold_presolve, extract_clues(board)) for board in (small, large)]
     for name, (before, after) in {
         "reduction time": times,
         "reduction memory": peaks,

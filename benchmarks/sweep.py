@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline import Board, LimitError, generate, reduce
 from pipeline.model.board import neighbour_counts
-from pipeline.model.constraints import extract
+from pipeline.model.constraints import extract_clues
 from pipeline.solving.diagram import solutions_of
 from pipeline.solving.presolve.engine import presolve
 
@@ -60,7 +60,7 @@ def with_totals(name: str, board: Board, few: bool = False) -> Iterator[Case]:
 
 
 def _least_and_greatest(board: Board) -> tuple[int, int] | None:
-    reduced = presolve(extract(board), lightly=True)
+    reduced = presolve(extract_clues(board), lightly=True)
     with suppress(LimitError):
         if solutions := reduced and solutions_of(reduced.problem):
             low, high = (int(ends[solutions.diagram.root]) for ends in solutions.diagram.extremes)

@@ -9,7 +9,7 @@ from pipeline import Board, InputError, VerificationError, generate, reduce, sol
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
-from pipeline.verification.references import Inferred, Reference, check_every_cell
+from pipeline.verification.references import InferredCells, Reference, check_every_cell
 
 
 def trials_of(*overrides):
@@ -54,7 +54,7 @@ def test_a_value_that_auto_does_not_have_is_refused(override):
 def test_a_floating_point_probability_is_checked_against_its_own_error_bound(error, bound, is_accepted):
     """No float is exactly a third, and a bound of 0.001 is more than the manual allows."""
     board, none = Board([[Board.COVERED] * 3], mines=1), np.empty((0, 2), int)
-    inferred = Inferred(none, none, np.full((1, 3), 1 / 3 + error), bound)
+    inferred = InferredCells(none, none, np.full((1, 3), 1 / 3 + error), bound)
     if is_accepted:
         assert check_every_cell(inferred, board, Reference(board, 10))
     else:

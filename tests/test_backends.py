@@ -12,7 +12,7 @@ from pysat.solvers import Solver
 from pipeline import Board, InputError, LimitError, Meter, VerificationError, reduce, solve
 from pipeline.generators import circuits
 from pipeline.model import cnf
-from pipeline.model.constraints import from_rows, satisfied
+from pipeline.model.constraints import from_rows, is_satisfied
 from pipeline.solving.backends import BACKENDS, configured
 from pipeline.solving.problem import decide
 from pipeline.solving.solve import verified_placement
@@ -50,8 +50,8 @@ def test_backend_agrees_with_enumeration_on_weighted_rows(backend, options):
             rows.append((variables, weights, low, low + random.choice([0, 0, 1, 9])))
         system = from_rows(6, rows)
         values = decide(system, configured(backend, options), Meter())
-        assert (values is not None) == any(satisfied(system, bits) for bits in every)
-        assert values is None or satisfied(system, values)
+        assert (values is not None) == any(is_satisfied(system, bits) for bits in every)
+        assert values is None or is_satisfied(system, values)
 
 
 @pytest.mark.parametrize("backend", [name for name in BACKENDS.built_in if name != "brute"])

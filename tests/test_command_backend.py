@@ -26,7 +26,7 @@ from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.overrides import override_of_words
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
-from pipeline.model.constraints import from_rows, satisfied
+from pipeline.model.constraints import from_rows, is_satisfied
 from pipeline.process.limits import Stopped
 from pipeline.solving.backends import configured
 from pipeline.solving.problem import decide
@@ -85,7 +85,7 @@ def test_a_real_solver_agrees_with_enumeration(options, tmp_path, monkeypatch):
             rows.append((variables, weights, low, low + random.choice([0, 0, 1])))
         system, meter = from_rows(6, rows), Meter()
         values = decide(system, configured("command", options), meter)
-        assert (values is not None) == any(satisfied(system, bits) for bits in every)
+        assert (values is not None) == any(is_satisfied(system, bits) for bits in every)
         if "solve_wall_s" in meter.figures:
             answers.add(values is None)
     assert answers == {True, False} and not list(tmp_path.iterdir())

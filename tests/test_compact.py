@@ -10,7 +10,7 @@ import pytest
 
 from pipeline import Circuit, VerificationError, count, read_circuit, reduce, solve, verify
 from pipeline.generators import circuits
-from pipeline.model.constraints import extract
+from pipeline.model.constraints import extract_clues
 from pipeline.model.network import Network
 from pipeline.reduction.compact import placement
 from pipeline.reduction.compact.placement import place
@@ -89,7 +89,7 @@ def test_a_free_cnf_is_not_much_wider_than_its_variables():
 
 def test_presolve_does_as_well_as_on_the_paper_board():
     circuit = circuits.multiplier(0, bits=4).subject
-    paper, ours = (presolve(extract(reduce(circuit, layout=name).board)).problem for name in ("paper", "compact"))
+    paper, ours = (presolve(extract_clues(reduce(circuit, layout=name).board)).problem for name in ("paper", "compact"))
     assert ours.total is None and ours.system.num_variables <= 1.25 * paper.system.num_variables
 
 

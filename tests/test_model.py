@@ -11,7 +11,7 @@ import pipeline
 from pipeline import Board, Circuit, InputError, VerificationError, solve, verify
 from pipeline.core import arrays, logic
 from pipeline.model import network
-from pipeline.model.constraints import extract, from_clauses, satisfied
+from pipeline.model.constraints import extract_clues, from_clauses, is_satisfied
 
 WORKED_EXAMPLES = {"??? ?1? ???": 8, "1?1 ?0? 1?1": 0, "1?? 12? 01?": 2, "F3F ?5? F3F": 2, "F3F ?5F F3F": 1}
 
@@ -60,7 +60,7 @@ def test_extraction_gives_each_distinct_equation_once_across_bands(monkeypatch):
     random = np.random.default_rng(2)
     for cols in (1, 2, 3, 9) * 10:
         board = Board(random.choice([-2, -1, -1, -1, 1, 2, 3], (random.integers(1, 40), cols)))
-        clues, cells = extract(board), oracles.covered_cells(board)
+        clues, cells = extract_clues(board), oracles.covered_cells(board)
         found = [
             (frozenset(cells[v] for v in members if v >= 0), need)
             for members, need in zip(clues.members.T.tolist(), clues.needs.tolist(), strict=True)
@@ -78,7 +78,7 @@ def test_circuits_evaluate_and_encode_like_the_oracle():
             assert circuit.evaluate(dict(zip(circuit.inputs, bits, strict=True))) == oracles.outputs(circuit, bits)
         system = network.encode_circuit(circuit, dict.fromkeys(circuit.outputs, True))
         table = np.arange(2**system.num_variables)[:, None] >> np.arange(system.num_variables) & 1 == 1
-        solutions = [tuple(row[: len(circuit.inputs)]) for row in table if satisfied(system, row)]
+        solutions = [tuple(row[: len(circuit.inputs)]) for row in table if is_satisfied(system, row)]
         assert sorted(solutions) == oracles.models(circuit)
 
 
@@ -95,7 +95,7 @@ def test_clauses_become_rows_that_hold_for_the_same_values():
         system = from_clauses(3, clauses)
         for bits in product((False, True), repeat=3):
             values = literal_values(bits)
-            assert satisfied(system, np.array(bits)) == all(any(values[l] for l in clause) for clause in clauses)
+            assert is_satisfied(system, np.array(bits)) == all(any(values[l] for l in clause) for clause in clauses)
 
 
 def test_cubes_cover_exactly_their_table():

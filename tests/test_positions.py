@@ -15,7 +15,7 @@ from pipeline.generators import grids
 from pipeline.model.tiling import neighbours
 from pipeline.solving import positions as short_way
 from pipeline.solving.positions import position_of, sweep
-from pipeline.verification.placements import check_expectations
+from pipeline.verification.placements import check_probability_sums
 
 
 @pytest.fixture(params=["dense", "sparse"])
@@ -44,7 +44,7 @@ def check_against(board, solutions):
         expected[cell] = float(share)
     assert np.array_equal(position.probabilities(), expected, equal_nan=True)
     assert [cells.tolist() for cells in position.certain()] == certain
-    check_expectations(board, expected)
+    check_probability_sums(board, expected)
 
 
 def check_every_total(board):
@@ -126,7 +126,7 @@ def test_a_large_board_with_one_clue_needs_no_binomial(monkeypatch):
     assert [len(cells) for cells in position.certain()] == [0, 0]
     chances = position.probabilities()
     assert (chances[4, 4], chances[0, 0]) == (1 / 8, 199_999 / 999_991)
-    check_expectations(board, chances)
+    check_probability_sums(board, chances)
 
 
 def test_large_and_tangled_boards_are_left_to_the_general_counter():
@@ -150,15 +150,15 @@ def test_the_check_finds_any_one_wrong_probability(monkeypatch, is_grid):
         board = HyperbolicBoard(7, 3, [2, Board.FLAG] + [Board.COVERED] * 9, 3)
     right, free = position_of(board).probabilities(), board.with_mines(None)
     beside_a_clue = {cell for cells, _ in oracles.equations(board) for cell in cells}
-    check_expectations(board, right)
+    check_probability_sums(board, right)
     for cell in oracles.covered_cells(board):
         wrong = right.copy()
         wrong[cell] += 1e-9
-        check_expectations(board, wrong, error_bound=1e-9)
+        check_probability_sums(board, wrong, error_bound=1e-9)
         with pytest.raises(VerificationError, match="add up to"):
-            check_expectations(free if cell in beside_a_clue else board, wrong)
+            check_probability_sums(free if cell in beside_a_clue else board, wrong)
         wrong[cell] = np.nan
         with pytest.raises(VerificationError, match="no probability"):
-            check_expectations(free, wrong, error_bound=1)
+            check_probability_sums(free, wrong, error_bound=1)
     with pytest.raises(VerificationError, match="the board has"):
-        check_expectations(board.with_mines(10**400), right)
+        check_probability_sums(board.with_mines(10**400), right)

@@ -10,12 +10,12 @@ from pipeline import Board, Circuit, count, read_board, read_circuit, reduce, so
 from pipeline.core import arrays
 from pipeline.generators import circuits, grids
 from pipeline.model import constraints as extraction
-from pipeline.model.constraints import Clues, extract, satisfied
+from pipeline.model.constraints import Clues, extract_clues, is_satisfied
 from pipeline.reduction.layouts import LAYOUTS
 from pipeline.solving import union_find
 from pipeline.solving.presolve import clusters, patterns, rows, rules
 from pipeline.solving.presolve.engine import Engine, is_regular, presolve
-from pipeline.solving.presolve.trail import with_definitions
+from pipeline.solving.presolve.trail import define_cells
 
 
 def expansions(clues, lightly=False):
@@ -25,7 +25,7 @@ def expansions(clues, lightly=False):
         return []
     system, total = result.problem.system, result.problem.total
     every = (np.array(bits, bool) for bits in product((0, 1), repeat=system.num_variables))
-    kept = (v for v in every if satisfied(system, v) and (total is None or total.weights @ v == total.target))
+    kept = (v for v in every if is_satisfied(system, v) and (total is None or total.weights @ v == total.target))
     return sorted(tuple(np.flatnonzero(result.expand(values)).tolist()) for values in kept)
 
 
@@ -38,7 +38,7 @@ def test_presolve_keeps_exactly_the_solutions_of_small_boards():
     random = Random(18)
     for _ in range(500):
         board = oracles.random_board(random, max_covered=10)
-        assert expansions(extract(board)) == as_numbers(board, oracles.brute_solutions(board))
+        assert expansions(extract_clues(board)) == as_numbers(board, oracles.brute_solutions(board))
 
 
 def dense_equations(seed, count, variables):
@@ -87,16 +87,16 @@ def test_every_path_keeps_exactly_the_solutions(path, monkeypatch):
     for clues, solutions in dense_equations(random.getrandbits(32), count=25, variables=9):
         assert expansions(clues, lightly) == solutions
         board = oracles.random_board(random, max_covered=8)
-        assert expansions(extract(board), lightly) == as_numbers(board, oracles.brute_solutions(board))
+        assert expansions(extract_clues(board), lightly) == as_numbers(board, oracles.brute_solutions(board))
     board = reduce(circuits.kcnf(random.getrandbits(32), variables=4, ratio=1).subject, layout="compact").board
-    assert lightly or expansions(extract(board)) == as_numbers(board, oracles.sat_solutions(board))
+    assert lightly or expansions(extract_clues(board)) == as_numbers(board, oracles.sat_solutions(board))
 
 
 def test_a_light_presolve_leaves_no_forced_or_opposite_cells():
     board = grids.scattered(0, rows=60, cols=60, revealed=0.45).subject
-    engine = Engine(extract(board), lightly=True)
+    engine = Engine(extract_clues(board), lightly=True)
     engine.run()
-    assert len(engine.rows) and not rows.facts_of(engine.rows)
+    assert len(engine.rows) and not rows.find_facts(engine.rows)
 
 
 @pytest.mark.parametrize("few", [1, 8, 10**6])
@@ -123,7 +123,7 @@ def test_merging_finds_the_lowest_equal_literal(few, monkeypatch):
 def test_many_rows_come_out_in_falling_order(width):
     literals = 2 * np.random.default_rng(width).integers(1, 50, (width, 1000), np.int32)
     ones = np.ones(1000, np.int8)
-    assert (rows.normalised(literals.copy(), ones, ones).literals == np.sort(literals, axis=0)[::-1]).all()
+    assert (rows.normalise(literals.copy(), ones, ones).literals == np.sort(literals, axis=0)[::-1]).all()
 
 
 @pytest.mark.parametrize("layout", ["paper", "compact", "routed"])
@@ -131,7 +131,7 @@ def test_presolve_keeps_exactly_the_solutions_of_reduced_boards(layout):
     random = Random(20)
     for _ in range(60):
         board = reduce(oracles.random_circuit(random), layout=layout, free=random.random() < 0.3).board
-        assert expansions(extract(board)) == as_numbers(board, oracles.sat_solutions(board))
+        assert expansions(extract_clues(board)) == as_numbers(board, oracles.sat_solutions(board))
         assert solve(board).answer == solve(board, presolve=False).answer
         assert solve(board.with_mines(board.mines + 1)).answer == "inconsistent"
 
@@ -141,8 +141,8 @@ def test_gates_give_every_cell_its_value_in_every_solution(layout):
     random, gates_seen = Random(21), 0
     for _ in range(15):
         board = reduce(oracles.random_circuit(random), layout=layout, free=True).board
-        presolved = presolve(extract(board))
-        problem, literals, gates = with_definitions(presolved)
+        presolved = presolve(extract_clues(board))
+        problem, literals, gates = define_cells(presolved)
         gates_seen += len(gates)
         found = []
         for bits in product((False, True), repeat=presolved.problem.system.num_variables):
@@ -150,7 +150,7 @@ def test_gates_give_every_cell_its_value_in_every_solution(layout):
             for cubes in gates:
                 output = any(all(values[literal] for literal in cube) for cube in cubes)
                 values += [output, not output]
-            if satisfied(problem.system, np.array(values[2::2], bool)):
+            if is_satisfied(problem.system, np.array(values[2::2], bool)):
                 found.append(tuple(np.flatnonzero(np.array(values)[literals]).tolist()))
         assert sorted(found) == as_numbers(board, oracles.sat_solutions(board))
     assert gates_seen
@@ -161,12 +161,12 @@ def test_numbering_clusters_by_role_keeps_exactly_the_solutions(monkeypatch):
     random = Random(23)
     for _ in range(150):
         board = oracles.random_board(random)
-        assert expansions(extract(board)) == as_numbers(board, oracles.brute_solutions(board))
+        assert expansions(extract_clues(board)) == as_numbers(board, oracles.brute_solutions(board))
     for layout in ("compact", "routed") * 12:
         board = reduce(
             circuits.dag(random.getrandbits(32), variables=5, gates=12).subject, layout=layout, free=True
         ).board
-        assert expansions(extract(board)) == as_numbers(board, oracles.sat_solutions(board))
+        assert expansions(extract_clues(board)) == as_numbers(board, oracles.sat_solutions(board))
 
 
 def test_tiles_that_are_turned_and_mirrored_are_few_patterns(monkeypatch):
@@ -174,7 +174,7 @@ def test_tiles_that_are_turned_and_mirrored_are_few_patterns(monkeypatch):
 
     def patterns_analysed():
         patterns.analyse.cache_clear()
-        presolve(extract(board))
+        presolve(extract_clues(board))
         return patterns.analyse.cache_info().misses
 
     by_role = patterns_analysed()
@@ -200,7 +200,7 @@ def test_presolve_agrees_with_the_raw_backend_on_larger_grids():
 @pytest.mark.parametrize("turn", [np.asarray, np.transpose, np.fliplr, np.rot90, lambda cells: np.rot90(cells, 2)])
 def test_a_formulas_board_shrinks_to_the_formula_however_it_is_turned(layout, turn):
     board = reduce(circuits.kcnf(1, variables=20).subject, layout=layout).board
-    problem = presolve(extract(Board(turn(board.cells), board.mines))).problem
+    problem = presolve(extract_clues(Board(turn(board.cells), board.mines))).problem
     assert problem.system.num_variables <= 20 and len(problem.system) <= 85
     assert problem.total is None
 
@@ -209,7 +209,7 @@ def test_a_long_chain_of_forced_cells_takes_few_passes():
     # In a row of ones under covered cells, each cell is forced only by the two before it.
     cells = np.ones((2, 30_001), np.int8)
     cells[0], cells[0, 0], cells[1, 0] = Board.COVERED, Board.FLAG, 1
-    result = presolve(extract(Board(cells)))
+    result = presolve(extract_clues(Board(cells)))
     assert result.problem.system.num_variables == 0 and len(result.trail) < 10
 
 
@@ -230,13 +230,13 @@ def test_components_are_solved_apart():
 
 def test_working_in_chunks_changes_nothing(monkeypatch):
     board = reduce(circuits.kcnf(2, variables=4, ratio=2).subject).board
-    whole = expansions(extract(board))
+    whole = expansions(extract_clues(board))
     monkeypatch.setattr(arrays, "_CHUNK", 37)
-    assert whole and expansions(extract(board)) == whole
+    assert whole and expansions(extract_clues(board)) == whole
 
 
 def test_an_unused_input_survives_presolve():
-    assert len(expansions(extract(reduce(Circuit("ab", [], {"out": 0})).board))) == 2
+    assert len(expansions(extract_clues(reduce(Circuit("ab", [], {"out": 0})).board))) == 2
 
 
 def test_the_google_ctf_board_gives_its_known_hash(corpus):
@@ -253,23 +253,23 @@ def test_satlib_boards_are_unsatisfiable_on_every_kind_of_backend(corpus):
 @pytest.mark.parametrize("layout", LAYOUTS.ours)
 def test_the_boards_of_circuits_are_regular(layout):
     made = [circuits.kcnf(0, variables=5), circuits.kcnf(0, variables=30), circuits.dag(0), circuits.parity(0)]
-    assert all(is_regular(extract(reduce(instance.subject, layout=layout).board)) for instance in made)
+    assert all(is_regular(extract_clues(reduce(instance.subject, layout=layout).board)) for instance in made)
 
 
 def test_the_boards_of_other_compilers_are_regular(corpus):
     paths = [*corpus.glob("boards/mine/pyrtlsweeper_*.mine"), corpus / "boards/gctf2023/gameboard.txt.xz"]
-    assert all(is_regular(extract(read_board(path))) for path in paths)
+    assert all(is_regular(extract_clues(read_board(path))) for path in paths)
 
 
 @pytest.mark.parametrize("generator", [grids.scattered, grids.played, grids.perturbed, grids.hyperbolic])
 def test_random_positions_are_not_regular(generator):
     size = {"tiles": 400} if generator is grids.hyperbolic else {"rows": 30, "cols": 30}
     for density, revealed in product((0.02, 0.2, 0.5), (0.1, 0.5, 0.9)):
-        assert not is_regular(extract(generator(0, density=density, revealed=revealed, **size).subject))
+        assert not is_regular(extract_clues(generator(0, density=density, revealed=revealed, **size).subject))
 
 
 def test_a_lattice_of_clues_and_a_board_without_any_are_not_regular():
     cells = np.full((21, 21), Board.COVERED)
-    assert not is_regular(extract(Board(cells)))
+    assert not is_regular(extract_clues(Board(cells)))
     cells[1::2, 1::2] = 2
-    assert not is_regular(extract(Board(cells)))
+    assert not is_regular(extract_clues(Board(cells)))

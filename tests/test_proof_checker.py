@@ -17,8 +17,8 @@ from pysat.solvers import Solver
 
 from pipeline import Board, LimitError, VerificationError, check, solve
 from pipeline.generators import grids
-from pipeline.verification.proofs import Claim, ClaimClauses, by_dratify
-from pipeline.verification.self_test import run_controls
+from pipeline.verification.proofs import Claim, ClaimClauses, check_with_dratify
+from pipeline.verification.self_test import run_self_test
 
 PROOFS_PER_CLAIM = 25
 
@@ -103,7 +103,7 @@ def proofs(count):
 
 def is_accepted(formula, steps):
     try:
-        by_dratify(formula, "\n".join(steps))
+        check_with_dratify(formula, "\n".join(steps))
     except VerificationError:
         return False
     return True
@@ -123,7 +123,7 @@ def test_no_mutated_or_random_proof_of_a_false_claim_passes_either_checker():
 
 def test_those_proofs_and_the_self_test_expose_the_unsound_rat_rule(with_rat):
     assert any(is_accepted(formula, steps) for formula, _, is_true, steps in proofs(20) if not is_true)
-    assert [fault for name, fault in run_controls().items() if "RAT" in name] == ["it gave accepted, not rejected"] * 3
+    assert [fault for name, fault in run_self_test().items() if "RAT" in name] == ["it gave accepted, not rejected"] * 3
 
 
 @pytest.mark.parametrize(

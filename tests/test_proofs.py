@@ -133,7 +133,7 @@ def test_circuits_with_long_wires_get_proofs(layout, tmp_path):
 def test_presolve_leaves_the_checker_a_proof_far_shorter_than_the_clauses(tmp_path):
     board = reduce(circuits.kcnf(0, variables=12, ratio=8).subject).board
     written = writer.write_refutation(board, tmp_path)
-    assert proofs.check(board, tmp_path).inconsistent
+    assert proofs.check_proof(board, tmp_path).inconsistent
     assert (written.cnf_bytes, written.proof_bytes) == tuple(
         (tmp_path / name).stat().st_size for name in ("board.cnf", "proof.drat")
     )

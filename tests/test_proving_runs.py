@@ -19,7 +19,7 @@ from pipeline.experiment.plan import Plan
 from pipeline.records import proofs, provenance
 from pipeline.records.proofs import apply_proof
 from pipeline.records.rows import Proof
-from pipeline.verification.proofs import check
+from pipeline.verification.proofs import check_proof
 
 pytestmark = pytest.mark.filterwarnings("ignore:the board has no mine total")
 
@@ -101,7 +101,7 @@ def test_dask_workers_prove_each_inconsistent_instance_once_and_send_the_files(s
     assert trials["verified"].all() and trials["verified_by"].eq("proof").equals(trials["answer"].eq("inconsistent"))
     for instance_id, size in proved["proof_bytes"].items():
         folder = sweeplab.folder / "out/proofs" / instance_id
-        assert check(read_board(folder / "board.mine"), folder).inconsistent
+        assert check_proof(read_board(folder / "board.mine"), folder).inconsistent
         assert (folder / "proof.drat").stat().st_size == size
 
 

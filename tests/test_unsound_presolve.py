@@ -18,16 +18,20 @@ from pipeline.verification import proofs
 
 # For each rule: the function, some of its source, and what takes its place.
 FAULTS = {
-    "forced cells": (rows.forced, "(rows.low == rows.size)", "(rows.low >= rows.size - 1)"),
-    "opposite cells": (rows.facts_of, "negation(second)", "second"),
+    "forced cells": (rows.forced_literals, "(rows.low == rows.size)", "(rows.low >= rows.size - 1)"),
+    "opposite cells": (rows.find_facts, "negation(second)", "second"),
     "merging": (union_find._hook, "negated_if(lower, is_negated(higher))", "lower"),
     "cancelling": (rows._cancel_opposites, "pairs += count_by_row(opposite)", "pairs += 2 * count_by_row(opposite)"),
     "chains of forced cells": (rules.propagate, "room[row] > 0", "room[row] > 1"),
-    "sums of equations": (rules._sums, "left.low + right.low", "left.low + right.low + 1"),
-    "equal cells of a cluster": (patterns._twins, "negated_if(twin, sign)", "literal_of(twin >> 1)"),
+    "sums of equations": (rules._add_equations, "left.low + right.low", "left.low + right.low + 1"),
+    "equal cells of a cluster": (patterns._find_twins, "negated_if(twin, sign)", "literal_of(twin >> 1)"),
     "a cluster with no solution": (patterns.analyse.__wrapped__, "not solutions:", "solutions.bit_count() < 5:"),
-    "the clauses that replace a cluster": (patterns._removal, "in allowed.tolist()", "in allowed.tolist()[1:]"),
-    "stamping a pattern": (clusters._remove, "copies.real(removal.clauses)", "copies.real(removal.clauses)[:-1]"),
+    "the clauses that replace a cluster": (patterns._plan_removal, "in allowed.tolist()", "in allowed.tolist()[1:]"),
+    "stamping a pattern": (
+        clusters._apply_removal,
+        "copies.real(removal.clauses)",
+        "copies.real(removal.clauses)[:-1]",
+    ),
     "folding gates": (
         engine.Engine._fold_gates,
         "changed |= self._simplify(labels)",
@@ -48,7 +52,7 @@ def plant(monkeypatch, function, old, new):
 @pytest.fixture(autouse=True)
 def every_rule(monkeypatch):
     monkeypatch.setattr(writer, "is_regular", lambda _: True)
-    monkeypatch.setattr(rules, "_MAX_WAITS", 0)
+    monkeypatch.setattr(rules, "_MAX_FORCING_ROUNDS", 0)
     patterns.analyse.cache_clear()
     yield
     patterns.analyse.cache_clear()
@@ -75,7 +79,7 @@ def is_called_inconsistent(board):
 def is_proved(board, folder):
     with suppress(VerificationError):
         writer.write_refutation(board, folder)
-        return proofs.check(board, folder).inconsistent
+        return proofs.check_proof(board, folder).inconsistent
     return False
 
 

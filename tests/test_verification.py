@@ -13,9 +13,9 @@ from pipeline.generators.grids import hyperbolic
 from pipeline.process.limits import Stopped
 from pipeline.verification import methods, references
 from pipeline.verification.methods import Goal, rules_of_board, rules_of_goal
-from pipeline.verification.reductions import dimensions
-from pipeline.verification.references import HasSolution, Reference
-from pipeline.verification.self_test import run_controls
+from pipeline.verification.reductions import compute_dimensions
+from pipeline.verification.references import FalseRefutation, Reference
+from pipeline.verification.self_test import run_self_test
 
 
 def asserted(circuit):
@@ -40,7 +40,7 @@ def test_every_method_agrees_with_brute_force_on_boards():
     for board in boards:
         solutions = oracles.brute_solutions(board)
         mines = [sum(cell in solution for solution in solutions) for cell in oracles.covered_cells(board)]
-        assert methods.enumerated(board) == (len(solutions), mines)
+        assert methods.enumerate_placements(board) == (len(solutions), mines)
         book = rules_of_board(board)
         assert methods.pysat_satisfiable(book) == methods.ortools_satisfiable(book) == bool(solutions)
         answers.add(bool(solutions))
@@ -53,7 +53,7 @@ def test_every_method_agrees_with_brute_force_on_circuits(monkeypatch):
     for _ in range(150):
         goal = random_goal(random)
         expected, book = models(goal), rules_of_goal(goal)
-        assert methods.satisfying_assignments(goal) == expected
+        assert methods.count_by_simulation(goal) == expected
         assert methods.ortools_count(book) == expected
         assert methods.pysat_satisfiable(book) == methods.ortools_satisfiable(book) == bool(expected)
 
@@ -78,7 +78,7 @@ def test_n_l_and_h_from_the_circuit_give_the_size_of_its_board():
     goals += [asserted(circuits.dag(seed, gates=30, outputs=3, max_fanin=7).subject) for seed in range(10)]
     goals += [asserted(circuits.multiplier(0, bits=3).subject), asserted(circuits.tree(0, literals=99).subject)]
     for goal in goals:
-        n, l, h = dimensions(goal)
+        n, l, h = compute_dimensions(goal)
         board = reduce(goal.circuit, required=goal.required).board
         assert (board.rows, board.cols) == (3 + 6 * l, 11 + 6 * n + 17 * h)
 
@@ -86,7 +86,7 @@ def test_n_l_and_h_from_the_circuit_give_the_size_of_its_board():
 def test_the_sample_circuit_has_the_size_that_an_outside_report_gives():
     """A student's report on Thieme and Basten's paper gives 57 x 21 cells for its sample of three literals."""
     circuit = read_circuit("(a & b) | ~a")
-    assert dimensions(asserted(circuit)) == (2, 3, 2)
+    assert compute_dimensions(asserted(circuit)) == (2, 3, 2)
     assert reduce(circuit).board.cells.shape == (21, 57)
 
 
@@ -116,7 +116,7 @@ def test_a_count_never_comes_from_the_answers_own_library():
     ids=["wide circuit", "small circuit", "small board", "large board"],
 )
 def test_a_false_refutation_is_exposed(subject):
-    with pytest.raises(HasSolution):
+    with pytest.raises(FalseRefutation):
         Reference(subject.with_mines(None) if isinstance(subject, Board) else subject, 60).refutation(["python-sat"])
 
 
@@ -133,5 +133,5 @@ def test_a_refutation_out_of_reach_is_none_and_a_crash_is_raised(monkeypatch):
 
 
 def test_the_judges_pass_their_controls():
-    faults = run_controls()
+    faults = run_self_test()
     assert len(faults) > 20 and not any(faults.values())

@@ -8,7 +8,7 @@ import pytest
 from layouts import WITH_PLUGINS, plugin_layouts  # noqa: F401
 
 from pipeline import Circuit, generate, read_circuit, reduce
-from pipeline.model.network import NO_ORIGIN, Kinship
+from pipeline.model.network import NO_ORIGIN, OriginKind
 from pipeline.reduction.layouts import LAYOUTS
 from pipeline.reduction.reducer import plan_board
 from pipeline.reduction.tracing import NO_RESULT, NOT_CARRIED, Area, ambiguous_states, result_table, trace_wiring
@@ -90,19 +90,22 @@ def test_ors_that_begin_alike_keep_their_own_pieces(layout, free):
     roles = traced.roles()
     results = [result >> 1 for group in traced.wiring.copies for result in group.result if result != NO_RESULT]
     for gate in (4, 5):  # two junctions each: one for a piece, and one for the whole
-        assert sorted(roles[wire][0] for wire in results if roles[wire][1] == gate) == [Kinship.SAME, Kinship.PIECE]
+        assert sorted(roles[wire][0] for wire in results if roles[wire][1] == gate) == [
+            OriginKind.SAME,
+            OriginKind.PIECE,
+        ]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS.ours)
 def test_the_insides_of_an_xor_are_pieces_of_it_and_not_of_its_reader(layout):
     circuit = Circuit("abcd", [("xor", [0, 1, 2]), ("or", [4, 3])], {"y": 5})
-    pieces = [origin for kinship, origin in Traced(circuit, layout).roles().values() if kinship == Kinship.PIECE]
+    pieces = [origin for kinship, origin in Traced(circuit, layout).roles().values() if kinship == OriginKind.PIECE]
     assert pieces.count(4) > pieces.count(5) and set(pieces) <= {4, 5}
 
 
 def test_the_definitions_of_a_paper_board_are_checks_of_their_gate():
     circuit = Circuit("abc", [("and", [0, 1]), ("or", [3, 2]), ("and", [3, 4])], {"y": 5})
-    checks = [origin for kinship, origin in Traced(circuit, "paper").roles().values() if kinship == Kinship.CHECK]
+    checks = [origin for kinship, origin in Traced(circuit, "paper").roles().values() if kinship == OriginKind.CHECK]
     assert sorted(checks) == [NO_ORIGIN, 3, 3]
 
 

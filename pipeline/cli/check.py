@@ -9,7 +9,7 @@ import argparse
 import json
 
 from pipeline.cli import arguments, display
-from pipeline.verification.proofs import INSTALLED
+from pipeline.verification.proofs import DEFAULT_CHECKER
 from pipeline.workflows.boards import Proved, check
 
 EXAMPLES = [
@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--checker",
         metavar="PROGRAM",
-        help=f"run as 'PROGRAM CNF PROOF', and has to print 's VERIFIED' (default: {INSTALLED}, which is installed)",
+        help=f"run as 'PROGRAM CNF PROOF', and has to print 's VERIFIED' (default: {DEFAULT_CHECKER}, which is installed)",
     )
     parser.add_argument("--certificate", metavar="FILE", help="from the same `infer`: check the undecided cells too")
     arguments.add_timeout(parser)
@@ -35,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     board = arguments.board_from(args)
     proved = check(board, args.folder, checker=args.checker, certificate=args.certificate)
-    checker = args.checker or INSTALLED
+    checker = args.checker or DEFAULT_CHECKER
     if args.json:
         facts = {"verified": True, "checker": checker, "answer": proved.answer, "uses_total": proved.uses_total}
         print(json.dumps({**facts, "safe": proved.safe.tolist(), "mines": proved.mines.tolist()}))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from pipeline.core.arrays import Ints
 from pipeline.model.board import Board
-from pipeline.model.circuit import as_numbers
+from pipeline.model.circuit import bits_to_numbers
 from pipeline.pictures import terminal
 from pipeline.pictures.scene import Overlay, Scene, window_of
 
@@ -21,7 +21,7 @@ def print_cells(label: str, cells: Ints) -> None:
 
 def print_inputs(inputs: Mapping[str, bool], places: Mapping[str, int] | None = None) -> None:
     """Inputs named like a[0], a[1], ... are shown as one number, with a[0] as its lowest bit."""
-    print("inputs:", *(f"{name}={value}" for name, value in as_numbers(inputs, places or {}).items()))
+    print("inputs:", *(f"{name}={value}" for name, value in bits_to_numbers(inputs, places or {}).items()))
 
 
 def print_board(board: Board, overlay: Overlay) -> None:

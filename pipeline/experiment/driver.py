@@ -20,7 +20,7 @@ from pipeline.experiment.schedule import EarlyStopping
 from pipeline.records import provenance
 from pipeline.records.folder import FORMAT_VERSION, TableName, count_outcomes
 from pipeline.records.writer import Writer
-from pipeline.verification.self_test import run_controls
+from pipeline.verification.self_test import run_self_test
 
 _FLUSH_S = 2.0
 _USUAL_REPORT_S = 15
@@ -101,7 +101,7 @@ def _record(plan: Plan, backlog: PendingWork) -> dict[str, Any]:
         "dependencies": {name: value for found in plan.dependencies.values() for name, value in found.items()},
         "backends": plan.backend_versions,
         "layouts": plan.declared,
-        "controls": run_controls(),
+        "controls": run_self_test(),
         "hosts": [],
         **provenance.describe_driver(),
     }

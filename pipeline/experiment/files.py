@@ -27,7 +27,7 @@ from pipeline.formats.detection import format_to_read, holds_circuit
 from pipeline.formats.io import MAX_BOARD_BYTES, ReadOptions, Source, collect_notes, note, read_source
 from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
-from pipeline.model.goals import lowered
+from pipeline.model.goals import lower_requirements
 from pipeline.model.sequential import SequentialCircuit
 
 # The parameters of a `files` instance: which file it is, and how to read it.
@@ -228,7 +228,7 @@ def _checked_required(required: object, circuit: Circuit, source: Source) -> dic
         raise InputError(f"generators.files.required takes names and values, such as {{y:9,carry:0}}, not {required!r}")
     named = {str(name): value for name, value in required.items()}  # YAML reads the name 22 as a number
     try:
-        lowered(circuit, named)
+        lower_requirements(circuit, named)
     except InputError as error:
         raise InputError(f"{source.name}: generators.files.required: {error}") from None
     return {name: int(value) for name, value in named.items()}

@@ -16,7 +16,7 @@ from pipeline.generators import GENERATORS, Instance
 from pipeline.model import network
 from pipeline.model.board import Board, cells_sha256
 from pipeline.model.circuit import Circuit, satisfies
-from pipeline.model.goals import lowered, planted_outputs
+from pipeline.model.goals import lower_requirements, planted_outputs
 from pipeline.records.rows import LAYOUTS_WITH_COLUMNS, MAX_INTEGER, InstanceRow, join_names, split_names
 from pipeline.reduction.layouts import layout_named
 from pipeline.reduction.reducer import Reduction, check_forward, measure_folding, reduce
@@ -24,8 +24,8 @@ from pipeline.solving.backends import DEFAULT_BACKEND, configured
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import decide
 from pipeline.verification.methods import Goal
-from pipeline.verification.reductions import dimensions
-from pipeline.verification.references import MIN_SECONDS, HasSolution, Libraries, Method, Reference
+from pipeline.verification.reductions import compute_dimensions
+from pipeline.verification.references import MIN_SECONDS, FalseRefutation, Libraries, Method, Reference
 
 if TYPE_CHECKING:
     from pipeline.experiment.files import UserFile
@@ -53,7 +53,11 @@ def question_of(
     if outputs == Outputs.PLANTED:
         values = planted_outputs(circuit, seed)
         return Question(Goal(circuit, values), values, False, Answer.CONSISTENT)
-    goal = Goal(circuit, dict.fromkeys(circuit.outputs, True)) if named is None else Goal(*lowered(circuit, named))
+    goal = (
+        Goal(circuit, dict.fromkeys(circuit.outputs, True))
+        if named is None
+        else Goal(*lower_requirements(circuit, named))
+    )
     is_free = outputs == Outputs.FREE
     return Question(goal, named, is_free, Answer.CONSISTENT if is_free else claimed)
 
@@ -190,7 +194,7 @@ def _measure_reduction(goal: Goal, reduction: Reduction, row: InstanceRow) -> No
     row.verified = True
     if reduction.layout == PUBLISHED_LAYOUT:
         claimed = row.n, row.l, row.h
-        row.n, row.l, row.h = worked_out = tuple(dimensions(goal))
+        row.n, row.l, row.h = worked_out = tuple(compute_dimensions(goal))
         if claimed != worked_out:
             row.refute(f"the layout has (n, l, h) = {claimed}, the circuit {worked_out}")
     try:
@@ -234,7 +238,7 @@ def confirm_source(built: BuiltInstance, needed_for: Iterable[Libraries], row: I
         reference.refutation_without_library()
         for libraries in needed_for:
             reference.refutation(libraries)
-    except HasSolution as error:
+    except FalseRefutation as error:
         row.refute(f"{DEFAULT_BACKEND} finds no solution, but {error}")
         built.expected = row.expected = Answer.CONSISTENT
     row.refuted_with = join_names(reference.refuted_with)

@@ -40,7 +40,7 @@ from pipeline.records.proofs import PackedFiles, pack_files
 from pipeline.records.rows import MAX_INTEGER, truncate_error
 from pipeline.solving.meter import Meter
 from pipeline.solving.proofs.writer import write_refutation
-from pipeline.verification.proofs import CNF_NAME, PROOF_NAME, check
+from pipeline.verification.proofs import CNF_NAME, PROOF_NAME, check_proof
 
 _MAX_RETAINED_BYTES = 64 * MB
 _LAZY_IMPORTS = ("pysat.solvers", "dratify", "cdclkit_native", "pipeline.solving.proofs.writer")
@@ -105,12 +105,12 @@ class _Attempt:
 
     def _prove(self, board: Board, folder: Path) -> PackedFiles | None:
         with self._timed(ProofStep.WRITE):
-            written = write_refutation(board, folder, patient=True)
+            written = write_refutation(board, folder, has_time_limit=True)
         self._proof = self._proof._replace(
             uses_total=written.uses_total, bytes=written.proof_bytes, lemmas=written.lemmas
         )
         with self._timed(ProofStep.CHECK):
-            if not check(board, folder).inconsistent:
+            if not check_proof(board, folder).inconsistent:
                 raise VerificationError("the proof does not claim that the board is inconsistent")
         self._hold_to_limits()
         self._proof = self._proof._replace(verified=True)

@@ -22,7 +22,7 @@ from pipeline.verification.reductions import check_inputs
 from pipeline.verification.references import (
     PLACEMENT,
     Evidence,
-    Inferred,
+    InferredCells,
     Libraries,
     check_count,
     check_every_cell,
@@ -131,7 +131,7 @@ def _check_inference(result: Inference, attempt: Attempt) -> Evidence | None:
     libraries = libraries_used(attempt.meter.figures) | libraries_behind(attempt.meter.routes)
     if Answer(result.answer) == Answer.INCONSISTENT:
         return built.reference.refutation(libraries)
-    inferred = Inferred(result.safe, result.mines, result.probabilities, result.error_bound)
+    inferred = InferredCells(result.safe, result.mines, result.probabilities, result.error_bound)
     if built.reduction is None:
         return check_every_cell(inferred, built.board, built.reference)
     if inferred.probabilities is not None and not built.has_one_solution_each:
@@ -140,7 +140,7 @@ def _check_inference(result: Inference, attempt: Attempt) -> Evidence | None:
     return _check_output(inferred, built, libraries)
 
 
-def _check_output(inferred: Inferred, built: BuiltInstance, libraries: Collection[str]) -> Evidence | None:
+def _check_output(inferred: InferredCells, built: BuiltInstance, libraries: Collection[str]) -> Evidence | None:
     assert built.reduction is not None
     output = built.reduction.output_cell
     assert output is not None  # every free board has one

@@ -16,7 +16,7 @@ from pipeline.core.errors import InputError
 from pipeline.core.files import PathLike, write_text
 from pipeline.model.board import Board, cells_sha256
 from pipeline.model.circuit import Circuit
-from pipeline.model.goals import Compared
+from pipeline.model.goals import ComparedOutputs
 
 SUFFIX = ".circuit.json"
 _VERSION = 1
@@ -32,7 +32,7 @@ class CircuitFile:
     free: bool
     mines: int | None
     probes: Sequence[tuple[int, int, bool]]
-    compared: Compared | None = None  # if the circuit is a miter
+    compared: ComparedOutputs | None = None  # if the circuit is a miter
 
 
 def path_beside(board_path: PathLike) -> Path:
@@ -84,9 +84,9 @@ def read(board: Board, board_path: PathLike) -> CircuitFile | None:
     return way
 
 
-def _compared(content: Any, circuit: Circuit) -> Compared:
+def _compared(content: Any, circuit: Circuit) -> ComparedOutputs:
     outputs = {name: (int(first), int(second)) for name, (first, second) in dict(content["outputs"]).items()}
     signals = range(len(circuit.inputs) + len(circuit.gates))
     if not all(signal in signals for pair in outputs.values() for signal in pair):
         raise ValueError("it compares signals that do not exist")
-    return Compared(outputs, None if content["frames"] is None else int(content["frames"]))
+    return ComparedOutputs(outputs, None if content["frames"] is None else int(content["frames"]))

@@ -184,10 +184,10 @@ def with_suffix(name: str, suffix: str) -> str:
     return f"{bit[1]}{suffix}[{bit[2]}]" if bit else name + suffix
 
 
-def words_among(names: Collection[str], places: Mapping[str, int]) -> dict[str, dict[str, int]]:
+def find_words(names: Collection[str], places: Mapping[str, int]) -> dict[str, dict[str, int]]:
     """For each word, its bits and their places. There is no word where its name or a place would be ambiguous.
 
-    >>> words_among(["a[0]", "a[2]", "b", "b[0]"], {})
+    >>> find_words(["a[0]", "a[2]", "b", "b[0]"], {})
     {'a': {'a[0]': 0, 'a[2]': 2}}
     """
     words: dict[str, dict[str, int]] = {}
@@ -202,12 +202,12 @@ def _is_number(places: Collection[int]) -> bool:
     return len(set(places)) == len(places) and min(places) >= 0 and max(places) < MAX_WIDTH
 
 
-def as_numbers(bits: Mapping[str, bool], places: Mapping[str, int]) -> dict[str, int]:
+def bits_to_numbers(bits: Mapping[str, bool], places: Mapping[str, int]) -> dict[str, int]:
     """
-    >>> as_numbers({"a[0]": True, "carry": False, "a[3]": True}, {})
+    >>> bits_to_numbers({"a[0]": True, "carry": False, "a[3]": True}, {})
     {'a': 9, 'carry': 0}
     """
-    words = words_among(bits, places)
+    words = find_words(bits, places)
     homes = {name: (word, place) for word, members in words.items() for name, place in members.items()}
     numbers: dict[str, int] = {}
     for name, value in bits.items():

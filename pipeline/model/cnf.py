@@ -172,13 +172,13 @@ class Relation(NamedTuple):
         return "=" if self.is_equation else ">="
 
 
-def encoded_lines(lines: Iterable[str]) -> Iterator[bytes]:
+def encode_lines(lines: Iterable[str]) -> Iterator[bytes]:
     remaining = iter(lines)
     while chunk := list(islice(remaining, _LINES_AT_ONCE)):
         yield ("\n".join(chunk) + "\n").encode()
 
 
-def relations_of(system: Constraints) -> list[Relation]:
+def to_relations(system: Constraints) -> list[Relation]:
     """Readers reject empty models and empty rows, so those get a variable or a term that changes nothing."""
     relations = []
     for variables, weights, low, high in system.rows():
@@ -195,7 +195,7 @@ def relations_of(system: Constraints) -> list[Relation]:
 
 
 def dimacs_text(cnf: Cnf, comments: Iterable[str] = ()) -> Iterator[bytes]:
-    yield from encoded_lines(f"c {comment}" for comment in comments)
+    yield from encode_lines(f"c {comment}" for comment in comments)
     yield f"p cnf {cnf.variables} {len(cnf)}\n".encode()
     for block in cnf.clauses:
         yield from clause_lines(block)
@@ -218,5 +218,5 @@ def opb_text(
         largest = max((sum(map(abs, one.weights)) + abs(one.bound) for one in relations), default=1)
         header += f" #equal= {sum(one.is_equation for one in relations)} intsize= {largest.bit_length()}"
     yield f"{header}\n".encode()
-    yield from encoded_lines(f"* {comment}" for comment in comments)
-    yield from encoded_lines(map(line, relations))
+    yield from encode_lines(f"* {comment}" for comment in comments)
+    yield from encode_lines(map(line, relations))

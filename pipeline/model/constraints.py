@@ -77,7 +77,7 @@ def from_clauses(num_variables: int, clauses: Iterable[Iterable[int]]) -> Constr
     return from_rows(num_variables, rows())
 
 
-def joined(first: Constraints, second: Constraints) -> Constraints:
+def join_constraints(first: Constraints, second: Constraints) -> Constraints:
     """The rows of both, over the same variables."""
     return Constraints(
         max(first.num_variables, second.num_variables),
@@ -89,7 +89,7 @@ def joined(first: Constraints, second: Constraints) -> Constraints:
     )
 
 
-def restricted(system: Constraints, rows: Ints, variables: Ints) -> Constraints:
+def restrict_constraints(system: Constraints, rows: Ints, variables: Ints) -> Constraints:
     """The chosen rows over the chosen variables, renumbered. `variables` is sorted and covers the rows."""
     lengths = system.starts[rows + 1] - system.starts[rows]
     terms = ranges(system.starts[rows], lengths)
@@ -103,11 +103,11 @@ def restricted(system: Constraints, rows: Ints, variables: Ints) -> Constraints:
     )
 
 
-def shuffled(system: Constraints, seed: int) -> tuple[Constraints, Ints]:
+def shuffle_constraints(system: Constraints, seed: int) -> tuple[Constraints, Ints]:
     """The same problem with its rows and variables in a seeded order, and each variable's new number."""
     random = np.random.default_rng(seed)
     new_numbers = random.permutation(system.num_variables)
-    reordered = restricted(system, random.permutation(len(system)), np.arange(system.num_variables))
+    reordered = restrict_constraints(system, random.permutation(len(system)), np.arange(system.num_variables))
     return replace(reordered, variables=new_numbers[reordered.variables]), new_numbers
 
 
@@ -118,7 +118,7 @@ def row_sums(system: Constraints, terms: Ints) -> Ints:
     return running[system.starts[1:]] - running[system.starts[:-1]]
 
 
-def satisfied(system: Constraints, values: Bools) -> bool:
+def is_satisfied(system: Constraints, values: Bools) -> bool:
     sums = row_sums(system, system.weights * values[system.variables])
     return bool(((system.low <= sums) & (sums <= system.high)).all())
 
@@ -173,7 +173,7 @@ class Clues:
         system = Constraints(count, starts, variables, np.ones(len(variables), np.int64), needs, needs)
         if self.total is None or not with_total:
             return system
-        return joined(system, from_rows(count, [(range(count), [1] * count, self.total, self.total)]))
+        return join_constraints(system, from_rows(count, [(range(count), [1] * count, self.total, self.total)]))
 
 
 def placement_of(board: Board, clues: Clues, values: Bools) -> Bools:
@@ -183,7 +183,7 @@ def placement_of(board: Board, clues: Clues, values: Bools) -> Bools:
     return placement
 
 
-def extract(board: Board) -> Clues:
+def extract_clues(board: Board) -> Clues:
     """The equations of a board. One with no variables and a need of 1 stands for any clue that cannot be met."""
     cells = np.flatnonzero(board.cells == COVERED)
     members, needs = _tiles(board, cells) if isinstance(board, HyperbolicBoard) else _grid(board.cells, cells)

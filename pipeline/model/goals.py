@@ -14,7 +14,7 @@ from numbers import Integral
 from typing import NamedTuple
 
 from pipeline.core.errors import InputError, LimitError, unknown
-from pipeline.model.circuit import Builder, Circuit, as_numbers, input_bits, simulate, unused_name, words_among
+from pipeline.model.circuit import Builder, Circuit, bits_to_numbers, find_words, input_bits, simulate, unused_name
 from pipeline.model.sequential import CONSTRAINTS, at_frame
 
 _FRAMED = re.compile(r"(?P<name>.+)@(?P<frame>any|all|[0-9]{1,9})(?P<index>\[-?[0-9]+\])?")
@@ -34,7 +34,7 @@ class _Scope:
 
     @cached_property
     def words(self) -> dict[str, dict[str, int]]:
-        return words_among(self.signals, self._places)
+        return find_words(self.signals, self._places)
 
     def bits_of(self, name: str) -> dict[str, int] | None:
         """With their places. A single signal is a word of one bit."""
@@ -101,10 +101,10 @@ def _fitted(name: str, value: int, bits: Mapping[str, int]) -> int:
     raise InputError(f"{name}={number} needs the bit {name}[{missing}], which the circuit does not have")
 
 
-def lowered(circuit: Circuit, required: Mapping[str, int]) -> tuple[Circuit, dict[str, bool]]:
+def lower_requirements(circuit: Circuit, required: Mapping[str, int]) -> tuple[Circuit, dict[str, bool]]:
     """The circuit, with further outputs if need be, and the values that its outputs must have.
 
-    >>> _, bits = lowered(Circuit(["a"], [("not", [0])], {"y[0]": 0, "y[1]": 1}), {"y": 2, "a": 0})
+    >>> _, bits = lower_requirements(Circuit(["a"], [("not", [0])], {"y[0]": 0, "y[1]": 1}), {"y": 2, "a": 0})
     >>> bits
     {'y[0]': False, 'y[1]': True, 'a': False}
     """
@@ -124,7 +124,7 @@ def lowered(circuit: Circuit, required: Mapping[str, int]) -> tuple[Circuit, dic
     return circuit, values
 
 
-def all_true(circuit: Circuit, required: Mapping[str, bool]) -> Circuit:
+def to_all_true_circuit(circuit: Circuit, required: Mapping[str, bool]) -> Circuit:
     """The same question as a circuit whose outputs must all be true: the required ones, negated where need be."""
     builder = Builder(circuit.inputs)
     builder.gates += circuit.gates
@@ -165,7 +165,7 @@ DIFFER = "differ"
 
 
 @dataclass(frozen=True)
-class Compared:
+class ComparedOutputs:
     """What a miter compares. `outputs` gives each output's signal in the first circuit's copy and in the second's.
 
     `frames` says how far the two were unrolled, if they were.
@@ -178,7 +178,7 @@ class Compared:
         """The outputs, as words, on which the two disagree for these inputs, with the value in each."""
         values = simulate(miter, input_bits(miter, inputs))
         first, second = (
-            as_numbers({name: bool(values[pair[side]]) for name, pair in self.outputs.items()}, miter.places)
+            bits_to_numbers({name: bool(values[pair[side]]) for name, pair in self.outputs.items()}, miter.places)
             for side in (0, 1)
         )
         return {name: (value, second[name]) for name, value in first.items() if value != second[name]}
@@ -188,7 +188,7 @@ class Miter(NamedTuple):
     """`remarks` tell of don't-cares, and of any ports that were not simply matched by name."""
 
     circuit: Circuit
-    compared: Compared
+    compared: ComparedOutputs
     remarks: list[str]
 
 
@@ -241,7 +241,9 @@ def miter(first: Circuit, second: Circuit) -> Miter:
         assumptions += [signals[circuit.outputs[name]] for name in circuit.assumed]
     if assumptions:
         outputs[CONSTRAINTS] = builder.combine("and", assumptions)
-    return Miter(builder.finish(outputs, names=names, assumed=list(outputs), places=places), Compared(pairs), remarks)
+    return Miter(
+        builder.finish(outputs, names=names, assumed=list(outputs), places=places), ComparedOutputs(pairs), remarks
+    )
 
 
 def _compared_outputs(circuit: Circuit) -> list[str]:

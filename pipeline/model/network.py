@@ -39,7 +39,7 @@ from pipeline.model.constraints import Constraints, from_clauses
 NO_ORIGIN = -1
 
 
-class Kinship(IntEnum):
+class OriginKind(IntEnum):
     """Of a network's literal to a signal of the circuit."""
 
     SAME = 1  # it has the signal's value, for all inputs
@@ -47,17 +47,17 @@ class Kinship(IntEnum):
     CHECK = 3  # it helps to hold a variable to that value; with `NO_ORIGIN`, to hold all such variables
 
 
-class Descent(NamedTuple):
+class OriginLink(NamedTuple):
     """`origin` is a signal of the circuit, or the number after its last, which stands for the goal."""
 
     literal: int
-    kinship: Kinship
+    kinship: OriginKind
     origin: int
 
 
 @dataclass(frozen=True)
 class Lineage:
-    descents: Sequence[Descent]
+    links: Sequence[OriginLink]
 
     @classmethod
     def of(cls, literals: Iterable[int]) -> "Lineage":
@@ -65,13 +65,13 @@ class Lineage:
 
         So the signals that come between the newest so far and an origin's own are pieces of that origin.
         """
-        descents, newest = [], 0
+        links, newest = [], 0
         for origin, literal in enumerate(literals):
             between = range(newest + 1, variable_of(literal))
-            descents += [Descent(literal_of(signal), Kinship.PIECE, origin) for signal in between]
-            descents.append(Descent(literal, Kinship.SAME, origin))
+            links += [OriginLink(literal_of(signal), OriginKind.PIECE, origin) for signal in between]
+            links.append(OriginLink(literal, OriginKind.SAME, origin))
             newest = max(newest, variable_of(literal))
-        return cls(descents)
+        return cls(links)
 
     def translated(self, copies: Iterable[tuple[int, int]], checks: Iterable[tuple[int | None, int]] = ()) -> "Lineage":
         """The lineage of another network. Each of `copies` is a signal of this one, and an equal literal of that one.
@@ -79,25 +79,27 @@ class Lineage:
         Each of `checks` is a signal of this one, or None for all, and a literal that checks a variable for it.
         """
         by_signal = self._by_signal()
-        descents = [
+        links = [
             descent._replace(literal=negated_if(copy, is_negated(descent.literal)))
             for signal, copy in [(variable_of(FALSE), FALSE), *copies]
             for descent in by_signal[signal]
         ]
         for checked, literal in checks:
             known = [] if checked is None else by_signal[checked]
-            descents.append(Descent(literal, Kinship.CHECK, known[0].origin if known else NO_ORIGIN))
-        return Lineage(descents)
+            links.append(OriginLink(literal, OriginKind.CHECK, known[0].origin if known else NO_ORIGIN))
+        return Lineage(links)
 
     def with_pieces(self, pieces: Iterable[tuple[int, int]]) -> "Lineage":
         """Each of `pieces` is a signal, and a literal that belongs to it although it is no step on the way to it."""
         by_signal = self._by_signal()
-        added = (Descent(piece, Kinship.PIECE, one.origin) for whole, piece in pieces for one in by_signal[whole][:1])
-        return Lineage([*self.descents, *added])
+        added = (
+            OriginLink(piece, OriginKind.PIECE, one.origin) for whole, piece in pieces for one in by_signal[whole][:1]
+        )
+        return Lineage([*self.links, *added])
 
-    def _by_signal(self) -> defaultdict[int, list[Descent]]:
+    def _by_signal(self) -> defaultdict[int, list[OriginLink]]:
         by_signal = defaultdict(list)
-        for descent in self.descents:
+        for descent in self.links:
             by_signal[variable_of(descent.literal)].append(descent)
         return by_signal
 

@@ -13,13 +13,13 @@ from pipeline.core.errors import InputError, LimitError, unknown
 from pipeline.core.plugins import Seed, checked_value
 from pipeline.model.board import MAX_CELLS, Board
 from pipeline.model.circuit import Circuit, input_bits
-from pipeline.model.goals import lowered, planted_outputs
+from pipeline.model.goals import lower_requirements, planted_outputs
 from pipeline.model.network import Lineage, Network
 from pipeline.reduction import plan as canvas
 from pipeline.reduction.layouts import Layout, layout_named
 from pipeline.reduction.plan import Census, FloorPlan, Folding, Probe, all_but_constants, folding_of
 from pipeline.verification.methods import Goal
-from pipeline.verification.reductions import Exhibit, check_exhibit
+from pipeline.verification.reductions import Witness, check_witness
 
 _SIZE_BITS = 63  # as many as can be stored
 
@@ -176,7 +176,7 @@ def reduce(
         if required is not None:
             raise InputError("`planted` chooses the required values, so it cannot go with `required`")
         required = planted_outputs(circuit, checked_value(planted, Seed, "planted"))
-    circuit, bits = lowered(circuit, dict.fromkeys(circuit.outputs, True) if required is None else required)
+    circuit, bits = lower_requirements(circuit, dict.fromkeys(circuit.outputs, True) if required is None else required)
     plan = plan_board(circuit, layout, bits, free, max_cells=max_cells)
     _check_size(layout, plan.rows * plan.cols, max_cells, f"{plan.rows:,} x {plan.cols:,} =")
     declared = layout_named(layout)
@@ -194,7 +194,7 @@ def reduce(
 def check_forward(reduction: Reduction, inputs: Mapping[str, bool]) -> None:
     """The inputs' placement must fit every clue and the total, map back, and show the circuit's verdict."""
     plan, placement = reduction._plan, reduction.placement(inputs)
-    exhibit = Exhibit(
+    exhibit = Witness(
         board=reduction.board,
         free=reduction.free,
         inputs=inputs,
@@ -204,4 +204,4 @@ def check_forward(reduction: Reduction, inputs: Mapping[str, bool]) -> None:
         unpaired=plan.unpaired,
         output=plan.output,
     )
-    check_exhibit(Goal(reduction.circuit, reduction.required), exhibit)
+    check_witness(Goal(reduction.circuit, reduction.required), exhibit)

@@ -23,7 +23,7 @@ from pipeline.reduction.reducer import Reduction, check_forward
 from pipeline.reduction.tile import Tile
 from pipeline.verification.methods import Place
 from pipeline.verification.placements import verify
-from pipeline.verification.reductions import Drawn, StraySearch, lifted, without_a_flag
+from pipeline.verification.reductions import DrawnSolutions, ExtraSolutionSearch, find_unforced_flag, remove_flags
 
 # A tile on a board of its own.
 
@@ -99,7 +99,7 @@ def find_tile_flaw(tile: Tile) -> Flaw | None:
         except VerificationError as error:
             message = f"the drawn solution for p = {state & 1}, q = {state >> 1} is missing: {error}"
             return Flaw(message, lone.board, placement)
-    stray = StraySearch(lone.board).undrawn([Drawn(lone.cells, lone.solutions)], [])
+    stray = ExtraSolutionSearch(lone.board).undrawn([DrawnSolutions(lone.cells, lone.solutions)], [])
     return None if stray is None else Flaw("it has a solution that is not drawn", lone.board, stray)
 
 
@@ -114,9 +114,9 @@ class _Copy(NamedTuple):
     def cells(self) -> Ints:
         return self.tile.covered + (self.row, self.col)  # noqa: RUF005
 
-    def drawn(self, values: Sequence[int]) -> Drawn:
+    def drawn(self, values: Sequence[int]) -> DrawnSolutions:
         """Its solutions when the literals have these values."""
-        return Drawn(self.cells, self.tile.drawn[values[self.p] + 2 * values[self.q]])
+        return DrawnSolutions(self.cells, self.tile.drawn[values[self.p] + 2 * values[self.q]])
 
     def __str__(self) -> str:
         return f"{self.tile.name} at [{self.row}, {self.col}]"
@@ -136,7 +136,7 @@ class BoardChecker:
 
     def __init__(self, reduction: Reduction) -> None:
         self._reduction, plan = reduction, reduction._plan
-        self._board = lifted(reduction.board, plan.asserted)
+        self._board = remove_flags(reduction.board, plan.asserted)
         self._copies = [
             _Copy(group.tile, *numbers)
             for group in stamps_of(plan)
@@ -170,7 +170,7 @@ class BoardChecker:
         names = self._reduction.circuit.inputs
         assignments = [dict(zip(names, bits, strict=True)) for bits in product((False, True), repeat=len(names))]
         yield from self._overwritten(self._reduction.placement(assignments[0]))
-        search = StraySearch(self._board)
+        search = ExtraSolutionSearch(self._board)
         for inputs in assignments:
             placement = self._reduction.placement(inputs)
             yield from self._missing(inputs, placement)
@@ -179,10 +179,10 @@ class BoardChecker:
             yield from self._unimplied()
 
     def _unimplied(self) -> Iterator[Flaw]:
-        if (stray := without_a_flag(self._board, self._reduction._plan.asserted)) is not None:
+        if (stray := find_unforced_flag(self._board, self._reduction._plan.asserted)) is not None:
             place = _first((self._board.cells == FLAG) & ~stray)
             message = f"implied_flags is promised, but the clues do not imply the flag at {list(place)}"
-            yield Flaw(message, lifted(self._board, [place]), stray, place)
+            yield Flaw(message, remove_flags(self._board, [place]), stray, place)
 
     def _overwritten(self, placement: Bools) -> Iterator[Flaw]:
         if (lost := (self._owners != _NOBODY) & (self._board.cells != COVERED)).any():
@@ -201,12 +201,12 @@ class BoardChecker:
             message = f"the drawn solution{_for(inputs)} is missing: {error}{self._near(place) if place else ''}"
             yield Flaw(message, self._board, placement, place)
 
-    def _unwanted(self, inputs: Mapping[str, bool], placement: Bools, search: StraySearch) -> Iterator[Flaw]:
+    def _unwanted(self, inputs: Mapping[str, bool], placement: Bools, search: ExtraSolutionSearch) -> Iterator[Flaw]:
         """Tiles with one solution must be as in `placement`, and each of the others as one of its drawings."""
         plan = self._reduction._plan
         values = literal_values(plan, list(inputs.values())).tolist()
         decided = (self._owners != _NOBODY) & ~np.isin(self._owners, self._with_choices)
-        groups = [Drawn(np.argwhere(decided), placement[decided][None])]
+        groups = [DrawnSolutions(np.argwhere(decided), placement[decided][None])]
         groups += (self._copies[number].drawn(values) for number in self._with_choices)
         probes = zip(plan.inputs, inputs.values(), strict=True)
         given = [((row, col), value == when) for (row, col, when), value in probes]
@@ -223,7 +223,7 @@ class BoardChecker:
         """
         wrong = [number for number, copy in enumerate(self._copies) if not copy.drawn(values).admits(stray)]
         for copy in (self._copies[number] for number in wrong):
-            if not Drawn(copy.cells, np.vstack(copy.tile.drawn)).admits(stray):
+            if not DrawnSolutions(copy.cells, np.vstack(copy.tile.drawn)).admits(stray):
                 return next((row, col) for row, col in copy.cells.tolist() if stray[row, col] != placement[row, col])
         is_wrong = np.isin(self._owners, wrong)
         is_right = (self._owners != _NOBODY) & ~is_wrong

@@ -29,7 +29,7 @@ import numpy as np
 from pipeline.core.arrays import Bools, Ints
 from pipeline.core.logic import is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.model.circuit import Gate
-from pipeline.model.network import NO_ORIGIN, Kinship, Lineage
+from pipeline.model.network import NO_ORIGIN, Lineage, OriginKind
 from pipeline.reduction.plan import FloorPlan, stamps_of
 from pipeline.reduction.tile import STATES, Port, Tile
 
@@ -178,7 +178,7 @@ class Wiring(NamedTuple):
     """`junctions` are further gates of the plan's last network. The literals in `copies` are those of wires.
 
     `carriers` has a wire's literal for each origin, or `NOT_CARRIED`. The other arrays have an entry for each signal:
-    the literal of its wire and, if it stands for one, whether that is on the board, and its `Kinship` (or 0) to which
+    the literal of its wire and, if it stands for one, whether that is on the board, and its `OriginKind` (or 0) to which
     origin.
     """
 
@@ -234,7 +234,7 @@ def _last_lineage(plan: FloorPlan) -> Lineage:
 
 
 class _Role(NamedTuple):
-    kinship: Kinship
+    kinship: OriginKind
     origin: int
 
 
@@ -246,9 +246,9 @@ class _Wires:
         self._parent = [literal_of(signal) for signal in range(len(gates))]
         self.roles: dict[int, _Role] = {}
         self.carriers: dict[int, int] = {}  # by origin
-        for literal, kinship, origin in sorted(lineage.descents, key=lambda descent: descent.kinship):
+        for literal, kinship, origin in sorted(lineage.links, key=lambda descent: descent.kinship):
             self.roles.setdefault(self._wire(literal), _Role(kinship, origin))
-            if kinship == Kinship.SAME:
+            if kinship == OriginKind.SAME:
                 self._merge(self.carriers.setdefault(origin, literal), literal)
 
     def find(self, literal: int) -> int:
@@ -266,7 +266,7 @@ class _Wires:
 
     def _is_origin(self, literal: int) -> bool:
         role = self.roles.get(self._wire(literal))
-        return role is not None and role.kinship == Kinship.SAME
+        return role is not None and role.kinship == OriginKind.SAME
 
     def _merge(self, one: int, other: int) -> None:
         """The better explained of the two stands for both, and else the earlier."""
@@ -284,7 +284,7 @@ class _Wires:
         for signal, (_, args) in enumerate(self._gates):
             operands[self._wire(literal_of(signal))] += map(self._wire, args)
         for whole, (kinship, origin) in sorted(self.roles.items()):
-            role = _Role(Kinship.PIECE if kinship == Kinship.SAME else kinship, origin)
+            role = _Role(OriginKind.PIECE if kinship == OriginKind.SAME else kinship, origin)
             pending = list(operands[whole])
             while pending:
                 if (wire := pending.pop()) not in self.roles and self._gates[wire][0] != "input":

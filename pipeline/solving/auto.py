@@ -23,7 +23,14 @@ from numpy.typing import ArrayLike
 from pipeline.core.arrays import Bools, Ints, ranges
 from pipeline.core.errors import LimitError
 from pipeline.model.cnf import encode
-from pipeline.model.constraints import Clues, Constraints, joined, restricted, row_of_terms, row_sums
+from pipeline.model.constraints import (
+    Clues,
+    Constraints,
+    join_constraints,
+    restrict_constraints,
+    row_of_terms,
+    row_sums,
+)
 from pipeline.solving import diagram as descent
 from pipeline.solving.backends import Decider
 from pipeline.solving.backends.sat import CADICAL, loaded, model_of
@@ -124,7 +131,7 @@ class Bands:
 
         def relaxed(cut: Bools) -> Problem:
             rows = np.flatnonzero(row_sums(system, cut[system.variables].view(np.int8)) == 0)
-            return Problem(restricted(system, rows, np.arange(system.num_variables)))
+            return Problem(restrict_constraints(system, rows, np.arange(system.num_variables)))
 
         return self._narrowed(relaxed, self._next_cut()).possible()
 
@@ -160,7 +167,9 @@ class Bands:
         while done < len(rows_before) - 1:
             stop = max(done + stretch, int(np.searchsorted(rows_before, rows_before[done] + stretch_rows)))
             start = done - behind
-            rows = restricted(system, np.flatnonzero((start <= distances) & (distances < stop + ahead)), everything)
+            rows = restrict_constraints(
+                system, np.flatnonzero((start <= distances) & (distances < stop + ahead)), everything
+            )
             rest = Problem(rows).given(self._nearest < start, values)
             if (found := None if rest is None else solver(rest.system)) is not None:
                 values = np.where(self._nearest < start, values, found)
@@ -245,7 +254,7 @@ def of_wide(problem: Problem, is_wide: Bools, meter: Meter) -> Bools | None:
 def by_highs_with_total(problem: Problem, meter: Meter, **limits: float) -> Bools | None:
     assert problem.total is not None
     slack, highs = Slack(problem, problem.total), partial(highs_backend(), **limits)
-    values = interruptible(lambda: decide(joined(problem.system, slack.row), highs, meter), False, meter)
+    values = interruptible(lambda: decide(join_constraints(problem.system, slack.row), highs, meter), False, meter)
     return None if values is None else slack.fill(values)
 
 

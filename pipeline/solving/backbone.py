@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pipeline.core.arrays import Bools, Ints
 from pipeline.core.errors import LimitError
 from pipeline.model.cnf import encode
-from pipeline.model.constraints import Constraints, joined, restricted
+from pipeline.model.constraints import Constraints, join_constraints, restrict_constraints
 from pipeline.solving import auto
 from pipeline.solving import diagram as descent
 from pipeline.solving.auto import Bands, modest_effort
@@ -141,7 +141,7 @@ class Proposer(ExitStack):
         self._loaded = np.flatnonzero(is_loaded)
         with self._meter.stage("encode"):
             system = self._problem.rows_within(is_loaded)
-            cnf = encode(restricted(system, np.arange(len(system)), self._loaded))
+            cnf = encode(restrict_constraints(system, np.arange(len(system)), self._loaded))
         self._meter.add(encoded_variables=cnf.variables, encoded_constraints=len(cnf))
         with self._meter.stage("load"):
             # A lucky guess, such as all false, would come before the preferred values.
@@ -272,5 +272,5 @@ class Collector:
         negations = int(negated.sum())
         bounds = np.array([1 - negations]), np.array([len(variables) - negations])
         clause = Constraints(len(self._variables), np.array([0, len(variables)]), variables, 1 - 2 * negated, *bounds)
-        problem = Problem(joined(self._problem.system, clause), self._problem.total)
+        problem = Problem(join_constraints(self._problem.system, clause), self._problem.total)
         return auto.by_highs_with_total(problem, self._meter)

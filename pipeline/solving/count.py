@@ -17,7 +17,7 @@ from pipeline.core.logic import SumOfProducts, TruthTable, is_negated, negation,
 from pipeline.core.plugins import Count, checked_value, require_ganak
 from pipeline.model.board import Board
 from pipeline.model.cnf import Cnf, encode
-from pipeline.model.constraints import Clues, Constraints, LinearRow, extract, from_rows, joined
+from pipeline.model.constraints import Clues, Constraints, LinearRow, extract_clues, from_rows, join_constraints
 from pipeline.solving.auto import Bands, after_presolve, of_wide
 from pipeline.solving.diagram import Solutions, solutions_of
 from pipeline.solving.diagram.building import FULL_EFFORT, Effort, TooWide
@@ -27,7 +27,7 @@ from pipeline.solving.meter import Meter
 from pipeline.solving.polynomials import DEFAULT_MEMORY_MB, Cost, Polynomial, Tally, cost_of_tally, shares
 from pipeline.solving.positions import position_of
 from pipeline.solving.presolve.engine import Presolved
-from pipeline.solving.presolve.trail import with_definitions
+from pipeline.solving.presolve.trail import define_cells
 from pipeline.solving.problem import Problem, Total, component_labels, parts
 from pipeline.solving.settings import threshold
 
@@ -79,7 +79,7 @@ class Wide:
         terms = np.flatnonzero(self._weights)
         totals = range(self.lowest, self.lowest + self.span + 1)
         rows = ((terms.tolist(), self._weights[terms].tolist(), total, total) for total in totals)
-        return [encode(joined(self._system, from_rows(0, [row])), "exact") for row in rows]
+        return [encode(join_constraints(self._system, from_rows(0, [row])), "exact") for row in rows]
 
     @cached_property
     def polynomial(self) -> Polynomial:
@@ -391,7 +391,7 @@ def count_solutions(board: Board, presolve: bool, meter: Meter, memory_mb: int =
             meter.routes.add(Route.DECOMPOSITION)
             return position.count()
     with meter.stage("extract"):
-        clues = extract(board)
+        clues = extract_clues(board)
 
     def work(reduced: Presolved, may_give_up: bool) -> int | None:
         with meter.stage("solve"):
@@ -413,7 +413,7 @@ def cell_chances(clues: Clues, presolve: bool, meter: Meter, arithmetic: Arithme
 
     def work(reduced: Presolved, may_give_up: bool) -> Chances | None:
         with meter.stage("encode"):
-            problem, literals, gates = with_definitions(reduced)
+            problem, literals, gates = define_cells(reduced)
         with meter.stage("solve"):
             if arithmetic != "float" and is_small(reduced.problem, gates):
                 meter.routes.add(Route.EXHAUSTIVE)

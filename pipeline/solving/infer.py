@@ -14,7 +14,7 @@ from pipeline.core.errors import LimitError, VerificationError, unknown
 from pipeline.core.files import PathLike
 from pipeline.core.logic import SumOfProducts, is_negated, literal_of, negation, variable_of
 from pipeline.model.board import FLAG, Board
-from pipeline.model.constraints import Clues, extract, placement_of, restricted, satisfied
+from pipeline.model.constraints import Clues, extract_clues, is_satisfied, placement_of, restrict_constraints
 from pipeline.solving.auto import after_presolve
 from pipeline.solving.backbone import UNDECIDED, Witness, backbone
 from pipeline.solving.count import Arithmetic, Route, cell_chances, checked_memory, exhaustive_chances, is_small
@@ -23,12 +23,12 @@ from pipeline.solving.meter import Meter
 from pipeline.solving.polynomials import DEFAULT_MEMORY_MB
 from pipeline.solving.positions import position_of
 from pipeline.solving.presolve.engine import Presolved
-from pipeline.solving.presolve.trail import with_definitions
+from pipeline.solving.presolve.trail import define_cells
 from pipeline.solving.problem import Problem
-from pipeline.solving.proofs.drat import Written
+from pipeline.solving.proofs.drat import ProofSize
 from pipeline.solving.proofs.writer import ProofRequest
 from pipeline.solving.solve import Consistency
-from pipeline.verification.placements import check_expectations, verify
+from pipeline.verification.placements import check_probability_sums, verify
 
 # Settles most of the gates of a presolved circuit's board by simulation, so that search is left with few.
 #
@@ -67,7 +67,7 @@ def without_undecided_gates(
     system = defined.system
     last_of_row = np.maximum.reduceat(system.variables, system.starts[:-1])  # a gate comes after its inputs
     rows = np.flatnonzero(is_kept[last_of_row])
-    return Problem(restricted(system, rows, np.arange(system.num_variables)), defined.total)
+    return Problem(restrict_constraints(system, rows, np.arange(system.num_variables)), defined.total)
 
 
 def _varied(problem: Problem, solutions: Sequence[Bools]) -> list[int]:
@@ -157,7 +157,7 @@ def certain_values(board: Board, clues: Clues, presolve: bool, meter: Meter, cer
             fixed = _gates_last(reduced, meter, placements.check)
         else:
             with meter.stage("encode"):
-                problem, literals, _ = with_definitions(reduced)
+                problem, literals, _ = define_cells(reduced)
             fixed = _of_literals(literals, backbone(problem, meter, placements.check, certificate, may_give_up))
         return None if fixed is None else placements.held_to(fixed)
 
@@ -174,7 +174,7 @@ def _gates_last(reduced: Presolved, meter: Meter, witness: Witness) -> Ints | No
     if (settled := backbone(reduced.problem, meter, keep)) is None:
         return None
     with meter.stage("encode"):
-        problem, literals, gates = with_definitions(reduced, settled)
+        problem, literals, gates = define_cells(reduced, settled)
     if gates and len(settled) <= _FEW_VARIABLES and is_small(reduced.problem, gates):
         with meter.stage("solve"):
             chances = exhaustive_chances(reduced.problem, gates)
@@ -217,7 +217,7 @@ class _Placements:
         seen, certificate, system = self._seen, self._certificate, self._reduced.problem.system
         with self._meter.stage("verify"):
             if certificate is None and self._verified == _VERIFIED:
-                if not satisfied(system, values):
+                if not is_satisfied(system, values):
                     raise VerificationError("a solution that was found on the way breaks a row")
                 return
             self._verified += 1
@@ -301,7 +301,7 @@ def infer(
     return result
 
 
-def prove_inference(result: Inference, board: Board, request: ProofRequest) -> Written:
+def prove_inference(result: Inference, board: Board, request: ProofRequest) -> ProofSize:
     if result.answer == "inconsistent":
         return request.of_inconsistency(board)
     return request.of_certain_cells(board, result.safe, result.mines)
@@ -350,7 +350,7 @@ def _mines_at(places: Ints, placement: Bools) -> int:
 
 def _searched(board: Board, presolve: bool, meter: Meter, certificate: bool) -> Inference:
     with meter.stage("extract"):
-        clues = extract(board)
+        clues = extract_clues(board)
     if (found := certain_values(board, clues, presolve, meter, certificate)) is None:
         return _inconsistent(meter)
     safe, mines = (places_of(clues.cells[found.fixed == value], board.cols) for value in (0, 1))
@@ -371,14 +371,14 @@ def _with_probabilities(
             safe, mines = position.certain()
     if not position:
         with meter.stage("extract"):
-            clues = extract(board)
+            clues = extract_clues(board)
         if (chances := cell_chances(clues, presolve, meter, arithmetic, memory_mb)) is None:
             return _inconsistent(meter)
         grid, error_bound = np.where(board.cells == FLAG, 1.0, np.nan), chances.error_bound
         grid.reshape(-1)[clues.cells] = np.where(chances.false == 0, 1.0, np.minimum(chances.true, _ALMOST_ONE))
         safe, mines = (places_of(clues.cells[chance == 0], board.cols) for chance in (chances.true, chances.false))
     with meter.stage("verify"):
-        check_expectations(board, grid, error_bound or 0.0)
+        check_probability_sums(board, grid, error_bound or 0.0)
     return Inference("consistent", safe, mines, grid, None, meter.figures, error_bound)
 
 

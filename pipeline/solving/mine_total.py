@@ -21,7 +21,7 @@ import numpy as np
 
 from pipeline.core.arrays import Bools, groups, low_bits
 from pipeline.core.errors import VerificationError
-from pipeline.model.constraints import Constraints, LinearRow, from_rows, joined, row_of_terms, satisfied
+from pipeline.model.constraints import Constraints, LinearRow, from_rows, is_satisfied, join_constraints, row_of_terms
 from pipeline.solving.backends import Decider
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import Problem, Slack, component_labels, decide, parts
@@ -94,7 +94,7 @@ class _Windows:
         if rows not in self._answers:
             system = from_rows(len(window), rows)
             found = decide(system, self._backend, self._meter)
-            if found is not None and not satisfied(system, found):  # or the climb might never end
+            if found is not None and not is_satisfied(system, found):  # or the climb might never end
                 raise VerificationError("the backend gave values that break the rows that it was given")
             self._answers[rows] = None if found is None else found.tolist()
         return self._answers[rows]
@@ -238,7 +238,7 @@ def find(problem: Problem, backend: Decider, meter: Meter, *, apart: bool = Fals
         return without_total(problem.system, backend, meter)
     slack = Slack(problem, problem.total)
     if slack.binds() and len(slack.row.variables) <= threshold(_SHORT_TOTAL, low=0):
-        values = decide(joined(problem.system, slack.row), backend, meter)
+        values = decide(join_constraints(problem.system, slack.row), backend, meter)
     elif (values := without_total(problem.system, backend, meter)) is not None:
         values = moved(problem.system, slack, values, backend, meter)
     return None if values is None else slack.fill(values)

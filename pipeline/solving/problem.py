@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.core.arrays import Bools, Ints, groups
 from pipeline.core.errors import VerificationError
-from pipeline.model.constraints import Clues, Constraints, restricted, row_sums
+from pipeline.model.constraints import Clues, Constraints, restrict_constraints, row_sums
 from pipeline.solving.backends import Decider
 from pipeline.solving.meter import Meter
 from pipeline.solving.union_find import connected
@@ -78,7 +78,7 @@ class Problem:
         """The rows of some whole components, over all the variables."""
         system = self.system
         rows = np.flatnonzero(is_inside[system.variables[system.starts[:-1]]])
-        return restricted(system, rows, np.arange(system.num_variables))
+        return restrict_constraints(system, rows, np.arange(system.num_variables))
 
     def components_with(self, is_chosen: Bools) -> Bools:
         """The chosen variables, and all that a chain of rows links to one of them."""
@@ -160,7 +160,7 @@ def parts(system: Constraints, labels: Ints) -> Iterator[tuple[Ints, Constraints
     row_labels = labels[system.variables[system.starts[:-1]]]
     used = np.flatnonzero(np.isin(labels, row_labels))
     for (_, rows), (_, places) in zip(groups(row_labels), groups(labels[used]), strict=True):
-        yield used[places], restricted(system, rows, used[places])
+        yield used[places], restrict_constraints(system, rows, used[places])
 
 
 def decide(system: Constraints, backend: Decider, meter: Meter) -> Bools | None:
@@ -176,7 +176,7 @@ def decide(system: Constraints, backend: Decider, meter: Meter) -> Bools | None:
     values[system.variables[np.repeat(binding, np.diff(system.starts))]] = True
     used = np.flatnonzero(values)
     whole = binding.all() and len(used) == len(values)
-    found = backend(system if whole else restricted(system, np.flatnonzero(binding), used), meter)
+    found = backend(system if whole else restrict_constraints(system, np.flatnonzero(binding), used), meter)
     if found is None:
         return None
     if np.shape(found) != used.shape:

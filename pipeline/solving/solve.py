@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.core.arrays import Bools, Ints
 from pipeline.core.files import PathLike
 from pipeline.model.board import COVERED, Board
-from pipeline.model.constraints import Clues, extract, placement_of
+from pipeline.model.constraints import Clues, extract_clues, placement_of
 from pipeline.process.limits import Stopped, error_of
 from pipeline.solving.auto import after_presolve, solution
 from pipeline.solving.backends import AUTO, DEFAULT_BACKEND, Decider, configured
@@ -27,7 +27,7 @@ from pipeline.verification.placements import verify
 def verified_placement(board: Board, backend: Decider, use_presolve: bool, meter: Meter) -> Bools | None:
     """With one backend doing all of the search."""
     with meter.stage("extract"):
-        clues = extract(board)
+        clues = extract_clues(board)
     reduced = prepared(clues, use_presolve, meter)
     if reduced is None:
         return None
@@ -130,7 +130,7 @@ def chosen_placement(board: Board, meter: Meter) -> Bools | None:
                 verify(board, placement)
         return placement
     with meter.stage("extract"):
-        clues = extract(board)
+        clues = extract_clues(board)
 
     def work(reduced: Presolved, may_give_up: bool) -> Bools | None:
         values = solution(reduced.problem, meter, may_give_up)

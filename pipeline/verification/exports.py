@@ -12,12 +12,12 @@ from pipeline.core.errors import VerificationError
 from pipeline.core.outcomes import Answer
 from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.model.tiling import HyperbolicBoard
-from pipeline.verification.methods import Goal, Rule, Rulebook, listed_by_ortools, rules_of_board, rules_of_goal
+from pipeline.verification.methods import Goal, Rule, RuleSet, ortools_count_up_to, rules_of_board, rules_of_goal
 
 MAX_LISTED = 200
 
 
-def check_line(line: Mapping[str, str], folder: Path, board: Board, goal: Goal | None) -> int:
+def check_manifest_row(line: Mapping[str, str], folder: Path, board: Board, goal: Goal | None) -> int:
     """Return the number of the board's solutions, up to `MAX_LISTED`.
 
     `board` and `goal` are what sweeplab's own readers make of the line's board and circuit files.
@@ -28,14 +28,14 @@ def check_line(line: Mapping[str, str], folder: Path, board: Board, goal: Goal |
     _require("board_sha256", line["board_sha256"], digest)
     _require("the column mines", line["mines"], "" if board.mines is None else str(board.mines))
 
-    solutions = listed_by_ortools(rules_of_board(board), MAX_LISTED)
+    solutions = ortools_count_up_to(rules_of_board(board), MAX_LISTED)
     _require("the column expected", line["expected"], Answer.of(solutions > 0))
     if line["count"]:
         _require("the column count", min(int(line["count"]), MAX_LISTED), solutions)
     for kind in ("raw", "presolved"):
         _require(f"the count of the {kind} file", _solutions_of(folder / line[kind]), solutions)
     if goal is not None:
-        inputs = listed_by_ortools(rules_of_goal(goal), MAX_LISTED)
+        inputs = ortools_count_up_to(rules_of_goal(goal), MAX_LISTED)
         _require("the count of the source file", _solutions_of(folder / line["source"]), inputs)
         _require("the circuit's answer", Answer.of(inputs > 0), Answer.of(solutions > 0))
         if line["parsimonious"] == "1":
@@ -58,16 +58,16 @@ def _mine_board(text: str) -> Board:
 
 def _solutions_of(path: Path) -> int:
     parse = _opb_rules if path.suffix == ".opb" else _dimacs_rules
-    return listed_by_ortools(parse(path.read_text().splitlines()), MAX_LISTED)
+    return ortools_count_up_to(parse(path.read_text().splitlines()), MAX_LISTED)
 
 
-def _dimacs_rules(lines: list[str]) -> Rulebook:
+def _dimacs_rules(lines: list[str]) -> RuleSet:
     (_, _, variables, count), *clauses = (line.split() for line in lines if not line.startswith("c"))
     _require("the header's number of clauses", int(count), len(clauses))
-    return Rulebook(int(variables), [Rule([*map(int, literals)], 1, len(literals)) for *literals, _ in clauses])
+    return RuleSet(int(variables), [Rule([*map(int, literals)], 1, len(literals)) for *literals, _ in clauses])
 
 
-def _opb_rules(lines: list[str]) -> Rulebook:
+def _opb_rules(lines: list[str]) -> RuleSet:
     """A term w x becomes w copies of x. If w is negative, they are copies of NOT x, and the bound rises by as many.
 
     >>> _opb_rules(["* #variable= 2 #constraint= 1", "+2 x1 -1 x2 >= 1 ;"])
@@ -82,4 +82,4 @@ def _opb_rules(lines: list[str]) -> Rulebook:
         least = int(bound) + sum(literal < 0 for literal in literals)
         rules.append(Rule(literals, least, {"=": least, ">=": len(literals)}[relation]))
     _require("the header's number of constraints", int(count), len(rules))
-    return Rulebook(int(variables), rules)
+    return RuleSet(int(variables), rules)

@@ -34,12 +34,12 @@ class Rule(NamedTuple):
     most: int
 
 
-class Rulebook(NamedTuple):
+class RuleSet(NamedTuple):
     variables: int
     rules: list[Rule]
 
 
-def rules_of_board(board: Board) -> Rulebook:
+def rules_of_board(board: Board) -> RuleSet:
     """Variable v is the v-th covered cell in row order, and is true if that holds a mine.
 
     >>> rules_of_board(Board([[COVERED, 2, FLAG, COVERED]], mines=2)).rules
@@ -55,7 +55,7 @@ def rules_of_board(board: Board) -> Rulebook:
     if board.mines is not None:
         hidden = board.mines - len(flags)
         rules.append(Rule(range(1, len(variable) + 1), hidden, hidden))
-    return Rulebook(len(variable), rules)
+    return RuleSet(len(variable), rules)
 
 
 def _places(chosen: np.typing.NDArray[np.bool_]) -> Iterator[Place]:
@@ -70,7 +70,7 @@ def _around(board: Board, place: Place) -> list[Place]:
     return list(product((row - 1, row, row + 1), (col - 1, col, col + 1)))
 
 
-def rules_of_goal(goal: Goal) -> Rulebook:
+def rules_of_goal(goal: Goal) -> RuleSet:
     """Clauses with one solution for each assignment that meets the goal: the inputs fix every other variable."""
     fresh = count(1)
     literal = [next(fresh) for _ in goal.circuit.inputs]  # for each signal
@@ -104,7 +104,7 @@ def rules_of_goal(goal: Goal) -> Rulebook:
     for name, value in goal.required.items():
         output = literal[goal.circuit.outputs[name]]
         clauses.append([output if value else -output])
-    return Rulebook(next(fresh) - 1, [Rule(clause, 1, len(clause)) for clause in clauses])
+    return RuleSet(next(fresh) - 1, [Rule(clause, 1, len(clause)) for clause in clauses])
 
 
 # Counts a circuit's satisfying assignments by evaluating it on all of them, thousands to a Python integer.
@@ -114,11 +114,11 @@ _PARALLEL_INPUTS = 14  # these take all their values within one integer; a loop 
 _MAX_OPERATIONS = 500_000  # on such integers, unless a single evaluation is enough: about half a second
 
 
-def satisfying_assignments(goal: Goal) -> int | None:
+def count_by_simulation(goal: Goal) -> int | None:
     """None if the circuit has too many inputs for its size.
 
     >>> from pipeline.model.circuit import Circuit
-    >>> satisfying_assignments(Goal(Circuit(["a", "b"], [("or", [0, 1])], {"out": 2}), {"out": True}))
+    >>> count_by_simulation(Goal(Circuit(["a", "b"], [("or", [0, 1])], {"out": 2}), {"out": True}))
     3
     """
     circuit = goal.circuit
@@ -169,7 +169,7 @@ _State = tuple[int, ...]  # the mines that each unfinished rule has seen
 _NOTHING_BEGUN: _State = ()
 
 
-class Enumerated(NamedTuple):
+class Enumeration(NamedTuple):
     """`mines` says, for each covered cell in row order, how many of the `placements` have a mine there."""
 
     placements: int
@@ -193,16 +193,16 @@ class _Turn(NamedTuple):
     open_after: list[int]
 
 
-def enumerated(board: Board) -> Enumerated | None:
+def enumerate_placements(board: Board) -> Enumeration | None:
     """None if the board is too large or too tangled.
 
-    >>> enumerated(Board([[Board.COVERED, 1, Board.COVERED, Board.COVERED]], mines=1))
+    >>> enumerate_placements(Board([[Board.COVERED, 1, Board.COVERED, Board.COVERED]], mines=1))
     Enumerated(placements=2, mines=[1, 1, 0])
     """
     if board.cells.size > _MAX_CELLS:
         return None
     book = rules_of_board(board)
-    impossible = Enumerated(0, [0] * book.variables)
+    impossible = Enumeration(0, [0] * book.variables)
     if any(not 0 <= rule.least <= len(rule.literals) for rule in book.rules):
         return impossible
 
@@ -228,7 +228,7 @@ def enumerated(board: Board) -> Enumerated | None:
                 ways_from[state] += finishing[after]
                 if is_mine:
                     mines[turn.cell - 1] += ways * finishing[after]
-    return Enumerated(ways_to[_NOTHING_BEGUN], mines)
+    return Enumeration(ways_to[_NOTHING_BEGUN], mines)
 
 
 def _moves(turn: _Turn, state: _State) -> Iterator[tuple[bool, _State]]:
@@ -243,7 +243,7 @@ def _moves(turn: _Turn, state: _State) -> Iterator[tuple[bool, _State]]:
             yield is_mine, tuple([seen[rule] for rule in turn.open_after])
 
 
-def _order(book: Rulebook, has_total: bool) -> list[int]:
+def _order(book: RuleSet, has_total: bool) -> list[int]:
     """Breadth first along the clues, which keeps few unfinished at once. Any order gives the same answer."""
     linked: dict[int, list[int]] = {cell: [] for cell in range(1, book.variables + 1)}
     for rule in book.rules[:-1] if has_total else book.rules:
@@ -259,7 +259,7 @@ def _order(book: Rulebook, has_total: bool) -> list[int]:
     return order
 
 
-def _turns(book: Rulebook, order: list[int]) -> Iterator[_Turn]:
+def _turns(book: RuleSet, order: list[int]) -> Iterator[_Turn]:
     position = {cell: place for place, cell in enumerate(order)}
     demands: dict[int, list[_Demand]] = {cell: [] for cell in order}
     for number, rule in enumerate(book.rules):
@@ -283,11 +283,11 @@ def _is_clause(rule: Rule) -> bool:
     return rule.least == 1 and rule.most >= len(rule.literals)
 
 
-def _is_impossible(book: Rulebook) -> bool:
+def _is_impossible(book: RuleSet) -> bool:
     return any(rule.least > len(rule.literals) or rule.most < 0 for rule in book.rules)
 
 
-def pysat_satisfiable(book: Rulebook) -> bool:
+def pysat_satisfiable(book: RuleSet) -> bool:
     from pysat.solvers import Gluecard4
 
     if _is_impossible(book):
@@ -303,17 +303,17 @@ def pysat_satisfiable(book: Rulebook) -> bool:
         return bool(solver.solve())
 
 
-def ortools_satisfiable(book: Rulebook) -> bool:
-    return listed_by_ortools(book, up_to=1) > 0
+def ortools_satisfiable(book: RuleSet) -> bool:
+    return ortools_count_up_to(book, up_to=1) > 0
 
 
-def ortools_count(book: Rulebook) -> int:
-    if (found := listed_by_ortools(book, up_to=_MAX_LISTED)) == _MAX_LISTED:
+def ortools_count(book: RuleSet) -> int:
+    if (found := ortools_count_up_to(book, up_to=_MAX_LISTED)) == _MAX_LISTED:
         raise LimitError(f"there are {_MAX_LISTED:,} solutions or more, too many to list")
     return found
 
 
-def listed_by_ortools(book: Rulebook, up_to: int) -> int:
+def ortools_count_up_to(book: RuleSet, up_to: int) -> int:
     """The number of solutions, or `up_to` if there are more."""
     from ortools.sat.python import cp_model
 
@@ -348,7 +348,7 @@ def listed_by_ortools(book: Rulebook, up_to: int) -> int:
     return min(lister.found, up_to)
 
 
-def ganak_count(book: Rulebook) -> int:
+def ganak_count(book: RuleSet) -> int:
     """For rules that are all clauses, as a circuit's are."""
     from pyganak import Counter
 

@@ -64,12 +64,12 @@ _ROUNDING = 1e-13  # allowed for each cell of a sum
 _GRID_NEIGHBOURS = 8
 
 
-def check_expectations(board: Board, probabilities: Floats, error_bound: float = 0.0) -> None:
+def check_probability_sums(board: Board, probabilities: Floats, error_bound: float = 0.0) -> None:
     """Raise `VerificationError` unless the chances around each clue add up to it, and all of them to the total.
 
     A flag counts as the 1 that it holds. Each cell may be off by `error_bound`. What the clues hold is not read.
 
-    >>> check_expectations(Board([[Board.COVERED, 1, Board.COVERED]]), np.array([[0.5, np.nan, 0.25]]))
+    >>> check_probability_sums(Board([[Board.COVERED, 1, Board.COVERED]]), np.array([[0.5, np.nan, 0.25]]))
     Traceback (most recent call last):
     pipeline.core.errors.VerificationError: cell [0, 1] shows 1 but the probabilities around it add up to 0.75
     """
@@ -127,7 +127,7 @@ def _compare(cells: Ints, is_clue: Bools, around: Floats, slack: float, top: int
 # The half of an inference that a proof leaves open: that the board has a placement, and no other certain cell.
 
 
-def check_undecided(board: Board, is_certain: Bools, placements: Iterable[Bools]) -> None:
+def check_certificate(board: Board, is_certain: Bools, placements: Iterable[Bools]) -> None:
     """Every covered cell that is not marked certain has to be a mine in one of the placements, and safe in another."""
     as_mine, as_safe = np.zeros((2, *board.cells.shape), bool)
     number = 0

@@ -117,7 +117,7 @@ def total_clauses(order: Ints, mines: int) -> Iterator[Ints]:
 # The two files of a proof: `board.cnf`, and a DRAT refutation of it in `proof.drat`.
 #
 # The clauses follow from the board and a *claim*. The claim stands in the comments of `board.cnf`, and is all that
-# `check` takes from that file.
+# `check_proof` takes from that file.
 #
 # >>> board = Board([[Board.COVERED, 1, 0]])
 # >>> print(b"".join(ClaimClauses.of(board, Claim(certain=np.array([1]))).text()).decode())
@@ -223,7 +223,7 @@ class ClaimClauses:
 # Each returns if it accepts the proof, and raises `VerificationError` with its reason if it rejects the proof.
 
 
-INSTALLED = "dratify"
+DEFAULT_CHECKER = "dratify"
 
 _ACCEPTANCE = re.compile(r"s VERIFIED( UNSAT)?")  # the second is cake_lpr's
 _REJECTION = "s NOT VERIFIED"
@@ -244,7 +244,7 @@ class ClauseBlocks(Protocol):
     def blocks(self) -> Sequence[Ints]: ...
 
 
-def by_dratify(formula: ClauseBlocks, proof: str) -> None:
+def check_with_dratify(formula: ClauseBlocks, proof: str) -> None:
     """Accept the proof only if every lemma follows by unit propagation (RUP), whether or not the last one needs it.
 
     dratify's RAT rule is switched off because it is unsound. When a proof deletes the clause that forced a literal,
@@ -264,10 +264,10 @@ def by_dratify(formula: ClauseBlocks, proof: str) -> None:
         try:
             result = dratify.check_proof(cnf, proof, check_rat=False, engine="native")
         except ValueError as error:
-            raise VerificationError(f"{INSTALLED} cannot read it: {error}") from None
+            raise VerificationError(f"{DEFAULT_CHECKER} cannot read it: {error}") from None
     if not result.ok:
         place = f"step {result.failed_step:,}: " if result.failed_step > 0 else ""
-        raise VerificationError(f"{INSTALLED} rejects it: {place}{result.reason}")
+        raise VerificationError(f"{DEFAULT_CHECKER} rejects it: {place}{result.reason}")
 
 
 def command_of(checker: str) -> list[str]:
@@ -312,7 +312,7 @@ def by_program(command: list[str], formula: ClaimClauses, proof: Path) -> None:
     raise VerificationError(f"{program} does not accept it: {ending}")
 
 
-def check(board: Board, folder: Path, *, checker: str | None = None) -> Claim:
+def check_proof(board: Board, folder: Path, *, checker: str | None = None) -> Claim:
     """What the proof in `folder` shows of the board. Raises `VerificationError` if it shows nothing."""
     command = None if checker is None else command_of(checker)
     cnf, proof = folder / CNF_NAME, folder / PROOF_NAME
@@ -326,7 +326,7 @@ def check(board: Board, folder: Path, *, checker: str | None = None) -> Claim:
     announce("checking the proof")
     try:
         if command is None:
-            by_dratify(formula, _whole_text(steps))
+            check_with_dratify(formula, _whole_text(steps))
         else:
             del steps
             by_program(command, formula, proof)
@@ -371,7 +371,7 @@ def _shown(line: bytes, most: int = 60) -> str:
 def _whole_text(steps: bytes) -> str:
     """A checker would pass an empty file if unit propagation refutes the clauses, but that file has been cut short."""
     if b"\0" in steps:
-        raise VerificationError(f"it is not text, and {INSTALLED} reads no binary proofs")
+        raise VerificationError(f"it is not text, and {DEFAULT_CHECKER} reads no binary proofs")
     if not re.search(rb"(?m)^\s*0\s*$", steps[-64:]) and not re.search(rb"(?m)^0\s*$", steps):
         raise VerificationError("it is cut short, or never derives the empty clause")
     return steps.decode(errors="replace")
@@ -394,4 +394,4 @@ def check_unsatisfiable(clauses: Sequence[Sequence[int]]) -> None:
             raise VerificationError("clauses that were said to have no model have one")
         proof = "\n".join([*solver.get_proof(), "0\n"])
     blocks = [np.array(list(alike)) for _, alike in groupby(sorted(clauses, key=len), key=len)]
-    by_dratify(_Clauses(max(int(np.abs(block).max()) for block in blocks), blocks), proof)
+    check_with_dratify(_Clauses(max(int(np.abs(block).max()) for block in blocks), blocks), proof)

@@ -16,7 +16,7 @@ from pipeline.verification.placements import verify
 from pipeline.verification.proofs import clue_clauses
 
 
-class Exhibit(NamedTuple):
+class Witness(NamedTuple):
     """A layout's account of one assignment of the `inputs`: its `placement`, and the inputs `read_back` from that.
 
     The `asserted` flags hold a mine exactly when the goal is met, or always if the board is `free`. Those that are
@@ -33,7 +33,7 @@ class Exhibit(NamedTuple):
     output: Place | None
 
 
-def check_exhibit(goal: Goal, exhibit: Exhibit) -> None:
+def check_witness(goal: Goal, exhibit: Witness) -> None:
     """The asserted flags are lifted first, so that the placement of any inputs must fit every clue and any total."""
     placement, cells = exhibit.placement, exhibit.board.cells.copy()
     for place in exhibit.asserted:
@@ -99,11 +99,11 @@ class _Signal(NamedTuple):
 _LEAF = _Tree(leaves=1, height=0)
 
 
-def dimensions(goal: Goal) -> Dimensions:
+def compute_dimensions(goal: Goal) -> Dimensions:
     """
     >>> from pipeline.model.circuit import Circuit
     >>> circuit = Circuit(["a", "b"], [("and", [0, 1]), ("not", [0]), ("or", [2, 3])], {"out": 4})
-    >>> dimensions(Goal(circuit, {"out": True}))
+    >>> compute_dimensions(Goal(circuit, {"out": True}))
     Dimensions(n=2, l=3, h=2)
     """
     nodes, root = _folded(goal)
@@ -183,7 +183,7 @@ def _reads(nodes: list[_Node], root: int | None) -> Counter[int]:
 # Searches a small board for solutions that a layout does not own up to. It uses a SAT solver, and misses none.
 
 
-class Drawn(NamedTuple):
+class DrawnSolutions(NamedTuple):
     """Some covered `cells`, as rows of [row, col], and a row of `solutions` for each way that they may hold mines."""
 
     cells: Ints
@@ -193,7 +193,7 @@ class Drawn(NamedTuple):
         return bool((self.solutions == placement[tuple(self.cells.T)]).all(axis=1).any())
 
 
-class StraySearch:
+class ExtraSolutionSearch:
     """The board's total, if it has one, is left out: a layout's clues must do without it."""
 
     def __init__(self, board: Board) -> None:
@@ -207,7 +207,7 @@ class StraySearch:
         for block in clue_clauses(board):
             self._solver.append_formula(block.tolist())
 
-    def undrawn(self, groups: Sequence[Drawn], given: Iterable[tuple[Place, bool]]) -> Bools | None:
+    def undrawn(self, groups: Sequence[DrawnSolutions], given: Iterable[tuple[Place, bool]]) -> Bools | None:
         """A solution with the `given` cells, in which one of the groups has none of its drawn solutions."""
         asked, *strays = islice(self._spare, len(groups) + 1)
         self._solver.add_clause([-asked, *strays])
@@ -223,7 +223,7 @@ class StraySearch:
         return placement
 
 
-def lifted(board: Board, flags: Collection[Place]) -> Board:
+def remove_flags(board: Board, flags: Collection[Place]) -> Board:
     """With these flags covered again, and no total."""
     cells = board.cells.copy()
     for place in flags:
@@ -231,10 +231,10 @@ def lifted(board: Board, flags: Collection[Place]) -> Board:
     return Board(cells)
 
 
-def without_a_flag(board: Board, asserted: Collection[Place]) -> Bools | None:
+def find_unforced_flag(board: Board, asserted: Collection[Place]) -> Bools | None:
     """A placement that fits the clues and the `asserted` flags and leaves another flagged cell empty, or None."""
     flags = np.argwhere(board.cells == FLAG)
     bare = Board(np.where(board.cells == FLAG, COVERED, board.cells))
-    return StraySearch(bare).undrawn(
-        [Drawn(flags, np.ones((1, len(flags)), np.int8))], [(place, True) for place in asserted]
+    return ExtraSolutionSearch(bare).undrawn(
+        [DrawnSolutions(flags, np.ones((1, len(flags)), np.int8))], [(place, True) for place in asserted]
     )

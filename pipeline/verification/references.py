@@ -25,14 +25,14 @@ from pipeline.process.child import isolated
 from pipeline.process.limits import Stopped, stop_of_error
 from pipeline.verification import methods
 from pipeline.verification.methods import (
-    Enumerated,
+    Enumeration,
     Goal,
     Place,
-    Rulebook,
-    enumerated,
+    RuleSet,
+    count_by_simulation,
+    enumerate_placements,
     rules_of_board,
     rules_of_goal,
-    satisfying_assignments,
 )
 
 # What can stand behind a verified answer. The values are those of the columns `verified_by` and `verified_with`.
@@ -82,11 +82,11 @@ _DECIDERS = {Method.ORTOOLS: methods.ortools_satisfiable, Method.PYSAT: methods.
 _COUNTERS = {Method.GANAK: methods.ganak_count, Method.ORTOOLS: methods.ortools_count}
 
 
-class HasSolution(VerificationError):
+class FalseRefutation(VerificationError):
     """What was called inconsistent is not."""
 
 
-class Counted(NamedTuple):
+class ReferenceCount(NamedTuple):
     solutions: int
     evidence: Evidence
 
@@ -106,7 +106,7 @@ class Reference:
         self.last_limit: Stop | None = None
 
     def refutation(self, libraries: Libraries) -> Evidence | None:
-        """Evidence that there is no solution, or None if that is out of reach. Raises `HasSolution` if there is one.
+        """Evidence that there is no solution, or None if that is out of reach. Raises `FalseRefutation` if there is one.
 
         If the answer's library is not known, two different ones must agree: one of them is then another.
         """
@@ -123,10 +123,10 @@ class Reference:
             return Evidence(self._basis, (self._own_method,))
         return GENERATOR if self._generator_refutes else None
 
-    def count(self, libraries: Collection[str]) -> Counted | None:
+    def count(self, libraries: Collection[str]) -> ReferenceCount | None:
         """The number of solutions, or None if that is out of reach. A board's is found only by enumeration."""
         if self._own_count is not None:
-            return Counted(self._own_count, Evidence(self._basis, (self._own_method,)))
+            return ReferenceCount(self._own_count, Evidence(self._basis, (self._own_method,)))
         if isinstance(self._subject, Board):
             return None
         others = (method for method in _COUNTERS if method not in libraries)
@@ -136,12 +136,12 @@ class Reference:
         if method not in self._counts:
             self._counts[method] = self._ask(_COUNTERS[method])
         solutions = self._counts[method]
-        return None if solutions is None else Counted(solutions, Evidence(self._basis, (method,)))
+        return None if solutions is None else ReferenceCount(solutions, Evidence(self._basis, (method,)))
 
     @cached_property
-    def enumeration(self) -> Enumerated | None:
+    def enumeration(self) -> Enumeration | None:
         """None for a circuit, and for a board that is out of its reach."""
-        return enumerated(self._subject) if isinstance(self._subject, Board) else None
+        return enumerate_placements(self._subject) if isinstance(self._subject, Board) else None
 
     @property
     def refuted_with(self) -> list[Method]:
@@ -157,7 +157,7 @@ class Reference:
     @cached_property
     def _own_count(self) -> int | None:
         if isinstance(self._subject, Goal):
-            return satisfying_assignments(self._subject)
+            return count_by_simulation(self._subject)
         return None if self.enumeration is None else self.enumeration.placements
 
     def _refutes(self, method: Method) -> bool:
@@ -165,19 +165,19 @@ class Reference:
             self._satisfiable[method] = self._ask(_DECIDERS[method]) if method in _DECIDERS else self._own_opinion()
         if self._satisfiable[method]:
             claim = "the clues have a solution" if self._basis == Basis.CLUES else "the source circuit is satisfiable"
-            raise HasSolution(f"{claim}, by {method}")
+            raise FalseRefutation(f"{claim}, by {method}")
         return self._satisfiable[method] is not None
 
     def _own_opinion(self) -> bool | None:
         if isinstance(self._subject, Board) and self._subject.mines is not None:
-            clues_alone = enumerated(self._subject.with_mines(None))  # far cheaper, and usually enough
+            clues_alone = enumerate_placements(self._subject.with_mines(None))  # far cheaper, and usually enough
             if clues_alone is None:
                 return None
             if not clues_alone.placements:
                 return False
         return None if self._own_count is None else self._own_count > 0
 
-    def _ask(self, solver: Callable[[Rulebook], T]) -> T | None:
+    def _ask(self, solver: Callable[[RuleSet], T]) -> T | None:
         """None if it ran into a limit. A crash is raised: a check that could not run must not pass unnoticed."""
         subject = self._subject
 
@@ -201,7 +201,7 @@ _MAX_ERROR_BOUND = 1e-6  # what the manual promises of floating point
 _MAX_SHOWN_BITS = 200
 
 
-class Inferred(NamedTuple):
+class InferredCells(NamedTuple):
     """The certain cells as rows of [row, col], and the chance of a mine under every cell if that was asked for.
 
     Probabilities from floating point come with the `error_bound` that is claimed for them.
@@ -231,7 +231,7 @@ def _format_count(number: int) -> str:
     return str(number) if number.bit_length() <= _MAX_SHOWN_BITS else f"a number of {number.bit_length():,} bits"
 
 
-def check_every_cell(inferred: Inferred, board: Board, reference: Reference) -> Evidence | None:
+def check_every_cell(inferred: InferredCells, board: Board, reference: Reference) -> Evidence | None:
     """For a board that was found consistent."""
     truth = reference.enumeration
     if truth is None:
@@ -246,7 +246,7 @@ def check_every_cell(inferred: Inferred, board: Board, reference: Reference) -> 
 
 
 def check_output_cell(
-    inferred: Inferred, output: Place, num_inputs: int, reference: Reference, libraries: Collection[str]
+    inferred: InferredCells, output: Place, num_inputs: int, reference: Reference, libraries: Collection[str]
 ) -> Evidence | None:
     """On a circuit's free board, each assignment has a placement, with a mine at `output` if it meets the goal.
 
@@ -259,7 +259,7 @@ def check_output_cell(
     return counted.evidence
 
 
-def _check_cells(inferred: Inferred, mines_at: dict[Place, int], placements: int) -> None:
+def _check_cells(inferred: InferredCells, mines_at: dict[Place, int], placements: int) -> None:
     safe, mined = ({(row, col) for row, col in cells.tolist()} for cells in (inferred.safe, inferred.mines))
     tolerance = _TOLERANCE if inferred.error_bound is None else inferred.error_bound
     if not tolerance <= _MAX_ERROR_BOUND:

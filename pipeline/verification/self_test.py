@@ -14,15 +14,15 @@ from pipeline.core.errors import VerificationError
 from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.model.circuit import Circuit
 from pipeline.model.tiling import HyperbolicBoard
-from pipeline.verification.methods import Goal, enumerated, satisfying_assignments
+from pipeline.verification.methods import Goal, count_by_simulation, enumerate_placements
 from pipeline.verification.placements import verify
-from pipeline.verification.proofs import Claim, ClaimClauses, by_dratify
-from pipeline.verification.reductions import Dimensions, dimensions
+from pipeline.verification.proofs import Claim, ClaimClauses, check_with_dratify
+from pipeline.verification.reductions import Dimensions, compute_dimensions
 
 _Control = tuple[str, Callable[[], object], object]  # a name, a question, and its right answer
 
 
-def run_controls() -> dict[str, str | None]:
+def run_self_test() -> dict[str, str | None]:
     """For each control, what went wrong or None."""
     faults: dict[str, str | None] = {}
     for name, question, right in (*_checker_controls(), *_proof_controls(), *_reference_controls()):
@@ -69,7 +69,7 @@ def _checker_controls() -> Iterator[_Control]:
 
 def _proof_verdict(board: Board, claim: Claim, proof: str) -> str:
     try:
-        by_dratify(ClaimClauses.of(board, claim), proof)
+        check_with_dratify(ClaimClauses.of(board, claim), proof)
     except VerificationError:
         return "rejected"
     return "accepted"
@@ -95,11 +95,11 @@ def _proof_controls() -> Iterator[_Control]:
 
 def _reference_controls() -> Iterator[_Control]:
     strip = Board([[COVERED, 1, COVERED, 2, FLAG, COVERED]])
-    yield "enumeration, without a total", partial(enumerated, strip), (2, [0, 2, 1])
-    yield "enumeration, with a total", partial(enumerated, strip.with_mines(3)), (1, [0, 1, 1])
-    yield "enumeration, with no solution", partial(enumerated, Board([[1, COVERED, 0]])), (0, [0])
+    yield "enumeration, without a total", partial(enumerate_placements, strip), (2, [0, 2, 1])
+    yield "enumeration, with a total", partial(enumerate_placements, strip.with_mines(3)), (1, [0, 1, 1])
+    yield "enumeration, with no solution", partial(enumerate_placements, Board([[1, COVERED, 0]])), (0, [0])
     # (a AND b) OR NOT a
     circuit = Circuit(["a", "b"], [("and", (0, 1)), ("not", (0,)), ("or", (2, 3))], {"out": 4})
-    yield "simulation, of a true output", partial(satisfying_assignments, Goal(circuit, {"out": True})), 3
-    yield "simulation, of a false output", partial(satisfying_assignments, Goal(circuit, {"out": False})), 1
-    yield "n, l and h", partial(dimensions, Goal(circuit, {"out": True})), Dimensions(n=2, l=3, h=2)
+    yield "simulation, of a true output", partial(count_by_simulation, Goal(circuit, {"out": True})), 3
+    yield "simulation, of a false output", partial(count_by_simulation, Goal(circuit, {"out": False})), 1
+    yield "n, l and h", partial(compute_dimensions, Goal(circuit, {"out": True})), Dimensions(n=2, l=3, h=2)

@@ -48,7 +48,7 @@ from pipeline.formats.circuits import bench
 from pipeline.formats.circuits.files import read_circuit
 from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
-from pipeline.model.goals import all_true
+from pipeline.model.goals import to_all_true_circuit
 from pipeline.model.tiling import HyperbolicBoard
 from pipeline.process.child import isolated
 from pipeline.process.limits import Stopped, stop_of_error
@@ -60,10 +60,10 @@ from pipeline.solving.backends.command_line import Command
 from pipeline.solving.count import Route, count
 from pipeline.solving.infer import infer
 from pipeline.solving.solve import solve
-from pipeline.verification.exports import MAX_LISTED, check_line
+from pipeline.verification.exports import MAX_LISTED, check_manifest_row
 from pipeline.verification.methods import Goal
 from pipeline.verification.placements import verify
-from pipeline.verification.references import MIN_SECONDS, Inferred, Reference, check_count, check_every_cell
+from pipeline.verification.references import MIN_SECONDS, InferredCells, Reference, check_count, check_every_cell
 from pipeline.workflows import tiles
 from pipeline.workflows.export import MANIFEST, PROBLEM_FORMATS, export
 
@@ -149,7 +149,7 @@ def _checked_files(line: dict[str, str], folder: Path) -> tuple[Board, int]:
     board, goal = read_board(folder / line["board"]), None
     if line["circuit"]:
         goal = Goal(read_circuit(folder / line["circuit"]), json.loads(line["required"]))
-    return board, check_line(line, folder, board, goal)
+    return board, check_manifest_row(line, folder, board, goal)
 
 
 def _check_functions(board: Board, solutions: int) -> None:
@@ -169,7 +169,7 @@ def _check_functions(board: Board, solutions: int) -> None:
         verify(board, solution.placement)
         check_count(counted, reference, ())
         for one in inferences.values():
-            check_every_cell(Inferred(one.safe, one.mines, one.probabilities, one.error_bound), board, reference)
+            check_every_cell(InferredCells(one.safe, one.mines, one.probabilities, one.error_bound), board, reference)
 
 
 # After a nightly run: shrink its failures, and save each with the command that reproduces it.
@@ -256,7 +256,9 @@ class _Case:
     def _subject(self) -> Circuit | Board:
         """A circuit's outputs are all to be true, so that its file alone says what was required."""
         subject = generate(self._recipe).subject
-        return subject if isinstance(subject, Board) else all_true(*question(self._recipe, subject, None).goal)
+        return (
+            subject if isinstance(subject, Board) else to_all_true_circuit(*question(self._recipe, subject, None).goal)
+        )
 
     def save(self, folder: Path) -> dict[str, Any]:
         subject, state = self._subject(), "did not fail again from its file"

@@ -20,22 +20,22 @@ from pipeline.formats.certificate import Certificate, read_certificate
 from pipeline.formats.circuit_file import CircuitFile
 from pipeline.formats.io import open_output
 from pipeline.model.board import COVERED, Board
-from pipeline.model.constraints import Constraints, extract, from_rows, joined
+from pipeline.model.constraints import Constraints, extract_clues, from_rows, join_constraints
 from pipeline.model.goals import DIFFER
 from pipeline.process.child import check_timeout, isolated
 from pipeline.process.limits import Stopped, error_of
 from pipeline.solving.auto import libraries_used
 from pipeline.solving.backends import AUTO, libraries_of
 from pipeline.solving.presolve.engine import presolve
-from pipeline.solving.proofs.drat import Written
-from pipeline.solving.proofs.writer import MAX_QUICK_CELLS, OUT_OF_TIME, ProofRequest, Unproved
+from pipeline.solving.proofs.drat import ProofSize
+from pipeline.solving.proofs.writer import MAX_QUICK_CELLS, OUT_OF_TIME, ProofRequest, UnprovedError
 from pipeline.solving.solve import Consistency, Solution, backend_meant, solve
 from pipeline.verification import proofs
 from pipeline.verification.methods import Goal
-from pipeline.verification.placements import check_undecided
+from pipeline.verification.placements import check_certificate
 from pipeline.verification.proofs import PROOF_NAME
 from pipeline.verification.reductions import check_inputs
-from pipeline.verification.references import MIN_SECONDS, PLACEMENT, Evidence, HasSolution, Reference
+from pipeline.verification.references import MIN_SECONDS, PLACEMENT, Evidence, FalseRefutation, Reference
 
 # What came of a request for a proof, for a command that shows its answer either way.
 
@@ -44,7 +44,7 @@ class ProofOutcome(NamedTuple):
     """What was `written` into the folder, or else the `reason` why nothing was."""
 
     folder: Path
-    written: Written | None
+    written: ProofSize | None
     reason: str | None = None
 
     @classmethod
@@ -52,10 +52,10 @@ class ProofOutcome(NamedTuple):
         return cls(request.folder, None, OUT_OF_TIME)
 
     @classmethod
-    def of(cls, request: ProofRequest, write: Callable[[], Written]) -> "ProofOutcome":
+    def of(cls, request: ProofRequest, write: Callable[[], ProofSize]) -> "ProofOutcome":
         try:
             return cls(request.folder, write())
-        except Unproved as error:
+        except UnprovedError as error:
             return cls(request.folder, None, error.reason)
 
 
@@ -110,7 +110,7 @@ def solve_and_check(
     libraries = libraries_used(solution.figures) if name == AUTO else libraries_of(name)
     try:
         return replace(unconfirmed, evidence=Reference(_goal(way), seconds).refutation(libraries))
-    except HasSolution as error:
+    except FalseRefutation as error:
         raise VerificationError(f"the backend found the board inconsistent, but {error}") from None
     except Stopped as crash:
         raise error_of(crash.stop) from None
@@ -186,7 +186,7 @@ def check(
 def _proved(
     board: Board, folder: Path, checker: str | None, certificate: Certificate | Iterable[Bools] | None
 ) -> Proved:
-    claim = proofs.check(board, folder, checker=checker)
+    claim = proofs.check_proof(board, folder, checker=checker)
     uses_total = claim.counted is not None
     certain = np.empty(0, np.intp) if claim.certain is None else claim.certain
     cells = np.argwhere(board.cells == COVERED)
@@ -200,7 +200,7 @@ def _proved(
     try:
         if isinstance(certificate, Certificate) and not certificate.lists_exactly(safe, mines):
             raise VerificationError("its certain cells are not those of the proof")
-        check_undecided(board, is_certain, certificate)
+        check_certificate(board, is_certain, certificate)
     except VerificationError as error:
         raise VerificationError(f"the proof holds, but the certificate does not: {error}") from None
     return Proved("consistent", safe, mines, uses_total)
@@ -216,7 +216,7 @@ def presolved_model(board: Board) -> Model:
 
 
 def _left_of(board: Board) -> Constraints:
-    result = presolve(extract(board))
+    result = presolve(extract_clues(board))
     if result is None:
         return from_rows(0, [([], [], 1, 1)])  # 0 = 1
     system, total = result.problem.system, result.problem.total
@@ -224,7 +224,7 @@ def _left_of(board: Board) -> Constraints:
         return system
     (terms,) = total.weights.nonzero()
     row = terms.tolist(), total.weights[terms].tolist(), total.target, total.target
-    return joined(system, from_rows(system.num_variables, [row]))
+    return join_constraints(system, from_rows(system.num_variables, [row]))
 
 
 def write_presolved(board: Board, path: PathLike, format: str) -> None:

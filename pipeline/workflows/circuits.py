@@ -15,12 +15,12 @@ from pipeline.formats.io import ReadOptions, Source, UnknownTopError, note, note
 from pipeline.generators import GENERATORS
 from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
-from pipeline.model.goals import Compared, Miter, miter
+from pipeline.model.goals import ComparedOutputs, Miter, miter
 from pipeline.model.sequential import Design, SequentialCircuit
 from pipeline.reduction.reducer import Reduction, check_forward
 
 
-def write_reduction(reduction: Reduction, path: str, format: str, compared: Compared | None = None) -> None:
+def write_reduction(reduction: Reduction, path: str, format: str, compared: ComparedOutputs | None = None) -> None:
     """The board is held to its circuit on one input first, so that a faulty one is never written."""
     circuit, board = reduction.circuit, reduction.board
     announce("checking the board against its circuit")
@@ -32,7 +32,7 @@ def write_reduction(reduction: Reduction, path: str, format: str, compared: Comp
         circuit_file.write(way_back_of(reduction, compared), board, path)
 
 
-def way_back_of(reduction: Reduction, compared: Compared | None = None) -> circuit_file.CircuitFile:
+def way_back_of(reduction: Reduction, compared: ComparedOutputs | None = None) -> circuit_file.CircuitFile:
     required, mines, probes = dict(reduction.required), reduction.board.mines, reduction._plan.inputs
     return circuit_file.CircuitFile(
         reduction.circuit, reduction.layout, required, reduction.free, mines, probes, compared

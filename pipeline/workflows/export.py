@@ -26,7 +26,7 @@ from pipeline.formats.boards.files import write_board
 from pipeline.formats.circuits.files import write_circuit
 from pipeline.formats.io import collect_notes
 from pipeline.model.board import cells_sha256
-from pipeline.model.goals import all_true
+from pipeline.model.goals import to_all_true_circuit
 from pipeline.model.tiling import HyperbolicBoard
 from pipeline.records.folder import Store
 from pipeline.solving.meter import Meter
@@ -197,7 +197,7 @@ def _write_files(built: BuiltInstance, target: Path, stem: str, suffix: str) -> 
     else:
         write_reduction(built.reduction, place("board", "boards", "mine"), "mine")
         write_circuit(built.reduction.circuit, place("circuit", "circuits", "bench"))
-        write_circuit(all_true(*built.asserted), place("source", "source", "cnf"))
+        write_circuit(to_all_true_circuit(*built.asserted), place("source", "source", "cnf"))
     write_model(board_model(board), place("raw", "raw", suffix), PROBLEM_FORMATS[suffix])
     write_model(presolved_model(board), place("presolved", "presolved", suffix), PROBLEM_FORMATS[suffix])
     return paths

@@ -20,7 +20,7 @@ from pipeline.core.progress import announce
 from pipeline.formats.circuit_file import CircuitFile
 from pipeline.formats.io import is_standard_output, open_output, suffix_of
 from pipeline.model.board import COVERED, Board, neighbour_counts
-from pipeline.model.circuit import Circuit, Gate, satisfies, words_among
+from pipeline.model.circuit import Circuit, Gate, find_words, satisfies
 from pipeline.model.network import Network
 from pipeline.model.tiling import HyperbolicBoard
 from pipeline.pictures import images, page, terminal
@@ -199,13 +199,13 @@ def page_circuit(way: CircuitFile, plan: FloorPlan, window: Window, controls: Co
     inputs = {name: signal for signal, name in enumerate(circuit.inputs)}
     every_name = {**circuit.names, **inputs, **circuit.outputs}
     # One pinned bit of a word is an output too. Shown as that word, it would read as a wrong number.
-    all_words = words_among(every_name, circuit.places)
+    all_words = find_words(every_name, circuit.places)
     whole_words = {word: bits for word, bits in all_words.items() if bits.keys() <= circuit.outputs.keys()}
     other_words = {word: bits for word, bits in all_words.items() if not bits.keys().isdisjoint(circuit.names)}
     gates = _gates_and_goal(circuit, way.required)
     return PageCircuit(
         gates=_table(gates),
-        inputs=_buses(inputs, words_among(inputs, circuit.places), {}),
+        inputs=_buses(inputs, find_words(inputs, circuit.places), {}),
         outputs=_buses(circuit.outputs, whole_words, way.required),
         compared=list(_compared(way)),
         words=[bus for bus in _buses(every_name, other_words, {}) if bus.is_word],
@@ -248,7 +248,7 @@ def _buses(
 def _compared(way: CircuitFile) -> Iterator[Bus]:
     """Each output of a miter's first circuit, and then the second's."""
     pairs = way.compared.outputs if way.compared else {}
-    words = words_among(pairs, way.circuit.places)
+    words = find_words(pairs, way.circuit.places)
     first, second = (_buses({name: pair[side] for name, pair in pairs.items()}, words, {}) for side in (0, 1))
     for one, other in zip(first, second, strict=True):
         yield one._replace(name=f"first.{one.name}")

@@ -7,8 +7,8 @@ import numpy as np
 
 from pipeline.core.errors import LimitError
 from pipeline.model.board import Board
-from pipeline.model.cnf import dimacs_text, encode, encoded_lines, opb_text, relations_of
-from pipeline.model.constraints import Constraints, extract
+from pipeline.model.cnf import dimacs_text, encode, encode_lines, opb_text, to_relations
+from pipeline.model.constraints import Constraints, extract_clues
 
 # Lower bounds on the memory that an export takes for a covered cell, and for one that adders sum to a total.
 _BYTES_PER_CELL = 120
@@ -25,7 +25,7 @@ class Model(NamedTuple):
 
 def board_model(board: Board) -> Model:
     cells = np.argwhere(board.cells == Board.COVERED).tolist()
-    return Model(extract(board).constraints(), f"Minesweeper board of {board.rows} x {board.cols}", cells)
+    return Model(extract_clues(board).constraints(), f"Minesweeper board of {board.rows} x {board.cols}", cells)
 
 
 def _legend(model: Model) -> Iterator[str]:
@@ -40,7 +40,7 @@ def write_dimacs(model: Model) -> Iterator[bytes]:
 
 
 def write_opb(model: Model) -> Iterator[bytes]:
-    yield from opb_text(model.system.num_variables, relations_of(model.system), _legend(model))
+    yield from opb_text(model.system.num_variables, to_relations(model.system), _legend(model))
 
 
 def _names(model: Model) -> tuple[list[str], str]:
@@ -62,15 +62,15 @@ def write_lp(model: Model) -> Iterator[bytes]:
 
     yield f"\\ {comment}\nMinimize\n".encode()
     yield f" nothing: {summed(range(len(names)), [0] * len(names))}\nSubject To\n".encode()
-    relations = enumerate(relations_of(model.system))
-    yield from encoded_lines(
+    relations = enumerate(to_relations(model.system))
+    yield from encode_lines(
         f" c{i}: {summed(one.variables, one.weights)} {one.sign} {one.bound}" for i, one in relations
     )
-    yield from encoded_lines(["Binary", *(f" {name}" for name in names), "End"])
+    yield from encode_lines(["Binary", *(f" {name}" for name in names), "End"])
 
 
 def write_mps(model: Model) -> Iterator[bytes]:
-    (names, comment), relations = _names(model), relations_of(model.system)
+    (names, comment), relations = _names(model), to_relations(model.system)
     entries_of: list[list[tuple[int, int]]] = [[] for _ in names]
     for row, one in enumerate(relations):
         for variable, weight in zip(one.variables, one.weights, strict=True):
@@ -88,7 +88,7 @@ def write_mps(model: Model) -> Iterator[bytes]:
         yield from (f" UP bound {name} 1" for name in names)
         yield "ENDATA"
 
-    return encoded_lines(lines())
+    return encode_lines(lines())
 
 
 MODEL_WRITERS: dict[str, Callable[[Model], Iterator[bytes]]] = {

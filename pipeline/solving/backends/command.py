@@ -26,8 +26,8 @@ from pipeline.core.outcomes import Stop, Termination
 from pipeline.core.plugins import Words
 from pipeline.core.text import harmless, with_output
 from pipeline.core.workspace import saving_output, temporary_folder
-from pipeline.model.cnf import Encoding, dimacs_text, encode, opb_text, relations_of
-from pipeline.model.constraints import Constraints, satisfied
+from pipeline.model.cnf import Encoding, dimacs_text, encode, opb_text, to_relations
+from pipeline.model.constraints import Constraints, is_satisfied
 from pipeline.process.limits import OUTSIDE_SIGNALS, Killed, Stopped, oom_kill_count, stop_of_exit
 from pipeline.solving.backends import Backend
 from pipeline.solving.backends.command_line import DEFAULT_ENCODING, MODEL, OPB, Command
@@ -312,7 +312,7 @@ def command(
 
 def _input(constraints: Constraints, line: Command, encoding: Encoding) -> _Input:
     if line.format == OPB:
-        relations = relations_of(constraints)
+        relations = to_relations(constraints)
         text = opb_text(constraints.num_variables, relations, short_header=line.needs_short_header)
         return _Input(constraints.num_variables, len(relations), text)
     cnf = encode(constraints, encoding)
@@ -346,7 +346,7 @@ def _answer(constraints: Constraints, given: _Input, line: Command, ending: Endi
     if claim.status is SolverStatus.UNSATISFIABLE:
         return None
     values, is_given = (part[: constraints.num_variables] for part in values_of(claim.model, given.variables))
-    if not satisfied(constraints, values):  # the placement checker would find this too, but has no output to show
+    if not is_satisfied(constraints, values):  # the placement checker would find this too, but has no output to show
         missing = np.count_nonzero(~is_given)
         gaps = f", and lacks {missing:,} of the {len(values):,} variables" if missing else ""
         raise VerificationError(with_output(f"the model from {line.program} breaks a constraint{gaps}", ending.tail))

@@ -9,7 +9,7 @@ from pysat.solvers import Solver
 from pipeline.core.arrays import Bools
 from pipeline.core.plugins import tunable
 from pipeline.model.cnf import Cnf, Encoding, encode
-from pipeline.model.constraints import Constraints, shuffled
+from pipeline.model.constraints import Constraints, shuffle_constraints
 from pipeline.solving.backends import Backend, tuning
 from pipeline.solving.interrupts import sheltered
 from pipeline.solving.meter import Meter
@@ -81,7 +81,7 @@ def _solve(
     """A seed shuffles the problem: these solvers make few random choices, and their luck is in the order of things."""
     if seed is not None:
         with meter.stage("encode"):
-            mixed, new_numbers = shuffled(constraints, seed)
+            mixed, new_numbers = shuffle_constraints(constraints, seed)
         values = _solve(name, mixed, meter, encoding, None, native)
         return None if values is None else values[new_numbers]
     with meter.stage("encode"):

@@ -23,7 +23,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.core.arrays import Bools, Ints, low_bits, ranges
-from pipeline.model.constraints import Constraints, joined
+from pipeline.model.constraints import Constraints, join_constraints
 from pipeline.solving.diagram.building import FULL_EFFORT, Effort, diagram_of
 from pipeline.solving.diagram.nodes import Diagram, Possible, SumGoal
 from pipeline.solving.problem import Problem
@@ -285,7 +285,9 @@ def solutions_of(problem: Problem, effort: Effort = FULL_EFFORT) -> Solutions | 
     weights = problem.weights()
     if len(weighty := np.flatnonzero(problem.loose() & (np.abs(weights) > 1))):
         ones = np.ones(len(weighty), np.int64)  # a row for each, which allows both values
-        system = joined(system, Constraints(len(weights), np.arange(len(ones) + 1), weighty, ones, 0 * ones, ones))
+        system = join_constraints(
+            system, Constraints(len(weights), np.arange(len(ones) + 1), weighty, ones, 0 * ones, ones)
+        )
     diagram = diagram_of(system, weights, effort)
     if diagram is None:
         return None

@@ -9,10 +9,10 @@ disturb another, and all the changes can be made in one step.
 
 The cluster x1 + x2 + x3 = 1 has x3 to itself. So x3 is "neither x1 nor x2", and one clause takes the row's place:
 
->>> from pipeline.solving.presolve.patterns import Library
+>>> from pipeline.solving.presolve.patterns import PatternBudget as Library
 >>> one = np.ones(2, np.int8)
 >>> rows = Rows(np.array([[6, 4, 2], [8, 4, 2]]).T, size=3 * one, low=one, high=one)
->>> change = simplify(rows, np.array([0, NO_CLUSTER]), variables=5, total=None, matcher=Matcher(Library(allowance=1)))
+>>> change = simplify_clusters(rows, np.array([0, NO_CLUSTER]), variables=5, total=None, matcher=PatternMatcher(Library(allowance=1)))
 >>> change.definitions[0].targets.tolist(), change.definitions[0].tables.tolist()
 ([[6]], [[True, False, False, False]])
 >>> change.applied_to(rows).literals.T.tolist()  # the other row, and NOT x1 OR NOT x2
@@ -26,9 +26,16 @@ import numpy as np
 
 from pipeline.core.arrays import Bools, Ints, begins_run, chunks, key_pairs, low_bits, pair_keys
 from pipeline.core.logic import is_negated, sign_of, variable_of
-from pipeline.solving.presolve.patterns import MAX_VARIABLES, NO_ROW, Copies, Matcher, Removal, traits_of
-from pipeline.solving.presolve.rows import Equalities, Rows, clauses, stacked
-from pipeline.solving.presolve.rules import NOBODY, Observer
+from pipeline.solving.presolve.patterns import (
+    MAX_VARIABLES,
+    NO_ROW,
+    PatternCopies,
+    PatternMatcher,
+    Removal,
+    literal_traits,
+)
+from pipeline.solving.presolve.rows import Equalities, Rows, clauses_to_rows, stack_rows
+from pipeline.solving.presolve.rules import NO_OBSERVER, Observer
 from pipeline.solving.presolve.trail import Definition
 
 # The board's mine total, carried through presolve as a weighted sum.
@@ -102,18 +109,23 @@ class Change:
         keep = np.ones(len(rows), bool)
         for dropped in self.dropped:
             keep[dropped] = False
-        return stacked([rows.where(keep), *self.added])
+        return stack_rows([rows.where(keep), *self.added])
 
 
-def simplify(
-    rows: Rows, labels: Ints, variables: int, total: RunningTotal | None, matcher: Matcher, observer: Observer = NOBODY
+def simplify_clusters(
+    rows: Rows,
+    labels: Ints,
+    variables: int,
+    total: RunningTotal | None,
+    matcher: PatternMatcher,
+    observer: Observer = NO_OBSERVER,
 ) -> Change:
     """The change to make. `labels` has for each row a number that the rows of its cluster share, or `NO_CLUSTER`.
 
     `total` is changed at once: the weight of removed variables moves to the kept ones.
     """
     change = Change()
-    traits = traits_of(_are_private(rows, labels, variables), None if total is None else total.weights)
+    traits = literal_traits(_are_private(rows, labels, variables), None if total is None else total.weights)
     for batch in _batches(labels):
         for copies in matcher.copies(rows, batch, traits):
             observer.finds(copies)
@@ -121,7 +133,7 @@ def simplify(
             if equal.size:
                 change.facts.append(Equalities(*copies.real(equal).reshape(2, -1)))
             if removal is not None:
-                _remove(removal, copies, change, total)
+                _apply_removal(removal, copies, change, total)
     return change
 
 
@@ -156,13 +168,13 @@ def _batches(labels: Ints) -> Iterator[Ints]:
         yield np.where(steps < lengths[rare, None], padded, NO_ROW)
 
 
-def _remove(removal: Removal, copies: Copies, change: Change, total: RunningTotal | None) -> None:
+def _apply_removal(removal: Removal, copies: PatternCopies, change: Change, total: RunningTotal | None) -> None:
     targets, arguments = copies.literals[removal.removed], copies.literals[removal.kept]
     change.definitions.append(Definition(targets, arguments, removal.tables))
     change.dropped.append(copies.clusters)
     if removal.clauses.size:
         real = copies.real(removal.clauses)  # by place, clause and copy
-        change.added.append(clauses(real.reshape(len(real), -1)))
+        change.added.append(clauses_to_rows(real.reshape(len(real), -1)))
     if total is not None:
         total.remove(removal.weights, targets)
         total.target -= removal.weight.constant * len(copies.clusters)
@@ -180,7 +192,7 @@ def _remove(removal: Removal, copies: Copies, change: Change, total: RunningTota
 #
 # Here x2 stands in two clauses, and every other variable in only one:
 #
-# >>> from pipeline.solving.presolve.rows import clauses
+# >>> from pipeline.solving.presolve.rows import clauses_to_rows as clauses
 # >>> rows = clauses(np.array([[4, 2], [6, 5], [10, 8]]).T)  # x2 OR x1, x3 OR NOT x2, x5 OR x4
 # >>> finder = GateFinder(variables=6)
 # >>> finder.untried(rows).tolist()
@@ -222,7 +234,7 @@ class GateFinder:
             is_candidate[variable_of(rows.literals.compress(~is_clause, axis=1))] = False
         most_neighbours = (fingerprints & low_bits(_SIZE_BITS)) - degrees
         if (suspects := is_candidate & (most_neighbours >= MAX_VARIABLES)).any():
-            too_wide = _too_wide(members, suspects)  # each would only keep its neighbours waiting for a pass
+            too_wide = _find_too_wide(members, suspects)  # each would only keep its neighbours waiting for a pass
             self._tried[too_wide], is_candidate[too_wide] = fingerprints[too_wide], False
         if not is_candidate.any():
             return None
@@ -244,7 +256,7 @@ def _fingerprints(members: Ints, sizes: Ints, variables: int) -> Ints:
     return fingerprints
 
 
-def _too_wide(members: Ints, is_suspect: Bools) -> Ints:
+def _find_too_wide(members: Ints, is_suspect: Bools) -> Ints:
     """The suspects whose rows together have more variables than a pattern may."""
     places, rows = is_suspect.take(members).nonzero()
     together = members.take(rows, axis=1)

@@ -29,18 +29,18 @@ from pipeline.model.constraints import Clues, from_rows
 from pipeline.solving.meter import Meter
 from pipeline.solving.presolve import clusters, rules
 from pipeline.solving.presolve.clusters import GateFinder, RunningTotal
-from pipeline.solving.presolve.patterns import Library, Matcher
+from pipeline.solving.presolve.patterns import PatternBudget, PatternMatcher
 from pipeline.solving.presolve.rows import (
     Equalities,
     Rows,
-    constraints_of,
     count_by_row,
-    distinct,
-    facts_of,
-    joined,
-    stacked,
+    drop_duplicates,
+    find_facts,
+    join_equalities,
+    stack_rows,
+    to_constraints,
 )
-from pipeline.solving.presolve.rules import NOBODY, Observer, Settled, settled
+from pipeline.solving.presolve.rules import NO_OBSERVER, Observer, SettleResult, settle
 from pipeline.solving.presolve.trail import Definition, Presolved, TrailEntry
 from pipeline.solving.problem import Problem, Total
 from pipeline.solving.union_find import Contradiction, identity, mapped
@@ -58,7 +58,7 @@ _LIGHT_COMBINATIONS = 2  # passes of sums and differences; further ones make a g
 class Engine:
     """Raises `Contradiction` on finding that there is no solution. `variables` counts the constant variable 0."""
 
-    def __init__(self, clues: Clues, *, lightly: bool = False, observer: Observer = NOBODY) -> None:
+    def __init__(self, clues: Clues, *, lightly: bool = False, observer: Observer = NO_OBSERVER) -> None:
         """Takes the first step, straight from the clues.
 
         `lightly` leaves out the clusters, which gain too little on a board with no repeated patterns. Otherwise long
@@ -68,9 +68,9 @@ class Engine:
         self.variables = 1 + clues.num_variables
         self.rows: Rows
         self.trail: list[TrailEntry] = []
-        self._matcher = Matcher(Library(_BASE_PATTERNS + self.variables // _VARIABLES_PER_PATTERN))
+        self._matcher = PatternMatcher(PatternBudget(_BASE_PATTERNS + self.variables // _VARIABLES_PER_PATTERN))
         self._allowance = _MAX_PASSES * self._pass_cost(len(clues.needs))
-        first_step = settled(*_rows_and_facts(clues), self.variables, thoroughly=lightly, observer=observer)
+        first_step = settle(*_rows_and_facts(clues), self.variables, thoroughly=lightly, observer=observer)
         images, _ = self._renumber(first_step, ())
         self.total = None if clues.total is None else RunningTotal.of_cells(images, self.variables, clues.total)
         self._gate_finder = GateFinder(self.variables)
@@ -81,7 +81,7 @@ class Engine:
         else:
             self._take_turns()
         if len(self.trail) == 1:  # else a later step has seen to it, on fewer rows
-            self.rows = distinct(self.rows)
+            self.rows = drop_duplicates(self.rows)
         self._drop_cancelled_total()
 
     def _combine_briefly(self) -> None:
@@ -112,13 +112,13 @@ class Engine:
     def _settle(self) -> bool:
         """Forced, equal and opposite cells that the last step has left."""
         changed = False
-        while self._allowance > 0 and (facts := facts_of(self.rows)):
+        while self._allowance > 0 and (facts := find_facts(self.rows)):
             self._step(self.rows, facts)
             changed = True
         return changed
 
     def _simplify_overlaps(self) -> bool:
-        return self._simplify(rules.cluster_labels(self.rows, self.variables))
+        return self._simplify(rules.label_overlap_clusters(self.rows, self.variables))
 
     def _fold_gates(self) -> bool:
         changed = False
@@ -127,7 +127,7 @@ class Engine:
         return changed
 
     def _combine_equations(self) -> bool:
-        rows, facts = rules.combine(self.rows, self.variables, self._observer)
+        rows, facts = rules.combine_equations(self.rows, self.variables, self._observer)
         if rows is self.rows and not facts:
             return False
         self._step(rows, facts)
@@ -135,7 +135,9 @@ class Engine:
 
     def _simplify(self, labels: Ints) -> bool:
         self._allowance -= self._pass_cost(len(self.rows))
-        change = clusters.simplify(self.rows, labels, self.variables, self.total, self._matcher, self._observer)
+        change = clusters.simplify_clusters(
+            self.rows, labels, self.variables, self.total, self._matcher, self._observer
+        )
         if not change.facts and not change.definitions:
             return False
         self._step(change.applied_to(self.rows), change.facts, change.definitions)
@@ -143,14 +145,14 @@ class Engine:
 
     def _step(self, rows: Rows, facts: Sequence[Equalities], definitions: Sequence[Definition] = ()) -> None:
         """Go on with `rows`, after merging the equal literals and dropping the defined variables."""
-        result = settled(rows, facts, self.variables, thoroughly=True, observer=self._observer)
+        result = settle(rows, facts, self.variables, thoroughly=True, observer=self._observer)
         images, survivors = self._renumber(result, definitions)
         if self.total is not None:
             self.total.substitute(images, self.variables)
         self._gate_finder.renumber(survivors)
-        self.rows = distinct(self.rows)
+        self.rows = drop_duplicates(self.rows)
 
-    def _renumber(self, result: Settled, definitions: Sequence[Definition]) -> "_Renumbering":
+    def _renumber(self, result: SettleResult, definitions: Sequence[Definition]) -> "_Renumbering":
         rows, roots, rounds = result
         self._allowance -= self._pass_cost(len(rows)) * (1 + rounds // _ROUNDS_PER_PASS)
         images, survivors = _renumbering(roots, definitions)
@@ -172,9 +174,9 @@ def _rows_and_facts(clues: Clues) -> tuple[Rows, list[Equalities]]:
         literals = clues.members[:, span] + 1  # member i is variable i + 1, which turns the padding of -1 into `FALSE`
         literals *= literal_of(1)
         rows = Rows(literals, count_by_row(literals != FALSE), clues.needs[span], clues.needs[span])
-        facts += facts_of(rows)
+        facts += find_facts(rows)
         parts.append(rows.where(~rows.are_facts()))
-    return stacked(parts), [joined(facts)]
+    return stack_rows(parts), [join_equalities(facts)]
 
 
 class _Renumbering(NamedTuple):
@@ -201,7 +203,7 @@ def _renumbering(roots: Ints, definitions: Sequence[Definition]) -> _Renumbering
 # Of the two cells beside a 1, exactly one is a mine. That leaves one variable and no row:
 #
 # >>> from pipeline.model.board import COVERED, Board
-# >>> from pipeline.model.constraints import extract
+# >>> from pipeline.model.constraints import extract_clues as extract
 # >>> result = presolve(extract(Board([[COVERED, 1, COVERED]])))
 # >>> result.problem.system.num_variables, len(result.problem.system)
 # (1, 0)
@@ -217,7 +219,7 @@ def presolve(clues: Clues, *, lightly: bool = False) -> Presolved | None:
     except Contradiction:
         return None
     total = None if engine.total is None else Total(engine.total.weights[1:], engine.total.target)
-    return Presolved(Problem(constraints_of(engine.rows, engine.variables - 1), total), engine.trail)
+    return Presolved(Problem(to_constraints(engine.rows, engine.variables - 1), total), engine.trail)
 
 
 def prepared(clues: Clues, use_presolve: bool, meter: Meter, *, lightly: bool = False) -> Presolved | None:
@@ -240,7 +242,7 @@ def prepared(clues: Clues, use_presolve: bool, meter: Meter, *, lightly: bool = 
 # that force than clues like a wire's. The guess only chooses a method, so a wrong one costs time and nothing else.
 #
 # >>> from pipeline.model.board import COVERED, Board
-# >>> from pipeline.model.constraints import extract
+# >>> from pipeline.model.constraints import extract_clues as extract
 # >>> is_regular(extract(Board([[COVERED, 1] * 50 + [COVERED]])))
 # True
 # >>> is_regular(extract(Board([[COVERED, 0] * 50 + [COVERED]])))

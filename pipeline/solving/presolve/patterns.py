@@ -36,7 +36,7 @@ from pipeline.core.logic import (
     negation,
     variable_of,
 )
-from pipeline.solving.presolve.rows import Rows, hashes
+from pipeline.solving.presolve.rows import Rows, hash_matrix_rows
 
 # Fits an affine function with whole coefficients to its values, by exact Gaussian elimination.
 #
@@ -55,7 +55,7 @@ class Affine(NamedTuple):
     coefficients: list[int]
 
 
-def affine_fit(points: list[list[int]], values: list[int]) -> Affine | None:
+def _fit_affine(points: list[list[int]], values: list[int]) -> Affine | None:
     """Unknowns that the points leave open are taken as 0. None if there is no fit, or that one is not whole."""
     dimensions = len(points[0])
     if len(set(values)) == 1:
@@ -128,14 +128,14 @@ class Removal(NamedTuple):
     weight: Affine
 
 
-class Finding(NamedTuple):
+class Implications(NamedTuple):
     """Each column of `equal` is a pair of local literals. (`FALSE`, `TRUE`) says that the cluster has no solution."""
 
     equal: Ints
     removal: Removal | None
 
 
-class Library:
+class PatternBudget:
     """Analyses at most `allowance` distinct patterns, so that an irregular board cannot take for ever."""
 
     def __init__(self, allowance: int) -> None:
@@ -146,7 +146,7 @@ class Library:
     def is_full(self) -> bool:
         return len(self._seen) >= self._allowance
 
-    def finding(self, pattern: Pattern) -> Finding | None:
+    def finding(self, pattern: Pattern) -> Implications | None:
         if self.is_full and pattern not in self._seen:
             return None
         self._seen.add(pattern)
@@ -154,29 +154,29 @@ class Library:
 
 
 @lru_cache(maxsize=_CACHED_PATTERNS)
-def analyse(pattern: Pattern) -> Finding:
+def analyse(pattern: Pattern) -> Implications:
     count = len(pattern.private)
     tables = logic.literal_tables(count)
-    solutions = _solutions(pattern.rows, tables)
+    solutions = _solution_table(pattern.rows, tables)
     if not solutions:
-        return Finding(np.array([[FALSE], [TRUE]], np.int32), None)
+        return Implications(np.array([[FALSE], [TRUE]], np.int32), None)
     shared = [variable for variable, weight in enumerate(pattern.private, 1) if weight is None]
     private = [variable for variable, weight in enumerate(pattern.private, 1) if weight is not None]
     # With the shared variables first, none of them has a private twin, which might be removed.
-    twins = _twins([*shared, *private], solutions, tables)
+    twins = _find_twins([*shared, *private], solutions, tables)
 
     # Variables with a twin are sure to be determined, so they go first.
     candidates = [*sorted(twins), *(variable for variable in reversed(private) if variable not in twins)]
-    kept = _undetermined(candidates, solutions, count)
+    kept = _drop_determined(candidates, solutions, count)
     removed = [variable for variable in private if variable not in kept]
     kept += [variable for variable in shared if variable not in twins]
-    removal = _removal(pattern, solutions, removed, kept) if removed and len(kept) <= _MAX_KEPT else None
+    removal = _plan_removal(pattern, solutions, removed, kept) if removed and len(kept) <= _MAX_KEPT else None
     if removal is not None:
         twins = {variable: twin for variable, twin in twins.items() if variable in shared}
-    return Finding(np.array([list(map(literal_of, twins)), list(twins.values())], np.int32), removal)
+    return Implications(np.array([list(map(literal_of, twins)), list(twins.values())], np.int32), removal)
 
 
-def _solutions(rows: Iterable[PatternRow], tables: Sequence[TruthTable]) -> TruthTable:
+def _solution_table(rows: Iterable[PatternRow], tables: Sequence[TruthTable]) -> TruthTable:
     solutions = tables[TRUE]
     for literals, low, high in rows:
         most = high + 1 if high < len(literals) else low  # the greatest count that matters
@@ -189,7 +189,7 @@ def _solutions(rows: Iterable[PatternRow], tables: Sequence[TruthTable]) -> Trut
     return solutions
 
 
-def _twins(variables: list[int], solutions: TruthTable, tables: Sequence[TruthTable]) -> dict[int, int]:
+def _find_twins(variables: list[int], solutions: TruthTable, tables: Sequence[TruthTable]) -> dict[int, int]:
     """The variables that equal a constant or a literal of an earlier one in every solution, each with that literal.
 
     Of the two literals of a variable, it is enough to compare the one that is false in the last solution.
@@ -206,7 +206,7 @@ def _twins(variables: list[int], solutions: TruthTable, tables: Sequence[TruthTa
     return twins
 
 
-def _undetermined(candidates: list[int], solutions: TruthTable, count: int) -> list[int]:
+def _drop_determined(candidates: list[int], solutions: TruthTable, count: int) -> list[int]:
     """Forget in turn each candidate that the variables still there determine. Returns the candidates that stay."""
     staying = []
     for variable in candidates:
@@ -218,18 +218,18 @@ def _undetermined(candidates: list[int], solutions: TruthTable, count: int) -> l
     return staying
 
 
-def _removal(pattern: Pattern, solutions: TruthTable, removed: list[int], kept: list[int]) -> Removal | None:
+def _plan_removal(pattern: Pattern, solutions: TruthTable, removed: list[int], kept: list[int]) -> Removal | None:
     """None if the clauses would outgrow the rows, or the total cannot do without the removed variables."""
-    listed = _listed(solutions)
-    inputs = _values(listed, kept)
+    listed = _true_assignments(solutions)
+    inputs = _variable_values(listed, kept)
     allowed = inputs @ (1 << np.arange(len(kept)))  # each solution as an assignment of the kept variables alone
     allowed_table = sum(1 << assignment for assignment in allowed.tolist())
     forbidden = logic.cubes(logic.everything(len(kept)) - allowed_table, len(kept))
     if len(forbidden) > len(pattern.rows) + _MAX_EXTRA_CLAUSES:
         return None
-    outputs = _values(listed, removed)
+    outputs = _variable_values(listed, removed)
     removed_weights = np.array([pattern.private[variable - 1] for variable in removed])
-    weight = affine_fit(inputs.tolist(), (outputs @ removed_weights).tolist())
+    weight = _fit_affine(inputs.tolist(), (outputs @ removed_weights).tolist())
     if weight is None:
         return None
     tables = np.zeros((len(removed), 1 << len(kept)), bool)
@@ -237,13 +237,13 @@ def _removal(pattern: Pattern, solutions: TruthTable, removed: list[int], kept: 
     return Removal(removed, kept, tables, _clauses_against(forbidden, kept), removed_weights, weight)
 
 
-def _listed(table: TruthTable) -> Ints:
+def _true_assignments(table: TruthTable) -> Ints:
     """The assignments under which a table is true."""
     packed = np.frombuffer(table.to_bytes(table.bit_length() // 8 + 1, "little"), np.uint8)
     return np.unpackbits(packed, bitorder="little").view(bool).nonzero()[0]
 
 
-def _values(assignments: Ints, variables: list[int]) -> Ints:
+def _variable_values(assignments: Ints, variables: list[int]) -> Ints:
     """For each assignment, the value of each of the variables."""
     bits = np.array([variable - 1 for variable in variables], np.intp)
     return assignments[:, None] >> bits & 1
@@ -274,20 +274,20 @@ def _clauses_against(cubes: SumOfProducts, variables: list[int]) -> Ints:
 # True
 
 
-_ROUNDS = 2
+_REFINEMENT_ROUNDS = 2
 _MULTIPLIER = -0x61C8864680B583EB  # 2^64 over the golden ratio
 _COLOUR_BITS = 36  # sums of colours are exact in floating point, and a cluster's number fits above one
 _PADDING_LAST = 1 << 62
 
 
-class Roles(NamedTuple):
+class _Roles(NamedTuple):
     """For each literal given: its variable's rank in the cluster, from 1 and 0 for padding, and its row's, from 0."""
 
     ranks: Ints
     rows: Ints
 
 
-def roles_of(literals: Ints, rows: Ints, traits: Ints, bounds: Ints) -> Roles:
+def _refine_roles(literals: Ints, rows: Ints, traits: Ints, bounds: Ints) -> _Roles:
     """Line j of each array is for cluster j. The first three have its literals, sorted by variable, with the row and
     the trait of each. `bounds` has a number for each row, which is 0 for padding.
     """
@@ -299,28 +299,30 @@ def roles_of(literals: Ints, rows: Ints, traits: Ints, bounds: Ints) -> Roles:
     literal = literal_of(variable, is_negated(literals[is_real]))
     row = (rows + length * np.arange(clusters)[:, None])[is_real]
 
-    own_colour, bounds_colour = _mixed(traits[is_real]), _mixed(bounds.ravel())
+    own_colour, bounds_colour = _hash_colours(traits[is_real]), _hash_colours(bounds.ravel())
     colour = own_colour
-    for _ in range(_ROUNDS):
-        row_colour = _mixed(bounds_colour + _sum_by_group(row, colour, bounds.size))
+    for _ in range(_REFINEMENT_ROUNDS):
+        row_colour = _hash_colours(bounds_colour + _sum_by_group(row, colour, bounds.size))
         in_rows = _sum_by_group(literal, row_colour[row], 2 * len(cluster_of_variable))
-        colour = _mixed(own_colour + _mixed(in_rows[literal]) + in_rows[negation(literal)])
+        colour = _hash_colours(own_colour + _hash_colours(in_rows[literal]) + in_rows[negation(literal)])
 
-    variable_colour = _mixed(_sum_by_group(variable, colour, len(cluster_of_variable)))
-    places = _places(cluster_of_variable << _COLOUR_BITS | variable_colour)
+    variable_colour = _hash_colours(_sum_by_group(variable, colour, len(cluster_of_variable)))
+    places = _sorted_positions(cluster_of_variable << _COLOUR_BITS | variable_colour)
     rank = (1 + places - np.searchsorted(cluster_of_variable, cluster_of_variable))[variable]
 
     is_flipped = in_rows[1::2] > in_rows[::2]
     local = negated_if(literal_of(rank, is_negated(literal)), is_flipped[variable])
-    content = bounds_colour + _sum_by_group(row, _mixed(local), bounds.size) + _PADDING_LAST * (bounds.ravel() == 0)
+    content = (
+        bounds_colour + _sum_by_group(row, _hash_colours(local), bounds.size) + _PADDING_LAST * (bounds.ravel() == 0)
+    )
     row_rank = content.reshape(bounds.shape).argsort(axis=1, kind="stable").argsort(axis=1).ravel()
 
-    roles = Roles(*np.zeros((2, *literals.shape), np.int32))
+    roles = _Roles(*np.zeros((2, *literals.shape), np.int32))
     roles.ranks[is_real], roles.rows[is_real] = rank, row_rank[row]
     return roles
 
 
-def _mixed(values: Ints) -> Ints:
+def _hash_colours(values: Ints) -> Ints:
     product = (values.astype(np.int64) + 1) * _MULTIPLIER
     return (product ^ product >> 29) * _MULTIPLIER >> 64 - _COLOUR_BITS & (1 << _COLOUR_BITS) - 1
 
@@ -329,7 +331,7 @@ def _sum_by_group(groups: Ints, colours: Ints, count: int) -> Ints:
     return np.bincount(groups, colours, count).astype(np.int64)
 
 
-def _places(keys: Ints) -> Ints:
+def _sorted_positions(keys: Ints) -> Ints:
     """Where each would stand if they were sorted."""
     places = np.empty(len(keys), np.int64)
     places[keys.argsort(kind="stable")] = np.arange(len(keys))
@@ -344,11 +346,11 @@ def _places(keys: Ints) -> Ints:
 # arrays, for thousands of clusters at a time; only one cluster of each shape is looked at in Python. Where that leaves
 # many shapes, the variables and rows are first sorted by the roles that `symmetry` finds.
 #
-# Invariant: in every copy, putting `Copies.literals[v]` for each local variable v gives back the cluster's own rows.
+# Invariant: in every copy, putting `PatternCopies.literals[v]` for each local variable v gives back the cluster's own rows.
 #
 # The clusters {x2 OR x1, NOT x2 OR NOT x1} and {NOT x5 OR x4, x5 OR NOT x4} are two copies of one pattern:
 #
-# >>> from pipeline.solving.presolve.rows import clauses
+# >>> from pipeline.solving.presolve.rows import clauses_to_rows as clauses
 # >>> rows = clauses(np.array([[4, 2], [5, 3], [11, 8], [10, 9]]).T)
 # >>> traits = traits_of(is_private=np.zeros(6, bool), weights=None)
 # >>> (copies,) = Matcher(Library(allowance=1)).copies(rows, np.array([[0, 1], [2, 3]]), traits)
@@ -380,11 +382,11 @@ _MIN_COPIES = 16  # once the library is full, fewer copies than this are not wor
 _FEW_SHAPES, _CLUSTERS_PER_SHAPE = 6, 100
 
 
-class Copies(NamedTuple):
+class PatternCopies(NamedTuple):
     """Copy j has the rows numbered `clusters[j]`. In it, the local variable v is the literal `literals[v, j]`."""
 
     pattern: Pattern
-    finding: Finding
+    finding: Implications
     clusters: Ints
     literals: Ints
 
@@ -393,16 +395,16 @@ class Copies(NamedTuple):
         return negated_if(self.literals[variable_of(local)], is_negated(local)[..., None])
 
 
-class _Lesson(NamedTuple):
+class _KnownShape(NamedTuple):
     """What is known of a shape. Its sorted keys end with the literals, however much padding stands before them."""
 
     pattern: Pattern
-    finding: Finding
+    finding: Implications
     first_keys: Ints  # for each local variable from 1, where it first stands, as a negative index
     length: int  # its number of rows
 
 
-def traits_of(is_private: Bools, weights: Ints | None) -> Ints:
+def literal_traits(is_private: Bools, weights: Ints | None) -> Ints:
     """For each literal, the fields of its entries that are the same wherever it stands."""
     if weights is None:
         weights = np.zeros(len(is_private), np.int32)
@@ -413,22 +415,22 @@ def traits_of(is_private: Bools, weights: Ints | None) -> Ints:
     return np.stack([others + own, others - own], axis=1).reshape(-1)
 
 
-class Matcher:
+class PatternMatcher:
     """Remembers the shapes that it has met, since most clusters of an irregular board last from pass to pass."""
 
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: PatternBudget) -> None:
         self._library = library
-        self._lessons: dict[tuple[tuple[int, ...], tuple[int, ...]], _Lesson | None] = {}
+        self._lessons: dict[tuple[tuple[int, ...], tuple[int, ...]], _KnownShape | None] = {}
 
-    def copies(self, rows: Rows, clusters: Ints, traits: Ints) -> Iterator[Copies]:
+    def copies(self, rows: Rows, clusters: Ints, traits: Ints) -> Iterator[PatternCopies]:
         """The copies of each pattern that implies something. `clusters[j]` holds the row numbers of cluster j."""
         keys, bounds = _keys_and_bounds(rows, clusters, len(traits))
         literals: Ints = (keys >> _ROW_BITS & ~1 | is_negated(keys)).astype(np.int32, copy=False)
         places = keys.shape[1]
-        runs = _runs(keys, literals, bounds, traits)
+        runs = _group_by_shape(keys, literals, bounds, traits)
         if len(runs.starts) > max(_FEW_SHAPES, len(clusters) // _CLUSTERS_PER_SHAPE):
-            keys, literals, bounds = _by_role(keys, literals, bounds, traits)
-            runs = _runs(keys, literals, bounds, traits)
+            keys, literals, bounds = _sort_by_role(keys, literals, bounds, traits)
+            runs = _group_by_shape(keys, literals, bounds, traits)
         for shape, chosen in runs.commonest_first():
             if self._library.is_full and len(chosen) < _MIN_COPIES:
                 return
@@ -436,15 +438,17 @@ class Matcher:
             if lesson is not None:
                 found = np.zeros((1 + len(lesson.first_keys), len(chosen)), np.int32)
                 literals.take(lesson.first_keys[:, None] + (chosen + 1) * places, out=found[1:], mode="wrap")
-                yield Copies(lesson.pattern, lesson.finding, clusters.take(chosen, axis=0)[:, : lesson.length], found)
+                yield PatternCopies(
+                    lesson.pattern, lesson.finding, clusters.take(chosen, axis=0)[:, : lesson.length], found
+                )
 
-    def _lesson(self, entries: tuple[int, ...], bounds: tuple[int, ...]) -> _Lesson | None:
+    def _lesson(self, entries: tuple[int, ...], bounds: tuple[int, ...]) -> _KnownShape | None:
         shape = entries, bounds
         if shape not in self._lessons:
-            pattern, first_keys = _decoded(entries, bounds)
+            pattern, first_keys = _decode_shape(entries, bounds)
             finding = self._library.finding(pattern)
             if finding is not None and (finding.equal.size or finding.removal is not None):
-                self._lessons[shape] = _Lesson(pattern, finding, np.array(first_keys), len(bounds))
+                self._lessons[shape] = _KnownShape(pattern, finding, np.array(first_keys), len(bounds))
             else:
                 self._lessons[shape] = None
         return self._lessons[shape]
@@ -469,7 +473,7 @@ def _keys_and_bounds(rows: Rows, clusters: Ints, literal_count: int) -> tuple[In
     return keys, bounds.reshape(length, count).T
 
 
-def _entries(keys: Ints, literals: Ints, traits: Ints) -> Ints:
+def _shape_entries(keys: Ints, literals: Ints, traits: Ints) -> Ints:
     differences = keys.copy()  # from the key before; the first has none
     differences.reshape(-1)[1:] ^= keys.reshape(-1)[:-1]
     differences[:, 0] = _BEGINS
@@ -481,10 +485,10 @@ def _entries(keys: Ints, literals: Ints, traits: Ints) -> Ints:
     return entries
 
 
-def _by_role(keys: Ints, literals: Ints, bounds: Ints, traits: Ints) -> tuple[Ints, Ints, Ints]:
+def _sort_by_role(keys: Ints, literals: Ints, bounds: Ints, traits: Ints) -> tuple[Ints, Ints, Ints]:
     """The same three, with the variables and rows of each cluster numbered and sorted by their roles."""
     rows = (keys & _ROW_FIELD) >> 1
-    roles = roles_of(literals, rows, traits.take(literals, mode="wrap"), bounds)
+    roles = _refine_roles(literals, rows, traits.take(literals, mode="wrap"), bounds)
     keys = roles.ranks << _VARIABLE_SHIFT | roles.rows << 1 | is_negated(literals)
     order = keys.argsort(axis=1)
     cluster, place = literals.nonzero()
@@ -493,7 +497,7 @@ def _by_role(keys: Ints, literals: Ints, bounds: Ints, traits: Ints) -> tuple[In
     return np.take_along_axis(keys, order, axis=1), np.take_along_axis(literals, order, axis=1), new_bounds
 
 
-class _Runs(NamedTuple):
+class _ShapeGroups(NamedTuple):
     """`shapes[i]` is that of cluster `order[i]`. Equal ones stand together, from a start up to its stop."""
 
     shapes: Ints
@@ -507,14 +511,14 @@ class _Runs(NamedTuple):
             yield self.shapes[self.starts[run]].tolist(), self.order[self.starts[run] : self.stops[run]]
 
 
-def _runs(keys: Ints, literals: Ints, bounds: Ints, traits: Ints) -> _Runs:
+def _group_by_shape(keys: Ints, literals: Ints, bounds: Ints, traits: Ints) -> _ShapeGroups:
     """Of the shapes that have few enough variables.
 
     Sorting by hash brings the equal shapes together. Two that only share a hash may split each other's runs.
     """
-    shapes, places = np.concatenate([_entries(keys, literals, traits), bounds], axis=1), keys.shape[1]
+    shapes, places = np.concatenate([_shape_entries(keys, literals, traits), bounds], axis=1), keys.shape[1]
     position_mask = low_bits(len(shapes).bit_length())
-    order = hashes(shapes) & ~position_mask | np.arange(len(shapes))
+    order = hash_matrix_rows(shapes) & ~position_mask | np.arange(len(shapes))
     order.sort()
     order &= position_mask
     shapes = shapes.take(order, axis=0)
@@ -524,10 +528,10 @@ def _runs(keys: Ints, literals: Ints, bounds: Ints, traits: Ints) -> _Runs:
     (edges,) = is_edge.nonzero()
     starts, stops = edges[:-1], edges[1:]
     (small,) = ((shapes[starts, :places] & _BEGINS).sum(axis=1) <= MAX_VARIABLES * _BEGINS).nonzero()
-    return _Runs(shapes, order, starts[small], stops[small])
+    return _ShapeGroups(shapes, order, starts[small], stops[small])
 
 
-def _decoded(entries: tuple[int, ...], bounds: tuple[int, ...]) -> tuple[Pattern, list[int]]:
+def _decode_shape(entries: tuple[int, ...], bounds: tuple[int, ...]) -> tuple[Pattern, list[int]]:
     """Number the variables from 1 as they come. The first literal of each counts as the one that is not negated."""
     members: list[list[int]] = [[] for _ in bounds]
     first_keys: list[int] = []

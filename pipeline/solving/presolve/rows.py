@@ -1,13 +1,13 @@
 """Rows of the form "between `low` and `high` of these literals are true", and what each says alone.
 
-Invariant: a `normalised` row holds no constant and no literal beside its negation, its literals are in falling order,
+Invariant: a `normalise` row holds no constant and no literal beside its negation, its literals are in falling order,
 and 0 <= low <= high <= size. A literal may repeat, which gives it a weight.
 
 "Exactly three of x1, true, x2, NOT x1" comes down to "exactly one of x2", which forces x2:
 
 >>> three = np.array([3], np.int8)
->>> rows = normalised(np.array([[2, TRUE, 4, 3]]).T, low=three, high=three)
->>> rows.literals.T.tolist(), rows.low.tolist(), forced(rows).tolist()
+>>> rows = normalise(np.array([[2, TRUE, 4, 3]]).T, low=three, high=three)
+>>> rows.literals.T.tolist(), rows.low.tolist(), forced_literals(rows).tolist()
 ([[4]], [1], [4])
 """
 
@@ -34,7 +34,7 @@ _POWERS = np.cumprod(np.full(_MAX_HASHED_LENGTH, _GOLDEN_RATIO, np.uint64))
 _MULTIPLIERS = ((_POWERS ^ (_POWERS >> _STIR_SHIFT)) | 1).view(np.int64)
 
 
-class BrokenRows(Contradiction):
+class UnsatisfiableRows(Contradiction):
     """The rows with these `numbers` cannot hold, whatever the other rows say."""
 
     def __init__(self, numbers: Ints) -> None:
@@ -79,7 +79,7 @@ class Rows:
         return (self.size == 2) & (self.low == 1) & (self.high == 1)
 
     def are_facts(self) -> Bools:
-        """Which rows say no more than `facts_of` gets from them."""
+        """Which rows say no more than `find_facts` gets from them."""
         return self.are_opposites() | (self.low == self.high) & ((self.low == self.size) | (self.high == 0))
 
     def are_clauses(self) -> Bools:
@@ -94,11 +94,11 @@ class Equalities(NamedTuple):
 
     @property
     def fixes_values(self) -> bool:
-        """For those of `facts_of`: are these the forced literals?"""
+        """For those of `find_facts`: are these the forced literals?"""
         return self.right[0] == TRUE
 
 
-def joined(facts: Sequence[Equalities]) -> Equalities:
+def join_equalities(facts: Sequence[Equalities]) -> Equalities:
     if len(facts) == 1:
         return facts[0]
     nothing = np.empty(0, np.int32)
@@ -109,7 +109,7 @@ def all_true(literals: Ints) -> Equalities:
     return Equalities(literals, np.full_like(literals, TRUE))
 
 
-def stacked(parts: Sequence[Rows]) -> Rows:
+def stack_rows(parts: Sequence[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
     literals = np.zeros((max(len(part.literals) for part in parts), sum(map(len, parts))), np.int32)
@@ -123,7 +123,7 @@ def stacked(parts: Sequence[Rows]) -> Rows:
     return Rows(literals, size, low, high)
 
 
-def clauses(literals: Ints) -> Rows:
+def clauses_to_rows(literals: Ints) -> Rows:
     """The rows "at least one of these", not yet normalised."""
     size = count_by_row(literals > TRUE)
     return Rows(literals, size, np.ones_like(size), size)
@@ -135,27 +135,27 @@ def count_by_row(marked: Bools) -> Ints:
     return counts
 
 
-def hashes(matrix: Ints) -> Ints:
+def hash_matrix_rows(matrix: Ints) -> Ints:
     """One for each line `matrix[i]`."""
     return matrix @ _MULTIPLIERS[: matrix.shape[1]]
 
 
-def substituted(rows: Rows, images: Ints) -> Rows:
+def substitute(rows: Rows, images: Ints) -> Rows:
     """The rows after each variable is replaced by its image, without the trivial ones."""
     parts = []
     for span in chunks(len(rows)):
-        part = normalised(mapped(images, rows.literals[:, span]), rows.low[span], rows.high[span])
+        part = normalise(mapped(images, rows.literals[:, span]), rows.low[span], rows.high[span])
         parts.append(part.where(part.can_fail()))
-    return stacked(parts)
+    return stack_rows(parts)
 
 
-def normalised(literals: Ints, low: Ints, high: Ints) -> Rows:
+def normalise(literals: Ints, low: Ints, high: Ints) -> Rows:
     """Takes out constants and opposite pairs, which count for one whatever their value. Changes `literals`."""
     is_true = literals == TRUE
     certain = count_by_row(is_true)
     if np.count_nonzero(certain):
         literals -= is_true  # TRUE becomes FALSE. Here and below, arithmetic is quicker than assigning through a mask.
-    _sort(literals)
+    _sort_literals(literals)
     (mixed,) = (literals[:-1] == negation(literals[1:])).any(axis=0).nonzero()
     if len(mixed):
         part = literals.take(mixed, axis=1, mode="wrap")
@@ -165,7 +165,7 @@ def normalised(literals: Ints, low: Ints, high: Ints) -> Rows:
     low, high = low - certain, np.minimum(high - certain, size)
     low *= low > 0
     if np.count_nonzero(low > high):
-        raise BrokenRows(np.flatnonzero(low > high))
+        raise UnsatisfiableRows(np.flatnonzero(low > high))
     return Rows(literals[: size.max(initial=0)], size, low, high)
 
 
@@ -178,18 +178,18 @@ def _cancel_opposites(literals: Ints) -> Ints:
         stays = np.logical_not(opposite, out=opposite)
         literals[:-1] *= stays
         literals[1:] *= stays
-        _sort(literals)
+        _sort_literals(literals)
     return pairs
 
 
-def _sort(literals: Ints) -> None:
+def _sort_literals(literals: Ints) -> None:
     """Put the literals of each row in falling order. For many rows, by a sorting network on all of them at once."""
     width, count = literals.shape
     if count < _NETWORK_ROWS_PER_PLACE * width:
         literals[::-1].sort(axis=0)
         return
     places = list(literals)
-    for first, second in _network(width):
+    for first, second in _sorting_network(width):
         upper, lower = places[first], places[second]
         least = np.minimum(upper, lower)
         np.maximum(upper, lower, out=upper)
@@ -197,10 +197,10 @@ def _sort(literals: Ints) -> None:
 
 
 @cache
-def _network(width: int) -> list[tuple[int, int]]:
+def _sorting_network(width: int) -> list[tuple[int, int]]:
     """The pairs of places that Batcher's odd-even merge sort compares, in order.
 
-    >>> _network(4)
+    >>> _sorting_network(4)
     [(0, 1), (2, 3), (0, 2), (1, 3), (1, 2)]
     """
     powers = [1 << bit for bit in range((width - 1).bit_length())]
@@ -214,7 +214,7 @@ def _network(width: int) -> list[tuple[int, int]]:
     ]
 
 
-def distinct(rows: Rows) -> Rows:
+def drop_duplicates(rows: Rows) -> Rows:
     """Drops repeated rows. Sorting keys with the fields | hash | row number | brings the repeats together."""
     if len(rows) < 2:
         return rows
@@ -237,17 +237,17 @@ def distinct(rows: Rows) -> Rows:
     return rows.where(keep)
 
 
-def forced(rows: Rows) -> Ints:
+def forced_literals(rows: Rows) -> Ints:
     """The literals that some row makes true: it needs all of its literals, or none."""
     (full,) = ((rows.low == rows.size) | (rows.high == 0)).nonzero()
     literals = rows.literals.take(full, axis=1, mode="wrap")
     return negated_if(literals, rows.high.take(full) == 0).compress((literals != FALSE).ravel())
 
 
-def facts_of(rows: Rows) -> list[Equalities]:
+def find_facts(rows: Rows) -> list[Equalities]:
     """Forced literals, and the opposite literals of each row "exactly one of these two"."""
     facts = []
-    if len(true := forced(rows)):
+    if len(true := forced_literals(rows)):
         facts.append(all_true(true))
     if len(pairs := rows.are_opposites().nonzero()[0]):
         first, second = (place.take(pairs, mode="wrap") for place in rows.literals[:2])
@@ -255,7 +255,7 @@ def facts_of(rows: Rows) -> list[Equalities]:
     return facts
 
 
-def constraints_of(rows: Rows, variables: int) -> Constraints:
+def to_constraints(rows: Rows, variables: int) -> Constraints:
     """A run of one literal becomes one term. NOT x is 1 - x, and each such 1 moves into the bounds. No row is empty."""
     is_last = rows.literals != FALSE  # of its run
     is_last[:-1] &= rows.literals[:-1] != rows.literals[1:]

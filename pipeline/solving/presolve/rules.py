@@ -7,8 +7,8 @@ Invariant: after each round, the rows are normalised and hold only the roots of 
 Given x1 = x2, the row x1 + NOT x2 + x3 = 2 forces x3, which the next round takes out of x3 + x4 + x5 + x6 = 2:
 
 >>> two = np.array([2, 2], np.int8)
->>> rows = normalised(np.array([[2, 5, 6, 0], [6, 8, 10, 12]], np.int32).T, low=two, high=two)
->>> result = settled(rows, [Equalities(np.array([2]), np.array([4]))], variables=7, thoroughly=True)
+>>> rows = normalise(np.array([[2, 5, 6, 0], [6, 8, 10, 12]], np.int32).T, low=two, high=two)
+>>> result = settle(rows, [Equalities(np.array([2]), np.array([4]))], variables=7, thoroughly=True)
 >>> result.roots.tolist(), result.rows.literals.T.tolist(), result.rounds
 ([0, 2, 2, 1, 8, 10, 12], [[12, 10, 8]], 2)
 """
@@ -21,18 +21,18 @@ import numpy as np
 
 from pipeline.core.arrays import Ints, begins_run, chunks, key_pairs, low_bits, pair_keys
 from pipeline.core.logic import FALSE, literal_of, negated_if, negation, variable_of
-from pipeline.solving.presolve.patterns import Copies
+from pipeline.solving.presolve.patterns import PatternCopies
 from pipeline.solving.presolve.rows import (
-    BrokenRows,
     Equalities,
     Rows,
+    UnsatisfiableRows,
     all_true,
-    facts_of,
-    forced,
-    joined,
-    normalised,
-    stacked,
-    substituted,
+    find_facts,
+    forced_literals,
+    join_equalities,
+    normalise,
+    stack_rows,
+    substitute,
 )
 from pipeline.solving.settings import threshold
 from pipeline.solving.union_find import Contradiction, connected, flatten, identity, mapped, unite
@@ -49,7 +49,7 @@ class Observer:
     def adds(self, left: Rows, right: Rows, sums: Rows, replacing: Ints) -> None:
         """Equations are added in pairs. The sums that are facts are used, and those numbered in `replacing`."""
 
-    def finds(self, copies: Copies) -> None:
+    def finds(self, copies: PatternCopies) -> None:
         """What a pattern implies is applied to each of its copies."""
 
     def renumbers(self, images: Ints, survivors: Ints, rows: Rows) -> None:
@@ -62,7 +62,7 @@ class Observer:
         """These facts together make some literal equal to its negation."""
 
 
-NOBODY = Observer()
+NO_OBSERVER = Observer()
 
 
 # Follows forced literals one at a time. A long chain of them would cost a whole array pass per link.
@@ -72,7 +72,7 @@ NOBODY = Observer()
 #
 # Invariant: the room of a row reflects exactly the literals in the state `_COUNTED`.
 #
-# >>> from pipeline.solving.presolve.rows import clauses
+# >>> from pipeline.solving.presolve.rows import clauses_to_rows as clauses
 # >>> propagate(clauses(np.array([[2, 0], [4, 3], [7, 5]]).T), variables=4).tolist()  # x1, so x2, so NOT x3
 # [2, 4, 7]
 
@@ -88,10 +88,10 @@ def propagate(rows: Rows, variables: int) -> Ints:
     # The loop reads single numbers, which is quicker through `data`, a memoryview, than from an array.
     by_row, width = np.ascontiguousarray(rows.literals.T).reshape(-1), len(rows.literals)
     members = by_row.data
-    occurrences, starts = _occurrences(by_row, width, variables)
+    occurrences, starts = _index_occurrences(by_row, width, variables)
     room_for_true, room_for_false = rows.high.copy().data, (rows.size - rows.low).data
 
-    found: list[int] = sorted(set(forced(rows).tolist()))
+    found: list[int] = sorted(set(forced_literals(rows).tolist()))
     state = bytearray([_UNKNOWN]) * literal_of(variables)
     for literal in found:
         state[literal] = _FOUND
@@ -116,7 +116,7 @@ def propagate(rows: Rows, variables: int) -> Ints:
     return np.array(found, np.int32)
 
 
-def _occurrences(by_row: Ints, width: int, variables: int) -> tuple[memoryview, memoryview]:
+def _index_occurrences(by_row: Ints, width: int, variables: int) -> tuple[memoryview, memoryview]:
     """Row numbers, and `starts`: the rows of literal l are those from `starts[l]` up to `starts[l + 1]`."""
     (places,) = (by_row != FALSE).nonzero()
     literals = by_row.take(places)
@@ -131,44 +131,44 @@ _ROWS_PER_FACT = 8  # with more rows than this for each fact, a round picks out 
 _MAX_ROUNDS = 200
 # After so many rounds with forced literals, these may be the heads of long chains. Those are quicker to follow one
 # literal at a time, although that needs an index of all the rows.
-_MAX_WAITS = 24
+_MAX_FORCING_ROUNDS = 24
 
 
-class Settled(NamedTuple):
+class SettleResult(NamedTuple):
     rows: Rows
     roots: Ints  # for each variable, the equal literal of the lowest variable
     rounds: int
 
 
-def settled(
-    rows: Rows, facts: Sequence[Equalities], variables: int, *, thoroughly: bool, observer: Observer = NOBODY
-) -> Settled:
+def settle(
+    rows: Rows, facts: Sequence[Equalities], variables: int, *, thoroughly: bool, observer: Observer = NO_OBSERVER
+) -> SettleResult:
     """`rows` need not be normalised, and are not changed. Unless `thoroughly`, it stops once the facts are few."""
     parent = identity(variables)
-    _merge(parent, joined(facts), observer)
+    _merge(parent, join_equalities(facts), observer)
     observer.rewrites(rows, parent)
-    rows = substituted(rows, parent)
+    rows = substitute(rows, parent)
     rounds, waits = 1, 0
-    facts = facts_of(rows)
+    facts = find_facts(rows)
     while facts and rounds < _MAX_ROUNDS:
         are_few = _ROWS_PER_FACT * sum(len(fact.left) for fact in facts) < len(rows)
         if are_few and not thoroughly:
             break
         if facts[0].fixes_values:
             waits += 1
-        if waits > threshold(_MAX_WAITS, low=0):
+        if waits > threshold(_MAX_FORCING_ROUNDS, low=0):
             facts, waits = [*facts, all_true(propagate(rows, variables))], 0
-        hooked = _merge(parent, joined(facts), observer)
+        hooked = _merge(parent, join_equalities(facts), observer)
         if _ROWS_PER_FACT * len(hooked) < len(rows):
-            facts = facts_of(_rewrite_touched(rows, hooked, parent, observer))
+            facts = find_facts(_rewrite_touched(rows, hooked, parent, observer))
         else:
             observer.rewrites(rows, parent)
-            rows = substituted(rows, parent)
-            facts = facts_of(rows)
+            rows = substitute(rows, parent)
+            facts = find_facts(rows)
         rounds += 1
     if rounds > 1:
         flatten(parent)
-    return Settled(rows.where(rows.can_fail()), parent, rounds)
+    return SettleResult(rows.where(rows.can_fail()), parent, rounds)
 
 
 def _merge(parent: Ints, facts: Equalities, observer: Observer) -> Ints:
@@ -189,7 +189,7 @@ def _rewrite_touched(rows: Rows, hooked: Ints, parent: Ints, observer: Observer)
     (touched,) = is_touched.nonzero()
     before = rows.take(touched)
     observer.rewrites(before, parent)
-    after = normalised(mapped(parent, before.literals), before.low, before.high)
+    after = normalise(mapped(parent, before.literals), before.low, before.high)
     rows.overwrite(touched, after)
     return after
 
@@ -214,11 +214,11 @@ _MAX_MERGED_PLACES = 5
 _PARTNERS = 3  # an equation is combined with this many others for each pair of its variables
 
 
-def overlapping(rows: Rows, variables: int, reach: int) -> tuple[Ints, Ints]:
+def _find_overlaps(rows: Rows, variables: int, reach: int) -> tuple[Ints, Ints]:
     """Pairs of rows with two variables in common. Each row meets the next `reach` others that have the two."""
     row_bits = len(rows).bit_length()
     row_mask = low_bits(row_bits)
-    keys = _keys(rows, variables, row_bits)
+    keys = _overlap_keys(rows, variables, row_bits)
     keys.sort(kind="stable" if len(rows.literals) <= _MAX_MERGED_PLACES else None)
     pairs = []
     for span, distance in product(chunks(len(keys)), range(1, reach + 1)):
@@ -229,7 +229,7 @@ def overlapping(rows: Rows, variables: int, reach: int) -> tuple[Ints, Ints]:
     return left, right
 
 
-def _keys(rows: Rows, variables: int, row_bits: int) -> Ints:
+def _overlap_keys(rows: Rows, variables: int, row_bits: int) -> Ints:
     """They may lose the high bits of the second variable. A false pair wastes work and does no harm."""
     second_bits = _KEY_BITS - row_bits - variables.bit_length()
     second_mask = low_bits(min(second_bits, _MAX_VARIABLE_BITS))
@@ -248,12 +248,12 @@ def _keys(rows: Rows, variables: int, row_bits: int) -> Ints:
     return keys
 
 
-def cluster_labels(rows: Rows, variables: int) -> Ints:
+def label_overlap_clusters(rows: Rows, variables: int) -> Ints:
     """For each row, the first row that a chain of overlaps links it to."""
-    return connected(len(rows), *overlapping(rows, variables, reach=1))
+    return connected(len(rows), *_find_overlaps(rows, variables, reach=1))
 
 
-def combine(rows: Rows, variables: int, observer: Observer = NOBODY) -> tuple[Rows, list[Equalities]]:
+def combine_equations(rows: Rows, variables: int, observer: Observer = NO_OBSERVER) -> tuple[Rows, list[Equalities]]:
     """Add and subtract overlapping equations. Returns `rows` itself if none could be shortened.
 
     A row is replaced only by its combination with an earlier one in the order of (size, position), so all
@@ -261,7 +261,7 @@ def combine(rows: Rows, variables: int, observer: Observer = NOBODY) -> tuple[Ro
     """
     equations = np.flatnonzero(rows.low == rows.high)
     equations = equations[np.argsort(rows.size[equations], kind="stable")]
-    earlier, later = overlapping(rows.take(equations), variables, _PARTNERS)
+    earlier, later = _find_overlaps(rows.take(equations), variables, _PARTNERS)
     pairs = np.sort(pair_keys(earlier, later).compress(earlier != later))
     earlier, later = key_pairs(pairs.compress(begins_run(pairs)))
     if not len(later):
@@ -269,8 +269,8 @@ def combine(rows: Rows, variables: int, observer: Observer = NOBODY) -> tuple[Ro
     targets = np.tile(equations[later], 2)  # once for the sum, and once for the difference
     left, right = rows.take(targets), _in_both_signs(rows.take(equations[earlier]))
     try:
-        results = _sums(left, right)
-    except BrokenRows as broken:
+        results = _add_equations(left, right)
+    except UnsatisfiableRows as broken:
         observer.meets_impossible_sums(left.take(broken.numbers), right.take(broken.numbers))
         raise
     shorter = np.flatnonzero(results.size < left.size)
@@ -278,10 +278,10 @@ def combine(rows: Rows, variables: int, observer: Observer = NOBODY) -> tuple[Ro
     replacing = shorter[first]
     observer.adds(left, right, results, replacing)
     if not len(replacing):
-        return rows, facts_of(results)
+        return rows, find_facts(results)
     keep = np.ones(len(rows), bool)
     keep[replaced] = False
-    return stacked([rows.where(keep), results.take(replacing)]), facts_of(results)
+    return stack_rows([rows.where(keep), results.take(replacing)]), find_facts(results)
 
 
 def _in_both_signs(equations: Rows) -> Rows:
@@ -291,6 +291,6 @@ def _in_both_signs(equations: Rows) -> Rows:
     return Rows(np.hstack([equations.literals, negated]), np.tile(equations.size, 2), needs, needs)
 
 
-def _sums(left: Rows, right: Rows) -> Rows:
+def _add_equations(left: Rows, right: Rows) -> Rows:
     needs = left.low + right.low
-    return normalised(np.vstack([left.literals, right.literals]), needs, needs)
+    return normalise(np.vstack([left.literals, right.literals]), needs, needs)

@@ -25,8 +25,8 @@ from pipeline.core.logic import (
     negation,
     variable_of,
 )
-from pipeline.model.constraints import joined
-from pipeline.solving.presolve.rows import Rows, clauses, constraints_of
+from pipeline.model.constraints import join_constraints
+from pipeline.solving.presolve.rows import Rows, clauses_to_rows, to_constraints
 from pipeline.solving.problem import Problem, Total
 from pipeline.solving.union_find import identity, mapped
 
@@ -101,7 +101,7 @@ class Presolved:
 # [((2, 4),)]
 
 
-class Defined(NamedTuple):
+class DefinedProblem(NamedTuple):
     """The variables of `problem` are the presolved ones, then one for each of the `gates`.
 
     `literals[i]` is true when covered cell i holds a mine. It is `FALSE` or `TRUE` if presolve has settled the cell.
@@ -120,10 +120,10 @@ class _NormalForm(NamedTuple):
     negated: bool
 
 
-def with_definitions(presolved: Presolved, settled: Ints | None = None) -> Defined:
+def define_cells(presolved: Presolved, settled: Ints | None = None) -> DefinedProblem:
     """`settled` has 0 or 1 for each presolved variable whose value is known, and else -1. No gate reads a known one."""
     system, total = presolved.problem.system, presolved.problem.total
-    gates = _GateMaker(system.num_variables)
+    gates = _GateTable(system.num_variables)
     literals = identity(1 + system.num_variables)  # for each variable of the step that the walk has reached
     if settled is not None:
         literals[1:][settled == 0], literals[1:][settled == 1] = FALSE, TRUE
@@ -134,11 +134,13 @@ def with_definitions(presolved: Presolved, settled: Ints | None = None) -> Defin
     families, made = gates.families(), gates.last_variable - system.num_variables
     if total is not None:
         total = Total(np.pad(total.weights, (0, made)), total.target)  # a gate weighs nothing
-    defining = constraints_of(_defining_clauses(families, made, 1 + system.num_variables), gates.last_variable)
-    return Defined(Problem(joined(system, defining), total), literals[1:], _sums_of_products(families, made))
+    defining = to_constraints(_defining_clauses(families, made, 1 + system.num_variables), gates.last_variable)
+    return DefinedProblem(
+        Problem(join_constraints(system, defining), total), literals[1:], _sums_of_products(families, made)
+    )
 
 
-def _define(definition: Definition, literals: Ints, gates: "_GateMaker") -> None:
+def _define(definition: Definition, literals: Ints, gates: "_GateTable") -> None:
     """Fill in the `literals` of the targets. Copies that have the same operands are worked out once."""
     operands, kind_of_copy = distinct_columns(mapped(literals, definition.arguments))
     inputs, local = _in_local_variables(operands)
@@ -170,7 +172,7 @@ def _in_local_variables(operands: Ints) -> tuple[Ints, Ints]:
     return inputs, literal_of(local, is_negated(operands))
 
 
-class _Family(NamedTuple):
+class _GateFamily(NamedTuple):
     """All the gates of one function. Gate `numbers[j]`, counted from 0, has the literals `inputs[:, j]`."""
 
     numbers: Ints
@@ -184,7 +186,7 @@ class _Family(NamedTuple):
         return negated_if(self.inputs[column_of(local)], is_negated(local)[:, None])
 
 
-class _GateMaker:
+class _GateTable:
     """Gives each distinct function of two variables or more the next free variable."""
 
     def __init__(self, last_variable: int) -> None:
@@ -205,9 +207,9 @@ class _GateMaker:
         self.last_variable += len(new)
         return literal_of(np.fromiter(map(by_inputs.__getitem__, keys), np.int32, len(keys)), negated)
 
-    def families(self) -> list[_Family]:
+    def families(self) -> list[_GateFamily]:
         return [
-            _Family(
+            _GateFamily(
                 np.fromiter(by_inputs.values(), np.int32) - self._first_variable,
                 np.frombuffer(b"".join(by_inputs), np.int32).reshape(-1, arity).T,
                 *_covers(table, arity),
@@ -221,7 +223,7 @@ def _as_bytes(matrix: Ints) -> list[bytes]:
     return columns
 
 
-def _sums_of_products(families: list[_Family], gates: int) -> list[SumOfProducts]:
+def _sums_of_products(families: list[_GateFamily], gates: int) -> list[SumOfProducts]:
     """They are tuples throughout, which the garbage collector soon stops searching."""
     made: list[SumOfProducts] = [()] * gates
     for family in families:
@@ -231,7 +233,7 @@ def _sums_of_products(families: list[_Family], gates: int) -> list[SumOfProducts
     return made
 
 
-def _defining_clauses(families: list[_Family], gates: int, first_variable: int) -> Rows:
+def _defining_clauses(families: list[_GateFamily], gates: int, first_variable: int) -> Rows:
     """Gate by gate: each cube on which it is false implies that, and likewise each on which it is true."""
     counts = np.zeros(gates, np.intp)
     for family in families:
@@ -245,7 +247,7 @@ def _defining_clauses(families: list[_Family], gates: int, first_variable: int) 
             for cube in cubes:
                 literals[0, places], literals[1 : 1 + len(cube), places] = implied, negation(family.real(cube))
                 places += 1
-    return clauses(literals)
+    return clauses_to_rows(literals)
 
 
 @cache

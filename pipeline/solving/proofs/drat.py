@@ -17,7 +17,7 @@ from pipeline.solving.union_find import connected
 _EMPTY_CLAUSE = b"0\n"
 
 
-class Written(NamedTuple):
+class ProofSize(NamedTuple):
     """The size of a finished proof and of its clauses."""
 
     uses_total: bool
@@ -26,11 +26,11 @@ class Written(NamedTuple):
     lemmas: int
 
 
-class Steps:
+class DratWriter:
     r"""A proof ends with its first empty clause, and whatever comes after that is dropped.
 
     >>> import io, numpy as np
-    >>> steps = Steps(stream := io.BytesIO())
+    >>> steps = DratWriter(stream := io.BytesIO())
     >>> steps.add([np.array([[1, -2]])])
     >>> steps.write([b"d 1 -2 0\n0\n3 0\n"])
     >>> steps.end()
@@ -98,7 +98,7 @@ _MORE = 1 << _DIGIT_BITS
 _START_OF_DELETION, _END_OF_STEP = 2**31 - 1, 2**31 - 2
 
 
-class Search:
+class ProofSearch:
     """Raises `LimitError` past `max_propagations`, or once its proof is too long."""
 
     def __init__(
@@ -222,7 +222,7 @@ _VARIABLES_PER_BATCH = 2000
 _NO_BATCH = -1
 
 
-def batches(clauses: Sequence[Ints], asked: Ints) -> Iterator[tuple[list[Ints], Ints]]:
+def split_by_component(clauses: Sequence[Ints], asked: Ints) -> Iterator[tuple[list[Ints], Ints]]:
     """The DIMACS clauses of some whole components, and the `asked` literals that lie in those. No clause is empty."""
     blocks = _by_length(clauses)
     batch_of = _batch_numbers(blocks, asked)

@@ -28,10 +28,10 @@ import numpy as np
 from pipeline.core.arrays import Bools, Ints, begins_run, distinct_columns, end_to_end, groups, low_bits
 from pipeline.core.errors import VerificationError
 from pipeline.core.logic import FALSE, TRUE, is_negated, literal_of, negated_if, negation, sign_of, variable_of
-from pipeline.solving.presolve.patterns import Copies, Finding, PatternRow
+from pipeline.solving.presolve.patterns import Implications, PatternCopies, PatternRow
 from pipeline.solving.presolve.rows import Equalities, Rows, count_by_row
 from pipeline.solving.presolve.rules import Observer
-from pipeline.solving.proofs.drat import Steps
+from pipeline.solving.proofs.drat import DratWriter
 from pipeline.solving.union_find import connected, identity, mapped
 
 # Derives clauses from a few rows, by splitting into cases until counting within single rows finds a conflict.
@@ -56,11 +56,11 @@ _POSITIVE = int("01" * 64, 2)  # the bits of all literals that are not negated
 _MAX_REUSED_LENGTH = 2  # longer goals seldom shorten the proofs of later ones
 
 
-class TooManyCases(Exception):
+class LemmaBudgetExceeded(Exception):
     """The effort is spent."""
 
 
-class CaseAllowance:
+class LemmaBudget:
     """How many more lemmas may be searched for."""
 
     def __init__(self, lemmas: int) -> None:
@@ -68,7 +68,7 @@ class CaseAllowance:
 
     def afford(self, lemmas: int) -> None:
         if lemmas > self._left:
-            raise TooManyCases
+            raise LemmaBudgetExceeded
 
     def spend_one(self) -> None:
         self.afford(1)
@@ -82,7 +82,7 @@ class _Counter(NamedTuple):
     most: int
 
 
-def derivation(rows: Sequence[PatternRow], goals: Iterable[Clause], effort: CaseAllowance) -> list[Clause]:
+def derivation(rows: Sequence[PatternRow], goals: Iterable[Clause], effort: LemmaBudget) -> list[Clause]:
     """Lemmas that include the goals, in an order in which each follows by propagation. Goals may hold constants."""
     prover = _Prover(rows, effort)
     for goal in goals:
@@ -92,7 +92,7 @@ def derivation(rows: Sequence[PatternRow], goals: Iterable[Clause], effort: Case
 
 
 class _Prover:
-    def __init__(self, rows: Sequence[PatternRow], effort: CaseAllowance) -> None:
+    def __init__(self, rows: Sequence[PatternRow], effort: LemmaBudget) -> None:
         self.lemmas: list[Clause] = []
         self._effort = effort
         self._counters: list[_Counter] = []
@@ -322,13 +322,13 @@ class Fate(IntEnum):
     IN_CROSSING = 2  # removed with a cluster that left none, and so carries nothing from wire to wire
 
 
-class ClauseLedger:
+class ClauseStore:
     """Clauses are DIMACS. Presolve's variable v is at present the cell `roots[v]`.
 
     A `reversible` ledger gives up no clause, so that `restore` can bring back all that it has `known`.
     """
 
-    def __init__(self, clauses: list[Ints], cells: int, steps: Steps, *, reversible: bool) -> None:
+    def __init__(self, clauses: list[Ints], cells: int, steps: DratWriter, *, reversible: bool) -> None:
         self.known = list(clauses)
         self.roots: Ints = np.arange(1 + cells, dtype=np.int32)
         self._steps, self._is_reversible, self._spare = steps, reversible, 1 + cells
@@ -436,10 +436,10 @@ class ClauseLedger:
 _Pattern = tuple[PatternRow, ...]
 
 
-class Scribe(Observer):
+class ProofLogger(Observer):
     """`defined` lists the cells that presolve has removed as functions of others."""
 
-    def __init__(self, ledger: ClauseLedger, effort: CaseAllowance) -> None:
+    def __init__(self, ledger: ClauseStore, effort: LemmaBudget) -> None:
         self.defined: list[Ints] = []
         self._ledger, self._effort = ledger, effort
         self._fates = np.full(len(ledger.roots), Fate.KEPT, np.int8)  # of each variable, at the next renumbering
@@ -455,7 +455,7 @@ class Scribe(Observer):
         is_used[replacing] = True
         self._prove_sums(left.where(is_used), right.where(is_used))
 
-    def finds(self, copies: Copies) -> None:
+    def finds(self, copies: PatternCopies) -> None:
         self._prove(copies.pattern.rows, _clauses_of_finding(copies.finding), copies.literals[1:])
         if (removal := copies.finding.removal) is not None:
             removed = variable_of(copies.literals[removal.removed]).ravel()
@@ -494,7 +494,7 @@ class Scribe(Observer):
         self._ledger.add(stamped(self._derivations[question], in_dimacs(literals, self._ledger.roots)))
 
 
-def _clauses_of_finding(finding: Finding) -> Iterable[Clause]:
+def _clauses_of_finding(finding: Implications) -> Iterable[Clause]:
     for left, right in finding.equal.T.tolist():
         yield from ((left, negation(right)), (negation(left), right))
     if finding.removal is not None and finding.removal.clauses.size:

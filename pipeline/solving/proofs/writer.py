@@ -2,7 +2,7 @@
 
 To refute a board:
 
-1. Presolve runs without the total, and the `Scribe` writes its lemmas.
+1. Presolve runs without the total, and the `ProofLogger` writes its lemmas.
 2. The rows that are left are written out as clauses, and cut off from the rest of the board.
 3. The solver refutes these clauses.
 
@@ -28,17 +28,17 @@ from pipeline.core.files import PathLike, atomic, make_folder
 from pipeline.core.logic import variable_of
 from pipeline.core.progress import announce
 from pipeline.model.board import COVERED, Board
-from pipeline.model.constraints import Clues, extract
+from pipeline.model.constraints import Clues, extract_clues
 from pipeline.solving.interrupts import for_the_user, interruptible, sheltered
 from pipeline.solving.presolve.engine import Engine, is_regular, presolve
-from pipeline.solving.proofs.drat import Search, Steps, Written, batches
-from pipeline.solving.proofs.lemmas import CaseAllowance, ClauseLedger, Scribe, TooManyCases
+from pipeline.solving.proofs.drat import DratWriter, ProofSearch, ProofSize, split_by_component
+from pipeline.solving.proofs.lemmas import ClauseStore, LemmaBudget, LemmaBudgetExceeded, ProofLogger
 from pipeline.solving.union_find import Contradiction, identity, mapped
 from pipeline.verification.proofs import CNF_NAME, PROOF_NAME, Claim, ClaimClauses, clue_clauses, total_clauses
 
 # The patterns of presolve may take this many lemmas, and one more for each so many equations. Past that, as on a
 # hyperbolic board with twenty cells to a clue, the solver does better alone.
-_BASE_EFFORT = 20_000
+_BASE_LEMMAS = 20_000
 _EQUATIONS_PER_LEMMA = 4
 _MAX_COUNTER_VARIABLES = 2_000_000
 _MAX_COUNTER_PROPAGATIONS = 300_000_000  # for a caller with no time limit
@@ -47,46 +47,46 @@ _MAX_COUNTER_PROPAGATIONS = 300_000_000  # for a caller with no time limit
 class _Simplified(NamedTuple):
     """The board comes down to the clauses `left`, or None if it is refuted. The cells `defined` follow from others."""
 
-    ledger: ClauseLedger
+    ledger: ClauseStore
     left: list[Ints] | None
     defined: list[Ints]
 
 
-def write_refutation(board: Board, folder: Path, *, presolve: bool = True, patient: bool = False) -> Written:
+def write_refutation(board: Board, folder: Path, *, presolve: bool = True, has_time_limit: bool = False) -> ProofSize:
     """Raises `LimitError` if that is out of reach. A `patient` caller has a time limit, so no search gives up."""
-    return _write(board, folder, patient, lambda proof: proof.refute(presolve))
+    return _write(board, folder, has_time_limit, lambda proof: proof.refute(presolve))
 
 
 def write_certainties(
-    board: Board, certain: Ints, folder: Path, *, presolve: bool = True, patient: bool = False
-) -> Written:
+    board: Board, certain: Ints, folder: Path, *, presolve: bool = True, has_time_limit: bool = False
+) -> ProofSize:
     """The same for a board that has a placement, and the DIMACS literals of all its certain cells."""
-    return _write(board, folder, patient, lambda proof: proof.derive(certain, presolve))
+    return _write(board, folder, has_time_limit, lambda proof: proof.derive(certain, presolve))
 
 
-def _write(board: Board, folder: Path, patient: bool, prove: Callable[["_Proof"], Claim]) -> Written:
+def _write(board: Board, folder: Path, has_time_limit: bool, prove: Callable[["_Proof"], Claim]) -> ProofSize:
     """Neither file is replaced until both are whole."""
     announce("encoding the clues for a proof")
     clauses = list(clue_clauses(board))
     make_folder(folder)
     with atomic(folder / PROOF_NAME) as proof:
-        steps = Steps(proof)
-        claim = prove(_Proof(board, clauses, steps, patient))
+        steps = DratWriter(proof)
+        claim = prove(_Proof(board, clauses, steps, has_time_limit))
         steps.end()
         announce("writing the proof")
         with atomic(folder / CNF_NAME) as cnf:
             cnf.writelines(ClaimClauses.of(board, claim, clauses).text())
-            return Written(claim.counted is not None, cnf.tell(), proof.tell(), steps.lemmas)
+            return ProofSize(claim.counted is not None, cnf.tell(), proof.tell(), steps.lemmas)
 
 
 class _Proof:
     """Writes the steps that show one claim, which it returns."""
 
-    def __init__(self, board: Board, clauses: list[Ints], steps: Steps, patient: bool) -> None:
+    def __init__(self, board: Board, clauses: list[Ints], steps: DratWriter, has_time_limit: bool) -> None:
         self._board, self._steps = board, steps
-        self._clues = replace(extract(board), total=None)
+        self._clues = replace(extract_clues(board), total=None)
         self._clauses = clauses
-        self._counter_propagations = None if patient else _MAX_COUNTER_PROPAGATIONS
+        self._counter_propagations = None if has_time_limit else _MAX_COUNTER_PROPAGATIONS
 
     def refute(self, presolve: bool) -> Claim:
         simplified = self._simplified(reversible=False) if presolve else None
@@ -103,12 +103,12 @@ class _Proof:
         """None, with no step written, if the lemmas would be too many."""
         announce("simplifying, with a proof")
         clues = self._clues
-        ledger = ClauseLedger(self._clauses, clues.num_variables, self._steps, reversible=reversible)
-        scribe = Scribe(ledger, CaseAllowance(_BASE_EFFORT + len(clues.needs) // _EQUATIONS_PER_LEMMA))
+        ledger = ClauseStore(self._clauses, clues.num_variables, self._steps, reversible=reversible)
+        scribe = ProofLogger(ledger, LemmaBudget(_BASE_LEMMAS + len(clues.needs) // _EQUATIONS_PER_LEMMA))
         try:
             engine = Engine(clues, lightly=not is_regular(clues), observer=scribe)
             engine.run()
-        except TooManyCases:
+        except LemmaBudgetExceeded:
             self._steps.start_again()
             return None
         except Contradiction:
@@ -117,7 +117,7 @@ class _Proof:
 
     def _refutes(self, clauses: list[Ints], max_propagations: int | None = None) -> bool:
         announce("searching for a proof")
-        with Search(clauses, max_propagations=max_propagations) as search:
+        with ProofSearch(clauses, max_propagations=max_propagations) as search:
             if is_refuted := search.refutes():
                 self._steps.write(search.lines())
             return is_refuted
@@ -150,8 +150,8 @@ class _Proof:
             return literals
         announce("proving the certain cells")
         is_open = []
-        for own_clauses, asked in batches(clauses, literals):
-            with Search(own_clauses, asked=asked, max_propagations=max_propagations) as search:
+        for own_clauses, asked in split_by_component(clauses, literals):
+            with ProofSearch(own_clauses, asked=asked, max_propagations=max_propagations) as search:
                 is_open.append(search.not_implied(asked))
                 self._steps.write(search.lines())
         unproved = np.concatenate(is_open)
@@ -215,7 +215,7 @@ OUT_OF_TIME = "the timeout ran out"
 MAX_QUICK_CELLS = 64  # with so few covered, neither writing a proof nor checking it is worth a fork
 
 
-class Unproved(LimitError):
+class UnprovedError(LimitError):
     """The answer is known, but its proof is out of reach."""
 
     def __init__(self, answer: str, reason: str) -> None:
@@ -244,29 +244,29 @@ class ProofRequest:
             raise InputError(f"cannot write a proof into {path}: {existing} may not be written to")
         return cls(path, presolve, timeout)
 
-    def of_inconsistency(self, board: Board) -> Written:
+    def of_inconsistency(self, board: Board) -> ProofSize:
         return self._write(board, None, "the board is inconsistent")
 
-    def of_certain_cells(self, board: Board, safe: Ints, mines: Ints) -> Written:
+    def of_certain_cells(self, board: Board, safe: Ints, mines: Ints) -> ProofSize:
         variables = np.cumsum(board.cells == COVERED, dtype=np.int32).reshape(board.cells.shape)
         certain = np.concatenate([-variables[tuple(safe.T)], variables[tuple(mines.T)]])
         return self._write(board, certain, f"{len(certain):,} cell(s) are certain")
 
-    def _write(self, board: Board, certain: Ints | None, answer: str) -> Written:
+    def _write(self, board: Board, certain: Ints | None, answer: str) -> ProofSize:
 
         seconds = None if self.timeout is None else self._since + self.timeout - time.monotonic()
         how = {"presolve": self.presolve, "patient": seconds is not None and seconds < math.inf}
 
-        def work() -> Written:
+        def work() -> ProofSize:
             if certain is None:
                 return write_refutation(board, self.folder, **how)
             return write_certainties(board, certain, self.folder, **how)
 
         if seconds is not None and seconds <= 0:
-            raise Unproved(answer, OUT_OF_TIME)
+            raise UnprovedError(answer, OUT_OF_TIME)
         is_quick = board.num_unrevealed <= MAX_QUICK_CELLS
         try:
             return for_the_user(seconds, lambda: interruptible(lambda: sheltered(work), is_quick))
         except LimitError as error:
             is_late = self.timeout is not None and time.monotonic() >= self._since + self.timeout
-            raise Unproved(answer, OUT_OF_TIME if is_late else str(error)) from None
+            raise UnprovedError(answer, OUT_OF_TIME if is_late else str(error)) from None
