@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from pipeline import InputError
-from pipeline.cli.program import main
+from pipeline.cli import main
 from pipeline.formats.circuits import verilog
 from pipeline.formats.circuits.files import parse_circuit
 from pipeline.formats.io import ReadOptions, Source

@@ -25,7 +25,7 @@ from pipeline import (
     solve,
     write_board,
 )
-from pipeline.cli.program import main
+from pipeline.cli import main
 from pipeline.experiment.files import Reading
 from pipeline.formats.boards import files as boards
 from pipeline.formats.io import Source

@@ -1,7 +1,7 @@
 import pytest
 
 from pipeline import read_board, read_circuit
-from pipeline.cli.program import COMMANDS
+from pipeline.cli import COMMANDS
 
 HALF_ADDER = "INPUT(a)\nINPUT(b)\nOUTPUT(sum)\nOUTPUT(carry)\nsum = XOR(a, b)\ncarry = AND(a, b)\n"
 

@@ -16,7 +16,7 @@ import pytest
 from conftest import ROOT, search_path
 
 import pipeline
-from pipeline.cli.program import COMMANDS
+from pipeline.cli import COMMANDS
 from pipeline.experiment.config.compose import compose
 from pipeline.formats.boards import files as boards
 from pipeline.formats.circuits import files as circuits

@@ -10,7 +10,7 @@ import pytest
 from conftest import owned
 
 from pipeline import read_board, read_circuit, write_board
-from pipeline.cli.program import main
+from pipeline.cli import main
 
 pytestmark = pytest.mark.filterwarnings("default::pipeline.FormatWarning")
 FILES = {

@@ -17,7 +17,8 @@ import pytest
 from conftest import is_alive, owned, wait_for
 
 import pipeline
-from pipeline.cli import count, solve
+from pipeline.cli import boards as count
+from pipeline.cli import boards as solve
 from pipeline.core.files import atomic
 from pipeline.formats import certificate
 from pipeline.process.child import call_in_foreground, within
@@ -116,7 +117,7 @@ def on_terminal(sweeplab, *arguments, columns=80, term="xterm"):
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
     code = f"""
 import fcntl, signal, sys, termios
-from pipeline.cli import main, stage_line
+from pipeline.cli import main, console as stage_line
 fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 stage_line._QUIET_S, stage_line._TICK_S = 0, 0.01

@@ -1,16 +1,14 @@
-"""Check a layout's tiles: each alone, solved exhaustively, and then among its neighbours on sample boards.
-
-A fault is shown as the solution that should not be there, or the one that is missing, and the exit status is 1.
-With --search, find the smallest tile that has the given ports, and prove that no smaller size has one.
-"""
+"""sweeplab tiles"""
 
 import argparse
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from textwrap import indent
 
-from pipeline.cli import arguments, display, tile_search
-from pipeline.core.errors import InputError
+from pipeline.cli import arguments, boards
+from pipeline.cli.console import fall_back_on
+from pipeline.core.errors import InputError, LimitError
 from pipeline.core.progress import announce
 from pipeline.core.text import harmless
 from pipeline.formats.io import open_output, suffix_of
@@ -18,6 +16,7 @@ from pipeline.formats.overwrite_guard import check_output
 from pipeline.pictures import images, terminal
 from pipeline.pictures.scene import Scene
 from pipeline.reduction.layouts import LAYOUTS
+from pipeline.reduction.tile import Tile
 from pipeline.reduction.tile_checks import Flaw, isolate_tile
 from pipeline.reduction.tile_search import Constant, TileSize
 from pipeline.workflows import tiles
@@ -25,6 +24,7 @@ from pipeline.workflows.tiles import (
     NEIGHBOURS,
     SAMPLES,
     Inspection,
+    SizeVerdict,
     TileFinding,
     inspect_layout,
     panels,
@@ -32,17 +32,57 @@ from pipeline.workflows.tiles import (
     scene_of_tile,
 )
 
-EXAMPLES = [
-    "sweeplab tiles paper",
-    "sweeplab tiles kaye -o kaye.svg",
-    "sweeplab tiles compact --samples 200",
-    "sweeplab tiles --search W=p N=q 'E=p^q'",
-    "sweeplab tiles --search W2=p N2=q 'E2=~(p|q)' --constant inside -o nor.png",
-]
+# What `sweeplab tiles --search` prints.
+
+
+def _print_search(verdicts: Iterable[SizeVerdict], as_json: bool) -> Tile | None:
+    """Each size as soon as it is settled. A search that runs out of time still tells what it has proved."""
+    settled: list[SizeVerdict] = []
+    for verdict in verdicts:
+        settled.append(verdict)
+        fall_back_on(lambda: _cut_short(settled, as_json))
+        if not as_json:
+            print(_describe_size(verdict), flush=True)
+    found = settled[-1].tile
+    if as_json:
+        print(_as_json(settled, is_complete=True))
+    else:
+        print("No tile is that small; --up-to allows larger ones." if found is None else _as_python(found))
+    return found
+
+
+def _cut_short(settled: Sequence[SizeVerdict], as_json: bool) -> int:
+    lines = [*map(_describe_size, settled), "The time ran out before the larger sizes."]
+    print(_as_json(settled, is_complete=False) if as_json else "\n".join(lines))
+    return LimitError.exit_status
+
+
+def _describe_size(verdict: SizeVerdict) -> str:
+    size, tile = verdict
+    return f"{size}: impossible" if tile is None else f"{size}: {len(tile.covered)} covered cells"
+
+
+def _as_json(settled: Sequence[SizeVerdict], is_complete: bool) -> str:
+    impossible, found = [size for size, tile in settled if tile is None], settled[-1].tile
+    return json.dumps({"impossible": impossible, "tile": found and _tile_as_json(found), "complete": is_complete})
+
+
+def _tile_as_json(tile: Tile) -> dict[str, object]:
+    size = {"rows": tile.height, "cols": tile.width, "covered": len(tile.covered)}
+    return size | {"drawing": tile.drawing, "solutions": tile.solutions, "shared": tile.shared}
+
+
+def _as_python(tile: Tile) -> str:
+    arguments = [f'"{tile.name}"', f'"""\n{tile.drawing}\n"""']
+    arguments += [f'solutions="""\n{tile.solutions}\n"""'] * bool(tile.solutions)
+    arguments += [f'shared="{tile.shared}"']
+    return "Tile(\n" + "".join(indent(f"{argument},\n", "    ") for argument in arguments) + ")"
+
+
 _PENS: dict[str, type[images.Pen]] = {".svg": images.SvgPen, ".png": images.PngPen}
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_tiles(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("layout", metavar="LAYOUT", nargs="?", help=", ".join(LAYOUTS.names()).replace("%", "%%"))
     parser.add_argument("-o", "--output", metavar="FILE", help="draw the tiles and any fault, as .svg or .png")
     parser.add_argument("--samples", metavar="N", type=arguments.whole_number, help=f"circuits; default: {SAMPLES}")
@@ -64,7 +104,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     arguments.add_json(parser)
 
 
-def run(args: argparse.Namespace) -> int:
+def tiles_command(args: argparse.Namespace) -> int:
+    """Check a layout's tiles: each alone, solved exhaustively, and then among its neighbours on sample boards.
+
+    A fault is shown as the solution that should not be there, or the one that is missing, and the exit status is 1.
+    With --search, find the smallest tile that has the given ports, and prove that no smaller size has one.
+
+    examples:
+      sweeplab tiles paper
+      sweeplab tiles kaye -o kaye.svg
+      sweeplab tiles compact --samples 200
+      sweeplab tiles --search W=p N=q 'E=p^q'
+      sweeplab tiles --search W2=p N2=q 'E2=~(p|q)' --constant inside -o nor.png
+    """
     if (args.layout is None) == (args.search is None):
         raise InputError(f"name a layout ({', '.join(LAYOUTS.names())}), or give --search and the ports of a tile")
     if args.output is not None:
@@ -78,7 +130,7 @@ def _search(args: argparse.Namespace) -> int:
     if args.samples is not None:
         raise InputError("--samples is for checking a layout, and does not go with --search")
     request = tiles.parse_tile_request(args.search, args.constant)
-    tile = tile_search.show(tiles.search_tiles(request, TileSize(*args.up_to or tiles.DEFAULT_LARGEST)), args.json)
+    tile = _print_search(tiles.search_tiles(request, TileSize(*args.up_to or tiles.DEFAULT_LARGEST)), args.json)
     if tile is not None:
         _draw([(" ".join(args.search), scene_of_tile(tile))], args.output)
     return 0
@@ -137,4 +189,4 @@ def _described(finding: TileFinding) -> str:
 def _line(name: str, flaw: Flaw | None, otherwise: str) -> None:
     print(harmless(f"  {'FAIL' if flaw else 'ok  '} {name}: {flaw.message if flaw else otherwise}"))
     if flaw:
-        print(terminal.draw(scene_of_flaw(flaw), shutil.get_terminal_size((200, 50)).columns, display.wants_colour()))
+        print(terminal.draw(scene_of_flaw(flaw), shutil.get_terminal_size((200, 50)).columns, boards.wants_colour()))

@@ -1,0 +1,231 @@
+"""sweeplab reduce"""
+
+import argparse
+import json
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+
+from pipeline.cli import arguments
+from pipeline.cli.arguments import (
+    add_input_format,
+    add_json,
+    add_output_format,
+    add_reading,
+    add_timeout,
+    reading_from,
+    required_from,
+    whole_number,
+)
+from pipeline.core.errors import InputError, LimitError
+from pipeline.core.progress import announce
+from pipeline.formats.boards import files as boards
+from pipeline.formats.boards.files import WRITERS, output_format, write_board
+from pipeline.formats.circuits import files as circuits
+from pipeline.formats.circuits.files import READERS, circuit_source, parse_circuit
+from pipeline.formats.detection import CIRCUIT_SUFFIXES, FORMATS, holds_circuit
+from pipeline.formats.io import Source, note, suffix_of
+from pipeline.generators import GENERATORS
+from pipeline.model.board import MAX_CELLS, Board
+from pipeline.model.circuit import Circuit
+from pipeline.model.goals import planted_outputs
+from pipeline.reduction.layouts import LAYOUTS
+from pipeline.reduction.plan import Folding
+from pipeline.reduction.reducer import measure_folding, reduce
+from pipeline.workflows.circuits import generate, read_miter, write_reduction
+
+_SHOWN_SIZES = 4  # --json has all
+
+
+def configure_reduce(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("circuit", metavar="CIRCUIT", help="a file, an infix formula, or - for standard input")
+    parser.add_argument("-o", "--output", metavar="BOARD", required=True, help="the board file to write")
+    add_input_format(parser, READERS)
+    add_output_format(parser, WRITERS)
+    parser.add_argument("--layout", choices=LAYOUTS.names(), default="paper", help="default: %(default)s")
+    parser.add_argument(
+        "--assert",
+        dest="assertions",
+        metavar="NAME[=VALUE]",
+        action="append",
+        help="require this output or input, a bit or a word, and only those named so (default: every output true)",
+    )
+    parser.add_argument(
+        "--planted", metavar="SEED", type=whole_number, help="require the outputs that a seeded random input gives"
+    )
+    parser.add_argument("--against", metavar="OTHER", help="ask for an input on which OTHER gives other outputs")
+    parser.add_argument("--free", action="store_true", help="assert nothing: every assignment is a solution")
+    parser.add_argument("--max-cells", metavar="N", type=whole_number, default=MAX_CELLS, help="default: 1e9")
+    add_timeout(parser)
+    add_json(parser)
+    add_reading(parser)
+
+
+def _pins_only(circuit: Circuit, required: Mapping[str, bool]) -> bool:
+    inputs = set(circuit.inputs) - circuit.outputs.keys()
+    return required.keys() <= {*inputs, *circuit.assumed}
+
+
+def _described(folded: Folding) -> str:
+    if folded.verdict is None:
+        return f"folding leaves only {folded.kept_share:.0%} of the circuit's gates"
+    return f"folding settles the circuit: {'every' if folded.verdict else 'no'} input gives the required outputs"
+
+
+def reduce_command(args: argparse.Namespace) -> int:
+    """Turn a circuit into a board that is consistent exactly when the circuit is satisfiable.
+
+    The way back to the circuit's inputs is written beside the board, as BOARD.circuit.json.
+
+    examples:
+      sweeplab reduce '(a & b) | (~a & c)' -o mux.mine
+      sweeplab reduce adder.bench -o adder.mine --assert carry=0
+      sweeplab reduce alu.v --top alu -o alu.mine --assert y=9 --assert op=0
+      sweeplab reduce c432.bench --planted 1 -o c432.mine
+      sweeplab reduce counter.aig --frames 8 -o counter.mine
+      sweeplab reduce new.blif --against old.bench -o miter.mine
+    """
+    if args.json and args.output == "-":
+        raise InputError("--json and -o - both need standard output")
+    if args.free and args.assertions:
+        raise InputError("--free asserts nothing, so it cannot go with --assert")
+    if args.planted is not None and (args.free or args.assertions or args.against):
+        raise InputError("--planted chooses what is asserted, so it cannot go with --free, --assert or --against")
+    target = output_format(args.output, args.to)
+    required: Mapping[str, int] | None = required_from(args.assertions) if args.assertions else None
+    reading = replace(reading_from(args), max_cells=args.max_cells)
+    if args.against is None:
+        circuit, compared = parse_circuit(circuit_source(args.circuit, args.format), reading), None
+    else:
+        circuit, compared, _ = read_miter(args.circuit, args.against, reading)
+    announce("laying out the board")
+    if args.planted is not None:
+        required = planted_outputs(circuit, args.planted)
+    try:
+        reduction = reduce(circuit, layout=args.layout, required=required, free=args.free, max_cells=args.max_cells)
+    except LimitError as error:
+        raise LimitError(
+            f"{error}; --max-cells raises the limit"
+            + ", and --layout compact is far smaller" * (args.layout == "paper")
+        ) from None
+    if args.assertions and compared is None and _pins_only(circuit, reduction.required):
+        note("--assert names no output, so the outputs may take any value")
+    if args.layout == "routed" and not reduction.sizes["routed"]:
+        note("routing gave no smaller board, so this is the compact layout's")
+    folded = measure_folding(reduction)
+    if folded.folded:
+        advice = "; --planted SEED may keep more" if required is None and not compared else ""
+        note(f"{_described(folded)}, so the board says little about the circuit{advice}")
+    write_reduction(reduction, args.output, target, compared)
+
+    board = reduction.board
+    flags = board.num_flags
+    facts: dict[str, object] = {
+        "rows": board.rows,
+        "cols": board.cols,
+        "num_unrevealed": board.num_unrevealed,
+        "num_flags": flags,
+        "hidden_mines": None if board.mines is None else board.mines - flags,
+    }
+    if args.json:
+        facts |= {"layout": args.layout, "output_cell": reduction.output_cell}
+        facts |= {name: value for name, value in reduction.sizes.items() if name not in facts}
+        print(json.dumps({**facts, "folded": folded.folded, "kept_share": folded.kept_share}))
+    else:
+        hidden = "no mine total" if board.mines is None else f"{board.mines - flags:,} mines under them"
+        sizes = ", ".join(f"{name} = {value:,}" for name, value in list(reduction.sizes.items())[:_SHOWN_SIZES])
+        print(
+            f"{board.rows:,} x {board.cols:,} cells: {board.num_unrevealed:,} covered, with {hidden},"
+            f" and {flags:,} flags",
+            f"{args.layout} layout" + f": {sizes}" * bool(sizes),
+            *([f"output cell: {list(reduction.output_cell)}"] if reduction.output_cell else []),
+            sep="\n",
+            file=sys.stderr if args.output == "-" else sys.stdout,
+        )
+    return 0
+
+
+# sweeplab generate
+
+
+def configure_generate(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("generator", metavar="GENERATOR", help=", ".join(GENERATORS.built_in))
+    parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the file to write, or -")
+    parser.add_argument("--seed", type=arguments.whole_number, default=0, help="the instance's own seed (default: 0)")
+    arguments.add_options(parser, "an option of the generator, such as density=0.25")
+    arguments.add_output_format(parser, dict.fromkeys([*WRITERS, *circuits.WRITERS]))
+
+
+def generate_command(args: argparse.Namespace) -> int:
+    """Write one instance of a generator to a file: a board, or a circuit as .bench, .blif, .aag, .aig or .cnf.
+
+    examples:
+      sweeplab generate played --seed 7 -o game.mine
+      sweeplab generate hyperbolic --option p=5 --option q=4 --option tiles=201 -o disc.hyp
+    """
+    announce("generating")
+    subject = generate(args.generator, seed=args.seed, options=arguments.options_from(args))
+    if isinstance(subject, Board):
+        write_board(subject, args.output, format=args.to)
+    else:
+        circuits.write_circuit(subject, args.output, format=args.to)
+    return 0
+
+
+# sweeplab convert
+
+
+def configure_convert(parser: argparse.ArgumentParser) -> None:
+    arguments.add_board(parser, "IN", FORMATS)
+    parser.add_argument("output", metavar="OUT", help="the file to write, or - for standard output")
+    arguments.add_output_format(parser, dict.fromkeys([*boards.WRITERS, *circuits.WRITERS]))
+    parser.add_argument("--presolve", action="store_true", help="write the constraints that presolve leaves of a board")
+    add_reading(parser)
+    arguments.add_timeout(parser)
+
+
+def convert_command(args: argparse.Namespace) -> int:
+    """Write a board in another format, or its constraints for another solver.
+
+    A circuit can be written as .bench, .blif, AIGER (.aag, .aig) or DIMACS (.cnf).
+
+    examples:
+      sweeplab convert board.mine board.cnf
+      sweeplab convert board.mine small.opb --presolve
+      sweeplab convert puzzle.txt puzzle.mine --format hakank --mines 10
+      sweeplab convert game.mbf - --to text --click 4,4
+      sweeplab convert counter.v counter.aig --frames 8
+    """
+    target = args.to or CIRCUIT_SUFFIXES.get(suffix_of(args.output))
+    if target not in CIRCUIT_SUFFIXES.values():
+        boards.output_format(args.output, args.to)  # a bad name should fail before a large input is read
+        _convert_board(boards.board_source(args.board), args)
+    elif target not in boards.WRITERS or circuits.is_formula(args.board, args.format):
+        circuits.output_format(args.output, target)  # likewise
+        _convert_circuit(circuits.circuit_source(args.board, args.format), args)
+    elif holds_circuit(source := boards.board_source(args.board), args.format):  # DIMACS can hold either
+        _convert_circuit(source, args)
+    else:
+        _convert_board(source, args)
+    return 0
+
+
+def _convert_circuit(source: Source, args: argparse.Namespace) -> None:
+    if args.presolve:
+        raise InputError("--presolve is for boards, and this is a circuit; `sweeplab reduce` makes a board of it")
+    circuits.write_circuit(circuits.parse_circuit(source, reading_from(args)), args.output, format=args.to)
+
+
+def _convert_board(source: Source, args: argparse.Namespace) -> None:
+    board = arguments.board_in(source, args)
+    if args.lenient or args.frames is not None or args.top is not None:
+        raise InputError("--lenient, --frames and --top are for circuits, and this is a board")
+    format = boards.output_format(args.output, args.to)
+    if args.presolve:
+        from pipeline.workflows.boards import write_presolved  # which loads the solving code
+
+        write_presolved(board, args.output, format)
+        return
+    if board.mines is not None and format == "json" and (reduced := arguments.way_back(board, args.board)):
+        board.implied_total = reduced.mines
+    boards.write_board(board, args.output, format=args.to)

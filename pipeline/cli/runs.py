@@ -1,0 +1,432 @@
+"""sweeplab run"""
+
+import argparse
+import json
+import signal
+import sys
+from collections.abc import Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TextIO
+
+import yaml
+
+from pipeline.analysis.compare import Comparison, compare
+from pipeline.analysis.data import load_data
+from pipeline.analysis.report import write_report
+from pipeline.analysis.trend import TREND_PAGE, analyse_trend, load_nights, write_trend
+from pipeline.analysis.verdict import PAGE, SUMMARY, Verdict, notes, proof_sentence
+from pipeline.cli.arguments import add_json
+from pipeline.cli.console import say
+from pipeline.core.errors import InputError
+from pipeline.core.progress import announce
+from pipeline.core.text import printable
+from pipeline.experiment.config.compose import compose
+from pipeline.experiment.config.overrides import runs_of
+from pipeline.experiment.config.settings import settings_of
+from pipeline.experiment.plan import Plan
+from pipeline.experiment.resume import PendingWork
+from pipeline.records.folder import Store
+from pipeline.workflows.export import MANIFEST, PROBLEM_FORMATS, export
+from pipeline.workflows.runs import Replay, Replays, ThenAndNow, replay, report_folder, run_and_report, status_of
+
+# A report's summary as text.
+
+
+_FAILURES_SHOWN = 3  # for each check
+_MAX_DETAIL_LENGTH = 300
+
+
+def print_verdict(summary: Mapping[str, Any], report: Path, as_json: bool) -> int:
+    """Returns the exit status."""
+    print(json.dumps(summary) if as_json else printable("\n".join(_lines(summary, report))))
+    return Verdict(summary["verdict"]).exit_status
+
+
+def _lines(summary: Mapping[str, Any], report: Path) -> list[str]:
+    ended = ", ".join(f"{count:,} {name}" for name, count in summary["terminations"].items() if count)
+    unbuilt = f" ({summary['unbuilt_instances']:,} not built)" if summary["unbuilt_instances"] else ""
+    lines = [f"{summary['instances']:,} instances{unbuilt}, {summary['trials']:,} trials" + (ended and f": {ended}")]
+    for check in summary["checks"]:
+        if check["checked"]:
+            passed = check["checked"] - check["failed"]
+            lines.append(
+                f"  {'FAIL' if check['failed'] else 'ok':5}{check['name']}: {passed:,} of {check['checked']:,}"
+            )
+        failures = [failure for failure in summary["failures"] if failure["check"] == check["name"]]
+        lines += [f"         {_described(failure)}" for failure in failures[:_FAILURES_SHOWN]]
+    if proved := proof_sentence(summary):
+        lines.append(f"  {proved}")
+    lines += [f"  note {note}" for note in notes(summary)]
+    for one in summary["reproductions"]:
+        lines.append(f"{one['file']} ({one['size']}; {one['state']}) fails with: {one['command']}")
+    gaps = "".join(f"{gap['detail']}; " for gap in summary["gaps"])
+    page = report / (PAGE if PAGE in summary["files"] else SUMMARY)
+    return [*lines, f"{summary['verdict'].upper()}: {gaps}see {page}"]
+
+
+def _described(failure: Mapping[str, Any]) -> str:
+    detail = (failure["detail"] or "?").splitlines()[0][:_MAX_DETAIL_LENGTH]
+    if failure["name"]:
+        detail = f"{failure['name']}: {detail}"
+    if failure["trial_id"]:
+        return f"trial {failure['trial_id']}: {detail}"
+    return f"instance {failure['instance_id']}: {detail}" if failure["instance_id"] else detail
+
+
+def configure_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "overrides",
+        metavar="KEY=VALUE",
+        nargs="*",
+        help="Hydra overrides: experiment=demo|overhead|scaling|phase|hyperbolic|nightly|blank,"
+        " cluster=local|serial|remote|slurm, output=DIR, and any key that --show-config lists",
+    )
+    parser.add_argument(
+        "-cd", "--config-dir", metavar="DIR", help="a folder with your own experiment/NAME.yaml and cluster/NAME.yaml"
+    )
+    parser.add_argument(
+        "-m", "--multirun", action="store_true", help="make a run for each value of a key that is no axis, in turn"
+    )
+    parser.add_argument("-c", "--cfg", choices=["job"], help="Hydra's spelling of --show-config")
+    parser.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)  # Hydra's; ours is always resolved
+    parser.add_argument("--show-config", action="store_true", help="print the resolved config and stop")
+    parser.add_argument("--dry-run", action="store_true", help="say which trials are new, reused or stale, and stop")
+    add_json(parser)
+
+
+def run_command(args: argparse.Namespace) -> int:
+    """Run an experiment: generate, reduce, solve, store, check and report.
+
+    Running the same command again does only what is missing. The exit status is 0 for a pass, 1 if a check failed,
+    and 3 if the run was cut short or checked nothing.
+
+    examples:
+      sweeplab run experiment=overhead
+      sweeplab run experiment=blank 'generators.kcnf.variables=range(10,50,10)' backend=cadical,highs
+      sweeplab run experiment=blank generator=files 'generators.files.glob=*.bench' outputs=planted seed=1,2,3
+      sweeplab run experiment=scaling cluster=slurm cluster.jobs=20 cluster.interface=ib0 --dry-run
+    """
+    announce("planning")
+    runs = runs_of(args.overrides) if args.multirun else [args.overrides]
+    all_settings = [settings_of(compose(overrides, args.config_dir)) for overrides in runs]
+    if args.show_config or args.cfg:
+        configs = [settings.config for settings in all_settings]
+        print(
+            "\n".join(map(json.dumps, configs)) if args.json else yaml.safe_dump_all(configs, sort_keys=False).rstrip()
+        )
+        return 0
+    plans = [Plan(settings) for settings in all_settings]  # all first, so that a slip in the last stops no night
+    statuses = [_dry_run(plan, args.json) if args.dry_run else _run(plan, args.json) for plan in plans]
+    return min(filter(None, statuses), default=0)  # a failed check (1) outranks an incomplete run (3)
+
+
+def _run(plan: Plan, as_json: bool) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's warning: store what is done
+    summary = run_and_report(plan, on_start=lambda backlog: _describe(plan, backlog, sys.stderr))
+    return print_verdict(summary, report_folder(plan.settings), as_json)
+
+
+def _describe(plan: Plan, backlog: PendingWork, stream: TextIO) -> None:
+    settings = plan.settings
+    budget = f", as far as {settings.budget_s:g} s allow" if settings.budget_s else ""
+    print(f"{settings.output}: {plan.num_instances:,} instances, {plan.num_trials:,} trials{budget}", file=stream)
+    for (state, reason), count in sorted(backlog.counts.items()):
+        if count:
+            print(f"  {count:,} {state}: {reason}", file=stream)
+    for (state, reason), count in sorted(backlog.proofs.counts.items()):
+        print(f"  {count:,} {state} proofs: {reason}", file=stream)
+    if settings.proofs and backlog.num_trials:
+        print('  each instance that a trial finds "inconsistent" is proved once', file=stream)
+    if settings.stop_after and plan.num_trials:
+        print(f"  a setup gives up after {settings.stop_after} size(s) in a row with nothing finished", file=stream)
+        if unsized := sorted({one.origin.generator for one in plan.families if one.labels.size_value is None}):
+            print(f"  instances of {', '.join(unsized)} that have no size option are never skipped", file=stream)
+    for shard in backlog.damaged:
+        print(f"  {shard} is damaged: a run moves it to damaged/ and redoes its rows", file=stream)
+
+
+def _dry_run(plan: Plan, as_json: bool) -> int:
+    announce("looking up what is stored")
+    backlog = PendingWork(plan, Store(plan.settings.output))
+    if as_json:
+        announce("listing the trials")
+        trials = [{"trial_id": trial_id, **standing._asdict()} for trial_id, standing in backlog.explained()]
+        proofs = [{**standing._asdict(), "count": count} for standing, count in sorted(backlog.proofs.counts.items())]
+        print(json.dumps({"instances": plan.num_instances, "trials": trials, "proofs": proofs}))
+    else:
+        _describe(plan, backlog, sys.stdout)
+    return 0
+
+
+# sweeplab report
+
+
+def configure_report(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folders", metavar="DIR", nargs="+", type=Path, help="the output folder of a run")
+    parser.add_argument("-o", "--output", metavar="DIR", type=Path, help="where to write (default: DIR/report)")
+    add_json(parser)
+
+
+def report_command(args: argparse.Namespace) -> int:
+    """Check stored results, and write their tables, figures and page. Several folders are merged.
+
+    The exit status is 0 for a pass, 1 if a check failed, and 3 if the run was cut short or checked nothing.
+
+    examples:
+      sweeplab report results/demo
+      sweeplab report results/demo results/scaling -o results/both
+    """
+    if args.output is None and len(args.folders) > 1:
+        raise InputError("a report on several folders needs -o DIR")
+    target = args.output or args.folders[0] / "report"
+    announce("checking the results and writing the report")
+    return print_verdict(write_report(args.folders, target), target, args.json)
+
+
+# sweeplab status
+
+
+def configure_status(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="the output folder of a run")
+    add_json(parser)
+
+
+def status_command(args: argparse.Namespace) -> int:
+    """Say how far the latest run in a folder has got. It works while the run is going.
+
+    examples:
+      sweeplab status results/demo
+    """
+    announce("reading the results")
+    status = status_of(Store.existing(args.folder))
+    if args.json:
+        print(json.dumps(vars(status)))
+        return 0
+    left = "" if status.remaining_s is None else f", about {timedelta(seconds=round(status.remaining_s))} to go"
+    print(f"{status.state}: {status.done_trials:,} of {status.planned_trials:,} trials{left}")
+    print("stored:", ", ".join(f"{count:,} {name}" for name, count in status.terminations.items()) or "no trials")
+    if status.proofs:
+        print("proofs:", ", ".join(f"{count:,} {outcome}" for outcome, count in status.proofs.items()))
+    if status.failed_verification:
+        print(f"{status.failed_verification:,} FAILED verification")
+    if status.damaged_shards:
+        print(f"{status.damaged_shards:,} damaged shards; the next run redoes their rows")
+    return 0
+
+
+# sweeplab compare
+
+
+_MAX_LISTED = 30
+
+
+def configure_compare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", metavar="OLD", help="a results folder")
+    parser.add_argument("new", metavar="NEW", help="a results folder with the same instances")
+    parser.add_argument("--tolerance", metavar="SHARE", type=float, default=0.25, help="least slowdown (default: 0.25)")
+    parser.add_argument(
+        "--min-seconds", metavar="S", type=float, default=0.02, help="least time judged (default: 0.02)"
+    )
+    add_json(parser)
+
+
+def compare_command(args: argparse.Namespace) -> int:
+    """Set two runs side by side. Exits 1 on a changed answer or size, a worse outcome, or a slowdown beyond the noise.
+
+    It exits 3 if nothing got worse, but the new run lacks trials of the old one.
+    The noise is that of the repetitions, so times are judged only if a run had repetitions=2 or more.
+
+    examples:
+      sweeplab compare results/before results/after
+    """
+    if not (args.tolerance >= 0 and args.min_seconds >= 0):
+        raise InputError("--tolerance and --min-seconds must be numbers from 0 up")
+    announce("reading the results")
+    old, new = (load_data([folder], digests=True) for folder in (args.old, args.new))
+    announce("comparing")
+    result = compare(old, new, args.tolerance, args.min_seconds)
+    if not result.instances:
+        raise InputError(f"{args.old} and {args.new} have no instance in common; use the same config and seed")
+    if args.json:
+        counts = {name: getattr(result, name) for name in ("verdict", "instances", "cases", "only_old", "only_new")}
+        tables = result.changes, result.differences, result.times
+        print(json.dumps(counts | {table.name: json.loads(table.frame.to_json(orient="records")) for table in tables}))
+    else:
+        _print_comparison(result)
+    return result.verdict.exit_status
+
+
+def _print_comparison(result: Comparison) -> None:
+    print(f"in common: {result.instances:,} instances and {result.cases:,} cases (trials, repetitions aside)")
+    if result.only_old or result.only_new:
+        print(f"not compared: {result.only_old:,} cases only in the old run, and {result.only_new:,} only in the new")
+    for table in (result.times, result.differences, result.changes):
+        if len(table.frame):
+            print(f"\n{table.title}:\n{table.text(_MAX_LISTED)}")
+    if changes := len(result.changes.frame):
+        print(f"\nFAIL: {changes:,} changes")
+    elif result.only_old:
+        print(f"\nINCOMPLETE: nothing got worse, but the new run lacks {result.only_old:,} of the old one's cases")
+    elif differences := len(result.differences.frame):
+        print(f"\nPASS: {differences:,} outcomes differ, but none counts as worse")
+    else:
+        print("\nPASS: no change")
+
+
+# sweeplab trend
+
+
+def configure_trend(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folders", metavar="DIR", nargs="+", type=Path, help="a night's folder, or the one that holds them"
+    )
+    parser.add_argument("-o", "--output", metavar="OUT", type=Path, required=True, help="the folder to write")
+    parser.add_argument("--tolerance", metavar="SHARE", type=float, default=0.25, help="least slowdown (default: 0.25)")
+    add_json(parser)
+
+
+def trend_command(args: argparse.Namespace) -> int:
+    """Show verdicts, coverage and times across nightly runs, and mark changes of code or library.
+
+    Exits 1 if the latest night failed a check, changed an answer or size, meets a limit on a trial that used to finish,
+    or is slower by more than noise. Otherwise it exits 3 if that night is incomplete, no longer covers something, or
+    shares too few trials with the others to be compared.
+
+    examples:
+      sweeplab trend results/nightly -o results/trend
+      sweeplab trend results/nightly/202601* -o january
+    """
+    if not args.tolerance >= 0:
+        raise InputError("--tolerance must be a number from 0 up")
+    announce("reading and checking the nights")
+    trend = analyse_trend(load_nights(args.folders), args.tolerance)
+    announce("drawing the trend")
+    summary = write_trend(trend, args.output)
+    if args.json:
+        print(json.dumps(summary))
+    else:
+        print(printable(trend.overview().text(len(trend.nights))), end="\n\n")
+        if trend.regressions:
+            print(printable(trend.findings().text(_MAX_LISTED)), end="\n\n")
+        print(printable(f"{summary['headline']}: {summary['finding']}; see {args.output / TREND_PAGE}"))
+    return trend.verdict.exit_status
+
+
+# sweeplab replay
+
+
+_ENDINGS = ("termination", "proof_termination")
+
+
+def configure_replay(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="the output folder of a run")
+    parser.add_argument(
+        "ids",
+        metavar="ID",
+        nargs="+",
+        help="a trial's id, or an instance's to build it and redo any proof; a unique start will do",
+    )
+    parser.add_argument(
+        "--command",
+        metavar="LINE",
+        action="append",
+        default=[],
+        help="the solver's command line, for trials of backend=command; once for each solver",
+    )
+    add_json(parser)
+
+
+def replay_command(args: argparse.Namespace) -> int:
+    """Repeat stored trials on this machine, and show how their environment and results differ. The folder is not changed.
+
+    Exits 1 if an answer or size has changed, or the new rows fail a check, as two that disagree do.
+    A command in stored results is never run: a trial of backend=command needs it given again, with --command.
+
+    examples:
+      sweeplab replay results/demo 3fa41c
+      sweeplab replay results/demo 3fa41c 9be207
+      sweeplab replay results/mine 70d2e8 --command 'minisat {cnf} {model}'
+    """
+    found = replay(Store.existing(args.folder), args.ids, args.command)
+    if args.json:
+        each = list(map(_as_json, found.each))
+        print(json.dumps((each[0] if len(each) == 1 else {"replays": each}) | {"failures": found.failures}))
+        return int(found.have_failed)
+    for one in found.each:
+        _print_replay(one)
+    for failure in found.failures:
+        print(printable(f"FAIL {failure.splitlines()[0]}"))
+    print(_conclusion(found))
+    return int(found.have_failed)
+
+
+def _conclusion(found: Replays) -> str:
+    if found.have_failed:
+        return "CHANGED or failing"
+    endings = [pair for one in found.each for name, pair in one.result.items() if name in _ENDINGS]
+    if changed := [f"{stored} then, {now} now" for stored, now in endings if stored != now]:
+        return f"no conflict, but the ending differs: {'; '.join(changed)}"
+    times = [one.result["wall_s"] for one in found.each if one.has_same_time is False]
+    if changed := [f"{stored:.3g} s then, {now:.3g} s now" for stored, now in times]:
+        return f"the answer was reproduced, and the time was not: {'; '.join(changed)}"
+    return "reproduced"
+
+
+def _as_json(found: Replay) -> dict[str, Any]:
+    ids = {"trial_id": found.trial.trial_id if found.trial else None, "instance_id": found.recipe.instance_id}
+    differences = {"changed": found.changed, "same_time": found.has_same_time, "environment": found.environment}
+    return ids | found.result | differences
+
+
+def _print_replay(found: Replay) -> None:
+    trial, recipe = found.trial, found.recipe
+    if trial:
+        print(f"trial {trial.trial_id}: {trial.task} with {trial.backend} {trial.options}, presolve {trial.presolve}")
+    print(f"instance {recipe.instance_id}: {recipe.generator} {recipe.parameters}, seed {recipe.seed}")
+    _show_pairs("result", found.result | found.changed)
+    _show_pairs("environment", found.environment)
+
+
+def _show_pairs(title: str, pairs: dict[str, ThenAndNow]) -> None:
+    print(f"{title} (stored -> now):" + ("" if pairs else " the same"))
+    for name, pair in pairs.items():
+        if any(value is not None for value in pair):
+            shown = " -> ".join(f"{value:.4g}" if isinstance(value, float) else str(value) for value in pair)
+            print(f"  {name}: {printable(shown)}")
+
+
+# sweeplab export
+
+
+_MAX_SHOWN = 10
+
+
+def configure_export(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="the output folder of a run")
+    parser.add_argument(
+        "ids", metavar="ID", nargs="*", help="an instance's name, or the start of its id (default: all)"
+    )
+    parser.add_argument("-o", "--output", metavar="OUT", type=Path, required=True, help="the folder to write")
+    parser.add_argument("--to", choices=PROBLEM_FORMATS, default="cnf", help="the problems' format (default: cnf)")
+    add_json(parser)
+
+
+def export_command(args: argparse.Namespace) -> int:
+    """Rebuild stored instances, check them against their digests, and write them as a benchmark set.
+
+    The set has boards, source circuits, raw and presolved problems for other solvers, and manifest.csv with the known
+    answers. An instance that no longer comes out the same is left out, and the command exits 1.
+
+    examples:
+      sweeplab export results/demo -o demo-set
+      sweeplab export results/iscas c432 3fa41c -o two --to opb
+    """
+    done = export(Store.existing(args.folder), args.ids, args.output, args.to)
+    for instance_id, cause in list(done.left_out.items())[:_MAX_SHOWN]:
+        say(printable(f"instance {instance_id} is left out: {cause.splitlines()[0]}"))
+    counts = {"left out": len(done.left_out), "never built": done.unbuilt, "with disputed answers": done.disputed}
+    remarks = "".join(f", {count:,} {what}" for what, count in counts.items() if count)
+    summary = f"{done.exported:,} instances exported{remarks}: see {args.output / MANIFEST}"
+    print(json.dumps(vars(done)) if args.json else printable(summary))
+    return done.status
