@@ -255,7 +255,7 @@ class ProofRequest:
     def _write(self, board: Board, certain: Ints | None, answer: str) -> ProofSize:
 
         seconds = None if self.timeout is None else self._since + self.timeout - time.monotonic()
-        how = {"presolve": self.presolve, "patient": seconds is not None and seconds < math.inf}
+        how = {"presolve": self.presolve, "has_time_limit": seconds is not None and seconds < math.inf}
 
         def work() -> ProofSize:
             if certain is None:
