@@ -15,7 +15,7 @@ from pipeline.model import cnf
 from pipeline.model.constraints import from_rows, is_satisfied
 from pipeline.solving.backends import BACKENDS, configured
 from pipeline.solving.problem import decide
-from pipeline.solving.solve import verified_placement
+from pipeline.solving.solve import placement_from_backend
 
 SETUPS = [(name, {}) for name in BACKENDS.built_in] + [
     (name, {"encoding": encoding})
@@ -98,7 +98,7 @@ def test_brute_force_refuses_what_it_cannot_finish():
 @pytest.mark.parametrize("lie", [lambda c, _: np.ones(c.num_variables, bool), lambda c, _: [True]])
 def test_a_wrong_placement_is_never_returned(lie):
     with pytest.raises(VerificationError):
-        verified_placement(oracles.board("??? ?2? ???"), lie, False, Meter())
+        placement_from_backend(oracles.board("??? ?2? ???"), lie, False, Meter())
 
 
 def test_a_timeout_stops_a_native_solver():

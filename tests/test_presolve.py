@@ -112,9 +112,9 @@ def test_merging_finds_the_lowest_equal_literal(few, monkeypatch):
             low, high = sorted(lowest[variable] for variable in pair)
             lowest = [low if root == high else root for root in lowest]
         left, right = 2 * left + values[left], 2 * right + values[right]
-        assert (union_find.merged(60, left, right) == 2 * np.array(lowest) + (values ^ values[lowest])).all()
+        assert (union_find.merge_classes(60, left, right) == 2 * np.array(lowest) + (values ^ values[lowest])).all()
         with pytest.raises(union_find.Contradiction):
-            union_find.merged(
+            union_find.merge_classes(
                 60, np.append(left, 2 * 59 + values[59]), np.append(right, 2 * lowest[59] + 1 - values[lowest[59]])
             )
 

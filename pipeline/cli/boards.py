@@ -27,10 +27,11 @@ from pipeline.model.circuit import bits_to_numbers
 from pipeline.pictures import terminal
 from pipeline.pictures.scene import Overlay, Scene, certain_cells, window_of
 from pipeline.solving.backends import AUTO, BACKENDS
-from pipeline.solving.count import count, in_floating_point
-from pipeline.solving.infer import ARITHMETICS, Inference, infer, prove_inference
-from pipeline.solving.polynomials import DEFAULT_MEMORY_MB, decimal
+from pipeline.solving.count import count, floating_point_notice
+from pipeline.solving.infer import Inference, infer, prove_inference
+from pipeline.solving.polynomials import to_decimal
 from pipeline.solving.proofs.writer import ProofRequest
+from pipeline.solving.settings import ARITHMETICS, DEFAULT_MEMORY_MB
 from pipeline.verification.proofs import CNF_NAME, DEFAULT_CHECKER, PROOF_NAME
 from pipeline.workflows.boards import (
     CheckedSolution,
@@ -276,7 +277,7 @@ def _print_certain_cells(board: Board, result: Inference) -> None:
     print_cells("mines", result.mines)
     if (chances := result.probabilities) is not None:
         if result.error_bound is not None:
-            print(in_floating_point(result.error_bound))
+            print(floating_point_notice(result.error_bound))
         undecided = np.where((chances > 0) & (chances < 1), chances, np.inf)
         if np.isfinite(least := undecided.min()):
             print(f"best guess: {np.argwhere(undecided == least)[0].tolist()}, a mine with probability {least:.6g}")
@@ -304,7 +305,7 @@ def count_command(args: argparse.Namespace) -> int:
     announce("counting")
     number = count(board, presolve=args.presolve, timeout=args.timeout, memory_mb=args.memory_mb)
     announce("working out the digits")
-    digits = decimal(number)
+    digits = to_decimal(number)
     answer = "inconsistent" if digits == "0" else "consistent"
     print(json.dumps({"answer": answer, "count": digits}) if args.json else digits)
     return 0

@@ -14,8 +14,7 @@ from pipeline.core.plugins import Count, Range, checked_options
 from pipeline.process import limits
 from pipeline.records.rows import InstanceRow, Proof, TrialRow, truncate_error
 from pipeline.solving.backends import AUTO  # the backend of a trial that chooses its own methods
-from pipeline.solving.count import Arithmetic
-from pipeline.solving.settings import Thresholds
+from pipeline.solving.settings import Arithmetic, Thresholds
 
 Seconds = Annotated[float, Range(0.001, 1e9)]
 MIN_MEMORY_MB = 128

@@ -38,7 +38,7 @@ from pipeline.records.provenance import (
 from pipeline.records.rows import canonical_json, digest, join_names, make_hasher, seed_from_digest
 from pipeline.reduction.layouts import LAYOUTS
 from pipeline.solving.backends import BACKENDS, COMMAND, DEFAULT_BACKEND, available, version_of
-from pipeline.solving.solve import backend_meant
+from pipeline.solving.solve import effective_backend
 
 # Which parts each planned row uses, and the digest of their code and libraries that is stored with it.
 
@@ -67,7 +67,7 @@ class Fingerprints:
         """`programs` has the digests of the outside files that the backend runs."""
         found = self._of_origin(origin) | self._of_parts([task]) | programs
         if TASKS[task].takes_backend:
-            found |= self._of_backend(backend_meant(backend, None, presolve))
+            found |= self._of_backend(effective_backend(backend, None, presolve))
         if presolve:
             found |= self._of_parts(["presolve"])
         if origin.layout and TASKS[task].frees_output:  # the output cell is checked by counting the circuit's solutions

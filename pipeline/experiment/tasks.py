@@ -12,10 +12,11 @@ from pipeline.experiment.instance import BuiltInstance
 from pipeline.records.rows import TrialRow
 from pipeline.solving.auto import libraries_used
 from pipeline.solving.backends import Decider
-from pipeline.solving.count import Arithmetic, count_solutions, libraries_behind
-from pipeline.solving.infer import Inference, inference
+from pipeline.solving.count import count_solutions, libraries_of_routes
+from pipeline.solving.infer import Inference, run_inference
 from pipeline.solving.meter import Meter
-from pipeline.solving.polynomials import decimal
+from pipeline.solving.polynomials import to_decimal
+from pipeline.solving.settings import Arithmetic
 from pipeline.solving.solve import find_placement
 from pipeline.verification.placements import verify
 from pipeline.verification.reductions import check_inputs
@@ -91,11 +92,11 @@ def _count(attempt: Attempt) -> int:
 
 
 def _record_count(count: int, row: TrialRow) -> None:
-    row.answer, row.count = Answer.of(count > 0), decimal(count)
+    row.answer, row.count = Answer.of(count > 0), to_decimal(count)
 
 
 def _check_count(count: int, attempt: Attempt) -> Evidence | None:
-    built, libraries = attempt.built, libraries_behind(attempt.meter.routes)
+    built, libraries = attempt.built, libraries_of_routes(attempt.meter.routes)
     reference = built.reference
     if built.reduction is not None and not built.has_one_solution_each and count:
         reference = built.reference_of_clues
@@ -116,7 +117,7 @@ _DIGEST_LENGTH = 16
 
 
 def _infer(attempt: Attempt) -> Inference:
-    return inference(attempt.built.board, False, False, attempt.presolve, attempt.meter)
+    return run_inference(attempt.built.board, False, False, attempt.presolve, attempt.meter)
 
 
 def _record_inference(result: Inference, row: TrialRow) -> None:
@@ -128,7 +129,7 @@ def _record_inference(result: Inference, row: TrialRow) -> None:
 
 def _check_inference(result: Inference, attempt: Attempt) -> Evidence | None:
     built = attempt.built
-    libraries = libraries_used(attempt.meter.figures) | libraries_behind(attempt.meter.routes)
+    libraries = libraries_used(attempt.meter.figures) | libraries_of_routes(attempt.meter.routes)
     if Answer(result.answer) == Answer.INCONSISTENT:
         return built.reference.refutation(libraries)
     inferred = InferredCells(result.safe, result.mines, result.probabilities, result.error_bound)
@@ -154,7 +155,7 @@ _INFER = Task(takes_backend=False, frees_output=True, run=_infer, record=_record
 
 
 def _probabilities(attempt: Attempt) -> Inference:
-    return inference(attempt.built.board, True, False, attempt.presolve, attempt.meter, attempt.arithmetic)
+    return run_inference(attempt.built.board, True, False, attempt.presolve, attempt.meter, attempt.arithmetic)
 
 
 _PROBABILITIES = Task(

@@ -37,7 +37,7 @@ from pipeline.solving.backends.sat import CADICAL, loaded, model_of
 from pipeline.solving.diagram import Solutions, solutions_of
 from pipeline.solving.diagram.building import FULL_EFFORT, Effort, TooWide, diagram_of
 from pipeline.solving.diagram.nodes import Possible
-from pipeline.solving.interrupts import interruptible, sheltered
+from pipeline.solving.interrupts import run_interruptibly, run_uninterrupted
 from pipeline.solving.meter import Meter
 from pipeline.solving.mine_total import decide_apart, moved
 from pipeline.solving.presolve.engine import Presolved, is_regular, prepared
@@ -254,7 +254,7 @@ def of_wide(problem: Problem, is_wide: Bools, meter: Meter) -> Bools | None:
 def by_highs_with_total(problem: Problem, meter: Meter, **limits: float) -> Bools | None:
     assert problem.total is not None
     slack, highs = Slack(problem, problem.total), partial(highs_backend(), **limits)
-    values = interruptible(lambda: decide(join_constraints(problem.system, slack.row), highs, meter), False, meter)
+    values = run_interruptibly(lambda: decide(join_constraints(problem.system, slack.row), highs, meter), False, meter)
     return None if values is None else slack.fill(values)
 
 
@@ -356,10 +356,12 @@ def portfolio(constraints: Constraints, meter: Meter) -> Bools | None:
     """A backend. The first turn on a small problem is so short that Ctrl-C can wait for it."""
     started = time.perf_counter()
     is_small = len(constraints) <= _MAX_UNFORKED_ROWS
-    is_settled, values = interruptible(lambda: sheltered(lambda: _first_turn(constraints, meter)), is_small, meter)
+    is_settled, values = run_interruptibly(
+        lambda: run_uninterrupted(lambda: _first_turn(constraints, meter)), is_small, meter
+    )
     if is_settled:
         return values
-    return interruptible(lambda: sheltered(lambda: _later_turns(constraints, meter, started)), False, meter)
+    return run_interruptibly(lambda: run_uninterrupted(lambda: _later_turns(constraints, meter, started)), False, meter)
 
 
 def _first_turn(constraints: Constraints, meter: Meter) -> tuple[bool, Bools | None]:

@@ -21,7 +21,7 @@ from pipeline.solving.backends.sat import CADICAL, loaded, model_of
 from pipeline.solving.count import CLAUSE_EFFORT
 from pipeline.solving.diagram import Solutions, solutions_of
 from pipeline.solving.diagram.building import TooWide, diagram_of
-from pipeline.solving.interrupts import interruptible, is_quick, sheltered
+from pipeline.solving.interrupts import is_quick, run_interruptibly, run_uninterrupted
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import Problem, Slack
 from pipeline.solving.settings import threshold
@@ -62,7 +62,7 @@ def backbone(
     def collect() -> Collected:
         return Collector(problem, is_wide, meter, every_cell).collect(first, wanted)
 
-    seen, found = interruptible(lambda: sheltered(collect), is_quick(problem.system, 0), meter)
+    seen, found = run_interruptibly(lambda: run_uninterrupted(collect), is_quick(problem.system, 0), meter)
     for packed in found:
         witness(np.unpackbits(packed, count=len(first)).view(bool))
     return _fixed(seen)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property, partial, reduce
 from operator import and_, mul, or_
-from typing import Literal
 
 import numpy as np
 
@@ -18,13 +17,14 @@ from pipeline.core.plugins import Count, checked_value, require_ganak
 from pipeline.model.board import Board
 from pipeline.model.cnf import Cnf, encode
 from pipeline.model.constraints import Clues, Constraints, LinearRow, extract_clues, from_rows, join_constraints
+from pipeline.solving import settings
 from pipeline.solving.auto import Bands, after_presolve, of_wide
 from pipeline.solving.diagram import Solutions, solutions_of
 from pipeline.solving.diagram.building import FULL_EFFORT, Effort, TooWide
 from pipeline.solving.diagram.counting import Counting, estimate
-from pipeline.solving.interrupts import for_the_user, interruptible
+from pipeline.solving.interrupts import run_interruptibly, run_user_call
 from pipeline.solving.meter import Meter
-from pipeline.solving.polynomials import DEFAULT_MEMORY_MB, Cost, Polynomial, Tally, cost_of_tally, shares
+from pipeline.solving.polynomials import Cost, Polynomial, Tally, cost_of_tally, shares
 from pipeline.solving.positions import position_of
 from pipeline.solving.presolve.engine import Presolved
 from pipeline.solving.presolve.trail import define_cells
@@ -43,7 +43,7 @@ class Route(StrEnum):
     GANAK = "ganak"
 
 
-def libraries_behind(routes: Collection[str]) -> set[str]:
+def libraries_of_routes(routes: Collection[str]) -> set[str]:
     """Ganak's route lists the solutions with CaDiCaL where they are few."""
     by_route = {Route.GANAK: {"pyganak", "python-sat"}, Route.SOLVER: {"highspy", "python-sat"}}
     return {library for route, libraries in by_route.items() if route in routes for library in libraries}
@@ -84,7 +84,7 @@ class Wide:
     @cached_property
     def polynomial(self) -> Polynomial:
         require_ganak()  # only now: a solver may yet show that there is nothing to count
-        return Polynomial(self.lowest, interruptible(lambda: [ganak(cnf) for cnf in self._cnfs], in_place=False))
+        return Polynomial(self.lowest, run_interruptibly(lambda: [ganak(cnf) for cnf in self._cnfs], in_place=False))
 
     def mines(self, weights: Sequence[int]) -> list[int]:
         """For each variable, the sum of `weights[total - lowest]` over the solutions in which it is true."""
@@ -98,7 +98,7 @@ class Wide:
         sums = [0] * count
         for cnf, solutions, weight in used:
             way = _enumerated if solutions <= few else _counted
-            each = interruptible(partial(way, cnf, count), in_place=False)
+            each = run_interruptibly(partial(way, cnf, count), in_place=False)
             sums = [so_far + weight * mines for so_far, mines in zip(sums, each, strict=True)]
         return sums
 
@@ -253,8 +253,6 @@ def _check_few_solutions(weighty: Problem, values: Bools) -> None:
 # The chance of each variable of a problem: exact where that is within reach, and else in floating point.
 
 
-Arithmetic = Literal["auto", "exact", "float"]
-
 MAX_ERROR = 1e-6
 _EXACT_WORK = 500_000_000  # bytes of products, which take a few seconds
 
@@ -271,10 +269,10 @@ class Chances:
     error_bound: float | None = None
 
 
-def in_floating_point(error_bound: float) -> str:
+def floating_point_notice(error_bound: float) -> str:
     """The label of such probabilities. The bound is rounded up.
 
-    >>> in_floating_point(2.1e-10)
+    >>> floating_point_notice(2.1e-10)
     'the probabilities are in floating point, each within 1e-09 of the truth; the certain cells are exact'
     """
     within = 10.0 ** math.ceil(math.log10(error_bound))
@@ -283,7 +281,7 @@ def in_floating_point(error_bound: float) -> str:
     )
 
 
-def chances_of(countable: Countable, arithmetic: Arithmetic, memory_mb: int) -> Chances | None:
+def chances_of(countable: Countable, arithmetic: settings.Arithmetic, memory_mb: int) -> Chances | None:
     """None if there is no solution. Ganak counts in whole numbers, so a problem with a wide part has no choice."""
     cost = countable.cost(with_chances=True)
     is_cheap = cost.work <= threshold(_EXACT_WORK, low=5000) and cost.needed_mb <= memory_mb
@@ -367,7 +365,7 @@ _WITHOUT_TOTAL = ", or leave out the mine total (--ignore-total); probabilities 
 
 
 def count(
-    board: Board, *, presolve: bool = True, timeout: float | None = None, memory_mb: int = DEFAULT_MEMORY_MB
+    board: Board, *, presolve: bool = True, timeout: float | None = None, memory_mb: int = settings.DEFAULT_MEMORY_MB
 ) -> int:
     """The number of placements that fit the board. Raises `LimitError` if it is out of reach.
 
@@ -378,14 +376,14 @@ def count(
     2
     """
     memory_mb = checked_memory(memory_mb)
-    return for_the_user(timeout, lambda: count_solutions(board, presolve, Meter(), memory_mb))
+    return run_user_call(timeout, lambda: count_solutions(board, presolve, Meter(), memory_mb))
 
 
 def checked_memory(memory_mb: int) -> int:
     return int(checked_value(memory_mb, Count, "memory_mb"))
 
 
-def count_solutions(board: Board, presolve: bool, meter: Meter, memory_mb: int = DEFAULT_MEMORY_MB) -> int:
+def count_solutions(board: Board, presolve: bool, meter: Meter, memory_mb: int = settings.DEFAULT_MEMORY_MB) -> int:
     with meter.stage("solve"):
         if presolve and (position := position_of(board)):
             meter.routes.add(Route.DECOMPOSITION)
@@ -408,7 +406,9 @@ def count_solutions(board: Board, presolve: bool, meter: Meter, memory_mb: int =
     return found or 0
 
 
-def cell_chances(clues: Clues, presolve: bool, meter: Meter, arithmetic: Arithmetic, memory_mb: int) -> Chances | None:
+def cell_chances(
+    clues: Clues, presolve: bool, meter: Meter, arithmetic: settings.Arithmetic, memory_mb: int
+) -> Chances | None:
     """None if the board is inconsistent."""
 
     def work(reduced: Presolved, may_give_up: bool) -> Chances | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from operator import and_, or_
 from random import Random
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +15,12 @@ from pipeline.core.files import PathLike
 from pipeline.core.logic import SumOfProducts, is_negated, literal_of, negation, variable_of
 from pipeline.model.board import FLAG, Board
 from pipeline.model.constraints import Clues, extract_clues, is_satisfied, placement_of, restrict_constraints
+from pipeline.solving import settings
 from pipeline.solving.auto import after_presolve
 from pipeline.solving.backbone import UNDECIDED, Witness, backbone
-from pipeline.solving.count import Arithmetic, Route, cell_chances, checked_memory, exhaustive_chances, is_small
-from pipeline.solving.interrupts import for_the_user
+from pipeline.solving.count import Route, cell_chances, checked_memory, exhaustive_chances, is_small
+from pipeline.solving.interrupts import run_user_call
 from pipeline.solving.meter import Meter
-from pipeline.solving.polynomials import DEFAULT_MEMORY_MB
 from pipeline.solving.positions import position_of
 from pipeline.solving.presolve.engine import Presolved
 from pipeline.solving.presolve.trail import define_cells
@@ -240,7 +240,6 @@ class _Placements:
 
 
 _ALMOST_ONE = np.nextafter(1.0, 0.0)
-ARITHMETICS = get_args(Arithmetic)
 
 
 @dataclass(frozen=True, eq=False)
@@ -276,8 +275,8 @@ def infer(
     certificate: bool = False,
     presolve: bool = True,
     timeout: float | None = None,
-    arithmetic: Arithmetic = "auto",
-    memory_mb: int = DEFAULT_MEMORY_MB,
+    arithmetic: settings.Arithmetic = "auto",
+    memory_mb: int = settings.DEFAULT_MEMORY_MB,
     proof: PathLike | None = None,
 ) -> Inference:
     """Find every certain cell, with the mine total part of the reasoning.
@@ -291,11 +290,11 @@ def infer(
     >>> infer(Board([[Board.COVERED, 1, Board.COVERED, Board.COVERED]], mines=1)).safe.tolist()
     [[0, 3]]
     """
-    if arithmetic not in ARITHMETICS:
-        raise unknown("arithmetic", arithmetic, ARITHMETICS)
+    if arithmetic not in settings.ARITHMETICS:
+        raise unknown("arithmetic", arithmetic, settings.ARITHMETICS)
     how = presolve, Meter(), arithmetic, checked_memory(memory_mb)
     request = None if proof is None else ProofRequest.of(proof, presolve, timeout)
-    result = for_the_user(timeout, lambda: inference(board, probabilities, certificate, *how))
+    result = run_user_call(timeout, lambda: run_inference(board, probabilities, certificate, *how))
     if request is not None:
         prove_inference(result, board, request)
     return result
@@ -307,14 +306,14 @@ def prove_inference(result: Inference, board: Board, request: ProofRequest) -> P
     return request.of_certain_cells(board, result.safe, result.mines)
 
 
-def inference(
+def run_inference(
     board: Board,
     probabilities: bool,
     certificate: bool,
     presolve: bool,
     meter: Meter,
-    arithmetic: Arithmetic = "auto",
-    memory_mb: int = DEFAULT_MEMORY_MB,
+    arithmetic: settings.Arithmetic = "auto",
+    memory_mb: int = settings.DEFAULT_MEMORY_MB,
 ) -> Inference:
     if probabilities:
         result = _with_probabilities(board, presolve, meter, arithmetic, memory_mb)
@@ -358,7 +357,7 @@ def _searched(board: Board, presolve: bool, meter: Meter, certificate: bool) -> 
 
 
 def _with_probabilities(
-    board: Board, presolve: bool, meter: Meter, arithmetic: Arithmetic, memory_mb: int
+    board: Board, presolve: bool, meter: Meter, arithmetic: settings.Arithmetic, memory_mb: int
 ) -> Inference:
     with meter.stage("solve"):
         position = position_of(board) if presolve and arithmetic != "float" else None

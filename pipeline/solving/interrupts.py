@@ -32,7 +32,7 @@ class _Outcome(NamedTuple):
     figures: dict[str, float]
 
 
-def for_the_user(timeout: float | None, work: Callable[[], T]) -> T:
+def run_user_call(timeout: float | None, work: Callable[[], T]) -> T:
     """`work()` for a public function that takes `timeout=`."""
     if timeout is not None or threading.current_thread() is not threading.main_thread():
         return within(timeout, work)
@@ -48,7 +48,7 @@ def is_quick(system: Constraints, cells: int) -> bool:
     return cells <= _MAX_QUICK_CELLS and int(np.count_nonzero(np.bincount(system.variables))) <= _MAX_QUICK_VARIABLES
 
 
-def interruptible(work: Callable[[], T], in_place: bool, meter: Meter | None = None) -> T:
+def run_interruptibly(work: Callable[[], T], in_place: bool, meter: Meter | None = None) -> T:
     """`work()`. Of its effects, only its result, its error and what it adds to `meter` are sure to last."""
     if in_place or not _is_exposed.get():
         return work()
@@ -60,7 +60,7 @@ def interruptible(work: Callable[[], T], in_place: bool, meter: Meter | None = N
     return outcome.result
 
 
-def sheltered(quick_work: Callable[[], T]) -> T:
+def run_uninterrupted(quick_work: Callable[[], T]) -> T:
     """`quick_work()`, with any Ctrl-C put off until it is done.
 
     It must cover a python-sat solver's whole life. On the main thread, that library catches the signal itself and jumps

@@ -82,7 +82,7 @@ def _comb(n: int, k: int) -> int:
     return gmpy2.comb(n, k)
 
 
-def decimal(number: int) -> str:
+def to_decimal(number: int) -> str:
     """All the digits. Python's own conversion is quadratic, and refuses more than 4,300."""
     if number.bit_length() < 2000:
         return str(number)
@@ -94,7 +94,6 @@ def decimal(number: int) -> str:
 # What an exact count will cost, known before it is spent.
 
 
-DEFAULT_MEMORY_MB = 1000
 _MB = 2**20
 _WORK_PER_BYTE = 12  # so that the limit on memory bounds the time as well: a few minutes by default
 

@@ -10,7 +10,7 @@ from pipeline.core.errors import VerificationError
 from pipeline.model.constraints import Clues, Constraints, restrict_constraints, row_sums
 from pipeline.solving.backends import Decider
 from pipeline.solving.meter import Meter
-from pipeline.solving.union_find import connected
+from pipeline.solving.union_find import connected_components
 
 _LONG_ROW = 5.5  # variables, on average
 
@@ -152,7 +152,7 @@ class Slack:
 def component_labels(system: Constraints) -> Ints:
     """For each variable, the lowest variable that a chain of rows links it to. No row may be empty."""
     firsts = np.repeat(system.variables[system.starts[:-1]], np.diff(system.starts))
-    return connected(system.num_variables, firsts, system.variables)
+    return connected_components(system.num_variables, firsts, system.variables)
 
 
 def parts(system: Constraints, labels: Ints) -> Iterator[tuple[Ints, Constraints]]:

@@ -13,7 +13,7 @@ from pipeline.model.constraints import Clues, extract_clues, placement_of
 from pipeline.process.limits import Stopped, error_of
 from pipeline.solving.auto import after_presolve, solution
 from pipeline.solving.backends import AUTO, DEFAULT_BACKEND, Decider, configured
-from pipeline.solving.interrupts import for_the_user, interruptible, is_quick
+from pipeline.solving.interrupts import is_quick, run_interruptibly, run_user_call
 from pipeline.solving.meter import Meter
 from pipeline.solving.mine_total import find
 from pipeline.solving.positions import position_of
@@ -24,7 +24,7 @@ from pipeline.verification.placements import verify
 # From a board to a placement that has passed the checker.
 
 
-def verified_placement(board: Board, backend: Decider, use_presolve: bool, meter: Meter) -> Bools | None:
+def placement_from_backend(board: Board, backend: Decider, use_presolve: bool, meter: Meter) -> Bools | None:
     """With one backend doing all of the search."""
     with meter.stage("extract"):
         clues = extract_clues(board)
@@ -32,7 +32,7 @@ def verified_placement(board: Board, backend: Decider, use_presolve: bool, meter
     if reduced is None:
         return None
     problem, quick = reduced.problem, is_quick(reduced.problem.system, board.cells.size)
-    values = interruptible(lambda: find(problem, backend, meter, apart=use_presolve), quick, meter)
+    values = run_interruptibly(lambda: find(problem, backend, meter, apart=use_presolve), quick, meter)
     return None if values is None else expanded(board, clues, reduced, values, meter)
 
 
@@ -90,7 +90,7 @@ def solve(
     >>> solve(Board([[Board.COVERED, 1, 0]])).mines.tolist()
     [[0, 0]]
     """
-    name, meter = backend_meant(backend, options, presolve), Meter()
+    name, meter = effective_backend(backend, options, presolve), Meter()
     request = None if proof is None else ProofRequest.of(proof, presolve, timeout)
 
     def work() -> tuple[Bools | None, dict[str, float]]:
@@ -100,13 +100,13 @@ def solve(
         except Stopped as stopped:  # an outside solver has crashed, and its output says why
             raise error_of(stopped.stop, in_full=True) from None
 
-    placement, figures = for_the_user(timeout, work)
+    placement, figures = run_user_call(timeout, work)
     if request is not None and placement is None:
         request.of_inconsistency(board)
     return Solution(board, placement, figures)
 
 
-def backend_meant(name: str, options: Mapping[str, Any] | None, presolve: bool) -> str:
+def effective_backend(name: str, options: Mapping[str, Any] | None, presolve: bool) -> str:
     """`auto` has no options, and always presolves. So to ask for either without a backend's name is to ask CaDiCaL."""
     return DEFAULT_BACKEND if name == AUTO and (options or not presolve) else name
 
@@ -115,7 +115,7 @@ def find_placement(board: Board, backend: Decider | None, presolve: bool, meter:
     """What `solve` and a sweep's trials both run. No `backend` stands for `auto`."""
     if backend is None and presolve:
         return chosen_placement(board, meter)
-    return verified_placement(board, backend or configured(DEFAULT_BACKEND), presolve, meter)
+    return placement_from_backend(board, backend or configured(DEFAULT_BACKEND), presolve, meter)
 
 
 def chosen_placement(board: Board, meter: Meter) -> Bools | None:

@@ -7,7 +7,7 @@ lowest variable, and a variable with a known value has the root `FALSE` or `TRUE
 
 If x3 = NOT x2 and x2 = x1, then x1 is the root of all three:
 
->>> merged(4, np.array([6, 4]), np.array([5, 2])).tolist()
+>>> merge_classes(4, np.array([6, 4]), np.array([5, 2])).tolist()
 [0, 2, 2, 3]
 """
 
@@ -28,14 +28,14 @@ def identity(count: int) -> Ints:
     return np.arange(0, literal_of(count), literal_of(1), dtype=np.int32)
 
 
-def mapped(images: Ints, literals: Ints) -> Ints:
+def map_literals(images: Ints, literals: Ints) -> Ints:
     """The literals after each variable v is replaced by the literal `images[v]`."""
     result = images.take(variable_of(literals), mode="wrap")  # nothing wraps: this mode is only quicker
     result ^= is_negated(literals)  # `negated_if`, in place
     return result
 
 
-def merged(count: int, left: Ints, right: Ints) -> Ints:
+def merge_classes(count: int, left: Ints, right: Ints) -> Ints:
     """For each variable, the equal literal of the lowest variable, given that `left[i]` equals `right[i]`."""
     parent = identity(count)
     unite(parent, left, right)
@@ -57,7 +57,7 @@ def unite(parent: Ints, left: Ints, right: Ints) -> Ints:
         rounds.append(hooked)
         if not len(losers):
             break
-        left, right = mapped(parent, left.take(losers)), mapped(parent, right.take(losers))
+        left, right = map_literals(parent, left.take(losers)), map_literals(parent, right.take(losers))
         if np.count_nonzero(left == negation(right)):
             raise Contradiction
         (apart,) = (left != right).nonzero()
@@ -65,7 +65,7 @@ def unite(parent: Ints, left: Ints, right: Ints) -> Ints:
     for hooked in rounds[-2::-1]:  # the roots of one round may have been hooked in the next
         for span in chunks(len(hooked)):
             variables = hooked[span].astype(np.intp)
-            parent[variables] = mapped(parent, parent.take(variables, mode="wrap"))
+            parent[variables] = map_literals(parent, parent.take(variables, mode="wrap"))
     return end_to_end(rounds)
 
 
@@ -94,7 +94,7 @@ def flatten(parent: Ints) -> None:
     for span in chunks(len(parent)):
         above = parent[span]
         while True:
-            further = mapped(parent, above)
+            further = map_literals(parent, above)
             has_moved = further != above
             above[:] = further
             moved = np.count_nonzero(has_moved)
@@ -108,15 +108,15 @@ def _shorten(parent: Ints, variables: Ints) -> None:
     """Pointer jumping, until each of the variables points at a root."""
     above = parent.take(variables)
     while len(variables):
-        further = mapped(parent, above)
+        further = map_literals(parent, above)
         (moved,) = (further != above).nonzero()
         variables, above = variables.take(moved), further.take(moved)
         parent[variables] = above
 
 
-def connected(count: int, left: Ints, right: Ints) -> Ints:
+def connected_components(count: int, left: Ints, right: Ints) -> Ints:
     """For each node of a graph with the edges `left[i]` to `right[i]`, the lowest node of its component.
 
     Each node stands in as a variable that is never negated, so node 0 is like any other.
     """
-    return variable_of(merged(count, literal_of(left), literal_of(right)))
+    return variable_of(merge_classes(count, literal_of(left), literal_of(right)))

@@ -29,7 +29,7 @@ from pipeline.solving.backends import AUTO, libraries_of
 from pipeline.solving.presolve.engine import presolve
 from pipeline.solving.proofs.drat import ProofSize
 from pipeline.solving.proofs.writer import MAX_QUICK_CELLS, OUT_OF_TIME, ProofRequest, UnprovedError
-from pipeline.solving.solve import Consistency, Solution, backend_meant, solve
+from pipeline.solving.solve import Consistency, Solution, effective_backend, solve
 from pipeline.verification import proofs
 from pipeline.verification.methods import Goal
 from pipeline.verification.placements import check_certificate
@@ -106,7 +106,7 @@ def solve_and_check(
         return unconfirmed
     announce("checking the answer against the circuit")
     seconds = min(start + timeout - time.monotonic(), max(MIN_SECONDS, _PATIENCE * spent))
-    name = backend_meant(backend, options, presolve)
+    name = effective_backend(backend, options, presolve)
     libraries = libraries_used(solution.figures) if name == AUTO else libraries_of(name)
     try:
         return replace(unconfirmed, evidence=Reference(_goal(way), seconds).refutation(libraries))

@@ -34,9 +34,9 @@ from pipeline.reduction.layouts import layout_named
 from pipeline.reduction.plan import FloorPlan
 from pipeline.reduction.reducer import Reduction, plan_board
 from pipeline.reduction.tracing import Area, TileCopies, ambiguous_states, result_table, trace_wiring
-from pipeline.solving.count import in_floating_point
+from pipeline.solving.count import floating_point_notice
 from pipeline.solving.infer import infer
-from pipeline.solving.interrupts import for_the_user, sheltered
+from pipeline.solving.interrupts import run_uninterrupted, run_user_call
 from pipeline.solving.solve import solve
 from pipeline.verification.methods import Goal, rules_of_goal
 from pipeline.verification.placements import verify
@@ -73,7 +73,7 @@ def offer_for(board: Board, way: CircuitFile, plan: FloorPlan, known: Sequence[b
     if known is not None and satisfies(way.circuit, by_name(known), way.required):
         offer = Offer(Prospect.FOUND, known)
     else:
-        offer = for_the_user(None, lambda: sheltered(lambda: _searched(goal)))
+        offer = run_user_call(None, lambda: run_uninterrupted(lambda: _searched(goal)))
     if offer.inputs is None:
         return offer
     check_inputs(goal, by_name(offer.inputs))
@@ -436,7 +436,7 @@ def _answered(board: Board, drawing: Drawing) -> Answered:
     else:
         result = infer(board, probabilities=drawing.shown == "probabilities", timeout=drawing.timeout)
         if (error_bound := result.error_bound) is not None:
-            warnings.warn(in_floating_point(error_bound), stacklevel=1)
+            warnings.warn(floating_point_notice(error_bound), stacklevel=1)
         if result.answer == "consistent":
             overlay = certain_cells(board, result.safe, result.mines, result.probabilities)
     if overlay is None:

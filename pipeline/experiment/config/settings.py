@@ -30,8 +30,7 @@ from pipeline.generators import GENERATORS
 from pipeline.reduction.layouts import LAYOUTS
 from pipeline.solving.backends import AUTO, BACKENDS, COMMAND
 from pipeline.solving.backends.command_line import Command
-from pipeline.solving.count import Arithmetic
-from pipeline.solving.settings import Thresholds
+from pipeline.solving.settings import Arithmetic, Thresholds
 
 # The entries under `generators` and `backends`, swept into one choice for each combination of their options.
 

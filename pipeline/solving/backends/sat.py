@@ -11,7 +11,7 @@ from pipeline.core.plugins import tunable
 from pipeline.model.cnf import Cnf, Encoding, encode
 from pipeline.model.constraints import Constraints, shuffle_constraints
 from pipeline.solving.backends import Backend, tuning
-from pipeline.solving.interrupts import sheltered
+from pipeline.solving.interrupts import run_uninterrupted
 from pipeline.solving.meter import Meter
 
 CADICAL = "cadical195"
@@ -87,7 +87,7 @@ def _solve(
     with meter.stage("encode"):
         cnf = encode(constraints, native=True) if encoding == "native" else encode(constraints, encoding)
     meter.add(encoded_variables=cnf.variables, encoded_constraints=len(cnf))
-    return sheltered(lambda: _search(name, cnf, native, constraints.num_variables, meter))
+    return run_uninterrupted(lambda: _search(name, cnf, native, constraints.num_variables, meter))
 
 
 def _search(name: str, cnf: Cnf, native: Mapping[str, Any], variables: int, meter: Meter) -> Bools | None:

@@ -43,7 +43,7 @@ from pipeline.solving.presolve.rows import (
 from pipeline.solving.presolve.rules import NO_OBSERVER, Observer, SettleResult, settle
 from pipeline.solving.presolve.trail import Definition, Presolved, TrailEntry
 from pipeline.solving.problem import Problem, Total
-from pipeline.solving.union_find import Contradiction, identity, mapped
+from pipeline.solving.union_find import Contradiction, identity, map_literals
 
 # A pass costs its rows and variables, plus this much; all passes together may cost this many times the first.
 _PASS_OVERHEAD = 4000
@@ -157,7 +157,7 @@ class Engine:
         self._allowance -= self._pass_cost(len(rows)) * (1 + rounds // _ROUNDS_PER_PASS)
         images, survivors = _renumbering(roots, definitions)
         for span in chunks(len(rows)):  # the order of the survivors stays, so the rows stay normalised
-            rows.literals[:, span] = mapped(images, rows.literals[:, span])
+            rows.literals[:, span] = map_literals(images, rows.literals[:, span])
         self.rows, self.variables = rows, len(survivors)
         self._observer.renumbers(images, survivors, rows)
         self.trail.append(TrailEntry(images, list(definitions)))
@@ -194,7 +194,7 @@ def _renumbering(roots: Ints, definitions: Sequence[Definition]) -> _Renumbering
     numbers.fill(FALSE)
     numbers[survivors] = identity(len(survivors))
     for span in chunks(len(roots)):
-        roots[span] = mapped(numbers, roots[span])
+        roots[span] = map_literals(numbers, roots[span])
     return _Renumbering(roots, survivors)
 
 

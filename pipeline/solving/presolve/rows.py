@@ -21,7 +21,7 @@ import numpy as np
 from pipeline.core.arrays import Bools, Ints, chunks, low_bits
 from pipeline.core.logic import FALSE, TRUE, column_of, is_negated, negated_if, negation, sign_of
 from pipeline.model.constraints import Constraints
-from pipeline.solving.union_find import Contradiction, mapped
+from pipeline.solving.union_find import Contradiction, map_literals
 
 _NETWORK_ROWS_PER_PLACE = 24  # from this many rows for each of their places, a sorting network beats NumPy's sort
 
@@ -144,7 +144,7 @@ def substitute(rows: Rows, images: Ints) -> Rows:
     """The rows after each variable is replaced by its image, without the trivial ones."""
     parts = []
     for span in chunks(len(rows)):
-        part = normalise(mapped(images, rows.literals[:, span]), rows.low[span], rows.high[span])
+        part = normalise(map_literals(images, rows.literals[:, span]), rows.low[span], rows.high[span])
         parts.append(part.where(part.can_fail()))
     return stack_rows(parts)
 

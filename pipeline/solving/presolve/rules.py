@@ -35,7 +35,7 @@ from pipeline.solving.presolve.rows import (
     substitute,
 )
 from pipeline.solving.settings import threshold
-from pipeline.solving.union_find import Contradiction, connected, flatten, identity, mapped, unite
+from pipeline.solving.union_find import Contradiction, connected_components, flatten, identity, map_literals, unite
 
 # Whoever wants to follow presolve step by step, as the writer of a proof does.
 
@@ -189,7 +189,7 @@ def _rewrite_touched(rows: Rows, hooked: Ints, parent: Ints, observer: Observer)
     (touched,) = is_touched.nonzero()
     before = rows.take(touched)
     observer.rewrites(before, parent)
-    after = normalise(mapped(parent, before.literals), before.low, before.high)
+    after = normalise(map_literals(parent, before.literals), before.low, before.high)
     rows.overwrite(touched, after)
     return after
 
@@ -250,7 +250,7 @@ def _overlap_keys(rows: Rows, variables: int, row_bits: int) -> Ints:
 
 def label_overlap_clusters(rows: Rows, variables: int) -> Ints:
     """For each row, the first row that a chain of overlaps links it to."""
-    return connected(len(rows), *_find_overlaps(rows, variables, reach=1))
+    return connected_components(len(rows), *_find_overlaps(rows, variables, reach=1))
 
 
 def combine_equations(rows: Rows, variables: int, observer: Observer = NO_OBSERVER) -> tuple[Rows, list[Equalities]]:

@@ -28,7 +28,7 @@ from pipeline.core.logic import (
 from pipeline.model.constraints import join_constraints
 from pipeline.solving.presolve.rows import Rows, clauses_to_rows, to_constraints
 from pipeline.solving.problem import Problem, Total
-from pipeline.solving.union_find import identity, mapped
+from pipeline.solving.union_find import identity, map_literals
 
 
 class Definition(NamedTuple):
@@ -128,7 +128,7 @@ def define_cells(presolved: Presolved, settled: Ints | None = None) -> DefinedPr
     if settled is not None:
         literals[1:][settled == 0], literals[1:][settled == 1] = FALSE, TRUE
     for entry in reversed(presolved.trail):
-        literals = mapped(literals, entry.images)
+        literals = map_literals(literals, entry.images)
         for definition in entry.definitions:
             _define(definition, literals, gates)
     families, made = gates.families(), gates.last_variable - system.num_variables
@@ -142,7 +142,7 @@ def define_cells(presolved: Presolved, settled: Ints | None = None) -> DefinedPr
 
 def _define(definition: Definition, literals: Ints, gates: "_GateTable") -> None:
     """Fill in the `literals` of the targets. Copies that have the same operands are worked out once."""
-    operands, kind_of_copy = distinct_columns(mapped(literals, definition.arguments))
+    operands, kind_of_copy = distinct_columns(map_literals(literals, definition.arguments))
     inputs, local = _in_local_variables(operands)
     spellings, spelling_of_kind = distinct_columns(local)
     functions = list(map(tuple, definition.tables.tolist()))

@@ -12,7 +12,7 @@ from pipeline.core.errors import LimitError
 from pipeline.core.logic import sign_of, variable_of
 from pipeline.model.cnf import Cnf
 from pipeline.solving.backends.sat import CADICAL
-from pipeline.solving.union_find import connected
+from pipeline.solving.union_find import connected_components
 
 _EMPTY_CLAUSE = b"0\n"
 
@@ -247,7 +247,7 @@ def _batch_numbers(blocks: list[Ints], asked: Ints) -> Ints:
     count = 1 + max(int(np.abs(literals).max(initial=0)) for literals in [asked, *blocks])
     left = np.abs(end_to_end(block[:, :-1] for block in blocks))
     right = np.abs(end_to_end(block[:, 1:] for block in blocks))
-    labels = connected(count, left, right)
+    labels = connected_components(count, left, right)
     wanted = np.unique(labels.take(np.abs(asked)))
     by_label = np.full(count, _NO_BATCH)
     by_label[wanted] = np.bincount(labels).take(wanted).cumsum() // _VARIABLES_PER_BATCH

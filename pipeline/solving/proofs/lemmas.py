@@ -32,7 +32,7 @@ from pipeline.solving.presolve.patterns import Implications, PatternCopies, Patt
 from pipeline.solving.presolve.rows import Equalities, Rows, count_by_row
 from pipeline.solving.presolve.rules import Observer
 from pipeline.solving.proofs.drat import DratWriter
-from pipeline.solving.union_find import connected, identity, mapped
+from pipeline.solving.union_find import connected_components, identity, map_literals
 
 # Derives clauses from a few rows, by splitting into cases until counting within single rows finds a conflict.
 #
@@ -350,7 +350,7 @@ class ClauseStore:
     def renumber(self, images: Ints, survivors: Ints, fates: Ints) -> None:
         """Follow a step of presolve. `images` and `fates` are by its old variables."""
         self._fates |= fates.take(variable_of(self._literals))
-        self._literals = mapped(images, self._literals)
+        self._literals = map_literals(images, self._literals)
         self.roots = self.roots.take(survivors)
 
     def has_long_wires(self) -> bool:
@@ -446,7 +446,7 @@ class ProofLogger(Observer):
         self._derivations: dict[tuple[_Pattern, tuple[Clause, ...]], list[Clause]] = {}
 
     def rewrites(self, rows: Rows, images: Ints) -> None:
-        rewritten = replace(rows, literals=mapped(images, rows.literals))
+        rewritten = replace(rows, literals=map_literals(images, rows.literals))
         (mixed,) = have_opposites(rewritten.literals).nonzero()
         self._prove_sums(rewritten.take(mixed))
 
@@ -475,7 +475,7 @@ class ProofLogger(Observer):
     def meets_opposed(self, facts: Equalities) -> None:
         """Either value of a cell on the cycle propagates to the other. So one unit is enough."""
         left, right = (np.concatenate([side, negation(side)]) for side in facts)
-        classes = connected(literal_of(len(self._ledger.roots)), left, right)
+        classes = connected_components(literal_of(len(self._ledger.roots)), left, right)
         (opposed,) = (classes[::2] == classes[1::2]).nonzero()
         cells = self._ledger.roots.take(opposed[:1])
         self._ledger.add([cells[cells > 0, None]])  # a cycle through the constants needs none

@@ -29,11 +29,11 @@ from pipeline.core.logic import variable_of
 from pipeline.core.progress import announce
 from pipeline.model.board import COVERED, Board
 from pipeline.model.constraints import Clues, extract_clues
-from pipeline.solving.interrupts import for_the_user, interruptible, sheltered
+from pipeline.solving.interrupts import run_interruptibly, run_uninterrupted, run_user_call
 from pipeline.solving.presolve.engine import Engine, is_regular, presolve
 from pipeline.solving.proofs.drat import DratWriter, ProofSearch, ProofSize, split_by_component
 from pipeline.solving.proofs.lemmas import ClauseStore, LemmaBudget, LemmaBudgetExceeded, ProofLogger
-from pipeline.solving.union_find import Contradiction, identity, mapped
+from pipeline.solving.union_find import Contradiction, identity, map_literals
 from pipeline.verification.proofs import CNF_NAME, PROOF_NAME, Claim, ClaimClauses, clue_clauses, total_clauses
 
 # The patterns of presolve may take this many lemmas, and one more for each so many equations. Past that, as on a
@@ -197,7 +197,7 @@ def counting_order(clues: Clues) -> Ints:
     system = reduced.problem.system
     literals = identity(1 + clues.num_variables)
     for entry in reduced.trail:
-        literals = mapped(entry.images, literals)
+        literals = map_literals(entry.images, literals)
     ranks = np.zeros(1 + system.num_variables, np.intp)  # the constant's stays 0
     if system.num_variables:
         shape = len(system), system.num_variables
@@ -266,7 +266,7 @@ class ProofRequest:
             raise UnprovedError(answer, OUT_OF_TIME)
         is_quick = board.num_unrevealed <= MAX_QUICK_CELLS
         try:
-            return for_the_user(seconds, lambda: interruptible(lambda: sheltered(work), is_quick))
+            return run_user_call(seconds, lambda: run_interruptibly(lambda: run_uninterrupted(work), is_quick))
         except LimitError as error:
             is_late = self.timeout is not None and time.monotonic() >= self._since + self.timeout
             raise UnprovedError(answer, OUT_OF_TIME if is_late else str(error)) from None
