@@ -23,8 +23,8 @@ from pipeline.analysis.data import load_data
 from pipeline.experiment import worker
 from pipeline.experiment.clusters.dask_pool import DaskPool
 from pipeline.experiment.config.compose import compose
-from pipeline.experiment.config.overrides import override_of_words
 from pipeline.experiment.config.settings import settings_of
+from pipeline.experiment.config.syntax import override_of_words
 from pipeline.experiment.plan import Plan
 from pipeline.model.constraints import from_rows, is_satisfied
 from pipeline.process.limits import Stopped

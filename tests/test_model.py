@@ -9,8 +9,8 @@ import pytest
 
 import pipeline
 from pipeline import Board, Circuit, InputError, VerificationError, solve, verify
-from pipeline.core import arrays, logic
-from pipeline.model import network
+from pipeline.core import arrays
+from pipeline.model import logic, network
 from pipeline.model.constraints import extract_clues, from_clauses, is_satisfied
 
 WORKED_EXAMPLES = {"??? ?1? ???": 8, "1?1 ?0? 1?1": 0, "1?? 12? 01?": 2, "F3F ?5? F3F": 2, "F3F ?5F F3F": 1}

@@ -9,8 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from conftest import is_alive, owned, wait_for
 
-from pipeline.core import cpus
-from pipeline.process import limits
+from pipeline.process import cpus, limits
 from pipeline.process.child import within
 
 MB = 2**20

@@ -22,8 +22,8 @@ from pipeline.core.errors import InputError
 from pipeline.core.progress import announce
 from pipeline.core.text import printable
 from pipeline.experiment.config.compose import compose
-from pipeline.experiment.config.overrides import runs_of
 from pipeline.experiment.config.settings import settings_of
+from pipeline.experiment.config.syntax import runs_of
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.resume import PendingWork
 from pipeline.records.folder import Store

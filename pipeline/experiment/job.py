@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from typing import Annotated, Any, NamedTuple, Protocol
 
-from pipeline.core.cpus import cpu_model
 from pipeline.core.outcomes import EXPLAINED, Answer, Outputs, Stop, Termination
 from pipeline.core.plugins import Count, Range, checked_options
 from pipeline.process import limits
+from pipeline.process.cpus import cpu_model
 from pipeline.records.rows import InstanceRow, Proof, TrialRow, truncate_error
 from pipeline.solving.backends import AUTO  # the backend of a trial that chooses its own methods
 from pipeline.solving.settings import Arithmetic, Thresholds

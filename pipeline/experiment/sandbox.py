@@ -22,12 +22,12 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pipeline.core.cpus import pinned_to, reserved_core
 from pipeline.core.errors import InputError, SweeplabError
 from pipeline.core.outcomes import Stop
 from pipeline.experiment.job import Announcement, Job, Limits, RowBatch
 from pipeline.experiment.trial import Runner
 from pipeline.process.child import Channel, Child, Service
+from pipeline.process.cpus import pinned_to, reserved_core
 from pipeline.process.limits import (
     MB,
     TreeMonitor,

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.core.arrays import Bools, Ints, bands, begins_run, low_bits, ranges
-from pipeline.core.logic import FALSE, TRUE, column_of, sign_of
 from pipeline.model.board import COVERED, FLAG, Board
+from pipeline.model.logic import FALSE, TRUE, column_of, sign_of
 from pipeline.model.tiling import HyperbolicBoard
 
 LinearRow = tuple[Sequence[int], Sequence[int], int, int]  # variables, weights, low, high

@@ -20,9 +20,9 @@ from enum import IntEnum
 from itertools import product
 from typing import NamedTuple
 
-from pipeline.core.logic import FALSE, TRUE, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.model.circuit import Circuit
 from pipeline.model.constraints import Constraints, from_clauses
+from pipeline.model.logic import FALSE, TRUE, is_negated, literal_of, negated_if, negation, variable_of
 
 # What the signals of a network stand for in the circuit that it came from.
 #
@@ -106,7 +106,7 @@ class Lineage:
 
 @dataclass
 class Network:
-    """OR gates of any arity and two-input XOR gates, over the literals of `pipeline.core.logic`.
+    """OR gates of any arity and two-input XOR gates, over the literals of `pipeline.model.logic`.
 
     Its variables are called signals: after the constant come the inputs, and then the gates.
     """

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from pipeline.core.arrays import Bools, Ints, bands
 from pipeline.core.errors import InputError
-from pipeline.core.logic import FALSE, TRUE
 from pipeline.model.board import COVERED, FLAG, Board, box_sums
 from pipeline.model.circuit import Circuit
+from pipeline.model.logic import FALSE, TRUE
 from pipeline.model.network import Network
 from pipeline.reduction.tile import Tile
 

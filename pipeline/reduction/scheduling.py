@@ -20,7 +20,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from pipeline.core.logic import FALSE, TRUE, is_negated, literal_of, negation, variable_of
+from pipeline.model.logic import FALSE, TRUE, is_negated, literal_of, negation, variable_of
 from pipeline.model.network import Network
 from pipeline.reduction.plan import Remains, ors_in
 
@@ -160,7 +160,7 @@ def _chained(network: Network, step: Step) -> Iterator[Step]:
 #
 # Two gates, each asserted. It is better to assert the first before the second is made:
 #
-# >>> from pipeline.core.logic import literal_of
+# >>> from pipeline.model.logic import literal_of
 # >>> make_5, make_6 = Step((literal_of(1), literal_of(2)), 5), Step((literal_of(3), literal_of(4)), 6)
 # >>> assert_5, assert_6 = Step((literal_of(5),), None), Step((literal_of(6),), None)
 # >>> steps = [make_5, make_6, assert_5, assert_6]

@@ -14,8 +14,8 @@ import numpy as np
 
 from pipeline.core.arrays import Bools, Ints
 from pipeline.core.errors import VerificationError
-from pipeline.core.logic import FALSE, TRUE
 from pipeline.model.board import COVERED, FLAG, Board, neighbour_counts
+from pipeline.model.logic import FALSE, TRUE
 from pipeline.reduction import plan as canvas
 from pipeline.reduction.layouts import layout_named
 from pipeline.reduction.plan import FloorPlan, Stamps, literal_values, stamps_of

@@ -27,8 +27,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.core.arrays import Bools, Ints
-from pipeline.core.logic import is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.model.circuit import Gate
+from pipeline.model.logic import is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.model.network import NO_ORIGIN, Lineage, OriginKind
 from pipeline.reduction.plan import FloorPlan, stamps_of
 from pipeline.reduction.tile import STATES, Port, Tile

@@ -9,14 +9,14 @@ from operator import and_, mul, or_
 
 import numpy as np
 
-from pipeline.core import logic
 from pipeline.core.arrays import Bools, Floats, Ints
 from pipeline.core.errors import LimitError
-from pipeline.core.logic import SumOfProducts, TruthTable, is_negated, negation, variable_of
 from pipeline.core.plugins import Count, checked_value, require_ganak
+from pipeline.model import logic
 from pipeline.model.board import Board
 from pipeline.model.cnf import Cnf, encode
 from pipeline.model.constraints import Clues, Constraints, LinearRow, extract_clues, from_rows, join_constraints
+from pipeline.model.logic import SumOfProducts, TruthTable, is_negated, negation, variable_of
 from pipeline.solving import settings
 from pipeline.solving.auto import Bands, after_presolve, of_wide
 from pipeline.solving.diagram import Solutions, solutions_of

@@ -12,9 +12,9 @@ import numpy as np
 from pipeline.core.arrays import Bools, Floats, Ints, low_bits, places_of
 from pipeline.core.errors import LimitError, VerificationError, unknown
 from pipeline.core.files import PathLike
-from pipeline.core.logic import SumOfProducts, is_negated, literal_of, negation, variable_of
 from pipeline.model.board import FLAG, Board
 from pipeline.model.constraints import Clues, extract_clues, is_satisfied, placement_of, restrict_constraints
+from pipeline.model.logic import SumOfProducts, is_negated, literal_of, negation, variable_of
 from pipeline.solving import settings
 from pipeline.solving.auto import after_presolve
 from pipeline.solving.backbone import UNDECIDED, Witness, backbone

@@ -14,7 +14,7 @@ If x3 = NOT x2 and x2 = x1, then x1 is the root of all three:
 import numpy as np
 
 from pipeline.core.arrays import Ints, chunks, end_to_end
-from pipeline.core.logic import is_negated, literal_of, negated_if, negation, variable_of
+from pipeline.model.logic import is_negated, literal_of, negated_if, negation, variable_of
 
 _FEW = 8  # under one variable in so many, it is quicker to pick them out than to treat all alike
 

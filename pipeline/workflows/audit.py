@@ -25,8 +25,8 @@ from pipeline.core.files import atomic, write_text
 from pipeline.core.outcomes import EXPLAINED, Answer, Outputs, Termination
 from pipeline.core.plugins import has_ganak
 from pipeline.core.workspace import temporary_folder
-from pipeline.experiment.config.overrides import override_of_words
 from pipeline.experiment.config.settings import AllLimits, Choice, Settings
+from pipeline.experiment.config.syntax import override_of_words
 from pipeline.experiment.files import UserFile, sha256_of
 from pipeline.experiment.instance import generate, question
 from pipeline.experiment.job import AUTO, FILES, AutoOptions, Job, Limits, Recipe, Trial

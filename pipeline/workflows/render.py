@@ -15,12 +15,12 @@ import numpy as np
 from pipeline.core.arrays import Ints
 from pipeline.core.errors import InputError, LimitError, VerificationError, unknown
 from pipeline.core.files import PathLike
-from pipeline.core.logic import literal_of
 from pipeline.core.progress import announce
 from pipeline.formats.circuit_file import CircuitFile
 from pipeline.formats.io import is_standard_output, open_output, suffix_of
 from pipeline.model.board import COVERED, Board, neighbour_counts
 from pipeline.model.circuit import Circuit, Gate, find_words, satisfies
+from pipeline.model.logic import literal_of
 from pipeline.model.network import Network
 from pipeline.model.tiling import HyperbolicBoard
 from pipeline.pictures import images, page, terminal

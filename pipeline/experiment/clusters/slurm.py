@@ -24,7 +24,7 @@ from pipeline.core.plugins import Count
 from pipeline.experiment.clusters.dask_pool import DaskPool, no_worker_ttl, short_logs
 from pipeline.experiment.clusters.remote import TlsSettings
 from pipeline.experiment.clusters.slurm_jobs import COMMANDS, JobPoller, JobSlots, SlurmQueue, options_in
-from pipeline.experiment.config.overrides import duration_of
+from pipeline.experiment.config.syntax import duration_of
 from pipeline.experiment.job import MIN_MEMORY_MB, Seconds
 from pipeline.experiment.worker import WorkerConfig
 

@@ -32,9 +32,9 @@ from omegaconf.errors import OmegaConfBaseException
 from pipeline.core.errors import InputError, unknown
 from pipeline.core.files import PathLike
 from pipeline.core.plugins import Registry, options_of
-from pipeline.experiment.config import overrides
-from pipeline.experiment.config import overrides as keys
-from pipeline.experiment.config.overrides import key_of, respelt
+from pipeline.experiment.config import syntax
+from pipeline.experiment.config import syntax as keys
+from pipeline.experiment.config.syntax import key_of, respelt
 from pipeline.generators import GENERATORS
 from pipeline.solving.backends import BACKENDS
 
@@ -56,7 +56,7 @@ def search_path_of(folder: Path) -> str:
         raise InputError(f"--config-dir: {folder} is not a folder")
     if (folder / "config.yaml").is_file():
         warnings.warn(f"{folder / 'config.yaml'} is not read; a study goes in experiment/NAME.yaml", stacklevel=1)
-    for group in (*overrides.GROUPS, *overrides.SECTIONS):
+    for group in (*syntax.GROUPS, *syntax.SECTIONS):
         for path in sorted(folder.glob(f"{group}/*.yml")):
             warnings.warn(f"{path} is not read; its name must end in .yaml", stacklevel=1)
     SourcesRegistry.instance().register(_Folder)
@@ -95,13 +95,13 @@ def _as_meant(node: Any, key: str) -> Any:
     elif isinstance(node, yaml.SequenceNode):
         node.value = [_as_meant(item, key) for item in node.value]
     elif node.tag != _YAML_NULL and (_takes_text(key) or _NOT_DECIMAL.fullmatch(node.value)):
-        text = overrides.for_the_shell(node.value) if overrides.is_lines(key) else node.value
+        text = syntax.for_the_shell(node.value) if syntax.is_lines(key) else node.value
         return yaml.ScalarNode(_YAML_TEXT, text, style='"')
     return node
 
 
 def _takes_text(key: str) -> bool:
-    return overrides.is_text(key) or overrides.is_lines(key) or overrides.is_argv(key)
+    return syntax.is_text(key) or syntax.is_lines(key) or syntax.is_argv(key)
 
 
 class _Folder(FileConfigSource):

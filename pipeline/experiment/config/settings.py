@@ -22,7 +22,7 @@ from pipeline.core.plugins import (
     takes_words,
 )
 from pipeline.experiment.clusters import ClusterSettings, cluster_settings
-from pipeline.experiment.config.overrides import MAX_VALUES
+from pipeline.experiment.config.syntax import MAX_VALUES
 from pipeline.experiment.files import FileOptions
 from pipeline.experiment.job import FILES, Limits, ProofSettings, Seconds
 from pipeline.experiment.tasks import TASKS

@@ -11,7 +11,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from pipeline.core.logic import FALSE, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.formats.circuits.netlist import (
     Netlist,
     constant,
@@ -24,6 +23,7 @@ from pipeline.formats.circuits.netlist import (
 )
 from pipeline.formats.io import ReadOptions, Source, note, note_at, quote
 from pipeline.model.circuit import MAX_SIGNALS, Circuit, unused_name
+from pipeline.model.logic import FALSE, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.model.network import Network
 from pipeline.model.sequential import Design, SequentialCircuit
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from functools import cache, partial
 
-from pipeline.core import logic
 from pipeline.core.errors import unknown
-from pipeline.core.logic import column_of, is_negated
 from pipeline.formats.circuits.netlist import Logic, Netlist, cover, name_nets
 from pipeline.formats.io import MAX_LUT_INPUTS, ReadOptions, Source, note_at, quote
+from pipeline.model import logic
 from pipeline.model.circuit import Builder, Circuit
+from pipeline.model.logic import column_of, is_negated
 from pipeline.model.sequential import Design
 
 _NAME = r"[^\s(),=#]+"

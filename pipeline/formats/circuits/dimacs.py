@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pipeline.core.logic import TRUE, is_negated, literal_of, variable_of
 from pipeline.formats.circuits.netlist import name_comment, named_literals, network_with_names, with_names
 from pipeline.formats.io import ReadOptions, Source, note, note_at, quote
 from pipeline.model.circuit import MAX_SIGNALS, Circuit, from_clauses
+from pipeline.model.logic import TRUE, is_negated, literal_of, variable_of
 from pipeline.model.network import gate_clauses
 
 _NUMBERS = re.compile(r"[-+0-9\s,]+")

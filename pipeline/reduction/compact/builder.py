@@ -8,7 +8,7 @@ Invariant: the inputs decide every covered cell, and the asserted cells all hold
 
 x1 OR x2 is one band of two sites. The inputs are read at their north ports, and the last east port is asserted:
 
->>> from pipeline.core.logic import literal_of
+>>> from pipeline.model.logic import literal_of
 >>> network = Network(num_inputs=2)
 >>> floor = plan(network, network.any_of([literal_of(1), literal_of(2)]), free=False)
 >>> (floor.rows, floor.cols), [(probe.row, probe.col) for probe in floor.inputs], floor.asserted
@@ -23,7 +23,7 @@ from typing import get_args
 import numpy as np
 
 from pipeline.core.arrays import Bools, Ints, groups, ranges
-from pipeline.core.logic import FALSE, Numbers, literal_of, negated_if, variable_of
+from pipeline.model.logic import FALSE, Numbers, literal_of, negated_if, variable_of
 from pipeline.model.network import Network
 from pipeline.reduction.compact import placement, tiles
 from pipeline.reduction.compact.placement import TO_PORT, Placement, board_shape, centre, place
@@ -42,7 +42,7 @@ from pipeline.reduction.tile import Tile
 #
 # Signal 3 is x1 OR x2, and its track lies west of theirs:
 #
-# >>> from pipeline.core.logic import literal_of
+# >>> from pipeline.model.logic import literal_of
 # >>> from pipeline.reduction.scheduling import Step
 # >>> network, operands = Network(num_inputs=2), (literal_of(1), literal_of(2))
 # >>> step = Step(operands, variable_of(network.add("or", operands)))

@@ -15,7 +15,7 @@ there from both sides, which needs a clear site above, so band 1 has no step:
     band 2    x1 --> 4 <--- 3
     band 3           4 asserted
 
->>> from pipeline.core.logic import literal_of
+>>> from pipeline.model.logic import literal_of
 >>> x1, x2, gate_3, gate_4 = map(literal_of, (1, 2, 3, 4))
 >>> placement = place([Step((x1, x2), result=3), Step((x1, gate_3), result=4), Step((gate_4,), result=None)])
 >>> placement.track_of, placement.band_of
@@ -34,7 +34,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.core.arrays import Floats, Ints
-from pipeline.core.logic import Numbers
+from pipeline.model.logic import Numbers
 from pipeline.reduction.scheduling import Step, most_live, orders
 
 # Where the sites lie on the board. A row of sites is a band, and a column of sites is a track.
@@ -79,7 +79,7 @@ def centre(band: int, track: int) -> tuple[int, int]:
 #
 # Two clauses fit side by side, and a third that reaches across them needs the next band:
 #
-# >>> from pipeline.core.logic import literal_of
+# >>> from pipeline.model.logic import literal_of
 # >>> schedule = Schedule(tracks=4)
 # >>> for track, signal in enumerate([1, 2, 3, 4]):
 # ...     schedule.start_input(signal, track)
@@ -196,7 +196,7 @@ def _lowest_clear_bit(bits: int) -> int:
 #
 # Two clauses over interleaved tracks need a band each, until the tracks are sorted:
 #
-# >>> from pipeline.core.logic import literal_of
+# >>> from pipeline.model.logic import literal_of
 # >>> steps = [Step((literal_of(1), literal_of(3)), None), Step((literal_of(2), literal_of(4)), None)]
 # >>> before = Placement(steps, band_of=[0, 1], track_of={1: 0, 2: 1, 3: 2, 4: 3}, bands=2, tracks=4, live=4)
 # >>> after = with_sorted_tracks(before)

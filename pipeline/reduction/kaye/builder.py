@@ -26,8 +26,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.core.arrays import Ints
-from pipeline.core.logic import TRUE, literal_of, negated_if, negation, variable_of
 from pipeline.model.game import Cell
+from pipeline.model.logic import TRUE, literal_of, negated_if, negation, variable_of
 from pipeline.model.network import Network
 from pipeline.reduction.kaye import tiles
 from pipeline.reduction.kaye.tiles import DOWN, EAST, UP, WIRE_LENGTH, Sheet, can_run, plainest_inverts

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pipeline.core.arrays import Ints
-from pipeline.core.logic import FALSE, negated_if
+from pipeline.model.logic import FALSE, negated_if
 from pipeline.reduction.plan import Stamps
 from pipeline.reduction.tile import Tile
 

@@ -26,7 +26,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.core.arrays import BAND_CELLS, Ints, groups
-from pipeline.core.logic import FALSE, TRUE, column_of, is_negated, literal_of, negated_if, negation, variable_of
+from pipeline.model.logic import FALSE, TRUE, column_of, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.model.network import Lineage, Network
 from pipeline.reduction.paper import tiles
 from pipeline.reduction.plan import Census, FloorPlan, Probe, Stamps, copies_of

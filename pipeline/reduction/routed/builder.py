@@ -20,9 +20,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from pipeline.core.arrays import Ints, groups
-from pipeline.core.logic import FALSE, TRUE, literal_of, negated_if, negation, variable_of
 from pipeline.core.progress import announce
 from pipeline.model.game import Cell
+from pipeline.model.logic import FALSE, TRUE, literal_of, negated_if, negation, variable_of
 from pipeline.model.network import Network
 from pipeline.reduction.compact import builder as compact
 from pipeline.reduction.plan import FloorPlan, Probe, Stamps

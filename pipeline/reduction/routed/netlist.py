@@ -23,7 +23,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.core.arrays import Ints
-from pipeline.core.logic import FALSE, TRUE, is_negated, literal_of, negated_if, negation, variable_of
+from pipeline.model.logic import FALSE, TRUE, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.model.network import Network
 from pipeline.reduction.plan import Remains, ors_in
 

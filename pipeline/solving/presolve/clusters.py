@@ -25,7 +25,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pipeline.core.arrays import Bools, Ints, begins_run, chunks, key_pairs, low_bits, pair_keys
-from pipeline.core.logic import is_negated, sign_of, variable_of
+from pipeline.model.logic import is_negated, sign_of, variable_of
 from pipeline.solving.presolve.patterns import (
     MAX_VARIABLES,
     NO_ROW,

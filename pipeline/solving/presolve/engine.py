@@ -24,8 +24,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.core.arrays import Ints, chunks, pair_keys
-from pipeline.core.logic import FALSE, literal_of, variable_of
 from pipeline.model.constraints import Clues, from_rows
+from pipeline.model.logic import FALSE, literal_of, variable_of
 from pipeline.solving.meter import Meter
 from pipeline.solving.presolve import clusters, rules
 from pipeline.solving.presolve.clusters import GateFinder, RunningTotal

@@ -23,9 +23,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.core import logic
 from pipeline.core.arrays import Bools, Ints, low_bits
-from pipeline.core.logic import (
+from pipeline.model import logic
+from pipeline.model.logic import (
     FALSE,
     TRUE,
     SumOfProducts,

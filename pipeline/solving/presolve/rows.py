@@ -19,8 +19,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.core.arrays import Bools, Ints, chunks, low_bits
-from pipeline.core.logic import FALSE, TRUE, column_of, is_negated, negated_if, negation, sign_of
 from pipeline.model.constraints import Constraints
+from pipeline.model.logic import FALSE, TRUE, column_of, is_negated, negated_if, negation, sign_of
 from pipeline.solving.union_find import Contradiction, map_literals
 
 _NETWORK_ROWS_PER_PLACE = 24  # from this many rows for each of their places, a sorting network beats NumPy's sort

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.core.arrays import Ints, begins_run, chunks, key_pairs, low_bits, pair_keys
-from pipeline.core.logic import FALSE, literal_of, negated_if, negation, variable_of
+from pipeline.model.logic import FALSE, literal_of, negated_if, negation, variable_of
 from pipeline.solving.presolve.patterns import PatternCopies
 from pipeline.solving.presolve.rows import (
     Equalities,

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.core import logic
 from pipeline.core.arrays import Bools, Ints, distinct_columns, groups
-from pipeline.core.logic import (
+from pipeline.model import logic
+from pipeline.model.constraints import join_constraints
+from pipeline.model.logic import (
     FALSE,
     TRUE,
     SumOfProducts,
@@ -25,7 +26,6 @@ from pipeline.core.logic import (
     negation,
     variable_of,
 )
-from pipeline.model.constraints import join_constraints
 from pipeline.solving.presolve.rows import Rows, clauses_to_rows, to_constraints
 from pipeline.solving.problem import Problem, Total
 from pipeline.solving.union_find import identity, map_literals

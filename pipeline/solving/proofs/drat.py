@@ -9,8 +9,8 @@ import numpy as np
 
 from pipeline.core.arrays import Ints, clause_lines, end_to_end, groups
 from pipeline.core.errors import LimitError
-from pipeline.core.logic import sign_of, variable_of
 from pipeline.model.cnf import Cnf
+from pipeline.model.logic import sign_of, variable_of
 from pipeline.solving.backends.sat import CADICAL
 from pipeline.solving.union_find import connected_components
 

@@ -27,7 +27,7 @@ import numpy as np
 
 from pipeline.core.arrays import Bools, Ints, begins_run, distinct_columns, end_to_end, groups, low_bits
 from pipeline.core.errors import VerificationError
-from pipeline.core.logic import FALSE, TRUE, is_negated, literal_of, negated_if, negation, sign_of, variable_of
+from pipeline.model.logic import FALSE, TRUE, is_negated, literal_of, negated_if, negation, sign_of, variable_of
 from pipeline.solving.presolve.patterns import Implications, PatternCopies, PatternRow
 from pipeline.solving.presolve.rows import Equalities, Rows, count_by_row
 from pipeline.solving.presolve.rules import Observer

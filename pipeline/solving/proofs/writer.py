@@ -25,10 +25,10 @@ import numpy as np
 from pipeline.core.arrays import Ints, end_to_end
 from pipeline.core.errors import InputError, LimitError, VerificationError
 from pipeline.core.files import PathLike, atomic, make_folder
-from pipeline.core.logic import variable_of
 from pipeline.core.progress import announce
 from pipeline.model.board import COVERED, Board
 from pipeline.model.constraints import Clues, extract_clues
+from pipeline.model.logic import variable_of
 from pipeline.solving.interrupts import run_interruptibly, run_uninterrupted, run_user_call
 from pipeline.solving.presolve.engine import Engine, is_regular, presolve
 from pipeline.solving.proofs.drat import DratWriter, ProofSearch, ProofSize, split_by_component
