@@ -43,7 +43,7 @@ def main() -> int:
     for python, problem in problems.items():
         print(f"{PLATFORM}, Python {python}: {f'FAILED: {problem}' if problem else 'the locked requirements resolve'}")
     control = resolve(extras["ganak"], PYTHONS[0])
-    is_refused = control.returncode != 0 and "no usable wheels" in " ".join(control.stderr.split())
+    is_refused = control.returncode != 0 and "no wheels with a matching platform" in " ".join(control.stderr.split())
     print("pyganak does not resolve, as expected" if is_refused else f"The control FAILED\n{control.stderr}")
     return 0 if is_refused and not any(problems.values()) else 1
 

@@ -1,40 +1,45 @@
-"""sweeplab's public Python surface. Anything not named here may change.
+"""sweeplab's public Python API. Anything not named here may change.
 
 Names load on first use, so importing this package loads neither Dask, Hydra, pandas nor a solver.
 """
 
-# ruff: noqa: F401
-
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from pipeline import model
+
 if TYPE_CHECKING:
-    from pipeline.core.errors import InputError, LimitError, SweeplabError, VerificationError
-    from pipeline.core.plugins import Range, Size
-    from pipeline.formats.boards.files import read_board, write_board
-    from pipeline.formats.circuits.files import read_circuit, write_circuit
-    from pipeline.formats.io import FormatWarning
-    from pipeline.generators import Instance
-    from pipeline.model.board import Board
-    from pipeline.model.circuit import Circuit
-    from pipeline.model.constraints import Constraints
-    from pipeline.model.network import Network
-    from pipeline.model.tiling import HyperbolicBoard
-    from pipeline.records.reader import Results, load_results
-    from pipeline.reduction.layouts import Layout, SizeFormula
-    from pipeline.reduction.plan import FloorPlan, Stamps
-    from pipeline.reduction.reducer import Reduction, reduce
-    from pipeline.reduction.tile import Tile
-    from pipeline.solving.backends import Backend
-    from pipeline.solving.count import count
-    from pipeline.solving.infer import Inference, infer
-    from pipeline.solving.meter import Meter
-    from pipeline.solving.solve import Solution, solve
-    from pipeline.verification.placements import verify
-    from pipeline.workflows.boards import Proved, check
-    from pipeline.workflows.circuits import generate
-    from pipeline.workflows.render import Picture, render
-    from pipeline.workflows.runs import run
+    from pipeline.core.errors import (
+        InputError as InputError,
+        LimitError as LimitError,
+        SweeplabError as SweeplabError,
+        VerificationError as VerificationError,
+    )
+    from pipeline.core.plugins import Range as Range, Size as Size
+    from pipeline.formats.boards.files import read_board as read_board, write_board as write_board
+    from pipeline.formats.circuits.files import read_circuit as read_circuit, write_circuit as write_circuit
+    from pipeline.formats.io import FormatWarning as FormatWarning
+    from pipeline.generators import Instance as Instance
+    from pipeline.model.board import Board as Board
+    from pipeline.model.circuit import Circuit as Circuit
+    from pipeline.model.constraints import Constraints as Constraints
+    from pipeline.model.network import Network as Network
+    from pipeline.model.tiling import HyperbolicBoard as HyperbolicBoard
+    from pipeline.records.reader import Results as Results, load_results as load_results
+    from pipeline.reduction.layouts import Layout as Layout, SizeFormula as SizeFormula
+    from pipeline.reduction.plan import FloorPlan as FloorPlan, Stamps as Stamps
+    from pipeline.reduction.reducer import Reduction as Reduction, reduce as reduce
+    from pipeline.reduction.tile import Tile as Tile
+    from pipeline.solving.backends import Backend as Backend
+    from pipeline.solving.count import count as count
+    from pipeline.solving.infer import Inference as Inference, infer as infer
+    from pipeline.solving.meter import Meter as Meter
+    from pipeline.solving.solve import Solution as Solution, solve as solve
+    from pipeline.verification.placements import verify as verify
+    from pipeline.workflows.boards import Proved as Proved, check as check
+    from pipeline.workflows.circuits import generate as generate
+    from pipeline.workflows.render import Picture as Picture, render as render
+    from pipeline.workflows.runs import run as run
 
 _PUBLIC = (
     "pipeline.core.errors.InputError",
@@ -91,3 +96,12 @@ if not TYPE_CHECKING:
 
     def __dir__() -> list[str]:
         return __all__
+
+
+def _draw_thumbnail(board: "Board") -> bytes:
+    from pipeline.pictures.images import thumbnail
+
+    return thumbnail(board)
+
+
+model.draw_thumbnail = _draw_thumbnail  # so that a board can show itself in a notebook without importing `pictures`

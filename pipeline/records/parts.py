@@ -8,6 +8,7 @@ Two kinds of library are left out. psutil only reads the kernel's figures. The l
 known only after the trial, so `experiment/stored.py` looks at those row by row.
 """
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -27,93 +28,66 @@ class Part(NamedTuple):
 
 PARTS = {
     EVERY_ROW: Part(
-        "base boards circuits.circuit constraints experiment.trial generators records.rows solving verification"
-        " solving.presolve.presolved",
+        "core process model generators records.rows solving solving.presolve.trail verification"
+        " experiment.instance experiment.job experiment.sandbox experiment.tasks experiment.trial",
         libraries=["numpy"],
     ),
-    "game": Part("boards.game"),
-    "circuits": Part("circuits"),
-    "tseitin": Part("constraints.tseitin", ["circuits"]),
-    "cnf": Part("constraints.cnf constraints.cardinality", libraries=["python-sat"]),
+    "game": Part("model.game"),
+    "circuits": Part("model.goals model.network model.sequential"),
+    "cnf": Part("model.cnf", libraries=["python-sat"]),
     "placement checker": Part("verification.placements verification.reductions"),
     # Generators
     "random circuits": Part("generators.circuits"),
-    "circuit families": Part("generators.families"),
     "grids": Part("generators.grids", ["game"]),
-    "hyperbolic": Part("generators.hyperbolic", ["grids"]),
     # Files
-    "streams": Part("formats.streams formats.compression formats.limits formats.notes"),
-    "files": Part(
-        "formats formats.circuits.detection formats.circuits.infix formats.circuits.options experiment.trial.user_file",
-        ["streams"],
-    ),
-    "mine and hyp": Part(
-        "formats.boards.mine formats.boards.hyperbolic formats.boards.rows formats.boards.grid.lines", ["streams"]
-    ),
+    "io": Part("formats.io"),
+    "files": Part("formats formats.circuits.formula", ["io"]),
+    "mine and hyp": Part("formats.boards.mine formats.boards.rows formats.boards.grid_lines", ["io"]),
     "board files": Part("formats.boards", ["files", "mine and hyp", "game"]),
     "circuit files": Part("formats.circuits", ["files", "circuits"]),
     "aiger": Part("formats.circuits.aiger", ["circuit files"]),
     "bench": Part("formats.circuits.bench", ["circuit files"]),
-    "blif": Part("formats.circuits.blif formats.circuits.blif_syntax", ["circuit files"]),
-    "dimacs": Part("formats.circuits.dimacs", ["circuit files", "tseitin"]),
-    "json": Part("formats.circuits.json_circuit", ["files"]),
+    "blif": Part("formats.circuits.blif", ["circuit files"]),
+    "dimacs": Part("formats.circuits.dimacs", ["circuit files"]),
     "pla": Part("formats.circuits.pla", ["circuit files"]),
     "verilog": Part(  # Yosys's netlist is in the id
-        "formats.circuits.verilog formats.circuits.verilog_processes formats.circuits.verilog_text"
-        " formats.circuits.yosys",
-        ["blif"],
+        "formats.circuits.verilog formats.circuits.verilog_processes formats.circuits.verilog_text", ["blif"]
     ),
     # Layouts
-    "reduction": Part("reduction experiment.trial.outputs verification.dimensions", ["circuits", "placement checker"]),
+    "reduction": Part("reduction", ["circuits", "placement checker"]),
     "paper tiles": Part("reduction.paper.tiles", ["reduction"]),
-    "scheduling": Part("reduction.orders reduction.steps", ["reduction"]),
+    "scheduling": Part("reduction.scheduling", ["reduction"]),
     "paper": Part("reduction.paper", ["paper tiles"]),
     "compact": Part("reduction.compact", ["paper tiles", "scheduling"]),
     "kaye": Part("reduction.kaye", ["scheduling", "game"]),
     "routed": Part("reduction.routed", ["compact", "game"], ["numba", "scipy"]),
     # Backends
     "presolve": Part("solving.presolve"),
-    "placement": Part("solving.consistency solving.placement solving.finding solving.moving", ["placement checker"]),
-    "tuning": Part("solving.backends.tuning"),
     "brute": Part("solving.backends.brute"),
-    "sat": Part("solving.backends.sat", ["cnf", "tuning"], ["python-sat"]),
-    "highs": Part("solving.backends.highs", ["tuning"], ["highspy"]),
-    "cpsat": Part("solving.backends.cpsat", ["tuning"], ["ortools"]),
-    "decomposition": Part(
-        "solving.backends.decomposition solving.decomposition solving.elimination solving.factors", libraries=["gmpy2"]
-    ),
-    "command": Part("solving.backends.command constraints.writers", ["cnf"]),
-    "auto": Part(
-        "solving.auto solving.batches solving.diagram solving.positions solving.counting.polynomials",
-        ["placement", "presolve", "sat", "highs"],
-        ["gmpy2"],
-    ),
+    "sat": Part("solving.backends.sat", ["cnf"], ["python-sat"]),
+    "highs": Part("solving.backends.highs", libraries=["highspy"]),
+    "cpsat": Part("solving.backends.cpsat", libraries=["ortools"]),
+    "decomposition": Part("solving.backends.decomposition", ["diagram"]),
+    "command": Part("solving.backends.command solving.backends.command_line", ["cnf"]),
+    "diagram": Part("solving.diagram solving.polynomials", libraries=["gmpy2"]),
+    "auto": Part("solving.auto solving.positions", ["solve", "presolve", "diagram", "sat", "highs"]),
     # Tasks
-    "counting": Part(
-        "solving.counting solving.diagram.exact solving.presolve.definitions verification.answers", ["auto"], ["gmpy2"]
-    ),
-    "ganak": Part("solving.counting.wide", ["auto"], ["pyganak"]),
-    "solve": Part("experiment.trial.tasks.solve", ["placement"]),
-    "count": Part("experiment.trial.tasks.count", ["counting", "ganak"]),
-    "infer": Part(
-        "experiment.trial.tasks.infer solving.inference solving.backbone solving.certainty solving.collecting"
-        " solving.proposals solving.sampling",
-        ["counting"],
-    ),
-    "probabilities": Part("experiment.trial.tasks.probabilities verification.expectations", ["infer", "ganak"]),
+    "solve": Part("solving.solve solving.mine_total", ["placement checker"]),
+    "counting": Part("solving.count", ["auto"]),
+    "ganak": Part("", ["counting"], ["pyganak"]),
+    "count": Part("", ["ganak"]),
+    "infer": Part("solving.infer solving.backbone", ["counting"]),
+    "probabilities": Part("", ["infer", "ganak"]),
     "proofs": Part(
-        "experiment.trial.prover experiment.trial.proof_progress records.packing solving.proving"
-        " verification.checkers verification.clauses verification.proof_files verification.proofs",
+        "experiment.prover records.proofs solving.proofs verification.proofs",
         ["presolve", "sat", "mine and hyp"],
         ["cdclkit-native", "dratify", "scipy", "python-sat"],
     ),
+    "tseitin": Part("", ["circuits"]),
     # No row of ours uses these. A plugin may, through the Python API.
     "commands": Part(
-        "circuits.miter formats.boards.exports formats.boards.grid.writer formats.circuits.aiger_writer"
-        " formats.certificate formats.guard formats.in_place formats.wayback reduction.anatomy reduction.inspection"
-        " reduction.junctions reduction.search reduction.specimens reduction.wires solving.backends.command.digests"
-        " solving.proving.request verification.certificates verification.controls verification.gadgets"
-        " verification.exports verification.refutations"
+        "formats.boards.exports formats.certificate formats.circuit_file formats.in_place formats.overwrite_guard"
+        " reduction.tile_checks reduction.tile_search reduction.tracing verification.exports verification.self_test"
     ),
 }
 
@@ -142,7 +116,9 @@ def libraries_in(parts: Iterable[str]) -> list[str]:
 
 def declared_modules() -> Iterator[tuple[str, Path]]:
     """The name and the file of each module that belongs to a part."""
-    for path in sorted(PACKAGE.rglob("*.py")):
-        module = ".".join([OURS, *path.parts[len(PACKAGE.parts) :]]).removesuffix(".py").removesuffix(".__init__")
-        if part_of(module):
-            yield module, path
+    for folder, _, names in sorted(os.walk(PACKAGE)):
+        package = OURS + folder.removeprefix(str(PACKAGE)).replace(os.sep, ".")
+        for name in sorted(names):
+            module = f"{package}.{name.removesuffix('.py')}".removesuffix(".__init__")
+            if name.endswith(".py") and part_of(module):
+                yield module, Path(folder, name)
