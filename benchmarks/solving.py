@@ -15,7 +15,7 @@ from pipeline import Circuit, Meter, read_board, read_circuit, reduce, solve
 from pipeline.generators.circuits import kcnf
 from pipeline.model import network
 from pipeline.model.constraints import Clues, extract_clues
-from pipeline.solving.backends import configured
+from pipeline.solving.backends import configure_backend
 from pipeline.solving.presolve import patterns
 from pipeline.solving.presolve.engine import presolve
 from pipeline.solving.problem import decide
@@ -37,7 +37,7 @@ def uuf50() -> None:
 def _source_seconds(circuit: Circuit) -> tuple[float, bool]:
     """How long the circuit's own clauses take, and whether they are satisfiable."""
     system = network.encode_circuit(circuit, {"out": True})
-    seconds, values = timed(partial(decide, system, configured("cadical"), Meter()))
+    seconds, values = timed(partial(decide, system, configure_backend("cadical"), Meter()))
     return seconds, values is not None
 
 

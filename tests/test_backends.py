@@ -13,7 +13,7 @@ from pipeline import Board, InputError, LimitError, Meter, VerificationError, re
 from pipeline.generators import circuits
 from pipeline.model import cnf
 from pipeline.model.constraints import from_rows, is_satisfied
-from pipeline.solving.backends import BACKENDS, configured
+from pipeline.solving.backends import BACKENDS, configure_backend
 from pipeline.solving.problem import decide
 from pipeline.solving.solve import placement_from_backend
 
@@ -49,7 +49,7 @@ def test_backend_agrees_with_enumeration_on_weighted_rows(backend, options):
             weights = [random.choice([1, 1, 1, -1, -1, 2, -3]) for _ in variables]
             rows.append((variables, weights, low, low + random.choice([0, 0, 1, 9])))
         system = from_rows(6, rows)
-        values = decide(system, configured(backend, options), Meter())
+        values = decide(system, configure_backend(backend, options), Meter())
         assert (values is not None) == any(is_satisfied(system, bits) for bits in every)
         assert values is None or is_satisfied(system, values)
 

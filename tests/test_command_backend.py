@@ -28,7 +28,7 @@ from pipeline.experiment.config.syntax import override_of_words
 from pipeline.experiment.plan import Plan
 from pipeline.model.constraints import from_rows, is_satisfied
 from pipeline.process.limits import Stopped
-from pipeline.solving.backends import configured
+from pipeline.solving.backends import configure_backend
 from pipeline.solving.problem import decide
 
 ONE_TRUE_ONE_FALSE = from_rows(2, [([0], [1], 1, 1), ([1], [1], 0, 0)])
@@ -50,7 +50,7 @@ def script(path, body):
 
 def answer_of(body, *arguments):
     argv = ["sh", "-c", body, "solver", *(arguments or ["{cnf}"])]
-    return configured("command", {"argv": argv})(ONE_TRUE_ONE_FALSE, Meter())
+    return configure_backend("command", {"argv": argv})(ONE_TRUE_ONE_FALSE, Meter())
 
 
 def plan_of(*overrides, folder=None):
@@ -84,7 +84,7 @@ def test_a_real_solver_agrees_with_enumeration(options, tmp_path, monkeypatch):
             weights = [random.choice([1, 1, 1, -1, 2, -3]) for _ in variables]
             rows.append((variables, weights, low, low + random.choice([0, 0, 1])))
         system, meter = from_rows(6, rows), Meter()
-        values = decide(system, configured("command", options), meter)
+        values = decide(system, configure_backend("command", options), meter)
         assert (values is not None) == any(is_satisfied(system, bits) for bits in every)
         if "solve_wall_s" in meter.figures:
             answers.add(values is None)
@@ -161,13 +161,13 @@ def pigeonhole(holes):
 )
 def test_a_real_solver_that_gives_up_is_a_refusal(argv):
     with pytest.raises(LimitError, match="gave up"):
-        configured("command", {"argv": argv})(pigeonhole(14), Meter())
+        configure_backend("command", {"argv": argv})(pigeonhole(14), Meter())
 
 
 def test_the_opb_header_is_that_of_the_2024_competition(tmp_path):
     rows = [([0, 1, 2], [1, 1, 1], 1, 1), ([0, 1, 2], [5, -6, 2], -3, 4), ([1, 2], [1, 1], 0, 0)]
     argv = ["sh", "-c", f"cp $0 {tmp_path}/seen; echo s UNSATISFIABLE", "{opb}"]
-    configured("command", {"argv": argv})(from_rows(3, rows), Meter())
+    configure_backend("command", {"argv": argv})(from_rows(3, rows), Meter())
     # The largest row is -5 x1 +6 x2 -2 x3 >= -4, and 5 + 6 + 2 + 4 = 17 takes five bits.
     assert (tmp_path / "seen").read_text().startswith("* #variable= 3 #constraint= 4 #equal= 2 intsize= 5\n")
 
@@ -175,7 +175,7 @@ def test_the_opb_header_is_that_of_the_2024_competition(tmp_path):
 @needs("clasp")
 def test_clasp_behind_a_script_gets_a_header_that_it_can_read(tmp_path):
     options = {"argv": [script(tmp_path / "run", 'exec clasp "$1"'), "{opb}"], "depends_on": [shutil.which("clasp")]}
-    assert configured("command", options)(ONE_TRUE_ONE_FALSE, Meter()).tolist() == [True, False]
+    assert configure_backend("command", options)(ONE_TRUE_ONE_FALSE, Meter()).tolist() == [True, False]
 
 
 def test_a_partial_model_must_hold_as_it_is():

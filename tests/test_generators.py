@@ -9,7 +9,7 @@ import yaml
 from hardware import command
 
 from pipeline import Board, InputError, generate, generators, solve
-from pipeline.core.plugins import checked_options, options_of
+from pipeline.core.plugins import declared_options, validate_options
 from pipeline.generators import GENERATORS, circuits, grids
 from pipeline.model.circuit import Builder
 from pipeline.solving.backends import BACKENDS
@@ -113,11 +113,11 @@ def test_perturbed_differs_from_scattered_in_one_clue():
 @pytest.mark.parametrize("huge", [10**10, 1e299])
 def test_no_option_can_ask_for_an_impossible_size(name, huge):
     function = GENERATORS.load(name)
-    defaults = {option: default for option, (_, default) in options_of(function).items()}
+    defaults = {option: default for option, (_, default) in declared_options(function).items()}
     numbers = [option for option, default in defaults.items() if type(default) in (int, float)]
     for changed in [*([option] for option in numbers), [option for option in numbers if type(defaults[option]) is int]]:
         with pytest.raises(InputError, match=r"past the limit of|at most|there must be a gate|needs k different"):
-            checked_options(function, dict.fromkeys(changed, huge), name)
+            validate_options(function, dict.fromkeys(changed, huge), name)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +137,7 @@ def test_no_option_can_ask_for_an_impossible_size(name, huge):
 def test_the_estimated_number_of_signals_is_close(name, options):
     circuit, function = generate(name, options=options), GENERATORS.load(name)
     [estimate] = [fits.__wrapped__ for fits, message in function.conditions if "signals" in message]
-    given = checked_options(function, options, name)
+    given = validate_options(function, options, name)
     estimated = estimate(**{option: given[option] for option in inspect.signature(estimate).parameters})
     assert estimated == pytest.approx(len(circuit.inputs) + len(circuit.gates), rel=0.1)
 

@@ -9,13 +9,17 @@ import pytest
 
 from pipeline import Board, InputError, LimitError, count, generate, infer, reduce, solve, verify, write_board
 from pipeline.model.board import neighbour_counts
-from pipeline.solving import auto, backbone, positions
-from pipeline.solving import count as chances
-from pipeline.solving import count as countable
-from pipeline.solving import infer as certainty
-from pipeline.solving import infer as inference
-from pipeline.solving import solve as consistency
-from pipeline.solving.backends import configured
+from pipeline.solving import (
+    auto,
+    backbone,
+    count as chances,
+    count as countable,
+    infer as certainty,
+    infer as inference,
+    positions,
+    solve as consistency,
+)
+from pipeline.solving.backends import configure_backend
 from pipeline.solving.diagram import counting, solutions_of
 from pipeline.solving.diagram.building import Effort
 
@@ -145,7 +149,7 @@ def test_the_commands_label_floating_point_and_name_the_remedies(sweeplab):
 
 def test_a_named_backend_is_the_one_that_searches(monkeypatch):
     def watched(name, options):
-        backend = configured(name, options)
+        backend = configure_backend(name, options)
         return lambda constraints, meter: meter.add(**{name: 1}) or backend(constraints, meter)
 
     monkeypatch.setattr(consistency, "configured", watched)

@@ -11,7 +11,7 @@ import pytest
 from layouts import WEAVE_SOURCE
 
 from pipeline import InputError, Layout, SizeFormula, Tile
-from pipeline.core.expressions import evaluated
+from pipeline.core.expressions import evaluate_formula
 from pipeline.experiment.worker import environment
 from pipeline.reduction.kaye.tiles import AND_GATE
 from pipeline.reduction.layouts import LAYOUTS
@@ -156,7 +156,7 @@ def test_a_declaration_that_makes_no_sense_is_refused(make, message):
 )
 def test_a_formula_is_nothing_but_arithmetic(text):
     with pytest.raises(InputError):
-        evaluated(text, {"a": 2})
+        evaluate_formula(text, {"a": 2})
 
 
 def test_a_worker_without_the_layout_differs_from_its_driver():

@@ -108,10 +108,10 @@ def test_two_threads_of_one_physical_core_are_never_both_reserved(monkeypatch, t
     monkeypatch.setattr(cpus, "_CPUS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 2, 3, 4, 5})
     never, refusals = threading.Event().is_set, iter([False, False, True])
-    with cpus.reserved_core(never) as a, cpus.reserved_core(never) as b:
-        with cpus.reserved_core(never) as c, cpus.reserved_core(lambda: next(refusals)) as none:
+    with cpus.reserve_core(never) as a, cpus.reserve_core(never) as b:
+        with cpus.reserve_core(never) as c, cpus.reserve_core(lambda: next(refusals)) as none:
             assert {a, b, c} == {0, 3, 4} and none is None
-        with cpus.reserved_core(never) as again:
+        with cpus.reserve_core(never) as again:
             assert again == c
 
 

@@ -17,9 +17,8 @@ import pytest
 from conftest import is_alive, owned, wait_for
 
 import pipeline
-from pipeline.cli import boards as count
-from pipeline.cli import boards as solve
-from pipeline.core.files import atomic
+from pipeline.cli import boards as count, boards as solve
+from pipeline.core.files import atomic_write
 from pipeline.formats import certificate
 from pipeline.process.child import call_in_foreground, within
 from pipeline.process.limits import Stopped
@@ -99,7 +98,7 @@ def test_a_child_that_stops_halfway_through_a_message_is_timed_out():
 
 def test_the_programs_and_files_of_a_forks_fork_go_too(tmp_path):
     def inner():
-        with atomic(tmp_path / "never"):
+        with atomic_write(tmp_path / "never"):
             (tmp_path / "pid").write_text(str(subprocess.Popen(["sleep", "600"]).pid))
             os.kill(os.getppid(), signal.SIGKILL)
             hang()

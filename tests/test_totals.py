@@ -10,7 +10,7 @@ import pytest
 from pipeline import Meter, VerificationError
 from pipeline.model.constraints import from_rows
 from pipeline.solving import auto, backbone, diagram, mine_total
-from pipeline.solving.backends import BACKENDS, configured
+from pipeline.solving.backends import BACKENDS, configure_backend
 from pipeline.solving.count import chances_of, countable_of
 from pipeline.solving.diagram import building, counting, nodes, solutions_of
 from pipeline.solving.diagram.building import Effort
@@ -76,7 +76,7 @@ def test_every_backend_moves_a_solution_to_the_total(backend, monkeypatch):
     monkeypatch.setattr(mine_total, "_SHORT_TOTAL", 0)
     monkeypatch.setattr(mine_total, "_FIRST_WINDOW", 2)
     for number, (problem, solutions) in enumerate(cases(1, 80 if backend == "minicard" else 8)):
-        check_solution(mine_total.find(problem, configured(backend), Meter(), apart=number % 2), solutions)
+        check_solution(mine_total.find(problem, configure_backend(backend), Meter(), apart=number % 2), solutions)
 
 
 def test_a_named_backend_never_sees_a_long_total():
@@ -86,7 +86,7 @@ def test_a_named_backend_never_sees_a_long_total():
 
     def watched(constraints, meter):
         longest.append(np.diff(constraints.starts).max())
-        return configured("minicard")(constraints, meter)
+        return configure_backend("minicard")(constraints, meter)
 
     for target, is_possible in ((999, False), (1000, True), (1501, True), (2000, True), (2001, False)):
         problem = Problem(from_rows(3000, rows), Total(np.ones(3000, int), target))

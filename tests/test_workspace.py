@@ -12,7 +12,7 @@ from conftest import is_alive, owned, wait_for
 
 from pipeline import VerificationError
 from pipeline.core import workspace
-from pipeline.core.files import atomic
+from pipeline.core.files import atomic_write
 from pipeline.process import child
 from pipeline.process.child import within
 from pipeline.records.folder import Store
@@ -70,7 +70,7 @@ def test_a_process_in_another_pid_namespace_leaves_ours_alone(shared):
 
 def test_a_killed_child_leaves_no_temporary_or_unfinished_file(shared, tmp_path):
     def write_and_kill(victim):
-        with workspace.temporary_folder() as folder, atomic(tmp_path / "board.mine"):
+        with workspace.temporary_folder() as folder, atomic_write(tmp_path / "board.mine"):
             (folder / "link").symlink_to(tmp_path / "kept")
             os.kill(victim, signal.SIGKILL)
             signal.pause()

@@ -14,7 +14,7 @@ from pipeline.analysis.data import SOURCE_ENDINGS, Data, has_crashed
 from pipeline.analysis.formulas import fits, terms_of
 from pipeline.analysis.render.tables import Absent, Table
 from pipeline.core.outcomes import EXPLAINED, Answer
-from pipeline.core.text import printable
+from pipeline.core.text import escape_surrogates
 from pipeline.records.folder import Completion, TableName
 
 # Trials that were asked the same question must say the same.
@@ -193,7 +193,9 @@ def run_checks(data: Data) -> list[Check]:
 
 def _listed(name: str, checked: int, faults: list[tuple[str, str]]) -> Check:
     """A check whose failures belong to no row. Each is its detail and its command."""
-    failures = pd.DataFrame([(None, None, printable(detail), command) for detail, command in faults], columns=_LISTED)
+    failures = pd.DataFrame(
+        [(None, None, escape_surrogates(detail), command) for detail, command in faults], columns=_LISTED
+    )
     return Check(name, max(checked, len(faults)), failures)
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 
 from pipeline.core.files import PathLike
 from pipeline.core.outcomes import EXPLAINED, Answer, Outputs, Termination
-from pipeline.core.text import line_of, printable
+from pipeline.core.text import escape_surrogates, join_words
 from pipeline.records.folder import SCHEMAS
 from pipeline.records.reader import Results, is_superseded, load
 from pipeline.records.rows import STAGES, parse_options, split_names
@@ -108,7 +108,7 @@ def load_data(folders: Sequence[PathLike], digests: bool = False) -> Data:
         for table, schema in SCHEMAS.items()
     }
     return prepare_data(
-        load(folders, columns, as_repetitions=True), [printable(os.path.abspath(one)) for one in folders]
+        load(folders, columns, as_repetitions=True), [escape_surrogates(os.path.abspath(one)) for one in folders]
     )
 
 
@@ -259,10 +259,10 @@ def _solver(row: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     options = parse_options(row["options"])
     if row["backend"] != _COMMAND or not (argv := options.get("argv")):
         return row["backend"], options
-    words = [printable(str(word)) for word in argv]
+    words = [escape_surrogates(str(word)) for word in argv]
     name = options.pop("name", None) or f"{_COMMAND} {os.path.basename(words[0])}"
     given = {option: value for option, value in options.items() if value is not None}
-    return str(name), given | {"argv": f"[{line_of(words)}]"}
+    return str(name), given | {"argv": f"[{join_words(words)}]"}
 
 
 def _solver_names(rows: list[dict[str, Any]]) -> list[str]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pipeline.analysis.data import Data
 from pipeline.analysis.render.tables import Absent, Table
-from pipeline.core.expressions import evaluated, names_in
+from pipeline.core.expressions import evaluate_formula, names_in
 from pipeline.records.provenance import declared_in
 from pipeline.records.rows import LAYOUTS_WITH_COLUMNS
 from pipeline.reduction.layouts import MEASURED, FormulaKind
@@ -43,7 +43,7 @@ class Prediction:
 
     def predict(self, boards: pd.DataFrame) -> pd.Series:
         columns = {name: self.column(boards, name) for name in names_in(self.expression)}
-        return pd.Series(evaluated(self.expression, columns), boards.index, dtype="Int64")
+        return pd.Series(evaluate_formula(self.expression, columns), boards.index, dtype="Int64")
 
     def residuals(self, boards: pd.DataFrame) -> pd.Series:
         return boards[self.quantity] - self.predict(boards)
@@ -179,7 +179,7 @@ def sizes(data: Data) -> Table | Absent:
     ranks = boards.groupby(doubling).cumcount()
     chosen = boards[ranks == ranks.groupby(doubling).transform("max") // 2].sort_values("l")
     frame = chosen[["generator", "n", "l", "h", "rows", "cols", "area", "num_unrevealed", "hidden_mines"]]
-    expression = evaluated(E, chosen)
+    expression = evaluate_formula(E, chosen)
     frame = frame.assign(E=expression, residual=chosen["hidden_mines"] - expression)
     caption = "For each doubling of l, the paper board of median area. The residual is hidden_mines minus E."
     return Table("sizes", title, caption, frame, _SYMBOLS[:5], keys=3)

@@ -19,9 +19,9 @@ from pipeline.analysis.sections.outcomes import evidence_table, frontier_table
 from pipeline.analysis.sections.ranking import Contest
 from pipeline.analysis.verdict import PAGE, SUMMARY, Verdict, proof_sentence, state_of
 from pipeline.core.errors import InputError
-from pipeline.core.files import PathLike, atomic, write_text
+from pipeline.core.files import PathLike, atomic_write, write_text
 from pipeline.core.outcomes import Answer, Termination
-from pipeline.core.text import first_few, printable
+from pipeline.core.text import escape_surrogates, first_few
 from pipeline.process import limits
 from pipeline.records.folder import Store, read_completion
 from pipeline.reduction.paper import PUBLISHED_SOURCE
@@ -180,7 +180,7 @@ class CheckedResults:
         self.stores = [Store.existing(folder) for folder in folders]
         audits = [store.audit() for store in self.stores]
         # Before the rows: if a run is still writing, they then hold at least what is called done.
-        completions = {printable(str(store.folder)): read_completion(store) for store in self.stores}
+        completions = {escape_surrogates(str(store.folder)): read_completion(store) for store in self.stores}
         self.data = data = load_data(folders, digests)
         self.reproductions = [one for audit in audits for one in audit["reproductions"]]
         self.not_checked = sorted({one for audit in audits for one in audit.get("not_checked", ())})
@@ -231,7 +231,7 @@ def write_report(folders: Sequence[PathLike], target: Path, figures: bool = True
 
 
 def _encoded(texts: Iterable[str]) -> Iterator[bytes]:
-    return (printable(text).encode() for text in texts)
+    return (escape_surrogates(text).encode() for text in texts)
 
 
 def files_of(item: Any) -> _Files:
@@ -289,5 +289,5 @@ def replace_files(target: Path, files: _Files, index: str) -> None:
         except OSError as error:
             raise InputError(f"cannot write to {target}: {error.strerror}") from None
     for name, pieces in files.items():
-        with atomic(target / name) as stream:
+        with atomic_write(target / name) as stream:
             stream.writelines(pieces)

@@ -22,7 +22,7 @@ from pipeline.core.arrays import Floats
 from pipeline.core.errors import InputError
 from pipeline.core.files import write_text
 from pipeline.core.outcomes import Answer, Termination
-from pipeline.core.text import first_few, printable
+from pipeline.core.text import escape_surrogates, first_few
 from pipeline.records.folder import FACTS
 from pipeline.records.provenance import is_source
 
@@ -80,7 +80,7 @@ def _night(folder: Path, name: str) -> tuple[str, Night]:
     trials = data.trials[columns].assign(**about).astype({"layout": "string"})
     finished = trials[trials["termination"].isin([Termination.FINISHED])]
     night = Night(
-        name=printable(name),
+        name=escape_surrogates(name),
         run=data.runs[-1] if data.runs else {},
         verdict=judged.verdict,
         gaps=[gap.detail for gap in judged.gaps],
@@ -392,7 +392,7 @@ def write_trend(trend: Trend, target: Path) -> dict[str, Any]:
     items: list[Any] = [*([trend.findings()] if trend.regressions else []), overview, *_times(trend)]
     page = environment().get_template(TREND_PAGE).render(items=items, **summary)
     files = {name: pieces for item in items for name, pieces in files_of(item).items()}
-    files[TREND_PAGE] = [printable(page).encode()]
+    files[TREND_PAGE] = [escape_surrogates(page).encode()]
     replace_files(target, files, _SUMMARY)
     found: dict[str, Any] = summary | {
         "regressions": [one._asdict() for one in trend.regressions],

@@ -76,7 +76,9 @@ def shown_if_slow(since: float) -> Iterator[None]:
         yield
         return
     with ExitStack() as stack:
-        line = _StageLine(sys.stderr.fileno(), sys.stderr.encoding, stack.enter_context(progress.listening()), since)
+        line = _StageLine(
+            sys.stderr.fileno(), sys.stderr.encoding, stack.enter_context(progress.watch_progress()), since
+        )
         stack.enter_context(redirect_stderr(_wrapped(sys.stderr, line.make_way_for_error)))
         if not _is_file(sys.stdout):
             stack.enter_context(redirect_stdout(_wrapped(sys.stdout, line.make_way_for_output)))

@@ -20,10 +20,10 @@ from pipeline.cli.arguments import add_json
 from pipeline.cli.console import say
 from pipeline.core.errors import InputError
 from pipeline.core.progress import announce
-from pipeline.core.text import printable
+from pipeline.core.text import escape_surrogates
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
-from pipeline.experiment.config.syntax import runs_of
+from pipeline.experiment.config.syntax import split_into_runs
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.resume import PendingWork
 from pipeline.records.folder import Store
@@ -39,7 +39,7 @@ _MAX_DETAIL_LENGTH = 300
 
 def print_verdict(summary: Mapping[str, Any], report: Path, as_json: bool) -> int:
     """Returns the exit status."""
-    print(json.dumps(summary) if as_json else printable("\n".join(_lines(summary, report))))
+    print(json.dumps(summary) if as_json else escape_surrogates("\n".join(_lines(summary, report))))
     return Verdict(summary["verdict"]).exit_status
 
 
@@ -108,7 +108,7 @@ def run_command(args: argparse.Namespace) -> int:
       sweeplab run experiment=scaling cluster=slurm cluster.jobs=20 cluster.interface=ib0 --dry-run
     """
     announce("planning")
-    runs = runs_of(args.overrides) if args.multirun else [args.overrides]
+    runs = split_into_runs(args.overrides) if args.multirun else [args.overrides]
     all_settings = [settings_of(compose(overrides, args.config_dir)) for overrides in runs]
     if args.show_config or args.cfg:
         configs = [settings.config for settings in all_settings]
@@ -306,10 +306,10 @@ def trend_command(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps(summary))
     else:
-        print(printable(trend.overview().text(len(trend.nights))), end="\n\n")
+        print(escape_surrogates(trend.overview().text(len(trend.nights))), end="\n\n")
         if trend.regressions:
-            print(printable(trend.findings().text(_MAX_LISTED)), end="\n\n")
-        print(printable(f"{summary['headline']}: {summary['finding']}; see {args.output / TREND_PAGE}"))
+            print(escape_surrogates(trend.findings().text(_MAX_LISTED)), end="\n\n")
+        print(escape_surrogates(f"{summary['headline']}: {summary['finding']}; see {args.output / TREND_PAGE}"))
     return trend.verdict.exit_status
 
 
@@ -356,7 +356,7 @@ def replay_command(args: argparse.Namespace) -> int:
     for one in found.each:
         _print_replay(one)
     for failure in found.failures:
-        print(printable(f"FAIL {failure.splitlines()[0]}"))
+        print(escape_surrogates(f"FAIL {failure.splitlines()[0]}"))
     print(_conclusion(found))
     return int(found.have_failed)
 
@@ -393,7 +393,7 @@ def _show_pairs(title: str, pairs: dict[str, ThenAndNow]) -> None:
     for name, pair in pairs.items():
         if any(value is not None for value in pair):
             shown = " -> ".join(f"{value:.4g}" if isinstance(value, float) else str(value) for value in pair)
-            print(f"  {name}: {printable(shown)}")
+            print(f"  {name}: {escape_surrogates(shown)}")
 
 
 # sweeplab export
@@ -424,9 +424,9 @@ def export_command(args: argparse.Namespace) -> int:
     """
     done = export(Store.existing(args.folder), args.ids, args.output, args.to)
     for instance_id, cause in list(done.left_out.items())[:_MAX_SHOWN]:
-        say(printable(f"instance {instance_id} is left out: {cause.splitlines()[0]}"))
+        say(escape_surrogates(f"instance {instance_id} is left out: {cause.splitlines()[0]}"))
     counts = {"left out": len(done.left_out), "never built": done.unbuilt, "with disputed answers": done.disputed}
     remarks = "".join(f", {count:,} {what}" for what, count in counts.items() if count)
     summary = f"{done.exported:,} instances exported{remarks}: see {args.output / MANIFEST}"
-    print(json.dumps(vars(done)) if args.json else printable(summary))
+    print(json.dumps(vars(done)) if args.json else escape_surrogates(summary))
     return done.status

@@ -10,7 +10,7 @@ from pipeline.cli import arguments, boards
 from pipeline.cli.console import fall_back_on
 from pipeline.core.errors import InputError, LimitError
 from pipeline.core.progress import announce
-from pipeline.core.text import harmless
+from pipeline.core.text import sanitize
 from pipeline.formats.io import open_output, suffix_of
 from pipeline.formats.overwrite_guard import check_output
 from pipeline.pictures import images, terminal
@@ -187,6 +187,6 @@ def _described(finding: TileFinding) -> str:
 
 
 def _line(name: str, flaw: Flaw | None, otherwise: str) -> None:
-    print(harmless(f"  {'FAIL' if flaw else 'ok  '} {name}: {flaw.message if flaw else otherwise}"))
+    print(sanitize(f"  {'FAIL' if flaw else 'ok  '} {name}: {flaw.message if flaw else otherwise}"))
     if flaw:
         print(terminal.draw(scene_of_flaw(flaw), shutil.get_terminal_size((200, 50)).columns, boards.wants_colour()))

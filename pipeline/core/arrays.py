@@ -39,7 +39,7 @@ def ranges(starts: Ints, lengths: Ints) -> Ints:
     return np.repeat(starts - (ends - lengths), lengths) + np.arange(ends[-1] if len(ends) else 0)
 
 
-def end_to_end(arrays: Iterable[Ints]) -> Ints:
+def concat_flat(arrays: Iterable[Ints]) -> Ints:
     """All their numbers in one flat array, which is empty if there are no arrays."""
     return np.concatenate([np.empty(0, np.int32), *(array.ravel() for array in arrays)])
 
@@ -84,13 +84,13 @@ def distinct_columns(matrix: Ints) -> tuple[Ints, Ints]:
 def pair_keys(major: Ints, minor: Ints) -> Ints:
     """One integer for each pair of non-negative 32-bit numbers. The keys sort as the pairs do.
 
-    >>> [half.tolist() for half in key_pairs(np.sort(pair_keys(np.array([7, 3]), np.array([1, 9]))))]
+    >>> [half.tolist() for half in split_keys(np.sort(pair_keys(np.array([7, 3]), np.array([1, 9]))))]
     [[3, 7], [9, 1]]
     """
     return major.astype(np.int64) << _MINOR_BITS | minor
 
 
-def key_pairs(keys: Ints) -> tuple[Ints, Ints]:
+def split_keys(keys: Ints) -> tuple[Ints, Ints]:
     """The inverse of `pair_keys`."""
     return keys >> _MINOR_BITS, keys & low_bits(_MINOR_BITS)
 

@@ -1,6 +1,6 @@
 """Arithmetic that is given as text. Stored results hold such text, so it is never handed to Python to run.
 
->>> evaluated("2 * (a + 1) // 4 + (a == 3)", {"a": 3}), names_in("max(a, b) - 1")
+>>> evaluate_formula("2 * (a + 1) // 4 + (a == 3)", {"a": 3}), names_in("max(a, b) - 1")
 (3, ['a', 'b'])
 """
 
@@ -26,7 +26,7 @@ _FUNCTIONS = {"min": np.minimum, "max": np.maximum}
 _ALLOWED = "whole numbers, names, brackets, +, -, *, // by a number, ==, min(a, b) and max(a, b)"
 
 
-def evaluated(text: str, values: Mapping[str, Any]) -> Any:
+def evaluate_formula(text: str, values: Mapping[str, Any]) -> Any:
     """The values may be numbers or columns. Raises `InputError` if the text is anything but arithmetic."""
     if len(text) > _MAX_LENGTH:
         raise InputError(f"a formula has at most {_MAX_LENGTH} characters")
@@ -57,7 +57,7 @@ def evaluated(text: str, values: Mapping[str, Any]) -> Any:
 
 
 def names_in(text: str) -> list[str]:
-    """In the order of their first use. Raises as `evaluated` does."""
+    """In the order of their first use. Raises as `evaluate_formula` does."""
     asked: dict[str, int] = defaultdict(int)
-    evaluated(text, asked)
+    evaluate_formula(text, asked)
     return list(asked)

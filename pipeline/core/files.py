@@ -14,7 +14,7 @@ PathLike = str | os.PathLike[str]
 
 
 @contextmanager
-def atomic(path: PathLike) -> Iterator[IO[bytes]]:
+def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
     """Write to a hidden neighbour of `path`, and rename it into place once it is safely on disk."""
     target = Path(path)
     try:
@@ -41,7 +41,7 @@ def make_folder(folder: Path) -> None:
 
 
 def write_text(path: PathLike, text: str) -> None:
-    with atomic(path) as stream:
+    with atomic_write(path) as stream:
         stream.write(text.encode(errors="replace"))
 
 
@@ -49,7 +49,7 @@ def write_text(path: PathLike, text: str) -> None:
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
+def pause_gc() -> Iterator[None]:
     """For work that makes millions of small objects and no cycles, which Python would search again and again."""
     was_enabled = gc.isenabled()
     gc.disable()

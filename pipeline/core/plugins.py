@@ -12,7 +12,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NewType, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from pipeline.core.errors import InputError, LimitError, unknown
-from pipeline.core.text import words_of
+from pipeline.core.text import parse_words
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
@@ -128,7 +128,7 @@ def tunable(hints: Mapping[str, Any]) -> Callable[[F], F]:
 
 
 @cache
-def options_of(function: Function) -> dict[str, tuple[Any, Any]]:
+def declared_options(function: Function) -> dict[str, tuple[Any, Any]]:
     """The type and default of each keyword-only parameter."""
     hints = get_type_hints(function, include_extras=True)
     parameters = inspect.signature(function).parameters.values()
@@ -136,13 +136,13 @@ def options_of(function: Function) -> dict[str, tuple[Any, Any]]:
 
 
 def takes_words(function: Function, option: str) -> bool:
-    hint, _ = options_of(function).get(option, (Any, None))
+    hint, _ = declared_options(function).get(option, (Any, None))
     return Words in (hint, *get_args(hint))
 
 
 def size_options(function: Function, options: Mapping[str, Any]) -> list[str]:
     """The options whose product is the size, in a call with these values."""
-    marked = {name: hint for name, (hint, _) in options_of(function).items() if _is_size(hint)}
+    marked = {name: hint for name, (hint, _) in declared_options(function).items() if _is_size(hint)}
     given = [name for name in marked if isinstance(options.get(name), int | float)]
     return [name for name in given if _may_be_none(marked[name])] or given
 
@@ -156,24 +156,24 @@ def _may_be_none(hint: Any) -> bool:
 
 
 def check_names(function: Function, given: Mapping[str, Any], where: str) -> None:
-    known, prefix = [*options_of(function), *getattr(function, "tuning", ())], where and f"{where}."
-    for name in checked_value(given, dict, where):
+    known, prefix = [*declared_options(function), *getattr(function, "tuning", ())], where and f"{where}."
+    for name in validate_value(given, dict, where):
         if name not in known:
             raise unknown("option", f"{prefix}{name}", [prefix + option for option in known])
 
 
-def checked_options(function: Function, given: Mapping[str, Any], where: str) -> dict[str, Any]:
+def validate_options(function: Function, given: Mapping[str, Any], where: str) -> dict[str, Any]:
     """`given`, completed with defaults. Messages name a wrong option as `where.option`."""
     check_names(function, given, where)
     options, prefix = {}, where and f"{where}."
-    for name, (hint, default) in options_of(function).items():
+    for name, (hint, default) in declared_options(function).items():
         value = given.get(name, default)
         if value is inspect.Parameter.empty or (value is None and hint in (int, float, str, Words)):
             raise InputError(f"{prefix}{name} needs a value")
-        options[name] = checked_value(value, hint, prefix + name)
+        options[name] = validate_value(value, hint, prefix + name)
     for name, hint in getattr(function, "tuning", {}).items():
         if given.get(name) is not None:
-            options[name] = checked_value(given[name], hint, prefix + name)
+            options[name] = validate_value(given[name], hint, prefix + name)
     for holds, message in getattr(function, "conditions", ()):
         used = {name: options[name] for name in inspect.signature(holds).parameters}
         if not holds(**used):
@@ -181,13 +181,13 @@ def checked_options(function: Function, given: Mapping[str, Any], where: str) ->
     return options
 
 
-def checked_value(value: Any, hint: Any, where: str) -> Any:
+def validate_value(value: Any, hint: Any, where: str) -> Any:
     """`value` if it fits the annotation `hint`; a whole number becomes the kind of number asked for."""
     origin, args = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType) and len(args) == 2 and args[1] is NoneType:
-        return None if value is None else checked_value(value, args[0], where)
+        return None if value is None else validate_value(value, args[0], where)
     if origin is Annotated:
-        value = checked_value(value, args[0], where)
+        value = validate_value(value, args[0], where)
         for bounds in args[1:]:
             if isinstance(bounds, Range) and not bounds.low <= value <= bounds.high:
                 side = f"at least {bounds.low:g}" if value < bounds.low else f"at most {bounds.high:g}"
@@ -196,7 +196,7 @@ def checked_value(value: Any, hint: Any, where: str) -> Any:
         if value not in args:
             raise InputError(f"{where}: {unknown('value', value, map(str, args))}")
     elif hint is Words:
-        return words_of(value, where)
+        return parse_words(value, where)
     elif hint in (int, float):
         if not _is_number(value) or not abs(value) < 1e300 or (hint is int and value % 1):
             raise InputError(f"{where} must be a {'whole ' * (hint is int)}number, not {value!r}")

@@ -24,7 +24,7 @@ def announce(words: str) -> str:
 
 
 @contextmanager
-def listening() -> Iterator[Callable[[], str]]:
+def watch_progress() -> Iterator[Callable[[], str]]:
     """Gives a function for the latest words, of this process or of any fork that is made within the block."""
     global _notice
     notice = mmap.mmap(-1, _SIZE)

@@ -20,23 +20,23 @@ def first_few(names: Sequence[str], separator: str, most: int = 3) -> str:
     return f"{shown} and {len(names) - most} more" if len(names) > most else shown
 
 
-def printable(text: str) -> str:
+def escape_surrogates(text: str) -> str:
     r"""Python reads a byte that is not UTF-8 as a lone surrogate, which no file can hold. This spells it out.
 
-    >>> print(printable("caf\udce9"))
+    >>> print(escape_surrogates("caf\udce9"))
     caf\udce9
     """
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
-def harmless(text: str) -> str:
+def sanitize(text: str) -> str:
     """Somebody else's text, without the characters that would steer a terminal."""
-    return _CONTROLS.sub("?", printable(text.replace("\r\n", "\n")))
+    return _CONTROLS.sub("?", escape_surrogates(text.replace("\r\n", "\n")))
 
 
 def with_output(message: str, output: bytes) -> str:
     """A message, and under it the end of what a program printed, if it printed anything."""
-    text = harmless(output.decode(errors="replace")).strip()
+    text = sanitize(output.decode(errors="replace")).strip()
     return f"{message}\nThe end of its output:\n{text}" if text else message
 
 
@@ -51,10 +51,10 @@ _PLAIN_WORD = re.compile(r"[\w{}=+,./:@%~-]+")
 _EXAMPLE = '[cadical, -q, "{cnf}"]'
 
 
-def words_of(value: object, where: str) -> list[str]:
+def parse_words(value: object, where: str) -> list[str]:
     """From a list, or from text: either a list in brackets, or a line with spaces and quotes.
 
-    >>> words_of("solve -t 5 'a b'", "argv") == words_of('[solve, -t, 5, "a b"]', "argv") == ["solve", "-t", "5", "a b"]
+    >>> parse_words("solve -t 5 'a b'", "argv") == parse_words('[solve, -t, 5, "a b"]', "argv") == ["solve", "-t", "5", "a b"]
     True
     """
     if isinstance(value, str):
@@ -64,10 +64,10 @@ def words_of(value: object, where: str) -> list[str]:
     return [_word(item, where) for item in value]
 
 
-def line_of(words: Iterable[str]) -> str:
-    """The text that `words_of` reads as these words.
+def join_words(words: Iterable[str]) -> str:
+    """The text that `parse_words` reads as these words.
 
-    >>> print(line_of(["solve", "a b", "{cnf}"]))
+    >>> print(join_words(["solve", "a b", "{cnf}"]))
     solve 'a b' {cnf}
     """
     return " ".join(word if _PLAIN_WORD.fullmatch(word) else shlex.quote(word) for word in words)

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 from pipeline.core.errors import InputError
-from pipeline.core.plugins import Count, Range, Size, checked_options
+from pipeline.core.plugins import Count, Range, Size, validate_options
 from pipeline.formats.boards import files as boards
 from pipeline.formats.boards.files import parse_board
 from pipeline.formats.boards.grid_readings import LabelSides
@@ -86,7 +86,7 @@ class UserFile(Reading):
 
     @classmethod
     def stored(cls, parameters: str) -> "UserFile":
-        return cls(**checked_options(cls.__init__, json.loads(parameters), "files"))
+        return cls(**validate_options(cls.__init__, json.loads(parameters), "files"))
 
     def parameters(self) -> dict[str, object]:
         """What the instance's id is made from. Only `format` is there at its default, as it is in released ids."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pipeline.core.errors import LimitError, VerificationError
 from pipeline.core.outcomes import Answer, Outputs, Stop, Termination
-from pipeline.core.plugins import checked_options
+from pipeline.core.plugins import validate_options
 from pipeline.experiment.job import FILES, InstanceSummary, Limits, Recipe
 from pipeline.formats.io import MAX_BOARD_BYTES, collect_notes, decompress
 from pipeline.generators import GENERATORS, Instance
@@ -20,7 +20,7 @@ from pipeline.model.goals import lower_requirements, planted_outputs
 from pipeline.records.rows import LAYOUTS_WITH_COLUMNS, MAX_INTEGER, InstanceRow, join_names, split_names
 from pipeline.reduction.layouts import layout_named
 from pipeline.reduction.reducer import Reduction, check_forward, measure_folding, reduce
-from pipeline.solving.backends import DEFAULT_BACKEND, configured
+from pipeline.solving.backends import DEFAULT_BACKEND, configure_backend
 from pipeline.solving.meter import Meter
 from pipeline.solving.problem import decide
 from pipeline.verification.methods import Goal
@@ -130,7 +130,7 @@ def generate(recipe: Recipe) -> Instance[Circuit | Board]:
         with collect_notes():  # the driver has shown them
             return Instance(file.subject(decompress(file.file, recipe.content or b"", MAX_BOARD_BYTES)))
     function, options = GENERATORS.load(recipe.generator), json.loads(recipe.parameters)
-    return function(recipe.seed, **checked_options(function, options, recipe.generator))
+    return function(recipe.seed, **validate_options(function, options, recipe.generator))
 
 
 def load_code(recipe: Recipe) -> None:
@@ -209,7 +209,7 @@ def solve_source(built: BuiltInstance, row: InstanceRow) -> None:
     (circuit, required), meter = built.asserted, Meter()
     solving = Meter()
     with meter.stage("source"):
-        values = decide(network.encode_circuit(circuit, required), configured(DEFAULT_BACKEND), solving)
+        values = decide(network.encode_circuit(circuit, required), configure_backend(DEFAULT_BACKEND), solving)
     row.take(meter.figures)
     row.source_solve_wall_s = solving.figures.get("solve_wall_s")
     row.source_termination = Termination.FINISHED

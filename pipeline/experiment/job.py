@@ -9,7 +9,7 @@ from enum import Enum, StrEnum, auto
 from typing import Annotated, Any, NamedTuple, Protocol
 
 from pipeline.core.outcomes import EXPLAINED, Answer, Outputs, Stop, Termination
-from pipeline.core.plugins import Count, Range, checked_options
+from pipeline.core.plugins import Count, Range, validate_options
 from pipeline.process import limits
 from pipeline.process.cpus import cpu_model
 from pipeline.records.rows import InstanceRow, Proof, TrialRow, truncate_error
@@ -93,7 +93,7 @@ class AutoOptions:
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "AutoOptions":
-        return cls(**checked_options(cls.__init__, options, "options"))
+        return cls(**validate_options(cls.__init__, options, "options"))
 
     def changed(self) -> dict[str, str]:
         """As a row stores them: one at its default is left out, and so changes no id."""

@@ -15,8 +15,8 @@ import numpy as np
 from pipeline.core.arrays import groups
 from pipeline.core.errors import InputError
 from pipeline.core.outcomes import Outputs
-from pipeline.core.plugins import Registry, options_of, size_options
-from pipeline.experiment.config.settings import Choice, Settings, function_of, is_excluded
+from pipeline.core.plugins import Registry, declared_options, size_options
+from pipeline.experiment.config.settings import Choice, Settings, entry_function, is_excluded
 from pipeline.experiment.files import FileFinder, FileOptions
 from pipeline.experiment.job import AUTO, FILES, AutoOptions, Labels, Limits, Recipe, Trial
 from pipeline.experiment.sandbox import program_files
@@ -37,7 +37,7 @@ from pipeline.records.provenance import (
 )
 from pipeline.records.rows import canonical_json, digest, join_names, make_hasher, seed_from_digest
 from pipeline.reduction.layouts import LAYOUTS
-from pipeline.solving.backends import BACKENDS, COMMAND, DEFAULT_BACKEND, available, version_of
+from pipeline.solving.backends import BACKENDS, COMMAND, DEFAULT_BACKEND, load_backend, version_of
 from pipeline.solving.solve import effective_backend
 
 # Which parts each planned row uses, and the digest of their code and libraries that is stored with it.
@@ -186,7 +186,7 @@ def _family(
     if generator == FILES and outputs == Outputs.PLANTED:
         options = {name: value for name, value in options.items() if name != "required"}
     is_random = generator != FILES or outputs == Outputs.PLANTED
-    sizes = size_options(function_of(GENERATORS, generator), options)
+    sizes = size_options(entry_function(GENERATORS, generator), options)
     growing = {*sizes, *(option for group in choice.zipped if set(group) & set(sizes) for option in group)}
     size = float(prod(options[name] for name in sizes)) if sizes else None
 
@@ -218,7 +218,9 @@ def name_of(generator: str, options: Mapping[str, Any]) -> str:
         head, shown = _stem(options["file"]), {"top", "frames", "game", "click", "mines", "required"}
     else:
         function = GENERATORS.load(generator)
-        changed = {name for name, (_, default) in options_of(function).items() if options.get(name, default) != default}
+        changed = {
+            name for name, (_, default) in declared_options(function).items() if options.get(name, default) != default
+        }
         head, shown = generator, changed | set(size_options(function, options))
     return " ".join([head, *(word for name in sorted(shown & options.keys()) for word in _words(name, options[name]))])
 
@@ -281,7 +283,7 @@ class Plan:
         generators = sorted({choice.name for choice in settings.generators} - {FILES})
         backends = sorted({choice.name for choice in settings.backends})
         for choice in settings.backends:
-            if choice.name != AUTO and (check := available(choice.name).check):
+            if choice.name != AUTO and (check := load_backend(choice.name).check):
                 check(choice.options)
         self._contents = dict(self._all_variants())
         self.variants = list(self._contents)

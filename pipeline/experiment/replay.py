@@ -17,9 +17,9 @@ import numpy as np
 from pipeline.core.arrays import Bools, Ints
 from pipeline.core.errors import InputError, SweeplabError, unknown
 from pipeline.core.outcomes import Answer, Outputs
-from pipeline.core.plugins import checked_options
-from pipeline.core.text import harmless, line_of
-from pipeline.experiment.config.settings import AllLimits, limits_in
+from pipeline.core.plugins import validate_options
+from pipeline.core.text import join_words, sanitize
+from pipeline.experiment.config.settings import AllLimits, parse_limits
 from pipeline.experiment.dispatch import unfinished
 from pipeline.experiment.files import UserFile, sha256_of
 from pipeline.experiment.job import (
@@ -63,7 +63,7 @@ def recipe_of(store: Store, row: Mapping[str, Any]) -> Recipe:
     recipe = Recipe(*(row[name] for name in columns))._replace(outputs=row["outputs"] and Outputs(row["outputs"]))
     parameters = _parsed(recipe.parameters, "parameters")
     if recipe.generator != FILES:
-        checked_options(GENERATORS.load(recipe.generator), parameters, recipe.generator)
+        validate_options(GENERATORS.load(recipe.generator), parameters, recipe.generator)
         return recipe
     file = UserFile.stored(recipe.parameters)
     path = store.input_path(file.sha256)
@@ -73,7 +73,7 @@ def recipe_of(store: Store, row: Mapping[str, Any]) -> Recipe:
 
 
 def _options_of(row: Mapping[str, Any]) -> dict[str, Any]:
-    return checked_options(BACKENDS.load(row["backend"]), _parsed(row["options"], "options"), row["backend"])
+    return validate_options(BACKENDS.load(row["backend"]), _parsed(row["options"], "options"), row["backend"])
 
 
 def stored_argv(row: Mapping[str, Any]) -> tuple[str, ...] | None:
@@ -94,8 +94,8 @@ def trial_of(row: Mapping[str, Any], command: Command | None = None) -> Trial:
         return trial
     if command is None:
         raise InputError(
-            f"trial {harmless(trial.trial_id)} ran an outside command, and a command in stored results is never run."
-            f" If you trust it, give it again: --command {harmless(shlex.quote(line_of(options['argv'])))}"
+            f"trial {sanitize(trial.trial_id)} ran an outside command, and a command in stored results is never run."
+            f" If you trust it, give it again: --command {sanitize(shlex.quote(join_words(options['argv'])))}"
         )
     encoding = DEFAULT_ENCODING if command.format == OPB else options["encoding"]
     own = {"argv": command.argv, "depends_on": command.depends_on or None, "encoding": encoding}
@@ -103,13 +103,13 @@ def trial_of(row: Mapping[str, Any], command: Command | None = None) -> Trial:
 
 
 def limits_of(row: Mapping[str, Any]) -> Limits:
-    return Limits(**checked_options(Limits.__init__, {name: row[name] for name in vars(Limits())}, "limits"))
+    return Limits(**validate_options(Limits.__init__, {name: row[name] for name in vars(Limits())}, "limits"))
 
 
 def proof_limits_of(instance: Mapping[str, Any]) -> AllLimits:
     """Those under which a stored instance's proof was made."""
     own = {"memory_mb": instance["proof_memory_mb"], "proof_timeout_s": instance["proof_timeout_s"]}
-    return limits_in(vars(limits_of(instance)) | own)
+    return parse_limits(vars(limits_of(instance)) | own)
 
 
 def calls_for_proof(rows: RowBatch) -> bool:

@@ -27,7 +27,7 @@ from pipeline.core.outcomes import Stop
 from pipeline.experiment.job import Announcement, Job, Limits, RowBatch
 from pipeline.experiment.trial import Runner
 from pipeline.process.child import Channel, Child, Service
-from pipeline.process.cpus import pinned_to, reserved_core
+from pipeline.process.cpus import pin_to_cpu, reserve_core
 from pipeline.process.limits import (
     MB,
     TreeMonitor,
@@ -87,7 +87,7 @@ def serve_proofs(channel: Channel) -> None:
 def _requests(channel: Channel) -> Iterator[Request]:
     while channel.is_ready(_IDLE_S):
         request = channel.receive()
-        with pinned_to(request.core):
+        with pin_to_cpu(request.core):
             yield request
 
 
@@ -255,7 +255,7 @@ class Sandbox:
         self, jobs: Sequence[Job], limits: Limits, seconds: float, cancelled: Callable[[], bool], pinned: bool = False
     ) -> Report:
         """Work on the jobs for about `seconds`, or for as long as the first row takes. If `pinned`, wait for a core."""
-        with reserved_core(cancelled) if pinned else nullcontext() as core:
+        with reserve_core(cancelled) if pinned else nullcontext() as core:
             if pinned and core is None:
                 return Report()
             request = Request(jobs, limits, seconds, core=core)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pipeline.core.errors import InputError
 from pipeline.core.outcomes import Answer, Termination
 from pipeline.core.text import first_few
-from pipeline.experiment.config.settings import limits_in
+from pipeline.experiment.config.settings import parse_limits
 from pipeline.experiment.instance import reference_seconds
 from pipeline.experiment.job import InstanceSummary, Limits
 from pipeline.experiment.plan import Plan
@@ -173,7 +173,7 @@ class StoredRows:
 
 def _limits_in(config: Mapping[str, Any]) -> Limits | None:
     with suppress(InputError, KeyError, TypeError):
-        return limits_in(config["limits"]).of_trials
+        return parse_limits(config["limits"]).of_trials
     return None
 
 

@@ -38,11 +38,10 @@ from pipeline.experiment.job import (
 )
 from pipeline.experiment.tasks import TASKS, Attempt, Task
 from pipeline.model.constraints import from_rows
-from pipeline.process import limits as family
-from pipeline.process import limits as memory
+from pipeline.process import limits as family, limits as memory
 from pipeline.process.limits import MB, Killed, Stopped, stop_of_error, timeout_stop
 from pipeline.records.rows import InstanceRow, TrialRow, join_names
-from pipeline.solving.backends import BACKENDS, DEFAULT_BACKEND, Decider, configured, libraries_of
+from pipeline.solving.backends import BACKENDS, DEFAULT_BACKEND, Decider, configure_backend, libraries_of
 from pipeline.solving.meter import Meter
 from pipeline.solving.settings import thresholds
 from pipeline.verification.references import OUT_OF_REACH
@@ -266,7 +265,7 @@ class Runner:
 
 
 def _exercised(name: str, options: str) -> Decider:
-    backend = configured(name, json.loads(options))
+    backend = configure_backend(name, json.loads(options))
     if name in BACKENDS.built_in:
         with suppress(LimitError):
             backend(from_rows(3, [([0, 1, 2], [1, 1, 1], 1, 1)]), Meter())

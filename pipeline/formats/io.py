@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from pipeline.core.errors import InputError, unknown
-from pipeline.core.files import PathLike, atomic
+from pipeline.core.files import PathLike, atomic_write
 from pipeline.core.progress import announce
 from pipeline.formats import overwrite_guard
 
@@ -244,7 +244,7 @@ def open_output(path: PathLike) -> Iterator[IO[bytes]]:
 @contextmanager
 def _packed_file(path: PathLike) -> Iterator[IO[bytes]]:
     name = os.fspath(path).lower()
-    with atomic(path) as stream:
+    with atomic_write(path) as stream:
         packing = next((writer for suffix, writer in COMPRESSORS.items() if name.endswith(suffix)), nullcontext)
         with packing(stream) as packed:
             yield packed

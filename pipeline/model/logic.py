@@ -72,7 +72,7 @@ Cube = tuple[int, ...]  # an AND of literals
 SumOfProducts = Sequence[Cube]  # an OR of cubes
 
 
-def everything(count: int) -> TruthTable:
+def true_table(count: int) -> TruthTable:
     """The table that is always true."""
     return (1 << (1 << count)) - 1
 
@@ -83,16 +83,16 @@ def assignment_of(variable: int) -> int:
 
 
 @cache
-def columns(count: int) -> tuple[TruthTable, ...]:
+def variable_tables(count: int) -> tuple[TruthTable, ...]:
     """The tables of the variables 1 to `count`.
 
-    >>> [bin(column) for column in columns(2)]
+    >>> [bin(column) for column in variable_tables(2)]
     ['0b1010', '0b1100']
     """
     # A variable is false for a run of assignments, then true for as many, and so on.
     # Dividing all ones by 2^run + 1 leaves ones in the first, third, fifth... run.
     runs = map(assignment_of, range(1, count + 1))
-    return tuple(everything(count) // ((1 << run) + 1) << run for run in runs)
+    return tuple(true_table(count) // ((1 << run) + 1) << run for run in runs)
 
 
 @cache
@@ -102,8 +102,8 @@ def literal_tables(count: int) -> tuple[TruthTable, ...]:
     >>> [f"{table:02b}" for table in literal_tables(1)]
     ['00', '11', '10', '01']
     """
-    ones = everything(count)
-    return tuple(table for column in (0, *columns(count)) for table in (column, column ^ ones))
+    ones = true_table(count)
+    return tuple(table for column in (0, *variable_tables(count)) for table in (column, column ^ ones))
 
 
 def cofactors(table: TruthTable, variable: int, count: int) -> tuple[TruthTable, TruthTable]:
@@ -112,7 +112,7 @@ def cofactors(table: TruthTable, variable: int, count: int) -> tuple[TruthTable,
     >>> [f"{half:04b}" for half in cofactors(0b1110, 1, 2)]
     ['0100', '0101']
     """
-    where_true = table & columns(count)[variable - 1]
+    where_true = table & variable_tables(count)[variable - 1]
     return table ^ where_true, where_true >> assignment_of(variable)
 
 
@@ -134,10 +134,10 @@ def _between(needed: TruthTable, allowed: TruthTable, count: int) -> tuple[list[
     """
     if not needed:
         return [], 0
-    if allowed == everything(count):
+    if allowed == true_table(count):
         return [()], allowed
     others = count - 1
-    half, mask = 1 << others, everything(others)
+    half, mask = 1 << others, true_table(others)
     needed0, needed1 = needed & mask, needed >> half
     allowed0, allowed1 = allowed & mask, allowed >> half
     cubes0, covered0 = _between(needed0 & ~allowed1, allowed0, others)

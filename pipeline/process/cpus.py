@@ -53,7 +53,7 @@ def _first_sibling(cpu: int) -> int:
 
 
 @contextmanager
-def reserved_core(cancelled: Callable[[], bool]) -> Iterator[int | None]:
+def reserve_core(cancelled: Callable[[], bool]) -> Iterator[int | None]:
     """Waits for a free core, and gives the number of a hardware thread of it; or None once `cancelled`."""
     cores = physical_cores()
     while not cancelled():
@@ -67,7 +67,7 @@ def reserved_core(cancelled: Callable[[], bool]) -> Iterator[int | None]:
 
 
 @contextmanager
-def pinned_to(cpu: int | None) -> Iterator[None]:
+def pin_to_cpu(cpu: int | None) -> Iterator[None]:
     """This thread, and every thread and program that it starts meanwhile."""
     if cpu is None:
         yield

@@ -30,7 +30,7 @@ import pyarrow.parquet as pq
 from pipeline.core.errors import InputError
 from pipeline.core.files import PathLike
 from pipeline.core.outcomes import Answer, Termination
-from pipeline.core.text import printable
+from pipeline.core.text import escape_surrogates
 from pipeline.records.rows import InstanceRow, Row, TrialRow, column_names, digest
 
 # The two tables in Arrow's terms, derived from their rows.
@@ -91,8 +91,8 @@ def _array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
 
 def _storable(value: str | dict[str, float] | None) -> object:
     if isinstance(value, dict):
-        return {printable(name): number for name, number in value.items()}
-    return value and printable(value)
+        return {escape_surrogates(name): number for name, number in value.items()}
+    return value and escape_surrogates(value)
 
 
 AUDIT = "audit.json"

@@ -12,7 +12,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from pipeline.core.outcomes import EXPLAINED, Answer, Outputs, Termination
-from pipeline.core.text import printable
+from pipeline.core.text import escape_surrogates
 
 STAGES = ("extract", "presolve", "encode", "load", "solve", "expand", "verify")
 MAX_INTEGER = 2**63 - 1
@@ -338,7 +338,9 @@ def canonical_json(content: object) -> str:
 
 def parse_options(text: str) -> dict[str, Any]:
     """Canonical options as they can be shown. Ids hash a file's name as it is, even if that is not UTF-8."""
-    return {name: printable(value) if isinstance(value, str) else value for name, value in json.loads(text).items()}
+    return {
+        name: escape_surrogates(value) if isinstance(value, str) else value for name, value in json.loads(text).items()
+    }
 
 
 def digest(text: str) -> str:

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipeline.core.errors import InputError, LimitError
-from pipeline.core.files import atomic
+from pipeline.core.files import atomic_write
 from pipeline.core.progress import announce
 from pipeline.core.workspace import partial_path, remove_partial_paths
 from pipeline.records.folder import (
@@ -611,7 +611,7 @@ class Writer:
         self._lock.renew()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with atomic(path) as stream:
+            with atomic_write(path) as stream:
                 yield stream
         except (InputError, OSError) as error:
             if getattr(error.__cause__ or error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from pipeline.core.arrays import Bools
 from pipeline.core.errors import InputError, LimitError, unknown
-from pipeline.core.plugins import Seed, checked_value
+from pipeline.core.plugins import Seed, validate_value
 from pipeline.model.board import MAX_CELLS, Board
 from pipeline.model.circuit import Circuit, input_bits
 from pipeline.model.goals import lower_requirements, planted_outputs
@@ -175,7 +175,7 @@ def reduce(
     if planted is not None:
         if required is not None:
             raise InputError("`planted` chooses the required values, so it cannot go with `required`")
-        required = planted_outputs(circuit, checked_value(planted, Seed, "planted"))
+        required = planted_outputs(circuit, validate_value(planted, Seed, "planted"))
     circuit, bits = lower_requirements(circuit, dict.fromkeys(circuit.outputs, True) if required is None else required)
     plan = plan_board(circuit, layout, bits, free, max_cells=max_cells)
     _check_size(layout, plan.rows * plan.cols, max_cells, f"{plan.rows:,} x {plan.cols:,} =")

@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline.core.arrays import Bools, Floats, Ints
 from pipeline.core.errors import LimitError
-from pipeline.core.plugins import Count, checked_value, require_ganak
+from pipeline.core.plugins import Count, require_ganak, validate_value
 from pipeline.model import logic
 from pipeline.model.board import Board
 from pipeline.model.cnf import Cnf, encode
@@ -330,7 +330,7 @@ def exhaustive_chances(problem: Problem, gates: Sequence[SumOfProducts]) -> Chan
     if not solutions:
         return None
     # For each variable from the constant 0 on, the solutions in which it is true.
-    tables = [0, *(column & solutions for column in logic.columns(problem.system.num_variables))]
+    tables = [0, *(column & solutions for column in logic.variable_tables(problem.system.num_variables))]
 
     def table_of(literal: int) -> TruthTable:
         table = tables[variable_of(literal)]
@@ -349,7 +349,7 @@ def _solutions(problem: Problem) -> TruthTable:
     rows: list[LinearRow] = list(problem.system.rows())
     if problem.total is not None:
         rows.append((range(count), problem.total.weights.tolist(), problem.total.target, problem.total.target))
-    columns, solutions = logic.columns(count), logic.everything(count)
+    columns, solutions = logic.variable_tables(count), logic.true_table(count)
     for variables, weights, low, high in rows:
         by_sum = {0: solutions}  # the assignments that are left, by the sum of the row's terms so far
         for variable, weight in zip(variables, weights, strict=True):
@@ -380,7 +380,7 @@ def count(
 
 
 def checked_memory(memory_mb: int) -> int:
-    return int(checked_value(memory_mb, Count, "memory_mb"))
+    return int(validate_value(memory_mb, Count, "memory_mb"))
 
 
 def count_solutions(board: Board, presolve: bool, meter: Meter, memory_mb: int = settings.DEFAULT_MEMORY_MB) -> int:

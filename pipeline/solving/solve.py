@@ -12,7 +12,7 @@ from pipeline.model.board import COVERED, Board
 from pipeline.model.constraints import Clues, extract_clues, placement_of
 from pipeline.process.limits import Stopped, error_of
 from pipeline.solving.auto import after_presolve, solution
-from pipeline.solving.backends import AUTO, DEFAULT_BACKEND, Decider, configured
+from pipeline.solving.backends import AUTO, DEFAULT_BACKEND, Decider, configure_backend
 from pipeline.solving.interrupts import is_quick, run_interruptibly, run_user_call
 from pipeline.solving.meter import Meter
 from pipeline.solving.mine_total import find
@@ -95,7 +95,7 @@ def solve(
 
     def work() -> tuple[Bools | None, dict[str, float]]:
         try:
-            decider = None if name == AUTO else configured(name, options)
+            decider = None if name == AUTO else configure_backend(name, options)
             return find_placement(board, decider, presolve, meter), meter.figures
         except Stopped as stopped:  # an outside solver has crashed, and its output says why
             raise error_of(stopped.stop, in_full=True) from None
@@ -115,7 +115,7 @@ def find_placement(board: Board, backend: Decider | None, presolve: bool, meter:
     """What `solve` and a sweep's trials both run. No `backend` stands for `auto`."""
     if backend is None and presolve:
         return chosen_placement(board, meter)
-    return placement_from_backend(board, backend or configured(DEFAULT_BACKEND), presolve, meter)
+    return placement_from_backend(board, backend or configure_backend(DEFAULT_BACKEND), presolve, meter)
 
 
 def chosen_placement(board: Board, meter: Meter) -> Bools | None:

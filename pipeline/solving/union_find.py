@@ -13,7 +13,7 @@ If x3 = NOT x2 and x2 = x1, then x1 is the root of all three:
 
 import numpy as np
 
-from pipeline.core.arrays import Ints, chunks, end_to_end
+from pipeline.core.arrays import Ints, chunks, concat_flat
 from pipeline.model.logic import is_negated, literal_of, negated_if, negation, variable_of
 
 _FEW = 8  # under one variable in so many, it is quicker to pick them out than to treat all alike
@@ -66,7 +66,7 @@ def unite(parent: Ints, left: Ints, right: Ints) -> Ints:
         for span in chunks(len(hooked)):
             variables = hooked[span].astype(np.intp)
             parent[variables] = map_literals(parent, parent.take(variables, mode="wrap"))
-    return end_to_end(rounds)
+    return concat_flat(rounds)
 
 
 def _hook(parent: Ints, left: Ints, right: Ints) -> tuple[Ints, Ints]:

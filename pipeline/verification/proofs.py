@@ -17,7 +17,7 @@ import numpy as np
 
 from pipeline.core.arrays import Ints, clause_lines
 from pipeline.core.errors import InputError, LimitError, VerificationError
-from pipeline.core.files import collector_paused
+from pipeline.core.files import pause_gc
 from pipeline.core.progress import announce
 from pipeline.core.workspace import temporary_folder
 from pipeline.model.board import COVERED, FLAG, Board
@@ -256,7 +256,7 @@ def check_with_dratify(formula: ClauseBlocks, proof: str) -> None:
 
     dratify.register_native(cdclkit_native)
     cnf = dratify.CNF(formula.variables)
-    with collector_paused():
+    with pause_gc():
         numbers = np.arange(2 * formula.variables).astype(object)  # one integer for all uses of a literal
         for block in formula.blocks:
             places = numbers.take(2 * (np.abs(block.T) - 1) + (block.T < 0)).tolist()  # as dratify numbers them

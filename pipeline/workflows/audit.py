@@ -21,7 +21,7 @@ import yaml
 from pipeline.analysis import checks
 from pipeline.analysis.data import prepare_data
 from pipeline.core.errors import InputError, LimitError, SweeplabError, VerificationError
-from pipeline.core.files import atomic, write_text
+from pipeline.core.files import atomic_write, write_text
 from pipeline.core.outcomes import EXPLAINED, Answer, Outputs, Termination
 from pipeline.core.plugins import has_ganak
 from pipeline.core.workspace import temporary_folder
@@ -267,7 +267,7 @@ class _Case:
             state = "minimal" if is_minimal else "shrunk until time ran out"
         name, content = _file_of(subject)
         (folder / "experiment").mkdir(parents=True, exist_ok=True)
-        with atomic(folder / name) as stream:
+        with atomic_write(folder / name) as stream:
             stream.write(content)
         backends, commands = self._backends()
         config = yaml.safe_dump(self._config(name, backends), sort_keys=False).replace("${", "\\${")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from pipeline.core.errors import InputError
-from pipeline.core.plugins import Seed, checked_options, checked_value
+from pipeline.core.plugins import Seed, validate_options, validate_value
 from pipeline.core.progress import announce
 from pipeline.formats import circuit_file
 from pipeline.formats.boards.files import READERS, write_board
@@ -90,5 +90,5 @@ def generate(
     <Board 4 x 5, mines=4>
     """
     function = GENERATORS.load(generator)
-    checked = checked_options(function, {**(options or {}), **more}, generator)
-    return function(checked_value(seed, Seed, "seed"), **checked).subject
+    checked = validate_options(function, {**(options or {}), **more}, generator)
+    return function(validate_value(seed, Seed, "seed"), **checked).subject

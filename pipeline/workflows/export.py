@@ -16,7 +16,7 @@ from pipeline.core.errors import InputError, SweeplabError, VerificationError, u
 from pipeline.core.files import write_text
 from pipeline.core.outcomes import Termination
 from pipeline.core.progress import announce
-from pipeline.core.text import printable
+from pipeline.core.text import escape_surrogates
 from pipeline.experiment.instance import BuiltInstance, build
 from pipeline.experiment.job import Labels, Limits, Recipe
 from pipeline.experiment.plan import name_of
@@ -79,7 +79,7 @@ def export(store: Store, wanted: Sequence[str], target: Path, suffix: str) -> Ex
     frame = pd.DataFrame(lines, columns=_COLUMNS, dtype=object).sort_values(
         ["name", "outputs", "layout", "instance_id"]
     )
-    write_text(target / MANIFEST, printable(Table("manifest", "", "", frame).csv()))
+    write_text(target / MANIFEST, escape_surrogates(Table("manifest", "", "", frame).csv()))
     outcome.exported, outcome.disputed = len(lines), int(frame["evidence"].isin([DISPUTED]).sum())
     if outcome.disputed:
         outcome.status = VerificationError.exit_status

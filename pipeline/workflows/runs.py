@@ -18,7 +18,7 @@ from pipeline.core.errors import InputError, VerificationError
 from pipeline.core.files import PathLike
 from pipeline.core.outcomes import Answer
 from pipeline.core.progress import announce
-from pipeline.core.text import words_of
+from pipeline.core.text import parse_words
 from pipeline.experiment import driver
 from pipeline.experiment.config.compose import Overrides, compose
 from pipeline.experiment.config.settings import Settings, settings_of
@@ -221,7 +221,7 @@ def replay(store: Store, ids: Sequence[str], commands: Sequence[str] = ()) -> Re
 
 
 def _command(line: str) -> Command:
-    command = Command.of({"argv": words_of(line, "--command")})
+    command = Command.of({"argv": parse_words(line, "--command")})
     command.files()  # so that a missing program stops the replay before any work
     return command
 

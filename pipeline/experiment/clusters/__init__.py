@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from pipeline.core.errors import unknown
-from pipeline.core.plugins import checked_options, checked_value
+from pipeline.core.plugins import validate_options, validate_value
 from pipeline.experiment.clusters.local import Local
 from pipeline.experiment.clusters.remote import Remote
 from pipeline.experiment.clusters.slurm import Slurm
@@ -70,8 +70,8 @@ _KINDS: dict[str, Any] = {"local": Local, "serial": Serial, "remote": Remote, "s
 
 
 def cluster_settings(config: Any) -> ClusterSettings:
-    options = dict(checked_value(config, dict, "cluster"))
-    kind = checked_value(options.pop("kind", None), str, "cluster.kind")
+    options = dict(validate_value(config, dict, "cluster"))
+    kind = validate_value(options.pop("kind", None), str, "cluster.kind")
     if kind not in _KINDS:
         raise unknown("cluster.kind", kind, _KINDS)
-    return _KINDS[kind](**checked_options(_KINDS[kind].__init__, options, "cluster"))
+    return _KINDS[kind](**validate_options(_KINDS[kind].__init__, options, "cluster"))

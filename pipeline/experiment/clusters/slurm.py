@@ -24,7 +24,7 @@ from pipeline.core.plugins import Count
 from pipeline.experiment.clusters.dask_pool import DaskPool, no_worker_ttl, short_logs
 from pipeline.experiment.clusters.remote import TlsSettings
 from pipeline.experiment.clusters.slurm_jobs import COMMANDS, JobPoller, JobSlots, SlurmQueue, options_in
-from pipeline.experiment.config.syntax import duration_of
+from pipeline.experiment.config.syntax import parse_duration
 from pipeline.experiment.job import MIN_MEMORY_MB, Seconds
 from pipeline.experiment.worker import WorkerConfig
 
@@ -106,7 +106,7 @@ def _megabytes(text: str) -> int:
 def _minutes(text: str) -> float:
     if text.upper() in ("-1", "INFINITE", "UNLIMITED"):
         return math.inf
-    if (minutes := int(text) if text.isdecimal() else duration_of(text, in_minutes=True)) is None:
+    if (minutes := int(text) if text.isdecimal() else parse_duration(text, in_minutes=True)) is None:
         raise argparse.ArgumentTypeError(f"{text!r} is no time; write minutes, or a time such as 1:30:00 or 2-12")
     return minutes or math.inf
 

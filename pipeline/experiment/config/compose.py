@@ -31,9 +31,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from pipeline.core.errors import InputError, unknown
 from pipeline.core.files import PathLike
-from pipeline.core.plugins import Registry, options_of
-from pipeline.experiment.config import syntax
-from pipeline.experiment.config import syntax as keys
+from pipeline.core.plugins import Registry, declared_options
+from pipeline.experiment.config import syntax, syntax as keys
 from pipeline.experiment.config.syntax import key_of, respelt
 from pipeline.generators import GENERATORS
 from pipeline.solving.backends import BACKENDS
@@ -217,7 +216,7 @@ def _plugin_defaults(registry: Registry) -> dict[str, dict[str, Any]]:
     defaults = {}
     for name in registry.external():
         try:
-            options = options_of(registry.load(name))
+            options = declared_options(registry.load(name))
         except InputError:  # reported if it is selected
             options = {}
         defaults[name] = {k: None if v is inspect.Parameter.empty else v for k, (_, v) in options.items()}

@@ -16,10 +16,10 @@ from pipeline.core.plugins import (
     Registry,
     Seed,
     check_names,
-    checked_options,
-    checked_value,
-    options_of,
+    declared_options,
     takes_words,
+    validate_options,
+    validate_value,
 )
 from pipeline.experiment.clusters import ClusterSettings, cluster_settings
 from pipeline.experiment.config.syntax import MAX_VALUES
@@ -53,7 +53,7 @@ def swept(value: Any, where: str) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def function_of(registry: Registry, name: str) -> Function:
+def entry_function(registry: Registry, name: str) -> Function:
     """Whose keyword-only parameters are the entry's options."""
     if (registry, name) == (BACKENDS, AUTO):
         return _no_options
@@ -67,14 +67,14 @@ def _no_options() -> None:
 def choices_of(registry: Registry, selected: list[str], entries: Any) -> list[Choice]:
     """An entry's `use` names another's function."""
     section = registry.kind + "s"
-    checked_value(entries, dict, section)
+    validate_value(entries, dict, section)
     choices: dict[tuple[str, str], Choice] = {}
     for label in [*selected, *(label for label in entries if label not in selected)]:
         if label not in entries:
             raise unknown(registry.kind, label, entries)
         where = f"{section}.{label}"
-        given = dict(checked_value(entries[label] or {}, dict, where))
-        name = checked_value(given.pop(_USE, label), str, f"{where}.{_USE}")
+        given = dict(validate_value(entries[label] or {}, dict, where))
+        name = validate_value(given.pop(_USE, label), str, f"{where}.{_USE}")
         if label in selected:
             found = _combinations(registry, name, given, where)
             if (registry, name) == (BACKENDS, COMMAND):
@@ -99,12 +99,12 @@ def _check_unselected(registry: Registry, name: str, given: dict[str, Any], wher
         raise unknown(registry.kind, name, known)
     given.pop(_ZIP, None)
     if given and name not in registry.external():
-        check_names(function_of(registry, name), given, where)
+        check_names(entry_function(registry, name), given, where)
 
 
 def _combinations(registry: Registry, name: str, given: dict[str, Any], where: str) -> Iterator[Choice]:
-    function = function_of(registry, name)
-    zipped = () if _ZIP in options_of(function) else _zipped(given.pop(_ZIP, None), given, where)
+    function = entry_function(registry, name)
+    zipped = () if _ZIP in declared_options(function) else _zipped(given.pop(_ZIP, None), given, where)
     given = {option: _sweep_of_words(v) if takes_words(function, option) else v for option, v in given.items()}
     alone = [(option,) for option in given if not any(option in group for group in zipped)]
     axes = [_together(group, given, where) for group in (*zipped, *alone)]
@@ -112,7 +112,7 @@ def _combinations(registry: Registry, name: str, given: dict[str, Any], where: s
         raise InputError(f"{where} has more than {MAX_VALUES:,} combinations of options")
     for parts in product(*axes):
         options = {option: value for part in parts for option, value in part.items()}
-        yield Choice(name, checked_options(function, options, where), zipped)
+        yield Choice(name, validate_options(function, options, where), zipped)
 
 
 def _sweep_of_words(value: Any) -> list[Any]:
@@ -191,8 +191,8 @@ class AllLimits(NamedTuple):
     proof_timeout_s: float
 
 
-def limits_in(section: Any) -> AllLimits:
-    keys = _LimitKeys(**checked_options(_LimitKeys.__init__, section, "limits"))
+def parse_limits(section: Any) -> AllLimits:
+    keys = _LimitKeys(**validate_options(_LimitKeys.__init__, section, "limits"))
     return AllLimits(Limits(**{name: getattr(keys, name) for name in vars(Limits())}), keys.proof_timeout_s)
 
 
@@ -259,7 +259,7 @@ class Settings:
 
 
 def settings_of(config: Mapping[str, Any]) -> Settings:
-    keys = _Keys(**checked_options(_Keys.__init__, config, ""))
+    keys = _Keys(**validate_options(_Keys.__init__, config, ""))
     if not keys.output:
         raise InputError("output needs the name of a folder")
     seeds = _axis(keys.seed, Seed, "seed")
@@ -268,7 +268,7 @@ def settings_of(config: Mapping[str, Any]) -> Settings:
     backends = _axis(keys.backend, str, "backend") if keys.backend != [] else []
     if keys.keep_proofs and not keys.prove:
         raise InputError("keep_proofs=true keeps the proofs that prove=true makes; add prove=true")
-    limits = limits_in(keys.limits)
+    limits = parse_limits(keys.limits)
     return Settings(
         config=config,
         name=keys.name,
@@ -299,7 +299,7 @@ def settings_of(config: Mapping[str, Any]) -> Settings:
 
 
 def _axis(value: Any, hint: Any, where: str) -> list[Any]:
-    return list(dict.fromkeys(checked_value(item, hint, where) for item in swept(value, where)))
+    return list(dict.fromkeys(validate_value(item, hint, where) for item in swept(value, where)))
 
 
 def _names(value: Any, known: Any, what: str) -> list[Any]:

@@ -139,7 +139,7 @@ def spelt_out(value: Any, key: str = "") -> Any:
             _check_for_split_range(dict(enumerate(value)), key)
             return [one for item in value for one in (expand_range(item, key) if _is_range(item) else [item])]
     if isinstance(value, str) and _DURATION.fullmatch(key) and not _FIELD_PAST_59.search(value):
-        duration = duration_of(value, in_minutes=key.endswith("_minutes"))
+        duration = parse_duration(value, in_minutes=key.endswith("_minutes"))
         return value if duration is None else duration
     return value
 
@@ -162,10 +162,10 @@ def _check_for_split_range(values: Mapping[Any, Any], key: str) -> None:
             raise InputError(f'{key}: inside {{ }} or [ ], YAML cuts "{value},...)" at its commas; put it in quotes')
 
 
-def duration_of(text: str, in_minutes: bool) -> float | None:
+def parse_duration(text: str, in_minutes: bool) -> float | None:
     """A time in one of SLURM's forms, in seconds or in minutes that are rounded up. None for any other text.
 
-    >>> [duration_of(text, in_minutes=True) for text in ("30:00", "1:30:00", "1-12", "1-12:30", "1-0:00:01", "soon")]
+    >>> [parse_duration(text, in_minutes=True) for text in ("30:00", "1:30:00", "1-12", "1-12:30", "1-0:00:01", "soon")]
     [30, 90, 2160, 2190, 1441, None]
     """
     if not (clock := _CLOCK.fullmatch(text)) or not (clock["days"] or ":" in text):
@@ -186,7 +186,7 @@ def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 
-def runs_of(overrides: Sequence[str]) -> list[list[str]]:
+def split_into_runs(overrides: Sequence[str]) -> list[list[str]]:
     """The overrides of each run, for every combination of the sweeps over keys that are no axes."""
     choices = [_values_for_separate_runs(override) or [override] for override in overrides]
     runs = [list(run) for run in islice(product(*choices), _MAX_RUNS + 1)]

@@ -7,7 +7,7 @@ from functools import partial
 from typing import get_args
 
 from pipeline.core.errors import InputError, unknown
-from pipeline.core.files import PathLike, collector_paused
+from pipeline.core.files import PathLike, pause_gc
 from pipeline.formats import problem_json
 from pipeline.formats.boards import exports, mine, plain_grid, rows, saved_games, several, swb
 from pipeline.formats.boards.grid_readings import NOTATIONS, LabelSides
@@ -130,7 +130,7 @@ def _text_format(source: Source) -> str | None:
     return {".mine": "mine", ".rawvf": "rawvf"}.get(suffix_of(source.name))
 
 
-@collector_paused()
+@pause_gc()
 def _detected(source: Source, format: str | None) -> tuple[Source, str | None]:
     """The source without any code fence, and its format."""
     format = format or _binary_format(source)

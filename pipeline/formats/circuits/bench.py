@@ -94,7 +94,7 @@ def _logic(source: Source, line: int, kind: str, table: str | None, operands: li
     if table is not None:
         if count > MAX_LUT_INPUTS:
             raise source.error(line, f"the LUT has {count} inputs, past the limit of {MAX_LUT_INPUTS}")
-        if int(table, 16) > logic.everything(count):
+        if int(table, 16) > logic.true_table(count):
             raise source.error(line, f"the table {quote(table)} has more than the {2**count} bits of this LUT")
         cubes = logic.cubes(int(table, 16), count)
         marks = [{column_of(literal): "0" if is_negated(literal) else "1" for literal in cube} for cube in cubes]

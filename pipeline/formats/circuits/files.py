@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from pipeline.core.errors import InputError, LimitError
-from pipeline.core.files import PathLike, collector_paused
+from pipeline.core.files import PathLike, pause_gc
 from pipeline.formats import problem_json
 from pipeline.formats.circuits import aiger, bench, blif, dimacs, formula, pla, verilog
 from pipeline.formats.detection import CIRCUIT_SUFFIXES, INLINE, format_to_read, strip_outer_fence
@@ -106,7 +106,7 @@ def circuit_source(path: PathLike, format: str | None) -> Source:
 def parse_design(source: Source, options: ReadOptions) -> Design:
     """What the source holds, not yet unrolled."""
     source = strip_outer_fence(source)
-    with collector_paused():
+    with pause_gc():
         return READERS[format_to_read(source, options.format)](source, options)
 
 
@@ -144,5 +144,5 @@ def unroll_design(
         note_at(source, None, f"{len(unset):,} flip-flop(s) have no initial value, {inputs}")
     if design.bad and step.outputs:
         note_at(source, None, f"there are bad states, so the output is {BAD!r}; --assert can still name the file's own")
-    with collector_paused():
+    with pause_gc():
         return unroll(design, frames)

@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from pipeline.core.errors import InputError
-from pipeline.core.plugins import Registry, checked_options, installed_version
+from pipeline.core.plugins import Registry, installed_version, validate_options
 from pipeline.model.constraints import Constraints
 from pipeline.solving.meter import Meter
 
@@ -73,7 +73,7 @@ BACKENDS = Registry(
 
 
 @cache
-def available(name: str) -> Backend:
+def load_backend(name: str) -> Backend:
     """Raises `InputError` if there is no such backend, or it cannot run here."""
     backend = _record(BACKENDS.entry(name))
     try:
@@ -85,9 +85,9 @@ def available(name: str) -> Backend:
     return backend
 
 
-def configured(name: str, options: Mapping[str, Any] | None = None) -> Decider:
-    backend = available(name)
-    checked = checked_options(backend.function, options or {}, name)
+def configure_backend(name: str, options: Mapping[str, Any] | None = None) -> Decider:
+    backend = load_backend(name)
+    checked = validate_options(backend.function, options or {}, name)
     if backend.check:
         backend.check(checked)
     return partial(backend.function, **checked)
@@ -98,7 +98,7 @@ def libraries_of(name: str) -> frozenset[str] | None:
     """In the spelling that package indexes compare names in."""
     if name == AUTO:
         return _AUTO_LIBRARIES
-    declared = available(name).libraries
+    declared = load_backend(name).libraries
     return None if declared is None else frozenset(re.sub(r"[-_.]+", "-", one).lower() for one in declared)
 
 
@@ -106,7 +106,7 @@ def libraries_of(name: str) -> frozenset[str] | None:
 def version_of(name: str) -> str:
     """Those of its libraries, and its own. Empty if it has neither."""
     parts = [f"{library} {installed_version(library)}" for library in sorted(libraries_of(name) or ())]
-    if name != AUTO and (own := available(name).version):
+    if name != AUTO and (own := load_backend(name).version):
         try:
             parts.append(str(own()))
         except Exception as error:

@@ -24,7 +24,7 @@ from pipeline.core.arrays import Bools
 from pipeline.core.errors import LimitError, VerificationError
 from pipeline.core.outcomes import Stop, Termination
 from pipeline.core.plugins import Words
-from pipeline.core.text import harmless, with_output
+from pipeline.core.text import sanitize, with_output
 from pipeline.core.workspace import saving_output, temporary_folder
 from pipeline.model.cnf import Encoding, dimacs_text, encode, opb_text, to_relations
 from pipeline.model.constraints import Constraints, is_satisfied
@@ -268,7 +268,7 @@ def _parse_literal(word: bytes, variables: int) -> int:
 
 
 def _shown(text: bytes) -> str:
-    return repr(harmless(text[:_MAX_SHOWN].decode(errors="replace")))
+    return repr(sanitize(text[:_MAX_SHOWN].decode(errors="replace")))
 
 
 _SHELL_SIGNAL_BASE = 128  # a script whose solver is ended by a signal exits with this plus the signal's number

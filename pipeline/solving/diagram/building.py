@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.core.arrays import Bools, Ints, key_pairs, low_bits, pair_keys, ranges
+from pipeline.core.arrays import Bools, Ints, low_bits, pair_keys, ranges, split_keys
 from pipeline.core.errors import LimitError
 from pipeline.model.constraints import Constraints, row_of_terms, row_sums
 from pipeline.solving.diagram.nodes import Boxes, Choices, Diagram, Layer, boxes_of, runs_of_at_most
@@ -107,7 +107,7 @@ class _Pairs(NamedTuple):
 def scheduled(rows: Constraints, bits: Ints, max_width: int, seed: int = 0) -> MergePlan:
     """For rows over boxes whose values take `bits`. Raises `Stuck` rather than make a table wider than `max_width`."""
     unit = len(rows)
-    everything = Scopes(*key_pairs(np.sort(pair_keys(rows.variables, row_of_terms(rows)))))
+    everything = Scopes(*split_keys(np.sort(pair_keys(rows.variables, row_of_terms(rows)))))
     is_shared = np.bincount(everything.boxes, minlength=len(bits))[everything.boxes] > 1
     live = Scopes(everything.boxes[is_shared], everything.tables[is_shared])
     private = Scopes(everything.boxes[~is_shared], everything.tables[~is_shared])
@@ -154,7 +154,7 @@ def _pairs(live: Scopes, bits: Ints) -> _Pairs:
     distinct, which = np.unique(np.concatenate(keys), return_inverse=True)
     shared = np.bincount(which, np.concatenate(widths), len(distinct))
     forgotten = np.bincount(which[: len(keys[0])], widths[0] * is_theirs_alone, len(distinct))
-    return _Pairs(*key_pairs(distinct), shared.astype(np.int64), forgotten.astype(np.int64))
+    return _Pairs(*split_keys(distinct), shared.astype(np.int64), forgotten.astype(np.int64))
 
 
 def _chosen(pairs: _Pairs, widths: Ints, max_width: int, best: Ints, seed: int) -> _Pairs:
@@ -177,7 +177,7 @@ def _chosen(pairs: _Pairs, widths: Ints, max_width: int, best: Ints, seed: int) 
 def _after_merging(scopes: Scopes) -> tuple[Scopes, Scopes]:
     """Sorted and without repeats: the boxes that are still shared, and those that are left to one table."""
     keys = np.sort(pair_keys(*scopes), kind="stable")  # which is quick on keys that are nearly in order
-    boxes, tables = key_pairs(keys[np.concatenate([[True], keys[1:] != keys[:-1]])])
+    boxes, tables = split_keys(keys[np.concatenate([[True], keys[1:] != keys[:-1]])])
     same = np.concatenate([[False], boxes[1:] == boxes[:-1], [False]])
     is_shared = same[1:] | same[:-1]
     return Scopes(boxes[is_shared], tables[is_shared]), Scopes(boxes[~is_shared], tables[~is_shared])

@@ -24,7 +24,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pipeline.core.arrays import Bools, Ints, begins_run, chunks, key_pairs, low_bits, pair_keys
+from pipeline.core.arrays import Bools, Ints, begins_run, chunks, low_bits, pair_keys, split_keys
 from pipeline.model.logic import is_negated, sign_of, variable_of
 from pipeline.solving.presolve.patterns import (
     MAX_VARIABLES,
@@ -262,7 +262,7 @@ def _find_too_wide(members: Ints, is_suspect: Bools) -> Ints:
     together = members.take(rows, axis=1)
     keys = pair_keys(members[places, rows], together).compress((together != 0).ravel())
     keys.sort()
-    suspects, _ = key_pairs(keys.compress(begins_run(keys)))
+    suspects, _ = split_keys(keys.compress(begins_run(keys)))
     return np.flatnonzero(np.bincount(suspects) > MAX_VARIABLES)
 
 

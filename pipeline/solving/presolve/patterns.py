@@ -224,7 +224,7 @@ def _plan_removal(pattern: Pattern, solutions: TruthTable, removed: list[int], k
     inputs = _variable_values(listed, kept)
     allowed = inputs @ (1 << np.arange(len(kept)))  # each solution as an assignment of the kept variables alone
     allowed_table = sum(1 << assignment for assignment in allowed.tolist())
-    forbidden = logic.cubes(logic.everything(len(kept)) - allowed_table, len(kept))
+    forbidden = logic.cubes(logic.true_table(len(kept)) - allowed_table, len(kept))
     if len(forbidden) > len(pattern.rows) + _MAX_EXTRA_CLAUSES:
         return None
     outputs = _variable_values(listed, removed)

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.core.arrays import Ints, begins_run, chunks, key_pairs, low_bits, pair_keys
+from pipeline.core.arrays import Ints, begins_run, chunks, low_bits, pair_keys, split_keys
 from pipeline.model.logic import FALSE, literal_of, negated_if, negation, variable_of
 from pipeline.solving.presolve.patterns import PatternCopies
 from pipeline.solving.presolve.rows import (
@@ -122,7 +122,7 @@ def _index_occurrences(by_row: Ints, width: int, variables: int) -> tuple[memory
     literals = by_row.take(places)
     keys = pair_keys(literals, places // width)
     keys.sort()
-    _, row_numbers = key_pairs(keys)
+    _, row_numbers = split_keys(keys)
     counts = np.bincount(literals, minlength=literal_of(variables))
     return row_numbers.data, np.concatenate([[0], np.cumsum(counts)]).data
 
@@ -263,7 +263,7 @@ def combine_equations(rows: Rows, variables: int, observer: Observer = NO_OBSERV
     equations = equations[np.argsort(rows.size[equations], kind="stable")]
     earlier, later = _find_overlaps(rows.take(equations), variables, _PARTNERS)
     pairs = np.sort(pair_keys(earlier, later).compress(earlier != later))
-    earlier, later = key_pairs(pairs.compress(begins_run(pairs)))
+    earlier, later = split_keys(pairs.compress(begins_run(pairs)))
     if not len(later):
         return rows, []
     targets = np.tile(equations[later], 2)  # once for the sum, and once for the difference

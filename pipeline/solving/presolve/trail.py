@@ -253,7 +253,7 @@ def _defining_clauses(families: list[_GateFamily], gates: int, first_variable: i
 @cache
 def _covers(table: TruthTable, count: int) -> tuple[SumOfProducts, SumOfProducts]:
     """Where the function is false, and where it is true."""
-    return logic.cubes(table ^ logic.everything(count), count), logic.cubes(table, count)
+    return logic.cubes(table ^ logic.true_table(count), count), logic.cubes(table, count)
 
 
 @cache

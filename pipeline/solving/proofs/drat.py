@@ -7,7 +7,7 @@ from typing import IO, NamedTuple, Self
 
 import numpy as np
 
-from pipeline.core.arrays import Ints, clause_lines, end_to_end, groups
+from pipeline.core.arrays import Ints, clause_lines, concat_flat, groups
 from pipeline.core.errors import LimitError
 from pipeline.model.cnf import Cnf
 from pipeline.model.logic import sign_of, variable_of
@@ -245,8 +245,8 @@ def _by_length(clauses: Sequence[Ints]) -> list[Ints]:
 def _batch_numbers(blocks: list[Ints], asked: Ints) -> Ints:
     """For each variable. A component that no question is about has `_NO_BATCH`."""
     count = 1 + max(int(np.abs(literals).max(initial=0)) for literals in [asked, *blocks])
-    left = np.abs(end_to_end(block[:, :-1] for block in blocks))
-    right = np.abs(end_to_end(block[:, 1:] for block in blocks))
+    left = np.abs(concat_flat(block[:, :-1] for block in blocks))
+    right = np.abs(concat_flat(block[:, 1:] for block in blocks))
     labels = connected_components(count, left, right)
     wanted = np.unique(labels.take(np.abs(asked)))
     by_label = np.full(count, _NO_BATCH)

@@ -25,7 +25,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.core.arrays import Bools, Ints, begins_run, distinct_columns, end_to_end, groups, low_bits
+from pipeline.core.arrays import Bools, Ints, begins_run, concat_flat, distinct_columns, groups, low_bits
 from pipeline.core.errors import VerificationError
 from pipeline.model.logic import FALSE, TRUE, is_negated, literal_of, negated_if, negation, sign_of, variable_of
 from pipeline.solving.presolve.patterns import Implications, PatternCopies, PatternRow
@@ -387,7 +387,7 @@ class ClauseStore:
         A wire with many such cells would be walked from end to end for each. So each is first linked to the one before
         it, in the order of a knock-out tournament: few links are then in place when the next is checked.
         """
-        cells = np.unique(np.abs(end_to_end(clauses)))
+        cells = np.unique(np.abs(concat_flat(clauses)))
         equals = in_dimacs(literals.take(cells), self.roots)
         (merged,) = ((equals != 0) & (equals != cells)).nonzero()
         merged = merged[np.argsort(np.abs(equals[merged]), kind="stable")]

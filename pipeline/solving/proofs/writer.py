@@ -22,9 +22,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.core.arrays import Ints, end_to_end
+from pipeline.core.arrays import Ints, concat_flat
 from pipeline.core.errors import InputError, LimitError, VerificationError
-from pipeline.core.files import PathLike, atomic, make_folder
+from pipeline.core.files import PathLike, atomic_write, make_folder
 from pipeline.core.progress import announce
 from pipeline.model.board import COVERED, Board
 from pipeline.model.constraints import Clues, extract_clues
@@ -69,12 +69,12 @@ def _write(board: Board, folder: Path, has_time_limit: bool, prove: Callable[["_
     announce("encoding the clues for a proof")
     clauses = list(clue_clauses(board))
     make_folder(folder)
-    with atomic(folder / PROOF_NAME) as proof:
+    with atomic_write(folder / PROOF_NAME) as proof:
         steps = DratWriter(proof)
         claim = prove(_Proof(board, clauses, steps, has_time_limit))
         steps.end()
         announce("writing the proof")
-        with atomic(folder / CNF_NAME) as cnf:
+        with atomic_write(folder / CNF_NAME) as cnf:
             cnf.writelines(ClaimClauses.of(board, claim, clauses).text())
             return ProofSize(claim.counted is not None, cnf.tell(), proof.tell(), steps.lemmas)
 
@@ -176,7 +176,7 @@ class _Proof:
 
 
 def _among(literals: Ints, cells: list[Ints]) -> Ints:
-    return literals[np.isin(np.abs(literals), end_to_end(cells))]
+    return literals[np.isin(np.abs(literals), concat_flat(cells))]
 
 
 # The order in which the mine total counts the cells.
