@@ -1,1 +1,1 @@
-"""Circuit and board files."""
+"""Reading and writing boards, circuits and the files that accompany them."""

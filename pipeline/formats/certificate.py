@@ -1,4 +1,4 @@
-"""The certificate of an inference as JSON: the certain cells, and placements that differ on all the others."""
+"""The certificate of an inference as JSON: the certain cells, and placements that differ on every other cell."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -16,7 +16,7 @@ from pipeline.model.board import COVERED, FLAG, Board
 
 @dataclass(frozen=True, eq=False)
 class Certificate:
-    """Cells are rows of [row, col]. To iterate over it gives each placement in full, with the board's flags."""
+    """Each array lists cells as [row, col]. Iterating yields each placement in full, including the board's flags."""
 
     board: Board
     safe: Ints
@@ -30,13 +30,13 @@ class Certificate:
             yield placement
 
     def lists_exactly(self, safe: Ints, mines: Ints) -> bool:
-        """Whether it lists just these cells, which are in row order."""
+        """Return whether the certificate lists exactly these certain cells, which must be in row order."""
         pairs = (self.safe, safe), (self.mines, mines)
         return all(np.array_equal(np.unique(listed, axis=0), cells) for listed, cells in pairs)
 
 
 def write_certificate(board: Board, safe: Ints, mines: Ints, placements: Iterable[Bools], path: str) -> None:
-    """One placement at a time, since together they can be far larger as text than in memory."""
+    """Write the placements one at a time, since their text can be far larger than their arrays."""
     covered = board.cells == COVERED
     head = {"rows": board.rows, "cols": board.cols, "safe": safe.tolist(), "mines": mines.tolist()}
     with open_output(path) as stream:
@@ -64,12 +64,12 @@ def read_certificate(board: Board, path: PathLike) -> Certificate:
     if shape != board.cells.shape:
         cause = f"it is for a board of {shape[0]} x {shape[1]}, and this one is {board.rows} x {board.cols}"
         raise VerificationError(str(source.error(None, cause)))
-    safe, mines = (_cells(source, board, content.get(key), repr(key)) for key in ("safe", "mines"))
-    placements = [_cells(source, board, one, f"placement {n}") for n, one in enumerate(content["placements"], 1)]
+    safe, mines = (_parse_cells(source, board, content.get(key), repr(key)) for key in ("safe", "mines"))
+    placements = [_parse_cells(source, board, one, f"placement {n}") for n, one in enumerate(content["placements"], 1)]
     return Certificate(board, safe, mines, placements)
 
 
-def _cells(source: Source, board: Board, listed: object, what: str) -> Ints:
+def _parse_cells(source: Source, board: Board, listed: object, what: str) -> Ints:
     if listed == []:
         return np.empty((0, 2), np.intp)
     with suppress(ValueError):

@@ -1,8 +1,8 @@
-"""The file beside a reduced board that leads back to its circuit.
+"""The `BOARD.circuit.json` file that accompanies a reduced board, and maps its solutions back to circuit inputs.
 
-It holds the circuit and how it was reduced, the cell behind each input, and a digest of the board's cells,
-so that it is never applied to a board it was not made for. Internal names, the places of bits and what
-a miter compares are optional keys beside the circuit.
+It holds the circuit, the options of the reduction and the cell that each input is read from. A digest of the board's
+cells keeps it from being used with any other board. Internal names, the places of bits in words, and the outputs that a
+miter compares are optional keys.
 """
 
 import json
@@ -24,7 +24,10 @@ _VERSION = 1
 
 @dataclass(frozen=True)
 class CircuitFile:
-    """Input i is true when `probes[i]`, a (row, col, mine) triple, describes the placement."""
+    """The content of a circuit file.
+
+    `probes[i]` is a (row, col, mine) triple. Input i is true if that cell's value in a placement equals `mine`.
+    """
 
     circuit: Circuit
     layout: str
@@ -39,21 +42,21 @@ def path_beside(board_path: PathLike) -> Path:
     return Path(os.fspath(board_path) + SUFFIX)
 
 
-def write(way: CircuitFile, board: Board, board_path: PathLike) -> None:
-    circuit = way.circuit
+def write(record: CircuitFile, board: Board, board_path: PathLike) -> None:
+    circuit = record.circuit
     content = {
         "version": _VERSION,
         "board_sha256": cells_sha256(board),
-        **{key: value for key, value in vars(way).items() if key != "compared"},
+        **{key: value for key, value in vars(record).items() if key != "compared"},
         "circuit": {"inputs": circuit.inputs, "gates": circuit.gates, "outputs": circuit.outputs},
     }
-    optional = {"names": circuit.names, "places": circuit.places, "compared": way.compared and vars(way.compared)}
+    optional = {"names": circuit.names, "places": circuit.places, "compared": record.compared and vars(record.compared)}
     content |= {key: value for key, value in optional.items() if value}
     write_text(path_beside(board_path), json.dumps(content, separators=(",", ":")) + "\n")
 
 
 def read(board: Board, board_path: PathLike) -> CircuitFile | None:
-    """None if there is no such file. Raises `InputError` if it is damaged or belongs to another board."""
+    """Return the circuit file beside a board, or None. Raise `InputError` if it is damaged or is for another board."""
     path = path_beside(board_path)
     if not os.path.isfile(path):
         return None
@@ -63,14 +66,14 @@ def read(board: Board, board_path: PathLike) -> CircuitFile | None:
         places = {name: int(place) for name, place in dict(content.get("places", {})).items()}
         circuit = Circuit(**content["circuit"], names=content.get("names", {}), places=places)
         probes = [(int(row), int(col), bool(mine)) for row, col, mine in content["probes"]]
-        way = CircuitFile(
+        record = CircuitFile(
             circuit,
             str(content["layout"]),
             dict(content["required"]),
             bool(content["free"]),
             content["mines"],
             probes,
-            _compared(content["compared"], circuit) if "compared" in content else None,
+            _read_compared(content["compared"], circuit) if "compared" in content else None,
         )
     except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(f"{path} is damaged ({type(error).__name__}: {error})") from None
@@ -79,12 +82,12 @@ def read(board: Board, board_path: PathLike) -> CircuitFile | None:
     if digest != cells_sha256(board):
         raise InputError(f"{path} was written for another board")
     on_board = all(0 <= row < board.rows and 0 <= col < board.cols for row, col, _ in probes)
-    if not on_board or len(probes) != len(circuit.inputs) or not way.required.keys() <= circuit.outputs.keys():
+    if not on_board or len(probes) != len(circuit.inputs) or not record.required.keys() <= circuit.outputs.keys():
         raise InputError(f"{path} is damaged (it names cells or outputs that do not exist)")
-    return way
+    return record
 
 
-def _compared(content: Any, circuit: Circuit) -> ComparedOutputs:
+def _read_compared(content: Any, circuit: Circuit) -> ComparedOutputs:
     outputs = {name: (int(first), int(second)) for name, (first, second) in dict(content["outputs"]).items()}
     signals = range(len(circuit.inputs) + len(circuit.gates))
     if not all(signal in signals for pair in outputs.values() for signal in pair):

@@ -1,4 +1,4 @@
-"""Whether converting a file in place would lose anything."""
+"""The check behind `sweeplab convert FILE FILE`: would converting the file in place lose anything?"""
 
 import os
 import re
@@ -13,17 +13,18 @@ from pipeline.formats.circuits.files import parse_circuit
 from pipeline.formats.detection import holds_circuit
 from pipeline.formats.io import MAX_BOARD_BYTES, ReadOptions, Source, collect_notes, quote, read_source
 
-_REMARK = re.compile(rb"(?:#|^[ \t]*+c(?=\s)|^%|//)[^\n]*\w[^\n]*", re.M)
-_OWN_LINES = re.compile(rb"^(?:Position: \d+ rows x \d+ columns|Mines: \d+)$", re.M)  # as we write above a plain grid
-_WORD = re.compile(rb"[acdgj-np-wyz][a-z]|[a-z][acdegj-np-wyz]|^(?:%|//)", re.I | re.M)  # no two cells make one
+_COMMENT = re.compile(rb"(?:#|^[ \t]*+c(?=\s)|^%|//)[^\n]*\w[^\n]*", re.M)
+_OWN_LINES = re.compile(rb"^(?:Position: \d+ rows x \d+ columns|Mines: \d+)$", re.M)  # our headings of a plain grid
+# Two letters that cannot both be cells, or the start of a comment.
+_WORD = re.compile(rb"[acdgj-np-wyz][a-z]|[a-z][acdegj-np-wyz]|^(?:%|//)", re.I | re.M)
 
 
 def find_loss(
     path: PathLike, content: bytes, format: str | None = None, labels: LabelSides | None = None
 ) -> str | None:
-    """What the file holds that `content` does not; None for nothing. `format` and `labels` say how to read the file.
+    """Describe what the file holds that `content` does not, or return None if nothing would be lost.
 
-    The new content is read with no options, as its next reader will.
+    `format` and `labels` say how to read the file. The new content is read with no options, as it will be later.
     """
     old, new = read_source(path, MAX_BOARD_BYTES), Source(os.fspath(path), content)
     if old.data == content:
@@ -31,33 +32,35 @@ def find_loss(
     is_circuit = holds_circuit(old, format)
     try:
         with collect_notes() as notes:
-            held = parse_circuit(old, ReadOptions(format)) if is_circuit else parse_content(old, format, None, labels)
+            original = (
+                parse_circuit(old, ReadOptions(format)) if is_circuit else parse_content(old, format, None, labels)
+            )
     except InputError:
         return "it holds more than what these options take from it"
-    if isinstance(held, Minefield):
+    if isinstance(original, Minefield):
         return "its full layout would be lost"
     is_json = not old.is_binary and problem_json.find_object(old) is not None
-    if notes and (is_circuit or not is_json):  # a JSON board's one note is of flags, which are kept
+    if notes and (is_circuit or not is_json):  # a JSON board's only note is about flags, which are kept
         return f"it may hold more than was read ({notes[0]})"
-    if not old.is_binary and (remark := _lost_remark(old, content, is_circuit, is_json)):
-        return f"the text {quote(remark)} would be lost"
+    if not old.is_binary and (comment := _find_lost_text(old, content, is_circuit, is_json)):
+        return f"the text {quote(comment)} would be lost"
     try:
         with collect_notes():
             read_back = parse_circuit(new, ReadOptions()) if holds_circuit(new, None) else parse_board(new)
     except InputError:
         return "what would replace it cannot be read back"
-    if read_back == held:
+    if read_back == original:
         return None
-    if getattr(held, "mines", None) != getattr(read_back, "mines", None) and type(held) is type(read_back):
+    if getattr(original, "mines", None) != getattr(read_back, "mines", None) and type(original) is type(read_back):
         return "its mine total would not stay the same"
     return f"what would replace it is not the same {'circuit' if is_circuit else 'board'}"
 
 
-def _lost_remark(old: Source, content: bytes, is_circuit: bool, is_json: bool) -> bytes | None:
-    """The first comment or title that the new content lacks."""
+def _find_lost_text(old: Source, content: bytes, is_circuit: bool, is_json: bool) -> bytes | None:
+    """Return the first comment or title that the new content lacks."""
     text = old.text[: problem_json.find_object(old)] if is_json else old.text
     if is_circuit:
-        return next((remark[0] for remark in _REMARK.finditer(text) if remark[0] not in content), None)
+        return next((comment[0] for comment in _COMMENT.finditer(text) if comment[0] not in content), None)
     text = _OWN_LINES.sub(b"", text)
     word = _WORD.search(text)
     return word and text[text.rfind(b"\n", 0, word.start()) + 1 :].partition(b"\n")[0]

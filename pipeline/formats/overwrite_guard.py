@@ -1,8 +1,8 @@
-"""Keeps a command from writing over a file that it has read.
+"""Safe writing: keep a command from overwriting a file that it has read.
 
-While `protect_inputs` is in force, `streams` reports each file that it reads and asks about each that it is to
-write. Files are known by device and inode, so no link, `./` or redirection hides one. Outside it nothing is
-checked: a Python program may overwrite what it likes.
+Inside `protect_inputs`, `formats.io` records each file that it reads and checks each file before writing it. Files are
+identified by device and inode, so a link, `./` or a redirection cannot hide an input. Outside that block nothing is
+checked, so a Python program may overwrite whatever it likes.
 """
 
 import os
@@ -17,25 +17,27 @@ from pipeline.core.errors import InputError
 from pipeline.core.files import PathLike
 from pipeline.formats.circuit_file import path_beside
 
-FileId = tuple[int, int]
-# What would be lost if the file at a path were replaced by this uncompressed content; None for nothing.
-LossJudge = Callable[[PathLike, bytes], str | None]
+FileId = tuple[int, int]  # device and inode
+# Describes what replacing a file with this uncompressed content would lose, or returns None if nothing is lost.
+LossFinder = Callable[[PathLike, bytes], str | None]
 
 
 @dataclass
 class _Inputs:
-    judge: LossJudge | None
+    """The files read so far and the circuit files beside them, each with the name of the input for messages."""
+
+    find_loss: LossFinder | None
     read: dict[FileId, str] = field(default_factory=dict)
-    ways_back: dict[FileId, str] = field(default_factory=dict)
+    circuit_files: dict[FileId, str] = field(default_factory=dict)
 
 
 _inputs: ContextVar[_Inputs | None] = ContextVar("inputs", default=None)
 
 
 @contextmanager
-def protect_inputs(judge: LossJudge | None = None) -> Iterator[None]:
-    """With a `judge`, an input may be replaced by content in which the judge finds nothing lost."""
-    token = _inputs.set(_Inputs(judge))
+def protect_inputs(find_loss: LossFinder | None = None) -> Iterator[None]:
+    """Refuse to overwrite inputs within the block, unless `find_loss` is given and finds that nothing would be lost."""
+    token = _inputs.set(_Inputs(find_loss))
     try:
         yield
     finally:
@@ -43,7 +45,7 @@ def protect_inputs(judge: LossJudge | None = None) -> Iterator[None]:
 
 
 def _file_id(file: PathLike | int) -> FileId | None:
-    """None unless it is a regular file: a terminal, a pipe or /dev/null loses nothing by being written to."""
+    """Identify a regular file. Return None for a terminal, a pipe or /dev/null, which lose nothing when written to."""
     with suppress(OSError, ValueError):
         status = os.stat(file)
         if stat.S_ISREG(status.st_mode):
@@ -51,19 +53,19 @@ def _file_id(file: PathLike | int) -> FileId | None:
     return None
 
 
-def _target(path: PathLike) -> FileId | None:
-    """The file that writing to `path` would replace. As in `atomic`, `no/../f` is `f` though there is no `no`."""
+def _replaced_file(path: PathLike) -> FileId | None:
+    """Identify the file that writing to `path` would replace. `missing/../f` is `f`, even without that folder."""
     return _file_id(os.path.realpath(path))
 
 
-def _standard_output() -> FileId | None:
+def _stdout_file() -> FileId | None:
     with suppress(OSError, ValueError):
         return _file_id(sys.stdout.fileno())
     return None
 
 
 def record_input(path: PathLike) -> None:
-    """Call this for a file that is about to be read; `-` is standard input."""
+    """Record a file that is about to be read. `-` is standard input."""
     inputs = _inputs.get()
     if inputs is None:
         return
@@ -72,40 +74,40 @@ def record_input(path: PathLike) -> None:
     if (file := _file_id(path)) is None:
         return
     inputs.read[file] = name
-    for way_back in (path_beside(path), path_beside(os.path.realpath(path))):
-        if (beside := _file_id(way_back)) is not None:
-            inputs.ways_back[beside] = name
-    shown = _standard_output()
-    if shown == file or shown in inputs.ways_back:
+    for circuit_path in (path_beside(path), path_beside(os.path.realpath(path))):
+        if (circuit_id := _file_id(circuit_path)) is not None:
+            inputs.circuit_files[circuit_id] = name
+    stdout = _stdout_file()
+    if stdout == file or stdout in inputs.circuit_files:
         raise InputError(f"standard output goes to an input ({name}); send it to another file")
 
 
 def check_output(path: PathLike) -> None:
-    """Refuse a path that is an input, unless its new content is yet to be judged. Any command may ask early."""
+    """Refuse to write to an input, unless `find_loss` will check its new content. Commands call this early too."""
     inputs = _inputs.get()
     if inputs is None or os.fspath(path) == "-":
         return
-    file, beside = _target(path), _target(path_beside(path))
-    if file in inputs.read and inputs.judge is None:
+    file, circuit_id = _replaced_file(path), _replaced_file(path_beside(path))
+    if file in inputs.read and inputs.find_loss is None:
         raise _refusal(path, inputs.read[file], "it would be lost")
-    if file in inputs.ways_back:
-        cause = f"it is an input, the way back from {inputs.ways_back[file]} to its circuit"
+    if file in inputs.circuit_files:
+        cause = f"it is an input, the way back from {inputs.circuit_files[file]} to its circuit"
         raise InputError(f"will not write {path}: {cause}; choose another name")
-    if beside in inputs.read:
+    if circuit_id in inputs.read:
         cause = f"its way back, {path_beside(path)}, would replace an input"
         raise InputError(f"will not write {path}: {cause}; choose another name")
 
 
 def is_input(path: PathLike) -> bool:
     inputs = _inputs.get()
-    return inputs is not None and _target(path) in inputs.read
+    return inputs is not None and _replaced_file(path) in inputs.read
 
 
 def check_replacement(path: PathLike, content: bytes) -> None:
-    """Refuse the new content of an input, unless the judge finds nothing lost."""
-    inputs, file = _inputs.get(), _target(path)
+    """Refuse to replace an input with `content` if anything would be lost."""
+    inputs, file = _inputs.get(), _replaced_file(path)
     if inputs is not None and file in inputs.read:
-        loss = "it would be lost" if inputs.judge is None else inputs.judge(path, content)
+        loss = "it would be lost" if inputs.find_loss is None else inputs.find_loss(path, content)
         if loss is not None:
             raise _refusal(path, inputs.read[file], loss)
 

@@ -1,4 +1,12 @@
-"""The JSON envelope of problem-reductions: {"type": ..., "variant": ..., "data": ...}."""
+"""Boards and circuits in the JSON of the problem-reductions library: {"type": ..., "variant": ..., "data": ...}.
+
+Its `Minesweeper` model has neither flags nor a total. So a flag is written as a cell that is in neither list, and the
+clues around it are lowered; reading undoes this. That is exact for any board, whereas writing a flag as a covered cell
+would be exact only if the clues implied it.
+
+Its `CircuitSAT` model is satisfied when every assignment holds, and an assignment is a constraint rather than a
+definition. So each variable becomes an input, and the only output, `satisfied`, is the conjunction of the assignments.
+"""
 
 import json
 import re
@@ -16,41 +24,51 @@ from pipeline.model.circuit import Builder, Circuit
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.S)
 _OPENING = re.compile(rb"^[ \t]*+\{", re.M)
-_STEPS = bytes(1 if byte in b"[{" else 255 for byte in range(256))
+_DEPTH_CHANGES = bytes(1 if byte in b"[{" else 255 for byte in range(256))
 _NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[]{}")
 
 
+# The envelope
+
+
 def find_object(source: Source) -> int | None:
-    """Where the object begins, under any title or comments; None if the text is not JSON."""
+    """Return the offset of the JSON object, below any title or comments, or None if the text is not JSON."""
     opening = _OPENING.search(source.text, 0, 1 << 16)
     return opening.start() if opening else None
 
 
-def data_of(source: Source, kind: str, keys: tuple[str, ...]) -> dict[str, Any]:
-    """The `data` of a problem of this kind, which has exactly these keys. A bare `data` object will do."""
+def find_starts(text: bytes) -> list[int]:
+    """Return the offset of each top-level object. Inside an object, `{` never directly follows `}`."""
+    first = _OPENING.search(text)
+    return [first.start(), *(joint.end() - 1 for joint in re.finditer(rb"\}\s*+\{", text))] if first else []
+
+
+def _read_data(source: Source, kind: str, keys: tuple[str, ...]) -> dict[str, Any]:
+    """Return the `data` object of a problem of this kind, with exactly these keys. The envelope is optional."""
     start = find_object(source) or 0
     text = b"\n" * source.text.count(b"\n", 0, start) + source.text[start:]
-    steps = np.frombuffer(_STRING.sub(b"", text).translate(_STEPS, _NOT_BRACKETS), np.int8)
+    # Measure the nesting first, since the parser recurses. Outside strings, each bracket becomes +1 or -1.
+    steps = np.frombuffer(_STRING.sub(b"", text).translate(_DEPTH_CHANGES, _NOT_BRACKETS), np.int8)
     if np.cumsum(steps, dtype=np.int32).max(initial=0) > MAX_JSON_DEPTH:
         raise source.error(None, f"the JSON is nested past the limit of {MAX_JSON_DEPTH} levels")
 
-    def distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    def refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(content := dict(pairs)) < len(pairs):
             raise source.error(None, "an object has the same key twice")
         return content
 
     try:
-        content = json.loads(text.decode(), object_pairs_hook=distinct, parse_int=lambda n: int(n[:30]))
+        content = json.loads(text.decode(), object_pairs_hook=refuse_repeated_keys, parse_int=lambda n: int(n[:30]))
     except json.JSONDecodeError as error:
         raise source.error(error.lineno, f"not valid JSON at column {error.colno}: {error.msg}") from None
     if isinstance(content, dict) and "type" in content:
         if content["type"] != kind:
             raise source.error(None, f"the type is {quote(str(content['type']))}, not {kind!r}")
         content = content.get("data")
-    return fields(source, content, keys, "data")
+    return _expect_object(source, content, keys, "data")
 
 
-def fields(source: Source, value: Any, keys: tuple[str, ...], where: str) -> dict[str, Any]:
+def _expect_object(source: Source, value: Any, keys: tuple[str, ...], where: str) -> dict[str, Any]:
     if not isinstance(value, dict) or not value.keys() >= set(keys):
         raise source.error(None, f"{where} must be an object with the keys {', '.join(keys)}")
     for key in value.keys() - set(keys):
@@ -58,30 +76,21 @@ def fields(source: Source, value: Any, keys: tuple[str, ...], where: str) -> dic
     return value
 
 
-def items(source: Source, value: Any, where: str) -> list[Any]:
+def _expect_list(source: Source, value: Any, where: str) -> list[Any]:
     if not isinstance(value, list):
         raise source.error(None, f"{where} must be a list")
     return value
 
 
-# Minesweeper in problem-reductions JSON, whose model has neither flags nor a total.
-#
-# A flag is written as a cell in neither list, with the clues around it lowered. That is exact for any board,
-# where writing it as a covered cell is exact only if the clues imply it. Reading undoes it.
-
-
-def find_starts(text: bytes) -> list[int]:
-    """Where each object begins. Within one, no brace follows another."""
-    first = re.search(rb"^[ \t]*+\{", text, re.M)
-    return [first.start(), *(joint.end() - 1 for joint in re.finditer(rb"\}\s*+\{", text))] if first else []
+# Boards
 
 
 def read_minesweeper(source: Source) -> Board:
-    data = data_of(source, "Minesweeper", ("rows", "cols", "revealed", "unrevealed"))
+    data = _read_data(source, "Minesweeper", ("rows", "cols", "revealed", "unrevealed"))
     height, width = (source.number(None, repr(data[key]), key, MAX_CELLS) for key in ("rows", "cols"))
     rows.check_size(source, None, height, width)
-    revealed = _entries(source, data, "revealed", (height, width, 9))
-    unrevealed = _entries(source, data, "unrevealed", (height, width))
+    revealed = _read_entries(source, data, "revealed", (height, width, 9))
+    unrevealed = _read_entries(source, data, "unrevealed", (height, width))
     if _lists_too_few(height * width, len(revealed) + len(unrevealed)):
         raise source.error(None, f"the file lists far too few cells for {height:,} x {width:,}")
     cells = np.full((height, width), FLAG, np.int8)
@@ -100,12 +109,13 @@ def read_minesweeper(source: Source) -> Board:
 
 
 def _lists_too_few(cells: int, listed: int) -> bool:
-    """A short file must not claim a huge board."""
+    """Return whether so few cells are listed that a short file could claim a huge board."""
     return cells > max(MAX_LAYOUT_CELLS, 4 * listed)
 
 
-def _entries(source: Source, data: dict[str, Any], key: str, bounds: tuple[int, ...]) -> Ints:
-    entries = items(source, data[key], key)
+def _read_entries(source: Source, data: dict[str, Any], key: str, bounds: tuple[int, ...]) -> Ints:
+    """Return a list of cells as an array. Each number in an entry must be below its bound."""
+    entries = _expect_list(source, data[key], key)
     for index, entry in enumerate(entries):
         fits = type(entry) is list and len(entry) == len(bounds)
         if not fits or not all(type(n) is int and 0 <= n < bound for n, bound in zip(entry, bounds, strict=True)):
@@ -144,15 +154,12 @@ def write_minesweeper(board: Board) -> Iterator[bytes]:
     yield b"}}\n"
 
 
-# CircuitSAT in problem-reductions JSON.
-#
-# It is satisfied when every assignment holds, and an assignment is a constraint, not a definition. So each
-# variable is an input, and the one output, `satisfied`, is the conjunction of the assignments.
+# Circuits
 
 
 def read_circuit_sat(source: Source, options: ReadOptions) -> Circuit:
-    data = data_of(source, "CircuitSAT", ("circuit", "variables"))
-    names = items(source, data["variables"], "variables")
+    data = _read_data(source, "CircuitSAT", ("circuit", "variables"))
+    names = _expect_list(source, data["variables"], "variables")
     if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
         raise source.error(None, "variables must be a list of different names")
     builder, signals = Builder(names), {name: signal for signal, name in enumerate(names)}
@@ -162,8 +169,8 @@ def read_circuit_sat(source: Source, options: ReadOptions) -> Circuit:
             raise source.error(None, f"{where} names {quote(str(name))}, which is not among the variables")
         return signals[name]
 
-    def expression(node: Any, where: str) -> int:  # as deep as the JSON's limit allows, and no deeper
-        op = fields(source, node, ("op",), f"an expression in {where}")["op"]
+    def expression(node: Any, where: str) -> int:  # MAX_JSON_DEPTH bounds this recursion
+        op = _expect_object(source, node, ("op",), f"an expression in {where}")["op"]
         kind, content = next(iter(op.items())) if isinstance(op, dict) and len(op) == 1 else (str(op), None)
         if kind == "Var":
             return variable(content, where)
@@ -172,14 +179,14 @@ def read_circuit_sat(source: Source, options: ReadOptions) -> Circuit:
         if kind == "Not":
             return builder.negate(expression(content, where))
         if kind in ("And", "Or", "Xor"):
-            return builder.gate(kind.lower(), [expression(arg, where) for arg in items(source, content, where)])
+            return builder.gate(kind.lower(), [expression(arg, where) for arg in _expect_list(source, content, where)])
         raise source.error(None, f"{where}: {quote(kind)} is not a valid Var, Const, Not, And, Or or Xor")
 
     holds = []
-    assignments = fields(source, data["circuit"], ("assignments",), "circuit")["assignments"]
-    for index, entry in enumerate(items(source, assignments, "assignments")):
+    assignments = _expect_object(source, data["circuit"], ("assignments",), "circuit")["assignments"]
+    for index, entry in enumerate(_expect_list(source, assignments, "assignments")):
         where = f"assignments[{index}]"
-        value = expression(fields(source, entry, ("outputs", "expr"), where)["expr"], where)
-        for name in items(source, entry["outputs"], f"{where}.outputs"):
+        value = expression(_expect_object(source, entry, ("outputs", "expr"), where)["expr"], where)
+        for name in _expect_list(source, entry["outputs"], f"{where}.outputs"):
             holds.append(builder.negate(builder.gate("xor", (variable(name, where), value))))
     return builder.finish({"satisfied": builder.gate("and", holds)})

@@ -1,4 +1,4 @@
-"""What a picture shows, apart from how it is drawn."""
+"""What a picture shows, apart from how it is drawn, and the colours and shapes that all kinds of picture share."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,13 +10,10 @@ from numpy.typing import NDArray
 
 from pipeline.core.arrays import Bools, Floats, Ints
 from pipeline.core.errors import InputError
-from pipeline.model.board import Board
-
-# The familiar Minesweeper look, as shapes and colours that every kind of picture shares.
-
+from pipeline.model.board import COVERED, FLAG, Board
 
 Colour = tuple[int, int, int]
-COVERED, FLAG, MINE, SAFE = -1, -2, -3, -4  # symbols, beside the clues
+MINE, SAFE = -3, -4  # what an overlay shows on a covered cell, besides the board's own COVERED and FLAG
 
 OPEN: Colour = 236, 236, 236
 RAISED: Colour = 178, 181, 186
@@ -40,11 +37,18 @@ PARTS: dict[str, Colour] = {
     "output": (200, 0, 60),
 }
 _MORE_TINTS: list[Colour] = [(120, 200, 0), (240, 110, 200), (140, 85, 40), (20, 30, 120), (90, 90, 90)]
-TINT = 0.36
+TINT = 0.36  # the share of a part's colour in its cells
 # A covered cell's colour runs from green to red with its chance of a mine.
 CHANCE_STOPS: tuple[Colour, ...] = (150, 214, 170), (250, 232, 150), (236, 120, 104)
-# Seen from too far away for symbols.
+# The colours of an overview, where cells are too small for their symbols.
 DISTANT: dict[int, Colour] = {COVERED: (120, 124, 134), FLAG: (206, 130, 130), MINE: INK, SAFE: (110, 190, 140)}
+
+Overlay = Bools | Ints | Floats  # a placement, the certain cells, or chances
+
+_SAMPLES = 6  # cells sampled along each side of a block in an overview, which is one period of the tiles
+
+
+# Shapes and colours
 
 
 class Shape(NamedTuple):
@@ -88,18 +92,16 @@ def css(colour: Colour) -> str:
 
 
 def part_tints(parts: Sequence[str]) -> dict[str, Colour]:
-    """A part with a name in `PARTS` has that tint in every layout. The others get those that are left."""
+    """Choose a colour for each part. Those in `PARTS` have the same colour in every layout; others get a spare one."""
     spare = iter([*_MORE_TINTS, *(tint for name, tint in PARTS.items() if name not in parts)])
     return {name: PARTS[name] if name in PARTS else next(spare) for name in parts}
 
 
-Overlay = Bools | Ints | Floats  # a placement, the certain cells, or chances
-
-_SAMPLES = 6  # along each side of the block of cells behind one pixel of an overview: one period of the tiles
+# Scenes
 
 
 class Window(NamedTuple):
-    """A rectangle of cells. One mark of the picture stands for `step` x `step` of them."""
+    """A rectangle of a board's cells. In an overview, each pixel or character stands for `step` x `step` of them."""
 
     top: int
     left: int
@@ -115,11 +117,13 @@ class Window(NamedTuple):
         return 0 <= row - self.top < self.rows and 0 <= col - self.left < self.cols
 
     def of(self, grid: NDArray[Any], down: int = 0, right: int = 0) -> NDArray[Any]:
+        """Return one sample from each block of the window, at this offset within the block."""
         bottom, end = self.top + self.rows, self.left + self.cols
         return grid[self.top + down : bottom : self.step, self.left + right : end : self.step]
 
 
 def window_of(board: Board, chosen: Sequence[int] | None) -> Window:
+    """Return the `chosen` (row, col, rows, cols) clipped to the board, or the whole board."""
     top, left, rows, cols = chosen or (0, 0, board.rows, board.cols)
     if top >= board.rows or left >= board.cols or not rows or not cols:
         raise InputError(f"the window holds no cell of the {board.rows:,} x {board.cols:,} board")
@@ -127,7 +131,7 @@ def window_of(board: Board, chosen: Sequence[int] | None) -> Window:
 
 
 def certain_cells(board: Board, safe: Ints, mines: Ints, probabilities: Floats | None) -> Overlay:
-    """An inference as an overlay."""
+    """Return the result of an inference as an overlay."""
     if probabilities is not None:
         return probabilities
     overlay = np.full(board.cells.shape, -1, np.int8)
@@ -143,10 +147,11 @@ class Label(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """`overlay`, in the board's shape, is 1 at a mine, 0 at a safe cell, and between them a chance.
+    """A window of a board, with everything that is drawn on it.
 
-    Anything else leaves a cell covered. `parts` has the window's shape, and counts from 1 along `tints`. `labels` lie
-    in the window. `notes` are written on covered cells.
+    `overlay` has the board's shape. It is 1 at a mine, 0 at a safe cell, and a chance in between; any other value
+    leaves a cell covered. `parts` has the window's shape, and holds an index into `tints` that counts from 1. `labels`
+    lie inside the window. `notes` are written on covered cells.
     """
 
     board: Board
@@ -158,7 +163,7 @@ class Scene:
     tints: Mapping[str, Colour] = field(default_factory=dict)
 
     def sample(self, down: int = 0, right: int = 0) -> tuple[Ints, Floats]:
-        """The symbol of each mark, and its chance of a mine if it is undecided (else NaN)."""
+        """Return the symbol of each sampled cell, and its chance of a mine, which is NaN unless it is undecided."""
         symbols = self.window.of(self.board.cells, down, right).copy()
         chances = np.full(symbols.shape, np.nan, np.float32)
         if self.overlay is not None:
@@ -168,29 +173,29 @@ class Scene:
             chances[undecided] = values[undecided]
         return symbols, chances
 
-    def faces(self) -> Ints:
-        """The background colour of each cell."""
+    def backgrounds(self) -> Ints:
+        """Return the background colour of each cell."""
         symbols, chances = self.sample()
-        return self._tinted(_heated(np.where((symbols < 0)[..., None], RAISED, OPEN), chances))
+        return self._tint(_colour_by_chance(np.where((symbols < 0)[..., None], RAISED, OPEN), chances))
 
-    def writings(self) -> dict[tuple[int, int], str]:
-        """The text on covered cells, by place in the window."""
+    def cell_texts(self) -> dict[tuple[int, int], str]:
+        """Return the text to write on covered cells, by their position in the window."""
         chances = self.sample()[1]
         places = np.argwhere(~np.isnan(chances)).tolist()
         return {(r, c): str(min(99, max(1, round(100 * chances[r, c])))) for r, c in places} | dict(self.notes)
 
     def overview(self) -> Ints:
-        """One colour for each block, from a sample of its cells. The memory is that of the picture alone."""
+        """Return a colour for each block, from a sample of its cells. Memory depends only on the picture's size."""
         palette = np.array([LIGHT, *[OPEN] * 127, *(DISTANT[s] for s in range(-4, 0))], np.uint8)
         total, seen = np.zeros((*self.window.shape, 3), np.uint16), np.zeros((*self.window.shape, 1), np.uint16)
         for down, right in product(range(min(self.window.step, _SAMPLES)), repeat=2):
             symbols, chances = self.sample(down, right)
             block = np.s_[: symbols.shape[0], : symbols.shape[1]]
-            total[block] += _heated(palette.take(symbols, axis=0), chances)
+            total[block] += _colour_by_chance(palette.take(symbols, axis=0), chances)
             seen[block] += 1
-        return self._tinted(total // seen)
+        return self._tint(total // seen)
 
-    def _tinted(self, colours: Ints) -> Ints:
+    def _tint(self, colours: Ints) -> Ints:
         colours = colours.astype(np.uint8)
         for number, tint in enumerate(self.tints.values(), 1):
             chosen = self.parts == number
@@ -198,7 +203,7 @@ class Scene:
         return colours
 
     def key(self) -> list[tuple[str, Colour]]:
-        """The parts that are in the picture, in the colour that they have on an open cell."""
+        """Return the parts that are in the picture, each with the colour that it has on an open cell."""
         present = () if self.parts is None else np.unique(self.parts)
         return [
             (name, tuple(round((1 - TINT) * a + TINT * b) for a, b in zip(OPEN, tint, strict=True)))  # type: ignore[misc]
@@ -207,7 +212,7 @@ class Scene:
         ]
 
 
-def _heated(colours: Ints, chances: Floats) -> Ints:
+def _colour_by_chance(colours: Ints, chances: Floats) -> Ints:
     known = ~np.isnan(chances)
     if known.any():
         channels = zip(*CHANCE_STOPS, strict=True)

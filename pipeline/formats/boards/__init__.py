@@ -1,1 +1,1 @@
-"""Board files: a module for each format, and `files` to choose among them."""
+"""The board formats. `files` detects the format of a file and calls its reader or writer."""

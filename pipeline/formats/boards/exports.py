@@ -1,4 +1,7 @@
-"""Constraints for other solvers. Each export has exactly their solutions, and a board's includes its total."""
+"""Export constraints for other solvers, as DIMACS, OPB, LP or MPS.
+
+Each export has exactly the solutions of the constraints. A board's constraints include its mine total.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -16,7 +19,7 @@ _BYTES_PER_ADDED_CELL = 1500
 
 
 class Model(NamedTuple):
-    """`cells` has the [row, col] that each variable stands for, if they stand for cells."""
+    """Constraints to export. If the variables stand for cells, `cells` has the [row, col] of each."""
 
     system: Constraints
     title: str
@@ -29,31 +32,32 @@ def board_model(board: Board) -> Model:
 
 
 def _legend(model: Model) -> Iterator[str]:
+    """Yield the comment lines that map variables to cells."""
     key = "" if model.cells is None else "; 'cell V R C': variable V is a mine at [R, C]"
     yield f"{model.title}{key}"
     for variable, (row, col) in enumerate(model.cells or (), 1):
         yield f"cell {variable} {row} {col}"
 
 
-def write_dimacs(model: Model) -> Iterator[bytes]:
+def _write_dimacs(model: Model) -> Iterator[bytes]:
     yield from dimacs_text(encode(model.system, "exact"), _legend(model))
 
 
-def write_opb(model: Model) -> Iterator[bytes]:
+def _write_opb(model: Model) -> Iterator[bytes]:
     yield from opb_text(model.system.num_variables, to_relations(model.system), _legend(model))
 
 
-def _names(model: Model) -> tuple[list[str], str]:
-    """Of the variables, with a line that explains them."""
+def _variable_names(model: Model) -> tuple[list[str], str]:
+    """Return the names of the variables, and a comment that explains them."""
     if model.cells is None:
         return [f"x{v + 1}" for v in range(max(1, model.system.num_variables))], model.title
     return [f"m_{row}_{col}" for row, col in model.cells] or ["unused"], "Minesweeper board; m_R_C is a mine at [R, C]"
 
 
-def write_lp(model: Model) -> Iterator[bytes]:
-    names, comment = _names(model)
+def _write_lp(model: Model) -> Iterator[bytes]:
+    names, comment = _variable_names(model)
 
-    def summed(variables: Iterable[int], weights: Iterable[int]) -> str:  # readers limit the length of a line
+    def linear_sum(variables: Iterable[int], weights: Iterable[int]) -> str:  # readers limit the length of a line
         terms = [
             f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight)} '}{names[v]}"
             for v, weight in zip(variables, weights, strict=True)
@@ -61,29 +65,30 @@ def write_lp(model: Model) -> Iterator[bytes]:
         return "\n   ".join(" ".join(terms[start : start + 8]) for start in range(0, len(terms), 8)).removeprefix("+ ")
 
     yield f"\\ {comment}\nMinimize\n".encode()
-    yield f" nothing: {summed(range(len(names)), [0] * len(names))}\nSubject To\n".encode()
+    yield f" nothing: {linear_sum(range(len(names)), [0] * len(names))}\nSubject To\n".encode()
     relations = enumerate(to_relations(model.system))
     yield from encode_lines(
-        f" c{i}: {summed(one.variables, one.weights)} {one.sign} {one.bound}" for i, one in relations
+        f" c{i}: {linear_sum(relation.variables, relation.weights)} {relation.sign} {relation.bound}"
+        for i, relation in relations
     )
     yield from encode_lines(["Binary", *(f" {name}" for name in names), "End"])
 
 
-def write_mps(model: Model) -> Iterator[bytes]:
-    (names, comment), relations = _names(model), to_relations(model.system)
+def _write_mps(model: Model) -> Iterator[bytes]:
+    (names, comment), relations = _variable_names(model), to_relations(model.system)
     entries_of: list[list[tuple[int, int]]] = [[] for _ in names]
-    for row, one in enumerate(relations):
-        for variable, weight in zip(one.variables, one.weights, strict=True):
+    for row, relation in enumerate(relations):
+        for variable, weight in zip(relation.variables, relation.weights, strict=True):
             entries_of[variable].append((row, weight))
 
     def lines() -> Iterator[str]:
         yield from (f"* {comment}", "NAME board", "ROWS", " N nothing")
-        yield from (f" {'E' if one.is_equation else 'G'} c{row}" for row, one in enumerate(relations))
+        yield from (f" {'E' if relation.is_equation else 'G'} c{row}" for row, relation in enumerate(relations))
         yield from ("COLUMNS", " start 'MARKER' 'INTORG'")
         for name, entries in zip(names, entries_of, strict=True):
             yield from (f" {name} c{row} {weight}" for row, weight in entries) if entries else [f" {name} nothing 0"]
         yield from (" end 'MARKER' 'INTEND'", "RHS")
-        yield from (f" need c{row} {one.bound}" for row, one in enumerate(relations))
+        yield from (f" need c{row} {relation.bound}" for row, relation in enumerate(relations))
         yield "BOUNDS"
         yield from (f" UP bound {name} 1" for name in names)
         yield "ENDATA"
@@ -92,14 +97,15 @@ def write_mps(model: Model) -> Iterator[bytes]:
 
 
 MODEL_WRITERS: dict[str, Callable[[Model], Iterator[bytes]]] = {
-    "dimacs": write_dimacs,
-    "opb": write_opb,
-    "lp": write_lp,
-    "mps": write_mps,
+    "dimacs": _write_dimacs,
+    "opb": _write_opb,
+    "lp": _write_lp,
+    "mps": _write_mps,
 }
 
 
 def write_board(board: Board, format: str) -> Iterator[bytes]:
+    """Export a board. Raise `LimitError` at once if that is certain to need more memory than the machine has."""
     import psutil
 
     has_adders = format == "dimacs" and board.mines is not None

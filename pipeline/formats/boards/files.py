@@ -1,54 +1,31 @@
-"""Board files in any format."""
+"""Read and write boards in any format: detect the format, choose one board of a file, and call its reader or writer."""
 
 import os
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import pairwise
 from typing import get_args
 
 from pipeline.core.errors import InputError, unknown
 from pipeline.core.files import PathLike, pause_gc
 from pipeline.formats import problem_json
-from pipeline.formats.boards import exports, mine, plain_grid, rows, saved_games, several, swb
+from pipeline.formats.boards import exports, mine, plain_grid, rows, saved_games, swb
 from pipeline.formats.boards.grid_readings import NOTATIONS, LabelSides
+from pipeline.formats.boards.rows import GameChoice
 from pipeline.formats.boards.saved_games import Minefield
-from pipeline.formats.boards.several import GameChoice
-from pipeline.formats.io import MAX_BOARD_BYTES, Source, note, open_output, quote, read_source, suffix_of
+from pipeline.formats.io import MAX_BOARD_BYTES, Source, note, note_at, open_output, quote, read_source, suffix_of
 from pipeline.model.board import Board
 from pipeline.model.tiling import HyperbolicBoard
 
-# Markdown's code fences, which come along when a board is copied from a chat or a page.
-
-
 _FENCE = re.compile(rb"^[ \t]*+(?:```++|~~~++)[ \t]*+[\w+-]*+[ \t]*+$", re.M)
-_HEAD = 1 << 16  # the first fence comes within this many bytes
+_HEAD_BYTES = 1 << 16  # a header or the first code fence comes within this many bytes
 _TOTAL = re.compile(rb"\W*(?:mines\W+\d+|\d+ mines)\W*", re.I)
 
-
-def unfenced(source: Source) -> Source:
-    """With the fences, and the prose after the last one, left blank. What comes before a board is its title."""
-    head = source.text[:_HEAD]
-    if not (b"`" in head or b"~" in head) or not _FENCE.search(head):
-        return source
-    text = source.text
-    fences = list(_FENCE.finditer(text))
-    is_closed = len(fences) % 2 == 0 and b"`" in fences[-1][0]  # lines of ~ also frame a title
-    end = fences[-1].end() if is_closed else len(text)
-    after = text[end:].split(b"\n")
-    is_prose = [
-        bool(line.translate(None, rows.SYMBOLS + rows.SEPARATORS)) and not _TOTAL.fullmatch(line) for line in after
-    ]
-    if any(is_prose):
-        index = is_prose.index(True)
-        number = text.count(b"\n", 0, end) + index + 1
-        note(f"{source.name}, line {number}: {quote(after[index])} follows the code fence, and was skipped")
-    kept = (b"" if prose else line for line, prose in zip(after, is_prose, strict=True))
-    return Source(source.name, _FENCE.sub(b"", text[:end]) + b"\n".join(kept))
-
-
-_BINARY: dict[str, Callable[[Source], Board | Minefield]] = {"swb": swb.read, "mbf": saved_games.read_mbf}
-# Each with its reader, and the way to find where the boards of a file start.
-_HEADED: dict[str, tuple[Callable[[Source], Board | Minefield], Callable[[bytes], list[int]]]] = {
+_Reader = Callable[[Source], Board | Minefield]
+_BINARY: dict[str, _Reader] = {"swb": swb.read, "mbf": saved_games.read_mbf}
+# For each format, its reader and a function that returns the offsets at which the boards of a file start.
+_WITH_HEADER: dict[str, tuple[_Reader, Callable[[bytes], list[int]]]] = {
     "mine": (mine.read, mine.find_starts),
     "json": (problem_json.read_minesweeper, problem_json.find_starts),
     "hyperbolic": (mine.read_hyperbolic, mine.find_hyperbolic_starts),
@@ -69,6 +46,11 @@ _SUFFIXES = {f".{name}": name for name in ("mine", "csv", "json", "swb", "opb", 
 _SUFFIXES |= {".txt": "text", ".hyp": "hyperbolic", ".cnf": "dimacs"}
 _REPLAYS = {".avf": "Minesweeper Arbiter", ".rmv": "Viennasweeper", ".mvf": "Minesweeper Clone", ".evf": "Metasweeper"}
 
+_TITLE = re.compile(rb"[a-eg-z]{3}|^[-=_ ]{3,}$", re.I)
+
+
+# Reading
+
 
 def read_board(
     path: PathLike,
@@ -80,7 +62,7 @@ def read_board(
 ) -> Board:
     """Read a file, standard input (`-`), or a Tatham game ID given in place of a path.
 
-    The format is told from the content unless `format` names it. A full layout becomes a position by a
+    The format is detected from the content unless `format` names it. A full layout becomes a position by a
     first `click` at (row, col). `game`, from 1, chooses among the boards in a file, and "all" reads a
     plain grid with gaps as one board. `labels` says which sides of a plain grid are not cells: "none", "top", "left"
     or "both". A file that can be read in several ways raises `InputError`, which names the option that chooses.
@@ -89,9 +71,110 @@ def read_board(
 
 
 def board_source(path: PathLike) -> Source:
+    """Return the content of a file, of standard input, or of a game ID given in place of a path."""
     if saved_games.GAME_ID.fullmatch(os.fsencode(path)) and not os.path.exists(path):
         return Source("the game ID", os.fsencode(path))
     return read_source(path, MAX_BOARD_BYTES)
+
+
+def parse_board(
+    source: Source,
+    format: str | None = None,
+    click: tuple[int, int] | None = None,
+    game: GameChoice | None = None,
+    labels: LabelSides | None = None,
+) -> Board:
+    """Parse a source as `read_board` does a file."""
+    content = parse_content(source, format, game, labels)
+    if isinstance(content, Minefield):
+        return saved_games.open_first_click(source, content, click)
+    if click is not None:
+        raise source.error(None, "--click applies only to a full layout, and this is already a position")
+    return content
+
+
+def parse_content(
+    source: Source, format: str | None, game: GameChoice | None, labels: LabelSides | None
+) -> Board | Minefield:
+    """Return the position that a source holds, or its full layout before any click."""
+    if format is not None and format not in READERS:
+        raise unknown("board format", format, READERS)
+    if labels is not None and labels not in LABELS:
+        raise unknown("choice of labels", labels, LABELS)
+    source, format = _detect_format(source, format)
+    if format is None or format in NOTATIONS:
+        return plain_grid.read(source, format, labels, game)
+    if labels not in (None, "none"):
+        raise source.error(None, f"--labels applies only to a plain grid, and this is the {format} format")
+    if format in _WITH_HEADER:
+        return _read_one(source, *_WITH_HEADER[format], game)
+    if format == "tatham":
+        return saved_games.read_tatham(source, game)
+    if format == "board":
+        return saved_games.read_toollib(source, game)
+    rows.choose_board(source, [1], game)
+    return _BINARY[format](source)
+
+
+def _read_one(
+    source: Source, read: _Reader, starts: Callable[[bytes], list[int]], game: GameChoice | None
+) -> Board | Minefield:
+    """Read the chosen board, in a format whose boards each start with a header.
+
+    `starts` returns the offsets of the headers. It is slow on a large file, so it is called only if `game` is given or
+    the file cannot be read as one board.
+    """
+    if game is None:
+        try:
+            return read(source)
+        except InputError:
+            if source.is_binary or len(starts(source.text)) < 2:
+                raise
+    text = source.text
+    offsets = starts(text) or [0]
+    lines = [text.count(b"\n", 0, offsets[0]) + 1]
+    for start, end in pairwise(offsets):
+        lines.append(lines[-1] + text.count(b"\n", start, end))
+    index = rows.choose_board(source, lines, game)
+    part = (
+        text[offsets[index] :]
+        if index == len(offsets) - 1
+        else _strip_next_title(text[offsets[index] : offsets[index + 1]])
+    )
+    return read(Source(source.name, b"\n" * (lines[index] - 1) + part))
+
+
+def _strip_next_title(part: bytes) -> bytes:
+    """Remove the title of the following board from the end of a board's text."""
+    lines = part.split(b"\n")
+    while len(lines) > 1 and (not lines[-1].strip() or _is_title(lines[-1])):
+        lines.pop()
+    return b"\n".join(lines)
+
+
+def _is_title(line: bytes) -> bool:
+    is_cells_or_json = not line.translate(None, b'012345678hHiIfFoO? \t,;|"') or line.rstrip().endswith(b"}")
+    if is_cells_or_json or mine.FOOTER.match(line):
+        return False
+    return _TITLE.search(line) is not None and not re.match(rb"\s*-?\d+\.\d", line)
+
+
+# Detecting the format
+
+
+def is_plain_grid(source: Source, format: str | None) -> bool:
+    return _detect_format(source, format)[1] in (None, *NOTATIONS)
+
+
+@pause_gc()
+def _detect_format(source: Source, format: str | None) -> tuple[Source, str | None]:
+    """Return the source without code fences, and its format. None stands for a plain grid in an unknown notation."""
+    format = format or _binary_format(source)
+    if format in _BINARY:
+        return source, format
+    _check_is_text(source)
+    source = _strip_fences(source)
+    return source, format or _text_format(source)
 
 
 def _binary_format(source: Source) -> str | None:
@@ -112,9 +195,30 @@ def _check_is_text(source: Source) -> None:
         raise source.error(None, f"this is not text; if it is a binary replay (AVF, RMV, MVF or EVF), {remedy}")
 
 
+def _strip_fences(source: Source) -> Source:
+    """Blank out Markdown code fences, and any prose after the last one. Text above the board stays, as its title."""
+    head = source.text[:_HEAD_BYTES]
+    if not (b"`" in head or b"~" in head) or not _FENCE.search(head):
+        return source
+    text = source.text
+    fences = list(_FENCE.finditer(text))
+    is_closed = len(fences) % 2 == 0 and b"`" in fences[-1][0]  # lines of ~ also frame a title
+    end = fences[-1].end() if is_closed else len(text)
+    after = text[end:].split(b"\n")
+    is_prose = [
+        bool(line.translate(None, rows.SYMBOLS + rows.SEPARATORS)) and not _TOTAL.fullmatch(line) for line in after
+    ]
+    if any(is_prose):
+        index = is_prose.index(True)
+        number = text.count(b"\n", 0, end) + index + 1
+        note_at(source, number, f"{quote(after[index])} follows the code fence, and was skipped")
+    kept = (b"" if prose else line for line, prose in zip(after, is_prose, strict=True))
+    return Source(source.name, _FENCE.sub(b"", text[:end]) + b"\n".join(kept))
+
+
 def _text_format(source: Source) -> str | None:
-    """None stands for a plain grid, in a notation yet to be told."""
-    head = source.text[:_HEAD]
+    """Return the format of a text file, or None for a plain grid."""
+    head = source.text[:_HEAD_BYTES]
     if b"#" in head and saved_games.TOOLLIB_HEADER.search(head):
         return "board"
     if b"{" in head and mine.HYPERBOLIC_HEADER.search(head.decode("latin-1")):
@@ -130,67 +234,7 @@ def _text_format(source: Source) -> str | None:
     return {".mine": "mine", ".rawvf": "rawvf"}.get(suffix_of(source.name))
 
 
-@pause_gc()
-def _detected(source: Source, format: str | None) -> tuple[Source, str | None]:
-    """The source without any code fence, and its format."""
-    format = format or _binary_format(source)
-    if format in _BINARY:
-        return source, format
-    _check_is_text(source)
-    source = unfenced(source)
-    return source, format or _text_format(source)
-
-
-def is_plain_grid(source: Source, format: str | None) -> bool:
-    return _detected(source, format)[1] in (None, *NOTATIONS)
-
-
-def parse_board(
-    source: Source,
-    format: str | None = None,
-    click: tuple[int, int] | None = None,
-    game: GameChoice | None = None,
-    labels: LabelSides | None = None,
-) -> Board:
-    content = parse_content(source, format, game, labels)
-    if isinstance(content, Minefield):
-        return saved_games.open_first_click(source, content, click)
-    if click is not None:
-        raise source.error(None, "--click applies only to a full layout, and this is already a position")
-    return content
-
-
-def parse_content(
-    source: Source, format: str | None, game: GameChoice | None, labels: LabelSides | None
-) -> Board | Minefield:
-    """A position, or a full layout that no click has opened yet."""
-    if format is not None and format not in READERS:
-        raise unknown("board format", format, READERS)
-    if labels is not None and labels not in LABELS:
-        raise unknown("choice of labels", labels, LABELS)
-    source, format = _detected(source, format)
-    if format is None or format in NOTATIONS:
-        return plain_grid.read(source, format, labels, game)
-    if labels not in (None, "none"):
-        raise source.error(None, f"--labels applies only to a plain grid, and this is the {format} format")
-    if format in _HEADED:
-        return several.read_one(source, *_HEADED[format], game)
-    if format == "tatham":
-        return saved_games.read_tatham(source, game)
-    if format == "board":
-        return saved_games.read_toollib(source, game)
-    several.choose_board(source, [1], game)
-    return _BINARY[format](source)
-
-
-def output_format(path: PathLike, format: str | None) -> str:
-    suffix = suffix_of(path)
-    format = format or (_SUFFIXES.get(suffix) if suffix else "mine")
-    if format is None:
-        raise InputError(f"{path}: no board format ends in {suffix}; use {', '.join(_SUFFIXES)}, or --to FORMAT")
-    if format not in WRITERS:
-        raise unknown("output format", format, WRITERS)
-    return format
+# Writing
 
 
 def write_board(board: Board, path: PathLike, *, format: str | None = None) -> None:
@@ -210,3 +254,14 @@ def write_board(board: Board, path: PathLike, *, format: str | None = None) -> N
         stream.writelines(WRITERS[format](board))
     if board.mines is None and format == "mine":
         note("the board has no mine total, so the header is WIDTHxHEIGHT; other programs need one (--mines K)")
+
+
+def output_format(path: PathLike, format: str | None) -> str:
+    """Return the format to write: `format` if given, or else the one that the suffix names."""
+    suffix = suffix_of(path)
+    format = format or (_SUFFIXES.get(suffix) if suffix else "mine")
+    if format is None:
+        raise InputError(f"{path}: no board format ends in {suffix}; use {', '.join(_SUFFIXES)}, or --to FORMAT")
+    if format not in WRITERS:
+        raise unknown("output format", format, WRITERS)
+    return format

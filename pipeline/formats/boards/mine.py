@@ -1,7 +1,10 @@
-"""JSMinesweeper's `.mine`: a header WIDTHxHEIGHTxMINES, whose total includes the flags, then the rows.
+"""JSMinesweeper's `.mine` format, and our variant of it for hyperbolic boards.
 
-David Hill's Java programs add a footer. Under "Game created by", M is a flag and m a covered cell. Without that footer
-M is refused, because JSMinesweeper's player takes it for a hidden mine.
+A `.mine` file has a header WIDTHxHEIGHTxMINES, whose total includes the flags, and then the rows. David Hill's Java
+programs add a footer. If it says "Game created by", M is a flag and m is a covered cell. Without that footer M is
+refused, because JSMinesweeper's player takes it for a hidden mine.
+
+A `.hyp` file has a header {P,Q}xTILESxMINES, and then the tiles in spiral order with spaces between them.
 """
 
 import re
@@ -14,51 +17,63 @@ from pipeline.formats.io import Source, quote
 from pipeline.model import tiling
 from pipeline.model.board import COVERED, FLAG, MAX_CELLS, Board
 
-HEADER = re.compile(rb'^ *+[\t"]*+(\d++) *+x *+(\d++)(?: *+x *+(\d++))?[ \t,;"]*+$', re.I | re.M)
+_HEADER = re.compile(rb'^ *+[\t"]*+(\d++) *+x *+(\d++)(?: *+x *+(\d++))?[ \t,;"]*+$', re.I | re.M)
 FOOTER = re.compile(rb"[ \t]*+(?:(?P<editor>Game created by )|MSG:)", re.I)
 _JAVA_SYMBOLS = bytes.maketrans(b"Mm", b"FH")
 _NOTATION = rows.Notation(covered=b"hi?", flag=b"fo")
 _ADVICE = "; under this header, write H for a covered cell and F for a flag"
-_MINESWEEPR = b"012345678xX.* "
+_MINESWEEPR_SYMBOLS = b"012345678xX.* "
+
+HYPERBOLIC_HEADER = re.compile(r"^[ \t]*+\{ *(\d+) *, *(\d+) *\} *x *(\d+)(?: *x *(\d+))?[ \t]*$", re.I | re.M | re.A)
+_HYPERBOLIC_SYMBOLS = {"H": COVERED, "?": COVERED, "F": FLAG}
+
+
+# Square boards
 
 
 def has_header(head: bytes) -> bool:
-    """Among rows in minesweepr's notation, a line such as 1x1 is another row, or the size line of a plain grid."""
-    header = HEADER.search(head) if b"x" in head or b"X" in head else None
+    """Return whether the start of a file has a `.mine` header.
+
+    `x` is also the covered cell of minesweepr's notation. Among rows in that notation, a line such as 1x1 is another
+    row, or the size line of a plain grid.
+    """
+    header = _HEADER.search(head) if b"x" in head or b"X" in head else None
     if header is None:
         return False
-    if _is_plain_row(head[header.end() + 1 :].partition(b"\n")[0]):  # the usual case, and quick to tell
+    if _is_mine_row(head[header.end() + 1 :].partition(b"\n")[0]):  # the usual case, and quick to check
         return True
-    row = header[0].strip(b" ")
-    above, below = (
-        [line for _, line in rows.numbered_lines(text) if not line.startswith(rows.COMMENTS)]
-        for text in (head[: header.start()], head[header.end() :])
-    )
-    if any(map(FOOTER.match, below)):
+    above, below = _uncommented_lines(head[: header.start()]), _uncommented_lines(head[header.end() :])
+    if any(FOOTER.match(line) or _is_mine_row(line) for line in below):
         return True
+
+    # Nothing below is peculiar to `.mine`. It is still a header if it gives the size of rows that are not minesweepr's.
+    text = header[0].strip(b" ")
     fits = header.group(1, 2) == (b"%d" % rows.width_of(below[0] if below else b""), b"%d" % len(below))
-    is_under_row = bool(above) and len(above[-1]) == len(row) and not above[-1].strip(_MINESWEEPR)
+    is_under_row = bool(above) and len(above[-1]) == len(text) and not above[-1].strip(_MINESWEEPR_SYMBOLS)
     if fits and not is_under_row and not any(symbol in line for line in below for symbol in b"xX.*"):
         return True
-    if any(map(_is_plain_row, below)):
-        return True
-    above, below = ([line for line in side if not line.strip(_MINESWEEPR)] for side in (above, below))
-    is_row = any(len(line) == len(row) and line.count(b" ") == row.count(b" ") for line in above + below)
-    is_size_line = any(line.strip(b"012345678 ") and not HEADER.match(line) for line in below)
+
+    above, below = ([line for line in side if not line.strip(_MINESWEEPR_SYMBOLS)] for side in (above, below))
+    is_row = any(len(line) == len(text) and line.count(b" ") == text.count(b" ") for line in above + below)
+    is_size_line = any(line.strip(b"012345678 ") and not _HEADER.match(line) for line in below)
     return not (is_row or is_size_line)
 
 
-def _is_plain_row(line: bytes) -> bool:
+def _uncommented_lines(text: bytes) -> list[bytes]:
+    return [line for _, line in rows.numbered_lines(text) if not line.startswith(rows.COMMENTS)]
+
+
+def _is_mine_row(line: bytes) -> bool:
     return _NOTATION.knows(line) and b"H" in line.upper()
 
 
 def find_starts(text: bytes) -> list[int]:
-    return [header.start() for header in HEADER.finditer(text)]
+    return [header.start() for header in _HEADER.finditer(text)]
 
 
 def read(source: Source) -> Board:
     text = source.text
-    header = HEADER.search(text)
+    header = _HEADER.search(text)
     if header is None:
         first = next((number for number, _ in source.lines()), None)
         raise source.error(first, "expected a header WIDTHxHEIGHTxMINES, such as 30x16x99")
@@ -71,19 +86,19 @@ def read(source: Source) -> Board:
     rows.check_size(source, number, *shape)
     cells = rows.parse_rectangle(text, header.end() + 1, _NOTATION)
     if cells is None or cells.shape != shape:
-        lines = _without_footer([line for line in rows.numbered_lines(text) if line[0] > number])
+        lines = _strip_footer([line for line in rows.numbered_lines(text) if line[0] > number])
         if _is_transposed(lines, *shape):
             cause = "this header is WIDTHxHEIGHT, but fits only the other way round; --format text takes either order"
             raise source.error(number, cause)
         cells = rows.parse_rows_under_header(source, lines, _NOTATION, shape, _ADVICE)
     if mines is None:  # this may be a plain grid under its size, with the total in words above that
-        stated = (GridLine(*line).facts.get("mines") for line in rows.numbered_lines(text[: header.start()]))
-        mines = next((total for total in stated if total is not None), None)
+        totals = (GridLine(*line).stated.get("mines") for line in rows.numbered_lines(text[: header.start()]))
+        mines = next((total for total in totals if total is not None), None)
     return Board(cells, mines)
 
 
-def _without_footer(lines: list[rows.Line]) -> list[rows.Line]:
-    """The footer is the last line, or the last but one if the game's key follows it."""
+def _strip_footer(lines: list[rows.Line]) -> list[rows.Line]:
+    """Remove the footer, which is the last line, or the last but one if the game's key follows it."""
     for index in range(max(0, len(lines) - 2), len(lines)):
         if footer := FOOTER.match(lines[index][1]):
             table = _JAVA_SYMBOLS if footer["editor"] else None
@@ -101,11 +116,7 @@ def write(board: Board) -> Iterator[bytes]:
     yield from rows.format_rows(board, b"H")
 
 
-# Hyperbolic boards as text: a header {P,Q}xTILESxMINES, then the tiles in spiral order, with spaces between.
-
-
-HYPERBOLIC_HEADER = re.compile(r"^[ \t]*+\{ *(\d+) *, *(\d+) *\} *x *(\d+)(?: *x *(\d+))?[ \t]*$", re.I | re.M | re.A)
-_SYMBOLS = {"H": COVERED, "?": COVERED, "F": FLAG}
+# Hyperbolic boards
 
 
 def find_hyperbolic_starts(text: bytes) -> list[int]:
@@ -120,7 +131,7 @@ def read_hyperbolic(source: Source) -> Board:
     p, q, tiles, *total = (source.number(number, word, "a size", tiling.MAX_TILES) for word in header.groups() if word)
     if not tiling.is_supported(p, q) or not tiles:
         raise source.error(number, tiling.RULE if tiles else "a board needs at least one tile")
-    values = _SYMBOLS | {str(clue): clue for clue in range(p * (q - 2) + 1)}
+    values = _HYPERBOLIC_SYMBOLS | {str(clue): clue for clue in range(p * (q - 2) + 1)}
     cells = []
     for number, line in lines:
         for word in line.upper().replace(",", " ").split():

@@ -1,4 +1,9 @@
-"""Formats that hold a full layout of mines and no position: MBF, RAWVF and Simon Tatham's game IDs."""
+"""Games that other programs save, with their full layout of mines: MBF, RAWVF, Tatham's game IDs and ms-toollib's.
+
+These readers return a `Minefield`, which `open_first_click` turns into a position. A file in ms-toollib's
+MINESWEEPER-BOARD format has `key: value` lines, and then a section `[real]` with the full layout, a section `[view]`
+with the position that the player sees, or both.
+"""
 
 import hashlib
 import re
@@ -9,9 +14,9 @@ import numpy as np
 
 from pipeline.core.arrays import Bools, Ints
 from pipeline.core.errors import InputError
-from pipeline.formats.boards import rows, several
+from pipeline.formats.boards import rows
 from pipeline.formats.boards.grid_lines import SQUARE, normalise_symbols
-from pipeline.formats.boards.several import GameChoice
+from pipeline.formats.boards.rows import GameChoice
 from pipeline.formats.io import MAX_LAYOUT_CELLS, Source, note, quote
 from pipeline.model.board import FLAG, MAX_CELLS, Board, neighbour_counts
 from pipeline.model.game import Cell, Game
@@ -20,14 +25,23 @@ GAME_ID = re.compile(rb"^[ \t]*+(\d+)x(\d+)\w*+([:#])(\S*)[ \t]*$", re.I | re.M)
 RAWVF_BOARD = re.compile(rb"^[ \t]*+board[ \t]*:[ \t]*$", re.I | re.M)
 _RAWVF_KEY = re.compile(rb"^[ \t]*+(rawvf_version|width|height|mines)[ \t]*:", re.I | re.M)
 
+TOOLLIB_HEADER = re.compile(rb"^[ \t]*+# *+MINESWEEPER-BOARD\b", re.I | re.M)
+_TOOLLIB_SECTIONS = {
+    b"[real]": rows.Notation(covered=b"", flag=b"*"),
+    b"[view]": rows.Notation(covered=b"u?" + SQUARE, flag=b"fx@*"),  # X and @ are mines that a lost game shows
+}
+_WRONG_FLAG_ADVICE = "; a wrong flag marks a safe cell with no clue, which a position cannot hold"
+
 
 class Minefield(NamedTuple):
+    """A full layout of mines, with the first click if the file records one."""
+
     mines: Bools
     click: Cell | None = None
 
 
 def open_first_click(source: Source, layout: Minefield, click: Cell | None) -> Board:
-    """The position after the user's click, or else the file's, or else one on the first of the lowest clues."""
+    """Return the position after one click: the user's, or else the file's, or else the first with the lowest clue."""
     game, click = Game(layout.mines), click or layout.click
     if click is None and not layout.mines.all():
         click = divmod(int(np.where(layout.mines, 9, game.clues).argmin()), layout.mines.shape[1])
@@ -41,8 +55,8 @@ def open_first_click(source: Source, layout: Minefield, click: Cell | None) -> B
 
 
 def minefield_from_cells(source: Source, lines: Sequence[rows.Line], cells: Ints, total: int | None) -> Minefield:
-    """The layout whose mines are the flags of `cells`. Any clues that it shows, and its total, must be right."""
-    check_size(source, lines[0][0], *cells.shape)
+    """Return the layout whose mines are the flags of `cells`. Check any clues that it shows, and its total."""
+    _check_layout_size(source, lines[0][0], *cells.shape)
     mines = cells == FLAG
     if cells.max() > 0 and (wrong := ~mines & (cells != neighbour_counts(mines))).any():
         row, col = np.argwhere(wrong)[0]
@@ -53,7 +67,29 @@ def minefield_from_cells(source: Source, lines: Sequence[rows.Line], cells: Ints
     return Minefield(mines)
 
 
+def _check_layout_size(source: Source, line: int, height: int, width: int) -> None:
+    rows.check_size(source, line, height, width)
+    if height * width > MAX_LAYOUT_CELLS:
+        raise source.error(line, f"{height:,} x {width:,} is past the limit of {MAX_LAYOUT_CELLS:,} cells for a layout")
+
+
+def _read_header(
+    source: Source, lines: Sequence[rows.Line], board_line: int, required: Sequence[str]
+) -> dict[str, rows.Line]:
+    """Parse `key: value` lines into the line number and the value of each key, in lower case."""
+    entries = ((number, *line.partition(b":")) for number, line in lines)
+    header = {key.strip().lower().decode("latin-1"): (number, value.strip()) for number, key, _, value in entries}
+    for key in required:
+        if key.lower() not in header:
+            raise source.error(board_line, f"no '{key}:' line comes before the board")
+    return header
+
+
+# MBF, a binary list of mines
+
+
 def is_mbf(data: bytes) -> bool:
+    """Return whether the length fits MBF: width, height, a 16-bit count of mines, and then x and y of each mine."""
     return len(data) >= 4 and len(data) == 4 + 2 * int.from_bytes(data[2:4])
 
 
@@ -73,14 +109,11 @@ def read_mbf(source: Source) -> Minefield:
     return Minefield(mines)
 
 
-def check_size(source: Source, line: int, height: int, width: int) -> None:
-    rows.check_size(source, line, height, width)
-    if height * width > MAX_LAYOUT_CELLS:
-        raise source.error(line, f"{height:,} x {width:,} is past the limit of {MAX_LAYOUT_CELLS:,} cells for a layout")
+# RAWVF, the text form of replays
 
 
 def find_rawvf_starts(text: bytes) -> list[int]:
-    """Each game starts with the key that the first one starts with."""
+    """Return the offset of each game. Every game starts with the same key as the first."""
     keys = list(_RAWVF_KEY.finditer(text))
     return [key.start() for key in keys if key[1].lower() == keys[0][1].lower()]
 
@@ -93,19 +126,17 @@ def read_rawvf(source: Source) -> Minefield:
     if len(starts) > 1:
         raise source.error(lines[starts[1]][0], "this is a second 'Board:' line under one header")
     start = starts[0]
-    entries = ((number, *line.partition(b":")) for number, line in lines[:start])
-    header = {key.strip().lower().decode(): (number, value.strip()) for number, key, _, value in entries}
-    for key in ("width", "height", "mines"):
-        if key not in header:
-            raise source.error(lines[start][0], f"no '{key.title()}:' line comes before the board")
+    header = _read_header(source, lines[:start], lines[start][0], required=("Width", "Height", "Mines"))
     width, height, count = (source.number(*header[key], key, MAX_CELLS) for key in ("width", "height", "mines"))
-    check_size(source, header["width"][0], height, width)
+    _check_layout_size(source, header["width"][0], height, width)
     events = (index for index in range(start + 1, len(lines)) if re.search(rb"[a-zA-Z]{2}", lines[index][1]))
     end = next(events, len(lines))
     cells = rows.parse_rows_under_header(source, lines[start + 1 : end], rows.Notation(b"", b"*"), (height, width))
     mines = cells == FLAG
     if mines.sum() != count:
         raise source.error(header["mines"][0], f"the header says {count} mines, but the board has {mines.sum()}")
+
+    # The first click is the first release of the left button, "lr", at a position in pixels.
     side = source.number(*header["squaresize"], "the square size", 10**6) if "squaresize" in header else 16
     releases = (re.search(rb"\blr\b[\s\d]*\((\d{1,9})\s+(\d{1,9})\)", line, re.I) for _, line in lines[end:])
     first = next(filter(None, releases), None)
@@ -113,7 +144,10 @@ def read_rawvf(source: Source) -> Minefield:
     return Minefield(mines, click if click[0] < height and click[1] < width and not mines[click] else None)
 
 
-def read_tatham(source: Source, game: several.GameChoice | None) -> Minefield:
+# Game IDs of Simon Tatham's Mines
+
+
+def read_tatham(source: Source, game: rows.GameChoice | None) -> Minefield:
     games = []
     for number, line in source.lines():
         if match := GAME_ID.fullmatch(line.encode()):
@@ -122,9 +156,9 @@ def read_tatham(source: Source, game: several.GameChoice | None) -> Minefield:
             raise source.error(number, f"{quote(line)} is not a game ID")
     if not games:
         raise source.error(None, "expected a game ID such as 9x9:4,4,m0123...")
-    number, match = games[several.choose_board(source, [number for number, _ in games], game)]
+    number, match = games[rows.choose_board(source, [number for number, _ in games], game)]
     width, height = (source.number(number, word, "the size", MAX_CELLS) for word in match.group(1, 2))
-    check_size(source, number, height, width)
+    _check_layout_size(source, number, height, width)
     if match[3] == b"#" or match[4][:1] in (b"r", b"R"):
         raise source.error(number, "this ID holds a random seed and no layout yet; copy it after the first click")
     parts = re.fullmatch(rb"(?:(\d{1,9}),(\d{1,9}),)?([um]?)([0-9a-f]*)", match[4].lower())
@@ -134,19 +168,19 @@ def read_tatham(source: Source, game: several.GameChoice | None) -> Minefield:
     if len(digits) != -(-bits // 4):
         raise source.error(number, f"the layout has {len(digits)} hex digits, but needs {-(-bits // 4)}")
     bitmap = bytes.fromhex(digits + "0" * (len(digits) % 2))
-    bitmap = _unmasked(bitmap, bits) if parts[3] == b"m" else bitmap
+    bitmap = _unmask(bitmap, bits) if parts[3] == b"m" else bitmap
     mines = np.unpackbits(np.frombuffer(bitmap, np.uint8), count=bits).reshape(height, width) == 1
     return Minefield(mines, (int(parts[2]), int(parts[1])) if parts[1] else None)
 
 
-def _unmasked(bitmap: bytes, bits: int) -> bytes:
+def _unmask(bitmap: bytes, bits: int) -> bytes:
     """Undo the two Feistel rounds with which the game hides its layout from the player.
 
     >>> _unmasked(bytes.fromhex("07FA6500"), 28).hex()
     '12345670'
     """
 
-    def mixed(half: bytes, key: bytes) -> bytes:
+    def feistel_round(half: bytes, key: bytes) -> bytes:
         stem, stream = hashlib.sha1(key), bytearray()
         for counter in range(len(half) // 20 + 1):
             block = stem.copy()
@@ -155,28 +189,18 @@ def _unmasked(bitmap: bytes, bits: int) -> bytes:
         return (int.from_bytes(half) ^ int.from_bytes(stream[: len(half)])).to_bytes(len(half))
 
     first, second = bitmap[: len(bitmap) // 2], bitmap[len(bitmap) // 2 :]
-    second = mixed(second, first)
+    second = feistel_round(second, first)
     second = second[:-1] + bytes([second[-1] & (0xFF << (-bits % 8))])
-    return mixed(first, second) + second
+    return feistel_round(first, second) + second
 
 
-# The MINESWEEPER-BOARD format of ms-toollib's author: `key: value` lines, then `[real]`, `[view]` or both.
-#
-# `[real]` is the full layout, and `[view]` is the position that the player sees.
-
-
-TOOLLIB_HEADER = re.compile(rb"^[ \t]*+# *+MINESWEEPER-BOARD\b", re.I | re.M)
-_NOTATIONS = {
-    b"[real]": rows.Notation(covered=b"", flag=b"*"),
-    b"[view]": rows.Notation(covered=b"u?" + SQUARE, flag=b"fx@*"),  # X and @ are mines that a lost game shows
-}
-_ADVICE = "; a wrong flag marks a safe cell with no clue, which a position cannot hold"
+# ms-toollib's MINESWEEPER-BOARD
 
 
 def read_toollib(source: Source, game: GameChoice | None) -> Board | Minefield:
-    """The view, if the file is of one game and has one. `game` counts the sections."""
+    """Return the position if the file holds one game with a `[view]`. Otherwise `game` chooses a section."""
     lines = [(number, line.strip(rows.SEPARATORS)) for number, line in rows.numbered_lines(normalise_symbols(source))]
-    sections = [index for index, (_, line) in enumerate(lines) if line.lower() in _NOTATIONS]
+    sections = [index for index, (_, line) in enumerate(lines) if line.lower() in _TOOLLIB_SECTIONS]
     headers = [index for index, (_, line) in enumerate(lines) if TOOLLIB_HEADER.match(line)]
     if not sections:
         raise source.error(None, "there is no [view] or [real] section")
@@ -184,20 +208,15 @@ def read_toollib(source: Source, game: GameChoice | None) -> Board | Minefield:
     if game is None and len(views) == 1 and len(headers) <= 1:
         start = views[0]
     else:
-        start = sections[several.choose_board(source, [lines[index][0] for index in sections], game)]
+        start = sections[rows.choose_board(source, [lines[index][0] for index in sections], game)]
     top = max((index for index in headers if index < start), default=0)
     end = min((index for index in sections + headers if index > start), default=len(lines))
 
-    entries = ((number, *line.partition(b":")) for number, line in lines[top:start])
-    metadata = {key.strip().lower(): (number, value.strip()) for number, key, _, value in entries}
-    for key in (b"rows", b"columns", b"mines"):
-        if key not in metadata:
-            raise source.error(lines[start][0], f"no '{key.decode()}:' line comes before the board")
-    height, width, total = (
-        source.number(*metadata[key.encode()], key, MAX_CELLS) for key in ("rows", "columns", "mines")
-    )
+    keys = "rows", "columns", "mines"
+    header = _read_header(source, lines[top:start], lines[start][0], required=keys)
+    height, width, total = (source.number(*header[key], key, MAX_CELLS) for key in keys)
     body = [(number, line) for number, line in lines[start + 1 : end] if not line.startswith(b"# ")]
     has_wrong_flag = any(b"#" in line or "\u274c".encode() in line for _, line in body)
-    notation = _NOTATIONS[lines[start][1].lower()]
-    cells = rows.parse_rows(source, body, notation, (height, width), _ADVICE * has_wrong_flag)
+    notation = _TOOLLIB_SECTIONS[lines[start][1].lower()]
+    cells = rows.parse_rows(source, body, notation, (height, width), _WRONG_FLAG_ADVICE * has_wrong_flag)
     return Board(cells, total) if start in views else minefield_from_cells(source, body, cells, total)

@@ -14,10 +14,10 @@ from pipeline.model.board import FLAG, Board
 
 MAGIC = b"\x89SWB\r\n\0"
 _VERSION = 1
-_HEADER = struct.Struct("<7sBQQq")
-_CHUNK = 1 << 22
-_FEED = 1 << 14
-_MAX_DEFLATE_RATIO = 1040
+_HEADER = struct.Struct("<7sBQQq")  # magic, version, rows, columns and total
+_CHUNK_CELLS = 1 << 22
+_FEED_BYTES = 1 << 14
+_MAX_DEFLATE_RATIO = 1040  # zlib compresses no further, so a header that claims more cells is false
 
 
 def read(source: Source) -> Board:
@@ -29,22 +29,21 @@ def read(source: Source) -> Board:
         raise source.error(None, f"the file has version {version}; upgrade sweeplab to read it")
     rows.check_size(source, None, height, width)
     size = -(-height * width // 2)
-    if zlib.crc32(memoryview(data)[:-4]) != int.from_bytes(data[-4:], "little") or size > _MAX_DEFLATE_RATIO * len(
-        data
-    ):
+    is_intact = zlib.crc32(memoryview(data)[:-4]) == int.from_bytes(data[-4:], "little")
+    if not is_intact or size > _MAX_DEFLATE_RATIO * len(data):
         raise source.error(None, "the file is damaged or cut short")
     try:
-        cells = _unpacked(memoryview(data)[body:-4], size)
+        cells = _unpack_cells(memoryview(data)[body:-4], size)
         return Board(cells[: height * width].reshape(height, width), None if mines == -1 else mines)
     except (zlib.error, InputError) as error:
         raise source.error(None, f"the file is damaged: {error}") from None
 
 
-def _unpacked(stream: memoryview, size: int) -> Ints:
-    """The cells of `size` bytes of pairs, in pieces that stay in the CPU cache."""
+def _unpack_cells(stream: memoryview, size: int) -> Ints:
+    """Decompress `size` bytes of two cells each, in pieces small enough to stay in the CPU cache."""
     cells, unpacker, filled = np.empty(2 * size, np.int8), zlib.decompressobj(), 0
-    for start in range(0, len(stream), _FEED):
-        feed: bytes | memoryview = stream[start : start + _FEED]
+    for start in range(0, len(stream), _FEED_BYTES):
+        feed: bytes | memoryview = stream[start : start + _FEED_BYTES]
         while not unpacker.eof and (piece := unpacker.decompress(feed, BAND_CELLS // 2)):
             if filled + 2 * len(piece) > len(cells):
                 raise InputError("its size is not the header's")
@@ -59,17 +58,17 @@ def _unpacked(stream: memoryview, size: int) -> Ints:
 
 def write(board: Board) -> Iterator[bytes]:
     checksum = 0
-    for piece in _pieces(board):
+    for piece in _header_and_cells(board):
         checksum = zlib.crc32(piece, checksum)
         yield piece
     yield checksum.to_bytes(4, "little")
 
 
-def _pieces(board: Board) -> Iterator[bytes]:
+def _header_and_cells(board: Board) -> Iterator[bytes]:
     yield _HEADER.pack(MAGIC, _VERSION, board.rows, board.cols, -1 if board.mines is None else board.mines)
     flat, packer = board.cells.reshape(-1), zlib.compressobj(3)
-    for start in range(0, len(flat), _CHUNK):
-        codes = (flat[start : start + _CHUNK] - FLAG).view(np.uint8)
+    for start in range(0, len(flat), _CHUNK_CELLS):
+        codes = (flat[start : start + _CHUNK_CELLS] - FLAG).view(np.uint8)
         pairs = codes[::2].copy()
         pairs[: len(codes) // 2] |= codes[1::2] << 4
         yield packer.compress(pairs.data)

@@ -1,1 +1,1 @@
-"""Circuit files: a module for each format, and `files` to choose among them."""
+"""The circuit formats. `files` calls the reader or writer of a file's format."""

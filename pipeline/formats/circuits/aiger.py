@@ -1,7 +1,7 @@
-"""AIGER 1.9, ASCII and binary.
+"""AIGER 1.9, in ASCII and binary.
 
-The netlist calls a gate by its even literal, and a literal that a section lists by that section's letter and its index
-there, as the symbol table does. The file's own names are put in their place at the end.
+While a file is read, a gate is named after its even literal. An entry of a section is named after the section's letter
+and its index, such as `o3`, as in the symbol table. The file's own names replace those at the end.
 """
 
 import io
@@ -15,6 +15,7 @@ from pipeline.formats.circuits.netlist import (
     Netlist,
     constant,
     cover,
+    encode_lines,
     name_comment,
     named_literals,
     network_with_names,
@@ -45,7 +46,10 @@ _AND = {(a, b): cover(["10"[a] + "10"[b]]) for a in (0, 1) for b in (0, 1)}
 _WIRE = cover(["1"]), cover(["0"])  # by whether the literal is negated
 
 
-class _AigerHeader(NamedTuple):
+# Reading
+
+
+class _Header(NamedTuple):
     largest: int
     inputs: int
     latches: int
@@ -64,6 +68,8 @@ class _AigerHeader(NamedTuple):
 
 
 class _Reader:
+    """A position in an AIGER file, with the checks that all sections share."""
+
     def __init__(self, source: Source, options: ReadOptions) -> None:
         self.source, self.binary = source, source.data.startswith(b"aig ")
         self._options = options
@@ -78,7 +84,7 @@ class _Reader:
                 return text
         return None
 
-    def rest(self) -> str:
+    def read_rest(self) -> str:
         return self._stream.read().decode(errors="replace")
 
     def numbers(self, count: int, what: str, optional: int = 0) -> list[int]:
@@ -92,18 +98,18 @@ class _Reader:
     def literals(self, count: int, what: str, optional: int = 0) -> list[int]:
         literals = self.numbers(count, what, optional)
         if variable_of(max(literals)) > self._largest:
-            self._pass_largest(f"a literal is {max(literals)}, but the header's largest variable is {self._largest}")
+            self._exceed_largest(f"a literal is {max(literals)}, but the header's largest variable is {self._largest}")
         return literals
 
-    def _pass_largest(self, fault: str) -> None:
-        """Only in binary does the reading depend on the header's largest variable."""
+    def _exceed_largest(self, fault: str) -> None:
+        """Handle a variable past the header's largest. Only a binary file cannot be read without that number."""
         if self.binary:
             raise self.source.error(self.line, fault)
         self._options.tolerate(self.source, self.line, fault, "ignores the header's largest variable")
         self._largest = MAX_SIGNALS
 
-    def delta(self, most: int) -> int:
-        """One number of the binary section: seven bits to a byte, lowest first."""
+    def read_delta(self, most: int) -> int:
+        """Read one number of the binary section: seven bits to a byte, lowest first."""
         value = 0
         for shift in range(0, 35, 7):
             byte = self._stream.read(1)
@@ -116,18 +122,18 @@ class _Reader:
                 break
         raise self.source.error(None, f"the AND gate at byte {self._stream.tell()} reads a literal that cannot exist")
 
-    def header(self) -> _AigerHeader:
+    def header(self) -> _Header:
         while (line := self.next_line()) and not re.match(r"a[ai]g[\s,]+\d", line, re.I):
             pass  # a title
         words = (line or "").replace(",", " ").split()
         if not 6 <= len(words) <= 10 or (words[0].lower() == "aig") != self.binary:
             raise self.source.error(self.line if line else None, "expected the header 'aag M I L O A'")
         fields = zip(words[1:], _FIELDS, strict=False)
-        header = _AigerHeader(*(self.source.number(self.line, word, what, MAX_SIGNALS) for word, what in fields))
+        header = _Header(*(self.source.number(self.line, word, what, MAX_SIGNALS) for word, what in fields))
         self._largest, defined = header.largest, header.inputs + header.latches + header.gates
         if defined > header.largest or (self.binary and defined != header.largest):
             parts = f"{header.inputs} inputs, {header.latches} latches and {header.gates} gates"
-            self._pass_largest(f"{parts} do not make {header.largest} variables")
+            self._exceed_largest(f"{parts} do not make {header.largest} variables")
         if header.latches + header.outputs + header.gates > len(self.source.data):
             raise self.source.error(self.line, "the file is too short for what its header claims")
         if header.justice and not header.bad:
@@ -136,13 +142,13 @@ class _Reader:
             note_at(self.source, self.line, "justice and fairness concern endless runs, and are left out")
         return header
 
-    def defined(self, literal: int) -> str:
+    def defined_name(self, literal: int) -> str:
         if is_negated(literal) or literal == FALSE:
             raise self.source.error(self.line, f"literal {literal} cannot be defined: it is odd or a constant")
         return str(literal)
 
-    def symbols(self, header: _AigerHeader) -> dict[str, list[str]]:
-        """For each section's letter, the names of its entries."""
+    def symbols(self, header: _Header) -> dict[str, list[str]]:
+        """Read the symbol table. Return the names of each section's entries, by the section's letter."""
         names = {kind: [f"{kind}{index}" for index in range(count)] for kind, count in header.sections.items()}
         while (line := self.next_line()) and not _begins_comments(line, header):
             symbol = _SYMBOL.fullmatch(line)
@@ -155,7 +161,7 @@ class _Reader:
         return names
 
 
-def _begins_comments(line: str, header: _AigerHeader) -> bool:
+def _begins_comments(line: str, header: _Header) -> bool:
     return bool(_COMMENTS.match(line)) or (line[0] in "cC" and not header.constraints)
 
 
@@ -165,7 +171,7 @@ def read(source: Source, options: ReadOptions) -> Design:
     netlist.add_gate(reader.line, str(FALSE), [], constant(False))
     for variable in range(1, header.inputs + 1):
         literal = literal_of(variable) if reader.binary else reader.literals(1, "an input")[0]
-        netlist.add_input(reader.line, reader.defined(literal))
+        netlist.add_input(reader.line, reader.defined_name(literal))
     for index in range(header.latches):
         _add_latch(reader, netlist, index, literal_of(header.inputs + 1 + index))
     for kind, what in _LISTED.items():
@@ -181,19 +187,19 @@ def read(source: Source, options: ReadOptions) -> Design:
 
     design = netlist.design()
     numbered = design if isinstance(design, SequentialCircuit) else SequentialCircuit(design)
-    named = _renamed(numbered, reader.symbols(header), reader.rest())
+    named = _apply_symbols(numbered, reader.symbols(header), reader.read_rest())
     if header.latches and header.outputs == 1 and not header.bad and options.frames:
         (output,) = named.step.outputs
         note_at(source, None, f"if the one output marks a bad state, as in older files, use --assert {output}@any")
     return named if header.latches or header.bad or header.constraints else named.step
 
 
-def _even(literal: int) -> str:
+def _gate_name(literal: int) -> str:
     return str(literal_of(variable_of(literal)))
 
 
 def _add_wire(reader: _Reader, netlist: Netlist, name: str, literal: int) -> None:
-    netlist.add_gate(reader.line, name, [_even(literal)], _WIRE[is_negated(literal)])
+    netlist.add_gate(reader.line, name, [_gate_name(literal)], _WIRE[is_negated(literal)])
 
 
 def _add_latch(reader: _Reader, netlist: Netlist, index: int, implicit: int) -> None:
@@ -201,7 +207,7 @@ def _add_latch(reader: _Reader, netlist: Netlist, index: int, implicit: int) -> 
         own, stored, *reset = implicit, *reader.literals(1, "a latch", optional=1)
     else:
         own, stored, *reset = reader.literals(2, "a latch", optional=1)
-    name, resets = reader.defined(own), {(): False, (0,): False, (1,): True, (own,): None}
+    name, resets = reader.defined_name(own), {(): False, (0,): False, (1,): True, (own,): None}
     if tuple(reset) not in resets:
         raise reader.source.error(reader.line, f"a latch's reset value is 0, 1 or its own literal, not {reset[0]}")
     _add_wire(reader, netlist, f"l{index}", stored)
@@ -211,15 +217,16 @@ def _add_latch(reader: _Reader, netlist: Netlist, index: int, implicit: int) -> 
 def _add_and(reader: _Reader, netlist: Netlist, implicit: int) -> None:
     if reader.binary:
         own = implicit
-        left = own - reader.delta(own)
-        right = left - reader.delta(left)
+        left = own - reader.read_delta(own)
+        right = left - reader.read_delta(left)
     else:
         own, left, right = reader.literals(3, "an AND gate")
     logic = _AND[is_negated(left), is_negated(right)]
-    netlist.add_gate(reader.line, reader.defined(own), [_even(left), _even(right)], logic)
+    netlist.add_gate(reader.line, reader.defined_name(own), [_gate_name(left), _gate_name(right)], logic)
 
 
-def _renamed(design: SequentialCircuit, symbols: Mapping[str, list[str]], comments: str) -> SequentialCircuit:
+def _apply_symbols(design: SequentialCircuit, symbols: Mapping[str, list[str]], comments: str) -> SequentialCircuit:
+    """Give the ports the names of the symbol table, and internal signals those of our comments."""
     numbered = design.step
 
     def listed(kind: str) -> list[int]:
@@ -237,16 +244,16 @@ def _renamed(design: SequentialCircuit, symbols: Mapping[str, list[str]], commen
     step = Circuit(list(inputs), numbered.gates, outputs)
     if named := list(named_literals(comments)):
         signals = {**numbered.names, **{name: signal for signal, name in enumerate(numbered.inputs)}}
-        known = ((name, literal) for name, literal in named if _even(literal) in signals)
-        step = with_names(step, {name: (signals[_even(lit)], bool(is_negated(lit))) for name, lit in known})
+        known = ((name, literal) for name, literal in named if _gate_name(literal) in signals)
+        step = with_names(step, {name: (signals[_gate_name(lit)], bool(is_negated(lit))) for name, lit in known})
     return replace(design, step=step, bad=bad, constraints=listed("c"))
 
 
-# A circuit as AIGER, in ASCII or in binary.
+# Writing
 
 
-class _Ands:
-    """A network as two-input AND gates. Each is (its own literal, the larger operand, the smaller one)."""
+class _AndGraph:
+    """A network as two-input AND gates. Each gate is its own literal, its larger operand and its smaller one."""
 
     def __init__(self, network: Network) -> None:
         self.gates: list[tuple[int, int, int]] = []
@@ -254,59 +261,55 @@ class _Ands:
         self._literals = [literal_of(variable) for variable in range(network.first_gate)]
         for op, args in network.gates:
             operands = [self.literal(arg) for arg in args]
-            self._literals.append(self._any(operands) if op == "or" else self._differ(*operands))
+            self._literals.append(self._or(operands) if op == "or" else self._xor(*operands))
 
     def literal(self, in_network: int) -> int:
         return negated_if(self._literals[variable_of(in_network)], is_negated(in_network))
 
-    def _both(self, left: int, right: int) -> int:
+    def _and(self, left: int, right: int) -> int:
         literal = literal_of(self._first + len(self.gates))
         self.gates.append((literal, max(left, right), min(left, right)))
         return literal
 
-    def _any(self, operands: list[int]) -> int:
+    def _or(self, operands: list[int]) -> int:
         waiting = deque(negation(operand) for operand in operands)
         while len(waiting) > 1:  # first in, first out makes the tree balanced
-            waiting.append(self._both(waiting.popleft(), waiting.popleft()))
+            waiting.append(self._and(waiting.popleft(), waiting.popleft()))
         return negation(waiting[0])
 
-    def _differ(self, left: int, right: int) -> int:
-        return self._both(self._any([left, right]), negation(self._both(left, right)))
+    def _xor(self, left: int, right: int) -> int:
+        return self._and(self._or([left, right]), negation(self._and(left, right)))
 
 
 def write(circuit: Circuit, binary: bool = False) -> Iterator[bytes]:
     network, named = network_with_names(circuit)
-    ands, inputs = _Ands(network), len(circuit.inputs)
+    ands, inputs = _AndGraph(network), len(circuit.inputs)
     counts = inputs + len(ands.gates), inputs, 0, len(circuit.outputs), len(ands.gates)
-    yield _lines([" ".join(["aig" if binary else "aag", *map(str, counts)])])
+    yield encode_lines([" ".join(["aig" if binary else "aag", *map(str, counts)])])
     if not binary:
-        yield _lines(literal_of(variable) for variable in range(1, inputs + 1))
-    yield _lines(ands.literal(literal) for literal in network.outputs.values())
+        yield encode_lines(literal_of(variable) for variable in range(1, inputs + 1))
+    yield encode_lines(ands.literal(literal) for literal in network.outputs.values())
     if binary:
-        yield b"".join(_packed(gate - left) + _packed(left - right) for gate, left, right in ands.gates)
+        yield b"".join(_encode_delta(gate - left) + _encode_delta(left - right) for gate, left, right in ands.gates)
     else:
-        yield _lines(f"{gate} {left} {right}" for gate, left, right in ands.gates)
-    yield _lines([*_symbols("i", circuit.inputs), *_symbols("o", circuit.outputs)])
+        yield encode_lines(f"{gate} {left} {right}" for gate, left, right in ands.gates)
+    yield encode_lines([*_symbol_lines("i", circuit.inputs), *_symbol_lines("o", circuit.outputs)])
     if named:
-        yield _lines(["c", *(name_comment(ands.literal(literal), name) for name, literal in named.items())])
+        yield encode_lines(["c", *(name_comment(ands.literal(literal), name) for name, literal in named.items())])
 
 
-def _symbols(kind: str, names: Iterable[str]) -> Iterator[str]:
+def _symbol_lines(kind: str, names: Iterable[str]) -> Iterator[str]:
     taken: set[str] = set()
-    for index, wish in enumerate(names):
-        name = unused_name(one_line(wish), taken)
-        if name != wish:
-            note(f"the AIGER format cannot hold the name {wish!r}, so it was changed to {name!r}")
+    for index, wanted in enumerate(names):
+        name = unused_name(one_line(wanted), taken)
+        if name != wanted:
+            note(f"the AIGER format cannot hold the name {wanted!r}, so it was changed to {name!r}")
         taken.add(name)
         yield f"{kind}{index} {name}"
 
 
-def _lines(lines: Iterable[object]) -> bytes:
-    return "".join(f"{line}\n" for line in lines).encode(errors="replace")
-
-
-def _packed(number: int) -> bytes:
-    """Seven bits to a byte, lowest first. The top bit says that more follow."""
+def _encode_delta(number: int) -> bytes:
+    """Encode a number with seven bits to a byte, lowest first. The top bit says that more bytes follow."""
     packed = bytearray()
     while number > 127:
         packed.append(number & 127 | 128)

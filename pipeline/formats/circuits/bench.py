@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 from pipeline.core.errors import unknown
-from pipeline.formats.circuits.netlist import Logic, Netlist, cover, name_nets
+from pipeline.formats.circuits.netlist import Logic, Netlist, cover, encode_lines, name_nets
 from pipeline.formats.io import MAX_LUT_INPUTS, ReadOptions, Source, note_at, quote
 from pipeline.model import logic
 from pipeline.model.circuit import Builder, Circuit
@@ -45,7 +45,7 @@ def read(source: Source, options: ReadOptions) -> Design:
             name, kind, table, listed = gate.groups("")
             kind, operands = kind.upper(), listed.replace(",", " ").split()
             if kind in _RESETS and not table:
-                netlist.add_flip_flop(number, name, _stored(source, number, kind, operands), _RESETS[kind])
+                netlist.add_flip_flop(number, name, _flip_flop_input(source, number, kind, operands), _RESETS[kind])
                 guessed_reset |= not kind[-1].isdigit()
             else:
                 netlist.add_gate(number, name, operands, _logic(source, number, kind, table or None, operands))
@@ -65,23 +65,23 @@ def read(source: Source, options: ReadOptions) -> Design:
     return netlist.design()
 
 
-def _stored(source: Source, line: int, kind: str, operands: list[str]) -> str:
+def _flip_flop_input(source: Source, line: int, kind: str, operands: list[str]) -> str:
     if not operands or operands[1:] not in ([], _UNUSED_PINS):
         raise source.error(line, f"{kind} takes 1 operand, the value to store; clock and reset pins are not supported")
     return operands[0]
 
 
 def _statements(source: Source, options: ReadOptions) -> Iterator[tuple[int, str]]:
-    """Lines, joined where a list of operands runs on."""
-    held: list[str] = []
+    """Yield the numbered statements. One continues on the next line while its list of operands does."""
+    pieces: list[str] = []
     first = 0
     for number, line in source.lines("#"):
-        first = first if held else number
-        held.append(line.removesuffix("\\"))
-        if not line.endswith((",", "(", "\\")) or not re.search(r"[(=]", held[0]):
-            yield first, " ".join(held).rstrip("; ")
-            held = []
-    if held:
+        first = first if pieces else number
+        pieces.append(line.removesuffix("\\"))
+        if not line.endswith((",", "(", "\\")) or not re.search(r"[(=]", pieces[0]):
+            yield first, " ".join(pieces).rstrip("; ")
+            pieces = []
+    if pieces:
         options.tolerate(source, first, "the file ends in the middle of this gate", "leaves it out")
 
 
@@ -109,6 +109,7 @@ def _logic(source: Source, line: int, kind: str, table: str | None, operands: li
 
 @cache
 def _shared_logic(op: str, inverts: bool) -> Logic:
+    """Return one function for all gates of a kind, which saves memory in a large file."""
     return partial(_gate, op, inverts)
 
 
@@ -124,4 +125,4 @@ def write(circuit: Circuit) -> Iterator[bytes]:
         logic = f"{op.upper()}({', '.join(names[arg] for arg in args)})" if args else "vdd" if op == "and" else "gnd"
         lines.append(f"{names[signal]} = {logic}")
     lines += [f"{alias} = BUFF({name})" for alias, name in nets.aliases]
-    yield "".join(f"{line}\n" for line in lines).encode(errors="replace")
+    yield encode_lines(lines)

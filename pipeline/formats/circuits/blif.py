@@ -1,6 +1,7 @@
-"""BLIF: covers, latches and subcircuits, flattened into one netlist.
+"""BLIF: covers, latches and subcircuits.
 
-The signal `s` inside a copy of the model `half` is called `half:N/s`, where N numbers the copies in the design.
+The text is first parsed into models, whose parts refer to each other by name. The top model is then flattened into one
+netlist. The signal `s` inside a copy of the model `half` is called `half:N/s`, where N numbers the copies.
 """
 
 from collections import deque
@@ -10,13 +11,10 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import count
 from typing import NamedTuple
 
-from pipeline.formats.circuits.netlist import BUFFER, Clocking, Logic, Netlist, Nets, cover, name_nets
+from pipeline.formats.circuits.netlist import BUFFER, Clocking, Logic, Netlist, Nets, cover, encode_lines, name_nets
 from pipeline.formats.io import ReadOptions, Source, note_at, quote, unknown_top_error
 from pipeline.model.circuit import MAX_SIGNALS, Circuit
 from pipeline.model.sequential import Design
-
-# The text of a BLIF file, as models whose parts still refer to each other by name.
-
 
 _TIMING = """.area .delay .wire_load_slope .wire .input_arrival .default_input_arrival .output_required
     .default_output_required .input_drive .default_input_drive .max_input_load .default_max_input_load .output_load
@@ -32,15 +30,20 @@ _EDGES = {"re": True, "fe": False}  # whether it is the rising one
 _UNCLOCKED = {"ah": "a level-sensitive", "al": "a level-sensitive", "as": "an asynchronous"}
 _RESETS = {"0": False, "1": True, "2": None, "3": None}
 
+_CONSTANTS = {"$false": False, "$true": True}  # Yosys may leave out their definitions
 
-class BlifGate(NamedTuple):
+
+# Parsing the models
+
+
+class _Gate(NamedTuple):
     line: int
     name: str
     operands: list[str]
     logic: Logic
 
 
-class BlifLatch(NamedTuple):
+class _Latch(NamedTuple):
     line: int
     name: str
     next: str
@@ -48,8 +51,8 @@ class BlifLatch(NamedTuple):
     clocking: Clocking | None
 
 
-class Subcircuit(NamedTuple):
-    """`wiring` takes a port of `model` to a signal of the model that this stands in."""
+class _Subcircuit(NamedTuple):
+    """A use of `model`. `wiring` maps each of its ports to a signal of the enclosing model."""
 
     line: int
     model: str
@@ -57,23 +60,23 @@ class Subcircuit(NamedTuple):
 
 
 @dataclass
-class BlifModel:
-    """Ports are listed with their lines. `exdc` is the external don't-care network."""
+class _Model:
+    """One `.model`. Each port is listed with its line. `exdc` is the external don't-care network."""
 
     name: str
     line: int
     inputs: list[tuple[int, str]] = field(default_factory=list)
     outputs: list[tuple[int, str]] = field(default_factory=list)
     clocks: list[tuple[int, str]] = field(default_factory=list)
-    gates: list[BlifGate] = field(default_factory=list)
-    latches: list[BlifLatch] = field(default_factory=list)
-    subcircuits: list[Subcircuit] = field(default_factory=list)
+    gates: list[_Gate] = field(default_factory=list)
+    latches: list[_Latch] = field(default_factory=list)
+    subcircuits: list[_Subcircuit] = field(default_factory=list)
     is_black_box: bool = False
-    exdc: "BlifModel | None" = None
+    exdc: "_Model | None" = None
 
 
 class _Block(NamedTuple):
-    """A dot line, and the numbered rows under it."""
+    """A line that starts with a dot, and the numbered rows under it."""
 
     line: int
     keyword: str
@@ -81,12 +84,15 @@ class _Block(NamedTuple):
     rows: list[tuple[int, list[str]]]
 
 
-def models_in(source: Source, options: ReadOptions) -> dict[str, BlifModel]:
-    models: dict[str, BlifModel] = {}
-    model: BlifModel | None = None  # the one that is being filled; None after .end
+_Models = Mapping[str, _Model]
+
+
+def _parse_models(source: Source, options: ReadOptions) -> dict[str, _Model]:
+    models: dict[str, _Model] = {}
+    model: _Model | None = None  # the one that is being filled; None after .end
     blocks = list(_blocks(source, options))
     if blocks and blocks[-1].keyword != ".end":
-        _allow_open_end(source, options, blocks)
+        _check_missing_end(source, options, blocks)
     for block in blocks:
         if block.rows and block.keyword != ".names":
             line, words = block.rows[0]
@@ -96,7 +102,7 @@ def models_in(source: Source, options: ReadOptions) -> dict[str, BlifModel]:
             name = " ".join(block.words) if block.keyword == ".model" else ""
             if name in models:
                 raise source.error(block.line, f"the model {quote(name)} is already on line {models[name].line}")
-            model = models[name] = BlifModel(name, block.line)
+            model = models[name] = _Model(name, block.line)
         if block.keyword == ".end":
             model = None
         elif model is None:
@@ -105,15 +111,15 @@ def models_in(source: Source, options: ReadOptions) -> dict[str, BlifModel]:
             if not options.against:
                 outcome = "the outputs are as the logic gives them"
                 note_at(source, block.line, f"the don't-care network is left out: {outcome}")
-            model.exdc = BlifModel(model.name, block.line)
+            model.exdc = _Model(model.name, block.line)
             model = model.exdc
         elif block.keyword != ".model":
-            _add(source, model, block)
+            _add_block(source, model, block)
     return models
 
 
-def _allow_open_end(source: Source, options: ReadOptions, blocks: list[_Block]) -> None:
-    """The format lets .end be left out. But a cover that has lost its last rows is still a valid cover."""
+def _check_missing_end(source: Source, options: ReadOptions, blocks: list[_Block]) -> None:
+    """Warn of a missing .end. It is optional, but a cover that has lost its last rows would still be valid."""
     last = blocks[-1]
     if last.keyword == ".names" and last.rows and not _is_row(last.rows[-1][1], len(last.words) - 1):
         options.tolerate(source, last.rows.pop()[0], "the file ends in a broken row, with no .end", "leaves it out")
@@ -124,7 +130,7 @@ def _allow_open_end(source: Source, options: ReadOptions, blocks: list[_Block]) 
 
 
 def _blocks(source: Source, options: ReadOptions) -> Iterator[_Block]:
-    """Lines above the first dot line are a title."""
+    """Yield the blocks of the file. Lines above the first are a title."""
     block = None
     for line, words in _statements(source, options):
         if words[0].startswith("."):
@@ -138,6 +144,7 @@ def _blocks(source: Source, options: ReadOptions) -> Iterator[_Block]:
 
 
 def _statements(source: Source, options: ReadOptions) -> Iterator[tuple[int, list[str]]]:
+    """Yield the number and the words of each line, joined to the next where it ends in a backslash."""
     words: list[str] = []
     first = 0
     for number, line in source.lines("#"):
@@ -152,21 +159,21 @@ def _statements(source: Source, options: ReadOptions) -> Iterator[tuple[int, lis
         options.tolerate(source, first, "the file ends in the middle of this statement", "leaves it out")
 
 
-def _add(source: Source, model: BlifModel, block: _Block) -> None:
+def _add_block(source: Source, model: _Model, block: _Block) -> None:
     line, keyword, words, _ = block
     ports = {".inputs": model.inputs, ".outputs": model.outputs, ".clock": model.clocks}
     if keyword == ".names":
-        model.gates.append(_cover(source, block))
+        model.gates.append(_parse_cover(source, block))
     elif keyword in ports:
         ports[keyword] += [(line, name) for name in words]
     elif keyword == ".latch":
-        model.latches.append(_latch(source, line, words))
+        model.latches.append(_parse_latch(source, line, words))
     elif keyword == ".subckt":
-        model.subcircuits.append(_subcircuit(source, line, words))
+        model.subcircuits.append(_parse_subcircuit(source, line, words))
     elif keyword in (".conn", ".barbuf"):
         if len(words) != 2:
             raise source.error(line, f"expected '{keyword} FROM TO'")
-        model.gates.append(BlifGate(line, words[1], words[:1], BUFFER))
+        model.gates.append(_Gate(line, words[1], words[:1], BUFFER))
     elif keyword == ".blackbox":
         model.is_black_box = True
     elif keyword in _REFUSED:
@@ -180,7 +187,7 @@ def _is_row(words: list[str], width: int) -> bool:
     return len(cube) == width and not cube.strip("01-") and words[-1] in ("0", "1")
 
 
-def _cover(source: Source, block: _Block) -> BlifGate:
+def _parse_cover(source: Source, block: _Block) -> _Gate:
     if not block.words:
         raise source.error(block.line, ".names needs the name of the signal it defines")
     *operands, name = block.words
@@ -190,10 +197,10 @@ def _cover(source: Source, block: _Block) -> BlifGate:
             raise source.error(line, f"expected {len(operands)} of 0, 1 and -, a space, and then 0 or 1")
         if words[-1] != value:
             raise source.error(line, f"the cover of {quote(name)} mixes on-set and off-set lines")
-    return BlifGate(block.line, name, operands, cover(["".join(words[:-1]) for _, words in block.rows], value == "1"))
+    return _Gate(block.line, name, operands, cover(["".join(words[:-1]) for _, words in block.rows], value == "1"))
 
 
-def _latch(source: Source, line: int, words: list[str]) -> BlifLatch:
+def _parse_latch(source: Source, line: int, words: list[str]) -> _Latch:
     reset = words[-1] if len(words) in (3, 5) else "3"
     kind, control = (words[2].lower(), words[3]) if len(words) >= 4 else ("re", "NIL")
     if not 2 <= len(words) <= 5 or reset not in _RESETS or kind not in (*_EDGES, *_UNCLOCKED):
@@ -202,18 +209,17 @@ def _latch(source: Source, line: int, words: list[str]) -> BlifLatch:
         cause = f"{quote(words[1])} is {_UNCLOCKED[kind]} latch, and only flip-flops on a clock edge can be unrolled"
         raise source.error(line, cause)
     clocking = None if control.upper() == "NIL" else Clocking(control, _EDGES[kind])
-    return BlifLatch(line, words[1], words[0], _RESETS[reset], clocking)
+    return _Latch(line, words[1], words[0], _RESETS[reset], clocking)
 
 
-def _subcircuit(source: Source, line: int, words: list[str]) -> Subcircuit:
+def _parse_subcircuit(source: Source, line: int, words: list[str]) -> _Subcircuit:
     wiring = {port: signal for port, _, signal in (word.partition("=") for word in words[1:])}
     if not words or len(wiring) < len(words) - 1 or not all(wiring.values()):
         raise source.error(line, "expected '.subckt MODEL PORT=SIGNAL ...', with each port once")
-    return Subcircuit(line, words[0], wiring)
+    return _Subcircuit(line, words[0], wiring)
 
 
-_CONSTANTS = {"$false": False, "$true": True}  # Yosys may leave out their definitions
-_Models = Mapping[str, BlifModel]
+# Flattening
 
 
 def read(source: Source, options: ReadOptions) -> Design:
@@ -221,8 +227,9 @@ def read(source: Source, options: ReadOptions) -> Design:
 
 
 def read_netlist(source: Source, options: ReadOptions) -> Netlist:
-    models = models_in(source, options)
-    top = _top(source, models, options.top)
+    """Parse the file, and flatten its top model."""
+    models = _parse_models(source, options)
+    top = _choose_top(source, models, options.top)
     if not top.outputs:
         raise source.error(None, "the model has no .outputs")
     _check_hierarchy(source, models, top)
@@ -248,8 +255,8 @@ def read_netlist(source: Source, options: ReadOptions) -> Netlist:
     return netlist
 
 
-def _top(source: Source, models: _Models, wanted: str | None) -> BlifModel:
-    """By default the first model that no other one uses."""
+def _choose_top(source: Source, models: _Models, wanted: str | None) -> _Model:
+    """Return the model that is `wanted`, or else the first one that no other model uses."""
     if not models:
         raise source.error(None, "there is no .model, .inputs or .outputs line")
     if wanted is not None:
@@ -264,8 +271,8 @@ def _top(source: Source, models: _Models, wanted: str | None) -> BlifModel:
     return roots[0] if roots else next(iter(models.values()))
 
 
-def _check_hierarchy(source: Source, models: _Models, top: BlifModel) -> None:
-    """Every model under `top` must be there and not contain itself, and the flat netlist must be within the limit."""
+def _check_hierarchy(source: Source, models: _Models, top: _Model) -> None:
+    """Check that every model under `top` exists, does not contain itself, and is within the limit when flattened."""
     uses: dict[str, list[str]] = {}
     pending = [top]
     while pending:
@@ -288,7 +295,7 @@ def _check_hierarchy(source: Source, models: _Models, top: BlifModel) -> None:
             raise source.error(model.line, f"flattened, the model is past the limit of {MAX_SIGNALS:,} signals")
 
 
-def _model_of(source: Source, models: _Models, subcircuit: Subcircuit) -> BlifModel:
+def _model_of(source: Source, models: _Models, subcircuit: _Subcircuit) -> _Model:
     if subcircuit.model not in models:
         is_yosys_cell = subcircuit.model.startswith("$")
         hint = "; in Yosys, run 'techmap; async2sync; dffunmap' before write_blif" if is_yosys_cell else ""
@@ -296,7 +303,7 @@ def _model_of(source: Source, models: _Models, subcircuit: Subcircuit) -> BlifMo
     return models[subcircuit.model]
 
 
-def _add_logic(netlist: Netlist, model: BlifModel, prefix: str) -> None:
+def _add_logic(netlist: Netlist, model: _Model, prefix: str) -> None:
     defined = {gate.name for gate in model.gates}
 
     def flat(name: str) -> str:
@@ -310,9 +317,9 @@ def _add_logic(netlist: Netlist, model: BlifModel, prefix: str) -> None:
 
 
 def _add_dont_cares(
-    source: Source, options: ReadOptions, netlist: Netlist, model: BlifModel, exdc: BlifModel, is_top: bool
+    source: Source, options: ReadOptions, netlist: Netlist, model: _Model, exdc: _Model, is_top: bool
 ) -> None:
-    """The network reads the model's inputs and latches, and has its own copy of every name that it defines."""
+    """Add a don't-care network. It reads the model's inputs and latches, and has its own copy of other names."""
     if not is_top or exdc.latches or exdc.subcircuits:
         fault = "a don't-care network can be compared only if it is in the top model and consists of .names"
         options.tolerate(source, exdc.line, fault, "leaves it out")
@@ -332,7 +339,7 @@ def _add_dont_cares(
 
 
 def _connect(
-    source: Source, netlist: Netlist, subcircuit: Subcircuit, inner: BlifModel, prefix: str, inner_prefix: str
+    source: Source, netlist: Netlist, subcircuit: _Subcircuit, inner: _Model, prefix: str, inner_prefix: str
 ) -> None:
     inputs = {name for _, name in (*inner.inputs, *inner.clocks)}
     outputs = {name for _, name in inner.outputs}
@@ -345,6 +352,9 @@ def _connect(
             raise source.error(subcircuit.line, f"the model {quote(inner.name)} has no port {quote(port)}")
 
 
+# Writing
+
+
 def write(circuit: Circuit) -> Iterator[bytes]:
     nets = name_nets(circuit, "BLIF", forbidden=r"[\s#\x00-\x1f]|\\$")
     lines = [".model circuit"]
@@ -352,18 +362,18 @@ def write(circuit: Circuit) -> Iterator[bytes]:
         lines.append(" ".join([".inputs", *nets.signals[: len(circuit.inputs)]]))
     lines.append(" ".join([".outputs", *nets.outputs]))
     for signal, (op, args) in enumerate(circuit.gates, len(circuit.inputs)):
-        lines += _covers(nets, op, [nets.signals[arg] for arg in args], nets.signals[signal])
+        lines += _cover_lines(nets, op, [nets.signals[arg] for arg in args], nets.signals[signal])
     lines += [f".names {name} {alias}\n1 1" for alias, name in nets.aliases]
-    yield "".join(f"{line}\n" for line in [*lines, ".end"]).encode(errors="replace")
+    yield encode_lines([*lines, ".end"])
 
 
-def _covers(nets: Nets, op: str, operands: list[str], name: str) -> Iterator[str]:
-    """The cover of a wide XOR would be exponential, so it is written two operands at a time."""
+def _cover_lines(nets: Nets, op: str, operands: list[str], name: str) -> Iterator[str]:
+    """Yield the `.names` blocks of a gate. A wide XOR is split into pairs, since its cover would be exponential."""
     if op != "xor":
         operands = list(dict.fromkeys(operands))
     waiting = deque(operands)
     for part in range(len(operands) - 2 if op == "xor" else 0):
-        waiting.append(nets.fresh(f"{name}_{part}"))
+        waiting.append(nets.reserve(f"{name}_{part}"))
         yield f".names {waiting.popleft()} {waiting.popleft()} {waiting[-1]}\n01 1\n10 1"
     yield " ".join([".names", *waiting, name])
     if op == "and":

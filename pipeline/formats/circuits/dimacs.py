@@ -1,7 +1,7 @@
 """DIMACS CNF.
 
-A 0 closes a clause, wherever the lines break. Some published files leave zeros out and go by their lines instead.
-The header's count of clauses tells the two kinds apart, and is also all that shows that a file is whole.
+A 0 ends a clause, wherever the lines break. But some published files leave the zeros out, and have one clause on each
+line. The header's count of clauses tells the two kinds apart, and is also the only sign that a file is complete.
 """
 
 import re
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pipeline.formats.circuits.netlist import name_comment, named_literals, network_with_names, with_names
+from pipeline.formats.circuits.netlist import encode_lines, name_comment, named_literals, network_with_names, with_names
 from pipeline.formats.io import ReadOptions, Source, note, note_at, quote
 from pipeline.model.circuit import MAX_SIGNALS, Circuit, from_clauses
 from pipeline.model.logic import TRUE, is_negated, literal_of, variable_of
@@ -31,7 +31,7 @@ class _Counts(NamedTuple):
 
 
 class _Clause(NamedTuple):
-    """`line` is where it ends."""
+    """A clause, with the line on which it ends."""
 
     line: int
     literals: list[int]
@@ -39,7 +39,7 @@ class _Clause(NamedTuple):
 
 @dataclass
 class _Body:
-    """`lines` holds the numbers on each line, zeros included."""
+    """A parsed file. `lines` holds the number of each line and the integers on it, including zeros."""
 
     header: _Counts | None = None
     lines: list[tuple[int, list[int]]] = field(default_factory=list)
@@ -47,16 +47,16 @@ class _Body:
 
 
 def read(source: Source, options: ReadOptions) -> Circuit:
-    body = _body(source, options)
-    variables = _variables(source, options, body)
-    circuit = from_clauses(variables, (clause.literals for clause in _clauses(source, options, body)))
+    body = _parse_body(source, options)
+    variables = _count_variables(source, options, body)
+    circuit = from_clauses(variables, (clause.literals for clause in _split_clauses(source, options, body)))
     if b"c sweeplab name " not in source.text:
         return circuit
     named = named_literals(source.text.decode())
     return with_names(circuit, {name: (abs(lit) - 1, lit < 0) for name, lit in named if 0 < abs(lit) <= variables})
 
 
-def _body(source: Source, options: ReadOptions) -> _Body:
+def _parse_body(source: Source, options: ReadOptions) -> _Body:
     body, started, ended = _Body(), False, False
     for number, line in source.lines("#"):
         body.last_line = number
@@ -67,7 +67,7 @@ def _body(source: Source, options: ReadOptions) -> _Body:
         if line[0] in "cC" or line.startswith("//"):
             continue
         if not started and re.match(r"p[\s,]+\w*[cd]nf\b|p[\s,]+\w+[\s,]+\d", line, re.I):
-            body.header, started = _header(source, options, number, line), True
+            body.header, started = _parse_header(source, options, number, line), True
             continue
         if not started and _NUMBERS.fullmatch(line) and line.replace(",", " ").split()[-1:] == ["0"]:
             fault = "a clause comes before the header 'p cnf VARIABLES CLAUSES'"
@@ -82,13 +82,13 @@ def _body(source: Source, options: ReadOptions) -> _Body:
         elif ended and line != "0":
             raise source.error(number, "there is more after the closing %")
         elif not ended:
-            body.lines.append((number, _numbers(source, number, line)))
+            body.lines.append((number, _parse_numbers(source, number, line)))
     if not started:
         raise source.error(None, "there is no header 'p cnf VARIABLES CLAUSES'")
     return body
 
 
-def _header(source: Source, options: ReadOptions, number: int, line: str) -> _Counts | None:
+def _parse_header(source: Source, options: ReadOptions, number: int, line: str) -> _Counts | None:
     words = line.lower().replace(",", " ").split()
     if words[1] != "cnf":
         raise source.error(number, f"{quote('p ' + words[1])} is not plain CNF")
@@ -101,7 +101,7 @@ def _header(source: Source, options: ReadOptions, number: int, line: str) -> _Co
     )
 
 
-def _numbers(source: Source, number: int, line: str) -> list[int]:
+def _parse_numbers(source: Source, number: int, line: str) -> list[int]:
     words = re.split(r"\sc(?:\s|$)", line, maxsplit=1)[0].replace(",", " ").split()
     for word in words:
         if not _LITERAL.fullmatch(word) or word == "-0":
@@ -109,7 +109,7 @@ def _numbers(source: Source, number: int, line: str) -> list[int]:
     return list(map(int, words))
 
 
-def _variables(source: Source, options: ReadOptions, body: _Body) -> int:
+def _count_variables(source: Source, options: ReadOptions, body: _Body) -> int:
     declared = variables = body.header.variables if body.header else 0
     for number, literals in body.lines:
         largest = max(literals, key=abs, default=0)
@@ -122,8 +122,9 @@ def _variables(source: Source, options: ReadOptions, body: _Body) -> int:
     return variables
 
 
-def _clauses(source: Source, options: ReadOptions, body: _Body) -> list[_Clause]:
-    closed, unclosed = _by_zeros(body)
+def _split_clauses(source: Source, options: ReadOptions, body: _Body) -> list[_Clause]:
+    """Divide the numbers into clauses, in the way that agrees with the header's count."""
+    closed, unclosed = _split_at_zeros(body)
     promised = body.header.clauses if body.header else None
     if len(closed) == promised and not unclosed:
         return closed
@@ -135,13 +136,15 @@ def _clauses(source: Source, options: ReadOptions, body: _Body) -> list[_Clause]
             return closed
         if options.lenient:
             note_at(source, stray.line, "this last 0 is taken to be no clause")
-    elif _goes_by_lines(by_lines := _by_lines(body), closed, unclosed, promised):
+    elif _lines_fit_better(by_lines := _split_at_lines(body), closed, unclosed, promised):
         line = next(number for number, numbers in body.lines if numbers and numbers[-1])
         fault = "this line has no closing 0"
         if not unclosed and _are_run_together(closed, by_lines):
             note_at(source, line, f"{fault}; each line is read as a clause, which makes the header's {promised}")
         else:
-            counts = f"as a clause each, the lines make {len(by_lines)}" + _against(promised)
+            counts = f"as a clause each, the lines make {len(by_lines)}"
+            if promised is not None:
+                counts += f", and the header says {promised}"
             options.tolerate(source, line, f"{fault} ({counts})", "reads each line as a clause")
         return by_lines
 
@@ -161,12 +164,8 @@ def _clauses(source: Source, options: ReadOptions, body: _Body) -> list[_Clause]
     return closed
 
 
-def _against(promised: int | None) -> str:
-    return "" if promised is None else f", and the header says {promised}"
-
-
-def _by_zeros(body: _Body) -> tuple[list[_Clause], _Clause | None]:
-    """The clauses that a 0 closes, and whatever is left after them."""
+def _split_at_zeros(body: _Body) -> tuple[list[_Clause], _Clause | None]:
+    """Return the clauses that end in a 0, and whatever is left after them."""
     closed: list[_Clause] = []
     literals: list[int] = []
     for line, numbers in body.lines:
@@ -179,31 +178,31 @@ def _by_zeros(body: _Body) -> tuple[list[_Clause], _Clause | None]:
     return closed, _Clause(body.lines[-1][0], literals) if literals else None
 
 
-def _by_lines(body: _Body) -> list[_Clause]:
-    """A clause for each line; none if a line has a 0 anywhere but after its literals."""
+def _split_at_lines(body: _Body) -> list[_Clause]:
+    """Return a clause for each line, or [] if a line has a 0 anywhere but after its literals."""
     lines = [(line, numbers) for line, numbers in body.lines if numbers]
     if any(0 in numbers[:-1] or not numbers[0] for _, numbers in lines):
         return []
     return [_Clause(line, [number for number in numbers if number]) for line, numbers in lines]
 
 
-def _goes_by_lines(
+def _lines_fit_better(
     by_lines: list[_Clause], closed: list[_Clause], unclosed: _Clause | None, promised: int | None
 ) -> bool:
-    """Whether a clause for each line fits the header better than a clause for each 0, or there is no 0 at all."""
+    """Return whether a clause for each line fits the header better than one for each 0, or there is no 0 at all."""
     by_zeros = len(closed) + (unclosed is not None)
     return len(by_lines) > by_zeros and (len(by_lines) == promised or (not closed and by_zeros != promised))
 
 
 def _are_run_together(closed: list[_Clause], by_lines: list[_Clause]) -> bool:
-    """Whether every clause that spans lines repeats a variable, as one that is merely wrapped would not."""
+    """Return whether every clause that spans lines repeats a variable, which a merely wrapped clause would not."""
     on_line = dict(by_lines)
     spanning = (literals for line, literals in closed if literals != on_line[line])
     return all(len(set(map(abs, literals))) < len(literals) for literals in spanning)
 
 
 def write(circuit: Circuit) -> Iterator[bytes]:
-    """Clauses that say that every output is true. The inputs are the first variables, and determine the others.
+    """Write clauses that make every output true. The inputs are the first variables, and determine the others.
 
     An asserted gate needs no variable unless it has a name, so a CNF comes out as its own clauses.
     """
@@ -229,4 +228,4 @@ def write(circuit: Circuit) -> Iterator[bytes]:
     lines += [f"c {name_comment(signed(literal), name)}" for name, literal in named.items()]
     lines.append(f"p cnf {len(kept)} {len(clauses)}")
     lines += [" ".join([*(str(signed(literal)) for literal in clause), "0"]) for clause in clauses]
-    yield "".join(f"{line}\n" for line in lines).encode(errors="replace")
+    yield encode_lines(lines)

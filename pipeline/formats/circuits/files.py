@@ -1,4 +1,4 @@
-"""Circuit files in any format."""
+"""Read and write circuits in any format, and unroll those that are sequential."""
 
 import os
 import re
@@ -40,6 +40,9 @@ WRITERS: dict[str, Callable[[Circuit], Iterator[bytes]]] = {
 }
 
 
+# Reading
+
+
 def read_circuit(
     path: PathLike,
     *,
@@ -50,8 +53,8 @@ def read_circuit(
 ) -> Circuit:
     """Read a file, standard input (`-`), or an infix formula given in place of a path.
 
-    The format is told from the content unless `format` names it. `lenient` reads on where the file may be cut short
-    or its header is wrong. A sequential circuit is unrolled over `frames` clock cycles. `top` names the Verilog
+    The format is detected from the content unless `format` names it. `lenient` accepts a file that may be cut short
+    or has a wrong header. A sequential circuit is unrolled over `frames` clock cycles. `top` names the Verilog
     module or BLIF model to read.
 
     >>> read_circuit("(a & b) | (~a & c)").inputs
@@ -59,6 +62,75 @@ def read_circuit(
     """
     options = ReadOptions(format, lenient, frames, top)
     return parse_circuit(circuit_source(path, format), options)
+
+
+def is_formula(path: PathLike, format: str | None) -> bool:
+    """Return whether an argument is an infix formula rather than the name of a file."""
+    if not isinstance(path, str) or path == "-" or os.path.exists(path):
+        return False
+    if format is not None:
+        return format == "formula"
+    could_be_path = re.search(r"[./]", re.sub(r"/\\|\\/", "", path)) or re.fullmatch(r"[\w-]+", path)
+    return not could_be_path and ("(" in path or formula.has_operator(path))
+
+
+def circuit_source(path: PathLike, format: str | None) -> Source:
+    """Return the content of a file, of standard input, or of a formula given in place of a path."""
+    if is_formula(path, format):
+        return Source(INLINE, os.fsencode(path))
+    if isinstance(path, str) and path.isidentifier() and not os.path.exists(path):
+        raise InputError(f"there is no file {path}; for a formula of one input, write '({path})'")
+    return read_source(path, MAX_CIRCUIT_BYTES)
+
+
+def parse_circuit(source: Source, options: ReadOptions) -> Circuit:
+    """Parse a source as `read_circuit` does a file."""
+    design = parse_design(source, options)
+    if isinstance(design, SequentialCircuit):
+        return unroll_design(source, design, options.frames, options.max_cells)
+    if options.frames is not None:
+        note_at(source, None, "the circuit has no flip-flops, so it is not unrolled")
+    return design
+
+
+def parse_design(source: Source, options: ReadOptions) -> Design:
+    """Parse a source, without unrolling it if it is sequential."""
+    source = strip_outer_fence(source)
+    with pause_gc():
+        return READERS[format_to_read(source, options.format)](source, options)
+
+
+def portable_verilog(source: Source, options: ReadOptions) -> Source:
+    """Translate Verilog to a netlist that reads the same without Yosys or included files, for any number of frames."""
+    return verilog.translate(strip_outer_fence(source), options)
+
+
+def unroll_design(
+    source: Source, design: SequentialCircuit, frames: int | None, max_cells: int | None = None
+) -> Circuit:
+    """Unroll a sequential circuit, after checking that the result will be within the limits."""
+    step = design.step
+    if design.flip_flops and frames is None:
+        count = f"{len(design.flip_flops):,} flip-flop(s) or latches"
+        raise source.error(None, f"the circuit is sequential, with {count}; --frames K unrolls it over K clock cycles")
+    per_frame = max(1, len(step.inputs) + len(step.gates), len(step.names), len(step.outputs) + len(design.bad))
+    if per_frame * (frames or 1) > MAX_SIGNALS:
+        most = MAX_SIGNALS // per_frame
+        raise LimitError(f"{source.name}: over {most:,} frames are past the limit of {MAX_SIGNALS:,} signals")
+    num_inputs = (frames or 1) * (len(step.inputs) - len(design.flip_flops) - (design.clock is not None))
+    if max_cells is not None and num_inputs > max_cells:
+        size = f"the board would have at least {num_inputs:,} cells, one for each input of each frame"
+        raise LimitError(f"{source.name}: {size}, past the limit of {max_cells:,}; --max-cells raises the limit")
+    if unset := design.without_reset:
+        inputs = f"so their starting values are inputs, such as {at_frame(unset[0], 0)}"
+        note_at(source, None, f"{len(unset):,} flip-flop(s) have no initial value, {inputs}")
+    if design.bad and step.outputs:
+        note_at(source, None, f"there are bad states, so the output is {BAD!r}; --assert can still name the file's own")
+    with pause_gc():
+        return unroll(design, frames)
+
+
+# Writing
 
 
 def write_circuit(circuit: Circuit, path: PathLike, *, format: str | None = None) -> None:
@@ -79,70 +151,9 @@ def write_circuit(circuit: Circuit, path: PathLike, *, format: str | None = None
 
 
 def output_format(path: PathLike, format: str | None) -> str:
+    """Return the format to write: `format` if given, or else the one that the suffix names."""
     chosen = format or CIRCUIT_SUFFIXES.get(suffix_of(path) or ".bench")
     if chosen is None or chosen not in WRITERS:
         suffixes = ", ".join(suffix for suffix, name in CIRCUIT_SUFFIXES.items() if name in WRITERS)
         raise InputError(f"{path}: a circuit can be written only as {', '.join(WRITERS)} ({suffixes})")
     return chosen
-
-
-def is_formula(path: PathLike, format: str | None) -> bool:
-    if not isinstance(path, str) or path == "-" or os.path.exists(path):
-        return False
-    if format is not None:
-        return format == "formula"
-    could_be_path = re.search(r"[./]", re.sub(r"/\\|\\/", "", path)) or re.fullmatch(r"[\w-]+", path)
-    return not could_be_path and ("(" in path or formula.has_operator(path))
-
-
-def circuit_source(path: PathLike, format: str | None) -> Source:
-    if is_formula(path, format):
-        return Source(INLINE, os.fsencode(path))
-    if isinstance(path, str) and path.isidentifier() and not os.path.exists(path):
-        raise InputError(f"there is no file {path}; for a formula of one input, write '({path})'")
-    return read_source(path, MAX_CIRCUIT_BYTES)
-
-
-def parse_design(source: Source, options: ReadOptions) -> Design:
-    """What the source holds, not yet unrolled."""
-    source = strip_outer_fence(source)
-    with pause_gc():
-        return READERS[format_to_read(source, options.format)](source, options)
-
-
-def portable_verilog(source: Source, options: ReadOptions) -> Source:
-    """Verilog as a netlist that reads the same with no Yosys and no other file at hand, for any number of frames."""
-    return verilog.translate(strip_outer_fence(source), options)
-
-
-def parse_circuit(source: Source, options: ReadOptions) -> Circuit:
-    design = parse_design(source, options)
-    if isinstance(design, SequentialCircuit):
-        return unroll_design(source, design, options.frames, options.max_cells)
-    if options.frames is not None:
-        note_at(source, None, "the circuit has no flip-flops, so it is not unrolled")
-    return design
-
-
-def unroll_design(
-    source: Source, design: SequentialCircuit, frames: int | None, max_cells: int | None = None
-) -> Circuit:
-    step = design.step
-    if design.flip_flops and frames is None:
-        count = f"{len(design.flip_flops):,} flip-flop(s) or latches"
-        raise source.error(None, f"the circuit is sequential, with {count}; --frames K unrolls it over K clock cycles")
-    per_frame = max(1, len(step.inputs) + len(step.gates), len(step.names), len(step.outputs) + len(design.bad))
-    if per_frame * (frames or 1) > MAX_SIGNALS:
-        most = MAX_SIGNALS // per_frame
-        raise LimitError(f"{source.name}: over {most:,} frames are past the limit of {MAX_SIGNALS:,} signals")
-    num_inputs = (frames or 1) * (len(step.inputs) - len(design.flip_flops) - (design.clock is not None))
-    if max_cells is not None and num_inputs > max_cells:
-        size = f"the board would have at least {num_inputs:,} cells, one for each input of each frame"
-        raise LimitError(f"{source.name}: {size}, past the limit of {max_cells:,}; --max-cells raises the limit")
-    if unset := design.without_reset:
-        inputs = f"so their starting values are inputs, such as {at_frame(unset[0], 0)}"
-        note_at(source, None, f"{len(unset):,} flip-flop(s) have no initial value, {inputs}")
-    if design.bad and step.outputs:
-        note_at(source, None, f"there are bad states, so the output is {BAD!r}; --assert can still name the file's own")
-    with pause_gc():
-        return unroll(design, frames)

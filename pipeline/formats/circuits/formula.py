@@ -1,7 +1,7 @@
-"""An infix formula such as `(a & b) | (~a & c)`. Its one output is `out`.
+"""An infix formula such as `(a & b) | (~a & c)`. Its only output is `out`.
 
-From tightest to loosest: NOT, AND, XOR, OR, implication (which groups to the right) and equivalence. A run of one
-operator is a single gate. Parentheses are kept on a list, not on Python's stack, so they may nest to any depth.
+The operators, from tightest to loosest, are NOT, AND, XOR, OR, implication (which groups to the right) and equivalence.
+A run of one operator becomes a single gate. The parser keeps its own stack, so parentheses may nest to any depth.
 """
 
 import re
@@ -27,11 +27,11 @@ _SPELLINGS = {
     ")": ")",
 }
 _KINDS = {spelling: kind for kind, spellings in _SPELLINGS.items() for spelling in spellings.split()}
-_ALSO_NAMES = ("implies", "iff")  # these words are operators only where an operator is due
+_ALSO_NAMES = ("implies", "iff")  # these words are operators only where an operator is expected
 _LEVELS = ("and", "xor", "or", "implies", "iff")
 _OPERANDS = ("name", "true", "false")
-_CELL = re.compile(r"[hfioxb0-9]+", re.I)  # what a board with bars between its cells has for names
-_GLANCE_BYTES, _GLANCE_TOKENS = 1 << 16, 200
+_CELL = re.compile(r"[hfioxb0-9]+", re.I)  # the cells of a row such as `H | 1 | F`, which would parse as a formula
+_DETECTION_BYTES, _DETECTION_TOKENS = 1 << 16, 200
 
 
 class _Token(NamedTuple):
@@ -43,19 +43,20 @@ class _Token(NamedTuple):
 
 @dataclass
 class _Group:
-    """The operands waiting at each level inside one pair of parentheses."""
+    """One pair of parentheses, with the operands that wait at each level of precedence."""
 
     negated: bool = False
     waiting: tuple[list[int], ...] = field(default_factory=lambda: tuple([] for _ in _LEVELS))
 
     def close(self, builder: Builder, value: int, levels: int) -> int:
+        """Join `value` with the operands that wait at the tightest `levels`, and return the result."""
         for op, operands in zip(_LEVELS[:levels], self.waiting, strict=False):
-            value = _joined(builder, op, operands, value) if operands else value
+            value = _join(builder, op, operands, value) if operands else value
             operands.clear()
         return value
 
 
-def _joined(builder: Builder, op: str, earlier: list[int], last: int) -> int:
+def _join(builder: Builder, op: str, earlier: list[int], last: int) -> int:
     if op == "implies":  # a -> b -> c is ~a | ~b | c
         return builder.gate("or", [*(builder.negate(premise) for premise in earlier), last])
     if op == "iff":  # each <-> is a negated XOR
@@ -67,30 +68,30 @@ def _tokens(text: str) -> Iterator[_Token]:
     kind = "("
     for number, line in enumerate(text.split("\n"), 1):
         for match in _TOKEN.finditer(line.partition("#")[0]):
-            spelling, operator_is_due = match[0].lower(), kind in (*_OPERANDS, ")")
+            spelling, expects_operator = match[0].lower(), kind in (*_OPERANDS, ")")
             kind = _KINDS.get(spelling, "name" if match[1] else "unknown")
-            if spelling in _ALSO_NAMES and not operator_is_due:
+            if spelling in _ALSO_NAMES and not expects_operator:
                 kind = "name"
             yield _Token(kind, match[0], number, match.start() + 1)
 
 
 def has_operator(text: str) -> bool:
-    return any(token.kind in (*_LEVELS, "not") for token in _tokens(text[:_GLANCE_BYTES]))
+    return any(token.kind in (*_LEVELS, "not") for token in _tokens(text[:_DETECTION_BYTES]))
 
 
 def looks_like_formula(source: Source) -> bool:
-    """Whether the start of the text is well formed, has an operator, and could not be a board."""
-    text = source.text[:_GLANCE_BYTES].decode(errors="ignore")
-    tokens = list(islice(_tokens(text), _GLANCE_TOKENS))
-    operator_is_due = False
+    """Return whether the start of the text is well formed, has an operator, and could not be a board."""
+    text = source.text[:_DETECTION_BYTES].decode(errors="ignore")
+    tokens = list(islice(_tokens(text), _DETECTION_TOKENS))
+    expects_operator = False
     for token in tokens:
-        if token.kind not in ((*_LEVELS, ")") if operator_is_due else (*_OPERANDS, "not", "(")):
+        if token.kind not in ((*_LEVELS, ")") if expects_operator else (*_OPERANDS, "not", "(")):
             return False
-        operator_is_due = token.kind in (*_OPERANDS, ")")
+        expects_operator = token.kind in (*_OPERANDS, ")")
     operators = {token.text for token in tokens if token.kind in (*_LEVELS, "not")}
     names = [token.text for token in tokens if token.kind == "name"]
-    is_ruled_row = operators <= {"|", "||"} and all(_CELL.fullmatch(name) for name in names)
-    return bool(operators and names) and not is_ruled_row
+    is_board_row = operators <= {"|", "||"} and all(_CELL.fullmatch(name) for name in names)
+    return bool(operators and names) and not is_board_row
 
 
 def read(source: Source, options: ReadOptions) -> Circuit:

@@ -1,6 +1,7 @@
-"""Named signals, defined in any order, put into a circuit.
+"""Signal names in circuit files: resolving them when reading, and choosing them when writing.
 
-Gates are built in the order of their definitions, each after whatever it reads. That order decides the board.
+A reader adds inputs, gates and outputs to a `Netlist` by name, in any order. The gates are then built in the order of
+their definitions, each after its operands. That order determines the board, so it must not change.
 """
 
 import re
@@ -14,10 +15,17 @@ from pipeline.model.circuit import MAX_SIGNALS, Builder, Circuit, unused_name
 from pipeline.model.network import Network
 from pipeline.model.sequential import Design, FlipFlop, SequentialCircuit
 
-Logic = Callable[[Builder, list[int]], int]
+Logic = Callable[[Builder, list[int]], int]  # builds a gate from its operands' signals, and returns its signal
+
+_NAME_COMMENT = re.compile(r"^(?:c )?sweeplab name (-?[0-9]{1,18}) (.*\S)", re.M)
+
+
+# Reading
 
 
 class Clocking(NamedTuple):
+    """The clock of a flip-flop, and the edge that triggers it."""
+
     signal: str
     rising: bool
 
@@ -30,7 +38,7 @@ class Undefined(NamedTuple):
     matters: bool
 
 
-class _Stored(NamedTuple):
+class _NamedFlipFlop(NamedTuple):
     line: int
     next: str
     reset: bool | None
@@ -38,29 +46,29 @@ class _Stored(NamedTuple):
 
 
 class Netlist:
-    """`constants` are names that a file may use without defining them."""
+    """A circuit whose signals still refer to each other by name. A file may use `constants` without defining them."""
 
     def __init__(self, source: Source, options: ReadOptions, constants: Mapping[str, bool] | None = None) -> None:
         self._source, self._options, self._constants = source, options, constants or {}
-        self._inputs: dict[str, int] = {}  # with their lines, as are the outputs
+        self._inputs: dict[str, int] = {}  # the line of each name, here and in `_outputs`
         self._outputs: dict[str, int] = {}
         self._dont_cares: dict[str, tuple[str, int]] = {}  # by output, the name of its don't-care and the line
         self._gates: dict[str, tuple[int, Sequence[str], Logic]] = {}
-        self._flip_flops: dict[str, _Stored] = {}
+        self._flip_flops: dict[str, _NamedFlipFlop] = {}
 
     def add_input(self, line: int, name: str) -> None:
-        self._claim(line, name)
+        self._check_new_name(line, name)
         self._inputs[name] = line
 
     def add_gate(self, line: int, name: str, operands: Sequence[str], logic: Logic) -> None:
-        self._claim(line, name)
+        self._check_new_name(line, name)
         self._gates[name] = line, tuple(operands), logic
 
     def add_flip_flop(
         self, line: int, name: str, next: str, reset: bool | None, clocking: Clocking | None = None
     ) -> None:
-        self._claim(line, name)
-        self._flip_flops[name] = _Stored(line, next, reset, clocking)
+        self._check_new_name(line, name)
+        self._flip_flops[name] = _NamedFlipFlop(line, next, reset, clocking)
 
     def add_output(self, line: int, name: str) -> None:
         self._outputs.setdefault(name, line)
@@ -76,17 +84,18 @@ class Netlist:
             return self._gates[name][0]
         return self._inputs[name] if name in self._inputs else self._flip_flops[name].line
 
-    def _claim(self, line: int, name: str) -> None:
+    def _check_new_name(self, line: int, name: str) -> None:
         if self.defines(name):
             raise self._source.error(line, f"{quote(name)} is already defined on line {self._line_of(name)}")
         if len(self._gates) + len(self._inputs) + len(self._flip_flops) >= MAX_SIGNALS:
             raise self._source.error(line, f"the circuit is past the limit of {MAX_SIGNALS:,} signals")
 
     def design(self) -> Design:
+        """Build the circuit, which is sequential if there are flip-flops."""
         try:
             return self._build()
-        except KeyError:  # Looking for undefined names only now saves a sound file a second pass.
-            self._settle_undefined()
+        except KeyError:  # Looking for undefined names only now spares a correct file a second pass.
+            self._handle_undefined()
             return self._build()
 
     def _build(self) -> Design:
@@ -116,7 +125,7 @@ class Netlist:
         return SequentialCircuit(step, flip_flops, clock=clock)
 
     def _build_with_operands(self, root: str, builder: Builder, signals: dict[str, int]) -> None:
-        """Depth first, on a list and not on Python's stack."""
+        """Build a gate after all that it depends on. The search keeps its own stack, so any depth will do."""
         pending, entered = [(root, False)], set()
         while pending:
             name, ready = pending.pop()
@@ -133,12 +142,12 @@ class Netlist:
             pending += [(operand, False) for operand in reversed(operands)]
 
     def _cycle_error(self, name: str, path: list[str]) -> Exception:
-        """Names a signal that the author knows, if the cycle has one: a tool's own names begin with $."""
+        """Report a cycle by a signal that the author named, if it has one. Names made by tools begin with $."""
         shown = next((member for member in path[path.index(name) :] if not member.startswith("$")), name)
         return self._source.error(self._line_of(shown), f"{quote(shown)} depends on itself: a cycle")
 
     def _clock(self, signals: Mapping[str, int]) -> int | None:
-        """The one input that clocks the flip-flops, if they name any. A frame can stand for no other scheme."""
+        """Return the input that clocks the flip-flops, if they name one. Only one clock and edge can be unrolled."""
         edge: tuple[int, bool] | None = None
         for name, (_, _, _, clocking) in self._flip_flops.items():
             if clocking is None:
@@ -153,7 +162,7 @@ class Netlist:
         return edge[0] if edge else None
 
     def _roots(self) -> Iterator[tuple[str, int]]:
-        """The names that outputs and flip-flops read, each with its line."""
+        """Yield the names that outputs and flip-flops read, each with its line."""
         yield from self._outputs.items()
         yield from self._dont_cares.values()
         for stored in self._flip_flops.values():
@@ -162,7 +171,7 @@ class Netlist:
                 yield stored.clocking.signal, stored.line
 
     def needed(self) -> set[str]:
-        """The names that an output or a flip-flop depends on."""
+        """Return the names that an output or a flip-flop depends on."""
         pending, found = [name for name, _ in self._roots()], set()
         while pending:
             if (name := pending.pop()) not in found:
@@ -180,34 +189,34 @@ class Netlist:
         return [Undefined(name, line, name in needed) for name, line in lines.items()]
 
     def drop_dependents(self, undefined: Iterable[Undefined]) -> None:
-        """Remove every gate that is computed from these names, which must not matter."""
+        """Remove every gate that depends on these names. No output or flip-flop may depend on them."""
         readers = defaultdict(list)
         for name, (_, operands, _) in self._gates.items():
             for operand in operands:
                 readers[operand].append(name)
-        pending = [one.name for one in undefined]
+        pending = [entry.name for entry in undefined]
         while pending:
             name = pending.pop()
             self._gates.pop(name, None)
             pending += readers.pop(name, ())
 
-    def _settle_undefined(self) -> None:
+    def _handle_undefined(self) -> None:
         missing = []
-        for one in self.undefined():
-            if one.name in self._constants:
-                self.add_gate(one.line, one.name, (), constant(self._constants[one.name]))
+        for entry in self.undefined():
+            if entry.name in self._constants:
+                self.add_gate(entry.line, entry.name, (), constant(self._constants[entry.name]))
             else:
-                missing.append(one)
-        if harmful := [one for one in missing if one.matters]:
-            self._options.tolerate(self._source, harmful[0].line, self._never_defined(harmful), "reads that as 0")
-            for one in harmful:
-                self.add_gate(one.line, one.name, (), constant(False))
-        if harmless := [one for one in missing if not one.matters]:
+                missing.append(entry)
+        if harmful := [entry for entry in missing if entry.matters]:
+            self._options.tolerate(self._source, harmful[0].line, self._describe_undefined(harmful), "reads that as 0")
+            for entry in harmful:
+                self.add_gate(entry.line, entry.name, (), constant(False))
+        if harmless := [entry for entry in missing if not entry.matters]:
             outcome = "no output depends on that, so the logic that reads it is left out"
-            note_at(self._source, harmless[0].line, f"{self._never_defined(harmless)}; {outcome}")
+            note_at(self._source, harmless[0].line, f"{self._describe_undefined(harmless)}; {outcome}")
             self.drop_dependents(harmless)
 
-    def _never_defined(self, missing: Sequence[Undefined]) -> str:
+    def _describe_undefined(self, missing: Sequence[Undefined]) -> str:
         name = missing[0].name
         others = f" (nor are {len(missing) - 1:,} more)" if len(missing) > 1 else ""
         defined = (*self._inputs, *self._flip_flops, *self._gates)
@@ -222,13 +231,13 @@ def _is_data(signal: int, step: Circuit, flip_flops: Sequence[FlipFlop]) -> bool
 
 
 def product(builder: Builder, operands: Sequence[int], cube: str) -> int:
-    """True where the cube, a string of 0, 1 and -, matches the operands."""
+    """Build the AND that is true where `cube`, a string of 0, 1 and -, matches the operands."""
     marks = zip(operands, cube, strict=True)
     return builder.combine("and", [builder.negate(operand, mark == "0") for operand, mark in marks if mark != "-"])
 
 
 def cover(cubes: Sequence[str], value: bool = True) -> Logic:
-    """A function that has `value` exactly where some cube matches its operands."""
+    """Return the logic of a gate that has `value` exactly where some cube matches its operands."""
 
     def logic(builder: Builder, operands: list[int]) -> int:
         return builder.negate(builder.combine("or", [product(builder, operands, cube) for cube in cubes]), not value)
@@ -243,41 +252,45 @@ def constant(value: bool) -> Logic:
 BUFFER = cover(["1"])
 
 
-# Names for the signals of a circuit that is being written.
+# Writing
 
 
 @dataclass(frozen=True)
 class Nets:
-    """`signals` has a name for every signal. `aliases` are the further names, each with the one that it repeats."""
+    """The names in a file that is being written.
+
+    `signals` has a name for every signal. Each of `aliases` pairs a further name with the name that it repeats.
+    """
 
     signals: list[str]
     outputs: list[str]
     aliases: list[tuple[str, str]]
     taken: set[str]
 
-    def fresh(self, wish: str) -> str:
-        name = unused_name(wish, self.taken)
+    def reserve(self, wanted: str) -> str:
+        """Take this name, or a variant of it if it is taken already."""
+        name = unused_name(wanted, self.taken)
         self.taken.add(name)
         return name
 
 
 def name_nets(circuit: Circuit, format: str, forbidden: str) -> Nets:
-    """A name that has a match of the pattern `forbidden`, or that is taken, is changed, with a note."""
+    """Name every signal. A name that matches the pattern `forbidden`, or is taken, is changed, with a note."""
     nets, pattern = Nets([], [], [], set()), re.compile(forbidden)
     changed = []
 
-    def claim(wish: str) -> str:
-        name = nets.fresh(pattern.sub("_", wish) or "_")
-        if name != wish:
-            changed.append((wish, name))
+    def reserve_legal(wanted: str) -> str:
+        name = nets.reserve(pattern.sub("_", wanted) or "_")
+        if name != wanted:
+            changed.append((wanted, name))
         return name
 
-    own = {signal: claim(name) for signal, name in enumerate(circuit.inputs)}
+    own = {signal: reserve_legal(name) for signal, name in enumerate(circuit.inputs)}
 
-    def attach(wish: str, signal: int) -> str:
-        if signal < len(circuit.inputs) and wish == circuit.inputs[signal]:
+    def attach(wanted: str, signal: int) -> str:
+        if signal < len(circuit.inputs) and wanted == circuit.inputs[signal]:
             return own[signal]
-        name = claim(wish)
+        name = reserve_legal(wanted)
         if own.setdefault(signal, name) != name:
             nets.aliases.append((name, own[signal]))
         return name
@@ -286,19 +299,25 @@ def name_nets(circuit: Circuit, format: str, forbidden: str) -> Nets:
     for name, signal in circuit.names.items():
         attach(name, signal)
     every_signal = range(len(circuit.inputs) + len(circuit.gates))
-    nets.signals.extend(own.get(signal) or nets.fresh(f"g{signal}") for signal in every_signal)
+    nets.signals.extend(own.get(signal) or nets.reserve(f"g{signal}") for signal in every_signal)
     if changed:
-        wish, name = changed[0]
-        note(f"the {format} format cannot hold some of the circuit's names, so they were changed: {wish!r} is {name!r}")
+        wanted, name = changed[0]
+        note(
+            f"the {format} format cannot hold some of the circuit's names, so they were changed: {wanted!r} is {name!r}"
+        )
     return nets
 
 
-# What AIGER and DIMACS share on the way out: literals for a circuit's signals, and comments that name them.
-#
-# Neither format has a place for an internal name, so each goes in a comment: `sweeplab name LITERAL NAME`.
+def one_line(name: str) -> str:
+    return re.sub(r"[\x00-\x1f\x85]", "_", name).strip() or "_"
 
 
-_COMMENT = re.compile(r"^(?:c )?sweeplab name (-?[0-9]{1,18}) (.*\S)", re.M)
+def encode_lines(lines: Iterable[object]) -> bytes:
+    """Return the lines as UTF-8. A name from Python may hold a lone surrogate, which becomes `?`."""
+    return "".join(f"{line}\n" for line in lines).encode(errors="replace")
+
+
+# AIGER and DIMACS have no place for internal names, so each goes in a comment: `sweeplab name LITERAL NAME`.
 
 
 def name_comment(literal: int, name: str) -> str:
@@ -306,15 +325,12 @@ def name_comment(literal: int, name: str) -> str:
 
 
 def named_literals(comments: str) -> Iterator[tuple[str, int]]:
-    return ((found[2], int(found[1])) for found in _COMMENT.finditer(comments))
-
-
-def one_line(name: str) -> str:
-    return re.sub(r"[\x00-\x1f\x85]", "_", name).strip() or "_"
+    """Yield the name and the literal of each `sweeplab name` comment."""
+    return ((found[2], int(found[1])) for found in _NAME_COMMENT.finditer(comments))
 
 
 def with_names(circuit: Circuit, named: dict[str, tuple[int, bool]]) -> Circuit:
-    """Each name is given a signal and whether it is that signal's negation. The names of ports are left out."""
+    """Add internal names to a circuit, except those of ports. Each maps to a signal and whether it is negated."""
     builder, ports = Builder(circuit.inputs), {*circuit.inputs, *circuit.outputs}
     builder.gates += circuit.gates
     names = {name: builder.negate(*target) for name, target in named.items() if name not in ports}
@@ -322,6 +338,6 @@ def with_names(circuit: Circuit, named: dict[str, tuple[int, bool]]) -> Circuit:
 
 
 def network_with_names(circuit: Circuit) -> tuple[Network, dict[str, int]]:
-    """The folded circuit, and the literal behind each internal name."""
+    """Return the circuit as a network, and the literal of each internal name."""
     network, literal_at = Network._with_literals(circuit)
     return network, {name: literal_at[signal] for name, signal in circuit.names.items()}

@@ -33,19 +33,19 @@ class _Table:
         return len(self.labels[keyword]) < self.sizes[_LABELS[keyword]]
 
     def names(self, keyword: str, letter: str) -> list[str]:
-        """Unlabelled ports get the names that ABC gives them."""
+        """Return the names of the inputs or the outputs. Unlabelled ports get the names that ABC gives them."""
         count = self.sizes[_LABELS[keyword]]
         digits = len(str(count - 1))
         return self.labels.get(keyword) or [f"{letter}{index:0{digits}}" for index in range(count)]
 
 
 def read(source: Source, options: ReadOptions) -> Circuit:
-    table = _table(source, options)
+    table = _parse_table(source, options)
     inputs, outputs = table.names(".ilb", "x"), table.names(".ob", "z")
     builder = Builder(inputs)
 
     def sums(marks: str, negated: bool = False) -> dict[str, int]:
-        """For each output, the OR of the cubes that give it one of these marks."""
+        """Build, for each output, the OR of the cubes that give it one of these marks."""
         terms: dict[str, list[int]] = {name: [] for name in outputs}
         for row in table.rows:
             if members := [name for name, mark in zip(outputs, row[len(inputs) :], strict=True) if mark in marks]:
@@ -69,7 +69,7 @@ def read(source: Source, options: ReadOptions) -> Circuit:
     return builder.finish(values, dont_cares=dont_cares)
 
 
-def _table(source: Source, options: ReadOptions) -> _Table:
+def _parse_table(source: Source, options: ReadOptions) -> _Table:
     table, row, number = _Table(), "", None
     labelling: str | None = None  # .ilb or .ob, while its names run on over further lines
     for number, line in source.lines("#"):
@@ -80,12 +80,12 @@ def _table(source: Source, options: ReadOptions) -> _Table:
             if row:
                 raise source.error(number, "the cube above is incomplete")
             keyword, *words = line.removesuffix("\\").replace(",", " ").split()
-            _obey(source, number, table, keyword.lower(), words)
+            _apply_keyword(source, number, table, keyword.lower(), words)
             labelling = keyword.lower() if keyword.lower() in _LABELS else None
         elif labelling and table.lacks_names(labelling) and line.translate(_SYNONYMS).strip("01-~"):
             table.labels[labelling] += line.removesuffix("\\").split()
         elif table.sizes:  # anything above the sizes is a title
-            row, labelling = _extended(source, number, table, row, line), None
+            row, labelling = _extend_cube(source, number, table, row, line), None
             if len(row) == table.sizes[".i"] + table.sizes[".o"]:
                 table.rows.append(row)
                 row = ""
@@ -100,7 +100,7 @@ def _table(source: Source, options: ReadOptions) -> _Table:
     return table
 
 
-def _obey(source: Source, line: int, table: _Table, keyword: str, words: list[str]) -> None:
+def _apply_keyword(source: Source, line: int, table: _Table, keyword: str, words: list[str]) -> None:
     if keyword in _SIZES:
         if keyword in table.sizes or len(words) != 1:
             raise source.error(line, f"expected {keyword} once, with {_SIZES[keyword]}")
@@ -123,8 +123,8 @@ def _obey(source: Source, line: int, table: _Table, keyword: str, words: list[st
         raise source.error(line, f"{quote(keyword)} is not a PLA keyword that sweeplab knows")
 
 
-def _extended(source: Source, line: int, table: _Table, row: str, text: str) -> str:
-    """A cube may run over several lines."""
+def _extend_cube(source: Source, line: int, table: _Table, row: str, text: str) -> str:
+    """Append a line's marks to `row`, since a cube may span several lines."""
     if not table.sizes.keys() >= {".i", ".o"}:
         raise source.error(line, "a cube comes before .i and .o")
     inputs, outputs = table.sizes[".i"], table.sizes[".o"]

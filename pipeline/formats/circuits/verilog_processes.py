@@ -1,4 +1,4 @@
-"""Checks that a design's blocks mean to a simulator what they mean to Yosys.
+"""Check that a design's `always` blocks mean the same to a simulator as to Yosys.
 
 Yosys reads a block without a clock as logic that follows everything it reads, and updates all registers at once. A
 simulator runs a block only when its sensitivity list says so, and runs the blocks of one clock edge in any order. The
@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from pipeline.formats.circuits.verilog_text import BLOCK_ATTRIBUTE, LIST_ATTRIBUTE, Block, VerilogText, local_name
 from pipeline.formats.io import ReadOptions, quote
 
-Node = tuple[str, int]  # a bit of a wire, or with the index 0 a whole memory, cell, condition or process
+Node = tuple[str, int]  # a bit of a wire; with index 0, also a whole memory, cell, condition or process
 _Edges = Mapping[Node, list[Node]]
 
 _CONSTANT: Node = ("$constant", 0)
@@ -29,19 +29,20 @@ _UNUSED_WRITE = re.compile(r"\$memwr\$|\$mem2reg_wr\$")  # Yosys gives a disable
 
 @dataclass
 class _Process:
-    node: Node  # stands for all that it stores on a clock edge
+    node: Node  # stands for everything that the process stores on a clock edge
     block: Block | None  # None for the processes that Yosys makes of function calls and `initial` blocks
     clock: Node | None = None
     updates: dict[Node, Node] = field(default_factory=dict)  # the bits of variables, and their new values
-    listed: list[Node] = field(default_factory=list)
+    listed: list[Node] = field(default_factory=list)  # the bits in its sensitivity list
 
     @property
     def at(self) -> int | None:
+        """The index of the block's first token, for messages."""
         return self.block.span.start if self.block else None
 
 
 class _Graph:
-    """What each bit of a flattened module is computed from."""
+    """The dependencies in a flattened module: what each bit is computed from."""
 
     def __init__(self, rtlil: str, blocks: list[Block]) -> None:
         self.operands: dict[Node, list[Node]] = defaultdict(list)  # within one clock cycle
@@ -49,7 +50,7 @@ class _Graph:
         self.inputs: set[str] = set()
         self.sizes: dict[str, int] = {}  # the widths of wires, and the numbers of words of memories
         self.processes: list[_Process] = []
-        self.tests: dict[Node, int | None] = {}  # the conditions of `if`, `case` and `===`, with their blocks' places
+        self.tests: dict[Node, int | None] = {}  # the conditions of `if`, `case` and `===`, with their blocks' tokens
         self._blocks = blocks
         self._attributes: dict[str, str] = {}
         self._lines = self._statements(rtlil)
@@ -70,7 +71,7 @@ class _Graph:
                 self.readers[operand].append(node)
 
     def _statements(self, rtlil: str) -> Iterator[list[str]]:
-        """The words of each line. `_attributes` holds those that stand above the line that was given last."""
+        """Yield the words of each line. `_attributes` holds the attributes that stand above the latest one."""
         for words in filter(None, map(str.split, rtlil.splitlines())):
             if words[0] == "attribute":
                 self._attributes[words[1].removeprefix("\\")] = words[2]
@@ -79,7 +80,7 @@ class _Graph:
                 self._attributes = {}
 
     def _signals(self, words: list[str]) -> list[list[Node]]:
-        """The signals in a line, each from its highest bit: `\\a [3:2]`, `2'1x`, `5`, or several within `{ }`."""
+        """Parse signals into their bits, highest first: `\\a [3:2]`, `2'1x`, `5`, or several within `{ }`."""
         signals: list[list[Node]] = []
         starts = []
         for word in words:
@@ -120,7 +121,7 @@ class _Graph:
             elif words[0] in ("\\A", "\\B", "\\S", "\\ADDR"):
                 bits = self._signals(words[1:])[0]
                 is_variable_b = words[0] == "\\B" and set(bits) != {_CONSTANT}
-                self.operands[node] += [*bits, _DONT_CARE] if is_variable_b and _is_partial(kind, parameters) else bits
+                self.operands[node] += [*bits, _DONT_CARE] if is_variable_b and _may_give_x(kind, parameters) else bits
         if kind in ("$eqx", "$nex"):
             self.tests[node] = None
         elif kind.startswith("$memrd"):
@@ -171,8 +172,8 @@ class _Graph:
                     break
 
 
-def _is_partial(kind: str, parameters: Mapping[str, str]) -> bool:
-    """Whether a cell gives x for some value of its second operand."""
+def _may_give_x(kind: str, parameters: Mapping[str, str]) -> bool:
+    """Return whether a cell gives x for some value of its second operand."""
     if kind != "$shiftx":
         return kind in _DIVISIONS
     word, index, part = (int(parameters[f"{port}_WIDTH"]) for port in "ABY")
@@ -183,8 +184,8 @@ def _is_named(node: Node) -> bool:
     return node[0].startswith("\\")
 
 
-def _reached(starts: Iterable[Node], *edges: _Edges, stop: Callable[[Node], bool] = lambda _: False) -> set[Node]:
-    """The nodes that can be reached from `starts`, themselves included, without going on from one that is a `stop`."""
+def _reachable(starts: Iterable[Node], *edges: _Edges, stop: Callable[[Node], bool] = lambda _: False) -> set[Node]:
+    """Return `starts` and the nodes that they reach. The search does not continue past a node where `stop` holds."""
     pending, found = list(starts), set()
     while pending:
         if (node := pending.pop()) not in found:
@@ -194,25 +195,26 @@ def _reached(starts: Iterable[Node], *edges: _Edges, stop: Callable[[Node], bool
     return found
 
 
-def _shown(node: Node) -> str:
+def _quote_name(node: Node) -> str:
     return quote(node[0].removeprefix("\\"))
 
 
 def check_processes(text: VerilogText, rtlil: str, options: ReadOptions, has_undefined: bool) -> bool:
-    """`has_undefined` says that an x is still in the netlist after Yosys has folded its constants.
+    """Run all checks, and return whether the netlist may hold an x that comes from the design itself.
 
-    Returns whether that x may be the design's own. Yosys also writes one for the default of a `case` that needs none.
+    `has_undefined` says that an x remains in the netlist after Yosys has folded its constants. That alone proves
+    nothing, since Yosys also writes one for the default of a `case` that needs none.
     """
-    checks = _Checks(text, _Graph(rtlil, text.blocks), options)
+    checks = _ProcessChecker(text, _Graph(rtlil, text.blocks), options)
     checks.check_logic()
     checks.check_races()
     checks.check_clock()
-    origins = checks.undefined_values() if has_undefined else {}
+    origins = checks.undefined_origins() if has_undefined else {}
     checks.check_tests({_DONT_CARE: "a division by 0, or an index that is wider than its vector needs"} | origins)
     return bool(origins)
 
 
-class _Checks:
+class _ProcessChecker:
     def __init__(self, text: VerilogText, graph: _Graph, options: ReadOptions) -> None:
         self._text, self._graph, self._options = text, graph, options
         self._clocked = {process.node: process for process in graph.processes if process.clock}
@@ -221,20 +223,20 @@ class _Checks:
     def _refuse(self, at: int | None, fault: str) -> None:
         self._text.tolerate(self._options, at, fault, "reads it as a synthesis tool does")
 
-    def _reads(self, values: Iterable[Node]) -> set[Node]:
-        """The bits of the design's own signals that these are computed from directly."""
-        return set(filter(_is_named, _reached(values, self._graph.operands, stop=_is_named)))
+    def _named_operands(self, values: Iterable[Node]) -> set[Node]:
+        """Return the bits of the design's own signals that these values are directly computed from."""
+        return set(filter(_is_named, _reachable(values, self._graph.operands, stop=_is_named)))
 
     def check_logic(self) -> None:
-        """A block without a clock must run again whenever something that it reads changes."""
+        """Check that a block without a clock runs again whenever something that it reads changes."""
         graph, calls = self._graph, self._text.function_calls()
         signals = {local_name(name) for name in graph.sizes if name.startswith("\\")}
         inputs = [(name, index) for name in graph.inputs for index in range(graph.sizes[name])]
-        varying = _reached([*inputs, *self._registers], graph.readers)
+        varying = _reachable([*inputs, *self._registers], graph.readers)
         for process in graph.processes:
             if process.clock:
                 continue
-            reads = self._reads(process.updates.values()) & varying
+            reads = self._named_operands(process.updates.values()) & varying
             reads = {bit for bit in reads if bit not in process.updates or self._feeds_another(bit, process)}
             if process.block:
                 self._check_block(process, process.block, sorted(reads), signals)
@@ -245,35 +247,37 @@ class _Checks:
                     self._refuse_hidden_read(at, min(missing))
 
     def _feeds_another(self, bit: Node, process: _Process) -> bool:
-        """A bit whose old value only reaches its own new value is a latch or a cycle, which the netlist will show."""
+        """Return whether the bit's old value affects another bit that the process assigns.
+
+        If it affects only its own new value, it is a latch or a cycle, which the netlist will show.
+        """
         readers = self._graph.readers
         return any(
-            other in process.updates and other != bit for other in _reached(readers[bit], readers, stop=_is_named)
+            other in process.updates and other != bit for other in _reachable(readers[bit], readers, stop=_is_named)
         )
 
     def _check_block(self, process: _Process, block: Block, reads: list[Node], signals: set[str]) -> None:
         if early := [bit for bit in reads if bit in process.updates and local_name(bit[0]) not in block.nonblocking]:
-            fault = f"this block reads {_shown(early[0])} before it assigns it, so a simulator uses the old value"
+            fault = f"this block reads {_quote_name(early[0])} before it assigns it, so a simulator uses the old value"
             self._refuse(process.at, fault)
         elif block.events is not None:
-            if missing := sorted(set(reads) - self._reads(process.listed)):
-                fault = f"this block reads {_shown(missing[0])}, which its sensitivity list leaves out"
+            if missing := sorted(set(reads) - self._named_operands(process.listed)):
+                fault = f"this block reads {_quote_name(missing[0])}, which its sensitivity list leaves out"
                 self._refuse(process.at, f"{fault}, so a simulator keeps old values; write always @*")
         elif block.keyword == "always":
             written = {local_name(name) for name, _ in process.updates}
             if hidden := sorted({local_name(name) for name, _ in reads} - block.names):
                 self._refuse_hidden_read(process.at, hidden[0])
             elif written & block.names and not reads and block.names & signals <= written:
-                self._refuse(
-                    process.at, "this always @* block reads no signal, so a simulator never runs it; use assign"
-                )
+                fault = "this always @* block reads no signal, so a simulator never runs it; use assign"
+                self._refuse(process.at, fault)
 
     def _refuse_hidden_read(self, at: int | None, name: str) -> None:
         fault = f"a function or task that is called here reads {quote(name)}, which is not one of its arguments"
         self._refuse(at, f"{fault}, so a simulator does not call it again when that changes")
 
     def check_races(self) -> None:
-        """A register that is assigned with `=` changes while the other blocks of that clock edge are still to run."""
+        """Check that no clocked block reads a register that another assigns with `=`, since either may run first."""
         for process in self._clocked.values():
             nonblocking = process.block.nonblocking if process.block else set()
             variables = defaultdict(list)
@@ -281,39 +285,40 @@ class _Checks:
                 if local_name(bit[0]) not in nonblocking:
                     variables[bit[0]].append(bit)
             for bits in variables.values():
-                if self._clocked.keys() & _reached(bits, self._graph.readers) - {process.node}:
-                    fault = f"this block assigns {_shown(bits[0])} with =, and another clocked block reads it"
+                if self._clocked.keys() & _reachable(bits, self._graph.readers) - {process.node}:
+                    fault = f"this block assigns {_quote_name(bits[0])} with =, and another clocked block reads it"
                     self._refuse(process.at, f"{fault}, which is a race in a simulator; assign it with <=")
 
     def check_clock(self) -> None:
-        """Several clocks, or one that is not an input, are refused when the netlist is read."""
+        """Check that the clock has no delay and is not stored as data. `Netlist` checks that it is one input."""
         graph, delayed = self._graph, self._text.delayed_nets()
-        tree = _reached([process.clock for process in self._clocked.values() if process.clock], graph.operands)
+        tree = _reachable([process.clock for process in self._clocked.values() if process.clock], graph.operands)
         for bit in sorted(filter(_is_named, tree)):
             if graph.operands.get(bit) and local_name(bit[0]) in delayed:
-                fault = f"the clock {_shown(bit)} has a delay (#), so its registers may store the values after the edge"
+                name = _quote_name(bit)
+                fault = f"the clock {name} has a delay (#), so its registers may store the values after the edge"
                 self._refuse(delayed[local_name(bit[0])], fault)
         origins = [bit for bit in tree if not graph.operands.get(bit)]
         if len(origins) == 1 and origins[0][0] in graph.inputs:
-            for node in sorted(self._clocked.keys() & _reached(origins, graph.readers)):
-                fault = f"this block stores a value that depends on its own clock {_shown(origins[0])}"
+            for node in sorted(self._clocked.keys() & _reachable(origins, graph.readers)):
+                fault = f"this block stores a value that depends on its own clock {_quote_name(origins[0])}"
                 self._refuse(self._clocked[node].at, f"{fault}, which a simulator reads as it is after the edge")
 
-    def undefined_values(self) -> dict[Node, str]:
-        """The places where an x can arise, each with its description."""
+    def undefined_origins(self) -> dict[Node, str]:
+        """Return the places where an x can arise, each with its description."""
         graph = self._graph
         never_set = [bit for bit in graph.readers if bit not in graph.operands and bit not in self._registers]
         named = [bit for bit in never_set if _is_named(bit) and bit[0] not in graph.inputs]
-        origins = {bit: f"an unset part of {_shown(bit)}" for bit in named}
+        origins = {bit: f"an unset part of {_quote_name(bit)}" for bit in named}
         if _UNDEFINED in graph.readers or _UNDEFINED in graph.stored:
             origins[_UNDEFINED] = "an x in the source, or an address past the end of a memory"
         return origins
 
     def check_tests(self, origins: Mapping[Node, str]) -> None:
-        """An x in data may stand for either value. But a simulator takes `else` for both `if (x)` and `if (!x)`."""
+        """Check that no condition can be x, for which a simulator takes `else` in both `if (x)` and `if (!x)`."""
         graph = self._graph
         for cause in dict.fromkeys(origins.values()):
             starts = [origin for origin in origins if origins[origin] == cause]
-            if tests := graph.tests.keys() & _reached(starts, graph.readers, graph.stored):
+            if tests := graph.tests.keys() & _reachable(starts, graph.readers, graph.stored):
                 fault = "an if, a case or === may test an undefined value, which a simulator takes for neither 0 nor 1"
                 self._refuse(graph.tests[min(tests)], f"{fault} (it could come from {cause})")

@@ -1,15 +1,14 @@
-// All that the reader can change, and the ways to change it. Whatever shows some of it listens for one of three topics:
-// "inputs", "focus" (the cell and the bus that are picked) and "view".
+// The state of the page, and its copy in the page's address.
 
-import { Board } from "./board.js";
-import { Circuit } from "./circuit.js";
-import { signalOf } from "./gates.js";
-import { DARK, lightOf } from "./lighting.js";
-import { Risks } from "./risks.js";
-import { View } from "./view.js";
-import { CONSTANT_WIRE, NONE, Wiring } from "./wiring.js";
+import { Board, View } from "./board.js";
+import { Circuit, CONSTANT_WIRE, findLitCells, NONE, NOTHING_LIT, signalOf, Wiring } from "./circuit.js";
+import { Risks } from "./reports.js";
 
-const REACH = 3; // cells from a clue to the wire that it is said to be beside
+// --- The state ---
+//
+// Code that displays it listens for one of three topics: "inputs", "focus" (the chosen cell and bus) and "view".
+
+const REACH = 3; // the most cells between a clue and the wire that is reported as nearest
 
 export class Session {
   inputs = null; // these three stay null on a page without controls
@@ -18,13 +17,13 @@ export class Session {
   cursor = null;
   hovered = null;
   chosen = null;
-  light = DARK;
+  light = NOTHING_LIT;
   isTinted = true;
   #listeners = { inputs: [], focus: [], view: [] };
 
   constructor({ board, risks, circuit, shown, look, id }) {
     Object.assign(this, { shown, look, id, board: new Board(board), controls: circuit?.controls });
-    this.view = new View(this.board, () => this.#tell("view"));
+    this.view = new View(this.board, () => this.#emit("view"));
     this.risks = risks && new Risks(risks);
     this.circuit = circuit && new Circuit(circuit);
     this.wiring = circuit && new Wiring(circuit.wiring, this.board, this.circuit);
@@ -34,7 +33,7 @@ export class Session {
     for (const topic of topics) this.#listeners[topic].push(listener);
   }
 
-  #tell(topic) {
+  #emit(topic) {
     for (const listener of this.#listeners[topic]) listener();
   }
 
@@ -44,7 +43,7 @@ export class Session {
     this.wireValues = this.wiring.evaluate(this.inputs);
     this.board.layMines((put) => this.wiring.lay(this.wireValues, put));
     this.failures = this.board.failures;
-    this.#tell("inputs");
+    this.#emit("inputs");
   }
 
   toggle(input) {
@@ -57,7 +56,7 @@ export class Session {
 
   setTinted(isTinted) {
     this.isTinted = isTinted;
-    this.#tell("view");
+    this.#emit("view");
   }
 
   siteNear(index) {
@@ -67,12 +66,12 @@ export class Session {
   hover(index) {
     if (index === this.hovered) return;
     this.hovered = index;
-    this.#tell("focus");
+    this.#emit("focus");
   }
 
   setCursor(index) {
     Object.assign(this, { cursor: index, hovered: null });
-    this.#tell("focus");
+    this.#emit("focus");
   }
 
   /** Puts the cursor on a cell, or on none, and lights that cell's wire. */
@@ -96,7 +95,7 @@ export class Session {
 
   #light(bus) {
     this.chosen = bus;
-    this.light = bus ? lightOf(bus, this.circuit, this.wiring) : DARK;
+    this.light = bus ? findLitCells(bus, this.circuit, this.wiring) : NOTHING_LIT;
   }
 
   /** Lights a bus, and brings it into sight. */
@@ -118,7 +117,7 @@ export class Session {
     this.setCursor(index);
   }
 
-  /** To the next failure, or on a page with chances to the next safest guess. */
+  /** Goes to the next failure or, on a page with chances, to the next safest guess. */
   goToNext() {
     const stops = this.failures ?? this.risks?.safestCells ?? [];
     if (stops.length) this.goTo(stops.find((index) => index > (this.cursor ?? -1)) ?? stops[0]);
@@ -128,4 +127,61 @@ export class Session {
     const point = this.cursor === null ? null : this.view.pointOf(this.cursor);
     this.view.zoom(factor, point && this.view.shows(point) ? point : undefined);
   }
+}
+
+// --- The address ---
+//
+// The inputs and the view are kept after the # of the URL, so that they survive a reload and can be shared.
+
+const VIEW_DELAY_MS = 150; // browsers refuse to change the address at every frame of a drag
+
+function formatHash({ id, inputs, view }) {
+  const fields = [`board=${id}`];
+  if (inputs) fields.push(`inputs=${inputs.join("")}`);
+  const { row, col } = view.middle;
+  if (!view.isFitted) fields.push(`view=${row.toFixed(3)},${col.toFixed(3)},${view.size.toPrecision(8)}`);
+  return `#${fields.join("&")}`;
+}
+
+/** What the address holds for this board: its `inputs` and `view`, each null if it is absent or makes no sense. */
+function parseHash({ id, controls }, hash) {
+  const fields = new URLSearchParams(hash.slice(1));
+  const field = (name) => (fields.get("board") === id && fields.get(name)) || "";
+  const bits = field("inputs");
+  const view = field("view").split(",").map(Number);
+  return {
+    inputs: /^[01]+$/.test(bits) && bits.length === controls?.start.length ? Array.from(bits, Number) : null,
+    view: view.length === 3 && view.every(Number.isFinite) && view[2] > 0 ? view : null,
+  };
+}
+
+/** Sets the first inputs and view, and from then on keeps the address up to date. */
+export function startAddress(session) {
+  let timer = 0;
+
+  function restore(hash) {
+    const { inputs, view } = parseHash(session, hash);
+    if (session.controls) session.setInputs(inputs ?? session.controls.start);
+    if (view) session.view.centre(...view);
+    else session.view.fit();
+  }
+
+  function save() {
+    clearTimeout(timer);
+    timer = 0;
+    try {
+      history.replaceState(null, "", formatHash(session));
+    } catch {
+      // A notebook's frame has no address of its own.
+    }
+  }
+
+  restore(location.hash);
+  addEventListener("hashchange", ({ newURL }) => restore(new URL(newURL).hash)); // a save may have come in between
+  session.on(["inputs"], save);
+  session.on(["view"], () => {
+    clearTimeout(timer);
+    timer = setTimeout(save, VIEW_DELAY_MS);
+  });
+  for (const end of ["pointerup", "click", "keyup"]) addEventListener(end, () => timer && save());
 }

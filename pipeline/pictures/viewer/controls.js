@@ -1,6 +1,10 @@
-// The keyboard. Its keys work wherever the focus is, except in a text field. page.html lists them.
+// The keyboard, the mouse and touch.
 
-import { byId } from "./dom.js";
+import { byId } from "./reports.js";
+
+// --- The keyboard ---
+//
+// Keys work wherever the focus is, except in a text field. page.html lists them.
 
 export const ZOOM_STEP = 1.5;
 const PAN_SHARE = 1 / 4; // of the canvas
@@ -53,8 +57,8 @@ export function startKeys(session) {
   document.addEventListener("keydown", (event) => {
     // Many keyboards type [ and ] with AltGr, which comes as Ctrl and Alt together, or with Alt.
     const isBracket = event.altKey && "[]".includes(event.key);
-    const isBrowsers = (event.ctrlKey || event.metaKey || event.altKey) && !isBracket;
-    const action = isBrowsers || event.defaultPrevented || byId("keys").open ? null : actionFor(event);
+    const isBrowserShortcut = (event.ctrlKey || event.metaKey || event.altKey) && !isBracket;
+    const action = isBrowserShortcut || event.defaultPrevented || byId("keys").open ? null : actionFor(event);
     if (!action) return;
     event.preventDefault();
     action();
@@ -83,5 +87,59 @@ export function makeOneTabStop(list) {
     const row = event.target.closest(".list > *");
     const next = down > 0 ? row.nextElementSibling : row.previousElementSibling;
     (next?.querySelector("input, button") ?? next)?.focus();
+  };
+}
+
+// --- Pointers on the canvas ---
+//
+// One pointer drags and two pinch. One that lifts where it came down picks a cell.
+
+const MAX_TAP_TRAVEL = 6; // pixels
+const WHEEL_PER_E = { pixels: 400, lines: 15, trackpadPinch: 100 }; // how much scrolling zooms by a factor of e
+
+const distanceBetween = (one, other) => Math.hypot(one.x - other.x, one.y - other.y);
+
+export function startGestures(session, canvas) {
+  const { view } = session;
+  const pointers = new Map(); // the point of each pointer that is down
+  let tap = null; // where the only pointer came down, for as long as it may be a tap
+
+  function pointOf(event) {
+    const { left, top } = canvas.getBoundingClientRect();
+    return { x: event.clientX - left, y: event.clientY - top };
+  }
+
+  /** The middle of the first two pointers, and their distance. */
+  function measurePointers() {
+    const [one, other = one] = pointers.values();
+    return { x: (one.x + other.x) / 2, y: (one.y + other.y) / 2, span: distanceBetween(one, other) };
+  }
+
+  canvas.onpointerdown = (event) => {
+    if (event.button !== 0) return;
+    canvas.setPointerCapture(event.pointerId);
+    pointers.set(event.pointerId, pointOf(event));
+    tap = pointers.size === 1 ? pointOf(event) : null;
+  };
+  canvas.onpointermove = (event) => {
+    const point = pointOf(event);
+    if (!pointers.has(event.pointerId)) return session.hover(view.indexAt(point));
+    if (tap && distanceBetween(tap, point) <= MAX_TAP_TRAVEL) return;
+    tap = null;
+    const before = measurePointers();
+    pointers.set(event.pointerId, point);
+    const after = measurePointers();
+    view.pan(after.x - before.x, after.y - before.y);
+    if (before.span && after.span) view.zoom(after.span / before.span, after);
+  };
+  canvas.onpointerup = canvas.onpointercancel = (event) => {
+    if (pointers.delete(event.pointerId) && tap && event.type === "pointerup") session.pick(view.indexAt(tap));
+    tap = null;
+  };
+  canvas.onpointerleave = () => session.hover(null);
+  canvas.onwheel = (event) => {
+    event.preventDefault();
+    const unit = event.deltaMode ? "lines" : event.ctrlKey ? "trackpadPinch" : "pixels";
+    view.zoom(Math.exp(-event.deltaY / WHEEL_PER_E[unit]), pointOf(event));
   };
 }
