@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline import Board, LimitError, generate, reduce
-from pipeline.model.board import neighbour_counts
 from pipeline.model.constraints import extract_clues
+from pipeline.model.game import neighbour_counts
 from pipeline.solving.diagram import solutions_of
 from pipeline.solving.presolve.engine import presolve
 

@@ -8,7 +8,7 @@ import oracles
 import pytest
 
 from pipeline import Board, InputError, LimitError, count, generate, infer, reduce, solve, verify, write_board
-from pipeline.model.board import neighbour_counts
+from pipeline.model.game import neighbour_counts
 from pipeline.solving import (
     auto,
     backbone,

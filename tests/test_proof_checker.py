@@ -103,7 +103,7 @@ def proofs(count):
 
 def is_accepted(formula, steps):
     try:
-        check_with_dratify(formula, "\n".join(steps))
+        check_with_dratify(formula.variables, formula.blocks, "\n".join(steps))
     except VerificationError:
         return False
     return True

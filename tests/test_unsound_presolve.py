@@ -29,8 +29,8 @@ FAULTS = {
     "the clauses that replace a cluster": (patterns._plan_removal, "in allowed.tolist()", "in allowed.tolist()[1:]"),
     "stamping a pattern": (
         clusters._apply_removal,
-        "copies.real(removal.clauses)",
-        "copies.real(removal.clauses)[:-1]",
+        "copies.instantiate(removal.clauses)",
+        "copies.instantiate(removal.clauses)[:-1]",
     ),
     "folding gates": (
         engine.Engine._fold_gates,

@@ -38,8 +38,9 @@ from pipeline.experiment.job import (
 from pipeline.experiment.sandbox import Sandbox
 from pipeline.experiment.tasks import TASKS
 from pipeline.generators import GENERATORS
-from pipeline.model.board import COVERED, FLAG, Board, neighbour_counts
+from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.model.circuit import Circuit, Gate
+from pipeline.model.game import neighbour_counts
 from pipeline.model.tiling import HyperbolicBoard
 from pipeline.records.folder import Store
 from pipeline.records.proofs import apply_proof, proof_applies_to

@@ -19,8 +19,9 @@ from pipeline.core.arrays import Ints, bands
 from pipeline.core.errors import InputError, LimitError
 from pipeline.formats.boards import rows
 from pipeline.formats.io import MAX_BOARD_BYTES, MAX_JSON_DEPTH, MAX_LAYOUT_CELLS, ReadOptions, Source, note, quote
-from pipeline.model.board import COVERED, FLAG, MAX_CELLS, Board, neighbour_counts
+from pipeline.model.board import COVERED, FLAG, MAX_CELLS, Board
 from pipeline.model.circuit import Builder, Circuit
+from pipeline.model.game import neighbour_counts
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.S)
 _OPENING = re.compile(rb"^[ \t]*+\{", re.M)

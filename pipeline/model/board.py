@@ -7,12 +7,15 @@ from typing import Final
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipeline.core.arrays import Bools, Ints, bands
+from pipeline import model
+from pipeline.core.arrays import Ints, bands
 from pipeline.core.errors import InputError
 
 COVERED: Final = -1
 FLAG: Final = -2
-MAX_CELLS = 10**9  # of a board that is read or generated, and by default of one that is reduced
+MAX_CELLS = 10**9  # the limit for a board that is read or generated, and the default limit for a reduction
+
+Cell = tuple[int, int]  # row, column
 
 
 class Board:
@@ -27,7 +30,7 @@ class Board:
     COVERED: Final = COVERED
     FLAG: Final = FLAG
     _highest_clue = 8
-    implied_total: int | None = None  # the mines of every solution of the clues alone, if a layout guarantees that
+    implied_total: int | None = None  # set if a layout guarantees that the clues alone imply this many mines
 
     def __init__(self, cells: ArrayLike, mines: int | None = None) -> None:
         try:
@@ -56,7 +59,7 @@ class Board:
 
     @property
     def num_unrevealed(self) -> int:
-        """Covered cells, flags aside."""
+        """The number of covered cells, not counting flags."""
         return self._count(COVERED, COVERED)
 
     @property
@@ -68,7 +71,7 @@ class Board:
         return self._count(0, 127)
 
     def with_mines(self, mines: int | None) -> "Board":
-        """The same cells under another mine total, or under none."""
+        """Return a board with the same cells and another mine total, or no total."""
         return Board(self.cells, mines)
 
     def _count(self, low: int, high: int) -> int:
@@ -87,30 +90,11 @@ class Board:
         return f"<{type(self).__name__} {self.rows} x {self.cols}, mines={self.mines}>"
 
     def _repr_png_(self) -> bytes:
-        from pipeline.pictures.images import thumbnail
-
-        return thumbnail(self)
+        return model.draw_thumbnail(self)
 
 
 def cells_sha256(board: Board) -> str:
-    """Of the text `ROWSxCOLS`, followed by the cells in row order as signed bytes. The mine total is no part of it."""
+    """Hash the text `ROWSxCOLS`, followed by the cells in row order as signed bytes. The mine total is left out."""
     digest = hashlib.sha256(f"{board.rows}x{board.cols}".encode())
     digest.update(board.cells.data)
     return digest.hexdigest()
-
-
-def box_sums(padded: Bools) -> Ints:
-    """For each cell inside a one-cell border, the number of set cells in its 3 x 3 box."""
-    ones = padded.view(np.int8)
-    columns = ones[:-2] + ones[1:-1]
-    columns += ones[2:]
-    sums = columns[:, :-2] + columns[:, 1:-1]
-    sums += columns[:, 2:]
-    return sums
-
-
-def neighbour_counts(marked: Bools) -> Ints:
-    """For each cell, how many of its neighbours are marked."""
-    padded = np.zeros((marked.shape[0] + 2, marked.shape[1] + 2), bool)
-    padded[1:-1, 1:-1] = marked
-    return box_sums(padded) - marked

@@ -1,4 +1,4 @@
-"""Boolean circuits."""
+"""Boolean circuits: the data type, its evaluation, a builder, and words made of named bits."""
 
 import re
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
@@ -11,7 +11,7 @@ from pipeline.core.errors import InputError, unknown
 
 Gate = tuple[str, tuple[int, ...]]
 OPERATORS = ("and", "or", "not", "xor")
-MAX_SIGNALS = 5_000_000  # of a circuit that is read or generated
+MAX_SIGNALS = 5_000_000  # the limit for a circuit that is read or generated
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,7 +42,7 @@ class Circuit:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "inputs", tuple(self.inputs))
-        object.__setattr__(self, "gates", tuple(map(_frozen, self.gates)))
+        object.__setattr__(self, "gates", tuple(map(_freeze_gate, self.gates)))
         object.__setattr__(self, "outputs", dict(self.outputs))
         object.__setattr__(self, "names", dict(self.names))
         object.__setattr__(self, "assumed", tuple(self.assumed))
@@ -66,7 +66,7 @@ class Circuit:
                 raise unknown("output", name, self.outputs)
 
     def evaluate(self, inputs: Mapping[str, bool]) -> dict[str, bool]:
-        """The value of every output."""
+        """Return the value of every output."""
         values = simulate(self, input_bits(self, inputs))
         return {name: bool(values[signal]) for name, signal in self.outputs.items()}
 
@@ -74,20 +74,20 @@ class Circuit:
         return f"<Circuit: {len(self.inputs)} inputs, {len(self.gates)} gates, {len(self.outputs)} outputs>"
 
 
-def _frozen(gate: Gate) -> Gate:
-    """The same object if it cannot change, so that a large circuit is not held twice."""
+def _freeze_gate(gate: Gate) -> Gate:
+    """Return the gate as nested tuples, without a copy if it already is, so that a large circuit is not held twice."""
     op, args = gate
     return gate if type(gate) is tuple and type(args) is tuple else (op, tuple(args))
 
 
 def satisfies(circuit: Circuit, inputs: Mapping[str, bool], required: Mapping[str, bool]) -> bool:
-    """Whether the inputs give the named outputs their required values."""
+    """Return whether the inputs give the named outputs their required values."""
     outputs = circuit.evaluate(inputs)
     return all(outputs[name] == value for name, value in required.items())
 
 
 def input_bits(circuit: Circuit, inputs: Mapping[str, bool]) -> list[int]:
-    """The values of the inputs in the circuit's order."""
+    """Return the values of the inputs in the circuit's order."""
     try:
         return [int(bool(inputs[name])) for name in circuit.inputs]
     except KeyError as missing:
@@ -95,7 +95,10 @@ def input_bits(circuit: Circuit, inputs: Mapping[str, bool]) -> list[int]:
 
 
 def simulate(circuit: Circuit, words: Sequence[int], ones: int = 1) -> list[int]:
-    """Every signal's value for many assignments at once: one per bit of `ones`."""
+    """Evaluate every signal for many assignments at once.
+
+    Bit k of `words[i]` is input i in assignment k, and `ones` has a bit set for each assignment.
+    """
     values = list(words)
     for op, args in circuit.gates:
         operands = [values[arg] for arg in args]
@@ -108,14 +111,15 @@ def simulate(circuit: Circuit, words: Sequence[int], ones: int = 1) -> list[int]
     return values
 
 
-def unused_name(wish: str, taken: Container[str]) -> str:
-    while wish in taken:
-        wish += "_"
-    return wish
+def unused_name(name: str, taken: Container[str]) -> str:
+    """Append underscores to the name until it is not taken."""
+    while name in taken:
+        name += "_"
+    return name
 
 
 class Builder:
-    """Adds gates one at a time. Input i is signal i."""
+    """Builds a circuit one gate at a time. Input i is signal i, and the methods that add a gate return its signal."""
 
     def __init__(self, inputs: Iterable[str]) -> None:
         self.inputs = list(inputs)
@@ -127,6 +131,7 @@ class Builder:
         return len(self.inputs) + len(self.gates) - 1
 
     def negate(self, signal: int, when: object = True) -> int:
+        """Return the negation of the signal, or the signal itself if `when` is false. NOT gates are reused."""
         if not when:
             return signal
         if signal not in self._negations:
@@ -137,45 +142,45 @@ class Builder:
         return self.gate("and" if value else "or", [])
 
     def combine(self, op: str, args: Sequence[int]) -> int:
-        """An AND, OR or XOR, with no gate for a lone operand."""
+        """Add an AND, OR or XOR gate. A single operand is returned as it is."""
         return args[0] if len(args) == 1 else self.gate(op, args)
 
     def include(self, circuit: Circuit, inputs: Iterable[int]) -> list[int]:
-        """Add a copy of `circuit` that reads these signals. Returns where each of its signals now is."""
+        """Add a copy of `circuit` that reads these signals, and return the new number of each of its signals."""
         signals = list(inputs)
         for op, args in circuit.gates:
             signals.append(self.gate(op, [signals[arg] for arg in args]))
         return signals
 
     def finish(self, outputs: Mapping[str, int], **annotations: Any) -> Circuit:
-        """`annotations` are the optional fields of `Circuit`."""
+        """Return the circuit. `annotations` are the optional fields of `Circuit`."""
         return Circuit(self.inputs, self.gates, outputs, **annotations)
 
 
 def from_clauses(variables: int, clauses: Iterable[Iterable[int]]) -> Circuit:
-    """A CNF over DIMACS literals, with inputs x1, x2, ... and the output `out`."""
+    """Build the circuit of a CNF over DIMACS literals, with the inputs x1, x2, ... and the output `out`."""
     builder = Builder(f"x{number}" for number in range(1, variables + 1))
     ors = [builder.gate("or", [builder.negate(abs(lit) - 1, lit < 0) for lit in clause]) for clause in clauses]
     return builder.finish({"out": builder.gate("and", ors)})
 
 
-# Bits named `y[0]`, `y[1]`, ... as one number, `y`.
+# Words
 #
-# Bit i counts 2^i, unless `places` gives it another place, as it does for a Verilog port declared [0:7] or [8:1].
-
+# Bits named `y[0]`, `y[1]`, ... form one number, `y`. Bit i counts 2^i, unless `places` gives it another place, as it
+# does for a Verilog port declared [0:7] or [8:1].
 
 _BIT = re.compile(r"(.+)\[(-?[0-9]{1,9})\]", re.S)
 MAX_WIDTH = 10_000  # Python refuses to print much wider numbers
 
 
 def split_bit(name: str) -> tuple[str, int] | None:
-    """The word and the index, if the name is that of a bit."""
+    """Split a name such as `y[3]` into its word and its index. Return None for any other name."""
     bit = _BIT.fullmatch(name)
     return (bit[1], int(bit[2])) if bit else None
 
 
 def with_suffix(name: str, suffix: str) -> str:
-    """The suffix goes before any index, so that the bits of a word stay a word.
+    """Add a suffix to a name, before any index, so that the bits of a word stay a word.
 
     >>> with_suffix("a[3]", "@0"), with_suffix("reset", "@0")
     ('a@0[3]', 'reset@0')
@@ -185,7 +190,7 @@ def with_suffix(name: str, suffix: str) -> str:
 
 
 def find_words(names: Collection[str], places: Mapping[str, int]) -> dict[str, dict[str, int]]:
-    """For each word, its bits and their places. There is no word where its name or a place would be ambiguous.
+    """Return each word's bits with their places. A word is left out if its name or one of its places is ambiguous.
 
     >>> find_words(["a[0]", "a[2]", "b", "b[0]"], {})
     {'a': {'a[0]': 0, 'a[2]': 2}}
@@ -195,22 +200,23 @@ def find_words(names: Collection[str], places: Mapping[str, int]) -> dict[str, d
         if bit := split_bit(name):
             word, index = bit
             words.setdefault(word, {})[name] = places.get(name, index)
-    return {word: bits for word, bits in words.items() if word not in names and _is_number(bits.values())}
+    return {word: bits for word, bits in words.items() if word not in names and _are_valid_places(bits.values())}
 
 
-def _is_number(places: Collection[int]) -> bool:
+def _are_valid_places(places: Collection[int]) -> bool:
     return len(set(places)) == len(places) and min(places) >= 0 and max(places) < MAX_WIDTH
 
 
 def bits_to_numbers(bits: Mapping[str, bool], places: Mapping[str, int]) -> dict[str, int]:
-    """
+    """Combine the bits of each word into one number. Every other signal becomes 0 or 1.
+
     >>> bits_to_numbers({"a[0]": True, "carry": False, "a[3]": True}, {})
     {'a': 9, 'carry': 0}
     """
     words = find_words(bits, places)
-    homes = {name: (word, place) for word, members in words.items() for name, place in members.items()}
+    positions = {name: (word, place) for word, members in words.items() for name, place in members.items()}
     numbers: dict[str, int] = {}
     for name, value in bits.items():
-        word, place = homes.get(name, (name, 0))
+        word, place = positions.get(name, (name, 0))
         numbers[word] = numbers.get(word, 0) | int(value) << place
     return numbers

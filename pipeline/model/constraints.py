@@ -1,4 +1,8 @@
-"""Linear constraints over 0/1 variables: all that a backend ever sees."""
+"""Linear constraints over 0/1 variables, and their extraction from a board.
+
+`extract_clues` reads a board's equations into the compact form `Clues`, which presolve works on. `Constraints` is the
+general form, and is all that a backend ever sees.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -35,7 +39,7 @@ class Constraints:
         return len(self.low)
 
     def rows(self) -> Iterator[LinearRow]:
-        """Each row as `(variables, weights, low, high)`, in plain Python integers."""
+        """Yield each row as `(variables, weights, low, high)`, in plain Python integers."""
         variables, weights = self.variables.tolist(), self.weights.tolist()
         spans = pairwise(self.starts.tolist())
         for (start, stop), low, high in zip(spans, self.low.tolist(), self.high.tolist(), strict=True):
@@ -55,7 +59,7 @@ def from_rows(num_variables: int, rows: Iterable[LinearRow]) -> Constraints:
 
 
 def from_clauses(num_variables: int, clauses: Iterable[Iterable[int]]) -> Constraints:
-    """A row for each clause of literals that can be false. Variable v of the clauses is column v - 1.
+    """Make a row for each clause that is not trivially true. Variable v of the clauses becomes column v - 1.
 
     >>> list(from_clauses(2, [[2, 5]]).rows())  # x1 OR NOT x2
     [([0, 1], [1, -1], 0, 1)]
@@ -78,7 +82,7 @@ def from_clauses(num_variables: int, clauses: Iterable[Iterable[int]]) -> Constr
 
 
 def join_constraints(first: Constraints, second: Constraints) -> Constraints:
-    """The rows of both, over the same variables."""
+    """Return the rows of both systems, over the same variables."""
     return Constraints(
         max(first.num_variables, second.num_variables),
         np.concatenate([first.starts, second.starts[1:] + first.starts[-1]]),
@@ -90,7 +94,7 @@ def join_constraints(first: Constraints, second: Constraints) -> Constraints:
 
 
 def restrict_constraints(system: Constraints, rows: Ints, variables: Ints) -> Constraints:
-    """The chosen rows over the chosen variables, renumbered. `variables` is sorted and covers the rows."""
+    """Return the chosen rows over the chosen variables, renumbered. `variables` is sorted and covers those rows."""
     lengths = system.starts[rows + 1] - system.starts[rows]
     terms = ranges(system.starts[rows], lengths)
     return Constraints(
@@ -104,7 +108,7 @@ def restrict_constraints(system: Constraints, rows: Ints, variables: Ints) -> Co
 
 
 def shuffle_constraints(system: Constraints, seed: int) -> tuple[Constraints, Ints]:
-    """The same problem with its rows and variables in a seeded order, and each variable's new number."""
+    """Put the rows and variables in a seeded random order. Return the new system and each variable's new number."""
     random = np.random.default_rng(seed)
     new_numbers = random.permutation(system.num_variables)
     reordered = restrict_constraints(system, random.permutation(len(system)), np.arange(system.num_variables))
@@ -112,46 +116,33 @@ def shuffle_constraints(system: Constraints, seed: int) -> tuple[Constraints, In
 
 
 def row_sums(system: Constraints, terms: Ints) -> Ints:
-    """For each row, the sum of its entries in `terms`."""
+    """Add up `terms`, which has a value for each term of the system, row by row."""
     running = np.zeros(len(terms) + 1, np.int64)
     np.cumsum(terms, out=running[1:])
     return running[system.starts[1:]] - running[system.starts[:-1]]
 
 
 def is_satisfied(system: Constraints, values: Bools) -> bool:
+    """Return whether the values meet every row."""
     sums = row_sums(system, system.weights * values[system.variables])
     return bool(((system.low <= sums) & (sums <= system.high)).all())
 
 
 def row_of_terms(system: Constraints) -> Ints:
+    """Return the row number of each term."""
     return np.repeat(np.arange(len(system)), np.diff(system.starts))
 
 
-# What a board says about its covered cells, extracted with array operations.
-#
-# A grid is read in bands of rows. Each is copied into a *frame*, a flat array with a margin on all sides, in which a
-# neighbour is a fixed number of places away. Two clues give the same equation when their first covered neighbour, the
-# shape of their covered neighbours and their need agree, so one sort of those three packed together finds the duplicates.
-
-
-_NEIGHBOURS = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 2), (2, 0), (2, 1), (2, 2))
-_NEEDS = 10  # a clue needs 0 to 8 more mines; 9 stands for a need that cannot be met
-_OUTSIDE = min(COVERED, FLAG) - 1  # what a frame holds beyond the board
-_MARGIN_ROWS = 2  # above and below a band: one of clues, and one of their neighbours
-
-# An equation is sorted as a key with the fields | first cell | shape | need |. A shape has a bit for each neighbour.
-_NEED_BITS = 4
-_SHAPE_BITS = len(_NEIGHBOURS)
-_CELL_SHIFT = _SHAPE_BITS + _NEED_BITS
-_MAX_INT32_CELLS = 1 << (31 - _CELL_SHIFT)  # below this many cells, a key fits 32 bits
+# The equations of a board
 
 
 @dataclass(frozen=True, eq=False)
 class Clues:
-    """Distinct equations "these variables hold `needs` mines". Variable v is the v-th covered cell.
+    """A board's distinct equations, each of the form "these variables hold so many mines".
 
-    Column i of `members` lists the variables of equation i, and then -1 as padding. `total` is the number of
-    mines under all covered cells together, if the board has a total.
+    Variable v is the covered cell with the flat index `cells[v]`. Column i of `members` lists the variables of equation
+    i, padded with -1, and `needs[i]` is their number of mines. `total` is the number of mines under all covered cells
+    together, if the board has a total.
     """
 
     cells: Ints
@@ -177,22 +168,26 @@ class Clues:
 
 
 def placement_of(board: Board, clues: Clues, values: Bools) -> Bools:
-    """The board's flags, plus a mine on each covered cell whose variable is true."""
+    """Return the placement that has a mine under each flag, and under each covered cell whose variable is true."""
     placement = board.cells == FLAG
     placement.reshape(-1)[clues.cells] = values
     return placement
 
 
 def extract_clues(board: Board) -> Clues:
-    """The equations of a board. One with no variables and a need of 1 stands for any clue that cannot be met."""
+    """Return a board's equations. One with no variables and a need of 1 stands for any clue that cannot be met."""
     cells = np.flatnonzero(board.cells == COVERED)
-    members, needs = _tiles(board, cells) if isinstance(board, HyperbolicBoard) else _grid(board.cells, cells)
+    members, needs = (
+        _extract_from_tiling(board, cells)
+        if isinstance(board, HyperbolicBoard)
+        else _extract_from_grid(board.cells, cells)
+    )
     # Every total past the number of cells is equally impossible; the cap keeps it a machine integer.
     total = None if board.mines is None else min(board.mines - board.num_flags, len(cells) + 1)
     return Clues(cells, members, needs, total)
 
 
-def _tiles(board: HyperbolicBoard, covered_cells: Ints) -> tuple[Ints, Ints]:
+def _extract_from_tiling(board: HyperbolicBoard, covered_cells: Ints) -> tuple[Ints, Ints]:
     tiles = np.append(board.cells[0], 0)  # the padding of `neighbours` reads as a clue
     numbers = np.full(len(tiles), -1, np.int32)
     numbers[covered_cells] = np.arange(len(covered_cells))
@@ -205,60 +200,79 @@ def _tiles(board: HyperbolicBoard, covered_cells: Ints) -> tuple[Ints, Ints]:
     return members[(members >= 0).any(axis=1)].astype(np.int32, order="C"), equations[:, -1].astype(np.int8)
 
 
+# Extraction from a grid
+#
+# A grid is read in bands of rows. Each band is copied into a *frame*: a flat array with a margin on all sides, in which
+# each neighbour is a fixed number of places away. Two clues give the same equation if they agree in their first covered
+# neighbour, the shape of their covered neighbours and their need. So these three are packed into one key, and one sort
+# finds the duplicates.
+
+_NEIGHBOURS = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 2), (2, 0), (2, 1), (2, 2))
+_NEEDS = 10  # a clue needs 0 to 8 more mines; 9 stands for a need that cannot be met
+_OUTSIDE = min(COVERED, FLAG) - 1  # what a frame holds beyond the board
+_MARGIN_ROWS = 2  # above and below a band: one of clues, and one of their neighbours
+
+# An equation is sorted as a key with the fields | first cell | shape | need |. A shape has a bit for each neighbour.
+_NEED_BITS = 4
+_SHAPE_BITS = len(_NEIGHBOURS)
+_CELL_SHIFT = _SHAPE_BITS + _NEED_BITS
+_MAX_INT32_CELLS = 1 << (31 - _CELL_SHIFT)  # below this many cells, a key fits 32 bits
+
+
 class _Band(NamedTuple):
-    """The equations whose first variable lies in rows `top` to `bottom`, by their `keys` in that band's frame."""
+    """The equations whose first variable lies in rows `top` to `bottom`, as sorted `keys` within that band's frame."""
 
     top: int
     bottom: int
     keys: Ints
-    width: int  # the most variables in one of them
-    is_broken: bool  # some clue with no covered neighbour is not met
+    width: int  # the largest number of variables in one equation
+    has_impossible_clue: bool  # some clue with no covered neighbour is not met
 
 
-class _Shapes(NamedTuple):
+class _ShapeTables(NamedTuple):
     """Tables with an entry for each set of neighbours. Places count from the clue's upper left neighbour."""
 
-    key_parts: Ints  # its first place and its shape, as fields of a key; for the empty set, far below zero
-    offsets: Ints  # `offsets[i]` leads from its first place to its i-th, or beyond any frame
+    key_parts: Ints  # the set's first place and its shape, as fields of a key; negative for the empty set
+    offsets: Ints  # `offsets[i]` leads from the set's first place to its i-th, or past the frame if there is none
 
 
-def _grid(grid: Ints, covered_cells: Ints) -> tuple[Ints, Ints]:
-    """All keys come first, so that the members can be written straight to where they stay."""
-    found = [_band(grid, top, bottom) for top, bottom in bands(*grid.shape)]
-    count, is_broken = sum(len(band.keys) for band in found), any(band.is_broken for band in found)
-    members = np.empty((max(band.width for band in found), count + is_broken), np.int32)
-    needs = np.empty(count + is_broken, np.int8)
+def _extract_from_grid(grid: Ints, covered_cells: Ints) -> tuple[Ints, Ints]:
+    """Return `members` and `needs`. All keys are found first, so that `members` is allocated only once."""
+    found = [_scan_band(grid, top, bottom) for top, bottom in bands(*grid.shape)]
+    count, has_impossible_clue = sum(len(band.keys) for band in found), any(band.has_impossible_clue for band in found)
+    members = np.empty((max(band.width for band in found), count + has_impossible_clue), np.int32)
+    needs = np.empty(count + has_impossible_clue, np.int8)
     done = 0
     for band in found:
         span = slice(done, done + len(band.keys))
         _write_members(band, grid.shape[1], covered_cells, members[:, span])
         needs[span] = band.keys & low_bits(_NEED_BITS)
         done = span.stop
-    if is_broken:
+    if has_impossible_clue:
         members[:, -1], needs[-1] = -1, 1
     return members, needs
 
 
-def _band(grid: Ints, top: int, bottom: int) -> _Band:
-    frame, pitch = _frame(grid, top, bottom), grid.shape[1] + 2
+def _scan_band(grid: Ints, top: int, bottom: int) -> _Band:
+    frame, pitch = _copy_to_frame(grid, top, bottom), grid.shape[1] + 2
     centre = frame[pitch + 1 : -pitch - 1]
-    needs = (centre - _flags_around(frame, pitch)).view(np.uint8)  # one below zero becomes a large one
+    needs = (centre - _flags_around(frame, pitch)).view(np.uint8)  # a negative need wraps round to a large one
     around = _covered_around(frame, pitch)
     (places,) = (((around | needs) != 0) & (centre >= 0)).nonzero()
 
     keys = places.astype(np.int32 if len(frame) < _MAX_INT32_CELLS else np.int64)
     keys <<= _CELL_SHIFT
-    keys += _shapes(pitch, keys.dtype).key_parts.take(around.take(places, mode="wrap"), mode="wrap")
+    keys += _shape_tables(pitch, keys.dtype).key_parts.take(around.take(places, mode="wrap"), mode="wrap")
     keys += np.minimum(needs.take(places, mode="wrap"), _NEEDS - 1)
     keys.sort()
     edges = [0, _MARGIN_ROWS * pitch << _CELL_SHIFT, (len(frame) - _MARGIN_ROWS * pitch) << _CELL_SHIFT]
-    broken, start, stop = keys.searchsorted(np.array(edges, keys.dtype)).tolist()
+    impossible, start, stop = keys.searchsorted(np.array(edges, keys.dtype)).tolist()
     keys = keys[start:stop].compress(begins_run(keys[start:stop]))
     width = np.bitwise_count((keys >> _NEED_BITS).astype(np.uint8)).max(initial=0)
-    return _Band(top, bottom, keys, int(width), broken > 0)
+    return _Band(top, bottom, keys, int(width), impossible > 0)
 
 
-def _frame(grid: Ints, top: int, bottom: int) -> Ints:
+def _copy_to_frame(grid: Ints, top: int, bottom: int) -> Ints:
     rows, cols = grid.shape
     start, stop = top - _MARGIN_ROWS, bottom + _MARGIN_ROWS
     frame = np.full((stop - start, cols + 2), _OUTSIDE, np.int8)
@@ -268,7 +282,7 @@ def _frame(grid: Ints, top: int, bottom: int) -> Ints:
 
 
 def _flags_around(frame: Ints, pitch: int) -> Ints:
-    """For each 3 x 3 box, by the place of its upper left cell, the number of flags in it."""
+    """Count the flags in each 3 x 3 box. The result is indexed by the place of the box's upper left cell."""
     flags = (frame == FLAG).view(np.int8)
     in_row = flags[:-2] + flags[1:-1]
     in_row += flags[2:]
@@ -278,7 +292,10 @@ def _flags_around(frame: Ints, pitch: int) -> Ints:
 
 
 def _covered_around(frame: Ints, pitch: int) -> Ints:
-    """For each such box, a bit for each of the `_NEIGHBOURS` that is covered. Bytes multiply faster than they shift."""
+    """Return for each 3 x 3 box a byte with a bit for each of the `_NEIGHBOURS` that is covered.
+
+    It adds and multiplies, because NumPy does that faster on bytes than it shifts them.
+    """
     covered = (frame == COVERED).view(np.uint8)
     left, middle, right = covered[:-2], covered[1:-1], covered[2:]
     two = right + right
@@ -294,6 +311,7 @@ def _covered_around(frame: Ints, pitch: int) -> Ints:
 
 
 def _write_members(band: _Band, cols: int, covered_cells: Ints, members: Ints) -> None:
+    """Decode the band's keys into variable numbers, and write those into `members`."""
     pitch, frame_top = cols + 2, band.top - _MARGIN_ROWS
     start, stop = covered_cells.searchsorted([band.top * cols, (band.bottom + _MARGIN_ROWS) * cols]).tolist()
     cells = covered_cells[start:stop]
@@ -307,15 +325,15 @@ def _write_members(band: _Band, cols: int, covered_cells: Ints, members: Ints) -
 
     keys = band.keys.astype(np.intp)
     shapes, firsts = keys >> _NEED_BITS & low_bits(_SHAPE_BITS), keys >> _CELL_SHIFT
-    for offsets, row in zip(_shapes(pitch, band.keys.dtype).offsets, members, strict=False):
+    for offsets, row in zip(_shape_tables(pitch, band.keys.dtype).offsets, members, strict=False):
         places = offsets.take(shapes, mode="wrap")
         places += firsts
         variables.take(places, mode="clip", out=row)
 
 
 @cache
-def _shapes(pitch: int, key_type: np.dtype[np.integer]) -> _Shapes:
-    """The shape of a set of neighbours is the first set that it can be moved onto."""
+def _shape_tables(pitch: int, key_type: np.dtype[np.integer]) -> _ShapeTables:
+    """Build the tables. The shape of a set of neighbours is the first set that it can be translated onto."""
     present = (np.arange(1 << _SHAPE_BITS)[:, None] >> np.arange(_SHAPE_BITS) & 1).astype(bool)
     beyond = 1 << 40
     places = np.sort(np.where(present, [down * pitch + right for down, right in _NEIGHBOURS], beyond))
@@ -325,4 +343,4 @@ def _shapes(pitch: int, key_type: np.dtype[np.integer]) -> _Shapes:
     shapes = np.array([seen.setdefault(row.tobytes(), mask) for mask, row in enumerate(offsets)])
     key_parts = (firsts << _CELL_SHIFT | shapes << _NEED_BITS).astype(key_type)
     key_parts[0] = np.iinfo(key_type).min
-    return _Shapes(key_parts, np.ascontiguousarray(offsets.T))
+    return _ShapeTables(key_parts, np.ascontiguousarray(offsets.T))

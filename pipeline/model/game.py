@@ -1,28 +1,48 @@
-"""A game in progress: a full layout and the cells opened so far."""
+"""The rules of the game as generators and layouts use them: counting neighbours, and opening cells.
+
+`verification` has its own version of these rules, so that a fault here cannot hide itself.
+"""
 
 import numpy as np
 
-from pipeline.core.arrays import Bools
+from pipeline.core.arrays import Bools, Ints
 from pipeline.core.errors import InputError
-from pipeline.model.board import COVERED, Board, neighbour_counts
+from pipeline.model.board import COVERED, Board
 
-Cell = tuple[int, int]
+
+def box_sums(padded: Bools) -> Ints:
+    """Count the true cells in the 3 x 3 box around each cell of `padded`, except those of its one-cell border."""
+    ones = padded.view(np.int8)
+    columns = ones[:-2] + ones[1:-1]
+    columns += ones[2:]
+    sums = columns[:, :-2] + columns[:, 1:-1]
+    sums += columns[:, 2:]
+    return sums
+
+
+def neighbour_counts(marked: Bools) -> Ints:
+    """Count the marked neighbours of each cell."""
+    padded = np.zeros((marked.shape[0] + 2, marked.shape[1] + 2), bool)
+    padded[1:-1, 1:-1] = marked
+    return box_sums(padded) - marked
 
 
 class Game:
+    """A game in progress: where the mines are, and which cells have been opened."""
+
     def __init__(self, mines: Bools) -> None:
         self.mines = mines
         self.clues = neighbour_counts(mines)
         self.shown = np.zeros_like(mines)
 
-    def around(self, row: int, col: int) -> list[Cell]:
-        """The cell and its neighbours."""
+    def around(self, row: int, col: int) -> list[tuple[int, int]]:
+        """Return the cell and its neighbours."""
         rows, cols = self.mines.shape
         across = range(max(col - 1, 0), min(col + 2, cols))
         return [(r, c) for r in range(max(row - 1, 0), min(row + 2, rows)) for c in across]
 
-    def open(self, row: int, col: int) -> list[Cell]:
-        """Click a safe cell; zeros open their neighbours in turn. Returns the cells that this opened."""
+    def open(self, row: int, col: int) -> list[tuple[int, int]]:
+        """Click a safe cell, and return the cells that this opens. A zero opens its neighbours in turn."""
         rows, cols = self.mines.shape
         if not (0 <= row < rows and 0 <= col < cols):
             raise InputError(f"the click [{row}, {col}] is outside the {rows} x {cols} board")
@@ -39,4 +59,5 @@ class Game:
         return opened
 
     def position(self) -> Board:
+        """Return the board that the player sees, with its mine total."""
         return Board(np.where(self.shown, self.clues, COVERED), int(self.mines.sum()))

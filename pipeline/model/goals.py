@@ -1,7 +1,10 @@
-"""What a user requires of a circuit, lowered to the one form that boards are held to: a value for some outputs.
+"""Ways to state the question that a circuit's board asks.
 
-A word becomes its bits. A pinned input or internal signal becomes a further output of the same name. In an unrolled
-circuit, `y@all` stands for `y@0`, `y@1`, ..., and `y@any` becomes an output that says that one of them has the value.
+A reduction takes its goal in one form only: a required value for some outputs. Three things lead to that form:
+
+- `lower_requirements` translates what a user asserts about words, inputs, internal signals and frames.
+- `planted_outputs` chooses output values that some input is known to give.
+- `miter` joins two circuits into one whose output says that they differ.
 """
 
 import hashlib
@@ -18,91 +21,18 @@ from pipeline.model.circuit import Builder, Circuit, bits_to_numbers, find_words
 from pipeline.model.sequential import CONSTRAINTS, at_frame
 
 _FRAMED = re.compile(r"(?P<name>.+)@(?P<frame>any|all|[0-9]{1,9})(?P<index>\[-?[0-9]+\])?")
+_PLANTING_DRAWS = 1024  # the number of random inputs to try on a circuit with constraints of its own
+DIFFER = "differ"
 
 
-class _Demand(NamedTuple):
-    name: str
-    signal: int
-    value: bool
-
-
-class _Scope:
-    """One kind of name: the outputs, the inputs or the internal signals."""
-
-    def __init__(self, signals: Mapping[str, int], places: Mapping[str, int]) -> None:
-        self.signals, self._places = signals, places
-
-    @cached_property
-    def words(self) -> dict[str, dict[str, int]]:
-        return find_words(self.signals, self._places)
-
-    def bits_of(self, name: str) -> dict[str, int] | None:
-        """With their places. A single signal is a word of one bit."""
-        return {name: 0} if name in self.signals else self.words.get(name)
-
-
-class _Lowering:
-    def __init__(self, circuit: Circuit) -> None:
-        self._circuit = circuit
-        inputs = {name: signal for signal, name in enumerate(circuit.inputs)}
-        self._scopes = [_Scope(signals, circuit.places) for signals in (circuit.outputs, inputs, circuit.names)]
-        self.builder = Builder(circuit.inputs)
-        self.builder.gates += circuit.gates
-
-    def demands(self, name: str, value: int) -> list[_Demand]:
-        if direct := self._direct(name, value):
-            return direct
-        if framed := _FRAMED.fullmatch(name):
-            base = framed["name"] + (framed["index"] or "")
-            frames = list(self._in_each_frame(base, value))
-            if frames and framed["frame"] == "all":
-                return [demand for frame in frames for demand in frame]
-            if frames and framed["frame"] == "any":
-                label = unused_name(f"{name}={int(value)}", self._circuit.outputs)
-                return [_Demand(label, self.builder.combine("or", [self._met(frame) for frame in frames]), True)]
-            if frames and int(framed["frame"]) < len(frames):
-                return frames[int(framed["frame"])]
-            if frames:
-                raise InputError(f"there is no {name!r}: the frames are 0 to {len(frames) - 1}")
-        if any(scope.bits_of(at_frame(name, 0)) for scope in self._scopes):
-            raise InputError(f"{name!r} needs a frame: write {name}@0 for the first, {name}@any or {name}@all")
-        ports = [known for scope in self._scopes[:2] for known in (*scope.words, *scope.signals)]
-        raise unknown("output or input", name, dict.fromkeys(ports))
-
-    def _direct(self, name: str, value: int) -> list[_Demand]:
-        """Empty if no signal or word has this name."""
-        for scope in self._scopes:
-            if bits := scope.bits_of(name):
-                number = _fitted(name, value, bits)
-                return [_Demand(bit, scope.signals[bit], bool(number >> place & 1)) for bit, place in bits.items()]
-        return []
-
-    def _in_each_frame(self, name: str, value: int) -> Iterator[list[_Demand]]:
-        for frame in count():
-            if not (demands := self._direct(at_frame(name, frame), value)):
-                return
-            yield demands
-
-    def _met(self, demands: list[_Demand]) -> int:
-        return self.builder.combine("and", [self.builder.negate(signal, not value) for _, signal, value in demands])
-
-
-def _fitted(name: str, value: int, bits: Mapping[str, int]) -> int:
-    if not isinstance(value, Integral) and value not in (False, True):
-        raise InputError(f"the value of {name!r} must be a bool or a whole number, not {value!r}")
-    number, mask = int(value), sum(1 << place for place in bits.values())
-    if not number & ~mask:
-        return number
-    if mask == 1:
-        raise InputError(f"{name!r} is one bit, so its value must be 0 or 1")
-    if number < 0 or number.bit_length() > mask.bit_length():
-        raise InputError(f"{name!r} has {len(bits)} bit(s), so its value must be from 0 to {mask}")
-    missing = (number & ~mask).bit_length() - 1
-    raise InputError(f"{name}={number} needs the bit {name}[{missing}], which the circuit does not have")
+# Required values
 
 
 def lower_requirements(circuit: Circuit, required: Mapping[str, int]) -> tuple[Circuit, dict[str, bool]]:
-    """The circuit, with further outputs if need be, and the values that its outputs must have.
+    """Return the circuit, with further outputs if they are needed, and the values that its outputs must have.
+
+    A word becomes its bits. A pinned input or internal signal becomes a further output of the same name. In an unrolled
+    circuit, `y@all` stands for `y@0`, `y@1`, ..., and `y@any` becomes an output that says one of them has the value.
 
     >>> _, bits = lower_requirements(Circuit(["a"], [("not", [0])], {"y[0]": 0, "y[1]": 1}), {"y": 2, "a": 0})
     >>> bits
@@ -111,7 +41,7 @@ def lower_requirements(circuit: Circuit, required: Mapping[str, int]) -> tuple[C
     lowering = _Lowering(circuit)
     outputs, values = dict(circuit.outputs), dict[str, bool]()
     for asked, number in required.items():
-        for name, signal, value in lowering.demands(asked, number):
+        for name, signal, value in lowering.resolve(asked, number):
             while outputs.setdefault(name, signal) != signal:
                 name += "_"
             if values.setdefault(name, value) != value:
@@ -125,27 +55,21 @@ def lower_requirements(circuit: Circuit, required: Mapping[str, int]) -> tuple[C
 
 
 def to_all_true_circuit(circuit: Circuit, required: Mapping[str, bool]) -> Circuit:
-    """The same question as a circuit whose outputs must all be true: the required ones, negated where need be."""
+    """Restate the goal as a circuit whose outputs must all be true, by negating those that are required to be false."""
     builder = Builder(circuit.inputs)
     builder.gates += circuit.gates
     return builder.finish({name: builder.negate(circuit.outputs[name], not value) for name, value in required.items()})
 
 
-# Output values that some input is known to give, so that requiring them leaves a circuit satisfiable.
-
-
-_DRAWS = 1024  # inputs to choose among, for a circuit with constraints of its own
-
-
 def planted_outputs(circuit: Circuit, seed: int) -> dict[str, bool]:
-    """The outputs on a seeded random input: the first that meets the circuit's own constraints, if it has any.
+    """Return the outputs for a seeded random input: the first that meets the circuit's own constraints, if it has any.
 
-    The bits come from a hash, so they are the same in every release, and unrelated to a generator's of the same seed.
+    The bits come from a hash, so they are the same in every release, and unrelated to a generator with the same seed.
 
     >>> planted_outputs(Circuit(["a"], [("not", [0])], {"a": 0, "not a": 1}), seed=1)
     {'a': False, 'not a': True}
     """
-    draws = _DRAWS if circuit.assumed else 8
+    draws = _PLANTING_DRAWS if circuit.assumed else 8
     width, acceptable = draws // 8, (1 << draws) - 1  # each input has one bit for each draw
     noise = hashlib.shake_128(f"planted {seed}".encode()).digest(width * len(circuit.inputs))
     words = [int.from_bytes(noise[start : start + width], "little") for start in range(0, len(noise), width)]
@@ -158,24 +82,107 @@ def planted_outputs(circuit: Circuit, seed: int) -> dict[str, bool]:
     return {name: bool(values[signal] & first_draw) for name, signal in circuit.outputs.items()}
 
 
-# The miter of two circuits: one circuit that feeds both the same inputs, and says whether their outputs differ.
+class _RequiredBit(NamedTuple):
+    name: str
+    signal: int
+    value: bool
 
 
-DIFFER = "differ"
+class _Namespace:
+    """One kind of name: the outputs, the inputs or the internal signals."""
+
+    def __init__(self, signals: Mapping[str, int], places: Mapping[str, int]) -> None:
+        self.signals, self._places = signals, places
+
+    @cached_property
+    def words(self) -> dict[str, dict[str, int]]:
+        return find_words(self.signals, self._places)
+
+    def bits_of(self, name: str) -> dict[str, int] | None:
+        """Return the bits of a word with their places. A single signal is a word of one bit."""
+        return {name: 0} if name in self.signals else self.words.get(name)
+
+
+class _Lowering:
+    """Resolves asserted names to signals. Gates that `@any` needs are added to `builder`."""
+
+    def __init__(self, circuit: Circuit) -> None:
+        self._circuit = circuit
+        inputs = {name: signal for signal, name in enumerate(circuit.inputs)}
+        self._namespaces = [_Namespace(signals, circuit.places) for signals in (circuit.outputs, inputs, circuit.names)]
+        self.builder = Builder(circuit.inputs)
+        self.builder.gates += circuit.gates
+
+    def resolve(self, name: str, value: int) -> list[_RequiredBit]:
+        """Return the bits that give `name` this value."""
+        if direct := self._resolve_name(name, value):
+            return direct
+        if framed := _FRAMED.fullmatch(name):
+            base = framed["name"] + (framed["index"] or "")
+            frames = list(self._resolve_in_each_frame(base, value))
+            if frames and framed["frame"] == "all":
+                return [bit for frame in frames for bit in frame]
+            if frames and framed["frame"] == "any":
+                label = unused_name(f"{name}={int(value)}", self._circuit.outputs)
+                in_any_frame = self.builder.combine("or", [self._conjunction(frame) for frame in frames])
+                return [_RequiredBit(label, in_any_frame, True)]
+            if frames and int(framed["frame"]) < len(frames):
+                return frames[int(framed["frame"])]
+            if frames:
+                raise InputError(f"there is no {name!r}: the frames are 0 to {len(frames) - 1}")
+        if any(space.bits_of(at_frame(name, 0)) for space in self._namespaces):
+            raise InputError(f"{name!r} needs a frame: write {name}@0 for the first, {name}@any or {name}@all")
+        ports = [known for space in self._namespaces[:2] for known in (*space.words, *space.signals)]
+        raise unknown("output or input", name, dict.fromkeys(ports))
+
+    def _resolve_name(self, name: str, value: int) -> list[_RequiredBit]:
+        """Resolve the exact name of a signal or a word. The list is empty if there is none."""
+        for space in self._namespaces:
+            if bits := space.bits_of(name):
+                number = _check_value(name, value, bits)
+                return [_RequiredBit(bit, space.signals[bit], bool(number >> place & 1)) for bit, place in bits.items()]
+        return []
+
+    def _resolve_in_each_frame(self, name: str, value: int) -> Iterator[list[_RequiredBit]]:
+        for frame in count():
+            if not (bits := self._resolve_name(at_frame(name, frame), value)):
+                return
+            yield bits
+
+    def _conjunction(self, bits: list[_RequiredBit]) -> int:
+        return self.builder.combine("and", [self.builder.negate(signal, not value) for _, signal, value in bits])
+
+
+def _check_value(name: str, value: int, bits: Mapping[str, int]) -> int:
+    """Return the value as an integer, or raise `InputError` if the word's bits cannot represent it."""
+    if not isinstance(value, Integral) and value not in (False, True):
+        raise InputError(f"the value of {name!r} must be a bool or a whole number, not {value!r}")
+    number, mask = int(value), sum(1 << place for place in bits.values())
+    if not number & ~mask:
+        return number
+    if mask == 1:
+        raise InputError(f"{name!r} is one bit, so its value must be 0 or 1")
+    if number < 0 or number.bit_length() > mask.bit_length():
+        raise InputError(f"{name!r} has {len(bits)} bit(s), so its value must be from 0 to {mask}")
+    missing = (number & ~mask).bit_length() - 1
+    raise InputError(f"{name}={number} needs the bit {name}[{missing}], which the circuit does not have")
+
+
+# Miters
 
 
 @dataclass(frozen=True)
 class ComparedOutputs:
-    """What a miter compares. `outputs` gives each output's signal in the first circuit's copy and in the second's.
+    """The outputs that a miter compares, each with its signal in the first circuit's copy and in the second's.
 
-    `frames` says how far the two were unrolled, if they were.
+    `frames` is the number of frames that the circuits were unrolled to, if they are sequential.
     """
 
     outputs: Mapping[str, tuple[int, int]]
     frames: int | None = None
 
     def differences(self, miter: Circuit, inputs: Mapping[str, bool]) -> dict[str, tuple[int, int]]:
-        """The outputs, as words, on which the two disagree for these inputs, with the value in each."""
+        """Return the outputs, as words, on which the circuits disagree for these inputs, with the value in each."""
         values = simulate(miter, input_bits(miter, inputs))
         first, second = (
             bits_to_numbers({name: bool(values[pair[side]]) for name, pair in self.outputs.items()}, miter.places)
@@ -185,7 +192,7 @@ class ComparedOutputs:
 
 
 class Miter(NamedTuple):
-    """`remarks` tell of don't-cares, and of any ports that were not simply matched by name."""
+    """A miter. Its `remarks` are notes for the user about don't-cares, and about ports not simply matched by name."""
 
     circuit: Circuit
     compared: ComparedOutputs
@@ -193,18 +200,19 @@ class Miter(NamedTuple):
 
 
 def miter(first: Circuit, second: Circuit) -> Miter:
-    """Its output `differ` is assumed, and so is whatever either circuit assumes.
+    """Build the miter of two circuits: it feeds both the same inputs, and says whether their outputs differ.
 
-    Ports are matched by name, or in order if the two circuits share no name and have equally many.
-    One circuit may have inputs that the other lacks. An output is compared only where neither has a don't-care.
+    Its output `differ` is assumed, and so is whatever either circuit assumes. Ports are matched by name, or in order if
+    the two circuits share no name and have equally many. One circuit may have inputs that the other lacks. An output is
+    compared only where neither circuit has a don't-care.
 
     >>> both, either = (Circuit("ab", [(op, [0, 1])], {"y": 2}) for op in ("and", "or"))
     >>> miter(both, either).circuit.evaluate({"a": True, "b": False})
     {'differ': True}
     """
     remarks: list[str] = []
-    second_inputs = _input_names(first.inputs, second.inputs, remarks)
-    partners = _output_partners(_compared_outputs(first), _compared_outputs(second), remarks)
+    second_inputs = _match_inputs(first.inputs, second.inputs, remarks)
+    partners = _match_outputs(_compared_outputs(first), _compared_outputs(second), remarks)
 
     builder = Builder(dict.fromkeys([*first.inputs, *second_inputs]))
     signal_of = {name: signal for signal, name in enumerate(builder.inputs)}
@@ -250,42 +258,44 @@ def _compared_outputs(circuit: Circuit) -> list[str]:
     return [name for name in circuit.outputs if name not in circuit.assumed]
 
 
-def _input_names(first: Sequence[str], second: Sequence[str], remarks: list[str]) -> Sequence[str]:
-    """What the second circuit's inputs are called in the miter."""
-    only_first, only_second = _lacking(first, second), _lacking(second, first)
+def _match_inputs(first: Sequence[str], second: Sequence[str], remarks: list[str]) -> Sequence[str]:
+    """Return the names that the second circuit's inputs have in the miter."""
+    only_first, only_second = _missing_from(first, second), _missing_from(second, first)
     if only_first and only_second:
-        _expect_order_to_settle("inputs", first, second)
+        _check_matching_by_order("inputs", first, second)
         remarks.append(f"the inputs share no name, so they are matched in order: {first[0]} with {second[0]}, ...")
         return first
     if only_first or only_second:
-        remarks.append(f"only one of the two circuits has the input(s) {_some(only_first or only_second)}")
+        remarks.append(f"only one of the two circuits has the input(s) {_format_names(only_first or only_second)}")
     return second
 
 
-def _output_partners(first: Sequence[str], second: Sequence[str], remarks: list[str]) -> dict[str, str]:
+def _match_outputs(first: Sequence[str], second: Sequence[str], remarks: list[str]) -> dict[str, str]:
+    """Map each output of the first circuit to the output of the second that it is compared with."""
     if not first and not second:
         raise InputError("neither circuit has an output to compare")
     if set(first) == set(second):
         return {name: name for name in first}
-    _expect_order_to_settle("outputs", first, second)
+    _check_matching_by_order("outputs", first, second)
     if len(first) > 1:
         remarks.append(f"the outputs share no name, so they are matched in order: {first[0]} with {second[0]}, ...")
     return dict(zip(first, second, strict=True))
 
 
-def _expect_order_to_settle(kind: str, first: Sequence[str], second: Sequence[str]) -> None:
+def _check_matching_by_order(kind: str, first: Sequence[str], second: Sequence[str]) -> None:
+    """Raise `InputError` unless the two lists of ports are equally long and share no name."""
     if len(first) == len(second) and set(first).isdisjoint(second):
         return
-    sides = {"first": _lacking(first, second), "second": _lacking(second, first)}
-    unmatched = [f"only the {side} has {_some(names)}" for side, names in sides.items() if names]
+    sides = {"first": _missing_from(first, second), "second": _missing_from(second, first)}
+    unmatched = [f"only the {side} has {_format_names(names)}" for side, names in sides.items() if names]
     raise InputError(f"the {kind} of the two circuits do not match: {'; '.join(unmatched)}")
 
 
-def _lacking(names: Sequence[str], among: Sequence[str]) -> list[str]:
+def _missing_from(names: Sequence[str], among: Sequence[str]) -> list[str]:
     known = set(among)
     return [name for name in names if name not in known]
 
 
-def _some(names: Sequence[str], most: int = 4) -> str:
+def _format_names(names: Sequence[str], most: int = 4) -> str:
     listed = ", ".join(names[:most])
     return listed if len(names) <= most else f"{listed} and {len(names) - most:,} more"

@@ -18,7 +18,7 @@ CONSTRAINTS = "constraints"
 
 
 class FlipFlop(NamedTuple):
-    """`next` is the signal that it stores at the end of a frame. With no reset value it may start at either."""
+    """A register that stores the signal `next` at the end of a frame. With no `reset` value it starts at 0 or 1."""
 
     next: int
     reset: bool | None
@@ -26,9 +26,10 @@ class FlipFlop(NamedTuple):
 
 @dataclass(frozen=True)
 class SequentialCircuit:
-    """`step` is the logic of one frame. Its last inputs are the present values of the flip-flops, in their order.
+    """A circuit with flip-flops.
 
-    `bad` and `constraints` hold signals of `step`. `clock` is an input that only clocks the flip-flops.
+    `step` is the logic of one frame. Its last inputs are the present values of the flip-flops, in their order. `bad`
+    and `constraints` hold signals of `step`. `clock` is an input that only clocks the flip-flops.
     """
 
     step: Circuit
@@ -43,28 +44,31 @@ class SequentialCircuit:
 
     @property
     def without_reset(self) -> list[str]:
+        """The names of the flip-flops that have no reset value."""
         return [name for name, flop in zip(self.state_names, self.flip_flops, strict=True) if flop.reset is None]
 
     def with_bad_as_outputs(self) -> "SequentialCircuit":
+        """Return the same circuit with its bad states as ordinary outputs."""
         outputs = dict(self.step.outputs)
         for name, signal in self.bad.items():
             outputs[unused_name(name, outputs)] = signal
         return replace(self, step=replace(self.step, outputs=outputs), bad={})
 
 
-Design = Circuit | SequentialCircuit  # what a file holds
+Design = Circuit | SequentialCircuit  # the contents of a circuit file
 
 
 def at_frame(name: str, frame: int | None) -> str:
+    """Return the name of a signal in one frame."""
     return name if frame is None else with_suffix(name, f"@{frame}")
 
 
 def unroll(design: SequentialCircuit, frames: int | None) -> Circuit:
-    """The first `frames` frames. None is a single frame whose names stay as they are.
+    """Unroll the first `frames` frames into a plain circuit. None gives a single frame whose names are unchanged.
 
-    The inputs are the starting values of the flip-flops with no reset value, and then each frame's inputs.
-    The outputs are each frame's outputs or, if there are bad states, just `bad`: that one of them is reached.
-    Constraints add the assumed output `constraints`: that they hold to the end, or until a bad state.
+    The inputs are the starting values of the flip-flops with no reset value, and then each frame's inputs. The outputs
+    are each frame's outputs. If there are bad states, the output `bad` replaces those, and says that one is reached.
+    Constraints add the assumed output `constraints`, which says that they hold to the end or until a bad state.
 
     >>> toggle = SequentialCircuit(Circuit(["q"], [("not", [0])], {"q": 0}), [FlipFlop(next=1, reset=False)])
     >>> unroll(toggle, 3).evaluate({})
@@ -76,7 +80,7 @@ def unroll(design: SequentialCircuit, frames: int | None) -> Circuit:
     data_ports = [name for signal, name in enumerate(ports) if signal != design.clock]
     starts = [at_frame(name, labels[0]) for name in design.without_reset]
     builder = Builder([*starts, *(at_frame(name, frame) for frame in labels for name in data_ports)])
-    new_inputs = iter(range(len(builder.inputs)))  # taken in the order that they were just listed in
+    new_inputs = iter(range(len(builder.inputs)))  # used up in the order of that list
 
     state = [next(new_inputs) if flop.reset is None else builder.constant(flop.reset) for flop in design.flip_flops]
     internal = {**step.names, **{name: signal for signal, name in enumerate(design.state_names, len(ports))}}
@@ -98,19 +102,19 @@ def unroll(design: SequentialCircuit, frames: int | None) -> Circuit:
             reached.append(builder.combine("and", [*held, signals[signal]]))
             names[at_frame(name, frame)] = reached[-1]
 
-    excuses = []
+    exemptions = []
     if design.bad:
         names |= outputs
         outputs = {BAD: builder.combine("or", reached)}
-        excuses = [outputs[BAD]]
+        exemptions = [outputs[BAD]]
     assumed = []
     if design.constraints:
         assumed = [unused_name(CONSTRAINTS, outputs)]
-        outputs[assumed[0]] = builder.combine("or", [*held, *excuses])
-    ports_now = {*builder.inputs, *outputs}
+        outputs[assumed[0]] = builder.combine("or", [*held, *exemptions])
+    port_names = {*builder.inputs, *outputs}
     return builder.finish(
         outputs,
-        names={name: signal for name, signal in names.items() if name not in ports_now},
+        names={name: signal for name, signal in names.items() if name not in port_names},
         assumed=assumed,
         dont_cares=dont_cares,
         places={at_frame(name, frame): place for frame in labels for name, place in step.places.items()},

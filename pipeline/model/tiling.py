@@ -1,4 +1,4 @@
-"""Regular tilings of the hyperbolic plane, built by counting alone, and boards on them."""
+"""Regular tilings of the hyperbolic plane, and boards on them. The tilings are built without any geometry."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -21,23 +21,23 @@ def is_supported(p: int, q: int) -> bool:
 
 
 def _spiral(p: int, q: int) -> Iterator[list[int]]:
-    """The tiles, ring by ring, each as its corners in anticlockwise order.
+    """Yield the tiles ring by ring, each as a list of its corners in anticlockwise order.
 
-    A corner on the rim that k tiles already meet at sends q - k - 1 new edges outwards, and the next ring
-    has one tile between each two such spokes. Every tile starts with an edge of an earlier one.
+    A corner on the rim at which k tiles already meet sends q - k - 1 new edges outwards. The next ring has one tile
+    between each two such spokes. Every tile starts with an edge of an earlier one.
     """
     yield list(range(p))
-    rim, met = list(range(p)), [1] * p  # met: how many tiles each corner has, as of the last whole ring
+    rim, degrees = list(range(p)), [1] * p  # for each corner, the number of tiles in finished rings that meet there
     while True:
-        spokes = [place for place, corner in enumerate(rim) for _ in range(q - met[corner] - 1)]
+        spokes = [place for place, corner in enumerate(rim) for _ in range(q - degrees[corner] - 1)]
         spokes = [spokes[-1] - len(rim), *spokes]  # so the first tile lies along the rim
-        tips = list(range(len(met), len(met) + len(spokes) - 1))
-        met += [2] * len(tips)
+        tips = list(range(len(degrees), len(degrees) + len(spokes) - 1))
+        degrees += [2] * len(tips)
         new_rim = []
         for number, tip in enumerate(tips):
             inner = [rim[place] for place in range(spokes[number + 1], spokes[number] - 1, -1)]
-            outer = list(range(len(met), len(met) + p - len(inner) - 2))
-            met += [1] * len(outer)
+            outer = list(range(len(degrees), len(degrees) + p - len(inner) - 2))
+            degrees += [1] * len(outer)
             new_rim += [*outer, tip]
             yield [*inner, tips[number - 1], *outer, tip]
         rim = new_rim
@@ -45,13 +45,13 @@ def _spiral(p: int, q: int) -> Iterator[list[int]]:
 
 @lru_cache(maxsize=8)
 def corners(p: int, q: int, tiles: int) -> Ints:
-    """The corners of the first tiles of the spiral. A tile's first two are an edge of an earlier tile."""
+    """Return the corners of the first tiles of the spiral. A tile's first two are an edge of an earlier tile."""
     return np.array(list(islice(_spiral(p, q), tiles)))
 
 
 @lru_cache(maxsize=8)
 def neighbours(p: int, q: int, tiles: int) -> Ints:
-    """For each tile, those that share an edge or a corner with it, padded with -1."""
+    """Return for each tile the tiles that share an edge or a corner with it, padded with -1."""
     outlines = corners(p, q, tiles).tolist()
     meeting: dict[int, list[int]] = {}
     for tile, outline in enumerate(outlines):

@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 
 from pipeline.core.arrays import Bools, Ints, bands
 from pipeline.core.errors import InputError
-from pipeline.model.board import COVERED, FLAG, Board, box_sums
+from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.model.circuit import Circuit
+from pipeline.model.game import box_sums
 from pipeline.model.logic import FALSE, TRUE
 from pipeline.model.network import Network
 from pipeline.reduction.tile import Tile

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from pipeline.core.arrays import Ints
 from pipeline.core.errors import InputError
-from pipeline.model.board import neighbour_counts
+from pipeline.model.game import neighbour_counts
 
 STATES = range(4)  # of a tile's inputs, as 2q + p
 

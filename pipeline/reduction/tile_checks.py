@@ -14,14 +14,15 @@ import numpy as np
 
 from pipeline.core.arrays import Bools, Ints
 from pipeline.core.errors import VerificationError
-from pipeline.model.board import COVERED, FLAG, Board, neighbour_counts
+from pipeline.model.board import COVERED, FLAG, Board
+from pipeline.model.game import neighbour_counts
 from pipeline.model.logic import FALSE, TRUE
 from pipeline.reduction import plan as canvas
 from pipeline.reduction.layouts import layout_named
 from pipeline.reduction.plan import FloorPlan, Stamps, literal_values, stamps_of
 from pipeline.reduction.reducer import Reduction, check_forward
 from pipeline.reduction.tile import Tile
-from pipeline.verification.methods import Place
+from pipeline.verification.methods import Cell
 from pipeline.verification.placements import verify
 from pipeline.verification.reductions import DrawnSolutions, ExtraSolutionSearch, find_unforced_flag, remove_flags
 
@@ -87,7 +88,7 @@ class Flaw(NamedTuple):
     message: str
     board: Board
     placement: Bools
-    place: Place | None = None
+    place: Cell | None = None
 
 
 def find_tile_flaw(tile: Tile) -> Flaw | None:
@@ -216,7 +217,7 @@ class BoardChecker:
             message = f"there is a solution{_for(inputs)} that is not drawn: see cell {list(place)}{self._near(place)}"
             yield Flaw(message, self._board, stray, place)
 
-    def _source_of(self, stray: Bools, placement: Bools, values: Sequence[int]) -> Place:
+    def _source_of(self, stray: Bools, placement: Bools, values: Sequence[int]) -> Cell:
         """Most tiles that differ only pass a wrong signal on.
 
         The fault is in one that is as none of its drawings, or else where a wrong tile meets a right one.
@@ -230,14 +231,14 @@ class BoardChecker:
         meets = is_wrong & (neighbour_counts(neighbour_counts(is_right) > 0) > 0)
         return _first(meets if meets.any() else is_wrong)
 
-    def _near(self, place: Place) -> str:
+    def _near(self, place: Cell) -> str:
         row, col = place
         around = self._owners[max(0, row - _REACH) : row + _REACH + 1, max(0, col - _REACH) : col + _REACH + 1]
         names = [str(self._copies[number]) for number in np.unique(around[around != _NOBODY])]
         return f", by {' and '.join(names)}" if names else ""
 
 
-def _first(cells: Bools) -> Place:
+def _first(cells: Bools) -> Cell:
     row, col = np.argwhere(cells)[0].tolist()
     return row, col
 

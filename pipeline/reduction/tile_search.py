@@ -23,7 +23,7 @@ import numpy as np
 from pysat.solvers import Solver
 
 from pipeline.core.errors import InputError, LimitError
-from pipeline.model.game import Cell
+from pipeline.model.board import Cell
 from pipeline.reduction.tile import MARKS, Tile, walled
 from pipeline.verification.proofs import check_unsatisfiable
 

@@ -1,8 +1,10 @@
-"""Every judge of a board or an answer. Nothing here imports an encoder, presolve, a backend or a layout.
+"""The checkers of boards and answers. Nothing here imports an encoder, a presolve rule, a backend or a layout.
 
-`placements` holds the rules of the game, `reductions` holds a board to its circuit, and `dimensions` works out a
-circuit's n, l and h. `reference` answers a question again from scratch, by `simulation`, `enumeration` or `solvers`,
-the last two on the plain `rules`. `proofs` holds a proof to a board, by its `clauses` and other people's `checkers`;
-`proof_files` has the format, and `certificates` the other half of an inference. `controls` tries the judges
-themselves on cases whose verdicts are known.
+placements   checks a placement, probabilities or a certificate against the rules of the game
+proofs       checks a DRAT proof against the clauses of a board
+references   checks an answer that has no witness against a second, independent answer
+methods      the ways to get that second answer: simulation, enumeration and outside solvers
+reductions   checks a board against its circuit, and tiles against their drawn solutions
+exports      checks the files of an exported benchmark set
+self_test    tries the checkers themselves on cases whose verdicts are known
 """

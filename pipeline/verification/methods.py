@@ -1,6 +1,7 @@
-"""A board or a circuit as rules for the reference methods, in the plainest encoding and with no simplification.
+"""The methods that answer a question a second time: simulation, enumeration, and outside solvers.
 
-Literals are DIMACS: variable v from 1, and -v for its negation.
+Enumeration and the solvers work on *rules*, the plainest possible encoding of a board or a circuit, with no
+simplification. Literals are DIMACS: v for variable v, counted from 1, and -v for its negation.
 """
 
 from collections import Counter
@@ -12,11 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.core.errors import LimitError
-from pipeline.model.board import COVERED, FLAG, Board
+from pipeline.model.board import COVERED, FLAG, Board, Cell
 from pipeline.model.circuit import Circuit, simulate
 from pipeline.model.tiling import HyperbolicBoard
-
-Place = tuple[int, int]
 
 
 class Goal(NamedTuple):
@@ -40,15 +39,15 @@ class RuleSet(NamedTuple):
 
 
 def rules_of_board(board: Board) -> RuleSet:
-    """Variable v is the v-th covered cell in row order, and is true if that holds a mine.
+    """Return a rule for each clue, and last one for the total. Variable v is the v-th covered cell in row order.
 
     >>> rules_of_board(Board([[COVERED, 2, FLAG, COVERED]], mines=2)).rules
     [Rule(literals=[1], least=1, most=1), Rule(literals=range(1, 3), least=1, most=1)]
     """
-    variable = {place: number for number, place in enumerate(_places(board.cells == COVERED), 1)}
-    flags = set(_places(board.cells == FLAG))
+    variable = {place: number for number, place in enumerate(_cells_where(board.cells == COVERED), 1)}
+    flags = set(_cells_where(board.cells == FLAG))
     rules = []
-    for clue in _places(board.cells >= 0):
+    for clue in _cells_where(board.cells >= 0):
         around = _around(board, clue)
         hidden = int(board.cells[clue]) - len(flags.intersection(around))
         rules.append(Rule([variable[place] for place in around if place in variable], hidden, hidden))
@@ -58,12 +57,12 @@ def rules_of_board(board: Board) -> RuleSet:
     return RuleSet(len(variable), rules)
 
 
-def _places(chosen: np.typing.NDArray[np.bool_]) -> Iterator[Place]:
+def _cells_where(chosen: np.typing.NDArray[np.bool_]) -> Iterator[Cell]:
     return ((row, col) for row, col in np.argwhere(chosen).tolist())
 
 
-def _around(board: Board, place: Place) -> list[Place]:
-    """With the cell itself, and places off the board: neither is covered or flagged."""
+def _around(board: Board, place: Cell) -> list[Cell]:
+    """Return the neighbours. The list may include the cell itself and cells off the board, which are never covered."""
     row, col = place
     if isinstance(board, HyperbolicBoard):
         return [(0, tile) for tile in board.neighbours[col].tolist()]
@@ -71,7 +70,7 @@ def _around(board: Board, place: Place) -> list[Place]:
 
 
 def rules_of_goal(goal: Goal) -> RuleSet:
-    """Clauses with one solution for each assignment that meets the goal: the inputs fix every other variable."""
+    """Return clauses with one solution for each assignment that meets the goal. The inputs fix all other variables."""
     fresh = count(1)
     literal = [next(fresh) for _ in goal.circuit.inputs]  # for each signal
     false = next(fresh)
@@ -107,17 +106,17 @@ def rules_of_goal(goal: Goal) -> RuleSet:
     return RuleSet(next(fresh) - 1, [Rule(clause, 1, len(clause)) for clause in clauses])
 
 
-# Counts a circuit's satisfying assignments by evaluating it on all of them, thousands to a Python integer.
-
+# Simulation
 
 _PARALLEL_INPUTS = 14  # these take all their values within one integer; a loop runs over the values of the rest
-_MAX_OPERATIONS = 500_000  # on such integers, unless a single evaluation is enough: about half a second
+_MAX_OPERATIONS = 500_000  # about half a second; it does not apply if a single evaluation is enough
 
 
 def count_by_simulation(goal: Goal) -> int | None:
-    """None if the circuit has too many inputs for its size.
+    """Count the assignments that meet the goal by evaluating the circuit on all of them, thousands at a time.
 
-    >>> from pipeline.model.circuit import Circuit
+    Return None if the circuit has too many inputs for its size.
+
     >>> count_by_simulation(Goal(Circuit(["a", "b"], [("or", [0, 1])], {"out": 2}), {"out": True}))
     3
     """
@@ -129,7 +128,7 @@ def count_by_simulation(goal: Goal) -> int | None:
         return None
     all_true, found = 2 ** (2**parallel) - 1, 0
     for rest in product((0, all_true), repeat=looped):
-        values = simulate(circuit, [*_patterns(parallel), *rest], all_true)
+        values = simulate(circuit, [*_input_patterns(parallel), *rest], all_true)
         satisfied = all_true
         for name, wanted in goal.required.items():
             output = values[circuit.outputs[name]]
@@ -139,114 +138,114 @@ def count_by_simulation(goal: Goal) -> int | None:
 
 
 @cache
-def _patterns(inputs: int) -> list[int]:
-    """For each input, an integer whose bit m is its value in assignment m.
+def _input_patterns(inputs: int) -> list[int]:
+    """Return for each input an integer whose bit m is its value in assignment m.
 
-    >>> [f"{pattern:04b}" for pattern in _patterns(2)]
+    >>> [f"{pattern:04b}" for pattern in _input_patterns(2)]
     ['1010', '1100']
     """
     runs = [2**place for place in range(inputs)]
     return [int(("1" * run + "0" * run) * (2**inputs // (2 * run)), base=2) for run in runs]
 
 
-# Counts the placements of a small board exactly, with no solver.
+# Enumeration by dynamic programming
 #
-# The cells are decided one at a time. Two partial placements have the same futures if every clue that is begun but not
-# finished has seen the same number of mines in both. That list of numbers is a *state*, and only the number of ways to
-# reach each state is kept. The mine total is one more clue, which touches every cell.
+# The cells are decided one at a time. A clue is *open* if some but not all of its cells are decided. Two partial
+# placements can be completed in the same ways if every open clue has seen the same number of mines in both. That list
+# of numbers is a *state*, and only the number of ways to reach each state is kept. The mine total is one more clue,
+# which touches every cell.
 #
-#     board ? 1 ?     start           nothing begun: 1 way
-#                     first cell      the clue has seen 0: 1 way; has seen 1: 1 way
-#                     second cell     nothing begun: 2 ways, the count
+#     board ? 1 ?     start           no open clue: 1 way
+#                     first cell      the clue has seen 0: 1 way; it has seen 1: 1 way
+#                     second cell     no open clue: 2 ways, which is the count
 #
-# A pass backwards gives the ways to finish from each state, and so the placements with a mine under each cell.
-
+# A backward pass gives the ways to finish from each state, and so the placements with a mine under each cell.
 
 _MAX_CELLS = 10_000
 _MAX_STATES = 50_000  # over all cells: about a third of a second
 
 _State = tuple[int, ...]  # the mines that each unfinished rule has seen
-_NOTHING_BEGUN: _State = ()
+_NO_OPEN_RULES: _State = ()
 
 
 class Enumeration(NamedTuple):
-    """`mines` says, for each covered cell in row order, how many of the `placements` have a mine there."""
+    """The number of `placements`, and for each covered cell in row order, how many of them have a mine there."""
 
     placements: int
     mines: list[int]
 
 
-class _Demand(NamedTuple):
-    """What one rule asks of one of its cells. `later` of its cells come after this one."""
+class _Requirement(NamedTuple):
+    """One rule as seen from one of its cells. The rule `needs` so many mines, and has `later` cells after this one."""
 
     rule: int
     needs: int
     later: int
 
 
-class _Turn(NamedTuple):
-    """Deciding one cell. A state lists the rules `open_before` it, and the next one those `open_after`."""
+class _Step(NamedTuple):
+    """The decision on one cell. The state before it lists the rules `open_before`, and the next state `open_after`."""
 
     cell: int
-    demands: list[_Demand]
+    requirements: list[_Requirement]
     open_before: list[int]
     open_after: list[int]
 
 
 def enumerate_placements(board: Board) -> Enumeration | None:
-    """None if the board is too large or too tangled.
+    """Count a board's placements exactly, without a solver. Return None if that would take too many cells or states.
 
     >>> enumerate_placements(Board([[Board.COVERED, 1, Board.COVERED, Board.COVERED]], mines=1))
-    Enumerated(placements=2, mines=[1, 1, 0])
+    Enumeration(placements=2, mines=[1, 1, 0])
     """
     if board.cells.size > _MAX_CELLS:
         return None
-    book = rules_of_board(board)
-    impossible = Enumeration(0, [0] * book.variables)
-    if any(not 0 <= rule.least <= len(rule.literals) for rule in book.rules):
+    system = rules_of_board(board)
+    impossible = Enumeration(0, [0] * system.variables)
+    if any(not 0 <= rule.least <= len(rule.literals) for rule in system.rules):
         return impossible
 
-    history: list[tuple[_Turn, Counter[_State]]] = []
-    ways_to, states = Counter({_NOTHING_BEGUN: 1}), 0
-    for turn in _turns(book, _order(book, has_total=board.mines is not None)):
+    history: list[tuple[_Step, Counter[_State]]] = []
+    ways_to, states = Counter({_NO_OPEN_RULES: 1}), 0
+    for step in _steps(system, _cell_order(system, has_total=board.mines is not None)):
         if (states := states + len(ways_to)) > _MAX_STATES:
             return None
-        history.append((turn, ways_to))
+        history.append((step, ways_to))
         reaching, ways_to = ways_to, Counter()
         for state, ways in reaching.items():
-            for _, after in _moves(turn, state):
+            for _, after in _transitions(step, state):
                 ways_to[after] += ways
         if not ways_to:
             return impossible
 
-    mines = [0] * book.variables
-    ways_from = Counter({_NOTHING_BEGUN: 1})
-    for turn, reaching in reversed(history):
+    mines = [0] * system.variables
+    ways_from = Counter({_NO_OPEN_RULES: 1})
+    for step, reaching in reversed(history):
         finishing, ways_from = ways_from, Counter()
         for state, ways in reaching.items():
-            for is_mine, after in _moves(turn, state):
+            for is_mine, after in _transitions(step, state):
                 ways_from[state] += finishing[after]
                 if is_mine:
-                    mines[turn.cell - 1] += ways * finishing[after]
-    return Enumeration(ways_to[_NOTHING_BEGUN], mines)
+                    mines[step.cell - 1] += ways * finishing[after]
+    return Enumeration(ways_to[_NO_OPEN_RULES], mines)
 
 
-def _moves(turn: _Turn, state: _State) -> Iterator[tuple[bool, _State]]:
-    """Each choice for the cell that leaves all its rules possible, and the state that it leads to."""
+def _transitions(step: _Step, state: _State) -> Iterator[tuple[bool, _State]]:
+    """Yield each choice for the cell that leaves all its rules satisfiable, with the state that it leads to."""
     for is_mine in (False, True):
-        seen = dict(zip(turn.open_before, state, strict=True))
-        for demand in turn.demands:
-            mines = seen[demand.rule] = seen.get(demand.rule, 0) + is_mine
-            if not mines <= demand.needs <= mines + demand.later:
+        seen = dict(zip(step.open_before, state, strict=True))
+        for requirement in step.requirements:
+            mines = seen[requirement.rule] = seen.get(requirement.rule, 0) + is_mine
+            if not mines <= requirement.needs <= mines + requirement.later:
                 break
         else:
-            yield is_mine, tuple([seen[rule] for rule in turn.open_after])
+            yield is_mine, tuple([seen[rule] for rule in step.open_after])
 
 
-def _order(book: RuleSet, has_total: bool) -> list[int]:
-    """Breadth first along the clues, which keeps few unfinished at once. Any order gives the same answer."""
-    linked: dict[int, list[int]] = {cell: [] for cell in range(1, book.variables + 1)}
-    for rule in book.rules[:-1] if has_total else book.rules:
+def _cell_order(system: RuleSet, has_total: bool) -> list[int]:
+    """Order the cells breadth first along the clues, so that few are open at once. Any order gives the same answer."""
+    linked: dict[int, list[int]] = {cell: [] for cell in range(1, system.variables + 1)}
+    for rule in system.rules[:-1] if has_total else system.rules:
         for cell in rule.literals:
             linked[cell] += rule.literals
     order: list[int] = []
@@ -259,22 +258,23 @@ def _order(book: RuleSet, has_total: bool) -> list[int]:
     return order
 
 
-def _turns(book: RuleSet, order: list[int]) -> Iterator[_Turn]:
+def _steps(system: RuleSet, order: list[int]) -> Iterator[_Step]:
     position = {cell: place for place, cell in enumerate(order)}
-    demands: dict[int, list[_Demand]] = {cell: [] for cell in order}
-    for number, rule in enumerate(book.rules):
+    requirements: dict[int, list[_Requirement]] = {cell: [] for cell in order}
+    for number, rule in enumerate(system.rules):
         for later, cell in enumerate(sorted(rule.literals, key=position.__getitem__, reverse=True)):
-            demands[cell].append(_Demand(number, rule.least, later))
+            requirements[cell].append(_Requirement(number, rule.least, later))
     unfinished: set[int] = set()
     for cell in order:
         before = sorted(unfinished)
-        unfinished |= {demand.rule for demand in demands[cell]}
-        unfinished -= {demand.rule for demand in demands[cell] if not demand.later}
-        yield _Turn(cell, demands[cell], before, sorted(unfinished))
+        unfinished |= {requirement.rule for requirement in requirements[cell]}
+        unfinished -= {requirement.rule for requirement in requirements[cell] if not requirement.later}
+        yield _Step(cell, requirements[cell], before, sorted(unfinished))
 
 
-# Rules handed to other people's solvers as they are. Each library is imported only when it is asked.
-
+# Outside solvers
+#
+# They get the rules as they are. Each library is imported only when it is used.
 
 _MAX_LISTED = 100_000
 
@@ -283,17 +283,17 @@ def _is_clause(rule: Rule) -> bool:
     return rule.least == 1 and rule.most >= len(rule.literals)
 
 
-def _is_impossible(book: RuleSet) -> bool:
-    return any(rule.least > len(rule.literals) or rule.most < 0 for rule in book.rules)
+def _is_impossible(system: RuleSet) -> bool:
+    return any(rule.least > len(rule.literals) or rule.most < 0 for rule in system.rules)
 
 
-def pysat_satisfiable(book: RuleSet) -> bool:
+def pysat_satisfiable(system: RuleSet) -> bool:
     from pysat.solvers import Gluecard4
 
-    if _is_impossible(book):
+    if _is_impossible(system):
         return False
     with Gluecard4() as solver:
-        for rule in book.rules:
+        for rule in system.rules:
             literals = list(rule.literals)
             if _is_clause(rule):
                 solver.add_clause(literals)
@@ -303,28 +303,28 @@ def pysat_satisfiable(book: RuleSet) -> bool:
         return bool(solver.solve())
 
 
-def ortools_satisfiable(book: RuleSet) -> bool:
-    return ortools_count_up_to(book, up_to=1) > 0
+def ortools_satisfiable(system: RuleSet) -> bool:
+    return ortools_count_up_to(system, up_to=1) > 0
 
 
-def ortools_count(book: RuleSet) -> int:
-    if (found := ortools_count_up_to(book, up_to=_MAX_LISTED)) == _MAX_LISTED:
+def ortools_count(system: RuleSet) -> int:
+    if (found := ortools_count_up_to(system, up_to=_MAX_LISTED)) == _MAX_LISTED:
         raise LimitError(f"there are {_MAX_LISTED:,} solutions or more, too many to list")
     return found
 
 
-def ortools_count_up_to(book: RuleSet, up_to: int) -> int:
-    """The number of solutions, or `up_to` if there are more."""
+def ortools_count_up_to(system: RuleSet, up_to: int) -> int:
+    """Return the number of solutions, or `up_to` if there are more."""
     from ortools.sat.python import cp_model
 
-    if _is_impossible(book):
+    if _is_impossible(system):
         return 0
     model = cp_model.CpModel()
     value: dict[int, Any] = {}
-    for variable in range(1, book.variables + 1):
+    for variable in range(1, system.variables + 1):
         value[variable] = model.new_bool_var("")
         value[-variable] = ~value[variable]
-    for rule in book.rules:
+    for rule in system.rules:
         literals = [value[literal] for literal in rule.literals]
         if _is_clause(rule):
             model.add_bool_or(literals)
@@ -348,14 +348,14 @@ def ortools_count_up_to(book: RuleSet, up_to: int) -> int:
     return min(lister.found, up_to)
 
 
-def ganak_count(book: RuleSet) -> int:
-    """For rules that are all clauses, as a circuit's are."""
+def ganak_count(system: RuleSet) -> int:
+    """Count the solutions of rules that are all clauses, as those of a circuit are."""
     from pyganak import Counter
 
-    assert all(map(_is_clause, book.rules))
+    assert all(map(_is_clause, system.rules))
     counter = Counter()
-    counter.new_vars(book.variables)
-    counter.add_clauses([list(rule.literals) for rule in book.rules])
+    counter.new_vars(system.variables)
+    counter.add_clauses([list(rule.literals) for rule in system.rules])
     try:
         return int(counter.count())
     except ValueError:

@@ -1,4 +1,7 @@
-"""Holds what a layout claims to the circuit and to the rules of the game. It is told the claims, and trusts none."""
+"""Checks what a layout claims against the circuit and the rules of the game. No claim is taken on trust.
+
+There are three kinds of claim: the placement for some inputs, the sizes n, l and h, and the solutions of a tile.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -9,15 +12,15 @@ import numpy as np
 
 from pipeline.core.arrays import Bools, Ints
 from pipeline.core.errors import VerificationError
-from pipeline.model.board import COVERED, FLAG, Board
+from pipeline.model.board import COVERED, FLAG, Board, Cell
 from pipeline.model.circuit import satisfies
-from pipeline.verification.methods import Goal, Place
+from pipeline.verification.methods import Goal
 from pipeline.verification.placements import verify
 from pipeline.verification.proofs import clue_clauses
 
 
 class Witness(NamedTuple):
-    """A layout's account of one assignment of the `inputs`: its `placement`, and the inputs `read_back` from that.
+    """A layout's `placement` for one assignment of the `inputs`, and the inputs that it has `read_back` from that.
 
     The `asserted` flags hold a mine exactly when the goal is met, or always if the board is `free`. Those that are
     `unpaired` take a mine from the total when they hold none. The `output` cell holds one exactly when the goal is met.
@@ -28,41 +31,41 @@ class Witness(NamedTuple):
     inputs: Mapping[str, bool]
     placement: Bools
     read_back: Mapping[str, bool]
-    asserted: Sequence[Place]
-    unpaired: Sequence[Place]
-    output: Place | None
+    asserted: Sequence[Cell]
+    unpaired: Sequence[Cell]
+    output: Cell | None
 
 
-def check_witness(goal: Goal, exhibit: Witness) -> None:
-    """The asserted flags are lifted first, so that the placement of any inputs must fit every clue and any total."""
-    placement, cells = exhibit.placement, exhibit.board.cells.copy()
-    for place in exhibit.asserted:
+def check_witness(goal: Goal, witness: Witness) -> None:
+    """Check a witness. With the asserted flags removed, its placement must fit every clue and the total."""
+    placement, cells = witness.placement, witness.board.cells.copy()
+    for place in witness.asserted:
         if cells[place] != FLAG:
             raise VerificationError(f"cell {list(place)} should assert the output, but has no flag")
         cells[place] = COVERED
-    lacking = sum(not placement[place] for place in exhibit.unpaired)
-    total = exhibit.board.mines
-    verify(Board(cells, None if total is None else max(0, total - lacking)), placement)
-    if exhibit.read_back != dict(exhibit.inputs):
+    missing = sum(not placement[place] for place in witness.unpaired)
+    total = witness.board.mines
+    verify(Board(cells, None if total is None else max(0, total - missing)), placement)
+    if witness.read_back != dict(witness.inputs):
         raise VerificationError("the placement does not map back to the inputs it was made from")
-    is_met = satisfies(goal.circuit, exhibit.inputs, goal.required)
-    if all(placement[place] for place in exhibit.asserted) != (is_met or exhibit.free):
+    is_met = satisfies(goal.circuit, witness.inputs, goal.required)
+    if all(placement[place] for place in witness.asserted) != (is_met or witness.free):
         raise VerificationError("the asserted cells disagree with the circuit")
-    if exhibit.output is not None and placement[exhibit.output] != is_met:
+    if witness.output is not None and placement[witness.output] != is_met:
         raise VerificationError("the output cell disagrees with the circuit")
 
 
 def check_inputs(goal: Goal, inputs: Mapping[str, bool]) -> None:
-    """For the inputs that were read from a solution of the goal's board."""
+    """Check that the inputs read from a solution of the goal's board meet the goal."""
     if not satisfies(goal.circuit, inputs, goal.required):
         raise VerificationError("the inputs read from the placement do not satisfy the circuit")
 
 
-# A circuit's n, l and h: the inputs of the published size formulas, worked out without laying anything out.
+# The inputs of the published size formulas
 #
-# The floor plan takes a tree of two-input ORs with negations on its edges. Negations cost nothing, so AND and OR have
-# the same size. docs/construction.md says how any other circuit becomes such a tree, and this module follows that
-# text with arithmetic alone:
+# The paper layout takes a tree of two-input ORs with negations on its edges. Negations cost nothing, so AND and OR have
+# the same size. docs/construction.md says how any other circuit becomes such a tree. This code follows that text with
+# arithmetic alone, and lays nothing out:
 #
 # 1. Constants are folded away, and an XOR of many operands becomes a balanced tree of two-input XORs.
 # 2. A gate that is read more than once becomes a variable. XOR reads each operand twice.
@@ -70,7 +73,7 @@ def check_inputs(goal: Goal, inputs: Mapping[str, bool]) -> None:
 
 
 class Dimensions(NamedTuple):
-    """Variables, literal occurrences, and layers of gates."""
+    """The numbers of variables (n), literal occurrences (l) and layers of gates (h)."""
 
     n: int
     l: int
@@ -90,7 +93,7 @@ class _Node(NamedTuple):
 
 
 class _Signal(NamedTuple):
-    """A node, up to negation; or, if that is None, the constant `value`."""
+    """A node or its negation, or the constant `value` if `node` is None."""
 
     node: int | None
     value: bool = False
@@ -100,38 +103,39 @@ _LEAF = _Tree(leaves=1, height=0)
 
 
 def compute_dimensions(goal: Goal) -> Dimensions:
-    """
+    """Work out the n, l and h of the paper layout's formula.
+
     >>> from pipeline.model.circuit import Circuit
     >>> circuit = Circuit(["a", "b"], [("and", [0, 1]), ("not", [0]), ("or", [2, 3])], {"out": 4})
     >>> compute_dimensions(Goal(circuit, {"out": True}))
     Dimensions(n=2, l=3, h=2)
     """
-    nodes, root = _folded(goal)
-    reads = _reads(nodes, root)
+    nodes, root = _fold_constants(goal)
+    reads = _count_reads(nodes, root)
     variables = len(goal.circuit.inputs)
     trees: dict[int, _Tree] = dict.fromkeys(range(variables), _LEAF)
     definitions: list[_Tree] = []
     for number, node in enumerate(nodes):
         if not node.operands or not reads[number]:
             continue
-        tree = _joined(trees[operand] for operand in node.operands)
+        tree = _join(trees[operand] for operand in node.operands)
         if node.is_xor:  # (a AND NOT b) OR (NOT a AND b)
-            tree = _joined([tree, tree])
+            tree = _join([tree, tree])
         if reads[number] > 1:  # (NOT variable OR tree) AND (variable OR NOT tree)
             variables += 1
-            definitions += 2 * [_joined([_LEAF, tree])]
+            definitions += 2 * [_join([_LEAF, tree])]
             tree = _LEAF
         trees[number] = tree
     if not variables:  # the plan needs a column, so it gets one variable that is defined as true
         variables, definitions = 1, [_LEAF]
-    whole = _joined([_LEAF, _LEAF]) if root is None else trees[root]  # a constant is x OR NOT x, or its negation
+    whole = _join([_LEAF, _LEAF]) if root is None else trees[root]  # a constant is x OR NOT x, or its negation
     if definitions:
-        whole = _joined([_joined(definitions), whole])
+        whole = _join([_join(definitions), whole])
     return Dimensions(n=variables, l=whole.leaves, h=max(1, whole.height))
 
 
-def _joined(parts: Iterable[_Tree]) -> _Tree:
-    """The lowest binary tree over the parts. By Kraft's inequality, height h will do once 2^h reaches their sum."""
+def _join(parts: Iterable[_Tree]) -> _Tree:
+    """Return the lowest binary tree over the parts. Kraft's inequality gives its height from theirs."""
     leaves = room = 0
     for part in parts:
         leaves += part.leaves
@@ -139,8 +143,8 @@ def _joined(parts: Iterable[_Tree]) -> _Tree:
     return _Tree(leaves, height=(room - 1).bit_length())
 
 
-def _folded(goal: Goal) -> tuple[list[_Node], int | None]:
-    """The nodes, inputs first, and the one that is the goal; None if the goal is a constant."""
+def _fold_constants(goal: Goal) -> tuple[list[_Node], int | None]:
+    """Return the nodes, inputs first, and the number of the goal's node, which is None if the goal is constant."""
     nodes = [_Node() for _ in goal.circuit.inputs]
 
     def add(operands: list[int], is_xor: bool) -> int:
@@ -170,8 +174,8 @@ def _folded(goal: Goal) -> tuple[list[_Node], int | None]:
     return nodes, gate("and", [output if wanted else gate("not", [output]) for output, wanted in outputs]).node
 
 
-def _reads(nodes: list[_Node], root: int | None) -> Counter[int]:
-    """How often each node is read on the way to the root."""
+def _count_reads(nodes: list[_Node], root: int | None) -> Counter[int]:
+    """Count how often each node is read on the way to the root."""
     reads = Counter([] if root is None else [root])
     for number in reversed(range(len(nodes))):
         if reads[number]:
@@ -180,7 +184,7 @@ def _reads(nodes: list[_Node], root: int | None) -> Counter[int]:
     return reads
 
 
-# Searches a small board for solutions that a layout does not own up to. It uses a SAT solver, and misses none.
+# The solutions of tiles
 
 
 class DrawnSolutions(NamedTuple):
@@ -194,7 +198,10 @@ class DrawnSolutions(NamedTuple):
 
 
 class ExtraSolutionSearch:
-    """The board's total, if it has one, is left out: a layout's clues must do without it."""
+    """Searches a small board for solutions that its tiles do not declare. It uses a SAT solver, and so misses none.
+
+    The board's mine total is ignored, because a layout's clues must work without it.
+    """
 
     def __init__(self, board: Board) -> None:
         from pysat.solvers import Solver
@@ -207,15 +214,15 @@ class ExtraSolutionSearch:
         for block in clue_clauses(board):
             self._solver.append_formula(block.tolist())
 
-    def undrawn(self, groups: Sequence[DrawnSolutions], given: Iterable[tuple[Place, bool]]) -> Bools | None:
-        """A solution with the `given` cells, in which one of the groups has none of its drawn solutions."""
-        asked, *strays = islice(self._spare, len(groups) + 1)
-        self._solver.add_clause([-asked, *strays])
-        for stray, (cells, solutions) in zip(strays, groups, strict=True):
+    def undrawn(self, groups: Sequence[DrawnSolutions], given: Iterable[tuple[Cell, bool]]) -> Bools | None:
+        """Return a solution with the `given` cells in which some group has none of its drawn solutions, or None."""
+        query, *selectors = islice(self._spare, len(groups) + 1)
+        self._solver.add_clause([-query, *selectors])
+        for selector, (cells, solutions) in zip(selectors, groups, strict=True):
             opposites = self._variables[tuple(cells.T)] * (1 - 2 * solutions.astype(np.int64))
-            self._solver.append_formula([-stray, *differs] for differs in opposites.tolist())
+            self._solver.append_formula([-selector, *differs] for differs in opposites.tolist())
         assumed = [int(self._variables[place]) * (1 if mine else -1) for place, mine in given]
-        if not self._solver.solve([asked, *assumed]):
+        if not self._solver.solve([query, *assumed]):
             return None
         placement = self._board.cells == FLAG
         placement[self._is_covered] = np.array(self._solver.get_model()[: self._board.num_unrevealed]) > 0
@@ -223,16 +230,16 @@ class ExtraSolutionSearch:
         return placement
 
 
-def remove_flags(board: Board, flags: Collection[Place]) -> Board:
-    """With these flags covered again, and no total."""
+def remove_flags(board: Board, flags: Collection[Cell]) -> Board:
+    """Return the board with these flags as covered cells, and without a total."""
     cells = board.cells.copy()
     for place in flags:
         cells[place] = COVERED
     return Board(cells)
 
 
-def find_unforced_flag(board: Board, asserted: Collection[Place]) -> Bools | None:
-    """A placement that fits the clues and the `asserted` flags and leaves another flagged cell empty, or None."""
+def find_unforced_flag(board: Board, asserted: Collection[Cell]) -> Bools | None:
+    """Return a placement that fits the clues and the `asserted` flags but leaves another flag empty, or None."""
     flags = np.argwhere(board.cells == FLAG)
     bare = Board(np.where(board.cells == FLAG, COVERED, board.cells))
     return ExtraSolutionSearch(bare).undrawn(

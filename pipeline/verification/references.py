@@ -1,11 +1,10 @@
-"""Answers a question again from scratch, for an answer that carries no witness of its own.
+"""Checks an answer that has no witness of its own, such as "inconsistent" or a count, against a second answer.
 
-A second opinion is worth having only if it cannot share a fault with the first. So it starts from the source circuit,
-or from the board's cells, goes through this package's own encoding, and uses no solver library that the answer came
-from. The methods that need no library at all are asked first. Each method is asked once, and remembered.
+The second answer is only worth having if it cannot share a fault with the first. So it starts from the source circuit
+or from the board's cells, uses this package's own encoding, and uses no solver library that the first answer came from.
+The methods that need no library are tried first. Each method runs at most once, and its result is remembered.
 
-A library runs in a process of its own, so that it has a time limit and leaves nothing in the memory of the caller,
-whose size is being measured.
+A library runs in a subprocess. That gives it a time limit, and keeps it out of the caller's memory, which is measured.
 """
 
 from collections.abc import Callable, Collection, Iterable
@@ -20,14 +19,13 @@ from pipeline.core.arrays import Floats, Ints
 from pipeline.core.errors import LimitError, VerificationError
 from pipeline.core.outcomes import EXPLAINED, Stop, Termination
 from pipeline.core.plugins import has_ganak
-from pipeline.model.board import COVERED, Board
+from pipeline.model.board import COVERED, Board, Cell
 from pipeline.process.child import isolated
 from pipeline.process.limits import Stopped, stop_of_error
 from pipeline.verification import methods
 from pipeline.verification.methods import (
     Enumeration,
     Goal,
-    Place,
     RuleSet,
     count_by_simulation,
     enumerate_placements,
@@ -35,19 +33,19 @@ from pipeline.verification.methods import (
     rules_of_goal,
 )
 
-# What can stand behind a verified answer. The values are those of the columns `verified_by` and `verified_with`.
-
 
 class Basis(StrEnum):
+    """What the evidence for an answer rests on. The values are those of the column `verified_by`."""
+
     PLACEMENT = "placement"
     PROOF = "proof"
-    GENERATOR = "generator"
+    _GENERATOR = "generator"
     SOURCE_CIRCUIT = "source circuit"
     CLUES = "clues"
 
 
 class Method(StrEnum):
-    """The last three are named after the solver library that they use. The others use none."""
+    """How evidence was found, as in the column `verified_with`. Only the last three use a solver library."""
 
     CHECKER = "checker"
     DRATIFY = "dratify"
@@ -60,7 +58,7 @@ class Method(StrEnum):
 
 
 class Evidence(NamedTuple):
-    """It takes two methods when it is not known which library the answer came from."""
+    """Why an answer counts as verified. There are two methods if it is not known which library gave the answer."""
 
     basis: Basis
     methods: tuple[Method, ...]
@@ -68,14 +66,16 @@ class Evidence(NamedTuple):
 
 PLACEMENT = Evidence(Basis.PLACEMENT, (Method.CHECKER,))
 PROOF = Evidence(Basis.PROOF, (Method.DRATIFY,))
-GENERATOR = Evidence(Basis.GENERATOR, (Method.CONSTRUCTION,))
+_GENERATOR = Evidence(Basis._GENERATOR, (Method.CONSTRUCTION,))
 
+
+# Second answers
 
 T = TypeVar("T")
 
-Libraries = Collection[str] | None  # those that an answer came from; None if nobody has said
+Libraries = Collection[str] | None  # the solver libraries that an answer came from, or None if they are unknown
 
-MIN_SECONDS = 10.0  # a library's time, however little the answer itself was given
+MIN_SECONDS = 10.0  # the least time limit for a library, however little time the answer itself had
 OUT_OF_REACH = Stop(Termination.REFUSED, "no independent method reaches an instance of this size")
 _NO_OTHER_COUNTER = Stop(Termination.REFUSED, "only Ganak could check this answer: pyganak is missing, or gave it")
 _DECIDERS = {Method.ORTOOLS: methods.ortools_satisfiable, Method.PYSAT: methods.pysat_satisfiable}
@@ -83,7 +83,7 @@ _COUNTERS = {Method.GANAK: methods.ganak_count, Method.ORTOOLS: methods.ortools_
 
 
 class FalseRefutation(VerificationError):
-    """What was called inconsistent is not."""
+    """Something that was called inconsistent has a solution."""
 
 
 class ReferenceCount(NamedTuple):
@@ -92,23 +92,24 @@ class ReferenceCount(NamedTuple):
 
 
 class Reference:
-    """Each library gets `seconds`. `last_limit` is the latest limit that one of them ran into.
+    """Second answers for one board or circuit. Each library may run for `seconds`.
 
-    `generator_refutes` says that the subject was made so as to have no solution.
+    `generator_refutes` says that the subject was built to have no solution. `last_limit` is the latest limit that a
+    library ran into.
     """
 
     def __init__(self, subject: Board | Goal, seconds: float, *, generator_refutes: bool = False) -> None:
         self._subject, self.seconds, self._generator_refutes = subject, seconds, generator_refutes
         self._basis = Basis.CLUES if isinstance(subject, Board) else Basis.SOURCE_CIRCUIT
-        self._own_method = Method.ENUMERATION if isinstance(subject, Board) else Method.SIMULATION
-        self._satisfiable: dict[Method, bool | None] = {}  # None: out of its reach
+        self._library_free_method = Method.ENUMERATION if isinstance(subject, Board) else Method.SIMULATION
+        self._satisfiable: dict[Method, bool | None] = {}  # None if the subject is out of the method's reach
         self._counts: dict[Method, int | None] = {}
         self.last_limit: Stop | None = None
 
     def refutation(self, libraries: Libraries) -> Evidence | None:
-        """Evidence that there is no solution, or None if that is out of reach. Raises `FalseRefutation` if there is one.
+        """Return evidence that there is no solution, or None if that is out of reach. Raise if there is a solution.
 
-        If the answer's library is not known, two different ones must agree: one of them is then another.
+        If the answer's library is unknown, two different libraries must agree, since at most one of them can be it.
         """
         if evidence := self.refutation_without_library():
             return evidence
@@ -119,14 +120,15 @@ class Reference:
         return Evidence(self._basis, methods) if methods and all(map(self._refutes, methods)) else None
 
     def refutation_without_library(self) -> Evidence | None:
-        if self._refutes(self._own_method):
-            return Evidence(self._basis, (self._own_method,))
-        return GENERATOR if self._generator_refutes else None
+        """Like `refutation`, but use only simulation, enumeration and what the generator knows."""
+        if self._refutes(self._library_free_method):
+            return Evidence(self._basis, (self._library_free_method,))
+        return _GENERATOR if self._generator_refutes else None
 
     def count(self, libraries: Collection[str]) -> ReferenceCount | None:
-        """The number of solutions, or None if that is out of reach. A board's is found only by enumeration."""
-        if self._own_count is not None:
-            return ReferenceCount(self._own_count, Evidence(self._basis, (self._own_method,)))
+        """Count the solutions, or return None if that is out of reach. A board is counted only by enumeration."""
+        if self._count_without_library is not None:
+            return ReferenceCount(self._count_without_library, Evidence(self._basis, (self._library_free_method,)))
         if isinstance(self._subject, Board):
             return None
         others = (method for method in _COUNTERS if method not in libraries)
@@ -134,51 +136,54 @@ class Reference:
             self.last_limit = _NO_OTHER_COUNTER
             return None
         if method not in self._counts:
-            self._counts[method] = self._ask(_COUNTERS[method])
+            self._counts[method] = self._run_solver(_COUNTERS[method])
         solutions = self._counts[method]
         return None if solutions is None else ReferenceCount(solutions, Evidence(self._basis, (method,)))
 
     @cached_property
     def enumeration(self) -> Enumeration | None:
-        """None for a circuit, and for a board that is out of its reach."""
+        """The board's enumeration. It is None for a circuit, and for a board that is out of reach."""
         return enumerate_placements(self._subject) if isinstance(self._subject, Board) else None
 
     @property
     def refuted_with(self) -> list[Method]:
+        """The methods that have found no solution so far."""
         return [method for method, satisfiable in self._satisfiable.items() if satisfiable is False]
 
     def recall(self, refuted_with: Iterable[Method], limit: Stop | None) -> None:
-        """Take over what another process has found out, and the limit that any other library ran into there."""
+        """Adopt another process's results: the methods that found no solution, and any limit that it met."""
         self._satisfiable |= dict.fromkeys(refuted_with, False)
         if limit is not None:
             self.last_limit = limit
             self._satisfiable = dict.fromkeys(_DECIDERS) | self._satisfiable
 
     @cached_property
-    def _own_count(self) -> int | None:
+    def _count_without_library(self) -> int | None:
         if isinstance(self._subject, Goal):
             return count_by_simulation(self._subject)
         return None if self.enumeration is None else self.enumeration.placements
 
     def _refutes(self, method: Method) -> bool:
         if method not in self._satisfiable:
-            self._satisfiable[method] = self._ask(_DECIDERS[method]) if method in _DECIDERS else self._own_opinion()
+            self._satisfiable[method] = (
+                self._run_solver(_DECIDERS[method]) if method in _DECIDERS else self._decide_without_library()
+            )
         if self._satisfiable[method]:
             claim = "the clues have a solution" if self._basis == Basis.CLUES else "the source circuit is satisfiable"
             raise FalseRefutation(f"{claim}, by {method}")
         return self._satisfiable[method] is not None
 
-    def _own_opinion(self) -> bool | None:
+    def _decide_without_library(self) -> bool | None:
         if isinstance(self._subject, Board) and self._subject.mines is not None:
             clues_alone = enumerate_placements(self._subject.with_mines(None))  # far cheaper, and usually enough
             if clues_alone is None:
                 return None
             if not clues_alone.placements:
                 return False
-        return None if self._own_count is None else self._own_count > 0
+        return None if self._count_without_library is None else self._count_without_library > 0
 
-    def _ask(self, solver: Callable[[RuleSet], T]) -> T | None:
-        """None if it ran into a limit. A crash is raised: a check that could not run must not pass unnoticed."""
+    def _run_solver(self, solver: Callable[[RuleSet], T]) -> T | None:
+        """Return the solver's result, or None at a limit. A crash is raised, so that it cannot pass unnoticed."""
         subject = self._subject
 
         def work() -> T:
@@ -193,16 +198,17 @@ class Reference:
             return None
 
 
-# Holds counts and inferences to a `Reference`. Each check gives its evidence, or None if none is within reach.
-
+# Checks of counts and inferences
+#
+# Each returns its evidence, or None if there is none within reach. It raises `VerificationError` on a wrong answer.
 
 _TOLERANCE = 1e-12  # a probability is a ratio of exact integers, rounded once
 _MAX_ERROR_BOUND = 1e-6  # what the manual promises of floating point
-_MAX_SHOWN_BITS = 200
+_MAX_PRINTED_BITS = 200
 
 
 class InferredCells(NamedTuple):
-    """The certain cells as rows of [row, col], and the chance of a mine under every cell if that was asked for.
+    """An inference to check: the certain cells as rows of [row, col], and every cell's probability if asked for.
 
     Probabilities from floating point come with the `error_bound` that is claimed for them.
     """
@@ -214,6 +220,7 @@ class InferredCells(NamedTuple):
 
 
 def check_count(count: int, reference: Reference, libraries: Collection[str]) -> Evidence | None:
+    """Check a number of solutions."""
     if not count:
         return reference.refutation(libraries)
     counted = reference.count(libraries)
@@ -221,18 +228,13 @@ def check_count(count: int, reference: Reference, libraries: Collection[str]) ->
         return None
     if count != counted.solutions:
         basis, (method,) = counted.evidence
-        raise VerificationError(
-            f"the count is {_format_count(count)}, but {method} finds {_format_count(counted.solutions)} from the {basis}"
-        )
+        claimed, found = _format_count(count), _format_count(counted.solutions)
+        raise VerificationError(f"the count is {claimed}, but {method} finds {found} from the {basis}")
     return counted.evidence
 
 
-def _format_count(number: int) -> str:
-    return str(number) if number.bit_length() <= _MAX_SHOWN_BITS else f"a number of {number.bit_length():,} bits"
-
-
 def check_every_cell(inferred: InferredCells, board: Board, reference: Reference) -> Evidence | None:
-    """For a board that was found consistent."""
+    """Check every covered cell of an inference on a board that was found consistent."""
     truth = reference.enumeration
     if truth is None:
         return None
@@ -246,11 +248,12 @@ def check_every_cell(inferred: InferredCells, board: Board, reference: Reference
 
 
 def check_output_cell(
-    inferred: InferredCells, output: Place, num_inputs: int, reference: Reference, libraries: Collection[str]
+    inferred: InferredCells, output: Cell, num_inputs: int, reference: Reference, libraries: Collection[str]
 ) -> Evidence | None:
-    """On a circuit's free board, each assignment has a placement, with a mine at `output` if it meets the goal.
+    """Check the output cell of an inference on a circuit's free board.
 
-    Probabilities may be given only if none has a second.
+    On such a board each assignment has a placement, with a mine at `output` if it meets the goal. Probabilities may be
+    given only if no assignment has a second placement.
     """
     counted = reference.count(libraries)
     if counted is None:
@@ -259,7 +262,7 @@ def check_output_cell(
     return counted.evidence
 
 
-def _check_cells(inferred: InferredCells, mines_at: dict[Place, int], placements: int) -> None:
+def _check_cells(inferred: InferredCells, mines_at: dict[Cell, int], placements: int) -> None:
     safe, mined = ({(row, col) for row, col in cells.tolist()} for cells in (inferred.safe, inferred.mines))
     tolerance = _TOLERANCE if inferred.error_bound is None else inferred.error_bound
     if not tolerance <= _MAX_ERROR_BOUND:
@@ -274,3 +277,7 @@ def _check_cells(inferred: InferredCells, mines_at: dict[Place, int], placements
             if not (0 <= chance <= 1 and abs(Fraction(chance) - Fraction(mines, placements)) <= tolerance):
                 given = f"the probability {chance} to within {tolerance:.1e}"
                 raise VerificationError(f"cell {list(place)} is given {given}, but {truth}")
+
+
+def _format_count(number: int) -> str:
+    return str(number) if number.bit_length() <= _MAX_PRINTED_BITS else f"a number of {number.bit_length():,} bits"

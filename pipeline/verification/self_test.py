@@ -1,7 +1,7 @@
-"""Cases whose verdicts are known, which every run puts to the judges.
+"""The self-test of the checkers: cases with known verdicts, which every run tries.
 
-A judge that passes everything looks just like a sound one for as long as it is shown only right answers. So here
-each is shown wrong ones too, one for each rule that it must enforce.
+A checker that accepts everything looks sound for as long as it sees only right answers. So here each checker also gets
+wrong answers, one for each rule that it must enforce.
 """
 
 from collections.abc import Callable, Iterator
@@ -19,21 +19,21 @@ from pipeline.verification.placements import verify
 from pipeline.verification.proofs import Claim, ClaimClauses, check_with_dratify
 from pipeline.verification.reductions import Dimensions, compute_dimensions
 
-_Control = tuple[str, Callable[[], object], object]  # a name, a question, and its right answer
+_Case = tuple[str, Callable[[], object], object]  # a name, a computation, and its expected result
 
 
 def run_self_test() -> dict[str, str | None]:
-    """For each control, what went wrong or None."""
+    """Return for each case what went wrong, or None if it passed."""
     faults: dict[str, str | None] = {}
-    for name, question, right in (*_checker_controls(), *_proof_controls(), *_reference_controls()):
+    for name, compute, expected in (*_placement_cases(), *_proof_cases(), *_reference_cases()):
         try:
-            faults[name] = None if (found := question()) == right else f"it gave {found}, not {right}"
+            faults[name] = None if (found := compute()) == expected else f"it gave {found}, not {expected}"
         except Exception as error:
             faults[name] = f"it crashed with {type(error).__name__}: {error}"
     return faults
 
 
-def _verdict(board: Board, *mines: tuple[int, int]) -> str:
+def _placement_verdict(board: Board, *mines: tuple[int, int]) -> str:
     placement: Bools = np.zeros(board.cells.shape, bool)
     for place in mines:
         placement[place] = True
@@ -44,56 +44,57 @@ def _verdict(board: Board, *mines: tuple[int, int]) -> str:
     return "accepted"
 
 
-def _checker_controls() -> Iterator[_Control]:
-    def control(name: str, right: str, board: Board, *mines: tuple[int, int]) -> _Control:
-        return f"the checker, on {name}", partial(_verdict, board, *mines), right
+def _placement_cases() -> Iterator[_Case]:
+    def case(name: str, expected: str, board: Board, *mines: tuple[int, int]) -> _Case:
+        return f"the checker, on {name}", partial(_placement_verdict, board, *mines), expected
 
     ring = Board([[COVERED, COVERED, COVERED], [COVERED, 1, COVERED], [COVERED, COVERED, COVERED]])
     for row, col in np.argwhere(ring.cells == COVERED).tolist():
-        yield control(f"a 1 with its mine at [{row}, {col}]", "accepted", ring, (row, col))
-    yield control("a clue with too few mines", "rejected", ring)
-    yield control("a clue with too many mines", "rejected", ring, (0, 0), (2, 2))
-    yield control("a 0 beside a mine", "rejected", Board([[0, COVERED]]), (0, 1))
-    yield control("a mine under a clue", "rejected", ring, (0, 0), (1, 1))
-    yield control("a flag with no mine", "rejected", Board([[FLAG, COVERED]]))
-    yield control("too few mines for the total", "rejected", ring.with_mines(2), (0, 0))
-    yield control("too many mines for the total", "rejected", ring.with_mines(0), (0, 0))
+        yield case(f"a 1 with its mine at [{row}, {col}]", "accepted", ring, (row, col))
+    yield case("a clue with too few mines", "rejected", ring)
+    yield case("a clue with too many mines", "rejected", ring, (0, 0), (2, 2))
+    yield case("a 0 beside a mine", "rejected", Board([[0, COVERED]]), (0, 1))
+    yield case("a mine under a clue", "rejected", ring, (0, 0), (1, 1))
+    yield case("a flag with no mine", "rejected", Board([[FLAG, COVERED]]))
+    yield case("too few mines for the total", "rejected", ring.with_mines(2), (0, 0))
+    yield case("too many mines for the total", "rejected", ring.with_mines(0), (0, 0))
     disc = HyperbolicBoard(7, 3, [1] + [COVERED] * 8)
-    yield control("a hyperbolic clue that is met", "accepted", disc, (0, 7))
-    yield control("a hyperbolic clue that is not", "rejected", disc, (0, 8))
+    yield case("a hyperbolic clue that is met", "accepted", disc, (0, 7))
+    yield case("a hyperbolic clue that is not", "rejected", disc, (0, 8))
     width = 512
     tall = np.full((2 * BAND_CELLS // width + 1, width), COVERED, np.int8)  # the checker works a band at a time
     tall[-1, -1] = 1
-    yield control("the last clue of a large board", "rejected", Board(tall))
+    yield case("the last clue of a large board", "rejected", Board(tall))
 
 
 def _proof_verdict(board: Board, claim: Claim, proof: str) -> str:
     try:
-        check_with_dratify(ClaimClauses.of(board, claim), proof)
+        formula = ClaimClauses.of(board, claim)
+        check_with_dratify(formula.variables, formula.blocks, proof)
     except VerificationError:
         return "rejected"
     return "accepted"
 
 
-def _proof_controls() -> Iterator[_Control]:
-    def control(name: str, right: str, board: Board, claim: Claim, proof: str) -> _Control:
-        return f"the proof checker, on {name}", partial(_proof_verdict, board, claim, proof), right
+def _proof_cases() -> Iterator[_Case]:
+    def case(name: str, expected: str, board: Board, claim: Claim, proof: str) -> _Case:
+        return f"the proof checker, on {name}", partial(_proof_verdict, board, claim, proof), expected
 
     pair, proof = Board([[COVERED, 1, COVERED]]), "1 0\n0\n"
     counted = Claim(counted=np.array([1, 2]))
-    yield control("clues that conflict", "accepted", Board([[COVERED, 1], [COVERED, 2]]), Claim(), proof)
-    yield control("a board with a placement", "rejected", pair, Claim(), proof)
-    yield control("a total that is wrong", "accepted", pair.with_mines(2), counted, proof)
-    yield control("a total that is right", "rejected", pair.with_mines(1), counted, proof)
-    yield control("a cell that is not certain", "rejected", pair, Claim(certain=np.array([1])), proof)
+    yield case("clues that conflict", "accepted", Board([[COVERED, 1], [COVERED, 2]]), Claim(), proof)
+    yield case("a board with a placement", "rejected", pair, Claim(), proof)
+    yield case("a total that is wrong", "accepted", pair.with_mines(2), counted, proof)
+    yield case("a total that is right", "rejected", pair.with_mines(1), counted, proof)
+    yield case("a cell that is not certain", "rejected", pair, Claim(certain=np.array([1])), proof)
     # Each of these deletes the clauses that force a literal, and then adds the opposite literal as a RAT lemma.
     strip, denial = Board([[0, COVERED, 1, COVERED]]), "d 1 2 0\n-2 0\n0\n"
-    yield control("a RAT lemma that denies a placement", "rejected", strip, Claim(), denial)
-    yield control("a RAT lemma that makes a cell certain", "rejected", pair, Claim(certain=np.array([1])), denial)
-    yield control("a RAT lemma that denies a total", "rejected", strip.with_mines(1), counted, "d 5 2 -3 0\n" + denial)
+    yield case("a RAT lemma that denies a placement", "rejected", strip, Claim(), denial)
+    yield case("a RAT lemma that makes a cell certain", "rejected", pair, Claim(certain=np.array([1])), denial)
+    yield case("a RAT lemma that denies a total", "rejected", strip.with_mines(1), counted, "d 5 2 -3 0\n" + denial)
 
 
-def _reference_controls() -> Iterator[_Control]:
+def _reference_cases() -> Iterator[_Case]:
     strip = Board([[COVERED, 1, COVERED, 2, FLAG, COVERED]])
     yield "enumeration, without a total", partial(enumerate_placements, strip), (2, [0, 2, 1])
     yield "enumeration, with a total", partial(enumerate_placements, strip.with_mines(3)), (1, [0, 1, 1])

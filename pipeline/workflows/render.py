@@ -18,18 +18,17 @@ from pipeline.core.files import PathLike
 from pipeline.core.progress import announce
 from pipeline.formats.circuit_file import CircuitFile
 from pipeline.formats.io import is_standard_output, open_output, suffix_of
-from pipeline.model.board import COVERED, Board, neighbour_counts
+from pipeline.model.board import COVERED, Board
 from pipeline.model.circuit import Circuit, Gate, find_words, satisfies
+from pipeline.model.game import neighbour_counts
 from pipeline.model.logic import literal_of
 from pipeline.model.network import Network
 from pipeline.model.tiling import HyperbolicBoard
-from pipeline.pictures import images, page, terminal
-from pipeline.pictures import scene as look
+from pipeline.pictures import images, page, scene as look, terminal
 from pipeline.pictures.page import MAX_CELLS, Extras, Notice
 from pipeline.pictures.scene import Label, Overlay, Scene, Window, certain_cells, window_of
 from pipeline.process.child import within
-from pipeline.reduction import plan as canvas
-from pipeline.reduction import tracing
+from pipeline.reduction import plan as canvas, tracing
 from pipeline.reduction.layouts import layout_named
 from pipeline.reduction.plan import FloorPlan
 from pipeline.reduction.reducer import Reduction, plan_board

@@ -18,8 +18,8 @@ from pipeline.formats.boards import rows
 from pipeline.formats.boards.grid_lines import SQUARE, normalise_symbols
 from pipeline.formats.boards.rows import GameChoice
 from pipeline.formats.io import MAX_LAYOUT_CELLS, Source, note, quote
-from pipeline.model.board import FLAG, MAX_CELLS, Board, neighbour_counts
-from pipeline.model.game import Cell, Game
+from pipeline.model.board import FLAG, MAX_CELLS, Board, Cell
+from pipeline.model.game import Game, neighbour_counts
 
 GAME_ID = re.compile(rb"^[ \t]*+(\d+)x(\d+)\w*+([:#])(\S*)[ \t]*$", re.I | re.M)
 RAWVF_BOARD = re.compile(rb"^[ \t]*+board[ \t]*:[ \t]*$", re.I | re.M)

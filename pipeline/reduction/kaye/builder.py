@@ -26,7 +26,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.core.arrays import Ints
-from pipeline.model.game import Cell
+from pipeline.model.board import Cell
 from pipeline.model.logic import TRUE, literal_of, negated_if, negation, variable_of
 from pipeline.model.network import Network
 from pipeline.reduction.kaye import tiles

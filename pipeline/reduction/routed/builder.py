@@ -21,7 +21,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pipeline.core.arrays import Ints, groups
 from pipeline.core.progress import announce
-from pipeline.model.game import Cell
+from pipeline.model.board import Cell
 from pipeline.model.logic import FALSE, TRUE, literal_of, negated_if, negation, variable_of
 from pipeline.model.network import Network
 from pipeline.reduction.compact import builder as compact

@@ -1,21 +1,23 @@
 """Replaces small clusters of rows by what they imply, for all the copies of a pattern at once.
 
-A variable is *private* to a cluster if no other row uses it, and else *shared*. `shapes` sorts the clusters into
-patterns, and `patterns` finds the equal literals of each, and the private variables that the others determine. This
-module translates those findings from a pattern's local variables to the real ones of every copy.
+A cluster is either a group of overlapping rows (see `rules`), or all the clauses of one variable (see `GateFinder`). A
+variable is *private* to a cluster if no other row uses it, and *shared* otherwise. `patterns` finds each pattern's
+equal literals, and the private variables that the others determine. This module translates those results from the
+pattern's local variables to the real ones of every copy, and moves the removed variables' weight in the mine total.
 
 Invariant: no row is in two clusters, and only private variables are removed. So what is done to one cluster cannot
 disturb another, and all the changes can be made in one step.
 
-The cluster x1 + x2 + x3 = 1 has x3 to itself. So x3 is "neither x1 nor x2", and one clause takes the row's place:
+In the cluster x1 + x2 + x3 = 1, x3 is private. So x3 is "neither x1 nor x2", and one clause takes the row's place:
 
->>> from pipeline.solving.presolve.patterns import PatternBudget as Library
+>>> from pipeline.solving.presolve.patterns import PatternBudget
 >>> one = np.ones(2, np.int8)
 >>> rows = Rows(np.array([[6, 4, 2], [8, 4, 2]]).T, size=3 * one, low=one, high=one)
->>> change = simplify_clusters(rows, np.array([0, NO_CLUSTER]), variables=5, total=None, matcher=PatternMatcher(Library(allowance=1)))
+>>> matcher = PatternMatcher(PatternBudget(limit=1))
+>>> change = simplify_clusters(rows, np.array([0, _NO_CLUSTER]), variables=5, total=None, matcher=matcher)
 >>> change.definitions[0].targets.tolist(), change.definitions[0].tables.tolist()
 ([[6]], [[True, False, False, False]])
->>> change.applied_to(rows).literals.T.tolist()  # the other row, and NOT x1 OR NOT x2
+>>> change.apply(rows).literals.T.tolist()  # the other row, and NOT x1 OR NOT x2
 [[8, 4, 2], [3, 5, 0]]
 """
 
@@ -38,25 +40,43 @@ from pipeline.solving.presolve.rows import Equalities, Rows, clauses_to_rows, st
 from pipeline.solving.presolve.rules import NO_OBSERVER, Observer
 from pipeline.solving.presolve.trail import Definition
 
-# The board's mine total, carried through presolve as a weighted sum.
-#
-# It is kept out of the rows, where it would overlap with all of them.
-#
-# Invariant: a solution of the rows has the right number of mines exactly if its weighted sum is `target`.
-#
-# Three cells hold two mines. Once x2 is known to be NOT x1, those two hold one whatever x1 is, and x3 holds the other:
-#
-# >>> total = RunningTotal(np.array([0, 1, 1, 1]), target=2)
-# >>> total.substitute(np.array([0, 2, 3, 4]), variables=3)  # x3 is now called x2
-# >>> total.weights.tolist(), total.target
-# ([0, 0, 1], 1)
+_MAX_ROWS = 24  # a larger cluster is left alone
+_NO_CLUSTER = -1
+_BATCH_CLUSTERS = 1 << 13
+_FEW_CLUSTERS = 32  # a length with at most this many clusters is rare, and the rare lengths share one batch
+
+
+@dataclass
+class Change:
+    """What the clusters imply. `dropped` holds row numbers, and `added` holds the clauses that replace those rows."""
+
+    facts: list[Equalities] = field(default_factory=list)
+    definitions: list[Definition] = field(default_factory=list)
+    dropped: list[Ints] = field(default_factory=list)
+    added: list[Rows] = field(default_factory=list)
+
+    def apply(self, rows: Rows) -> Rows:
+        keep = np.ones(len(rows), bool)
+        for dropped in self.dropped:
+            keep[dropped] = False
+        return stack_rows([rows.where(keep), *self.added])
 
 
 @dataclass(eq=False)
 class RunningTotal:
-    """`weights` has an entry for each variable. That of the constant variable 0 is 0.
+    """The board's mine total, carried through presolve as a weighted sum. As a row, it would overlap all the others.
 
-    A weight w on NOT x is w * (1 - x): a weight -w on x, and a constant w that comes off the target.
+    `weights` has an entry for each variable, which is 0 for the constant variable 0. A weight w on NOT x means
+    w * (1 - x): a weight -w on x, and a constant w that comes off the target.
+
+    Invariant: a solution of the rows has the right number of mines exactly if its weighted sum is `target`.
+
+    Three cells hold two mines. Once x2 is known to be NOT x1, those two hold one mine, and x3 holds the other:
+
+    >>> total = RunningTotal(np.array([0, 1, 1, 1]), target=2)
+    >>> total.substitute(np.array([0, 2, 3, 4]), variables=3)  # x3 is now called x2
+    >>> total.weights.tolist(), total.target
+    ([0, 0, 1], 1)
     """
 
     weights: Ints
@@ -64,20 +84,20 @@ class RunningTotal:
 
     @classmethod
     def of_cells(cls, images: Ints, variables: int, mines: int) -> "RunningTotal":
-        """Each cell weighs 1, and cell v is the literal `images[v]` of one of the `variables`."""
+        """Start a total in which each cell weighs 1. Cell v is the literal `images[v]` of one of the `variables`."""
         total = cls(np.ones(len(images), np.int8), mines)
         total.substitute(images, variables)
         return total
 
     def remove(self, weights: Ints, literals: Ints) -> None:
-        """Take out the terms `weights[i]` times each of `literals[i]`, which are all that their variables weigh.
+        """Remove the terms `weights[i]` times each of `literals[i]`, which must be their variables' whole weight.
 
-        Only their constants go now. The rest goes at the next `substitute`, which must send those variables to `FALSE`.
+        Only the constants go now. The rest goes at the next `substitute`, which must map those variables to `FALSE`.
         """
         self.target += int(weights @ is_negated(literals).sum(axis=1))
 
     def add(self, weights: Ints, literals: Ints) -> None:
-        """Put the terms `weights[i]` times `literals[i]` into the sum."""
+        """Add the terms `weights[i]` times `literals[i]` to the sum."""
         terms = (weights * sign_of(literals)).astype(np.int64, copy=False)
         np.add.at(self.weights, variable_of(literals).astype(np.intp), terms)
         self.target -= int((weights * is_negated(literals)).sum())
@@ -90,28 +110,6 @@ class RunningTotal:
         self.weights[0] = 0
 
 
-MAX_ROWS = 24  # a larger cluster is left alone
-NO_CLUSTER = -1
-_BATCH_CLUSTERS = 1 << 13
-_FEW_CLUSTERS = 32  # the lengths that no more clusters have share one batch
-
-
-@dataclass
-class Change:
-    """What the clusters imply. `dropped` holds numbers of rows, and `added` the clauses that replace those."""
-
-    facts: list[Equalities] = field(default_factory=list)
-    definitions: list[Definition] = field(default_factory=list)
-    dropped: list[Ints] = field(default_factory=list)
-    added: list[Rows] = field(default_factory=list)
-
-    def applied_to(self, rows: Rows) -> Rows:
-        keep = np.ones(len(rows), bool)
-        for dropped in self.dropped:
-            keep[dropped] = False
-        return stack_rows([rows.where(keep), *self.added])
-
-
 def simplify_clusters(
     rows: Rows,
     labels: Ints,
@@ -120,25 +118,25 @@ def simplify_clusters(
     matcher: PatternMatcher,
     observer: Observer = NO_OBSERVER,
 ) -> Change:
-    """The change to make. `labels` has for each row a number that the rows of its cluster share, or `NO_CLUSTER`.
+    """Return the change to make. `labels` gives each row the number of its cluster, or `_NO_CLUSTER`.
 
-    `total` is changed at once: the weight of removed variables moves to the kept ones.
+    `total` is modified at once: the weight of the removed variables moves to the kept ones.
     """
     change = Change()
-    traits = literal_traits(_are_private(rows, labels, variables), None if total is None else total.weights)
-    for batch in _batches(labels):
+    traits = literal_traits(_find_private(rows, labels, variables), None if total is None else total.weights)
+    for batch in _batch_by_length(labels):
         for copies in matcher.copies(rows, batch, traits):
-            observer.finds(copies)
-            equal, removal = copies.finding
+            observer.on_pattern(copies)
+            equal, removal = copies.implications
             if equal.size:
-                change.facts.append(Equalities(*copies.real(equal).reshape(2, -1)))
+                change.facts.append(Equalities(*copies.instantiate(equal).reshape(2, -1)))
             if removal is not None:
                 _apply_removal(removal, copies, change, total)
     return change
 
 
-def _are_private(rows: Rows, labels: Ints, variables: int) -> Bools:
-    """Each variable takes the label of any one of its rows. It is private if no other row of it disagrees."""
+def _find_private(rows: Rows, labels: Ints, variables: int) -> Bools:
+    """Mark the private variables. Each takes the label of one of its rows, and is private if its other rows agree."""
     owners, is_private = np.empty(variables, labels.dtype), np.ones(variables, bool)
     for span in chunks(len(rows)):
         owners[variable_of(rows.literals[:, span]).astype(np.intp)] = labels[span]
@@ -148,12 +146,15 @@ def _are_private(rows: Rows, labels: Ints, variables: int) -> Bools:
     return is_private
 
 
-def _batches(labels: Ints) -> Iterator[Ints]:
-    """By length: the commonest first, and last the rare ones together. `batch[j]` has the rows of cluster j."""
-    (clustered,) = (labels != NO_CLUSTER).nonzero()
+def _batch_by_length(labels: Ints) -> Iterator[Ints]:
+    """Yield batches of clusters of one length, commonest first, and last the clusters of all rare lengths.
+
+    `batch[j]` has the row numbers of cluster j, padded with `NO_ROW`.
+    """
+    (clustered,) = (labels != _NO_CLUSTER).nonzero()
     by_cluster = clustered.take(labels.take(clustered).argsort(kind="stable"))
     (starts,) = begins_run(labels.take(by_cluster)).nonzero()
-    too_long = MAX_ROWS + 1
+    too_long = _MAX_ROWS + 1
     lengths = np.minimum(np.append(starts[1:], len(by_cluster)) - starts, too_long)
     counts = np.bincount(lengths, minlength=too_long + 1)
     counts[too_long] = 0
@@ -173,8 +174,8 @@ def _apply_removal(removal: Removal, copies: PatternCopies, change: Change, tota
     change.definitions.append(Definition(targets, arguments, removal.tables))
     change.dropped.append(copies.clusters)
     if removal.clauses.size:
-        real = copies.real(removal.clauses)  # by place, clause and copy
-        change.added.append(clauses_to_rows(real.reshape(len(real), -1)))
+        literals = copies.instantiate(removal.clauses)  # by place, clause and copy
+        change.added.append(clauses_to_rows(literals.reshape(len(literals), -1)))
     if total is not None:
         total.remove(removal.weights, targets)
         total.target -= removal.weight.constant * len(copies.clusters)
@@ -182,26 +183,9 @@ def _apply_removal(removal: Removal, copies: PatternCopies, change: Change, tota
             total.add(np.repeat(removal.weight.coefficients, len(copies.clusters)), arguments.reshape(-1))
 
 
-# Takes the clauses of one variable as a cluster, which folds a gate into the gate that reads it.
-#
-# A cluster that holds every row of a variable has that variable to itself, and may remove it. But a row can be in only
-# one cluster at a time. So the candidates are ranked, each row goes to its candidate of the lowest rank, and one that
-# gets all of its rows has a cluster. The others wait for a later pass.
-#
-# Invariant: a variable is tried again only after the number or the sizes of its rows have changed.
-#
-# Here x2 stands in two clauses, and every other variable in only one:
-#
-# >>> from pipeline.solving.presolve.rows import clauses_to_rows as clauses
-# >>> rows = clauses(np.array([[4, 2], [6, 5], [10, 8]]).T)  # x2 OR x1, x3 OR NOT x2, x5 OR x4
-# >>> finder = GateFinder(variables=6)
-# >>> finder.untried(rows).tolist()
-# [2, 2, -1]
-# >>> finder.untried(rows) is None
-# True
+# Clusters that fold gates
 
-
-_MAX_DEGREE = MAX_ROWS // 2
+_MAX_DEGREE = _MAX_ROWS // 2
 # A fingerprint has the fields | number of rows | their sizes together |, which for a candidate do not overflow.
 _SIZE_BITS = 10
 
@@ -210,18 +194,36 @@ _SIZE_BITS = 10
 _VARIABLE_BITS = 32
 _SCRAMBLED_BITS = 16
 _SCRAMBLER = 40503  # 2^16 over the golden ratio, which sends neighbouring numbers far apart
-_LAST_RANK = 1 << 62  # of all that are no candidates; its variable field names the constant, which is never one
+_LAST_RANK = 1 << 62  # for variables that are not candidates; its variable field is 0, which is never a candidate
 
 
 class GateFinder:
+    """Makes a cluster of all the clauses of one variable, which folds a gate into the gate that reads it.
+
+    The variable is private to such a cluster, and so may be removed. But a row can be in only one cluster at a time.
+    So the candidate variables are ranked, each row goes to its candidate of the lowest rank, and a candidate that gets
+    all of its rows has a cluster. The others wait for a later pass.
+
+    Invariant: a variable is tried again only after the number or the sizes of its rows have changed.
+
+    Here x2 stands in two clauses, and every other variable in only one:
+
+    >>> rows = clauses_to_rows(np.array([[4, 2], [6, 5], [10, 8]]).T)  # x2 OR x1, x3 OR NOT x2, x5 OR x4
+    >>> finder = GateFinder(variables=6)
+    >>> finder.next_clusters(rows).tolist()
+    [2, 2, -1]
+    >>> finder.next_clusters(rows) is None
+    True
+    """
+
     def __init__(self, variables: int) -> None:
         self._tried = np.zeros(variables, np.int32)  # each variable's fingerprint when it last had a cluster
 
     def renumber(self, survivors: Ints) -> None:
         self._tried = self._tried.take(survivors)
 
-    def untried(self, rows: Rows) -> Ints | None:
-        """For each row, the variable whose cluster it is in. Those now count as tried. None if no candidate is left."""
+    def next_clusters(self, rows: Rows) -> Ints | None:
+        """Label each row with the variable whose cluster it is in, or return None if no untried candidate is left."""
         is_clause = rows.are_clauses()
         if not is_clause.any():
             return None
@@ -242,13 +244,13 @@ class GateFinder:
         has_cluster = is_candidate.copy()
         has_cluster[members.compress((members != owners).ravel())] = False
         self._tried[has_cluster] = fingerprints[has_cluster]
-        labels = np.full(len(rows), NO_CLUSTER, np.int32)
-        labels[is_clause] = np.where(has_cluster.take(owners), owners, NO_CLUSTER)
+        labels = np.full(len(rows), _NO_CLUSTER, np.int32)
+        labels[is_clause] = np.where(has_cluster.take(owners), owners, _NO_CLUSTER)
         return labels
 
 
 def _fingerprints(members: Ints, sizes: Ints, variables: int) -> Ints:
-    """For each variable, a number that tells how many rows it has, and how long they are together."""
+    """Return for each variable a number that encodes how many rows it has, and their total size."""
     fingerprints = np.zeros(variables, np.int64)
     shares = sizes.astype(np.int64) + (1 << _SIZE_BITS)
     for place in members:
@@ -257,7 +259,7 @@ def _fingerprints(members: Ints, sizes: Ints, variables: int) -> Ints:
 
 
 def _find_too_wide(members: Ints, is_suspect: Bools) -> Ints:
-    """The suspects whose rows together have more variables than a pattern may."""
+    """Return the suspects whose rows together have more variables than a pattern may have."""
     places, rows = is_suspect.take(members).nonzero()
     together = members.take(rows, axis=1)
     keys = pair_keys(members[places, rows], together).compress((together != 0).ravel())

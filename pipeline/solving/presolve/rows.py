@@ -1,6 +1,9 @@
-"""Rows of the form "between `low` and `high` of these literals are true", and what each says alone.
+"""The constraints during presolve: rows of the form "between `low` and `high` of these literals are true".
 
-Invariant: a `normalise` row holds no constant and no literal beside its negation, its literals are in falling order,
+A *fact* is an equality between two literals, one of which may be a constant. This module finds the facts that follow
+from a single row.
+
+Invariant: a normalised row holds no constant and no literal beside its negation, its literals are in descending order,
 and 0 <= low <= high <= size. A literal may repeat, which gives it a weight.
 
 "Exactly three of x1, true, x2, NOT x1" comes down to "exactly one of x2", which forces x2:
@@ -23,15 +26,15 @@ from pipeline.model.constraints import Constraints
 from pipeline.model.logic import FALSE, TRUE, column_of, is_negated, negated_if, negation, sign_of
 from pipeline.solving.union_find import Contradiction, map_literals
 
-_NETWORK_ROWS_PER_PLACE = 24  # from this many rows for each of their places, a sorting network beats NumPy's sort
+_NETWORK_ROWS_PER_PLACE = 24  # with this many rows for each place in a row, a sorting network beats NumPy's sort
 
-# Fixed odd multipliers for hashing: the powers of one number, with their high bits stirred into the low ones.
+# Fixed odd multipliers for hashing: the powers of one number, with their high bits mixed into the low ones.
 # A hash only ever proposes a match, which is then checked.
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15  # its fractional part, in 64 bits
 _MAX_HASHED_LENGTH = 1024
-_STIR_SHIFT = 29
+_MIX_SHIFT = 29
 _POWERS = np.cumprod(np.full(_MAX_HASHED_LENGTH, _GOLDEN_RATIO, np.uint64))
-_MULTIPLIERS = ((_POWERS ^ (_POWERS >> _STIR_SHIFT)) | 1).view(np.int64)
+_MULTIPLIERS = ((_POWERS ^ (_POWERS >> _MIX_SHIFT)) | 1).view(np.int64)
 
 
 class UnsatisfiableRows(Contradiction):
@@ -43,7 +46,7 @@ class UnsatisfiableRows(Contradiction):
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Row i has the `size[i]` literals of `literals[:, i]`, padded with `FALSE`.
+    """A set of rows. Row i has the `size[i]` literals of `literals[:, i]`, padded with `FALSE`.
 
     So `literals[p]` holds place p of every row, and a pass over many short rows is a few passes over long arrays.
     """
@@ -66,20 +69,21 @@ class Rows:
         return self if len(chosen) == len(self) else self.take(chosen)
 
     def overwrite(self, chosen: Ints, others: "Rows") -> None:
-        """Put `others`, which are no wider, in place of the chosen rows."""
+        """Replace the chosen rows by `others`, which must be no wider."""
         width = len(others.literals)
         self.literals[:width, chosen], self.literals[width:, chosen] = others.literals, FALSE
         self.size[chosen], self.low[chosen], self.high[chosen] = others.size, others.low, others.high
 
     def can_fail(self) -> Bools:
+        """Mark the rows that some assignment violates."""
         return (self.low > 0) | (self.high < self.size)
 
     def are_opposites(self) -> Bools:
-        """Which rows say "exactly one of these two"."""
+        """Mark the rows that say "exactly one of these two"."""
         return (self.size == 2) & (self.low == 1) & (self.high == 1)
 
     def are_facts(self) -> Bools:
-        """Which rows say no more than `find_facts` gets from them."""
+        """Mark the rows that say no more than the facts that `find_facts` gets from them."""
         return self.are_opposites() | (self.low == self.high) & ((self.low == self.size) | (self.high == 0))
 
     def are_clauses(self) -> Bools:
@@ -87,14 +91,14 @@ class Rows:
 
 
 class Equalities(NamedTuple):
-    """The literals `left[i]` and `right[i]` are equal in every solution."""
+    """A batch of facts: the literals `left[i]` and `right[i]` are equal in every solution."""
 
     left: Ints
     right: Ints
 
     @property
     def fixes_values(self) -> bool:
-        """For those of `find_facts`: are these the forced literals?"""
+        """Whether this batch from `find_facts` holds forced literals, rather than opposite pairs."""
         return self.right[0] == TRUE
 
 
@@ -106,6 +110,7 @@ def join_equalities(facts: Sequence[Equalities]) -> Equalities:
 
 
 def all_true(literals: Ints) -> Equalities:
+    """Return the facts that these literals are true."""
     return Equalities(literals, np.full_like(literals, TRUE))
 
 
@@ -124,24 +129,24 @@ def stack_rows(parts: Sequence[Rows]) -> Rows:
 
 
 def clauses_to_rows(literals: Ints) -> Rows:
-    """The rows "at least one of these", not yet normalised."""
+    """Make a row "at least one of these" from each column. The rows are not yet normalised."""
     size = count_by_row(literals > TRUE)
     return Rows(literals, size, np.ones_like(size), size)
 
 
 def count_by_row(marked: Bools) -> Ints:
-    """How many of the places of each row are marked."""
+    """Count the marked places of each row."""
     counts: Ints = np.add.reduce(marked.view(np.int8), axis=0, dtype=np.int8)
     return counts
 
 
 def hash_matrix_rows(matrix: Ints) -> Ints:
-    """One for each line `matrix[i]`."""
+    """Return a hash of each `matrix[i]`."""
     return matrix @ _MULTIPLIERS[: matrix.shape[1]]
 
 
 def substitute(rows: Rows, images: Ints) -> Rows:
-    """The rows after each variable is replaced by its image, without the trivial ones."""
+    """Replace each variable v by the literal `images[v]`, normalise the rows, and drop those that always hold."""
     parts = []
     for span in chunks(len(rows)):
         part = normalise(map_literals(images, rows.literals[:, span]), rows.low[span], rows.high[span])
@@ -150,7 +155,10 @@ def substitute(rows: Rows, images: Ints) -> Rows:
 
 
 def normalise(literals: Ints, low: Ints, high: Ints) -> Rows:
-    """Takes out constants and opposite pairs, which count for one whatever their value. Changes `literals`."""
+    """Return normalised rows, or raise `UnsatisfiableRows`. This modifies `literals`.
+
+    Constants and pairs of opposite literals move into the bounds. Such a pair counts as one, whatever its value.
+    """
     is_true = literals == TRUE
     certain = count_by_row(is_true)
     if np.count_nonzero(certain):
@@ -170,7 +178,7 @@ def normalise(literals: Ints, low: Ints, high: Ints) -> Rows:
 
 
 def _cancel_opposites(literals: Ints) -> Ints:
-    """Take the opposite pairs out of sorted rows, which stay sorted. Returns how many each had."""
+    """Remove pairs of opposite literals from sorted rows, which stay sorted. Return how many each row had."""
     pairs = np.zeros(literals.shape[1], np.int8)
     while np.count_nonzero(opposite := literals[:-1] == negation(literals[1:])):
         # Overlapping pairs cannot occur: x, NOT x, x is not in order.
@@ -183,7 +191,7 @@ def _cancel_opposites(literals: Ints) -> Ints:
 
 
 def _sort_literals(literals: Ints) -> None:
-    """Put the literals of each row in falling order. For many rows, by a sorting network on all of them at once."""
+    """Sort each row's literals in descending order. Many rows are sorted all at once, by a sorting network."""
     width, count = literals.shape
     if count < _NETWORK_ROWS_PER_PLACE * width:
         literals[::-1].sort(axis=0)
@@ -198,7 +206,7 @@ def _sort_literals(literals: Ints) -> None:
 
 @cache
 def _sorting_network(width: int) -> list[tuple[int, int]]:
-    """The pairs of places that Batcher's odd-even merge sort compares, in order.
+    """Return the pairs of places that Batcher's odd-even merge sort compares, in order.
 
     >>> _sorting_network(4)
     [(0, 1), (2, 3), (0, 2), (1, 3), (1, 2)]
@@ -215,7 +223,7 @@ def _sorting_network(width: int) -> list[tuple[int, int]]:
 
 
 def drop_duplicates(rows: Rows) -> Rows:
-    """Drops repeated rows. Sorting keys with the fields | hash | row number | brings the repeats together."""
+    """Drop repeated rows. Sorting keys with the fields | hash | row number | brings the repeats together."""
     if len(rows) < 2:
         return rows
     number_mask = low_bits(len(rows).bit_length())
@@ -238,14 +246,14 @@ def drop_duplicates(rows: Rows) -> Rows:
 
 
 def forced_literals(rows: Rows) -> Ints:
-    """The literals that some row makes true: it needs all of its literals, or none."""
+    """Return the literals that are true because a row needs all of its literals, or none of them."""
     (full,) = ((rows.low == rows.size) | (rows.high == 0)).nonzero()
     literals = rows.literals.take(full, axis=1, mode="wrap")
     return negated_if(literals, rows.high.take(full) == 0).compress((literals != FALSE).ravel())
 
 
 def find_facts(rows: Rows) -> list[Equalities]:
-    """Forced literals, and the opposite literals of each row "exactly one of these two"."""
+    """Return the forced literals, and the opposite literals of each row "exactly one of these two"."""
     facts = []
     if len(true := forced_literals(rows)):
         facts.append(all_true(true))
@@ -256,14 +264,17 @@ def find_facts(rows: Rows) -> list[Equalities]:
 
 
 def to_constraints(rows: Rows, variables: int) -> Constraints:
-    """A run of one literal becomes one term. NOT x is 1 - x, and each such 1 moves into the bounds. No row is empty."""
-    is_last = rows.literals != FALSE  # of its run
+    """Convert normalised rows, none of them empty, to linear constraints.
+
+    A run of one literal becomes one weighted term. NOT x is 1 - x, and each such 1 moves into the bounds.
+    """
+    is_last = rows.literals != FALSE  # marks the last place of each run
     is_last[:-1] &= rows.literals[:-1] != rows.literals[1:]
     (places,) = is_last.T.ravel().nonzero()
     literals = rows.literals.T.ravel().take(places)
     starts = np.zeros(len(rows) + 1, np.int64)
     np.cumsum(count_by_row(is_last), out=starts[1:])
-    before_run = np.empty_like(places)  # where the run before it ends, or else the row before
+    before_run = np.empty_like(places)  # where the previous run ends, or else the previous row
     before_run[1:] = places[:-1]
     before_run[starts[:-1]] = np.arange(len(rows)) * len(rows.literals) - 1
     weights = np.subtract(places, before_run, out=places)

@@ -1,18 +1,11 @@
 """DRAT proofs that a board has no placement, or that some of its cells are certain.
 
-In the order to read them:
+The modules, in the order to read them:
 
-    request   what `proof=` and `--proof` ask for, under their time limit
-    writer    the stages of a proof, and its files
-    scribe    follows presolve, and writes a lemma wherever a checker could not follow by itself
-      sums      the lemmas for rows that are added up, and for literals that cancel
-      cases     a proof for one pattern, to be stamped on all its copies
-      direct    rows as clauses
-    ledger    the clauses that the checker has, and how to spare it the wires
-    search    the solver's part
-      batches   its questions about single cells, by component
-    steps     the text of the proof
-    ordering  the order in which the mine total is counted
+    writer   the stages of a proof, its two files, and the user's request for one
+    lemmas   the lemmas that justify the steps of presolve
+    drat     the text of a proof, and the SAT solver's part of it
 
-Every lemma follows by unit propagation, so a checker needs only the RUP half of DRAT.
+Every lemma follows by unit propagation, so a checker needs only the RUP half of DRAT. The clauses that a proof refutes,
+and the code that checks it, are in `pipeline.verification.proofs`.
 """

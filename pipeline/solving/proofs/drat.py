@@ -1,4 +1,7 @@
-"""The text of a DRAT proof, as it goes into its file."""
+"""The text of a DRAT proof, and the part of it that CaDiCaL finds.
+
+Clauses here are in DIMACS literals, and come in *blocks*: arrays with one clause in each row.
+"""
 
 import os
 from collections import defaultdict
@@ -18,7 +21,7 @@ _EMPTY_CLAUSE = b"0\n"
 
 
 class ProofSize(NamedTuple):
-    """The size of a finished proof and of its clauses."""
+    """The size of a finished proof and of its clauses, and whether it needs the mine total."""
 
     uses_total: bool
     cnf_bytes: int
@@ -27,7 +30,7 @@ class ProofSize(NamedTuple):
 
 
 class DratWriter:
-    r"""A proof ends with its first empty clause, and whatever comes after that is dropped.
+    r"""Writes the steps of a proof. A proof ends with its first empty clause, and any later step is dropped.
 
     >>> import io, numpy as np
     >>> steps = DratWriter(stream := io.BytesIO())
@@ -52,7 +55,7 @@ class DratWriter:
             self.write(clause_lines(block, b"d "))
 
     def write(self, pieces: Iterable[bytes]) -> None:
-        """Each piece is of whole lines."""
+        """Write steps that are already text. Each piece consists of whole lines."""
         for text in pieces:
             if self._has_ended:
                 return
@@ -62,30 +65,25 @@ class DratWriter:
             self.lemmas += text.count(b"\n") - text.count(b"d")
 
     def end(self) -> None:
-        """Propagation must meet a conflict by now."""
+        """Add the empty clause. Unit propagation must reach a conflict by now."""
         self.write([_EMPTY_CLAUSE])
 
-    def start_again(self) -> None:
+    def restart(self) -> None:
+        """Discard everything that has been written."""
         self._stream.seek(0)
         self._stream.truncate()
         self._has_ended, self.lemmas = False, 0
 
 
-# CaDiCaL's part of a proof.
-#
-# The solver gets only the variables that its clauses use, numbered without gaps. It spools its proof to a file, in binary
-# DRAT, and that is read back a piece at a time and put into the numbers of the board's cells.
-#
-# Its lemmas follow by unit propagation from the clauses that it was given, and so also in a checker that has more.
-
+# The solver's part
 
 MAX_SPOOLED_BYTES = 10**9  # the text is about twice as long
-_CONFLICTS_PER_CALL = 10_000  # between two looks at the limits
+_CONFLICTS_PER_CALL = 10_000  # the limits are checked between calls
 _PIECE_BYTES = 1 << 20
 
 # Questions about single cells go to an older CaDiCaL, since python-sat makes each call of ours cost a pass over all
 # variables. It may remove no clause: a later question would bring that back, which no line of a proof could justify.
-_FOR_QUESTIONS = "cadical153"
+_INCREMENTAL_SOLVER = "cadical153"
 _NO_REMOVALS = {"elim": 0, "decompose": 0}
 
 # In binary DRAT a step is a mark, its literals and a 0. A number has seven bits to a byte, the lowest first, and the
@@ -94,31 +92,36 @@ _DELETION = ord("d")
 _DIGIT_BITS = 7
 _MORE = 1 << _DIGIT_BITS
 
-# Numbers that are no cell's, and stand for other words until the text is made.
+# No cell has these numbers. They stand for "d" and the closing 0 until the text is made.
 _START_OF_DELETION, _END_OF_STEP = 2**31 - 1, 2**31 - 2
 
 
 class ProofSearch:
-    """Raises `LimitError` past `max_propagations`, or once its proof is too long."""
+    """Runs CaDiCaL with proof logging. It raises `LimitError` past `max_propagations`, or if the proof is too long.
+
+    The solver gets only the variables that its clauses use, numbered without gaps. It spools its proof to a file in
+    binary DRAT, which is read back in pieces and translated to the numbers of the board's cells. Its lemmas follow by
+    unit propagation from the clauses that it was given, and so they also follow in a checker that has more clauses.
+    """
 
     def __init__(
         self, clauses: Sequence[Ints], *, asked: Ints | None = None, max_propagations: int | None = None
     ) -> None:
-        """`asked` has the literals that `not_implied` may be given. Then the proof deletes none of the `clauses`."""
+        """`asked` lists the literals that `find_not_implied` may get. With it, the proof deletes none of `clauses`."""
         from pysat.solvers import Solver
 
         self._max_propagations = max_propagations
-        self._cells = _variables_of([*clauses, *([] if asked is None else [asked])])  # by the solver's numbers
+        self._cells = _used_variables([*clauses, *([] if asked is None else [asked])])  # by solver variable
         self._numbers = np.zeros(self._cells[-1] + 1, np.int32)
         self._numbers[self._cells] = np.arange(len(self._cells))
-        self._solver = Solver(name=CADICAL if asked is None else _FOR_QUESTIONS, with_proof=True)
+        self._solver = Solver(name=CADICAL if asked is None else _INCREMENTAL_SOLVER, with_proof=True)
         self._longest_kept = 0  # no clause up to this length is deleted
         if asked is not None:
             self._solver.configure(_NO_REMOVALS)
             self._longest_kept = max((block.shape[1] for block in clauses), default=0)
         add_clause = self._solver.solver.add_clause
         for block in clauses:
-            for clause in Cnf(0, [self._renumbered(block)]) if block.shape[1] else [()] * len(block):
+            for clause in Cnf(0, [self._to_solver_numbers(block)]) if block.shape[1] else [()] * len(block):
                 add_clause(clause)
 
     def __enter__(self) -> Self:
@@ -127,38 +130,36 @@ class ProofSearch:
     def __exit__(self, *_: object) -> None:
         self._solver.delete()
 
-    def _renumbered(self, literals: Ints) -> Ints:
+    def _to_solver_numbers(self, literals: Ints) -> Ints:
         return self._numbers.take(np.abs(literals)) * np.sign(literals)
 
     def refutes(self) -> bool:
         return not self._has_solution([])
 
-    def not_implied(self, literals: Ints) -> Ints:
-        """Those that are false in some solution. The proof has each of the others as a unit."""
-        own = self._renumbered(literals)
-        is_open = np.zeros(len(literals), bool)
+    def find_not_implied(self, literals: Ints) -> Ints:
+        """Return the literals that are false in some solution. The proof derives each of the others as a unit."""
+        own = self._to_solver_numbers(literals)
+        is_unproved = np.zeros(len(literals), bool)
         for place, literal in enumerate(own.tolist()):
-            if not is_open[place] and self._has_solution([-literal]):
-                is_open |= np.isin(-own, self._solver.get_model())
-                is_open[place] = True
-        return literals[is_open]
+            if not is_unproved[place] and self._has_solution([-literal]):
+                is_unproved |= np.isin(-own, self._solver.get_model())
+                is_unproved[place] = True
+        return literals[is_unproved]
 
     def _has_solution(self, assumptions: list[int]) -> bool:
         while True:
             self._solver.conf_budget(_CONFLICTS_PER_CALL)
             answer: bool | None = self._solver.solve_limited(assumptions)
-            if (
-                self._max_propagations is not None
-                and self._solver.accum_stats()["propagations"] > self._max_propagations
-            ):
-                raise LimitError(f"the search found none in {self._max_propagations:,} steps; a timeout lets it go on")
+            limit = self._max_propagations
+            if limit is not None and self._solver.accum_stats()["propagations"] > limit:
+                raise LimitError(f"the search found none in {limit:,} steps; a timeout lets it go on")
             if answer is not None:
                 return answer
             if os.fstat(self._solver.solver.prfile.fileno()).st_size > MAX_SPOOLED_BYTES:
                 raise LimitError(f"the solver's part of it has passed {MAX_SPOOLED_BYTES:,} bytes")
 
     def lines(self) -> Iterator[bytes]:
-        """The proof so far, as text. python-sat's own `get_proof` would hold all of it in lists of Python strings."""
+        """Yield the proof so far as text. python-sat's own `get_proof` would hold all of it as Python strings."""
         import pysolvers
 
         spool = self._solver.solver.prfile
@@ -170,11 +171,11 @@ class ProofSearch:
             if not whole:  # one step is longer than the piece
                 size *= 2
                 continue
-            yield self._as_text(piece[:whole])
+            yield self._binary_to_text(piece[:whole])
             done += whole
 
-    def _as_text(self, steps: bytes) -> bytes:
-        numbers = _numbers_in(steps)
+    def _binary_to_text(self, steps: bytes) -> bytes:
+        numbers = _decode_numbers(steps)
         (ends,) = (numbers == 0).nonzero()
         spans = np.diff(ends, prepend=-1)  # each with its mark and its 0
         marks = ends + 1 - spans
@@ -188,8 +189,8 @@ class ProofSearch:
         return text.replace(b"%d" % _START_OF_DELETION, b"d").replace(b"%d " % _END_OF_STEP, b"0\n")
 
 
-def _variables_of(blocks: Sequence[Ints]) -> Ints:
-    """In order, and with 0 first."""
+def _used_variables(blocks: Sequence[Ints]) -> Ints:
+    """Return 0, followed by the variables that the clauses use, in ascending order."""
     is_used = np.zeros(1 + max((int(np.abs(block).max(initial=0)) for block in blocks), default=0), bool)
     is_used[0] = True
     for block in blocks:
@@ -197,9 +198,10 @@ def _variables_of(blocks: Sequence[Ints]) -> Ints:
     return np.flatnonzero(is_used).astype(np.int32)
 
 
-def _numbers_in(steps: bytes) -> Ints:
-    r"""
-    >>> _numbers_in(b"a\x05\x81\x01\x00").tolist()
+def _decode_numbers(steps: bytes) -> Ints:
+    r"""Decode the variable-length numbers of binary DRAT.
+
+    >>> _decode_numbers(b"a\x05\x81\x01\x00").tolist()
     [97, 5, 129, 0]
     """
     digits = np.frombuffer(steps, np.uint8)
@@ -208,23 +210,24 @@ def _numbers_in(steps: bytes) -> Ints:
     return np.add.reduceat((digits % _MORE).astype(np.int64) << _DIGIT_BITS * places, starts)
 
 
-# Splits questions about single cells by component.
-#
-# A solver that is asked about one cell may assign all its other variables before it looks at that one. With a solver for
-# each few components, a board of a million cells costs no more for each question than a small one.
-#
-# >>> clauses = [np.array([[1, 2], [3, 4]]), np.array([[-2]])]
-# >>> [([block.tolist() for block in own], asked.tolist()) for own, asked in batches(clauses, np.array([1]))]
-# [([[[-2]], [[1, 2]]], [1])]
-
+# Splitting questions by component
 
 _VARIABLES_PER_BATCH = 2000
 _NO_BATCH = -1
 
 
 def split_by_component(clauses: Sequence[Ints], asked: Ints) -> Iterator[tuple[list[Ints], Ints]]:
-    """The DIMACS clauses of some whole components, and the `asked` literals that lie in those. No clause is empty."""
-    blocks = _by_length(clauses)
+    """Yield batches of whole components: their clauses, and the `asked` literals in them. No clause may be empty.
+
+    A solver that is asked about one cell may assign all its other variables first. With a separate solver for each
+    batch, a question about a board of a million cells costs no more than one about a small board.
+
+    >>> clauses = [np.array([[1, 2], [3, 4]]), np.array([[-2]])]
+    >>> ((blocks, asked),) = split_by_component(clauses, np.array([1]))
+    >>> [block.tolist() for block in blocks], asked.tolist()
+    ([[[-2]], [[1, 2]]], [1])
+    """
+    blocks = _group_by_length(clauses)
     batch_of = _batch_numbers(blocks, asked)
     clauses_of = defaultdict(list)
     for block in blocks:
@@ -235,7 +238,7 @@ def split_by_component(clauses: Sequence[Ints], asked: Ints) -> Iterator[tuple[l
         yield clauses_of.pop(batch, []), asked[chosen]
 
 
-def _by_length(clauses: Sequence[Ints]) -> list[Ints]:
+def _group_by_length(clauses: Sequence[Ints]) -> list[Ints]:
     alike = defaultdict(list)
     for block in clauses:
         alike[block.shape[1]].append(block)
@@ -243,7 +246,7 @@ def _by_length(clauses: Sequence[Ints]) -> list[Ints]:
 
 
 def _batch_numbers(blocks: list[Ints], asked: Ints) -> Ints:
-    """For each variable. A component that no question is about has `_NO_BATCH`."""
+    """Return the batch of each variable, which is `_NO_BATCH` if nothing is asked about its component."""
     count = 1 + max(int(np.abs(literals).max(initial=0)) for literals in [asked, *blocks])
     left = np.abs(concat_flat(block[:, :-1] for block in blocks))
     right = np.abs(concat_flat(block[:, 1:] for block in blocks))

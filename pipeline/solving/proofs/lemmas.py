@@ -12,7 +12,8 @@ the value of any cell to all the cells that have been merged with it.
     two equations are added            the clauses of the sum
     a cluster is simplified            its equalities, and the clauses that replace it
 
-Each of the last three is worked out once for its pattern, in `cases`, and stamped on all the copies.
+The lemmas for each of the last three are derived once for their pattern, by case splitting, and then instantiated for
+all the copies. `ProofLogger` does that, and `ClauseStore` keeps track of the clauses that the checker has.
 """
 
 from collections import Counter
@@ -34,68 +35,272 @@ from pipeline.solving.presolve.rules import Observer
 from pipeline.solving.proofs.drat import DratWriter
 from pipeline.solving.union_find import connected_components, identity, map_literals
 
-# Derives clauses from a few rows, by splitting into cases until counting within single rows finds a conflict.
+_Pattern = tuple[PatternRow, ...]
+_Clause = tuple[int, ...]
+
+_LONG_WIRE = 16  # rows are gathered once each of presolve's variables stands for this many cells, on average
+
+
+class LemmaBudgetExceeded(Exception):
+    """Justifying presolve would take more lemmas than the budget allows."""
+
+
+class LemmaBudget:
+    """The number of lemmas that may still be searched for."""
+
+    def __init__(self, lemmas: int) -> None:
+        self._left = lemmas
+
+    def require(self, lemmas: int) -> None:
+        if lemmas > self._left:
+            raise LemmaBudgetExceeded
+
+    def spend_one(self) -> None:
+        self.require(1)
+        self._left -= 1
+
+
+class _CellStatus(IntEnum):
+    """What presolve has done with a cell. A clause has the highest status of its cells."""
+
+    KEPT = 0  # it is a constant, or a literal of a present variable
+    IN_GATE = 1  # removed with a cluster that left clauses behind
+    IN_CROSSING = 2  # removed with a cluster that left none, and so carries nothing from wire to wire
+
+
+class ClauseStore:
+    """The DIMACS clauses that the checker has. Presolve's variable v is at present the cell `roots[v]`.
+
+    A checker propagates from each lemma until it meets a conflict. If the lemma's rows lie at the far ends of long
+    wires, it runs through half the board on the way. So once presolve has merged long wires, its rows are *gathered* on
+    their roots:
+
+    1. Every clause that carries a value from one wire to another is disabled or deleted.
+    2. Each cell in a remaining row is proved equal to its root. That now costs a walk along one wire.
+    3. The rows are written again, over the roots.
+    4. The clauses that tie the roots to the rest of the board are set aside.
+
+    To *disable* a clause C without losing it, it is replaced by "C or z" and "C or not z", for a spare variable z.
+    Those two propagate no cell, but conflict as soon as C is false. A `reversible` store disables clauses instead of
+    deleting them, so that `restore` can bring back all the `known` clauses.
+    """
+
+    def __init__(self, clauses: list[Ints], cells: int, drat: DratWriter, *, reversible: bool) -> None:
+        self.known = list(clauses)
+        self.roots: Ints = np.arange(1 + cells, dtype=np.int32)
+        self._drat, self._is_reversible, self._spare = drat, reversible, 1 + cells
+        self._disabled: list[Ints] = []
+        self._reset_reach(clauses)
+
+    def _reset_reach(self, clauses: list[Ints]) -> None:
+        """Record that propagation from the roots now reaches only these clauses, and those that are added later."""
+        self._in_reach = list(clauses)
+        self._cells, self._literals = self.roots, identity(len(self.roots))  # each such cell's present literal
+        self._statuses = np.full(len(self.roots), _CellStatus.KEPT, np.int8)
+
+    def add(self, blocks: Iterable[Ints]) -> None:
+        for block in blocks:
+            self._drat.add([block])
+            self.known.append(block)
+            self._in_reach.append(block)
+
+    def renumber(self, images: Ints, survivors: Ints, statuses: Ints) -> None:
+        """Follow a step of presolve. `images` and `statuses` are indexed by its old variables."""
+        self._statuses |= statuses.take(variable_of(self._literals))
+        self._literals = map_literals(images, self._literals)
+        self.roots = self.roots.take(survivors)
+
+    def has_long_wires(self) -> bool:
+        return int(np.count_nonzero(self._literals > TRUE)) > _LONG_WIRE * len(self.roots)
+
+    def gather(self, rows: Rows) -> None:
+        """Carry out steps 1 to 4 for presolve's present rows."""
+        literals, statuses = np.zeros(self._spare, np.int32), np.zeros(self._spare, np.int8)
+        literals[self._cells], statuses[self._cells] = self._literals, self._statuses
+        gates, of_rows, others = self._classify_clauses(literals, statuses)
+        self._set_aside(gates)
+        self._disable(of_rows)
+        self._in_reach = others
+        self.add([self._shortcut_lemmas(of_rows, literals)])
+        self.rewrite(rows)
+
+    def _classify_clauses(self, literals: Ints, statuses: Ints) -> tuple[list[Ints], list[Ints], list[Ints]]:
+        """Return the clauses of removed gates, those of the present rows, and those of wires and crossings."""
+        gates, of_rows, others = [], [], []
+        for block in self._in_reach:
+            places = np.ascontiguousarray(block.T)
+            status = statuses.take(np.abs(places)).max(axis=0, initial=_CellStatus.KEPT)
+            is_of_row = status == _CellStatus.KEPT
+            kept = places.compress(is_of_row, axis=1)
+            now = negated_if(literals.take(np.abs(kept)), kept < 0)
+            is_of_row[is_of_row] = ~((now == TRUE).any(axis=0) | _have_opposites(now))  # those always hold
+            gates.append(block[status == _CellStatus.IN_GATE])
+            of_rows.append(block[is_of_row])
+            others.append(block[(status != _CellStatus.IN_GATE) & ~is_of_row])
+        return gates, of_rows, others
+
+    def _shortcut_lemmas(self, clauses: list[Ints], literals: Ints) -> Ints:
+        """Return lemmas which say that each cell of the clauses equals a literal of its root.
+
+        A wire with many such cells would be walked from end to end for each. So each cell is first linked to the one
+        before it, in the order of a knock-out tournament. Few links are then in place when the next one is checked.
+        """
+        cells = np.unique(np.abs(concat_flat(clauses)))
+        equals = _to_dimacs(literals.take(cells), self.roots)
+        (merged,) = ((equals != 0) & (equals != cells)).nonzero()
+        merged = merged[np.argsort(np.abs(equals[merged]), kind="stable")]
+        roots, members = np.abs(equals[merged]), cells[merged] * np.sign(equals[merged])
+        (later,) = (~begins_run(roots)).nonzero()
+        lowest_bits = later & -later
+        later = later[np.argsort(lowest_bits, kind="stable")]
+        left, right = np.concatenate([members[later], members]), np.concatenate([members[later - 1], roots])
+        return np.column_stack([left, -right, -left, right]).reshape(-1, 2)
+
+    def rewrite(self, rows: Rows) -> list[Ints]:
+        """Carry out steps 3 and 4, which are enough where the wires are short. Return the clauses of the rows."""
+        clauses, before = list(_rows_to_dimacs(rows, self.roots)), list(self._in_reach)
+        self.add(clauses)
+        is_root = np.zeros(self._spare, bool)
+        is_root[self.roots] = True
+        for block in before:
+            inside = is_root.take(np.abs(np.ascontiguousarray(block.T)))
+            self._set_aside([block[inside.any(axis=0) & ~inside.all(axis=0)]])
+        self._reset_reach(clauses)
+        return clauses
+
+    def _set_aside(self, blocks: list[Ints]) -> None:
+        if self._is_reversible:
+            self._disable(blocks)
+        else:
+            self._drat.delete(blocks)
+
+    def _disable(self, blocks: list[Ints]) -> None:
+        blocks = list(filter(len, blocks))
+        self._drat.add(self._split_on_spare(blocks))
+        self._drat.delete(blocks)
+        self._disabled += blocks
+
+    def restore(self) -> None:
+        """Bring back every clause that has been disabled."""
+        self._drat.add(self._disabled)
+        self._drat.delete(self._split_on_spare(self._disabled))
+        self._disabled = []
+
+    def _split_on_spare(self, blocks: list[Ints]) -> Iterable[Ints]:
+        for block in blocks:
+            for spare in (self._spare, -self._spare):
+                yield np.column_stack([block, np.full(len(block), spare)])
+
+
+class ProofLogger(Observer):
+    """Writes lemmas for each step of presolve. `defined` lists the cells that were removed as functions of others."""
+
+    def __init__(self, store: ClauseStore, budget: LemmaBudget) -> None:
+        self.defined: list[Ints] = []
+        self._store, self._budget = store, budget
+        self._statuses = np.full(len(store.roots), _CellStatus.KEPT, np.int8)  # by variable, for the next renumbering
+        self._derivations: dict[tuple[_Pattern, tuple[_Clause, ...]], list[_Clause]] = {}
+
+    def on_rewrite(self, rows: Rows, images: Ints) -> None:
+        rewritten = replace(rows, literals=map_literals(images, rows.literals))
+        (mixed,) = _have_opposites(rewritten.literals).nonzero()
+        self._prove_sums(rewritten.take(mixed))
+
+    def on_sums(self, left: Rows, right: Rows, sums: Rows, replacing: Ints) -> None:
+        is_used = sums.are_facts() & (sums.size > 0)
+        is_used[replacing] = True
+        self._prove_sums(left.where(is_used), right.where(is_used))
+
+    def on_pattern(self, copies: PatternCopies) -> None:
+        self._prove(copies.pattern.rows, _implied_clauses(copies.implications), copies.literals[1:])
+        if (removal := copies.implications.removal) is not None:
+            removed = variable_of(copies.literals[removal.removed]).ravel()
+            self._statuses[removed] = _CellStatus.IN_GATE if removal.clauses.size else _CellStatus.IN_CROSSING
+            self.defined.append(self._store.roots.take(removed))
+
+    def on_renumber(self, images: Ints, survivors: Ints, rows: Rows) -> None:
+        self._store.renumber(images, survivors, self._statuses)
+        self._statuses = np.full(len(survivors), _CellStatus.KEPT, np.int8)
+        if self._store.has_long_wires():
+            self._store.gather(rows)
+
+    def on_impossible_sums(self, left: Rows, right: Rows) -> None:
+        smallest = np.argmin(left.size + right.size, keepdims=True)
+        self._prove_sums(left.take(smallest), right.take(smallest))
+
+    def on_conflicting_facts(self, facts: Equalities) -> None:
+        """Add one unit. That is enough, because either value of a cell on the cycle propagates to the other."""
+        left, right = (np.concatenate([side, negation(side)]) for side in facts)
+        classes = connected_components(literal_of(len(self._store.roots)), left, right)
+        (opposed,) = (classes[::2] == classes[1::2]).nonzero()
+        cells = self._store.roots.take(opposed[:1])
+        self._store.add([cells[cells > 0, None]])  # a cycle through the constants needs none
+
+    def _prove_sums(self, *terms: Rows) -> None:
+        for rows, literals in _group_sums(terms):
+            result = _add_rows(rows)
+            self._budget.require(_max_clauses(result))
+            self._prove(rows, _direct_clauses(result), literals)
+
+    def _prove(self, rows: _Pattern, goals: Iterable[_Clause], literals: Ints) -> None:
+        """Derive the goals for every copy of the rows. In copy j, the local variable v is `literals[v - 1, j]`."""
+        question = rows, tuple(goals)
+        if question not in self._derivations:
+            self._derivations[question] = _derive_by_cases(*question, self._budget)
+        self._store.add(_instantiate(self._derivations[question], _to_dimacs(literals, self._store.roots)))
+
+
+def _implied_clauses(implications: Implications) -> Iterable[_Clause]:
+    """Yield a pattern's equalities as clauses, and then the clauses that replace it."""
+    for left, right in implications.equal.T.tolist():
+        yield from ((left, negation(right)), (negation(left), right))
+    if implications.removal is not None and implications.removal.clauses.size:
+        for clause in implications.removal.clauses.T.tolist():
+            yield tuple(literal for literal in clause if literal != FALSE)
+
+
+# Deriving clauses by case splitting
 #
-# A checker accepts a clause if unit propagation from its negation meets a conflict. Where that stalls, pick a literal,
-# derive the clause with that literal added, and go on: the new lemma now gives the literal for nothing.
+# A checker accepts a clause if unit propagation from its negation meets a conflict. Where propagation stalls, pick a
+# literal, derive the clause with that literal added, and go on: the new lemma now propagates the literal.
 #
-# Invariant: the search propagates no more than the checker will. It counts each place of a row on its own, even where
+# Invariant: the search propagates no more than the checker will. It counts each place of a row separately, even where
 # two places hold the same variable, since the checker may have two different cells there.
-#
-# Given x1 + x2 + x3 + x4 = 2 and x2 + x3 + x4 + x5 = 2, it takes one split, on x2, to show that x5 implies x1:
-#
-# >>> rows = PatternRow((2, 4, 6, 8), 2, 2), PatternRow((4, 6, 8, 10), 2, 2)
-# >>> derivation(rows, ((2, 11),), CaseAllowance(100))  # x1 OR NOT x5
-# [(2, 11, 5), (2, 11)]
 
-
-Clause = tuple[int, ...]
-_Literals = int  # a set of literals, with bit l for the literal l
+_LiteralSet = int  # a set of literals, with bit l for the literal l
 
 _POSITIVE = int("01" * 64, 2)  # the bits of all literals that are not negated
 _MAX_REUSED_LENGTH = 2  # longer goals seldom shorten the proofs of later ones
 
 
-class LemmaBudgetExceeded(Exception):
-    """The effort is spent."""
-
-
-class LemmaBudget:
-    """How many more lemmas may be searched for."""
-
-    def __init__(self, lemmas: int) -> None:
-        self._left = lemmas
-
-    def afford(self, lemmas: int) -> None:
-        if lemmas > self._left:
-            raise LemmaBudgetExceeded
-
-    def spend_one(self) -> None:
-        self.afford(1)
-        self._left -= 1
-
-
-class _Counter(NamedTuple):
+class _AtMost(NamedTuple):
     """At `most` so many places hold a true literal. `layers[k]` has the literals that stand in more than k places."""
 
-    layers: tuple[_Literals, ...]
+    layers: tuple[_LiteralSet, ...]
     most: int
 
 
-def derivation(rows: Sequence[PatternRow], goals: Iterable[Clause], effort: LemmaBudget) -> list[Clause]:
-    """Lemmas that include the goals, in an order in which each follows by propagation. Goals may hold constants."""
-    prover = _Prover(rows, effort)
+def _derive_by_cases(rows: Sequence[PatternRow], goals: Iterable[_Clause], budget: LemmaBudget) -> list[_Clause]:
+    """Return lemmas that include the goals, each of which follows by propagation. The goals may hold constants.
+
+    Given x1 + x2 + x3 + x4 = 2 and x2 + x3 + x4 + x5 = 2, it takes one split, on x2, to show that x5 implies x1:
+
+    >>> rows = PatternRow((2, 4, 6, 8), 2, 2), PatternRow((4, 6, 8, 10), 2, 2)
+    >>> _derive_by_cases(rows, ((2, 11),), LemmaBudget(100))  # x1 OR NOT x5
+    [(2, 11, 5), (2, 11)]
+    """
+    splitter = _CaseSplitter(rows, budget)
     for goal in goals:
         if TRUE not in goal:
-            prover.derive_goal(tuple(literal for literal in goal if literal != FALSE))
-    return prover.lemmas
+            splitter.derive_goal(tuple(literal for literal in goal if literal != FALSE))
+    return splitter.lemmas
 
 
-class _Prover:
-    def __init__(self, rows: Sequence[PatternRow], effort: LemmaBudget) -> None:
-        self.lemmas: list[Clause] = []
-        self._effort = effort
-        self._counters: list[_Counter] = []
+class _CaseSplitter:
+    def __init__(self, rows: Sequence[PatternRow], budget: LemmaBudget) -> None:
+        self.lemmas: list[_Clause] = []
+        self._budget = budget
+        self._bounds: list[_AtMost] = []
         for row in rows:
             self._add(row)
         occurrences = Counter(variable_of(literal) for row in rows for literal in row.literals)
@@ -107,41 +312,42 @@ class _Prover:
             if most < len(literals):
                 places = Counter(literals)
                 depths = range(max(places.values(), default=1))
-                layers = tuple(_set_of(one for one in places if places[one] > depth) for depth in depths)
-                self._counters.append(_Counter(layers, most))
+                layers = tuple(_literal_set(one for one in places if places[one] > depth) for depth in depths)
+                self._bounds.append(_AtMost(layers, most))
 
-    def derive_goal(self, goal: Clause) -> None:
-        self._derive(goal, self._propagated(_negations(_set_of(goal))))
+    def derive_goal(self, goal: _Clause) -> None:
+        self._derive(goal, self._propagate(_negations(_literal_set(goal))))
         if len(goal) <= _MAX_REUSED_LENGTH:
             self._add(PatternRow(goal, 1, len(goal)))
 
-    def _derive(self, clause: Clause, true: _Literals | None) -> None:
-        """`true` is what propagation gives when the clause is false, or None for a conflict."""
-        self._effort.spend_one()
+    def _derive(self, clause: _Clause, true: _LiteralSet | None) -> None:
+        """Derive the clause. `true` is what propagation gives when the clause is false, or None for a conflict."""
+        self._budget.spend_one()
         while true is not None:
             case, outcome = self._next_case(true)
             self._derive((*clause, negation(case)), outcome)
-            true = self._propagated(true | 1 << negation(case))
+            true = self._propagate(true | 1 << negation(case))
         self.lemmas.append(clause)
 
-    def _next_case(self, true: _Literals) -> tuple[int, _Literals | None]:
-        """A literal that fails at once if there is one, or else one of the commonest variable; and what it leads to."""
+    def _next_case(self, true: _LiteralSet) -> tuple[int, _LiteralSet | None]:
+        """Return a literal that fails at once, or else one of the commonest variable, and what propagation gives."""
         assigned = true | _negations(true)
         cases = []
         for literal in self._choices:
             if not assigned >> literal & 1:
-                cases.append((literal, self._propagated(true | 1 << literal)))
+                cases.append((literal, self._propagate(true | 1 << literal)))
                 if cases[-1][1] is None:
                     return cases[-1]
         if not cases:
             raise VerificationError("presolve took a step that does not follow from its rows")
         return cases[0]
 
-    def _propagated(self, true: _Literals) -> _Literals | None:
+    def _propagate(self, true: _LiteralSet) -> _LiteralSet | None:
+        """Return all the literals that follow by counting within single rows, or None for a conflict."""
         before = None
         while true != before:
             before = true
-            for layers, most in self._counters:
+            for layers, most in self._bounds:
                 count = 0
                 for layer in layers:
                     count += (true & layer).bit_count()
@@ -154,40 +360,43 @@ class _Prover:
         return true
 
 
-def _set_of(literals: Iterable[int]) -> _Literals:
+def _literal_set(literals: Iterable[int]) -> _LiteralSet:
     return sum(1 << literal for literal in set(literals))
 
 
-def _negations(literals: _Literals) -> _Literals:
+def _negations(literals: _LiteralSet) -> _LiteralSet:
     return (literals & _POSITIVE) << 1 | literals >> 1 & _POSITIVE
 
 
-# Rows as clauses, with no new variables. A literal that stands in a row twice stands in a clause once.
-#
-# >>> clauses_of(PatternRow((2, 2, 4), low=1, high=2))  # x1 + x1 + x2 is 1 or 2
-# [(3, 5), (2, 4)]
+# Rows as clauses
 
 
-def _lengths(row: PatternRow) -> tuple[int, int]:
-    """So many of its literals are never all true, and so many never all false."""
+def _clause_lengths(row: PatternRow) -> tuple[int, int]:
+    """Return how many of the row's literals can never all be true, and how many can never all be false."""
     return max(row.high + 1, 0), max(len(row.literals) - row.low + 1, 0)
 
 
-def most_clauses(row: PatternRow) -> int:
-    return sum(comb(len(row.literals), length) for length in _lengths(row))
+def _max_clauses(row: PatternRow) -> int:
+    return sum(comb(len(row.literals), length) for length in _clause_lengths(row))
 
 
-def clauses_of(row: PatternRow) -> list[Clause]:
-    """The row must not hold a literal beside its negation."""
-    too_many, too_few = _lengths(row)
+def _direct_clauses(row: PatternRow) -> list[_Clause]:
+    """Encode a row without new variables. It must not hold a literal beside its negation.
+
+    A literal that stands in the row twice stands in a clause once:
+
+    >>> _direct_clauses(PatternRow((2, 2, 4), low=1, high=2))  # x1 + x1 + x2 is 1 or 2
+    [(3, 5), (2, 4)]
+    """
+    too_many, too_few = _clause_lengths(row)
     chosen = [*combinations(map(negation, row.literals), too_many), *combinations(row.literals, too_few)]
     if len(set(row.literals)) == len(row.literals):
         return chosen
     return list(dict.fromkeys(tuple(dict.fromkeys(clause)) for clause in chosen))
 
 
-def row_clauses(rows: Rows, names: Ints) -> Iterator[Ints]:
-    """Of normalised rows, in DIMACS, where variable v is called `names[v]`."""
+def _rows_to_dimacs(rows: Rows, names: Ints) -> Iterator[Ints]:
+    """Yield the clauses of normalised rows, in which variable v is the DIMACS variable `names[v]`."""
     if not len(rows):
         return
     is_new = np.ones(rows.literals.shape, np.int8)
@@ -197,15 +406,15 @@ def row_clauses(rows: Rows, names: Ints) -> Iterator[Ints]:
         size, low, high, *begins = shapes[:, shape].tolist()
         local = PatternRow(tuple(map(literal_of, accumulate(begins[:size]))), low, high)
         firsts = rows.literals[np.flatnonzero(begins[:size])[:, None], chosen]
-        yield from stamped(clauses_of(local), in_dimacs(firsts, names))
+        yield from _instantiate(_direct_clauses(local), _to_dimacs(firsts, names))
 
 
-def in_dimacs(literals: Ints, names: Ints) -> Ints:
+def _to_dimacs(literals: Ints, names: Ints) -> Ints:
     return names.take(variable_of(literals)) * sign_of(literals)
 
 
-def stamped(clauses: Iterable[Clause], cells: Ints) -> Iterator[Ints]:
-    """The clauses for every copy j, in which the local variable v is the DIMACS literal `cells[v - 1, j]`.
+def _instantiate(clauses: Iterable[_Clause], cells: Ints) -> Iterator[Ints]:
+    """Yield the clauses for every copy j, in which the local variable v is the DIMACS literal `cells[v - 1, j]`.
 
     Their order is kept: all copies of one clause come before any copy of the next.
     """
@@ -215,36 +424,36 @@ def stamped(clauses: Iterable[Clause], cells: Ints) -> Iterator[Ints]:
         yield real.transpose(0, 2, 1).reshape(len(local) * cells.shape[1], length)
 
 
-# Sorts sums of rows into patterns. A single row whose opposite literals cancel counts as a sum too.
+# Grouping sums of rows by pattern
 #
-# All that matters of a variable is its *role*: how often it stands in each row of the sum, as it first appears and
-# negated. Two sums with the same roles and bounds are copies of one pattern.
-#
-# x1 + x2 + x3 = 2 and NOT x1 + NOT x2 = 1 add up to x3 = 1:
-#
-# >>> one = np.ones(1, np.int8)
-# >>> terms = Rows(np.array([[2, 4, 6]]).T, 3 * one, 2 * one, 2 * one), Rows(np.array([[3, 5]]).T, 2 * one, one, one)
-# >>> ((rows, literals),) = patterns_of(terms)
-# >>> literals.T.tolist(), sum_of(rows)  # the local x1 is x3
-# ([[6, 2, 4]], PatternRow(literals=(2,), low=1, high=1))
+# A single row whose opposite literals cancel counts as a sum too. All that matters about a variable is its *role*: how
+# often it stands in each row of the sum, with its first sign and with the other. Two sums with the same roles and
+# bounds are copies of one pattern.
 
-
-# A role has two fields for each row of the sum: the places of the variable's first literal, and of its negation.
+# A role has two fields for each row of the sum, which count the variable's first literal and its negation.
 _COUNT_BITS = 6
 
 
-def have_opposites(literals: Ints) -> Bools:
-    """For each row, whether it holds some variable both negated and not."""
+def _have_opposites(literals: Ints) -> Bools:
+    """Mark the rows that hold both a literal and its negation."""
     found = np.zeros(literals.shape[1], bool)
     for first, second in combinations(literals, 2):
         found |= (first == negation(second)) & (first > TRUE)
     return found
 
 
-def patterns_of(terms: Sequence[Rows]) -> Iterator[tuple[tuple[PatternRow, ...], Ints]]:
-    """Sum j is that of row j of all the `terms`, which may hold constants.
+def _group_sums(terms: Sequence[Rows]) -> Iterator[tuple[tuple[PatternRow, ...], Ints]]:
+    """Group sums by pattern. Sum j adds up row j of all the `terms`, which may hold constants.
 
-    Gives the rows of each pattern, and `literals`: in its copy j, the local variable v is `literals[v - 1, j]`.
+    Yield the rows of each pattern, and `literals`: in its copy j, the local variable v is `literals[v - 1, j]`.
+
+    x1 + x2 + x3 = 2 and NOT x1 + NOT x2 = 1 add up to x3 = 1:
+
+    >>> one = np.ones(1, np.int8)
+    >>> first = Rows(np.array([[2, 4, 6]]).T, 3 * one, 2 * one, 2 * one)
+    >>> ((rows, literals),) = _group_sums([first, Rows(np.array([[3, 5]]).T, 2 * one, one, one)])
+    >>> literals.T.tolist(), _add_rows(rows)  # the local x1 is x3
+    ([[6, 2, 4]], PatternRow(literals=(2,), low=1, high=1))
     """
     if not len(terms[0]):
         return
@@ -256,12 +465,12 @@ def patterns_of(terms: Sequence[Rows]) -> Iterator[tuple[tuple[PatternRow, ...],
     shapes, shape_of_sum = distinct_columns(np.vstack([roles, *bounds]))
     for shape, chosen in groups(shape_of_sum):
         (present,) = shapes[: len(roles), shape].nonzero()
-        rows = _decoded(shapes[present, shape].tolist(), shapes[len(roles) :, shape].tolist())
+        rows = _decode_sum(shapes[present, shape].tolist(), shapes[len(roles) :, shape].tolist())
         yield rows, literals[present[:, None], chosen]
 
 
 def _roles(literals: Ints, term_of_place: list[int]) -> Ints:
-    """Each variable's role, at the place where it first stands. All other places have 0."""
+    """Return each variable's role at the place where it first stands, and 0 at all other places."""
     variables = variable_of(literals)
     roles = np.zeros(literals.shape, np.int32)
     is_taken = literals == FALSE
@@ -275,7 +484,7 @@ def _roles(literals: Ints, term_of_place: list[int]) -> Ints:
     return roles
 
 
-def _decoded(roles: list[int], bounds: list[int]) -> tuple[PatternRow, ...]:
+def _decode_sum(roles: list[int], bounds: list[int]) -> tuple[PatternRow, ...]:
     rows = []
     for term, (low, high) in enumerate(zip(bounds[::2], bounds[1::2], strict=True)):
         literals: list[int] = []
@@ -287,216 +496,10 @@ def _decoded(roles: list[int], bounds: list[int]) -> tuple[PatternRow, ...]:
     return tuple(rows)
 
 
-def sum_of(rows: Sequence[PatternRow]) -> PatternRow:
-    """A literal and its negation count for one together, whatever their value."""
+def _add_rows(rows: Sequence[PatternRow]) -> PatternRow:
+    """Add the rows. A literal and its negation together count as one, whatever their value."""
     places = Counter(literal for row in rows for literal in row.literals)
     left = places - Counter({negation(literal): count for literal, count in places.items()})
     pairs = (places.total() - left.total()) // 2
     low, high = sum(row.low for row in rows) - pairs, sum(row.high for row in rows) - pairs
     return PatternRow(tuple(sorted(left.elements())), low, high)
-
-
-# The clauses that the checker has, and how to spare it the wires.
-#
-# A checker propagates from each lemma until it meets a conflict. If the lemma's rows lie at the far ends of long wires,
-# it runs through half the board on the way. So once presolve has merged long wires, its rows are *gathered* on their
-# *roots*, the cells that its variables are named after:
-#
-# 1. Everything that carries a value from one wire to another is stopped.
-# 2. Each cell in a row that is left is proved equal to its root. That now costs a walk along one wire.
-# 3. The rows are written again, on the roots.
-# 4. The clauses that tie the roots to the rest of the board are set aside.
-#
-# To stop a clause C and keep what it says, it is *slackened*: replaced by "C or z" and "C or not z", for a spare variable
-# z. Those two propagate no cell, but conflict as soon as C is false.
-
-
-_LONG_WIRE = 16  # cells for each of presolve's variables, on average
-
-
-class Fate(IntEnum):
-    """What presolve has done with a cell. A clause has the greatest fate of its cells."""
-
-    KEPT = 0  # it is a constant, or a literal of a present variable
-    IN_GATE = 1  # removed with a cluster that left clauses behind
-    IN_CROSSING = 2  # removed with a cluster that left none, and so carries nothing from wire to wire
-
-
-class ClauseStore:
-    """Clauses are DIMACS. Presolve's variable v is at present the cell `roots[v]`.
-
-    A `reversible` ledger gives up no clause, so that `restore` can bring back all that it has `known`.
-    """
-
-    def __init__(self, clauses: list[Ints], cells: int, steps: DratWriter, *, reversible: bool) -> None:
-        self.known = list(clauses)
-        self.roots: Ints = np.arange(1 + cells, dtype=np.int32)
-        self._steps, self._is_reversible, self._spare = steps, reversible, 1 + cells
-        self._slackened: list[Ints] = []
-        self._begin(clauses)
-
-    def _begin(self, clauses: list[Ints]) -> None:
-        """From now on propagation from the roots reaches only these clauses, and those that are added."""
-        self._in_reach = list(clauses)
-        self._cells, self._literals = self.roots, identity(len(self.roots))  # what each of those cells is now
-        self._fates = np.full(len(self.roots), Fate.KEPT, np.int8)
-
-    def add(self, blocks: Iterable[Ints]) -> None:
-        for block in blocks:
-            self._steps.add([block])
-            self.known.append(block)
-            self._in_reach.append(block)
-
-    def renumber(self, images: Ints, survivors: Ints, fates: Ints) -> None:
-        """Follow a step of presolve. `images` and `fates` are by its old variables."""
-        self._fates |= fates.take(variable_of(self._literals))
-        self._literals = map_literals(images, self._literals)
-        self.roots = self.roots.take(survivors)
-
-    def has_long_wires(self) -> bool:
-        return int(np.count_nonzero(self._literals > TRUE)) > _LONG_WIRE * len(self.roots)
-
-    def gather(self, rows: Rows) -> None:
-        literals, fates = np.zeros(self._spare, np.int32), np.zeros(self._spare, np.int8)
-        literals[self._cells], fates[self._cells] = self._literals, self._fates
-        gates, of_rows, others = self._sorted_out(literals, fates)
-        self._set_aside(gates)
-        self._slacken(of_rows)
-        self._in_reach = others
-        self.add([self._shortcuts(of_rows, literals)])
-        self.rewrite(rows)
-
-    def _sorted_out(self, literals: Ints, fates: Ints) -> tuple[list[Ints], list[Ints], list[Ints]]:
-        """The clauses of removed gates, those that stand for the present rows, and those of wires and crossings."""
-        gates, of_rows, others = [], [], []
-        for block in self._in_reach:
-            places = np.ascontiguousarray(block.T)
-            fate = fates.take(np.abs(places)).max(axis=0, initial=Fate.KEPT)
-            is_of_row = fate == Fate.KEPT
-            kept = places.compress(is_of_row, axis=1)
-            now = negated_if(literals.take(np.abs(kept)), kept < 0)
-            is_of_row[is_of_row] = ~((now == TRUE).any(axis=0) | have_opposites(now))  # those always hold
-            gates.append(block[fate == Fate.IN_GATE])
-            of_rows.append(block[is_of_row])
-            others.append(block[(fate != Fate.IN_GATE) & ~is_of_row])
-        return gates, of_rows, others
-
-    def _shortcuts(self, clauses: list[Ints], literals: Ints) -> Ints:
-        """Lemmas which say that each cell of the clauses equals its literal of a root.
-
-        A wire with many such cells would be walked from end to end for each. So each is first linked to the one before
-        it, in the order of a knock-out tournament: few links are then in place when the next is checked.
-        """
-        cells = np.unique(np.abs(concat_flat(clauses)))
-        equals = in_dimacs(literals.take(cells), self.roots)
-        (merged,) = ((equals != 0) & (equals != cells)).nonzero()
-        merged = merged[np.argsort(np.abs(equals[merged]), kind="stable")]
-        roots, members = np.abs(equals[merged]), cells[merged] * np.sign(equals[merged])
-        (later,) = (~begins_run(roots)).nonzero()
-        lowest_bits = later & -later
-        later = later[np.argsort(lowest_bits, kind="stable")]
-        left, right = np.concatenate([members[later], members]), np.concatenate([members[later - 1], roots])
-        return np.column_stack([left, -right, -left, right]).reshape(-1, 2)
-
-    def rewrite(self, rows: Rows) -> list[Ints]:
-        """Steps 3 and 4, which are enough where the wires are short. Returns the clauses of the rows."""
-        clauses, before = list(row_clauses(rows, self.roots)), list(self._in_reach)
-        self.add(clauses)
-        is_root = np.zeros(self._spare, bool)
-        is_root[self.roots] = True
-        for block in before:
-            inside = is_root.take(np.abs(np.ascontiguousarray(block.T)))
-            self._set_aside([block[inside.any(axis=0) & ~inside.all(axis=0)]])
-        self._begin(clauses)
-        return clauses
-
-    def _set_aside(self, blocks: list[Ints]) -> None:
-        if self._is_reversible:
-            self._slacken(blocks)
-        else:
-            self._steps.delete(blocks)
-
-    def _slacken(self, blocks: list[Ints]) -> None:
-        blocks = list(filter(len, blocks))
-        self._steps.add(self._halves(blocks))
-        self._steps.delete(blocks)
-        self._slackened += blocks
-
-    def restore(self) -> None:
-        self._steps.add(self._slackened)
-        self._steps.delete(self._halves(self._slackened))
-        self._slackened = []
-
-    def _halves(self, blocks: list[Ints]) -> Iterable[Ints]:
-        for block in blocks:
-            for spare in (self._spare, -self._spare):
-                yield np.column_stack([block, np.full(len(block), spare)])
-
-
-_Pattern = tuple[PatternRow, ...]
-
-
-class ProofLogger(Observer):
-    """`defined` lists the cells that presolve has removed as functions of others."""
-
-    def __init__(self, ledger: ClauseStore, effort: LemmaBudget) -> None:
-        self.defined: list[Ints] = []
-        self._ledger, self._effort = ledger, effort
-        self._fates = np.full(len(ledger.roots), Fate.KEPT, np.int8)  # of each variable, at the next renumbering
-        self._derivations: dict[tuple[_Pattern, tuple[Clause, ...]], list[Clause]] = {}
-
-    def rewrites(self, rows: Rows, images: Ints) -> None:
-        rewritten = replace(rows, literals=map_literals(images, rows.literals))
-        (mixed,) = have_opposites(rewritten.literals).nonzero()
-        self._prove_sums(rewritten.take(mixed))
-
-    def adds(self, left: Rows, right: Rows, sums: Rows, replacing: Ints) -> None:
-        is_used = sums.are_facts() & (sums.size > 0)
-        is_used[replacing] = True
-        self._prove_sums(left.where(is_used), right.where(is_used))
-
-    def finds(self, copies: PatternCopies) -> None:
-        self._prove(copies.pattern.rows, _clauses_of_finding(copies.finding), copies.literals[1:])
-        if (removal := copies.finding.removal) is not None:
-            removed = variable_of(copies.literals[removal.removed]).ravel()
-            self._fates[removed] = Fate.IN_GATE if removal.clauses.size else Fate.IN_CROSSING
-            self.defined.append(self._ledger.roots.take(removed))
-
-    def renumbers(self, images: Ints, survivors: Ints, rows: Rows) -> None:
-        self._ledger.renumber(images, survivors, self._fates)
-        self._fates = np.full(len(survivors), Fate.KEPT, np.int8)
-        if self._ledger.has_long_wires():
-            self._ledger.gather(rows)
-
-    def meets_impossible_sums(self, left: Rows, right: Rows) -> None:
-        smallest = np.argmin(left.size + right.size, keepdims=True)
-        self._prove_sums(left.take(smallest), right.take(smallest))
-
-    def meets_opposed(self, facts: Equalities) -> None:
-        """Either value of a cell on the cycle propagates to the other. So one unit is enough."""
-        left, right = (np.concatenate([side, negation(side)]) for side in facts)
-        classes = connected_components(literal_of(len(self._ledger.roots)), left, right)
-        (opposed,) = (classes[::2] == classes[1::2]).nonzero()
-        cells = self._ledger.roots.take(opposed[:1])
-        self._ledger.add([cells[cells > 0, None]])  # a cycle through the constants needs none
-
-    def _prove_sums(self, *terms: Rows) -> None:
-        for rows, literals in patterns_of(terms):
-            result = sum_of(rows)
-            self._effort.afford(most_clauses(result))
-            self._prove(rows, clauses_of(result), literals)
-
-    def _prove(self, rows: _Pattern, goals: Iterable[Clause], literals: Ints) -> None:
-        """In copy j of the rows, the local variable v is `literals[v - 1, j]`."""
-        question = rows, tuple(goals)
-        if question not in self._derivations:
-            self._derivations[question] = derivation(*question, self._effort)
-        self._ledger.add(stamped(self._derivations[question], in_dimacs(literals, self._ledger.roots)))
-
-
-def _clauses_of_finding(finding: Implications) -> Iterable[Clause]:
-    for left, right in finding.equal.T.tolist():
-        yield from ((left, negation(right)), (negation(left), right))
-    if finding.removal is not None and finding.removal.clauses.size:
-        for clause in finding.removal.clauses.T.tolist():
-            yield tuple(literal for literal in clause if literal != FALSE)

@@ -1,15 +1,16 @@
-"""The stages of a proof, and its files.
+"""Writes the two files of a proof.
 
 To refute a board:
 
-1. Presolve runs without the total, and the `ProofLogger` writes its lemmas.
-2. The rows that are left are written out as clauses, and cut off from the rest of the board.
+1. Presolve runs without the mine total, and a `ProofLogger` writes its lemmas.
+2. The remaining rows are written out as clauses, and cut off from the rest of the board.
 3. The solver refutes these clauses.
 
-Only if it finds a solution does the total enter, and the solver starts again on the clues and a counter.
+Only if it finds a solution is the total used. The solver then starts again, on the clues and a counter.
 
-To prove cells certain, the solver derives a unit for each that presolve has kept, and propagation carries these along
-the wires once those are restored. The cells that presolve has removed come next, and last any that need the total.
+To prove cells certain, the solver derives a unit for each such cell that presolve has kept. Propagation carries these
+along the wires once those are restored. The cells that presolve has removed come next, and last any that need the
+total.
 """
 
 import math
@@ -36,108 +37,176 @@ from pipeline.solving.proofs.lemmas import ClauseStore, LemmaBudget, LemmaBudget
 from pipeline.solving.union_find import Contradiction, identity, map_literals
 from pipeline.verification.proofs import CNF_NAME, PROOF_NAME, Claim, ClaimClauses, clue_clauses, total_clauses
 
-# The patterns of presolve may take this many lemmas, and one more for each so many equations. Past that, as on a
+# Justifying presolve may take this many lemmas, and one more for each so many equations. Past that, as on a
 # hyperbolic board with twenty cells to a clue, the solver does better alone.
 _BASE_LEMMAS = 20_000
 _EQUATIONS_PER_LEMMA = 4
 _MAX_COUNTER_VARIABLES = 2_000_000
 _MAX_COUNTER_PROPAGATIONS = 300_000_000  # for a caller with no time limit
+OUT_OF_TIME = "the timeout ran out"
+MAX_QUICK_CELLS = 64  # with so few covered cells, writing or checking a proof is not worth a fork
 
 
-class _Simplified(NamedTuple):
-    """The board comes down to the clauses `left`, or None if it is refuted. The cells `defined` follow from others."""
+class UnprovedError(LimitError):
+    """The answer is known, but its proof is out of reach."""
 
-    ledger: ClauseStore
-    left: list[Ints] | None
-    defined: list[Ints]
+    def __init__(self, answer: str, reason: str) -> None:
+        super().__init__(f"{answer}, but that is unproved: {reason}")
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class ProofRequest:
+    """A user's request for a proof, from `proof=` or `--proof`.
+
+    Create it before looking for the answer. The `timeout` then covers both, and an unusable folder is refused at once.
+    """
+
+    folder: Path
+    presolve: bool
+    timeout: float | None
+    _started: float = field(default_factory=time.monotonic)
+
+    @classmethod
+    def of(cls, folder: PathLike, presolve: bool, timeout: float | None) -> "ProofRequest":
+        """Create a request, or raise `InputError` if no proof could be written into the folder."""
+        if os.fspath(folder) in ("", "-"):
+            raise InputError("a proof needs the name of a folder, since it is two files")
+        path = Path(folder)
+        existing = next(place for place in (path, *path.absolute().parents) if os.path.lexists(place))
+        if not existing.is_dir():
+            raise InputError(f"cannot write a proof into {path}: {existing} is not a folder")
+        if not os.access(existing, os.W_OK | os.X_OK):
+            raise InputError(f"cannot write a proof into {path}: {existing} may not be written to")
+        return cls(path, presolve, timeout)
+
+    def of_inconsistency(self, board: Board) -> ProofSize:
+        """Write the proof that the board is inconsistent, or raise `UnprovedError`."""
+        return self._write(board, None, "the board is inconsistent")
+
+    def of_certain_cells(self, board: Board, safe: Ints, mines: Ints) -> ProofSize:
+        """Write the proof that these cells, as rows of [row, col], are certain, or raise `UnprovedError`."""
+        variables = np.cumsum(board.cells == COVERED, dtype=np.int32).reshape(board.cells.shape)
+        certain = np.concatenate([-variables[tuple(safe.T)], variables[tuple(mines.T)]])
+        return self._write(board, certain, f"{len(certain):,} cell(s) are certain")
+
+    def _write(self, board: Board, certain: Ints | None, answer: str) -> ProofSize:
+
+        seconds = None if self.timeout is None else self._started + self.timeout - time.monotonic()
+        options = {"presolve": self.presolve, "has_time_limit": seconds is not None and seconds < math.inf}
+
+        def work() -> ProofSize:
+            if certain is None:
+                return write_refutation(board, self.folder, **options)
+            return write_certainties(board, certain, self.folder, **options)
+
+        if seconds is not None and seconds <= 0:
+            raise UnprovedError(answer, OUT_OF_TIME)
+        is_quick = board.num_unrevealed <= MAX_QUICK_CELLS
+        try:
+            return run_user_call(seconds, lambda: run_interruptibly(lambda: run_uninterrupted(work), is_quick))
+        except LimitError as error:
+            is_late = self.timeout is not None and time.monotonic() >= self._started + self.timeout
+            raise UnprovedError(answer, OUT_OF_TIME if is_late else str(error)) from None
 
 
 def write_refutation(board: Board, folder: Path, *, presolve: bool = True, has_time_limit: bool = False) -> ProofSize:
-    """Raises `LimitError` if that is out of reach. A `patient` caller has a time limit, so no search gives up."""
+    """Write a proof that the board has no placement, or raise `LimitError` if that is out of reach.
+
+    If the caller `has_time_limit`, the search has no limit of its own on propagations.
+    """
     return _write(board, folder, has_time_limit, lambda proof: proof.refute(presolve))
 
 
 def write_certainties(
     board: Board, certain: Ints, folder: Path, *, presolve: bool = True, has_time_limit: bool = False
 ) -> ProofSize:
-    """The same for a board that has a placement, and the DIMACS literals of all its certain cells."""
+    """Like `write_refutation`, but for a consistent board and the DIMACS literals of all its `certain` cells."""
     return _write(board, folder, has_time_limit, lambda proof: proof.derive(certain, presolve))
 
 
 def _write(board: Board, folder: Path, has_time_limit: bool, prove: Callable[["_Proof"], Claim]) -> ProofSize:
-    """Neither file is replaced until both are whole."""
+    """Write both files. Neither replaces an existing file until both are complete."""
     announce("encoding the clues for a proof")
     clauses = list(clue_clauses(board))
     make_folder(folder)
     with atomic_write(folder / PROOF_NAME) as proof:
-        steps = DratWriter(proof)
-        claim = prove(_Proof(board, clauses, steps, has_time_limit))
-        steps.end()
+        drat = DratWriter(proof)
+        claim = prove(_Proof(board, clauses, drat, has_time_limit))
+        drat.end()
         announce("writing the proof")
         with atomic_write(folder / CNF_NAME) as cnf:
             cnf.writelines(ClaimClauses.of(board, claim, clauses).text())
-            return ProofSize(claim.counted is not None, cnf.tell(), proof.tell(), steps.lemmas)
+            return ProofSize(claim.counted is not None, cnf.tell(), proof.tell(), drat.lemmas)
+
+
+class _PresolveOutcome(NamedTuple):
+    """The clauses that presolve has `left`, or None if it refuted the board, and the cells that it has `defined`."""
+
+    store: ClauseStore
+    left: list[Ints] | None
+    defined: list[Ints]
 
 
 class _Proof:
-    """Writes the steps that show one claim, which it returns."""
+    """Writes the steps of one proof. `refute` and `derive` return the claim that they have proved."""
 
-    def __init__(self, board: Board, clauses: list[Ints], steps: DratWriter, has_time_limit: bool) -> None:
-        self._board, self._steps = board, steps
+    def __init__(self, board: Board, clauses: list[Ints], drat: DratWriter, has_time_limit: bool) -> None:
+        self._board, self._drat = board, drat
         self._clues = replace(extract_clues(board), total=None)
         self._clauses = clauses
         self._counter_propagations = None if has_time_limit else _MAX_COUNTER_PROPAGATIONS
 
     def refute(self, presolve: bool) -> Claim:
-        simplified = self._simplified(reversible=False) if presolve else None
+        simplified = self._run_presolve(reversible=False) if presolve else None
         left = self._clauses if simplified is None else simplified.left
         if left is None or self._refutes(left):
             return Claim()
-        self._steps.start_again()
-        order, counter = self._counter()
+        self._drat.restart()
+        order, counter = self._encode_total()
         if not self._refutes([*self._clauses, *counter], self._counter_propagations):
             raise VerificationError("the board was found inconsistent, but the search for a proof finds a placement")
         return Claim(counted=order)
 
-    def _simplified(self, *, reversible: bool) -> _Simplified | None:
-        """None, with no step written, if the lemmas would be too many."""
+    def _run_presolve(self, *, reversible: bool) -> _PresolveOutcome | None:
+        """Run presolve and write its lemmas. Return None, with nothing written, if there would be too many."""
         announce("simplifying, with a proof")
         clues = self._clues
-        ledger = ClauseStore(self._clauses, clues.num_variables, self._steps, reversible=reversible)
-        scribe = ProofLogger(ledger, LemmaBudget(_BASE_LEMMAS + len(clues.needs) // _EQUATIONS_PER_LEMMA))
+        store = ClauseStore(self._clauses, clues.num_variables, self._drat, reversible=reversible)
+        logger = ProofLogger(store, LemmaBudget(_BASE_LEMMAS + len(clues.needs) // _EQUATIONS_PER_LEMMA))
         try:
-            engine = Engine(clues, lightly=not is_regular(clues), observer=scribe)
+            engine = Engine(clues, lightly=not is_regular(clues), observer=logger)
             engine.run()
         except LemmaBudgetExceeded:
-            self._steps.start_again()
+            self._drat.restart()
             return None
         except Contradiction:
-            return _Simplified(ledger, None, scribe.defined)
-        return _Simplified(ledger, ledger.rewrite(engine.rows), scribe.defined)
+            return _PresolveOutcome(store, None, logger.defined)
+        return _PresolveOutcome(store, store.rewrite(engine.rows), logger.defined)
 
     def _refutes(self, clauses: list[Ints], max_propagations: int | None = None) -> bool:
         announce("searching for a proof")
         with ProofSearch(clauses, max_propagations=max_propagations) as search:
             if is_refuted := search.refutes():
-                self._steps.write(search.lines())
+                self._drat.write(search.lines())
             return is_refuted
 
     def derive(self, certain: Ints, presolve: bool) -> Claim:
-        simplified = self._simplified(reversible=True) if presolve and len(certain) else None
+        simplified = self._run_presolve(reversible=True) if presolve and len(certain) else None
         if simplified is None:
             known = list(self._clauses)
             unproved = self._derive_units(certain, known, known)
         else:
-            ledger, left, defined = simplified
+            store, left, defined = simplified
             if left is None:
                 raise VerificationError("the board was found consistent, but presolve refutes it")
-            known = ledger.known
-            unproved = self._derive_units(_among(certain, [ledger.roots]), left, known)
-            ledger.restore()
+            known = store.known
+            unproved = self._derive_units(_among(certain, [store.roots]), left, known)
+            store.restore()
             unproved = np.concatenate([unproved, self._derive_units(_among(certain, defined), known, known)])
         if not len(unproved):
             return Claim(certain)
-        order, counter = self._counter()
+        order, counter = self._encode_total()
         if len(self._derive_units(unproved, [*known, *counter], known, self._counter_propagations)):
             raise VerificationError("a cell was called certain, but the search for a proof finds it either way")
         return Claim(certain, order)
@@ -145,22 +214,22 @@ class _Proof:
     def _derive_units(
         self, literals: Ints, clauses: list[Ints], known: list[Ints], max_propagations: int | None = None
     ) -> Ints:
-        """Returns the literals that do not follow from the clauses, and adds the others to what is `known`."""
+        """Derive each literal as a unit and add it to `known`. Return those that do not follow from the clauses."""
         if not len(literals):
             return literals
         announce("proving the certain cells")
-        is_open = []
+        unproved_parts = []
         for own_clauses, asked in split_by_component(clauses, literals):
             with ProofSearch(own_clauses, asked=asked, max_propagations=max_propagations) as search:
-                is_open.append(search.not_implied(asked))
-                self._steps.write(search.lines())
-        unproved = np.concatenate(is_open)
+                unproved_parts.append(search.find_not_implied(asked))
+                self._drat.write(search.lines())
+        unproved = np.concatenate(unproved_parts)
         known.append(np.setdiff1d(literals, unproved)[:, None])
-        self._steps.add(known[-1:])
+        self._drat.add(known[-1:])
         return unproved
 
-    def _counter(self) -> tuple[Ints, list[Ints]]:
-        """The order of the cells, and the clauses of the total."""
+    def _encode_total(self) -> tuple[Ints, list[Ints]]:
+        """Return the order in which the cells are counted, and the clauses of the counter."""
 
         board, cells = self._board, self._clues.num_variables
         if board.mines is None:
@@ -171,23 +240,22 @@ class _Proof:
                 f"it needs the mine total, and counting {mines:,} mines among {cells:,} covered cells takes"
                 f" {mines * (cells - mines):,} variables, past the limit of {_MAX_COUNTER_VARIABLES:,}"
             )
-        order = counting_order(self._clues)
+        order = _counting_order(self._clues)
         return order, list(total_clauses(order, mines))
 
 
 def _among(literals: Ints, cells: list[Ints]) -> Ints:
+    """Return the literals whose variables are among the cells."""
     return literals[np.isin(np.abs(literals), concat_flat(cells))]
 
 
-# The order in which the mine total counts the cells.
-#
-# To refute a total, a solver has to learn how many mines the first so many cells can hold. That takes few lemmas if few
-# clues straddle each point of the order. So cells that presolve merges stand together, each component is swept from one
-# end to the other, and the cells that no clue touches come last.
+def _counting_order(clues: Clues) -> Ints:
+    """Order the DIMACS variables of all covered cells for the counter. The clues have a solution, and no total.
 
-
-def counting_order(clues: Clues) -> Ints:
-    """The DIMACS variables of all covered cells. The clues have no total, and have a solution."""
+    To refute a total, a solver has to learn how many mines each prefix of the order can hold. That takes few lemmas if
+    few clues straddle each point of the order. So cells that presolve merges stand together, each component is swept
+    from one end to the other, and the cells that no clue touches come last.
+    """
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import reverse_cuthill_mckee
 
@@ -206,67 +274,3 @@ def counting_order(clues: Clues) -> Ints:
         ranks[1 + swept] = 1 + np.arange(len(swept))
         ranks[1:][reduced.problem.loose()] += len(swept)
     return 1 + np.argsort(ranks.take(variable_of(literals[1:])), kind="stable").astype(np.int32)
-
-
-# A user's request for a proof of an answer that has been found.
-
-
-OUT_OF_TIME = "the timeout ran out"
-MAX_QUICK_CELLS = 64  # with so few covered, neither writing a proof nor checking it is worth a fork
-
-
-class UnprovedError(LimitError):
-    """The answer is known, but its proof is out of reach."""
-
-    def __init__(self, answer: str, reason: str) -> None:
-        super().__init__(f"{answer}, but that is unproved: {reason}")
-        self.reason = reason
-
-
-@dataclass(frozen=True)
-class ProofRequest:
-    """Make it before the answer is sought: the `timeout` covers both, and a useless folder is refused at once."""
-
-    folder: Path
-    presolve: bool
-    timeout: float | None
-    _since: float = field(default_factory=time.monotonic)
-
-    @classmethod
-    def of(cls, folder: PathLike, presolve: bool, timeout: float | None) -> "ProofRequest":
-        if os.fspath(folder) in ("", "-"):
-            raise InputError("a proof needs the name of a folder, since it is two files")
-        path = Path(folder)
-        existing = next(place for place in (path, *path.absolute().parents) if os.path.lexists(place))
-        if not existing.is_dir():
-            raise InputError(f"cannot write a proof into {path}: {existing} is not a folder")
-        if not os.access(existing, os.W_OK | os.X_OK):
-            raise InputError(f"cannot write a proof into {path}: {existing} may not be written to")
-        return cls(path, presolve, timeout)
-
-    def of_inconsistency(self, board: Board) -> ProofSize:
-        return self._write(board, None, "the board is inconsistent")
-
-    def of_certain_cells(self, board: Board, safe: Ints, mines: Ints) -> ProofSize:
-        variables = np.cumsum(board.cells == COVERED, dtype=np.int32).reshape(board.cells.shape)
-        certain = np.concatenate([-variables[tuple(safe.T)], variables[tuple(mines.T)]])
-        return self._write(board, certain, f"{len(certain):,} cell(s) are certain")
-
-    def _write(self, board: Board, certain: Ints | None, answer: str) -> ProofSize:
-
-        seconds = None if self.timeout is None else self._since + self.timeout - time.monotonic()
-        how = {"presolve": self.presolve, "has_time_limit": seconds is not None and seconds < math.inf}
-
-        def work() -> ProofSize:
-            if certain is None:
-                return write_refutation(board, self.folder, **how)
-            return write_certainties(board, certain, self.folder, **how)
-
-        if seconds is not None and seconds <= 0:
-            raise UnprovedError(answer, OUT_OF_TIME)
-        is_quick = board.num_unrevealed <= MAX_QUICK_CELLS
-        try:
-            return run_user_call(seconds, lambda: run_interruptibly(lambda: run_uninterrupted(work), is_quick))
-        except LimitError as error:
-            is_late = self.timeout is not None and time.monotonic() >= self._since + self.timeout
-            raise UnprovedError(answer, OUT_OF_TIME if is_late else str(error)) from None
