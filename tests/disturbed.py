@@ -1,4 +1,4 @@
-"""A run that is slow enough to be disturbed, and what must be true once it has been run again."""
+"""A run that is slow enough for a test to disturb it, and the checks that must hold once it has been resumed."""
 
 import json
 import signal
@@ -12,7 +12,7 @@ from pipeline import solve
 from pipeline.generators.grids import perturbed
 
 DELAY_S = 0.1
-# Its own process group, and Ctrl-C in force even if the tests run as a background job, which ignores it.
+# Gives a process its own group, and enables Ctrl-C even if the tests run as a background job, which ignores it.
 AT_A_TERMINAL = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
 
 
@@ -39,7 +39,7 @@ class Disturbed:
 
     @contextmanager
     def overheard(self, *more, **options):
-        """As `start`, with standard error in a file that `said` reads while the run goes on."""
+        """Start the run with its standard error in a file, which `said` reads while the run goes on."""
         with self._err.open("w") as err, self.start(*more, stderr=err, **options) as driver:
             yield driver
 
@@ -57,7 +57,7 @@ class Disturbed:
         wait_for(lambda: not any(map(is_alive, set(self.solver_pids()))), 30)
 
     def finish(self, *more, redone_s=8):
-        """Run again. No stored row changes, and each trial is there once with the right answer."""
+        """Resume the run. Check that no stored row changes and that each trial is stored once, correctly."""
         before = self.stored()
         self.sweeplab.run(*self.overrides, *more, output=self.output)
         assert before.items() <= self.stored().items()

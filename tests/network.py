@@ -47,19 +47,19 @@ class Host(_Namespaces):
             self.do("ip", "link", "set", link, "up")
         self.plug_in()
 
-    def get_own_disk(self):
-        """An empty one, over the test's folder."""
+    def mount_own_disk(self):
+        """Mount an empty file system over the test's folder."""
         self.do("mount", "-t", "tmpfs", "none", self._folder)
 
     def path(self, name):
-        """A file in the test's folder as this host sees it."""
+        """Return the path of a file in the test's folder, as this host sees that folder."""
         return Path(f"/proc/{self.pid}/root{self._folder}", name)
 
     def start(self, *command, **options):
         return self._stack.enter_context(owned(subprocess.Popen([*self.prefix, *command], **options)))
 
     def cut_off(self):
-        """Packets are dropped both ways, and nobody is told."""
+        """Drop all packets to and from this host, silently."""
         self._switch.do("ip", "link", "set", self.name, "nomaster")
 
     def plug_in(self):
@@ -67,7 +67,7 @@ class Host(_Namespaces):
 
 
 class Network:
-    """Skips the test where it cannot be made. `stack` ends every process in it."""
+    """A network of hosts. The test is skipped if it cannot be made. `stack` ends every process in it."""
 
     def __init__(self, stack, folder):
         if os.geteuid():
@@ -78,7 +78,7 @@ class Network:
         try:
             self._switch = _Namespaces(stack)
             self._switch.do("ip", "link", "add", "bridge0", "up", "type", "bridge")
-            self.host("probe").get_own_disk()
+            self.host("probe").mount_own_disk()
         except (PermissionError, subprocess.CalledProcessError) as error:
             pytest.skip(f"network namespaces cannot be made here: {getattr(error, 'stderr', error)}")
 

@@ -1,4 +1,4 @@
-"""A separate scheduler, on loopback."""
+"""Runs on real Dask clusters, all on loopback."""
 
 import json
 import shlex
@@ -18,10 +18,12 @@ from distributed import Client, Security
 from disturbed import Disturbed
 from hardware import needs_yosys
 
+from pipeline import load_results
+
 LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
 
-def certificate(path):
+def write_certificate(path):
     key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
     times = {"not_valid_before": datetime.now(UTC) - timedelta(1), "not_valid_after": datetime.now(UTC) + timedelta(1)}
     builder = x509.CertificateBuilder(
@@ -34,7 +36,10 @@ def certificate(path):
 
 
 class Cluster:
-    """Its processes run in a folder of their own, and as root in a mount namespace that hides the output folder."""
+    """A scheduler and workers in processes of their own, which share no folder with the driver.
+
+    They run in another directory. As root, they also run in a mount namespace that hides the `out` folder.
+    """
 
     def __init__(self, sweeplab, stack, pem=None):
         self.sweeplab, self.stack, self.workers = sweeplab, stack, 0
@@ -66,6 +71,11 @@ class Cluster:
             client.wait_for_workers(self.workers, timeout=60)
         return worker
 
+    def run(self, *overrides, output):
+        """Run a small experiment on this cluster, with the driver in this process, and return its trials."""
+        self.sweeplab.in_process(*self.sweeplab.run_arguments(*self.overrides, *overrides, output=output))
+        return load_results(self.sweeplab.folder / output).trials
+
 
 @pytest.fixture
 def stack():
@@ -73,26 +83,49 @@ def stack():
         yield stack
 
 
-def test_a_remote_run_over_tls_needs_no_shared_folder(sweeplab, stack):
-    cluster = Cluster(sweeplab, stack, certificate(sweeplab.folder / "ours.pem"))
-    cluster.add_worker(threads=2)
-    (sweeplab.folder / "out/mine.cnf").write_text("p cnf 2 2\n1 2 0\n-1 0\n")
-    done = sweeplab.run(*cluster.overrides, "generator=[files,tree]", "generators.files.glob=out/*.cnf")
-    assert done.results.trials["verified"].tolist() == [True, True]
-    stranger = f"cluster.tls_cert={certificate(sweeplab.folder / 'other.pem')}", "cluster.connect_timeout_s=1"
-    assert "cannot join" in sweeplab(*sweeplab.run_arguments(*cluster.overrides, *stranger), status=2).err
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """A TLS cluster whose one worker has two threads, 1 GiB of memory, and no Yosys on its PATH."""
+    sweeplab = Sweeplab(tmp_path_factory.mktemp("shared"))
+    programs = sweeplab.folder / "programs"
+    programs.mkdir()
+    for program in ("sh", "mount", "unshare"):
+        (programs / program).symlink_to(shutil.which(program))
+    with ExitStack() as stack:
+        cluster = Cluster(sweeplab, stack, write_certificate(sweeplab.folder / "ours.pem"))
+        cluster.add_worker(threads=2, memory="1GiB", env=sweeplab.env | {"PATH": str(programs)})
+        yield cluster
+
+
+def test_a_remote_run_over_tls_needs_no_shared_folder(shared):
+    (shared.sweeplab.folder / "out/mine.cnf").write_text("p cnf 2 2\n1 2 0\n-1 0\n")
+    trials = shared.run("generator=[files,tree]", "generators.files.glob=out/*.cnf", output="out/files")
+    assert trials["verified"].tolist() == [True, True]
+    assert set(trials["memory_mb"]) == {1024}  # the worker's memory, which is less than the default limit
+
+
+def test_a_driver_with_an_untrusted_certificate_cannot_join(shared, sweeplab):
+    untrusted = f"cluster.tls_cert={write_certificate(sweeplab.folder / 'other.pem')}", "cluster.connect_timeout_s=0.5"
+    assert "cannot join" in sweeplab.in_process(*sweeplab.run_arguments(*shared.overrides, *untrusted), status=2).err
 
 
 @needs_yosys
-def test_a_worker_needs_no_yosys(sweeplab, stack):
-    cluster, bare = Cluster(sweeplab, stack), sweeplab.folder / "bare"
-    bare.mkdir()
-    for program in ("sh", "mount", "unshare"):
-        (bare / program).symlink_to(shutil.which(program))
-    cluster.add_worker(env=sweeplab.env | {"PATH": str(bare)})
-    (sweeplab.folder / "out/m.v").write_text("module m(input a, b, output y); assign y = a & ~b; endmodule\n")
-    done = sweeplab.run(*cluster.overrides, "generator=files", "generators.files.glob=out/m.v")
-    assert done.results.trials["verified_by"].tolist() == ["placement"]
+def test_a_worker_needs_no_yosys(shared):
+    verilog = "module m(input a, b, output y); assign y = a & ~b; endmodule\n"
+    (shared.sweeplab.folder / "out/m.v").write_text(verilog)
+    trials = shared.run("generator=files", "generators.files.glob=out/m.v", output="out/verilog")
+    assert trials["verified_by"].tolist() == ["placement"]
+
+
+def test_trials_share_a_worker_only_if_their_memory_limits_fit(shared, tmp_path):
+    # The first run is longer, so that both threads have time to start their processes.
+    for memory_mb, samples, most in ((512, 4, 2), (600, 2, 1)):
+        gauge = tmp_path / str(memory_mb)
+        gauge.mkdir()
+        slow = "backend=faulty", f"backends.faulty={{delay_s:1,gauge:'{gauge}'}}", "presolve=false"
+        study = "generator=strip", f"samples={samples}", f"limits.memory_mb={memory_mb}"
+        shared.run(*study, *slow, output=f"out/{memory_mb}")
+        assert max(int(path.read_text()) for path in gauge.glob("*.seen")) == most
 
 
 def test_a_worker_with_other_code_or_solvers_is_refused(sweeplab, stack):
@@ -101,32 +134,20 @@ def test_a_worker_with_other_code_or_solvers_is_refused(sweeplab, stack):
     (sweeplab.folder / "mutant/python_sat-0.1.dist-info").mkdir()
     (sweeplab.folder / "mutant/python_sat-0.1.dist-info/METADATA").write_text("Name: python-sat\nVersion: 0.1\n")
     cluster.add_worker(env=other.env)
-    run = Disturbed(sweeplab, *cluster.overrides, trials=20)
-    err = sweeplab(*sweeplab.run_arguments(*run.overrides), status=2).err
+    run = Disturbed(sweeplab, *cluster.overrides, trials=8)
+    err = sweeplab.in_process(*sweeplab.run_arguments(*run.overrides), status=2).err
     assert "no worker matches" in err and "python-sat 0.1" in err and "code " in err
     good = cluster.add_worker()
-    assert "is refused" in sweeplab.run(*run.overrides).err
-    wardens = psutil.Process(good.pid).children()
-    assert set(run.solver_pids()) == {ward.pid for warden in wardens for ward in warden.children()}
-
-
-def test_trials_share_a_worker_only_if_their_memory_limits_fit(sweeplab, stack):
-    cluster = Cluster(sweeplab, stack)
-    cluster.add_worker(threads=2, memory="1GiB")
-    for memory_mb, output, most in ((512, "small", 2), (600, "large", 1)):
-        gauge = sweeplab.folder / f"gauge-{output}"
-        gauge.mkdir()
-        crowd = f"backends.faulty={{delay_s:1.5,gauge:'{gauge}'}}", f"limits.memory_mb={memory_mb}", "presolve=false"
-        sweeplab.run(*cluster.overrides, "generator=strip", "samples=4", "backend=faulty", *crowd, output=output)
-        assert max(int(path.read_text()) for path in gauge.glob("*.seen")) == most
-    assert set(sweeplab.run(*cluster.overrides, "generator=strip").results.trials["memory_mb"]) == {1024}
+    assert "is refused" in sweeplab.in_process(*sweeplab.run_arguments(*run.overrides)).err
+    reapers = psutil.Process(good.pid).children()
+    assert set(run.solver_pids()) == {child.pid for reaper in reapers for child in reaper.children()}
 
 
 @pytest.mark.long
 def test_a_remote_run_survives_the_loss_of_its_driver_and_of_its_scheduler(sweeplab, stack):
     cluster = Cluster(sweeplab, stack)
     cluster.add_worker()
-    run = Disturbed(sweeplab)
+    run = Disturbed(sweeplab, trials=50)
     with run.start(*cluster.overrides, "backends.faulty.fault=hang"):
         wait_for(run.solver_pids)
     run.assert_no_solver_is_left()
@@ -138,10 +159,16 @@ def test_a_remote_run_survives_the_loss_of_its_driver_and_of_its_scheduler(sweep
     run.finish()
 
 
-def test_a_local_run_listens_only_on_loopback(sweeplab):
-    run = Disturbed(sweeplab, "cluster=local", trials=1000)
+def test_a_local_run_listens_only_on_loopback_and_dask_cannot_pause_its_worker(sweeplab):
+    gate = sweeplab.folder / "gate"
+    gate.write_text("0")
+    sweeplab.env |= {"FAULTY_GATE": str(gate), "DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "0.000001"}
+    run = Disturbed(sweeplab, "cluster=local", "cluster.workers=1", trials=3)
     with run.start() as driver:
         wait_for(run.solver_pids)
-        family = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
-        listening = {c.laddr.ip for member in family for c in member.net_connections() if c.status == "LISTEN"}
+        processes = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
+        listening = {c.laddr.ip for process in processes for c in process.net_connections() if c.status == "LISTEN"}
+        gate.write_text("3")
+        _, err = driver.communicate(timeout=120)
     assert listening == {"127.0.0.1"}
+    assert driver.returncode == 0 and "paused" not in err

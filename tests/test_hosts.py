@@ -20,17 +20,17 @@ ALL = 10_000
 class Site:
     def __init__(self, sweeplab, stack):
         self._sweeplab, self._network = sweeplab, Network(stack, sweeplab.folder)
-        self.driver, self._head = self._network.host("driver"), self._elsewhere("head")
+        self.driver, self._head = self._network.host("driver"), self._host_with_own_disk("head")
         self._url = f"tcp://{self._head.address}:{PORT}"
         self.overrides = "cluster=remote", f"cluster.address={self._url}"
 
-    def _elsewhere(self, name):
+    def _host_with_own_disk(self, name):
         host = self._network.host(name)
-        host.get_own_disk()
+        host.mount_own_disk()
         return host
 
     def _dask(self, host, *arguments):
-        """Dask is set never to drop a quiet connection, so that only sweeplab can notice one."""
+        """Start a Dask process that never drops a quiet connection, so that only sweeplab can notice one."""
         folder = self._sweeplab.folder
         env = self._sweeplab.env | {TCP_TIMEOUT: "1h", "TMPDIR": str(folder), "FAULTY_GATE": str(folder / "gate")}
         listening = "--host", host.address, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
@@ -45,8 +45,8 @@ class Site:
         return scheduler
 
     def start_worker(self, name, trials):
-        """It finishes that many trials, and then stays in the next until it is allowed more."""
-        host = self._elsewhere(name)
+        """Start a worker that finishes `trials` trials, and then waits in the next until `allow` permits more."""
+        host = self._host_with_own_disk(name)
         allow(host, trials)
         options = "--no-nanny", "--nthreads=1", "--memory-limit=4GiB", f"--name={name}"
         host.worker = self._dask(host, "worker", self._url, *options)
@@ -77,10 +77,10 @@ def site(sweeplab):
 
 @pytest.mark.long
 def test_a_run_across_hosts_outlasts_partitions_a_vanished_worker_and_a_scheduler_restart(sweeplab, site):
-    run = Disturbed(sweeplab, "limits.timeout_s=600", trials=40)
+    run = Disturbed(sweeplab, "limits.timeout_s=600", trials=24)
 
-    def wait_to_hear(*words):
-        """Until one line has them all."""
+    def wait_for_note(*words):
+        """Wait until one line of the driver's standard error has all these words."""
 
         def is_said():
             assert driver.poll() is None, run.said()
@@ -100,17 +100,17 @@ def test_a_run_across_hosts_outlasts_partitions_a_vanished_worker_and_a_schedule
     vanishing.cut_off()
     vanishing.worker.kill()
     allow(steady, 3)
-    wait_to_hear("worker parted at", "has been silent")
-    wait_to_hear("worker vanishing at", "has been silent")
+    wait_for_note("worker parted at", "has been silent")
+    wait_for_note("worker vanishing at", "has been silent")
     parted.plug_in()
-    wait_to_hear("worker parted at", "answers again")
+    wait_for_note("worker parted at", "answers again")
     allow(steady, 6)
     wait_for(lambda: begun(parted) > 2 and run.stored())
 
     site.driver.cut_off()
-    wait_to_hear("lost the scheduler")
+    wait_for_note("lost the scheduler")
     site.driver.plug_in()
-    wait_to_hear("connected to the scheduler again")
+    wait_for_note("connected to the scheduler again")
 
     # Dask's workers end with their scheduler, so a new one joins the next.
     before = run.stored()

@@ -232,7 +232,7 @@ def run_within(seconds: float, since: float, command: Callable[[], int]) -> int:
     check_timeout(seconds)
     fallbacks: list[_Ending] = []
 
-    def hear(message: _Ending | str) -> None:
+    def receive(message: _Ending | str) -> None:
         if isinstance(message, _Ending):
             fallbacks.append(message)
         else:
@@ -240,7 +240,7 @@ def run_within(seconds: float, since: float, command: Callable[[], int]) -> int:
                 sys.stderr.write(message)
 
     try:
-        ending = call_in_foreground(seconds, since, lambda tell: _in_fork(command, tell), hear)
+        ending = call_in_foreground(seconds, since, lambda tell: _in_fork(command, tell), receive)
     except Stopped as stopped:
         if not (fallbacks and stopped.stop.termination == Termination.TIMEOUT):
             raise error_of(stopped.stop) from None

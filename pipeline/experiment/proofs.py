@@ -171,10 +171,10 @@ class ProofQueue:
             self.num_open -= 1  # a placement has turned up since
         return None
 
-    def job_ahead(self) -> None:
+    def speculative_job(self) -> None:
         return None
 
-    def hear(self, batch: Iterable[Job], rows: RowBatch) -> None:
+    def observe(self, batch: Iterable[Job], rows: RowBatch) -> None:
         """Takes note of what a batch has delivered, and fills the proofs that are known into those rows."""
         if not (self._terms or self._proofs):
             return

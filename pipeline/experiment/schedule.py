@@ -97,7 +97,7 @@ class EarlyStopping:
                 self._closing.popleft()
         return self._ready.popleft() if self._ready else None
 
-    def job_ahead(self) -> Job | None:
+    def speculative_job(self) -> Job | None:
         """One trial from the size just above those that are wanted."""
         for step in sorted(self._stalled.values()) if not self._skipped else ():
             for variant in filter(step.is_next, step.unfinished()):
@@ -108,7 +108,7 @@ class EarlyStopping:
                     return self._ready.popleft()
         return self.next_job()
 
-    def hear(self, rows: RowBatch) -> None:
+    def observe(self, rows: RowBatch) -> None:
         for instance in rows.instances:
             known = InstanceSummary.of(instance)
             known = self._known[instance.instance_id] = self._shared.setdefault(known, known)

@@ -471,17 +471,17 @@ def isolated(seconds: float, work: Callable[[], T]) -> T:
     return result
 
 
-def call_in_foreground(seconds: float, since: float, work: Callable[[Listener], T], hear: Listener) -> T:
+def call_in_foreground(seconds: float, since: float, work: Callable[[Listener], T], observe: Listener) -> T:
     """As `isolated`, but in a `Child.deputy`, and with the seconds counted from the monotonic time `since`.
 
     `work` is given a function, and whatever it passes to that reaches `hear` in this process.
     """
-    result: T = _call(Child.deputy, work, hear, seconds, since)
+    result: T = _call(Child.deputy, work, observe, seconds, since)
     return result
 
 
 def _call(
-    start: Callable[..., Child], work: Callable[[Listener], object], hear: Listener, seconds: float, since: float
+    start: Callable[..., Child], work: Callable[[Listener], object], observe: Listener, seconds: float, since: float
 ) -> Any:
     reply, is_in_time = None, True
     # Ctrl-C is let in at one place. Elsewhere it could orphan the child, or be swallowed by Python's hooks on a fork.
@@ -495,7 +495,7 @@ def _call(
                     if isinstance(message, _Reply):
                         reply = message
                     else:
-                        hear(message)
+                        observe(message)
                 let_interrupt_through()
         finally:
             child.stop()

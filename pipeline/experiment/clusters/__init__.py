@@ -1,48 +1,76 @@
-"""Where batches run. Everything binds to loopback unless the config says otherwise."""
+"""Clusters: the places where batches of jobs run.
+
+`cluster_settings` turns the `cluster` section of a config into a settings object. Its `start` method opens a `Pool`,
+which is all that the driver knows about a cluster. The serial cluster is defined here. The others use Dask, and are
+imported only when a config names them:
+
+    local, remote, slurm    one module for each kind of cluster; `slurm_jobs` submits and tracks SLURM's jobs
+    dask_pool               the `Pool` that those three share
+    monitor                 decides which workers are usable, and handles a lost scheduler
+
+Everything binds to loopback unless the config says otherwise.
+"""
 
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import Any, Protocol
 
 from pipeline.core.errors import unknown
 from pipeline.core.plugins import validate_options, validate_value
-from pipeline.experiment.clusters.local import Local
-from pipeline.experiment.clusters.remote import Remote
-from pipeline.experiment.clusters.slurm import Slurm
 from pipeline.experiment.job import Job
 from pipeline.experiment.sandbox import Report
-from pipeline.experiment.worker import WorkerConfig, run_here, thread_sandbox
+from pipeline.experiment.worker import Batch, WorkerConfig, run_batch, thread_sandbox
 from pipeline.records.provenance import describe_machine
 
-# What the driver needs of any kind of cluster.
+_KINDS = {
+    "local": "pipeline.experiment.clusters.local:Local",
+    "serial": "pipeline.experiment.clusters:Serial",
+    "remote": "pipeline.experiment.clusters.remote:Remote",
+    "slurm": "pipeline.experiment.clusters.slurm:Slurm",
+}
 
 
 class Pool(Protocol):
-    hosts: list[dict[str, Any]]  # every machine that has had a worker
+    """The workers of a running cluster."""
+
+    hosts: list[dict[str, Any]]  # describes every machine that has had a worker
 
     def slots(self) -> int:
-        """How many batches can run at once just now. Called often, so it is also where a pool looks after itself."""
+        """Return how many batches can run at once now. It is called often, and raises if the cluster has failed."""
 
     def submit(self, jobs: list[Job]) -> Future[Report]:
-        """The report is empty if the batch was lost through no fault of its own."""
+        """Start a batch. Its report is empty if it was lost with a worker or with the scheduler."""
 
 
 class ClusterSettings(Protocol):
-    def start(self, terms: WorkerConfig) -> AbstractContextManager[Pool]: ...
+    """The validated `cluster` section of a config."""
+
+    def start(self, config: WorkerConfig) -> AbstractContextManager[Pool]:
+        """Start or join the cluster, and yield its pool once a worker is ready."""
 
 
-# No Dask: one trial at a time, under the same limits.
+def cluster_settings(config: Any) -> ClusterSettings:
+    """Validate the `cluster` section of a config, and return the settings of the kind that it names."""
+    options = dict(validate_value(config, dict, "cluster"))
+    kind = validate_value(options.pop("kind", None), str, "cluster.kind")
+    if kind not in _KINDS:
+        raise unknown("cluster.kind", kind, _KINDS)
+    settings_class = resolve_name(_KINDS[kind])
+    return settings_class(**validate_options(settings_class.__init__, options, "cluster"))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Serial:
+    """Runs one trial at a time without Dask, under the same limits as any other cluster."""
+
     @contextmanager
-    def start(self, terms: WorkerConfig) -> Iterator[Pool]:
+    def start(self, config: WorkerConfig) -> Iterator[Pool]:
         with ThreadPoolExecutor(1) as executor:
-            pool = _SerialPool(executor, terms)
+            pool = _SerialPool(executor, config)
             try:
                 yield pool
             finally:
@@ -51,8 +79,8 @@ class Serial:
 
 
 class _SerialPool:
-    def __init__(self, executor: ThreadPoolExecutor, terms: WorkerConfig) -> None:
-        self._executor, self._terms = executor, terms
+    def __init__(self, executor: ThreadPoolExecutor, config: WorkerConfig) -> None:
+        self._executor, self._config = executor, config
         self.stopping = threading.Event()
         self.hosts = [describe_machine()]
 
@@ -60,18 +88,4 @@ class _SerialPool:
         return 1
 
     def submit(self, jobs: list[Job]) -> Future[Report]:
-        return self._executor.submit(run_here, jobs, self._terms, self._terms.limits, self.stopping.is_set)
-
-
-# The kinds of cluster by name.
-
-
-_KINDS: dict[str, Any] = {"local": Local, "serial": Serial, "remote": Remote, "slurm": Slurm}
-
-
-def cluster_settings(config: Any) -> ClusterSettings:
-    options = dict(validate_value(config, dict, "cluster"))
-    kind = validate_value(options.pop("kind", None), str, "cluster.kind")
-    if kind not in _KINDS:
-        raise unknown("cluster.kind", kind, _KINDS)
-    return _KINDS[kind](**validate_options(_KINDS[kind].__init__, options, "cluster"))
+        return self._executor.submit(run_batch, Batch(jobs, self._config), self._config.limits, self.stopping.is_set)

@@ -1,64 +1,50 @@
-"""Watches a Dask cluster from the client's event loop, so that nothing out there can block the driver.
+"""Monitoring a Dask cluster: which workers can be given work, and whether the scheduler is still there.
 
-Two tasks share the work. One talks to the scheduler, and may wait for ever: it calls the roll, has newcomers vetted and
-recalls batches from silent and paused workers. The other only keeps time, and moves the link between its states:
+`ClusterMonitor` runs on the client's event loop, so nothing in the cluster can block the driver. It has two tasks. One
+polls the scheduler, and may wait for ever: it lists the workers, checks the environment of new ones, and recalls
+batches from silent and paused ones. The other only keeps time, and moves the connection between three states:
 
-    ANSWERING   the usual state
-    SILENT      no answer for `silence_s`. The connection stands and nothing is recalled, since a scheduler that is
-                only busy still has our batches running.
-    LOST        the connection broke, or another scheduler has the address. Every batch is recalled, and a new client
-                tries to connect.
+    ANSWERING   The usual state.
+    SILENT      The scheduler has not answered for `silence_s`. The connection is kept and nothing is recalled, since a
+                scheduler that is only busy still has our batches running.
+    LOST        The connection broke, or another scheduler has taken the address. Every batch is recalled, and a new
+                client tries to connect.
 
 The run fails after `patience_s` in which it has not had both an answering scheduler and a usable worker. Time in which
-the driver was suspended does not count.
+the driver was suspended does not count. `WorkerHealth` holds the rules for single workers, and does no I/O.
 
-Nothing is ever asked of the scheduler that would change another client's work: a silent worker is avoided, not removed.
+The monitor never changes another client's work: a silent worker is avoided, not removed from the cluster.
 """
 
 import asyncio
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from pipeline.core.errors import InputError, LimitError
 from pipeline.experiment.worker import WorkerConfig, describe_worker
 
-# Which workers can be given work, from the scheduler's roll calls and from what each says of itself.
-#
-# A worker sends its scheduler a heartbeat every second or so, however long its trials are, since those run in other
-# processes. A roll call has the time of each one's latest. Those times are only compared for equality, so the clocks of
-# the machines need not agree: a worker is silent once its time has stood still for `silence_s` of roll calls.
-#
-# The gap between two calls counts for `LONGEST_STEP_S` at most. If it was longer, then the driver or the scheduler was
-# itself held up, and the heartbeats may be lying unread in a socket:
-#
-#     call at       0    1    2    600    601
-#     heartbeat     a    b    b    b      c
-#     unheard for   0    0    1    4      0
-#
-# Heartbeats do not show that a worker takes work. Dask pauses one whose own process nears its memory limit: it finishes
-# the tasks that it is running, and starts no others. The roll call has that status too.
-#
-# Invariant: neither silence nor a pause is final. A worker that is heard again, or resumes, is used again.
-
-
 SILENCE_S = 20.0
-LONGEST_STEP_S = 3.0
-_PAUSES = {"paused": "paused for lack of memory", "closing_gracefully": "being retired"}  # by Dask's status
+_POLL_S = 1.0
+_TICK_S = 0.25
+_MAX_STEP_S = 3.0  # the most that one gap between two polls or ticks counts for
+_MIN_MISSED_HEARTBEATS = 4  # Dask spaces heartbeats out as a cluster grows
+_PAUSE_REASONS = {"paused": "paused for lack of memory", "closing_gracefully": "being retired"}  # by Dask's status
+_RESUME = "run the command again to resume"
 
 
 class UsableWorkers(NamedTuple):
-    """The workers that can be given work just now. `is_everyone` unless the scheduler has others too."""
+    """The workers that can be given work now. `includes_all` is false if the scheduler has other workers too."""
 
     addresses: tuple[str, ...] = ()
     names: frozenset[str] = frozenset()
     threads: int = 0
-    is_everyone: bool = True
+    includes_all: bool = True
 
 
 @dataclass
@@ -67,9 +53,9 @@ class _Worker:
     name: str
     threads: int
     heartbeat: float
-    unheard_s: float = 0.0
+    silent_s: float = 0.0
     is_silent: bool = False
-    pause: str | None = None  # why it starts no task
+    pause_reason: str | None = None
     is_accepted: bool = False
     refusal: str | None = None
 
@@ -78,234 +64,262 @@ class _Worker:
 
 
 class WorkerHealth:
-    """`say` is told of whatever the user should know."""
+    """Tracks which workers are accepted, refused, silent or paused, and passes each change to `notify`.
 
-    def __init__(self, terms: WorkerConfig, say: Callable[[str], None]) -> None:
-        self._terms, self._say = terms, say
-        self._workers: dict[str, _Worker] = {}
-        self._small_memories_mb: set[int] = set()
+    A worker sends the scheduler a heartbeat about every second, however long its trials take, since those run in other
+    processes. Each poll gives the time of every worker's latest heartbeat. Those times are only compared for equality,
+    so the machines' clocks need not agree: a worker is silent once its time has not changed for `silence_s`.
+
+    The gap between two polls counts for at most `_MAX_STEP_S`. A longer gap means that the driver or the scheduler was
+    itself held up, and heartbeats may be waiting unread in a socket:
+
+        poll at       0    1    2    600    601
+        heartbeat     a    b    b    b      c
+        silent for    0    0    1    4      0
+
+    A heartbeat does not show that a worker takes work. Dask pauses a worker whose own process nears its memory limit.
+    That worker finishes its running tasks and starts no others. Each poll gives that status too.
+
+    Invariant: neither silence nor a pause is final. A worker that is heard again, or resumes, is used again.
+    """
+
+    def __init__(self, config: WorkerConfig, notify: Callable[[str], None]) -> None:
+        self._config, self._notify = config, notify
+        self._workers: dict[str, _Worker] = {}  # by address
+        self._reported_memories_mb: set[int] = set()
         self.hosts: list[dict[str, Any]] = []
 
-    def call(self, present: Mapping[str, Mapping[str, Any]], elapsed_s: float, silence_s: float) -> None:
-        """`present` is the scheduler's account of its workers, by address, `elapsed_s` after the last."""
+    def record_poll(self, present: Mapping[str, Mapping[str, Any]], elapsed_s: float, silence_s: float) -> None:
+        """Take in the scheduler's description of its workers, by address, `elapsed_s` after the previous one."""
         for address in self._workers.keys() - present.keys():
             gone = self._workers.pop(address)
             if gone.is_accepted and not gone.is_silent:
-                self._say(f"{gone} has left; its trials go to other workers")
-        for address, account in present.items():
-            worker, heartbeat = self._workers.get(address), account["last_seen"]
+                self._notify(f"{gone} has left; its trials go to other workers")
+        for address, description in present.items():
+            worker, heartbeat = self._workers.get(address), description["last_seen"]
             if worker is None:
-                worker = _Worker(address, str(account["name"]), account["nthreads"], heartbeat)
+                worker = _Worker(address, str(description["name"]), description["nthreads"], heartbeat)
                 self._workers[address] = worker
             elif heartbeat != worker.heartbeat:
                 if worker.is_silent:
-                    self._say(f"{worker} answers again")
-                worker.heartbeat, worker.unheard_s, worker.is_silent = heartbeat, 0.0, False
+                    self._notify(f"{worker} answers again")
+                worker.heartbeat, worker.silent_s, worker.is_silent = heartbeat, 0.0, False
             elif not worker.is_silent:
-                worker.unheard_s += min(elapsed_s, LONGEST_STEP_S)
-                if worker.unheard_s >= silence_s:
+                worker.silent_s += min(elapsed_s, _MAX_STEP_S)
+                if worker.silent_s >= silence_s:
                     worker.is_silent = True
-                    self._say(f"{worker} has been silent for {silence_s:g} s; its trials go to other workers")
-            if (pause := _PAUSES.get(account.get("status", ""))) != worker.pause:
-                worker.pause = pause
-                change = f"is {pause}; its waiting trials go to other workers" if pause else "has resumed"
-                self._say(f"{worker} {change}")
+                    self._notify(f"{worker} has been silent for {silence_s:g} s; its trials go to other workers")
+            if (reason := _PAUSE_REASONS.get(description.get("status", ""))) != worker.pause_reason:
+                worker.pause_reason = reason
+                change = f"is {reason}; its waiting trials go to other workers" if reason else "has resumed"
+                self._notify(f"{worker} {change}")
 
-    def vet(self, address: str, answer: Any) -> None:
-        """`answer` is what `describe` returned or raised there."""
+    def record_check(self, address: str, answer: Any) -> None:
+        """Accept or refuse a worker. `answer` is what `describe_worker` returned or raised on it."""
         worker = self._workers.get(address)
         if worker is None or isinstance(answer, OSError | TimeoutError):
-            return  # it left as it was asked, or is too busy to answer: ask again
+            return  # it has left, or is too busy to answer and will be asked again
         differences = (
             [f"no usable sweeplab ({answer!r})"] if isinstance(answer, BaseException) else answer["differences"]
         )
         if differences:
             worker.refusal = f"worker {address} is refused: it has {'; '.join(differences)}"
-            self._say(worker.refusal)
+            self._notify(worker.refusal)
             return
         worker.is_accepted = True
         if answer["machine"] not in self.hosts:
             self.hosts.append(answer["machine"])
         memory_mb = answer["memory_mb"]
-        if memory_mb < self._terms.limits.memory_mb and memory_mb not in self._small_memories_mb:
-            self._small_memories_mb.add(memory_mb)
-            self._say(f"workers of {memory_mb:,} MB run one trial at a time, with that as its memory limit")
+        if memory_mb < self._config.limits.memory_mb and memory_mb not in self._reported_memories_mb:
+            self._reported_memories_mb.add(memory_mb)
+            self._notify(f"workers of {memory_mb:,} MB run one trial at a time, with that as its memory limit")
 
     def clear(self) -> None:
         self._workers.clear()
 
-    def staff(self) -> UsableWorkers:
-        usable = [one for one in self._workers.values() if one.is_accepted and not one.is_silent and not one.pause]
+    def usable(self) -> UsableWorkers:
+        usable = [worker for worker in self._responsive() if not worker.pause_reason]
         return UsableWorkers(
-            addresses=tuple(one.address for one in usable),
-            names=frozenset(one.name for one in usable),
-            threads=sum(one.threads for one in usable),
-            is_everyone=len(usable) == len(self._workers),
+            addresses=tuple(worker.address for worker in usable),
+            names=frozenset(worker.name for worker in usable),
+            threads=sum(worker.threads for worker in usable),
+            includes_all=len(usable) == len(self._workers),
         )
 
     def silent(self) -> list[str]:
-        return [one.address for one in self._workers.values() if one.is_silent]
+        return [worker.address for worker in self._workers.values() if worker.is_silent]
 
     def paused(self) -> dict[str, str]:
-        """The workers that would be usable if they started tasks, each with the reason why it does not."""
-        heard = (one for one in self._workers.values() if one.is_accepted and not one.is_silent)
-        return {one.address: one.pause for one in heard if one.pause}
+        """Return the reason for each pause of a worker that would otherwise be usable, by address."""
+        return {worker.address: worker.pause_reason for worker in self._responsive() if worker.pause_reason}
 
-    def unvetted(self) -> list[str]:
+    def unchecked(self) -> list[str]:
         return [one.address for one in self._workers.values() if not (one.is_accepted or one.refusal or one.is_silent)]
 
     def refusal_of_all(self) -> str | None:
-        """The first reason, if every worker that is or may become usable has been refused."""
-        if self.unvetted() or any(one.is_accepted for one in self._workers.values()):
+        """Return the first refusal, if every worker that could become usable has been refused."""
+        if self.unchecked() or any(worker.is_accepted for worker in self._workers.values()):
             return None
-        return next((one.refusal for one in self._workers.values() if one.refusal), None)
+        return next((worker.refusal for worker in self._workers.values() if worker.refusal), None)
 
-
-_ROLL_CALL_S = 1.0
-_TICK_S = 0.25
-_MIN_MISSED_HEARTBEATS = 4  # Dask spaces them out as a cluster grows
-_RESUME = "run the command again to resume"
+    def _responsive(self) -> list[_Worker]:
+        return [worker for worker in self._workers.values() if worker.is_accepted and not worker.is_silent]
 
 
 class Recovery(NamedTuple):
-    """What a kind of cluster can do about a fault. The functions are called on the client's loop."""
+    """What a kind of cluster can do about a fault. The functions are called on the client's event loop."""
 
-    reconnect: Callable[[], Awaitable[Any]] | None = None  # gives a new client
-    replace: Callable[[str], None] | None = None  # the silent worker at this address
-    restart_s: float = math.inf  # for how long to reconnect to a host that answers, but has no scheduler
+    reconnect: Callable[[], Awaitable[Any]] | None = None  # returns a new client
+    replace_worker: Callable[[str], None] | None = None  # takes the address of a silent worker
+    restart_s: float = math.inf  # how long to keep trying a host that answers but has no scheduler
 
 
-class _Link(Enum):
+class Submitter(Protocol):
+    """What the monitor needs from the code that sends batches. A recalled batch returns an empty report."""
+
+    def set_workers(self, client: Any, usable: UsableWorkers) -> None:
+        """Send further batches through this client, to these workers."""
+
+    def recall_all(self) -> None: ...
+
+    async def recall_from(self, workers: Sequence[str]) -> None:
+        """Recall the batches that these workers are running, have queued, or have finished and not handed over."""
+
+    async def recall_queued(self, worker: str) -> None:
+        """Recall the batches that a paused worker has not started. It still finishes and hands over the others."""
+
+
+class _State(Enum):
     ANSWERING = auto()
     SILENT = auto()
     LOST = auto()
 
 
 class ClusterMonitor:
-    """Other threads may read its public attributes, and take from `notes`."""
+    """Watches the scheduler and the workers. Other threads may read its public attributes, and pop from `notes`."""
 
     def __init__(
         self,
         client: Any,
-        terms: WorkerConfig,
-        courier: Any,
-        remedies: Recovery,
+        config: WorkerConfig,
+        submitter: Submitter,
+        recovery: Recovery,
         patience_s: float,
         silence_s: float,
     ) -> None:
-        self._terms, self._courier, self._remedies = terms, courier, remedies
+        self._config, self._submitter, self._recovery = config, submitter, recovery
         self._patience_s, self._silence_s = patience_s, silence_s
         self.notes: deque[str] = deque()
-        self._roster = WorkerHealth(terms, self.notes.append)
-        self.hosts = self._roster.hosts
-        self.staff = UsableWorkers()
-        self.is_vetting = False
+        self._health = WorkerHealth(config, self.notes.append)
+        self.hosts = self._health.hosts
+        self.usable = UsableWorkers()
+        self.is_checking_workers = False
         self.failure: Exception | None = None
         self._requests: dict[str, asyncio.Task[None]] = {}  # one for each worker, so that a frozen one delays no other
-        self._unanswered_s = self._unstaffed_s = 0.0
+        self._unusable_s = 0.0  # since the run last had both an answering scheduler and a usable worker
         self._has_reconnected = False
-        self._adopt(client)
+        self._use_client(client)
 
-    def _adopt(self, client: Any) -> None:
-        self._client, self._stream, self._link = client, client.scheduler_comm, _Link.ANSWERING
+    def _use_client(self, client: Any) -> None:
+        self._client, self._stream, self._state = client, client.scheduler_comm, _State.ANSWERING
         self._scheduler_id: str | None = None
         self._is_other_scheduler = False
         self._unanswered_s = 0.0
 
-    async def keep_watch(self) -> None:
-        """Until it is cancelled, or has set `failure`."""
-        talk, ticked = asyncio.create_task(self._talk()), time.monotonic()
+    async def run(self) -> None:
+        """Monitor the cluster until this task is cancelled or has set `failure`."""
+        polling, last_tick = asyncio.create_task(self._poll()), time.monotonic()
         try:
             while True:
                 await asyncio.sleep(_TICK_S)
-                if talk.done():
-                    talk.result()
-                if self._link is not _Link.LOST and self._is_cut_off():
-                    talk.cancel()
-                    self._lose_scheduler()
-                    talk = asyncio.create_task(self._talk())
-                before, ticked = ticked, time.monotonic()
-                self._keep_time(min(ticked - before, LONGEST_STEP_S))
+                if polling.done():
+                    polling.result()
+                if self._state is not _State.LOST and self._is_disconnected():
+                    polling.cancel()
+                    self._handle_lost_scheduler()
+                    polling = asyncio.create_task(self._poll())
+                previous_tick, last_tick = last_tick, time.monotonic()
+                self._advance_clocks(min(last_tick - previous_tick, _MAX_STEP_S))
         except Exception as error:
             self.failure = error
         finally:
-            for task in (talk, *self._requests.values()):
+            for task in (polling, *self._requests.values()):
                 task.cancel()
 
-    def _is_cut_off(self) -> bool:
-        """Dask's client reconnects by itself for a few seconds, with a new stream and without its futures."""
+    def _is_disconnected(self) -> bool:
+        """Dask's client may reconnect by itself. It then has a new stream and has lost its futures, so that counts."""
         is_same_stream = self._client.status == "running" and self._client.scheduler_comm is self._stream
         return not is_same_stream or self._stream.closed() or self._is_other_scheduler
 
-    def _lose_scheduler(self) -> None:
-        if self._remedies.reconnect is None:
+    def _handle_lost_scheduler(self) -> None:
+        if self._recovery.reconnect is None:
             raise LimitError(f"lost the scheduler; {_RESUME}")
-        self._link = _Link.LOST
+        self._state = _State.LOST
         self.notes.append("lost the scheduler; trying to connect again")
         for request in self._requests.values():
             request.cancel()
-        self._roster.clear()
-        self._publish()
-        self._courier.recall_all()
+        self._health.clear()
+        self._publish_workers()
+        self._submitter.recall_all()
 
-    def _keep_time(self, step_s: float) -> None:
+    def _advance_clocks(self, step_s: float) -> None:
+        """Count `step_s` towards the limits on silence and patience, and raise if the run cannot go on."""
         self._unanswered_s += step_s
-        if self._link is _Link.ANSWERING and self._unanswered_s >= self._silence_s:
-            self._link = _Link.SILENT
-            self.notes.append(f"the scheduler has been silent for {self._silence_s:g} s; waiting{self._for_how_long()}")
-        if self._link is _Link.ANSWERING and self.staff.threads:
-            self._unstaffed_s = 0.0
+        if self._state is _State.ANSWERING and self._unanswered_s >= self._silence_s:
+            self._state = _State.SILENT
+            self.notes.append(f"the scheduler has been silent for {self._silence_s:g} s; {self._describe_wait()}")
+        if self._state is _State.ANSWERING and self.usable.threads:
+            self._unusable_s = 0.0
             return
-        self._unstaffed_s += step_s
-        is_out_of_patience = self._unstaffed_s > self._patience_s
+        self._unusable_s += step_s
+        is_out_of_patience = self._unusable_s > self._patience_s
         # After a restart the workers come back in any order, and a refused one may be first.
-        if (refusal := self._roster.refusal_of_all()) and (is_out_of_patience or not self._has_reconnected):
+        if (refusal := self._health.refusal_of_all()) and (is_out_of_patience or not self._has_reconnected):
             raise InputError(f"no worker matches this driver; {refusal}")
-        if is_out_of_patience and self._link is _Link.ANSWERING:
-            lack = f"no worker for {self._patience_s:g} s{self._pauses()}"
+        if is_out_of_patience and self._state is _State.ANSWERING:
+            lack = f"no worker for {self._patience_s:g} s{self._describe_pauses()}"
             raise LimitError(f"the cluster has had {lack}; {_RESUME}")
         if is_out_of_patience:
             raise LimitError(f"lost the scheduler, and it was not back within {self._patience_s:g} s; {_RESUME}")
 
-    def _pauses(self) -> str:
-        counts = Counter(self._roster.paused().values())
-        return "".join(f", except {count} {pause}" for pause, count in counts.items())
+    def _describe_pauses(self) -> str:
+        counts = Counter(self._health.paused().values())
+        return "".join(f", except {count} {reason}" for reason, count in counts.items())
 
-    def _for_how_long(self) -> str:
-        left_s = self._patience_s - self._unstaffed_s
-        return f" for up to {max(0, left_s):.0f} s" if math.isfinite(left_s) else ""
+    def _describe_wait(self) -> str:
+        left_s = self._patience_s - self._unusable_s
+        return f"waiting for up to {max(0, left_s):.0f} s" if math.isfinite(left_s) else "waiting"
 
-    async def _talk(self) -> None:
-        if self._link is _Link.LOST:
+    async def _poll(self) -> None:
+        if self._state is _State.LOST:
             await self._reconnect()
-        called = time.monotonic()
+        last_poll = time.monotonic()
         while True:
-            if (present := await self._workers_present()) is not None:
-                before, called = called, time.monotonic()
-                self._hear(present, called - before)
-                await self._relieve(self._roster.silent())
-            await asyncio.sleep(_ROLL_CALL_S)
+            if (present := await self._list_workers()) is not None:
+                previous_poll, last_poll = last_poll, time.monotonic()
+                self._handle_poll(present, last_poll - previous_poll)
+                await self._recall_from_silent_workers()
+            await asyncio.sleep(_POLL_S)
 
     async def _reconnect(self) -> None:
-        assert self._remedies.reconnect is not None
+        reconnect, restart_s = self._recovery.reconnect, self._recovery.restart_s
+        assert reconnect is not None
         refused_s = 0.0
         while True:
             began = time.monotonic()
             try:
-                self._adopt(await self._remedies.reconnect())
+                self._use_client(await reconnect())
                 break
-            except Exception as error:  # a scheduler that is half way up fails in many ways
-                refused_s = refused_s + time.monotonic() - began + _ROLL_CALL_S if _was_refused(error) else 0.0
-            if refused_s > self._remedies.restart_s:
-                raise LimitError(
-                    f"lost the scheduler, and it did not restart in {self._remedies.restart_s:g} s; {_RESUME}"
-                )
-            await asyncio.sleep(_ROLL_CALL_S)
+            except Exception as error:  # a scheduler that is still starting fails in many ways
+                refused_s = refused_s + time.monotonic() - began + _POLL_S if _was_refused(error) else 0.0
+            if refused_s > restart_s:
+                raise LimitError(f"lost the scheduler, and it did not restart in {restart_s:g} s; {_RESUME}")
+            await asyncio.sleep(_POLL_S)
         self._has_reconnected = True
         self.notes.append("connected to the scheduler again; the unfinished trials are sent again")
 
-    async def _workers_present(self) -> dict[str, Any] | None:
-        """None if our scheduler did not answer."""
+    async def _list_workers(self) -> dict[str, Any] | None:
+        """Return the scheduler's description of its workers, or None if our scheduler did not answer."""
         try:
             identity = await self._client.scheduler.identity(n_workers=-1)
         except Exception:
@@ -317,56 +331,56 @@ class ClusterMonitor:
         self._is_other_scheduler = identity["id"] != self._scheduler_id
         return None if self._is_other_scheduler else identity["workers"]
 
-    def _hear(self, present: dict[str, Any], elapsed_s: float) -> None:
+    def _handle_poll(self, present: dict[str, Any], elapsed_s: float) -> None:
         from distributed.scheduler import heartbeat_interval
 
-        if self._link is _Link.SILENT:
+        if self._state is _State.SILENT:
             self.notes.append("the scheduler answers again")
-        self._link, self._unanswered_s = _Link.ANSWERING, 0.0
-        was_staffed = bool(self.staff.threads)
+        self._state, self._unanswered_s = _State.ANSWERING, 0.0
+        had_workers = bool(self.usable.threads)
         silence_s = max(self._silence_s, _MIN_MISSED_HEARTBEATS * heartbeat_interval(len(present)))
-        self._roster.call(present, elapsed_s, silence_s)
-        self._publish()
-        if was_staffed and not self.staff.threads:
-            self.notes.append(f"no worker is left{self._pauses()}; waiting{self._for_how_long()}")
+        self._health.record_poll(present, elapsed_s, silence_s)
+        self._publish_workers()
+        if had_workers and not self.usable.threads:
+            self.notes.append(f"no worker is left{self._describe_pauses()}; {self._describe_wait()}")
         for address, request in list(self._requests.items()):
             if request.done() or address not in present:
                 self._requests.pop(address).cancel()
-        for addresses, ask in ((self._roster.unvetted(), self._vet), (self._roster.paused(), self._relieve_paused)):
+        for addresses, ask in ((self._health.unchecked(), self._check), (self._health.paused(), self._recall_queued)):
             for address in addresses:
                 if address not in self._requests:
                     self._requests[address] = asyncio.create_task(ask(address))
 
-    async def _vet(self, address: str) -> None:
+    async def _check(self, address: str) -> None:
         try:
-            answers = await self._client.run(describe_worker, self._terms, workers=[address], on_error="return")
+            answers = await self._client.run(describe_worker, self._config, workers=[address], on_error="return")
         except Exception:
-            return  # the scheduler's fault: ask again
-        self._roster.vet(address, answers[address])
-        self._publish()
+            return  # the scheduler failed, not the worker; the next poll asks again
+        self._health.record_check(address, answers[address])
+        self._publish_workers()
 
-    async def _relieve_paused(self, address: str) -> None:
-        with suppress(Exception):  # it has just left, or the scheduler has: the next roll call tells
-            await self._courier.recall_waiting(address)
+    async def _recall_queued(self, address: str) -> None:
+        with suppress(Exception):  # the worker or the scheduler has just left, which the next poll will show
+            await self._submitter.recall_queued(address)
 
-    async def _relieve(self, silent: list[str]) -> None:
-        """At every roll call, since the scheduler takes a silent worker for an idle one and moves batches to it."""
-        if not silent:
+    async def _recall_from_silent_workers(self) -> None:
+        """This runs after every poll, since the scheduler takes a silent worker for idle and moves batches to it."""
+        if not (silent := self._health.silent()):
             return
-        with suppress(Exception):  # one of them has just left, or the scheduler has: the next roll call tells
-            await self._courier.recall_from(silent)
-        if self._remedies.replace:
+        with suppress(Exception):  # a worker or the scheduler has just left, which the next poll will show
+            await self._submitter.recall_from(silent)
+        if self._recovery.replace_worker:
             for address in silent:
-                self._remedies.replace(address)
+                self._recovery.replace_worker(address)
 
-    def _publish(self) -> None:
-        self.is_vetting = bool(self._roster.unvetted())
-        self.staff = self._roster.staff()
-        self._courier.direct(self._client, self.staff)
+    def _publish_workers(self) -> None:
+        self.is_checking_workers = bool(self._health.unchecked())
+        self.usable = self._health.usable()
+        self._submitter.set_workers(self._client, self.usable)
 
 
 def _was_refused(error: BaseException | None) -> bool:
-    """Then the host can be reached, and nothing listens there. In a partition there is no answer at all."""
+    """Return whether the host was reached and nothing listens there. A network partition gives no answer at all."""
     while error is not None and not isinstance(error, ConnectionRefusedError):
         error = error.__cause__
     return error is not None

@@ -1,4 +1,4 @@
-"""A Dask scheduler that is already running, and that others may be using too."""
+"""`cluster=remote`: a Dask scheduler that is already running, and that other people may be using too."""
 
 import os
 from collections.abc import AsyncIterator, Iterator
@@ -7,17 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipeline.core.errors import InputError
-from pipeline.experiment.clusters.dask_pool import Connection, DaskPool, in_background, quiet_dask, short_logs
+from pipeline.experiment.clusters.dask_pool import Connection, DaskPool, in_background, quiet_dask
 from pipeline.experiment.clusters.monitor import SILENCE_S, Recovery
 from pipeline.experiment.job import Seconds
 from pipeline.experiment.worker import WorkerConfig
 
-# TLS between the driver, the scheduler and the workers.
-
 
 @dataclass(frozen=True, kw_only=True)
 class TlsSettings:
-    """PEM files. `tls_key` may be left out if `tls_cert` holds the key too."""
+    """The PEM files that secure a remote or SLURM cluster. `tls_key` may be left out if `tls_cert` holds the key."""
 
     tls_ca_file: str | None = None
     tls_cert: str | None = None
@@ -32,10 +30,12 @@ class TlsSettings:
 
     @property
     def tls_files(self) -> dict[str, str | None]:
+        """The absolute path of each file, by its config key."""
         paths = {key: getattr(self, key) for key in ("tls_ca_file", "tls_cert", "tls_key")}
         return {key: path and os.path.abspath(os.path.expanduser(path)) for key, path in paths.items()}
 
     def security(self) -> Any:
+        """Return the `distributed.Security` for these files, or None if TLS is not used."""
         from distributed import Security
 
         if not self.tls_cert:
@@ -51,6 +51,8 @@ class TlsSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class Remote(TlsSettings):
+    """The settings of a remote cluster. `monitor` explains the time limits."""
+
     address: str
     connect_timeout_s: Seconds = 10
     patience_s: Seconds = 600
@@ -58,19 +60,19 @@ class Remote(TlsSettings):
     silence_s: Seconds = SILENCE_S
 
     @contextmanager
-    def start(self, terms: WorkerConfig) -> Iterator[DaskPool]:
+    def start(self, config: WorkerConfig) -> Iterator[DaskPool]:
         address = self.address if "://" in self.address else f"{'tls' if self.tls_cert else 'tcp'}://{self.address}"
         if address.startswith("tls://") != bool(self.tls_cert):
             raise InputError("a tls:// address goes with cluster.tls_ca_file and cluster.tls_cert, and only that does")
-        with in_background(self._joined(address)) as connection:
-            remedies = Recovery(reconnect=connection.open, restart_s=self.restart_s)
-            pool = DaskPool(connection.client, terms, self.patience_s, silence_s=self.silence_s, remedies=remedies)
+        with in_background(self._connect(address)) as connection:
+            recovery = Recovery(reconnect=connection.open, restart_s=self.restart_s)
+            pool = DaskPool(connection.client, config, self.patience_s, silence_s=self.silence_s, recovery=recovery)
             with closing(pool):
                 yield pool
 
     @asynccontextmanager
-    async def _joined(self, address: str) -> AsyncIterator[Connection]:
-        with short_logs(), quiet_dask():
+    async def _connect(self, address: str) -> AsyncIterator[Connection]:
+        with quiet_dask():
             connection = Connection(address, security=self.security(), timeout=self.connect_timeout_s)
             async with aclosing(connection):
                 try:

@@ -1,10 +1,13 @@
-"""Workers as SLURM jobs. A job that ends, for whatever reason, is replaced.
+"""`cluster=slurm`: a Dask scheduler inside the driver, and workers in SLURM jobs.
 
-dask-jobqueue starts the scheduler and writes the job script. It submits nothing, since it does not follow its jobs.
+This module validates the settings and writes the job script. `slurm_jobs` submits the script, and replaces each job
+that ends for whatever reason.
+
+The user's `#SBATCH` directives may ask for a resource that a config key sets too. The worker's memory limit and the
+check of the wall time must then follow the directive, so those few options are parsed here, as `sbatch` parses them.
 """
 
 import argparse
-import logging
 import math
 import os
 import re
@@ -13,7 +16,7 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,19 +24,23 @@ from typing import Any, NamedTuple, NoReturn
 
 from pipeline.core.errors import InputError
 from pipeline.core.plugins import Count
-from pipeline.experiment.clusters.dask_pool import DaskPool, no_worker_ttl, short_logs
+from pipeline.experiment.clusters.dask_pool import (
+    WORKER_VARIABLES,
+    DaskPool,
+    embedded_scheduler,
+    in_background,
+    startup_errors,
+)
 from pipeline.experiment.clusters.remote import TlsSettings
-from pipeline.experiment.clusters.slurm_jobs import COMMANDS, JobPoller, JobSlots, SlurmQueue, options_in
+from pipeline.experiment.clusters.slurm_jobs import COMMANDS, JobPoller, JobSlots, SlurmQueue, sbatch_options
 from pipeline.experiment.config.syntax import parse_duration
 from pipeline.experiment.job import MIN_MEMORY_MB, Seconds
 from pipeline.experiment.worker import WorkerConfig
 
-# The `#SBATCH` lines of a job script, read as `sbatch` reads them.
-#
-# The user's directives may ask for what a config key asks for too. The worker's memory limit and the check of the wall
-# time must then go by the directive, so these few options are parsed here. All others are left to `sbatch`.
-
-
+_WORKER_MB = 512  # for the Dask worker itself, beside its trials
+_CONNECT_S = 60  # a worker that cannot reach the scheduler within this time ends its job
+# The worker's memory limit is meant for its trials. Dask would apply it to the worker's own process, and pause that.
+_NEVER_PAUSE = {"DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "False", "DASK_DISTRIBUTED__WORKER__MEMORY__SPILL": "False"}
 _SIZE = re.compile(r"(\d+)(?:([KMGT])B?)?", re.IGNORECASE)
 _MB_PER_UNIT = {"K": 2**-10, "M": 1, "G": 2**10, "T": 2**20}
 _RESERVED_OPTIONS = {  # sbatch takes any prefix of a long option that is not ambiguous
@@ -47,7 +54,7 @@ _RESERVED_OPTIONS = {  # sbatch takes any prefix of a long option that is not am
 
 
 class Resources(NamedTuple):
-    """What some directives ask for, or None where they are silent. A memory of 0 is all that the node has."""
+    """The resources that directives request, or None for each that they omit. A memory of 0 means the whole node's."""
 
     partition: str | None = None
     account: str | None = None
@@ -58,20 +65,171 @@ class Resources(NamedTuple):
     least_walltime_minutes: float | None = None
 
 
-def resources_of(directives: Sequence[str], prologue: Sequence[str]) -> Resources:
-    """Raises `InputError` for an option that a run cannot work with. Of a repeated option, the last one counts."""
+@dataclass(frozen=True, kw_only=True)
+class Slurm(TlsSettings):
+    """The settings of a SLURM cluster. `conf/cluster/slurm.yaml` explains each."""
+
+    jobs: Count = 2
+    cores: Count = 1
+    memory_mb: Count | None = None
+    walltime_minutes: Count = 240
+    partition: str | None = None
+    account: str | None = None
+    directives: Any = ()
+    prologue: Any = ()
+    python: str | None = None
+    interface: str | None = None
+    dashboard_address: str = "127.0.0.1:0"
+    log_folder: str
+    poll_s: Seconds = 15
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # These go into the job script.
+        words = {"partition": self.partition, "account": self.account, "interface": self.interface, **self.tls_files}
+        for key, word in words.items():
+            if word and shlex.quote(word) != word:
+                raise InputError(f"cluster.{key} must be a plain word, without spaces or shell characters: {word!r}")
+        if re.search(r'["\n\\%]', str(self._logs)):
+            raise InputError(f"cluster.log_folder: SLURM cannot take the name {str(self._logs)!r}")
+        for key in ("directives", "prologue"):
+            lines = getattr(self, key)
+            if not isinstance(lines, list | tuple) or not all(isinstance(line, str) for line in lines):
+                raise InputError(f"cluster.{key} must be a list of lines")
+        self._check_directives()
+
+    @cached_property
+    def _requested(self) -> Resources:
+        """The resources that the user's directives request."""
+        return parse_resources(self.directives, self.prologue)
+
+    @property
+    def _requested_memory_mb(self) -> int | None:
+        """The memory that the directives request, or None if they give no amount or ask for the whole node's."""
+        requested = self._requested
+        return requested.memory_mb or (requested.memory_per_cpu_mb or 0) * (requested.cpus or self.cores) or None
+
+    @property
+    def _logs(self) -> Path:
+        return Path(self.log_folder).expanduser().resolve()
+
+    @property
+    def _protocol(self) -> str:
+        return "tls" if self.tls_cert else "tcp"
+
+    def _check_directives(self) -> None:
+        """A directive may stand in for a key that is at its default, but may not contradict one that is set."""
+        requested = self._requested
+        for key, theirs in (
+            ("partition", requested.partition),
+            ("account", requested.account),
+            ("memory_mb", self._requested_memory_mb),
+            ("walltime_minutes", requested.walltime_minutes),
+        ):
+            if theirs is not None and (ours := getattr(self, key)) not in (theirs, getattr(Slurm, key)):
+                raise InputError(f"cluster.{key} is {ours}, but a directive makes it {theirs}; give only one of them")
+        if requested.cpus is not None and requested.cpus < self.cores:
+            raise InputError(f"cluster.cores is {self.cores}, but a directive has --cpus-per-task={requested.cpus}")
+
+    @contextmanager
+    def start(self, config: WorkerConfig) -> Iterator[DaskPool]:
+        for command in COMMANDS:
+            if not shutil.which(command):
+                raise InputError(f"cluster=slurm needs the {command} command, which is not on the PATH")
+        memory_mb = self._job_memory_mb(config)
+        self._check_wall_time(config)
+        network = {"interface": self.interface} if self.interface else {"host": "127.0.0.1"}
+        scheduler = embedded_scheduler(
+            **network, protocol=self._protocol, security=self.security(), dashboard_address=self.dashboard_address
+        )
+        with ExitStack() as stack:
+            with startup_errors("the scheduler"):
+                client = stack.enter_context(in_background(scheduler))
+            try:
+                self._logs.mkdir(parents=True, exist_ok=True)
+                queue = SlurmQueue(self._job_script(client.scheduler.address, memory_mb), self._logs)
+            except OSError as error:
+                raise InputError(f"cluster.log_folder: cannot write to {self._logs}: {error.strerror}") from None
+            if reason := queue.test_submission():
+                raise InputError(f"SLURM does not accept the workers' job: {reason}")
+            slots = JobSlots(queue, self.jobs, self.poll_s, self.log_folder, time.monotonic)
+            poller = JobPoller(queue, slots, self.poll_s)
+            stack.enter_context(poller.running())
+            yield stack.enter_context(closing(DaskPool(client, config, on_workers=poller.set_workers)))
+
+    def _job_memory_mb(self, config: WorkerConfig) -> int:
+        memory_mb = self._requested_memory_mb or self.memory_mb or self.cores * config.limits.memory_mb + _WORKER_MB
+        if memory_mb < _WORKER_MB + MIN_MEMORY_MB:
+            source = "the directives' memory" if self._requested_memory_mb else "cluster.memory_mb"
+            raise InputError(f"{source} leaves a trial no room beside the worker's {_WORKER_MB} MB")
+        return memory_mb
+
+    def _check_wall_time(self, config: WorkerConfig) -> None:
+        requested_minutes = self._requested.least_walltime_minutes or self._requested.walltime_minutes
+        minutes = requested_minutes or self.walltime_minutes
+        source = "the directives' wall time" if requested_minutes else "cluster.walltime_minutes"
+        if 60 * minutes <= config.limits.timeout_s:
+            raise InputError(f"{source} must be longer than limits.timeout_s, or slow trials never end")
+        if config.proofs and 60 * minutes <= config.proofs.timeout_s:
+            raise InputError(f"{source} must be longer than limits.proof_timeout_s")
+
+    def _job_script(self, scheduler_address: str, memory_mb: int) -> str:
+        """Return the script of a job with `memory_mb` of memory. One script serves all the jobs of a run."""
+        lines = [
+            "#!/usr/bin/env bash",
+            *(f"#SBATCH {directive}" for directive in (*self._own_directives(memory_mb), *self.directives)),
+            *self.prologue,
+            *(f"export {name}={value}" for name, value in (WORKER_VARIABLES | _NEVER_PAUSE).items()),
+            # With exec, the worker is the job's own process, so SLURM's final SIGKILL cannot miss it.
+            f'exec {shlex.join(self._worker_command(scheduler_address, memory_mb))} --name "$SLURM_JOB_ID"',
+        ]
+        return "\n".join(lines) + "\n"
+
+    def _own_directives(self, memory_mb: int) -> Iterator[str]:
+        """Yield the directives that the config keys call for, except those that the user's directives replace."""
+        requested = self._requested
+        if self.partition and requested.partition is None:
+            yield f"--partition={self.partition}"
+        if self.account and requested.account is None:
+            yield f"--account={self.account}"
+        yield "--ntasks=1"
+        if requested.cpus is None:
+            yield f"--cpus-per-task={self.cores}"
+        if requested.memory_mb is None and requested.memory_per_cpu_mb is None:
+            yield f"--mem={memory_mb}M"
+        if requested.walltime_minutes is None:
+            yield f"--time={self.walltime_minutes}"
+        yield f'--output="{self._logs}/%j.log"'
+
+    def _worker_command(self, scheduler_address: str, memory_mb: int) -> list[str]:
+        python = os.path.expanduser(self.python or sys.executable)
+        command = [python, "-m", "distributed.cli.dask_worker", scheduler_address, "--no-nanny"]
+        command += [f"--nthreads={self.cores}", f"--memory-limit={(memory_mb - _WORKER_MB) * 2**20}"]
+        command += [f"--interface={self.interface}" if self.interface else "--host=127.0.0.1"]
+        command += [f"--protocol={self._protocol}", f"--death-timeout={_CONNECT_S}", "--dashboard-address=127.0.0.1:0"]
+        if self.tls_cert:
+            ca_file, cert, key = self.tls_files.values()
+            command += [f"--tls-ca-file={ca_file}", f"--tls-cert={cert}", f"--tls-key={key or cert}"]
+        return command
+
+
+def parse_resources(directives: Sequence[str], prologue: Sequence[str]) -> Resources:
+    """Return the resources that the directives, and any `#SBATCH` lines of the prologue, request.
+
+    If an option is repeated, the last one counts. Raise `InputError` for an option that a run cannot work with.
+    """
     found = argparse.Namespace()
     for key, lines in (("directives", [f"#SBATCH {line}" for line in directives]), ("prologue", prologue)):
         try:
-            words = options_in("\n".join(lines))
-            _check_words(words)
+            words = sbatch_options("\n".join(lines))
+            _refuse_reserved_options(words)
             _parser().parse_known_args(words, found)
         except ValueError as error:
             raise InputError(f"cluster.{key} cannot have {error}") from None
     return Resources(*(getattr(found, name) for name in Resources._fields))
 
 
-def _check_words(words: list[str]) -> None:
+def _refuse_reserved_options(words: list[str]) -> None:
     for word in words:
         for pattern, reason in _RESERVED_OPTIONS.items():
             if re.match(pattern, word):
@@ -92,8 +250,8 @@ def _parser() -> _Parser:
     parser.add_argument("--mem-per-cpu", dest="memory_per_cpu_mb", type=_megabytes)
     parser.add_argument("-t", "--time", dest="walltime_minutes", type=_minutes)
     parser.add_argument("--time-min", dest="least_walltime_minutes", type=_minutes)
-    parser.add_argument("-n", "--ntasks", type=_one)
-    parser.add_argument("-N", "--nodes", type=_one)
+    parser.add_argument("-n", "--ntasks", type=_only_one)
+    parser.add_argument("-N", "--nodes", type=_only_one)
     return parser
 
 
@@ -111,180 +269,8 @@ def _minutes(text: str) -> float:
     return minutes or math.inf
 
 
-def _one(text: str) -> None:
+def _only_one(text: str) -> None:
     if text not in ("1", "1-1"):
         raise argparse.ArgumentTypeError(
             f"{text} is too many, as a job has one worker; set cluster.cores or cluster.jobs"
         )
-
-
-_WORKER_MB = 512  # the Dask worker itself, beside its trials
-# Dask would hold the worker's own process to the memory limit, which is the trials', and pause it if that is small.
-_NEVER_PAUSED = "DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE=False DASK_DISTRIBUTED__WORKER__MEMORY__SPILL=False"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Slurm(TlsSettings):
-    jobs: Count = 2
-    cores: Count = 1
-    memory_mb: Count | None = None
-    walltime_minutes: Count = 240
-    partition: str | None = None
-    account: str | None = None
-    directives: Any = ()
-    prologue: Any = ()
-    python: str | None = None
-    interface: str | None = None
-    dashboard_address: str = "127.0.0.1:0"
-    log_folder: str
-    poll_s: Seconds = 15
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        # These go into a shell script unquoted.
-        words = {"partition": self.partition, "account": self.account, "interface": self.interface, **self.tls_files}
-        for key, word in words.items():
-            if word and shlex.quote(word) != word:
-                raise InputError(f"cluster.{key} must be a plain word, without spaces or shell characters: {word!r}")
-        if re.search(r'["\n\\%]', str(self._logs)):
-            raise InputError(f"cluster.log_folder: SLURM cannot take the name {str(self._logs)!r}")
-        for key in ("directives", "prologue"):
-            lines = getattr(self, key)
-            if not isinstance(lines, list | tuple) or not all(isinstance(line, str) for line in lines):
-                raise InputError(f"cluster.{key} must be a list of lines")
-        self._check_directives()
-
-    @cached_property
-    def _asked(self) -> Resources:
-        """By the directives. Each of them takes the place of the line that we would write."""
-        return resources_of(self.directives, self.prologue)
-
-    @property
-    def _asked_memory_mb(self) -> int | None:
-        """None if the directives give no amount, or ask for the whole node's."""
-        asked = self._asked
-        return asked.memory_mb or (asked.memory_per_cpu_mb or 0) * (asked.cpus or self.cores) or None
-
-    @property
-    def _logs(self) -> Path:
-        return Path(self.log_folder).expanduser().resolve()
-
-    def _check_directives(self) -> None:
-        """A directive may stand in for a key that is at its default, but may not contradict one that is set."""
-        asked = self._asked
-        for key, theirs in (
-            ("partition", asked.partition),
-            ("account", asked.account),
-            ("memory_mb", self._asked_memory_mb),
-            ("walltime_minutes", asked.walltime_minutes),
-        ):
-            if theirs is not None and (ours := getattr(self, key)) not in (theirs, getattr(Slurm, key)):
-                raise InputError(f"cluster.{key} is {ours}, but a directive makes it {theirs}; give only one of them")
-        if asked.cpus is not None and asked.cpus < self.cores:
-            raise InputError(f"cluster.cores is {self.cores}, but a directive has --cpus-per-task={asked.cpus}")
-
-    def _replaced_lines(self) -> list[str]:
-        """How those of dask-jobqueue's lines start that the directives replace."""
-        asked = self._asked
-        values: dict[str, list[object]] = {
-            "-p ": [asked.partition],
-            "-A ": [asked.account],
-            "--cpus-per-task=": [asked.cpus],
-            "--mem=": [asked.memory_mb, asked.memory_per_cpu_mb],
-            "-t ": [asked.walltime_minutes],
-        }
-        return [f"#SBATCH {start}" for start, given in values.items() if any(one is not None for one in given)]
-
-    def _options(self, terms: WorkerConfig) -> dict[str, Any]:
-        memory_mb = self._asked_memory_mb or self.memory_mb or self.cores * terms.limits.memory_mb + _WORKER_MB
-        if memory_mb < _WORKER_MB + MIN_MEMORY_MB:
-            source = "the directives' memory" if self._asked_memory_mb else "cluster.memory_mb"
-            raise InputError(f"{source} leaves a trial no room beside the worker's {_WORKER_MB} MB")
-        asked_minutes = self._asked.least_walltime_minutes or self._asked.walltime_minutes
-        minutes = asked_minutes or self.walltime_minutes
-        walltime = "the directives' wall time" if asked_minutes else "cluster.walltime_minutes"
-        if 60 * minutes <= terms.limits.timeout_s:
-            raise InputError(f"{walltime} must be longer than limits.timeout_s, or slow trials never end")
-        if terms.proofs and 60 * minutes <= terms.proofs.timeout_s:
-            raise InputError(f"{walltime} must be longer than limits.proof_timeout_s")
-        scheduler = {"interface": self.interface} if self.interface else {"host": "127.0.0.1"}
-        return {
-            "cores": self.cores,
-            "processes": 1,
-            "memory": f"{memory_mb - _WORKER_MB}MiB",
-            "job_cpu": self.cores,
-            "job_mem": f"{memory_mb}M",
-            "walltime": str(self.walltime_minutes),
-            "queue": self.partition,
-            "account": self.account,
-            "job_name": "sweeplab",
-            "job_extra_directives": [f'--output="{self._logs}/%j.log"', *self.directives],
-            "job_directives_skip": self._replaced_lines(),
-            "job_script_prologue": [*self.prologue, f"export {_NEVER_PAUSED}"],
-            # With exec, the worker is the job's own process, so SLURM's final SIGKILL cannot miss it.
-            "python": f"exec {shlex.quote(os.path.expanduser(self.python or sys.executable))}",
-            "nanny": False,
-            "interface": self.interface,
-            "security": self.security(),
-            "scheduler_options": {**scheduler, "dashboard_address": self.dashboard_address},
-            "worker_extra_args": [
-                "--dashboard-address",
-                "127.0.0.1:0",
-                *["--host", "127.0.0.1"] * (not self.interface),
-            ],
-            "silence_logs": logging.CRITICAL,
-        }
-
-    @contextmanager
-    def start(self, terms: WorkerConfig) -> Iterator[DaskPool]:
-        for command in COMMANDS:
-            if not shutil.which(command):
-                raise InputError(f"cluster=slurm needs the {command} command, which is not on the PATH")
-        from distributed import Client
-
-        with _signal_handlers_kept():
-            from dask_jobqueue import SLURMCluster
-
-        logs, options = self._logs, self._options(terms)
-        with short_logs(), no_worker_ttl(), ExitStack() as stack:
-            try:
-                cluster = stack.enter_context(SLURMCluster(job_cls=_job_class(), **options))
-            except (RuntimeError, OSError, ValueError) as error:
-                raise InputError(f"cannot start the scheduler: {error.__cause__ or error}") from None
-            try:
-                logs.mkdir(parents=True, exist_ok=True)
-                queue = SlurmQueue(cluster.job_script(), logs)
-            except OSError as error:
-                raise InputError(f"cluster.log_folder: cannot write to {logs}: {error.strerror}") from None
-            if objection := queue.objection():
-                raise InputError(f"SLURM does not accept the workers' job: {objection}")
-            client = stack.enter_context(Client(cluster, set_as_default=False))
-            keeper = JobPoller(
-                queue, JobSlots(queue, self.jobs, self.poll_s, self.log_folder, time.monotonic), self.poll_s
-            )
-            stack.enter_context(keeper.keeping())
-            yield DaskPool(client, terms, tend=keeper.tend)
-
-
-def _signal_handlers_kept() -> AbstractContextManager[object]:
-    """As it is imported, dask-jobqueue makes Ctrl-C exit with status 0; on any thread but the main one, that raises."""
-    from unittest.mock import patch
-
-    return patch("signal.signal")
-
-
-def _job_class() -> Any:
-    from dask_jobqueue.slurm import SLURMJob
-
-    class WorkerJob(SLURMJob):
-        """One script serves every job, since a worker takes its job's id as its name."""
-
-        def __init__(self, scheduler: str, name: str, **options: Any) -> None:
-            super().__init__(scheduler, name='"$SLURM_JOB_ID"', **options)
-
-        @property
-        def worker_process_memory(self) -> str:
-            """In bytes. dask-jobqueue would round it to a hundredth of a GiB."""
-            return str(self.worker_memory)
-
-    return WorkerJob

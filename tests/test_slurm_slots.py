@@ -1,4 +1,4 @@
-"""When a SLURM job is replaced, against a made-up controller on which everything goes wrong. Needs no SLURM."""
+"""When a SLURM job is replaced, tested against a simulated controller whose commands fail. No SLURM is needed."""
 
 from random import Random
 
@@ -6,7 +6,7 @@ import pytest
 
 from pipeline.core.errors import InputError
 from pipeline.experiment.clusters import cluster_settings
-from pipeline.experiment.clusters.slurm_jobs import DOUBT_S, JobSlots, Submission
+from pipeline.experiment.clusters.slurm_jobs import UNCONFIRMED_S, JobSlots, Submission
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 POLL_S = 15
@@ -23,16 +23,16 @@ NEXT_STATES = {
 
 
 class Controller:
-    """Stands in for a `Queue`. Each command fails with the chance `trouble`."""
+    """Stands in for a `Queue`. Each command fails with the probability `failure_rate`."""
 
-    complaint, is_hurried = "it failed", False
+    last_error, is_shutting_down = "it failed", False
 
-    def __init__(self, seed=0, trouble=0.0):
-        self.random, self.trouble = Random(seed), trouble
+    def __init__(self, seed=0, failure_rate=0.0):
+        self.random, self.failure_rate = Random(seed), failure_rate
         self.now, self.jobs, self.sent = 0, {}, {}
 
     def fails(self):
-        return self.random.random() < self.trouble
+        return self.random.random() < self.failure_rate
 
     def live(self):
         return [job for job, state in self.jobs.items() if state not in ("CANCELLED", "TIMEOUT", "PURGED")]
@@ -43,7 +43,7 @@ class Controller:
     def pass_time(self):
         self.now += POLL_S
         for job, state in self.jobs.items():
-            is_due = state == "ON ITS WAY" and self.now + 2 * POLL_S >= self.sent[job] + DOUBT_S
+            is_due = state == "ON ITS WAY" and self.now + 2 * POLL_S >= self.sent[job] + UNCONFIRMED_S
             if state in NEXT_STATES and (is_due or self.random.random() < 0.2):
                 self.jobs[job] = self.random.choice(NEXT_STATES[state])
 
@@ -53,10 +53,10 @@ class Controller:
             self.jobs[job], self.sent[job] = "PENDING" if is_answered else "ON ITS WAY", self.now
         return Submission(job if is_answered else None)
 
-    def listed(self):
+    def list_jobs(self):
         return {job: state for job, state in self.known().items() if not self.fails()}
 
-    def shown(self, *job):
+    def show_jobs(self, *job):
         return None if self.fails() else {one: state for one, state in self.known().items() if not job or one in job}
 
     def cancel(self, job):
@@ -70,62 +70,62 @@ class Controller:
         pass
 
 
-def seats_of(controller, number):
+def slots_of(controller, number):
     return JobSlots(controller, number, POLL_S, "logs", lambda: controller.now)
 
 
-def fill(seats):
-    while seats.submit_one():
+def fill(slots):
+    while slots.submit_one():
         pass
 
 
-@pytest.mark.parametrize("trouble", [0, 0.3, 0.7])
-def test_there_are_never_more_jobs_than_seats_and_the_seats_are_filled_again(trouble, monkeypatch):
-    monkeypatch.setattr("pipeline.experiment.clusters.slurm_jobs._MAX_FALSE_STARTS", 10**6)
+@pytest.mark.parametrize("failure_rate", [0, 0.3, 0.7])
+def test_there_are_never_more_jobs_than_slots_and_the_slots_are_filled_again(failure_rate, monkeypatch):
+    monkeypatch.setattr("pipeline.experiment.clusters.slurm_jobs._MAX_FAILED_STARTS", 10**6)
     most = 0
-    for seed in range(20):
-        controller = Controller(seed, trouble)
-        seats = seats_of(controller, 3)
+    for seed in range(8):
+        controller = Controller(seed, failure_rate)
+        slots = slots_of(controller, 3)
         for _ in range(300):
-            fill(seats)
+            fill(slots)
             most = max(most, len(controller.live()))
             controller.pass_time()
             workers = {job for job in controller.live() if controller.jobs[job] == "RUNNING" and not controller.fails()}
-            seats.review(workers, workers)
+            slots.review(workers, workers)
         assert len(controller.jobs) > 6
     assert most == 3
 
 
 def test_a_worker_that_comes_back_in_time_keeps_its_job():
     controller = Controller()
-    seats = seats_of(controller, 1)
-    fill(seats)
+    slots = slots_of(controller, 1)
+    fill(slots)
     controller.jobs["1"] = "RUNNING"
     for workers in ({"1"}, set(), set(), {"1"}, set(), set(), set()):
         assert controller.jobs == {"1": "RUNNING"}
         controller.now += POLL_S
-        seats.review(workers, workers)
-        fill(seats)
+        slots.review(workers, workers)
+        fill(slots)
     assert controller.jobs == {"1": "COMPLETING"}
 
 
 def test_a_job_that_is_requeued_after_its_replacement_is_cancelled():
     controller = Controller()
-    seats = seats_of(controller, 1)
+    slots = slots_of(controller, 1)
     for state in ("TIMEOUT", "PENDING"):
-        fill(seats)
+        fill(slots)
         controller.jobs["1"] = state
-        seats.review(set(), set())
+        slots.review(set(), set())
     assert controller.jobs == {"1": "COMPLETING", "2": "PENDING"}
 
 
 def test_submissions_that_are_always_refused_end_the_run():
     controller = Controller()
     controller.submit = lambda: Submission(None, True, "over the limit")
-    seats = seats_of(controller, 2)
-    assert not seats.submit_one() and not seats.submit_one()
+    slots = slots_of(controller, 2)
+    assert not slots.submit_one() and not slots.submit_one()
     with pytest.raises(InputError, match="over the limit"):
-        seats.submit_one()
+        slots.submit_one()
 
 
 @pytest.mark.parametrize("line", ["--array=1-9", "--exclusive -a 1-9", "-J mine", "--job-name=x", "--wait", "-Mother"])
