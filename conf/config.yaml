@@ -1,8 +1,5 @@
+# The sections `generators` and `backends` come from all the files in the folders of those names.
 defaults:
-  - plugins  # the options of generators and backends from other packages, read from their signatures
-  - generators: [tree, dag, kcnf, parity, adder, multiplier, pigeonhole, files, scattered, played, perturbed,
-                 miscounted, hyperbolic, square, factoring]
-  - backends: [auto, brute, cadical, kissat, glucose, minicard, highs, cpsat, decomposition, command]
   - _self_
   - cluster: local
   - experiment: demo

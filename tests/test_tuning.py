@@ -7,6 +7,7 @@ import pytest
 from oracles import brute_solutions, random_board
 
 from pipeline import generate, reduce, solve
+from pipeline.core.plugins import tuning_options
 from pipeline.solving.backends import BACKENDS
 
 TUNABLE = ["cadical", "kissat", "glucose", "minicard", "highs", "cpsat"]
@@ -21,7 +22,7 @@ def extremes(hint):
 @pytest.mark.parametrize("backend", TUNABLE)
 def test_every_option_at_both_ends_of_its_range_gives_right_answers(backend):
     random = Random(64)
-    for name, hint in BACKENDS.load(backend).tuning.items():
+    for name, hint in tuning_options(BACKENDS.load(backend)).items():
         for value in extremes(hint):
             for board in (random_board(random) for _ in range(12 if name == "seed" else 3)):
                 found = solve(board, backend=backend, options={name: value}, presolve=False)

@@ -1,13 +1,19 @@
-"""The errors a user can meet. Each carries the exit status of the command line."""
+"""The errors that a user can meet. Each class carries the exit status of the command line."""
 
 import difflib
 from collections.abc import Iterable
+
+_MAX_LISTED = 20
 
 
 class SweeplabError(Exception):
     """Base of every error that sweeplab raises on purpose."""
 
     exit_status = 2
+
+    def __str__(self) -> str:
+        # A file name that is not UTF-8 has lone surrogates, which pydantic and most streams cannot encode.
+        return super().__str__().encode(errors="backslashreplace").decode()
 
 
 class VerificationError(SweeplabError):
@@ -21,13 +27,13 @@ class InputError(SweeplabError, ValueError):
 
 
 class LimitError(SweeplabError):
-    """The work would pass a limit on size, time or memory."""
+    """The work would exceed a limit on size, time or memory."""
 
     exit_status = 3
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
-    """An error for a name that is not among `known`, with the nearest one as a suggestion.
+    """Return an error for a name that is not among `known`, which suggests the closest name or lists them all.
 
     >>> print(unknown("backend", "cadicl", ["cadical", "highs"]))
     unknown backend 'cadicl'; did you mean 'cadical'?
@@ -35,5 +41,5 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     choices = list(known)
     if close := difflib.get_close_matches(str(name), choices, n=1):
         return InputError(f"unknown {what} {name!r}; did you mean {close[0]!r}?")
-    listed = ", ".join(choices[:20]) + (", ..." if len(choices) > 20 else "")
+    listed = ", ".join(choices[:_MAX_LISTED]) + (", ..." if len(choices) > _MAX_LISTED else "")
     return InputError(f"unknown {what} {name!r}; " + (f"choose from {listed}" if choices else "there are none"))

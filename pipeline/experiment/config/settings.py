@@ -1,22 +1,44 @@
-"""The settings of a run, checked in full before any work starts."""
+"""The settings of a run: the composed config, validated in full before any work starts.
+
+`Settings` is a pydantic model with a field for each config key. The sections `generators` and `backends` hold entries
+whose options may be lists. Each selected entry is expanded into one `Choice` for every combination of its options:
+
+    generator: kcnf                                   Choice("kcnf", {"variables": 5, "ratio": 4.26, ...})
+    generators: {kcnf: {variables: [5, 10]}}    ->    Choice("kcnf", {"variables": 10, "ratio": 4.26, ...})
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, get_args
+from typing import Annotated, Any, NamedTuple, Self, TypeVar, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    GetPydanticSchema,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import core_schema
 
 from pipeline.core.errors import InputError, unknown
 from pipeline.core.outcomes import Outputs
 from pipeline.core.plugins import (
     Count,
     Function,
+    InvalidValue,
     Range,
     Registry,
     Seed,
-    check_names,
+    check_option_names,
     declared_options,
+    input_errors,
+    option_names,
     takes_words,
     validate_options,
     validate_value,
@@ -32,40 +54,228 @@ from pipeline.solving.backends import AUTO, BACKENDS, COMMAND
 from pipeline.solving.backends.command_line import Command
 from pipeline.solving.settings import Arithmetic, Thresholds
 
-# The entries under `generators` and `backends`, swept into one choice for each combination of their options.
-
+T = TypeVar("T")
+Exclusion = Mapping[str, list[Any]]  # a trial is left out if, on every axis named, it has one of the listed values
 
 _USE, _ZIP = "use", "zip"
+_EMPTY_SWEEP = "is an empty list, which leaves nothing to run"
 
 
 class Choice(NamedTuple):
-    """A generator or backend with one value for each of its options. Each of `zipped` is options that vary together."""
+    """A generator or backend with one value for each option. `zipped` has the groups of options that vary together."""
 
     name: str
     options: dict[str, Any]
     zipped: tuple[tuple[str, ...], ...] = ()
 
 
-def swept(value: Any, where: str) -> list[Any]:
-    """A list is a sweep over its items; anything else is a single value."""
-    if value == []:
-        raise InputError(f"{where} is an empty list, which leaves nothing to run")
+class AllLimits(NamedTuple):
+    """The config's `limits`. A trial's id hashes `of_trials`, so the time limit of proofs is kept apart."""
+
+    of_trials: Limits
+    proof_timeout_s: float
+
+
+# Axes
+
+
+def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
+def _without_duplicates(values: list[T]) -> list[T]:
+    return list(dict.fromkeys(values))
+
+
+def _require_values(values: list[T]) -> list[T]:
+    if not values:
+        raise InvalidValue(_EMPTY_SWEEP)
+    return values
+
+
+def _axis_values() -> dict[str, list[Any]]:
+    """Return the possible values of each axis that `exclude` can name."""
+    return {
+        "generator": [*GENERATORS.names(), FILES],
+        "layout": LAYOUTS.names(),
+        "outputs": list(Outputs),
+        "task": list(TASKS),
+        "backend": [AUTO, *BACKENDS.names()],
+        "presolve": [True, False],
+        "arithmetic": list(get_args(Arithmetic)),
+        "thresholds": list(get_args(Thresholds)),
+    }
+
+
+def _value_of(axis: str) -> BeforeValidator:
+    """Return a validator that looks a name up among the possible values of an axis."""
+
+    def look_up(name: Any) -> Any:
+        known = _axis_values()[axis]
+        if name not in known:
+            raise unknown(axis, name, map(str, known))
+        return known[known.index(name)]
+
+    return BeforeValidator(look_up)
+
+
+# The config gives an axis as one value or as a list.
+OptionalAxis = Annotated[list[T], BeforeValidator(_as_list), AfterValidator(_without_duplicates)]
+Axis = Annotated[OptionalAxis[T], AfterValidator(_require_values)]
+
+# Marks a field whose validator below builds it, so that pydantic does not look inside its type.
+_BUILT = GetPydanticSchema(lambda *_: core_schema.any_schema())
+
+
+class Settings(BaseModel, frozen=True, strict=True):
+    """The validated settings of a run. `conf/config.yaml` has the default and the meaning of each key.
+
+    A field's alias is its config key. `config` is no key: it holds the whole config that the others were read from.
+    """
+
+    config: Annotated[Mapping[str, Any], _BUILT]
+    name: str
+    output: Annotated[Path, _BUILT]
+    samples: Count
+    fixed_samples: Annotated[int, Range(0, 10**6)]
+    repetitions: Count
+
+    seeds: Axis[Seed] = Field(alias="seed")
+    generator_entries: Axis[str] = Field(alias="generator")
+    layouts: Axis[Annotated[str, _value_of("layout")]] = Field(alias="layout")
+    outputs: Axis[Annotated[Outputs, _value_of("outputs")]]
+    tasks: Axis[Annotated[str, _value_of("task")]] = Field(alias="task")
+    backend_entries: OptionalAxis[str] = Field(alias="backend")
+    presolve: Axis[bool]
+    arithmetic: Axis[Arithmetic]
+    thresholds: Axis[Thresholds]
+
+    generators: Annotated[list[Choice], _BUILT]
+    backends: Annotated[list[Choice], _BUILT]
+    exclusions: Annotated[list[Exclusion], _BUILT] = Field(alias="exclude")
+    all_limits: Annotated[AllLimits, _BUILT] = Field(alias="limits")
+    cluster: Annotated[ClusterSettings, _BUILT]
+
+    stop_after: Count | None
+    budget_s: Seconds | None
+    prove: bool
+    keep_proofs: bool
+    pin_cores: bool
+    audit: bool
+    reuse_stale: bool
+    report: bool
+
+    @property
+    def limits(self) -> Limits:
+        return self.all_limits.of_trials
+
+    @property
+    def proofs(self) -> ProofSettings | None:
+        """None unless the run makes proofs."""
+        return ProofSettings(self.all_limits.proof_timeout_s, self.keep_proofs) if self.prove else None
+
+    @field_validator("output")
+    @classmethod
+    def _build_output(cls, name: Any) -> Path:
+        if not validate_value(name, str, "output"):
+            raise InputError("output needs the name of a folder")
+        return Path(name).expanduser()
+
+    @field_validator("generators")
+    @classmethod
+    def _build_generators(cls, entries: Any, info: ValidationInfo) -> list[Choice]:
+        return _expand_entries(GENERATORS, info.data.get("generator_entries", []), entries)
+
+    @field_validator("backends")
+    @classmethod
+    def _build_backends(cls, entries: Any, info: ValidationInfo) -> list[Choice]:
+        return _expand_entries(BACKENDS, info.data.get("backend_entries", []), entries)
+
+    @field_validator("exclusions")
+    @classmethod
+    def _build_exclusions(cls, rules: Any) -> list[Exclusion]:
+        return [_parse_exclusion(rule) for rule in _as_list(rules)]
+
+    @field_validator("all_limits")
+    @classmethod
+    def _build_limits(cls, section: Any) -> AllLimits:
+        return parse_limits(section)
+
+    @field_validator("cluster")
+    @classmethod
+    def _build_cluster(cls, section: Any) -> ClusterSettings:
+        return cluster_settings(section)
+
+    @model_validator(mode="after")
+    def _check_combinations(self) -> Self:
+        seed, output = self.config["seed"], self.config["output"]
+        if isinstance(seed, list) and str(seed) in output:
+            raise InputError(f"a list of seeds is one run, but output={output} is named after the seed; set output=")
+        if self.keep_proofs and not self.prove:
+            raise InputError("keep_proofs=true keeps the proofs that prove=true makes; add prove=true")
+        return self
+
+
+def settings_of(config: Mapping[str, Any]) -> Settings:
+    """Validate a composed config. Raises `InputError` for the first problem."""
+    keys = [field.alias or name for name, field in Settings.model_fields.items() if name != "config"]
+    check_option_names(config, keys, "")
+    with input_errors(""):
+        return Settings.model_validate({**config, "config": config})
+
+
+# Limits and exclusions
+
+
+@dataclass(frozen=True, kw_only=True)
+class _LimitKeys(Limits):
+    proof_timeout_s: Seconds = 600.0
+
+
+def parse_limits(section: Any) -> AllLimits:
+    """Validate the `limits` section of a config."""
+    values = validate_options(_LimitKeys.__init__, section, "limits")
+    proof_timeout_s = values.pop("proof_timeout_s")
+    return AllLimits(Limits(**values), proof_timeout_s)
+
+
+def _parse_exclusion(rule: Any) -> Exclusion:
+    if not isinstance(rule, Mapping) or not rule:
+        raise InputError("exclude lists sets of axes and values, such as [{task:count,presolve:false}]")
+    exclusion = {axis: _sweep_values(values, f"exclude: {axis}") for axis, values in rule.items()}
+    known = _axis_values()
+    for axis, values in exclusion.items():
+        if axis not in known:
+            raise InputError(f"exclude: {unknown('axis', axis, known)}")
+        if wrong := [value for value in values if value not in known[axis]]:
+            raise InputError(f"exclude: {unknown(axis, wrong[0], map(str, known[axis]))}")
+    return exclusion
+
+
+def is_excluded(exclusions: list[Exclusion], trial: Mapping[str, object]) -> bool:
+    """Return whether any exclusion matches a trial, which is given by its value on each axis."""
+    return any(all(trial[axis] in values for axis, values in rule.items()) for rule in exclusions)
+
+
+# The entries under `generators` and `backends`
+
+
 def entry_function(registry: Registry, name: str) -> Function:
-    """Whose keyword-only parameters are the entry's options."""
+    """Return the function whose signature declares an entry's options. `auto` and `files` are in no registry."""
     if (registry, name) == (BACKENDS, AUTO):
         return _no_options
     return FileOptions.__init__ if (registry, name) == (GENERATORS, FILES) else registry.load(name)
 
 
 def _no_options() -> None:
-    """The signature of the entry `auto`."""
+    """The signature of the backend `auto`."""
 
 
-def choices_of(registry: Registry, selected: list[str], entries: Any) -> list[Choice]:
-    """An entry's `use` names another's function."""
+def _expand_entries(registry: Registry, selected: list[str], entries: Any) -> list[Choice]:
+    """Return the distinct choices of the selected entries, and check the option names of the other entries.
+
+    An entry's label is the name of its generator or backend, unless its `use` names another.
+    """
     section = registry.kind + "s"
     validate_value(entries, dict, section)
     choices: dict[tuple[str, str], Choice] = {}
@@ -76,38 +286,39 @@ def choices_of(registry: Registry, selected: list[str], entries: Any) -> list[Ch
         given = dict(validate_value(entries[label] or {}, dict, where))
         name = validate_value(given.pop(_USE, label), str, f"{where}.{_USE}")
         if label in selected:
-            found = _combinations(registry, name, given, where)
+            found = _expand_options(registry, name, given, where)
             if (registry, name) == (BACKENDS, COMMAND):
-                found = (_as_command(one, label, where) for one in found)
+                found = (_name_command(one, label, where) for one in found)
             choices |= {(name, repr(one.options)): one for one in found}
         else:
             _check_unselected(registry, name, given, where)
     return list(choices.values())
 
 
-def _as_command(choice: Choice, label: str, where: str) -> Choice:
-    """With its command line checked. Rows know nothing of entries, so the entry's name becomes an option."""
+def _name_command(choice: Choice, label: str, where: str) -> Choice:
+    """Check a command line, and make the entry's label its default `name`, since rows do not store labels."""
     Command.of(choice.options, where)
     name = choice.options["name"] or (None if label == COMMAND else label)
     return choice._replace(options=choice.options | {"name": name})
 
 
 def _check_unselected(registry: Registry, name: str, given: dict[str, Any], where: str) -> None:
-    """Only the names, and without importing a package or, needlessly, a solver that the run does not use."""
+    """Check only names. Another package is never imported for this, and a solver only if its entry has options."""
     known = [*registry.names(), FILES if registry is GENERATORS else AUTO]
     if name not in known:
         raise unknown(registry.kind, name, known)
     given.pop(_ZIP, None)
     if given and name not in registry.external():
-        check_names(entry_function(registry, name), given, where)
+        check_option_names(given, option_names(entry_function(registry, name)), where)
 
 
-def _combinations(registry: Registry, name: str, given: dict[str, Any], where: str) -> Iterator[Choice]:
+def _expand_options(registry: Registry, name: str, given: dict[str, Any], where: str) -> Iterator[Choice]:
+    """Yield a validated choice for each combination of an entry's option values."""
     function = entry_function(registry, name)
-    zipped = () if _ZIP in declared_options(function) else _zipped(given.pop(_ZIP, None), given, where)
+    zipped = () if _ZIP in declared_options(function) else _parse_zip(given.pop(_ZIP, None), given, where)
     given = {option: _sweep_of_words(v) if takes_words(function, option) else v for option, v in given.items()}
     alone = [(option,) for option in given if not any(option in group for group in zipped)]
-    axes = [_together(group, given, where) for group in (*zipped, *alone)]
+    axes = [_zip_values(group, given, where) for group in (*zipped, *alone)]
     if prod(map(len, axes)) > MAX_VALUES:
         raise InputError(f"{where} has more than {MAX_VALUES:,} combinations of options")
     for parts in product(*axes):
@@ -115,14 +326,21 @@ def _combinations(registry: Registry, name: str, given: dict[str, Any], where: s
         yield Choice(name, validate_options(function, options, where), zipped)
 
 
+def _sweep_values(value: Any, where: str) -> list[Any]:
+    """Return the values of a sweep: the items of a list, or else the single value."""
+    if value == []:
+        raise InputError(f"{where} {_EMPTY_SWEEP}")
+    return _as_list(value)
+
+
 def _sweep_of_words(value: Any) -> list[Any]:
-    """A list of words is one value. Only a list of such lists is a sweep."""
+    """Return the values of a `Words` option. A list of words is one value, and only a list of such lists is a sweep."""
     is_sweep = isinstance(value, list) and value and all(isinstance(item, list) for item in value)
     return value if is_sweep else [value]
 
 
-def _zipped(value: Any, given: dict[str, Any], where: str) -> tuple[tuple[str, ...], ...]:
-    """`zip` is a list of options, or several such lists."""
+def _parse_zip(value: Any, given: dict[str, Any], where: str) -> tuple[tuple[str, ...], ...]:
+    """Return the groups of options in an entry's `zip`, which is one list of names or several such lists."""
     if value is None or value == []:
         return ()
     groups = value if isinstance(value, list) and all(isinstance(item, list) for item in value) else [value]
@@ -137,174 +355,10 @@ def _zipped(value: Any, given: dict[str, Any], where: str) -> tuple[tuple[str, .
     return tuple(map(tuple, groups))
 
 
-def _together(group: tuple[str, ...], given: dict[str, Any], where: str) -> list[dict[str, Any]]:
-    columns = [swept(given[option], f"{where}.{option}") for option in group]
+def _zip_values(group: tuple[str, ...], given: dict[str, Any], where: str) -> list[dict[str, Any]]:
+    """Return the settings of a group of options that vary together: their first values, their second, and so on."""
+    columns = [_sweep_values(given[option], f"{where}.{option}") for option in group]
     if len(set(map(len, columns))) > 1:
         lengths = ", ".join(f"{option} has {len(column)}" for option, column in zip(group, columns, strict=True))
         raise InputError(f"{where}.{_ZIP}: options that vary together need equally many values, but {lengths}")
     return [dict(zip(group, values, strict=True)) for values in zip(*columns, strict=True)]
-
-
-# `exclude`: the corners of a sweep that are not to be run.
-
-
-Exclusion = Mapping[str, list[Any]]  # a trial is left out if it has one of the values of every axis named
-
-
-def exclusions_of(config: Any) -> list[Exclusion]:
-    known: dict[str, list[Any]] = {
-        "generator": [*GENERATORS.names(), FILES],
-        "layout": LAYOUTS.names(),
-        "outputs": list(map(str, Outputs)),
-        "task": list(TASKS),
-        "backend": [AUTO, *BACKENDS.names()],
-        "presolve": [True, False],
-        "arithmetic": list(get_args(Arithmetic)),
-        "thresholds": list(get_args(Thresholds)),
-    }
-    rules = config if isinstance(config, list) else [config]
-    if not all(isinstance(rule, Mapping) and rule for rule in rules):
-        raise InputError("exclude lists sets of axes and values, such as [{task:count,presolve:false}]")
-    exclusions = [{axis: swept(values, f"exclude: {axis}") for axis, values in rule.items()} for rule in rules]
-    for axis, values in (item for rule in exclusions for item in rule.items()):
-        if axis not in known:
-            raise InputError(f"exclude: {unknown('axis', axis, known)}")
-        if wrong := [value for value in values if value not in known[axis]]:
-            raise InputError(f"exclude: {unknown(axis, wrong[0], map(str, known[axis]))}")
-    return list(exclusions)
-
-
-def is_excluded(exclusions: list[Exclusion], trial: Mapping[str, object]) -> bool:
-    return any(all(trial[axis] in values for axis, values in rule.items()) for rule in exclusions)
-
-
-# The config's `limits`. A trial's id hashes all but the proof's, which is therefore kept apart from them.
-
-
-@dataclass(frozen=True, kw_only=True)
-class _LimitKeys(Limits):
-    proof_timeout_s: Seconds = 600.0
-
-
-class AllLimits(NamedTuple):
-    of_trials: Limits
-    proof_timeout_s: float
-
-
-def parse_limits(section: Any) -> AllLimits:
-    keys = _LimitKeys(**validate_options(_LimitKeys.__init__, section, "limits"))
-    return AllLimits(Limits(**{name: getattr(keys, name) for name in vars(Limits())}), keys.proof_timeout_s)
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Keys:
-    name: str
-    output: str
-    seed: Any
-    samples: Count
-    fixed_samples: Annotated[int, Range(0, 10**6)]
-    repetitions: Count
-    generator: Any
-    layout: Any
-    outputs: Any
-    task: Any
-    backend: Any
-    presolve: Any
-    arithmetic: Any
-    thresholds: Any
-    exclude: Any
-    generators: Any
-    backends: Any
-    limits: Any
-    cluster: Any
-    stop_after: Count | None
-    budget_s: Seconds | None
-    prove: bool
-    keep_proofs: bool
-    pin_cores: bool
-    audit: bool
-    reuse_stale: bool
-    report: bool
-
-
-@dataclass(frozen=True)
-class Settings:
-    """`config` is the resolved config that all the rest was read from."""
-
-    config: Mapping[str, Any]
-    name: str
-    output: Path
-    seeds: list[int]
-    samples: int
-    fixed_samples: int
-    repetitions: int
-    generators: list[Choice]
-    layouts: list[str]
-    outputs: list[Outputs]
-    tasks: list[str]
-    backends: list[Choice]
-    presolve: list[bool]
-    arithmetic: list[Arithmetic]
-    thresholds: list[Thresholds]
-    exclusions: list[Exclusion]
-    limits: Limits
-    cluster: ClusterSettings
-    stop_after: int | None
-    budget_s: float | None
-    proofs: ProofSettings | None
-    pin_cores: bool
-    audit: bool
-    reuse_stale: bool
-    report: bool
-
-
-def settings_of(config: Mapping[str, Any]) -> Settings:
-    keys = _Keys(**validate_options(_Keys.__init__, config, ""))
-    if not keys.output:
-        raise InputError("output needs the name of a folder")
-    seeds = _axis(keys.seed, Seed, "seed")
-    if isinstance(keys.seed, list) and str(keys.seed) in keys.output:
-        raise InputError(f"a list of seeds is one run, but output={keys.output} is named after the seed; set output=")
-    backends = _axis(keys.backend, str, "backend") if keys.backend != [] else []
-    if keys.keep_proofs and not keys.prove:
-        raise InputError("keep_proofs=true keeps the proofs that prove=true makes; add prove=true")
-    limits = parse_limits(keys.limits)
-    return Settings(
-        config=config,
-        name=keys.name,
-        output=Path(keys.output).expanduser(),
-        seeds=seeds,
-        samples=keys.samples,
-        fixed_samples=keys.fixed_samples,
-        repetitions=keys.repetitions,
-        generators=choices_of(GENERATORS, _axis(keys.generator, str, "generator"), keys.generators),
-        layouts=_names(keys.layout, LAYOUTS.names(), "layout"),
-        outputs=list(map(Outputs, _names(keys.outputs, list(map(str, Outputs)), "outputs"))),
-        tasks=_names(keys.task, list(TASKS), "task"),
-        backends=choices_of(BACKENDS, backends, keys.backends),
-        presolve=_axis(keys.presolve, bool, "presolve"),
-        arithmetic=_axis(keys.arithmetic, Arithmetic, "arithmetic"),
-        thresholds=_axis(keys.thresholds, Thresholds, "thresholds"),
-        exclusions=exclusions_of(keys.exclude),
-        limits=limits.of_trials,
-        cluster=cluster_settings(keys.cluster),
-        stop_after=keys.stop_after,
-        budget_s=keys.budget_s,
-        proofs=ProofSettings(limits.proof_timeout_s, keys.keep_proofs) if keys.prove else None,
-        pin_cores=keys.pin_cores,
-        audit=keys.audit,
-        reuse_stale=keys.reuse_stale,
-        report=keys.report,
-    )
-
-
-def _axis(value: Any, hint: Any, where: str) -> list[Any]:
-    return list(dict.fromkeys(validate_value(item, hint, where) for item in swept(value, where)))
-
-
-def _names(value: Any, known: Any, what: str) -> list[Any]:
-    names = _axis(value, str, what)
-    for name in names:
-        if name not in known:
-            raise unknown(what, name, known)
-    return names

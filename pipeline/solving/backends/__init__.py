@@ -1,34 +1,53 @@
-"""The built-in backends. Each imports its library only when it is first loaded."""
+"""The backend interface, and the registry of backends by name.
+
+A backend is a function that takes linear constraints over 0/1 variables, and returns a solution or None. Each built-in
+one has a module in this package, a line in `BACKENDS`, and its default options in `conf/backends/NAME.yaml`. The
+module, and with it the solver's library, is imported only when the backend is used.
+"""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cache, partial
-from typing import Any
+from typing import Annotated, Any, TypedDict
 
 from numpy.typing import ArrayLike
 
 from pipeline.core.errors import InputError
-from pipeline.core.plugins import Registry, installed_version, validate_options
+from pipeline.core.plugins import Range, Registry, installed_version, validate_options
 from pipeline.model.constraints import Constraints
 from pipeline.solving.meter import Meter
 
-# What sweeplab knows of a backend.
+Decider = Callable[[Constraints, Meter], ArrayLike | None]  # a backend's function, with its options bound
+
+AUTO = "auto"  # not a backend: the default method, which chooses its solvers from the problem
+COMMAND = "command"  # runs the program that its options name, so options from stored results must never reach it
+DEFAULT_BACKEND = "cadical"  # used where `auto` does not apply
+MAX_SOLVER_INT = 2 * 10**9  # fits the 32-bit options of every solver
+
+_AUTO_LIBRARIES = frozenset({"highspy", "python-sat"})  # all that `auto` may use to decide a board
 
 
-Decider = Callable[[Constraints, Meter], ArrayLike | None]  # a backend's function, with its options filled in
+class SeedTuning(TypedDict, total=False):
+    """The tuning option that all solvers share. Each backend extends it with options under its solver's own names.
+
+    Those are listed rather than passed through, for two reasons. Solvers silently ignore or clamp a wrong option. And
+    some options start threads, stop early or write files, which a measurement or a replay of stored rows must not do.
+    """
+
+    seed: Annotated[int, Range(0, MAX_SOLVER_INT)]
 
 
 @dataclass(frozen=True)
 class Backend:
-    """A backend's `function`, whose keyword-only parameters are its options, and what it stands on.
+    """A backend's `function`, whose keyword-only parameters are its options, and what it depends on.
 
-    `libraries` names the installed distributions that do its solving. Their versions go into its rows' fingerprint,
-    and its "inconsistent" is confirmed by some other library. None means that they are not known.
+    `libraries` names the installed distributions that do its solving. Their versions go into the fingerprint of its
+    rows, and a different library confirms its "inconsistent" answers. None means that they are not known.
 
-    `version` gives any further text that should go into the fingerprint, such as a program's version. `missing` says
-    why the backend cannot run on this machine, or gives None if it can. `check` is given its options before any work,
-    and raises `InputError` if it cannot run here with those.
+    `version` returns any further text for the fingerprint, such as a program's version. `missing` returns the reason
+    why the backend cannot run on this machine, or None if it can. `check` receives the options before any work, and
+    raises `InputError` if the backend cannot run here with them.
     """
 
     function: Callable[..., ArrayLike | None]
@@ -43,18 +62,11 @@ class Backend:
             object.__setattr__(self, "libraries", (self.libraries,))
 
 
-# Backends by name. A backend's module, and so its library, is imported only when it is chosen.
-
-
-def _record(entry: Any) -> Backend:
-    """A plain function is a backend that says nothing more about itself."""
+def _as_backend(entry: Any) -> Backend:
+    """An entry point may name a plain function, which is a backend that declares nothing else."""
     return entry if isinstance(entry, Backend) else Backend(entry)
 
 
-AUTO = "auto"  # no backend, but a choice of methods from the problem
-_AUTO_LIBRARIES = frozenset({"highspy", "python-sat"})  # all that it may use to decide a board
-DEFAULT_BACKEND = "cadical"  # where one must be named
-COMMAND = "command"  # runs the program that its options name, so stored options must never reach it
 BACKENDS = Registry(
     "backend",
     {
@@ -67,15 +79,15 @@ BACKENDS = Registry(
         "cpsat": "pipeline.solving.backends.cpsat:BACKEND",
         "decomposition": "pipeline.solving.backends.decomposition:BACKEND",
     },
-    function_of=lambda entry: _record(entry).function,
-    to_set_up={COMMAND: "pipeline.solving.backends.command:BACKEND"},
+    function_of=lambda entry: _as_backend(entry).function,
+    needs_options={COMMAND: "pipeline.solving.backends.command:BACKEND"},
 )
 
 
 @cache
 def load_backend(name: str) -> Backend:
-    """Raises `InputError` if there is no such backend, or it cannot run here."""
-    backend = _record(BACKENDS.entry(name))
+    """Import a backend. Raises `InputError` if it is unknown, or cannot run on this machine."""
+    backend = _as_backend(BACKENDS.entry(name))
     try:
         reason = backend.missing() if backend.missing else None
     except Exception as error:
@@ -86,16 +98,24 @@ def load_backend(name: str) -> Backend:
 
 
 def configure_backend(name: str, options: Mapping[str, Any] | None = None) -> Decider:
+    """Validate a user's options, and return the backend's function with those options bound."""
+    function = load_backend(name).function
+    if not options and name in BACKENDS.built_in:
+        return bind_backend(name, {})  # our own defaults are valid, and this spares the import of pydantic
+    return bind_backend(name, validate_options(function, options or {}, name))
+
+
+def bind_backend(name: str, options: Mapping[str, Any]) -> Decider:
+    """Return the backend's function with options that are already validated, such as those of a planned trial."""
     backend = load_backend(name)
-    checked = validate_options(backend.function, options or {}, name)
     if backend.check:
-        backend.check(checked)
-    return partial(backend.function, **checked)
+        backend.check(options)
+    return partial(backend.function, **options)
 
 
 @cache
 def libraries_of(name: str) -> frozenset[str] | None:
-    """In the spelling that package indexes compare names in."""
+    """Return the normalized names of a backend's libraries, or None if it does not declare them."""
     if name == AUTO:
         return _AUTO_LIBRARIES
     declared = load_backend(name).libraries
@@ -104,7 +124,7 @@ def libraries_of(name: str) -> frozenset[str] | None:
 
 @cache
 def version_of(name: str) -> str:
-    """Those of its libraries, and its own. Empty if it has neither."""
+    """Return the versions of a backend's libraries and its own version as one text, which may be empty."""
     parts = [f"{library} {installed_version(library)}" for library in sorted(libraries_of(name) or ())]
     if name != AUTO and (own := load_backend(name).version):
         try:

@@ -1,4 +1,8 @@
-"""Exhaustive search."""
+"""The backend `brute`, which tries every assignment.
+
+An assignment is an integer with one bit for each variable. A row's sum is then a weighted population count under one
+mask for each distinct weight, which NumPy computes for a whole chunk of assignments at once.
+"""
 
 from typing import Annotated
 

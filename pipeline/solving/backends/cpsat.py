@@ -1,19 +1,28 @@
-"""OR-Tools CP-SAT."""
+"""The backend `cpsat`: the CP-SAT solver of OR-Tools, on one thread."""
 
-from typing import Any
+from typing import Annotated, Any, Literal, Unpack
 
 import numpy as np
 from ortools.sat.python import cp_model
 
 from pipeline.core.arrays import Bools
-from pipeline.core.plugins import tunable
+from pipeline.core.plugins import Range, Share
 from pipeline.model.constraints import Constraints
-from pipeline.solving.backends import Backend, tuning
+from pipeline.solving.backends import Backend, SeedTuning
 from pipeline.solving.meter import Meter
 
 
-@tunable(tuning.CPSAT)
-def cpsat(constraints: Constraints, meter: Meter, **own: Any) -> Bools | None:
+class CpsatTuning(SeedTuning, total=False):
+    cp_model_presolve: bool
+    use_phase_saving: bool
+    cp_model_probing_level: Annotated[int, Range(0, 2)]
+    linearization_level: Annotated[int, Range(0, 2)]
+    symmetry_level: Annotated[int, Range(0, 4)]
+    random_branches_ratio: Share
+    initial_polarity: Literal["POLARITY_TRUE", "POLARITY_FALSE", "POLARITY_RANDOM"]
+
+
+def cpsat(constraints: Constraints, meter: Meter, **tuning: Unpack[CpsatTuning]) -> Bools | None:
     with meter.stage("encode"):
         model = cp_model.CpModel()
         proto = model.proto
@@ -28,9 +37,10 @@ def cpsat(constraints: Constraints, meter: Meter, **own: Any) -> Bools | None:
     solver = cp_model.CpSolver()
     solver.parameters.num_workers = 1
     solver.parameters.catch_sigint_signal = False
-    if "seed" in own:  # without the order of the variables, its seed changes little
-        own |= {"random_seed": own.pop("seed"), "permute_variable_randomly": True}
-    for name, value in own.items():
+    native: dict[str, Any] = dict(tuning)
+    if "seed" in native:  # its seed changes little unless the variables are shuffled too
+        native |= {"random_seed": native.pop("seed"), "permute_variable_randomly": True}
+    for name, value in native.items():
         setattr(solver.parameters, name, getattr(solver.parameters, value) if isinstance(value, str) else value)
     with meter.stage("solve"):
         status = solver.solve(model)

@@ -1,21 +1,29 @@
-"""0/1 integer programming with HiGHS."""
+"""The backend `highs`, which solves the constraints as a 0/1 integer program."""
 
-from typing import Any
+from typing import Annotated, Unpack
 
 import highspy
 import numpy as np
 
 from pipeline.core.arrays import Bools
 from pipeline.core.errors import LimitError
-from pipeline.core.plugins import tunable
+from pipeline.core.plugins import Range, Share
 from pipeline.model.constraints import Constraints
 from pipeline.process.child import on_new_thread
-from pipeline.solving.backends import Backend, tuning
+from pipeline.solving.backends import MAX_SOLVER_INT, Backend, SeedTuning
 from pipeline.solving.meter import Meter
 
 
-@tunable(tuning.HIGHS)
-def highs(constraints: Constraints, meter: Meter, **own: Any) -> Bools | None:
+class HighsTuning(SeedTuning, total=False):
+    presolve: bool
+    mip_detect_symmetry: bool
+    mip_allow_restart: bool
+    mip_heuristic_effort: Share
+    mip_pscost_minreliable: Annotated[int, Range(0, MAX_SOLVER_INT)]
+    mip_pool_soft_limit: Annotated[int, Range(1, MAX_SOLVER_INT)]
+
+
+def highs(constraints: Constraints, meter: Meter, **tuning: Unpack[HighsTuning]) -> Bools | None:
     count = constraints.num_variables
     with meter.stage("encode"):
         model = highspy.HighsLp()
@@ -32,12 +40,12 @@ def highs(constraints: Constraints, meter: Meter, **own: Any) -> Bools | None:
         solver = highspy.Highs()
         _expect_ok(solver.setOptionValue("output_flag", False))
         _expect_ok(solver.setOptionValue("threads", 1))
-        for name, value in own.items():
-            setting = ("off", "on")[value] if name == "presolve" else value
+        for name, value in tuning.items():
+            setting = ("on" if value else "off") if name == "presolve" else value
             _expect_ok(solver.setOptionValue("random_seed" if name == "seed" else name, setting))
         _expect_ok(solver.passModel(model))
-    # HiGHS keeps a scheduler for each thread that has called it. The caller's may have workers, which would clash with
-    # our setting, and which do not exist in a fork. A new thread has none.
+    # HiGHS keeps a scheduler for each thread that has called it. The scheduler of this thread may have worker threads,
+    # which conflict with threads=1 and do not survive a fork. A new thread starts without a scheduler.
     with meter.stage("solve"):
         _expect_ok(on_new_thread(solver.run))
     meter.add(decisions=max(0, solver.getInfo().mip_node_count))
@@ -54,7 +62,7 @@ def highs(constraints: Constraints, meter: Meter, **own: Any) -> Bools | None:
 
 
 def _expect_ok(status: "highspy.HighsStatus") -> None:
-    """HiGHS reports a fault only through its return value."""
+    """Raise if a call failed. HiGHS reports errors only through return values."""
     if status == highspy.HighsStatus.kError:
         raise RuntimeError("HiGHS returned an error")
 
