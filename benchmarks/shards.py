@@ -1,4 +1,4 @@
-"""Shards that grow and are merged, against a file for each flush."""
+"""Compares shards that grow in place with a file for each flush: the number of files, reading time and flush time."""
 
 import math
 import os
@@ -15,10 +15,10 @@ from harness import best, main, peak_bytes, report, timed
 
 from pipeline.experiment.driver import _FLUSH_S
 from pipeline.experiment.job import Limits, Recipe, Trial
-from pipeline.records import writer as shards
+from pipeline.records import writer as writer_module
 from pipeline.records.folder import SCHEMAS, Store
 from pipeline.records.rows import STAGES, TrialRow
-from pipeline.records.writer import Writer, open_writer
+from pipeline.records.writer import FULL_ROWS, Writer, open_writer
 
 WEEK_FLUSHES = 7 * 24 * 3600 / _FLUSH_S
 SLOW_FLUSHES, RESUMES = 600, 30
@@ -33,7 +33,7 @@ def _blank() -> TrialRow:
 
 
 def trials(number: int) -> list[TrialRow]:
-    """With ids and times that compress no better than real ones."""
+    """Return rows whose ids and times compress no better than real ones."""
     times = [f"{stage}{clock}_s" for stage in ("", *(f"{name}_" for name in STAGES)) for clock in ("wall", "cpu")]
     return [
         replace(
@@ -51,7 +51,7 @@ def flush_s(writer: Writer, number: int) -> float:
 
 
 def a_file_for_each_flush():
-    return patch.object(shards, "FULL_ROWS", 1)
+    return patch.object(writer_module, "FULL_ROWS", 1)
 
 
 def store_slowly(folder: Path) -> Store:
@@ -64,11 +64,6 @@ def store_slowly(folder: Path) -> Store:
 
 def files(store: Store) -> int:
     return len(os.listdir(store.folder / "trials"))
-
-
-def merge(store: Store) -> None:
-    with open_writer(store) as writer:
-        writer.merge_small_shards()
 
 
 def slow_trials() -> None:
@@ -89,10 +84,7 @@ def slow_trials() -> None:
             report(
                 f"times faster for {name} to read", small_s / grown_s, f"{small_s:.2f} s, {grown_s:.3f} s", at_least=10
             )
-        merge_s, _ = timed(partial(merge, small))
-        detail = f"{merge_s:.2f} s, from {before:,} files to {files(small)}"
-        report("merging, over one reading of the small files", merge_s / small_s, detail, at_most=4)
-    week = len(SCHEMAS) * (1 + math.ceil(WEEK_FLUSHES / shards.FULL_ROWS))
+    week = len(SCHEMAS) * (1 + math.ceil(WEEK_FLUSHES / FULL_ROWS))
     report("files after a week, worked out", week, "an instance and a trial in each flush", at_most=500)
 
 
@@ -107,7 +99,7 @@ def flushes() -> None:
     detail = f"{grown_s * 1000:.0f} ms against {alone_s * 1000:.0f} ms, every {_FLUSH_S:g} s"
     report("a flush at 1,000 trials a second, over one to a new file", grown_s / alone_s, detail, at_most=2.5)
     with tempfile.TemporaryDirectory() as scratch, open_writer(Store(scratch)) as writer:
-        flush_s(writer, shards.FULL_ROWS - 20)
+        flush_s(writer, FULL_ROWS - 20)
         worst_s = median(flush_s(writer, 1) for _ in range(20))
     detail = f"{worst_s * 1000:.0f} ms"
     report("share of the driver's time to grow a nearly full shard", worst_s / _FLUSH_S, detail, at_most=0.05)

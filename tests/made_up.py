@@ -8,7 +8,7 @@ SOLVED = {"answer": "consistent", "solve_wall_s": 0.001}
 
 
 def rows_of(*instances, timeout_s=10.0):
-    """Each instance is some columns of its row, and of each of its trials'."""
+    """Return analysis data. Each instance is a pair: columns of its own row, and a list of columns for its trials."""
     limits, instance_rows, trial_rows = Limits(timeout_s=timeout_s), [], []
     for number, (columns, trials) in enumerate(instances):
         recipe = Recipe(str(number), "g", "{}", None, number, number, "")
@@ -22,7 +22,7 @@ def rows_of(*instances, timeout_s=10.0):
 
 
 def data(times, timeout_s=10.0):
-    """`times` maps each backend to its repetitions' seconds on each instance; None is a timeout."""
+    """Return analysis data. `times` maps a backend to the seconds of its repetitions on each instance; None times out."""
     timeout = {"termination": "timeout", "answer": "unknown", "wall_s": timeout_s}
     instances = [({}, []) for _ in range(max(map(len, times.values())))]
     for backend, rows in times.items():

@@ -1,4 +1,4 @@
-"""One run at a time writes to a folder, and a folder that has had two at once does not pass."""
+"""One run at a time writes to a folder, and a folder that two runs wrote to at once fails its report."""
 
 import fcntl
 import shutil
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pandas as pd
 import pytest
 from conftest import owned
-from killed import deliver
+from killed_writer import deliver
 
 from pipeline import InputError, load_results
 from pipeline.process.child import within
@@ -30,7 +30,7 @@ sys.stdin.read()
 
 @contextmanager
 def other_host(folder):
-    """Says whether it got the lock. Like another node on GPFS, it sees record locks and no `flock`."""
+    """Yield whether another process got the lock. Like another node on GPFS, it sees record locks but not `flock`."""
     command = [sys.executable, "-S", "-c", OTHER_HOST, folder / ".lock"]
     with owned(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)) as process:
         yield process.stdout.readline().strip() == "taken"
@@ -65,7 +65,7 @@ def test_a_second_run_a_probe_and_a_fork_in_the_same_process_leave_the_lock_held
     assert not is_locked(folder)
 
 
-def test_asking_about_the_lock_takes_none(tmp_path, monkeypatch):
+def test_is_locked_takes_no_lock(tmp_path, monkeypatch):
     (tmp_path / ".lock").touch()
     monkeypatch.delattr(fcntl, "lockf")
     assert not is_locked(tmp_path)
@@ -86,7 +86,7 @@ def test_a_lock_lost_to_a_copy_of_the_folder_is_taken_again_or_stops_the_run(tmp
 def test_the_rows_of_two_drivers_fail_the_report_until_a_run_keeps_one_of_each(sweeplab):
     study = "generator=played", "samples=3"
     for output in ("out", "other"):
-        sweeplab.run(*study, output=output)
+        sweeplab.in_process(*sweeplab.run_arguments(*study, output=output))
     for part in ("instances", "trials", "runs"):
         shutil.copytree(sweeplab.folder / "other" / part, sweeplab.folder / "out" / part, dirs_exist_ok=True)
     assert "trials: 3 ids have more than one row" in sweeplab.in_process("report", "out", status=1).out

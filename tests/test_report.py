@@ -12,16 +12,15 @@ from pipeline.analysis import compare, report
 from pipeline.analysis.data import load_data
 from pipeline.analysis.render import figures
 from pipeline.analysis.report import write_report
-from pipeline.analysis.sections import outcomes as notable
 from pipeline.analysis.sections import ranking, scaling
-from pipeline.analysis.sections.outcomes import frontier_table, outcomes_table
+from pipeline.analysis.sections.outcomes import frontier_table, outcomes_table, outliers_table
 from pipeline.analysis.sections.sizes import common_boards
 
 
 def test_par2_and_the_virtual_best_by_hand():
-    contests = ranking.contests(data({"a": [[1.0], [None], [3.0], [5.0]], "b": [[2.0], [4.0], [None]]}))
-    table = ranking.par2_table(contests, 10).frame.set_index("setup")
-    assert ranking.warnings_of(contests)[0].startswith("presolved grids are ranked on only 3 of 4 instances")
+    rankings = ranking.rank_setups(data({"a": [[1.0], [None], [3.0], [5.0]], "b": [[2.0], [4.0], [None]]}))
+    table = ranking.par2_table(rankings, 10).frame.set_index("setup")
+    assert ranking.ranking_warnings(rankings)[0].startswith("presolved grids are ranked on only 3 of 4 instances")
     assert table["PAR-2 (s)"].to_dict() == pytest.approx({"virtual best": 8 / 3, "a": 8, "b": 26 / 3})
     assert table["solved"].to_dict() == {"virtual best": 3, "a": 2, "b": 2}
 
@@ -29,7 +28,7 @@ def test_par2_and_the_virtual_best_by_hand():
 @pytest.mark.parametrize("size", [400, 50_000])
 def test_the_bootstrap_interval_matches_the_standard_error(size):
     values = np.random.default_rng(27).normal(5, 2, size)
-    low, high = ranking.bootstrap(values)
+    low, high = ranking.bootstrap_interval(values)
     assert low < values.mean() < high and high - low == pytest.approx(2 * 1.96 * stats.sem(values), rel=0.12)
 
 
@@ -61,14 +60,14 @@ def test_growth_fits_tell_a_power_law_from_an_exponential():
             "seconds": np.minimum(seconds, 50),
             "censored": seconds > 50,
         }
-        return scaling.Series("f", "grid", "solve", name, "whole trial", True, pd.DataFrame(frame))
+        return scaling.TimeSeries("f", "grid", "solve", name, "whole trial", True, pd.DataFrame(frame))
 
     table = pd.DataFrame(
-        scaling.rows_of([series("p", 1e-4 * size**3 * noise), series("e", 1e-3 * np.exp(0.15 * size) * noise)])
+        scaling.fit_growth([series("p", 1e-4 * size**3 * noise), series("e", 1e-3 * np.exp(0.15 * size) * noise)])
     )
     assert table["better"].tolist() == ["power law", "exponential"] and table["timeouts"].min() > 0
     assert (table["b"][0], table["r"][1]) == pytest.approx((3, 0.15), rel=0.05)
-    assert scaling.rows_of([series("quick", 1e-9 * size**3 * noise)])[0]["better"] == "too quick to tell"
+    assert scaling.fit_growth([series("quick", 1e-9 * size**3 * noise)])[0]["better"] == "too quick to tell"
 
 
 def test_a_slowdown_counts_only_beyond_the_noise():
@@ -100,7 +99,7 @@ def test_layouts_are_ranked_apart_and_no_backend_is_credited_with_a_wrong_answer
         ({"layout": "compact"}, [trial("a", 2.0, verified=True), trial("b", 0.1, answer="inconsistent")]),
         ({"layout": "compact", "expected": "inconsistent"}, [trial("a", 2.0, answer="inconsistent"), trial("b", 0.1)]),
     )
-    table = ranking.par2_table(ranking.contests(rows), 10).frame.query("setup != 'virtual best'")
+    table = ranking.par2_table(ranking.rank_setups(rows), 10).frame.query("setup != 'virtual best'")
     assert table[["boards", "setup", "solved", "PAR-2 (s)"]].round(3).to_numpy().tolist() == [
         ["presolved compact boards", "a", 3, 2.0],
         ["presolved compact boards", "b", 1, 13.667],
@@ -127,7 +126,7 @@ def test_a_winner_is_named_only_if_the_rows_can_tell():
 
     def sentence(factor):
         times = {name: (f * random.lognormal(0, 0.5, (30, 1))).tolist() for name, f in (("a", 1), ("b", factor))}
-        return report._winner(ranking.contests(data(times, timeout_s=100))[0])
+        return report.describe_winner(ranking.rank_setups(data(times, timeout_s=100))[0])
 
     assert "a won: it solved 30 of 30" in sentence(3)
     assert sum("cannot tell the two apart" in sentence(1) for _ in range(20)) >= 17
@@ -141,7 +140,7 @@ def test_the_search_is_fitted_apart_from_the_building_that_hides_it():
         return {"circuit_size": size}, [{"solve_wall_s": search, "wall_s": search + 0.01 * size**2 * next(noise)}]
 
     rows = rows_of(*map(instance, np.repeat(np.arange(10, 101, 10), 5)), timeout_s=1000)
-    fits = [row for span in scaling.Span for row in scaling.rows_of(list(scaling.all_series(rows, span)))]
+    fits = [row for span in scaling.Span for row in scaling.fit_growth(list(scaling.time_series(rows, span)))]
     assert {row["time of"]: row["better"] for row in fits} == {"whole trial": "power law", "solve stage": "exponential"}
 
 
@@ -158,17 +157,17 @@ def test_a_setup_looks_the_same_in_every_figure_and_like_no_other_in_its_panel()
             for size in (10, 20, 40)
         )
     )
-    look_of, seen = figures.SetupLooks(names), set()
-    series = list(scaling.all_series(rows, scaling.Span.WHOLE))
+    styles, seen = figures.SetupStyles(names), set()
+    series = list(scaling.time_series(rows, scaling.Span.WHOLE))
     for plot in (
-        ranking.cactus_plot(rows, ranking.contests(rows), look_of),
-        scaling.scaling_plot(series, scaling.Span.WHOLE, look_of),
+        ranking.cactus_plot(rows, ranking.rank_setups(rows), styles),
+        scaling.scaling_plot(series, scaling.Span.WHOLE, styles),
     ):
         for lines in lines_of(plot):
             assert len({line.get_color() for line in lines}) == len(lines) <= 7
             seen |= {(line.get_label(), line.get_color(), line.get_marker()) for line in lines}
-    assert len(seen) == len({look[1:] for look in seen}) == 12 + 1
-    assert {look[1] for look in seen}.isdisjoint(figures.series_style(n)["color"] for n in range(6))
+    assert len(seen) == len({style[1:] for style in seen}) == 12 + 1
+    assert {style[1] for style in seen}.isdisjoint(figures.series_style(n)["color"] for n in range(6))
 
 
 def test_unrelated_files_are_neither_joined_nor_fitted_and_a_task_is_no_backend():
@@ -178,19 +177,17 @@ def test_unrelated_files_are_neither_joined_nor_fitted_and_a_task_is_no_backend(
         return {"generator": "files", "parameters": parameters, "circuit_size": size}, trials
 
     rows = rows_of(*map(file, range(1, 9)))
-    series = list(scaling.all_series(rows, scaling.Span.WHOLE))
-    plot = scaling.scaling_plot(series, scaling.Span.WHOLE, figures.SetupLooks(["a", "task count"]))
+    series = list(scaling.time_series(rows, scaling.Span.WHOLE))
+    plot = scaling.scaling_plot(series, scaling.Span.WHOLE, figures.SetupStyles(["a", "task count"]))
     assert [[(line.get_label(), line.get_linestyle()) for line in lines] for lines in lines_of(plot)] == [
         [("a", "None")],
         [("task count", "None")],
     ]
-    assert not scaling.rows_of(series) and len(ranking.contests(rows)[0].scores.par2.columns) == 1
+    assert not scaling.fit_growth(series) and len(ranking.rank_setups(rows)[0].scores.par2.columns) == 1
 
 
 def test_an_outlier_is_far_slower_than_its_peers():
-    found = notable.outliers_table(
-        data({"a": [[0.2], [0.3], [0.25], [4.0], [2.0]], "b": [[0.001], [0.001], [0.05]]})
-    ).frame
+    found = outliers_table(data({"a": [[0.2], [0.3], [0.25], [4.0], [2.0]], "b": [[0.001], [0.001], [0.05]]})).frame
     assert found[["setup", "seconds", "reason"]].to_numpy().tolist() == [["a", 4.0, "13 times the median of 0.3 s"]]
 
 
@@ -206,6 +203,6 @@ def test_a_merge_keeps_every_folders_times_and_timeouts_but_not_a_copy_twice(swe
         "timeout"
     ] == 1
     assert "/slow " in pd.read_csv(sweeplab.folder / "all/tables/timeouts.csv")["command"][0]
-    assert ranking.contests(load_data(folders).current)[0].scores.par2.iloc[0, 0] == pytest.approx((quick + 3) / 2)
+    assert ranking.rank_setups(load_data(folders).current)[0].scores.par2.iloc[0, 0] == pytest.approx((quick + 3) / 2)
     with pytest.warns(UserWarning, match="1 trials were run in several folders"):
         assert load_results(*folders).trials["wall_s"].tolist() == [quick]

@@ -14,8 +14,7 @@ from made_up import rows_of
 
 from pipeline import generate, reduce
 from pipeline.analysis.checks import run_checks
-from pipeline.analysis.render.page import TERMS
-from pipeline.analysis.render.page import render_report as page_of
+from pipeline.analysis.render.page import TERMS, render_report
 from pipeline.analysis.render.tables import Table
 from pipeline.analysis.sections import outcomes
 
@@ -63,7 +62,7 @@ def test_a_report_from_its_findings_to_a_trial_and_onto_paper(tmp_path, page):
     sweeplab, report = make_report(tmp_path), tmp_path / "out/report"
     page.goto((report / "report.html").rename(tmp_path / "moved.html").as_uri())
     it_explains_itself(page, report)
-    failures_come_first_in_kinds_with_commands(page, sweeplab)
+    failures_come_first_in_groups_with_commands(page, sweeplab)
     the_table_of_instances_sorts_filters_and_names_trials(page, sweeplab, report)
     a_point_names_its_instance_and_leads_to_its_row(page)
     a_phone_needs_no_sideways_scroll(page)
@@ -94,9 +93,11 @@ def it_explains_itself(page, report):
     assert page.locator("img[alt$='within the bound']").count() == 1
 
 
-def failures_come_first_in_kinds_with_commands(page, sweeplab):
-    kinds = page.locator("#failures summary").all_inner_texts()
-    assert any("pass verification" in kind for kind in kinds) and any("=cmd|<b>&_$oops$" in kind for kind in kinds)
+def failures_come_first_in_groups_with_commands(page, sweeplab):
+    groups = page.locator("#failures summary").all_inner_texts()
+    assert any("pass verification" in group for group in groups) and any(
+        "=cmd|<b>&_$oops$" in group for group in groups
+    )
     crash = page.locator("#failures details", has_text="without a crash").locator(".failure").first
     traceback, command = crash.locator("pre").all_inner_texts()
     assert "faulty fault=raise" in crash.inner_text() and re.search(r'\n  File ".*faulty.py", line \d+', traceback)
@@ -193,13 +194,13 @@ def test_many_failures_of_one_kind_hide_none_of_another():
 
     wrong = [({}, [{"verified": False, "error": f"cell [{n}, 2] is wrong"}]) for n in range(60)]
     rows = rows_of(*wrong, *(crash(f"KeyError: {n}\n  File") for n in range(60)), crash("signal 11"))
-    kinds = outcomes.group_failures(outcomes.failures_table(rows, run_checks(rows)))
-    assert [(kind.message, len(kind.rows)) for kind in kinds] == [
+    groups = outcomes.group_failures(outcomes.failures_table(rows, run_checks(rows)))
+    assert [(group.message, len(group.rows)) for group in groups] == [
         ("cell [#, #] is wrong", 60),
         ("KeyError: #", 60),
         ("signal #", 1),
     ]
-    assert "signal 11" in outcomes.of_every_kind(kinds, 50)["detail"].tolist()
+    assert "signal 11" in [failure["detail"] for failure in outcomes.sample_failures(groups, 50)]
 
 
 def test_the_page_of_a_large_run_is_small_and_says_what_it_left_out():
@@ -216,7 +217,7 @@ def test_the_page_of_a_large_run_is_small_and_says_what_it_left_out():
     }
     summary["proofs"] = {"not_kept": 0}
     summary |= dict.fromkeys(["unverified", "folded_instances", "not_yet_known", "superseded", "in_several_folders"], 0)
-    html = page_of(rows, summary, [failed, matrix.table()], outcomes.group_failures(failed), matrix)
+    html = render_report(rows, summary, [failed, matrix.table()], outcomes.group_failures(failed), matrix)
     assert len(html) < 3e6 and "of 2,001 rows" in html and html.count("the odd one") == 2
     assert matrix.table().csv().count("\n") == 2002 and "first 200 of 2,001" in matrix.table().latex()
     assert set(matrix.table().terms) <= TERMS.keys()

@@ -25,7 +25,7 @@ def trial(outcome, **columns):
 
 
 def par2_table(*instances):
-    return ranking.par2_table(ranking.contests(rows_of(*instances, timeout_s=LIMIT_S)), LIMIT_S).frame.set_index(
+    return ranking.par2_table(ranking.rank_setups(rows_of(*instances, timeout_s=LIMIT_S)), LIMIT_S).frame.set_index(
         "setup"
     )
 
@@ -90,7 +90,7 @@ def test_layouts_are_timed_only_on_circuits_that_each_was_given():
 def test_a_size_at_which_most_trials_ran_out_of_memory_has_only_a_lower_bound():
     outcomes = {10: [0.1, 0.2, 0.3], 20: [0.4, 0.5, 0.6], 30: [0.7, "memory", "memory"]}
     rows = rows_of(*(({"circuit_size": size}, [trial(one)]) for size in outcomes for one in outcomes[size]))
-    (series,) = scaling.all_series(rows, scaling.Span.WHOLE)
+    (series,) = scaling.time_series(rows, scaling.Span.WHOLE)
     largest = series.times[series.times["size"] == 30]
     assert largest[["seconds", "censored"]].to_numpy().tolist() == [[0.7, False], [LIMIT_S, True], [LIMIT_S, True]]
 

@@ -1,1 +1,1 @@
-"""Checks, tables and figures from stored results. Nothing here starts a solver."""
+"""Checks, reports, comparisons and trends, all computed from stored results. Nothing here starts a solver."""

@@ -1,255 +1,49 @@
-"""Everything that must be true of a run's rows. Any failure makes the command exit 1."""
+"""Checks stored results, and finds what their runs left undone.
+
+A failed check makes the verdict `fail`, and a gap makes it `incomplete`. To add a check on rows, add it to
+`run_checks`.
+"""
 
 import os
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from enum import StrEnum
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pipeline.analysis.data import SOURCE_ENDINGS, Data, has_crashed
-from pipeline.analysis.formulas import fits, terms_of
-from pipeline.analysis.render.tables import Absent, Table
+from pipeline.analysis.data import SOURCE_ENDINGS, Data, has_crashed, is_false, is_true, load_data
+from pipeline.analysis.formulas import FormulaFit
+from pipeline.analysis.verdict import Cause, Gap, Verdict, is_incomplete
+from pipeline.core.files import PathLike
 from pipeline.core.outcomes import EXPLAINED, Answer
 from pipeline.core.text import escape_surrogates
-from pipeline.records.folder import Completion, TableName
+from pipeline.records.folder import Completion, Store, TableName, read_completion
 
-# Trials that were asked the same question must say the same.
-#
-# Any difference is a failure. But agreement counts as a check only where it could have failed for a reason: a backend
-# that is repeated, or that stands alone, agrees with nobody.
-
-
-_MAX_SHOWN_DIGITS = 40
+_FAILURE_COLUMNS = ["instance_id", "trial_id", "detail", "command"]
+_NO_FAILURES = pd.DataFrame(columns=_FAILURE_COLUMNS)
 _NO_DISPUTES = pd.DataFrame(columns=["detail", "setup", "command"])
-
-
-class Agreement(NamedTuple):
-    """`compared` instances had something to agree on.
-
-    `disputes` has, by the instance's position, who said what (`detail`), the `setup` of one witness for each thing
-    said, and a `command` that runs those side by side.
-    """
-
-    compared: int
-    disputes: pd.DataFrame
-
-
-def between_backends(data: Data) -> Agreement:
-    """On the instances that different backends answered."""
-    trials = data.trials
-    chosen = _answered(trials, "answer") & trials["task"].isin(["solve"])
-    chosen[chosen] = _varies(_codes(trials.loc[chosen, "solver"]), trials.loc[chosen, "instance"])
-    return _agreement(data, chosen, "answer", parties=["solver"])
-
-
-def between_methods(data: Data, column: str) -> Agreement:
-    """Between the tasks, options and presolve settings of an instance, whatever their backends."""
-    return _agreement(data, _answered(data.trials, column), column, parties=["task", "options", "presolve"])
-
-
-def _answered(trials: pd.DataFrame, column: str) -> pd.Series:
-    answered = trials[column].notna() & ~trials["answer"].isin([Answer.UNKNOWN]) & (trials["instance"] >= 0)
-    if column == "answer":
-        answered &= ~trials["other_board"]
-    return answered.astype(bool)
-
-
-def _agreement(data: Data, chosen: pd.Series, column: str, parties: list[str]) -> Agreement:
-    trials = data.trials
-    instance = trials.loc[chosen, "instance"]
-    if instance.is_unique:  # each has one trial at most
-        return Agreement(0, _NO_DISPUTES)
-    disputed = _varies(_codes(trials.loc[chosen, column]), instance)
-    compared = disputed.copy()
-    for party in parties:
-        compared |= _varies(_codes(trials.loc[chosen, party]), instance)
-    if not disputed.any():
-        return Agreement(instance[compared].nunique(), _NO_DISPUTES)
-    wrong = trials.loc[instance.index[disputed], ["instance", "trial_id", "folder", "setup", "wall_s", column]]
-    said = wrong["setup"].astype("string") + ": " + wrong[column].str.slice(0, _MAX_SHOWN_DIGITS)
-    witnesses = wrong.sort_values("wall_s").drop_duplicates(["instance", column]).astype({"setup": "string"})
-    of_folder = witnesses.groupby(["instance", "folder"])["trial_id"].agg(shlex.join)
-    starts = [data.replay_commands[folder] for folder in of_folder.index.get_level_values("folder")]
-    commands = pd.Series(
-        [f"{start} {ids}" for start, ids in zip(starts, of_folder, strict=True)], of_folder.index, "string"
-    )
-    disputes = {
-        "detail": said.groupby(wrong["instance"]).agg(lambda parts: "; ".join(sorted(set(parts)))),
-        "setup": witnesses.groupby("instance")["setup"].agg(" against ".join),
-        "command": commands.groupby("instance").agg("; ".join),
-    }
-    return Agreement(instance[compared].nunique(), pd.DataFrame(disputes))
-
-
-def _codes(values: pd.Series) -> pd.Series:
-    return pd.Series(pd.factorize(values)[0], index=values.index)
-
-
-def _varies(codes: pd.Series, instance: pd.Series) -> np.typing.NDArray[np.bool_]:
-    """For each trial, whether the trials of its instance have more than one code."""
-    if not codes.any():  # there is only one
-        return np.zeros(len(codes), bool)
-    grouped = codes.groupby(instance, sort=False)
-    return (grouped.transform("min") != grouped.transform("max")).to_numpy(copy=True)
-
-
-_LISTED = ["instance_id", "trial_id", "detail", "command"]
-_NO_FAILURES = pd.DataFrame(columns=_LISTED)
+_UNEXPLAINED = "it ended in a way that no limit explains"
 _SELF_TEST = 'sweeplab run experiment=blank generator=tree audit=true cluster=serial "output=$(mktemp -d)"'
+_MAX_SHOWN_DIGITS = 40
 
 
 @dataclass(frozen=True, eq=False)
 class Check:
-    """`failures` has instance_id, trial_id and detail, and the data's `row` that failed, a `command` or both."""
+    """The outcome of one check on `checked` items.
+
+    `failures` has the columns `instance_id`, `trial_id` and `detail`. It also has `row`, the index of the row that
+    failed, or `command`, which shows the failure again, or both.
+    """
 
     name: str
     checked: int
     failures: pd.DataFrame
 
 
-def _check(name: str, checked: int, rows: pd.DataFrame, detail: pd.Series) -> Check:
-    if not len(rows):  # as nearly always, and shrinking a failure runs every check hundreds of times
-        return Check(name, int(checked), _NO_FAILURES)
-    failures = rows.reindex(columns=["instance_id", "trial_id"]).astype("string").assign(detail=detail.astype("string"))
-    failures["row"] = rows.index
-    return Check(name, int(checked), failures)
-
-
-def _flagged(name: str, rows: pd.DataFrame) -> Check:
-    wrong = rows[rows["verified"].eq(False).fillna(False)]
-    return _check(name, rows["verified"].notna().sum(), wrong, wrong["error"])
-
-
-def _crashes(name: str, rows: pd.DataFrame, *later_endings: str) -> Check:
-    wrong = rows[has_crashed(rows, *later_endings)]
-    return _check(name, len(rows), wrong, wrong["error"].fillna("it ended in a way that no limit explains"))
-
-
-def _proofs(instances: pd.DataFrame) -> Check:
-    """A proof that met a limit has neither passed nor failed."""
-    ending = instances["proof_termination"]
-    has_failed = instances["proof_verified"].eq(False).fillna(False) | (ending.notna() & ~ending.isin(EXPLAINED))
-    wrong = instances[has_failed]
-    detail = wrong["proof_error"].fillna("it ended in a way that no limit explains")
-    return _check("proofs pass their check", (has_failed | instances["proof_verified"].notna()).sum(), wrong, detail)
-
-
-def _expected(data: Data) -> Check:
-    trials, expected = data.trials, data.of_instance("expected")
-    known = expected.notna() & (trials["answer"] != Answer.UNKNOWN) & ~trials["other_board"]
-    wrong = trials[known & (trials["answer"] != expected).fillna(False)]
-    detail = wrong["setup"].astype("string") + " says " + wrong["answer"] + ", not " + expected[wrong.index]
-    return _check("answers match the source circuit or generator", known.sum(), wrong, detail)
-
-
-def _agreed(data: Data, name: str, found: Agreement) -> Check:
-    disputes = found.disputes
-    if not len(disputes):
-        return Check(name, found.compared, _NO_FAILURES)
-    check = _check(name, found.compared, data.instances.loc[disputes.index], disputes["detail"])
-    return replace(check, failures=check.failures.assign(setup=disputes["setup"], command=disputes["command"]))
-
-
-def _answers_agree(data: Data) -> list[Check]:
-    """A dispute between backends is reported once, under their check."""
-    backends, methods = between_backends(data), between_methods(data, "answer")
-    others = methods.disputes.drop(backends.disputes.index)
-    methods = Agreement(methods.compared - len(backends.disputes), others)
-    return [
-        _agreed(data, "backends agree on answers", backends),
-        _agreed(data, "tasks and settings agree on answers", methods),
-    ]
-
-
-def run_checks(data: Data) -> list[Check]:
-    """Those that need only the rows."""
-    checks = [
-        _flagged("boards fit their circuits", data.instances),
-        _proofs(data.instances),
-        _flagged("answers pass verification", data.trials),
-        _expected(data),
-        *_answers_agree(data),
-        _agreed(data, "counts agree", between_methods(data, "count")),
-        _agreed(data, "inferences agree", between_methods(data, "certain_digest")),
-        _crashes("instances are built without a crash", data.instances, *SOURCE_ENDINGS),
-        _crashes("trials run without a crash", data.trials),
-    ]
-    for fit in fits(data):
-        formula, checked = fit.formula, len(fit.holds)
-        if formula.kind == "compared":
-            continue
-        if fit.holds.all():
-            checks.append(Check(formula.name, checked, _NO_FAILURES))
-        else:
-            wrong = data.instances.loc[fit.counterexamples(data)]
-            detail = wrong[formula.quantity].astype("string") + ", not " + formula.predict(wrong).astype("string")
-            checks.append(_check(formula.name, checked, wrong, detail))
-    return checks
-
-
-def _listed(name: str, checked: int, faults: list[tuple[str, str]]) -> Check:
-    """A check whose failures belong to no row. Each is its detail and its command."""
-    failures = pd.DataFrame(
-        [(None, None, escape_surrogates(detail), command) for detail, command in faults], columns=_LISTED
-    )
-    return Check(name, max(checked, len(faults)), failures)
-
-
-def _named_cases(name: str, folders: Iterable[Mapping[str, str | None]]) -> Check:
-    """For each folder, the fault of each case or None."""
-    cases = [case for faults in folders for case in faults.items()]
-    faults = dict.fromkeys((f"{case}: {fault}", _SELF_TEST) for case, fault in cases if fault)
-    return _listed(name, len(dict(cases)), list(faults))
-
-
-def folder_checks(audits: Sequence[Mapping[str, Any]], completions: Mapping[str, Completion]) -> list[Check]:
-    """Those on what each folder's latest run has recorded beside its rows. `completions` is by the folder's name."""
-    runs = [one.run for one in completions.values()]
-    delivered = [outcomes for run in runs for outcomes in run.get("delivered", {}).values()]
-    lost = [
-        (fault, shlex.join(["sweeplab", "report", os.path.abspath(folder)]))
-        for folder, completion in completions.items()
-        for fault in completion.discrepancies()
-    ]
-    return [
-        _named_cases("each tile has exactly its drawn solutions", (audit["tiles"] for audit in audits)),
-        _named_cases("exported boards give the right answers", (audit.get("exports", {}) for audit in audits)),
-        _named_cases("the judges pass their controls", (run.get("controls", {}) for run in runs)),
-        _listed("the tables hold the rows that were delivered", sum(sum(one.values()) for one in delivered), lost),
-    ]
-
-
-def reproductions(saved: list[dict[str, str]]) -> Table:
-    frame = pd.DataFrame(saved, columns=["check", "instance_id", "size", "state", "command"])
-    return Table("reproductions", "Shrunk failures", "Each command exits 1 for as long as the fault is there.", frame)
-
-
-def overview(data: Data, checks: list[Check]) -> Table | Absent:
-    rows = [
-        (check.name, "FAILS" if len(check.failures) else "passes", check.checked, len(check.failures))
-        for check in checks
-        if check.checked
-    ]
-    terms = ["instance", "trial", "source circuit", *terms_of(fit.formula for fit in fits(data))]
-    frame = pd.DataFrame(rows, columns=["check", "verdict", "checked", "failed"])
-    return Table(
-        "checks",
-        "Checks",
-        "Checks that had nothing to look at are left out.",
-        frame,
-        terms,
-    ).or_absent("there was nothing to check")
-
-
-# Which generators, layouts, tasks and backends a run was to cover, and how much of each it did.
-
-
-class Covered(NamedTuple):
-    """Trials of one value of an axis."""
+class AxisCoverage(NamedTuple):
+    """The number of planned and stored trials with one value of an axis, such as one generator."""
 
     axis: str
     value: str
@@ -257,60 +51,244 @@ class Covered(NamedTuple):
     done: int
 
 
-def count_coverage(data: Data, run: Mapping[str, Any]) -> list[Covered]:
-    """Empty for a run that did not record what it planned. The rows of earlier runs in its folder count too."""
-    found = []
+class CheckedResults:
+    """Results folders with their checks and gaps, which together decide the verdict."""
+
+    def __init__(self, folders: Sequence[PathLike], digests: bool = False) -> None:
+        stores = [Store.existing(folder) for folder in folders]
+        audits = [store.audit() for store in stores]
+        # Count before loading. If a run is still writing, the loaded rows then include all that were counted.
+        completions = {escape_surrogates(str(store.folder)): read_completion(store) for store in stores}
+        self.data = data = load_data(folders, digests)
+        self.reproductions = [one for audit in audits for one in audit["reproductions"]]
+        self.not_checked = sorted({one for audit in audits for one in audit.get("not_checked", ())})
+        self.checks = [*_folder_checks(audits, completions), *run_checks(data)]
+        self.coverage = [axis for one in completions.values() for axis in _count_coverage(data.current, one.run)]
+        self.gaps = [*_unfinished_work(completions, self.coverage), *_unchecked_work(data)]
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.of(any(len(check.failures) for check in self.checks), is_incomplete(self.gaps))
+
+
+# Checks on rows. Each returns early if nothing failed, because shrinking a failure runs them hundreds of times.
+
+
+def run_checks(data: Data) -> list[Check]:
+    """Run the checks that need only the rows."""
+    return [
+        _check_verified("boards fit their circuits", data.instances),
+        _check_proofs(data.instances),
+        _check_verified("answers pass verification", data.trials),
+        _check_expected(data),
+        *_check_answers_agree(data),
+        _check_agreement(data, "counts agree", _compare_methods(data, "count")),
+        _check_agreement(data, "inferences agree", _compare_methods(data, "certain_digest")),
+        _check_no_crash("instances are built without a crash", data.instances, *SOURCE_ENDINGS),
+        _check_no_crash("trials run without a crash", data.trials),
+        *(_check_formula(data, fit) for fit in data.formula_fits if fit.formula.kind != "compared"),
+    ]
+
+
+def _passed(name: str, checked: int) -> Check:
+    return Check(name, int(checked), _NO_FAILURES)
+
+
+def _failed(name: str, checked: int, rows: pd.DataFrame, detail: pd.Series, **more: pd.Series) -> Check:
+    ids = rows.reindex(columns=["instance_id", "trial_id"]).astype("string")
+    return Check(name, int(checked), ids.assign(detail=detail.astype("string"), row=rows.index, **more))
+
+
+def _check_verified(name: str, rows: pd.DataFrame) -> Check:
+    checked, is_refuted = rows["verified"].count(), is_false(rows["verified"])
+    if not is_refuted.any():
+        return _passed(name, checked)
+    return _failed(name, checked, rows[is_refuted], rows.loc[is_refuted, "error"])
+
+
+def _check_no_crash(name: str, rows: pd.DataFrame, *later_endings: str) -> Check:
+    crashed = has_crashed(rows, *later_endings)
+    if not crashed.any():
+        return _passed(name, len(rows))
+    return _failed(name, len(rows), rows[crashed], rows.loc[crashed, "error"].fillna(_UNEXPLAINED))
+
+
+def _check_proofs(instances: pd.DataFrame) -> Check:
+    """A proof that met a limit has neither passed nor failed."""
+    name, ending = "proofs pass their check", instances["proof_termination"]
+    has_failed = is_false(instances["proof_verified"]) | (ending.notna() & ~ending.isin(EXPLAINED))
+    checked = (has_failed | instances["proof_verified"].notna()).sum()
+    if not has_failed.any():
+        return _passed(name, checked)
+    return _failed(name, checked, instances[has_failed], instances.loc[has_failed, "proof_error"].fillna(_UNEXPLAINED))
+
+
+def _check_expected(data: Data) -> Check:
+    name, trials, expected = "answers match the source circuit or generator", data.trials, data.of_instance("expected")
+    is_known = expected.notna() & is_true(trials["answer"] != Answer.UNKNOWN) & ~trials["other_board"]
+    differs = is_known & is_true(trials["answer"] != expected)
+    if not differs.any():
+        return _passed(name, is_known.sum())
+    wrong = trials[differs]
+    detail = wrong["setup"].astype("string") + " says " + wrong["answer"] + ", not " + expected[differs]
+    return _failed(name, is_known.sum(), wrong, detail)
+
+
+def _check_formula(data: Data, fit: FormulaFit) -> Check:
+    wrong = fit.counterexamples(data.instances)
+    if not len(wrong):
+        return _passed(fit.name, len(fit.holds))
+    detail = fit.measured[wrong].astype("string") + ", not " + fit.predicted[wrong].astype("string")
+    return _failed(fit.name, len(fit.holds), data.instances.loc[wrong], detail)
+
+
+# Trials that were asked the same question must give the same answer. Any difference is a failure. But an instance
+# counts as checked only if different solvers or methods answered: repetitions of one backend confirm nothing.
+
+
+class _Agreement(NamedTuple):
+    """`compared` is the number of instances with answers to compare.
+
+    `disputes` is indexed like the instances. `detail` says which setup gave which answer, `setup` names one witness
+    for each answer, and `command` replays those witnesses.
+    """
+
+    compared: int
+    disputes: pd.DataFrame
+
+
+def _check_agreement(data: Data, name: str, agreement: _Agreement) -> Check:
+    compared, disputes = agreement
+    if not len(disputes):
+        return _passed(name, compared)
+    rows = data.instances.loc[disputes.index]
+    return _failed(name, compared, rows, disputes["detail"], setup=disputes["setup"], command=disputes["command"])
+
+
+def _check_answers_agree(data: Data) -> list[Check]:
+    """A dispute between backends is reported only under the first of these checks."""
+    backends, methods = _compare_backends(data), _compare_methods(data, "answer")
+    if len(backends.disputes):
+        methods = _Agreement(methods.compared - len(backends.disputes), methods.disputes.drop(backends.disputes.index))
+    return [
+        _check_agreement(data, "backends agree on answers", backends),
+        _check_agreement(data, "tasks and settings agree on answers", methods),
+    ]
+
+
+def _compare_backends(data: Data) -> _Agreement:
+    """Compare the answers on the instances that more than one solver answered."""
+    trials = data.trials
+    chosen = _has_result(trials, "answer") & trials["task"].isin(["solve"]).to_numpy()
+    chosen[chosen] = _varies_by_instance(trials, chosen, "solver")
+    return _compare(data, chosen, "answer", ["solver"])
+
+
+def _compare_methods(data: Data, column: str) -> _Agreement:
+    """Compare a result between the tasks, options and presolve settings of each instance, whatever their backends."""
+    return _compare(data, _has_result(data.trials, column), column, ["task", "options", "presolve"])
+
+
+def _has_result(trials: pd.DataFrame, column: str) -> np.typing.NDArray[np.bool_]:
+    has_result = trials[column].notna() & ~trials["answer"].isin([Answer.UNKNOWN]) & (trials["instance"] >= 0)
+    if column == "answer":
+        has_result &= ~trials["other_board"]
+    return has_result.to_numpy(bool, copy=True)
+
+
+def _compare(data: Data, chosen: np.typing.NDArray[np.bool_], column: str, method_columns: list[str]) -> _Agreement:
+    """Compare `column` among the chosen trials. Two trials use different methods if any of `method_columns` differs."""
+    trials = data.trials
+    instance = trials["instance"][chosen]
+    if instance.is_unique:
+        return _Agreement(0, _NO_DISPUTES)
+    is_disputed = _varies_by_instance(trials, chosen, column)
+    is_compared = np.any([is_disputed, *(_varies_by_instance(trials, chosen, one) for one in method_columns)], axis=0)
+    disputes = _describe_disputes(data, instance.index[is_disputed], column) if is_disputed.any() else _NO_DISPUTES
+    return _Agreement(instance[is_compared].nunique(), disputes)
+
+
+def _varies_by_instance(
+    trials: pd.DataFrame, chosen: np.typing.NDArray[np.bool_], column: str
+) -> np.typing.NDArray[np.bool_]:
+    """Return, for each chosen trial, whether the chosen trials of its instance have several values in `column`."""
+    codes = pd.Series(pd.factorize(trials[column].array[chosen])[0])
+    if not codes.any():  # there is only one value
+        return np.zeros(len(codes), bool)
+    grouped = codes.groupby(trials["instance"].to_numpy()[chosen], sort=False)
+    return (grouped.transform("min") != grouped.transform("max")).to_numpy()
+
+
+def _describe_disputes(data: Data, disputed: pd.Index, column: str) -> pd.DataFrame:
+    trials = data.trials.loc[disputed, ["instance", "trial_id", "folder", "setup", "wall_s", column]]
+    claims = trials["setup"].astype("string") + ": " + trials[column].str.slice(0, _MAX_SHOWN_DIGITS)
+    witnesses = trials.sort_values("wall_s").drop_duplicates(["instance", column]).astype({"setup": "string"})
+    ids = witnesses.groupby(["instance", "folder"])["trial_id"].agg(shlex.join)
+    replay = data.replay_commands
+    commands = pd.Series([f"{replay[folder]} {text}" for (_, folder), text in ids.items()], ids.index, "string")
+    columns = {
+        "detail": claims.groupby(trials["instance"]).agg(lambda parts: "; ".join(sorted(set(parts)))),
+        "setup": witnesses.groupby("instance")["setup"].agg(" against ".join),
+        "command": commands.groupby("instance").agg("; ".join),
+    }
+    return pd.DataFrame(columns)
+
+
+# Checks on what each folder's latest run recorded besides its rows. `completions` is keyed by the folder's name.
+
+
+def _folder_checks(audits: Sequence[Mapping[str, Any]], completions: Mapping[str, Completion]) -> list[Check]:
+    runs = [one.run for one in completions.values()]
+    num_delivered = sum(sum(outcomes.values()) for run in runs for outcomes in run.get("delivered", {}).values())
+    discrepancies = [
+        (detail, shlex.join(["sweeplab", "report", os.path.abspath(folder)]))
+        for folder, completion in completions.items()
+        for detail in completion.discrepancies()
+    ]
+    return [
+        _check_cases("each tile has exactly its drawn solutions", (audit["tiles"] for audit in audits)),
+        _check_cases("exported boards give the right answers", (audit.get("exports", {}) for audit in audits)),
+        _check_cases("the judges pass their controls", (run.get("controls", {}) for run in runs)),
+        _check_without_rows("the tables hold the rows that were delivered", num_delivered, discrepancies),
+    ]
+
+
+def _check_cases(name: str, folders: Iterable[Mapping[str, str | None]]) -> Check:
+    """Make a check from recorded test cases. Each of `folders` maps a case to its fault, or to None if it passed."""
+    cases = [case for faults in folders for case in faults.items()]
+    faults = dict.fromkeys((f"{case}: {fault}", _SELF_TEST) for case, fault in cases if fault)
+    return _check_without_rows(name, len(dict(cases)), list(faults))
+
+
+def _check_without_rows(name: str, checked: int, faults: list[tuple[str, str]]) -> Check:
+    """Make a check whose failures belong to no row. Each fault is a detail and a command."""
+    if not faults:
+        return _passed(name, checked)
+    failures = [(None, None, escape_surrogates(detail), command) for detail, command in faults]
+    return Check(name, max(checked, len(faults)), pd.DataFrame(failures, columns=_FAILURE_COLUMNS))
+
+
+# Coverage and gaps
+
+
+def _count_coverage(data: Data, run: Mapping[str, Any]) -> Iterator[AxisCoverage]:
+    """Count the trials of each generator, layout, task and backend that a run planned, including reused trials."""
     for axis, planned in run.get("coverage", {}).items():
-        done = (data.of_instance(axis) if axis == "generator" else data.trials[axis]).value_counts()
-        found += [Covered(axis, value, count, min(count, int(done.get(value, 0)))) for value, count in planned.items()]
-    return found
+        done = (data.of_instance(axis) if axis == "generator" else data.trials[axis]).value_counts().to_dict()
+        for value, count in planned.items():
+            yield AxisCoverage(axis, value, count, min(count, done.get(value, 0)))
 
 
-def coverage_table(all_covered: list[Covered]) -> Table | Absent:
-    frame = pd.DataFrame(all_covered, columns=Covered._fields)
-    frame = frame.groupby(["axis", "value"], sort=False, as_index=False).sum()
-    frame["left out"] = frame["planned"] - frame["done"]
-    if not frame["left out"].any():
-        return Absent(
-            "Left out", "every planned trial has its row" if all_covered else "no run recorded planned trials"
-        )
-    caption = "The trials of each generator, layout, task and backend that the budget or an interruption left out."
-    return Table("coverage", "Left out", caption, frame, ("trial", "layout", "task"), keys=2)
-
-
-# What a run has left undone or unchecked. Any gap but the end of its budget makes its verdict `incomplete`.
-
-
-class Cause(StrEnum):
-    BUDGET = "budget"
-    UNCOVERED = "uncovered"
-    INTERRUPTED = "interrupted"
-    MISSING_ROWS = "missing rows"
-    NOTHING_CHECKED = "nothing checked"
-
-
-class Gap(NamedTuple):
-    cause: Cause
-    detail: str
-
-
-def is_incomplete(gaps: Iterable[Gap]) -> bool:
-    """A run that ends at its budget has done what the user asked, unless it has another gap too."""
-    return any(gap.cause != Cause.BUDGET for gap in gaps)
-
-
-def gaps_in(data: Data, completions: Mapping[str, Completion], covered: list[Covered]) -> list[Gap]:
-    """`completions` has each folder's latest run, by the folder's name."""
-    gaps = []
+def _unfinished_work(completions: Mapping[str, Completion], coverage: list[AxisCoverage]) -> Iterator[Gap]:
     for folder, completion in completions.items():
         if gap := _shortfall(completion):
-            gaps.append(gap._replace(detail=f"{folder}: {gap.detail}") if len(completions) > 1 else gap)
-    if untried := dict.fromkeys(f"{one.axis} {one.value}" for one in covered if not one.done):
-        gaps.append(Gap(Cause.UNCOVERED, f"no trial has {', '.join(untried)}"))
-    return gaps + list(_unchecked(data))
+            yield gap._replace(detail=f"{folder}: {gap.detail}") if len(completions) > 1 else gap
+    if untried := dict.fromkeys(f"{one.axis} {one.value}" for one in coverage if not one.done):
+        yield Gap(Cause.UNCOVERED, f"no trial has {', '.join(untried)}")
 
 
 def _shortfall(completion: Completion) -> Gap | None:
+    """Explain why a folder holds less than its latest run planned, if it does."""
     if not completion.run:
         return Gap(Cause.MISSING_ROWS, "no record says what was planned")
     table: TableName = "trials" if completion.planned("trials") else "instances"
@@ -325,19 +303,19 @@ def _shortfall(completion: Completion) -> Gap | None:
     if done >= planned:
         return None
     if budget_s and not completion.run.get("complete"):
-        # Without planned trials there is no coverage, and so nothing shows that every generator and layout had a turn.
+        # Coverage counts trials. If none were planned, nothing shows that every generator and layout had a turn.
         cause = Cause.BUDGET if any(completion.run.get("coverage", {}).values()) else Cause.UNCOVERED
         return Gap(cause, f"the budget of {budget_s:g} s ran out at {extent}")
     return Gap(Cause.MISSING_ROWS, f"the folder holds only {extent}")
 
 
-def _unchecked(data: Data) -> Iterator[Gap]:
+def _unchecked_work(data: Data) -> Iterator[Gap]:
     instances, trials = data.instances, data.trials
     if orphans := int((trials["instance"] < 0).sum()):
         yield Gap(Cause.MISSING_ROWS, f"{orphans:,} trials have no row for their instance")
-    if not instances["rows"].notna().any():
+    if not instances["rows"].count():
         yield Gap(Cause.NOTHING_CHECKED, "no instance was built")
-    elif len(trials) and not trials["verified"].notna().any():
+    elif len(trials) and not trials["verified"].count():
         yield Gap(Cause.NOTHING_CHECKED, "no answer could be checked")
-    elif not len(trials) and not instances["verified"].notna().any():
+    elif not len(trials) and not instances["verified"].count():
         yield Gap(Cause.NOTHING_CHECKED, "nothing was checked: there are no trials, and no circuits")

@@ -1,9 +1,9 @@
-"""The stored tables in the shape that the analysis works on."""
+"""The stored tables, with the derived columns that the checks and the report use."""
 
 import os
 import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,46 +11,55 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pipeline.analysis.formulas import FormulaFit, fit_formulas
 from pipeline.core.files import PathLike
 from pipeline.core.outcomes import EXPLAINED, Answer, Outputs, Termination
 from pipeline.core.text import escape_surrogates, join_words
 from pipeline.records.folder import SCHEMAS
-from pipeline.records.reader import Results, is_superseded, load
-from pipeline.records.rows import STAGES, parse_options, split_names
-from pipeline.verification.references import Basis, Method
+from pipeline.records.reader import SETUP, Results, is_superseded, load_for_analysis
+from pipeline.records.rows import label_variants, parse_options, split_names
 
-# Only the columns that the analysis reads are loaded: a million rows of the rest would be dead weight.
+GRID = "grid"  # the value of `trials.layout` for an instance that has no layout
+LIMIT_ENDINGS = Termination.TIMEOUT, Termination.MEMORY, Termination.REFUSED
+SOURCE_ENDINGS = "source_termination", "reference_termination"  # the columns for the phases after building
+UNCONFIRMED, DISPUTED = "unconfirmed", "disputed"
+
+# These columns are not loaded, because the analysis does not read them and a folder may have millions of rows.
 _UNUSED = {
-    *("fingerprint", "run_id", "host", "core", "peak_rss_bytes"),
+    *("fingerprint", "host", "core", "peak_rss_bytes"),
     *("num_revealed", "generate_wall_s", "reduce_wall_s"),
     *("inferable", "presolved_variables"),
     *("encoded_variables", "encoded_constraints", "conflicts", "decisions", "propagations", "restarts"),
     *("counters", "counting_route", "check_termination", "refuted_with"),
     *("also_verified_by", "also_verified_with", "proof_peak_rss_bytes"),
     *("proof_timeout_s", "proof_memory_mb", "proof_fingerprint", "proof_run_id"),
+    *(name for schema in SCHEMAS.values() for name in schema.names if name.endswith("cpu_s")),
 }
-# For rows that were stored before generators declared which options say how large an instance is.
-_UNDECLARED_SIZES = ("variables", "literals", "gates", "bits", "holes", "number", "tiles", "rows", "cols")
 _FILES, _COMMAND = "files", "command"
-GRID = "grid"  # in `trials.layout`, for an instance that has none
 _MAX_LISTED_SUBJECTS, _MAX_LISTED_RESULTS = 2000, 30_000
-_SHOWN_DIGITS = 8
-_SETUP = ["task", "backend", "options", "presolve"]
-SOURCE_ENDINGS = "source_termination", "reference_termination"
-STAGE_COLUMNS = [f"{stage}_wall_s" for stage in STAGES]
+_SHOWN_HASH_DIGITS = 8
+
+_Record = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """`trials.instance` is the position of each trial's instance, and `trials.setup` names what it ran.
+    """The rows of one or more results folders. Both tables get `folder`, an index into `folders`, and these columns:
 
-    `trials.solver` is the backend, or the name of an outside solver.
-
-    `trials.other_board` marks those that freed the output of an instance that has it asserted. `folder` is the place in
-    `folders` that a row came from.
-
-    A `subject` is a circuit in all its layouts, or a grid; they are numbered in the order of their names and sizes. A
-    seeded sample of them `is_listed` on the page, whatever else is.
+    instances
+        area         The number of cells.
+        size         The circuit's size, or the area of a grid.
+        family       A label shared by the instances of a generator that differ only in size and seed.
+        is_related   False for the user's files, unless they are one design unrolled to several depths.
+        subject      A number shared by the layouts of one circuit. Each grid has its own.
+        is_listed    Whether the subject is in the seeded sample that the page lists and plots.
+    trials
+        instance     The position of the trial's instance, or -1 if that row is missing.
+        layout       The instance's layout, or `GRID`.
+        setup        A label for the task, backend, options and presolve.
+        solver       The backend, or the name of an outside solver.
+        other_board  Whether the trial freed an output that its instance asserts, and so ran on a different board.
+        is_wrong     Whether the answer is known to be wrong.
     """
 
     instances: pd.DataFrame
@@ -60,17 +69,17 @@ class Data:
 
     @property
     def replay_commands(self) -> list[str]:
-        """For each folder, all of the command but the ids."""
+        """The `sweeplab replay` command of each folder, without the ids."""
         return [shlex.join(["sweeplab", "replay", folder]) for folder in self.folders]
 
     def of_instance(self, column: str) -> pd.Series:
-        """A column of `instances`, for each trial."""
+        """Return a column of `instances`, with one value for each trial."""
         values = self.instances[column].array.take(self.trials["instance"].to_numpy(), allow_fill=True)
         return pd.Series(values, index=self.trials.index)
 
     @cached_property
     def current(self) -> "Data":
-        """With one row for each trial, though it was run under several limits. The checks look at all of them."""
+        """The same data without superseded trials. The report counts these rows, while the checks look at all."""
         superseded = is_superseded(self.trials)
         return replace(self, trials=self.trials[~superseded].reset_index(drop=True)) if superseded.any() else self
 
@@ -81,166 +90,145 @@ class Data:
 
     @cached_property
     def is_not_yet_known(self) -> pd.Series:
-        """For each trial, whether it or its instance hit a limit that has since been raised for others."""
+        """For each trial, whether it or its instance hit a limit that has since been raised for other trials."""
         trials = self.trials
         has_run, ending = trials["wall_s"].notna(), trials["termination"]
-        is_built = self.of_instance("termination").isin([Termination.FINISHED])
-        unknown = ~has_run & is_built & ending.isin([Termination.TIMEOUT, Termination.MEMORY, Termination.REFUSED])
+        is_stopped = ending.isin(LIMIT_ENDINGS)
+        if not is_stopped.any():
+            return is_stopped
+        unknown = is_stopped & ~has_run & self.of_instance("termination").isin([Termination.FINISHED])
         for stop, limit in ((Termination.TIMEOUT, "timeout_s"), (Termination.MEMORY, "memory_mb")):
             unknown |= has_run & ending.isin([stop]) & (trials[limit] < trials[limit].max()).astype(bool)
         return unknown
 
     @cached_property
-    def paper(self) -> pd.DataFrame:
-        return self.built("paper")
-
-    def built(self, layout: str, columns: list[str] | None = None) -> pd.DataFrame:
-        """The instances that were laid out this way."""
-        chosen = self.instances["layout"].isin([layout]) & self.instances["rows"].notna()
-        return self.instances.loc[chosen, columns or slice(None)]
+    def formula_fits(self) -> list[FormulaFit]:
+        return fit_formulas(self.instances, self.runs)
 
 
 def load_data(folders: Sequence[PathLike], digests: bool = False) -> Data:
-    """The boards' `digests` are large, and needed only to set one folder against another."""
-    unused = _UNUSED if digests or len(folders) > 1 else _UNUSED | {"board_sha256"}
-    columns = {
-        table: [name for name in schema.names if name not in unused and not name.endswith("cpu_s")]
-        for table, schema in SCHEMAS.items()
-    }
+    """Load results folders. The boards' `digests` are large, and are needed only to compare folders."""
+    omitted = set(_UNUSED)
+    if len(folders) == 1:
+        omitted |= {"run_id"} if digests else {"run_id", "board_sha256"}
     return prepare_data(
-        load(folders, columns, as_repetitions=True), [escape_surrogates(os.path.abspath(one)) for one in folders]
+        load_for_analysis(folders, omitted), [escape_surrogates(os.path.abspath(one)) for one in folders]
     )
 
 
 def prepare_data(results: Results, folders: Sequence[str] = ("DIR",)) -> Data:
+    """Add the derived columns to the tables of `results`, in place."""
     instances, trials = results.instances, results.trials
+    data = Data(instances, trials, results.runs, folders)
     for rows in (instances, trials):
-        rows["folder"] = rows.get("folder", np.int16(0))
+        if "folder" not in rows:
+            rows["folder"] = np.int16(0)
     instances["area"] = instances["rows"] * instances["cols"]
     instances["size"] = instances["circuit_size"].fillna(instances["area"])
-    is_from_before_the_axis = instances["layout"].notna() & instances["outputs"].isna()
-    instances["outputs"] = instances["outputs"].mask(is_from_before_the_axis, str(Outputs.ASSERTED))
-    instances["family"] = labelled(instances, ["generator", "parameters", "outputs", "size_options"], _families)
-    _add_unrecorded_evidence(trials)
-    trials["instance"] = pd.Index(instances["instance_id"]).get_indexer(trials["instance_id"])
-    trials["setup"] = labelled(trials, _SETUP, setup_names)
-    trials["solver"] = labelled(trials, ["backend", "options"], _solver_names)
+    instances["family"] = label_rows(instances, ["generator", "parameters", "outputs", "size_options"], _family_names)
     instances["is_related"] = ~instances["family"].str.fullmatch(rf"{_FILES}( outputs=\w+)?").astype(bool)
-    if instances["name"].isna().any():
-        stand_ins = pd.Series(labelled(instances, ["generator", "parameters"], _stand_in_names)).astype("string")
-        instances["name"] = instances["name"].fillna(stand_ins)
-    instances["subject"] = _subjects(instances)
-    data = Data(instances, trials, results.runs, folders)
+    instances["subject"] = _number_subjects(instances)
+    trials["instance"] = pd.Index(instances["instance_id"]).get_indexer(trials["instance_id"])
     trials["layout"] = data.of_instance("layout").fillna(GRID).astype("category")
-    instances["is_listed"] = _sample(
-        instances["subject"], results=trials.groupby(["layout", "setup"], observed=True).ngroups
-    )
+    trials["setup"] = label_rows(trials, SETUP, setup_names)
+    trials["solver"] = label_rows(trials, ["backend", "options"], lambda rows: [_solver(row)[0] for row in rows])
     trials["other_board"] = trials["free"].astype(bool) & ~data.of_instance("outputs").isin([Outputs.FREE])
     trials["is_wrong"] = _is_wrong(data).astype(bool)
+    num_result_columns = len(np.unique(_group_numbers(trials, ["layout", "setup"])))
+    instances["is_listed"] = _sample_subjects(instances["subject"].to_numpy(), num_result_columns)
     return data
 
 
-def _add_unrecorded_evidence(trials: pd.DataFrame) -> None:
-    """For verified rows of the release that had no `verified_by`.
-
-    It checked a placement as we do, and the other tasks against the source circuit. But it checked "inconsistent" with
-    the solver that gave that answer, which is no evidence.
-    """
-    is_old = (trials["verified"] & trials["verified_by"].isna()).fillna(False)
-    is_consistent, is_solve = trials["answer"].isin([Answer.CONSISTENT]), trials["task"].isin(["solve"])
-    trials.loc[is_old & ~is_consistent, "verified"] = pd.NA
-    trials.loc[is_old & is_consistent & is_solve, ["verified_by", "verified_with"]] = Basis.PLACEMENT, Method.CHECKER
-    trials.loc[is_old & is_consistent & ~is_solve, "verified_by"] = Basis.SOURCE_CIRCUIT
-
-
-def _stand_in_names(rows: list[dict[str, Any]]) -> list[str]:
-    """For rows from before instances had names."""
-    parsed = [(row["generator"], parse_options(row["parameters"])) for row in rows]
-    return [
-        options["file"] if name == _FILES else label
-        for (name, options), label in zip(parsed, named(parsed), strict=True)
-    ]
-
-
-def _subjects(instances: pd.DataFrame) -> pd.Series:
-    """Numbered in the order of generator, size and name. Rows of an earlier release lack some of what sorts them."""
-    identity = ["generator", "parameters", "outputs", "seed"]
-    same = instances.groupby(identity, dropna=False, sort=False)
-    keys = instances[[*identity, "sample"]].assign(
-        **{name: same[name].transform("first") for name in ("size_value", "run_seed")}
-    )
-    order = ["generator", "size_value", "parameters", "outputs", "run_seed", "sample", "seed"]
-    return keys.groupby(order, dropna=False).ngroup().astype(np.int32)
-
-
-def _sample(subjects: pd.Series, results: int) -> pd.Series:
-    """Whether each is among those that a page has room for, with so many `results` in a row."""
-    room = min(_MAX_LISTED_SUBJECTS, _MAX_LISTED_RESULTS // max(1, results))
-    ranks = np.random.default_rng(0).permutation(int(subjects.max()) + 1 if len(subjects) else 0)
-    return pd.Series(ranks[subjects] < room, subjects.index)
-
-
-def _is_wrong(data: Data) -> pd.Series:
-    """An answer without evidence of its own is held to a verified one, and failing that to what was expected."""
-    trials = data.trials
-    refuted = trials["verified"].eq(False).fillna(False).astype(bool)
-    answered = ~trials["answer"].isin([Answer.UNKNOWN]) & ~trials["other_board"]
-    doubtful = answered & trials["verified"].isna()
-    if not doubtful.any():
-        return refuted
-    proven = trials.loc[answered & trials["verified"].fillna(False), ["instance", "answer"]].drop_duplicates("instance")
-    truth = proven.set_index("instance")["answer"].reindex(trials["instance"]).set_axis(trials.index)
-    return refuted | (doubtful & (trials["answer"] != truth.fillna(data.of_instance("expected"))).fillna(False))
-
-
 def has_crashed(rows: pd.DataFrame, *later_endings: str) -> pd.Series:
-    """Whether a row, or a later phase of it that ran, ended in a crash or in a way that we do not know."""
+    """Return whether each row, or a later phase of it, ended in a crash or in a way unknown to this release."""
     crashed = ~rows["termination"].isin(EXPLAINED)
     for column in later_endings:
         crashed |= rows[column].notna() & ~rows[column].isin(EXPLAINED)
     return crashed
 
 
-def labelled(frame: pd.DataFrame, columns: list[str], name: Any) -> pd.Categorical:
-    """A label for each row, worked out once for each distinct combination of the columns."""
-    codes = frame.groupby(columns, dropna=False, sort=False).ngroup().to_numpy()
-    distinct = frame[columns].iloc[np.unique(codes, return_index=True)[1]].to_dict("records")
-    return pd.Categorical(name(distinct)).take(codes)
+def is_false(column: pd.Series) -> pd.Series:
+    """Return where a nullable boolean column is false, as opposed to true or null."""
+    return pd.Series(~column.to_numpy(bool, na_value=True), column.index)
 
 
-def _varying(options: list[tuple[str, dict[str, Any]]]) -> list[list[str]]:
-    """For each (name, options), its `option=value` words, leaving out those that all of that name share."""
-    entries = Counter(name for name, _ in options)
-    uses = Counter((name, option, repr(value)) for name, values in options for option, value in values.items())
-    return [
-        [f"{k}={v}" for k, v in values.items() if uses[name, k, repr(v)] < entries[name]] for name, values in options
-    ]
+def is_true(column: pd.Series) -> pd.Series:
+    return pd.Series(column.to_numpy(bool, na_value=False), column.index)
 
 
-def named(options: list[tuple[str, dict[str, Any]]]) -> list[str]:
-    return [" ".join([name, *words]) for (name, _), words in zip(options, _varying(options), strict=True)]
+def _is_wrong(data: Data) -> pd.Series:
+    """An unverified answer is compared with a verified answer for its instance, or else with the expected answer."""
+    trials = data.trials
+    refuted = is_false(trials["verified"])
+    answered = ~trials["answer"].isin([Answer.UNKNOWN]) & ~trials["other_board"]
+    unverified = answered & trials["verified"].isna()
+    if not unverified.any():
+        return refuted
+    verified = trials.loc[answered & is_true(trials["verified"]), ["instance", "answer"]].drop_duplicates("instance")
+    truth = verified.set_index("instance")["answer"].reindex(trials["instance"]).set_axis(trials.index)
+    return refuted | (unverified & is_true(trials["answer"] != truth.fillna(data.of_instance("expected"))))
 
 
-def _families(rows: list[dict[str, Any]]) -> list[str]:
-    """The user's files are one family, but a design that is unrolled to several depths is a family of its own."""
-    parsed = [(row["generator"], parse_options(row["parameters"])) for row in rows]
-    depths = Counter(_design(options) for name, options in parsed if name == _FILES and "frames" in options)
+def known_answers(data: Data) -> pd.DataFrame:
+    """Return, by instance id, the `expected` answer, the `evidence` for it and any verified `count` of solutions.
 
-    def family(name: str, options: dict[str, Any], size_options: Any) -> tuple[str, dict[str, Any]]:
-        if name != _FILES:
-            sizes = split_names(size_options) if isinstance(size_options, str) else _UNDECLARED_SIZES
-            return name, {key: value for key, value in options.items() if key not in sizes}
-        design = _design(options)
-        if depths[design] > 1:  # of these options, a label shows only those that tell namesakes apart
-            return design.file, {"top": design.top, "sha256": design.sha256[:_SHOWN_DIGITS]}
-        return name, {}
+    A verified answer of a trial is preferred. Otherwise the answer of the source circuit or the generator is given as
+    `UNCONFIRMED`. If answers that have not been refuted contradict each other, the evidence is `DISPUTED`.
+    """
+    instances, trials = data.instances.set_index("instance_id"), data.trials
+    answered = trials[~trials["other_board"] & ~trials["answer"].isin([Answer.UNKNOWN]) & ~is_false(trials["verified"])]
+    verified = answered[is_true(answered["verified"])].sort_values("trial_id").groupby("instance_id")
+    frame = pd.DataFrame(index=instances.index)
+    frame["expected"] = verified["answer"].first().reindex(frame.index).fillna(instances["expected"])
+    frame["evidence"] = verified["verified_by"].first().reindex(frame.index).fillna(UNCONFIRMED)
+    frame["count"] = verified["count"].first().where(verified["count"].nunique() == 1)
 
-    families = [family(*source, row["size_options"]) for source, row in zip(parsed, rows, strict=True)]
-    return named([(name, options | asked(row)) for (name, options), row in zip(families, rows, strict=True)])
+    claims = pd.concat([answered.set_index("instance_id")["answer"], instances["expected"].dropna()])
+    is_disputed = claims.groupby(level=0).nunique().reindex(frame.index) > 1
+    frame.loc[frame["expected"].isna(), "evidence"] = None
+    frame.loc[is_disputed, ["expected", "evidence", "count"]] = None, DISPUTED, None
+    return frame.fillna({"expected": str(Answer.UNKNOWN)})
 
 
-def asked(row: Mapping[str, Any]) -> dict[str, str]:
-    """The `outputs` axis as one more option for a label. A grid has none."""
+def _number_subjects(instances: pd.DataFrame) -> np.typing.NDArray[np.int32]:
+    """Number the circuits and grids in the order of their generator, size and parameters."""
+    subjects = _group_numbers(instances, ["generator", "parameters", "outputs", "seed"])
+    if not subjects.any():  # there is at most one
+        return subjects.astype(np.int32)
+    order = ["generator", "size_value", "parameters", "outputs", "run_seed", "sample", "seed"]
+    in_order = instances[order].groupby(subjects).first().sort_values(order).index
+    return np.argsort(in_order.to_numpy()).astype(np.int32)[subjects]
+
+
+def _sample_subjects(subjects: np.typing.NDArray[np.int32], num_result_columns: int) -> np.typing.NDArray[np.bool_]:
+    """Choose as many subjects as the page has room for, and return whether each of `subjects` is chosen."""
+    room = min(_MAX_LISTED_SUBJECTS, _MAX_LISTED_RESULTS // max(1, num_result_columns))
+    ranks = np.random.default_rng(0).permutation(subjects.max(initial=-1) + 1)
+    return ranks[subjects] < room
+
+
+# Labels
+
+
+def label_rows(frame: pd.DataFrame, columns: list[str], label: Callable[[list[_Record]], list[str]]) -> pd.Categorical:
+    """Label each row. `label` is called once, with the distinct combinations of values in `columns`."""
+    groups = _group_numbers(frame, columns)
+    first_rows = np.unique(groups, return_index=True)[1]
+    distinct = zip(*(frame[name].array.take(first_rows).tolist() for name in columns), strict=True)
+    return pd.Categorical(label([dict(zip(columns, values, strict=True)) for values in distinct])).take(groups)
+
+
+def _group_numbers(frame: pd.DataFrame, columns: list[str]) -> np.typing.NDArray[np.intp]:
+    """Number the distinct combinations of values as they appear, like `ngroup` but with less overhead."""
+    groups = np.zeros(len(frame), np.intp)
+    for name in columns:
+        codes, values = pd.factorize(frame[name].array, use_na_sentinel=False)
+        groups = pd.factorize(groups * len(values) + codes)[0]
+    return groups
+
+
+def outputs_option(row: Mapping[str, Any]) -> dict[str, str]:
+    """Return the `outputs` axis as one more option for a label. A grid has none."""
     return {"outputs": row["outputs"]} if isinstance(row["outputs"], str) else {}
 
 
@@ -249,13 +237,31 @@ class _Design(NamedTuple):
     sha256: str
     top: str | None
 
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "_Design":
+        return cls(options["file"], options["sha256"], options.get("top"))
 
-def _design(options: dict[str, Any]) -> _Design:
-    return _Design(options["file"], options["sha256"], options.get("top"))
+
+def _family_names(rows: list[_Record]) -> list[str]:
+    """The user's files are one family, except that a design unrolled to several depths is a family of its own."""
+    recipes = [(row["generator"], parse_options(row["parameters"])) for row in rows]
+    depths = Counter(_Design.of(options) for name, options in recipes if name == _FILES and "frames" in options)
+    families = []
+    for row, (name, options) in zip(rows, recipes, strict=True):
+        if name != _FILES:
+            sizes = split_names(row["size_options"]) if isinstance(row["size_options"], str) else []
+            shared = {key: value for key, value in options.items() if key not in sizes}
+        elif depths[design := _Design.of(options)] > 1:
+            # The label shows these options only if two designs have the same file name.
+            name, shared = design.file, {"top": design.top, "sha256": design.sha256[:_SHOWN_HASH_DIGITS]}
+        else:
+            shared = {}
+        families.append((name, shared | outputs_option(row)))
+    return label_variants(families)
 
 
 def _solver(row: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-    """A backend and its options. An outside solver goes by the name that the user gave it, or else by its program's."""
+    """Return a trial's solver and options. An outside solver has the name that the user gave it, or its program's."""
     options = parse_options(row["options"])
     if row["backend"] != _COMMAND or not (argv := options.get("argv")):
         return row["backend"], options
@@ -265,47 +271,11 @@ def _solver(row: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     return str(name), given | {"argv": f"[{join_words(words)}]"}
 
 
-def _solver_names(rows: list[dict[str, Any]]) -> list[str]:
-    """The backends, but with each outside solver as one of its own."""
-    return [name for name, _ in map(_solver, rows)]
-
-
-def setup_names(rows: list[dict[str, Any]]) -> list[str]:
+def setup_names(rows: list[_Record]) -> list[str]:
+    """Label setups by their solver or task, the options that tell them apart, and "raw" if presolve is off."""
     solvers = list(map(_solver, rows))
     names = []
-    for row, (solver, _), words in zip(rows, solvers, _varying(solvers), strict=True):
-        name = " ".join([solver if row["task"] == "solve" else f"task {row['task']}", *words])
+    for row, (solver, _), label in zip(rows, solvers, label_variants(solvers), strict=True):
+        name = label if row["task"] == "solve" else f"task {row['task']}{label.removeprefix(solver)}"
         names.append(name if row["presolve"] else f"{name} raw")
     return names
-
-
-# What the rows know of each instance's board, for those who will use it as a benchmark.
-
-
-UNCONFIRMED = "unconfirmed"
-DISPUTED = "disputed"
-
-
-def known_answers(data: Data) -> pd.DataFrame:
-    """By instance id: `expected`, the `evidence` for it, and a verified `count` of solutions if there is one.
-
-    An answer is given if a trial's was verified. Failing that, the source circuit's or the generator's is given as
-    unconfirmed. One that a finished trial contradicts without being refuted itself is not given.
-    """
-    instances = data.instances.set_index("instance_id")
-    trials = data.trials
-    answered = trials[
-        ~trials["other_board"] & ~trials["answer"].isin([Answer.UNKNOWN]) & trials["verified"].fillna(True)
-    ]
-    verified = answered[answered["verified"].fillna(False)].sort_values("trial_id").groupby("instance_id")
-    proven, counts = verified["answer"].first(), verified["count"]
-    frame = pd.DataFrame(index=instances.index)
-    frame["expected"] = proven.reindex(frame.index).fillna(instances["expected"])
-    frame["evidence"] = verified["verified_by"].first().reindex(frame.index).fillna(UNCONFIRMED)
-    frame["count"] = counts.first().where(counts.nunique() == 1)
-
-    claims = pd.concat([answered.set_index("instance_id")["answer"], instances["expected"].dropna()])
-    is_disputed = claims.groupby(level=0).nunique().reindex(frame.index) > 1
-    frame.loc[frame["expected"].isna(), "evidence"] = None
-    frame.loc[is_disputed, ["expected", "evidence", "count"]] = None, DISPUTED, None
-    return frame.fillna({"expected": str(Answer.UNKNOWN)})

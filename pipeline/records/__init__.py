@@ -1,1 +1,1 @@
-"""The stored form of results: schema, identity, provenance and the folder of shards."""
+"""Stored results: the rows, the folder that holds them, its writer and reader, and the provenance of each row."""

@@ -1,7 +1,7 @@
-"""Stored results as pandas tables."""
+"""Loads one or more results folders into pandas."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,22 +13,22 @@ import pyarrow as pa
 from pipeline.core.errors import InputError
 from pipeline.core.files import PathLike
 from pipeline.core.outcomes import Answer, Termination
-from pipeline.records.folder import FACTS, KEYS, Store, TableName, arrow_table
+from pipeline.records.folder import FACTS, KEYS, SCHEMAS, Store, TableName, arrow_table
 from pipeline.records.rows import InstanceRow, TrialRow, parse_options
+from pipeline.records.upgrade import upgrade
 
-_NULLABLE = {
-    pa.int64(): pd.Int64Dtype(),
-    pa.bool_(): pd.BooleanDtype(),
-    pa.string(): pd.StringDtype("pyarrow"),
-}
+SETUP = ["task", "backend", "options", "presolve"]
+CASE = ["instance_id", *SETUP]  # the trials of one case differ only in their limits and repetition
+
+_SAME_TRIAL = [*CASE, "repetition"]
 _LIMITS = ["timeout_s", "memory_mb", "build_timeout_s", "max_cells"]
-_SAME_TRIAL = ["instance_id", "task", "backend", "options", "presolve", "repetition"]
-_READING_ORDER = ["generator", "size_value", "name", "outputs", "layout", *_SAME_TRIAL]
+_TABLE_ORDER = ["generator", "size_value", "name", "outputs", "layout", *_SAME_TRIAL]
+_NULLABLE_TYPES = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype(), pa.string(): pd.StringDtype("pyarrow")}
 
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """One row per instance, one per trial, and the config and provenance of each run."""
+    """One row per instance, one row per trial, and the config and provenance of each run."""
 
     instances: pd.DataFrame
     trials: pd.DataFrame
@@ -36,38 +36,14 @@ class Results:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """A row for each trial, with the columns of its instance. One that both tables have ends in `_instance`.
+        """Each trial joined to its instance. Where both tables have a column, the instance's ends in `_instance`.
 
-        A trial that was run again under a higher limit is here once, with the row that tells more.
+        A trial that was run again under a higher limit appears once, with its most informative row.
         """
         trials = self.trials[~is_superseded(self.trials)]
         joined = trials.merge(self.instances, how="left", on="instance_id", suffixes=("", "_instance"))
-        ordered = joined.sort_values(_READING_ORDER, ignore_index=True)
+        ordered = joined.sort_values(_TABLE_ORDER, ignore_index=True)
         return ordered[["name", *joined.columns.drop("name")]]
-
-
-def is_superseded(trials: pd.DataFrame) -> pd.Series:
-    """For each row, whether one of the same trial under other limits tells more."""
-    if not any(trials[limit].nunique() > 1 for limit in _LIMITS) and not _has_copies(trials):
-        return pd.Series(False, index=trials.index)
-    merits = {
-        "refuted": trials["verified"].eq(False).fillna(False),
-        "finished": trials["termination"].isin([Termination.FINISHED]),
-        "verified": trials["verified"].notna(),
-        "measured": ~trials["termination"].isin([Termination.SKIPPED]),
-    }
-    rows = trials[[*_SAME_TRIAL, *_LIMITS]].assign(folder=trials.get("folder", 0), **merits)
-    rows = rows.sort_values([*merits, *_LIMITS], ascending=False)
-    # Another folder's row is a repetition, unless it is a skip or met a lower limit than this trial has had.
-    best = rows.groupby(_SAME_TRIAL)[["measured", *_LIMITS[:2]]].transform("max")
-    is_outdone = ~rows["finished"] & (rows[best.columns] < best).any(axis=1)
-    return (rows.duplicated([*_SAME_TRIAL, "folder"]) | is_outdone.mask(~rows.duplicated(_SAME_TRIAL), False)).reindex(
-        trials.index
-    )
-
-
-def _has_copies(trials: pd.DataFrame) -> bool:
-    return "folder" in trials and trials["folder"].nunique() > 1 and not trials["trial_id"].is_unique
 
 
 def load_results(folder: PathLike, *more: PathLike) -> Results:
@@ -76,62 +52,106 @@ def load_results(folder: PathLike, *more: PathLike) -> Results:
     Each generator option also gets a column `param_<name>` in `instances`. A row that several folders
     hold is kept once, with a warning; if they disagree on its answer or size, that is an `InputError`.
     """
-    return load([folder, *more], {})
+    stores = [Store.existing(one) for one in (folder, *more)]
+
+    def load(table: TableName) -> pd.DataFrame:
+        frame = _to_pandas(pa.concat_tables(store.read(table) for store in stores))
+        return _keep_one_row_per_id(frame, table)
+
+    trials = load("trials")  # first, so that each trial finds its instance even while a run is writing
+    return Results(_add_parameter_columns(load("instances")), trials, _read_runs(stores))
 
 
-def load(
-    folders: Sequence[PathLike], columns: Mapping[TableName, Sequence[str]], as_repetitions: bool = False
-) -> Results:
-    """With `as_repetitions`, each run of a trial that several folders hold is kept, and rows say their `folder`."""
+def load_for_analysis(folders: Sequence[PathLike], omit: Collection[str] = ()) -> Results:
+    """Load the folders without the columns in `omit`, and upgrade the rows of older releases.
+
+    The extra column `folder` is the index of a row's folder. A trial that was run in several folders keeps all its
+    rows, as repetitions. To tell those from copies, several folders need the column `run_id`.
+    """
     stores = [Store.existing(folder) for folder in folders]
 
     def read(table: TableName) -> pa.Table:
-        names = columns.get(table)
-        if names and len(stores) > 1:
-            names = list(dict.fromkeys([*names, "run_id"]))
-        parts = [store.read(table, names) for store in stores]
-        if as_repetitions:
-            parts = [
-                part.append_column("folder", pa.array(np.full(len(part), n, np.int16))) for n, part in enumerate(parts)
-            ]
-        return pa.concat_tables(parts)
+        names = [name for name in SCHEMAS[table].names if name not in omit]
+        parts = []
+        for index, store in enumerate(stores):
+            rows = store.read(table, names)
+            parts.append(rows.append_column("folder", pa.array(np.full(len(rows), index, np.int16))))
+        return upgrade(table, pa.concat_tables(parts))
 
-    # Trials first: while a run is writing, each one then finds its instance.
-    trials = _merged(read("trials"), "trials", as_repetitions)
-    runs = {run["run_id"]: run for store in stores for run in store.runs()}
-    return Results(_with_parameters(_merged(read("instances"), "instances")), trials, list(runs.values()))
+    trials = _drop_copies(_to_pandas(read("trials")), "trials")  # first, as in `load_results`
+    instances = _keep_one_row_per_id(_to_pandas(read("instances")), "instances")
+    return Results(_add_parameter_columns(instances), trials, _read_runs(stores))
 
 
 def results_from_rows(instances: list[InstanceRow], trials: list[TrialRow]) -> Results:
-    """Rows that were never stored."""
-    frame = _merged(arrow_table("instances", instances), "instances")
-    return Results(_with_parameters(frame), _merged(arrow_table("trials", trials), "trials"), [])
+    """Convert rows that are in memory, as `load_for_analysis` would after they were stored."""
+
+    def convert(table: TableName, rows: Sequence[InstanceRow | TrialRow]) -> pd.DataFrame:
+        return _keep_one_row_per_id(_to_pandas(upgrade(table, arrow_table(table, rows))), table)
+
+    return Results(_add_parameter_columns(convert("instances", instances)), convert("trials", trials), [])
 
 
-def _with_parameters(instances: pd.DataFrame) -> pd.DataFrame:
+def is_superseded(trials: pd.DataFrame) -> pd.Series:
+    """Return, for each row, whether the same trial has a more informative row under other limits.
+
+    The rows of a trial are ranked: a failed check first, then finished, then verified, then not skipped, and then by
+    their limits. Within a folder, only the best row counts. The best row of another folder counts too, as a
+    repetition, unless it did not finish and was given less of a chance than some other row.
+    """
+    folder = trials.get("folder", pd.Series(0, trials.index))
+    is_in_several_folders = folder.nunique() > 1 and not trials["trial_id"].is_unique
+    if not is_in_several_folders and all(trials[limit].nunique() <= 1 for limit in _LIMITS):
+        return pd.Series(False, index=trials.index)
+    ranking = {
+        "refuted": trials["verified"].eq(False).fillna(False),
+        "finished": trials["termination"].isin([Termination.FINISHED]),
+        "verified": trials["verified"].notna(),
+        "attempted": ~trials["termination"].isin([Termination.SKIPPED]),
+    }
+    ranked = trials[[*_SAME_TRIAL, *_LIMITS]].assign(folder=folder, **ranking)
+    ranked = ranked.sort_values([*ranking, *_LIMITS], ascending=False)
+    is_best_overall = ~ranked.duplicated(_SAME_TRIAL)
+    is_best_in_folder = ~ranked.duplicated([*_SAME_TRIAL, "folder"])
+    chance = ["attempted", "timeout_s", "memory_mb"]
+    had_less_chance = (ranked[chance] < ranked.groupby(_SAME_TRIAL)[chance].transform("max")).any(axis=1)
+    counts = is_best_overall | (is_best_in_folder & (ranked["finished"] | ~had_less_chance))
+    return ~counts.reindex(trials.index)
+
+
+def _read_runs(stores: Sequence[Store]) -> list[dict[str, Any]]:
+    return list({run["run_id"]: run for store in stores for run in store.runs()}.values())
+
+
+def _to_pandas(rows: pa.Table) -> pd.DataFrame:
+    """Convert one column at a time, so that the whole table is never in memory in both forms."""
+    columns = dict(zip(rows.column_names, rows.columns, strict=True))
+    del rows
+    for name in columns:
+        columns[name] = _to_pandas_array(columns[name])
+        pa.default_memory_pool().release_unused()
+    return pd.DataFrame(columns, copy=False)
+
+
+def _to_pandas_array(column: pa.ChunkedArray) -> Any:
+    if column.type == pa.int64() and column.null_count == len(column):
+        # Half the columns are null for any one kind of instance, and untouched zeros take no memory.
+        return pd.arrays.IntegerArray(np.zeros(len(column), np.int64), np.ones(len(column), bool))
+    if pa.types.is_map(column.type):
+        return column.to_pandas(maps_as_pydicts="lossy")
+    if dtype := _NULLABLE_TYPES.get(column.type):
+        return dtype.__from_arrow__(column)
+    return column.to_numpy().copy()  # Arrow's own buffer is read-only
+
+
+def _add_parameter_columns(instances: pd.DataFrame) -> pd.DataFrame:
     codes, distinct = pd.factorize(instances["parameters"])
     parameters = pd.DataFrame([parse_options(text) for text in distinct]).add_prefix("param_").take(codes)
     return pd.concat([instances, parameters.reset_index(drop=True)], axis=1)
 
 
-def _series(column: pa.ChunkedArray) -> pd.Series:
-    if column.type == pa.int64() and column.null_count == len(column):
-        # Half the columns are null for any one kind of instance, and untouched zeros take no memory.
-        return pd.Series(
-            pd.arrays.IntegerArray(np.zeros(len(column), np.int64), np.ones(len(column), bool)), copy=False
-        )
-    if pa.types.is_map(column.type):
-        return column.to_pandas(maps_as_pydicts="lossy")
-    return column.to_pandas(types_mapper=_NULLABLE.get)
-
-
-def _merged(rows: pa.Table, table: TableName, as_repetitions: bool = False) -> pd.DataFrame:
-    columns = dict(zip(rows.column_names, rows.columns, strict=True))
-    del rows
-    for name in columns:  # one at a time, so that the table is never held in both forms
-        columns[name] = _series(columns[name])
-        pa.default_memory_pool().release_unused()
-    frame = pd.DataFrame(columns, copy=False)
+def _drop_copies(frame: pd.DataFrame, table: TableName) -> pd.DataFrame:
+    """Keep one row for each id and run, so that a copied folder adds nothing. Raise `InputError` on a conflict."""
     key = KEYS[table]
     if frame[key].is_unique:
         return frame
@@ -144,14 +164,19 @@ def _merged(rows: pa.Table, table: TableName, as_repetitions: bool = False) -> p
                 f"cannot merge: {key} {values.idxmax()} is stored with different values of {column!r};"
                 " `sweeplab compare` shows where two folders differ"
             )
-    runs = frame.drop_duplicates(frame.columns.intersection([key, "run_id"]), ignore_index=True)  # not a folder's copy
-    if as_repetitions:
-        return runs
-    if table == "trials" and (others := int(runs[key].duplicated().sum())):
+    return frame.drop_duplicates(frame.columns.intersection([key, "run_id"]), ignore_index=True)
+
+
+def _keep_one_row_per_id(frame: pd.DataFrame, table: TableName) -> pd.DataFrame:
+    """Of the rows with one id, keep one that failed its check, or else one that finished."""
+    key = KEYS[table]
+    if frame[key].is_unique:
+        return frame
+    num_reruns = int(_drop_copies(frame, table)[key].duplicated().sum())
+    if table == "trials" and num_reruns:
         advice = "load the folders one by one for all their times, or see `sweeplab report`"
         warnings.warn(
-            f"{others:,} trials were run in several folders, and one row of each is kept; {advice}", stacklevel=4
+            f"{num_reruns:,} trials were run in several folders, and one row of each is kept; {advice}", stacklevel=4
         )
-    # Of the copies of a row, keep one that failed its check, else one that finished.
     rank = (frame["termination"] != Termination.FINISHED).astype(int) - 2 * frame["verified"].eq(False).fillna(False)
     return frame.loc[rank.sort_values(kind="stable").index].drop_duplicates(key).sort_index().reset_index(drop=True)

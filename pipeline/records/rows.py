@@ -1,12 +1,16 @@
-"""The rows of the two tables. To add a column, add a field here: the Arrow schema and the manual follow from it.
+"""The rows of the `instances` and `trials` tables, and the hashes from which their ids are made.
 
-A row has slots, so a misspelt column is an error where it is written.
+To add a column, add a field to a row class and set it where the row is built. The Arrow schema and the tables in the
+manual (`python docs/columns.py`) are derived from the fields. Rows have slots, so a misspelt column raises an error.
+
+Workers import this module, so it must not import pandas or pyarrow.
 """
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import Field, dataclass, field, fields
 from numbers import Real
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -16,7 +20,7 @@ from pipeline.core.text import escape_surrogates
 
 STAGES = ("extract", "presolve", "encode", "load", "solve", "expand", "verify")
 MAX_INTEGER = 2**63 - 1
-LAYOUTS_WITH_COLUMNS = ("paper", "compact")  # for their quantities; those of the rest are in `sizes`
+LAYOUTS_WITH_COLUMNS = ("paper", "compact")  # other layouts store their quantities in the `sizes` map
 _MAX_ERROR_LENGTH = 2000
 
 
@@ -25,12 +29,12 @@ def _required(meaning: str) -> Any:
 
 
 def _column(meaning: str, default: object = None) -> Any:
-    """The manual gives neighbouring columns of one meaning a single line."""
+    """Declare an optional column. In the manual, adjacent columns with the same `meaning` share one line."""
     return field(default=default, metadata={"meaning": meaning})
 
 
 def _metered(meaning: str) -> Any:
-    """A column that is filled from the `Meter` figure of the same name."""
+    """Declare a column that is filled from the `Meter` measurement of the same name."""
     return field(default=None, metadata={"meaning": meaning, "metered": True})
 
 
@@ -68,7 +72,7 @@ _SEARCH = "Counters, where the solver has them. For HiGHS, `decisions` is branch
 
 @dataclass(slots=True, kw_only=True, eq=False)
 class Row:
-    """The columns of both tables."""
+    """The columns that both tables have."""
 
     termination: Termination = _column(
         "`finished`, `timeout`, `memory`, `crash`, `refused`, or `skipped` by `stop_after`", Termination.FINISHED
@@ -89,16 +93,17 @@ class Row:
     fingerprint: str = _required("The [digest](#ids) of the code and libraries behind it")
 
     def explain(self, message: str) -> None:
+        """Record why the work or its check did not finish."""
         self.error = truncate_error(message)
 
     def refute(self, message: str) -> None:
-        """A check has failed. The first failure is the one that is kept."""
+        """Record a failed check. If several fail, the first message is kept."""
         if self.verified is not False:
             self.verified = False
             self.explain(message)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        """Rows are pickled several times each, and this is far quicker than the default for slots."""
+        """Return the values in field order. Each row is pickled several times, and the default for slots is slow."""
         return _GETTERS[type(self)](self)
 
     def __setstate__(self, values: tuple[Any, ...]) -> None:
@@ -189,13 +194,21 @@ class InstanceRow(Row):
     proof_run_id: str | None = _column(_PROOF_ORIGIN)
 
     def take(self, values: Mapping[str, float]) -> None:
-        """Fill in the columns of these names."""
+        """Set the column of each name in `values`."""
         for name, value in values.items():
             setattr(self, name, value)
 
+    def set_layout_sizes(self, layout: str, sizes: Mapping[str, int]) -> None:
+        """Store the quantities that a layout reports for its board. `analysis.formulas.layout_size` reads them back."""
+        if layout in LAYOUTS_WITH_COLUMNS:
+            self.take(sizes)
+        else:
+            self.sizes = dict(sizes)
+
     def take_proof(self, proof: "Proof | None") -> None:
-        for place, name in enumerate(PROOF_COLUMNS):
-            setattr(self, name, None if proof is None else proof[place])
+        """Set the `proof_` columns, or clear them if `proof` is None."""
+        for index, name in enumerate(PROOF_COLUMNS):
+            setattr(self, name, None if proof is None else proof[index])
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
@@ -257,7 +270,11 @@ class TrialRow(Row):
     )
 
     def take(self, figures: Mapping[str, float]) -> None:
-        """Fill in a `Meter`'s figures. They come from plugins too, so none may reach a column that it does not fit."""
+        """Store a `Meter`'s measurements.
+
+        Plugins report measurements too, so only metered columns can be set, and only to values of the right type.
+        Everything else goes into `counters`.
+        """
         counters = {}
         for name, value in figures.items():
             if type(value) not in (int, float) and not isinstance(value, Real):
@@ -272,7 +289,7 @@ class TrialRow(Row):
 
 
 class Proof(NamedTuple):
-    """The `proof_` columns of an instance, which are made apart from its others and outlive them."""
+    """The `proof_` columns of an instance, which a separate job fills and which survive rebuilding it."""
 
     termination: Termination
     timeout_s: float
@@ -293,33 +310,16 @@ class Proof(NamedTuple):
 
     @property
     def is_faulty(self) -> bool:
-        """Whether it failed its check, or ended in a way that no limit explains."""
+        """Whether the proof failed its check, or ended in a way that no limit explains."""
         return self.verified is False or self.termination not in EXPLAINED
 
     @classmethod
     def of(cls, row: Any) -> "Proof | None":
-        """From anything that has an instance's columns."""
+        """Read the proof from any object with an instance's columns. Return None if none was attempted."""
         return None if row.proof_termination is None else cls._make(getattr(row, name) for name in PROOF_COLUMNS)
 
 
 PROOF_COLUMNS = tuple(f"proof_{name}" for name in Proof._fields)
-
-
-def truncate_error(error: str) -> str:
-    return error[:_MAX_ERROR_LENGTH]
-
-
-def join_names(names: Iterable[str]) -> str | None:
-    """Several names in one column."""
-    return "+".join(sorted(names)) or None
-
-
-def split_names(names: str | None) -> list[str]:
-    return names.split("+") if names else []
-
-
-def column_names(kind: type[Row]) -> tuple[str, ...]:
-    return _NAMES[kind]
 
 
 _NAMES = {kind: tuple(column.name for column in fields(kind)) for kind in (Row, InstanceRow, TrialRow)}
@@ -329,18 +329,58 @@ _SECONDS = {name for name in _METERED if name.endswith("_s")}
 _COUNTS = _METERED - _SECONDS
 
 
-# Seeds and ids: hashes of canonical JSON, so that they depend on what is run and on nothing else.
+def column_names(kind: type[Row]) -> tuple[str, ...]:
+    return _NAMES[kind]
+
+
+def own_columns(kind: type[Row]) -> list[Field[Any]]:
+    """Return the fields that a row class adds to `Row`. For `Row` itself, return the shared fields."""
+    return [column for column in fields(kind) if kind is Row or column.name not in _NAMES[Row]]
+
+
+# Text in columns
+
+
+def truncate_error(error: str) -> str:
+    return error[:_MAX_ERROR_LENGTH]
+
+
+def join_names(names: Iterable[str]) -> str | None:
+    """Encode a set of names as the value of one column. An empty set becomes null."""
+    return "+".join(sorted(names)) or None
+
+
+def split_names(names: str | None) -> list[str]:
+    return names.split("+") if names else []
+
+
+def parse_options(text: str) -> dict[str, Any]:
+    """Parse a `parameters` or `options` column for display, escaping any file name that is not UTF-8."""
+    return {
+        name: escape_surrogates(value) if isinstance(value, str) else value for name, value in json.loads(text).items()
+    }
+
+
+def label_variants(variants: Sequence[tuple[str, Mapping[str, Any]]]) -> list[str]:
+    """Label each (name, options) pair with its name and the options that differ among the pairs of that name.
+
+    >>> label_variants([("kcnf", {"k": 3, "ratio": 2}), ("kcnf", {"k": 3, "ratio": 4}), ("tree", {"literals": 9})])
+    ['kcnf ratio=2', 'kcnf ratio=4', 'tree']
+    """
+    totals = Counter(name for name, _ in variants)
+    uses = Counter((name, key, repr(value)) for name, options in variants for key, value in options.items())
+    labels = []
+    for name, options in variants:
+        varying = [f"{key}={value}" for key, value in options.items() if uses[name, key, repr(value)] < totals[name]]
+        labels.append(" ".join([name, *varying]))
+    return labels
+
+
+# Ids and seeds are hashes of canonical JSON, so they depend on what is run and on nothing else.
 
 
 def canonical_json(content: object) -> str:
     return json.dumps(content, sort_keys=True, separators=(",", ":"))
-
-
-def parse_options(text: str) -> dict[str, Any]:
-    """Canonical options as they can be shown. Ids hash a file's name as it is, even if that is not UTF-8."""
-    return {
-        name: escape_surrogates(value) if isinstance(value, str) else value for name, value in json.loads(text).items()
-    }
 
 
 def digest(text: str) -> str:
@@ -348,17 +388,17 @@ def digest(text: str) -> str:
 
 
 def make_hasher(fixed: Mapping[str, Any], varying: str) -> Callable[[int | str], str]:
-    """The digest of `fixed` plus one more key, as a quick function of that key's value (a number or an id).
+    """Return a fast function that hashes `fixed` plus the key `varying`, given that key's value (a number or an id).
 
     >>> make_hasher({"a": 1, "z": 2}, "k")("f00") == digest(canonical_json({"a": 1, "k": "f00", "z": 2}))
     True
     """
-    hole = canonical_json({varying: "\0"})[1:-1]
-    before, after = canonical_json({**fixed, varying: "\0"}).split(hole)
+    placeholder = canonical_json({varying: "\0"})[1:-1]
+    before, after = canonical_json({**fixed, varying: "\0"}).split(placeholder)
     before += f'"{varying}":'
     return lambda value: digest(f'{before}"{value}"{after}' if type(value) is str else f"{before}{value}{after}")
 
 
 def seed_from_digest(hashed: str) -> int:
-    """53 bits, which survive a trip through a float column or JavaScript."""
+    """Return the first 53 bits of a digest. That many survive conversion to a float, in pandas or in JavaScript."""
     return int(hashed, 16) >> 27

@@ -1,1 +1,1 @@
-"""The render package."""
+"""The output formats of a report: tables, figures and HTML pages."""

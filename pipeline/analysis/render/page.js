@@ -1,12 +1,12 @@
 "use strict";
 
-const REACH_PX = 14; // how near a pointer must be to a point
-const SCALE = 1000; // of a point's place in its panel
+const REACH_PX = 14; // how close the pointer must be to select a point
+const SCALE = 1000; // a point's position is given in thousandths of its panel
 
 const instances = document.querySelector("#instances");
 const rowOf = (subject) => document.getElementById(`row${subject}`);
 
-/** A number where the cell has one. In a result, anything unsolved comes after every time. */
+/** Sort by number if the cell has one. An unsolved result comes after every solved one. */
 function sortKey(cell) {
   const text = (cell.querySelector("b") ? cell.lastChild.textContent : cell.textContent).trim();
   const number = text === "" ? NaN : Number(text.replaceAll(",", ""));
@@ -103,7 +103,7 @@ if (instances) {
   filter();
 }
 
-// Paper cannot unfold anything.
+// Expand the failures before printing, since a reader cannot do so on paper.
 addEventListener("beforeprint", () => {
   for (const details of document.querySelectorAll("#failures details")) details.open = true;
 });

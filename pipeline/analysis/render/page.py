@@ -1,4 +1,8 @@
-"""The report as one page. However many rows there are, it holds a bounded number, and says where the rest are."""
+"""Renders the HTML pages of a report and of a trend, from the templates in this folder.
+
+A page is one file that needs no network. However large the run, it shows a bounded number of rows, and says which file
+has the rest.
+"""
 
 import base64
 import hashlib
@@ -12,22 +16,29 @@ import pandas as pd
 import yaml
 
 from pipeline.analysis.data import Data
-from pipeline.analysis.render.tables import Absent, Table, shown
-from pipeline.analysis.sections.outcomes import Kind, Matrix
+from pipeline.analysis.render.tables import Absent, Table, format_value
+from pipeline.analysis.sections import Section
+from pipeline.analysis.sections.outcomes import FailureGroup, ResultMatrix
 from pipeline.analysis.verdict import PAGE, notes
 from pipeline.core.outcomes import Termination
 
-# The symbols and terms of the report. Each section names those that it uses, and the page defines them there.
+_MAX_ROWS = 200  # of any table except that of the instances
+_MAX_FAILURE_GROUPS, _MAX_FAILURES_PER_GROUP = 40, 10
+_MAX_RUNS = 10
+_MAX_RESULT_COLUMNS, _MAX_LINKED_RESULTS = 100, 15_000
+_MAX_TEXT_LENGTH = 600
+# Widths in characters. A cell longer than `_LONG_TEXT` may be broken anywhere, and then needs `_LONG_TEXT_WIDTH`.
+_LONG_TEXT, _LONG_TEXT_WIDTH, _A4_WIDTH, _COLUMN_GAP = 40, 14, 112, 1.5
 
-
-SOURCE_TEXT = (
+_CITATION = (
     'The "CircuitSAT to Minesweeper" rule of the problem-reductions project'
     ' (github.com/CodingThrust/problem-reductions), which follows A. Thieme and T. Basten, "Minesweeper is Difficult'
     ' Indeed!" (LNCS 13560, 2022). We have seen the rule, and not the paper.'
 )
 
+# The glossary. Each section names the terms that it uses, and the page defines them beside it.
 TERMS = {
-    "published": f"Stated in our source. {SOURCE_TEXT}",
+    "published": f"Stated in our source. {_CITATION}",
     "instance": "One circuit in one layout, or one grid.",
     "trial": "One task on one instance, with one setup.",
     "setup": "A backend with the options that tell it apart, or a task that picks its own methods. Raw: no presolve.",
@@ -82,17 +93,8 @@ TERMS = {
 }
 
 
-MAX_ROWS = 200  # of any table but that of the instances
-_MAX_KINDS, _MAX_OF_A_KIND = 40, 10
-_MAX_RUNS = 10
-_MAX_RESULT_COLUMNS, _MAX_NAMED_RESULTS = 100, 15_000
-_MAX_TEXT_LENGTH = 600
-# In characters: a cell that may break anywhere, the least that it then takes, and a printed line less its gaps.
-_LONG_TEXT, _LEAST_OF_LONG, _PRINTED_LINE, _GAP = 40, 14, 112, 1.5
-
-
 class _ResultCell(NamedTuple):
-    """One setup's result. `trial` is its id, and `folder` the number of the folder that holds it."""
+    """One setup's result. `trial` is the trial's id, and `folder` is the index of the folder that holds it."""
 
     answer: str
     seconds: str
@@ -100,117 +102,122 @@ class _ResultCell(NamedTuple):
     folder: int
 
 
-class _SubjectLine(NamedTuple):
-    """`marks` are the filters that it passes."""
+class _SubjectRow(NamedTuple):
+    """A row of the table of instances. `marks` names the other tables that mention it, for the page's filter."""
 
     subject: int
     marks: str
-    heads: list[str]
-    cells: list[_ResultCell | None]
+    description: list[str]
+    results: list[_ResultCell | None]
 
 
-def environment() -> jinja2.Environment:
+def render_template(name: str, /, **values: Any) -> str:
     loader = jinja2.PackageLoader(__package__, ".")
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    templates.filters["clipped"] = lambda text: (
-        text if len(text) <= _MAX_TEXT_LENGTH else text[:_MAX_TEXT_LENGTH] + "..."
-    )
-    templates.filters["shown"] = shown
-    script, style = (resources.files(__package__).joinpath(name).read_text() for name in ("page.js", "page.css"))
-    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    templates.globals |= {"script": script, "script_hash": script_hash, "style": style}
-    templates.globals |= {"terms": TERMS, "max_rows": MAX_ROWS, "long_text": _LONG_TEXT, "is_crowded": _is_crowded}
-    return templates
-
-
-def _is_crowded(rows: list[list[str]]) -> bool:
-    """Whether a table's columns, each as narrow as its words allow, are too wide for A4."""
-
-    def least(text: str) -> int:
-        return _LEAST_OF_LONG if len(text) > _LONG_TEXT else max(map(len, text.split()), default=0)
-
-    return sum(max(map(least, column)) + _GAP for column in zip(*rows, strict=True)) > _PRINTED_LINE
+    templates.filters |= {"base64": _base64, "shorten": _shorten, "format_value": format_value}
+    script, style = (resources.files(__package__).joinpath(file).read_text() for file in ("page.js", "page.css"))
+    script_hash = _base64(hashlib.sha256(script.encode()).digest())  # the page allows no other script to run
+    templates.globals |= {"script": script, "script_hash": script_hash, "style": style, "terms": TERMS}
+    templates.globals |= {"max_rows": _MAX_ROWS, "long_text": _LONG_TEXT, "is_too_wide_for_a4": _is_too_wide_for_a4}
+    return templates.get_template(name).render(**values)
 
 
 def render_report(
-    data: Data, summary: Mapping[str, Any], items: Sequence[Any], kinds: list[Kind], matrix: Matrix
+    data: Data,
+    summary: Mapping[str, Any],
+    sections: Sequence[Section],
+    failure_groups: list[FailureGroup],
+    matrix: ResultMatrix,
 ) -> str:
-    kinds_shown = _some_of_each_check(kinds)
-    marked = {item.name: item for item in items if isinstance(item, Table) and item.subjects is not None}
-    subjects = _listed(data, kinds_shown, marked.values(), len(matrix.columns[:_MAX_RESULT_COLUMNS]))
-    heads = [name for name in matrix.heads if not name.endswith("instance_id")]
+    shown_groups = _limit_failure_groups(failure_groups)
+    linked_tables = [one for one in sections if isinstance(one, Table) and one.subjects is not None]
+    description = matrix.subjects[[name for name in matrix.subjects if not name.endswith("instance_id")]]
     columns = matrix.columns[:_MAX_RESULT_COLUMNS]
-    header = heads + [column.label for column in columns]
-    lines = _lines(data, Matrix(matrix.heads[heads], columns), subjects, marked)
-    texts = [[*line.heads, *(cell.answer if cell else "" for cell in line.cells)] for line in lines]
-    return (
-        environment()
-        .get_template(PAGE)
-        .render(
-            name=", ".join(dict.fromkeys(str(run["config"]["name"]) for run in data.runs)),
-            summary=summary,
-            headline=summary["verdict"].upper(),
-            notes=notes(summary),
-            items=[item for item in items if not isinstance(item, Absent)],
-            absent=[item for item in items if isinstance(item, Absent)],
-            kinds=kinds_shown,
-            kind_sizes={(kind.check, kind.message): len(kind.rows) for kind in kinds},
-            header=header,
-            are_lines_crowded=_is_crowded([header, *texts]),
-            numeric=[pd.api.types.is_numeric_dtype(matrix.heads[name]) for name in heads] + [True] * len(columns),
-            columns_left_out=len(matrix.columns) - len(columns),
-            lines=lines,
-            listed=set(subjects.tolist()),
-            folders=data.replay_commands,
-            runs=[run | {"config": yaml.safe_dump(run["config"], sort_keys=False)} for run in data.runs[-_MAX_RUNS:]],
-            earlier_runs=len(data.runs[:-_MAX_RUNS]),
-        )
+    subjects = _listed_subjects(data, shown_groups, linked_tables, len(columns))
+    rows = _subject_rows(data, ResultMatrix(description, columns), subjects, linked_tables)
+    header = [*description.columns, *(column.label for column in columns)]
+    texts = [[*row.description, *(cell.answer if cell else "" for cell in row.results)] for row in rows]
+    return render_template(
+        PAGE,
+        name=", ".join(dict.fromkeys(str(run["config"]["name"]) for run in data.runs)),
+        summary=summary,
+        headline=summary["verdict"].upper(),
+        notes=notes(summary),
+        sections=[section for section in sections if not isinstance(section, Absent)],
+        absent=[section for section in sections if isinstance(section, Absent)],
+        failure_groups=shown_groups,
+        group_sizes={(group.check, group.message): len(group.rows) for group in failure_groups},
+        header=header,
+        numeric=[*map(pd.api.types.is_numeric_dtype, description.dtypes), *[True] * len(columns)],
+        subject_rows=rows,
+        are_rows_too_wide=_is_too_wide_for_a4([header, *texts]),
+        columns_left_out=len(matrix.columns) - len(columns),
+        listed=set(subjects.tolist()),
+        folders=data.replay_commands,
+        runs=[run | {"config": yaml.safe_dump(run["config"], sort_keys=False)} for run in data.runs[-_MAX_RUNS:]],
+        earlier_runs=len(data.runs[:-_MAX_RUNS]),
     )
 
 
-def _listed(data: Data, kinds: list[Kind], tables: Iterable[Table], results: int) -> np.typing.NDArray[np.int_]:
-    """The sample, and as many as there is room for of the subjects that failures and then other tables name."""
-    named = [*(kind.rows["subject"] for kind in kinds), *(table.subjects.head(MAX_ROWS) for table in tables)]
-    in_order = dict.fromkeys(int(subject) for part in named for subject in part.dropna())
+def _limit_failure_groups(groups: list[FailureGroup]) -> list[FailureGroup]:
+    """Keep the first few failures of the largest groups of every check."""
+    by_check: dict[str, list[FailureGroup]] = {}
+    for group in groups:
+        by_check.setdefault(group.check, []).append(group._replace(rows=group.rows.head(_MAX_FAILURES_PER_GROUP)))
+    share = max(1, _MAX_FAILURE_GROUPS // max(1, len(by_check)))
+    return [group for own_groups in by_check.values() for group in own_groups[:share]]
+
+
+def _listed_subjects(
+    data: Data, groups: list[FailureGroup], tables: Iterable[Table], num_columns: int
+) -> np.typing.NDArray[np.int_]:
+    """Return the sampled subjects, and as many as fit of those that the failures and then the other tables mention."""
+    mentions = [*(group.rows["subject"] for group in groups), *(table.subjects.head(_MAX_ROWS) for table in tables)]
+    mentioned = list(dict.fromkeys(int(subject) for part in mentions for subject in part.dropna()))
     sampled = data.instances.loc[data.instances["is_listed"], "subject"]
-    return np.union1d(sampled, np.array(list(in_order)[: _MAX_NAMED_RESULTS // max(1, results)], int))
+    return np.union1d(sampled, np.array(mentioned[: _MAX_LINKED_RESULTS // max(1, num_columns)], int))
 
 
-def _some_of_each_check(kinds: list[Kind]) -> list[Kind]:
-    """The first few failures of the commonest kinds of every check."""
-    share = max(1, _MAX_KINDS // max(1, len({kind.check for kind in kinds})))
-    chosen: dict[str, list[Kind]] = {}
-    for kind in kinds:
-        chosen.setdefault(kind.check, []).append(kind._replace(rows=kind.rows.head(_MAX_OF_A_KIND)))
-    return [kind for of_check in chosen.values() for kind in of_check[:share]]
-
-
-def _lines(
-    data: Data, matrix: Matrix, subjects: np.typing.NDArray[np.int_], marked: Mapping[str, Table]
-) -> list[_SubjectLine]:
-    marks = {name: np.isin(subjects, table.subjects.dropna().to_numpy(int)) for name, table in marked.items()}
-    cells = []
+def _subject_rows(
+    data: Data, matrix: ResultMatrix, subjects: np.typing.NDArray[np.int_], tables: Iterable[Table]
+) -> list[_SubjectRow]:
+    mentions = {table.name: np.isin(subjects, table.subjects.dropna().to_numpy(int)) for table in tables}
+    columns = []
     for column in matrix.columns:
         trials = data.trials[["trial_id", "folder"]].reindex(column.trials[subjects])
-        results = zip(
-            column.answers[subjects], column.seconds[subjects], trials["trial_id"], trials["folder"], strict=True
-        )
-        cells.append(
-            [None if pd.isna(a) else _ResultCell(a, _seconds(a, s), trial, int(n)) for a, s, trial, n in results]
-        )
-    heads = matrix.heads.iloc[subjects].itertuples(index=False)
+        values = column.answers[subjects], column.seconds[subjects], trials["trial_id"], trials["folder"]
+        columns.append(list(map(_result_cell, *values)))
+    descriptions = matrix.subjects.iloc[subjects].itertuples(index=False)
     return [
-        _SubjectLine(
+        _SubjectRow(
             subject=int(subject),
-            marks=" ".join(name for name, is_marked in marks.items() if is_marked[place]),
-            heads=list(map(shown, head)),
-            cells=[column[place] for column in cells],
+            marks=" ".join(name for name, is_mentioned in mentions.items() if is_mentioned[index]),
+            description=list(map(format_value, description)),
+            results=[column[index] for column in columns],
         )
-        for place, (subject, head) in enumerate(zip(subjects, heads, strict=True))
+        for index, (subject, description) in enumerate(zip(subjects, descriptions, strict=True))
     ]
 
 
-def _seconds(answer: str, seconds: float) -> str:
-    return "" if answer == Termination.SKIPPED else shown(seconds)
+def _result_cell(answer: Any, seconds: float, trial_id: str, folder: float) -> _ResultCell | None:
+    if pd.isna(answer):
+        return None
+    return _ResultCell(answer, "" if answer == Termination.SKIPPED else format_value(seconds), trial_id, int(folder))
+
+
+def _is_too_wide_for_a4(rows: list[list[str]]) -> bool:
+    """Return whether a table overflows the paper even when each column is as narrow as its longest word."""
+
+    def min_width(text: str) -> int:
+        return _LONG_TEXT_WIDTH if len(text) > _LONG_TEXT else max(map(len, text.split()), default=0)
+
+    return sum(max(map(min_width, column)) + _COLUMN_GAP for column in zip(*rows, strict=True)) > _A4_WIDTH
+
+
+def _shorten(text: str) -> str:
+    return text if len(text) <= _MAX_TEXT_LENGTH else text[:_MAX_TEXT_LENGTH] + "..."
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()

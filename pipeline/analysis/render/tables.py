@@ -1,9 +1,9 @@
-"""A table of results, written as Markdown, CSV or LaTeX. Text from users stays text in each."""
+"""A table of results, and its forms as plain text, Markdown, CSV and LaTeX. Text from users is escaped in each."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from numbers import Integral, Real
@@ -11,178 +11,31 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-# A table as LaTeX that fits the text block of an `article`, and needs no package but booktabs.
-#
-# Nothing is scaled, so the type stays legible. Widths are estimated from the characters, a little too generously. A
-# header is stacked, and long text is wrapped. A table that is still too wide is cut into several, each with the columns
-# that name the rows; one that is too long is cut into parts that fit a page:
-#
-#     name | a  b  c  d  e      ->      name | a  b  c        name | d  e
+from pipeline.core.text import escape_surrogates
 
-
-# In points, at \footnotesize in a 10 pt article.
-_TEXT_WIDTH, _GAP = 345, 6
-_WIDE, _CAPITAL, _USUAL, _THIN = 8.9, 6.8, 4.8, 3.4
-_MAX_TEXT_COLUMN, _MAX_KEY_COLUMNS, _LEAST_HEADER = 130, 190, 34
-_MAX_LINES = 44
-_MAX_CELL_LENGTH = 240
-
-_ESCAPES = {
-    **{char: "\\" + char for char in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    '"': r"\texttt{\char34}",
-    "[": "{[}",  # after a line break, a bracket or star would be read as its argument
-    "*": "{*}",
-}
-_KNOWN_LETTERS = "ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâãäåæçèéêëìíîïñòóôõöøùúûüýÿ"
-
-
-class _Column(NamedTuple):
-    header: list[str]
-    cells: list[str]
-    is_numeric: bool
-    width: float
-    is_wrapped: bool
-
-    @property
-    def specifier(self) -> str:
-        return f"p{{{self.width:.0f}pt}}" if self.is_wrapped else "r" if self.is_numeric else "l"
-
-
-def tabulars(header: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool], keys: int) -> str:
-    """The first `keys` columns name the rows."""
-    keys = min(keys, len(header))
-    needed = [max(_width(_settable(row[place])) for row in (header, *rows)) for place in range(keys)]
-    most = [_fair_share(needed, _MAX_KEY_COLUMNS) if place < keys else _MAX_TEXT_COLUMN for place in range(len(header))]
-    columns = [
-        _column(header[place], [row[place] for row in rows], numeric[place], most[place])
-        for place in range(len(header))
-    ]
-    parts = [_tabular(group, span) for group in _groups(columns[:keys], columns[keys:]) for span in _spans(group)]
-    return f"{{\\footnotesize\\setlength{{\\tabcolsep}}{{{_GAP // 2}pt}}\n" + "\\medskip\n".join(parts) + "}\n"
-
-
-def _fair_share(needs: list[float], room: float) -> float:
-    """The widest that any may be, so that together they fit. What the narrow ones leave goes to the others."""
-    for served, need in enumerate(sorted(needs)):
-        if need > (share := room / (len(needs) - served)):
-            return share
-        room -= need
-    return max(needs, default=0)
-
-
-def _settable(text: str) -> str:
-    """With the code point in place of each character that pdfLaTeX's default fonts may lack."""
-    spelt = "".join(char if " " <= char <= "~" or char in _KNOWN_LETTERS else f"<U+{ord(char):04X}>" for char in text)
-    return spelt if len(spelt) <= _MAX_CELL_LENGTH else spelt[: _MAX_CELL_LENGTH - 3] + "..."
-
-
-def _width(text: str) -> float:
-    return sum(map(_char_width, text))
-
-
-@lru_cache
-def _char_width(char: str) -> float:
-    if char in " .,:;ijl!'()[]|-":
-        return _THIN
-    if char in "mwMW%ÆæØ":
-        return _WIDE
-    return _USUAL if char.islower() or char.isdigit() else _CAPITAL
-
-
-def _column(title: str, texts: list[str], is_numeric: bool, most: float) -> _Column:
-    cells = list(map(_settable, texts))
-    needed = max(map(_width, cells), default=0)
-    header = _stacked(_settable(title), max(_LEAST_HEADER, min(needed, most)), most)
-    width = max([min(needed, most), *map(_width, header)])
-    return _Column(header, cells, is_numeric, width, is_wrapped=needed > width)
-
-
-def _stacked(title: str, width: float, most: float) -> list[str]:
-    """Lines of about `width`, and never more than `most`."""
-    lines: list[str] = []
-    longest = max(1, int(most // _WIDE))
-    for word in title.split():
-        for piece in [word] if _width(word) <= most else re.findall(f".{{1,{longest}}}", word):
-            if lines and _width(f"{lines[-1]} {piece}") <= width:
-                lines[-1] += f" {piece}"
-            else:
-                lines.append(piece)
-    return lines
-
-
-def _groups(keys: list[_Column], others: list[_Column]) -> Iterator[list[_Column]]:
-    group = list(keys)
-    for column in others:
-        if len(group) > len(keys) and sum(one.width + _GAP for one in (*group, column)) > _TEXT_WIDTH:
-            yield group
-            group = list(keys)
-        group.append(column)
-    yield group
-
-
-def _spans(columns: list[_Column]) -> Iterator[range]:
-    """The rows of each part."""
-    start, header_lines = 0, max(len(column.header) for column in columns)
-    lines, rows = header_lines, len(columns[0].cells)
-    for row in range(rows):
-        height = max(1 + int(1.3 * _width(one.cells[row]) // one.width) if one.is_wrapped else 1 for one in columns)
-        if row > start and lines + height > _MAX_LINES:
-            yield range(start, row)
-            start, lines = row, header_lines
-        lines += height
-    yield range(start, rows)
-
-
-def _escaped(text: str, breaks: str = "") -> str:
-    """No two characters join into another, as `--` and ``?` `` would."""
-    return re.sub(r"(?<=[-`'!?])(?=[-`'])", "{}", breaks.join(_ESCAPES.get(char, char) for char in text))
-
-
-def _cell(text: str, column: _Column) -> str:
-    if not column.is_wrapped:
-        return _escaped(text)
-    words = [_escaped(word, r"\hskip0pt{}" if _width(word) > column.width else "") for word in text.split()]
-    return r"\raggedright " + " ".join(words)
-
-
-def _heading(column: _Column) -> str:
-    lines = list(map(_escaped, column.header))
-    side = "r" if column.is_numeric else "l"
-    return f"\\shortstack[{side}]{{" + r"\\".join(lines) + "}" if len(lines) > 1 else "".join(lines)
-
-
-def _tabular(columns: list[_Column], rows: range) -> str:
-    # \raggedright takes over \\ within its cell.
-    end = " \\tabularnewline\n" if columns[-1].is_wrapped else " \\\\\n"
-    body = "".join(" & ".join(_cell(column.cells[row], column) for column in columns) + end for row in rows)
-    return (
-        f"\\noindent\\begin{{tabular}}{{{''.join(column.specifier for column in columns)}}}\n\\toprule\n"
-        f"{' & '.join(map(_heading, columns))}{end}\\midrule\n{body}\\bottomrule\n\\end{{tabular}}\\par\n"
-    )
-
+Files = dict[str, Iterable[bytes]]  # the content for each path, in pieces, so a large table is never whole in memory
 
 _MAX_MARKDOWN_ROWS, _MAX_LATEX_ROWS = 2000, 200
-_CSV_ROWS_AT_ONCE = 5000
+_CSV_ROWS_PER_PIECE = 5000
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&]|\b_|_\b")
 
 
 class Absent(NamedTuple):
-    """A section that the rows cannot fill."""
+    """A section that the rows cannot fill, and the reason."""
 
     title: str
     why: str
 
+    def files(self) -> Files:
+        return {}
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`terms` are the keys in `TERMS` of what it uses. Its first `keys` columns name a row.
+    """A table with its caption. `name` is the stem of its files, and its anchor on the page.
 
-    `subjects` has the row of the table of instances that each row is about, if they are about one.
+    `terms` are the glossary entries to show beside it. The first `keys` columns identify a row. If each row is about
+    one circuit or grid, `subjects` is a series of their numbers, and the page links to the table of instances.
     """
 
     name: str
@@ -193,13 +46,6 @@ class Table:
     keys: int = 1
     subjects: Any = None
 
-    def or_absent(self, why: str) -> "Table | Absent":
-        return self if len(self.frame) else Absent(self.title, why)
-
-    def first_subjects(self, limit: int) -> list[int | None]:
-        known: Any = [None] * limit if self.subjects is None else self.subjects.iloc[:limit]
-        return [None if pd.isna(subject) else int(subject) for subject in known]
-
     @property
     def header(self) -> list[str]:
         return [str(column) for column in self.frame.columns]
@@ -208,64 +54,64 @@ class Table:
     def numeric(self) -> list[bool]:
         return [pd.api.types.is_numeric_dtype(kind) for kind in self.frame.dtypes]
 
-    def cells(self, limit: int | None = None) -> list[list[str]]:
-        columns = [map(shown, column) for _, column in self.frame.iloc[:limit].items()]
-        return list(map(list, zip(*columns, strict=True)))
+    @cached_property
+    def _columns(self) -> list[Any]:
+        return [column.array for _, column in self.frame.items()]
+
+    def cells(self, limit: int) -> list[list[str]]:
+        """Return the first rows, formatted for people."""
+        return list(map(list, zip(*(map(format_value, column[:limit]) for column in self._columns), strict=True)))
+
+    def first_subjects(self, limit: int) -> list[int | None]:
+        subjects: Any = [None] * limit if self.subjects is None else self.subjects.iloc[:limit]
+        return [None if pd.isna(subject) else int(subject) for subject in subjects]
+
+    def files(self) -> Files:
+        forms = {"md": [self.markdown()], "csv": self._csv_pieces(), "tex": [self.latex()]}
+        return {f"tables/{self.name}.{suffix}": encode_text(texts) for suffix, texts in forms.items()}
 
     def text(self, limit: int) -> str:
-        """Aligned columns, for a terminal."""
+        """Return the first rows in aligned columns, for a terminal."""
         rows = [self.header, *self.cells(limit)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         pads = [(str.rjust if numeric else str.ljust) for numeric in self.numeric]
         lines = ["  ".join(pad(c, w) for pad, c, w in zip(pads, row, widths, strict=True)).rstrip() for row in rows]
-        return "\n".join(lines + [f"... and {len(self.frame) - limit:,} more"] * (len(self.frame) > limit))
+        if len(self.frame) > limit:
+            lines.append(f"... and {len(self.frame) - limit:,} more")
+        return "\n".join(lines)
 
     def markdown(self) -> str:
         def line(row: list[str]) -> str:
-            escaped = (re.sub(r"[\\`*\[\]<>|&]|\b_|_\b", r"\\\g<0>", cell) for cell in row)
-            return "| " + " | ".join(escaped) + " |\n"
+            return "| " + " | ".join(_MARKDOWN_SPECIAL.sub(r"\\\g<0>", cell) for cell in row) + " |\n"
 
         rule = "|" + "".join("---:|" if numeric else "---|" for numeric in self.numeric) + "\n"
-        return (
-            line(self.header)
-            + rule
-            + "".join(map(line, self.cells(_MAX_MARKDOWN_ROWS)))
-            + self._rest(_MAX_MARKDOWN_ROWS)
-        )
-
-    def csv_pieces(self) -> Iterator[str]:
-        """Numbers are unrounded. Text that a spreadsheet would run as a formula gets a leading quote."""
-        csv.writer(header := io.StringIO(), lineterminator="\n").writerow(map(_inert, self.header))
-        yield header.getvalue()
-        for start in range(0, len(self.frame), _CSV_ROWS_AT_ONCE):
-            part = self.frame.iloc[start : start + _CSV_ROWS_AT_ONCE]
-            columns = [
-                column.array if numeric else pd.Series(map(_inert, column.astype(object)), dtype=object)
-                for (_, column), numeric in zip(part.items(), self.numeric, strict=True)
-            ]
-            guarded = pd.DataFrame(dict(enumerate(columns)), copy=False)
-            yield guarded.to_csv(header=False, index=False, lineterminator="\n")
+        body = "".join(map(line, self.cells(_MAX_MARKDOWN_ROWS)))
+        return line(self.header) + rule + body + self._truncation_note(_MAX_MARKDOWN_ROWS)
 
     def csv(self) -> str:
-        return "".join(self.csv_pieces())
+        """Return every row, unrounded. Text that a spreadsheet would run as a formula gets a leading quote."""
+        return "".join(self._csv_pieces())
+
+    def _csv_pieces(self) -> Iterator[str]:
+        yield _csv_lines([map(_defuse_formula, self.header)])
+        for start in range(0, len(self.frame), _CSV_ROWS_PER_PIECE):
+            pieces = (column[start : start + _CSV_ROWS_PER_PIECE] for column in self._columns)
+            yield _csv_lines(zip(*map(_csv_values, pieces, self.numeric), strict=True))
 
     def latex(self) -> str:
-        """For the booktabs package."""
-        return tabulars(self.header, self.cells(_MAX_LATEX_ROWS), self.numeric, self.keys) + self._rest(_MAX_LATEX_ROWS)
+        """Return one or more `tabular` environments for the booktabs package."""
+        tabulars = _latex_tabulars(self.header, self.cells(_MAX_LATEX_ROWS), self.numeric, self.keys)
+        return tabulars + self._truncation_note(_MAX_LATEX_ROWS)
 
-    def _rest(self, limit: int) -> str:
+    def _truncation_note(self, limit: int) -> str:
         rows = len(self.frame)
         return f"\nThese are the first {limit:,} of {rows:,} rows. The CSV file has them all.\n" if rows > limit else ""
 
 
-def _inert(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+def format_value(value: Any) -> str:
+    """Format a value for people: on one line, and with three significant digits for a fraction.
 
-
-def shown(value: Any) -> str:
-    """A value for people: one line, and three significant digits of a fraction.
-
-    >>> [shown(value) for value in (12345, 0.012345, 1234.5, None, "a\\nb")]
+    >>> [format_value(value) for value in (12345, 0.012345, 1234.5, None, "a\\nb")]
     ['12,345', '0.0123', '1,234', '', 'a b']
     """
     if pd.isna(value):
@@ -275,3 +121,177 @@ def shown(value: Any) -> str:
     if isinstance(value, Real):
         return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e15 else f"{value:.3g}"
     return " ".join(str(value).split())
+
+
+def encode_text(texts: Iterable[str]) -> Iterator[bytes]:
+    return (escape_surrogates(text).encode() for text in texts)
+
+
+def _csv_values(column: Any, is_numeric: bool) -> Iterable[object]:
+    values = column.to_numpy(object, copy=True)
+    values[column.isna()] = None
+    return values if is_numeric else map(_defuse_formula, values)
+
+
+def _csv_lines(rows: Iterable[Iterable[object]]) -> str:
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def _defuse_formula(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+
+# LaTeX that fits the text block of an `article`, and needs no package but booktabs.
+#
+# Nothing is scaled, so the type stays legible. Widths are estimated from the characters, a little too generously.
+# Headings are stacked on several lines, and long text is wrapped. A table that is still too wide is cut into several,
+# which each repeat the key columns. One that is too long is cut into parts that fit a page.
+#
+#     name | a  b  c  d  e      ->      name | a  b  c        name | d  e
+
+# Widths in points, at \footnotesize in a 10 pt article.
+_TEXT_WIDTH, _COLUMN_GAP = 345, 6
+_WIDE_CHAR, _CAPITAL_CHAR, _USUAL_CHAR, _THIN_CHAR = 8.9, 6.8, 4.8, 3.4
+_MAX_COLUMN_WIDTH, _MAX_KEYS_WIDTH, _MIN_HEADING_WIDTH = 130, 190, 34
+_LINES_PER_PAGE = 44
+_MAX_CELL_LENGTH = 240
+
+_LATEX_ESCAPES = {
+    **{char: "\\" + char for char in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "[": "{[}",  # after a line break, a bracket or a star would be read as its argument
+    "*": "{*}",
+}
+_MAYBE_NOT_IN_FONT = re.compile("[^ -~ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâãäåæçèéêëìíîïñòóôõöøùúûüýÿ]")
+
+
+class _LatexColumn(NamedTuple):
+    heading: list[str]  # one string for each line
+    cells: list[str]
+    is_numeric: bool
+    width: float
+    is_wrapped: bool
+
+    @property
+    def specifier(self) -> str:
+        return f"p{{{self.width:.0f}pt}}" if self.is_wrapped else "r" if self.is_numeric else "l"
+
+
+def _latex_tabulars(header: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool], keys: int) -> str:
+    texts = [list(map(_to_latex_font, column)) for column in zip(header, *rows, strict=True)]
+    key_width = _fair_share([max(map(_text_width, column)) for column in texts[:keys]], _MAX_KEYS_WIDTH)
+    columns = [
+        _lay_out_column(title, cells, numeric[index], key_width if index < keys else _MAX_COLUMN_WIDTH)
+        for index, (title, *cells) in enumerate(texts)
+    ]
+    groups = _split_columns(columns[:keys], columns[keys:])
+    parts = [_tabular(group, page) for group in groups for page in _split_rows(group)]
+    return f"{{\\footnotesize\\setlength{{\\tabcolsep}}{{{_COLUMN_GAP // 2}pt}}\n" + "\\medskip\n".join(parts) + "}\n"
+
+
+def _to_latex_font(text: str) -> str:
+    """Truncate a text, and spell out as a code point each character that pdfLaTeX's default fonts may lack."""
+    spelt = _MAYBE_NOT_IN_FONT.sub(lambda match: f"<U+{ord(match[0]):04X}>", text)
+    return spelt if len(spelt) <= _MAX_CELL_LENGTH else spelt[: _MAX_CELL_LENGTH - 3] + "..."
+
+
+def _fair_share(widths: list[float], room: float) -> float:
+    """Return the largest cap on these widths under which they fit in `room`. Narrow columns leave room for others."""
+    for num_served, width in enumerate(sorted(widths)):
+        if width > (share := room / (len(widths) - num_served)):
+            return share
+        room -= width
+    return max(widths, default=0)
+
+
+def _text_width(text: str) -> float:
+    return sum(map(_char_width, text))
+
+
+@lru_cache
+def _char_width(char: str) -> float:
+    if char in " .,:;ijl!'()[]|-":
+        return _THIN_CHAR
+    if char in "mwMW%ÆæØ":
+        return _WIDE_CHAR
+    return _USUAL_CHAR if char.islower() or char.isdigit() else _CAPITAL_CHAR
+
+
+def _lay_out_column(title: str, cells: list[str], is_numeric: bool, max_width: float) -> _LatexColumn:
+    needed = max(map(_text_width, cells), default=0)
+    heading = _wrap_heading(title, max(_MIN_HEADING_WIDTH, min(needed, max_width)), max_width)
+    width = max([min(needed, max_width), *map(_text_width, heading)])
+    return _LatexColumn(heading, cells, is_numeric, width, is_wrapped=needed > width)
+
+
+def _wrap_heading(title: str, width: float, max_width: float) -> list[str]:
+    """Break a heading into lines of about `width`. A word is broken only if it is wider than `max_width`."""
+    lines: list[str] = []
+    longest = max(1, int(max_width // _WIDE_CHAR))
+    for word in title.split():
+        for piece in [word] if _text_width(word) <= max_width else re.findall(f".{{1,{longest}}}", word):
+            if lines and _text_width(f"{lines[-1]} {piece}") <= width:
+                lines[-1] += f" {piece}"
+            else:
+                lines.append(piece)
+    return lines
+
+
+def _split_columns(keys: list[_LatexColumn], others: list[_LatexColumn]) -> Iterator[list[_LatexColumn]]:
+    """Yield groups of columns that fit the text width. Each begins with the key columns."""
+    group = list(keys)
+    for column in others:
+        if len(group) > len(keys) and sum(one.width + _COLUMN_GAP for one in (*group, column)) > _TEXT_WIDTH:
+            yield group
+            group = list(keys)
+        group.append(column)
+    yield group
+
+
+def _split_rows(columns: list[_LatexColumn]) -> Iterator[range]:
+    """Yield ranges of rows that fit a page."""
+    start, heading_lines = 0, max(len(column.heading) for column in columns)
+    lines, num_rows = heading_lines, len(columns[0].cells)
+    wrapped = [column for column in columns if column.is_wrapped]
+    for row in range(num_rows):
+        height = 1 + max((int(1.3 * _text_width(one.cells[row]) // one.width) for one in wrapped), default=0)
+        if row > start and lines + height > _LINES_PER_PAGE:
+            yield range(start, row)
+            start, lines = row, heading_lines
+        lines += height
+    yield range(start, num_rows)
+
+
+def _tabular(columns: list[_LatexColumn], rows: range) -> str:
+    end = " \\tabularnewline\n" if columns[-1].is_wrapped else " \\\\\n"  # \raggedright redefines \\ within its cell
+    body = "".join(" & ".join(_latex_cell(column.cells[row], column) for column in columns) + end for row in rows)
+    return (
+        f"\\noindent\\begin{{tabular}}{{{''.join(column.specifier for column in columns)}}}\n\\toprule\n"
+        f"{' & '.join(map(_latex_heading, columns))}{end}\\midrule\n{body}\\bottomrule\n\\end{{tabular}}\\par\n"
+    )
+
+
+def _latex_heading(column: _LatexColumn) -> str:
+    lines = list(map(_escape_latex, column.heading))
+    side = "r" if column.is_numeric else "l"
+    return f"\\shortstack[{side}]{{" + r"\\".join(lines) + "}" if len(lines) > 1 else "".join(lines)
+
+
+def _latex_cell(text: str, column: _LatexColumn) -> str:
+    if not column.is_wrapped:
+        return _escape_latex(text)
+    # A word that is wider than its column may be broken between any two characters.
+    words = [_escape_latex(word, r"\hskip0pt{}" if _text_width(word) > column.width else "") for word in text.split()]
+    return r"\raggedright " + " ".join(words)
+
+
+def _escape_latex(text: str, separator: str = "") -> str:
+    """Escape special characters, and prevent ligatures such as `--`."""
+    return re.sub(r"(?<=[-`'!?])(?=[-`'])", "{}", separator.join(_LATEX_ESCAPES.get(char, char) for char in text))

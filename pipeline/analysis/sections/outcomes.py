@@ -1,5 +1,6 @@
-"""How each setup's trials ended, and what stands behind their answers."""
+"""Sections on what happened to each trial: checks, failures, evidence, proofs, instances, limits and outliers."""
 
+import json
 import re
 import shlex
 from dataclasses import dataclass
@@ -8,23 +9,141 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pipeline.analysis.checks import Check
-from pipeline.analysis.data import GRID, Data, has_crashed
+from pipeline.analysis.checks import AxisCoverage, Check
+from pipeline.analysis.data import GRID, LIMIT_ENDINGS, Data, has_crashed, is_true
 from pipeline.analysis.render.tables import Absent, Table
 from pipeline.core.outcomes import Answer, Termination
 from pipeline.verification.references import Basis
 
-NEEDS_TRIALS = "there are no trials"
+_DESCRIPTION = ["name", "layout", "setup", "parameters", "command"]
+_TRIAL_KEYS = ["trial_id", "instance_id", "instance", "folder", "setup"]  # what `_describe_rows` reads of a trial
+_IDS_AND_NUMBERS = re.compile(r"\b[0-9a-f]{20}\b|\d+(?:[.,]\d+)*")
+_MAX_GROUP_MESSAGE_LENGTH = 120
+_PROOF_HEADINGS = {
+    "proof_uses_total": "uses total",
+    "proof_bytes": "bytes",
+    "proof_lemmas": "lemmas",
+    "proof_write_wall_s": "write (s)",
+    "proof_check_wall_s": "check (s)",
+}
+_REFUSED_CELLS = r"([\d,]+) cells, past the limit"  # a refused board was never built, so only its error has its size
+_MAX_COUNT_DIGITS = 15
+_OUTLIER_RATIO, _OUTLIER_SECONDS, _MIN_PEERS = 10, 0.1, 3
+
+
+def _describe_rows(data: Data, rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the `_DESCRIPTION` columns, the subject and the ids of some instances or trials."""
+    is_trial = "trial_id" in rows
+    own_id = rows["trial_id" if is_trial else "instance_id"]
+    positions = rows["instance"] if is_trial else rows.index
+    frame = data.instances[["subject", "name", "layout", "parameters"]].reindex(positions.array).set_axis(rows.index)
+    prefixes = pd.array([f"{command} " for command in data.replay_commands], "string")
+    quoted = own_id if own_id.str.isalnum().all() else own_id.map(shlex.quote)  # a tampered id could hold anything
+    return frame.assign(
+        setup=rows["setup"].astype("string") if is_trial else None,
+        command=prefixes.take(rows["folder"].to_numpy(int)) + quoted.astype("string"),
+        instance_id=rows["instance_id"],
+        trial_id=own_id if is_trial else None,
+    )
+
+
+# Checks and failures
+
+
+class FailureGroup(NamedTuple):
+    """The failures of one check whose messages differ only in numbers. Grouping keeps a rare failure visible."""
+
+    check: str
+    message: str
+    rows: pd.DataFrame
+
+
+def checks_table(checks: list[Check], formula_terms: list[str]) -> Table | Absent:
+    rows = [
+        (check.name, "FAILS" if len(check.failures) else "passes", check.checked, len(check.failures))
+        for check in checks
+        if check.checked
+    ]
+    if not rows:
+        return Absent("Checks", "there was nothing to check")
+    frame = pd.DataFrame(rows, columns=["check", "verdict", "checked", "failed"])
+    terms = ["instance", "trial", "source circuit", *formula_terms]
+    return Table("checks", "Checks", "Checks that had nothing to look at are left out.", frame, terms)
+
+
+def reproductions_table(saved: list[dict[str, str]]) -> Table:
+    frame = pd.DataFrame(saved, columns=["check", "instance_id", "size", "state", "command"])
+    return Table("reproductions", "Shrunk failures", "Each command exits 1 for as long as the fault is there.", frame)
+
+
+def failures_table(data: Data, checks: list[Check]) -> Table | Absent:
+    parts = [_describe_failures(data, check) for check in checks if len(check.failures)]
+    if not parts:
+        return Absent("Failures", "no check failed")
+    frame = pd.concat(parts, ignore_index=True)
+    columns = ["check", "instance_id", "trial_id", "detail", *_DESCRIPTION]
+    caption = (
+        "Wrong answers, wrong sizes and crashes; timeouts and other limits are not failures. Each command shows its"
+        " failure again, and exits 1 while it is there."
+    )
+    return Table("failures", "Failures", caption, frame[columns], ("setup", "layout"), subjects=frame["subject"])
+
+
+def _describe_failures(data: Data, check: Check) -> pd.DataFrame:
+    failures = check.failures.reset_index(drop=True)
+    if "row" in failures:
+        rows = data.trials if failures["trial_id"].notna().any() else data.instances
+        failures = failures.combine_first(_describe_rows(data, rows.loc[failures["row"]]).reset_index(drop=True))
+    columns = ["instance_id", "trial_id", "detail", "subject", *_DESCRIPTION]
+    return failures.reindex(columns=columns).assign(check=check.name)
+
+
+def group_failures(failures: Table | Absent) -> list[FailureGroup]:
+    """Group the failures, in the order of the checks, with each check's largest group first."""
+    if isinstance(failures, Absent):
+        return []
+    frame = failures.frame.assign(subject=failures.subjects)
+    first_lines = frame["detail"].fillna("").astype(str).str.split("\n").str[0].str.slice(0, _MAX_GROUP_MESSAGE_LENGTH)
+    groups = []
+    for check, rows in frame.groupby("check", sort=False):
+        messages = first_lines[rows.index].map(lambda text: _IDS_AND_NUMBERS.sub("#", text))
+        largest_first = sorted(rows.groupby(messages, sort=False), key=lambda group: -len(group[1]))
+        groups += [FailureGroup(check, message, part) for message, part in largest_first]
+    return groups
+
+
+def sample_failures(groups: list[FailureGroup], limit: int) -> list[dict[str, Any]]:
+    """Return up to `limit` failures of each check as JSON records, taken from its groups in turn."""
+    if not groups:
+        return []
+    frame = pd.concat([group.rows.head(limit).assign(turn=range(min(limit, len(group.rows)))) for group in groups])
+    frame = frame.assign(order=frame.groupby("check", sort=False).ngroup())
+    sample = frame.sort_values(["order", "turn"], kind="stable").groupby("order").head(limit)
+    return json.loads(sample.drop(columns=["order", "turn", "subject"]).to_json(orient="records"))
+
+
+# Totals
+
+
+def coverage_table(coverage: list[AxisCoverage]) -> Table | Absent:
+    title = "Left out"
+    if all(one.done == one.planned for one in coverage):
+        return Absent(title, "every planned trial has its row" if coverage else "no run recorded planned trials")
+    frame = pd.DataFrame(coverage, columns=AxisCoverage._fields)
+    frame = frame.groupby(["axis", "value"], sort=False, as_index=False).sum()
+    frame["left out"] = frame["planned"] - frame["done"]
+    caption = "The trials of each generator, layout, task and backend that the budget or an interruption left out."
+    return Table("coverage", title, caption, frame, ("trial", "layout", "task"), keys=2)
 
 
 def outcomes_table(data: Data) -> Table | Absent:
     trials = data.trials
     if not len(trials):
-        return Absent("Outcomes", NEEDS_TRIALS)
+        return Absent("Outcomes", "there are no trials")
     columns = {str(name): trials["termination"].isin([name]) for name in Termination}
     for answer in (Answer.CONSISTENT, Answer.INCONSISTENT):
         columns[str(answer)] = trials["answer"].isin([answer]) & ~trials["is_wrong"]
-    columns |= {"wrong": trials["is_wrong"], "verified": trials["verified"].fillna(False).astype(bool)}
+    columns |= {"wrong": trials["is_wrong"], "verified": is_true(trials["verified"])}
     frame = pd.DataFrame(columns).groupby([trials["setup"], trials["task"]], observed=True).sum().reset_index()
     caption = "How many trials ended in each way, and what those that finished said. A wrong answer is counted as that."
     terms = "setup", "task", "refused", "skipped", "consistent", "wrong", "verified"
@@ -32,17 +151,16 @@ def outcomes_table(data: Data) -> Table | Absent:
 
 
 def evidence_table(data: Data) -> Table | Absent:
-    trials = data.trials
     keys = ["task", "answer", "verified", "verified_by", "verified_with"]
-    counts = trials.groupby(keys, dropna=False, observed=True).size().rename("trials").reset_index()
-    counts = counts[~counts["answer"].isin([Answer.UNKNOWN])]
-    if not len(counts):
+    counts = data.trials.groupby(keys, dropna=False, observed=True).size()
+    rows = []
+    for (task, answer, verified, basis, method), count in counts.items():
+        if answer != Answer.UNKNOWN:
+            evidence = "none" if pd.isna(verified) else basis if verified else "FAILS"
+            rows.append((task, answer, evidence, method, count))
+    if not rows:
         return Absent("Evidence", "no trial gave an answer")
-    without = counts["verified"].map({False: "FAILS"}).astype("string").fillna("none")
-    basis = counts["verified_by"].where(counts["verified"].fillna(False))
-    frame = counts[["task", "answer"]].assign(
-        evidence=basis.fillna(without), method=counts["verified_with"], trials=counts["trials"]
-    )
+    frame = pd.DataFrame(rows, columns=["task", "answer", "evidence", "method", "trials"]).astype({"method": "string"})
     caption = (
         "What confirmed each answer. A placement or a proof passes its checker. Any other answer is found again from"
         " the source circuit or the board's clues, by a method that shares no encoder and no solver library with the"
@@ -52,182 +170,41 @@ def evidence_table(data: Data) -> Table | Absent:
     return Table("evidence", "Evidence", caption, frame, ("task", "consistent"), keys=2)
 
 
-# The trials that a reader will want to look into, each with what it ran and a command that runs it again.
-
-
-DESCRIPTION = ["name", "layout", "setup", "parameters", "command"]
-_LIMITS = Termination.TIMEOUT, Termination.MEMORY, Termination.REFUSED
-_OUTLIER_RATIO, _OUTLIER_SECONDS, _MIN_PEERS = 10, 0.1, 3
-_TERMS = "setup", "layout"
-_OF_TRIAL = "trial_id", "instance_id", "instance", "folder", "setup"  # picking rows copies every column
-
-
-def described(data: Data, rows: pd.DataFrame) -> pd.DataFrame:
-    """For rows of either table: the columns of `DESCRIPTION`, their subject and their ids."""
-    is_trial = "trial_id" in rows
-    own_id = rows["trial_id" if is_trial else "instance_id"]
-    places = rows["instance"] if is_trial else rows.index
-    frame = data.instances[["subject", "name", "layout", "parameters"]].reindex(places.array).set_axis(rows.index)
-    starts = pd.array([f"{command} " for command in data.replay_commands], "string")
-    # An id is quoted only if someone has put more than hex digits there.
-    quoted = own_id if own_id.str.isalnum().all() else own_id.map(shlex.quote)
-    return frame.assign(
-        setup=rows["setup"].astype("string") if is_trial else None,
-        command=starts.take(rows["folder"].to_numpy(int)) + quoted.astype("string"),
-        instance_id=rows["instance_id"],
-        trial_id=own_id if is_trial else None,
-    )
-
-
-def timeouts_table(data: Data) -> Table | Absent:
-    title = "Timeouts and other limits"
-    endings = data.trials["termination"], data.instances["termination"], data.instances["source_termination"]
-    if not any(column.isin(_LIMITS).any() for column in endings):
-        return Absent(title, "nothing met a limit")
-    trials = data.trials[[*_OF_TRIAL, "termination", "error"]]
-    instances = data.instances[["instance_id", "subject", "folder", "termination", "source_termination", "error"]]
-    stopped = trials[trials["termination"].isin(_LIMITS)]
-    sources = instances[instances["source_termination"].isin(_LIMITS)].drop_duplicates("subject")
-    unbuilt = instances[instances["termination"].isin(_LIMITS) & ~instances.index.isin(stopped["instance"])]
-    parts = [
-        described(data, stopped).assign(ending=stopped["termination"], reason=stopped["error"]),
-        described(data, unbuilt).assign(ending=unbuilt["termination"], reason=unbuilt["error"]),
-        described(data, sources).assign(
-            setup="source circuit", ending=sources["source_termination"], reason="CaDiCaL met that limit on the circuit"
-        ),
-    ]
-    frame = pd.concat([part for part in parts if len(part)]).sort_values(["subject", "setup"], ignore_index=True)
-    columns = [*DESCRIPTION[:3], "ending", "reason", *DESCRIPTION[3:]]
-    caption = "These are results, and not failures. A higher limit in the same folder runs only these again."
-    return Table("timeouts", title, caption, frame[columns], (*_TERMS, "refused"), keys=3, subjects=frame["subject"])
-
-
-def outliers_table(data: Data) -> Table | Absent:
-    """A trial's peers have its setup and layout, and its generator's options; a file's are its own repetitions."""
-    title, trials = "Outliers", data.trials
-    rule = f"over {_OUTLIER_RATIO} times the median of its setup on instances of the same parameters"
-    none = Absent(title, f"no solved trial took {rule}")
-    if not (trials["wall_s"] > _OUTLIER_SECONDS).any():
-        return none
-    kind = data.instances.groupby(["generator", "parameters", "outputs"], dropna=False).ngroup()
-    peers = [kind.reindex(trials["instance"]).to_numpy(), trials["layout"], trials["setup"]]
-    times = trials["wall_s"].where(data.is_solved | trials["termination"].isin([Termination.TIMEOUT]))
-    grouped = times.groupby(peers, observed=True)
-    usual = grouped.transform("median")
-    is_slow = (times > _OUTLIER_RATIO * usual) & (times > usual + _OUTLIER_SECONDS)
-    slow = trials.loc[is_slow & data.is_solved & (grouped.transform("count") >= _MIN_PEERS), [*_OF_TRIAL, "wall_s"]]
-    if not len(slow):
-        return none
-    ratio = slow["wall_s"] / usual[slow.index]
-    reason = ratio.map("{:.0f}".format) + " times the median of " + usual[slow.index].map("{:.3g} s".format)
-    frame = described(data, slow).assign(seconds=slow["wall_s"], reason=reason).loc[ratio.sort_values().index[::-1]]
-    columns = [*DESCRIPTION[:3], "seconds", "reason", *DESCRIPTION[3:]]
-    caption = f"Each solved trial that took {rule}, and {_OUTLIER_SECONDS} s longer. It takes {_MIN_PEERS} to compare."
-    return Table("outliers", title, caption, frame[columns], _TERMS, keys=3, subjects=frame["subject"])
-
-
-# All that failed, in one table, and in groups of one kind so that no kind can bury another.
-
-
-_PARTICULARS = re.compile(r"\b[0-9a-f]{20}\b|\d+(?:[.,]\d+)*")
-_MAX_KIND_LENGTH = 120
-
-
-class Kind(NamedTuple):
-    """`rows` are the failures of one check whose messages differ only in their numbers."""
-
-    check: str
-    message: str
-    rows: pd.DataFrame
-
-
-def failures_table(data: Data, checks: list[Check]) -> Table:
-    columns = ["check", "instance_id", "trial_id", "detail", *DESCRIPTION]
-    parts = [_of_check(data, check) for check in checks if len(check.failures)]
-    frame = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=[*columns, "subject"])
-    caption = (
-        "Wrong answers, wrong sizes and crashes; timeouts and other limits are not failures. Each command shows its"
-        " failure again, and exits 1 while it is there."
-    )
-    return Table("failures", "Failures", caption, frame[columns], ("setup", "layout"), subjects=frame["subject"])
-
-
-def _of_check(data: Data, check: Check) -> pd.DataFrame:
-    failures = check.failures.reset_index(drop=True)
-    rows = data.trials if failures["trial_id"].notna().any() else data.instances
-    if "row" in failures:
-        about = described(data, rows.loc[failures["row"]])
-        failures = failures.combine_first(about.reset_index(drop=True))
-    return failures.reindex(columns=["instance_id", "trial_id", "detail", "subject", *DESCRIPTION]).assign(
-        check=check.name
-    )
-
-
-def group_failures(failures: Table) -> list[Kind]:
-    """In the order of the checks, and the commonest first."""
-    frame = failures.frame.assign(subject=failures.subjects)
-    headline = frame["detail"].fillna("").astype(str).str.split("\n").str[0].str.slice(0, _MAX_KIND_LENGTH)
-    found = []
-    for check, rows in frame.groupby("check", sort=False):
-        messages = headline[rows.index].map(lambda text: _PARTICULARS.sub("#", text))
-        groups = sorted(rows.groupby(messages, sort=False), key=lambda group: -len(group[1]))
-        found += [Kind(check, message, part) for message, part in groups]
-    return found
-
-
-def of_every_kind(all_kinds: list[Kind], most: int) -> pd.DataFrame:
-    """Up to `most` failures of each check, taken from its kinds in turn."""
-    frame = pd.concat([kind.rows.head(most).assign(turn=range(min(most, len(kind.rows)))) for kind in all_kinds])
-    order = frame.groupby("check", sort=False).ngroup()
-    frame = frame.assign(order=order).sort_values(["order", "turn"], kind="stable").groupby("order").head(most)
-    return frame.drop(columns=["order", "turn", "subject"])
-
-
-# How many "inconsistent" answers rest on a proof, why the others do not, and what each proof cost.
-
-
-_CHECKED, _FAILED, _NOT_ATTEMPTED = "checked", "failed", "not attempted"
-_FIGURES = {
-    "proof_uses_total": "uses total",
-    "proof_bytes": "bytes",
-    "proof_lemmas": "lemmas",
-    "proof_write_wall_s": "write (s)",
-    "proof_check_wall_s": "check (s)",
-}
+# Proofs
 
 
 def summarise_proofs(data: Data) -> dict[str, Any]:
-    """`unproved` counts answers by reason: `failed` a check, `not attempted`, or how the proof was stopped."""
+    """Return the summary's `proofs` entry. `unproved` counts the other "inconsistent" answers by reason."""
     trials, instances = data.trials, data.instances
-    answers = trials[["instance", "verified", "verified_by", "is_wrong"]][trials["answer"].isin([Answer.INCONSISTENT])]
-    is_proved = answers["verified"].fillna(False).astype(bool) & answers["verified_by"].isin([Basis.PROOF])
-    others = answers[~is_proved]
-    stopped = instances["proof_termination"].where(instances["proof_verified"].isna())
-    reasons = stopped.reindex(others["instance"]).set_axis(others.index).fillna(_NOT_ATTEMPTED)
-    reasons = reasons.mask(others["is_wrong"], _FAILED)
+    is_inconsistent = trials["answer"].isin([Answer.INCONSISTENT])
+    is_proved = is_inconsistent & is_true(trials["verified"]) & trials["verified_by"].isin([Basis.PROOF])
+    unproved = {}
+    if (is_unproved := is_inconsistent & ~is_proved).any():
+        ending = data.of_instance("proof_termination").where(data.of_instance("proof_verified").isna())
+        unproved = ending.fillna("not attempted").mask(trials["is_wrong"], "failed")[is_unproved].value_counts()
     return {
-        "asked": _was_asked(data),
-        "answers": len(answers),
+        "asked": _asked_for_proofs(data),
+        "answers": int(is_inconsistent.sum()),
         "proved": int(is_proved.sum()),
-        "instances": answers.loc[is_proved, "instance"].nunique(),
-        "unproved": {str(reason): int(count) for reason, count in reasons.value_counts().items()},
+        "instances": trials["instance"][is_proved].nunique(),
+        "unproved": {str(reason): int(count) for reason, count in unproved.items()},
         "not_kept": int((instances["proof_verified"] & instances["proof_error"].notna()).sum()),
     }
 
 
 def proofs_table(data: Data) -> Table | Absent:
-    title, instances = "Proofs", data.instances
-    rows = instances[instances["proof_termination"].notna()]
-    if not len(rows):
-        return Absent(title, "none was attempted" if _was_asked(data) else "no run had prove=true")
-    outcome = rows["proof_verified"].map({True: _CHECKED, False: _FAILED}).astype("string")
-    frame = pd.concat([described(data, rows), rows[list(_FIGURES)].rename(columns=_FIGURES)], axis=1)
-    frame["outcome"] = outcome.fillna(rows["proof_termination"])
+    title, has_proof = "Proofs", data.instances["proof_termination"].notna()
+    if not has_proof.any():
+        return Absent(title, "none was attempted" if _asked_for_proofs(data) else "no run had prove=true")
+    rows = data.instances[has_proof]
+    frame = pd.concat([_describe_rows(data, rows), rows[list(_PROOF_HEADINGS)].rename(columns=_PROOF_HEADINGS)], axis=1)
+    verdict = rows["proof_verified"].map({True: "checked", False: "failed"}).astype("string")
+    frame["outcome"] = verdict.fillna(rows["proof_termination"])
     frame["reason"] = rows["proof_error"].str.split("\n").str[0]
-    frame["is_plain"] = frame["reason"].isna()
-    frame = frame.sort_values(["is_plain", "bytes", "subject"], ascending=[True, False, True], ignore_index=True)
-    troubles = [] if frame["is_plain"].all() else ["reason"]
-    columns = ["name", "layout", "outcome", *_FIGURES.values(), *troubles, "instance_id"]
+    frame["is_fine"] = frame["reason"].isna()
+    frame = frame.sort_values(["is_fine", "bytes", "subject"], ascending=[True, False, True], ignore_index=True)
+    reason = [] if frame["is_fine"].all() else ["reason"]
+    columns = ["name", "layout", "outcome", *_PROOF_HEADINGS.values(), *reason, "instance_id"]
     caption = (
         "One for each instance that a trial found inconsistent: first those with a fault or a limit, then the largest."
         " An answer whose proof met a limit keeps its other evidence, and a higher limit in the same folder redoes only"
@@ -236,20 +213,15 @@ def proofs_table(data: Data) -> Table | Absent:
     return Table("proofs", title, caption, frame[columns], ("proof", "lemmas"), keys=2, subjects=frame["subject"])
 
 
-def _was_asked(data: Data) -> bool:
+def _asked_for_proofs(data: Data) -> bool:
     return any(run["config"].get("prove") for run in data.runs)
 
 
-# A row for each circuit or grid, with its sizes in every layout and what every setup made of it.
-
-
-# A refused board was never allocated, so its size is only in the message.
-_REFUSED_CELLS = r"([\d,]+) cells, past the limit"
-_MAX_COUNT_DIGITS = 15
+# The table of instances
 
 
 class SetupColumn(NamedTuple):
-    """A setup on a layout. `trials` has, for each subject, the position of the trial that speaks for it, or -1."""
+    """The results of one setup on one layout, by subject. `trials` has the position of the trial shown, or -1."""
 
     label: str
     trials: np.typing.NDArray[np.int32]
@@ -258,17 +230,17 @@ class SetupColumn(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Matrix:
-    """`heads` has each subject's name and sizes, and is indexed by its number."""
+class ResultMatrix:
+    """A row for each circuit or grid. `subjects` has its name and sizes, and `columns` has every setup's result."""
 
-    heads: pd.DataFrame
+    subjects: pd.DataFrame
     columns: list[SetupColumn]
 
     def table(self) -> Table:
         results: dict[str, object] = {}
         for column in self.columns:
             results |= {f"{column.label}: answer": column.answers, f"{column.label}: seconds": column.seconds}
-        frame = pd.concat([self.heads, pd.DataFrame(results, copy=False)], axis=1)
+        frame = pd.concat([self.subjects, pd.DataFrame(results, copy=False)], axis=1)
         caption = (
             "Each circuit or grid, with its cells in each layout; for a board that was refused, the cells that it would"
             " have had. A time is the median of a trial's repetitions, and the answer is that of the worst."
@@ -277,115 +249,150 @@ class Matrix:
         return Table("instances", "Instances", caption, frame, terms)
 
 
-def result_matrix(data: Data) -> Matrix:
-    heads = _heads(data.instances)
-    return Matrix(heads, _columns(data, len(heads)))
+def result_matrix(data: Data) -> ResultMatrix:
+    subjects = _describe_subjects(data.instances)
+    return ResultMatrix(subjects, _setup_columns(data, len(subjects)))
 
 
-def _heads(instances: pd.DataFrame) -> pd.DataFrame:
-    telling = [name for name in ("outputs", "run_seed") if instances[name].nunique() > 1]
+def _describe_subjects(instances: pd.DataFrame) -> pd.DataFrame:
     by_subject = instances.groupby("subject")
-    heads = by_subject[["name", *telling]].first()
-    circuit_size, source_s = by_subject["circuit_size"].first(), _source_seconds(instances)
-    if circuit_size.notna().any():
-        heads["circuit size"] = circuit_size
-    for layout in instances["layout"].fillna(GRID).drop_duplicates().sort_values(ascending=False):
-        chosen = instances["layout"].fillna(GRID).isin([layout])
-        rows = instances.loc[chosen, ["subject", "instance_id", "area", "error", "termination"]].set_index("subject")
-        heads[f"{layout} cells"] = rows["area"]
-        if (refused := rows["termination"].isin([Termination.REFUSED])).any():
-            predicted = rows.loc[refused, "error"].str.extract(_REFUSED_CELLS)[0].str.replace(",", "")
-            heads[f"{layout} cells"] = rows["area"].fillna(pd.to_numeric(predicted).astype("Int64"))
-            heads[f"{layout} cells are"] = refused.map({True: "predicted", False: ""})
-        heads[f"{layout} instance_id"] = rows["instance_id"]
-    if source_s.notna().any():
-        heads["source (s)"] = source_s
-    ids = [name for name in heads if name.endswith("instance_id")]
-    return heads[[*heads.columns.drop(ids), *ids]].reset_index(drop=True)
+    varying = [name for name in ("outputs", "run_seed") if instances[name].nunique() > 1]
+    columns = {name: by_subject[name].first() for name in ("name", *varying)}
+    if instances["circuit_size"].count():
+        columns["circuit size"] = by_subject["circuit_size"].first()
+    ids, layouts = {}, instances["layout"].fillna(GRID)
+    for layout in sorted(layouts.unique(), reverse=True):
+        rows = instances[["subject", "instance_id", "area", "error", "termination"]][layouts.isin([layout])]
+        rows = rows.set_index("subject")
+        columns[f"{layout} cells"], ids[f"{layout} instance_id"] = rows["area"], rows["instance_id"]
+        if (is_refused := rows["termination"].isin([Termination.REFUSED])).any():
+            predicted = rows.loc[is_refused, "error"].str.extract(_REFUSED_CELLS)[0].str.replace(",", "")
+            columns[f"{layout} cells"] = rows["area"].fillna(pd.to_numeric(predicted).astype("Int64"))
+            columns[f"{layout} cells are"] = is_refused.map({True: "predicted", False: ""})
+    source_s = instances["source_wall_s"].where(instances["source_termination"].isin([Termination.FINISHED]))
+    if source_s.count():
+        columns["source (s)"] = source_s.groupby(instances["subject"]).median()
+    return pd.DataFrame(columns | ids, index=columns["name"].index).reset_index(drop=True)
 
 
-def _source_seconds(instances: pd.DataFrame) -> pd.Series:
-    finished = instances["source_termination"].isin([Termination.FINISHED])
-    return instances["source_wall_s"].where(finished).groupby(instances["subject"]).median()
-
-
-def _answers(trials: pd.DataFrame) -> pd.Series:
-    said = trials["answer"].where(trials["termination"].isin([Termination.FINISHED]), trials["termination"])
-    if trials["count"].notna().any():
+def _short_results(trials: pd.DataFrame) -> pd.Series:
+    """Return each trial's result in a word or two: its answer, count or certain cells, or else how it ended."""
+    results = trials["answer"].where(trials["termination"].isin([Termination.FINISHED]), trials["termination"])
+    if trials["count"].count():
         digits = trials["count"].str.len()
-        said = said.mask(
-            digits.notna(), trials["count"].mask(digits > _MAX_COUNT_DIGITS, digits.astype("string") + " digits")
-        )
-    if trials["certain_safe"].notna().any():
+        counts = trials["count"].mask(digits > _MAX_COUNT_DIGITS, digits.astype("string") + " digits")
+        results = results.mask(digits.notna(), counts)
+    if trials["certain_safe"].count():
         certain = (trials["certain_safe"] + trials["certain_mines"]).astype("string") + " certain"
-        said = said.mask(certain.notna() & trials["answer"].isin(["consistent"]), certain)
-    return said.mask(trials["is_wrong"], "wrong") if trials["is_wrong"].any() else said
+        results = results.mask(certain.notna() & trials["answer"].isin([Answer.CONSISTENT]), certain)
+    return results.mask(trials["is_wrong"], "wrong") if trials["is_wrong"].any() else results
 
 
-def _columns(data: Data, subjects: int) -> list[SetupColumn]:
+def _setup_columns(data: Data, num_subjects: int) -> list[SetupColumn]:
     trials, columns = data.trials, []
-    crashed = has_crashed(trials)
+    answers = pd.Categorical(_short_results(trials))
     frame = trials[["layout", "setup", "wall_s"]].assign(
         subject=data.of_instance("subject"),
-        answer=_answers(trials).astype("category"),
-        badness=(~data.is_solved).astype(np.int8) + (crashed | trials["is_wrong"]).astype(np.int8),
+        severity=(~data.is_solved).astype(np.int8) + (has_crashed(trials) | trials["is_wrong"]).astype(np.int8),
     )
-    names_layout = trials["layout"].nunique() > 1
+    has_several_layouts = trials["layout"].nunique() > 1
     for (layout, setup), rows in frame[trials["instance"] >= 0].groupby(["layout", "setup"], observed=True):
         worst, seconds = rows, rows["wall_s"]
-        if not rows["subject"].is_unique:
+        if not rows["subject"].is_unique:  # there are repetitions
             seconds = rows.groupby("subject")["wall_s"].transform("median")
-            worst = rows.sort_values("badness", ascending=False, kind="stable").drop_duplicates("subject")
-        chosen, times = np.full(subjects, -1, np.int32), np.full(subjects, np.nan)
-        places = worst["subject"].to_numpy(int)
-        chosen[places], times[places] = worst.index, seconds[worst.index]
-        answers = frame["answer"].array.take(chosen, allow_fill=True)
-        columns.append(SetupColumn(f"{setup}, {layout}" if names_layout else setup, chosen, answers, times))
+            worst = rows.sort_values("severity", ascending=False, kind="stable").drop_duplicates("subject")
+        positions, times = np.full(num_subjects, -1, np.int32), np.full(num_subjects, np.nan)
+        subjects = worst["subject"].to_numpy(int)
+        positions[subjects], times[subjects] = worst.index, seconds[worst.index]
+        label = f"{setup}, {layout}" if has_several_layouts else setup
+        columns.append(SetupColumn(label, positions, answers.take(positions, allow_fill=True), times))
     return columns
 
 
-# How far each setup got in each family.
-
-
-_TITLE, _NEEDS_SIZES = "Frontier", "no setup ran on two sizes of a family"
-_LINE = ["family", "layout", "setup", "size is"]
-_COLUMNS = ["all solved up to", "largest solved", "largest tried", "skipped from"]
+# How far each setup got, and the trials that were stopped or unusually slow
 
 
 def frontier_table(data: Data) -> Table | Absent:
-    trials, instances = data.trials, data.instances
-    own_size = data.of_instance("size_value")
-    size = own_size.fillna(data.of_instance("size").astype(float))
+    title, trials, instances = "Frontier", data.trials, data.instances
+    absent = Absent(title, "no setup ran on two sizes of a family")
+    size = data.of_instance("size_value").fillna(data.of_instance("size").astype(float))
     if size.nunique() <= 1:
-        return Absent(_TITLE, _NEEDS_SIZES)
-    measure = instances["circuit_size"].notna().map({True: "gates", False: "cells"})
-    measure = instances["size_options"].where(instances["size_value"].notna()).fillna(measure.astype("string"))
-    frame = pd.DataFrame(
-        {
-            "family": data.of_instance("family"),
-            "layout": trials["layout"],
-            "setup": trials["setup"],
-            "size is": measure.astype("category").array.take(trials["instance"].to_numpy(), allow_fill=True),
-            "size": size,
-            "solved": data.is_solved,
-            "skipped": trials["termination"].isin([Termination.SKIPPED]),
-        }
-    )
-    shares = frame.groupby([*_LINE, "size"], observed=True).mean().reset_index("size")
-    rows = [(*line, *_reach(sizes)) for line, sizes in shares.groupby(_LINE, observed=True) if len(sizes) > 1]
-    table = pd.DataFrame(rows, columns=_LINE + _COLUMNS)
-    table[_COLUMNS] = table[_COLUMNS].astype(float).convert_dtypes()
+        return absent
+    unit = instances["circuit_size"].notna().map({True: "gates", False: "cells"})
+    unit = instances["size_options"].where(instances["size_value"].notna()).fillna(unit.astype("string"))
+    keys = {
+        "family": data.of_instance("family"),
+        "layout": trials["layout"],
+        "setup": trials["setup"],
+        "size is": unit.astype("category").array.take(trials["instance"].to_numpy(), allow_fill=True),
+    }
+    is_skipped = trials["termination"].isin([Termination.SKIPPED])
+    frame = pd.DataFrame(keys | {"size": size, "solved": data.is_solved, "skipped": is_skipped})
+    shares = frame.groupby([*keys, "size"], observed=True).mean().reset_index("size")
+    rows = [(*key, *_frontier(sizes)) for key, sizes in shares.groupby(list(keys), observed=True) if len(sizes) > 1]
+    if not rows:
+        return absent
+    columns = ["all solved up to", "largest solved", "largest tried", "skipped from"]
+    table = pd.DataFrame(rows, columns=[*keys, *columns])
+    table[columns] = table[columns].astype(float).convert_dtypes()
     caption = (
         "The largest size at which a setup solved every trial, with all below it, and the largest at which it solved"
         " any. Size is the generator's own size option, or else two-input gates or cells."
         " A skipped trial was never run, so nothing is known of it. A file that was not built has no size, and"
         " is left out."
     )
-    terms = "family", "layout", "setup", "skipped"
-    return Table("frontier", _TITLE, caption, table, terms, keys=3).or_absent(_NEEDS_SIZES)
+    return Table("frontier", title, caption, table, ("family", "layout", "setup", "skipped"), keys=3)
 
 
-def _reach(shares: pd.DataFrame) -> tuple[float, float, float, float]:
-    """From the shares that were solved and skipped at each size, in order of size."""
+def _frontier(shares: pd.DataFrame) -> tuple[float, float, float, float]:
+    """Compute the table's four sizes from the shares of trials solved and skipped at each size, in ascending order."""
     size, solved, skipped = (shares[name] for name in ("size", "solved", "skipped"))
     return size[(solved == 1).cummin()].max(), size[solved > 0].max(), size[skipped < 1].max(), size[skipped > 0].min()
+
+
+def timeouts_table(data: Data) -> Table | Absent:
+    title = "Timeouts and other limits"
+    endings = data.trials["termination"], data.instances["termination"], data.instances["source_termination"]
+    if not any(column.isin(LIMIT_ENDINGS).any() for column in endings):
+        return Absent(title, "nothing met a limit")
+    trials = data.trials[[*_TRIAL_KEYS, "termination", "error"]]
+    instances = data.instances[["instance_id", "subject", "folder", "termination", "source_termination", "error"]]
+    stopped = trials[trials["termination"].isin(LIMIT_ENDINGS)]
+    unbuilt = instances[instances["termination"].isin(LIMIT_ENDINGS) & ~instances.index.isin(stopped["instance"])]
+    sources = instances[instances["source_termination"].isin(LIMIT_ENDINGS)].drop_duplicates("subject")
+    parts = [
+        _describe_rows(data, stopped).assign(ending=stopped["termination"], reason=stopped["error"]),
+        _describe_rows(data, unbuilt).assign(ending=unbuilt["termination"], reason=unbuilt["error"]),
+        _describe_rows(data, sources).assign(
+            setup="source circuit", ending=sources["source_termination"], reason="CaDiCaL met that limit on the circuit"
+        ),
+    ]
+    frame = pd.concat([part for part in parts if len(part)]).sort_values(["subject", "setup"], ignore_index=True)
+    columns = ["name", "layout", "setup", "ending", "reason", "parameters", "command"]
+    caption = "These are results, and not failures. A higher limit in the same folder runs only these again."
+    return Table("timeouts", title, caption, frame[columns], ("setup", "layout", "refused"), 3, frame["subject"])
+
+
+def outliers_table(data: Data) -> Table | Absent:
+    """Compare each trial with its peers: the trials with the same setup, layout and generator options."""
+    title, trials = "Outliers", data.trials
+    rule = f"over {_OUTLIER_RATIO} times the median of its setup on instances of the same parameters"
+    absent = Absent(title, f"no solved trial took {rule}")
+    if not (trials["wall_s"] > _OUTLIER_SECONDS).any():
+        return absent
+    recipe = data.instances.groupby(["generator", "parameters", "outputs"], dropna=False).ngroup()
+    times = trials["wall_s"].where(data.is_solved | trials["termination"].isin([Termination.TIMEOUT]))
+    keys = [recipe.reindex(trials["instance"]).to_numpy(), trials["layout"], trials["setup"]]
+    peers = times.groupby(keys, observed=True)
+    median = peers.transform("median")
+    is_slow = (times > _OUTLIER_RATIO * median) & (times > median + _OUTLIER_SECONDS)
+    slow = trials.loc[is_slow & data.is_solved & (peers.transform("count") >= _MIN_PEERS), [*_TRIAL_KEYS, "wall_s"]]
+    if not len(slow):
+        return absent
+    ratio = slow["wall_s"] / median[slow.index]
+    reason = ratio.map("{:.0f}".format) + " times the median of " + median[slow.index].map("{:.3g} s".format)
+    frame = _describe_rows(data, slow).assign(seconds=slow["wall_s"], reason=reason)
+    frame = frame.loc[ratio.sort_values().index[::-1]]
+    columns = ["name", "layout", "setup", "seconds", "reason", "parameters", "command"]
+    caption = f"Each solved trial that took {rule}, and {_OUTLIER_SECONDS} s longer. It takes {_MIN_PEERS} to compare."
+    return Table("outliers", title, caption, frame[columns], ("setup", "layout"), 3, frame["subject"])
