@@ -64,7 +64,7 @@ GENERATORS = {
         "generators/circuits.py", 'builder.gate("or", pairs)', 'builder.gate("and", pairs)', BOARDS, generator="adder"
     ),
     "clues count the cell's own column twice": on_grids(
-        "model/board.py", "sums += columns[:, 2:]", "sums += columns[:, 1:-1] // 2", generator="scattered"
+        "model/game.py", "sums += columns[:, 2:]", "sums += columns[:, 1:-1] // 2", generator="scattered"
     ),
     "a hyperbolic board gets too few mines": on_grids(
         "generators/grids.py", "len(mines) if total", "len(mines) // 4 if total", generator="hyperbolic"
@@ -352,8 +352,8 @@ JUDGES = {
     ),
     "the check of a board raises": fault(
         "verification/reductions.py",
-        "exhibit.read_back !=",
-        "exhibit.red_back !=",
+        "witness.read_back !=",
+        "witness.red_back !=",
         BUILD_CRASHES,
         generator="pigeonhole",
     ),
