@@ -11,10 +11,10 @@ import pytest
 from layouts import WEAVE_SOURCE
 
 from pipeline import InputError, Layout, SizeFormula, Tile
-from pipeline.core.expressions import evaluate_formula
 from pipeline.experiment.worker import environment
 from pipeline.reduction.kaye.tiles import AND_GATE
 from pipeline.reduction.layouts import LAYOUTS
+from pipeline.reduction.size_expressions import evaluate_formula
 from pipeline.reduction.tile_checks import find_tile_flaw
 from pipeline.workflows.tiles import inspect_layout
 

@@ -5,11 +5,11 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal, get_args
 
 from pipeline.core.errors import InputError, unknown
-from pipeline.core.expressions import names_in
 from pipeline.core.outcomes import Outputs
 from pipeline.core.plugins import Registry
 from pipeline.model.network import Network
 from pipeline.reduction.plan import FloorPlan
+from pipeline.reduction.size_expressions import names_in
 from pipeline.reduction.tile import Tile
 
 FormulaKind = Literal["exact", "upper bound", "compared"]
