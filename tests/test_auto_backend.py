@@ -27,7 +27,7 @@ def test_a_sweep_does_the_work_of_the_default_solve_and_confirms_it_with_another
     assert rows.loc["auto", "propagations"] == by_default.figures["propagations"] != rows.loc["cadical", "propagations"]
 
 
-def test_the_new_axes_reach_only_the_trials_that_they_apply_to_and_change_no_id():
+def test_arithmetic_and_thresholds_reach_only_the_trials_that_use_them_and_change_no_id():
     plain = trials_of()
     swept = trials_of("backend=[cadical,auto]", "arithmetic=[auto,float]", "thresholds=[default,low]")
     assert plain.items() < swept.items()
@@ -43,7 +43,7 @@ def test_the_new_axes_reach_only_the_trials_that_they_apply_to_and_change_no_id(
 
 
 @pytest.mark.parametrize("override", ["arithmetic=double", "thresholds=high", "backends.auto={encoding:direct}"])
-def test_a_value_that_auto_does_not_have_is_refused(override):
+def test_an_unknown_setting_for_auto_is_refused(override):
     with pytest.raises(InputError, match=r"double|high|encoding"):
         trials_of("backend=auto", override)
 

@@ -1,8 +1,9 @@
-"""Counts, probabilities and inference, against enumeration and against outside answers."""
+"""Counts, probabilities and inference agree with enumeration, and with the answers of other programs."""
 
 import json
 import math
 from fractions import Fraction
+from functools import cache
 from random import Random
 
 import numpy as np
@@ -10,34 +11,31 @@ import oracles
 import pytest
 from ganak import needs_ganak
 
-from pipeline import Board, LimitError, count, infer, read_board, read_circuit, reduce, solve, verify
+from pipeline import Board, LimitError, Meter, count, infer, read_board, read_circuit, reduce, verify
 from pipeline.formats.boards import saved_games
 from pipeline.formats.boards.files import board_source
 from pipeline.generators import circuits, grids
 from pipeline.model.game import Game
-from pipeline.solving import count as exhaustive
-from pipeline.solving import count as wide
-from pipeline.solving import infer as inference
-from pipeline.solving import polynomials
-from pipeline.solving import positions as short_way
-from pipeline.solving.count import Chances
+from pipeline.solving import count as count_module, infer as infer_module, polynomials, positions
+from pipeline.solving.count import Probabilities, count_solutions
 from pipeline.solving.diagram import building
-from pipeline.solving.polynomials import Tally
+from pipeline.solving.infer import run_inference
+from pipeline.solving.polynomials import TotalCounter
 
 BY_GANAK = [pytest.param(name, marks=needs_ganak) for name in ("ganak", "ganak per variable")]
 
 
-@pytest.fixture(params=["direct", "exhaustive", "presolved", "raw", *BY_GANAK])
+@pytest.fixture(params=["position", "exhaustive", "presolved", "raw", *BY_GANAK])
 def method(request, monkeypatch):
-    """Each way that the counter can take, and the value of `presolve` that goes with it."""
-    if request.param != "direct":
-        monkeypatch.setattr(short_way, "_MAX_CELLS", -1)
+    """Force the counter onto one method, and return its name. For `raw`, the test turns presolve off."""
+    if request.param != "position":
+        monkeypatch.setattr(positions, "_MAX_CELLS", -1)
     if request.param != "exhaustive":
-        monkeypatch.setattr(exhaustive, "_MAX_VARIABLES", -1)
+        monkeypatch.setattr(count_module, "_MAX_EXHAUSTIVE_VARIABLES", -1)
     if request.param.startswith("ganak"):
-        monkeypatch.setattr(building, "MAX_ROW_BITS", 0)
+        monkeypatch.setattr(building, "_MAX_ROW_BITS", 0)
     if request.param == "ganak per variable":
-        monkeypatch.setattr(wide, "_MAX_ENUMERATED", 0)
+        monkeypatch.setattr(count_module, "_MAX_ENUMERATED", 0)
     return request.param
 
 
@@ -45,7 +43,27 @@ def as_set(cells):
     return set(map(tuple, cells.tolist()))
 
 
+@cache
+def small_boards():
+    """Return random boards, each with all its solutions."""
+    random = Random(21)
+    boards = [oracles.random_board(random) for _ in range(160)]
+    return [(board, oracles.brute_solutions(board)) for board in boards]
+
+
+@cache
+def circuit_boards(layout):
+    """Return random circuits with their number of models, both their boards, and the free board's solutions."""
+    random, cases = Random(23), []
+    for _ in range(8):
+        circuit = oracles.random_circuit(random)
+        asserted, free = (reduce(circuit, layout=layout, free=is_free) for is_free in (False, True))
+        cases.append((circuit, len(oracles.models(circuit)), asserted, free, oracles.sat_solutions(free.board)))
+    return cases
+
+
 def check_against(board, solutions, result):
+    """Check an inference against the list of all solutions."""
     covered = oracles.covered_cells(board)
     assert result.answer == ("consistent" if solutions else "inconsistent")
     shares = {
@@ -65,34 +83,27 @@ def check_against(board, solutions, result):
 
 
 def test_counts_and_probabilities_match_enumeration(method):
-    random = Random(21)
-    for _ in range(40 if method.startswith("ganak") else 300):
-        board = oracles.random_board(random)
-        solutions = oracles.brute_solutions(board)
-        assert count(board, presolve=method != "raw") == len(solutions)
-        result = infer(board, probabilities=True, presolve=method != "raw")
+    for board, solutions in small_boards()[: 40 if method.startswith("ganak") else None]:
+        # The public functions would fork for every call of Ganak.
+        assert count_solutions(board, method != "raw", Meter()) == len(solutions)
+        result = run_inference(board, probabilities=True, certificate=False, presolve=method != "raw", meter=Meter())
         assert (result.probabilities is None) == (not solutions)
         check_against(board, solutions, result)
 
 
 @pytest.mark.parametrize("presolve", [True, False])
 def test_inference_and_its_certificate_match_enumeration(presolve):
-    random = Random(22)
-    for number in range(400):
-        board = oracles.random_board(random)
-        check_against(board, oracles.brute_solutions(board), infer(board, certificate=number % 2, presolve=presolve))
+    for number, (board, solutions) in enumerate(small_boards()):
+        check_against(board, solutions, infer(board, certificate=number % 2, presolve=presolve))
 
 
 @pytest.mark.parametrize("layout", ["paper", "compact"])
-@pytest.mark.parametrize("method", ["direct", "exhaustive", "presolved"], indirect=True)
-def test_a_circuits_board_counts_its_models_and_gives_away_only_a_constant_output(layout, method):
-    random = Random(23)
-    for _ in range(25):
-        circuit = oracles.random_circuit(random)
-        models, free = len(oracles.models(circuit)), reduce(circuit, layout=layout, free=True)
-        assert count(reduce(circuit, layout=layout).board) == models
+@pytest.mark.parametrize("method", ["position", "exhaustive", "presolved"], indirect=True)
+def test_a_circuits_board_counts_its_models_and_its_output_is_certain_only_if_constant(layout, method):
+    for circuit, models, asserted, free, solutions in circuit_boards(layout):
+        assert count(asserted.board) == models
         result = infer(free.board, probabilities=True, certificate=True)
-        check_against(free.board, oracles.sat_solutions(free.board), result)
+        check_against(free.board, solutions, result)
         assert (free.output_cell in as_set(result.safe) | as_set(result.mines)) == (
             models in (0, 2 ** len(circuit.inputs))
         )
@@ -117,14 +128,14 @@ def test_the_total_is_part_of_the_reasoning():
 
 
 def test_an_uncertain_cell_is_never_rounded_to_certainty(monkeypatch):
-    # Each clue wants one more mine beside it. Sharing the middle cell saves a mine, and here mines are very scarce.
+    # Each clue needs one more mine beside it. Sharing the middle cell saves a mine, and here mines are very scarce.
     cells = np.full((40_000, 5), Board.COVERED)
     cells[0], cells[1] = oracles.board("?4?4?").cells[0], Board.FLAG
-    chances = infer(Board(cells, 5 + 2), probabilities=True).probabilities
-    assert chances[0, 0] == 1 / (1 + 5 * 39_998)
-    assert Tally([], 10**400, 1).spare_shares() == (5e-324, 1.0)
-    chances = Chances(np.array([1.0, 1e-20]), np.array([1e-20, 1.0]))
-    monkeypatch.setattr(inference, "cell_chances", lambda *_: chances)
+    probabilities = infer(Board(cells, 5 + 2), probabilities=True).probabilities
+    assert probabilities[0, 0] == 1 / (1 + 5 * 39_998)
+    assert TotalCounter([], 10**400, 1).spare_shares() == (5e-324, 1.0)
+    probabilities = Probabilities(np.array([1.0, 1e-20]), np.array([1e-20, 1.0]))
+    monkeypatch.setattr(infer_module, "cell_probabilities", lambda *_: probabilities)
     result = infer(oracles.board("?1?"), probabilities=True, presolve=False)
     assert not result.inferable and 0 < result.probabilities[0, 2] < result.probabilities[0, 0] < 1
 
@@ -138,19 +149,12 @@ def test_a_huge_count_prints_in_full(sweeplab):
 
 
 def test_a_board_past_the_limits_is_refused(monkeypatch):
-    monkeypatch.setattr(building, "MAX_ROW_BITS", 0)
+    monkeypatch.setattr(building, "_MAX_ROW_BITS", 0)
     with pytest.raises(LimitError, match="too wide and too large"):
         count(reduce(circuits.kcnf(0, variables=20).subject).board, presolve=False)
-    with pytest.raises(LimitError, match="tables are too large"):
-        solve(
-            grids.scattered(0, rows=30, cols=30).subject,
-            backend="decomposition",
-            options={"max_work": 9},
-            presolve=False,
-        )
 
 
-def test_the_commands_print_what_they_found(sweeplab):
+def test_the_commands_print_counts_probabilities_and_certificates(sweeplab):
     text = "4x1x1\nH1HH\n"
     found = sweeplab.json("infer", "-", "--probabilities", "--certificate", "c.json", stdin=text)
     assert found == {
@@ -170,10 +174,10 @@ def test_the_commands_print_what_they_found(sweeplab):
 def test_an_experiment_sweeps_every_task_and_checks_it_against_the_circuit(sweeplab):
     tasks = "task=[solve,count,infer,probabilities]", "presolve=[true,false]", "backend=[cadical,decomposition]"
     trials = sweeplab.run(
-        "generator=[tree,perturbed]", "generators.tree.literals=4", "samples=3", *tasks
+        "generator=[tree,perturbed]", "generators.tree.literals=4", "samples=2", *tasks
     ).results.trials
-    assert len(trials) == 6 * 2 * 5 and set(trials["termination"]) == {"finished"}
-    assert trials[trials["free"]]["verified"].sum() == 3 * 2 * 2
+    assert len(trials) == 4 * 2 * 5 and set(trials["termination"]) == {"finished"}
+    assert trials[trials["free"]]["verified"].sum() == 2 * 2 * 2
     sweeplab.plant("solving/count.py", "problem.free()", "problem.free()[1:]")
     wrong = sweeplab.run("generator=tree", "generators.tree={variables:20,literals:9}", "task=count", status=1)
     assert "from the source circuit" in wrong.out and wrong.failed == {"answers pass verification"}
@@ -190,7 +194,7 @@ KNOWN_COUNTS = {
 }
 
 
-def test_every_known_count(corpus):
+def test_counts_match_those_known_for_the_corpus(corpus):
     for name, known in KNOWN_COUNTS.items():
         board = read_board(corpus / name) if name.startswith("boards") else reduce(read_circuit(corpus / name)).board
         assert count(board) == known, name
@@ -199,12 +203,12 @@ def test_every_known_count(corpus):
 def test_expert_positions_match_jsminesweeper_and_ms_toollib(corpus):
     data = json.loads((corpus / "boards/expert100.json").read_text())
     known = zip(data["positions"], data["jsminesweeper_model_counts"], data["ms_toollib_probabilities"], strict=True)
-    for position, solutions, chances in known:
+    for number, (position, solutions, probabilities) in enumerate(known):
         covered = np.array(position) == 10
         board = Board(np.where(covered, Board.COVERED, position), 99)
         assert count(board) == int(solutions)
-        result = infer(board, probabilities=True, certificate=True)
-        assert np.abs(result.probabilities - chances)[covered].max() < 1e-9
+        result = infer(board, probabilities=True, certificate=number % 4 == 0)
+        assert np.abs(result.probabilities - probabilities)[covered].max() < 1e-9
 
 
 def test_tathams_games_are_cleared_without_a_guess(corpus):

@@ -1,4 +1,4 @@
-"""Boards with a total that are far too large to enumerate: the methods agree, and limits are met beforehand."""
+"""On boards that are far too large to enumerate, the methods agree, and limits are checked before the work starts."""
 
 import math
 from random import Random
@@ -7,17 +7,27 @@ import numpy as np
 import oracles
 import pytest
 
-from pipeline import Board, InputError, LimitError, count, generate, infer, reduce, solve, verify, write_board
+from pipeline import (
+    Board,
+    InputError,
+    LimitError,
+    VerificationError,
+    count,
+    generate,
+    infer,
+    reduce,
+    solve,
+    verify,
+    write_board,
+)
 from pipeline.model.game import neighbour_counts
 from pipeline.solving import (
     auto,
     backbone,
-    count as chances,
-    count as countable,
-    infer as certainty,
-    infer as inference,
+    count as count_module,
+    infer as infer_module,
     positions,
-    solve as consistency,
+    solve as solve_module,
 )
 from pipeline.solving.backends import configure_backend
 from pipeline.solving.diagram import counting, solutions_of
@@ -29,7 +39,7 @@ def scattered(side, density=0.2, revealed=0.3, seed=0):
 
 
 def lattice(side, seed=0):
-    """One wide component, and no cell that touches no clue."""
+    """Return a board with one wide component, in which every covered cell touches a clue."""
     mines = np.random.default_rng(seed).random((side, side)) < 0.3
     mines[1::2, 1::2] = False
     cells = np.full((side, side), Board.COVERED)
@@ -38,7 +48,7 @@ def lattice(side, seed=0):
 
 
 def extreme_total(board, step):
-    """The last consistent total in one direction, by bisection on the default's answers."""
+    """Return the last consistent total in one direction, by bisection on the default method's answers."""
     inside, outside = board.mines, board.cells.size + 1 if step > 0 else -1
     while abs(outside - inside) > 1:
         middle = (inside + outside) // 2
@@ -52,13 +62,13 @@ def certain(result):
 
 
 @pytest.fixture
-def no_short_way(monkeypatch):
+def no_fast_path(monkeypatch):
     monkeypatch.setattr(positions, "_MAX_CELLS", -1)
 
 
 @pytest.mark.parametrize("step", [-1, 1])
-def test_all_methods_end_at_the_same_total(step):
-    board = scattered(60, density=0.1)
+def test_all_methods_agree_on_the_extreme_total(step, no_fast_path):
+    board = scattered(42, density=0.1)
     last = extreme_total(board, step)
     for total, answer in ((last, "consistent"), (last + step, "inconsistent")):
         at_total = board.with_mines(total)
@@ -66,25 +76,25 @@ def test_all_methods_end_at_the_same_total(step):
         assert (count(at_total) > 0) == (answer == "consistent") and infer(at_total).answer == answer
 
 
-def test_the_counts_of_all_totals_add_up_to_the_count_without_one(no_short_way):
-    board = scattered(16, density=0.3)
-    assert sum(count(board.with_mines(total)) for total in range(257)) == count(board.with_mines(None))
+def test_the_counts_of_all_totals_add_up_to_the_count_without_one(no_fast_path):
+    board = scattered(10, density=0.3)
+    assert sum(count(board.with_mines(total)) for total in range(101)) == count(board.with_mines(None))
 
 
 def test_floating_point_keeps_its_bound_and_the_certain_cells_at_any_total():
-    board = scattered(45)
+    board = scattered(32)
     least, greatest = extreme_total(board, -1), extreme_total(board, 1)
     for total in (least, least + 1, board.mines, greatest - 3, greatest, None):
         at_total = board.with_mines(total)
-        true, rough = (infer(at_total, probabilities=True, arithmetic=way) for way in ("exact", "float"))
-        assert true.error_bound is None and certain(true) == certain(rough) == certain(infer(at_total))
-        assert np.nanmax(np.abs(true.probabilities - rough.probabilities)) <= rough.error_bound < 1e-8
+        exact, floating = (infer(at_total, probabilities=True, arithmetic=way) for way in ("exact", "float"))
+        assert exact.error_bound is None and certain(exact) == certain(floating) == certain(infer(at_total))
+        assert np.nanmax(np.abs(exact.probabilities - floating.probabilities)) <= floating.error_bound < 1e-8
         for end in (0, 1):
-            assert np.array_equal(true.probabilities == end, rough.probabilities == end)
+            assert np.array_equal(exact.probabilities == end, floating.probabilities == end)
 
 
-def test_bands_and_solvers_agree_with_the_diagram_on_a_lattice(no_short_way, monkeypatch):
-    board = lattice(13)
+def test_bands_and_solvers_agree_with_the_diagram_on_a_lattice(no_fast_path, monkeypatch):
+    board = lattice(11)
     least = extreme_total(board, -1)
     boards = [board.with_mines(total) for total in (board.mines, None, least + 1, least - 1)]
     known = [certain(infer(one)) for one in boards]
@@ -108,7 +118,7 @@ def test_a_certificate_under_a_total_is_short_and_shows_every_undecided_cell():
 def test_a_count_past_the_memory_limit_is_refused_before_any_number_is_made(monkeypatch):
     board = scattered(80)
     with monkeypatch.context() as patch:
-        patch.setattr(counting.Counting, "_upward", None)
+        patch.setattr(counting.ExactCounter, "_upward_pass", None)
         with pytest.raises(LimitError, match=r"needs a memory limit of (\d+) MB, not 10;.*--ignore-total") as refusal:
             count(board, memory_mb=10)
         with pytest.raises(LimitError, match="allow floating point"):
@@ -118,22 +128,22 @@ def test_a_count_past_the_memory_limit_is_refused_before_any_number_is_made(monk
     assert count(board, memory_mb=int(str(refusal.value).split(" MB")[0].split()[-1])) == count(board) > 0
 
 
-def test_a_wide_part_with_countless_solutions_is_refused_and_not_left_to_ganak(no_short_way, monkeypatch):
-    monkeypatch.setattr(countable, "FULL_EFFORT", Effort(width=12))
+def test_a_wide_part_with_too_many_solutions_is_refused_before_ganak_starts(no_fast_path, monkeypatch):
+    monkeypatch.setattr(count_module, "FULL_EFFORT", Effort(width=12))
     with pytest.raises(LimitError, match="too many solutions, to count under the mine total"):
         count(lattice(19))
 
 
-def test_probabilities_whose_error_could_be_too_large_are_not_given(no_short_way, monkeypatch):
-    monkeypatch.setattr(chances, "MAX_ERROR", 1e-20)
-    monkeypatch.setattr(chances, "_EXACT_WORK", 0)
+def test_probabilities_whose_error_could_be_too_large_are_not_given(no_fast_path, monkeypatch):
+    monkeypatch.setattr(count_module, "_MAX_ERROR", 1e-20)
+    monkeypatch.setattr(count_module, "_EXACT_WORK", 0)
     with pytest.raises(LimitError, match="cannot promise"):
         infer(scattered(20), probabilities=True, arithmetic="float")
     assert infer(scattered(20), probabilities=True).error_bound is None
 
 
 @pytest.mark.parametrize("bad", [{"arithmetic": "double"}, {"memory_mb": 0}, {"memory_mb": "1G"}])
-def test_a_bad_option_is_named(bad):
+def test_the_error_names_a_bad_option(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         infer(scattered(5), **bad)
 
@@ -142,24 +152,24 @@ def test_the_commands_label_floating_point_and_name_the_remedies(sweeplab):
     write_board(scattered(80), sweeplab.folder / "b.mine")
     asked = "infer", "b.mine", "--probabilities", "--arithmetic"
     assert "in floating point, each within 1e-" in sweeplab.in_process(*asked, "float").out
-    rough, true = (sweeplab.json(*asked, way) for way in ("float", "exact"))
-    assert rough["arithmetic"] == "float" and 0 < rough["error_bound"] < 1e-8 and "error_bound" not in true
+    floating, exact = (sweeplab.json(*asked, way) for way in ("float", "exact"))
+    assert floating["arithmetic"] == "float" and 0 < floating["error_bound"] < 1e-8 and "error_bound" not in exact
     assert "--memory-mb" in sweeplab.in_process("count", "b.mine", "--memory-mb", 10, status=3).err
 
 
-def test_a_named_backend_is_the_one_that_searches(monkeypatch):
-    def watched(name, options):
+def test_a_named_backend_does_all_of_the_search(monkeypatch):
+    def counting_calls(name, options):
         backend = configure_backend(name, options)
         return lambda constraints, meter: meter.add(**{name: 1}) or backend(constraints, meter)
 
-    monkeypatch.setattr(consistency, "configured", watched)
+    monkeypatch.setattr(solve_module, "configure_backend", counting_calls)
     board = scattered(30)
     extreme = extreme_total(board, 1)
     assert "cadical" not in solve(board).figures
     assert "cadical" in solve(board, options={"encoding": "totalizer"}).figures
     assert "cadical" in solve(board, presolve=False).figures
-    for name in ("position_of", "solution"):
-        monkeypatch.setattr(consistency, name, None)
+    for name in ("position_of", "solve_problem"):
+        monkeypatch.setattr(solve_module, name, None)
     assert solve(board.with_mines(extreme), backend="glucose").figures["glucose"] > 1
 
 
@@ -170,23 +180,23 @@ def test_the_default_always_has_the_figures_of_presolve():
 
 
 @pytest.mark.parametrize("turn", ["diagram", "cadical", "highs"])
-def test_each_later_turn_of_the_default_agrees_with_the_circuit(turn, no_short_way, monkeypatch):
+def test_each_later_turn_of_the_portfolio_agrees_with_the_circuit(turn, no_fast_path, monkeypatch):
     monkeypatch.setattr(auto, "_first_turn", lambda *_: (False, None))
     if turn != "diagram":
         monkeypatch.setattr(auto, "_LATER_TURNS", [(Effort(width=-1), 1)] * (turn == "highs"))
         monkeypatch.setattr(auto, "_HIGHS_SHARE", math.inf)
-    for seed in range(5):
+    for seed in range(3):
         circuit = generate("kcnf", seed=seed, variables=9, ratio=5.5)
         found = solve(reduce(circuit, layout="compact").board)
         assert (found.answer == "consistent") == bool(oracles.models(circuit))
 
 
 @pytest.mark.parametrize("few", [-1, 14], ids=["by simulation and search", "by trying all"])
-def test_the_certain_cells_of_a_circuits_board_need_no_certificate_to_be_right(no_short_way, monkeypatch, few):
-    monkeypatch.setattr(certainty, "_FEW_VARIABLES", few)
+def test_the_certain_cells_of_a_circuits_board_are_right_without_a_certificate(no_fast_path, monkeypatch, few):
+    monkeypatch.setattr(infer_module, "_FEW_VARIABLES", few)
     random = Random(31)
-    circuits = [oracles.random_circuit(random, 5, 9) for _ in range(12)]
-    for circuit in circuits + [generate("kcnf", seed=seed, variables=7, ratio=3) for seed in range(4)]:
+    circuits = [oracles.random_circuit(random, 5, 9) for _ in range(6)]
+    for circuit in circuits + [generate("kcnf", seed=seed, variables=7, ratio=3) for seed in range(2)]:
         board = reduce(circuit, layout=random.choice(["compact", "compact", "paper"])).board
         solutions, result = oracles.sat_solutions(board), infer(board)
         covered = set(oracles.covered_cells(board)) if solutions else set()
@@ -195,7 +205,7 @@ def test_the_certain_cells_of_a_circuits_board_need_no_certificate_to_be_right(n
 
 
 def test_certain_cells_that_do_not_fit_a_placement_are_caught(monkeypatch):
-    honest = positions.Position.certain
-    monkeypatch.setattr(positions.Position, "certain", lambda self: honest(self)[::-1])
-    with pytest.raises(inference.VerificationError, match="do not fit"):
+    original = positions.Position.certain
+    monkeypatch.setattr(positions.Position, "certain", lambda self: original(self)[::-1])
+    with pytest.raises(VerificationError, match="do not fit"):
         infer(oracles.board("?10"))

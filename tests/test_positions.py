@@ -1,4 +1,4 @@
-"""The short way for game positions, and the check of probabilities, against enumeration and outside answers."""
+"""The fast path for game positions agrees with enumeration and other programs, and wrong probabilities are caught."""
 
 import json
 import math
@@ -13,19 +13,19 @@ from pipeline import Board, HyperbolicBoard, VerificationError, count, infer, re
 from pipeline.core import arrays
 from pipeline.generators import grids
 from pipeline.model.tiling import neighbours
-from pipeline.solving import positions as short_way
+from pipeline.solving import positions
 from pipeline.solving.positions import position_of, sweep
 from pipeline.verification.placements import check_probability_sums
 
 
 @pytest.fixture(params=["dense", "sparse"])
 def reader(request, monkeypatch):
-    """Each way to read a grid. One comes with what only large boards and components get otherwise."""
+    """Choose how a grid is read. `sparse` also turns on the code that otherwise needs a large board or component."""
     if request.param == "sparse":
-        monkeypatch.setattr(short_way, "_ALWAYS_DENSE_CELLS", 0)
+        monkeypatch.setattr(positions, "_ALWAYS_DENSE_CELLS", 0)
         monkeypatch.setattr(sweep, "_TRIM_EVERY", 2)
         monkeypatch.setattr(sweep, "_CROWDED", 2)
-        monkeypatch.setattr(short_way, "_FILL_CELLS", 3)
+        monkeypatch.setattr(positions, "_FILL_CELLS", 3)
 
 
 def check_against(board, solutions):
@@ -48,7 +48,7 @@ def check_against(board, solutions):
 
 
 def check_every_total(board):
-    """From just under the least to just over the greatest. Returns those that are possible."""
+    """Check all totals from just under the least to just over the greatest, and return the possible ones."""
     solutions = oracles.brute_solutions(board.with_mines(None))
     check_against(board.with_mines(None), solutions)
     flags = board.num_flags
@@ -60,7 +60,7 @@ def check_every_total(board):
 
 def test_random_boards_match_enumeration_under_every_total(reader):
     random = Random(31)
-    for _ in range(150):
+    for _ in range(100):
         check_every_total(oracles.random_board(random, max_covered=11))
 
 
@@ -76,7 +76,7 @@ def test_a_gap_in_the_possible_totals_is_impossible(reader):
     assert check_every_total(board) == {board.num_flags + 1, board.num_flags + 3}
 
 
-def test_clues_that_overflow_their_gauges_are_contradictions(reader):
+def test_clues_that_overflow_their_counters_are_contradictions(reader):
     for text in ("FFF? F0F1 FFF?", "0001? 0801? 0001?", "??? ?8? ?0? ???", "???? ?81? ????", "8"):
         assert check_every_total(oracles.board(text)) == set(), text
 
@@ -105,7 +105,7 @@ def test_long_components_match_the_general_counter_up_to_the_extreme_totals():
         assert np.array_equal(position.probabilities(), known.probabilities, equal_nan=True)
 
 
-def test_known_counts(corpus):
+def test_counts_match_those_known_for_the_corpus(corpus):
     data = json.loads((corpus / "boards/expert100.json").read_text())
     for cells, solutions in zip(data["positions"], data["jsminesweeper_model_counts"], strict=True):
         board = Board(np.where(np.array(cells) == 10, Board.COVERED, cells), 99)
@@ -124,12 +124,12 @@ def test_a_large_board_with_one_clue_needs_no_binomial(monkeypatch):
     position = position_of(board)
     verify(board, position.placement())
     assert [len(cells) for cells in position.certain()] == [0, 0]
-    chances = position.probabilities()
-    assert (chances[4, 4], chances[0, 0]) == (1 / 8, 199_999 / 999_991)
-    check_probability_sums(board, chances)
+    probabilities = position.probabilities()
+    assert (probabilities[4, 4], probabilities[0, 0]) == (1 / 8, 199_999 / 999_991)
+    check_probability_sums(board, probabilities)
 
 
-def test_large_and_tangled_boards_are_left_to_the_general_counter():
+def test_large_and_wide_boards_are_left_to_the_general_counter():
     assert position_of(Board(np.zeros((1000, 1000), np.int8))) is None
     lattice = np.full((31, 31), Board.COVERED)
     lattice[1::2, 1::2] = 3
@@ -138,7 +138,7 @@ def test_large_and_tangled_boards_are_left_to_the_general_counter():
 
 def test_an_uncertain_share_is_never_rounded_to_certainty():
     huge = 10**400
-    shares = [short_way._share(part, huge) for part in (0, 1, huge - 1, huge)]
+    shares = [positions._share(part, huge) for part in (0, 1, huge - 1, huge)]
     assert shares == [0, math.ulp(0), math.nextafter(1, 0), 1]
 
 

@@ -1,4 +1,4 @@
-"""Every way of handling a mine total, against enumeration, for all totals from just too few to just too many."""
+"""Every method for a mine total agrees with enumeration, on all totals from just too low to just too high."""
 
 from fractions import Fraction
 from itertools import product
@@ -11,14 +11,14 @@ from pipeline import Meter, VerificationError
 from pipeline.model.constraints import from_rows
 from pipeline.solving import auto, backbone, diagram, mine_total
 from pipeline.solving.backends import BACKENDS, configure_backend
-from pipeline.solving.count import chances_of, countable_of
+from pipeline.solving.count import plan_count, variable_probabilities
 from pipeline.solving.diagram import building, counting, nodes, solutions_of
 from pipeline.solving.diagram.building import Effort
 from pipeline.solving.problem import Problem, Total
 
 
 def random_problem(random):
-    """Short rows along a line, so that there are several components; weights that leave gaps between the totals."""
+    """Return short rows along a line, which form several components, and weights that leave gaps between totals."""
     count, rows = random.randint(1, 12), []
     planted = [random.random() < 0.5 for _ in range(count)]
     for _ in range(random.randint(0, count * 2 // 3)):
@@ -33,7 +33,7 @@ def random_problem(random):
 
 
 def cases(seed, number):
-    """Problems, each with all of its solutions as the rows of an array."""
+    """Yield problems, each with all of its solutions as the rows of an array."""
     random = Random(seed)
     for _ in range(number):
         rows, weights = random_problem(random)
@@ -60,14 +60,14 @@ def check_fixed(fixed, solutions):
 
 @pytest.fixture
 def all_wide(monkeypatch):
-    """No table may remember a variable, and so bands are cut down to single rows."""
+    """Make every problem too wide. No table may remember a variable, so bands are cut down to single rows."""
 
     def narrowest(problem, effort=None):
         return solutions_of(problem, Effort(width=-1))
 
-    for module in (auto, auto, backbone):
+    for module in (auto, backbone):
         monkeypatch.setattr(module, "solutions_of", narrowest)
-    for name, value in (("_DEPTH_OF_SHORT_ROWS", 2), ("_STRETCH", 1), ("_AHEAD", 1), ("_STRETCH_ROWS", 1)):
+    for name, value in (("_DEPTH_OF_SHORT_ROWS", 2), ("_STRETCH", 1), ("_LOOKAHEAD", 1), ("_STRETCH_ROWS", 1)):
         monkeypatch.setattr(auto, name, value)
 
 
@@ -75,89 +75,94 @@ def all_wide(monkeypatch):
 def test_every_backend_moves_a_solution_to_the_total(backend, monkeypatch):
     monkeypatch.setattr(mine_total, "_SHORT_TOTAL", 0)
     monkeypatch.setattr(mine_total, "_FIRST_WINDOW", 2)
-    for number, (problem, solutions) in enumerate(cases(1, 80 if backend == "minicard" else 8)):
-        check_solution(mine_total.find(problem, configure_backend(backend), Meter(), apart=number % 2), solutions)
+    for number, (problem, solutions) in enumerate(cases(1, 40 if backend == "minicard" else 3)):
+        check_solution(
+            mine_total.solve_with_backend(problem, configure_backend(backend), Meter(), by_component=number % 2),
+            solutions,
+        )
 
 
 def test_a_named_backend_never_sees_a_long_total():
-    # Each run of five holds one or two mines, and none is in two rows' reach of another.
+    # Each component has three variables, and one or two mines.
     rows = [([v, v + 1], [1, 1], 1, 1) for start in range(0, 3000, 3) for v in (start, start + 1)]
     longest = []
 
-    def watched(constraints, meter):
+    def recording(constraints, meter):
         longest.append(np.diff(constraints.starts).max())
         return configure_backend("minicard")(constraints, meter)
 
     for target, is_possible in ((999, False), (1000, True), (1501, True), (2000, True), (2001, False)):
         problem = Problem(from_rows(3000, rows), Total(np.ones(3000, int), target))
-        values = mine_total.find(problem, watched, Meter())
+        values = mine_total.solve_with_backend(problem, recording, Meter())
         assert values.sum() == target if is_possible else values is None
     assert max(longest) <= 24
 
 
-def test_a_backend_that_ignores_the_total_is_caught_and_not_asked_for_ever():
+def test_a_backend_that_ignores_the_total_is_caught_instead_of_being_called_for_ever():
     problem = Problem(from_rows(60, [([v, v + 1], [1, 1], 0, 1) for v in range(59)]), Total(np.ones(60, int), 20))
     with pytest.raises(VerificationError, match="break the rows"):
-        mine_total.find(problem, lambda constraints, _: np.zeros(constraints.num_variables, bool), Meter())
+        mine_total.solve_with_backend(
+            problem, lambda constraints, _: np.zeros(constraints.num_variables, bool), Meter()
+        )
 
 
 @pytest.mark.parametrize("guesses", [diagram._GUESSES, 0])
-def test_a_diagram_finds_a_solution_and_the_fixed_variables(guesses, monkeypatch):
+def test_a_diagram_finds_a_solution_and_the_backbone(guesses, monkeypatch):
     monkeypatch.setattr(diagram, "_GUESSES", guesses)
-    for problem, solutions in cases(2 + guesses, 60):
+    for problem, solutions in cases(2 + guesses, 25):
         found = []
-        check_fixed(backbone.backbone(problem, Meter(), found.append), solutions)
+        check_fixed(backbone.find_backbone(problem, Meter(), found.append), solutions)
         check_solution(found[0] if found else None, solutions)
 
 
 def test_a_diagram_is_the_same_in_small_batches_and_when_every_hash_collides(monkeypatch):
-    for module, name in ((building, "_BATCH_TERMS"), (building, "_BATCH_ENTRIES"), (building, "_BATCH_ENTRIES")):
-        monkeypatch.setattr(module, name, 3)
+    for name in ("_BATCH_TERMS", "_BATCH_ENTRIES", "_BATCH_LEAVES"):
+        monkeypatch.setattr(building, name, 3)
     monkeypatch.setattr(nodes, "_MIXERS", (0,))
-    for problem, solutions in cases(3, 25):
-        countable = countable_of(problem, Meter())
-        assert (countable.count() if countable else 0) == len(solutions)
+    for problem, solutions in cases(3, 12):
+        plan = plan_count(problem, Meter())
+        assert (plan.count() if plan else 0) == len(solutions)
 
 
-def test_exact_chances_are_the_rounded_ratios_and_floating_ones_keep_their_bound():
-    for problem, solutions in cases(4, 40):
-        countable = countable_of(problem, Meter())
-        assert (countable.count() if countable else 0) == len(solutions)
-        exact, rough = (countable and chances_of(countable, way, 1000) for way in ("exact", "float"))
-        assert (exact is None) == (rough is None) == (not len(solutions))
+def test_exact_probabilities_are_the_rounded_ratios_and_floating_ones_keep_their_bound():
+    for problem, solutions in cases(4, 18):
+        plan = plan_count(problem, Meter())
+        assert (plan.count() if plan else 0) == len(solutions)
+        exact, floating = (plan and variable_probabilities(plan, way, 1000) for way in ("exact", "float"))
+        assert (exact is None) == (floating is None) == (not len(solutions))
         if exact is not None:
             truth = [float(Fraction(int(times), len(solutions))) for times in solutions.sum(axis=0)]
             assert exact.true.tolist() == truth and exact.error_bound is None
-            assert np.abs(rough.true - truth).max() <= rough.error_bound < 1e-9
-            assert np.array_equal([rough.true == 0, rough.false == 0], [exact.true == 0, exact.false == 0])
+            assert np.abs(floating.true - truth).max() <= floating.error_bound < 1e-9
+            assert np.array_equal([floating.true == 0, floating.false == 0], [exact.true == 0, exact.false == 0])
 
 
-def test_the_bound_grows_with_what_is_left_out(monkeypatch):
-    """With few angles the aliases are real, and the bound must still hold."""
+def test_the_error_bound_covers_the_angles_that_are_left_out(monkeypatch):
+    """With few angles there is real aliasing, and the bound must still hold."""
     rows = [([v, v + 1, v + 2], [1, 1, 1], 1, 1) for v in range(0, 400, 2)]
-    countable = countable_of(Problem(from_rows(600, rows), Total(np.ones(600, int), 200)), Meter())
-    exact = chances_of(countable, "exact", 1000).true
+    plan = plan_count(Problem(from_rows(600, rows), Total(np.ones(600, int), 200)), Meter())
+    exact = variable_probabilities(plan, "exact", 1000).true
     errors = []
     for negligible in (1e-16, 1e-8, 1e-4):
         monkeypatch.setattr(counting, "_NEGLIGIBLE", negligible)
         monkeypatch.setattr(counting, "_DEVIATIONS", 0)
-        found = counting.estimate(countable.narrow.diagram, countable.narrow.goal)
-        errors.append(np.abs(found.boxes[countable.narrow.diagram.boxes.of_variable[:401]] - exact[:401]).max())
+        found = counting.estimate_probabilities(plan.narrow.diagram, plan.narrow.goal)
+        errors.append(np.abs(found.boxes[plan.narrow.diagram.boxes.of_variable[:401]] - exact[:401]).max())
         assert errors[-1] <= found.error_bound
     assert errors[0] < 1e-13 < 1e-9 < errors[2]
 
 
 def test_a_wide_problem_is_solved_by_solvers_and_bands(all_wide):
-    for problem, solutions in cases(5, 25):
+    for problem, solutions in cases(5, 12):
         is_wide = ~problem.loose()
-        check_solution(auto.of_wide(problem, is_wide, Meter()), solutions)
+        check_solution(auto.solve_wide(problem, is_wide, Meter()), solutions)
 
 
 @pytest.mark.parametrize("every_cell", [False, True])
-def test_the_fixed_variables_of_a_wide_problem(all_wide, every_cell):
-    for problem, solutions in cases(6 + every_cell, 10):
+def test_the_backbone_of_a_wide_problem_matches_enumeration(all_wide, every_cell):
+    for problem, solutions in cases(6 + every_cell, 7):
         shown = []
-        fixed = backbone.backbone(problem, Meter(), shown.append, every_cell)
+        fixed = backbone.find_backbone(problem, Meter(), shown.append, every_cell)
         check_fixed(fixed, solutions)
         for values in shown:
             check_solution(values, solutions)

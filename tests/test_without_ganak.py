@@ -1,4 +1,4 @@
-"""The product where pyganak cannot be had, as on a Linux with glibc older than 2.34."""
+"""What works and what is refused without pyganak, as on a Linux with glibc older than 2.34."""
 
 import json
 import sys
@@ -14,7 +14,7 @@ TOO_NEW = 'raise ImportError("libc.so.6: version `GLIBC_2.34\' not found")'
 
 
 def hide_ganak(sweeplab, how):
-    """From the command and from every process that it starts."""
+    """Make the import of pyganak fail in the command, and in every process that it starts."""
     (sweeplab.folder / "hiding").mkdir()
     (sweeplab.folder / "hiding/pyganak.py").write_text(how)
     sweeplab.env["PYTHONPATH"] = search_path(sweeplab.folder / "hiding", PLUGINS)
@@ -42,7 +42,7 @@ def test_the_command_names_the_cause_and_the_remedy(sweeplab):
 
 def test_the_reference_counts_with_cpsat_but_never_to_confirm_cpsat(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyganak", None)
-    judge = Reference(WIDE_SAT, 60)
-    counted = judge.count([])
+    reference = Reference(WIDE_SAT, 60)
+    counted = reference.count([])
     assert counted.solutions > 0 and counted.evidence.methods == ("ortools",)
-    assert judge.count(["ortools"]) is None and "pyganak is missing" in judge.last_limit.message
+    assert reference.count(["ortools"]) is None and "pyganak is missing" in reference.last_limit.message

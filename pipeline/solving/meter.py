@@ -1,4 +1,4 @@
-"""Times the stages of a piece of work and collects its figures."""
+"""Time the stages of a piece of work, and collect its counters."""
 
 import time
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from pipeline.core.progress import announce
 from pipeline.process.limits import finished_cpu_seconds
 
-_IN_WORDS = {
+_STAGE_DESCRIPTIONS = {
     "extract": "collecting the clues",
     "presolve": "simplifying",
     "encode": "encoding for the solver",
@@ -19,10 +19,10 @@ _IN_WORDS = {
 
 
 class Meter:
-    """Collects `<stage>_wall_s`, `<stage>_cpu_s` and counters in `figures`. Repeats add up.
+    """Collects `<stage>_wall_s`, `<stage>_cpu_s` and counters in `figures`. Repeated stages and counters add up.
 
-    `routes` names the ways of counting that have run. `on_solve` is called as a solve stage begins, so that the
-    figures so far can outlive a killed solver.
+    `routes` names the counting methods that have run. `on_solve` is called with the figures whenever a solve stage
+    begins, so that they can be saved before a solver is killed.
     """
 
     def __init__(self, on_solve: Callable[[dict[str, float]], None] | None = None) -> None:
@@ -31,19 +31,19 @@ class Meter:
         self._on_solve = on_solve
 
     def stage(self, name: str) -> AbstractContextManager[None]:
-        """Time a block, and tell a waiting user of it. A backend's stages are `encode`, `load` and `solve`."""
+        """Time a block, and show it as the current activity. A backend's stages are `encode`, `load` and `solve`."""
         return _TimedBlock(self, name)
 
     def add(self, **counters: float) -> None:
-        """Count something, such as `conflicts`. A name that is no column of a trial goes into its `counters`."""
+        """Add to counters, such as `conflicts`. A name that is not a column of a trial goes into its `counters`."""
         for name, value in counters.items():
             self.figures[name] = self.figures.get(name, 0) + value
 
 
 class _TimedBlock:
-    """A class, since it is entered thousands of times a second and a generator takes twice as long."""
+    """One timed stage. It is entered thousands of times a second, and `contextmanager` takes twice as long."""
 
-    __slots__ = ("_cpu", "_meter", "_name", "_outer_words", "_wall")
+    __slots__ = ("_cpu", "_meter", "_name", "_outer_description", "_wall")
 
     def __init__(self, meter: Meter, name: str) -> None:
         self._meter, self._name = meter, name
@@ -52,11 +52,11 @@ class _TimedBlock:
         meter, name = self._meter, self._name
         if name == "solve" and meter._on_solve:
             meter._on_solve(meter.figures)
-        self._outer_words = announce(_IN_WORDS.get(name, name))
+        self._outer_description = announce(_STAGE_DESCRIPTIONS.get(name, name))
         self._wall, self._cpu = time.perf_counter(), finished_cpu_seconds()
 
     def __exit__(self, *_: object) -> None:
         wall, cpu = time.perf_counter() - self._wall, finished_cpu_seconds() - self._cpu
         figures, wall_name, cpu_name = self._meter.figures, f"{self._name}_wall_s", f"{self._name}_cpu_s"
         figures[wall_name], figures[cpu_name] = figures.get(wall_name, 0) + wall, figures.get(cpu_name, 0) + cpu
-        announce(self._outer_words)
+        announce(self._outer_description)

@@ -1,15 +1,15 @@
-"""Moves a solution to the mine total, one small question to the backend at a time.
+"""Solve a problem with one backend, without ever giving it a long mine total.
 
-A total ties every variable to every other, and as one long row it is slow for any solver. But the rest of a solution
-can stand while a *window* of it is solved again, with the demand that the window's sum be higher. (If the total is too
-high, all weights are negated.) Windows begin as a few small components or a piece of a large one, and grow until each
-component is a whole window. Mostly the total is met long before.
+A total ties every variable to every other, and as one long row it is slow for any solver. So the backend first solves
+the rows alone. Then most of that solution stays fixed while a *window* of it is solved again, with the demand that the
+window's sum be higher. (If the sum is too high, all weights are negated.) Windows begin as a few small components or a
+piece of a large one, and grow until each component is a whole window. Usually the total is met long before that.
 
-A component that has no higher sum is at its greatest. If all are, and the total is still short, there is no solution.
-If instead some could rise only by too much, others may have to fall. Then each component in turn is asked for all its
-sums, until some choice of those adds up, or none is left.
+A component that has no higher sum is at its greatest. If all are, and the sum is still too low, there is no solution.
+If instead some could rise only by too much, others may have to fall. Then the backend lists all the sums of each
+component in turn, until some choice of those adds up to the total, or no component is left.
 
-Invariant: the values satisfy all rows, and their sum never passes the goal.
+Invariant: the values satisfy all rows, and their sum never passes the total.
 """
 
 from collections import deque
@@ -24,22 +24,55 @@ from pipeline.core.errors import VerificationError
 from pipeline.model.constraints import Constraints, LinearRow, from_rows, is_satisfied, join_constraints, row_of_terms
 from pipeline.solving.backends import Decider
 from pipeline.solving.meter import Meter
-from pipeline.solving.problem import Problem, Slack, component_labels, decide, parts
+from pipeline.solving.problem import Problem, Slack, component_labels, decide, split_by_label
 from pipeline.solving.settings import threshold
 
-_FIRST_WINDOW, _GROWTH = 24, 4
-_MAX_CLIMBED = 10**9  # variables. Low thresholds go straight to the subset sum, which few random boards need.
-_PATIENCE = 24  # after so many pieces in a row that cannot rise, those of one size are given up
+_SHORT_TOTAL = 24  # a total over at most this many variables is passed on as one more row
+_MAX_CALLS = 64  # for the components of one problem
+_FIRST_WINDOW, _GROWTH = 24, 4  # the first window size in variables, and the factor by which it grows
+_MAX_RAISED_VARIABLES = 10**9  # low thresholds go straight to the subset sum, which few random boards need
+_MAX_FAILED_PIECES = 24  # after this many consecutive pieces cannot rise, the window size grows
 
-Variables = list[int]
+_Variables = list[int]
 
 
-def moved(
-    system: Constraints, slack: Slack, values: Bools, backend: Decider, meter: Meter, *, briefly: bool = False
+def solve_with_backend(problem: Problem, backend: Decider, meter: Meter, *, by_component: bool = False) -> Bools | None:
+    """Return a solution, or None if there is none. `by_component` solves each component in its own call."""
+    without_total = decide_by_component if by_component and len(problem.system) > 1 else decide
+    if problem.total is None:
+        return without_total(problem.system, backend, meter)
+    slack = Slack(problem, problem.total)
+    if slack.binds() and len(slack.row.variables) <= threshold(_SHORT_TOTAL, low=0):
+        values = decide(join_constraints(problem.system, slack.row), backend, meter)
+    elif (values := without_total(problem.system, backend, meter)) is not None:
+        values = move_to_total(problem.system, slack, values, backend, meter)
+    return None if values is None else slack.fill(values)
+
+
+def decide_by_component(system: Constraints, backend: Decider, meter: Meter) -> Bools | None:
+    """Call the backend on each component, smallest first. Very many components are packed into fewer calls."""
+    labels = component_labels(system)
+    sizes = np.bincount(labels[system.variables[system.starts[:-1]]], minlength=len(labels))
+    present = np.flatnonzero(sizes)
+    rank = np.full(len(labels), -1)
+    rank[present[np.argsort(sizes[present], kind="stable")]] = np.arange(len(present)) // (
+        1 + len(present) // _MAX_CALLS
+    )
+    values = np.zeros(system.num_variables, bool)
+    for variables, part in split_by_label(system, rank[labels]):
+        found = decide(part, backend, meter)
+        if found is None:
+            return None
+        values[variables] = found
+    return values
+
+
+def move_to_total(
+    system: Constraints, slack: Slack, values: Bools, backend: Decider, meter: Meter, *, smallest_only: bool = False
 ) -> Bools | None:
-    """From `values` that satisfy the rows, some that satisfy the slack's row too; None if there are none.
+    """Turn `values` that satisfy the rows into values that satisfy the slack's row too, or return None.
 
-    `briefly` tries only the smallest windows, and then None proves nothing.
+    None means that there are no such values, except that it proves nothing if only the smallest windows were tried.
     """
     least, most = slack.shortfall(values)
     if least <= 0 <= most:
@@ -51,19 +84,21 @@ def moved(
     if least > np.maximum(weights, 0).sum() - weights @ values:
         return None
     with meter.stage("encode"):
-        mover = _Mover(_Windows(system, weights.tolist(), values.tolist(), backend, meter), least, most)
+        search = _TotalSearch(_Windows(system, weights.tolist(), values.tolist(), backend, meter), least, most)
         labels = component_labels(system)
-        weighty = np.flatnonzero(np.isin(labels, labels[weights != 0]))
-        components = sorted((weighty[places].tolist() for _, places in groups(labels[weighty])), key=len)
-    if not briefly and len(weighty) > threshold(_MAX_CLIMBED, low=0):
-        is_met = mover.trade(components)
+        weighted = np.flatnonzero(np.isin(labels, labels[weights != 0]))
+        components = sorted((weighted[places].tolist() for _, places in groups(labels[weighted])), key=len)
+    if not smallest_only and len(weighted) > threshold(_MAX_RAISED_VARIABLES, low=0):
+        is_met = search.solve_subset_sum(components)
     else:
-        is_met = mover.climb(components, briefly) or (mover.has_overshot and not briefly and mover.trade(components))
-    return np.array(mover.windows.values, bool) if is_met else None
+        is_met = search.raise_sum(components, smallest_only) or (
+            search.has_overshot and not smallest_only and search.solve_subset_sum(components)
+        )
+    return np.array(search.windows.values, bool) if is_met else None
 
 
 class _Windows:
-    """The rows and a solution of them, as lists, from which small problems are quickly cut."""
+    """The rows and their current solution as lists, from which small subproblems can be cut quickly."""
 
     def __init__(
         self, system: Constraints, weights: list[int], values: list[bool], backend: Decider, meter: Meter
@@ -75,43 +110,48 @@ class _Windows:
         self._backend, self._meter = backend, meter
         self._answers: dict[tuple[LinearRow, ...], list[bool] | None] = {}  # small components are often alike
 
-    def gain(self, window: Variables, values: Sequence[bool]) -> int:
+    def gain(self, window: _Variables, values: Sequence[bool]) -> int:
+        """Return by how much the sum would rise if the window took these values."""
         return sum(self._weights[v] * (new - self.values[v]) for v, new in zip(window, values, strict=True))
 
-    def reach(self, window: Variables) -> tuple[int, int]:
-        """The least and the most that its sum could gain, were there no rows."""
+    def gain_range(self, window: _Variables) -> tuple[int, int]:
+        """Return the least and the greatest gain of a window, ignoring the rows."""
         signs = [self._weights[variable] > 0 for variable in window]
         return self.gain(window, [not sign for sign in signs]), self.gain(window, signs)
 
-    def ask(self, window: Variables, least: int, most: int) -> list[bool] | None:
-        """Other values for a window, with which its sum gains from `least` to `most`."""
+    def solve_window(self, window: _Variables, least: int, most: int) -> list[bool] | None:
+        """Return values for a window that satisfy the rows and gain from `least` to `most`, or None."""
         numbers = {variable: number for number, variable in enumerate(window)}
         touched = sorted({row for variable in window for row in self._rows_of[variable]})
         now = -self.gain(window, [False] * len(window))
-        weighty = [variable for variable in window if self._weights[variable]]
-        total = weighty, [self._weights[variable] for variable in weighty], now + least, now + most
-        rows = tuple(self._inside(row, numbers) for row in (*map(self._rows.__getitem__, touched), total))
+        weighted = [variable for variable in window if self._weights[variable]]
+        total = weighted, [self._weights[variable] for variable in weighted], now + least, now + most
+        rows = tuple(self._restrict_row(row, numbers) for row in (*map(self._rows.__getitem__, touched), total))
         if rows not in self._answers:
             system = from_rows(len(window), rows)
             found = decide(system, self._backend, self._meter)
-            if found is not None and not is_satisfied(system, found):  # or the climb might never end
+            if found is not None and not is_satisfied(system, found):  # otherwise the search might never end
                 raise VerificationError("the backend gave values that break the rows that it was given")
             self._answers[rows] = None if found is None else found.tolist()
         return self._answers[rows]
 
-    def _inside(self, row: LinearRow, numbers: dict[int, int]) -> LinearRow:
+    def _restrict_row(self, row: LinearRow, numbers: dict[int, int]) -> LinearRow:
+        """Return a row over the window's variables, renumbered, with all others at their current values."""
         variables, weights, low, high = row
         terms = list(zip(variables, weights, strict=True))
         outside = sum(weight for variable, weight in terms if variable not in numbers and self.values[variable])
         own = tuple(numbers[variable] for variable in variables if variable in numbers)
         return own, tuple(weight for variable, weight in terms if variable in numbers), low - outside, high - outside
 
-    def take(self, window: Variables, values: Sequence[bool]) -> None:
+    def assign(self, window: _Variables, values: Sequence[bool]) -> None:
         for variable, value in zip(window, values, strict=True):
             self.values[variable] = value
 
-    def pieces(self, component: Variables, size: int) -> Iterator[Variables]:
-        """Each grows outwards from the first variable that no earlier piece has, and may overlap those."""
+    def pieces(self, component: _Variables, size: int) -> Iterator[_Variables]:
+        """Yield connected windows of up to `size` variables that cover a component.
+
+        Each grows breadth-first from the first variable that no earlier piece has, and may overlap earlier pieces.
+        """
         covered: set[int] = set()
         for start in component:
             if start in covered:
@@ -126,47 +166,47 @@ class _Windows:
             yield list(piece)
 
 
-class _Mover:
-    """The sum must yet gain from `least` to `most`."""
+class _TotalSearch:
+    """The search for the total. The sum must still gain at least `least` and at most `most`."""
 
     def __init__(self, windows: _Windows, least: int, most: int) -> None:
         self.windows, self._least, self._most = windows, least, most
         self.has_overshot = False
 
-    def climb(self, components: list[Variables], briefly: bool) -> bool:
-        """`components` are sorted by size."""
+    def raise_sum(self, components: list[_Variables], smallest_only: bool) -> bool:
+        """Raise ever larger windows, and return whether the total was met. `components` are sorted by size."""
         size = _FIRST_WINDOW
         while components:
             fitting = sum(len(component) <= size for component in components)
-            for window in _packed(components[:fitting]):
-                self._raise(window)
+            for window in _pack_windows(components[:fitting]):
+                self._raise_window(window)
                 if self._least <= 0:
                     return True
             components = components[fitting:]
-            idle = 0
+            failures = 0
             for piece in (piece for component in components for piece in self.windows.pieces(component, size)):
-                idle = 0 if self._raise(piece) else idle + 1
+                failures = 0 if self._raise_window(piece) else failures + 1
                 if self._least <= 0:
                     return True
-                if idle == _PATIENCE:
+                if failures == _MAX_FAILED_PIECES:
                     break
-            if briefly:
+            if smallest_only:
                 break
             size *= _GROWTH
         return False
 
-    def _raise(self, window: Variables) -> bool:
-        """As far as it goes, in steps that double while they succeed. Says whether it rose."""
+    def _raise_window(self, window: _Variables) -> bool:
+        """Raise a window as far as it goes, in steps that double while they succeed. Return whether it rose."""
         before, step = self._least, 1
         while self._least > 0:
-            _, room = self.windows.reach(window)
-            values = self.windows.ask(window, step, room)
+            _, room = self.windows.gain_range(window)
+            values = self.windows.solve_window(window, step, room)
             if values is not None and self.windows.gain(window, values) > self._most:
                 self.has_overshot = True
-                values = self.windows.ask(window, step, self._most)
+                values = self.windows.solve_window(window, step, self._most)
             if values is not None:
                 gain = self.windows.gain(window, values)
-                self.windows.take(window, values)
+                self.windows.assign(window, values)
                 self._least, self._most = self._least - gain, self._most - gain
                 step = min(2 * step, self._least)
             elif step == 1:
@@ -175,8 +215,11 @@ class _Mover:
                 step = 1
         return self._least < before
 
-    def trade(self, components: list[Variables]) -> bool:
-        """A subset sum. Bit i of `reached[k]` says that the first k components can gain `floor` + i between them."""
+    def solve_subset_sum(self, components: list[_Variables]) -> bool:
+        """Choose a gain for each component so that the total is met, and return whether that is possible.
+
+        Bit i of `reached[k]` says that the first k components can gain `floor` + i together.
+        """
         options: list[dict[int, list[bool]]] = []
         reached, floor = [1], 0
         for component in components:
@@ -185,36 +228,37 @@ class _Mover:
             reached.append(reduce(or_, (reached[-1] << gain - lowest for gain in gains)))
             floor += lowest
             if fitting := reached[-1] >> self._least - floor & low_bits(self._most - self._least + 1):
-                self._share_out(self._least - floor + fitting.bit_length() - 1, components, options, reached)
+                self._apply_subset(self._least - floor + fitting.bit_length() - 1, components, options, reached)
                 return True
         return False
 
-    def _all_gains(self, component: Variables) -> dict[int, list[bool]]:
-        """Each sum that is found splits the range that it was in."""
+    def _all_gains(self, component: _Variables) -> dict[int, list[bool]]:
+        """Return values for each gain that a component can have. Each one found splits its range in two."""
         gains = {0: [self.windows.values[variable] for variable in component]}
-        lowest, highest = self.windows.reach(component)
+        lowest, highest = self.windows.gain_range(component)
         unknown = [(lowest, -1), (1, highest)]
         while unknown:
             least, most = unknown.pop()
-            if least <= most and (values := self.windows.ask(component, least, most)) is not None:
+            if least <= most and (values := self.windows.solve_window(component, least, most)) is not None:
                 gains[gain := self.windows.gain(component, values)] = values
                 unknown += [(least, gain - 1), (gain + 1, most)]
         return gains
 
-    def _share_out(
-        self, excess: int, components: list[Variables], options: list[dict[int, list[bool]]], reached: list[int]
+    def _apply_subset(
+        self, excess: int, components: list[_Variables], options: list[dict[int, list[bool]]], reached: list[int]
     ) -> None:
+        """Trace the subset sum backwards, and give each component the values of its gain."""
         for number in reversed(range(len(options))):
             gains, lowest = options[number], min(options[number])
             fitting = (gain for gain in gains if gain - lowest <= excess)
             gain = next(gain for gain in fitting if reached[number] >> excess - (gain - lowest) & 1)
-            self.windows.take(components[number], gains[gain])
+            self.windows.assign(components[number], gains[gain])
             excess -= gain - lowest
 
 
-def _packed(components: list[Variables]) -> Iterator[Variables]:
-    """Tiny components share a window."""
-    window: Variables = []
+def _pack_windows(components: list[_Variables]) -> Iterator[_Variables]:
+    """Yield windows of whole components. Tiny components share a window."""
+    window: _Variables = []
     for component in components:
         if window and len(window) + len(component) > _FIRST_WINDOW:
             yield window
@@ -222,41 +266,3 @@ def _packed(components: list[Variables]) -> Iterator[Variables]:
         window += component
     if window:
         yield window
-
-
-# A solution of a problem from one backend, which does all of the search.
-
-
-_SHORT_TOTAL = 24  # a total of so many variables is just one more row
-_MAX_CALLS = 64
-
-
-def find(problem: Problem, backend: Decider, meter: Meter, *, apart: bool = False) -> Bools | None:
-    """Values that satisfy the problem, or None if there are none. `apart` solves its components separately."""
-    without_total = decide_apart if apart and len(problem.system) > 1 else decide
-    if problem.total is None:
-        return without_total(problem.system, backend, meter)
-    slack = Slack(problem, problem.total)
-    if slack.binds() and len(slack.row.variables) <= threshold(_SHORT_TOTAL, low=0):
-        values = decide(join_constraints(problem.system, slack.row), backend, meter)
-    elif (values := without_total(problem.system, backend, meter)) is not None:
-        values = moved(problem.system, slack, values, backend, meter)
-    return None if values is None else slack.fill(values)
-
-
-def decide_apart(system: Constraints, backend: Decider, meter: Meter) -> Bools | None:
-    """Each independent part on its own, the smallest first. Very many parts are packed into fewer calls."""
-    labels = component_labels(system)
-    sizes = np.bincount(labels[system.variables[system.starts[:-1]]], minlength=len(labels))
-    present = np.flatnonzero(sizes)
-    rank = np.full(len(labels), -1)
-    rank[present[np.argsort(sizes[present], kind="stable")]] = np.arange(len(present)) // (
-        1 + len(present) // _MAX_CALLS
-    )
-    values = np.zeros(system.num_variables, bool)
-    for variables, part in parts(system, rank[labels]):
-        found = decide(part, backend, meter)
-        if found is None:
-            return None
-        values[variables] = found
-    return values

@@ -1,4 +1,8 @@
-"""Polynomials with large, non-negative integer coefficients, lowest first."""
+"""Exact arithmetic for counting: polynomials with huge coefficients, their products, and what those cost.
+
+The solutions of a part of a problem are counted by their total, as a polynomial with non-negative integer coefficients,
+lowest first. Independent parts multiply. Long numbers go to GMP, which is imported only when they occur.
+"""
 
 import math
 from bisect import bisect_left
@@ -13,10 +17,13 @@ from pipeline.core.errors import LimitError
 from pipeline.solving.settings import threshold
 
 _SCHOOLBOOK_PRODUCTS = 2000
+_MB = 2**20
+_WORK_PER_BYTE = 12  # makes the memory limit bound the time as well, to a few minutes by default
+_COPIES_OF_PRODUCT = 7  # the product and its factors, as lists and packed, and GMP's working memory
 
 
 class Polynomial(NamedTuple):
-    """`counts[i]` solutions have the total `lowest + i`."""
+    """Numbers of solutions by total: `counts[i]` solutions have the total `lowest + i`."""
 
     lowest: int
     counts: list[int]
@@ -26,7 +33,7 @@ class Polynomial(NamedTuple):
         return self.lowest + len(self.counts) - 1
 
     def between(self, lowest: int, highest: int) -> "Polynomial":
-        """Cut or padded to those totals, which overlap its own.
+        """Return the polynomial cut or padded to a range of totals, which must overlap its own.
 
         >>> Polynomial(2, [5, 6, 7]).between(1, 3)
         Polynomial(lowest=1, counts=[0, 5, 6])
@@ -35,14 +42,15 @@ class Polynomial(NamedTuple):
         return Polynomial(lowest, [0] * (self.lowest - lowest) + own + [0] * (highest - self.highest))
 
 
-def unpacked(packed: int, bits: int) -> list[int]:
-    """The digits of a number in base 2 ** bits, up to its highest."""
+def unpack_digits(packed: int, bits: int) -> list[int]:
+    """Return the digits of a number in base 2 ** bits, lowest first. `bits` is a multiple of 8."""
     size = bits // 8
     data = int(packed).to_bytes(-(-packed.bit_length() // bits) * size, "little")
     return [int.from_bytes(data[start : start + size], "little") for start in range(0, len(data), size)]
 
 
 def convolve(a: Sequence[int], b: Sequence[int]) -> list[int]:
+    """Return the product of two polynomials. Long ones are packed into integers, which GMP multiplies."""
     length = len(a) + len(b) - 1
     if len(a) * len(b) > threshold(_SCHOOLBOOK_PRODUCTS, low=0) and min(len(a), len(b)) > threshold(16, low=1):
         from gmpy2 import pack, unpack
@@ -58,12 +66,12 @@ def convolve(a: Sequence[int], b: Sequence[int]) -> list[int]:
 
 
 def correlate(weights: Sequence[int], counts: Sequence[int]) -> list[int]:
-    """Entry m is the sum over i of weights[m + i] * counts[i]."""
+    """Return the list whose entry m is the sum over i of weights[m + i] * counts[i]."""
     return convolve(weights, counts[::-1])[len(counts) - 1 : len(weights)]
 
 
 def binomials(n: int, top: int, length: int) -> Iterator[int]:
-    """C(n, top), C(n, top - 1), and so on.
+    """Yield C(n, top), C(n, top - 1), and so on.
 
     >>> list(binomials(3, 4, 6))
     [0, 1, 3, 3, 1, 0]
@@ -82,8 +90,14 @@ def _comb(n: int, k: int) -> int:
     return gmpy2.comb(n, k)
 
 
+def shares(part: int, whole: int) -> tuple[float, float]:
+    """Return the shares of a part and of the rest. They are correctly rounded, but never rounded to zero."""
+    part, whole = int(part), int(whole)
+    return part / whole or math.ulp(0) * (part > 0), (whole - part) / whole or math.ulp(0) * (part < whole)
+
+
 def to_decimal(number: int) -> str:
-    """All the digits. Python's own conversion is quadratic, and refuses more than 4,300."""
+    """Return all digits of a number. Python's own conversion is quadratic, and refuses more than 4,300 digits."""
     if number.bit_length() < 2000:
         return str(number)
     from gmpy2 import mpz
@@ -91,53 +105,7 @@ def to_decimal(number: int) -> str:
     return mpz(number).digits()
 
 
-# What an exact count will cost, known before it is spent.
-
-
-_MB = 2**20
-_WORK_PER_BYTE = 12  # so that the limit on memory bounds the time as well: a few minutes by default
-
-
-class Cost(NamedTuple):
-    """In bytes: the most that is held at once, and all the products that are formed."""
-
-    memory: int
-    work: int
-
-    def then(self, other: "Cost") -> "Cost":
-        return Cost(max(self.memory, other.memory), self.work + other.work)
-
-    def beside(self, held: int) -> "Cost":
-        return Cost(self.memory + held, self.work)
-
-    @property
-    def needed_mb(self) -> int:
-        """The least limit that allows it."""
-        return math.ceil(max(self.memory, self.work / _WORK_PER_BYTE) / _MB)
-
-    def check(self, memory_mb: int, what: str, remedies: str) -> None:
-        if self.needed_mb > memory_mb:
-            raise LimitError(
-                f"{what} needs a memory limit of {self.needed_mb:,} MB, not {memory_mb:,};"
-                f" raise it (--memory-mb, or memory_mb= in Python){remedies}"
-            )
-
-
-# Combines the counts of independent parts under a mine total, all in exact integers.
-#
-# The parts' polynomials are multiplied in a tree, and the product is weighted by the ways in which the spare variables
-# make up the rest. Each product keeps only the totals from which the target can still be reached, so a target near the
-# least or the greatest total is cheap. Coming down the same tree gives each part the number of ways to complete each of
-# its totals.
-#
-# Two parts of one or two mines each, and one spare variable, hold three mines in three ways:
-#
-# >>> tally = Tally([Polynomial(1, [1, 1]), Polynomial(1, [1, 1])], spare=1, target=3)
-# >>> tally.count, list(tally.completions())
-# (3, [[2, 1], [2, 1]])
-
-
-_COPIES_OF_PRODUCT = 7  # its factors and itself, as lists and packed, and what GMP needs to multiply them
+# Combining independent parts under a mine total
 
 
 @dataclass(slots=True)
@@ -146,8 +114,20 @@ class _Product:
     factors: "tuple[_Product, _Product] | None" = None
 
 
-class Tally:
-    """Parts, with `spare` variables that are in no row and add one each to the total `target`."""
+class TotalCounter:
+    """Count the ways in which independent parts and `spare` variables add up to the total `target`.
+
+    A spare variable is in no row and adds 0 or 1. The polynomials of the parts are multiplied in a tree, and the
+    product is weighted by the ways in which the spare variables make up the rest. Each product keeps only the totals
+    from which the target can still be reached, so a target near the least or the greatest total is cheap. `completions`
+    comes down the same tree, and needs `keep_tree`.
+
+    Two parts of one or two mines each, and one spare variable, hold three mines in three ways:
+
+    >>> counter = TotalCounter([Polynomial(1, [1, 1]), Polynomial(1, [1, 1])], spare=1, target=3)
+    >>> counter.count, list(counter.completions())
+    (3, [[2, 1], [2, 1]])
+    """
 
     def __init__(self, parts: Sequence[Polynomial], spare: int, target: int, keep_tree: bool = True) -> None:
         self._parts = parts or [Polynomial(0, [1])]
@@ -161,10 +141,12 @@ class Tally:
             self.count = int(sum(map(mul, self._root.polynomial.counts, self._spare_ways())))
 
     def _spare_ways(self) -> Iterator[int]:
+        """Yield, for each total of the product, the ways for the spare variables to make up the rest."""
         lowest, counts = self._root.polynomial
         return binomials(self._spare, self._target - lowest, len(counts))
 
     def _product(self, start: int, stop: int) -> _Product:
+        """Multiply the parts from `start` up to `stop`, split into two halves of about equal length."""
         if stop - start == 1:
             return _Product(self._parts[start])
         middle = bisect_left(self._lengths, (self._lengths[start] + self._lengths[stop]) // 2, start + 1, stop - 1)
@@ -179,7 +161,7 @@ class Tally:
         return _Product(useful, factors if self._keep_tree else None)
 
     def spare_shares(self) -> tuple[float, float]:
-        """The chances that one spare variable adds to the total, and that it does not."""
+        """Return the probabilities that one spare variable adds to the total, and that it does not."""
         if not self._spare:
             return 0.5, 0.5
         lowest, counts = self._root.polynomial
@@ -187,7 +169,7 @@ class Tally:
         return shares(sum(ways * (self._target - total) for total, ways in terms), self.count * self._spare)
 
     def completions(self) -> Iterator[list[int]]:
-        """For each part in turn, and each of its totals: the ways for all the rest to reach the target."""
+        """Yield, for each part and each of its totals, the ways for all the rest to reach the target."""
         pending = [(self._root, list(self._spare_ways()))]
         while pending:
             product, ways = pending.pop()
@@ -201,23 +183,45 @@ class Tally:
             pending.append((product.factors[0], correlate(padded, right.counts)))
 
 
-def cost_of_tally(parts: int, bits: int, span: int, room: int, completion_bits: int | None) -> Cost:
-    """For parts whose counts have so many `bits` together, and whose totals `span` so much.
+class Cost(NamedTuple):
+    """The cost of an exact count in bytes: the peak memory, and the length of all the products that are formed."""
 
-    `room` is how far the target is from the nearer end of its range. With `completion_bits`, the length of the whole
-    count, the cost includes `completions`.
+    memory: int
+    work: int
+
+    def then(self, other: "Cost") -> "Cost":
+        """Return the cost of this step followed by another."""
+        return Cost(max(self.memory, other.memory), self.work + other.work)
+
+    def plus_memory(self, held: int) -> "Cost":
+        """Return the cost if `held` more bytes stay in memory throughout."""
+        return Cost(self.memory + held, self.work)
+
+    @property
+    def needed_mb(self) -> int:
+        """The least memory limit that allows this cost."""
+        return math.ceil(max(self.memory, self.work / _WORK_PER_BYTE) / _MB)
+
+    def check(self, memory_mb: int, what: str, remedies: str) -> None:
+        """Raise `LimitError` if the cost exceeds the limit."""
+        if self.needed_mb > memory_mb:
+            raise LimitError(
+                f"{what} needs a memory limit of {self.needed_mb:,} MB, not {memory_mb:,};"
+                f" raise it (--memory-mb, or memory_mb= in Python){remedies}"
+            )
+
+
+def cost_of_combining(parts: int, bits: int, span: int, room: int, completion_bits: int | None) -> Cost:
+    """Return the cost of a `TotalCounter` for parts whose counts have `bits` and whose totals `span` this much.
+
+    `room` is how far the target is from the nearer end of its range. If `completion_bits`, the length of the whole
+    count, is given, then the cost includes `completions`.
     """
     levels = max(1, math.ceil(math.log2(parts + 1)))
     length = 1 + min(span, 2 * room)
     product = length * bits // 8
-    counting = Cost(_COPIES_OF_PRODUCT * product, 2 * product)  # each level down is half of the one above
+    counting = Cost(_COPIES_OF_PRODUCT * product, 2 * product)  # each level costs half as much as the one above
     if completion_bits is None:
         return counting
     descent = 2 * length * (bits + completion_bits) // 8
     return counting.then(Cost(_COPIES_OF_PRODUCT * descent + 2 * product, levels * descent))
-
-
-def shares(part: int, whole: int) -> tuple[float, float]:
-    """Of a part and of the rest. Correctly rounded, except that a share is never rounded to zero."""
-    part, whole = int(part), int(whole)
-    return part / whole or math.ulp(0) * (part > 0), (whole - part) / whole or math.ulp(0) * (part < whole)

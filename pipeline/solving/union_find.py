@@ -1,4 +1,4 @@
-"""Classes of equal literals: union-find with signs, on whole arrays.
+"""Union-find with signs, on whole arrays. It keeps classes of equal literals, and labels connected components.
 
 Each variable has a parent, a literal that it is known to equal. A root is its own parent.
 
@@ -16,7 +16,7 @@ import numpy as np
 from pipeline.core.arrays import Ints, chunks, concat_flat
 from pipeline.model.logic import is_negated, literal_of, negated_if, negation, variable_of
 
-_FEW = 8  # under one variable in so many, it is quicker to pick them out than to treat all alike
+_FEW = 8  # if fewer than one variable in this many needs work, picking them out is quicker than a full pass
 
 
 class Contradiction(Exception):
@@ -24,40 +24,40 @@ class Contradiction(Exception):
 
 
 def identity(count: int) -> Ints:
-    """The images that leave each of the variables 0 to `count` - 1 as it is."""
+    """Return the images that map each of the variables 0 to `count` - 1 to itself."""
     return np.arange(0, literal_of(count), literal_of(1), dtype=np.int32)
 
 
 def map_literals(images: Ints, literals: Ints) -> Ints:
-    """The literals after each variable v is replaced by the literal `images[v]`."""
-    result = images.take(variable_of(literals), mode="wrap")  # nothing wraps: this mode is only quicker
+    """Return the literals with each variable v replaced by the literal `images[v]`."""
+    result = images.take(variable_of(literals), mode="wrap")  # no index wraps, but this mode is quicker
     result ^= is_negated(literals)  # `negated_if`, in place
     return result
 
 
 def merge_classes(count: int, left: Ints, right: Ints) -> Ints:
-    """For each variable, the equal literal of the lowest variable, given that `left[i]` equals `right[i]`."""
+    """Return the root literal of each variable, given that `left[i]` equals `right[i]`."""
     parent = identity(count)
     unite(parent, left, right)
     return parent
 
 
 def unite(parent: Ints, left: Ints, right: Ints) -> Ints:
-    """Join the classes of the roots `left[i]` and `right[i]`. Returns those that are roots no more, some repeatedly.
+    """Join the classes of the roots `left[i]` and `right[i]`. Return the former roots, some of them repeatedly.
 
-    Each of these then points at its new root. The variables below them may not, until `flatten` is called.
+    Each former root then points at its new root. The variables below it may not, until `flatten` is called.
 
-    The higher root of each pair is hooked under the lower. One that several pairs want to hook takes the lowest offer,
-    and the other pairs go round again.
+    The higher root of each pair is hooked under the lower one. If several pairs offer a parent to the same root, it
+    takes the lowest, and the other pairs are tried again in the next round.
     """
     rounds = []
     while len(left):
-        hooked, losers = _hook(parent, left, right)
+        hooked, rejected = _hook(parent, left, right)
         _point_at_roots(parent, hooked)
         rounds.append(hooked)
-        if not len(losers):
+        if not len(rejected):
             break
-        left, right = map_literals(parent, left.take(losers)), map_literals(parent, right.take(losers))
+        left, right = map_literals(parent, left.take(rejected)), map_literals(parent, right.take(rejected))
         if np.count_nonzero(left == negation(right)):
             raise Contradiction
         (apart,) = (left != right).nonzero()
@@ -70,27 +70,27 @@ def unite(parent: Ints, left: Ints, right: Ints) -> Ints:
 
 
 def _hook(parent: Ints, left: Ints, right: Ints) -> tuple[Ints, Ints]:
-    """Returns the higher variable of each pair, and the positions of the pairs whose offers were not taken."""
+    """Hook the higher variable of each pair. Return those variables, and the indices of the rejected pairs."""
     hooked, offers = np.empty((2, len(left)), np.int32)
     for span in chunks(len(left)):
         higher, lower = np.maximum(left[span], right[span]), np.minimum(left[span], right[span])
         hooked[span], offers[span] = variable_of(higher), negated_if(lower, is_negated(higher))
         np.minimum.at(parent, hooked[span].astype(np.intp), offers[span])
-    has_lost = np.empty(len(left), bool)
+    is_rejected = np.empty(len(left), bool)
     for span in chunks(len(left)):
-        has_lost[span] = parent.take(hooked[span], mode="wrap") != offers[span]
-    return hooked, has_lost.nonzero()[0]
+        is_rejected[span] = parent.take(hooked[span], mode="wrap") != offers[span]
+    return hooked, is_rejected.nonzero()[0]
 
 
 def _point_at_roots(parent: Ints, variables: Ints) -> None:
     if len(variables) * _FEW < len(parent):
-        _shorten(parent, variables)
+        _jump_pointers(parent, variables)
     else:
         flatten(parent)
 
 
 def flatten(parent: Ints) -> None:
-    """Point every variable at its root. The chunks go from low to high, so no long path leaves the one in hand."""
+    """Point every variable at its root. The chunks go from low to high, so a long path stays within one chunk."""
     for span in chunks(len(parent)):
         above = parent[span]
         while True:
@@ -101,11 +101,11 @@ def flatten(parent: Ints) -> None:
             if moved * _FEW <= len(above):
                 break
         if moved:
-            _shorten(parent, has_moved.nonzero()[0] + span.start)
+            _jump_pointers(parent, has_moved.nonzero()[0] + span.start)
 
 
-def _shorten(parent: Ints, variables: Ints) -> None:
-    """Pointer jumping, until each of the variables points at a root."""
+def _jump_pointers(parent: Ints, variables: Ints) -> None:
+    """Replace each variable's parent by its grandparent, until all of them point at roots."""
     above = parent.take(variables)
     while len(variables):
         further = map_literals(parent, above)
@@ -115,8 +115,8 @@ def _shorten(parent: Ints, variables: Ints) -> None:
 
 
 def connected_components(count: int, left: Ints, right: Ints) -> Ints:
-    """For each node of a graph with the edges `left[i]` to `right[i]`, the lowest node of its component.
+    """Return the lowest node of each node's component, in the graph with the edges `left[i]` to `right[i]`.
 
-    Each node stands in as a variable that is never negated, so node 0 is like any other.
+    Each node is treated as a variable that is never negated, so node 0 is like any other.
     """
     return variable_of(merge_classes(count, literal_of(left), literal_of(right)))

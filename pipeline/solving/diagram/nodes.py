@@ -1,8 +1,10 @@
-"""A diagram: all the solutions of some rows, as sums of products.
+"""The data structure of a diagram, and the passes over it that ignore the mine total.
 
-A *node* stands for a set of partial solutions. A leaf gives values to a few boxes. Any other node is the union of its
-*terms*, and a term is every combination of one from its left node with one from its right. The nodes come in layers,
-and the children of a layer's terms are in earlier layers, so a pass is a few array operations for each layer.
+A diagram represents all solutions of some rows as sums of products. Variables that no row tells apart share a *box*,
+whose value is how many of them are true. A *node* stands for a set of partial solutions. A leaf gives values to a few
+boxes. Any other node is the union of its *terms*, and a term is every combination of a partial solution of its left
+node with one of its right node. The nodes come in layers, and the children of a layer's terms are in earlier layers, so
+a pass takes a few array operations for each layer.
 
 Invariant: each solution is reached from the root in exactly one way, by taking one term of each node on the way. So the
 same diagram counts with + and *, finds the least total with min and +, and so on.
@@ -22,27 +24,18 @@ import numpy as np
 from pipeline.core.arrays import Bools, Floats, Ints
 from pipeline.model.constraints import Constraints, row_of_terms, row_sums
 
-# Variables that no row tells apart share a *box*, whose value is how many of them are true.
-#
-# The eight cells around a lone clue are one box, so its table has one entry where it would have up to seventy.
-#
-# >>> from pipeline.model.constraints import from_rows
-# >>> system = from_rows(4, [([0, 1, 2], [1, 1, 1], 1, 1), ([2, 3], [1, 1], 1, 1)])
-# >>> boxes = boxes_of(system, np.ones(4, np.int64))
-# >>> boxes.of_variable.tolist(), boxes.sizes.tolist(), list(boxes.system.rows())
-# ([0, 0, 1, 2], [2, 1, 1], [([0, 1], [1, 1], 1, 1), ([1, 2], [1, 1], 1, 1)])
-
-
 NO_BOX = -1
-_MIXERS = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9  # odd, with their bits well spread
+_MIXERS = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9  # odd multipliers with well spread bits
 _FOLD = 31
+_BYTES_PER_TERM, _BYTES_PER_NODE = 12, 80
 
 
 @dataclass(frozen=True, eq=False)
 class Boxes:
-    """`system` has the rows with boxes for variables. `weights` is what one true variable of a box adds to the total.
+    """Groups of interchangeable variables.
 
-    A variable that is in no row has `NO_BOX`.
+    `of_variable` gives each variable's box, or `NO_BOX` for a variable that is in no row. `weights` is what one true
+    variable of a box adds to the total. `system` has the same rows as the problem, with boxes in place of variables.
     """
 
     of_variable: Ints
@@ -50,13 +43,19 @@ class Boxes:
     weights: Ints
     system: Constraints
 
+    @cached_property
+    def bits(self) -> Ints:
+        """The number of bits that the value of each box needs."""
+        return np.frexp(self.sizes)[1].astype(np.int64)
+
     def variables_of(self, boxes: Ints) -> Bools:
-        chosen = np.zeros(len(self.sizes) + 1, bool)  # the last is for `NO_BOX`
+        """Return the mask of the variables that are in these boxes."""
+        chosen = np.zeros(len(self.sizes) + 1, bool)  # the last entry is for `NO_BOX`
         chosen[boxes] = True
         return chosen[self.of_variable]
 
-    def spread(self, values: Ints) -> Bools:
-        """Values for the variables: in each box, the first so many are true."""
+    def variable_values(self, values: Ints) -> Bools:
+        """Turn values of the boxes into values of the variables, by making the first ones of each box true."""
         order = np.argsort(self.of_variable, kind="stable")[np.count_nonzero(self.of_variable == NO_BOX) :]
         place_in_box = np.arange(len(order)) - np.repeat(np.cumsum(self.sizes) - self.sizes, self.sizes)
         result = np.zeros(len(self.of_variable), bool)
@@ -65,40 +64,55 @@ class Boxes:
 
 
 def boxes_of(system: Constraints, weights: Ints) -> Boxes:
+    """Group the variables that have the same weight in the total and in every row.
+
+    The eight cells around a lone clue are one box, so the clue's table has one entry instead of up to seventy.
+
+    >>> from pipeline.model.constraints import from_rows
+    >>> system = from_rows(4, [([0, 1, 2], [1, 1, 1], 1, 1), ([2, 3], [1, 1], 1, 1)])
+    >>> boxes = boxes_of(system, np.ones(4, np.int64))
+    >>> boxes.of_variable.tolist(), boxes.sizes.tolist(), list(boxes.system.rows())
+    ([0, 0, 1, 2], [2, 1, 1], [([0, 1], [1, 1], 1, 1), ([1, 2], [1, 1], 1, 1)])
+    """
     degrees = np.bincount(system.variables, minlength=system.num_variables)
-    leaders = _leaders(system, weights, degrees)
-    leads = (leaders == np.arange(len(leaders))) & (degrees > 0)
-    of_variable = np.where(degrees > 0, (np.cumsum(leads) - 1)[leaders], NO_BOX)
-    stays = leads[system.variables]
+    representatives = _representatives(system, weights, degrees)
+    is_representative = (representatives == np.arange(len(representatives))) & (degrees > 0)
+    of_variable = np.where(degrees > 0, (np.cumsum(is_representative) - 1)[representatives], NO_BOX)
+    stays = is_representative[system.variables]
     starts = np.concatenate([[0], np.cumsum(row_sums(system, stays.view(np.int8)))])
-    count = int(np.count_nonzero(leads))
+    count = int(np.count_nonzero(is_representative))
     rows = Constraints(
         count, starts, of_variable[system.variables[stays]], system.weights[stays], system.low, system.high
     )
-    return Boxes(of_variable, np.bincount(of_variable[degrees > 0], minlength=count), weights[leads], rows)
+    return Boxes(of_variable, np.bincount(of_variable[degrees > 0], minlength=count), weights[is_representative], rows)
 
 
-def _leaders(system: Constraints, weights: Ints, degrees: Ints) -> Ints:
-    """For each variable, one with the same terms and weight. A hash proposes it, and the terms themselves decide."""
+def _representatives(system: Constraints, weights: Ints, degrees: Ints) -> Ints:
+    """Return, for each variable, the variable that represents its box.
+
+    A hash proposes the representative. The terms are then compared, and a variable that differs represents itself.
+    """
     rows = row_of_terms(system)
-    hashes = _mixed(weights)
-    np.add.at(hashes, system.variables, _mixed(_mixed(rows + 1) + system.weights))
+    hashes = _hash(weights)
+    np.add.at(hashes, system.variables, _hash(_hash(rows + 1) + system.weights))
     _, examples, kinds = np.unique(hashes, return_index=True, return_inverse=True)
-    themselves, leaders = np.arange(len(weights)), examples[kinds]
-    leaders = np.where((degrees[leaders] == degrees) & (weights[leaders] == weights), leaders, themselves)
+    own_numbers, representatives = np.arange(len(weights)), examples[kinds]
+    representatives = np.where(
+        (degrees[representatives] == degrees) & (weights[representatives] == weights), representatives, own_numbers
+    )
 
     by_variable = np.argsort(system.variables, kind="stable")
     starts = np.cumsum(degrees) - degrees
-    leaders_terms = by_variable[np.arange(len(by_variable)) + np.repeat(starts[leaders] - starts, degrees)]
-    differs = (rows[by_variable] != rows[leaders_terms]) | (
-        system.weights[by_variable] != system.weights[leaders_terms]
+    expected_terms = by_variable[np.arange(len(by_variable)) + np.repeat(starts[representatives] - starts, degrees)]
+    differs = (rows[by_variable] != rows[expected_terms]) | (
+        system.weights[by_variable] != system.weights[expected_terms]
     )
-    impostors = system.variables[by_variable[differs]]
-    leaders[impostors] = impostors
-    return leaders
+    collisions = system.variables[by_variable[differs]]
+    representatives[collisions] = collisions
+    return representatives
 
 
-def _mixed(numbers: Ints) -> Ints:
+def _hash(numbers: Ints) -> Ints:
     bits = numbers.astype(np.uint64)
     for mixer in _MIXERS:
         bits *= np.uint64(mixer)
@@ -106,11 +120,11 @@ def _mixed(numbers: Ints) -> Ints:
     return bits.view(np.int64)
 
 
-_BYTES_PER_TERM, _BYTES_PER_NODE = 12, 80
-
-
 class Layer(NamedTuple):
-    """Node `first + i` has the terms from `starts[i]` up to those of the next."""
+    """Consecutive nodes. Node `first + i` has the terms from `starts[i]` up to the start of the next node.
+
+    Term t is the product of the nodes `left[t]` and `right[t]`.
+    """
 
     first: int
     starts: Ints
@@ -122,18 +136,18 @@ class Layer(NamedTuple):
         return slice(self.first, self.first + len(self.starts))
 
     def lengths(self) -> Ints:
-        """How many terms each node has."""
+        """Return the number of terms of each node."""
         lengths = np.empty(len(self.starts), np.intp)
         np.subtract(self.starts[1:], self.starts[:-1], out=lengths[:-1])
         lengths[-1] = len(self.left) - self.starts[-1]
         return lengths
 
     def parents(self) -> Ints:
-        """The node of each term."""
+        """Return the node that each term belongs to."""
         return np.repeat(np.arange(self.first, self.first + len(self.starts)), self.lengths())
 
-    def part(self, places: slice) -> "Layer":
-        """A run of its nodes, counted from its first."""
+    def select(self, places: slice) -> "Layer":
+        """Return a range of the layer's nodes, counted from its first node, as a layer."""
         terms = slice(self.starts[places.start], self.starts[places.stop] if places.stop < len(self.starts) else None)
         return Layer(self.first + places.start, self.starts[places] - terms.start, self.left[terms], self.right[terms])
 
@@ -154,7 +168,7 @@ class Extremes(NamedTuple):
 
 
 class SumGoal(NamedTuple):
-    """The root's total must be from `least` to `most`. Spare variables, which are in no row, make up the rest."""
+    """The range in which the root's total must lie. Spare variables, which are in no row, make up the rest."""
 
     least: int
     most: int
@@ -165,22 +179,23 @@ class SumGoal(NamedTuple):
 
 
 class Possible(NamedTuple):
-    """For each variable or box: whether some solution has one true variable there, and whether some has a false one."""
+    """For each variable or box, whether some solution has a true variable there, and whether some has a false one."""
 
     true: Bools
     false: Bools
 
     def by_value(self) -> Bools:
-        """Indexed by the value, and then by the variable or box."""
+        """Return both masks as one array, indexed by the value and then by the variable or box."""
         return np.array([self.false, self.true])
 
 
 @dataclass(frozen=True, eq=False)
 class Diagram:
-    """The leaves are the first nodes. Leaf i adds `weights[i]` to the total, and stands for `ways[i]` assignments.
+    """All solutions of some rows.
 
-    `layers` lead up to the `parts`, a node for each set of rows that shares nothing with the rest. `joining` leads
-    from those to the root, which is the last node.
+    The leaves are the first nodes. Leaf i adds `weights[i]` to the total, and stands for `ways[i]` assignments.
+    `layers` lead up to the `parts`, which has one node for each connected component of the rows. `root_layers` multiply
+    the parts together and end in the root, which is the last node.
     """
 
     boxes: Boxes
@@ -189,11 +204,11 @@ class Diagram:
     choices: Choices
     layers: list[Layer]
     parts: Ints
-    joining: list[Layer]
+    root_layers: list[Layer]
 
     @cached_property
     def all_layers(self) -> list[Layer]:
-        return self.layers + self.joining
+        return self.layers + self.root_layers
 
     @property
     def num_leaves(self) -> int:
@@ -208,15 +223,15 @@ class Diagram:
         return sum(len(layer.left) for layer in self.layers)
 
     @property
-    def held_bytes(self) -> int:
-        """With what a pass over it needs."""
+    def memory_bytes(self) -> int:
+        """An estimate of the memory that the diagram and one pass over it need."""
         return _BYTES_PER_TERM * self.num_terms + _BYTES_PER_NODE * self.root
 
     def terms_of(self, node: int) -> tuple[Ints, Ints]:
-        """The left and the right children of a node that is no leaf."""
+        """Return the left and the right children of a node that is not a leaf."""
         layer = self.all_layers[bisect_right(self.all_layers, node, key=lambda layer: layer.first) - 1]
-        alone = layer.part(slice(node - layer.first, node - layer.first + 1))
-        return alone.left, alone.right
+        single = layer.select(slice(node - layer.first, node - layer.first + 1))
+        return single.left, single.right
 
     @cached_property
     def extremes(self) -> Extremes:
@@ -233,38 +248,38 @@ class Diagram:
         low, high = self.extremes
         return int(low[self.root]), int(high[self.root])
 
-    def pruned(self) -> "Diagram":
-        """Without the terms that are in no solution, whatever its total. All leaves stay."""
-        kept = self.reached()
+    def prune(self) -> "Diagram":
+        """Return a copy without the terms that are in no solution of the rows. All leaves are kept."""
+        kept = self.reachable()
         kept[: self.num_leaves] = True
         numbers = np.cumsum(kept, dtype=np.int32) - 1
 
-        def rest_of(layer: Layer) -> Layer:
+        def prune_layer(layer: Layer) -> Layer:
             parents = layer.parents()
             terms = np.flatnonzero(kept.take(parents))
             nodes = numbers.take(parents.take(terms))
             starts = np.flatnonzero(np.diff(nodes, prepend=-1)).astype(np.int32)
             return Layer(int(nodes[0]), starts, numbers.take(layer.left[terms]), numbers.take(layer.right[terms]))
 
-        layers, joining = list(map(rest_of, self.layers)), list(map(rest_of, self.joining))
-        return replace(self, layers=layers, parts=numbers[self.parts], joining=joining)
+        layers, root_layers = list(map(prune_layer, self.layers)), list(map(prune_layer, self.root_layers))
+        return replace(self, layers=layers, parts=numbers[self.parts], root_layers=root_layers)
 
-    def reached(self) -> Bools:
-        """The nodes that are in some solution, whatever its total."""
-        reached = np.zeros(self.root + 1, bool)
-        reached[self.root] = True
+    def reachable(self) -> Bools:
+        """Return the mask of the nodes that are in some solution of the rows, whatever its total."""
+        reachable = np.zeros(self.root + 1, bool)
+        reachable[self.root] = True
         for layer in reversed(self.all_layers):
-            in_use = reached.take(layer.parents())
-            reached[layer.left[in_use]] = reached[layer.right[in_use]] = True
-        return reached
+            in_use = reachable.take(layer.parents())
+            reachable[layer.left[in_use]] = reachable[layer.right[in_use]] = True
+        return reachable
 
     def offsets(self, layer: Layer) -> Ints:
-        """How far the least total of each term lies above that of its node."""
+        """Return how far the least total of each term lies above that of its node."""
         low = self.extremes.low
         return low.take(layer.left) + low.take(layer.right) - low.take(layer.parents())
 
     def log_counts(self, tilt: float = 0.0) -> Floats:
-        """For each node, the binary logarithm of the sum over its solutions of 2 ** (tilt * total)."""
+        """Return, for each node, the binary logarithm of the sum of 2 ** (tilt * total) over its solutions."""
         logs = np.empty(self.root + 1)
         logs[: self.num_leaves] = np.log2(self.ways) + tilt * self.weights
         for layer in self.all_layers:
@@ -275,7 +290,7 @@ class Diagram:
         return logs
 
     def possible(self, in_use: Bools) -> Possible:
-        """For each box, given the nodes that are in some solution."""
+        """Return the possible values of each box, given the nodes that are in some solution."""
         made = in_use.take(self.choices.leaves)
         boxes, values = self.choices.boxes[made], self.choices.values[made]
         true, false = np.zeros((2, len(self.boxes.sizes)), bool)
@@ -284,17 +299,14 @@ class Diagram:
         return Possible(true, false)
 
     def values(self, in_use: Bools) -> Bools:
-        """For each variable, given the nodes of one solution. Those in no row are false."""
-        return self.boxes.spread(self.choices.values[in_use.take(self.choices.leaves)])
+        """Return the value of each variable, given the nodes of one solution. A variable in no row is false."""
+        return self.boxes.variable_values(self.choices.values[in_use.take(self.choices.leaves)])
 
 
-# Cuts work of uneven sizes into batches.
+def split_into_batches(sizes: Ints, limit: int) -> Iterator[slice]:
+    """Yield runs of items whose sizes add up to at most `limit`. A larger item is a run of its own.
 
-
-def runs_of_at_most(sizes: Ints, limit: int) -> Iterator[slice]:
-    """Runs of items whose sizes add up to no more than `limit`. A larger item is a run of its own.
-
-    >>> [(run.start, run.stop) for run in runs_of_at_most(np.array([2, 2, 9, 1]), 4)]
+    >>> [(run.start, run.stop) for run in split_into_batches(np.array([2, 2, 9, 1]), 4)]
     [(0, 2), (2, 3), (3, 4)]
     """
     ends, start = np.cumsum(sizes), 0

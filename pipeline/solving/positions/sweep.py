@@ -1,17 +1,20 @@
-"""Counts one component's solutions by dynamic programming along a line of its boxes.
+"""Count the solutions of one component of a frontier, by dynamic programming along a line of its boxes.
 
-A state says what the half-done clues still lack, and is 0 before the first box and after the last. Before each box, a
-layer maps every state that can be reached to the ways of reaching it. Those are a polynomial in the number of mines so
-far, packed into one integer with `width` bits for each coefficient. Without a mine total the width is 0, and the
-polynomial is a plain count. Every other question is answered on the way back through the layers. Most boxes are one
-cell, so that case is spelt out in each pass.
+A clue is *active* while the sweep has passed some of its boxes but not all. It then holds a slot in the *state*, an
+integer, with two fields: the mines and the safe cells that it still lacks. Both end at zero, and the slot is then free
+for another clue. So the state is 0 before the first box and after the last, and each choice for a box changes it by a
+constant.
+
+Before each box, a *layer* maps every reachable state to the number of ways to reach it. That is a polynomial in the
+number of mines so far, packed into one integer with `width` bits for each coefficient. Without a mine total the width
+is 0, and the polynomial is a plain count. Every other question is answered on the way back through the layers. Most
+boxes are a single cell, so each pass has a faster branch for that case.
 
 Here one mine lies between two clues, or one beyond each:
 
 >>> from pipeline import Board
 >>> from pipeline.solving.positions.frontier import read_dense
->>> from pipeline.solving.positions.sweep import components
->>> ((steps, bound),) = components(read_dense(Board([[Board.COVERED, 1, Board.COVERED, 1, Board.COVERED]])))
+>>> ((steps, bound),) = order_components(read_dense(Board([[Board.COVERED, 1, Board.COVERED, 1, Board.COVERED]])))
 >>> sweep = Sweep(steps, bound, by_mines=True, max_work=100)
 >>> sweep.fewest, sweep.counts
 (1, [1, 1])
@@ -23,31 +26,32 @@ from math import comb
 from operator import or_
 
 from pipeline.model.tiling import MAX_NEIGHBOURS
-from pipeline.solving.positions.frontier import BrokenClue, Frontier, OutOfReach
-
-# Lines up the boxes of each component, so that few clues are half done at any point.
-#
-# The next boxes are always those of the half-done clue with the fewest cells left. Such a clue holds a slot in the state
-# of the sweep, with two fields: the mines and the safe cells that it still lacks. Both end at zero, and the slot is then
-# free for another clue. So each choice for a box changes the state by a constant, which is worked out here.
-
+from pipeline.solving.positions.frontier import Frontier, TooComplex, UnsatisfiableClues
 
 _MAX_SLOTS = 18  # with more, the sweep would have too many states
-_CROWDED = 5  # from so many half-done clues on, a better choice pays for itself
-_FIELD_BITS = MAX_NEIGHBOURS.bit_length() + 1  # with a sign
+_CROWDED = 5  # with this many active clues, a more careful choice of the next one pays
+_FIELD_BITS = MAX_NEIGHBOURS.bit_length() + 1  # including a sign bit
 _SLOTS = [1 << 2 * _FIELD_BITS * slot for slot in reversed(range(_MAX_SLOTS))]  # each as 1 in its field of mines
-
-SIGNS = sum(1 << _FIELD_BITS * field - 1 for field in range(1, 2 * _MAX_SLOTS + 1))
-"""A state has one of these bits if any of its fields is negative."""
+# A state has one of these bits if any of its fields is negative.
+_SIGNS = sum(1 << _FIELD_BITS * field - 1 for field in range(1, 2 * _MAX_SLOTS + 1))
 
 _MOST_WAYS = [comb(cells, cells // 2) for cells in range(MAX_NEIGHBOURS + 1)]
+_BINOMIALS = [[comb(size, mines) for mines in range(size + 1)] for size in range(MAX_NEIGHBOURS + 1)]
+_SIZE_BITS = MAX_NEIGHBOURS.bit_length()  # a coefficient must have room for a box's mines over all solutions
+_TRIM_EVERY = 16  # steps
+_BITS_PER_WORK = 4000  # this many bits of a polynomial cost as much as the rest of a transition
 
+# A box's cells, the change of state if all of them are safe, and the further change for each mine.
 BoxStep = tuple[list[int], int, int]
-"""A box's cells, the change of state if all are safe, and the further change for each mine."""
+_StateCounts = dict[int, int]
 
 
-def components(frontier: Frontier) -> Iterator[tuple[list[BoxStep], int]]:
-    """The steps of each component, and a bound on its number of solutions."""
+def order_components(frontier: Frontier) -> Iterator[tuple[list[BoxStep], int]]:
+    """Yield the steps of each component, and an upper bound on its number of solutions.
+
+    The order keeps few clues active at a time. The next boxes are those of the active clue with the fewest cells left,
+    or, if many are active, of the one that activates the fewest others.
+    """
     needs = frontier.needs
     boxes_of: dict[int, list[tuple[int, ...]]] = {clue: [] for clue in needs}
     sizes = dict.fromkeys(needs, 0)
@@ -62,7 +66,7 @@ def components(frontier: Frontier) -> Iterator[tuple[list[BoxStep], int]]:
         if chosen in slots:
             continue
         steps: list[BoxStep] = []
-        cells_left: dict[int, int] = {}  # of the half-done clues
+        cells_left: dict[int, int] = {}  # of the active clues
         bound = _MOST_WAYS[sizes[chosen]]
         while True:
             for clues in boxes_of[chosen]:
@@ -79,7 +83,7 @@ def components(frontier: Frontier) -> Iterator[tuple[list[BoxStep], int]]:
                         need, left = needs[clue], sizes[clue] - size
                         opened += slot * (need + (sizes[clue] - need << _FIELD_BITS))
                     else:
-                        raise OutOfReach
+                        raise TooComplex
                     touched += slot
                     cells_left[clue] = left
                 for clue in clues:
@@ -93,55 +97,48 @@ def components(frontier: Frontier) -> Iterator[tuple[list[BoxStep], int]]:
             if len(cells_left) < _CROWDED:
                 chosen = min(cells_left, key=cells_left.__getitem__)
             else:
-                chosen = _least_spreading(cells_left, boxes_of, slots)
+                chosen = _least_opening_clue(cells_left, boxes_of, slots)
             bound *= _MOST_WAYS[cells_left[chosen]]
         yield steps, bound
 
 
-def _least_spreading(
-    cells_left: dict[int, int], boxes_of: dict[int, list[tuple[int, ...]]], begun: Container[int]
+def _least_opening_clue(
+    cells_left: dict[int, int], boxes_of: dict[int, list[tuple[int, ...]]], started: Container[int]
 ) -> int:
-    """The half-done clue whose boxes begin the fewest new clues."""
+    """Return the active clue whose boxes activate the fewest new clues."""
 
     def cost(clue: int) -> tuple[int, int]:
-        return len({other for box in boxes_of[clue] for other in box if other not in begun}), cells_left[clue]
+        return len({other for box in boxes_of[clue] for other in box if other not in started}), cells_left[clue]
 
     return min(cells_left, key=cost)
 
 
-StateCounts = dict[int, int]
-
-_BINOMIALS = [[comb(size, mines) for mines in range(size + 1)] for size in range(MAX_NEIGHBOURS + 1)]
-_SIZE_BITS = MAX_NEIGHBOURS.bit_length()  # a coefficient must have room for a box's mines over all solutions
-_TRIM_EVERY = 16  # steps
-_BITS_PER_WORK = 4000  # so much of a polynomial costs as much as the rest of a move
-
-
 class Sweep:
-    """`counts[extra]` solutions have `fewest + extra` mines; the first and last are not zero.
+    """The forward pass over one component, and the backward passes that answer questions about it.
 
-    `work` is about the number of moves that were tried.
+    `counts[extra]` solutions have `fewest + extra` mines, and the first and last counts are not zero. `work` is about
+    the number of transitions that were tried.
     """
 
     def __init__(self, steps: list[BoxStep], bound: int, by_mines: bool, max_work: int) -> None:
         self._steps = steps
         self._width = width = bound.bit_length() + _SIZE_BITS if by_mines else 0
-        self._layers: list[StateCounts] = []
+        self._layers: list[_StateCounts] = []
         self._trimmed: dict[int, int] = {}  # the bits that were dropped from the layer after a step
         layer, work, cost = {0: 1}, 0, 1
         for index, (cells, all_safe, per_mine) in enumerate(steps):
             work += len(layer) * (len(cells) + 1) * cost
             if work > max_work:
-                raise OutOfReach
+                raise TooComplex
             self._layers.append(layer)
-            after: StateCounts = {}
+            after: _StateCounts = {}
             if len(cells) == 1:
                 for state, ways in layer.items():
                     state += all_safe
-                    if not state & SIGNS:
+                    if not state & _SIGNS:
                         after[state] = after[state] + ways if state in after else ways
                     state += per_mine
-                    if not state & SIGNS:
+                    if not state & _SIGNS:
                         ways <<= width
                         after[state] = after[state] + ways if state in after else ways
             else:
@@ -149,11 +146,11 @@ class Sweep:
                 for state, ways in layer.items():
                     state += all_safe
                     for mines, choices in enumerate(binomials):
-                        if not state & SIGNS:
+                        if not state & _SIGNS:
                             after[state] = after.get(state, 0) + (ways * choices << mines * width)
                         state += per_mine
             if not after:
-                raise BrokenClue
+                raise UnsatisfiableClues
             layer = after
             if width and index % _TRIM_EVERY == _TRIM_EVERY - 1:
                 layer, self._trimmed[index] = _trim(layer, width)
@@ -167,7 +164,7 @@ class Sweep:
             self.counts = [packed >> shift & mask for shift in range(0, packed.bit_length(), width)]
 
     def _mask(self, extras: int) -> int:
-        """The coefficients in the last layer for a set of extra mines, which is given as bits."""
+        """Return the mask of the last layer's coefficients for a set of extra mines, which is given as bits."""
         width = self._width
         if not width:
             return -1
@@ -175,7 +172,7 @@ class Sweep:
         return (ones << width) - ones << self._last_zeros
 
     def solution(self, extra: int) -> list[int]:
-        """The mines of one solution that has so many more than the fewest."""
+        """Return the mines of one solution that has `extra` more than the fewest."""
         found: list[int] = []
         state, wanted, width = 0, self._mask(1 << extra), self._width
         for index in reversed(range(len(self._steps))):
@@ -191,19 +188,21 @@ class Sweep:
         return found
 
     def certain(self, extras: int) -> tuple[list[int], list[int]]:
-        """The safe cells and the mines of all solutions whose extra mines are in a set, which is given as bits."""
+        """Return the safe cells and the mines of all solutions whose extra mines are in a set, given as bits."""
         is_all = extras.bit_count() == len(self.counts) - self.counts.count(0)
         safe: list[int] = []
         mines: list[int] = []
-        for cells, can_be_safe, can_be_mine in self._options() if is_all else self._options_within(extras):
+        for cells, can_be_safe, can_be_mine in (
+            self._possible_values() if is_all else self._possible_values_within(extras)
+        ):
             if not can_be_mine:
                 safe += cells
             elif not can_be_safe:
                 mines += cells
         return safe, mines
 
-    def _options(self) -> Iterator[tuple[list[int], bool, bool]]:
-        """Each box, whether a cell of it is safe in some solution, and whether one is a mine."""
+    def _possible_values(self) -> Iterator[tuple[list[int], bool, bool]]:
+        """Yield each box, whether one of its cells is safe in some solution, and whether one is a mine."""
         after = {0}  # the states that lead to the end
         for (cells, all_safe, per_mine), layer in zip(reversed(self._steps), reversed(self._layers), strict=True):
             before = set()
@@ -226,14 +225,14 @@ class Sweep:
             yield cells, can_be_safe, can_be_mine
             after = before
 
-    def _options_within(self, extras: int) -> Iterator[tuple[list[int], bool, bool]]:
-        """The same, where the total rules out some numbers of mines."""
+    def _possible_values_within(self, extras: int) -> Iterator[tuple[list[int], bool, bool]]:
+        """Yield the same as `_possible_values`, for the solutions whose extra mines are in a set."""
         after, width = {0: self._mask(extras)}, self._width  # for each state, the coefficients that lead to the end
         for index in reversed(range(len(self._steps))):
             (cells, all_safe, per_mine), layer = self._steps[index], self._layers[index]
             if index in self._trimmed:
                 after = {state: wanted << self._trimmed[index] for state, wanted in after.items()}
-            before: StateCounts = {}
+            before: _StateCounts = {}
             size, can_be_safe, can_be_mine = len(cells), False, False
             if size == 1:
                 for state, wanted in after.items():
@@ -258,7 +257,7 @@ class Sweep:
             after = before
 
     def mines(self, weights: list[int]) -> Iterator[tuple[list[int], int]]:
-        """Each box with its mines summed over all solutions, where one with extra mines counts `weights[extra]`."""
+        """Yield each box with its mines summed over all solutions. A solution counts `weights[extra]` times."""
         width = self._width
         mask = (1 << width) - 1
         after, zeros = {0: 1}, self._last_zeros  # the low bits of a product that lie below `fewest` mines
@@ -267,7 +266,7 @@ class Sweep:
             if index in self._trimmed:
                 after, dropped = _trim(after, width)
                 zeros += self._trimmed[index] - dropped
-            before: StateCounts = {}
+            before: _StateCounts = {}
             packed = 0
             if len(cells) == 1:
                 for state, ways in after.items():
@@ -302,11 +301,11 @@ class Sweep:
 
 
 def _zero_bits(packed: int, width: int) -> int:
-    """The bits that the zero coefficients at the low end of a polynomial take up."""
+    """Return the number of bits in the zero coefficients at the low end of a packed polynomial."""
     return ((packed & -packed).bit_length() - 1) // width * width
 
 
-def _trim(layer: StateCounts, width: int) -> tuple[StateCounts, int]:
-    """Without the low coefficients that are zero in every state, and the number of bits dropped."""
+def _trim(layer: _StateCounts, width: int) -> tuple[_StateCounts, int]:
+    """Drop the low coefficients that are zero in every state. Return the new layer, and the number of bits dropped."""
     zeros = _zero_bits(reduce(or_, layer.values()), width)
     return {state: ways >> zeros for state, ways in layer.items()}, zeros
