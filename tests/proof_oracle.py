@@ -38,7 +38,7 @@ def is_refutation(folder):
 
 
 def refutes(clauses, proof, deletes_only_what_is_there=False):
-    """Every lemma must follow by propagation from scratch, and every deletion takes effect, even that of a reason."""
+    """Check a RUP proof strictly. Each lemma is propagated from scratch, and even a reason clause can be deleted."""
     copies = Counter(clauses)
     containing = defaultdict(set)
     short = set()

@@ -1,4 +1,4 @@
-"""What stands behind `verified`, and what the verdict says when too little does."""
+"""The evidence behind `verified`, and the verdict of a run that has too little of it."""
 
 import json
 import shutil
@@ -69,7 +69,7 @@ def test_a_count_by_ganak_says_so_and_is_confirmed_without_it(sweeplab):
     assert evidence(done.results.trials) == {("source circuit", "ortools")}
 
 
-def test_denial_by_all_of_python_sat_is_caught_on_a_wide_circuit(sweeplab):
+def test_a_false_refutation_by_every_python_sat_backend_is_caught(sweeplab):
     sweeplab.plant("solving/backends/sat.py", "satisfiable = solver.solve()", "satisfiable = False")
     done = sweeplab.run(*WIDE_SATISFIABLE, "backend=[cadical,glucose,highs]", status=1)
     assert done.results.trials.set_index("backend")["verified"].to_dict() == {
@@ -98,7 +98,7 @@ def test_a_small_memory_limit_never_turns_the_reference_into_a_failure(sweeplab)
     assert done.results.trials["termination"].tolist() == ["finished"]
 
 
-def test_a_backend_alone_agrees_with_nobody(sweeplab):
+def test_agreement_of_backends_counts_only_instances_that_two_backends_answered(sweeplab):
     alone = checked(sweeplab.run("generator=perturbed", "samples=3", "repetitions=2", "presolve=[true,false]"))
     assert (alone["backends agree on answers"], alone["tasks and settings agree on answers"]) == (0, 3)
     assert (
@@ -122,12 +122,12 @@ def test_a_run_that_ends_at_its_budget_passes_and_says_what_is_left(sweeplab):
     assert sweeplab.run(*study).summary["complete"] and len(junit(sweeplab)[-1]) == 0
 
 
-def test_a_run_that_never_finished_is_incomplete_even_if_only_its_record_is_behind(sweeplab):
+def test_a_run_whose_record_is_unfinished_is_incomplete_even_with_all_its_rows(sweeplab):
     sweeplab.run("generator=strip")
     (path,) = (sweeplab.folder / "out/runs").iterdir()
     record = json.loads(path.read_text())
     path.write_text(json.dumps({k: v for k, v in record.items() if k not in ("finished", "complete", "delivered")}))
-    assert "INCOMPLETE: the run has not finished (1 of 1 trials)" in sweeplab("report", "out", status=3).out
+    assert "INCOMPLETE: the run has not finished (1 of 1 trials)" in sweeplab.in_process("report", "out", status=3).out
     assert junit(sweeplab).get("errors") == "1"
     assert sweeplab.run("generator=strip").summary["complete"]
 
@@ -156,5 +156,5 @@ def test_among_several_runs_a_failed_check_outranks_an_incomplete_run(sweeplab):
 def test_an_inconsistent_answer_from_before_evidence_was_recorded_is_not_counted_as_verified(sweeplab):
     trials = load_results(shutil.copytree(ROOT / "tests/data/format1", sweeplab.folder / "old")).trials
     refuted = (trials["answer"] == "inconsistent") & trials["verified"]
-    summary = sweeplab.json("report", "old")
+    summary = json.loads(sweeplab.in_process("report", "old", "--json").out)
     assert refuted.sum() > 0 and summary["verified"] == trials["verified"].sum() - refuted.sum()

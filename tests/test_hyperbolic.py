@@ -1,3 +1,6 @@
+"""Hyperbolic tilings, and solving, counting and storing boards on them."""
+
+import json
 from collections import Counter
 from itertools import pairwise
 
@@ -75,4 +78,6 @@ def test_the_experiment_records_and_plots_widths(sweeplab):
     small = "generators.hyperbolic.tiles=[25,100,400]", "samples=1", "backend=decomposition", "presolve=false"
     trials = sweeplab.run("experiment=hyperbolic", *small).results.trials
     assert len(trials) == 9 and trials["verified"].all() and trials["width"].min() > 0
-    assert {"figures/width.png", "figures/scaling.png"} <= set(sweeplab.json("report", "out")["files"])
+    assert {"figures/width.png", "figures/scaling.png"} <= set(
+        json.loads(sweeplab.in_process("report", "out", "--json").out)["files"]
+    )

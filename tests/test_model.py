@@ -1,3 +1,5 @@
+"""Boards, circuits and their encodings as constraints, and the placement checker."""
+
 import subprocess
 import sys
 from itertools import product
@@ -16,7 +18,7 @@ from pipeline.model.constraints import extract_clues, from_clauses, is_satisfied
 WORKED_EXAMPLES = {"??? ?1? ???": 8, "1?1 ?0? 1?1": 0, "1?? 12? 01?": 2, "F3F ?5? F3F": 2, "F3F ?5F F3F": 1}
 
 
-def accepted(board):
+def accepted_placements(board):
     covered = oracles.covered_cells(board)
     for bits in range(2 ** len(covered)):
         mines = frozenset(cell for i, cell in enumerate(covered) if bits >> i & 1)
@@ -30,7 +32,7 @@ def accepted(board):
 @pytest.mark.parametrize(("text", "solutions"), WORKED_EXAMPLES.items())
 def test_worked_examples_have_their_published_solution_counts(text, solutions):
     board = oracles.board(text)
-    assert len(list(accepted(board))) == solutions
+    assert len(list(accepted_placements(board))) == solutions
     assert solve(board).answer == ("consistent" if solutions else "inconsistent")
 
 
@@ -38,7 +40,7 @@ def test_checker_accepts_exactly_the_solutions():
     random = Random(1)
     for _ in range(150):
         board = oracles.random_board(random, max_covered=6)
-        assert set(accepted(board)) == set(oracles.brute_solutions(board))
+        assert set(accepted_placements(board)) == set(oracles.brute_solutions(board))
 
 
 @pytest.mark.parametrize(
@@ -83,7 +85,7 @@ def test_circuits_evaluate_and_encode_like_the_oracle():
 
 
 def literal_values(bits):
-    """The value of each literal, given those of the variables from 1."""
+    """Return the value of each literal, given the values of the variables 1, 2, ..."""
     return [value for bit in (False, *bits) for value in (bit, not bit)]
 
 

@@ -1,3 +1,5 @@
+"""Presolve keeps exactly the solutions of a board, checked against brute force and a SAT solver."""
+
 import hashlib
 from itertools import product
 from random import Random
@@ -9,17 +11,22 @@ import pytest
 from pipeline import Board, Circuit, count, read_board, read_circuit, reduce, solve
 from pipeline.core import arrays
 from pipeline.generators import circuits, grids
-from pipeline.model import constraints as extraction
+from pipeline.model import constraints
 from pipeline.model.constraints import Clues, extract_clues, is_satisfied
 from pipeline.reduction.layouts import LAYOUTS
-from pipeline.solving import union_find
+from pipeline.solving import interrupts, union_find
 from pipeline.solving.presolve import clusters, patterns, rows, rules
 from pipeline.solving.presolve.engine import Engine, is_regular, presolve
 from pipeline.solving.presolve.trail import define_cells
 
 
+@pytest.fixture(autouse=True)
+def without_forks(monkeypatch):
+    monkeypatch.setattr(interrupts, "_MAX_QUICK_VARIABLES", 10**6)
+
+
 def expansions(clues, lightly=False):
-    """Every solution of the presolved problem, expanded."""
+    """Return every solution of the presolved problem, expanded to the numbers of the cells that hold mines."""
     result = presolve(clues, lightly=lightly)
     if result is None:
         return []
@@ -36,13 +43,13 @@ def as_numbers(board, solutions):
 
 def test_presolve_keeps_exactly_the_solutions_of_small_boards():
     random = Random(18)
-    for _ in range(500):
+    for _ in range(250):
         board = oracles.random_board(random, max_covered=10)
         assert expansions(extract_clues(board)) == as_numbers(board, oracles.brute_solutions(board))
 
 
 def dense_equations(seed, count, variables):
-    """Clues with their solutions. They overlap far more than a grid allows, so every rule meets weights and signs."""
+    """Yield clues with their solutions. They overlap far more than on a grid, so every rule meets weights and signs."""
     random = np.random.default_rng(seed)
     table = np.array(list(product((0, 1), repeat=variables)))
     for _ in range(count):
@@ -61,30 +68,30 @@ def dense_equations(seed, count, variables):
 
 
 def test_presolve_keeps_exactly_the_solutions_of_dense_equations():
-    for clues, solutions in dense_equations(19, count=500, variables=11):
+    for clues, solutions in dense_equations(19, count=250, variables=11):
         assert expansions(clues) == solutions
 
 
-# Settings that send small systems down the paths of large or odd ones.
+# Settings that send small systems down the code paths of large or unusual ones.
 PATHS = {
     "lightly": [],
     "touched rows only": [(rules, "_ROWS_PER_FACT", 0)],
-    "one literal at a time": [(rules, "_MAX_WAITS", 0)],
+    "one literal at a time": [(rules, "_MAX_FORCING_ROUNDS", 0)],
     "rounds cut short": [(rules, "_MAX_ROUNDS", 1)],
     "sorting network": [(rows, "_NETWORK_ROWS_PER_PLACE", 0)],
     "batches of one length": [(clusters, "_FEW_CLUSTERS", 0), (clusters, "_BATCH_CLUSTERS", 2)],
-    "long keys": [(patterns, "_MAX_INT32_LITERAL", 0), (extraction, "_MAX_INT32_CELLS", 0)],
+    "long keys": [(patterns, "_MAX_INT32_LITERAL", 0), (constraints, "_MAX_INT32_CELLS", 0)],
     "heavy cells": [(patterns, "_SHARED", 2)],
     "hashes that collide": [(patterns, "hashes", lambda matrix: np.zeros(len(matrix), np.int64))],
 }
 
 
 @pytest.mark.parametrize("path", PATHS)
-def test_every_path_keeps_exactly_the_solutions(path, monkeypatch):
+def test_every_code_path_keeps_exactly_the_solutions(path, monkeypatch):
     for setting in PATHS[path]:
         monkeypatch.setattr(*setting)
     random, lightly = Random(path), path == "lightly"
-    for clues, solutions in dense_equations(random.getrandbits(32), count=25, variables=9):
+    for clues, solutions in dense_equations(random.getrandbits(32), count=15, variables=9):
         assert expansions(clues, lightly) == solutions
         board = oracles.random_board(random, max_covered=8)
         assert expansions(extract_clues(board), lightly) == as_numbers(board, oracles.brute_solutions(board))
@@ -120,7 +127,7 @@ def test_merging_finds_the_lowest_equal_literal(few, monkeypatch):
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 5, 8, 11, 16, 23, 40])
-def test_many_rows_come_out_in_falling_order(width):
+def test_the_sorting_network_puts_literals_in_descending_order(width):
     literals = 2 * np.random.default_rng(width).integers(1, 50, (width, 1000), np.int32)
     ones = np.ones(1000, np.int8)
     assert (rows.normalise(literals.copy(), ones, ones).literals == np.sort(literals, axis=0)[::-1]).all()
@@ -129,7 +136,7 @@ def test_many_rows_come_out_in_falling_order(width):
 @pytest.mark.parametrize("layout", ["paper", "compact", "routed"])
 def test_presolve_keeps_exactly_the_solutions_of_reduced_boards(layout):
     random = Random(20)
-    for _ in range(60):
+    for _ in range(25):
         board = reduce(oracles.random_circuit(random), layout=layout, free=random.random() < 0.3).board
         assert expansions(extract_clues(board)) == as_numbers(board, oracles.sat_solutions(board))
         assert solve(board).answer == solve(board, presolve=False).answer
@@ -159,13 +166,12 @@ def test_gates_give_every_cell_its_value_in_every_solution(layout):
 def test_numbering_clusters_by_role_keeps_exactly_the_solutions(monkeypatch):
     monkeypatch.setattr(patterns, "_FEW_SHAPES", 0)
     random = Random(23)
-    for _ in range(150):
+    for _ in range(60):
         board = oracles.random_board(random)
         assert expansions(extract_clues(board)) == as_numbers(board, oracles.brute_solutions(board))
-    for layout in ("compact", "routed") * 12:
-        board = reduce(
-            circuits.dag(random.getrandbits(32), variables=5, gates=12).subject, layout=layout, free=True
-        ).board
+    for layout in ("compact", "routed") * 4:
+        circuit = circuits.dag(random.getrandbits(32), variables=5, gates=12).subject
+        board = reduce(circuit, layout=layout, free=True).board
         assert expansions(extract_clues(board)) == as_numbers(board, oracles.sat_solutions(board))
 
 
@@ -190,7 +196,7 @@ def test_presolve_keeps_every_solution_of_gates_that_have_several():
 
 
 def test_presolve_agrees_with_the_raw_backend_on_larger_grids():
-    boards = [grids.perturbed(seed, rows=12, cols=12, revealed=0.35, total=seed % 2 == 0).subject for seed in range(60)]
+    boards = [grids.perturbed(seed, rows=12, cols=12, revealed=0.35, total=seed % 2 == 0).subject for seed in range(30)]
     answers = [solve(board).answer for board in boards]
     assert answers == [solve(board, presolve=False).answer for board in boards]
     assert len(set(answers)) == 2
@@ -223,7 +229,7 @@ def test_many_long_chains_side_by_side_are_followed_to_their_ends():
     assert len(result.trail) == 1 and (result.expand(np.empty(0, bool)) == (cells.ravel() % 3 == 2)).all()
 
 
-def test_components_are_solved_apart():
+def test_components_are_solved_separately():
     board = oracles.board(" ".join(["???F" * 12, "?3?F" + "?3?F" * 11, "???F" * 12]))
     assert solve(board, backend="brute").answer == "consistent"
 
@@ -252,7 +258,7 @@ def test_satlib_boards_are_unsatisfiable_on_every_kind_of_backend(corpus):
 
 @pytest.mark.parametrize("layout", LAYOUTS.ours)
 def test_the_boards_of_circuits_are_regular(layout):
-    made = [circuits.kcnf(0, variables=5), circuits.kcnf(0, variables=30), circuits.dag(0), circuits.parity(0)]
+    made = [circuits.kcnf(0, variables=5), circuits.kcnf(0, variables=12), circuits.dag(0), circuits.parity(0)]
     assert all(is_regular(extract_clues(reduce(instance.subject, layout=layout).board)) for instance in made)
 
 

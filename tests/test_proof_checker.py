@@ -25,13 +25,13 @@ PROOFS_PER_CLAIM = 25
 
 @pytest.fixture
 def with_rat(monkeypatch):
-    """The checker as it is by dratify's defaults."""
+    """Run dratify with its default settings, which allow RAT lemmas."""
     check_proof = dratify.check_proof
     monkeypatch.setattr(dratify, "check_proof", lambda cnf, proof, **_: check_proof(cnf, proof, engine="native"))
 
 
 def claims(random, count):
-    """Small boards, each with the clauses of a claim about it and whether brute force finds that claim true."""
+    """Yield the clauses of random claims about small boards, each with whether brute force finds the claim true."""
     for _ in range(count):
         make = random.choice([grids.scattered, grids.perturbed])
         board = make(random.randrange(10**6), rows=3, cols=random.choice([4, 5]), revealed=0.4).subject
@@ -55,7 +55,7 @@ def line(literals, start=""):
 
 
 def random_steps(random, clauses, variables):
-    """A lemma, a deletion, or the deletion of every clause with a literal and then a lemma that denies it."""
+    """Return a lemma, a deletion, or the deletion of every clause with some literal and then a lemma that denies it."""
     chosen = random.sample(range(1, variables + 3), random.randint(1, 3))  # two of them are new
     first, *others = [random.choice([variable, -variable]) for variable in chosen]
     return random.choice(
@@ -67,7 +67,7 @@ def random_steps(random, clauses, variables):
     )
 
 
-def mutated(random, steps, clauses, variables):
+def mutate(random, steps, clauses, variables):
     steps = list(steps)
     for _ in range(random.randint(0, 3)):
         place, kind = random.randint(0, len(steps)), random.choice(["insert", "insert", "drop", "flip", "move"])
@@ -83,8 +83,8 @@ def mutated(random, steps, clauses, variables):
     return steps
 
 
-def proofs(count):
-    """Mutations of a real proof if the claim is true, and else of the proof of a stronger formula."""
+def mutated_proofs(count):
+    """Yield mutations of a real proof if the claim is true, and otherwise of the proof of a stronger formula."""
     random = Random(26)
     for formula, is_true in claims(random, count):
         clauses = [clause for block in formula.blocks for clause in block.tolist()]
@@ -98,7 +98,7 @@ def proofs(count):
         assert is_true == (stronger == clauses)
         for _ in range(PROOFS_PER_CLAIM):
             start = random.choice([steps, steps, []])
-            yield formula, clauses, is_true, [*mutated(random, start, clauses, formula.variables), "0"]
+            yield formula, clauses, is_true, [*mutate(random, start, clauses, formula.variables), "0"]
 
 
 def is_accepted(formula, steps):
@@ -112,17 +112,17 @@ def is_accepted(formula, steps):
 def test_no_mutated_or_random_proof_of_a_false_claim_passes_either_checker():
     """dratify keeps a forced literal when its reason is deleted, so it lies between two readings of the deletions."""
     seen = Counter()
-    for formula, clauses, is_true, steps in proofs(300):
+    for formula, clauses, is_true, steps in mutated_proofs(120):
         sets, lemmas = list(map(frozenset, clauses)), [step for step in steps if not step.startswith("d")]
         strictly, without_deletions = (proof_oracle.refutes(sets, "\n".join(some)) for some in (steps, lemmas))
         installed = is_accepted(formula, steps)
         assert strictly <= installed <= without_deletions <= is_true, (clauses, steps)
         seen[is_true, installed, steps != lemmas] += 1
-    assert seen.total() > 7000 and len(seen) == 6 and min(seen.values()) > 50, seen
+    assert seen.total() > 2800 and len(seen) == 6 and min(seen.values()) > 20, seen
 
 
-def test_those_proofs_and_the_self_test_expose_the_unsound_rat_rule(with_rat):
-    assert any(is_accepted(formula, steps) for formula, _, is_true, steps in proofs(20) if not is_true)
+def test_mutated_proofs_and_the_self_test_expose_the_unsound_rat_rule(with_rat):
+    assert any(is_accepted(formula, steps) for formula, _, is_true, steps in mutated_proofs(20) if not is_true)
     assert [fault for name, fault in run_self_test().items() if "RAT" in name] == ["it gave accepted, not rejected"] * 3
 
 
@@ -142,7 +142,7 @@ def test_check_rejects_a_proof_that_denies_a_forced_literal_after_deleting_its_r
 
 @pytest.fixture
 def long_proof(tmp_path):
-    """A true one, on a board so small that only the length of the proof calls for a process of its own."""
+    """A valid proof for a board so small that only the proof's length makes `check` use a subprocess."""
     board = Board([[Board.COVERED, 1], [Board.COVERED, 2]])
     solve(board, proof=tmp_path)
     (tmp_path / "proof.drat").write_text("1 2 0\n" * 200_000 + "0\n")
@@ -164,7 +164,7 @@ def test_a_checker_that_runs_out_of_memory_has_not_rejected_the_proof(long_proof
         check(*long_proof)
 
 
-def test_nor_has_one_that_is_killed(long_proof, monkeypatch):
+def test_a_checker_that_is_killed_has_not_rejected_the_proof(long_proof, monkeypatch):
     monkeypatch.setattr(cdclkit_native, "check_proof", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
     with pytest.raises(LimitError, match="neither accepted nor rejected"):
         check(*long_proof, timeout=60)

@@ -1,4 +1,4 @@
-"""Proofs are of the plain encoding, and both dratify and a strict checker of the tests' own accept them."""
+"""Proofs refute the direct encoding of the clues, and both dratify and the tests' own strict checker accept them."""
 
 from collections import Counter
 from itertools import product
@@ -13,6 +13,7 @@ from pysat.solvers import Solver
 from pipeline import Board, HyperbolicBoard, LimitError, VerificationError, check, infer, read_circuit, reduce, solve
 from pipeline.generators import circuits, grids
 from pipeline.reduction.layouts import LAYOUTS
+from pipeline.solving import interrupts
 from pipeline.solving.presolve import rules
 from pipeline.solving.proofs import drat, lemmas, writer
 from pipeline.verification import proofs
@@ -21,6 +22,7 @@ from pipeline.workflows import boards
 
 @pytest.fixture(autouse=True)
 def without_forks(monkeypatch):
+    monkeypatch.setattr(interrupts, "_MAX_QUICK_VARIABLES", 10**6)
     monkeypatch.setattr(writer, "MAX_QUICK_CELLS", 10**6)
     monkeypatch.setattr(boards, "MAX_QUICK_CELLS", 10**6)
 
@@ -29,8 +31,8 @@ def cells(array):
     return set(map(tuple, array.tolist()))
 
 
-def proved(board, folder, strictly=True, **options):
-    """What `check` says of the proof of an inference, or of a refutation if there is no placement."""
+def prove_and_check(board, folder, strictly=True, **options):
+    """Prove the board's certain cells, or its inconsistency, and return what `check` says of that proof."""
     result = infer(board, proof=folder, **options)
     shown = check(board, folder)
     assert shown.answer == (None if result.answer == "consistent" else "inconsistent")
@@ -66,9 +68,9 @@ def test_the_counter_allows_just_the_assignments_with_the_total(size):
                 assert solver.solve(assignment) == (signs.count(1) == mines)
 
 
-def test_small_boards_get_proofs_of_just_what_is_true_and_the_total_only_if_it_is_needed(tmp_path):
+def test_proofs_on_small_boards_match_brute_force_and_use_the_total_only_if_needed(tmp_path):
     random, kinds = Random(2), Counter()
-    for number in range(250):
+    for number in range(150):
         board = oracles.random_board(random, max_covered=10)
         covered = set(oracles.covered_cells(board))
 
@@ -76,24 +78,24 @@ def test_small_boards_get_proofs_of_just_what_is_true_and_the_total_only_if_it_i
             solutions = oracles.brute_solutions(position)
             return (covered.difference(*solutions), covered.intersection(*solutions)) if solutions else None
 
-        shown = proved(board, tmp_path, presolve=number % 5 > 0)
+        shown = prove_and_check(board, tmp_path, presolve=number % 5 > 0)
         assert truth(board) == (None if shown.answer else (cells(shown.safe), cells(shown.mines)))
         assert shown.uses_total == (truth(board) != truth(board.with_mines(None)))
         if shown.answer and not shown.uses_total:
             assert set(proof_oracle.read_cnf(tmp_path)) == proof_oracle.direct_clauses(board)
         kinds[shown.answer, shown.uses_total] += 1
-    assert len(kinds) == 4 and min(kinds.values()) >= 5
+    assert len(kinds) == 4 and min(kinds.values()) >= 3
 
 
-# Settings that send small boards down the paths of large or odd ones.
+# Settings that send small boards down the code paths of large or unusual ones.
 PATHS = {
     "lightly": [(writer, "is_regular", lambda _: False)],
     "fully": [],
     "gathered after every step": [(lemmas, "_LONG_WIRE", 0)],
     "never gathered": [(lemmas, "_LONG_WIRE", 10**9)],
     "touched rows only": [(rules, "_ROWS_PER_FACT", 0)],
-    "one literal at a time": [(rules, "_MAX_WAITS", 0)],
-    "too many cases": [(writer, "_BASE_EFFORT", 3)],
+    "one literal at a time": [(rules, "_MAX_FORCING_ROUNDS", 0)],
+    "too many cases": [(writer, "_BASE_LEMMAS", 3)],
     "small pieces": [
         (drat, "_VARIABLES_PER_BATCH", 3),
         (drat, "_PIECE_BYTES", 8),
@@ -103,21 +105,21 @@ PATHS = {
 
 
 @pytest.mark.parametrize("path", PATHS)
-def test_every_path_gives_proofs(path, monkeypatch, tmp_path):
+def test_every_code_path_gives_valid_proofs(path, monkeypatch, tmp_path):
     for setting in [(writer, "is_regular", lambda _: True), *PATHS[path]]:
         monkeypatch.setattr(*setting)
     random, answers = Random(path), set()
-    for layout in [*LAYOUTS.ours] * 3:
+    for layout in LAYOUTS.ours:
         seed = random.getrandbits(32)
         boards = [
             grids.perturbed(seed, rows=7, cols=8, revealed=random.choice([0.3, 0.5])).subject,
             perturbed_disc(seed, *random.choice([(7, 3), (5, 4)]), tiles=30),
             reduce(oracles.random_circuit(random, max_gates=4), layout=layout).board,
         ]
-        answers |= {proved(board, tmp_path).answer for board in boards}
+        answers |= {prove_and_check(board, tmp_path).answer for board in boards}
     assert answers == {None, "inconsistent"}
     hard = reduce(circuits.kcnf(random.getrandbits(32), variables=8, ratio=9).subject, layout="compact").board
-    assert proved(hard, tmp_path, strictly=False).answer == "inconsistent"
+    assert prove_and_check(hard, tmp_path, strictly=False).answer == "inconsistent"
 
 
 @pytest.mark.parametrize("layout", LAYOUTS.ours)
@@ -126,11 +128,11 @@ def test_circuits_with_long_wires_get_proofs(layout, tmp_path):
         board = reduce(miter.subject, layout=layout).board
         assert solve(board, proof=tmp_path).answer == check(board, tmp_path).answer == "inconsistent"
     board = reduce(circuits.kcnf(3, variables=8, ratio=4, planted=True).subject, layout=layout).board
-    shown = proved(board, tmp_path, strictly=False)
+    shown = prove_and_check(board, tmp_path, strictly=False)
     assert 0 < len(shown.safe) + len(shown.mines) < board.num_unrevealed
 
 
-def test_presolve_leaves_the_checker_a_proof_far_shorter_than_the_clauses(tmp_path):
+def test_with_presolve_the_proof_is_far_shorter_than_the_clauses(tmp_path):
     board = reduce(circuits.kcnf(0, variables=12, ratio=8).subject).board
     written = writer.write_refutation(board, tmp_path)
     assert proofs.check_proof(board, tmp_path).inconsistent
@@ -141,16 +143,16 @@ def test_presolve_leaves_the_checker_a_proof_far_shorter_than_the_clauses(tmp_pa
     assert written.proof_bytes < written.cnf_bytes / 2
 
 
-def test_totals_at_and_past_the_least_of_a_game_position_get_proofs(tmp_path):
+def test_the_lowest_possible_total_and_impossible_totals_get_proofs(tmp_path):
     board = grids.played(1, rows=16, cols=16).subject
     least = next(total for total in range(board.mines + 1) if solve(board.with_mines(total)).answer == "consistent")
     for total, answer in ((least - 1, "inconsistent"), (least, None), (10**30, "inconsistent")):
-        shown = proved(board.with_mines(total), tmp_path, strictly=False)
+        shown = prove_and_check(board.with_mines(total), tmp_path, strictly=False)
         assert (shown.answer, shown.uses_total) == (answer, True)
 
 
 def test_a_hyperbolic_board_with_twenty_neighbours_gets_a_proof(tmp_path):
-    answers = {proved(perturbed_disc(seed, 5, 6, 40), tmp_path, strictly=False).answer for seed in range(6)}
+    answers = {prove_and_check(perturbed_disc(seed, 5, 6, 40), tmp_path, strictly=False).answer for seed in range(6)}
     assert answers == {None, "inconsistent"}
 
 

@@ -18,7 +18,7 @@ CLOCKED = ".model m\n.inputs clk other d\n.outputs q\n{}\n.end\n"
 
 
 def random_machine(random, resets=(0, 1, None), bad=0, constraints=0):
-    """In AIGER's literals: the inputs, then the latches, then the gates."""
+    """Return a random sequential circuit in AIGER's literals: the inputs, then the latches, then the gates."""
     inputs, latches, gates = random.randint(1, 2), random.randint(1, 3), random.randint(2, 7)
     first = 1 + inputs + latches
 
@@ -35,8 +35,8 @@ def random_machine(random, resets=(0, 1, None), bad=0, constraints=0):
     )
 
 
-def stepped(machine, values, frames):
-    """For each frame, the value of every literal."""
+def simulate_frames(machine, values, frames):
+    """Yield for each frame the value of every literal."""
     state = [values[f"l{n}@0"] if reset is None else reset for n, (_, reset) in enumerate(machine.latches)]
     for frame in range(frames):
         value = [False, True]
@@ -98,7 +98,7 @@ def test_each_frame_has_the_outputs_of_that_clock_cycle(write):
         circuit = parse(write(machine), frames=frames)
         assert len(circuit.inputs) == frames * machine.inputs + sum(reset is None for _, reset in machine.latches)
         for values in every_input(circuit):
-            run = enumerate(stepped(machine, values, frames))
+            run = enumerate(simulate_frames(machine, values, frames))
             wanted = {f"o{n}@{t}": value[literal] for t, value in run for n, literal in enumerate(machine.outputs)}
             assert circuit.evaluate(values) == wanted
 
@@ -110,7 +110,7 @@ def test_a_bad_state_counts_only_while_the_constraints_have_held():
         circuit = parse(as_aiger(machine, binary=random.random() < 0.5), frames=3)
         for values in every_input(circuit):
             reached = False
-            for value in stepped(machine, values, 3):
+            for value in simulate_frames(machine, values, 3):
                 if not all(value[literal] for literal in machine.constraints):
                     break
                 reached |= any(value[literal] for literal in machine.bad)
@@ -124,7 +124,7 @@ def test_constraints_hold_whatever_is_asserted():
     for _ in range(12):
         machine = random_machine(random, constraints=1)
         circuit = parse(as_aiger(machine), frames=2)
-        runs = [list(stepped(machine, values, 2)) for values in every_input(circuit)]
+        runs = [list(simulate_frames(machine, values, 2)) for values in every_input(circuit)]
         fitting = [r for r in runs if not r[1][machine.outputs[0]] and all(v[machine.constraints[0]] for v in r)]
         assert count(reduce(circuit, required={"o0@1": 0}, layout="compact").board) == len(fitting)
 
@@ -163,12 +163,12 @@ def test_the_command_finds_the_first_frame_with_a_bad_state(tmp_path, capsys):
         (".latch d q 7", "line 4: expected '.latch"),
     ],
 )
-def test_clocking_that_frames_cannot_stand_for_is_refused(latches, message):
+def test_clocking_that_unrolling_cannot_model_is_refused(latches, message):
     with pytest.raises(InputError, match=message):
         parse(CLOCKED.format(latches), frames=2)
 
 
-def test_what_a_reader_has_to_assume_is_noted():
+def test_the_readers_warn_of_each_assumption():
     for text, note in {
         "INPUT(d)\nOUTPUT(q)\nq = DFF(d)\n": "taken to start at 0",
         CLOCKED.format(".latch d q"): "starting values are inputs, such as q@0",

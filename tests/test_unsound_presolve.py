@@ -11,7 +11,7 @@ import pytest
 
 from pipeline import VerificationError, reduce, solve
 from pipeline.generators import circuits, grids
-from pipeline.solving import union_find
+from pipeline.solving import interrupts, union_find
 from pipeline.solving.presolve import clusters, engine, patterns, rows, rules
 from pipeline.solving.proofs import writer
 from pipeline.verification import proofs
@@ -50,7 +50,8 @@ def plant(monkeypatch, function, old, new):
 
 
 @pytest.fixture(autouse=True)
-def every_rule(monkeypatch):
+def every_rule_without_forks(monkeypatch):
+    monkeypatch.setattr(interrupts, "_MAX_QUICK_VARIABLES", 10**6)
     monkeypatch.setattr(writer, "is_regular", lambda _: True)
     monkeypatch.setattr(rules, "_MAX_FORCING_ROUNDS", 0)
     patterns.analyse.cache_clear()
@@ -60,7 +61,7 @@ def every_rule(monkeypatch):
 
 @cache
 def boards():
-    """With whether each has a placement, by a solver that gets the raw clues."""
+    """Return boards, each with whether it has a placement according to a solver that gets the raw clues."""
     random = Random(0)
     made = [grids.perturbed(seed, rows=8, cols=8, revealed=0.45).subject for seed in range(14, 26)]
     made += [grids.scattered(seed, rows=8, cols=8, revealed=0.45).subject for seed in range(6)]
@@ -71,7 +72,7 @@ def boards():
 
 
 def is_called_inconsistent(board):
-    with suppress(VerificationError):  # a wrong placement is caught as it is
+    with suppress(VerificationError):  # `solve` itself catches a wrong placement
         return solve(board, backend="cadical").answer == "inconsistent"
     return False
 
@@ -83,7 +84,7 @@ def is_proved(board, folder):
     return False
 
 
-def test_with_no_fault_just_the_inconsistent_boards_are_proved(tmp_path):
+def test_without_a_fault_exactly_the_inconsistent_boards_are_proved(tmp_path):
     assert [is_proved(board, tmp_path) for board, _ in boards()] == [not consistent for _, consistent in boards()]
 
 
@@ -92,12 +93,12 @@ def test_an_unsound_step_gives_a_wrong_answer_and_no_proof_of_it(rule, monkeypat
     consistent = [board for board, has_placement in boards() if has_placement]
     patterns.analyse.cache_clear()
     plant(monkeypatch, *FAULTS[rule])
-    misjudged = [board for board in consistent if is_called_inconsistent(board)]
-    assert misjudged
-    assert not any(is_proved(board, tmp_path) for board in misjudged)
+    wrongly_refuted = [board for board in consistent if is_called_inconsistent(board)]
+    assert wrongly_refuted
+    assert not any(is_proved(board, tmp_path) for board in wrongly_refuted)
 
 
-@pytest.mark.parametrize("rule", [rule for rule in FAULTS if rule != "the total"])  # which no proof takes from presolve
+@pytest.mark.parametrize("rule", [rule for rule in FAULTS if rule != "the total"])  # proofs presolve without the total
 def test_an_unsound_step_fails_the_proof_even_of_a_right_answer(rule, monkeypatch, tmp_path):
     inconsistent = [board for board, has_placement in boards() if not has_placement]
     patterns.analyse.cache_clear()

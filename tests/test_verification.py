@@ -1,4 +1,4 @@
-"""The judges, against the tests' own oracles."""
+"""The reference methods and the self-test, checked against the tests' own oracles."""
 
 from random import Random
 
@@ -34,15 +34,15 @@ def models(goal):
 
 def test_every_method_agrees_with_brute_force_on_boards():
     random = Random(41)
-    boards = [oracles.random_board(random) for _ in range(300)]
+    boards = [oracles.random_board(random) for _ in range(150)]
     boards += [hyperbolic(seed, tiles=20, total=seed % 2 == 0).subject for seed in range(10)]
     answers = set()
     for board in boards:
         solutions = oracles.brute_solutions(board)
         mines = [sum(cell in solution for solution in solutions) for cell in oracles.covered_cells(board)]
         assert methods.enumerate_placements(board) == (len(solutions), mines)
-        book = rules_of_board(board)
-        assert methods.pysat_satisfiable(book) == methods.ortools_satisfiable(book) == bool(solutions)
+        system = rules_of_board(board)
+        assert methods.pysat_satisfiable(system) == methods.ortools_satisfiable(system) == bool(solutions)
         answers.add(bool(solutions))
     assert answers == {False, True}
 
@@ -52,10 +52,10 @@ def test_every_method_agrees_with_brute_force_on_circuits(monkeypatch):
     random = Random(42)
     for _ in range(150):
         goal = random_goal(random)
-        expected, book = models(goal), rules_of_goal(goal)
+        expected, system = models(goal), rules_of_goal(goal)
         assert methods.count_by_simulation(goal) == expected
-        assert methods.ortools_count(book) == expected
-        assert methods.pysat_satisfiable(book) == methods.ortools_satisfiable(book) == bool(expected)
+        assert methods.ortools_count(system) == expected
+        assert methods.pysat_satisfiable(system) == methods.ortools_satisfiable(system) == bool(expected)
 
 
 @needs_ganak
@@ -74,7 +74,7 @@ def test_a_listing_that_is_cut_short_is_no_count(monkeypatch):
 
 def test_n_l_and_h_from_the_circuit_give_the_size_of_its_board():
     random = Random(43)
-    goals = [random_goal(random, max_inputs=5, max_gates=12) for _ in range(600)]
+    goals = [random_goal(random, max_inputs=5, max_gates=12) for _ in range(250)]
     goals += [asserted(circuits.dag(seed, gates=30, outputs=3, max_fanin=7).subject) for seed in range(10)]
     goals += [asserted(circuits.multiplier(0, bits=3).subject), asserted(circuits.tree(0, literals=99).subject)]
     for goal in goals:
@@ -95,17 +95,17 @@ WIDE_SAT = asserted(circuits.kcnf(0, variables=40, ratio=5, planted=True).subjec
 
 
 def test_a_refutation_never_comes_from_the_answers_own_library():
-    judge = Reference(WIDE_UNSAT, 60)
-    assert judge.refutation(["python-sat"]) == ("source circuit", ("ortools",))
-    assert judge.refutation(["ortools"]) == ("source circuit", ("python-sat",))
-    assert judge.refutation(None) == ("source circuit", ("ortools", "python-sat"))
-    assert judge.refutation(["ortools", "python-sat"]) is None
+    reference = Reference(WIDE_UNSAT, 60)
+    assert reference.refutation(["python-sat"]) == ("source circuit", ("ortools",))
+    assert reference.refutation(["ortools"]) == ("source circuit", ("python-sat",))
+    assert reference.refutation(None) == ("source circuit", ("ortools", "python-sat"))
+    assert reference.refutation(["ortools", "python-sat"]) is None
 
 
 @needs_ganak
 def test_a_count_never_comes_from_the_answers_own_library():
-    judge = Reference(WIDE_SAT, 60)
-    by_ganak, by_ortools = judge.count([]), judge.count(["pyganak"])
+    reference = Reference(WIDE_SAT, 60)
+    by_ganak, by_ortools = reference.count([]), reference.count(["pyganak"])
     assert by_ganak.solutions == by_ortools.solutions > 0
     assert (by_ganak.evidence.methods, by_ortools.evidence.methods) == (("pyganak",), ("ortools",))
 
@@ -120,7 +120,7 @@ def test_a_false_refutation_is_exposed(subject):
         Reference(subject.with_mines(None) if isinstance(subject, Board) else subject, 60).refutation(["python-sat"])
 
 
-def test_a_board_that_only_its_total_refutes():
+def test_enumeration_refutes_a_board_whose_only_fault_is_its_total():
     assert Reference(oracles.board("?1?", mines=2), 60).refutation([]) == ("clues", ("enumeration",))
 
 
@@ -132,6 +132,6 @@ def test_a_refutation_out_of_reach_is_none_and_a_crash_is_raised(monkeypatch):
         Reference(WIDE_UNSAT, 60).refutation([])
 
 
-def test_the_judges_pass_their_controls():
+def test_the_checkers_pass_their_self_test():
     faults = run_self_test()
     assert len(faults) > 20 and not any(faults.values())

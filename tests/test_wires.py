@@ -79,7 +79,7 @@ def test_a_named_cell_holds_its_signal_for_every_input(layout):
 def test_every_wire_is_explained(layout, free):
     wide = read_circuit(" | ".join(f"(a{n} & b{n})" for n in range(15)))  # which is cut into a chain
     for circuit in (generate("factoring", number=35), generate("kcnf", variables=6), generate("dag", seed=2), wide):
-        assert all(kinship for kinship, _ in Traced(circuit, layout, free=free).roles().values())
+        assert all(origin_kind for origin_kind, _ in Traced(circuit, layout, free=free).roles().values())
 
 
 @pytest.mark.parametrize("free", [False, True])
@@ -99,13 +99,17 @@ def test_ors_that_begin_alike_keep_their_own_pieces(layout, free):
 @pytest.mark.parametrize("layout", LAYOUTS.ours)
 def test_the_insides_of_an_xor_are_pieces_of_it_and_not_of_its_reader(layout):
     circuit = Circuit("abcd", [("xor", [0, 1, 2]), ("or", [4, 3])], {"y": 5})
-    pieces = [origin for kinship, origin in Traced(circuit, layout).roles().values() if kinship == OriginKind.PIECE]
+    pieces = [
+        origin for origin_kind, origin in Traced(circuit, layout).roles().values() if origin_kind == OriginKind.PIECE
+    ]
     assert pieces.count(4) > pieces.count(5) and set(pieces) <= {4, 5}
 
 
 def test_the_definitions_of_a_paper_board_are_checks_of_their_gate():
     circuit = Circuit("abc", [("and", [0, 1]), ("or", [3, 2]), ("and", [3, 4])], {"y": 5})
-    checks = [origin for kinship, origin in Traced(circuit, "paper").roles().values() if kinship == OriginKind.CHECK]
+    checks = [
+        origin for origin_kind, origin in Traced(circuit, "paper").roles().values() if origin_kind == OriginKind.CHECK
+    ]
     assert sorted(checks) == [NO_ORIGIN, 3, 3]
 
 

@@ -40,7 +40,7 @@ def test_a_board_has_the_solutions_that_the_words_and_pins_allow(layout):
         reduction = reduce(SUM, required=required, layout=layout)
         allowed = [case for case in cases if required.items() <= case.items()]
         assert count(reduction.board) == len(allowed)
-        for case in cases:  # the circuit and `required` say the whole truth
+        for case in cases:  # the returned circuit and `required` capture every assertion
             outputs = reduction.circuit.evaluate(bits("a", case["a"], 2) | bits("b", case["b"], 2))
             assert (reduction.required.items() <= outputs.items()) == (case in allowed)
         assert reduce(reduction.circuit, required=reduction.required, layout=layout).board == reduction.board
@@ -115,29 +115,29 @@ def compare(capsys, first, second, *flags):
 
 
 def test_solve_shows_a_differing_input_or_says_that_there_is_none(capsys):
-    said, result = compare(capsys, "a -> b", "b | ~a")
-    assert "the circuits are equivalent\n" in said and result["equivalent"] is True
-    said, result = compare(capsys, "a ^ b", "b | a")
-    assert "inputs: a=1 b=1\nthe circuits differ on these inputs: out is 0 against 1" in said
+    output, result = compare(capsys, "a -> b", "b | ~a")
+    assert "the circuits are equivalent\n" in output and result["equivalent"] is True
+    output, result = compare(capsys, "a ^ b", "b | a")
+    assert "inputs: a=1 b=1\nthe circuits differ on these inputs: out is 0 against 1" in output
     assert (result["equivalent"], result["differences"]) == (False, {"out": [0, 1]})
-    said, result = compare(capsys, "a ^ b", "b | a", "--assert", "a=0")
-    assert "equivalent under the assertions" in said and result["conditions"] == ["a"]
+    output, result = compare(capsys, "a ^ b", "b | a", "--assert", "a=0")
+    assert "equivalent under the assertions" in output and result["conditions"] == ["a"]
     for flags in (["--free"], ["--assert", "differ=0"]):
         assert "equivalent" not in compare(capsys, "a ^ b", "~a ^ b", *flags)[1]
 
 
 def test_an_answer_that_is_not_verified_claims_no_equivalence(capsys):
     compare(capsys, "a ^ b", "b | a")
-    said = command(capsys, "solve", "m.mine", "--mines", 1).out  # inconsistent, for a reason of its own
-    assert said.startswith("inconsistent") and "are equivalent" not in said
+    output = command(capsys, "solve", "m.mine", "--mines", 1).out  # inconsistent, for a reason of its own
+    assert output.startswith("inconsistent") and "are equivalent" not in output
     assert judge_equivalence(circuit_file.read(read_board("m.mine"), "m.mine"), None, verified=False).equivalent is None
 
 
 def test_ports_are_matched_in_order_only_if_no_name_is_shared(capsys):
-    said, result = compare(capsys, "a & ~b", "p & ~q")
-    assert "matched in order" in said and result["equivalent"]
-    said, result = compare(capsys, "a & (b | ~b)", "(a)")
-    assert "only one of the two circuits has the input(s) b" in said and result["equivalent"]
+    output, result = compare(capsys, "a & ~b", "p & ~q")
+    assert "matched in order" in output and result["equivalent"]
+    output, result = compare(capsys, "a & (b | ~b)", "(a)")
+    assert "only one of the two circuits has the input(s) b" in output and result["equivalent"]
     refusal = command(capsys, "reduce", "a & b", "--against", "a & c", "-o", "m.mine", status=2).err
     assert "only the first has b; only the second has c" in refusal
 
@@ -146,8 +146,8 @@ def test_the_second_file_need_not_have_the_first_ones_top(capsys, tmp_path):
     models = (f".model {name}\n.inputs a\n.outputs y\n.names a y\n{name} 1\n.end\n" for name in "01")
     (tmp_path / "both.blif").write_text("".join(models))
     command(capsys, "convert", "(a)", "plain.blif")
-    said, result = compare(capsys, "both.blif", "plain.blif", "--top", "1")
-    assert "its own top module" in said and result["equivalent"]
+    output, result = compare(capsys, "both.blif", "plain.blif", "--top", "1")
+    assert "its own top module" in output and result["equivalent"]
     assert compare(capsys, "both.blif", "plain.blif", "--top", "0")[1]["equivalent"] is False
 
 
@@ -167,7 +167,7 @@ def test_a_miter_compares_outputs_beside_bad_states_and_keeps_to_the_constraints
 
 
 def random_pla(random, kind):
-    """The text of a table with a row for each of some minterms, and the values that it allows each output there."""
+    """Return the text of a random PLA, and for each minterm the values that it allows for each output."""
     marks = {cube: random.choices("01-~", k=2) for cube in map("".join, product("01", repeat=3))}
     rows = "".join(f"{cube} {''.join(marked)}\n" for cube, marked in marks.items())
     listed = {"1": {1}} if "f" in kind else {}
@@ -187,11 +187,11 @@ def test_two_plas_differ_only_where_both_care(capsys, kind):
         Path("b.pla").write_text(other_text)
         command(capsys, "reduce", "a.pla", "--against", "b.pla", "--layout", "compact", "-o", "m.mine")
         board = read_board("m.mine")
-        way, differing = circuit_file.read(board, "m.mine"), 0
+        stored, differing = circuit_file.read(board, "m.mine"), 0
         for cube in allowed:
             expected = {f"z{i}" for i in range(2) if not allowed[cube][i] & other_allowed[cube][i]}
             inputs = {f"x{i}": bit == "1" for i, bit in enumerate(cube)}
-            assert way.compared.differences(way.circuit, inputs).keys() == expected
+            assert stored.compared.differences(stored.circuit, inputs).keys() == expected
             differing += bool(expected)
         assert count(board) == differing
 

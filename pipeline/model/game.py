@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.core.arrays import Bools, Ints
 from pipeline.core.errors import InputError
-from pipeline.model.board import COVERED, Board
+from pipeline.model.board import COVERED, Board, Cell
 
 
 def box_sums(padded: Bools) -> Ints:
@@ -35,13 +35,13 @@ class Game:
         self.clues = neighbour_counts(mines)
         self.shown = np.zeros_like(mines)
 
-    def around(self, row: int, col: int) -> list[tuple[int, int]]:
+    def around(self, row: int, col: int) -> list[Cell]:
         """Return the cell and its neighbours."""
         rows, cols = self.mines.shape
         across = range(max(col - 1, 0), min(col + 2, cols))
         return [(r, c) for r in range(max(row - 1, 0), min(row + 2, rows)) for c in across]
 
-    def open(self, row: int, col: int) -> list[tuple[int, int]]:
+    def open(self, row: int, col: int) -> list[Cell]:
         """Click a safe cell, and return the cells that this opens. A zero opens its neighbours in turn."""
         rows, cols = self.mines.shape
         if not (0 <= row < rows and 0 <= col < cols):

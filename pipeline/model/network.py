@@ -218,7 +218,7 @@ class OriginLink(NamedTuple):
     """Links a literal to its `origin`: a signal of the circuit, or the number after the last signal for the goal."""
 
     literal: int
-    kinship: OriginKind
+    origin_kind: OriginKind
     origin: int
 
 

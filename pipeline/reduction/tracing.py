@@ -234,7 +234,7 @@ def _last_lineage(plan: FloorPlan) -> Lineage:
 
 
 class _Role(NamedTuple):
-    kinship: OriginKind
+    origin_kind: OriginKind
     origin: int
 
 
@@ -246,9 +246,9 @@ class _Wires:
         self._parent = [literal_of(signal) for signal in range(len(gates))]
         self.roles: dict[int, _Role] = {}
         self.carriers: dict[int, int] = {}  # by origin
-        for literal, kinship, origin in sorted(lineage.links, key=lambda descent: descent.kinship):
-            self.roles.setdefault(self._wire(literal), _Role(kinship, origin))
-            if kinship == OriginKind.SAME:
+        for literal, origin_kind, origin in sorted(lineage.links, key=lambda descent: descent.origin_kind):
+            self.roles.setdefault(self._wire(literal), _Role(origin_kind, origin))
+            if origin_kind == OriginKind.SAME:
                 self._merge(self.carriers.setdefault(origin, literal), literal)
 
     def find(self, literal: int) -> int:
@@ -266,7 +266,7 @@ class _Wires:
 
     def _is_origin(self, literal: int) -> bool:
         role = self.roles.get(self._wire(literal))
-        return role is not None and role.kinship == OriginKind.SAME
+        return role is not None and role.origin_kind == OriginKind.SAME
 
     def _merge(self, one: int, other: int) -> None:
         """The better explained of the two stands for both, and else the earlier."""
@@ -283,8 +283,8 @@ class _Wires:
         operands = defaultdict[int, list[int]](list)
         for signal, (_, args) in enumerate(self._gates):
             operands[self._wire(literal_of(signal))] += map(self._wire, args)
-        for whole, (kinship, origin) in sorted(self.roles.items()):
-            role = _Role(OriginKind.PIECE if kinship == OriginKind.SAME else kinship, origin)
+        for whole, (origin_kind, origin) in sorted(self.roles.items()):
+            role = _Role(OriginKind.PIECE if origin_kind == OriginKind.SAME else origin_kind, origin)
             pending = list(operands[whole])
             while pending:
                 if (wire := pending.pop()) not in self.roles and self._gates[wire][0] != "input":
