@@ -58,10 +58,10 @@ def parse_words(value: object, where: str) -> list[str]:
     True
     """
     if isinstance(value, str):
-        value = _listed(value.strip(), where) if value.lstrip().startswith("[") else _split(value, where)
+        value = _parse_list(value.strip(), where) if value.lstrip().startswith("[") else _split_line(value, where)
     if not isinstance(value, list | tuple):
         raise InputError(f"{where} must be a list of words, such as {_EXAMPLE}, not {value!r}")
-    return [_word(item, where) for item in value]
+    return [_to_word(item, where) for item in value]
 
 
 def join_words(words: Iterable[str]) -> str:
@@ -73,20 +73,20 @@ def join_words(words: Iterable[str]) -> str:
     return " ".join(word if _PLAIN_WORD.fullmatch(word) else shlex.quote(word) for word in words)
 
 
-def _split(line: str, where: str) -> list[str]:
+def _split_line(line: str, where: str) -> list[str]:
     try:
         return shlex.split(line)
     except ValueError as error:
         raise InputError(f"{where}: cannot read {line!r}: {str(error).lower()}") from None
 
 
-def _listed(text: str, where: str) -> list[str]:
+def _parse_list(text: str, where: str) -> list[str]:
     if not re.fullmatch(r"\[(w(,w)*)?\]", "".join(LIST_ITEM.sub("w", text).split())):
         raise InputError(f"{where}: cannot read {text}; check its brackets, commas and quotes, as in {_EXAMPLE}")
     return [item["bare"] or item["quoted"][1:-1] for item in LIST_ITEM.finditer(text)]
 
 
-def _word(item: object, where: str) -> str:
+def _to_word(item: object, where: str) -> str:
     if isinstance(item, Mapping) and list(item.values()) == [None]:  # as YAML reads {cnf} without quotes
         return f"{{{next(iter(item))}}}"
     if isinstance(item, bool) or not isinstance(item, str | os.PathLike | Real):

@@ -33,7 +33,7 @@ class Instance(Generic[Subject]):
 MAX_OPERANDS = 50_000_000
 
 
-def at_most(limit: int, unit: str, size: Callable[..., float]) -> Callable[[F], F]:
+def _limit_size(limit: int, unit: str, size: Callable[..., float]) -> Callable[[F], F]:
     """Refuse the options for which `size`, which takes some of them by name, is past the limit."""
 
     @wraps(size)
@@ -46,17 +46,17 @@ def at_most(limit: int, unit: str, size: Callable[..., float]) -> Callable[[F], 
     return requires(fits, f"the instance would be past the limit of {limit:,} {unit}")
 
 
-def limited_signals(signals: Callable[..., float]) -> Callable[[F], F]:
+def limit_signals(signals: Callable[..., float]) -> Callable[[F], F]:
     """`signals` estimates the number of inputs and gates."""
-    return at_most(MAX_SIGNALS, "signals", signals)
+    return _limit_size(MAX_SIGNALS, "signals", signals)
 
 
-def limited_operands(operands: Callable[..., float]) -> Callable[[F], F]:
+def limit_operands(operands: Callable[..., float]) -> Callable[[F], F]:
     """For a generator whose gates can be of any width."""
-    return at_most(MAX_OPERANDS, "operands of gates", operands)
+    return _limit_size(MAX_OPERANDS, "operands of gates", operands)
 
 
-limited_grid = at_most(MAX_CELLS, "cells", lambda rows, cols: rows * cols)
+limit_cells = _limit_size(MAX_CELLS, "cells", lambda rows, cols: rows * cols)
 
 
 # Generators by name.

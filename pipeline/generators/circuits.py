@@ -8,7 +8,7 @@ from random import Random
 from typing import Annotated, Literal
 
 from pipeline.core.plugins import Count, Extent, Range, Share, Size, requires
-from pipeline.generators import Instance, limited_operands, limited_signals
+from pipeline.generators import Instance, limit_operands, limit_signals
 from pipeline.model.circuit import Builder, Circuit, from_clauses
 
 
@@ -16,7 +16,7 @@ def _builder_with_inputs(variables: int) -> Builder:
     return Builder(f"x{number}" for number in range(1, variables + 1))
 
 
-@limited_signals(lambda variables, literals: variables + 1.5 * literals)
+@limit_signals(lambda variables, literals: variables + 1.5 * literals)
 def tree(
     seed: int,
     *,
@@ -44,8 +44,8 @@ def tree(
 
 
 @requires(lambda gates, outputs: outputs <= gates, "there must be a gate for each output")
-@limited_operands(lambda gates, max_fanin: gates * (2 + max_fanin) / 2)
-@limited_signals(lambda variables, gates: variables + 1.7 * gates)
+@limit_operands(lambda gates, max_fanin: gates * (2 + max_fanin) / 2)
+@limit_signals(lambda variables, gates: variables + 1.7 * gates)
 def dag(
     seed: int,
     *,
@@ -71,8 +71,8 @@ def dag(
 
 
 @requires(lambda variables, k: k <= variables, "a clause needs k different variables")
-@limited_operands(lambda variables, ratio, k: variables * ratio * k)
-@limited_signals(lambda variables, ratio: variables * (2 + ratio))
+@limit_operands(lambda variables, ratio, k: variables * ratio * k)
+@limit_signals(lambda variables, ratio: variables * (2 + ratio))
 def kcnf(
     seed: int,
     *,
@@ -98,7 +98,7 @@ def kcnf(
 # is unsatisfiable, unless `faulty` flips one output bit on one seeded input.
 
 
-@limited_signals(lambda bits: 3 * bits)
+@limit_signals(lambda bits: 3 * bits)
 def parity(seed: int, *, bits: Extent = 6, faulty: bool = False) -> Instance[Circuit]:
     """A miter of two XOR chains over the same inputs, the second in a seeded order."""
     builder = Builder(f"x{i}" for i in range(bits))
@@ -109,10 +109,10 @@ def parity(seed: int, *, bits: Extent = 6, faulty: bool = False) -> Instance[Cir
     return _miter(builder, [first], [second], seed, faulty)
 
 
-@limited_signals(lambda bits: bits * (8 + 3 * log2(bits)))
+@limit_signals(lambda bits: bits * (8 + 3 * log2(bits)))
 def adder(seed: int, *, bits: Extent = 3, faulty: bool = False) -> Instance[Circuit]:
     """A miter of a ripple-carry adder and a parallel-prefix adder."""
-    builder, a, b = _operands(bits)
+    builder, a, b = _builder_with_two_words(bits)
     differ = [builder.gate("xor", pair) for pair in zip(a, b, strict=True)]
     carries, passes = [builder.gate("and", pair) for pair in zip(a, b, strict=True)], list(differ)
     for span in (1 << level for level in range((bits - 1).bit_length())):
@@ -123,14 +123,14 @@ def adder(seed: int, *, bits: Extent = 3, faulty: bool = False) -> Instance[Circ
     return _miter(builder, _add(builder, a, b), [differ[0], *middle, carries[-1]], seed, faulty)
 
 
-@limited_signals(lambda bits: 12 * bits**2)
+@limit_signals(lambda bits: 12 * bits**2)
 def multiplier(seed: int, *, bits: Extent = 2, faulty: bool = False) -> Instance[Circuit]:
     """A miter of a * b and b * a on an array multiplier."""
-    builder, a, b = _operands(bits)
+    builder, a, b = _builder_with_two_words(bits)
     return _miter(builder, _multiply(builder, a, b), _multiply(builder, b, a), seed, faulty)
 
 
-@limited_signals(lambda number, bits: 3 * (number.bit_length() if number else bits) ** 2)
+@limit_signals(lambda number, bits: 3 * (number.bit_length() if number else bits) ** 2)
 def factoring(
     seed: int, *, number: Annotated[int, Range(2), Size] | None = None, bits: Annotated[int, Range(2), Size] = 10
 ) -> Instance[Circuit]:
@@ -146,7 +146,7 @@ def factoring(
     return Instance(builder.finish({"factors": matches}), composite)
 
 
-@limited_signals(lambda holes: holes**2 * (holes + 4) / 2)
+@limit_signals(lambda holes: holes**2 * (holes + 4) / 2)
 def pigeonhole(seed: int, *, holes: Extent = 3, spare_pigeon: bool = True) -> Instance[Circuit]:
     """Each pigeon has a hole to itself: unsatisfiable exactly when there is one pigeon more than holes."""
     seats = [[pigeon * holes + hole + 1 for hole in range(holes)] for pigeon in range(holes + spare_pigeon)]
@@ -156,7 +156,7 @@ def pigeonhole(seed: int, *, holes: Extent = 3, spare_pigeon: bool = True) -> In
     return Instance(from_clauses(len(seats) * holes, clauses), not spare_pigeon)
 
 
-def _operands(bits: int) -> tuple[Builder, range, range]:
+def _builder_with_two_words(bits: int) -> tuple[Builder, range, range]:
     return Builder(f"{word}{i}" for word in "ab" for i in range(bits)), range(bits), range(bits, 2 * bits)
 
 

@@ -6,24 +6,24 @@ from typing import Annotated
 import numpy as np
 
 from pipeline.core.plugins import Count, Extent, Range, Share, Size, requires
-from pipeline.generators import Instance, limited_grid
+from pipeline.generators import Instance, limit_cells
 from pipeline.model import tiling
 from pipeline.model.board import COVERED, MAX_CELLS, Board
 from pipeline.model.game import Game
 
 
-def _game(random: np.random.Generator, rows: int, cols: int, density: float) -> Game:
+def _random_game(random: np.random.Generator, rows: int, cols: int, density: float) -> Game:
     mines = np.zeros(rows * cols, bool)
     mines[random.permutation(mines.size)[: round(density * mines.size)]] = True
     return Game(mines.reshape(rows, cols))
 
 
-def _instance(game: Game, total: bool) -> Instance[Board]:
+def _position_of(game: Game, total: bool) -> Instance[Board]:
     board = game.position()
     return Instance(board if total else board.with_mines(None), True)
 
 
-@limited_grid
+@limit_cells
 def scattered(
     seed: int,
     *,
@@ -35,13 +35,13 @@ def scattered(
 ) -> Instance[Board]:
     """A random layout with a random share of its safe cells shown."""
     random = np.random.default_rng(seed)
-    game = _game(random, rows, cols, density)
+    game = _random_game(random, rows, cols, density)
     safe = random.permutation(np.flatnonzero(~game.mines))
     game.shown.flat[safe[: round(revealed * len(safe))]] = True
-    return _instance(game, total)
+    return _position_of(game, total)
 
 
-@limited_grid
+@limit_cells
 def played(
     seed: int,
     *,
@@ -53,7 +53,7 @@ def played(
 ) -> Instance[Board]:
     """A position reached by a lucky player, who starts on a zero and then clicks safe cells beside open ones."""
     random = np.random.default_rng(seed)
-    game = _game(random, rows, cols, density)
+    game = _random_game(random, rows, cols, density)
     safe = random.permutation(np.flatnonzero(~game.mines))
     restarts = safe[np.argsort(game.clues.flat[safe] != 0, kind="stable")].tolist()[::-1]
     frontier: list[tuple[int, int]] = []
@@ -65,14 +65,14 @@ def played(
         opened = game.open(*(frontier.pop() if frontier else divmod(restarts.pop(), cols)))
         missing -= len(opened)
         frontier += [c for cell in opened for c in game.around(*cell) if not game.mines[c] and not game.shown[c]]
-    return _instance(game, total)
+    return _position_of(game, total)
 
 
 @requires(
     lambda rows, cols, density, revealed: round(revealed * (rows * cols - round(density * rows * cols))) > 0,
     "the position has no clue to change",
 )
-@limited_grid
+@limit_cells
 def perturbed(
     seed: int,
     *,
@@ -91,7 +91,7 @@ def perturbed(
     return Instance(board)
 
 
-@limited_grid
+@limit_cells
 def miscounted(
     seed: int,
     *,

@@ -122,11 +122,11 @@ def cubes(table: TruthTable, count: int) -> SumOfProducts:
     >>> cubes(0b1110, 2)  # x2 OR x1
     [(4,), (2,)]
     """
-    found, _ = _between(table, table, count)
+    found, _ = _cover_between(table, table, count)
     return found
 
 
-def _between(needed: TruthTable, allowed: TruthTable, count: int) -> tuple[list[Cube], TruthTable]:
+def _cover_between(needed: TruthTable, allowed: TruthTable, count: int) -> tuple[list[Cube], TruthTable]:
     """Cubes that cover all of `needed` and nothing outside `allowed`, and the table of what they cover.
 
     The last variable splits each table in two: half 0, where it is false, and half 1. What only one half allows
@@ -140,10 +140,10 @@ def _between(needed: TruthTable, allowed: TruthTable, count: int) -> tuple[list[
     half, mask = 1 << others, true_table(others)
     needed0, needed1 = needed & mask, needed >> half
     allowed0, allowed1 = allowed & mask, allowed >> half
-    cubes0, covered0 = _between(needed0 & ~allowed1, allowed0, others)
-    cubes1, covered1 = _between(needed1 & ~allowed0, allowed1, others)
+    cubes0, covered0 = _cover_between(needed0 & ~allowed1, allowed0, others)
+    cubes1, covered1 = _cover_between(needed1 & ~allowed0, allowed1, others)
     remaining = (needed0 & ~covered0) | (needed1 & ~covered1)
-    found, covered = _between(remaining, allowed0 & allowed1, others)
+    found, covered = _cover_between(remaining, allowed0 & allowed1, others)
     if cubes0 or cubes1:
         last = literal_of(count)
         found = [(*cube, negation(last)) for cube in cubes0] + [(*cube, last) for cube in cubes1] + found

@@ -368,13 +368,13 @@ def import_sat_backend() -> None:
 
 def load_solver(name: str, constraints: Constraints, meter: Meter, options: Mapping[str, int] | None = None) -> Any:
     """Encode the rows and load them into a python-sat solver, timing both stages."""
-    from pipeline.solving.backends.sat import loaded
+    from pipeline.solving.backends.sat import create_solver
 
     with meter.stage("encode"):
         cnf = encode(constraints, native=name == "minicard")
     meter.add(encoded_variables=cnf.variables, encoded_constraints=len(cnf))
     with meter.stage("load"):
-        return loaded(name, cnf, options)
+        return create_solver(name, cnf, options)
 
 
 def _run_solver(solver: Any, conflicts: int | None, meter: Meter) -> bool | None:

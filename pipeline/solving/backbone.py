@@ -268,7 +268,7 @@ class _Proposer(ExitStack):
 
     def _load(self, targets: Bools) -> None:
         """Load the components of the targets into CaDiCaL. Its variable i + 1 is `_loaded[i]`."""
-        from pipeline.solving.backends.sat import CADICAL, loaded
+        from pipeline.solving.backends.sat import CADICAL, create_solver
 
         is_loaded = self._problem.components_with(targets)
         self._loaded = np.flatnonzero(is_loaded)
@@ -278,6 +278,6 @@ class _Proposer(ExitStack):
         self._meter.add(encoded_variables=cnf.variables, encoded_constraints=len(cnf))
         with self._meter.stage("load"):
             # A lucky guess, such as all false, would come before the preferred values.
-            self._solver = self.enter_context(loaded(CADICAL, cnf, {"lucky": 0}))
+            self._solver = self.enter_context(create_solver(CADICAL, cnf, {"lucky": 0}))
         self.callback(lambda: self._meter.add(**self._solver.accum_stats()))
         self._last_variable = cnf.variables

@@ -394,10 +394,10 @@ def _mines_by_counting(cnf: Cnf, count: int) -> list[int]:
 
 def _mines_by_enumeration(cnf: Cnf, count: int) -> list[int]:
     """Return in how many solutions each of the first `count` variables is true, by listing the solutions."""
-    from pipeline.solving.backends.sat import CADICAL, loaded, model_of
+    from pipeline.solving.backends.sat import CADICAL, create_solver, model_of
 
     mines = np.zeros(count, np.int64)
-    with loaded(CADICAL, cnf) as solver:
+    with create_solver(CADICAL, cnf) as solver:
         while solver.solve():
             values = model_of(solver, count)
             mines += values

@@ -290,7 +290,7 @@ class _Case:
         overrides = []
         for label, entry in entries.items():
             if entry["use"] == COMMAND:
-                overrides.append(override_of_words(f"backends.{label}.argv", Command.of(entry).anchored()))
+                overrides.append(override_of_words(f"backends.{label}.argv", Command.of(entry).absolute_argv()))
                 entry |= {"argv": None, "depends_on": None}
         return entries, overrides
 

@@ -43,7 +43,7 @@ _EXIT_POLL_S = 0.05  # matters only if a program that the solver has left behind
 _ANSWER_LINE = re.compile(rb"\n([sv][ \t].*|(?:c UNKNOWN|c exit 0|(?:UN)?SATISFIABLE|INDETERMINATE)\r?(?=\n))")
 
 
-class Ending(NamedTuple):
+class _Output(NamedTuple):
     """`lines` are those of its standard output that may be part of an answer. `tail` has its standard error too."""
 
     exit_status: int
@@ -52,9 +52,9 @@ class Ending(NamedTuple):
     tail: bytes
 
 
-def run(words: Sequence[str], folder: Path, room: int) -> Ending:
+def _run_program(words: Sequence[str], folder: Path, room: int) -> _Output:
     """Keeps about `room` bytes of an answer at most. The solver's own temporary files go into `folder`."""
-    sieve, tail = _Sieve(room), b""
+    sieve, tail = _AnswerFilter(room), b""
     with (
         saving_output() as leave,
         subprocess.Popen(
@@ -66,7 +66,7 @@ def run(words: Sequence[str], folder: Path, room: int) -> Ending:
         ) as process,
     ):
         try:
-            for stream, chunk in _printed(process):
+            for stream, chunk in _read_chunks(process):
                 tail = (tail + chunk)[-_TAIL_BYTES:]
                 leave(tail)
                 if stream is process.stdout:
@@ -75,10 +75,10 @@ def run(words: Sequence[str], folder: Path, room: int) -> Ending:
         finally:
             process.kill()
     sieve.take(b"\n")
-    return Ending(process.returncode, sieve.lines, sieve.is_full, tail)
+    return _Output(process.returncode, sieve.lines, sieve.is_full, tail)
 
 
-def _printed(process: subprocess.Popen[bytes]) -> Iterator[tuple[object, bytes]]:
+def _read_chunks(process: subprocess.Popen[bytes]) -> Iterator[tuple[object, bytes]]:
     """Each piece with its stream, until the process has ended and nothing of its own is left to read."""
     assert process.stdout and process.stderr
     with selectors.DefaultSelector() as selector:
@@ -96,7 +96,7 @@ def _printed(process: subprocess.Popen[bytes]) -> Iterator[tuple[object, bytes]]
                     selector.unregister(key.fileobj)
 
 
-class _Sieve:
+class _AnswerFilter:
     """Picks the lines of an answer out of a stream that comes in pieces."""
 
     def __init__(self, room: int) -> None:
@@ -135,59 +135,59 @@ _BYTES_PER_VALUE, _SPARE_BYTES = 64, 2**16
 _MAX_SHOWN = 40
 
 
-class Unreadable(Exception):
+class _UnreadableAnswer(Exception):
     """The message follows the program's name."""
 
 
-class SolverStatus(Enum):
+class _Status(Enum):
     SATISFIABLE = "SATISFIABLE"
     UNSATISFIABLE = "UNSATISFIABLE"
     UNKNOWN = "UNKNOWN"
 
 
 _STATUS_LINES = {
-    b"s SATISFIABLE": SolverStatus.SATISFIABLE,
-    b"s OPTIMUM FOUND": SolverStatus.SATISFIABLE,
-    b"s UNSATISFIABLE": SolverStatus.UNSATISFIABLE,
-    b"s UNKNOWN": SolverStatus.UNKNOWN,
-    b"s UNSUPPORTED": SolverStatus.UNKNOWN,
-    b"s INDETERMINATE": SolverStatus.UNKNOWN,
-    b"s TIMELIMIT": SolverStatus.UNKNOWN,  # RoundingSat's
+    b"s SATISFIABLE": _Status.SATISFIABLE,
+    b"s OPTIMUM FOUND": _Status.SATISFIABLE,
+    b"s UNSATISFIABLE": _Status.UNSATISFIABLE,
+    b"s UNKNOWN": _Status.UNKNOWN,
+    b"s UNSUPPORTED": _Status.UNKNOWN,
+    b"s INDETERMINATE": _Status.UNKNOWN,
+    b"s TIMELIMIT": _Status.UNKNOWN,  # RoundingSat's
 }
 _MINISAT_LINES = {
-    **dict.fromkeys((b"SAT", b"SATISFIABLE"), SolverStatus.SATISFIABLE),
-    **dict.fromkeys((b"UNSAT", b"UNSATISFIABLE"), SolverStatus.UNSATISFIABLE),
-    **dict.fromkeys((b"INDET", b"INDETERMINATE"), SolverStatus.UNKNOWN),
+    **dict.fromkeys((b"SAT", b"SATISFIABLE"), _Status.SATISFIABLE),
+    **dict.fromkeys((b"UNSAT", b"UNSATISFIABLE"), _Status.UNSATISFIABLE),
+    **dict.fromkeys((b"INDET", b"INDETERMINATE"), _Status.UNKNOWN),
 }
 _GIVING_UP = b"c UNKNOWN", b"c exit 0"  # in place of a status line: CaDiCaL's, and Kissat's before 4.0
 # Many pseudo-Boolean solvers always exit 0, and 30 is for an optimum or an only model. At a limit of their own, clasp
 # exits 1 and CryptoMiniSat 15.
 _EXIT_STATUSES = {
-    SolverStatus.SATISFIABLE: (0, 10, 30),
-    SolverStatus.UNSATISFIABLE: (0, 20),
-    SolverStatus.UNKNOWN: (0, 1, 15),
+    _Status.SATISFIABLE: (0, 10, 30),
+    _Status.UNSATISFIABLE: (0, 20),
+    _Status.UNKNOWN: (0, 1, 15),
 }
 
 
-class SolverClaim(NamedTuple):
+class _Claim(NamedTuple):
     """`model` has the literals, as they were written."""
 
-    status: SolverStatus
+    status: _Status
     model: bytes
 
 
-def most_bytes(variables: int) -> int:
+def _max_answer_bytes(variables: int) -> int:
     """That any answer needs."""
     return _BYTES_PER_VALUE * variables + _SPARE_BYTES
 
 
-def claim_of(ending: Ending, model_file: bytes, variables: int, has_model_file: bool) -> SolverClaim:
-    """Raises `Unreadable`, unless the output, the file and the exit status agree."""
+def _parse_claim(ending: _Output, model_file: bytes, variables: int, has_model_file: bool) -> _Claim:
+    """Raises `_UnreadableAnswer`, unless the output, the file and the exit status agree."""
     if ending.exit_status < 0:
-        raise Unreadable(f"ended with signal {-ending.exit_status} ({signal.strsignal(-ending.exit_status)})")
-    if ending.is_overlong or len(model_file) > most_bytes(variables):
-        raise Unreadable(f"gave an answer that is far too long for {variables:,} variables")
-    said, model = _Said(), []
+        raise _UnreadableAnswer(f"ended with signal {-ending.exit_status} ({signal.strsignal(-ending.exit_status)})")
+    if ending.is_overlong or len(model_file) > _max_answer_bytes(variables):
+        raise _UnreadableAnswer(f"gave an answer that is far too long for {variables:,} variables")
+    said, model = _StatusLines(), []
     for line in ending.lines:
         if line.startswith(b"v"):
             model.append(line[1:])
@@ -199,20 +199,20 @@ def claim_of(ending: Ending, model_file: bytes, variables: int, has_model_file: 
         elif line:
             model.append(line.removeprefix(b"v"))
     status = said.status(ending.exit_status, has_model_file)
-    if status is SolverStatus.SATISFIABLE and not model:
+    if status is _Status.SATISFIABLE and not model:
         place = "in `v` lines or in {model}" if has_model_file else "in `v` lines; is an option hiding them?"
-        raise Unreadable(f"said SATISFIABLE, but gave no model {place}")
-    if status is SolverStatus.UNSATISFIABLE and model:
-        raise Unreadable("said UNSATISFIABLE, but also gave a model")
-    return SolverClaim(status, b" ".join(model))
+        raise _UnreadableAnswer(f"said SATISFIABLE, but gave no model {place}")
+    if status is _Status.UNSATISFIABLE and model:
+        raise _UnreadableAnswer("said UNSATISFIABLE, but also gave a model")
+    return _Claim(status, b" ".join(model))
 
 
-class _Said:
+class _StatusLines:
     """The statuses that a solver has stated."""
 
     def __init__(self) -> None:
-        self._in_status_lines: set[SolverStatus] = set()
-        self._as_minisat: set[SolverStatus] = set()
+        self._in_status_lines: set[_Status] = set()
+        self._as_minisat: set[_Status] = set()
         self._has_given_up = False
 
     def take(self, line: bytes) -> None:
@@ -224,27 +224,29 @@ class _Said:
         elif line in _GIVING_UP:
             self._has_given_up = True
         elif line.startswith(b"s"):
-            raise Unreadable(f"gave the unknown status line {_shown(line)}")
+            raise _UnreadableAnswer(f"gave the unknown status line {_excerpt(line)}")
 
-    def status(self, exit_status: int, has_model_file: bool) -> SolverStatus:
+    def status(self, exit_status: int, has_model_file: bool) -> _Status:
         if self._as_minisat and not (self._in_status_lines or has_model_file):
             advice = 'name a file for its answer, as in [minisat, "{cnf}", "{model}"]'
-            raise Unreadable(f"answers as MiniSat does, without `s` and `v` lines; {advice}")
+            raise _UnreadableAnswer(f"answers as MiniSat does, without `s` and `v` lines; {advice}")
         stated = self._in_status_lines | self._as_minisat
         if not stated and not self._has_given_up:
-            raise Unreadable(f"ended with exit status {exit_status}, and without an `s` line or any other answer")
+            raise _UnreadableAnswer(
+                f"ended with exit status {exit_status}, and without an `s` line or any other answer"
+            )
         if len(stated) > 1:
-            raise Unreadable(f"said both {' and '.join(sorted(one.value for one in stated))}")
-        status = stated.pop() if stated else SolverStatus.UNKNOWN
+            raise _UnreadableAnswer(f"said both {' and '.join(sorted(one.value for one in stated))}")
+        status = stated.pop() if stated else _Status.UNKNOWN
         if exit_status not in _EXIT_STATUSES[status]:
-            raise Unreadable(f"said {status.value}, but ended with exit status {exit_status}")
+            raise _UnreadableAnswer(f"said {status.value}, but ended with exit status {exit_status}")
         return status
 
 
-def values_of(model: bytes, variables: int) -> tuple[Bools, Bools]:
+def _parse_model(model: bytes, variables: int) -> tuple[Bools, Bools]:
     """Each variable's value, and whether it was given. Solvers leave out those that do not matter, so these are false.
 
-    >>> [part.tolist() for part in values_of(b"x1 -x3", 3)]
+    >>> [part.tolist() for part in _parse_model(b"x1 -x3", 3)]
     [[True, False, False], [True, False, True]]
     """
     literals = np.array([_parse_literal(word, variables) for word in model.split()], np.int64)
@@ -252,7 +254,7 @@ def values_of(model: bytes, variables: int) -> tuple[Bools, Bools]:
     is_true[literals[literals > 0] - 1] = True
     is_false[-literals[literals < 0] - 1] = True
     if (is_both := is_true & is_false).any():
-        raise Unreadable(f"gave a model in which variable {is_both.argmax() + 1} is both true and false")
+        raise _UnreadableAnswer(f"gave a model in which variable {is_both.argmax() + 1} is both true and false")
     return is_true, is_true | is_false
 
 
@@ -261,13 +263,13 @@ def _parse_literal(word: bytes, variables: int) -> int:
     try:
         literal = int(word.replace(b"~x", b"-", 1).replace(b"x", b"", 1))
     except ValueError:
-        raise Unreadable(f"gave a model with {_shown(word)}, which is no literal") from None
+        raise _UnreadableAnswer(f"gave a model with {_excerpt(word)}, which is no literal") from None
     if abs(literal) > variables:
-        raise Unreadable(f"gave a model with {_shown(word)}, but the variables are 1 to {variables}")
+        raise _UnreadableAnswer(f"gave a model with {_excerpt(word)}, but the variables are 1 to {variables}")
     return literal
 
 
-def _shown(text: bytes) -> str:
+def _excerpt(text: bytes) -> str:
     return repr(sanitize(text[:_MAX_SHOWN].decode(errors="replace")))
 
 
@@ -292,14 +294,14 @@ def command(
     """`depends_on` names the files behind the program, and `name` counts only for the report."""
     line = Command(tuple(argv), tuple(depends_on or ()))
     with meter.stage("encode"):
-        given = _input(constraints, line, encoding)
+        given = _encode_input(constraints, line, encoding)
     meter.add(encoded_variables=given.variables, encoded_constraints=given.constraints)
     kernel_kills = oom_kill_count()
-    ending, model_file = _run_on(given, line, meter)
+    ending, model_file = _run_solver(given, line, meter)
     try:
         with meter.stage("verify"):
-            return _answer(constraints, given, line, ending, model_file)
-    except Unreadable as fault:
+            return _read_answer(constraints, given, line, ending, model_file)
+    except _UnreadableAnswer as fault:
         # A solver that has answered did not starve, whatever its comments say of memory.
         last_words = ending.tail.decode(errors="replace") if not ending.lines else ""
         status = ending.exit_status
@@ -310,7 +312,7 @@ def command(
         raise (Killed if -status in OUTSIDE_SIGNALS else Stopped)(stop) from None
 
 
-def _input(constraints: Constraints, line: Command, encoding: Encoding) -> _Input:
+def _encode_input(constraints: Constraints, line: Command, encoding: Encoding) -> _Input:
     if line.format == OPB:
         relations = to_relations(constraints)
         text = opb_text(constraints.num_variables, relations, short_header=line.needs_short_header)
@@ -319,17 +321,17 @@ def _input(constraints: Constraints, line: Command, encoding: Encoding) -> _Inpu
     return _Input(cnf.variables, len(cnf), dimacs_text(cnf))
 
 
-def _run_on(given: _Input, line: Command, meter: Meter) -> tuple[Ending, bytes]:
+def _run_solver(given: _Input, line: Command, meter: Meter) -> tuple[_Output, bytes]:
     """Also gives the start of the model file, which is empty if the solver wrote none."""
-    room = most_bytes(given.variables)
+    room = _max_answer_bytes(given.variables)
     with temporary_folder() as folder:
         files = {line.format: folder / f"input.{line.format}", MODEL: folder / "model.txt"}
         with meter.stage("load"), open(files[line.format], "wb") as stream:
             stream.writelines(given.text)
-        words = line.filled_in(files)
+        words = line.fill_placeholders(files)
         try:
             with meter.stage("solve"):
-                ending = run(words, folder, room)
+                ending = _run_program(words, folder, room)
         except OSError as error:
             cause = f"cannot start {line.program}: {error.strerror}; is it a program for this machine?"
             raise Stopped(Stop(Termination.CRASH, cause)) from None
@@ -339,13 +341,15 @@ def _run_on(given: _Input, line: Command, meter: Meter) -> tuple[Ending, bytes]:
             return ending, model.read(room + 1)
 
 
-def _answer(constraints: Constraints, given: _Input, line: Command, ending: Ending, model_file: bytes) -> Bools | None:
-    claim = claim_of(ending, model_file, given.variables, has_model_file=MODEL in line.placeholders)
-    if claim.status is SolverStatus.UNKNOWN:
+def _read_answer(
+    constraints: Constraints, given: _Input, line: Command, ending: _Output, model_file: bytes
+) -> Bools | None:
+    claim = _parse_claim(ending, model_file, given.variables, has_model_file=MODEL in line.placeholders)
+    if claim.status is _Status.UNKNOWN:
         raise LimitError(with_output(f"{line.program} gave up without an answer", ending.tail))
-    if claim.status is SolverStatus.UNSATISFIABLE:
+    if claim.status is _Status.UNSATISFIABLE:
         return None
-    values, is_given = (part[: constraints.num_variables] for part in values_of(claim.model, given.variables))
+    values, is_given = (part[: constraints.num_variables] for part in _parse_model(claim.model, given.variables))
     if not is_satisfied(constraints, values):  # the placement checker would find this too, but has no output to show
         missing = np.count_nonzero(~is_given)
         gaps = f", and lacks {missing:,} of the {len(values):,} variables" if missing else ""
@@ -353,8 +357,8 @@ def _answer(constraints: Constraints, given: _Input, line: Command, ending: Endi
     return values
 
 
-def _check(options: Mapping[str, Any]) -> None:
+def _check_files(options: Mapping[str, Any]) -> None:
     Command.of(options).files()
 
 
-BACKEND = Backend(command, check=_check)
+BACKEND = Backend(command, check=_check_files)

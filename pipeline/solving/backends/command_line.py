@@ -97,27 +97,27 @@ class Command(NamedTuple):
             raise InputError(f"cannot read {closed[0]!r}, to take its digest")
         return files
 
-    def filled_in(self, files: Mapping[str, Path]) -> list[str]:
+    def fill_placeholders(self, files: Mapping[str, Path]) -> list[str]:
         """
         >>> Command(("solve", "--in={cnf}", "{{cnf}}")).filled_in({"cnf": Path("a.cnf")})
         ['solve', '--in=a.cnf', '{cnf}']
         """
         return [
-            _PLACEHOLDER.sub(lambda match: match["escaped"] or str(files[match["name"]]), _with_home(word))
+            _PLACEHOLDER.sub(lambda match: match["escaped"] or str(files[match["name"]]), _expand_home(word))
             for word in self.argv
         ]
 
-    def anchored(self) -> list[str]:
+    def absolute_argv(self) -> list[str]:
         """An `argv` that means the same in any folder."""
-        program = os.path.abspath(_with_home(self.program)) if os.sep in self.program else self.program
-        return [program, *map(_anchored, self.argv[1:])]
+        program = os.path.abspath(_expand_home(self.program)) if os.sep in self.program else self.program
+        return [program, *map(_make_absolute, self.argv[1:])]
 
 
 def _placeholders_in(word: str) -> list[str]:
     return [match["name"] for match in _PLACEHOLDER.finditer(word) if match["name"]]
 
 
-def _with_home(word: str) -> str:
+def _expand_home(word: str) -> str:
     """With a `~` at its start, or at that of an option's value, as the home folder."""
     option, equals, value = word.partition("=")
     return option + equals + os.path.expanduser(value) if option.startswith("-") else os.path.expanduser(word)
@@ -129,7 +129,7 @@ def _file_in(word: str) -> NamedFile | None:
     return next((file for file in candidates if file.path()), None)
 
 
-def _anchored(word: str) -> str:
+def _make_absolute(word: str) -> str:
     file = _file_in(word)
     return word if file is None else word.removesuffix(file.name) + os.path.abspath(os.path.expanduser(file.name))
 
@@ -147,7 +147,7 @@ def _why_not_runnable(program: str) -> str:
 # What a command's files hold. Workers ask before every batch, so a file is read again only if `stat` has changed.
 
 
-MISSING = "missing"
+_MISSING = "missing"
 _COARSEST_CLOCK_NS = 2 * 10**9  # of a file system: a second write within one tick may leave the times as they were
 
 
@@ -178,13 +178,13 @@ def _digest(file: NamedFile) -> str:
     if stamp := stamp_of(file):
         is_settled = time.time_ns() > stamp.changed_ns + _COARSEST_CLOCK_NS
         with suppress(OSError):
-            return _remembered(stamp) if is_settled else _read(stamp)
-    return MISSING
+            return _hash_file_cached(stamp) if is_settled else _hash_file(stamp)
+    return _MISSING
 
 
-def _read(stamp: Stamp) -> str:
+def _hash_file(stamp: Stamp) -> str:
     with open(stamp.path, "rb") as stream:
         return f"sha256 {hashlib.file_digest(stream, 'sha256').hexdigest()}"
 
 
-_remembered = cache(_read)
+_hash_file_cached = cache(_hash_file)

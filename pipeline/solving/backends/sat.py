@@ -87,7 +87,7 @@ GLUCOSE_BACKEND = Backend(glucose, libraries=("python-sat",))
 MINICARD_BACKEND = Backend(minicard, libraries=("python-sat",))
 
 
-def loaded(name: str, cnf: Cnf, native: Mapping[str, Any] | None = None) -> Any:
+def create_solver(name: str, cnf: Cnf, native: Mapping[str, Any] | None = None) -> Any:
     """Return a new python-sat solver that holds the formula. `native` has options under the solver's own names."""
     solver = Solver(name=name)
     for option, value in (native or {}).items():
@@ -135,7 +135,7 @@ def _solve(
 
 def _search(name: str, cnf: Cnf, native: Mapping[str, Any], variables: int, meter: Meter) -> Bools | None:
     with meter.stage("load"):
-        solver = loaded(name, cnf, native)
+        solver = create_solver(name, cnf, native)
     with solver:
         with meter.stage("solve"):
             satisfiable = solver.solve()
