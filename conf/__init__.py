@@ -1,1 +1,1 @@
-"""Hydra configs, installed as `pipeline.conf`."""
+"""The packaged config files, installed as `pipeline.conf`."""

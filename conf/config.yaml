@@ -20,7 +20,7 @@ backend: cadical
 presolve: true
 arithmetic: auto  # of probabilities: auto, exact or float
 thresholds: default  # low: the backend auto takes small boards through its methods for large ones
-exclude: []  # corners of the sweep to leave out, such as [{task: count, presolve: false}]
+exclude: []  # combinations to leave out, such as [{task: count, presolve: false}]
 
 limits:
   timeout_s: 60
@@ -29,7 +29,7 @@ limits:
   memory_mb: 4096
   max_cells: 1e9
 
-stop_after: null  # give up a setup's larger sizes after this many in a row with nothing finished
+stop_after: null  # skip a setup's larger sizes after this many sizes in a row at which no trial finished
 budget_s: null  # end the run after about this long
 prove: false  # write and check a proof for each instance that a trial finds inconsistent
 keep_proofs: false  # and keep it, with its board, in OUTPUT/proofs/INSTANCE_ID

@@ -1,7 +1,7 @@
 # @package generators
 files:
   glob: null  # a pattern, or a list of them; ** crosses folders
-  format: null  # null: told from each file
+  format: null  # null: detected from each file
   # For circuits, as the flags of the same names:
   lenient: false
   frames: null  # a list scales each sequential circuit

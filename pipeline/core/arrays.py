@@ -1,4 +1,4 @@
-"""Array types and the few array idioms that several layers need."""
+"""NumPy array types, and array operations that several layers need."""
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -15,22 +15,23 @@ Complexes = NDArray[np.complexfloating[Any, Any]]
 BAND_CELLS = 1 << 18
 _CHUNK = 1 << 16
 _MINOR_BITS = 32
+_LINES_AT_ONCE = 10_000
 
 
 def bands(rows: int, cols: int) -> Iterator[tuple[int, int]]:
-    """Row ranges small enough that the temporaries of a pass over one stay in the CPU cache."""
+    """Yield ranges of a grid's rows, each small enough for the temporary arrays of a pass to stay in the CPU cache."""
     step = max(8, BAND_CELLS // cols)
     for top in range(0, rows, step):
         yield top, min(rows, top + step)
 
 
 def chunks(length: int) -> Iterator[slice]:
-    """The same for a flat array. An empty one has a single, empty chunk."""
+    """Yield slices of a flat array that fit in the CPU cache. An empty array gets a single, empty slice."""
     return (slice(start, start + _CHUNK) for start in range(0, max(length, 1), _CHUNK))
 
 
 def ranges(starts: Ints, lengths: Ints) -> Ints:
-    """The ranges of the given starts and lengths, joined end to end.
+    """Return the concatenation of the ranges with the given starts and lengths.
 
     >>> ranges(np.array([10, 20]), np.array([2, 3])).tolist()
     [10, 11, 20, 21, 22]
@@ -40,12 +41,12 @@ def ranges(starts: Ints, lengths: Ints) -> Ints:
 
 
 def concat_flat(arrays: Iterable[Ints]) -> Ints:
-    """All their numbers in one flat array, which is empty if there are no arrays."""
+    """Flatten the arrays and concatenate them. Without any arrays, the result is empty."""
     return np.concatenate([np.empty(0, np.int32), *(array.ravel() for array in arrays)])
 
 
 def begins_run(values: Ints) -> Bools:
-    """Whether each value differs from the one before it.
+    """Return whether each value differs from the one before it.
 
     >>> begins_run(np.array([3, 7, 7])).tolist()
     [True, True, False]
@@ -57,7 +58,7 @@ def begins_run(values: Ints) -> Bools:
 
 
 def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
-    """Each distinct key with the positions that hold it.
+    """Yield each distinct key, in ascending order, with the positions that hold it.
 
     >>> [(key, where.tolist()) for key, where in groups(np.array([7, 3, 7]))]
     [(3, [1]), (7, [0, 2])]
@@ -72,17 +73,17 @@ def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
 
 
 def distinct_columns(matrix: Ints) -> tuple[Ints, Ints]:
-    """The distinct columns, and for each column which of them it is."""
+    """Return the distinct columns of a matrix, and for each column its index among them."""
     order = np.lexsort(matrix[::-1]) if len(matrix) else np.arange(matrix.shape[1])
     ordered = matrix.take(order, axis=1)
     is_new = np.concatenate([[True], (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)])
-    kinds = np.empty_like(order)
-    kinds[order] = is_new.cumsum() - 1
-    return ordered.compress(is_new, axis=1), kinds
+    indices = np.empty_like(order)
+    indices[order] = is_new.cumsum() - 1
+    return ordered.compress(is_new, axis=1), indices
 
 
 def pair_keys(major: Ints, minor: Ints) -> Ints:
-    """One integer for each pair of non-negative 32-bit numbers. The keys sort as the pairs do.
+    """Pack each pair of non-negative 32-bit numbers into one integer. The keys sort in the same order as the pairs.
 
     >>> [half.tolist() for half in split_keys(np.sort(pair_keys(np.array([7, 3]), np.array([1, 9]))))]
     [[3, 7], [9, 1]]
@@ -91,17 +92,17 @@ def pair_keys(major: Ints, minor: Ints) -> Ints:
 
 
 def split_keys(keys: Ints) -> tuple[Ints, Ints]:
-    """The inverse of `pair_keys`."""
+    """Unpack the keys of `pair_keys` into their two numbers."""
     return keys >> _MINOR_BITS, keys & low_bits(_MINOR_BITS)
 
 
 def low_bits(count: int) -> int:
-    """The mask of the lowest `count` bits."""
+    """Return the mask of the lowest `count` bits."""
     return (1 << count) - 1
 
 
 def places_of(cells: Ints, cols: int) -> Ints:
-    """Flat indices as rows of [row, col].
+    """Convert flat indices into a grid to pairs of [row, col].
 
     >>> places_of(np.array([1, 7]), cols=3).tolist()
     [[0, 1], [2, 1]]
@@ -109,20 +110,13 @@ def places_of(cells: Ints, cols: int) -> Ints:
     return np.array(np.divmod(cells, cols)).T
 
 
-# Clauses as the lines of a DIMACS file.
-
-
-_LINES_AT_ONCE = 10_000
-
-
 def clause_lines(clauses: Ints, prefix: bytes = b"") -> Iterator[bytes]:
-    r"""A line for each row of the array, many lines to a piece.
+    r"""Format each row of an array as a DIMACS clause, and yield the lines in blocks.
 
-    >>> import numpy as np
     >>> list(clause_lines(np.array([[1, -2], [2, 3]])))
     [b'1 -2 0\n2 3 0\n']
     """
     line = prefix + b"%d " * clauses.shape[1] + b"0\n"
     for start in range(0, len(clauses), _LINES_AT_ONCE):
-        some = clauses[start : start + _LINES_AT_ONCE]
-        yield line * len(some) % tuple(some.ravel().tolist())
+        block = clauses[start : start + _LINES_AT_ONCE]
+        yield line * len(block) % tuple(block.ravel().tolist())

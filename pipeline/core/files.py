@@ -1,4 +1,4 @@
-"""Output files that appear whole or not at all."""
+"""Helpers for file input and output: atomic writes, and pausing the garbage collector while parsing."""
 
 import gc
 import os
@@ -15,7 +15,10 @@ PathLike = str | os.PathLike[str]
 
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
-    """Write to a hidden neighbour of `path`, and rename it into place once it is safely on disk."""
+    """Yield a stream whose content appears at `path` in full or not at all.
+
+    It writes to a hidden file in the same folder, which is renamed once it is on disk. Raises `InputError` on failure.
+    """
     target = Path(path)
     try:
         if target.exists() and not target.is_file():  # a device or a pipe must not be replaced
@@ -34,6 +37,7 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
 
 
 def make_folder(folder: Path) -> None:
+    """Create a folder and its parents if they are missing. Raises `InputError` on failure."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -41,16 +45,14 @@ def make_folder(folder: Path) -> None:
 
 
 def write_text(path: PathLike, text: str) -> None:
+    """Write text to a file atomically, as UTF-8."""
     with atomic_write(path) as stream:
         stream.write(text.encode(errors="replace"))
 
 
-# Python's search for cycles, held off.
-
-
 @contextmanager
 def pause_gc() -> Iterator[None]:
-    """For work that makes millions of small objects and no cycles, which Python would search again and again."""
+    """Pause the garbage collector. A parser makes millions of objects without cycles, which it would scan in vain."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -1,23 +1,27 @@
-"""How a piece of work can end, and what it can answer. The values are those that the stored rows hold."""
+"""How a piece of work can end, and what it can answer. The values of these enums are stored in the rows."""
 
 from enum import StrEnum
 from typing import NamedTuple
 
 
 class Termination(StrEnum):
+    """How a piece of work ended."""
+
     FINISHED = "finished"
     TIMEOUT = "timeout"
     MEMORY = "memory"
     CRASH = "crash"
     REFUSED = "refused"
-    SKIPPED = "skipped"  # by `stop_after`: it never ran
+    SKIPPED = "skipped"  # it never ran, because of `stop_after`
 
 
-# Anything else is a failure: a crash, but also a value that this release has never heard of.
+# The expected ways to end. Any other is a failure: a crash, or a value that this release does not know.
 EXPLAINED = (Termination.FINISHED, Termination.TIMEOUT, Termination.MEMORY, Termination.REFUSED, Termination.SKIPPED)
 
 
 class Answer(StrEnum):
+    """Whether a board has a solution."""
+
     CONSISTENT = "consistent"
     INCONSISTENT = "inconsistent"
     UNKNOWN = "unknown"
@@ -36,7 +40,7 @@ class Outputs(StrEnum):
 
 
 class Stop(NamedTuple):
-    """Why work ended without a result. The first line of `message` can stand alone."""
+    """Why work ended without a result. The first line of `message` is a complete summary."""
 
     termination: Termination
     message: str

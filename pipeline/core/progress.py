@@ -1,39 +1,39 @@
-"""What the work is doing now, in plain words, for whoever shows it to the user.
+"""The current stage of the work, such as "solving", for the progress line of a command.
 
-Work calls `announce` as often as it likes. While somebody listens, the words go into a little memory that all forks
-share, so they can be read while a fork is deep in a native solver. Nothing is queued, and nothing waits for a reader.
+Code calls `announce` as often as it likes. Inside `watch_progress`, the text goes into a small buffer that all forks
+share, so it can be read even while a fork is busy in a native solver. Nothing is queued, and a writer never waits.
 """
 
 import mmap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_SIZE = 256
+_BUFFER_BYTES = 256
 
-_notice: mmap.mmap | None = None
+_buffer: mmap.mmap | None = None
 
 
-def announce(words: str) -> str:
-    """Returns the words that these replace. Empty ones ask that nothing be shown."""
-    notice = _notice
-    if notice is None:
+def announce(stage: str) -> str:
+    """Set the current stage, and return the previous one. An empty text hides the progress line."""
+    buffer = _buffer
+    if buffer is None:
         return ""
-    before = _read(notice)
-    notice[:] = words.encode(errors="backslashreplace")[:_SIZE].ljust(_SIZE, b"\0")
-    return before
+    previous = _read(buffer)
+    buffer[:] = stage.encode(errors="backslashreplace")[:_BUFFER_BYTES].ljust(_BUFFER_BYTES, b"\0")
+    return previous
 
 
 @contextmanager
 def watch_progress() -> Iterator[Callable[[], str]]:
-    """Gives a function for the latest words, of this process or of any fork that is made within the block."""
-    global _notice
-    notice = mmap.mmap(-1, _SIZE)
-    outer, _notice = _notice, notice
+    """Yield a function that returns the latest stage of this process, or of any fork that is made in the block."""
+    global _buffer
+    buffer = mmap.mmap(-1, _BUFFER_BYTES)
+    outer, _buffer = _buffer, buffer
     try:
-        yield lambda: _read(notice)
+        yield lambda: _read(buffer)
     finally:
-        _notice = outer
+        _buffer = outer
 
 
-def _read(notice: mmap.mmap) -> str:
-    return notice[:].partition(b"\0")[0].decode(errors="ignore")
+def _read(buffer: mmap.mmap) -> str:
+    return buffer[:].partition(b"\0")[0].decode(errors="ignore")

@@ -1,4 +1,4 @@
-"""Text that can be stored and shown, whatever it came from."""
+"""Text helpers: making untrusted text safe to store and show, and splitting command lines into words."""
 
 import os
 import re
@@ -12,7 +12,8 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # all but tab and newl
 
 
 def first_few(names: Sequence[str], separator: str, most: int = 3) -> str:
-    """
+    """Join the first few names, and count the rest.
+
     >>> first_few("abcde", ", ")
     'a, b, c and 2 more'
     """
@@ -21,7 +22,7 @@ def first_few(names: Sequence[str], separator: str, most: int = 3) -> str:
 
 
 def escape_surrogates(text: str) -> str:
-    r"""Python reads a byte that is not UTF-8 as a lone surrogate, which no file can hold. This spells it out.
+    r"""Escape lone surrogates. Python uses them for bytes that are not UTF-8, and they cannot be written to a file.
 
     >>> print(escape_surrogates("caf\udce9"))
     caf\udce9
@@ -30,32 +31,31 @@ def escape_surrogates(text: str) -> str:
 
 
 def sanitize(text: str) -> str:
-    """Somebody else's text, without the characters that would steer a terminal."""
+    """Return untrusted text with a question mark in place of each character that could control a terminal."""
     return _CONTROLS.sub("?", escape_surrogates(text.replace("\r\n", "\n")))
 
 
 def with_output(message: str, output: bytes) -> str:
-    """A message, and under it the end of what a program printed, if it printed anything."""
+    """Return a message followed by the end of a program's output, if there is any."""
     text = sanitize(output.decode(errors="replace")).strip()
     return f"{message}\nThe end of its output:\n{text}" if text else message
 
 
-# The words of a command line, from the ways in which a user writes them. No shell ever sees them.
+# The words of a command line. They are never passed to a shell.
 
-
-# An item of a list in brackets. Within `${...}`, a comma is part of it.
 _QUOTED = r"""\"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _UNBROKEN = r"""(?:\$\{[^{}]*\}|[^\s,\[\]"'])++"""
+# An item of a list in brackets. A comma inside `${...}` is part of the item.
 LIST_ITEM = re.compile(rf"(?P<quoted>{_QUOTED})|(?P<bare>{_UNBROKEN}(?: +{_UNBROKEN})*)")
 _PLAIN_WORD = re.compile(r"[\w{}=+,./:@%~-]+")
 _EXAMPLE = '[cadical, -q, "{cnf}"]'
 
 
 def parse_words(value: object, where: str) -> list[str]:
-    """From a list, or from text: either a list in brackets, or a line with spaces and quotes.
+    """Return the words of a command line, given as a list, as a list in brackets, or as a line with shell quoting.
 
-    >>> parse_words("solve -t 5 'a b'", "argv") == parse_words('[solve, -t, 5, "a b"]', "argv") == ["solve", "-t", "5", "a b"]
-    True
+    >>> parse_words("solve -t 5 'a b'", "argv"), parse_words('[solve, -t, 5, "a b"]', "argv")
+    (['solve', '-t', '5', 'a b'], ['solve', '-t', '5', 'a b'])
     """
     if isinstance(value, str):
         value = _parse_list(value.strip(), where) if value.lstrip().startswith("[") else _split_line(value, where)
@@ -65,7 +65,7 @@ def parse_words(value: object, where: str) -> list[str]:
 
 
 def join_words(words: Iterable[str]) -> str:
-    """The text that `parse_words` reads as these words.
+    """Return a line that `parse_words` splits into these words.
 
     >>> print(join_words(["solve", "a b", "{cnf}"]))
     solve 'a b' {cnf}
@@ -87,7 +87,7 @@ def _parse_list(text: str, where: str) -> list[str]:
 
 
 def _to_word(item: object, where: str) -> str:
-    if isinstance(item, Mapping) and list(item.values()) == [None]:  # as YAML reads {cnf} without quotes
+    if isinstance(item, Mapping) and list(item.values()) == [None]:  # YAML reads an unquoted {cnf} as a mapping
         return f"{{{next(iter(item))}}}"
     if isinstance(item, bool) or not isinstance(item, str | os.PathLike | Real):
         raise InputError(f"{where}: {item!r} is not a word; put it in quotes, as in {_EXAMPLE}")

@@ -1,4 +1,8 @@
-"""Seeded instances. A generator is a function of a seed and keyword options."""
+"""Generators of seeded circuits and boards: the type that they return, their size limits, and their registry.
+
+A generator is a function of a seed and keyword-only options that returns an `Instance`. It takes all its randomness
+from the seed. Each built-in one has a line in `GENERATORS`, and its default options in `conf/generators/NAME.yaml`.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,8 +13,7 @@ from pipeline.core.plugins import F, Registry, requires
 from pipeline.model.board import MAX_CELLS, Board
 from pipeline.model.circuit import MAX_SIGNALS, Circuit
 
-# What a generator returns.
-
+MAX_OPERANDS = 50_000_000
 
 Subject = TypeVar("Subject", bound=Circuit | Board, covariant=True)
 
@@ -19,7 +22,7 @@ Subject = TypeVar("Subject", bound=Circuit | Board, covariant=True)
 class Instance(Generic[Subject]):
     """A circuit, whose outputs are all required to be true, or a board.
 
-    `consistent` is the answer where the generator knows it by construction. A generator's return
+    `consistent` is the answer, if the generator knows it by construction. A generator's return
     annotation, `Instance[Circuit]` or `Instance[Board]`, tells the plan whether layouts apply to it.
     """
 
@@ -27,14 +30,11 @@ class Instance(Generic[Subject]):
     consistent: bool | None = None
 
 
-# The largest instances that generators make, as conditions on their options, which are checked before any work.
-
-
-MAX_OPERANDS = 50_000_000
+# Size limits are conditions on a generator's options, so they are checked before any work.
 
 
 def _limit_size(limit: int, unit: str, size: Callable[..., float]) -> Callable[[F], F]:
-    """Refuse the options for which `size`, which takes some of them by name, is past the limit."""
+    """Return a decorator that refuses options whose `size` exceeds the limit. `size` takes some of them by name."""
 
     @wraps(size)
     def fits(**options: float) -> bool:
@@ -47,19 +47,16 @@ def _limit_size(limit: int, unit: str, size: Callable[..., float]) -> Callable[[
 
 
 def limit_signals(signals: Callable[..., float]) -> Callable[[F], F]:
-    """`signals` estimates the number of inputs and gates."""
+    """Limit a circuit's number of inputs and gates, which `signals` estimates."""
     return _limit_size(MAX_SIGNALS, "signals", signals)
 
 
 def limit_operands(operands: Callable[..., float]) -> Callable[[F], F]:
-    """For a generator whose gates can be of any width."""
+    """Limit the total number of operands, for a generator whose gates can have any fan-in."""
     return _limit_size(MAX_OPERANDS, "operands of gates", operands)
 
 
 limit_cells = _limit_size(MAX_CELLS, "cells", lambda rows, cols: rows * cols)
-
-
-# Generators by name.
 
 
 GENERATORS = Registry(

@@ -1,4 +1,8 @@
-"""Random circuits."""
+"""Circuit generators: random formulas and circuits, and structured families with known answers.
+
+Published studies name a seed, so a change to the order in which a generator draws random numbers changes their
+instances. `tests/test_generators.py` pins the output.
+"""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -10,6 +14,8 @@ from typing import Annotated, Literal
 from pipeline.core.plugins import Count, Extent, Range, Share, Size, requires
 from pipeline.generators import Instance, limit_operands, limit_signals
 from pipeline.model.circuit import Builder, Circuit, from_clauses
+
+# Random circuits
 
 
 def _builder_with_inputs(variables: int) -> Builder:
@@ -92,9 +98,9 @@ def kcnf(
     return Instance(from_clauses(variables, clauses), True if planted else None)
 
 
-# Structured circuits with known answers.
+# Structured families
 #
-# A miter asks for an input on which two circuits differ. Those here compute the same function, so the miter
+# A miter asks for an input on which two circuits differ. Here both compute the same function, so the miter
 # is unsatisfiable, unless `faulty` flips one output bit on one seeded input.
 
 
@@ -157,11 +163,12 @@ def pigeonhole(seed: int, *, holes: Extent = 3, spare_pigeon: bool = True) -> In
 
 
 def _builder_with_two_words(bits: int) -> tuple[Builder, range, range]:
+    """Return a builder whose inputs are the words a and b, and the signals of each word."""
     return Builder(f"{word}{i}" for word in "ab" for i in range(bits)), range(bits), range(bits, 2 * bits)
 
 
 def _add(builder: Builder, a: Sequence[int], b: Sequence[int]) -> list[int]:
-    """Words are lists of signals, lowest bit first."""
+    """Build a ripple-carry adder. A word is a list of signals, lowest bit first."""
     digits: list[int] = []
     carry: list[int] = []
     for place in range(max(len(a), len(b))):
@@ -173,6 +180,7 @@ def _add(builder: Builder, a: Sequence[int], b: Sequence[int]) -> list[int]:
 
 
 def _multiply(builder: Builder, a: Sequence[int], b: Sequence[int]) -> list[int]:
+    """Build an array multiplier, and return the bits of the product."""
     product: list[int] = []
     for place, digit in enumerate(b):
         row = [builder.gate("and", (digit, bit)) for bit in a]
@@ -181,6 +189,7 @@ def _multiply(builder: Builder, a: Sequence[int], b: Sequence[int]) -> list[int]
 
 
 def _miter(builder: Builder, first: list[int], second: list[int], seed: int, faulty: bool) -> Instance[Circuit]:
+    """Finish a circuit that is true where two words differ. `faulty` flips one bit of the second on one input."""
     if faulty:
         random = Random(seed)
         pattern = [builder.negate(signal, random.getrandbits(1)) for signal in range(len(builder.inputs))]

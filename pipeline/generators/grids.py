@@ -1,4 +1,8 @@
-"""Random Minesweeper positions. `density` is the share of cells with a mine, `revealed` that of safe cells shown."""
+"""Board generators: random Minesweeper positions on square grids and on hyperbolic tilings.
+
+`density` is the share of cells that have a mine, and `revealed` is the share of safe cells that are shown. With
+`total`, the board states its number of mines.
+"""
 
 import math
 from typing import Annotated
@@ -106,11 +110,10 @@ def miscounted(
     assert board.mines is not None
     least, most = max(0, board.mines - offset), min(rows * cols, board.mines + offset)
     total = int(np.random.default_rng([seed, 1]).integers(least, most))
-    return Instance(board.with_mines(total + (total >= board.mines)))  # which skips the true total
+    return Instance(board.with_mines(total + (total >= board.mines)))  # skips the true total
 
 
-# Random positions on hyperbolic tilings, and square ones to compare them with.
-
+# Hyperbolic tilings, and square grids of the same size to compare them with
 
 Tiles = Annotated[int, Range(1, tiling.MAX_TILES), Size]
 

@@ -1,16 +1,16 @@
-"""Literals: a variable or its negation, as one integer.
+"""Boolean logic on integers: literals and truth tables.
 
-There is one numbering inside sweeplab, the one that AIGER uses. Variables count from 1. Literal 2v is variable v,
+A literal is a variable or its negation. sweeplab numbers them as AIGER does: variables count from 1, 2v is variable v,
 and 2v + 1 is its negation. Variable 0 is the constant false, so the literals 0 and 1 are `FALSE` and `TRUE`.
 
     literal    0      1     2    3     4    5
     means      false  true  x1   ~x1   x2   ~x2
     DIMACS                  1    -1    2    -2
 
-SAT solvers and their files write the same variables with a sign instead. That form is called DIMACS wherever it
-appears, and is used only at that border. `Constraints` has columns from 0 and no literals: variable v is column v - 1.
+SAT solvers and their files write the same variables with a sign instead. That form is always called DIMACS, and is
+used only when talking to them. `Constraints` has columns from 0 and no literals: variable v is column v - 1.
 
-Every function here takes one literal or an array of them.
+Every function on literals takes either one literal or an array of them.
 
 >>> literal = literal_of(2, negated=True)
 >>> literal, variable_of(literal), is_negated(literal), negation(literal), column_of(literal)
@@ -38,7 +38,7 @@ def variable_of(literal: Numbers) -> Numbers:
 
 
 def is_negated(literal: Numbers) -> Numbers:
-    """1 for a negation, else 0."""
+    """Return 1 for a negated literal, and 0 otherwise."""
     return literal & 1
 
 
@@ -47,17 +47,17 @@ def negation(literal: Numbers) -> Numbers:
 
 
 def negated_if(literal: Numbers, condition: Numbers | Bools | int) -> Numbers:
-    """`condition` is 0 or 1."""
+    """Negate the literal where `condition` is 1, and leave it where it is 0."""
     return literal ^ condition  # type: ignore[return-value]
 
 
 def column_of(literal: Numbers) -> Numbers:
-    """Where the literal's variable stands in `Constraints`, or in an array of their values."""
+    """Return the index of the literal's variable in `Constraints`, or in an array of values."""
     return (literal >> 1) - 1
 
 
 def sign_of(literal: Numbers) -> Numbers:
-    """-1 for a negation, else 1. As numbers, a literal is `is_negated` plus `sign_of` times its variable."""
+    """Return -1 for a negated literal, and 1 otherwise. A literal's value is `is_negated + sign_of * variable`."""
     return 1 - 2 * (literal & 1)
 
 
@@ -73,18 +73,18 @@ SumOfProducts = Sequence[Cube]  # an OR of cubes
 
 
 def true_table(count: int) -> TruthTable:
-    """The table that is always true."""
+    """Return the table of the constant true over `count` variables."""
     return (1 << (1 << count)) - 1
 
 
 def assignment_of(variable: int) -> int:
-    """The assignment in which this variable alone is true."""
+    """Return the assignment in which this variable alone is true."""
     return 1 << (variable - 1)
 
 
 @cache
 def variable_tables(count: int) -> tuple[TruthTable, ...]:
-    """The tables of the variables 1 to `count`.
+    """Return the tables of the variables 1 to `count`.
 
     >>> [bin(column) for column in variable_tables(2)]
     ['0b1010', '0b1100']
@@ -97,7 +97,7 @@ def variable_tables(count: int) -> tuple[TruthTable, ...]:
 
 @cache
 def literal_tables(count: int) -> tuple[TruthTable, ...]:
-    """The table of each literal, the two constants included.
+    """Return the table of each literal, the two constants included.
 
     >>> [f"{table:02b}" for table in literal_tables(1)]
     ['00', '11', '10', '01']
@@ -107,7 +107,7 @@ def literal_tables(count: int) -> tuple[TruthTable, ...]:
 
 
 def cofactors(table: TruthTable, variable: int, count: int) -> tuple[TruthTable, TruthTable]:
-    """The function with a variable false, and with it true. Both stand on the bits where the variable is false.
+    """Return the function with a variable set to false, and set to true. Both use the bits where it is false.
 
     >>> [f"{half:04b}" for half in cofactors(0b1110, 1, 2)]
     ['0100', '0101']
@@ -117,7 +117,7 @@ def cofactors(table: TruthTable, variable: int, count: int) -> tuple[TruthTable,
 
 
 def cubes(table: TruthTable, count: int) -> SumOfProducts:
-    """An irredundant sum of products, by the Minato-Morreale recursion.
+    """Return an irredundant sum of products for a table, by the Minato-Morreale recursion.
 
     >>> cubes(0b1110, 2)  # x2 OR x1
     [(4,), (2,)]
@@ -127,10 +127,10 @@ def cubes(table: TruthTable, count: int) -> SumOfProducts:
 
 
 def _cover_between(needed: TruthTable, allowed: TruthTable, count: int) -> tuple[list[Cube], TruthTable]:
-    """Cubes that cover all of `needed` and nothing outside `allowed`, and the table of what they cover.
+    """Return cubes that cover all of `needed` and nothing outside `allowed`, and the table of what they cover.
 
-    The last variable splits each table in two: half 0, where it is false, and half 1. What only one half allows
-    needs a cube that names the variable. What remains is covered by cubes that do not.
+    The last variable splits each table in two: half 0, where it is false, and half 1. An assignment that only one
+    half allows needs a cube that has this variable. The remaining ones are covered by cubes without it.
     """
     if not needed:
         return [], 0

@@ -1,8 +1,7 @@
-"""This machine's processor, and its physical cores, each of which can be reserved for one piece of work.
+"""The processor model, and reserving a physical core for one trial (`pin_cores=true`).
 
-A reservation is a lock on the core's own folder in /sys. So it holds among all workers and runs on a machine, needs no
-file of ours, and ends with the process that has it. It is an `flock`, which also excludes other threads. That such a
-lock is local to one host is right here, since /sys is never shared.
+A reservation is an `flock` on the core's own folder in /sys. It therefore applies across all threads, workers and runs
+on a machine, needs no lock file, and ends when its process does. Such a lock is local to one host, as the core is.
 """
 
 import fcntl
@@ -21,8 +20,8 @@ _CPUS = Path("/sys/devices/system/cpu")
 _RETRY_S = 0.02
 
 
-class Core(NamedTuple):
-    """Hardware threads by the kernel's numbers: the one to run on, and the first of its core, which names the lock."""
+class _Core(NamedTuple):
+    """A physical core, as two of its hardware threads: the one to run on, and the first, whose folder is locked."""
 
     cpu: int
     first_sibling: int
@@ -30,6 +29,7 @@ class Core(NamedTuple):
 
 @cache
 def cpu_model() -> str:
+    """Return the name of the processor, or else of its architecture."""
     with suppress(OSError), open("/proc/cpuinfo") as lines:
         for line in lines:
             if line.startswith("model name"):
@@ -37,14 +37,14 @@ def cpu_model() -> str:
     return platform.machine()
 
 
-def physical_cores() -> list[Core]:
-    """Those that this process may run on. Raises `InputError` where that cannot be told."""
+def physical_cores() -> list[_Core]:
+    """Return the cores that this process may run on. Raises `InputError` on a system that does not list them."""
     try:
         allowed = sorted(os.sched_getaffinity(0), reverse=True)
         lowest = {_first_sibling(cpu): cpu for cpu in allowed}
     except (AttributeError, OSError, ValueError):
         raise InputError(f"pin_cores=true needs Linux and {_CPUS}, which {platform.node()} lacks") from None
-    return [Core(cpu, first) for first, cpu in lowest.items()]  # the last first: the system favours the early ones
+    return [_Core(cpu, first) for first, cpu in lowest.items()]  # highest first: the system favours the low ones
 
 
 def _first_sibling(cpu: int) -> int:
@@ -54,12 +54,12 @@ def _first_sibling(cpu: int) -> int:
 
 @contextmanager
 def reserve_core(cancelled: Callable[[], bool]) -> Iterator[int | None]:
-    """Waits for a free core, and gives the number of a hardware thread of it; or None once `cancelled`."""
+    """Wait for a free core, and yield the number of one of its hardware threads. Yield None if cancelled first."""
     cores = physical_cores()
     while not cancelled():
         for core in cores:
-            with _locked(_CPUS / f"cpu{core.first_sibling}") as is_ours:
-                if is_ours:
+            with _try_lock(_CPUS / f"cpu{core.first_sibling}") as is_locked:
+                if is_locked:
                     yield core.cpu
                     return
         time.sleep(_RETRY_S)
@@ -68,7 +68,7 @@ def reserve_core(cancelled: Callable[[], bool]) -> Iterator[int | None]:
 
 @contextmanager
 def pin_to_cpu(cpu: int | None) -> Iterator[None]:
-    """This thread, and every thread and program that it starts meanwhile."""
+    """Pin this thread, and every thread and program that it starts in the block. With None, do nothing."""
     if cpu is None:
         yield
         return
@@ -81,7 +81,8 @@ def pin_to_cpu(cpu: int | None) -> Iterator[None]:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[bool]:
+def _try_lock(folder: Path) -> Iterator[bool]:
+    """Try to lock a folder without waiting, and yield whether that succeeded."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         try:

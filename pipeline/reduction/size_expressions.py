@@ -1,4 +1,6 @@
-"""Arithmetic that is given as text. Stored results hold such text, so it is never handed to Python to run.
+"""An evaluator for the arithmetic in size formulas.
+
+Formulas are also read from stored results, which are not trusted, so they are never passed to `eval`.
 
 >>> evaluate_formula("2 * (a + 1) // 4 + (a == 3)", {"a": 3}), names_in("max(a, b) - 1")
 (3, ['a', 'b'])
@@ -14,7 +16,7 @@ import numpy as np
 
 from pipeline.core.errors import InputError
 
-_MAX_LENGTH = 400  # which also bounds the depth
+_MAX_LENGTH = 400  # this also bounds the depth of nesting
 _MAX_NUMBER = 2**31
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -27,7 +29,7 @@ _ALLOWED = "whole numbers, names, brackets, +, -, *, // by a number, ==, min(a, 
 
 
 def evaluate_formula(text: str, values: Mapping[str, Any]) -> Any:
-    """The values may be numbers or columns. Raises `InputError` if the text is anything but arithmetic."""
+    """Evaluate a formula on numbers or on whole columns. Raises `InputError` if it is anything but arithmetic."""
     if len(text) > _MAX_LENGTH:
         raise InputError(f"a formula has at most {_MAX_LENGTH} characters")
     refusal = InputError(f"the formula {text!r} may use only {_ALLOWED}")
@@ -57,7 +59,7 @@ def evaluate_formula(text: str, values: Mapping[str, Any]) -> Any:
 
 
 def names_in(text: str) -> list[str]:
-    """In the order of their first use. Raises as `evaluate_formula` does."""
-    asked: dict[str, int] = defaultdict(int)
-    evaluate_formula(text, asked)
-    return list(asked)
+    """Return the variables of a formula in the order of their first use. Raises `InputError` for a bad formula."""
+    used: dict[str, int] = defaultdict(int)
+    evaluate_formula(text, used)
+    return list(used)

@@ -1,1 +1,1 @@
-"""From files and overrides to checked settings."""
+"""From config files and overrides to validated settings: `compose` merges them, and `settings_of` checks them."""

@@ -1,4 +1,8 @@
-"""A solver's command line: its placeholders, and the files that it names. Nothing here runs anything."""
+"""The command line of an external solver: its placeholders, the files that it names, and their digests.
+
+Nothing here starts a program, so it is safe to use on a command line from stored results. The digests go into the
+fingerprint of the command's rows, and show whether a worker has the same files as the driver.
+"""
 
 import hashlib
 import os
@@ -23,44 +27,44 @@ _SHELL_OPERATORS = ("|", "<", ">", ">>", "2>", "2>&1", "&&", "||", "&")
 
 
 class NamedFile(NamedTuple):
-    """A file as the user wrote it. Each machine finds its own: a program on its PATH, unless the name has a slash."""
+    """A file as the user named it. Each machine looks it up: a program on its PATH, unless the name has a slash."""
 
     name: str
     is_program: bool = False
 
     @property
     def label(self) -> str:
-        """What it is called among a run's dependencies."""
+        """The file's name among a run's dependencies."""
         return f"{'program' if self.is_program else 'file'} {self.name}"
 
     def path(self) -> str | None:
-        """None if there is no such file here, or it is a program that may not be run."""
+        """Return its path on this machine, or None if it is missing or is a program that is not executable."""
         name = os.path.expanduser(self.name)
         found = shutil.which(name) if self.is_program else name
         return found if found and os.path.isfile(found) else None
 
 
 class Command(NamedTuple):
-    """`depends_on` has the files that decide what it does, besides those in `argv`."""
+    """A solver's command line. `depends_on` has the files that affect its behaviour, besides those in `argv`."""
 
     argv: tuple[str, ...]
     depends_on: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, options: Mapping[str, Any], where: str = "command") -> "Command":
-        """From the backend's options, whose types have been checked. Looks at no file."""
+        """Build a command from the backend's validated options, and check its form. No file is accessed."""
         command = cls(tuple(options["argv"]), tuple(options.get("depends_on") or ()))
-        if fault := command._fault():
-            raise InputError(f"{where}.argv: {fault}")
+        if problem := command._find_problem():
+            raise InputError(f"{where}.argv: {problem}")
         if command.format == OPB and options.get("encoding", DEFAULT_ENCODING) != DEFAULT_ENCODING:
             raise InputError(f"{where}.encoding is for {{cnf}}; {{opb}} holds the constraints as they are")
         return command
 
-    def _fault(self) -> str | None:
+    def _find_problem(self) -> str | None:
         if not self.argv or not self.program or _placeholders_in(self.program):
             return f"the first word must be the program alone, and each argument a word of its own, as in {_EXAMPLE}"
-        if strange := sorted(self.placeholders - {CNF, OPB, MODEL}):
-            return f"unknown placeholder {{{strange[0]}}}; {_MEANINGS}. For the text itself, double its braces"
+        if unknown := sorted(self.placeholders - {CNF, OPB, MODEL}):
+            return f"unknown placeholder {{{unknown[0]}}}; {_MEANINGS}. For the text itself, double its braces"
         if operators := [word for word in self.argv if word in _SHELL_OPERATORS]:
             return f"{operators[0]} means nothing here, since no shell is involved; put such a line in a script"
         if len(self.placeholders & {CNF, OPB}) != 1:
@@ -85,7 +89,10 @@ class Command(NamedTuple):
         return any(os.path.basename(word).startswith(("clasp", "clingo")) for word in (*self.argv, *self.depends_on))
 
     def files(self) -> list[NamedFile]:
-        """The program, any file here that an argument names, and `depends_on`. Raises if a needed one is missing."""
+        """Return the program, each existing file that an argument names, and the files in `depends_on`.
+
+        Raises `InputError` if the program or a file in `depends_on` is missing, or if any of the files is unreadable.
+        """
         program, declared = NamedFile(self.program, is_program=True), list(map(NamedFile, self.depends_on))
         if program.path() is None:
             raise InputError(f"cannot run the command {self.program!r}: {_why_not_runnable(self.program)}")
@@ -93,12 +100,13 @@ class Command(NamedTuple):
             raise InputError(f"the command {self.program!r} depends on {missing[0]!r}, which is not a file")
         named = filter(None, map(_file_in, self.argv[1:]))
         files = list(dict.fromkeys([program, *named, *declared]))
-        if closed := [file.name for file in files if not os.access(file.path() or "", os.R_OK)]:
-            raise InputError(f"cannot read {closed[0]!r}, to take its digest")
+        if unreadable := [file.name for file in files if not os.access(file.path() or "", os.R_OK)]:
+            raise InputError(f"cannot read {unreadable[0]!r}, to take its digest")
         return files
 
     def fill_placeholders(self, files: Mapping[str, Path]) -> list[str]:
-        """
+        """Return the words to run, with a path in place of each placeholder.
+
         >>> Command(("solve", "--in={cnf}", "{{cnf}}")).filled_in({"cnf": Path("a.cnf")})
         ['solve', '--in=a.cnf', '{cnf}']
         """
@@ -108,7 +116,7 @@ class Command(NamedTuple):
         ]
 
     def absolute_argv(self) -> list[str]:
-        """An `argv` that means the same in any folder."""
+        """Return `argv` with absolute paths, so that it means the same in any working directory."""
         program = os.path.abspath(_expand_home(self.program)) if os.sep in self.program else self.program
         return [program, *map(_make_absolute, self.argv[1:])]
 
@@ -118,13 +126,13 @@ def _placeholders_in(word: str) -> list[str]:
 
 
 def _expand_home(word: str) -> str:
-    """With a `~` at its start, or at that of an option's value, as the home folder."""
+    """Expand a `~` at the start of a word, or at the start of an option's value."""
     option, equals, value = word.partition("=")
     return option + equals + os.path.expanduser(value) if option.startswith("-") else os.path.expanduser(word)
 
 
 def _file_in(word: str) -> NamedFile | None:
-    """The word itself, or its part after `=`."""
+    """Return the existing file that a word names, either as a whole or after its `=`."""
     candidates = map(NamedFile, (word, word.partition("=")[2]))
     return next((file for file in candidates if file.path()), None)
 
@@ -144,15 +152,14 @@ def _why_not_runnable(program: str) -> str:
     return "it is not a file" if os.path.exists(path) else f"there is no file {os.path.abspath(path)}"
 
 
-# What a command's files hold. Workers ask before every batch, so a file is read again only if `stat` has changed.
-
+# Digests. Workers compute them before every batch, so a file is read again only if its `Stamp` has changed.
 
 _MISSING = "missing"
 _COARSEST_CLOCK_NS = 2 * 10**9  # of a file system: a second write within one tick may leave the times as they were
 
 
 class Stamp(NamedTuple):
-    """It changes whenever a file is written or replaced, even if the old content and date are put back."""
+    """A file's metadata. It changes whenever the file is written or replaced, even if its old date is restored."""
 
     path: str
     inode: int
@@ -162,6 +169,7 @@ class Stamp(NamedTuple):
 
 
 def stamp_of(file: NamedFile) -> Stamp | None:
+    """Return the file's stamp, or None if the file is missing."""
     if path := file.path():
         with suppress(OSError):
             status = os.stat(path)
@@ -170,15 +178,15 @@ def stamp_of(file: NamedFile) -> Stamp | None:
 
 
 def digests_of(files: Iterable[NamedFile]) -> dict[str, str]:
-    """By their labels."""
+    """Return the digest of each file by its label."""
     return {file.label: _digest(file) for file in files}
 
 
 def _digest(file: NamedFile) -> str:
     if stamp := stamp_of(file):
-        is_settled = time.time_ns() > stamp.changed_ns + _COARSEST_CLOCK_NS
+        is_stamp_reliable = time.time_ns() > stamp.changed_ns + _COARSEST_CLOCK_NS
         with suppress(OSError):
-            return _hash_file_cached(stamp) if is_settled else _hash_file(stamp)
+            return _hash_file_cached(stamp) if is_stamp_reliable else _hash_file(stamp)
     return _MISSING
 
 
