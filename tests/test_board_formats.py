@@ -26,7 +26,7 @@ from pipeline import (
     write_board,
 )
 from pipeline.cli import main
-from pipeline.experiment.files import Reading
+from pipeline.experiment.files import FileReadOptions
 from pipeline.formats.boards import files as boards
 from pipeline.formats.io import Source
 
@@ -74,7 +74,7 @@ def test_whatever_is_written_reads_back_with_no_option(format):
             board = Board(np.maximum(board.cells, Board.COVERED))
         content = b"".join(boards.WRITERS[format](board))
         with warnings.catch_warnings(action="error"):
-            assert Reading().subject(Source("no suffix", content)) == board, content
+            assert FileReadOptions().subject(Source("no suffix", content)) == board, content
 
 
 @pytest.mark.parametrize(

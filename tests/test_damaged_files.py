@@ -9,7 +9,7 @@ import oracles
 import pytest
 
 from pipeline import InputError
-from pipeline.experiment.files import Reading
+from pipeline.experiment.files import FileReadOptions
 from pipeline.formats.boards.files import WRITERS
 from pipeline.formats.io import decompress
 
@@ -61,7 +61,7 @@ SAVED_AS = {
 
 
 def parse(data, format):
-    return Reading(format=format).subject(decompress("f", data, 10**6))
+    return FileReadOptions(format=format).subject(decompress("f", data, 10**6))
 
 
 @pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)

@@ -72,7 +72,7 @@ def given_up_sizes(finished, patience):
 
 def test_whatever_the_order_and_interruptions_the_same_sizes_are_given_up(tmp_path, monkeypatch):
     monkeypatch.setattr(dispatch, "_TICK_S", 0)
-    monkeypatch.setattr(driver, "run_controls", dict)
+    monkeypatch.setattr(driver, "run_self_test", dict)
     axes = {"backend": ["cadical", "glucose"], "layout": ["paper", "compact"], "samples": 2, "repetitions": 2}
     base = settings_of(compose({"experiment": "blank", "generators.kcnf.variables": SIZES[::-1], **axes}))
     plan, tally = Plan(base), Counter()
@@ -126,7 +126,7 @@ def test_the_skipped_sizes_are_those_worked_out_by_hand(
 ):
     """A letter for each size: f is finished, t is a timeout and s is skipped."""
     monkeypatch.setattr(dispatch, "_TICK_S", 0)
-    monkeypatch.setattr(driver, "run_controls", dict)
+    monkeypatch.setattr(driver, "run_self_test", dict)
 
     def finishes(recipe, trial):
         return (first_sample, second_sample)[recipe.sample][SIZES.index(recipe.labels.size_value)] == "f"

@@ -243,7 +243,7 @@ def test_proving_changes_no_id_and_is_no_part_of_a_trials_fingerprint():
     )
     assert plain.item(0) == proving.item(0)
     of_proofs = {"dratify", "cdclkit-native", "pipeline.solving.proofs.writer", "pipeline.verification.proofs"}
-    assert of_proofs <= proving.dependencies[proving.proof_terms.fingerprint].keys()
+    assert of_proofs <= proving.dependencies[proving.proof_settings.fingerprint].keys()
     assert not any(of_proofs & one.keys() for one in plain.dependencies.values())
 
 

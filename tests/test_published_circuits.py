@@ -9,7 +9,7 @@ import pytest
 from hardware import abc, cec, command, needs_abc, needs_yosys, parse, parse_silently, quiet_notes
 
 from pipeline import Circuit, FormatWarning, InputError, read_circuit, write_circuit
-from pipeline.experiment.files import Reading
+from pipeline.experiment.files import FileReadOptions
 from pipeline.formats import detection
 from pipeline.formats.circuits import files
 from pipeline.formats.detection import holds_circuit
@@ -170,8 +170,8 @@ def test_implication_and_equivalence_bind_and_group_as_in_logic():
 
 
 def test_a_formula_file_is_told_from_a_board():
-    assert isinstance(Reading().subject(Source("f.txt", b"# a formula\np and not q\n")), Circuit)
-    assert isinstance(Reading().subject(Source("f.txt", b"one and two\n1?\n11\n")), Board)
+    assert isinstance(FileReadOptions().subject(Source("f.txt", b"# a formula\np and not q\n")), Circuit)
+    assert isinstance(FileReadOptions().subject(Source("f.txt", b"one and two\n1?\n11\n")), Board)
     assert not holds_circuit(Source("f.txt", b"H | 1 | F\n"), None)
 
 

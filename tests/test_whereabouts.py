@@ -17,19 +17,25 @@ from pipeline.records.folder import Store
 from pipeline.records.writer import open_writer
 
 
+def located(plan, store):
+    return resume._locate_stored(plan, store, resume._StoredRows(plan, store))
+
+
 def all_that_it_says(plan, store):
     found = PendingWork(plan, store)
-    ladders = {key: [(one.wanted, one.given_up) for one in series.ladders] for key, series in found.series.items()}
+    ladders = {
+        key: [(one.needed_below, one.skipped_from) for one in series.frontiers] for key, series in found.series.items()
+    }
     numbers = +found.counts, found.num_trials, found.num_instances, found.num_unmeasured
-    return numbers, ladders, found.stale_instances, found.retiring_trials, list(map(found.job, found.places.data))
+    return numbers, ladders, found.stale_instances, found.retiring_trials, list(map(found.job, found.indices.data))
 
 
 def compared(plan, store, monkeypatch):
     """The counts of both ways, once they are seen to agree, and whether the quick one left any place out."""
     with monkeypatch.context() as patch:
         patch.setattr(resume, "_MAX_STORED_SHARE", float("inf"))
-        quick, is_quick = all_that_it_says(plan, store), not PendingWork(plan, store)._is_surveyed.all()
-        patch.setattr(resume, "places_to_survey", lambda *_: range(plan.num_instances))
+        quick, is_quick = all_that_it_says(plan, store), len(located(plan, store)) < plan.num_instances
+        patch.setattr(resume, "_locate_stored", lambda *_: range(plan.num_instances))
         assert quick == all_that_it_says(plan, store)
     return quick[0][0], is_quick
 
@@ -105,6 +111,6 @@ def test_the_rows_of_released_formats_are_found(tmp_path, name):
         axes = {"generator": generator, "seed": config["seed"], "layout": config["layout"], "samples": 40}
         plan = Plan(settings_of(compose({"experiment": "blank"} | axes | options)))
         places = {place for place in range(plan.num_instances) if plan.ids(place).instance_id in stored}
-        assert places <= set(PendingWork(plan, store)._is_surveyed.nonzero()[0]) != set(range(plan.num_instances))
+        assert places <= set(located(plan, store)) != set(range(plan.num_instances))
         found += len(places)
     assert found

@@ -97,7 +97,7 @@ def test_a_killed_childs_own_children_end_on_a_system_without_prctl(shared, tmp_
         child = os.getpid()
         within(60, lambda: kill_the_child(child))
 
-    monkeypatch.setattr(child, "prctl", lambda: None)
+    monkeypatch.setattr(child, "_prctl", lambda: None)
     with pytest.raises(VerificationError, match="signal 9"):
         within(60, in_a_grandchild)
     wait_for(lambda: not is_alive(int((tmp_path / "pid").read_text())), 10)

@@ -5,7 +5,7 @@ files, including the workspaces of its own children. What cannot be in that fold
 a process group, is registered there by a symbolic link. The parent chooses the folder's name, and the child makes the
 folder if it needs one. `remove` deletes all of it, and is called by:
 
-- the child's warden and its parent, once the child has ended, in case the other one was killed too;
+- the child's reaper and its parent, once the child has ended, in case the other one was killed too;
 - a later process, if both were killed. A workspace's name says which process on which machine owns it.
 
 A results folder may be resumed on any machine, so there its lock is what shows that the last writer has ended.
@@ -27,7 +27,7 @@ from pathlib import Path
 
 _PREFIX = "sweeplab-work-"
 _FILE_LINK, _GROUP_LINK = "sweeplab-file-", "sweeplab-group-"
-_LAST_WORDS = "last-words"
+_SAVED_OUTPUT = "program-output"
 _PRIVATE = 0o700
 _PARTIAL_NAME = re.compile(r"\.(.+)\.[0-9a-f]{8}\.partial", re.DOTALL)
 _MAX_STEM = 50  # characters of up to four bytes each, which leaves a file name room for the rest
@@ -36,7 +36,7 @@ _adopted: list[Path] = []  # the workspaces of this process's ancestors, and the
 
 
 def new_name() -> Path:
-    """The path of a workspace that this process owns. It does not exist yet."""
+    """Return the path for a new workspace that this process owns. The folder is not made."""
     if _adopted:
         return _adopted[-1] / f"{_PREFIX}{_random_hex()}"
     parent, prefix = Path(tempfile.gettempdir()), f"{_PREFIX}{_pid_space()}-"
@@ -45,7 +45,7 @@ def new_name() -> Path:
 
 
 def adopt(workspace: Path) -> None:
-    """Called in the child, to make this its workspace."""
+    """Make this folder the workspace of the current process, which is a new child."""
     _adopted.append(workspace)
 
 
@@ -66,6 +66,7 @@ def remove(workspace: Path, kill: bool = True) -> None:
 
 @contextmanager
 def temporary_folder() -> Iterator[Path]:
+    """Yield a private folder that is removed after the block, even if this process is killed."""
     _own_workspace()
     (folder := new_name()).mkdir(_PRIVATE)
     try:
@@ -78,7 +79,7 @@ def temporary_folder() -> Iterator[Path]:
 def partial_path(target: Path) -> Iterator[Path]:
     """Yield a hidden name beside `target`. A file or folder of that name is deleted unless the block renames it."""
     partial = target.with_name(f".{target.name[:_MAX_STEM]}.{os.urandom(4).hex()}.partial")
-    with _registered(_FILE_LINK, str(partial.absolute())):
+    with _registration(_FILE_LINK, str(partial.absolute())):
         try:
             yield partial
         finally:
@@ -94,8 +95,8 @@ def remove_partial_paths(folder: Path, targets: re.Pattern[str]) -> None:
 
 
 def process_group(leader: int) -> AbstractContextManager[None]:
-    """Have this group killed if this process is killed during the block. On Linux its warden does that too."""
-    return _registered(_GROUP_LINK, str(leader))
+    """Have this group killed if this process is killed during the block. On Linux its reaper does that too."""
+    return _registration(_GROUP_LINK, str(leader))
 
 
 @contextmanager
@@ -107,22 +108,22 @@ def saving_output() -> Iterator[Callable[[bytes], object]]:
     if (workspace := _own_workspace()) is None:
         yield lambda _: None
         return
-    with open(workspace / _LAST_WORDS, "wb") as file:
+    with open(workspace / _SAVED_OUTPUT, "wb") as file:
         try:
-            yield lambda words: os.pwrite(file.fileno(), words, 0)
+            yield lambda output: os.pwrite(file.fileno(), output, 0)
         finally:
             os.unlink(file.name)
 
 
 def saved_output(workspace: Path) -> bytes:
-    """Called in the parent. Empty unless a program is running, and has printed something."""
+    """Return what a child has saved with `saving_output`, or nothing if it is running no program."""
     with suppress(OSError):
-        return (workspace / _LAST_WORDS).read_bytes()
+        return (workspace / _SAVED_OUTPUT).read_bytes()
     return b""
 
 
 def _own_workspace() -> Path | None:
-    """Makes it if necessary. None in a process that is no `Child`."""
+    """Return this process's workspace, making it if necessary, or None if the process is not a `Child`."""
     for workspace in _adopted:
         workspace.mkdir(_PRIVATE, exist_ok=True)
         if not _is_ours(workspace):
@@ -131,7 +132,7 @@ def _own_workspace() -> Path | None:
 
 
 def _is_ours(workspace: Path) -> bool:
-    """Whether it exists and belongs to this user. Anybody can make a folder of that name in TMPDIR."""
+    """Return whether the folder exists and belongs to this user. Anybody can make one of that name in TMPDIR."""
     with suppress(OSError):
         return workspace.lstat().st_uid == os.geteuid()
     return False
@@ -146,7 +147,8 @@ def _delete(path: Path) -> None:
 
 
 @contextmanager
-def _registered(kind: str, target: str) -> Iterator[None]:
+def _registration(kind: str, target: str) -> Iterator[None]:
+    """Keep a link to `target` in this process's workspace during the block, for `remove` to find."""
     link = None
     with suppress(OSError):  # a full TMPDIR is no reason to stop the work
         if workspace := _own_workspace():
@@ -160,7 +162,7 @@ def _registered(kind: str, target: str) -> Iterator[None]:
 
 
 def _pid_space() -> str:
-    """A name shared by exactly those processes for which a process id means the same as it does for this one."""
+    """Return a name for this host and PID namespace, which is where a process id has one meaning."""
     identity = os.uname().nodename
     with suppress(OSError):  # only Linux has these; its containers may have equal host names
         identity += Path("/proc/sys/kernel/random/boot_id").read_text()
@@ -170,6 +172,7 @@ def _pid_space() -> str:
 
 @cache
 def _remove_abandoned(parent: Path, prefix: str) -> None:
+    """Remove the workspaces of processes on this host that have ended. The cache makes this happen once."""
     for workspace in parent.glob(f"{prefix}*"):
         with suppress(OSError, ValueError, OverflowError):
             if _has_ended(int(workspace.name.removeprefix(prefix).partition("-")[0])):

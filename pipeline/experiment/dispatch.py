@@ -24,9 +24,9 @@ from typing import Protocol
 from pipeline.core.errors import SweeplabError
 from pipeline.core.outcomes import Stop, Termination
 from pipeline.experiment.clusters import Pool
-from pipeline.experiment.job import InstanceSummary, Job, Limits, RowBatch, never_begun, unbuilt
-from pipeline.experiment.proofs import ProofQueue
+from pipeline.experiment.job import InstanceSummary, Job, Limits, RowBatch, stopped_rows
 from pipeline.experiment.sandbox import MAX_INTERRUPTIONS, Report
+from pipeline.experiment.schedule import ProofQueue
 from pipeline.experiment.worker import slice_seconds
 
 _TICK_S = 0.25  # the longest that the driver goes without a chance to store rows
@@ -170,7 +170,7 @@ class _Batcher:
 def _handle_killed_workers(batch: list[Job], limits: Limits) -> tuple[list[Job], Report]:
     """Handle a batch that Dask gave up because its workers kept dying. A job is blamed only if it ran alone."""
     if len(batch) == 1 and batch[0].interruptions >= MAX_INTERRUPTIONS:
-        rows_of = never_begun if batch[0].proof else unbuilt
+        rows_of = stopped_rows if batch[0].proof else stopped_rows
         return batch, Report(rows_of(batch[0], limits, Stop(Termination.CRASH, "its workers kept dying")))
     return [_count_interruption(job) for job in batch], Report()
 

@@ -1,4 +1,8 @@
-"""One run: work out what is missing, have it done, and store the rows as they come."""
+"""Carry out a plan: find what is missing, have the workers do it, and store the rows as they arrive.
+
+The driver is the only process that writes to the results folder. It also writes the run's record, at the start and
+again at the end, so that a folder always says how far its latest run got.
+"""
 
 import math
 import sys
@@ -13,10 +17,10 @@ from pipeline.core.progress import announce
 from pipeline.experiment.clusters import Pool
 from pipeline.experiment.config.settings import Settings
 from pipeline.experiment.dispatch import Feed, InOrder, dispatch
+from pipeline.experiment.job import RowBatch
 from pipeline.experiment.plan import Plan
-from pipeline.experiment.proofs import ProofQueue
 from pipeline.experiment.resume import PendingWork
-from pipeline.experiment.schedule import EarlyStopping
+from pipeline.experiment.schedule import EarlyStopping, ProofQueue
 from pipeline.records import provenance
 from pipeline.records.folder import FORMAT_VERSION, TableName, count_outcomes
 from pipeline.records.writer import Writer
@@ -25,61 +29,122 @@ from pipeline.verification.self_test import run_self_test
 _FLUSH_S = 2.0
 _USUAL_REPORT_S = 15
 _MAX_OVERHEAD_SHARE = 0.2  # of a budget, for each of the wait for workers, the last trials and the report
-_WORK_PER_FLUSH = 5  # times as long as the last flush took, for when replacing rows rewrites many shards
+_FLUSH_BACKOFF = 5  # after a slow flush, which rewrote many shards, wait this many times as long as it took
 _TERMINAL_REFRESH_S, _LOG_REFRESH_S = 0.2, 30
-
-_Delivered = dict[TableName, Counter[str]]  # how many rows there are of each outcome
 
 
 def prepare(plan: Plan, writer: Writer) -> PendingWork:
-    writer.merge_small_shards()
+    """Repair the folder, store the user's files in it, and return what is left to do."""
     announce("looking up what is stored")
     writer.retire_duplicates()
-    backlog = PendingWork(plan, writer.store)
-    for shard in backlog.damaged:
+    pending = PendingWork(plan, writer.store)
+    for shard in pending.damaged:
         writer.set_aside(shard)
     if writer.restore_instances():
-        damaged, backlog = backlog.damaged, PendingWork(plan, writer.store)
-        backlog.damaged = damaged
+        damaged, pending = pending.damaged, PendingWork(plan, writer.store)
+        pending.damaged = damaged
     for sha256 in plan.files.digests:
         if not writer.store.input_path(sha256).exists():
             writer.keep_input(sha256, plan.files.content(sha256))
-    return backlog
+    return pending
 
 
-def execute(plan: Plan, backlog: PendingWork, writer: Writer) -> None:
-    proofs = backlog.proofs
-    if not (backlog.num_instances or proofs.num_open):
-        earlier = writer.store.runs()
-        # The latest record must describe the folder as it is now.
-        if not earlier or not earlier[-1].get("complete") or writer.has_retired_duplicates:
-            writer.record_run(_record(plan, backlog) | {"finished": _now(), "complete": True})
+def execute(plan: Plan, pending: PendingWork, writer: Writer) -> None:
+    """Run the pending jobs until they are done or the budget ends, and store their rows."""
+    proofs = ProofQueue(pending)
+    if pending.num_instances or proofs.num_open:
+        _Run(plan, pending, proofs, writer).execute()
         return
-    record, started = _record(plan, backlog), time.monotonic()
-    announce("starting the workers")
-    with plan.settings.cluster.start(plan.terms) as pool:
-        record["hosts"] = pool.hosts
-        writer.record_run(record)
-        # Only now that there are workers to replace them do stale rows leave the tables.
-        announce("setting stale rows aside")
-        writer.retire_trials(backlog.retiring_trials)
-        writer.expect_instances(backlog.stale_instances)
-        delivered: _Delivered = {"instances": Counter(), "trials": Counter()}
-        try:
-            _collect(plan, backlog, pool, writer, record, _deadline(plan.settings, started), delivered)
-        finally:
-            _flush(writer, proofs, delivered)
-        is_complete = all(record[f"reused_{t}"] + delivered[t].total() == record[f"planned_{t}"] for t in delivered)
-        ending = {
-            "complete": is_complete and not proofs.num_open,
-            "delivered": delivered,
-            "proofs_left": proofs.num_open,
-        }
-        writer.record_run(record | {"finished": _now()} | ending)
+    earlier = writer.store.runs()
+    # There is nothing to do, but the latest record must describe the folder as it is now.
+    if not earlier or not earlier[-1].get("complete") or writer.has_retired_duplicates:
+        writer.record_run(_run_record(plan, pending) | {"finished": _now(), "complete": True})
+
+
+class _Run:
+    def __init__(self, plan: Plan, pending: PendingWork, proofs: ProofQueue, writer: Writer) -> None:
+        self._plan, self._pending, self._proofs, self._writer = plan, pending, proofs, writer
+        self._record = _run_record(plan, pending)
+        self._outcomes: dict[TableName, Counter[str]] = {"instances": Counter(), "trials": Counter()}
+
+    def execute(self) -> None:
+        settings, record, writer, started = self._plan.settings, self._record, self._writer, time.monotonic()
+        announce("starting the workers")
+        with settings.cluster.start(self._plan.worker_config) as pool:
+            record["hosts"] = pool.hosts
+            writer.record_run(record)
+            # Stale rows leave the tables only now that there are workers to replace them.
+            announce("setting stale rows aside")
+            writer.retire_trials(self._pending.retiring_trials)
+            writer.expect_instances(self._pending.stale_instances)
+            try:
+                self._collect(pool, _deadline(settings, started))
+            finally:
+                self._flush()
+            has_all_rows = all(
+                record[f"reused_{table}"] + outcomes.total() == record[f"planned_{table}"]
+                for table, outcomes in self._outcomes.items()
+            )
+            ending = {
+                "finished": _now(),
+                "complete": has_all_rows and not self._proofs.num_open,
+                "delivered": self._outcomes,
+                "proofs_left": self._proofs.num_open,
+            }
+            writer.record_run(record | ending)
+
+    def _collect(self, pool: Pool, deadline: float) -> None:
+        """Store rows as the workers deliver them, and show a progress bar."""
+        plan, pending, proofs = self._plan, self._pending, self._proofs
+        feed: Feed = EarlyStopping(plan, pending) if pending.series else InOrder(map(pending.job, pending.indices.data))
+        if not pending.num_instances:
+            unit, total = "proof", proofs.num_open
+        else:
+            unit, total = ("trial", pending.num_trials) if plan.num_trials else ("instance", pending.num_instances)
+        refresh_s = _TERMINAL_REFRESH_S if sys.stderr.isatty() else _LOG_REFRESH_S
+        recorded_hosts, next_flush = len(pool.hosts), time.monotonic() + _FLUSH_S
+        announce("")  # the bar takes over
+        with tqdm(total=total, unit=unit, mininterval=refresh_s, smoothing=0.05) as bar:
+            for rows in dispatch(feed, proofs, pool, plan.settings.limits, deadline):
+                self._store(rows)
+                if unit != "proof" and (requested := proofs.num_done + proofs.num_open):
+                    bar.set_postfix_str(f"{proofs.num_done:,} of {requested:,} proofs", refresh=False)
+                bar.update(
+                    {"proof": len(rows.proofs), "trial": len(rows.trials), "instance": len(rows.instances)}[unit]
+                )
+                if (began := time.monotonic()) > next_flush:
+                    self._flush()
+                    ended = time.monotonic()
+                    next_flush = ended + max(_FLUSH_S, _FLUSH_BACKOFF * (ended - began))
+                    if len(pool.hosts) > recorded_hosts:
+                        self._writer.record_run(self._record)
+                        recorded_hosts = len(pool.hosts)
+        announce("storing the rows and stopping the workers")
+
+    def _store(self, rows: RowBatch) -> None:
+        self._outcomes["instances"] += count_outcomes("instances", rows.instances)
+        self._outcomes["trials"] += count_outcomes("trials", rows.trials)
+        self._writer.add("instances", rows.instances)
+        self._writer.add("trials", rows.trials)
+        for result in rows.proofs:
+            if result.files is not None:  # stored before any row says that they are
+                self._writer.keep_proof(result.instance_id, result.files)
+            self._proofs.record(result, self._writer.run_id)
+
+    def _flush(self) -> None:
+        """Write the new rows, and put the new proofs into the stored ones.
+
+        Trials are revised first. If the run is killed between the two, the proof counts as missing and is made again.
+        """
+        writer, proofs = self._writer, self._proofs
+        writer.flush()
+        self._outcomes["trials"] += writer.revise("trials", proofs.unrevised, proofs.apply_to)
+        writer.revise("instances", proofs.unrevised, proofs.apply_to)
+        proofs.unrevised.clear()
 
 
 def _deadline(settings: Settings, started: float) -> float:
-    """When to stop giving out work, so that the run ends with the budget. Call it once there are workers."""
+    """Return when to stop sending jobs, so that the run ends within its budget. Call it once there are workers."""
     if settings.budget_s is None:
         return math.inf
     now = time.monotonic()
@@ -87,68 +152,25 @@ def _deadline(settings: Settings, started: float) -> float:
     return now + settings.budget_s - sum(min(one, _MAX_OVERHEAD_SHARE * settings.budget_s) for one in overheads_s)
 
 
-def _record(plan: Plan, backlog: PendingWork) -> dict[str, Any]:
+def _run_record(plan: Plan, pending: PendingWork) -> dict[str, Any]:
+    """Return the run's entry in `runs/`, as it is before any work."""
     return {
         "format_version": FORMAT_VERSION,
         "started": _now(),
         "planned_instances": plan.num_instances,
-        "reused_instances": plan.num_instances - backlog.num_unmeasured,
+        "reused_instances": plan.num_instances - pending.num_unmeasured,
         "planned_trials": plan.num_trials,
-        "reused_trials": plan.num_trials - backlog.num_trials,
+        "reused_trials": plan.num_trials - pending.num_trials,
         "coverage": plan.coverage(),
         "config": plan.settings.config,
         "environment": plan.environment,
         "dependencies": {name: value for found in plan.dependencies.values() for name, value in found.items()},
         "backends": plan.backend_versions,
-        "layouts": plan.declared,
+        "layouts": provenance.describe_layouts(plan.settings.layouts),
         "controls": run_self_test(),
         "hosts": [],
         **provenance.describe_driver(),
     }
-
-
-def _collect(
-    plan: Plan,
-    backlog: PendingWork,
-    pool: Pool,
-    writer: Writer,
-    record: dict[str, Any],
-    deadline: float,
-    delivered: _Delivered,
-) -> None:
-    """Hand rows to the writer until the work or the budget ends, and count them in `delivered`."""
-    settings, proofs = plan.settings, backlog.proofs
-    recorded_hosts, next_flush = len(pool.hosts), time.monotonic() + _FLUSH_S
-    unit, total = ("trial", backlog.num_trials) if plan.num_trials else ("instance", backlog.num_instances)
-    if only_proofs := not backlog.num_instances:
-        unit, total = "proof", proofs.num_open
-    refresh_s = _TERMINAL_REFRESH_S if sys.stderr.isatty() else _LOG_REFRESH_S
-    feed: Feed = EarlyStopping(plan, backlog) if backlog.series else InOrder(map(backlog.job, backlog.places.data))
-    announce("")  # the bar takes over
-    with tqdm(total=total, unit=unit, mininterval=refresh_s, smoothing=0.05) as bar:
-        for rows in dispatch(feed, proofs, pool, settings.limits, deadline):
-            delivered["instances"] += count_outcomes("instances", rows.instances)
-            delivered["trials"] += count_outcomes("trials", rows.trials)
-            writer.add("instances", rows.instances)
-            writer.add("trials", rows.trials)
-            for proved in rows.proofs:
-                proofs.take(proved, writer)
-            if not only_proofs and (ordered := proofs.num_done + proofs.num_open):
-                bar.set_postfix_str(f"{proofs.num_done:,} of {ordered:,} proofs", refresh=False)
-            bar.update(len(rows.proofs if only_proofs else rows.trials if plan.num_trials else rows.instances))
-            if (began := time.monotonic()) > next_flush:
-                _flush(writer, proofs, delivered)
-                ended = time.monotonic()
-                next_flush = ended + max(_FLUSH_S, _WORK_PER_FLUSH * (ended - began))
-                if len(pool.hosts) > recorded_hosts:
-                    writer.record_run(record)
-                    recorded_hosts = len(pool.hosts)
-    announce("storing the rows and stopping the workers")
-
-
-def _flush(writer: Writer, proofs: ProofQueue, delivered: _Delivered) -> None:
-    writer.flush()
-    delivered["trials"] += proofs.revise(writer)
 
 
 def _now() -> str:

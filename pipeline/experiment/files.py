@@ -1,7 +1,10 @@
-"""The `files` generator: the user's files, found and read once before any work starts.
+"""The `files` generator, whose instances are the user's own circuit and board files.
 
-A bad file is so reported before the night's work and not after. One pattern may match files of many kinds, so an
-instance keeps only the options that bear on its file: adding `frames` or `lenient` for one file changes no other's id.
+The driver finds and reads every file while it plans, so a bad one is reported before any work starts. A worker gets
+the file's content with its job, and a `UserFile` that says how to read it.
+
+One pattern may match files of many kinds, so an instance keeps only the options that apply to its file. Adding `frames`
+or `lenient` for one file therefore changes no other file's id.
 """
 
 import glob
@@ -30,15 +33,13 @@ from pipeline.model.circuit import Circuit
 from pipeline.model.goals import lower_requirements
 from pipeline.model.sequential import SequentialCircuit
 
-# The parameters of a `files` instance: which file it is, and how to read it.
-
-
+_FORMATS_WITH_MODULES = ("verilog", "blif")
 _CELL = re.compile(r" *(\d{1,9}) *, *(\d{1,9}) *")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
-    """Each field means what the flag of its name does for `sweeplab convert`; `required` is `reduce --assert`."""
+class FileReadOptions:
+    """How to read a file. Each field is the `sweeplab convert` flag of that name; `required` is `reduce --assert`."""
 
     format: str | None = None
     # for circuits
@@ -58,10 +59,13 @@ class Reading:
         return ReadOptions(self.format, self.lenient, self.frames, self.top)
 
     def given(self) -> dict[str, object]:
-        """The options that are not at their defaults."""
-        return {one.name: value for one in fields(Reading) if (value := getattr(self, one.name)) is not one.default}
+        """Return the options that are not at their defaults."""
+        return {
+            one.name: value for one in fields(FileReadOptions) if (value := getattr(self, one.name)) is not one.default
+        }
 
     def subject(self, source: Source) -> Circuit | Board:
+        """Read the circuit or board in a file."""
         if holds_circuit(source, self.format):
             return parse_circuit(source, self.circuit_options)
         if self.ignore_total and self.mines is not None:
@@ -78,18 +82,19 @@ class Reading:
 
 
 @dataclass(frozen=True, kw_only=True)
-class UserFile(Reading):
-    """`file` is a name without its folder, and `sha256` the digest of the content that the results folder keeps."""
+class UserFile(FileReadOptions):
+    """The parameters of an instance: the file's name without its folder, and the digest of its stored content."""
 
     file: str
     sha256: str
 
     @classmethod
     def stored(cls, parameters: str) -> "UserFile":
+        """Parse the JSON of a recipe or a row."""
         return cls(**validate_options(cls.__init__, json.loads(parameters), "files"))
 
     def parameters(self) -> dict[str, object]:
-        """What the instance's id is made from. Only `format` is there at its default, as it is in released ids."""
+        """Return what the instance's id hashes. Defaults are left out, except for `format`, which ids always have."""
         return {"file": self.file, "sha256": self.sha256, "format": self.format} | self.given()
 
 
@@ -97,19 +102,18 @@ def sha256_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-_FLAG = re.compile("--({})\\b".format("|".join(one.name.replace("_", "-") for one in fields(Reading))))
-_FORMATS_WITH_MODULES = ("verilog", "blif")
+_FLAG = re.compile("--({})\\b".format("|".join(one.name.replace("_", "-") for one in fields(FileReadOptions))))
 
 
 @dataclass(frozen=True, kw_only=True)
-class FileOptions(Reading):
-    """The generator's options."""
+class FileOptions(FileReadOptions):
+    """The generator's options in a config."""
 
     glob: str
 
 
-class Found(NamedTuple):
-    """`readers` are the modules that a worker reads it with."""
+class FoundFile(NamedTuple):
+    """`readers` names the modules that a worker reads the file with."""
 
     file: UserFile
     is_circuit: bool
@@ -117,18 +121,20 @@ class Found(NamedTuple):
 
 
 class FileFinder:
+    """Finds and checks the files of a plan, and remembers them until the driver has stored their content."""
+
     def __init__(self) -> None:
         self._paths: dict[str, Path] = {}  # by the digest of their content
-        self._netlists: dict[str, bytes] = {}  # what Yosys made of the Verilog files, likewise
-        self._translations: dict[tuple[Path, str | None], Source] = {}  # the same, by path and top module
+        self._netlists: dict[str, bytes] = {}  # what Yosys made of the Verilog files, by digest
+        self._translations: dict[tuple[Path, str | None], Source] = {}  # the same netlists, by path and top module
         self._noted: set[str] = set()
 
-    def find(self, options: FileOptions) -> list[Found]:
+    def find(self, options: FileOptions) -> list[FoundFile]:
         found = []
-        for path in _matches(options.glob):
-            with self._flags_explained():
+        for path in _find_paths(options.glob):
+            with self._explain_flags():
                 source = read_source(path, MAX_BOARD_BYTES)
-                read = self._circuit if holds_circuit(source, options.format) else self._board
+                read = self._read_circuit if holds_circuit(source, options.format) else self._read_board
                 found.append(read(path, source, options))
         used = {name for one in found for name in one.file.given()}
         for name in options.given().keys() - used - {"lenient"}:
@@ -140,7 +146,7 @@ class FileFinder:
         return [*self._paths, *self._netlists]
 
     def content(self, sha256: str) -> bytes:
-        """What a worker needs to read a file that was found."""
+        """Return the bytes that a worker needs in order to read a file that was found."""
         if sha256 in self._netlists:
             return self._netlists[sha256]
         content = self._paths[sha256].read_bytes()
@@ -148,7 +154,7 @@ class FileFinder:
             raise InputError(f"{self._paths[sha256]} changed while the run was starting")
         return content
 
-    def _board(self, path: Path, source: Source, options: FileOptions) -> Found:
+    def _read_board(self, path: Path, source: Source, options: FileOptions) -> FoundFile:
         takes_labels = options.labels in (None, "none") or boards.is_plain_grid(source, options.format)
         file = UserFile(
             file=path.name,
@@ -161,27 +167,27 @@ class FileFinder:
             ignore_total=options.ignore_total,
         )
         file.subject(source)
-        return Found(file, is_circuit=False, readers=(boards.__name__,))
+        return FoundFile(file, is_circuit=False, readers=(boards.__name__,))
 
-    def _circuit(self, path: Path, source: Source, options: FileOptions) -> Found:
+    def _read_circuit(self, path: Path, source: Source, options: FileOptions) -> FoundFile:
         format = format_to_read(source, options.format)
         if format == "verilog":
-            source = self._translated(path, source, options)
+            source = self._translate(path, source, options)
         sha256 = self._keep_netlist(source) if format == "verilog" else self._keep_file(path)
         top = options.top if format in _FORMATS_WITH_MODULES else None
         file = UserFile(file=path.name, sha256=sha256, format=options.format, top=top)
-        if options.lenient and not _reads(source, file):
+        if options.lenient and not _is_readable(source, file):
             file = replace(file, lenient=True)
         design = circuits.parse_design(source, file.circuit_options)
         if isinstance(design, SequentialCircuit):
             design = circuits.unroll_design(source, design, options.frames)
             file = replace(file, frames=options.frames)
         if options.required is not None:
-            file = replace(file, required=_checked_required(options.required, design, source))
-        return Found(file, is_circuit=True, readers=(circuits.__name__, circuits.READERS[format].__module__))
+            file = replace(file, required=_check_required(options.required, design, source))
+        return FoundFile(file, is_circuit=True, readers=(circuits.__name__, circuits.READERS[format].__module__))
 
-    def _translated(self, path: Path, source: Source, options: FileOptions) -> Source:
-        """Workers get the netlist in place of the Verilog, so they need neither Yosys nor the files it includes."""
+    def _translate(self, path: Path, source: Source, options: FileOptions) -> Source:
+        """Return the netlist of a Verilog file. Workers get that, so they need neither Yosys nor included files."""
         if (path, options.top) not in self._translations:
             self._translations[path, options.top] = circuits.portable_verilog(source, options.circuit_options)
         return self._translations[path, options.top]
@@ -197,8 +203,8 @@ class FileFinder:
         return sha256
 
     @contextmanager
-    def _flags_explained(self) -> Iterator[None]:
-        """A reader's remedy is a flag, which `sweeplab run` does not have."""
+    def _explain_flags(self) -> Iterator[None]:
+        """Add config keys to the readers' errors and notes, which suggest flags that `sweeplab run` does not have."""
         try:
             with collect_notes() as notes:
                 yield
@@ -213,7 +219,7 @@ class FileFinder:
             note(text)
 
 
-def _matches(pattern: str) -> list[Path]:
+def _find_paths(pattern: str) -> list[Path]:
     expanded = os.path.expanduser(pattern)
     matches = [expanded] if os.path.isfile(expanded) else sorted(glob.glob(expanded, recursive=True))
     paths = [Path(match) for match in matches if os.path.isfile(match) and not match.endswith(SUFFIX)]
@@ -223,7 +229,7 @@ def _matches(pattern: str) -> list[Path]:
     return paths
 
 
-def _checked_required(required: object, circuit: Circuit, source: Source) -> dict[str, int]:
+def _check_required(required: object, circuit: Circuit, source: Source) -> dict[str, int]:
     if not isinstance(required, Mapping):
         raise InputError(f"generators.files.required takes names and values, such as {{y:9,carry:0}}, not {required!r}")
     named = {str(name): value for name, value in required.items()}  # YAML reads the name 22 as a number
@@ -234,7 +240,7 @@ def _checked_required(required: object, circuit: Circuit, source: Source) -> dic
     return {name: int(value) for name, value in named.items()}
 
 
-def _reads(source: Source, reading: Reading) -> bool:
+def _is_readable(source: Source, reading: FileReadOptions) -> bool:
     with suppress(InputError), collect_notes():
         circuits.parse_design(source, reading.circuit_options)
         return True
@@ -242,7 +248,8 @@ def _reads(source: Source, reading: Reading) -> bool:
 
 
 def _with_config_keys(message: str) -> str:
-    """
+    """Append the config key for each flag that the message names.
+
     >>> _with_config_keys("f: it has a total; --ignore-total drops it")
     'f: it has a total; --ignore-total drops it (in a run, set generators.files.ignore_total)'
     """

@@ -1,11 +1,16 @@
-"""Making an instance, measuring its board, and solving its source circuit."""
+"""Build an instance on a worker: generate it, reduce a circuit to a board, and fill in the instance's row.
+
+A circuit is also solved directly, without the reduction. That gives the answer which its trials must match, and a
+baseline for their times.
+"""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from importlib import import_module
 from random import Random
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pipeline.core.errors import LimitError, VerificationError
 from pipeline.core.outcomes import Answer, Outputs, Stop, Termination
@@ -31,46 +36,15 @@ if TYPE_CHECKING:
     from pipeline.experiment.files import UserFile
 
 
-# The `outputs` axis: what a run asks of a circuit.
-
-
-class Question(NamedTuple):
-    """`required` and `free` are the arguments of `reduce`, and `expected` the answer if that is known beforehand.
-
-    `goal` is stated here, and not taken from the reduction, which might have asserted something else.
-    """
-
-    goal: Goal
-    required: Mapping[str, int] | None
-    free: bool
-    expected: Answer | None
-
-
-def question_of(
-    circuit: Circuit, outputs: Outputs, named: Mapping[str, int] | None, seed: int, claimed: Answer | None
-) -> Question:
-    """`named` are the values that the user requires, and `claimed` is the generator's answer for all outputs true."""
-    if outputs == Outputs.PLANTED:
-        values = planted_outputs(circuit, seed)
-        return Question(Goal(circuit, values), values, False, Answer.CONSISTENT)
-    goal = (
-        Goal(circuit, dict.fromkeys(circuit.outputs, True))
-        if named is None
-        else Goal(*lower_requirements(circuit, named))
-    )
-    is_free = outputs == Outputs.FREE
-    return Question(goal, named, is_free, Answer.CONSISTENT if is_free else claimed)
-
-
 PUBLISHED_LAYOUT = "paper"
 
 
 @dataclass
 class BuiltInstance:
-    """A board, with the `goal` and `reduction` that it comes from if it is a circuit's.
+    """A board that is ready for trials. If it comes from a circuit, it has a `goal` and a `reduction`.
 
-    `expected` is the answer that the generator or the source circuit gives, if either does. It comes partly from code
-    that trials use too, so it can fail a trial but never verify one: `reference` does that.
+    `expected` is the answer that the generator or the source circuit gives, if any. It comes partly from code that
+    trials also use, so it can fail a trial but never verify one. Only the independent `reference` can do that.
     """
 
     board: Board
@@ -78,27 +52,27 @@ class BuiltInstance:
     reduction: Reduction | None
     expected: Answer | None
     reference: Reference
-    is_free: bool = False  # by `outputs=free`: `reference` then speaks of the circuit with nothing required
+    is_free: bool = False  # with `outputs=free`, where `reference` is about the circuit with nothing required
 
     @property
     def asserted(self) -> Goal:
-        """What the inputs behind any solution of a circuit's board must meet."""
+        """The goal that the circuit inputs of every solution of the board must meet."""
         assert self.goal is not None
         return Goal(self.goal.circuit, {}) if self.is_free else self.goal
 
     @property
     def has_one_solution_each(self) -> bool:
-        """Whether a circuit's board has as many solutions as the circuit."""
+        """Whether the board has exactly one solution for each satisfying input of its circuit."""
         return self.reduction is not None and layout_named(self.reduction.layout).one_solution
 
     @property
     def reference_of_clues(self) -> Reference:
-        """For what a circuit cannot say about its board: how many solutions that has, unless the layout says."""
+        """A reference that works from the board alone, for counts that do not follow from the circuit's."""
         return Reference(self.board, self.reference.seconds)
 
     @cached_property
-    def freed(self) -> "BuiltInstance":
-        """The same circuit with nothing asserted, and a reference that speaks of the goal. A grid stays as it is."""
+    def with_free_output(self) -> "BuiltInstance":
+        """The same circuit reduced with nothing asserted, and a reference about its goal. A grid is unchanged."""
         if (old := self.reduction) is None or self.goal is None:
             return self
         if self.is_free:
@@ -106,7 +80,8 @@ class BuiltInstance:
         new = reduce(old.circuit, layout=old.layout, required=old.required, free=True, max_cells=MAX_INTEGER)
         return replace(self, board=new.board, reduction=new, expected=Answer.CONSISTENT)
 
-    def recall(self, known: InstanceSummary) -> None:
+    def restore(self, known: InstanceSummary) -> None:
+        """Take over what an earlier job found out about the source circuit, so that it is not solved again."""
         self.expected = known.expected
         ended, limit = known.reference_termination, None
         if ended is not None and ended != Termination.FINISHED:
@@ -115,35 +90,25 @@ class BuiltInstance:
 
 
 def reference_seconds(limits: Limits) -> float:
+    """Return the time that one library gets to confirm an answer."""
     return max(limits.timeout_s, MIN_SECONDS)
 
 
-def _user_file(recipe: Recipe) -> "UserFile":
-    from pipeline.experiment.files import UserFile  # with every reader, a sixth of a trial process's start
-
-    return UserFile.stored(recipe.parameters)
+# Generating and reducing
 
 
-def generate(recipe: Recipe) -> Instance[Circuit | Board]:
-    if recipe.generator == FILES:
-        file = _user_file(recipe)
-        with collect_notes():  # the driver has shown them
-            return Instance(file.subject(decompress(file.file, recipe.content or b"", MAX_BOARD_BYTES)))
-    function, options = GENERATORS.load(recipe.generator), json.loads(recipe.parameters)
-    return function(recipe.seed, **validate_options(function, options, recipe.generator))
-
-
-def load_code(recipe: Recipe) -> None:
-    """Generators, readers and layouts are imported or compiled on first use, which no time or peak should take in."""
-    if recipe.generator == FILES:
-        _user_file(recipe)
+def load_code(generator: str, layout: str | None) -> None:
+    """Import or compile the code that `build` will need, so that it counts towards no time or peak."""
+    if generator == FILES:
+        import_module("pipeline.experiment.files")
     else:
-        GENERATORS.load(recipe.generator)
-    if recipe.layout is not None:
-        layout_named(recipe.layout)._warm_up()
+        GENERATORS.load(generator)
+    if layout is not None:
+        layout_named(layout)._warm_up()
 
 
 def build(recipe: Recipe, limits: Limits, meter: Meter) -> BuiltInstance:
+    """Generate the instance, and reduce it if it is a circuit. `meter` times both stages."""
     with meter.stage("generate"):
         instance = generate(recipe)
     subject, seconds = instance.subject, reference_seconds(limits)
@@ -153,7 +118,7 @@ def build(recipe: Recipe, limits: Limits, meter: Meter) -> BuiltInstance:
             raise LimitError(f"the board has {subject.cells.size:,} cells, past the limit of {limits.max_cells:,}")
         reference = Reference(subject, seconds, generator_refutes=expected == Answer.INCONSISTENT)
         return BuiltInstance(subject, None, None, expected, reference)
-    goal, required, free, expected = question(recipe, subject, expected)
+    goal, required, free, expected = requirement_of(recipe, subject, expected)
     with meter.stage("reduce"):
         layout = recipe.layout or PUBLISHED_LAYOUT
         reduction = reduce(subject, layout=layout, required=required, free=free, max_cells=limits.max_cells)
@@ -162,13 +127,57 @@ def build(recipe: Recipe, limits: Limits, meter: Meter) -> BuiltInstance:
     return BuiltInstance(reduction.board, goal, reduction, expected, reference, free)
 
 
-def question(recipe: Recipe, circuit: Circuit, claimed: Answer | None) -> Question:
-    named = _user_file(recipe).required if recipe.generator == FILES else None
-    return question_of(circuit, recipe.outputs or Outputs.ASSERTED, named, recipe.seed, claimed)
+def generate(recipe: Recipe) -> Instance[Circuit | Board]:
+    if recipe.generator == FILES:
+        file = _user_file(recipe)
+        with collect_notes():  # the driver has already shown them
+            return Instance(file.subject(decompress(file.file, recipe.content or b"", MAX_BOARD_BYTES)))
+    function = GENERATORS.load(recipe.generator)
+    return function(recipe.seed, **_generator_options(function, recipe.generator, recipe.parameters))
+
+
+@lru_cache(maxsize=1024)  # validating the options takes as long as generating a small board
+def _generator_options(function: Callable[..., Any], name: str, parameters: str) -> dict[str, Any]:
+    return validate_options(function, json.loads(parameters), name)
+
+
+def _user_file(recipe: Recipe) -> "UserFile":
+    from pipeline.experiment.files import UserFile  # slow, since it imports the readers of all formats
+
+    return UserFile.stored(recipe.parameters)
+
+
+class Requirement(NamedTuple):
+    """What is asked of a circuit. `required` and `free` are arguments of `reduce`, and `expected` is a known answer.
+
+    `goal` is worked out here and not taken from the reduction, which might have asserted something else by mistake.
+    """
+
+    goal: Goal
+    required: Mapping[str, int] | None
+    free: bool
+    expected: Answer | None
+
+
+def requirement_of(recipe: Recipe, circuit: Circuit, claimed: Answer | None) -> Requirement:
+    """Apply the recipe's `outputs` to a circuit. `claimed` is the generator's answer with all outputs true."""
+    if recipe.outputs == Outputs.PLANTED:
+        values = planted_outputs(circuit, recipe.seed)
+        return Requirement(Goal(circuit, values), values, False, Answer.CONSISTENT)
+    required = _user_file(recipe).required if recipe.generator == FILES else None
+    if required is None:
+        goal = Goal(circuit, dict.fromkeys(circuit.outputs, True))
+    else:
+        goal = Goal(*lower_requirements(circuit, required))
+    is_free = recipe.outputs == Outputs.FREE
+    return Requirement(goal, required, is_free, Answer.CONSISTENT if is_free else claimed)
+
+
+# Filling in the row
 
 
 def measure(built: BuiltInstance, row: InstanceRow) -> None:
-    """Sizes counted on the finished board. A reduced board is also held to its circuit on a random input."""
+    """Record the board's sizes. A reduced board is also checked against its circuit on a random input."""
     count_cells(built.board, row)
     row.expected = built.expected
     if built.goal is not None and built.reduction is not None:
@@ -204,10 +213,10 @@ def _measure_reduction(goal: Goal, reduction: Reduction, row: InstanceRow) -> No
 
 
 def solve_source(built: BuiltInstance, row: InstanceRow) -> None:
-    """The baseline: the circuit's own clauses on the default backend. Settles what is expected."""
+    """Solve the circuit's own clauses with the default backend, and make that answer the expected one."""
     assert built.reduction is not None
-    (circuit, required), meter = built.asserted, Meter()
-    solving = Meter()
+    circuit, required = built.asserted
+    meter, solving = Meter(), Meter()
     with meter.stage("source"):
         values = decide(network.encode_circuit(circuit, required), configure_backend(DEFAULT_BACKEND), solving)
     row.take(meter.figures)
@@ -229,9 +238,9 @@ def solve_source(built: BuiltInstance, row: InstanceRow) -> None:
 
 
 def confirm_source(built: BuiltInstance, needed_for: Iterable[Libraries], row: InstanceRow) -> None:
-    """Seek the evidence for "inconsistent" that trials on these libraries will need.
+    """Confirm "inconsistent" with methods that are independent of each set of libraries that the trials will use.
 
-    It is done now, and stored, so that it is done once even if the trials go to different workers.
+    The result is stored in the row, so the work is done once even if the trials go to different workers.
     """
     reference = built.reference
     try:

@@ -1,19 +1,22 @@
-"""The units of work that travel from the driver to a worker, and the rows that come back."""
+"""The jobs that travel from the driver to a worker, and the rows that come back.
 
-import pickle
+Every row is created here. `Recipe.blank_row` and `Trial.blank_row` start one, and the trial process fills in what it
+measures. If the work is stopped or never begins, `stopped_rows` completes the rows instead, whichever process finds
+that out. After that only two things are added: the run's id by the writer, and a proof's verdict by `records.proofs`.
+"""
+
 import platform
-import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, StrEnum, auto
-from typing import Annotated, Any, NamedTuple, Protocol
+from enum import StrEnum
+from typing import Annotated, Any, NamedTuple
 
 from pipeline.core.outcomes import EXPLAINED, Answer, Outputs, Stop, Termination
 from pipeline.core.plugins import Count, Range, validate_options
-from pipeline.process import limits
 from pipeline.process.cpus import cpu_model
+from pipeline.process.limits import Clocks
 from pipeline.records.rows import InstanceRow, Proof, TrialRow, truncate_error
-from pipeline.solving.backends import AUTO  # the backend of a trial that chooses its own methods
+from pipeline.solving.backends import AUTO as AUTO  # the backend of a trial that chooses its own methods
 from pipeline.solving.settings import Arithmetic, Thresholds
 
 Seconds = Annotated[float, Range(0.001, 1e9)]
@@ -23,6 +26,8 @@ FILES = "files"  # the generator that reads the user's files
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
+    """The limits of a trial, which are part of its id."""
+
     timeout_s: Seconds = 60.0
     build_timeout_s: Seconds = 600.0
     memory_mb: Annotated[int, Range(MIN_MEMORY_MB, 2**30)] = 4096
@@ -30,7 +35,7 @@ class Limits:
 
 
 class Labels(NamedTuple):
-    """What an instance's row says of it, beyond what it is made from. `name` is that of its first sample."""
+    """The columns that describe an instance but do not affect how it is made. `name` is that of sample 0."""
 
     name: str | None = None
     run_seed: int | None = None
@@ -43,7 +48,7 @@ class Labels(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    """How to make one instance. `parameters` is canonical JSON; `content` is the file of a `files` instance."""
+    """How to make one instance. `parameters` is canonical JSON, and `content` is the file of a `files` instance."""
 
     instance_id: str
     generator: str
@@ -77,31 +82,15 @@ class Recipe(NamedTuple):
         )
 
     def stopped_row(self, limits: Limits, stop: Stop) -> InstanceRow:
-        """For an instance that was not built."""
+        """Return the row of an instance that was not built."""
         row = self.blank_row(limits)
         row.termination = stop.termination
         row.explain(stop.message)
         return row
 
 
-@dataclass(frozen=True, kw_only=True)
-class AutoOptions:
-    """The options of a trial whose backend is `auto`. Each is an axis of the config."""
-
-    arithmetic: Arithmetic = "auto"
-    thresholds: Thresholds = "default"
-
-    @classmethod
-    def of(cls, options: Mapping[str, Any]) -> "AutoOptions":
-        return cls(**validate_options(cls.__init__, options, "options"))
-
-    def changed(self) -> dict[str, str]:
-        """As a row stores them: one at its default is left out, and so changes no id."""
-        return {name: value for name, value in vars(self).items() if value != getattr(AutoOptions, name)}
-
-
 class Trial(NamedTuple):
-    """`options` is canonical JSON."""
+    """What to run on an instance. `options` is canonical JSON."""
 
     trial_id: str
     task: str
@@ -120,9 +109,32 @@ class Trial(NamedTuple):
             **vars(limits),
         )
 
+    def stopped_row(self, recipe: Recipe, limits: Limits, stop: Stop) -> TrialRow:
+        """Return the row of a trial that was not started."""
+        row = self.blank_row(recipe, limits)
+        row.termination = stop.termination
+        row.explain(stop.message)
+        return row
+
+
+@dataclass(frozen=True, kw_only=True)
+class AutoOptions:
+    """The options of a trial whose backend is `auto`. Each is an axis of the config."""
+
+    arithmetic: Arithmetic = "auto"
+    thresholds: Thresholds = "default"
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "AutoOptions":
+        return cls(**validate_options(cls.__init__, options, "options"))
+
+    def changed(self) -> dict[str, str]:
+        """Return the options that a row stores. Defaults are left out, so that a new option changes no id."""
+        return {name: value for name, value in vars(self).items() if value != getattr(AutoOptions, name)}
+
 
 class InstanceSummary(NamedTuple):
-    """What the trials of an instance need of its row. `unbuilt` is the limit that building it met, if any."""
+    """What later trials need from an instance's row. `unbuilt` is the limit that stopped its build, if any."""
 
     expected: Answer | None
     refuted_with: str | None
@@ -131,14 +143,14 @@ class InstanceSummary(NamedTuple):
 
     @classmethod
     def of(cls, row: Any) -> "InstanceSummary":
-        """From anything that has an instance's columns."""
+        """Summarise any object that has an instance's columns as attributes."""
         met_limit = row.termination in (Termination.TIMEOUT, Termination.MEMORY, Termination.REFUSED)
         unbuilt = Stop(Termination(row.termination), row.error or "") if met_limit else None
         return cls(row.expected, row.refuted_with, row.reference_termination, unbuilt)
 
 
 class BoardSignature(NamedTuple):
-    """What an instance's row says of its board. A row from before there were digests has only the sizes."""
+    """The columns of an instance that identify its board."""
 
     rows: int | None
     cols: int | None
@@ -151,13 +163,13 @@ class BoardSignature(NamedTuple):
     def of(cls, row: Any) -> "BoardSignature":
         return cls._make(getattr(row, name) for name in cls._fields)
 
-    def admits(self, new: "BoardSignature") -> bool:
-        """Whether, for all that these facts tell, the new ones are of the same board."""
+    def matches(self, new: "BoardSignature") -> bool:
+        """Return whether `new` may be the same board. A row without a digest is compared by its sizes alone."""
         return self in (new, new._replace(board_sha256=None))
 
 
 class ProofSettings(NamedTuple):
-    """What a run asks of each proof. They are no part of `Limits`, which a trial's id hashes."""
+    """How a run makes proofs. These are kept out of `Limits`, so that they change no trial's id."""
 
     timeout_s: float
     keep: bool = False
@@ -165,24 +177,19 @@ class ProofSettings(NamedTuple):
 
 
 class ProofRequest(NamedTuple):
-    """`board` is the one that was called inconsistent."""
+    """`board` identifies the board that a trial found inconsistent."""
 
-    terms: ProofSettings
+    settings: ProofSettings
     board: BoardSignature
 
-
-class ProofResult(NamedTuple):
-    """The outcome of an order, whatever it is. `files` are compressed, and there only if they are to be kept."""
-
-    instance_id: str
-    proof: Proof
-    files: dict[str, list[bytes]] | None = None
+    def blank_proof(self, limits: Limits) -> Proof:
+        return Proof(Termination.FINISHED, self.settings.timeout_s, limits.memory_mb, self.settings.fingerprint)
 
 
 class Job(NamedTuple):
-    """An instance and the trials it still needs. It needs a row of its own too, unless that is `known`.
+    """The work that one instance needs: its own row unless that is `known`, and these trials; or else its `proof`.
 
-    A job with a `proof` asks for that alone, and travels only with others of its kind.
+    `interruptions` counts how often the job has been killed from outside.
     """
 
     recipe: Recipe
@@ -196,6 +203,14 @@ class Job(NamedTuple):
         return len(self.trials) + (1 if self.known is None else 0)
 
 
+class ProofResult(NamedTuple):
+    """How a proof ended. `files` are compressed, and are present only if they are to be kept."""
+
+    instance_id: str
+    proof: Proof
+    files: dict[str, list[bytes]] | None = None
+
+
 @dataclass
 class RowBatch:
     instances: list[InstanceRow] = field(default_factory=list)
@@ -205,80 +220,129 @@ class RowBatch:
     def __len__(self) -> int:
         return len(self.instances) + len(self.trials) + len(self.proofs)
 
+    def instance_ids(self) -> set[str]:
+        """Return the instances that have a row of their own here, or that of a trial."""
+        return {row.instance_id for row in self.instances} | {row.instance_id for row in self.trials}
+
     def extend(self, other: "RowBatch") -> None:
         self.instances += other.instances
         self.trials += other.trials
         self.proofs += other.proofs
 
 
-# What a trial is timed by.
+# The messages between the sandbox and the trial process. The process answers each `Request` with a `Progress` before
+# each phase, a `RowBatch` whenever a row is complete, and finally `Done`.
 
 
-class Clocks(NamedTuple):
-    """Readings in seconds, of which only differences mean anything. The CPU time is that of the whole process tree."""
+class Request(NamedTuple):
+    """Asks for about `seconds` of work on these jobs, on this `core` if any. Either all or none of them are proofs."""
 
-    core_wait_s: float | None
-    cpu_s: float
-    wall_s: float
-
-    @classmethod
-    def at_start(cls) -> "Clocks":
-        """The wall clock is read last, and first at the end, so that it leaves out the reading of the others."""
-        return cls(limits.core_wait_seconds_of(), limits.tree_cpu_seconds(), time.perf_counter())
-
-    def elapsed(self) -> "Clocks":
-        wall_s, cpu_s = time.perf_counter() - self.wall_s, limits.tree_cpu_seconds() - self.cpu_s
-        return Clocks(self.core_wait_until(limits.core_wait_seconds_of()), cpu_s, wall_s)
-
-    def core_wait_until(self, later: float | None) -> float | None:
-        return None if later is None or self.core_wait_s is None else later - self.core_wait_s
+    jobs: Sequence[Job]
+    limits: Limits
+    seconds: float
+    core: int | None = None
 
 
-# Where the work on a job stands: enough to write its rows if it goes no further.
+class Phase(StrEnum):
+    """The steps of a job, each with its own time limit. Those of a proof are named in its error messages."""
 
-
-class Phase(Enum):
-    """An instance goes through the first three, and each of its trials through the last two."""
-
-    BUILD = auto()  # generate, reduce and measure
-    SOURCE = auto()  # solve the source circuit, as the baseline
-    REFERENCE = auto()  # have its "inconsistent" confirmed
-    RUN = auto()
-    CHECK = auto()
+    BUILD = "building the instance"
+    SOURCE = "solving the source circuit"
+    REFERENCE = "confirming that the source circuit is unsatisfiable"
+    RUN = "running the trial"
+    CHECK = "checking the answer"
+    PROOF_BUILD = "building the board"
+    PROOF_WRITE = "writing the proof"
+    PROOF_CHECK = "checking the proof"
+    PROOF_PACK = "packing its files"
 
 
 class Progress(NamedTuple):
-    """`row` is the row under way, as far as it is filled in."""
+    """Process `pid` began a phase of job number `job` at the monotonic time `started`, and may take `allowed_s`.
 
+    `record` is the row or proof as far as it is filled in. `clocks` are given while a trial is being timed.
+    """
+
+    job: int
     phase: Phase
-    row: InstanceRow | TrialRow
-
-    def cut_short(
-        self, job: Job, limits: Limits, stop: Stop, wall_s: float | None = None, peak_bytes: int | None = None
-    ) -> RowBatch:
-        """The rows that this end settles. `wall_s` and `peak_bytes` are what the phase had used by then."""
-        row = self.row
-        if isinstance(row, TrialRow):
-            if self.phase is Phase.RUN:
-                row.answer, row.termination = Answer.UNKNOWN, stop.termination
-                row.wall_s, row.peak_rss_bytes = wall_s, peak_bytes
-                row.explain(stop.message)
-            else:
-                note_unchecked(row, stop)
-            return RowBatch(trials=[row])
-        if self.phase is Phase.BUILD:
-            return unbuilt(job, limits, stop)
-        if self.phase is Phase.SOURCE:
-            row.source_termination, row.source_wall_s = stop.termination, wall_s
-        else:
-            row.reference_termination = stop.termination
-        if stop.termination not in EXPLAINED and row.error is None:
-            row.explain(f"solving the source circuit crashed: {stop.message}")
-        return RowBatch(instances=[row])
+    record: InstanceRow | TrialRow | Proof | None
+    started: float
+    allowed_s: float
+    pid: int
+    clocks: Clocks | None = None
 
 
-def note_unchecked(row: TrialRow, stop: Stop) -> None:
-    """A check that meets a limit leaves the answer unverified. One that crashes makes the trial a crash."""
+class Done(NamedTuple):
+    """The request has ended. `killed` is set if that is because somebody killed an outside solver.
+
+    A process that `needs_restart` holds memory or programs that would count against the next trial, and exits.
+    """
+
+    needs_restart: bool
+    killed: Stop | None = None
+
+
+# The rows of work that was stopped
+
+
+class Usage(NamedTuple):
+    """What a phase had used when it was stopped, as far as that is known."""
+
+    wall_s: float | None = None
+    peak_bytes: int | None = None
+    clocks: Clocks | None = None
+
+
+def stopped_rows(
+    job: Job, limits: Limits, stop: Stop, progress: Progress | None = None, usage: Usage | None = None
+) -> RowBatch:
+    """Return the rows that `stop` completes. Without `progress`, it came before any work and ends the whole job."""
+    if progress is None or progress.record is None:
+        return _unstarted_rows(job, limits, stop)
+    phase, record, usage = progress.phase, progress.record, usage or Usage()
+    if isinstance(record, Proof):
+        return RowBatch(proofs=[ProofResult(job.recipe.instance_id, _stop_proof(record, phase, stop, usage))])
+    if isinstance(record, InstanceRow):
+        _stop_source(record, phase, stop, usage)
+        return RowBatch(instances=[record])
+    if phase is Phase.RUN:
+        _stop_run(record, stop, usage)
+    else:
+        stop_check(record, stop)
+    return RowBatch(trials=[record])
+
+
+def _unstarted_rows(job: Job, limits: Limits, stop: Stop) -> RowBatch:
+    if job.proof is not None:
+        proof = job.proof.blank_proof(limits)._replace(termination=stop.termination, error=stop.message)
+        return RowBatch(proofs=[ProofResult(job.recipe.instance_id, proof)])
+    unbuilt = stop._replace(message=f"the instance was not built: {stop.message}")
+    return RowBatch(
+        instances=[job.recipe.stopped_row(limits, stop)] if job.known is None else [],
+        trials=[trial.stopped_row(job.recipe, limits, unbuilt) for trial in job.trials],
+    )
+
+
+def _stop_source(row: InstanceRow, phase: Phase, stop: Stop, usage: Usage) -> None:
+    """Record that the source circuit was not solved or not confirmed. The board is built, so its trials still run."""
+    if phase is Phase.SOURCE:
+        row.source_termination, row.source_wall_s = stop.termination, usage.wall_s
+    else:
+        row.reference_termination = stop.termination
+    if stop.termination not in EXPLAINED and row.error is None:
+        row.explain(f"solving the source circuit crashed: {stop.message}")
+
+
+def _stop_run(row: TrialRow, stop: Stop, usage: Usage) -> None:
+    row.answer, row.termination = Answer.UNKNOWN, stop.termination
+    row.wall_s, row.peak_rss_bytes = usage.wall_s, usage.peak_bytes
+    if usage.clocks is not None:
+        row.cpu_s, row.core_wait_s = usage.clocks.cpu_s, usage.clocks.core_wait_s
+    row.explain(stop.message)
+
+
+def stop_check(row: TrialRow, stop: Stop) -> None:
+    """Record an unfinished check. A limit leaves the answer unverified, and a crash makes the whole trial a crash."""
     row.check_termination = stop.termination
     if stop.termination in EXPLAINED:
         row.explain(f"the check did not finish: {stop.message}")
@@ -287,92 +351,20 @@ def note_unchecked(row: TrialRow, stop: Stop) -> None:
         row.explain(f"the check crashed: {stop.message}")
 
 
-def unbuilt(job: Job, limits: Limits, stop: Stop) -> RowBatch:
-    """All the rows of a job whose instance could not be built."""
-    rows = RowBatch(trials=[trial.blank_row(job.recipe, limits) for trial in job.trials])
-    for trial in rows.trials:
-        trial.termination = stop.termination
-        trial.explain(f"the instance was not built: {stop.message}")
-    if job.known is None:
-        rows.instances.append(job.recipe.stopped_row(limits, stop))
-    return rows
+def _stop_proof(proof: Proof, phase: Phase, stop: Stop, usage: Usage) -> Proof:
+    is_late = stop.termination == Termination.TIMEOUT
+    reason = f"past limits.proof_timeout_s, which is {proof.timeout_s:g} s" if is_late else stop.message
+    proof = proof._replace(error=truncate_error(f"{phase}: {reason}"))
+    if phase is Phase.PROOF_PACK and stop.termination in EXPLAINED:  # the proof itself has been accepted
+        return proof._replace(kept=False)
+    return with_phase_usage(proof, phase, usage)._replace(termination=stop.termination)
 
 
-class Unfinished(Protocol):
-    """The progress of a trial's job, or of a proof's."""
-
-    def cut_short(
-        self, job: Job, limits: Limits, stop: Stop, wall_s: float | None, peak_bytes: int | None
-    ) -> RowBatch: ...
-
-
-class Announcement(NamedTuple):
-    """The sandbox's child is this far with job number `job`. `started` is on the monotonic clock.
-
-    `pid` is the process that does the work. A phase whose figures are stored has the `clocks` of its start.
-
-    Nearly every announcement is overtaken by the next one, so its progress stays pickled until it is needed.
-    """
-
-    job: int
-    pickled_progress: bytes
-    started: float
-    allowed_s: float
-    pid: int
-    clocks: Clocks | None = None
-
-    def progress(self) -> Unfinished:
-        progress: Unfinished = pickle.loads(self.pickled_progress)
-        return progress
-
-
-# Where the work on a proof stands: enough to record it if it goes no further.
-
-
-class ProofStep(StrEnum):
-    BUILD = "building the board"
-    WRITE = "writing the proof"
-    CHECK = "checking the proof"
-    PACK = "packing its files"
-
-
-class ProofProgress(NamedTuple):
-    """The `step` began `after_s` seconds into the time limit. `proof` is filled in as far as is known."""
-
-    step: ProofStep
-    after_s: float
-    proof: Proof
-
-    def with_times(self, wall_s: float, cpu_s: float | None) -> Proof:
-        """As those of this step."""
-        if self.step is ProofStep.WRITE:
-            return self.proof._replace(write_wall_s=wall_s, write_cpu_s=cpu_s)
-        if self.step is ProofStep.CHECK:
-            return self.proof._replace(check_wall_s=wall_s, check_cpu_s=cpu_s)
-        return self.proof
-
-    def cut_short(
-        self, job: Job, limits: Limits, stop: Stop, wall_s: float | None = None, peak_bytes: int | None = None
-    ) -> RowBatch:
-        """As `Progress.cut_short`. `wall_s` is how much of the time limit had been used."""
-        proof, reason = self.proof, stop.message
-        if stop.termination == Termination.TIMEOUT:
-            reason = f"past limits.proof_timeout_s, which is {proof.timeout_s:g} s"
-        if self.step is ProofStep.PACK and stop.termination in EXPLAINED:
-            proof = proof._replace(kept=False)
-        else:
-            if wall_s is not None:
-                proof = self.with_times(max(wall_s - self.after_s, 0.0), None)
-            proof = proof._replace(termination=stop.termination, peak_rss_bytes=peak_bytes)
-        proof = proof._replace(error=truncate_error(f"{self.step}: {reason}"))
-        return RowBatch(proofs=[ProofResult(job.recipe.instance_id, proof)])
-
-
-def blank_proof(order: ProofRequest, limits: Limits) -> Proof:
-    return Proof(Termination.FINISHED, order.terms.timeout_s, limits.memory_mb, order.terms.fingerprint)
-
-
-def never_begun(job: Job, limits: Limits, stop: Stop) -> RowBatch:
-    assert job.proof is not None
-    proof = blank_proof(job.proof, limits)._replace(termination=stop.termination, error=stop.message)
-    return RowBatch(proofs=[ProofResult(job.recipe.instance_id, proof)])
+def with_phase_usage(proof: Proof, phase: Phase, usage: Usage) -> Proof:
+    """Return the proof with the time and memory of one of its phases filled in."""
+    proof, cpu_s = proof._replace(peak_rss_bytes=usage.peak_bytes), usage.clocks.cpu_s if usage.clocks else None
+    if phase is Phase.PROOF_WRITE:
+        return proof._replace(write_wall_s=usage.wall_s, write_cpu_s=cpu_s)
+    if phase is Phase.PROOF_CHECK:
+        return proof._replace(check_wall_s=usage.wall_s, check_cpu_s=cpu_s)
+    return proof

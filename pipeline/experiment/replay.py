@@ -1,8 +1,8 @@
-"""Stored rows turned back into jobs, and a job run to its end on this machine.
+"""Run stored rows again on this machine, and shrink a failing circuit or board to a small example.
 
-A stored generator or backend is only a name. It is looked up among those that are installed, as a name in a
-config is, so opening someone else's results never runs code that they chose. A stored command is never run, and
-no file that it names is opened: its trial is repeated only with a command that the user has given.
+Opening someone else's results never runs code that they chose. A stored generator or backend is only a name, which is
+looked up among the installed ones. A stored command is never run, and no file that it names is opened: its trial is
+repeated only with a command that the user gives.
 """
 
 import json
@@ -49,8 +49,13 @@ from pipeline.solving.backends import BACKENDS, COMMAND
 from pipeline.solving.backends.command_line import DEFAULT_ENCODING, OPB, Command
 from pipeline.solving.solve import solve
 
+_MAX_CANDIDATES = 2000  # of each kind, in one step of shrinking a circuit
 
-def _parsed(text: str, what: str) -> Any:
+
+# Turning rows back into jobs
+
+
+def _parse_json(text: str, what: str) -> Any:
     try:
         return json.loads(text)
     except (TypeError, ValueError, RecursionError):
@@ -58,11 +63,12 @@ def _parsed(text: str, what: str) -> Any:
 
 
 def recipe_of(store: Store, row: Mapping[str, Any]) -> Recipe:
+    """Return the recipe of a stored instance. The row is not trusted, so it is validated as a config is."""
     columns = ("instance_id", "generator", "parameters", "layout", "sample", "seed", "fingerprint")
     if row["outputs"] not in (None, *Outputs):
         raise unknown("outputs", row["outputs"], Outputs)
     recipe = Recipe(*(row[name] for name in columns))._replace(outputs=row["outputs"] and Outputs(row["outputs"]))
-    parameters = _parsed(recipe.parameters, "parameters")
+    parameters = _parse_json(recipe.parameters, "parameters")
     if recipe.generator != FILES:
         validate_options(GENERATORS.load(recipe.generator), parameters, recipe.generator)
         return recipe
@@ -74,21 +80,21 @@ def recipe_of(store: Store, row: Mapping[str, Any]) -> Recipe:
 
 
 def _options_of(row: Mapping[str, Any]) -> dict[str, Any]:
-    return validate_options(BACKENDS.load(row["backend"]), _parsed(row["options"], "options"), row["backend"])
+    return validate_options(BACKENDS.load(row["backend"]), _parse_json(row["options"], "options"), row["backend"])
 
 
 def stored_argv(row: Mapping[str, Any]) -> tuple[str, ...] | None:
-    """The command that a trial ran, if any: to be shown and compared, and for nothing else."""
+    """Return the command that a trial ran, if any. It may be shown and compared, but must never be run."""
     return Command.of(_options_of(row)).argv if row.get("backend") == COMMAND else None
 
 
 def trial_of(row: Mapping[str, Any], command: Command | None = None) -> Trial:
-    """The user's `command` takes the place of a stored one."""
+    """Return the trial of a stored row, with the user's `command` in place of a stored one."""
     trial = Trial(*(row[name] for name in Trial._fields))
     if trial.task not in TASKS:
         raise unknown("task", trial.task, TASKS)
     if trial.backend == AUTO:
-        AutoOptions.of(_parsed(trial.options, "options"))
+        AutoOptions.of(_parse_json(trial.options, "options"))
         return trial
     options = _options_of(row)
     if trial.backend != COMMAND:
@@ -108,30 +114,34 @@ def limits_of(row: Mapping[str, Any]) -> Limits:
 
 
 def proof_limits_of(instance: Mapping[str, Any]) -> AllLimits:
-    """Those under which a stored instance's proof was made."""
+    """Return the limits under which a stored instance's proof was made."""
     own = {"memory_mb": instance["proof_memory_mb"], "proof_timeout_s": instance["proof_timeout_s"]}
     return parse_limits(vars(limits_of(instance)) | own)
 
 
+# Running them
+
+
 def calls_for_proof(rows: RowBatch) -> bool:
-    """For the rows of one job, as a run would decide it."""
+    """Return whether a run would prove the instance of one job, given that job's rows."""
     answers = {(trial.answer, trial.verified) for trial in filter(proof_applies_to, rows.trials)}
     return (Answer.CONSISTENT, True) not in answers and any(answer == Answer.INCONSISTENT for answer, _ in answers)
 
 
 def add_proof(sandbox: Sandbox, recipe: Recipe, rows: RowBatch, limits: AllLimits) -> None:
-    """Prove the instance of one job's rows, and fill the outcome into them."""
+    """Prove the instance of one job's rows, and record the outcome in them."""
     (instance,) = rows.instances
     if instance.rows is None:  # it was not built
         return
-    order = ProofRequest(ProofSettings(limits.proof_timeout_s), BoardSignature.of(instance))
-    (proved,) = run_to_end(sandbox, Job(recipe, [], proof=order), limits.of_trials).proofs
+    request = ProofRequest(ProofSettings(limits.proof_timeout_s), BoardSignature.of(instance))
+    (proved,) = run_to_end(sandbox, Job(recipe, [], proof=request), limits.of_trials).proofs
     instance.take_proof(proved.proof)
     for trial in rows.trials:
         apply_proof(trial, proved.proof)
 
 
 def run_to_end(sandbox: Sandbox, job: Job, limits: Limits) -> RowBatch:
+    """Return all the rows of a job, sending the rest of it again after each kill or crash."""
     rows, jobs = RowBatch(), [job]
     while jobs:
         report = sandbox.run(jobs, limits, float("inf"), lambda: False)
@@ -140,11 +150,14 @@ def run_to_end(sandbox: Sandbox, job: Job, limits: Limits) -> RowBatch:
     return rows
 
 
-# Makes a failing circuit or board smaller, one step at a time, for as long as it still fails.
+# Shrinking
 
 
 def shrink(subject: Any, fails: Callable[[Any], bool], seconds: float) -> tuple[Any, bool]:
-    """The smallest found, and whether it is minimal: no single step makes it smaller and keeps it failing."""
+    """Make a circuit or board smaller, one step at a time, for as long as it still `fails`.
+
+    Return the smallest one found in `seconds`, and whether it is minimal, which means that no further step fails.
+    """
     stop = time.monotonic() + seconds
     smaller = _smaller_boards if isinstance(subject, Board) else _smaller_circuits
     while True:
@@ -158,12 +171,12 @@ def shrink(subject: Any, fails: Callable[[Any], bool], seconds: float) -> tuple[
             return subject, True
 
 
-def _weight(circuit: Circuit) -> int:
+def _size(circuit: Circuit) -> int:
     return len(circuit.inputs) + len(circuit.outputs) + sum(1 + len(args) for _, args in circuit.gates)
 
 
-def _pruned(circuit: Circuit, outputs: dict[str, int], changes: dict[int, Gate | int]) -> Circuit:
-    """With some signals replaced, by a gate or by an earlier signal, and whatever is then unused removed."""
+def _rewrite(circuit: Circuit, outputs: dict[str, int], changes: dict[int, Gate | int]) -> Circuit:
+    """Return the circuit with some signals replaced by a gate or an earlier signal, and unused logic removed."""
     first = len(circuit.inputs)
     logic = dict(enumerate(circuit.gates, first)) | changes
     used = set(outputs.values())
@@ -183,6 +196,7 @@ def _pruned(circuit: Circuit, outputs: dict[str, int], changes: dict[int, Gate |
 
 
 def _smaller_circuits(circuit: Circuit) -> list[Circuit]:
+    """Return candidates, smallest first, that merge two inputs, bypass or narrow a gate, or keep a single output."""
     outputs, first = dict(circuit.outputs), len(circuit.inputs)
     changes: list[dict[int, Gate | int]] = [{}]
     changes += [{signal: signal - 1} for signal in range(1, first)]
@@ -193,14 +207,16 @@ def _smaller_circuits(circuit: Circuit) -> list[Circuit]:
             changes += [
                 {signal: (op, rest)} for rest in (*halves, *(args[:i] + args[i + 1 :] for i in range(len(args))))
             ]
-    found = [_pruned(circuit, outputs, change) for change in changes[:2000]]
-    found += [_pruned(circuit, {"out": signal}, {}) for signal in range(min(2000, first + len(circuit.gates)))]
-    distinct = {repr(vars(one)): one for one in found if _weight(one) < _weight(circuit)}
-    return sorted(distinct.values(), key=_weight)
+    found = [_rewrite(circuit, outputs, change) for change in changes[:_MAX_CANDIDATES]]
+    found += [
+        _rewrite(circuit, {"out": signal}, {}) for signal in range(min(_MAX_CANDIDATES, first + len(circuit.gates)))
+    ]
+    distinct = {repr(vars(one)): one for one in found if _size(one) < _size(circuit)}
+    return sorted(distinct.values(), key=_size)
 
 
 def _some_placement(board: Board) -> Bools:
-    """Any backend may be the faulty one, but a placement that comes back has passed the checker."""
+    """Return a placement, or else the flags. A backend may be faulty, but `solve` checks what it returns."""
     for backend in ("cadical", "decomposition"):
         with suppress(SweeplabError):
             if (placement := solve(board, backend=backend, presolve=False, timeout=5).placement) is not None:
@@ -208,14 +224,17 @@ def _some_placement(board: Board) -> Bools:
     return board.cells == FLAG
 
 
-def _like(board: Board, cells: Ints, mines: int | None) -> Board:
+def _with_cells(board: Board, cells: Ints, mines: int | None) -> Board:
     return (
         HyperbolicBoard(board.p, board.q, cells, mines) if isinstance(board, HyperbolicBoard) else Board(cells, mines)
     )
 
 
 def _smaller_boards(board: Board) -> Iterator[Board]:
-    """Without the total; cropped, with the clues lowered by the mines that are cut off; then cell by cell."""
+    """Yield the board without its total, then cropped, then with one clue covered or one mine flagged.
+
+    Cropping lowers the clues by the mines that are cut off, so that a consistent board stays consistent.
+    """
     if board.mines is not None:
         yield board.with_mines(None)
     mines, is_disc = _some_placement(board), isinstance(board, HyperbolicBoard)
@@ -231,9 +250,9 @@ def _smaller_boards(board: Board) -> Iterator[Board]:
         else:
             touching = neighbour_counts(lost)
         cells = np.where(board.cells >= 0, np.maximum(board.cells - touching, 0), board.cells)[window]
-        yield _like(board, cells, board.mines and max(0, board.mines - int(lost.sum())))
+        yield _with_cells(board, cells, board.mines and max(0, board.mines - int(lost.sum())))
     for chosen, value in ((board.cells >= 0, COVERED), (mines & (board.cells == COVERED), FLAG)):
         for cell in np.argwhere(chosen).tolist():
             cells = board.cells.copy()
             cells[tuple(cell)] = value
-            yield _like(board, cells, board.mines)
+            yield _with_cells(board, cells, board.mines)

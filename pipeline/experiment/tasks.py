@@ -1,4 +1,8 @@
-"""What a task declares."""
+"""The questions that a trial can ask of a board: `solve`, `count`, `infer` and `probabilities`.
+
+Each task has three functions: one calls `solving`, one records the result, and one checks it with `verification`. To
+add a task, write those and list them in `TASKS`.
+"""
 
 import hashlib
 from collections.abc import Callable, Collection
@@ -9,6 +13,7 @@ from pipeline.core.arrays import Bools
 from pipeline.core.errors import VerificationError
 from pipeline.core.outcomes import Answer
 from pipeline.experiment.instance import BuiltInstance
+from pipeline.experiment.job import AutoOptions
 from pipeline.records.rows import TrialRow
 from pipeline.solving.auto import libraries_used
 from pipeline.solving.backends import Decider
@@ -16,7 +21,6 @@ from pipeline.solving.count import count_solutions, libraries_of_routes
 from pipeline.solving.infer import Inference, run_inference
 from pipeline.solving.meter import Meter
 from pipeline.solving.polynomials import to_decimal
-from pipeline.solving.settings import Arithmetic
 from pipeline.solving.solve import find_placement
 from pipeline.verification.placements import verify
 from pipeline.verification.reductions import check_inputs
@@ -32,35 +36,37 @@ from pipeline.verification.references import (
 
 Result = TypeVar("Result")
 
+_DIGEST_LENGTH = 16
+
 
 class Attempt(NamedTuple):
-    """What one trial works with. `backend` is None for `auto`. A task that takes no backend ignores `libraries`."""
+    """The inputs of one trial. `backend` is None for `auto`, and `libraries` are those that the backend uses."""
 
     built: BuiltInstance
     backend: Decider | None
     libraries: Libraries
     presolve: bool
     meter: Meter
-    arithmetic: Arithmetic
+    options: AutoOptions
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task(Generic[Result]):
-    """`run` is timed, and `record` puts its result into the row.
+    """`run` is the timed part, and `record` puts its result into the row.
 
-    `check` is not timed. It raises `VerificationError`, or gives its evidence, or None if there is none within reach.
-    If `frees_output`, the task is asked of a circuit's board with nothing asserted.
+    `check` raises `VerificationError` for a wrong result. Otherwise it returns the evidence, or None if no independent
+    method could decide. A task that `frees_output` runs on a circuit's board with nothing asserted.
     """
 
-    takes_backend: bool
-    frees_output: bool
+    takes_backend: bool = False
+    frees_output: bool = False
     takes_arithmetic: bool = False
     run: Callable[[Attempt], Result]
     record: Callable[[Result, TrialRow], None]
     check: Callable[[Result, Attempt], Evidence | None]
 
 
-# Is the board consistent?
+# solve: is the board consistent?
 
 
 def _solve(attempt: Attempt) -> Bools | None:
@@ -75,16 +81,13 @@ def _check_placement(placement: Bools | None, attempt: Attempt) -> Evidence | No
     built = attempt.built
     if placement is None:
         return built.reference.refutation(attempt.libraries)
-    verify(built.board, placement)  # the timed part says that it has done so, but it is the one being judged
+    verify(built.board, placement)  # the timed part has done this too, but that is the code under test
     if built.reduction is not None:
         check_inputs(built.asserted, built.reduction.inputs(placement))
     return PLACEMENT
 
 
-_SOLVE = Task(takes_backend=True, frees_output=False, run=_solve, record=_record_placement, check=_check_placement)
-
-
-# How many placements fit the board?
+# count: how many placements fit the board?
 
 
 def _count(attempt: Attempt) -> int:
@@ -107,17 +110,15 @@ def _check_count(count: int, attempt: Attempt) -> Evidence | None:
     return evidence
 
 
-_COUNT = Task(takes_backend=False, frees_output=False, run=_count, record=_record_count, check=_check_count)
-
-
-# Which cells are certain?
-
-
-_DIGEST_LENGTH = 16
+# infer and probabilities: which cells are certain, and how likely is a mine under each of the others?
 
 
 def _infer(attempt: Attempt) -> Inference:
     return run_inference(attempt.built.board, False, False, attempt.presolve, attempt.meter)
+
+
+def _probabilities(attempt: Attempt) -> Inference:
+    return run_inference(attempt.built.board, True, False, attempt.presolve, attempt.meter, attempt.options.arithmetic)
 
 
 def _record_inference(result: Inference, row: TrialRow) -> None:
@@ -136,7 +137,7 @@ def _check_inference(result: Inference, attempt: Attempt) -> Evidence | None:
     if built.reduction is None:
         return check_every_cell(inferred, built.board, built.reference)
     if inferred.probabilities is not None and not built.has_one_solution_each:
-        _check_output(inferred._replace(probabilities=None), built, libraries)  # its chance is not the circuit's
+        _check_output(inferred._replace(probabilities=None), built, libraries)  # its probability is not the circuit's
         return check_every_cell(inferred, built.board, built.reference_of_clues)
     return _check_output(inferred, built, libraries)
 
@@ -148,32 +149,11 @@ def _check_output(inferred: InferredCells, built: BuiltInstance, libraries: Coll
     return check_output_cell(inferred, output, len(built.reduction.circuit.inputs), built.reference, libraries)
 
 
-_INFER = Task(takes_backend=False, frees_output=True, run=_infer, record=_record_inference, check=_check_inference)
-
-
-# What is the chance of a mine under each cell? It is recorded and checked as an inference is.
-
-
-def _probabilities(attempt: Attempt) -> Inference:
-    return run_inference(attempt.built.board, True, False, attempt.presolve, attempt.meter, attempt.arithmetic)
-
-
-_PROBABILITIES = Task(
-    takes_backend=False,
-    frees_output=True,
-    takes_arithmetic=True,
-    run=_probabilities,
-    record=_record_inference,
-    check=_check_inference,
-)
-
-
-# Tasks by name.
-
-
 TASKS: dict[str, Task[Any]] = {
-    "solve": _SOLVE,
-    "count": _COUNT,
-    "infer": _INFER,
-    "probabilities": _PROBABILITIES,
+    "solve": Task(run=_solve, record=_record_placement, check=_check_placement, takes_backend=True),
+    "count": Task(run=_count, record=_record_count, check=_check_count),
+    "infer": Task(run=_infer, record=_record_inference, check=_check_inference, frees_output=True),
+    "probabilities": Task(
+        run=_probabilities, record=_record_inference, check=_check_inference, frees_output=True, takes_arithmetic=True
+    ),
 }

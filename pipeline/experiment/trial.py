@@ -1,118 +1,152 @@
-"""Runs jobs inside the sandbox's child, announcing each phase before it begins."""
+"""The process that runs jobs for the sandbox. It reports each phase before beginning it, in case it is killed there.
+
+    an instance   BUILD: generate, reduce, measure    SOURCE: solve its circuit    REFERENCE: confirm "inconsistent"
+    each trial    RUN: the task, timed                CHECK: verify its answer
+    a proof       PROOF_BUILD, PROOF_WRITE and PROOF_CHECK under one time limit, then PROOF_PACK
+
+Code is imported and warmed up before a trial is timed, so no figure depends on which trial happened to come first.
+"""
 
 import json
 import os
 import pickle
+import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from errno import EDQUOT, EFBIG, ENOSPC
 from importlib import import_module
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
 from pipeline.core.errors import LimitError, VerificationError
 from pipeline.core.outcomes import Answer, Stop, Termination
 from pipeline.core.plugins import require_ganak
-from pipeline.experiment.instance import (
-    BuiltInstance,
-    build,
-    confirm_source,
-    load_code,
-    measure,
-    reference_seconds,
-    solve_source,
-)
+from pipeline.core.workspace import temporary_folder
+from pipeline.experiment import instance
+from pipeline.experiment.instance import BuiltInstance, reference_seconds
 from pipeline.experiment.job import (
     AUTO,
-    Announcement,
     AutoOptions,
-    Clocks,
+    BoardSignature,
+    Done,
     Job,
     Limits,
     Phase,
     Progress,
+    ProofResult,
     RowBatch,
     Trial,
-    note_unchecked,
+    Usage,
+    stop_check,
+    stopped_rows,
+    with_phase_usage,
 )
 from pipeline.experiment.tasks import TASKS, Attempt, Task
+from pipeline.model.board import Board
 from pipeline.model.constraints import from_rows
-from pipeline.process import limits as family, limits as memory
-from pipeline.process.limits import MB, Killed, Stopped, stop_of_error, timeout_stop
-from pipeline.records.rows import InstanceRow, TrialRow, join_names
+from pipeline.process.child import Channel
+from pipeline.process.cpus import pin_to_cpu
+from pipeline.process.limits import (
+    MB,
+    Clocks,
+    Killed,
+    Stopped,
+    cap_address_space,
+    has_children,
+    largest_child_bytes,
+    peak_bytes,
+    reset_peak,
+    resident_bytes,
+    stop_of_error,
+    timeout_stop,
+    trimmed_bytes,
+)
+from pipeline.records.rows import MAX_INTEGER, InstanceRow, Proof, TrialRow, join_names, truncate_error
 from pipeline.solving.backends import BACKENDS, DEFAULT_BACKEND, Decider, configure_backend, libraries_of
 from pipeline.solving.meter import Meter
 from pipeline.solving.settings import thresholds
 from pipeline.verification.references import OUT_OF_REACH
 
-# How fast the machine is just now, so that times from different nights and machines can be compared.
-#
-# The loop is part interpreter and part NumPy, as a small trial is. It must never change, or old nights lose their scale.
+T = TypeVar("T")
 
-
-_ROUNDS = 60
-
-
-def pace_s() -> float:
-    """The wall time of a fixed loop, about a millisecond."""
-    values, start = np.arange(2000), time.perf_counter()
-    for shift in range(_ROUNDS):
-        sum({number: number * shift for number in range(100)}.values())
-        np.cumsum(values ^ shift)
-    return time.perf_counter() - start
-
-
+# A worker of a shared cluster outlives the run, and should not keep this process. But the wait must outlast the start
+# of all the others on a crowded machine, or each exits before its next batch and they never stop starting.
+_IDLE_S = 120
 _MAX_RETAINED_BYTES = 64 * MB
 _BOARD_COPIES = 3  # of a built instance that may stay in memory: asserted, free, and their plans
-_CHECK_ALLOWANCE = 2.5  # times the reference's own limit: two libraries may each use that up
-_NOTE_INTERVAL_S = 0.05
-_COUNTING_MODULES = ("gmpy2", "pipeline.solving.backbone")
+_CHECK_ALLOWANCE = 2.5  # times the reference's own limit, which each of two libraries may use up
+_FIGURES_INTERVAL_S = 0.05
+_PACE_ROUNDS = 60
+_NO_ROOM = (ENOSPC, EDQUOT, EFBIG)
+
+# What each kind of work would otherwise import while it is being timed.
 _AUTO_SOLVERS = ("minicard", "highs")
+_COUNTING_MODULES = ("gmpy2", "pipeline.solving.backends.sat")
+_PROOF_MODULES = (
+    *("pysat.solvers", "dratify", "cdclkit_native"),
+    *("pipeline.solving.proofs.writer", "pipeline.verification.proofs"),
+)
+
+
+def serve(channel: Channel) -> None:
+    """Answer the sandbox's requests until this process needs a restart or has been idle for too long."""
+    runner = Runner(channel.send)
+    while requests := channel.receive(_IDLE_S):
+        (request,) = requests
+        with pin_to_cpu(request.core):
+            done = runner.run(request.jobs, request.limits, request.seconds)
+        channel.send(done)
+        if done.needs_restart:
+            return
 
 
 class Runner:
-    """`send` takes announcements, finished rows, and the `Stop` of an outside solver that somebody killed."""
+    """Runs jobs, and passes each pickled `Progress` and each finished `RowBatch` to `send`."""
 
-    def __init__(self, send: Callable[[Announcement | RowBatch | Stop], None]) -> None:
+    def __init__(self, send: Callable[[bytes | RowBatch], None]) -> None:
         self._send = send
         self._limits = Limits()
         self._job_number = 0
         self._progress: Progress
-        self._started = self._allowed_s = 0.0  # of the phase under way
-        self._clocks: Clocks | None = None
-        self._largest_child_bytes = 0  # as of the last reset of the peak
         self._built_id: str | None = None
         self._built: BuiltInstance | None = None  # kept, since a slow instance's trials arrive one job at a time
-        self._backends: dict[tuple[str, str, bool], Decider | None] = {}
-        self._lean_bytes = memory.resident_bytes()
-        self.is_spoilt = False  # memory or programs that earlier work left behind would count against the next trial
+        self._loaded: dict[Hashable, Any] = {}
+        self._baseline_bytes = resident_bytes()  # the interpreter and all the code that it has loaded
+        self._largest_child_bytes = 0  # as of the last reset of the peak
+        self._needs_restart = False
 
-    def run(self, jobs: Sequence[Job], limits: Limits, seconds: float) -> None:
-        """Work until the jobs are done or `seconds` have passed, and deliver at least one row."""
+    def run(self, jobs: Sequence[Job], limits: Limits, seconds: float) -> Done:
+        """Work until the jobs are done or `seconds` have passed, but send at least one row."""
         self._limits = limits
-        memory.cap_address_space(limits.memory_mb * MB)
-        stop = time.monotonic() + seconds
+        cap_address_space(limits.memory_mb * MB)
+        deadline = time.monotonic() + seconds
         try:
-            for rows in self._deliveries(jobs):
+            for rows in self._run_jobs(jobs):
                 self._send(rows)
-                self.is_spoilt |= family.has_children()  # they would run on beside the next trial, and past its limits
-                if self.is_spoilt or time.monotonic() > stop:
-                    return
+                self._needs_restart |= has_children()  # they would run on beside the next trial, and past its limits
+                if self._needs_restart or time.monotonic() > deadline:
+                    break
         except Killed as killed:  # the sandbox decides whether the trial is tried again
-            self._send(killed.stop)
-            self.is_spoilt = True
+            return Done(needs_restart=True, killed=killed.stop)
+        return Done(self._needs_restart)
 
-    def _deliveries(self, jobs: Sequence[Job]) -> Iterator[RowBatch]:
+    def _run_jobs(self, jobs: Sequence[Job]) -> Iterator[RowBatch]:
         for number, job in enumerate(jobs):
             self._job_number = number
-            if rows := self._guarded(job, self._instance):
+            if job.proof is not None:
+                yield self._run_proof(job)
+                continue
+            if rows := self._catch_failure(self._run_instance, job):
                 yield rows
             for trial in job.trials if self._built is not None else ():
-                yield self._guarded(job, self._trial, trial)
+                yield self._catch_failure(self._run_trial, job, trial)
 
-    def _guarded(self, job: Job, work: Callable[..., RowBatch], *arguments: object) -> RowBatch:
-        """The rows of the work; or, whatever goes wrong, those of the phase in which it did."""
+    def _catch_failure(self, work: Callable[..., RowBatch], job: Job, *arguments: object) -> RowBatch:
+        """Return the rows of `work`, or if it raises, those of the phase in which it did."""
         try:
             return work(job, *arguments)
         except Killed:
@@ -120,172 +154,183 @@ class Runner:
         except Exception as error:
             stop = stop_of_error(error, self._limits.memory_mb)
         if stop.termination == Termination.MEMORY and not (job.known and job.known.unbuilt):
-            self.is_spoilt = True
+            self._needs_restart = True
         if self._progress.phase is Phase.BUILD:
             self._built_id = self._built = None
-        wall_s = time.monotonic() - self._started
-        return self._progress.cut_short(job, self._limits, stop, wall_s, memory.peak_bytes())
+        usage = Usage(time.monotonic() - self._progress.started, peak_bytes())
+        return stopped_rows(job, self._limits, stop, self._progress, usage)
 
-    def _begin(
-        self,
-        phase: Phase,
-        row: InstanceRow | TrialRow,
-        allowed_s: float,
-        announced: bool = True,
-        measured: bool = False,
-    ) -> None:
-        """A phase that can neither hang nor grow need not be announced. A `measured` one gives its row's figures."""
-        self._clocks = Clocks.at_start() if measured else None
-        self._progress, self._started, self._allowed_s = Progress(phase, row), time.monotonic(), allowed_s
-        if announced:
-            self._announce()
-
-    def _announce(self) -> None:
-        progress = pickle.dumps(self._progress)
-        self._send(Announcement(self._job_number, progress, self._started, self._allowed_s, os.getpid(), self._clocks))
-
-    def _reset_peak(self) -> None:
-        memory.reset_peak()
-        self._largest_child_bytes = family.largest_child_bytes()
-
-    def _peak_bytes(self) -> int:
-        """The peak since its last reset, which may have been too brief for the sandbox to see."""
-        peak, child_peak = memory.peak_bytes(), family.largest_child_bytes()
-        whole_peak = max(peak, child_peak) if child_peak > self._largest_child_bytes else peak
-        if whole_peak > self._limits.memory_mb * MB:
-            raise MemoryError
-        if peak > self._lean_bytes + _MAX_RETAINED_BYTES:
-            needed = _BOARD_COPIES * self._built.board.cells.size if self._built else 0
-            self.is_spoilt = memory.trimmed_bytes() > self._lean_bytes + _MAX_RETAINED_BYTES + needed
-        return whole_peak
-
-    def _instance(self, job: Job) -> RowBatch:
-        """Leaves the instance in `_built`. Delivers its row, unless that is known."""
-        recipe, limits = job.recipe, self._limits
-        row, meter = recipe.blank_row(limits), Meter()
+    def _run_instance(self, job: Job) -> RowBatch:
+        """Leave the instance in `_built`, and return its row unless that is already known."""
+        recipe, limits, meter = job.recipe, self._limits, Meter()
         if job.known is None or self._built is None or self._built_id != recipe.instance_id:
             self._built_id = self._built = None
-            self._begin(Phase.BUILD, row, limits.build_timeout_s, measured=True)
+            self._begin(Phase.BUILD, None, limits.build_timeout_s)
             if job.known is not None and job.known.unbuilt is not None:
-                raise Stopped(job.known.unbuilt)  # as it would be again, perhaps after a long time
-            with self._as_lean():
-                load_code(recipe)
+                raise Stopped(job.known.unbuilt)  # it would meet that limit again, perhaps after a long time
+            self._load(instance.load_code, recipe.generator, recipe.layout)
             self._reset_peak()
-            self._built_id, self._built = recipe.instance_id, build(recipe, limits, meter)
+            self._built_id, self._built = recipe.instance_id, instance.build(recipe, limits, meter)
         built = self._built
         if job.known is not None:
-            built.recall(job.known)
+            built.restore(job.known)
             return RowBatch()
-        measure(built, row)
+        row = recipe.blank_row(limits)
+        instance.measure(built, row)
         row.take(meter.figures)
         row.peak_rss_bytes = self._peak_bytes()
         if built.reduction is not None:
-            self._backend(DEFAULT_BACKEND, "{}", True)
+            self._load(_load_backend, DEFAULT_BACKEND, "{}", True)
             self._begin(Phase.SOURCE, row, limits.timeout_s)
-            solve_source(built, row)
+            instance.solve_source(built, row)
             if built.expected == Answer.INCONSISTENT:
                 self._begin(Phase.REFERENCE, row, _CHECK_ALLOWANCE * reference_seconds(limits))
                 needed_for = [libraries_of(trial.backend) for trial in job.trials if not TASKS[trial.task].frees_output]
-                confirm_source(built, dict.fromkeys(needed_for), row)
+                instance.confirm_source(built, dict.fromkeys(needed_for), row)
         return RowBatch(instances=[row])
 
-    def _backend(self, name: str, options: str, is_for_solve: bool) -> Decider | None:
-        """Imported and exercised once, so that no trial is charged for that. None stands for `auto`."""
-        if (key := (name, options, is_for_solve)) not in self._backends:
-            with self._as_lean():
-                if name == AUTO:
-                    _load_auto(is_for_solve)
-                self._backends[key] = None if name == AUTO else _exercised(name, options)
-        return self._backends[key]
-
-    @contextmanager
-    def _as_lean(self) -> Iterator[None]:
-        """For loading code: the memory that it keeps is no reason to replace this process."""
-        before = memory.resident_bytes()
-        yield
-        self._lean_bytes += max(0, memory.resident_bytes() - before)
-
-    def _trial(self, job: Job, trial: Trial) -> RowBatch:
-        assert self._built is not None
-        task, built, limits = TASKS[trial.task], self._built, self._limits
-        row = trial.blank_row(job.recipe, limits)
-        frees = task.frees_output and built.reduction is not None
-        row.free = frees or built.is_free
-        backend = trial.backend, trial.options, task.takes_backend
-        self._begin(Phase.RUN, row, limits.build_timeout_s, announced=frees or backend not in self._backends)
-        options = AutoOptions.of(json.loads(trial.options)) if trial.backend == AUTO else AutoOptions()
-        attempt = Attempt(
-            built=built.freed if frees else built,
-            backend=self._backend(*backend),
-            libraries=libraries_of(trial.backend),
-            presolve=trial.presolve,
-            meter=Meter(self._figures_noter(row)),
-            arithmetic=options.arithmetic,
-        )
-        row.pace_s = pace_s() if job.recipe.labels.fixed else None
+    def _run_trial(self, job: Job, trial: Trial) -> RowBatch:
+        task, row = TASKS[trial.task], trial.blank_row(job.recipe, self._limits)
+        attempt = self._prepare(task, trial, row)
+        row.pace_s = _measure_pace() if job.recipe.labels.fixed else None
         try:
-            with thresholds(options.thresholds):
-                result = self._timed(task, attempt, row)
+            result = self._run_timed(task, attempt, row)
             if row.pace_s is not None:
-                row.pace_s = (row.pace_s + pace_s()) / 2
+                row.pace_s = (row.pace_s + _measure_pace()) / 2
             task.record(result, row)
-            self._begin(Phase.CHECK, row, _CHECK_ALLOWANCE * reference_seconds(limits))
-            _check(task, result, attempt, row)
+            self._begin(Phase.CHECK, row, _CHECK_ALLOWANCE * reference_seconds(self._limits))
+            _check_answer(task, result, attempt, row)
         except VerificationError as error:
             row.refute(str(error))
         return RowBatch(trials=[row])
 
-    def _timed(self, task: Task[Any], attempt: Attempt, row: TrialRow) -> Any:
-        self._reset_peak()
-        self._begin(Phase.RUN, row, self._limits.timeout_s, measured=True)
-        start = Clocks.at_start()
-        try:
-            result = task.run(attempt)
-        finally:
-            row.core_wait_s, row.cpu_s, row.wall_s = start.elapsed()
-            row.counting_route = join_names(attempt.meter.routes)
-            row.take(attempt.meter.figures)
-        if row.wall_s > self._limits.timeout_s:
-            raise Stopped(timeout_stop(self._limits.timeout_s))
+    def _prepare(self, task: Task[Any], trial: Trial, row: TrialRow) -> Attempt:
+        """Load the backend, and make the free board if the task needs one. Both count against `build_timeout_s`."""
+        assert self._built is not None
+        frees = task.frees_output and self._built.reduction is not None
+        row.free = frees or self._built.is_free
+        backend = _load_backend, trial.backend, trial.options, task.takes_backend
+        self._begin(Phase.RUN, row, self._limits.build_timeout_s, report=frees or backend not in self._loaded)
+        return Attempt(
+            built=self._built.with_free_output if frees else self._built,
+            backend=self._load(*backend),
+            libraries=libraries_of(trial.backend),
+            presolve=trial.presolve,
+            meter=Meter(self._figure_reporter(row)),
+            options=self._load(_parse_auto_options, trial.options if trial.backend == AUTO else "{}"),
+        )
+
+    def _run_timed(self, task: Task[Any], attempt: Attempt, row: TrialRow) -> Any:
+        """Return the task's result, and put its time, memory and other figures in the row."""
+        timeout_s = self._limits.timeout_s
+        with thresholds(attempt.options.thresholds):
+            self._reset_peak()
+            self._begin(Phase.RUN, row, timeout_s, Clocks.start())
+            start = Clocks.start()  # read again, to leave out the time that the report took
+            try:
+                result = task.run(attempt)
+            finally:
+                row.core_wait_s, row.cpu_s, row.wall_s = start.elapsed()
+                row.counting_route = join_names(attempt.meter.routes)
+                row.take(attempt.meter.figures)
+        if row.wall_s > timeout_s:
+            raise Stopped(timeout_stop(timeout_s))
         row.peak_rss_bytes = self._peak_bytes()
         return result
 
-    def _figures_noter(self, row: TrialRow) -> Callable[[Mapping[str, float]], None]:
-        """Announces the figures so far as a solver starts, so that they outlive its being killed."""
-        noted = 0.0
+    def _run_proof(self, job: Job) -> RowBatch:
+        for module in _PROOF_MODULES:
+            self._load(import_module, module)
+        rows = self._catch_failure(lambda job: _Prover(job, self._limits, self._begin).run(), job)
+        self._check_retained_memory()
+        return rows
 
-        def note(figures: Mapping[str, float]) -> None:
-            nonlocal noted
-            if (now := time.monotonic()) > noted + _NOTE_INTERVAL_S:
-                noted = now
+    # Reporting progress
+
+    def _begin(
+        self,
+        phase: Phase,
+        record: InstanceRow | TrialRow | Proof | None,
+        allowed_s: float,
+        clocks: Clocks | None = None,
+        report: bool = True,
+    ) -> None:
+        """Enter a phase. One that can neither hang nor use much memory need not be reported."""
+        self._progress = Progress(self._job_number, phase, record, time.monotonic(), allowed_s, os.getpid(), clocks)
+        if report:
+            self._report_progress()
+
+    def _report_progress(self) -> None:
+        self._send(pickle.dumps(self._progress))  # as bytes, so that the sandbox can skip those that are out of date
+
+    def _figure_reporter(self, row: TrialRow) -> Callable[[Mapping[str, float]], None]:
+        """Return a callback that reports the figures so far when a solver starts, so that they survive a kill."""
+        last_report = 0.0
+
+        def report(figures: Mapping[str, float]) -> None:
+            nonlocal last_report
+            if (now := time.monotonic()) > last_report + _FIGURES_INTERVAL_S:
+                last_report = now
                 row.take(figures)
-                self._announce()
+                self._report_progress()
 
-        return note
+        return report
+
+    # Accounting for memory
+
+    def _load(self, loader: Callable[..., T], *arguments: Hashable) -> T:
+        """Return `loader(*arguments)`, calling it only once. The memory that it keeps becomes part of the baseline."""
+        if (key := (loader, *arguments)) not in self._loaded:
+            before = resident_bytes()
+            self._loaded[key] = loader(*arguments)
+            self._baseline_bytes += max(0, resident_bytes() - before)
+        return self._loaded[key]
+
+    def _reset_peak(self) -> None:
+        reset_peak()
+        self._largest_child_bytes = largest_child_bytes()
+
+    def _peak_bytes(self) -> int:
+        """Return the peak since the last reset. Raise `MemoryError` past the limit, which polling may have missed."""
+        own_peak, child_peak = peak_bytes(), largest_child_bytes()
+        peak = max(own_peak, child_peak) if child_peak > self._largest_child_bytes else own_peak
+        if peak > self._limits.memory_mb * MB:
+            raise MemoryError
+        if own_peak > self._baseline_bytes + _MAX_RETAINED_BYTES:
+            self._check_retained_memory()
+        return peak
+
+    def _check_retained_memory(self) -> None:
+        """Ask for a restart if finished work has left memory behind that would count against the next job."""
+        needed = _BOARD_COPIES * self._built.board.cells.size if self._built else 0
+        self._needs_restart |= trimmed_bytes() > self._baseline_bytes + _MAX_RETAINED_BYTES + needed
 
 
-def _exercised(name: str, options: str) -> Decider:
-    backend = configure_backend(name, json.loads(options))
-    if name in BACKENDS.built_in:
-        with suppress(LimitError):
-            backend(from_rows(3, [([0, 1, 2], [1, 1, 1], 1, 1)]), Meter())
-    return backend
+def _parse_auto_options(options: str) -> AutoOptions:
+    return AutoOptions.of(json.loads(options))
 
 
-def _load_auto(is_for_solve: bool) -> None:
-    """Load what `auto` would otherwise import in the middle of a trial."""
+def _load_backend(name: str, options: str, is_for_solve: bool) -> Decider | None:
+    """Return a backend that is ready to be timed. For `auto`, load all that it may choose, and return None."""
+    if name != AUTO:
+        backend = configure_backend(name, json.loads(options))
+        if name in BACKENDS.built_in:
+            with suppress(LimitError):
+                backend(from_rows(3, [([0, 1, 2], [1, 1, 1], 1, 1)]), Meter())
+        return backend
     if is_for_solve:
         import_module("pipeline.solving.auto")
-        for name in _AUTO_SOLVERS:
-            _exercised(name, "{}")
-        return
-    for module in _COUNTING_MODULES:
-        import_module(module)
-    with suppress(LimitError):  # only a count that needs it is refused
-        require_ganak()
+        for solver in _AUTO_SOLVERS:
+            _load_backend(solver, "{}", is_for_solve)
+    else:
+        for module in _COUNTING_MODULES:
+            import_module(module)
+        with suppress(LimitError):  # only a count that needs Ganak is refused for the lack of it
+            require_ganak()
+    return None
 
 
-def _check(task: Task[Any], result: object, attempt: Attempt, row: TrialRow) -> None:
+def _check_answer(task: Task[Any], result: object, attempt: Attempt, row: TrialRow) -> None:
     row.check_termination = Termination.FINISHED
     built = attempt.built
     if built.expected not in (None, row.answer):
@@ -293,4 +338,97 @@ def _check(task: Task[Any], result: object, attempt: Attempt, row: TrialRow) -> 
     if evidence := task.check(result, attempt):
         row.verified, row.verified_by, row.verified_with = True, evidence.basis, join_names(evidence.methods)
     else:
-        note_unchecked(row, built.reference.last_limit or OUT_OF_REACH)
+        stop_check(row, built.reference.last_limit or OUT_OF_REACH)
+
+
+def _measure_pace() -> float:
+    """Return the wall time of a fixed loop, about a millisecond, by which different nights and machines are compared.
+
+    The loop is part interpreter and part NumPy, as a small trial is. It must never change, or old nights lose their
+    scale.
+    """
+    values, start = np.arange(2000), time.perf_counter()
+    for shift in range(_PACE_ROUNDS):
+        sum({number: number * shift for number in range(100)}.values())
+        np.cumsum(values ^ shift)
+    return time.perf_counter() - start
+
+
+class _Prover:
+    """Builds one instance again, and writes and checks its proof. Its imports are local, so that trials lack them."""
+
+    def __init__(self, job: Job, limits: Limits, begin: Callable[[Phase, Proof, float], None]) -> None:
+        assert job.proof is not None
+        self._recipe, self._request, self._limits, self._begin = job.recipe, job.proof, limits, begin
+        self._proof = job.proof.blank_proof(limits)
+        self._deadline = time.monotonic() + self._proof.timeout_s
+
+    def run(self) -> RowBatch:
+        files = None
+        reset_peak()
+        self._begin(Phase.PROOF_BUILD, self._proof, self._proof.timeout_s)
+        try:
+            with temporary_folder() as folder:
+                board = self._build()
+                self._write_and_check(board, folder)
+                files = self._pack(board, folder) if self._request.settings.keep else None
+        except VerificationError as error:
+            self._proof = self._proof._replace(verified=False, error=truncate_error(str(error)))
+        except Exception as error:
+            if getattr(error.__cause__ or error, "errno", None) in _NO_ROOM:
+                no_room = Stop(Termination.REFUSED, f"no room left in {tempfile.gettempdir()}; set TMPDIR")
+                raise Stopped(no_room) from None
+            raise
+        return RowBatch(proofs=[ProofResult(self._recipe.instance_id, self._proof, files)])
+
+    def _build(self) -> Board:
+        any_size = replace(self._limits, max_cells=MAX_INTEGER)  # the board has been allowed once
+        board, row = instance.build(self._recipe, any_size, Meter()).board, self._recipe.blank_row(self._limits)
+        instance.count_cells(board, row)
+        if not self._request.board.matches(BoardSignature.of(row)):
+            raise LimitError("the instance now comes out as another board than the one that its trials had")
+        return board
+
+    def _write_and_check(self, board: Board, folder: Path) -> None:
+        from pipeline.solving.proofs.writer import write_refutation
+        from pipeline.verification.proofs import check_proof
+
+        with self._timed_phase(Phase.PROOF_WRITE):
+            written = write_refutation(board, folder, has_time_limit=True)
+        self._proof = self._proof._replace(
+            uses_total=written.uses_total, bytes=written.proof_bytes, lemmas=written.lemmas
+        )
+        with self._timed_phase(Phase.PROOF_CHECK):
+            if not check_proof(board, folder).inconsistent:
+                raise VerificationError("the proof does not claim that the board is inconsistent")
+        # A limit may have been passed too briefly for the sandbox to see.
+        if peak_bytes() > self._limits.memory_mb * MB:
+            raise MemoryError
+        if time.monotonic() > self._deadline:
+            raise Stopped(timeout_stop(self._proof.timeout_s))
+        self._proof = self._proof._replace(verified=True)
+
+    def _pack(self, board: Board, folder: Path) -> dict[str, list[bytes]]:
+        from pipeline.formats.boards import mine
+        from pipeline.model.tiling import HyperbolicBoard
+        from pipeline.records.proofs import pack_files
+        from pipeline.verification.proofs import CNF_NAME, PROOF_NAME
+
+        self._begin(Phase.PROOF_PACK, self._proof, self._proof.timeout_s)  # packing gets the whole time again
+        is_disc = isinstance(board, HyperbolicBoard)
+        path = folder / ("board.hyp" if is_disc else "board.mine")
+        with open(path, "wb") as stream:
+            stream.writelines(mine.write_hyperbolic(board) if is_disc else mine.write(board))
+        files = pack_files([path, folder / CNF_NAME, folder / PROOF_NAME])
+        self._proof = self._proof._replace(kept=True)
+        return files
+
+    @contextmanager
+    def _timed_phase(self, phase: Phase) -> Iterator[None]:
+        self._begin(phase, self._proof, self._deadline - time.monotonic())
+        start = Clocks.start()
+        try:
+            yield
+        finally:
+            used = start.elapsed()
+            self._proof = with_phase_usage(self._proof, phase, Usage(used.wall_s, peak_bytes(), used))

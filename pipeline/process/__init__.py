@@ -1,1 +1,1 @@
-"""The one way to run work where it can be stopped: native solvers ignore Python's signals and timers."""
+"""Run work in a child process that can be measured and killed, since native solvers ignore Python's signals."""

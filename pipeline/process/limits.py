@@ -1,10 +1,9 @@
-"""A process and all that it has started: who they are, and what they use together.
+"""Measure the CPU time and memory of a process tree, and turn a breached limit or a failure into a `Stop`.
 
-Linux tells all of this cheaply in /proc. Elsewhere psutil stands in, and tells less.
+On Linux the figures come from /proc, which is cheap to read. Other systems use psutil, which provides fewer of them.
+Trials and calls with `timeout=` classify their failures with the same functions, so the two always agree.
 """
 
-import contextlib
-import ctypes
 import os
 import resource
 import signal
@@ -13,30 +12,61 @@ import time
 import traceback
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
-
-import psutil
 
 from pipeline.core.errors import LimitError, SweeplabError, VerificationError
 from pipeline.core.outcomes import EXPLAINED, Stop, Termination
 
+MB = 2**20
 _KB = 1024
 _NANOSECOND = 1e-9
 _HAS_PROC = sys.platform == "linux"
+_READ_BYTES = 2**13
+_SPARE_ADDRESS_SPACE = 1024 * MB
 
-# Of /proc/PID/stat, counted from the field after the name.
-_FLAGS, _CPU_TIMES = 6, slice(11, 15)  # its own user and system time, and those of the children it has waited for
+# Fields of /proc/PID/stat, counted from the one after the name.
+_FLAGS = 6
+_CPU_TIMES = slice(11, 15)  # its own user and system time, and those of the children that it has waited for
 _FORKED_WITHOUT_EXEC = 0x40
 
 
-def _read(pid: int | str, name: str) -> bytes:
-    """Empty if the process has gone, or the kernel has no such file."""
-    try:
-        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as stream:
-            return stream.readall()
-    except OSError:
-        return b""
+# Reading /proc
+
+
+def _read(path: str) -> bytes:
+    """Return a file under /proc, or nothing if the process has ended or the kernel has no such file."""
+    with suppress(OSError), open(f"/proc/{path}", "rb", buffering=0) as stream:
+        return stream.readall()
+    return b""
+
+
+@cache
+def _open_own(name: str, flags: int, pid: int) -> int | None:
+    """Open a file of this process that every trial uses, and keep it open. `pid` makes a fork open its own."""
+    with suppress(OSError):
+        return os.open(f"/proc/self/{name}", flags)
+    return None
+
+
+def _read_own(name: str) -> bytes:
+    content = b""
+    if (descriptor := _open_own(name, os.O_RDONLY, os.getpid())) is not None:
+        while piece := os.pread(descriptor, _READ_BYTES, len(content)):
+            content += piece
+    return content
+
+
+def _stat_fields(pid: int) -> list[bytes]:
+    return _read(f"{pid}/stat").rpartition(b")")[2].split()
+
+
+def _size_in(text: bytes, key: bytes) -> int:
+    """Return the bytes on a line such as "VmRSS: 12 kB", or 0 if there is no such line."""
+    words = text.partition(b"\n" + key + b":")[2].split(None, 1)
+    return _KB * int(words[0]) if words else 0
+
+
+# The members of a process tree
 
 
 @cache
@@ -48,7 +78,7 @@ def children_of(pid: int) -> list[int]:
     if _kernel_lists_children():
         with suppress(OSError):
             threads = os.listdir(f"/proc/{pid}/task")
-            return [int(child) for thread in threads for child in _read(pid, f"task/{thread}/children").split()]
+            return [int(child) for thread in threads for child in _read(f"{pid}/task/{thread}/children").split()]
         return []
     import psutil
 
@@ -59,13 +89,13 @@ def children_of(pid: int) -> list[int]:
 
 def descendants_of(pid: int) -> list[int]:
     found = children_of(pid)
-    for child in found:  # which grows on the way
+    for child in found:  # the loop also visits what it appends
         found += children_of(child)
     return found
 
 
 def has_children() -> bool:
-    """Whether this process has any, be they running or not yet waited for."""
+    """Return whether this process has a child that is running or has not been waited for."""
     if not hasattr(os, "waitid"):
         return bool(children_of(os.getpid()))
     try:
@@ -75,14 +105,19 @@ def has_children() -> bool:
     return True
 
 
-def _stat(pid: int) -> list[bytes]:
-    return _read(pid, "stat").rpartition(b")")[2].split()
+# Time
 
 
-def cpu_seconds_of(*pids: int) -> float:
-    """Of these processes, and of the children that they have waited for."""
+def finished_cpu_seconds() -> float:
+    """Return the CPU time of this process and of the children that it has waited for."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def _cpu_seconds_of(pids: list[int]) -> float:
+    """Return the CPU time of these processes and of the children that they have waited for."""
     if _HAS_PROC:
-        return sum(int(ticks) for pid in pids for ticks in _stat(pid)[_CPU_TIMES]) / os.sysconf("SC_CLK_TCK")
+        return sum(int(ticks) for pid in pids for ticks in _stat_fields(pid)[_CPU_TIMES]) / os.sysconf("SC_CLK_TCK")
     import psutil
 
     seconds = 0.0
@@ -92,152 +127,146 @@ def cpu_seconds_of(*pids: int) -> float:
     return seconds
 
 
-def finished_cpu_seconds() -> float:
-    """Of this process, and of the programs that it has run to their end."""
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
-
-
-def tree_cpu_seconds() -> float:
-    """The same, with those that are still running."""
-    running = cpu_seconds_of(*descendants_of(os.getpid())) if has_children() else 0.0
+def _own_tree_cpu_seconds() -> float:
+    running = _cpu_seconds_of(descendants_of(os.getpid())) if has_children() else 0.0
     return finished_cpu_seconds() + running
 
 
-def core_wait_seconds_of(pid: int | str = "self") -> float | None:
-    """How long its main thread has been ready to run while no core was free for it. None where that is not known."""
-    fields = _read(pid, "schedstat").split()
+def _core_wait_seconds(pid: int | None = None) -> float | None:
+    """Return how long a process's main thread has been ready to run without a free core, if the kernel says."""
+    fields = (_read_own("schedstat") if pid is None else _read(f"{pid}/schedstat")).split()
     return int(fields[1]) * _NANOSECOND if fields else None
 
 
-def largest_child_bytes() -> int:
-    """The highest peak of any child that this process has waited for. It cannot be reset."""
-    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (_KB if _HAS_PROC else 1)
+class Clocks(NamedTuple):
+    """Clock readings in seconds, or the difference between two. The CPU time is that of the whole process tree."""
+
+    core_wait_s: float | None
+    cpu_s: float
+    wall_s: float
+
+    @classmethod
+    def start(cls) -> "Clocks":
+        """Read this process's clocks. The wall clock comes last, so that it excludes the time to read the others."""
+        return cls(_core_wait_seconds(), _own_tree_cpu_seconds(), time.perf_counter())
+
+    def elapsed(self, pid: int | None = None) -> "Clocks":
+        """Return the time since `start`. If another process called that, `pid` is its id."""
+        wall_s = time.perf_counter() - self.wall_s
+        cpu_s = _own_tree_cpu_seconds() if pid is None else _cpu_seconds_of([pid, *descendants_of(pid)])
+        waited = _core_wait_seconds(pid)
+        core_wait_s = None if waited is None or self.core_wait_s is None else waited - self.core_wait_s
+        return Clocks(core_wait_s, max(cpu_s - self.cpu_s, 0.0), wall_s)
 
 
-class _Resident(NamedTuple):
-    now: int
+# Memory
+
+
+class _Memory(NamedTuple):
+    resident: int
     peak: int
+    virtual: int
 
 
-def _resident(pid: int) -> _Resident:
+def _memory_of(pid: int) -> _Memory:
     if _HAS_PROC:
-        status = _read(pid, "status")
-        return _Resident(_size_in(status, b"VmRSS"), _size_in(status, b"VmHWM"))
+        status = _read(f"{pid}/status")
+        return _Memory(_size_in(status, b"VmRSS"), _size_in(status, b"VmHWM"), _size_in(status, b"VmSize"))
     import psutil
 
     with suppress(psutil.Error):
-        size = psutil.Process(pid).memory_info().rss
-        return _Resident(size, size)
-    return _Resident(0, 0)
-
-
-def _size_in(text: bytes, key: bytes) -> int:
-    words = text.partition(b"\n" + key + b":")[2].split(None, 1)
-    return _KB * int(words[0]) if words else 0
-
-
-class TreeUsage(NamedTuple):
-    """`least_peak_bytes` is the memory that the family is known to have held at once, now or a moment ago."""
-
-    resident_bytes: int
-    least_peak_bytes: int
-    core_waits_s: dict[int, float]  # for each descendant
-
-
-class TreeMonitor:
-    """The resident memory of another process, the `head`, together with all its descendants.
-
-    A program counts in full. A mere fork shares most pages with its parent, and counts only those that it has alone.
-    """
-
-    def __init__(self, head: int) -> None:
-        self.head = head
-        self._forks: set[int] = set()
-
-    def read(self) -> TreeUsage:
-        total = own = _resident(self.head).now
-        highest_program, waits = 0, {}
-        earlier_forks, self._forks = self._forks, set()
-        for pid in descendants_of(self.head):
-            waits[pid] = core_wait_seconds_of(pid) or 0.0
-            if not _is_mere_fork(pid):
-                resident = _resident(pid)
-                total, highest_program = total + resident.now, max(highest_program, resident.peak)
-                continue
-            self._forks.add(pid)
-            if pid in earlier_forks:  # a new one may be about to start a program, and until then is its parent's memory
-                total += _private_bytes(pid)
-        return TreeUsage(total, max(total, own + highest_program), waits)
-
-    def cpu_seconds(self) -> float:
-        return cpu_seconds_of(self.head, *descendants_of(self.head))
-
-
-def _is_mere_fork(pid: int) -> bool:
-    fields = _stat(pid)
-    return bool(fields and int(fields[_FLAGS]) & _FORKED_WITHOUT_EXEC)
-
-
-def _private_bytes(pid: int) -> int:
-    if not (pages := _read(pid, "smaps_rollup")):
-        return _resident(pid).now
-    return _size_in(pages, b"Private_Clean") + _size_in(pages, b"Private_Dirty")
-
-
-# A process's resident memory. Linux tells the peak and lets it be reset; elsewhere it is sampled.
-
-
-MB = 2**20
-_READ_BYTES = 2**16
-_SPARE_ADDRESS_SPACE = 1024 * MB
-
-
-@cache
-def _proc_files() -> tuple[int, int] | None:
-    try:
-        return os.open("/proc/self/status", os.O_RDONLY), os.open("/proc/self/clear_refs", os.O_WRONLY)
-    except OSError:
-        return None
-
-
-def reset_peak() -> None:
-    if files := _proc_files():
-        os.write(files[1], b"5")
-
-
-def peak_bytes() -> int:
-    """`ru_maxrss` would not do: it starts from the size of the parent process."""
-    if files := _proc_files():
-        status = b""
-        while piece := os.pread(files[0], _READ_BYTES, len(status)):  # the list of groups can be of any length
-            status += piece
-        return 1024 * int(status.partition(b"\nVmHWM:")[2].split(None, 1)[0])
-    return resident_bytes()
+        sizes = psutil.Process(pid).memory_info()
+        return _Memory(sizes.rss, sizes.rss, sizes.vms)
+    return _Memory(0, 0, 0)
 
 
 def resident_bytes() -> int:
-    return psutil.Process().memory_info().rss
-
-
-def cap_address_space(limit_bytes: int) -> None:
-    """A backstop for growth too fast for the watchdog. Solvers reserve more than they touch, hence the slack."""
-    _, hard = resource.getrlimit(resource.RLIMIT_AS)
-    soft = psutil.Process().memory_info().vms + 2 * limit_bytes + _SPARE_ADDRESS_SPACE
-    with contextlib.suppress(ValueError, OSError):  # a lower hard limit is already in force
-        resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
+    return _memory_of(os.getpid()).resident
 
 
 def trimmed_bytes() -> int:
-    """The resident size, once the C library has handed back what it can."""
-    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
-    if trim is not None:
+    """Have the C library release its free memory, and return the resident size after that."""
+    import ctypes
+
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
     return resident_bytes()
 
 
-# What each way of failing is called. A trial of a run and a call with `timeout=` both come through here.
+def _peak_resetter() -> int | None:
+    return _open_own("clear_refs", os.O_WRONLY, os.getpid())
 
+
+def reset_peak() -> None:
+    if (descriptor := _peak_resetter()) is not None:
+        os.write(descriptor, b"5")
+
+
+def peak_bytes() -> int:
+    """Return the peak resident size since `reset_peak`, or the current size on a system that cannot reset the peak.
+
+    `ru_maxrss` is not used, because it starts from the size of the parent process.
+    """
+    return resident_bytes() if _peak_resetter() is None else _size_in(_read_own("status"), b"VmHWM")
+
+
+def largest_child_bytes() -> int:
+    """Return the highest peak of any child that this process has waited for. It cannot be reset."""
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (_KB if _HAS_PROC else 1)
+
+
+def cap_address_space(limit_bytes: int) -> None:
+    """Stop growth that is too fast for polling to catch. The cap is loose, as solvers reserve more than they use."""
+    _, hard = resource.getrlimit(resource.RLIMIT_AS)
+    soft = _memory_of(os.getpid()).virtual + 2 * limit_bytes + _SPARE_ADDRESS_SPACE
+    with suppress(ValueError, OSError):  # a lower hard limit is already in force
+        resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
+
+
+class TreeUsage(NamedTuple):
+    resident_bytes: int
+    least_peak_bytes: int  # what the tree is known to have held at once, now or a moment ago
+    core_waits_s: dict[int, float]  # by the id of each descendant
+
+
+class TreeMonitor:
+    """Reads the resident memory of another process together with all its descendants.
+
+    A program counts in full. A fork shares most pages with its parent, so only its private pages count.
+    """
+
+    def __init__(self, root: int) -> None:
+        self._root = root
+        self._forks: set[int] = set()
+
+    def read(self) -> TreeUsage:
+        total = own = _memory_of(self._root).resident
+        highest_program, waits = 0, {}
+        earlier_forks, self._forks = self._forks, set()
+        for pid in descendants_of(self._root):
+            waits[pid] = _core_wait_seconds(pid) or 0.0
+            if not _is_fork(pid):
+                memory = _memory_of(pid)
+                total, highest_program = total + memory.resident, max(highest_program, memory.peak)
+                continue
+            self._forks.add(pid)
+            if pid in earlier_forks:  # a new fork may be about to exec, and until then shows its parent's memory
+                total += _private_bytes(pid)
+        return TreeUsage(total, max(total, own + highest_program), waits)
+
+
+def _is_fork(pid: int) -> bool:
+    fields = _stat_fields(pid)
+    return bool(fields and int(fields[_FLAGS]) & _FORKED_WITHOUT_EXEC)
+
+
+def _private_bytes(pid: int) -> int:
+    if not (pages := _read(f"{pid}/smaps_rollup")):
+        return _memory_of(pid).resident
+    return _size_in(pages, b"Private_Clean") + _size_in(pages, b"Private_Dirty")
+
+
+# Classifying failures
 
 # Sent by a user, a batch system or a limit. The others, such as SIGSEGV and SIGABRT, come from a fault of the program.
 OUTSIDE_SIGNALS = (
@@ -246,14 +275,14 @@ OUTSIDE_SIGNALS = (
 )
 
 _TRACEBACK_FRAMES = 3
-_LAST_WORDS_OF_STARVATION = (
+_OUT_OF_MEMORY_MESSAGES = (
     *("bad_alloc", "out of memory", "out-of-memory", "memoryerror", "cannot allocate memory"),
-    "memory allocation of",  # Rust's, before it aborts
+    "memory allocation of",  # Rust prints this before it aborts
 )
 
 
 class Stopped(Exception):
-    """Carries a `Stop` that is already classified."""
+    """Work has ended for a reason that is already classified."""
 
     def __init__(self, stop: Stop) -> None:
         super().__init__(stop)
@@ -274,11 +303,12 @@ def memory_stop(limit_mb: int | None) -> Stop:
 
 
 def stop_of_error(error: Exception, limit_mb: int | None = None) -> Stop:
+    """Classify an exception as a limit, a refusal or a crash."""
     if isinstance(error, Stopped):
         return error.stop
     if isinstance(error, MemoryError):
         return memory_stop(limit_mb)
-    # Unlike str(), this survives an exception that cannot describe itself.
+    # Unlike str(), this survives an exception whose __str__ raises.
     description = str(traceback.TracebackException.from_exception(error, limit=0))
     if isinstance(error, LimitError):
         return Stop(Termination.REFUSED, description)
@@ -287,24 +317,23 @@ def stop_of_error(error: Exception, limit_mb: int | None = None) -> Stop:
 
 
 def oom_kill_count() -> int:
-    """How many processes the kernel has killed for lack of memory since it started, where it tells."""
-    with suppress(OSError, IndexError):
-        return int(Path("/proc/vmstat").read_bytes().partition(b"\noom_kill ")[2].split()[0])
-    return 0
+    """Return how many processes the kernel has killed for lack of memory since boot, or 0 if it does not say."""
+    words = _read("vmstat").partition(b"\noom_kill ")[2].split(None, 1)
+    return int(words[0]) if words else 0
 
 
 def stop_of_exit(status: int, output: str, kernel_killed: bool) -> Stop:
-    """For a process that ended unasked. `kernel_killed` says that the kernel has just killed one for its memory."""
+    """Classify the unexpected exit of a process. `kernel_killed` says that `oom_kill_count` rose while it ran."""
     how = f"exit status {status}" if status >= 0 else f"signal {-status} ({signal.strsignal(-status)})"
     message = f"the solver process ended with {how}"
-    complained = any(words in output.lower() for words in _LAST_WORDS_OF_STARVATION)
+    complained = any(words in output.lower() for words in _OUT_OF_MEMORY_MESSAGES)
     if complained or (kernel_killed and status == -signal.SIGKILL):
         return Stop(Termination.MEMORY, f"{message}, out of memory\n{output}".strip())
     return Stop(Termination.CRASH, f"{message}\n{output}".strip())
 
 
 def error_of(stop: Stop, in_full: bool = False) -> SweeplabError:
-    """What the caller of a command or function gets. A crash exits 1, as it does in a run, and a limit exits 3."""
+    """Return the error that a command or function raises. A crash exits with 1, as in a run, and a limit with 3."""
     message = stop.message if in_full else stop.message.partition("\n")[0]
     if stop.termination in EXPLAINED:
         return LimitError(message)

@@ -5,7 +5,7 @@ covers it. So `solving.presolve.rows` is in "presolve", and a new module in `sol
 declared elsewhere. `tests/test_parts.py` compares the declarations with the imports, and with what real trials call.
 
 Two kinds of library are left out. psutil only reads the kernel's figures. The libraries that confirm an answer are
-known only after the trial, so `experiment/stored.py` looks at those row by row.
+known only after the trial, so `experiment/resume.py` looks at those row by row.
 """
 
 import os

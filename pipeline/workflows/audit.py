@@ -28,7 +28,7 @@ from pipeline.core.workspace import temporary_folder
 from pipeline.experiment.config.settings import AllLimits, Choice, Settings
 from pipeline.experiment.config.syntax import override_of_words
 from pipeline.experiment.files import UserFile, sha256_of
-from pipeline.experiment.instance import generate, question
+from pipeline.experiment.instance import generate, requirement_of
 from pipeline.experiment.job import AUTO, FILES, AutoOptions, Job, Limits, Recipe, Trial
 from pipeline.experiment.replay import (
     add_proof,
@@ -257,7 +257,9 @@ class _Case:
         """A circuit's outputs are all to be true, so that its file alone says what was required."""
         subject = generate(self._recipe).subject
         return (
-            subject if isinstance(subject, Board) else to_all_true_circuit(*question(self._recipe, subject, None).goal)
+            subject
+            if isinstance(subject, Board)
+            else to_all_true_circuit(*requirement_of(self._recipe, subject, None).goal)
         )
 
     def save(self, folder: Path) -> dict[str, Any]:

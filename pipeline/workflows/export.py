@@ -19,7 +19,7 @@ from pipeline.core.progress import announce
 from pipeline.core.text import escape_surrogates
 from pipeline.experiment.instance import BuiltInstance, build
 from pipeline.experiment.job import Labels, Limits, Recipe
-from pipeline.experiment.plan import name_of
+from pipeline.experiment.plan import instance_name
 from pipeline.experiment.replay import recipe_of
 from pipeline.formats.boards.exports import board_model
 from pipeline.formats.boards.files import write_board
@@ -159,7 +159,7 @@ def _exported(store: Store, row: dict[str, Any], target: Path, suffix: str) -> d
     """Writes an instance's files, and gives its line of the manifest but for the answer."""
     recipe, built = _rebuilt(store, row)
     checked_by, board = _checked_by(built, row), built.board
-    name = row["name"] or Labels(name_of(recipe.generator, json.loads(recipe.parameters))).name_of(recipe.sample)
+    name = row["name"] or Labels(instance_name(recipe.generator, json.loads(recipe.parameters))).name_of(recipe.sample)
     words = (name, recipe.layout, recipe.outputs)
     stem = f"{_file_name(' '.join(filter(None, words)))[:_MAX_STEM]}-{_file_name(recipe.instance_id)[:_MAX_STEM]}"
     with collect_notes():  # they speak of what a format drops, which the manifest holds
