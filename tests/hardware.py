@@ -1,4 +1,4 @@
-"""What the tests of circuit files share: ABC and Yosys as judges, and the command run in this process."""
+"""Helpers for the tests of circuit files: ABC and Yosys as references, and the command run in this process."""
 
 import shutil
 import subprocess
@@ -44,10 +44,10 @@ def abc(folder, script):
 
 
 def cec(folder, first, second, flags=""):
-    """Whether ABC finds two files in `folder` equivalent."""
-    said = abc(folder, f"cec {flags} {first} {second}")
-    assert "Networks are equivalent" in said or "NOT EQUIVALENT" in said, said
-    return "Networks are equivalent" in said
+    """Return whether ABC finds two files in `folder` equivalent."""
+    output = abc(folder, f"cec {flags} {first} {second}")
+    assert "Networks are equivalent" in output or "NOT EQUIVALENT" in output, output
+    return "Networks are equivalent" in output
 
 
 def run_yosys(folder, script):
@@ -64,7 +64,7 @@ def number(values, word):
 
 def command(capsys, *arguments, status=0):
     with warnings.catch_warnings(action="always"):
-        ended = main(list(map(str, arguments)))
+        found = main(list(map(str, arguments)))
     out, err = capsys.readouterr()
-    assert ended == status, out + err
+    assert found == status, out + err
     return SimpleNamespace(out=out, err=err)

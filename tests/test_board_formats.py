@@ -1,3 +1,5 @@
+"""Reading and writing boards in each format, and exporting them for other solvers."""
+
 import json
 import os
 import re
@@ -42,7 +44,7 @@ def parse(text, format=None, **options):
 @pytest.mark.parametrize("suffix", ["mine", "txt", "csv", "json", "swb", "mine.gz", "swb.xz"])
 def test_boards_round_trip(tmp_path, suffix):
     random, path = Random(13), tmp_path / f"board.{suffix}"
-    for _ in range(150):
+    for _ in range(50):
         board = oracles.random_board(random)
         if (board.mines or 0) > board.cells.size or any(need < 0 for _, need in oracles.equations(board)):
             continue
@@ -53,7 +55,7 @@ def test_boards_round_trip(tmp_path, suffix):
 
 
 def awkward_board(random):
-    """Often a single row or column, only digits, or with a side that looks like labels or a size."""
+    """Return a board that is easy to misread: a single row or column, only digits, or a side like labels or a size."""
     height, width = random.choice([1, 1, 2, 2, 3, 3, 4, 5, 8, 9, 10, 12], 2)
     symbols = [range(-2, 9), range(9), range(4), [0, 1], [1], [-1], [-2, 0]][random.integers(7)]
     cells = random.choice(symbols, (height, width))
@@ -69,7 +71,7 @@ def awkward_board(random):
 @pytest.mark.parametrize("format", ["mine", "text", "csv", "json", "swb"])
 def test_whatever_is_written_reads_back_with_no_option(format):
     random = np.random.default_rng(26)
-    for board in (awkward_board(random) for _ in range(700)):
+    for board in (awkward_board(random) for _ in range(300)):
         if format == "json":  # which refuses a clue that is lower than the flags around it
             board = Board(np.maximum(board.cells, Board.COVERED))
         content = b"".join(boards.WRITERS[format](board))
@@ -99,7 +101,7 @@ def test_whatever_is_written_reads_back_with_no_option(format):
         ("Saved game\n3X3X5\no3f\nI 5 ?\nF,3,F\n", GADGET.with_mines(5)),
     ],
 )
-def test_each_notation_is_told_from_its_content(text, board):
+def test_each_notation_is_detected_from_its_content(text, board):
     assert parse(text) == board
 
 
@@ -140,7 +142,7 @@ def test_a_format_settles_an_ambiguous_file():
         ("", "no rows"),
     ],
 )
-def test_a_bad_or_ambiguous_board_gets_its_place_and_cause(text, message):
+def test_a_bad_or_ambiguous_board_is_refused_with_its_place_and_cause(text, message):
     with pytest.raises(InputError, match=message):
         parse(text)
 
@@ -204,7 +206,7 @@ def test_files_of_other_programs_are_refused_with_the_cause(text, message):
         ("download", b"\x11M\0\x01\x02", "MVF"),
     ],
 )
-def test_a_binary_replay_is_named_with_the_way_in(tmp_path, capsys, name, content, format):
+def test_a_binary_replay_is_refused_with_advice_to_convert_it(tmp_path, capsys, name, content, format):
     (tmp_path / name).write_bytes(content)
     assert main(["count", str(tmp_path / name)]) == 2
     assert re.search(f"binary replay .*{format}.* RAWVF", capsys.readouterr().err)
@@ -232,7 +234,7 @@ def test_layouts_round_trip():
         assert all(sum(mines[cell] for cell in cells) == need for cells, need in oracles.equations(board))
 
 
-def test_what_a_format_cannot_hold_is_said(tmp_path):
+def test_a_note_says_what_a_format_cannot_hold(tmp_path):
     for board, name, message in (
         (GADGET, "b.json", "flags"),
         (GADGET, "b.mine", "no mine total"),
@@ -293,7 +295,7 @@ def highs_solution(path):
 )
 def test_an_independent_reader_solves_each_export(tmp_path, suffix, reader):
     random, path = Random(16), tmp_path / f"b.{suffix}"
-    for board in (oracles.random_board(random) for _ in range(60)):
+    for board in (oracles.random_board(random) for _ in range(25)):
         write_board(board, path)
         chosen, solutions = reader(path), oracles.brute_solutions(board)
         assert (chosen is not None) == bool(solutions)

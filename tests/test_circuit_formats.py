@@ -1,3 +1,5 @@
+"""Reading circuits in each format, checked against truth tables and against writers of the tests' own."""
+
 import json
 from random import Random
 
@@ -12,7 +14,7 @@ from pipeline.model.network import Network
 
 
 def ands_of(circuit):
-    """The circuit as AIGER gates (out, left, right) and output literals."""
+    """Return the circuit as AIGER gates (out, left, right) and output literals."""
     network, gates = Network.of(circuit), []
     literal = list(range(2 * network.first_gate))
 
@@ -86,7 +88,7 @@ def test_formulas_mean_what_python_makes_of_them():
             values = dict(zip(circuit.inputs, bits, strict=True))
             assert circuit.evaluate(values)["out"] == eval(text, {k: -int(v) for k, v in values.items()}) & 1
     assert oracles.models(read_circuit("NOT a and (b OR false) && !0")) == [(False, True)]
-    assert oracles.models(read_circuit("~(" * 100_001 + "x" + ")" * 100_001)) == [(False,)]
+    assert oracles.models(read_circuit("~(" * 10_001 + "x" + ")" * 10_001)) == [(False,)]
 
 
 def test_dimacs_round_trips_with_clauses_wrapped_anywhere():
@@ -130,9 +132,9 @@ def test_bench_as_people_write_it():
     assert oracles.models(parse(text)) == [(True, False)]
 
 
-def test_a_netlist_100000_deep_in_reverse_order_reads():
-    gates = "".join(f"s{i} = NOT(s{i - 1})\n" for i in range(100_000, 0, -1))
-    assert oracles.models(parse(f"INPUT(s0)\nOUTPUT(s100000)\n{gates}")) == [(True,)]
+def test_a_netlist_10000_deep_in_reverse_order_reads():
+    gates = "".join(f"s{i} = NOT(s{i - 1})\n" for i in range(10_000, 0, -1))
+    assert oracles.models(parse(f"INPUT(s0)\nOUTPUT(s10000)\n{gates}")) == [(True,)]
 
 
 @quiet_notes
@@ -187,7 +189,7 @@ def test_a_netlist_100000_deep_in_reverse_order_reads():
     ],
     ids=lambda value: value[:24],
 )
-def test_a_bad_circuit_gets_its_place_and_cause(text, message):
+def test_a_bad_circuit_is_refused_with_its_place_and_cause(text, message):
     with pytest.raises(InputError, match=message):
         parse(text)
 

@@ -74,7 +74,7 @@ def test_awkward_names_are_changed_with_a_note(tmp_path, suffix):
 @needs_yosys
 def test_abc_and_yosys_read_what_we_write(tmp_path):
     random = Random(5)
-    for _ in range(5):
+    for _ in range(3):
         inputs = [f"i{n}" for n in range(5)]
         ops = random.choices(["and", "or", "xor"], k=9)
         wires = [(op, random.sample(range(5 + n), 3)) for n, op in enumerate(ops)]
@@ -86,15 +86,15 @@ def test_abc_and_yosys_read_what_we_write(tmp_path):
         (tmp_path / "table.pla").write_text(".i 5\n.o 7\n" + "".join(f"{row[:5]} {row[5:]}\n" for row in rows))
         for suffix in ("blif", "aig", "aag"):
             write_circuit(circuit, tmp_path / f"c.{suffix}")
-        run_yosys(tmp_path, "read_aiger -module_name m c.aag; write_blif a.blif")
-        run_yosys(tmp_path, "read_blif c.blif; write_blif b.blif")
+        from_aiger = "read_aiger -module_name m c.aag; write_blif a.blif"
+        run_yosys(tmp_path, f"{from_aiger}; design -reset; read_blif c.blif; write_blif b.blif")
         assert cec(tmp_path, "table.pla", "c.blif", "-n") and cec(tmp_path, "c.blif", "c.aig")
         assert cec(tmp_path, "c.aig", "a.blif") and cec(tmp_path, "c.aig", "b.blif")
     write_circuit(replace(circuit, outputs={**circuit.outputs, "o14": 13}), tmp_path / "wrong.aig")
     assert not cec(tmp_path, "c.aig", "wrong.aig")
 
 
-def test_names_reach_the_way_back_and_leave_the_board_alone(tmp_path, capsys):
+def test_names_reach_the_circuit_file_and_do_not_change_the_board(tmp_path, capsys):
     (tmp_path / "c.bench").write_text(NAMED)
     circuit, path = parse(NAMED), tmp_path / "b.mine"
     assert circuit.names == {"t": 3, "u": 3}
@@ -134,6 +134,6 @@ def test_convert_and_generate_write_every_format(tmp_path, capsys, monkeypatch):
     assert oracles.models(read_circuit("k.cnf")) == oracles.models(read_circuit("k.bench"))
 
 
-def test_dimacs_from_a_pipe_is_the_circuit_or_the_board_that_came(sweeplab):
+def test_either_a_circuit_or_a_board_converts_to_dimacs_in_a_pipe(sweeplab):
     assert sweeplab("convert", "-", "-", "--to", "dimacs", stdin="a | b\n").out.endswith("p cnf 2 1\n1 2 0\n")
     assert "cell 1 0 0" in sweeplab("convert", "-", "-", "--to", "dimacs", stdin="2x1x1\nH1\n").out

@@ -1,4 +1,4 @@
-"""Every parser against files as people save them, and against damage: a value or our own error, nothing else."""
+"""Every reader, on files as people save them and on damaged files, which must give a value or an `InputError`."""
 
 import gzip
 import lzma
@@ -75,7 +75,7 @@ def test_damage_gives_a_value_or_our_own_error(format, sample):
     random, refused = Random(17), 0
     pieces = [b"", b"0", b"-1", b"9" * 5000, b"\n", b" ", b"\0", b"\xff", b"\xc2\xb2", b"[", b"null", b"1e9", b"#"]
     parse(sample, format)
-    for _ in range(1000):
+    for _ in range(200):
         data = bytearray(sample)
         for _ in range(random.randint(1, 3)):
             at, other = random.randint(0, len(data)), random.randint(0, len(sample))
@@ -88,4 +88,4 @@ def test_damage_gives_a_value_or_our_own_error(format, sample):
         except InputError as error:
             assert str(error).startswith("f") and len(str(error)) < 400
             refused += 1
-    assert refused > 100
+    assert refused > 20

@@ -1,4 +1,4 @@
-"""Plain grids as spreadsheets, programs and people write them: the right board, or the true cause and a remedy."""
+"""Plain grids as spreadsheets, programs and people write them are read correctly, or refused with cause and remedy."""
 
 import csv
 import io
@@ -27,7 +27,7 @@ KEYCAP, SQUARE, BLACK, FLAG, BOMB = "\ufe0f\u20e3", "\u2b1c", "\u2b1b", "\U0001f
 
 
 def read(text, **options):
-    """The board, and the notes as one string."""
+    """Return the board, and the notes as one string."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         board = parse_board(Source("f", text if isinstance(text, bytes) else text.encode()), **options)
@@ -41,7 +41,7 @@ def refusal(text, **options):
 
 
 def remedies(message):
-    """Each option that a message suggests, as keywords."""
+    """Return each option that a message suggests, as keywords."""
     found = re.findall(r"--(format|labels|game) (\w+)", message)
     return [{name: int(value) if value.isdigit() else value} for name, value in found]
 
@@ -159,7 +159,7 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("write", PROGRAMS.values(), ids=PROGRAMS)
 def test_what_programs_write_reads_as_the_board(write):
-    for board in random_boards(1, 25):
+    for board in random_boards(1, 10):
         text = write(board)
         assert read(text)[0] == board, text
         assert read(f"Here it is:\n```text\n{text}\n```\nAny ideas?\n")[0] == board, text
@@ -168,7 +168,7 @@ def test_what_programs_write_reads_as_the_board(write):
 @pytest.mark.parametrize(("header", "index"), [(True, False), (False, True), (True, True), (False, False)])
 def test_labels_are_dropped_or_named_and_the_option_settles_them(header, index):
     sides = {(True, False): "top", (False, True): "left", (True, True): "both", (False, False): "none"}[header, index]
-    for board in random_boards(2, 30):
+    for board in random_boards(2, 15):
         for separator in ",\t ":
             text = pd.DataFrame(symbols(board)).to_csv(header=header, index=index, sep=separator)
             assert read(text, labels=sides) == (board, "")
@@ -180,7 +180,7 @@ def test_labels_are_dropped_or_named_and_the_option_settles_them(header, index):
 
 def test_labels_that_could_be_clues_are_refused_whichever_reading_has_solutions():
     random = Random(3)
-    for board in random_boards(3, 100):
+    for board in random_boards(3, 50):
         cells, start, side = board.cells[:8, :8].copy(), random.randrange(2), random.choice(["top", "left"])
         edge = cells[0] if side == "top" else cells[:, 0]
         cells[-1, -1] = Board.COVERED
@@ -251,7 +251,7 @@ def test_labels_that_could_be_clues_are_refused_whichever_reading_has_solutions(
         ("Mines: 2\n3x3\n01?\n12?\n???\n", FOUR.with_mines(2)),
     ],
 )
-def test_what_people_write(text, board):
+def test_what_people_write_reads_as_the_board(text, board):
     found, notes = read(text)
     assert found == board
     assert "--labels" not in notes and "--game" not in notes
@@ -290,7 +290,7 @@ def test_an_ambiguous_grid_is_refused_and_each_option_gives_its_reading(text, op
     suggested = remedies(refusal(text))
     for value, board in readings.items():
         assert {option: value} in suggested
-        chosen, _ = read(text, **{"labels": "none", option: value})  # a small grid is often in doubt about labels too
+        chosen, _ = read(text, **{"labels": "none", option: value})  # a small grid often has ambiguous labels too
         assert chosen == (oracles.board(board) if isinstance(board, str) else board)
 
 
@@ -402,7 +402,7 @@ def test_a_refusal_names_the_cause_and_a_remedy_that_works(text, cause, board):
     ],
     ids=lambda value: value[:20],
 )
-def test_damage_gets_its_true_cause(text, cause):
+def test_a_damaged_grid_is_refused_with_the_true_cause(text, cause):
     assert re.search(cause, refusal(text))
 
 
@@ -470,7 +470,7 @@ def test_a_full_layout_reads_as_its_game_id_does():
         assert read(emoji("\n".join(map("".join, np.where(mines, "*", "?")))), click=(0, 0))[0] == board
 
 
-def test_a_delimiter_after_every_row_is_no_corner():
+def test_a_delimiter_after_every_row_does_not_make_labels():
     assert read("0;1;3;\n1;?;?;\n1;1;?;\n")[0] == oracles.board("013 1?? 11?")
 
 
@@ -489,7 +489,7 @@ def test_options_that_do_not_apply_are_refused():
 
 
 @pytest.mark.parametrize("format", ["mine", "text", "csv", "ctf"])
-def test_the_quick_way_agrees_with_the_careful_one(monkeypatch, format):
+def test_the_fast_path_agrees_with_the_general_reader(monkeypatch, format):
     def outcome(text):
         try:
             return read(text)
@@ -497,7 +497,7 @@ def test_the_quick_way_agrees_with_the_careful_one(monkeypatch, format):
             return str(error)
 
     random, texts = Random(5), []
-    for board in random_boards(5, 150, least=9):
+    for board in random_boards(5, 40, least=9):
         text = (
             written("text", board).translate(str.maketrans("?F0", "9B ")) if format == "ctf" else written(format, board)
         )

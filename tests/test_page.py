@@ -13,8 +13,7 @@ from layouts import WITH_PLUGINS, plugin_layouts  # noqa: F401
 from reader import Reader
 
 from pipeline import Board, Circuit, generate, infer, read_circuit, reduce, render, write_circuit
-from pipeline.workflows import render as drawing
-from pipeline.workflows import render as offering
+from pipeline.workflows import render as drawing, render as offering
 
 DESKTOP = {"viewport": {"width": 900, "height": 600}}
 PHONE = {"viewport": {"width": 390, "height": 700}, "has_touch": True, "is_mobile": True}
@@ -47,10 +46,15 @@ def reader(desktop, tmp_path):
     return Reader(desktop, tmp_path)
 
 
-@pytest.fixture
-def phone(browser, tmp_path):
+@pytest.fixture(scope="module")
+def phone_page(browser):
     with watched_page(browser, **PHONE) as page:
-        yield Reader(page, tmp_path)
+        yield page
+
+
+@pytest.fixture
+def phone(phone_page, tmp_path):
+    return Reader(phone_page, tmp_path)
 
 
 @pytest.fixture(scope="module")
@@ -156,12 +160,12 @@ def test_words_of_any_width_and_with_gaps_are_set_and_shown_exactly(reader):
 
 
 def value_of(formula, values):
-    """Of a name, or of a formula in names: Python's operators on bits bind as the page's do."""
+    """Evaluate a name or a formula. Python's bitwise operators have the same precedence as the page's."""
     return eval(formula, {}, values) & 1
 
 
 def check_report(report, is_mine, values):
-    """Holds each claim to the oracle's values. Returns the names that were given a value."""
+    """Check each claim of a report against the oracle's values. Return the names that it gave a value."""
     heading, *lines = report.split("\n")
     assert re.match(r"\[\d+, \d+\] (mine|safe) · part: \w+", heading)[1] == ("mine" if is_mine else "safe"), report
     claims = re.findall(r"«([^»]*)» is ([01])", report)
@@ -181,7 +185,7 @@ def check_report(report, is_mine, values):
 
 @pytest.mark.usefixtures("plugin_layouts")
 @pytest.mark.parametrize("layout", WITH_PLUGINS)
-def test_every_covered_cell_tells_the_truth_about_its_signal(reader, layout):
+def test_every_covered_cell_reports_its_signal_correctly(reader, layout):
     reduction = reduce(MIXED, layout=layout, free=layout in ("paper", "borrowed"))
     reader.open(reduction)
     cells, named = oracles.covered_cells(reduction.board), set()
@@ -212,8 +216,8 @@ def test_a_cell_says_what_it_is_a_piece_of_and_when_it_is_left_open(reader):
     ):
         reduction = reduce(MIXED, layout=layout)
         reader.open(reduction).look_at(0, 0, 20)
-        told = "\n".join(reader.reports(oracles.covered_cells(reduction.board)[::3]))
-        assert [phrase for phrase in phrases if phrase not in told] == []
+        reported = "\n".join(reader.reports(oracles.covered_cells(reduction.board)[::3]))
+        assert [phrase for phrase in phrases if phrase not in reported] == []
 
 
 def test_choosing_a_signal_lights_its_whole_wire_and_no_other(reader):
@@ -237,12 +241,12 @@ def test_choosing_a_signal_lights_its_whole_wire_and_no_other(reader):
     assert not reader.marked("wire")
 
 
-def test_search_finds_every_signal_and_is_honest_about_those_without_a_wire(reader):
+def test_search_finds_every_signal_and_explains_those_without_a_wire(reader):
     gates = [("or", [0, 1]), ("not", [3]), ("or", [3, 2]), ("or", []), ("and", [0, 6]), ("xor", [0, 1])]
     gates += [("and", [0, 1]), ("not", [9]), ("and", [1, 2]), ("or", [9, 11, 7]), ("and", [5, 12])]
     names = {"merged": 3, "zero": 7, "spare": 8, "both": 9, "twin": 9, "nand": 10, "NAND": 5}
     reader.open(reduce(Circuit("abc", gates, {"y": 13}, names=names), layout="compact"))
-    for name, told, is_lit in (
+    for name, reported, is_lit in (
         ("b", "b is 0 · input", True),
         ("y", "output, must be 1", False),
         ("merg", "no wire of its own", False),
@@ -253,7 +257,7 @@ def test_search_finds_every_signal_and_is_honest_about_those_without_a_wire(read
         ("b & c", "b & c is 0", True),
     ):
         reader.find(name)
-        assert told in reader.text("#chosen") and ("no wire" not in reader.text("#chosen")) == is_lit, name
+        assert reported in reader.text("#chosen") and ("no wire" not in reader.text("#chosen")) == is_lit, name
     reader.find("nothing like it")
     assert reader.text("#matches") == "Nothing has such a name."
 
@@ -321,7 +325,7 @@ def test_chances_from_floating_point_are_not_called_exact(reader, monkeypatch):
     assert abs(chance - 1 / 5) <= bound < 1e-5 and "exact" not in reader.text("#key")
 
 
-def test_certain_cells_tell_what_their_signals_must_be(reader):
+def test_certain_cells_report_the_values_of_their_signals(reader):
     reduction = reduce(read_circuit("~a & (b | c)"))
     reader.open(reduction, infer=True).find("a")
     assert "So it is 0 in every solution" in reader.text("#cell")
@@ -364,7 +368,7 @@ def test_the_mouse_zooms_about_its_point_and_drags_and_all_survives_a_reload(rea
 
 
 @pytest.mark.parametrize("address", ["board={}&inputs=1x&view=NaN,1,0", "board=another&inputs=11&view=1,1,90"])
-def test_an_address_that_makes_no_sense_is_passed_over(reader, address):
+def test_an_invalid_address_is_ignored(reader, address):
     reader.open(reduce(HALF_ADDER))
     fitted = reader.picture()
     reader.page.wait_for_url(re.compile("board="))

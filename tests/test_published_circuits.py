@@ -45,7 +45,7 @@ HIERARCHY = """.model half\n.inputs a b\n.outputs s c\n.names a b s\n01 1\n10 1\
     ],
     ids=lambda value: repr(value)[-24:],
 )
-def test_these_read_without_a_word(text, solutions):
+def test_these_read_without_a_note(text, solutions):
     assert len(oracles.models(parse_silently(text))) == solutions
 
 
@@ -145,7 +145,7 @@ def test_an_empty_clause_that_the_header_counts_is_kept():
     assert oracles.models(parse("p cnf 1 2\n1 0\n0\n", lenient=True)) == []
 
 
-def test_the_command_reads_on_only_when_told_to(tmp_path, capsys, monkeypatch):
+def test_the_command_accepts_a_doubtful_file_only_with_lenient(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "bare.cnf").write_text("1 2 0\n-1 3 0\n")
     assert "--lenient" in command(capsys, "reduce", "bare.cnf", "-o", "b.mine", status=2).err
@@ -169,7 +169,7 @@ def test_implication_and_equivalence_bind_and_group_as_in_logic():
         assert oracles.models(read_circuit(text)) == [v for v in product((False, True), repeat=3) if meaning(*v)], text
 
 
-def test_a_formula_file_is_told_from_a_board():
+def test_a_formula_file_is_distinguished_from_a_board():
     assert isinstance(FileReadOptions().subject(Source("f.txt", b"# a formula\np and not q\n")), Circuit)
     assert isinstance(FileReadOptions().subject(Source("f.txt", b"one and two\n1?\n11\n")), Board)
     assert not holds_circuit(Source("f.txt", b"H | 1 | F\n"), None)
@@ -237,5 +237,5 @@ def test_every_form_of_the_alu_computes_the_same(corpus):
     assert all(other == first for other in others)
 
 
-def test_every_format_that_can_be_told_has_a_reader():
+def test_every_format_that_can_be_detected_has_a_reader():
     assert tuple(files.READERS) == detection.CIRCUIT_FORMATS

@@ -1,3 +1,5 @@
+"""Boards drawn for the terminal, as SVG and as PNG."""
+
 import tracemalloc
 from itertools import pairwise
 from xml.etree import ElementTree
@@ -9,8 +11,7 @@ from PIL import Image
 
 from pipeline import Board, Circuit, HyperbolicBoard, read_circuit, reduce, render
 from pipeline.model import tiling
-from pipeline.pictures import images, terminal
-from pipeline.pictures import scene as look
+from pipeline.pictures import images, scene as look, terminal
 from pipeline.pictures.page import rank_risks
 from pipeline.pictures.scene import Scene, window_of
 from pipeline.reduction import tracing
@@ -73,7 +74,7 @@ def test_labels_stay_text(sweeplab):
 
 
 def boxes_and_texts(svg):
-    """The left and right edge of each tag's box, with its text."""
+    """Yield the left and right edge of each tag's box, with its text."""
     nodes = list(ElementTree.fromstring(svg))
     for box, text in pairwise(nodes):
         if text.get("fill") == look.css(look.PAPER) and text.text:
@@ -123,7 +124,7 @@ def test_an_overview_takes_the_memory_of_the_picture_and_not_of_the_board(monkey
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < cells.size / 10
-    assert scene.overview()[[0, -1], 0].tolist() == [list(look.DISTANT[look.COVERED]), list(look.LIGHT)]
+    assert scene.overview()[[0, -1], 0].tolist() == [list(look.DISTANT[Board.COVERED]), list(look.LIGHT)]
     assert (
         max(map(len, terminal.draw(Scene(board, terminal.fit_window(scene.window, 80)), 80, False).split("\n"))) == 80
     )
@@ -131,7 +132,7 @@ def test_an_overview_takes_the_memory_of_the_picture_and_not_of_the_board(monkey
 
 @pytest.mark.parametrize(("p", "q"), [(7, 3), (5, 4), (4, 5)])
 def test_in_the_disc_tiles_touch_exactly_when_they_are_neighbours(p, q):
-    """Geometry as an independent check of the counted adjacency."""
+    """The geometry is an independent check of the adjacency, which is computed by counting."""
     board = HyperbolicBoard(p, q, [0] * 150)
     corners = images.tile_outlines(board)[1][:, ::6]
     assert np.abs(corners).max() < 1

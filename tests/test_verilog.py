@@ -167,7 +167,7 @@ def test_what_is_left_out_or_chosen_is_noted():
 
 
 @needs_yosys
-def test_paths_and_names_stay_data(tmp_path, monkeypatch):
+def test_paths_and_names_cannot_inject_yosys_commands(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     folder = tmp_path / 'a "b"; c #*'
     folder.mkdir()
@@ -198,8 +198,8 @@ def test_a_translation_is_the_same_anywhere_and_needs_no_yosys(tmp_path, monkeyp
     assert len(parse_circuit(Source("counter.v", content), ReadOptions(frames=5)).outputs) == 15
 
 
-def stand_in(folder, version):
-    """A `yosys` that gives its version and does nothing else."""
+def fake_yosys(folder, version):
+    """Write a `yosys` that prints its version and does nothing else."""
     (folder / "yosys").write_text(f'#!/bin/sh\necho "Yosys {version} (git sha1 1979e0b)"\n')
     (folder / "yosys").chmod(0o755)
 
@@ -211,9 +211,9 @@ def test_without_yosys_the_message_names_the_extra(monkeypatch):
 
 
 @pytest.mark.parametrize("version", ["0.9", "0.23"])
-def test_an_old_yosys_gives_way_to_the_extra_or_is_named(tmp_path, monkeypatch, version):
+def test_an_old_yosys_is_replaced_by_the_extra_or_reported(tmp_path, monkeypatch, version):
     without_yosys(monkeypatch)
-    stand_in(tmp_path, version)
+    fake_yosys(tmp_path, version)
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(InputError, match=rf"yosys is too old \(version {version}\): install 'sweeplab\[verilog\]'"):
         parse(ALU)
@@ -227,7 +227,7 @@ def test_an_old_yosys_gives_way_to_the_extra_or_is_named(tmp_path, monkeypatch, 
 
 
 def test_a_new_yosys_on_the_path_comes_before_the_extra(tmp_path, monkeypatch):
-    stand_in(tmp_path, "0.100+12")
+    fake_yosys(tmp_path, "0.100+12")
     monkeypatch.setenv("PATH", str(tmp_path))
     assert verilog.yosys_command() == [str(tmp_path / "yosys")]
 

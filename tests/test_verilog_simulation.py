@@ -1,4 +1,4 @@
-"""Verilog means what Icarus Verilog makes of it, or is refused by name."""
+"""Verilog is read as Icarus Verilog simulates it, or refused with the name of the construct."""
 
 import re
 import shutil
@@ -10,6 +10,7 @@ import pytest
 from hardware import needs_yosys, quiet_notes
 
 from pipeline import InputError, count, read_circuit, reduce
+from pipeline.formats.circuits import verilog
 
 pytestmark = [needs_yosys, quiet_notes]
 needs_icarus = pytest.mark.skipif(not shutil.which("iverilog"), reason="Icarus Verilog is not on the PATH")
@@ -17,7 +18,7 @@ CYCLES = 40
 
 
 def design(body, more=""):
-    """Every design has these ports, and one test bench serves all."""
+    """Wrap a body in a module. Every design has these ports, so that one test bench serves all."""
     return f"module t(input clk, input [3:0] a, b, output [255:0] y);\n{body}\nendmodule\n{more}"
 
 
@@ -28,7 +29,7 @@ def read(folder, text, **options):
 
 
 def stimulus():
-    """Often only one input changes, which shows a block that misses a change of the other."""
+    """Yield the inputs of each cycle. Often only one changes, which exposes a block that is not sensitive to it."""
     random, a, b = Random(5), 0, 0
     for _ in range(CYCLES):
         changed = random.randrange(4)
@@ -36,19 +37,19 @@ def stimulus():
         yield a, b
 
 
-def simulated(folder):
-    """The outputs in each cycle, once the inputs have settled and before the clock rises."""
+def simulate(folder):
+    """Return Icarus's outputs in each cycle, after the inputs have settled and before the clock rises."""
     cycles = "".join(f'#10 a = {a}; b = {b}; #10 $display("y %b", y); clk = 1; #10 clk = 0;\n' for a, b in stimulus())
     bench = f"module bench; reg clk = 0; reg [3:0] a, b; wire [255:0] y; t t(clk, a, b, y); initial begin {cycles} end"
     (folder / "bench.v").write_text(f"{bench} endmodule")
     subprocess.run(["iverilog", "-g2012", "-s", "bench", "-o", "bench", "t.v", "bench.v"], cwd=folder, check=True)
-    said = subprocess.run(
+    output = subprocess.run(
         ["vvp", "-n", "bench"], cwd=folder, check=True, capture_output=True, text=True, timeout=20
     ).stdout
-    return re.findall(r"^y (\w+)$", said, re.M)
+    return re.findall(r"^y (\w+)$", output, re.M)
 
 
-def evaluated(circuit):
+def evaluate_circuit(circuit):
     def output(values, word):
         return "".join(str(int(values[f"{word}[{place}]"])) for place in reversed(range(256)))
 
@@ -157,7 +158,7 @@ def random_expression(random, names, depth):
 
 
 def random_design(seed):
-    """Wires and registers of mixed widths and signs, each computed from those before it and from its own old value."""
+    """Return wires and registers of mixed widths and signs, each computed from earlier ones and its own old value."""
     random, names, lines = Random(seed), ["a", "b"], []
     for name in (f"v{number}" for number in range(24)):
         kind = f"{random.choice(['', 'signed'])} [{random.randint(2, 5)}:0] {name}"
@@ -185,7 +186,7 @@ def random_design(seed):
     ids=["hints", "memories", "logic", "registers", "seed 0", "seed 1"],
 )
 def test_a_design_gives_the_outputs_that_icarus_gives(tmp_path, text):
-    assert evaluated(read(tmp_path, text, frames=CYCLES)) == simulated(tmp_path)
+    assert evaluate_circuit(read(tmp_path, text, frames=CYCLES)) == simulate(tmp_path)
 
 
 def test_a_signed_comparison_with_a_loop_variable_is_signed(tmp_path):
@@ -238,6 +239,26 @@ def setting_r(body):
     )
 
 
+@pytest.fixture(scope="module")
+def yosys_results():
+    return {}
+
+
+@pytest.fixture
+def cached_yosys(monkeypatch, yosys_results):
+    """Run Yosys once for a design that two tests read, since starting it takes most of their time."""
+    run = verilog._run
+
+    def cached(source, text, flags, script):
+        key = text, flags, *script
+        if key not in yosys_results:
+            yosys_results[key] = run(source, text, flags, script)
+        return yosys_results[key]
+
+    monkeypatch.setattr(verilog, "_run", cached)
+
+
+@pytest.mark.usefixtures("cached_yosys")
 @pytest.mark.parametrize(("body", "message"), [*DIFFERENT.items(), *REFUSED.items()], ids=lambda text: text[-30:])
 def test_what_yosys_would_read_differently_is_refused_by_name(tmp_path, body, message):
     with pytest.raises(InputError, match=message):
@@ -245,10 +266,10 @@ def test_what_yosys_would_read_differently_is_refused_by_name(tmp_path, body, me
 
 
 @needs_icarus
-@pytest.mark.long
+@pytest.mark.usefixtures("cached_yosys")
 @pytest.mark.parametrize("body", DIFFERENT, ids=lambda text: text[-30:])
 def test_the_lenient_reading_of_a_refused_design_does_differ_from_icarus(tmp_path, body):
-    assert evaluated(read(tmp_path, setting_r(body), frames=CYCLES, lenient=True)) != simulated(tmp_path)
+    assert evaluate_circuit(read(tmp_path, setting_r(body), frames=CYCLES, lenient=True)) != simulate(tmp_path)
 
 
 def test_a_refusal_names_its_place_in_and_after_an_included_file(tmp_path):

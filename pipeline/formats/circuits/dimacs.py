@@ -12,8 +12,8 @@ from typing import NamedTuple
 from pipeline.formats.circuits.netlist import encode_lines, name_comment, named_literals, network_with_names, with_names
 from pipeline.formats.io import ReadOptions, Source, note, note_at, quote
 from pipeline.model.circuit import MAX_SIGNALS, Circuit, from_clauses
-from pipeline.model.logic import TRUE, is_negated, literal_of, variable_of
-from pipeline.model.network import gate_clauses
+from pipeline.model.logic import is_negated, variable_of
+from pipeline.model.network import tseitin_clauses
 
 _NUMBERS = re.compile(r"[-+0-9\s,]+")
 _LITERAL = re.compile(r"[-+]?[0-9]{1,18}")
@@ -209,23 +209,14 @@ def write(circuit: Circuit) -> Iterator[bytes]:
     if len(circuit.outputs) > 1:
         note(f"DIMACS has no outputs, so the clauses say that all {len(circuit.outputs):,} are true")
     network, named = network_with_names(circuit)
-    clauses = network.asserted_clauses(network.goal(dict.fromkeys(circuit.outputs, True)))
-    uses = network.fanouts([*named.values(), *(literal for clause in clauses for literal in clause)])
-    kept = list(range(1, network.first_gate))
-    for variable, (op, args) in enumerate(network.gates, network.first_gate):
-        if uses[variable]:
-            kept.append(variable)
-            clauses += gate_clauses(literal_of(variable), op, args)
-    if uses[variable_of(TRUE)]:  # a name stands for a constant
-        kept.append(variable_of(TRUE))
-        clauses.append((TRUE,))
-    number_of = {variable: number for number, variable in enumerate(kept, 1)}
+    goal = network.goal(dict.fromkeys(circuit.outputs, True))
+    clauses, number_of = tseitin_clauses(network, goal, named.values())
 
     def signed(literal: int) -> int:
         return -number_of[variable_of(literal)] if is_negated(literal) else number_of[variable_of(literal)]
 
     lines = [f"c {name_comment(number, name)}" for number, name in enumerate(circuit.inputs, 1)]
     lines += [f"c {name_comment(signed(literal), name)}" for name, literal in named.items()]
-    lines.append(f"p cnf {len(kept)} {len(clauses)}")
+    lines.append(f"p cnf {len(number_of)} {len(clauses)}")
     lines += [" ".join([*(str(signed(literal)) for literal in clause), "0"]) for clause in clauses]
     yield encode_lines(lines)
