@@ -1,4 +1,4 @@
-"""Dry run, replay and compare."""
+"""`run --dry-run`, `replay` and `compare`."""
 
 import json
 import re
@@ -8,12 +8,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from conftest import ROOT
+from test_cli import as_json
+
+from pipeline import load_results
 
 TREES = "generator=tree", "samples=3"
 
 
 def test_a_dry_run_explains_each_trial_and_writes_nothing(sweeplab):
-    assert "3 new" in sweeplab(*sweeplab.run_arguments(*TREES), "--dry-run").out
+    assert "3 new" in sweeplab.in_process(*sweeplab.run_arguments(*TREES), "--dry-run").out
     assert not (sweeplab.folder / "out").exists()
     stored = set(sweeplab.run(*TREES, "backend=[cadical,faulty]").results.trials["trial_id"])
     plugins = shutil.copytree(ROOT / "tests/plugins", sweeplab.folder / "plugins")
@@ -31,8 +34,8 @@ def test_replay_repeats_a_trial_and_shows_what_differs(sweeplab):
     (sweeplab.folder / "f.cnf").write_text("p cnf 3 1\n1 2 3 0\n")
     trial_id = sweeplab.run("generator=files", "generators.files.glob=f.cnf").results.trials["trial_id"][0]
     (sweeplab.folder / "f.cnf").unlink()
-    assert re.search("the same\n(the answer was )?reproduced", sweeplab("replay", "out", trial_id[:8]).out)
-    assert "no trial_id" in sweeplab("replay", "out", "zz", status=2).err
+    assert re.search("the same\n(the answer was )?reproduced", sweeplab.in_process("replay", "out", trial_id[:8]).out)
+    assert "no trial_id" in sweeplab.in_process("replay", "out", "zz", status=2).err
     sweeplab.plant("solving/backends/sat.py", "if satisfiable else None", "if False else None")
     found = sweeplab.json("replay", "out", trial_id, status=1)
     assert found["changed"]["answer"] == ["consistent", "inconsistent"] and "code" in found["environment"]
@@ -40,11 +43,12 @@ def test_replay_repeats_a_trial_and_shows_what_differs(sweeplab):
 
 def test_replay_of_an_outlier_says_that_the_time_was_not_reproduced(sweeplab):
     study = "generator=strip", "backend=faulty", "backends.faulty.delay_s=0.01", "presolve=false"
-    sweeplab.env["FAULTY_SLOWER"] = "150"
-    trial_id = sweeplab.run(*study).results.trials["trial_id"][0]
-    assert sweeplab("replay", "out", trial_id).out.endswith("\nreproduced\n")
+    sweeplab.env["FAULTY_SLOWER"] = "100"
+    sweeplab.in_process(*sweeplab.run_arguments(*study))
+    trial_id = load_results(sweeplab.folder / "out").trials["trial_id"][0]
+    assert sweeplab.in_process("replay", "out", trial_id).out.endswith("\nreproduced\n")
     del sweeplab.env["FAULTY_SLOWER"]
-    assert "the answer was reproduced, and the time was not: 1." in sweeplab("replay", "out", trial_id).out
+    assert "the answer was reproduced, and the time was not: 1." in sweeplab.in_process("replay", "out", trial_id).out
 
 
 def test_names_in_someone_elses_results_are_never_imported_or_run(sweeplab):
@@ -69,32 +73,32 @@ def test_compare_fails_on_a_changed_answer_or_size(sweeplab):
     both = "generator=[tree,strip]", "presolve=false"
     sweeplab.run(*both, output="old")
     sweeplab.run(*both, "limits.timeout_s=30", output="same")
-    assert "PASS" in sweeplab("compare", "old", "same").out
+    assert "PASS" in sweeplab.in_process("compare", "old", "same").out
     sweeplab.plant("reduction/paper/tiles.py", '"P . p", sides', '"P . p P . p", sides')
     sweeplab.plant("solving/backends/sat.py", "if satisfiable else None", "if len(cnf) > 200 and satisfiable else None")
     sweeplab.run(*both, output="new", status=1)
     assert {"cols", "answer"} <= {
-        change["what"] for change in sweeplab.json("compare", "old", "new", status=1)["changes"]
+        change["what"] for change in as_json(sweeplab, "compare", "old", "new", status=1)["changes"]
     }
     sweeplab.run(*both, "seed=1", output="other", status=1)
-    assert "no instance in common" in sweeplab("compare", "old", "other", status=2).err
+    assert "no instance in common" in sweeplab.in_process("compare", "old", "other", status=2).err
 
 
 def test_compare_fails_when_finished_trials_run_out_of_memory(sweeplab):
     six = "generator=strip", "samples=6", "backend=faulty", "presolve=false"
     sweeplab.run(*six, output="roomy")
     sweeplab.env["FAULTY_STARVES"] = "1"
-    sweeplab.run(*six, output="starved", status=3)
-    changes = sweeplab.json("compare", "roomy", "starved", status=1)["changes"]
+    sweeplab.in_process(*sweeplab.run_arguments(*six, output="starved"), status=3)
+    changes = as_json(sweeplab, "compare", "roomy", "starved", status=1)["changes"]
     assert [(change["old"], change["new"]) for change in changes] == [("finished", "memory")] * 6
-    assert "6 outcomes differ" in sweeplab("compare", "starved", "roomy").out
+    assert "6 outcomes differ" in sweeplab.in_process("compare", "starved", "roomy").out
 
 
 def test_compare_does_not_pass_a_run_that_lacks_trials_of_the_old_one(sweeplab):
     sweeplab.run("generator=strip", "samples=3", output="all")
     sweeplab.run("generator=strip", "samples=1", output="few")
     assert "INCOMPLETE" in sweeplab.in_process("compare", "all", "few", status=3).out
-    assert json.loads(sweeplab.in_process("compare", "few", "all", "--json").out)["verdict"] == "pass"
+    assert as_json(sweeplab, "compare", "few", "all")["verdict"] == "pass"
 
 
 def test_compare_fails_on_a_slowdown_but_not_on_a_speed_up(sweeplab):
@@ -108,6 +112,6 @@ def test_compare_fails_on_a_slowdown_but_not_on_a_speed_up(sweeplab):
     )
     sweeplab.run(*slow, output="quick")
     sweeplab.env["FAULTY_SLOWER"] = "7"
-    sweeplab.run(*slow, output="slow")
-    assert "SLOWER" in sweeplab("compare", "quick", "slow", status=1).out
-    assert "no slowdown" in sweeplab("compare", "slow", "quick").out
+    sweeplab.in_process(*sweeplab.run_arguments(*slow, output="slow"))
+    assert "SLOWER" in sweeplab.in_process("compare", "quick", "slow", status=1).out
+    assert "no slowdown" in sweeplab.in_process("compare", "slow", "quick").out

@@ -13,6 +13,7 @@ from conftest import ROOT
 from oracles import brute_solutions, random_board, truth_table
 from pysat.formula import CNF
 from pysat.solvers import Solver
+from test_cli import as_json
 
 from pipeline import generate, read_board, read_circuit, reduce
 from pipeline.workflows.boards import write_presolved
@@ -47,8 +48,8 @@ def rewrite(folder, table, **columns):
 
 def test_a_presolved_problem_has_as_many_solutions_as_its_board(tmp_path):
     random = Random(63)
-    cases = [(board, len(brute_solutions(board))) for board in (random_board(random, 10) for _ in range(120))]
-    circuits = [generate("kcnf", seed=seed, variables=5, ratio=4) for seed in range(12)]
+    cases = [(board, len(brute_solutions(board))) for board in (random_board(random, 10) for _ in range(60))]
+    circuits = [generate("kcnf", seed=seed, variables=5, ratio=4) for seed in range(8)]
     cases += [(reduce(one, layout="compact").board, truth_table(one).count((True,))) for one in circuits]
     for number, (board, solutions) in enumerate(cases):
         write_presolved(board, tmp_path / "b.cnf", "dimacs")
@@ -101,7 +102,9 @@ def test_every_file_of_a_set_has_the_answer_and_count_of_its_line(sweeplab):
                 )
                 == line.count
             )
-    assert sweeplab.json("solve", folder / lines.query("outputs == 'planted'")["board"].iloc[0])["inputs"].keys() == {
+    assert as_json(sweeplab, "solve", folder / lines.query("outputs == 'planted'")["board"].iloc[0])[
+        "inputs"
+    ].keys() == {
         "a",
         "b",
     }

@@ -3,9 +3,11 @@
 import json
 import shlex
 import sys
+import time
 
 import pytest
 from conftest import ROOT
+from test_cli import as_json
 
 from pipeline import InputError, LimitError, VerificationError, check, infer, read_board, reduce, solve, write_board
 from pipeline.generators import circuits, grids
@@ -13,7 +15,7 @@ from pipeline.solving.proofs import writer
 
 GAME = "7x2x3\nH1H2HHH\nHH1HFH1\n"
 
-# Somebody's checker, as a program of its own.
+# An external checker, as a program of its own.
 CHECKER = """
 import pathlib, sys, dratify
 cnf, proof = (pathlib.Path(name).read_text() for name in sys.argv[1:3])
@@ -45,29 +47,29 @@ def program(sweeplab, code, name="my checker"):
 
 
 def rejection(sweeplab, *arguments, status=1):
-    done = sweeplab("check", *arguments, status=status)
+    done = sweeplab.in_process("check", *arguments, status=status)
     assert not done.out
     return done.err
 
 
 def test_the_command_that_solve_suggests_checks_its_proof(sweeplab, game):
     (sweeplab.folder / "game.mine").rename(sweeplab.folder / "a; b.mine")
-    out = sweeplab("solve", "a; b.mine", "--mines", 1, "--proof", "new/my proof").out
+    out = sweeplab.in_process("solve", "a; b.mine", "--mines", 1, "--proof", "new/my proof").out
     assert out.startswith("inconsistent\nproof: ") and "from the clues and the mine total" in out
     _, *command = shlex.split(out.partition("To check it: ")[2])
-    assert sweeplab(*command).out.startswith("verified: the board is inconsistent (dratify accepts")
+    assert sweeplab.in_process(*command).out.startswith("verified: the board is inconsistent (dratify accepts")
     assert sorted(path.name for path in (sweeplab.folder / "new/my proof").iterdir()) == ["board.cnf", "proof.drat"]
     assert "for another board" in rejection(sweeplab, "a; b.mine", "new/my proof")
     assert "this board has none" in rejection(sweeplab, "a; b.mine", "new/my proof", "--ignore-total")
 
 
 def test_json_has_the_proofs_size_and_a_consistent_board_gets_none(sweeplab, miter, game):
-    answer = sweeplab.json("solve", "m.mine", "--proof", "again", "--backend", "highs")
+    answer = as_json(sweeplab, "solve", "m.mine", "--proof", "again", "--backend", "highs")
     assert answer["verified"] and not answer["proof"]["uses_total"]
     assert answer["proof"]["proof_bytes"] == (miter / "proof.drat").stat().st_size
-    shown = sweeplab.json("check", "m.mine", "again", "--mines", 0)  # the clues are inconsistent under any total
+    shown = as_json(sweeplab, "check", "m.mine", "again", "--mines", 0)  # the clues are inconsistent under any total
     assert (shown["verified"], shown["answer"], shown["uses_total"]) == (True, "inconsistent", False)
-    assert sweeplab.json("solve", "game.mine", "--proof", "none")["proof"] is None
+    assert as_json(sweeplab, "solve", "game.mine", "--proof", "none")["proof"] is None
     assert not (sweeplab.folder / "none").exists()
 
 
@@ -121,9 +123,9 @@ def test_a_proof_is_rejected_for_a_board_that_differs_in_one_clue_even_beside_th
         check(sound, tmp_path)
 
 
-def test_another_checker_gets_fresh_clauses_and_has_the_last_word(sweeplab, miter):
+def test_another_checker_gets_fresh_clauses_and_decides_the_verdict(sweeplab, miter):
     checker = program(sweeplab, CHECKER)
-    assert "my checker accepts the proof" in sweeplab("check", "m.mine", "proof", "--checker", checker).out
+    assert "my checker accepts the proof" in sweeplab.in_process("check", "m.mine", "proof", "--checker", checker).out
     (miter / "proof.drat").write_text("0\n")
     assert "does not accept it" in rejection(sweeplab, "m.mine", "proof", "--checker", checker)
     echo = program(sweeplab, "import sys; print(sys.argv[3:], 'proof' in sys.argv[1])", "echo")
@@ -150,7 +152,9 @@ def test_another_checker_gets_fresh_clauses_and_has_the_last_word(sweeplab, mite
 )
 def test_only_a_checkers_plain_acceptance_counts_and_giving_up_is_no_rejection(sweeplab, game, output, status, ours):
     solve(game.with_mines(1), proof=sweeplab.folder / "proof")
-    checker = program(sweeplab, f"print({output!r}); raise SystemExit({status})")
+    checker = sweeplab.folder / "checker"
+    checker.write_text(f"#!/bin/sh\necho {shlex.quote(output)}\nexit {status}\n")
+    checker.chmod(0o755)
     sweeplab.in_process("check", "game.mine", "proof", "--mines", 1, "--checker", checker, status=ours)
 
 
@@ -170,8 +174,7 @@ def test_bad_input_gets_a_message_and_replaces_nothing(sweeplab, miter):
 
 def test_an_answer_with_no_proof_in_time_is_shown_as_unproved(sweeplab, miter, game, monkeypatch):
     def hang(*_, **__):
-        while True:
-            pass
+        time.sleep(600)
 
     before = (miter / "proof.drat").read_bytes()
     monkeypatch.setattr(writer._Proof, "refute", hang)
@@ -189,17 +192,17 @@ def test_an_answer_with_no_proof_in_time_is_shown_as_unproved(sweeplab, miter, g
 def test_a_total_that_is_too_large_to_count_is_unproved(sweeplab):
     board = reduce(circuits.pigeonhole(0, holes=4, spare_pigeon=False).subject).board
     write_board(board.with_mines(board.mines + 1), sweeplab.folder / "b.swb")
-    out = sweeplab("solve", "b.swb", "--proof", "proof", status=3).out
+    out = sweeplab.in_process("solve", "b.swb", "--proof", "proof", status=3).out
     assert out.startswith("inconsistent\nunproved: it needs the mine total, and counting")
 
 
 def test_both_halves_of_an_inference_are_checked(sweeplab, game):
-    answer = sweeplab.json("infer", "game.mine", "--proof", "proof", "--certificate", "proof/c.json")
-    half = sweeplab.json("check", "game.mine", "proof")
-    whole = sweeplab.json("check", "game.mine", "proof", "--certificate", "proof/c.json")
+    answer = as_json(sweeplab, "infer", "game.mine", "--proof", "proof", "--certificate", "proof/c.json")
+    half = as_json(sweeplab, "check", "game.mine", "proof")
+    whole = as_json(sweeplab, "check", "game.mine", "proof", "--certificate", "proof/c.json")
     assert (half["answer"], whole["answer"]) == (None, "consistent")
     assert half["safe"] == whole["safe"] == answer["safe"] != [] and whole["mines"] == answer["mines"]
-    assert "not checked: that there is a placement" in sweeplab("check", "game.mine", "proof").out
+    assert "not checked: that there is a placement" in sweeplab.in_process("check", "game.mine", "proof").out
 
     sound = json.loads((sweeplab.folder / "proof/c.json").read_text())
     for change, status, words in [

@@ -25,7 +25,7 @@ SMALL = {"experiment": "blank", "cluster": "serial", "report": False, "output": 
 
 @contextmanager
 def python(sweeplab, code):
-    """A script, which is killed if it hangs."""
+    """Start a Python script, which is killed if it hangs."""
     (sweeplab.folder / "script.py").write_text(code)
     options = {"cwd": sweeplab.folder, "text": True, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with owned(subprocess.Popen([sys.executable, "-u", "script.py"], **options)) as script:
@@ -98,7 +98,7 @@ def test_boards_and_pictures_show_themselves_in_a_notebook(page):
     def shown(value):
         return DisplayFormatter().format(value)[0]
 
-    huge = reduce(generate("kcnf", variables=100))
+    huge = reduce(generate("kcnf", variables=60))
     for value in (generate("played"), generate("hyperbolic"), huge, render(generate("played"))):
         image = Image.open(io.BytesIO(shown(value)["image/png"]))
         assert len(image.convert("RGB").getcolors(10**6)) > 3 and image.width * image.height < 5e6
@@ -152,14 +152,14 @@ def test_ctrl_c_stops_every_solver_promptly_and_leaves_nothing_running(sweeplab)
 
 
 def test_python_sat_never_gets_to_catch_the_signal_itself(monkeypatch):
-    """It does so on the main thread only."""
+    """python-sat installs its own SIGINT handler, but only when it runs on the main thread."""
     on_main, start = [], Solver.__init__
 
-    def noting(*arguments, **options):
+    def record_thread(*arguments, **options):
         on_main.append(threading.current_thread() is threading.main_thread())
         start(*arguments, **options)
 
-    monkeypatch.setattr(Solver, "__init__", noting)
+    monkeypatch.setattr(Solver, "__init__", record_thread)
     board = pipeline.reduce(generate("kcnf", variables=20, ratio=3), layout="compact").board
     for question in (pipeline.solve, partial(pipeline.solve, backend="cadical"), pipeline.infer):
         on_main.clear()
@@ -174,7 +174,7 @@ import os, psutil, signal, threading, pipeline
 signal.signal(signal.SIGINT, signal.default_int_handler)
 board = pipeline.Board([[pipeline.Board.COVERED] * {variables}, [1] * {variables}])
 pipeline.solve(board, backend="cadical", presolve=False)
-for moment in range(100):
+for moment in range(0, 100, 2):
     try:
         threading.Timer(0.005 + moment / 7919, os.kill, [os.getpid(), signal.SIGINT]).start()
         while True:

@@ -17,12 +17,10 @@ import pytest
 from conftest import is_alive, owned, wait_for
 
 import pipeline
-from pipeline.cli import boards as count, boards as solve
 from pipeline.core.files import atomic_write
-from pipeline.formats import certificate
 from pipeline.process.child import call_in_foreground, within
 from pipeline.process.limits import Stopped
-from pipeline.workflows import boards, render
+from pipeline.workflows import boards
 
 BOARD = "3x3x2\nHHH\nH2H\nHHH\n"
 HANGING = "solve", "b.mine", "--backend", "faulty", "--option", "fault=hang"
@@ -40,18 +38,18 @@ def board(sweeplab):
 
 
 @pytest.mark.parametrize(
-    ("command", "home", "step"),
+    ("command", "step"),
     [
-        ("solve b.mine", solve.arguments.wayback, "read"),
-        ("solve b.mine", solve.display, "print_board"),
-        ("count b.mine", count, "decimal"),
-        ("infer b.mine --certificate c.json", certificate.json, "dumps"),
-        ("render b.mine -o b.svg", render.picture, "draw"),
-        ("render b.mine -o b.svg", os, "fsync"),
+        ("solve b.mine", "pipeline.formats.circuit_file.read"),
+        ("solve b.mine", "pipeline.pictures.terminal.draw"),
+        ("count b.mine", "pipeline.solving.polynomials.to_decimal"),
+        ("infer b.mine --certificate c.json", "json.dumps"),
+        ("render b.mine -o b.svg", "pipeline.pictures.images.draw"),
+        ("render b.mine -o b.svg", "os.fsync"),
     ],
 )
-def test_any_step_is_cut_short_and_leaves_nothing(sweeplab, monkeypatch, command, home, step):
-    monkeypatch.setattr(home, step, hang)
+def test_any_step_is_cut_short_and_leaves_nothing(sweeplab, monkeypatch, command, step):
+    monkeypatch.setattr(step, hang)
     done = sweeplab.in_process(*command.split(), "--timeout", 0.3, status=3)
     assert (done.out, done.err) == ("", "sweeplab: no answer within the timeout of 0.3 s\n")
     assert os.listdir(sweeplab.folder) == ["b.mine"]
@@ -62,7 +60,7 @@ def test_a_blocked_standard_input_is_cut_short(sweeplab):
         assert process.wait(60) == 3 and process.stdout.read() == ""
 
 
-def test_an_answer_outlives_its_confirmation(sweeplab, monkeypatch):
+def test_an_answer_is_printed_if_time_runs_out_while_it_is_confirmed(sweeplab, monkeypatch):
     sweeplab.in_process("reduce", "a & ~a", "-o", "no.mine")
     assert sweeplab.in_process("solve", "no.mine", "--timeout", 60).out == "inconsistent (the source circuit agrees)\n"
     monkeypatch.setattr(boards.Reference, "refutation", hang)
@@ -82,7 +80,7 @@ def test_render_in_python_times_its_drawing_and_still_warns(board, monkeypatch, 
     with pytest.warns(UserWarning, match="inconsistent"):
         picture = pipeline.render(board.with_mines(3), tmp_path / "b.svg", solution=True, timeout=60)
     assert picture.content == (tmp_path / "b.svg").read_bytes()
-    monkeypatch.setattr(render.picture, "draw", hang)
+    monkeypatch.setattr("pipeline.pictures.images.draw", hang)
     with pytest.raises(pipeline.LimitError, match="timeout"):
         pipeline.render(board, timeout=0.1)
 
@@ -96,7 +94,7 @@ def test_a_child_that_stops_halfway_through_a_message_is_timed_out():
         call_in_foreground(0.2, time.monotonic(), stop_halfway, print)
 
 
-def test_the_programs_and_files_of_a_forks_fork_go_too(tmp_path):
+def test_the_programs_and_files_of_a_nested_fork_are_removed_when_its_parent_is_killed(tmp_path):
     def inner():
         with atomic_write(tmp_path / "never"):
             (tmp_path / "pid").write_text(str(subprocess.Popen(["sleep", "600"]).pid))
@@ -111,15 +109,18 @@ def test_the_programs_and_files_of_a_forks_fork_go_too(tmp_path):
 
 @contextmanager
 def on_terminal(sweeplab, *arguments, columns=80, term="xterm"):
-    """The command with no wait before its line. Gives the keyboard, and a function that reads up to a pattern."""
+    """Run a command on a terminal, with no delay before its progress line.
+
+    Yield the keyboard, and a function that reads the screen up to a pattern.
+    """
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
     code = f"""
 import fcntl, signal, sys, termios
-from pipeline.cli import main, console as stage_line
+from pipeline.cli import console, main
 fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 signal.signal(signal.SIGINT, signal.default_int_handler)
-stage_line._QUIET_S, stage_line._TICK_S = 0, 0.01
+console._DELAY_S, console._TICK_S = 0, 0.01
 sys.exit(main({list(arguments)}))
 """
     place = {"cwd": sweeplab.folder, "env": sweeplab.env | {"TERM": term}, "start_new_session": True}
@@ -138,7 +139,7 @@ sys.exit(main({list(arguments)}))
 
 
 @pytest.mark.parametrize("limit", [(), ("--timeout", "600")])
-def test_the_line_ticks_past_a_native_solver_and_is_erased_at_ctrl_c(sweeplab, limit):
+def test_the_progress_line_advances_during_a_native_solver_and_is_erased_at_ctrl_c(sweeplab, limit):
     with on_terminal(sweeplab, *HANGING, *limit) as (keyboard, read_to):
         read_to(r"[1-9]\d* s, solving")
         keyboard.write(b"\x03")
@@ -147,7 +148,7 @@ def test_the_line_ticks_past_a_native_solver_and_is_erased_at_ctrl_c(sweeplab, l
     assert screen.endswith(f"{ERASED}sweeplab: interrupted\r\n") and screen.count("\n") == 1
 
 
-def test_the_line_fits_and_makes_way_for_notes_and_the_answer(sweeplab):
+def test_the_progress_line_fits_and_is_erased_before_notes_and_the_answer(sweeplab):
     (sweeplab.folder / "b.mine.circuit.json").write_text("damaged")
     with on_terminal(sweeplab, *HANGING[:-1], "delay_s=0.2", "--timeout", "60", columns=22) as (_, read_to):
         screen = read_to("undecided")
@@ -156,6 +157,6 @@ def test_the_line_fits_and_makes_way_for_notes_and_the_answer(sweeplab):
     assert "\x1b[K" not in screen.partition("consistent")[2]
 
 
-def test_a_dumb_terminal_gets_no_line(sweeplab):
+def test_a_dumb_terminal_gets_no_progress_line(sweeplab):
     with on_terminal(sweeplab, "count", "b.mine", term="dumb") as (_, read_to):
         assert read_to("\n") == "28\r\n"

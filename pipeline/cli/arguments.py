@@ -1,4 +1,4 @@
-"""Arguments that several commands share."""
+"""Arguments that several commands share, and the functions that turn their values into boards and options."""
 
 import argparse
 import json
@@ -12,12 +12,12 @@ from pipeline.core.progress import announce
 from pipeline.formats import circuit_file
 from pipeline.formats.boards.files import LABELS, READERS, board_source, parse_board
 from pipeline.formats.detection import holds_circuit
-from pipeline.formats.io import ReadOptions, Source, quote
+from pipeline.formats.io import ReadOptions, Source
 from pipeline.model.board import Board
 
 
 def whole_number(text: str) -> int:
-    """Also in the form 1e9."""
+    """Parse a whole number from 0 up, which may be written in the form 1e9."""
     try:
         value = int(text) if text.isdecimal() else float(text)
     except ValueError:
@@ -27,15 +27,9 @@ def whole_number(text: str) -> int:
     return int(value)
 
 
-def _game(text: str) -> int | str:
-    return text if text == "all" else whole_number(text)
-
-
-def add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-
-
 def numbers(count: int) -> Callable[[str], tuple[int, ...]]:
+    """Return a parser of `count` whole numbers that are separated by commas."""
+
     def parse(text: str) -> tuple[int, ...]:
         if text.count(",") != count - 1:
             raise argparse.ArgumentTypeError(f"{text!r} is not {count} whole numbers with commas between")
@@ -44,64 +38,12 @@ def numbers(count: int) -> Callable[[str], tuple[int, ...]]:
     return parse
 
 
-def add_output_format(parser: argparse.ArgumentParser, formats: Iterable[str]) -> None:
-    choices = list(formats)
-    parser.add_argument("--to", metavar="FORMAT", choices=choices, help=f"{', '.join(choices)} (default: by suffix)")
+def _game_number(text: str) -> int | str:
+    return text if text == "all" else whole_number(text)
 
 
-def add_input_format(parser: argparse.ArgumentParser, formats: Iterable[str]) -> None:
-    choices = list(formats)
-    parser.add_argument(
-        "--format", metavar="FORMAT", choices=choices, help=f"{', '.join(choices)} (default: by content)"
-    )
-
-
-def add_board(parser: argparse.ArgumentParser, name: str = "BOARD", formats: Iterable[str] = READERS) -> None:
-    parser.add_argument(
-        "board", metavar=name, help="a file, a game ID of Simon Tatham's Mines, or - for standard input"
-    )
-    add_input_format(parser, formats)
-    parser.add_argument("--click", metavar="ROW,COL", type=numbers(2), help="the first click on a full layout, from 0")
-    parser.add_argument(
-        "--game", metavar="N", type=_game, help="which of a file's boards, from 1; all joins a grid with gaps"
-    )
-    parser.add_argument("--labels", choices=LABELS, help="the sides of a plain grid that hold labels or a size")
-    total = parser.add_mutually_exclusive_group()
-    total.add_argument("--mines", metavar="K", type=whole_number, help="the mine total, flags included")
-    total.add_argument("--ignore-total", action="store_true", help="drop the mine total in the file")
-
-
-def board_from(args: argparse.Namespace) -> Board:
-    return board_in(board_source(args.board), args)
-
-
-def board_in(source: Source, args: argparse.Namespace) -> Board:
-    if holds_circuit(source, args.format):
-        raise InputError(f"{source.name} is a circuit, not a board; `sweeplab reduce` makes a board of it")
-    board = parse_board(source, args.format, args.click, args.game, args.labels)
-    return board.with_mines(args.mines) if args.ignore_total or args.mines is not None else board
-
-
-def way_back(board: Board, path: str) -> circuit_file.CircuitFile | None:
-    announce("reading the board's circuit")
-    try:
-        return circuit_file.read(board, path)
-    except InputError as error:
-        warnings.warn(f"{error}; going on without it", stacklevel=1)
-        return None
-
-
-def add_question(parser: argparse.ArgumentParser) -> None:
-    """What `solve`, `infer` and `count` all take."""
-    add_board(parser)
-    parser.add_argument("--no-presolve", dest="presolve", action="store_false", help="work on the raw constraints")
-    add_timeout(parser)
-    add_json(parser)
-
-
-def add_memory(parser: argparse.ArgumentParser, default_mb: int) -> None:
-    meaning = "the most that exact counting may take; it refuses beforehand (default: %(default)s)"
-    parser.add_argument("--memory-mb", metavar="MB", type=whole_number, default=default_mb, help=meaning)
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def add_timeout(parser: argparse.ArgumentParser) -> None:
@@ -114,11 +56,24 @@ def add_timeout(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_input_format(parser: argparse.ArgumentParser, formats: Iterable[str]) -> None:
+    choices = list(formats)
+    parser.add_argument(
+        "--format", metavar="FORMAT", choices=choices, help=f"{', '.join(choices)} (default: by content)"
+    )
+
+
+def add_output_format(parser: argparse.ArgumentParser, formats: Iterable[str]) -> None:
+    choices = list(formats)
+    parser.add_argument("--to", metavar="FORMAT", choices=choices, help=f"{', '.join(choices)} (default: by suffix)")
+
+
 def add_options(parser: argparse.ArgumentParser, meaning: str) -> None:
     parser.add_argument("--option", metavar="NAME=VALUE", action="append", default=[], help=meaning)
 
 
-def options_from(args: argparse.Namespace) -> dict[str, Any]:
+def parse_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the `--option` arguments by name. A value is read as JSON if it can be, and otherwise as a string."""
     options = {}
     for option in args.option:
         name, equals, text = option.partition("=")
@@ -131,10 +86,65 @@ def options_from(args: argparse.Namespace) -> dict[str, Any]:
     return options
 
 
-# Arguments of the commands that read circuits.
+# Boards.
 
 
-def add_reading(parser: argparse.ArgumentParser) -> None:
+def add_board(parser: argparse.ArgumentParser, name: str = "BOARD", formats: Iterable[str] = READERS) -> None:
+    """Add the board argument, and the options that say how to read it."""
+    parser.add_argument(
+        "board", metavar=name, help="a file, a game ID of Simon Tatham's Mines, or - for standard input"
+    )
+    add_input_format(parser, formats)
+    parser.add_argument("--click", metavar="ROW,COL", type=numbers(2), help="the first click on a full layout, from 0")
+    parser.add_argument(
+        "--game", metavar="N", type=_game_number, help="which of a file's boards, from 1; all joins a grid with gaps"
+    )
+    parser.add_argument("--labels", choices=LABELS, help="the sides of a plain grid that hold labels or a size")
+    total = parser.add_mutually_exclusive_group()
+    total.add_argument("--mines", metavar="K", type=whole_number, help="the mine total, flags included")
+    total.add_argument("--ignore-total", action="store_true", help="drop the mine total in the file")
+
+
+def add_solving(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments that `solve`, `infer` and `count` share."""
+    add_board(parser)
+    parser.add_argument("--no-presolve", dest="presolve", action="store_false", help="work on the raw constraints")
+    add_timeout(parser)
+    add_json(parser)
+
+
+def add_memory(parser: argparse.ArgumentParser, default_mb: int) -> None:
+    meaning = "the most that exact counting may take; it refuses beforehand (default: %(default)s)"
+    parser.add_argument("--memory-mb", metavar="MB", type=whole_number, default=default_mb, help=meaning)
+
+
+def load_board(args: argparse.Namespace) -> Board:
+    """Read the board that the arguments of `add_board` describe."""
+    return load_board_from(board_source(args.board), args)
+
+
+def load_board_from(source: Source, args: argparse.Namespace) -> Board:
+    """Parse a board from a source that has been read already, with the options of `add_board`."""
+    if holds_circuit(source, args.format):
+        raise InputError(f"{source.name} is a circuit, not a board; `sweeplab reduce` makes a board of it")
+    board = parse_board(source, args.format, args.click, args.game, args.labels)
+    return board.with_mines(args.mines) if args.ignore_total or args.mines is not None else board
+
+
+def load_circuit_file(board: Board, path: str) -> circuit_file.CircuitFile | None:
+    """Return the circuit file beside a board file, or None if there is none. One that is unusable gives a warning."""
+    announce("reading the board's circuit")
+    try:
+        return circuit_file.read(board, path)
+    except InputError as error:
+        warnings.warn(f"{error}; going on without it", stacklevel=1)
+        return None
+
+
+# Circuits.
+
+
+def add_read_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading a circuit")
     group.add_argument(
         "--lenient",
@@ -145,23 +155,5 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--top", metavar="MODULE", help="the Verilog module or BLIF model to read")
 
 
-def reading_from(args: argparse.Namespace) -> ReadOptions:
+def read_options(args: argparse.Namespace) -> ReadOptions:
     return ReadOptions(args.format, args.lenient, args.frames, args.top)
-
-
-def required_from(assertions: Iterable[str]) -> dict[str, int]:
-    """
-    >>> required_from(["carry", "y=9", "a=0x1f", "b=0b10"])
-    {'carry': 1, 'y': 9, 'a': 31, 'b': 2}
-    """
-    required: dict[str, int] = {}
-    for assertion in assertions:
-        name, text = assertion.rsplit("=", 1) if "=" in assertion else (assertion, "1")
-        try:
-            value = int(text) if text.isdecimal() else int(text, 0)
-        except ValueError:
-            forms = "0 or 1, or for a word a number such as 9, 0x1f or 0b101"
-            raise InputError(f"--assert {quote(assertion)}: the value must be {forms}") from None
-        if required.setdefault(name, value) != value:
-            raise InputError(f"--assert gives {name!r} both values")
-    return required

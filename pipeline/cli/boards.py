@@ -1,15 +1,15 @@
-"""sweeplab solve"""
+"""The commands that answer a question about one board, or draw it: solve, infer, count, check and render."""
+
+from __future__ import annotations
 
 import argparse
 import json
 import os
 import shlex
 import shutil
-import sys
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
@@ -26,102 +26,23 @@ from pipeline.model.board import Board
 from pipeline.model.circuit import bits_to_numbers
 from pipeline.pictures import terminal
 from pipeline.pictures.scene import Overlay, Scene, certain_cells, window_of
-from pipeline.solving.backends import AUTO, BACKENDS
-from pipeline.solving.count import count, floating_point_notice
-from pipeline.solving.infer import Inference, infer, prove_inference
-from pipeline.solving.polynomials import to_decimal
-from pipeline.solving.proofs.writer import ProofRequest
 from pipeline.solving.settings import ARITHMETICS, DEFAULT_MEMORY_MB
 from pipeline.verification.proofs import CNF_NAME, DEFAULT_CHECKER, PROOF_NAME
-from pipeline.workflows.boards import (
-    CheckedSolution,
-    Equivalence,
-    ProofOutcome,
-    Proved,
-    check,
-    judge_equivalence,
-    solve_and_check,
-)
-from pipeline.workflows.render import FORMATS, Drawing, NoCircuit, Shown, draw, picture_format
 
-# Results as text for people.
+if TYPE_CHECKING:
+    from pipeline.solving.infer import Inference
+    from pipeline.solving.proofs.writer import ProofRequest
+    from pipeline.workflows.boards import CheckedSolution, Equivalence, ProofOutcome, Proved
+    from pipeline.workflows.render import NoCircuit
 
-
-_MAX_SHOWN = 60, 120
-
-
-def print_cells(label: str, cells: Ints) -> None:
-    listed = " ".join(f"[{row}, {col}]" for row, col in cells[:8].tolist())
-    more = " ... (--json lists them all)" if len(cells) > 8 else ""
-    print(f"{label}: {len(cells):,}" + (f" at {listed}{more}" if listed else ""))
-
-
-def print_inputs(inputs: Mapping[str, bool], places: Mapping[str, int] | None = None) -> None:
-    """Inputs named like a[0], a[1], ... are shown as one number, with a[0] as its lowest bit."""
-    print("inputs:", *(f"{name}={value}" for name, value in bits_to_numbers(inputs, places or {}).items()))
-
-
-def print_board(board: Board, overlay: Overlay) -> None:
-    """With marks on its covered cells, if it is small enough to take in."""
-    if board.rows <= _MAX_SHOWN[0] and board.cols <= _MAX_SHOWN[1]:
-        drawing = terminal.draw(Scene(board, window_of(board, None), overlay), _MAX_SHOWN[1], wants_colour())
-        print(f"\n{drawing}(* mine, . safe, F flag, ? undecided)")
-
-
-def wants_colour() -> bool:
-    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-
-
-# `--proof`, for `solve` and `infer`.
-
-
-def _add_proof(parser: argparse.ArgumentParser, of_what: str) -> None:
-    parser.add_argument(
-        "--proof", metavar="DIR", help=f"write {CNF_NAME} and a DRAT proof {of_what}; see `sweeplab check`"
-    )
-
-
-def _proof_request(args: argparse.Namespace) -> ProofRequest | None:
-    if args.proof is None:
-        return None
-    request = ProofRequest.of(args.proof, args.presolve, args.timeout)
-    for name in (CNF_NAME, PROOF_NAME):
-        check_output(request.folder / name)
-    return request
-
-
-def _proof_status(outcome: ProofOutcome | None) -> int:
-    return LimitError.exit_status if outcome is not None and outcome.written is None else 0
-
-
-def _proof_as_json(outcome: ProofOutcome | None) -> dict[str, Any]:
-    if outcome is None:
-        return {}
-    if outcome.written is None:
-        return {"proof": None, "unproved": outcome.reason}
-    return {"proof": {"folder": str(outcome.folder), **outcome.written._asdict()}}
-
-
-def _describe_proof(outcome: ProofOutcome, args: argparse.Namespace, has_certificate: bool = False) -> str:
-    if (written := outcome.written) is None:
-        return f"unproved: {outcome.reason}"
-    basis = "the clues and the mine total" if written.uses_total else "the clues alone"
-    size = f"{written.lemmas:,} lemma(s) in {written.proof_bytes:,} bytes"
-    command = _check_command(args) + (["--certificate", args.certificate] if has_certificate else [])
-    return f"proof: {size}, from {basis}. To check it: {shlex.join(command)}"
-
-
-def _check_command(args: argparse.Namespace) -> list[str]:
-    """With the options that say how to read the board."""
-    command = ["sweeplab", "check", args.board, args.proof]
-    for name in ("format", "click", "game", "labels", "mines"):
-        if (value := getattr(args, name)) is not None:
-            command += [f"--{name}", ",".join(map(str, value)) if name == "click" else str(value)]
-    return [*command, "--ignore-total"] if args.ignore_total else command
+_MAX_ROWS, _MAX_COLUMNS = 60, 120  # of a board that is drawn below an answer
+_MAX_CELLS_LISTED = 8
 
 
 def configure_solve(parser: argparse.ArgumentParser) -> None:
-    arguments.add_question(parser)
+    from pipeline.solving.backends import AUTO, BACKENDS
+
+    arguments.add_solving(parser)
     names = ", ".join(BACKENDS.ours)
     parser.add_argument(
         "--backend", metavar="NAME", default=AUTO, help=f"{names} (default: {AUTO}, which picks methods from the board)"
@@ -142,29 +63,36 @@ def solve_command(args: argparse.Namespace) -> int:
       sweeplab solve board.mine --backend command --option 'argv=minisat {cnf} {model}'
       sweeplab solve board.mine --proof proof
     """
-    board = arguments.board_from(args)
-    way = arguments.way_back(board, args.board)
-    show = partial(_print_solution, args, board, way)
+    from pipeline.workflows.boards import solve_and_check
+
+    board = arguments.load_board(args)
+    circuit_file = arguments.load_circuit_file(board, args.board)
+    show = partial(_print_solution, args, board, circuit_file)
     checked = solve_and_check(
         board,
-        way,
+        circuit_file,
         args.backend,
-        arguments.options_from(args),
+        arguments.parse_options(args),
         args.presolve,
         args.timeout,
         _proof_request(args),
-        meanwhile=lambda unconfirmed: console.fall_back_on(partial(show, unconfirmed)),
+        on_provisional=lambda unconfirmed: console.set_timeout_fallback(partial(show, unconfirmed)),
     )
     announce("writing the answer")
     return show(checked)
 
 
-def _print_solution(args: argparse.Namespace, board: Board, way: CircuitFile | None, checked: CheckedSolution) -> int:
+def _print_solution(
+    args: argparse.Namespace, board: Board, circuit_file: CircuitFile | None, checked: CheckedSolution
+) -> int:
+    """Print the answer of `solve`, and return the exit status."""
+    from pipeline.workflows.boards import judge_equivalence
+
     solution = checked.solution
     result: dict[str, Any] = {"answer": solution.answer, "verified": checked.verified}
     if checked.inputs is not None:
         result["inputs"] = checked.inputs
-    comparison = judge_equivalence(way, checked.inputs, checked.verified) if way else None
+    comparison = judge_equivalence(circuit_file, checked.inputs, checked.verified) if circuit_file else None
     if comparison:
         result |= vars(comparison)
     if args.proof is not None:
@@ -175,23 +103,26 @@ def _print_solution(args: argparse.Namespace, board: Board, way: CircuitFile | N
     elif solution.placement is None:
         print("inconsistent" + " (the source circuit agrees)" * result["verified"])
         if comparison:
-            print(_in_words(comparison))
+            print(_describe_equivalence(comparison))
         if checked.proof is not None:
             print(_describe_proof(checked.proof, args))
     else:
         print("consistent (the placement is verified)")
-        if way and checked.inputs is not None:
-            print_inputs(checked.inputs, way.circuit.places)
+        if circuit_file and checked.inputs is not None:
+            values = bits_to_numbers(
+                checked.inputs, circuit_file.circuit.places or {}
+            )  # a[0], a[1], ... become one number
+            print("inputs:", *(f"{name}={value}" for name, value in values.items()))
         if comparison:
-            print(_in_words(comparison))
+            print(_describe_equivalence(comparison))
         if args.proof is not None:
             print("no proof is written: the placement is one")
-        print_cells("mines", solution.mines)
-        print_board(board, solution.placement)
+        _print_cells("mines", solution.mines)
+        _print_board(board, solution.placement)
     return _proof_status(checked.proof)
 
 
-def _in_words(comparison: Equivalence) -> str:
+def _describe_equivalence(comparison: Equivalence) -> str:
     if comparison.equivalent is None:
         return "no input was found on which the circuits differ, but that answer could not be checked against them"
     if not comparison.equivalent:
@@ -202,11 +133,8 @@ def _in_words(comparison: Equivalence) -> str:
     return f"the circuits are equivalent{frames}{conditions}"
 
 
-# sweeplab infer
-
-
 def configure_infer(parser: argparse.ArgumentParser) -> None:
-    arguments.add_question(parser)
+    arguments.add_solving(parser)
     parser.add_argument("--probabilities", action="store_true", help="also the chance of a mine under each cell")
     parser.add_argument("--certificate", metavar="FILE", help="write placements that differ on every undecided cell")
     _add_proof(parser, "of all the certain cells")
@@ -227,9 +155,12 @@ def infer_command(args: argparse.Namespace) -> int:
       sweeplab infer game.mine --probabilities --certificate placements.json
       sweeplab infer game.mine --proof proof --certificate placements.json
     """
+    from pipeline.solving.infer import infer, prove_inference
+    from pipeline.workflows.boards import ProofOutcome
+
     if args.certificate == "-":
         raise InputError("--certificate needs a file, since the answer goes to standard output")
-    board = arguments.board_from(args)
+    board = arguments.load_board(args)
     if args.certificate is not None:
         check_output(args.certificate)  # before the work, which may be long
     request = _proof_request(args)
@@ -247,21 +178,22 @@ def infer_command(args: argparse.Namespace) -> int:
         write_certificate(board, result.safe, result.mines, result.certificate, args.certificate)
     outcome = None
     if request is not None:
-        console.fall_back_on(lambda: _answer(args, board, result, ProofOutcome.if_late(request)))
-        outcome = ProofOutcome.of(request, lambda: prove_inference(result, board, request))
+        console.set_timeout_fallback(lambda: _print_inference(args, board, result, ProofOutcome.timed_out(request)))
+        outcome = ProofOutcome.attempt(request, lambda: prove_inference(result, board, request))
     announce("writing the answer")
-    return _answer(args, board, result, outcome)
+    return _print_inference(args, board, result, outcome)
 
 
-def _answer(args: argparse.Namespace, board: Board, result: Inference, outcome: ProofOutcome | None) -> int:
+def _print_inference(args: argparse.Namespace, board: Board, result: Inference, outcome: ProofOutcome | None) -> int:
+    """Print the answer of `infer`, and return the exit status."""
     if args.json:
-        facts: dict[str, Any] = {"answer": result.answer, "inferable": result.inferable, **_proof_as_json(outcome)}
+        fields: dict[str, Any] = {"answer": result.answer, "inferable": result.inferable, **_proof_as_json(outcome)}
         if args.probabilities:
             grid = result.probabilities
-            facts["probabilities"] = None if grid is None else np.ma.masked_invalid(grid).tolist()
+            fields["probabilities"] = None if grid is None else np.ma.masked_invalid(grid).tolist()
             if result.error_bound is not None:
-                facts |= {"arithmetic": "float", "error_bound": result.error_bound}
-        print(json.dumps({**facts, "safe": result.safe.tolist(), "mines": result.mines.tolist()}))
+                fields |= {"arithmetic": "float", "error_bound": result.error_bound}
+        print(json.dumps({**fields, "safe": result.safe.tolist(), "mines": result.mines.tolist()}))
     elif result.answer == "inconsistent":
         print("inconsistent: no placement fits, so there is nothing to infer")
     else:
@@ -272,23 +204,22 @@ def _answer(args: argparse.Namespace, board: Board, result: Inference, outcome: 
 
 
 def _print_certain_cells(board: Board, result: Inference) -> None:
+    from pipeline.solving.count import floating_point_notice
+
     print(f"consistent, and {'some covered cells are' if result.inferable else 'no covered cell is'} certain")
-    print_cells("safe", result.safe)
-    print_cells("mines", result.mines)
-    if (chances := result.probabilities) is not None:
+    _print_cells("safe", result.safe)
+    _print_cells("mines", result.mines)
+    if (probabilities := result.probabilities) is not None:
         if result.error_bound is not None:
             print(floating_point_notice(result.error_bound))
-        undecided = np.where((chances > 0) & (chances < 1), chances, np.inf)
+        undecided = np.where((probabilities > 0) & (probabilities < 1), probabilities, np.inf)
         if np.isfinite(least := undecided.min()):
             print(f"best guess: {np.argwhere(undecided == least)[0].tolist()}, a mine with probability {least:.6g}")
-    print_board(board, certain_cells(board, result.safe, result.mines, chances))
-
-
-# sweeplab count
+    _print_board(board, certain_cells(board, result.safe, result.mines, probabilities))
 
 
 def configure_count(parser: argparse.ArgumentParser) -> None:
-    arguments.add_question(parser)
+    arguments.add_solving(parser)
     arguments.add_memory(parser, DEFAULT_MEMORY_MB)
 
 
@@ -301,7 +232,10 @@ def count_command(args: argparse.Namespace) -> int:
       sweeplab count board.mine
       sweeplab count board.mine --ignore-total --json
     """
-    board = arguments.board_from(args)
+    from pipeline.solving.count import count
+    from pipeline.solving.polynomials import to_decimal
+
+    board = arguments.load_board(args)
     announce("counting")
     number = count(board, presolve=args.presolve, timeout=args.timeout, memory_mb=args.memory_mb)
     announce("working out the digits")
@@ -311,16 +245,14 @@ def count_command(args: argparse.Namespace) -> int:
     return 0
 
 
-# sweeplab check
-
-
 def configure_check(parser: argparse.ArgumentParser) -> None:
     arguments.add_board(parser)
     parser.add_argument("folder", metavar="DIR", help="the folder with board.cnf and proof.drat")
     parser.add_argument(
         "--checker",
         metavar="PROGRAM",
-        help=f"run as 'PROGRAM CNF PROOF', and has to print 's VERIFIED' (default: {DEFAULT_CHECKER}, which is installed)",
+        help="run as 'PROGRAM CNF PROOF', and has to print 's VERIFIED'"
+        f" (default: {DEFAULT_CHECKER}, which is installed)",
     )
     parser.add_argument("--certificate", metavar="FILE", help="from the same `infer`: check the undecided cells too")
     arguments.add_timeout(parser)
@@ -339,12 +271,14 @@ def check_command(args: argparse.Namespace) -> int:
       sweeplab check board.mine proof --checker drat-trim
       sweeplab check game.mine proof --certificate placements.json
     """
-    board = arguments.board_from(args)
+    from pipeline.workflows.boards import check
+
+    board = arguments.load_board(args)
     proved = check(board, args.folder, checker=args.checker, certificate=args.certificate)
     checker = args.checker or DEFAULT_CHECKER
     if args.json:
-        facts = {"verified": True, "checker": checker, "answer": proved.answer, "uses_total": proved.uses_total}
-        print(json.dumps({**facts, "safe": proved.safe.tolist(), "mines": proved.mines.tolist()}))
+        fields = {"verified": True, "checker": checker, "answer": proved.answer, "uses_total": proved.uses_total}
+        print(json.dumps({**fields, "safe": proved.safe.tolist(), "mines": proved.mines.tolist()}))
     else:
         _print_proved(proved, checker)
     return 0
@@ -356,21 +290,17 @@ def _print_proved(proved: Proved, checker: str) -> None:
         print(f"verified: the board is inconsistent ({basis})")
         return
     print(f"verified: these cells are the same in every placement ({basis})")
-    print_cells("safe", proved.safe)
-    print_cells("mines", proved.mines)
+    _print_cells("safe", proved.safe)
+    _print_cells("mines", proved.mines)
     if proved.answer is None:
         print("not checked: that there is a placement, and no other certain cell; --certificate does that")
     else:
         print("verified: there is a placement, and no other certain cell (by the certificate)")
 
 
-# sweeplab render
-
-
-_NOT_ASKED = NoCircuit("it was not asked for", "use --parts")
-
-
 def configure_render(parser: argparse.ArgumentParser) -> None:
+    from pipeline.workflows.render import FORMATS
+
     arguments.add_board(parser)
     parser.add_argument("-o", "--output", metavar="FILE", default="-", help="default: the terminal")
     arguments.add_output_format(parser, dict.fromkeys(FORMATS.values()))
@@ -398,33 +328,102 @@ def render_command(args: argparse.Namespace) -> int:
       sweeplab render huge.swb -o corner.png --window 0,0,60,90
       sweeplab render mux.mine -o mux.html
     """
+    from pipeline.workflows.render import DrawOptions, NoCircuit, OverlayKind, draw, picture_format
+
     format = picture_format(args.output, args.to)
-    board = arguments.board_from(args)
+    board = arguments.load_board(args)
     check_output(args.output)  # before the work, which may be long
-    way = _way_back(board, args.board) if args.parts or format == "html" else _NOT_ASKED
-    if args.parts and isinstance(way, NoCircuit):
+    circuit_file: CircuitFile | NoCircuit = NoCircuit("it was not asked for", "use --parts")
+    if args.parts or format == "html":
+        circuit_file = arguments.load_circuit_file(board, args.board) or _explain_missing_circuit(args.board)
+    if args.parts and isinstance(circuit_file, NoCircuit):
         raise InputError(f"--parts needs the file {args.board}{SUFFIX}, which `sweeplab reduce` writes")
-    drawing = Drawing(
+    options = DrawOptions(
         format=format,
         title=Path(args.board).name,
-        shown=next((flag for flag in get_args(Shown) if getattr(args, flag)), None),
+        overlay_kind=next((flag for flag in get_args(OverlayKind) if getattr(args, flag)), None),
         window=args.window,
         columns=shutil.get_terminal_size((200, 50)).columns,
-        colour=args.output == "-" and wants_colour(),
+        colour=args.output == "-" and console.wants_colour(),
         timeout=args.timeout,
     )
-    content = draw(board, way, drawing)
+    content = draw(board, circuit_file, options)
     with open_output(args.output) as stream:
         stream.write(content)
     return 0
 
 
-def _way_back(board: Board, path: str) -> CircuitFile | NoCircuit:
-    if (way := arguments.way_back(board, path)) is not None:
-        return way
+def _explain_missing_circuit(path: str) -> NoCircuit:
+    from pipeline.workflows.render import NoCircuit
+
     if not os.path.isfile(path):
         return NoCircuit("the board was not read from a file", "render the file that `sweeplab reduce` wrote")
     beside = path_beside(path)
     if beside.is_file():
         return NoCircuit(f"{beside.name} cannot be read, or is another board's", "reduce the circuit again", True)
     return NoCircuit(f"there was no {beside.name} beside the board", "put that file back and render it again")
+
+
+def _print_cells(label: str, cells: Ints) -> None:
+    listed = " ".join(f"[{row}, {col}]" for row, col in cells[:_MAX_CELLS_LISTED].tolist())
+    more = " ... (--json lists them all)" if len(cells) > _MAX_CELLS_LISTED else ""
+    print(f"{label}: {len(cells):,}" + (f" at {listed}{more}" if listed else ""))
+
+
+def _print_board(board: Board, overlay: Overlay) -> None:
+    """Draw a board with marks on its covered cells, unless it is too large to read in a terminal."""
+    if board.rows <= _MAX_ROWS and board.cols <= _MAX_COLUMNS:
+        drawing = terminal.draw(Scene(board, window_of(board, None), overlay), _MAX_COLUMNS, console.wants_colour())
+        print(f"\n{drawing}(* mine, . safe, F flag, ? undecided)")
+
+
+# `--proof`, which `solve` and `infer` share.
+
+
+def _add_proof(parser: argparse.ArgumentParser, subject: str) -> None:
+    parser.add_argument(
+        "--proof", metavar="DIR", help=f"write {CNF_NAME} and a DRAT proof {subject}; see `sweeplab check`"
+    )
+
+
+def _proof_request(args: argparse.Namespace) -> ProofRequest | None:
+    """Return the request that `--proof` makes, if any. Its files are checked now, before the work."""
+    from pipeline.solving.proofs.writer import ProofRequest
+
+    if args.proof is None:
+        return None
+    request = ProofRequest.of(args.proof, args.presolve, args.timeout)
+    for name in (CNF_NAME, PROOF_NAME):
+        check_output(request.folder / name)
+    return request
+
+
+def _proof_status(outcome: ProofOutcome | None) -> int:
+    """Return the exit status, which is that of a limit if a proof was wanted and none was written."""
+    return LimitError.exit_status if outcome is not None and outcome.written is None else 0
+
+
+def _proof_as_json(outcome: ProofOutcome | None) -> dict[str, Any]:
+    if outcome is None:
+        return {}
+    if outcome.written is None:
+        return {"proof": None, "unproved": outcome.reason}
+    return {"proof": {"folder": str(outcome.folder), **outcome.written._asdict()}}
+
+
+def _describe_proof(outcome: ProofOutcome, args: argparse.Namespace, has_certificate: bool = False) -> str:
+    if (written := outcome.written) is None:
+        return f"unproved: {outcome.reason}"
+    basis = "the clues and the mine total" if written.uses_total else "the clues alone"
+    size = f"{written.lemmas:,} lemma(s) in {written.proof_bytes:,} bytes"
+    command = _check_command_line(args) + (["--certificate", args.certificate] if has_certificate else [])
+    return f"proof: {size}, from {basis}. To check it: {shlex.join(command)}"
+
+
+def _check_command_line(args: argparse.Namespace) -> list[str]:
+    """Return the `sweeplab check` command for this proof, with the options that say how to read the board."""
+    command = ["sweeplab", "check", args.board, args.proof]
+    for name in ("format", "click", "game", "labels", "mines"):
+        if (value := getattr(args, name)) is not None:
+            command += [f"--{name}", ",".join(map(str, value)) if name == "click" else str(value)]
+    return [*command, "--ignore-total"] if args.ignore_total else command

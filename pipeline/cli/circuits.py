@@ -1,47 +1,38 @@
-"""sweeplab reduce"""
+"""The commands that write a board or a circuit to a file: reduce, generate and convert."""
+
+from __future__ import annotations
 
 import argparse
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from pipeline.cli import arguments
-from pipeline.cli.arguments import (
-    add_input_format,
-    add_json,
-    add_output_format,
-    add_reading,
-    add_timeout,
-    reading_from,
-    required_from,
-    whole_number,
-)
 from pipeline.core.errors import InputError, LimitError
 from pipeline.core.progress import announce
 from pipeline.formats.boards import files as boards
-from pipeline.formats.boards.files import WRITERS, output_format, write_board
 from pipeline.formats.circuits import files as circuits
-from pipeline.formats.circuits.files import READERS, circuit_source, parse_circuit
 from pipeline.formats.detection import CIRCUIT_SUFFIXES, FORMATS, holds_circuit
-from pipeline.formats.io import Source, note, suffix_of
-from pipeline.generators import GENERATORS
+from pipeline.formats.io import Source, note, quote, suffix_of
 from pipeline.model.board import MAX_CELLS, Board
 from pipeline.model.circuit import Circuit
-from pipeline.model.goals import planted_outputs
-from pipeline.reduction.layouts import LAYOUTS
-from pipeline.reduction.plan import Folding
-from pipeline.reduction.reducer import measure_folding, reduce
-from pipeline.workflows.circuits import generate, read_miter, write_reduction
 
-_SHOWN_SIZES = 4  # --json has all
+if TYPE_CHECKING:
+    from pipeline.reduction.plan import Folding
+    from pipeline.reduction.reducer import Reduction
+
+_SHOWN_SIZES = 4  # --json prints all of them
 
 
 def configure_reduce(parser: argparse.ArgumentParser) -> None:
+    from pipeline.reduction.layouts import LAYOUTS
+
     parser.add_argument("circuit", metavar="CIRCUIT", help="a file, an infix formula, or - for standard input")
     parser.add_argument("-o", "--output", metavar="BOARD", required=True, help="the board file to write")
-    add_input_format(parser, READERS)
-    add_output_format(parser, WRITERS)
+    arguments.add_input_format(parser, circuits.READERS)
+    arguments.add_output_format(parser, boards.WRITERS)
     parser.add_argument("--layout", choices=LAYOUTS.names(), default="paper", help="default: %(default)s")
     parser.add_argument(
         "--assert",
@@ -51,25 +42,17 @@ def configure_reduce(parser: argparse.ArgumentParser) -> None:
         help="require this output or input, a bit or a word, and only those named so (default: every output true)",
     )
     parser.add_argument(
-        "--planted", metavar="SEED", type=whole_number, help="require the outputs that a seeded random input gives"
+        "--planted",
+        metavar="SEED",
+        type=arguments.whole_number,
+        help="require the outputs that a seeded random input gives",
     )
     parser.add_argument("--against", metavar="OTHER", help="ask for an input on which OTHER gives other outputs")
     parser.add_argument("--free", action="store_true", help="assert nothing: every assignment is a solution")
-    parser.add_argument("--max-cells", metavar="N", type=whole_number, default=MAX_CELLS, help="default: 1e9")
-    add_timeout(parser)
-    add_json(parser)
-    add_reading(parser)
-
-
-def _pins_only(circuit: Circuit, required: Mapping[str, bool]) -> bool:
-    inputs = set(circuit.inputs) - circuit.outputs.keys()
-    return required.keys() <= {*inputs, *circuit.assumed}
-
-
-def _described(folded: Folding) -> str:
-    if folded.verdict is None:
-        return f"folding leaves only {folded.kept_share:.0%} of the circuit's gates"
-    return f"folding settles the circuit: {'every' if folded.verdict else 'no'} input gives the required outputs"
+    parser.add_argument("--max-cells", metavar="N", type=arguments.whole_number, default=MAX_CELLS, help="default: 1e9")
+    arguments.add_timeout(parser)
+    arguments.add_json(parser)
+    arguments.add_read_options(parser)
 
 
 def reduce_command(args: argparse.Namespace) -> int:
@@ -85,19 +68,23 @@ def reduce_command(args: argparse.Namespace) -> int:
       sweeplab reduce counter.aig --frames 8 -o counter.mine
       sweeplab reduce new.blif --against old.bench -o miter.mine
     """
+    from pipeline.model.goals import planted_outputs
+    from pipeline.reduction.reducer import measure_folding, reduce
+    from pipeline.workflows.circuits import read_miter, write_reduction
+
     if args.json and args.output == "-":
         raise InputError("--json and -o - both need standard output")
     if args.free and args.assertions:
         raise InputError("--free asserts nothing, so it cannot go with --assert")
     if args.planted is not None and (args.free or args.assertions or args.against):
         raise InputError("--planted chooses what is asserted, so it cannot go with --free, --assert or --against")
-    target = output_format(args.output, args.to)
-    required: Mapping[str, int] | None = required_from(args.assertions) if args.assertions else None
-    reading = replace(reading_from(args), max_cells=args.max_cells)
+    target = boards.output_format(args.output, args.to)
+    required: Mapping[str, int] | None = _parse_assertions(args.assertions) if args.assertions else None
+    options = replace(arguments.read_options(args), max_cells=args.max_cells)
     if args.against is None:
-        circuit, compared = parse_circuit(circuit_source(args.circuit, args.format), reading), None
+        circuit, compared = circuits.parse_circuit(circuits.circuit_source(args.circuit, args.format), options), None
     else:
-        circuit, compared, _ = read_miter(args.circuit, args.against, reading)
+        circuit, compared, _ = read_miter(args.circuit, args.against, options)
     announce("laying out the board")
     if args.planted is not None:
         required = planted_outputs(circuit, args.planted)
@@ -108,19 +95,54 @@ def reduce_command(args: argparse.Namespace) -> int:
             f"{error}; --max-cells raises the limit"
             + ", and --layout compact is far smaller" * (args.layout == "paper")
         ) from None
-    if args.assertions and compared is None and _pins_only(circuit, reduction.required):
+    if args.assertions and compared is None and _requires_no_output(circuit, reduction.required):
         note("--assert names no output, so the outputs may take any value")
     if args.layout == "routed" and not reduction.sizes["routed"]:
         note("routing gave no smaller board, so this is the compact layout's")
     folded = measure_folding(reduction)
     if folded.folded:
         advice = "; --planted SEED may keep more" if required is None and not compared else ""
-        note(f"{_described(folded)}, so the board says little about the circuit{advice}")
+        note(f"{_describe_folding(folded)}, so the board says little about the circuit{advice}")
     write_reduction(reduction, args.output, target, compared)
+    _print_reduction(args, reduction, folded)
+    return 0
 
+
+def _parse_assertions(assertions: Iterable[str]) -> dict[str, int]:
+    """Return the value that each `--assert` requires, by name.
+
+    >>> _parse_assertions(["carry", "y=9", "a=0x1f", "b=0b10"])
+    {'carry': 1, 'y': 9, 'a': 31, 'b': 2}
+    """
+    required: dict[str, int] = {}
+    for assertion in assertions:
+        name, text = assertion.rsplit("=", 1) if "=" in assertion else (assertion, "1")
+        try:
+            value = int(text) if text.isdecimal() else int(text, 0)
+        except ValueError:
+            forms = "0 or 1, or for a word a number such as 9, 0x1f or 0b101"
+            raise InputError(f"--assert {quote(assertion)}: the value must be {forms}") from None
+        if required.setdefault(name, value) != value:
+            raise InputError(f"--assert gives {name!r} both values")
+    return required
+
+
+def _requires_no_output(circuit: Circuit, required: Mapping[str, bool]) -> bool:
+    """Return whether the required signals are only inputs and the circuit's own assumptions."""
+    inputs = set(circuit.inputs) - circuit.outputs.keys()
+    return required.keys() <= {*inputs, *circuit.assumed}
+
+
+def _describe_folding(folded: Folding) -> str:
+    if folded.verdict is None:
+        return f"folding leaves only {folded.kept_share:.0%} of the circuit's gates"
+    return f"folding settles the circuit: {'every' if folded.verdict else 'no'} input gives the required outputs"
+
+
+def _print_reduction(args: argparse.Namespace, reduction: Reduction, folded: Folding) -> None:
     board = reduction.board
     flags = board.num_flags
-    facts: dict[str, object] = {
+    fields: dict[str, object] = {
         "rows": board.rows,
         "cols": board.cols,
         "num_unrevealed": board.num_unrevealed,
@@ -128,9 +150,9 @@ def reduce_command(args: argparse.Namespace) -> int:
         "hidden_mines": None if board.mines is None else board.mines - flags,
     }
     if args.json:
-        facts |= {"layout": args.layout, "output_cell": reduction.output_cell}
-        facts |= {name: value for name, value in reduction.sizes.items() if name not in facts}
-        print(json.dumps({**facts, "folded": folded.folded, "kept_share": folded.kept_share}))
+        fields |= {"layout": args.layout, "output_cell": reduction.output_cell}
+        fields |= {name: value for name, value in reduction.sizes.items() if name not in fields}
+        print(json.dumps({**fields, "folded": folded.folded, "kept_share": folded.kept_share}))
     else:
         hidden = "no mine total" if board.mines is None else f"{board.mines - flags:,} mines under them"
         sizes = ", ".join(f"{name} = {value:,}" for name, value in list(reduction.sizes.items())[:_SHOWN_SIZES])
@@ -142,18 +164,16 @@ def reduce_command(args: argparse.Namespace) -> int:
             sep="\n",
             file=sys.stderr if args.output == "-" else sys.stdout,
         )
-    return 0
-
-
-# sweeplab generate
 
 
 def configure_generate(parser: argparse.ArgumentParser) -> None:
+    from pipeline.generators import GENERATORS
+
     parser.add_argument("generator", metavar="GENERATOR", help=", ".join(GENERATORS.built_in))
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the file to write, or -")
     parser.add_argument("--seed", type=arguments.whole_number, default=0, help="the instance's own seed (default: 0)")
     arguments.add_options(parser, "an option of the generator, such as density=0.25")
-    arguments.add_output_format(parser, dict.fromkeys([*WRITERS, *circuits.WRITERS]))
+    arguments.add_output_format(parser, dict.fromkeys([*boards.WRITERS, *circuits.WRITERS]))
 
 
 def generate_command(args: argparse.Namespace) -> int:
@@ -163,16 +183,15 @@ def generate_command(args: argparse.Namespace) -> int:
       sweeplab generate played --seed 7 -o game.mine
       sweeplab generate hyperbolic --option p=5 --option q=4 --option tiles=201 -o disc.hyp
     """
+    from pipeline.workflows.circuits import generate
+
     announce("generating")
-    subject = generate(args.generator, seed=args.seed, options=arguments.options_from(args))
+    subject = generate(args.generator, seed=args.seed, options=arguments.parse_options(args))
     if isinstance(subject, Board):
-        write_board(subject, args.output, format=args.to)
+        boards.write_board(subject, args.output, format=args.to)
     else:
         circuits.write_circuit(subject, args.output, format=args.to)
     return 0
-
-
-# sweeplab convert
 
 
 def configure_convert(parser: argparse.ArgumentParser) -> None:
@@ -180,7 +199,7 @@ def configure_convert(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("output", metavar="OUT", help="the file to write, or - for standard output")
     arguments.add_output_format(parser, dict.fromkeys([*boards.WRITERS, *circuits.WRITERS]))
     parser.add_argument("--presolve", action="store_true", help="write the constraints that presolve leaves of a board")
-    add_reading(parser)
+    arguments.add_read_options(parser)
     arguments.add_timeout(parser)
 
 
@@ -213,19 +232,23 @@ def convert_command(args: argparse.Namespace) -> int:
 def _convert_circuit(source: Source, args: argparse.Namespace) -> None:
     if args.presolve:
         raise InputError("--presolve is for boards, and this is a circuit; `sweeplab reduce` makes a board of it")
-    circuits.write_circuit(circuits.parse_circuit(source, reading_from(args)), args.output, format=args.to)
+    circuits.write_circuit(circuits.parse_circuit(source, arguments.read_options(args)), args.output, format=args.to)
 
 
 def _convert_board(source: Source, args: argparse.Namespace) -> None:
-    board = arguments.board_in(source, args)
+    board = arguments.load_board_from(source, args)
     if args.lenient or args.frames is not None or args.top is not None:
         raise InputError("--lenient, --frames and --top are for circuits, and this is a board")
     format = boards.output_format(args.output, args.to)
     if args.presolve:
-        from pipeline.workflows.boards import write_presolved  # which loads the solving code
+        from pipeline.workflows.boards import write_presolved
 
         write_presolved(board, args.output, format)
         return
-    if board.mines is not None and format == "json" and (reduced := arguments.way_back(board, args.board)):
-        board.implied_total = reduced.mines
+    if (
+        board.mines is not None
+        and format == "json"
+        and (circuit_file := arguments.load_circuit_file(board, args.board))
+    ):
+        board.implied_total = circuit_file.mines
     boards.write_board(board, args.output, format=args.to)

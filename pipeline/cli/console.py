@@ -1,4 +1,4 @@
-"""Standard streams that are closed, full, or lead to a reader that has gone."""
+"""A command's standard streams: messages, the progress line of a slow command, and the output under `--timeout`."""
 
 import io
 import os
@@ -12,15 +12,20 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 from typing import IO, Any, NamedTuple, TextIO, cast
 
 from pipeline.core import progress
-from pipeline.core.outcomes import Termination
-from pipeline.process.child import Listener, call_in_foreground, check_timeout
-from pipeline.process.limits import Stopped, error_of
+
+_DELAY_S = 2.0
+_TICK_S = 0.2
+_LINE_START, _ERASE_REST = "\r", "\x1b[K"
+_DEFAULT_COLUMNS = 80  # for a terminal that does not report its size
+_SPARE_COLUMNS = 3  # room for the echo of a Ctrl-C, since a line that has wrapped cannot be erased
+_send_to_parent: Callable[[object], None] | None = None  # set only in the fork that runs under `--timeout`
 
 
-def stand_in_for_closed() -> None:
-    """Python leaves a closed stream as None, and the next file opened would take its descriptor.
+def replace_closed_streams() -> None:
+    """Open a substitute for each standard stream that was closed when the program started.
 
-    Standard output gets a stand-in that fails when written to, since an answer that nobody can see is an error.
+    Python leaves such a stream as None, and the next file opened would take its descriptor. The substitute for standard
+    output fails when it is written to, since an answer that nobody can see is an error.
     """
     for descriptor in range(3):
         try:
@@ -33,14 +38,14 @@ def stand_in_for_closed() -> None:
         sys.stderr = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w", errors="backslashreplace")
 
 
-def say(message: str) -> None:
-    """On standard error, if that can be written."""
+def print_message(message: str) -> None:
+    """Print a line on standard error, unless that cannot be written."""
     with suppress(OSError):
         print(f"sweeplab: {message}", file=sys.stderr)
 
 
-def drop_unwritable() -> None:
-    """Discard what cannot be flushed, or Python complains on exit and changes the status."""
+def discard_unwritable_output() -> None:
+    """Discard any output that cannot be flushed. Python would complain of it on exit, and change the exit status."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
@@ -48,82 +53,56 @@ def drop_unwritable() -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-# The line on a terminal that says what a slow command is doing, and for how long it has run:
-#
-#     sweeplab: 12 s, solving
-#
-# A thread redraws it from the words that `base.stages` last heard. Solvers run in forks, so they cannot hold it up.
-#
-# Invariant: the line is never on the screen when anything else is written. For that, `sys.stdout` and `sys.stderr` are
-# wrapped, and each write erases it first. It comes back only where it can spoil nothing:
-#
-#     after a write to     the line comes back
-#     standard error       once that has ended its own line, so it keeps clear of a progress bar
-#     standard output      with the next stage, since a reader of the pipe may be using the same terminal
+def wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
 
 
-_QUIET_S = 2.0
-_TICK_S = 0.2
-_LINE_START, _ERASE_REST = "\r", "\x1b[K"
-_USUAL_COLUMNS = 80  # for a terminal that does not know
-_SPARE_COLUMNS = 3  # room for the echo of a Ctrl-C, since a line that has wrapped cannot be erased
+# The progress line.
 
 
 @contextmanager
-def shown_if_slow(since: float) -> Iterator[None]:
-    """Nothing happens unless standard error is a terminal that can erase a line. `since` is a monotonic time."""
+def show_progress_line(since: float) -> Iterator[None]:
+    """While the block runs, show its current stage and the time since the monotonic time `since`:
+
+        sweeplab: 12 s, solving
+
+    The line appears after `_DELAY_S`, and only if standard error is a terminal that can erase a line.
+    """
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         yield
         return
     with ExitStack() as stack:
-        line = _StageLine(
+        line = _ProgressLine(
             sys.stderr.fileno(), sys.stderr.encoding, stack.enter_context(progress.watch_progress()), since
         )
-        stack.enter_context(redirect_stderr(_wrapped(sys.stderr, line.make_way_for_error)))
+        stack.enter_context(redirect_stderr(_intercept(sys.stderr, line.write_error)))
         if not _is_file(sys.stdout):
-            stack.enter_context(redirect_stdout(_wrapped(sys.stdout, line.make_way_for_output)))
+            stack.enter_context(redirect_stdout(_intercept(sys.stdout, line.write_output)))
         stack.callback(line.end)
-        threading.Thread(target=line.keep_drawing, name="stage line", daemon=True).start()
+        threading.Thread(target=line.draw_until_ended, name="progress line", daemon=True).start()
         yield
 
 
-def fitted(text: str, columns: int) -> str:
-    r"""As much as fits, and nothing that a terminal would take for a command.
+class _ProgressLine:
+    """The progress line. A thread redraws it with the latest stage that was passed to `announce`.
 
-    >>> fitted("reading a\nb.mine", 11), fitted("地雷地雷", 5)
-    ('reading a?b', '地雷')
+    Solvers run in forked processes, so they cannot block that thread.
+
+    Invariant: the line is never on the screen when anything else is written. Each write to `sys.stdout` or `sys.stderr`
+    erases it first. After a write to standard error, it returns once that text has ended its line, so it does not
+    disturb a progress bar. After a write to standard output, it returns only with the next stage, since a program that
+    reads the pipe may be using the same terminal.
     """
-    shown = ""
-    for character in (one if one.isprintable() else "?" for one in text):
-        columns -= 2 if unicodedata.east_asian_width(character) in "WF" else 1
-        if columns < 0:
-            break
-        shown += character
-    return shown
 
-
-def duration(seconds: float) -> str:
-    """
-    >>> duration(59.9), duration(61), duration(7500)
-    ('59 s', '1 min 01 s', '2 h 05 min')
-    """
-    minutes, seconds = divmod(int(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    if hours:
-        return f"{hours} h {minutes:02} min"
-    return f"{minutes} min {seconds:02} s" if minutes else f"{seconds} s"
-
-
-class _StageLine:
-    def __init__(self, terminal: int, encoding: str, latest_words: Callable[[], str], since: float) -> None:
-        self._terminal, self._encoding, self._latest_words, self._since = terminal, encoding, latest_words, since
+    def __init__(self, terminal: int, encoding: str, current_stage: Callable[[], str], since: float) -> None:
+        self._terminal, self._encoding, self._current_stage, self._since = terminal, encoding, current_stage, since
         self._lock, self._ended = threading.RLock(), threading.Event()
-        self._owner = os.getpid()
+        self._pid = os.getpid()
         self._shown = ""
-        self._is_row_taken = False  # by something on standard error that has not ended its line
+        self._is_row_in_use = False  # by text on standard error that does not yet end in a newline
 
-    def keep_drawing(self) -> None:
-        self._ended.wait(self._since + _QUIET_S - time.monotonic())
+    def draw_until_ended(self) -> None:
+        self._ended.wait(self._since + _DELAY_S - time.monotonic())
         while not self._ended.is_set():
             with self._lock:
                 self._show(self._text())
@@ -134,27 +113,27 @@ class _StageLine:
         with self._lock:
             self._show("")
 
-    def make_way_for_error(self, write: Callable[[Any], int], content: str | bytes) -> int:
-        if os.getpid() != self._owner:  # a fork has no line, and its copy of the lock may be held for ever
+    def write_error(self, write: Callable[[Any], int], content: str | bytes) -> int:
+        if os.getpid() != self._pid:  # a fork has no line, and its copy of the lock may be held for ever
             return write(content)
         with self._lock:
             self._show("")
-            self._is_row_taken = content[-1:] not in ("\n", "\r", b"\n", b"\r")
+            self._is_row_in_use = content[-1:] not in ("\n", "\r", b"\n", b"\r")
             return write(content)
 
-    def make_way_for_output(self, write: Callable[[Any], int], content: str | bytes) -> int:
-        if os.getpid() == self._owner:
+    def write_output(self, write: Callable[[Any], int], content: str | bytes) -> int:
+        if os.getpid() == self._pid:
             with self._lock:
                 progress.announce("")
                 self._show("")
         return write(content)
 
     def _text(self) -> str:
-        words = self._latest_words()
-        if not words or self._is_row_taken or self._ended.is_set():
+        stage = self._current_stage()
+        if not stage or self._is_row_in_use or self._ended.is_set():
             return ""
-        text = f"sweeplab: {duration(time.monotonic() - self._since)}, {words}"
-        return fitted(text, self._columns() - _SPARE_COLUMNS)
+        text = f"sweeplab: {_format_duration(time.monotonic() - self._since)}, {stage}"
+        return _fit_to_width(text, self._columns() - _SPARE_COLUMNS)
 
     def _show(self, text: str) -> None:
         if text == self._shown:
@@ -168,8 +147,8 @@ class _StageLine:
 
     def _columns(self) -> int:
         with suppress(OSError):
-            return os.get_terminal_size(self._terminal).columns or _USUAL_COLUMNS
-        return _USUAL_COLUMNS
+            return os.get_terminal_size(self._terminal).columns or _DEFAULT_COLUMNS
+        return _DEFAULT_COLUMNS
 
     def _is_in_background(self) -> bool:
         with suppress(OSError):  # it is not the terminal that controls this process
@@ -177,14 +156,14 @@ class _StageLine:
         return False
 
 
-class _Wrapper:
-    """A stream whose writes go through `around`."""
+class _InterceptedStream:
+    """A stream that calls `intercept(write, content)` in place of each `write(content)`."""
 
-    def __init__(self, stream: IO[Any], around: Callable[..., int]) -> None:
-        self._stream, self._around = stream, around
+    def __init__(self, stream: IO[Any], intercept: Callable[..., int]) -> None:
+        self._stream, self._intercept = stream, intercept
 
     def write(self, content: str | bytes) -> int:
-        return self._around(self._stream.write, content) if len(content) else 0
+        return self._intercept(self._stream.write, content) if len(content) else 0
 
     def writelines(self, pieces: Iterable[str | bytes]) -> None:
         for piece in pieces:
@@ -192,11 +171,11 @@ class _Wrapper:
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._stream, name)
-        return _Wrapper(found, self._around) if name == "buffer" else found
+        return _InterceptedStream(found, self._intercept) if name == "buffer" else found
 
 
-def _wrapped(stream: IO[str], around: Callable[..., int]) -> IO[str]:
-    return cast(IO[str], _Wrapper(stream, around))
+def _intercept(stream: IO[str], intercept: Callable[..., int]) -> IO[str]:
+    return cast(IO[str], _InterceptedStream(stream, intercept))
 
 
 def _is_file(stream: IO[str]) -> bool:
@@ -205,76 +184,103 @@ def _is_file(stream: IO[str]) -> bool:
     return False
 
 
-# `--timeout`, over the whole of a command.
-#
-# Any step can be slow, and many cannot be interrupted: a read that blocks, a solver, one call that encodes a huge
-# answer. So all of the command runs in a fork, and this process only watches the clock:
-#
-#     the fork's           is
-#     standard error       passed on at once
-#     standard output      held back, and printed only if the command gets to its end
-#     unfinished files     deleted if it is killed
-#
-# Invariant: standard output gets a whole answer or nothing. So the one thing that is not timed is the wait for a slow
-# reader, such as a pager, to take an answer that was complete in time.
+def _fit_to_width(text: str, columns: int) -> str:
+    r"""Return as much of `text` as fits in `columns`, with unprintable characters replaced.
+
+    >>> _fit_to_width("reading a\nb.mine", 11), _fit_to_width("地雷地雷", 5)
+    ('reading a?b', '地雷')
+    """
+    shown = ""
+    for character in (one if one.isprintable() else "?" for one in text):
+        columns -= 2 if unicodedata.east_asian_width(character) in "WF" else 1
+        if columns < 0:
+            break
+        shown += character
+    return shown
 
 
-_tell_watcher: Listener | None = None  # set in the fork
+def _format_duration(seconds: float) -> str:
+    """Return a duration in the one or two largest units that suit it.
+
+    >>> _format_duration(59.9), _format_duration(61), _format_duration(7500)
+    ('59 s', '1 min 01 s', '2 h 05 min')
+    """
+    minutes, seconds = divmod(int(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours} h {minutes:02} min"
+    return f"{minutes} min {seconds:02} s" if minutes else f"{seconds} s"
 
 
-class _Ending(NamedTuple):
+# `--timeout`.
+
+
+class _CommandResult(NamedTuple):
     status: int
     printed: bytes
 
 
-def run_within(seconds: float, since: float, command: Callable[[], int]) -> int:
-    """The exit status of `command()`, which has until `seconds` after the monotonic time `since`."""
-    check_timeout(seconds)
-    fallbacks: list[_Ending] = []
+def run_with_timeout(seconds: float, since: float, command: Callable[[], int]) -> int:
+    """Return the exit status of `command()`, which has until `seconds` after the monotonic time `since`.
 
-    def receive(message: _Ending | str) -> None:
-        if isinstance(message, _Ending):
+    Any step can be slow, and many cannot be interrupted: a blocking read, a solver, or one call that encodes a huge
+    answer. So the whole command runs in a fork, and this process only watches the clock. The fork's standard error is
+    forwarded at once. Its standard output is captured, and printed only if the command finishes. If the fork is killed,
+    its unfinished files are deleted.
+
+    Invariant: standard output gets a whole answer or nothing. So the one thing that is not timed is the wait for a slow
+    reader, such as a pager, to take an answer that was complete in time.
+    """
+    from pipeline.core.outcomes import Termination
+    from pipeline.process.child import call_in_foreground, check_timeout
+    from pipeline.process.limits import Stopped, error_of
+
+    check_timeout(seconds)
+    fallbacks: list[_CommandResult] = []
+
+    def receive(message: _CommandResult | str) -> None:
+        if isinstance(message, _CommandResult):
             fallbacks.append(message)
         else:
             with suppress(OSError):
                 sys.stderr.write(message)
 
     try:
-        ending = call_in_foreground(seconds, since, lambda tell: _in_fork(command, tell), receive)
+        result = call_in_foreground(seconds, since, lambda send: _run_in_fork(command, send), receive)
     except Stopped as stopped:
         if not (fallbacks and stopped.stop.termination == Termination.TIMEOUT):
             raise error_of(stopped.stop) from None
-        ending = fallbacks[-1]
-    if not isinstance(ending, _Ending):
-        raise ending
-    _print(ending.printed)
-    return ending.status
+        result = fallbacks[-1]
+    if not isinstance(result, _CommandResult):
+        raise result
+    _write_output(result.printed)
+    return result.status
 
 
-def fall_back_on(show: Callable[[], int]) -> None:
-    """If time runs out from here on, the command ends as `show` does: with what it prints, and with its status."""
-    if _tell_watcher is not None:
-        _tell_watcher(_held_back(show))
+def set_timeout_fallback(show: Callable[[], int]) -> None:
+    """Make the command end with the output and the exit status of `show()`, if its time runs out from now on."""
+    if _send_to_parent is not None:
+        _send_to_parent(_capture_output(show))
 
 
-def _in_fork(command: Callable[[], int], tell: Listener) -> _Ending | OSError | MemoryError:
-    global _tell_watcher
-    _tell_watcher = tell
+def _run_in_fork(command: Callable[[], int], send: Callable[[object], None]) -> _CommandResult | OSError | MemoryError:
+    global _send_to_parent
+    _send_to_parent = send
     try:
-        with redirect_stderr(_PassedOn(tell)):
-            return _held_back(command)
-    except (OSError, MemoryError) as error:  # for `main` to put into words, as it does without a timeout
+        with redirect_stderr(_ForwardedErrors(send)):
+            return _capture_output(command)
+    except (OSError, MemoryError) as error:  # `main` reports these, as it does without a timeout
         return error
 
 
-def _held_back(command: Callable[[], int]) -> _Ending:
-    held = _HeldOutput(sys.stdout)
-    text = io.TextIOWrapper(held, sys.stdout.encoding or "utf-8", sys.stdout.errors, write_through=True)
+def _capture_output(command: Callable[[], int]) -> _CommandResult:
+    captured = _CapturedOutput(sys.stdout)
+    text = io.TextIOWrapper(captured, sys.stdout.encoding or "utf-8", sys.stdout.errors, write_through=True)
     with redirect_stdout(text):
-        return _Ending(command(), held.getvalue())
+        return _CommandResult(command(), captured.getvalue())
 
 
-def _print(printed: bytes) -> None:
+def _write_output(printed: bytes) -> None:
     if not printed:
         return
     if hasattr(sys.stdout, "buffer"):
@@ -284,8 +290,8 @@ def _print(printed: bytes) -> None:
         sys.stdout.write(printed.decode())
 
 
-class _HeldOutput(io.BytesIO):
-    """Answers for the real stream, so that colours and the guard on inputs go by where the output will end up."""
+class _CapturedOutput(io.BytesIO):
+    """A buffer that poses as the real stream, so that colours and the overwrite guard follow the real destination."""
 
     def __init__(self, real: TextIO) -> None:
         self._real = real
@@ -297,10 +303,12 @@ class _HeldOutput(io.BytesIO):
         return self._real.fileno()
 
 
-class _PassedOn(io.StringIO):
-    def __init__(self, tell: Listener) -> None:
-        self._tell = tell
+class _ForwardedErrors(io.StringIO):
+    """The fork's standard error, which sends its text to the parent."""
+
+    def __init__(self, send: Callable[[object], None]) -> None:
+        self._send = send
 
     def write(self, text: str) -> int:
-        self._tell(text)
+        self._send(text)
         return len(text)

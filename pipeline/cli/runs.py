@@ -1,77 +1,35 @@
-"""sweeplab run"""
+"""The commands that make and read results folders: run, report, status, compare, trend, replay and export."""
+
+from __future__ import annotations
 
 import argparse
 import json
 import signal
 import sys
 from collections.abc import Mapping
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
-import yaml
-
-from pipeline.analysis.compare import Comparison, compare
-from pipeline.analysis.data import load_data
-from pipeline.analysis.report import write_report
-from pipeline.analysis.trend import TREND_PAGE, analyse_trend, load_nights, write_trend
-from pipeline.analysis.verdict import PAGE, SUMMARY, Verdict, notes, proof_sentence
+from pipeline.analysis.verdict import PAGE, SUMMARY, Verdict, describe_counts, notes, proof_sentence
 from pipeline.cli.arguments import add_json
-from pipeline.cli.console import say
+from pipeline.cli.console import print_message
 from pipeline.core.errors import InputError
 from pipeline.core.progress import announce
 from pipeline.core.text import escape_surrogates
-from pipeline.experiment.config.compose import compose
-from pipeline.experiment.config.settings import settings_of
-from pipeline.experiment.config.syntax import split_into_runs
-from pipeline.experiment.plan import Plan
-from pipeline.experiment.resume import PendingWork
-from pipeline.records.folder import Store
-from pipeline.workflows.export import MANIFEST, PROBLEM_FORMATS, export
-from pipeline.workflows.runs import Replay, Replays, ThenAndNow, replay, report_folder, run_and_report, status_of
+from pipeline.records.folder import Completion, Store, count_proof_outcomes, is_locked, read_completion
 
-# A report's summary as text.
-
+if TYPE_CHECKING:
+    from pipeline.analysis.compare import Comparison
+    from pipeline.experiment.plan import Plan
+    from pipeline.experiment.resume import PendingWork
+    from pipeline.workflows.runs import Replay, Replays, StoredAndNow
 
 _FAILURES_SHOWN = 3  # for each check
 _MAX_DETAIL_LENGTH = 300
-
-
-def print_verdict(summary: Mapping[str, Any], report: Path, as_json: bool) -> int:
-    """Returns the exit status."""
-    print(json.dumps(summary) if as_json else escape_surrogates("\n".join(_lines(summary, report))))
-    return Verdict(summary["verdict"]).exit_status
-
-
-def _lines(summary: Mapping[str, Any], report: Path) -> list[str]:
-    ended = ", ".join(f"{count:,} {name}" for name, count in summary["terminations"].items() if count)
-    unbuilt = f" ({summary['unbuilt_instances']:,} not built)" if summary["unbuilt_instances"] else ""
-    lines = [f"{summary['instances']:,} instances{unbuilt}, {summary['trials']:,} trials" + (ended and f": {ended}")]
-    for check in summary["checks"]:
-        if check["checked"]:
-            passed = check["checked"] - check["failed"]
-            lines.append(
-                f"  {'FAIL' if check['failed'] else 'ok':5}{check['name']}: {passed:,} of {check['checked']:,}"
-            )
-        failures = [failure for failure in summary["failures"] if failure["check"] == check["name"]]
-        lines += [f"         {_described(failure)}" for failure in failures[:_FAILURES_SHOWN]]
-    if proved := proof_sentence(summary):
-        lines.append(f"  {proved}")
-    lines += [f"  note {note}" for note in notes(summary)]
-    for one in summary["reproductions"]:
-        lines.append(f"{one['file']} ({one['size']}; {one['state']}) fails with: {one['command']}")
-    gaps = "".join(f"{gap['detail']}; " for gap in summary["gaps"])
-    page = report / (PAGE if PAGE in summary["files"] else SUMMARY)
-    return [*lines, f"{summary['verdict'].upper()}: {gaps}see {page}"]
-
-
-def _described(failure: Mapping[str, Any]) -> str:
-    detail = (failure["detail"] or "?").splitlines()[0][:_MAX_DETAIL_LENGTH]
-    if failure["name"]:
-        detail = f"{failure['name']}: {detail}"
-    if failure["trial_id"]:
-        return f"trial {failure['trial_id']}: {detail}"
-    return f"instance {failure['instance_id']}: {detail}" if failure["instance_id"] else detail
+_MAX_LISTED = 30  # rows of a table
+_TERMINATION_COLUMNS = ("termination", "proof_termination")
+_MAX_LEFT_OUT_SHOWN = 10
 
 
 def configure_run(parser: argparse.ArgumentParser) -> None:
@@ -89,7 +47,7 @@ def configure_run(parser: argparse.ArgumentParser) -> None:
         "-m", "--multirun", action="store_true", help="make a run for each value of a key that is no axis, in turn"
     )
     parser.add_argument("-c", "--cfg", choices=["job"], help="Hydra's spelling of --show-config")
-    parser.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)  # Hydra's; ours is always resolved
+    parser.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)  # Hydra's; accepted and ignored
     parser.add_argument("--show-config", action="store_true", help="print the resolved config and stop")
     parser.add_argument("--dry-run", action="store_true", help="say which trials are new, reused or stale, and stop")
     add_json(parser)
@@ -107,6 +65,13 @@ def run_command(args: argparse.Namespace) -> int:
       sweeplab run experiment=blank generator=files 'generators.files.glob=*.bench' outputs=planted seed=1,2,3
       sweeplab run experiment=scaling cluster=slurm cluster.jobs=20 cluster.interface=ib0 --dry-run
     """
+    import yaml
+
+    from pipeline.experiment.config.compose import compose
+    from pipeline.experiment.config.settings import settings_of
+    from pipeline.experiment.config.syntax import split_into_runs
+    from pipeline.experiment.plan import Plan
+
     announce("planning")
     runs = split_into_runs(args.overrides) if args.multirun else [args.overrides]
     all_settings = [settings_of(compose(overrides, args.config_dir)) for overrides in runs]
@@ -116,50 +81,52 @@ def run_command(args: argparse.Namespace) -> int:
             "\n".join(map(json.dumps, configs)) if args.json else yaml.safe_dump_all(configs, sort_keys=False).rstrip()
         )
         return 0
-    plans = [Plan(settings) for settings in all_settings]  # all first, so that a slip in the last stops no night
+    plans = [Plan(settings) for settings in all_settings]  # all are checked before the first one starts
     statuses = [_dry_run(plan, args.json) if args.dry_run else _run(plan, args.json) for plan in plans]
     return min(filter(None, statuses), default=0)  # a failed check (1) outranks an incomplete run (3)
 
 
 def _run(plan: Plan, as_json: bool) -> int:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's warning: store what is done
-    summary = run_and_report(plan, on_start=lambda backlog: _describe(plan, backlog, sys.stderr))
-    return print_verdict(summary, report_folder(plan.settings), as_json)
+    from pipeline.workflows.runs import report_folder, run_and_report
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # sent by batch systems; store the finished rows
+    summary = run_and_report(plan, on_start=lambda pending: _print_plan(plan, pending, sys.stderr))
+    return _print_verdict(summary, report_folder(plan.settings), as_json)
 
 
-def _describe(plan: Plan, backlog: PendingWork, stream: TextIO) -> None:
+def _dry_run(plan: Plan, as_json: bool) -> int:
+    from pipeline.experiment.resume import PendingWork
+
+    announce("looking up what is stored")
+    pending = PendingWork(plan, Store(plan.settings.output))
+    if as_json:
+        announce("listing the trials")
+        trials = [{"trial_id": trial_id, **status._asdict()} for trial_id, status in pending.explained()]
+        proofs = [{**status._asdict(), "count": count} for status, count in sorted(pending.proofs.counts.items())]
+        print(json.dumps({"instances": plan.num_instances, "trials": trials, "proofs": proofs}))
+    else:
+        _print_plan(plan, pending, sys.stdout)
+    return 0
+
+
+def _print_plan(plan: Plan, pending: PendingWork, stream: TextIO) -> None:
+    """Print the size of a plan, and how much of it is new, reused or stale."""
     settings = plan.settings
     budget = f", as far as {settings.budget_s:g} s allow" if settings.budget_s else ""
     print(f"{settings.output}: {plan.num_instances:,} instances, {plan.num_trials:,} trials{budget}", file=stream)
-    for (state, reason), count in sorted(backlog.counts.items()):
+    for (state, reason), count in sorted(pending.counts.items()):
         if count:
             print(f"  {count:,} {state}: {reason}", file=stream)
-    for (state, reason), count in sorted(backlog.proofs.counts.items()):
+    for (state, reason), count in sorted(pending.proofs.counts.items()):
         print(f"  {count:,} {state} proofs: {reason}", file=stream)
-    if settings.proofs and backlog.num_trials:
+    if settings.proofs and pending.num_trials:
         print('  each instance that a trial finds "inconsistent" is proved once', file=stream)
     if settings.stop_after and plan.num_trials:
         print(f"  a setup gives up after {settings.stop_after} size(s) in a row with nothing finished", file=stream)
         if unsized := sorted({one.origin.generator for one in plan.families if one.labels.size_value is None}):
             print(f"  instances of {', '.join(unsized)} that have no size option are never skipped", file=stream)
-    for shard in backlog.damaged:
+    for shard in pending.damaged:
         print(f"  {shard} is damaged: a run moves it to damaged/ and redoes its rows", file=stream)
-
-
-def _dry_run(plan: Plan, as_json: bool) -> int:
-    announce("looking up what is stored")
-    backlog = PendingWork(plan, Store(plan.settings.output))
-    if as_json:
-        announce("listing the trials")
-        trials = [{"trial_id": trial_id, **standing._asdict()} for trial_id, standing in backlog.explained()]
-        proofs = [{**standing._asdict(), "count": count} for standing, count in sorted(backlog.proofs.counts.items())]
-        print(json.dumps({"instances": plan.num_instances, "trials": trials, "proofs": proofs}))
-    else:
-        _describe(plan, backlog, sys.stdout)
-    return 0
-
-
-# sweeplab report
 
 
 def configure_report(parser: argparse.ArgumentParser) -> None:
@@ -177,14 +144,48 @@ def report_command(args: argparse.Namespace) -> int:
       sweeplab report results/demo
       sweeplab report results/demo results/scaling -o results/both
     """
+    from pipeline.analysis.report import write_report
+
     if args.output is None and len(args.folders) > 1:
         raise InputError("a report on several folders needs -o DIR")
     target = args.output or args.folders[0] / "report"
     announce("checking the results and writing the report")
-    return print_verdict(write_report(args.folders, target), target, args.json)
+    return _print_verdict(write_report(args.folders, target), target, args.json)
 
 
-# sweeplab status
+def _print_verdict(summary: Mapping[str, Any], report: Path, as_json: bool) -> int:
+    """Print a report's summary, and return the exit status of its verdict."""
+    print(json.dumps(summary) if as_json else escape_surrogates("\n".join(_verdict_lines(summary, report))))
+    return Verdict(summary["verdict"]).exit_status
+
+
+def _verdict_lines(summary: Mapping[str, Any], report: Path) -> list[str]:
+    lines = [describe_counts(summary)]
+    for check in summary["checks"]:
+        if check["checked"]:
+            passed = check["checked"] - check["failed"]
+            lines.append(
+                f"  {'FAIL' if check['failed'] else 'ok':5}{check['name']}: {passed:,} of {check['checked']:,}"
+            )
+        failures = [failure for failure in summary["failures"] if failure["check"] == check["name"]]
+        lines += [f"         {_describe_failure(failure)}" for failure in failures[:_FAILURES_SHOWN]]
+    if proved := proof_sentence(summary):
+        lines.append(f"  {proved}")
+    lines += [f"  note {note}" for note in notes(summary)]
+    for one in summary["reproductions"]:
+        lines.append(f"{one['file']} ({one['size']}; {one['state']}) fails with: {one['command']}")
+    gaps = "".join(f"{gap['detail']}; " for gap in summary["gaps"])
+    page = report / (PAGE if PAGE in summary["files"] else SUMMARY)
+    return [*lines, f"{summary['verdict'].upper()}: {gaps}see {page}"]
+
+
+def _describe_failure(failure: Mapping[str, Any]) -> str:
+    detail = (failure["detail"] or "?").splitlines()[0][:_MAX_DETAIL_LENGTH]
+    if failure["name"]:
+        detail = f"{failure['name']}: {detail}"
+    if failure["trial_id"]:
+        return f"trial {failure['trial_id']}: {detail}"
+    return f"instance {failure['instance_id']}: {detail}" if failure["instance_id"] else detail
 
 
 def configure_status(parser: argparse.ArgumentParser) -> None:
@@ -199,26 +200,39 @@ def status_command(args: argparse.Namespace) -> int:
       sweeplab status results/demo
     """
     announce("reading the results")
-    status = status_of(Store.existing(args.folder))
+    store = Store.existing(args.folder)
+    is_running, completion = is_locked(store.folder), read_completion(store)
+    state = "running" if is_running else "finished" if completion.is_finished else "interrupted"
+    planned, done, trials = completion.planned("trials"), completion.done("trials"), completion.counts["trials"]
+    remaining_s = _estimate_remaining_s(completion) if is_running else None
+    damaged = sum(table.damaged_shards for table in completion.counts.values())
+    proofs = count_proof_outcomes(store)
     if args.json:
-        print(json.dumps(vars(status)))
+        progress = {"state": state, "planned_trials": planned, "done_trials": done, "remaining_s": remaining_s}
+        rows = {"terminations": trials.terminations, "failed_verification": trials.failed_checks}
+        print(json.dumps({**progress, **rows, "damaged_shards": damaged, "proofs": proofs}))
         return 0
-    left = "" if status.remaining_s is None else f", about {timedelta(seconds=round(status.remaining_s))} to go"
-    print(f"{status.state}: {status.done_trials:,} of {status.planned_trials:,} trials{left}")
-    print("stored:", ", ".join(f"{count:,} {name}" for name, count in status.terminations.items()) or "no trials")
-    if status.proofs:
-        print("proofs:", ", ".join(f"{count:,} {outcome}" for outcome, count in status.proofs.items()))
-    if status.failed_verification:
-        print(f"{status.failed_verification:,} FAILED verification")
-    if status.damaged_shards:
-        print(f"{status.damaged_shards:,} damaged shards; the next run redoes their rows")
+    left = "" if remaining_s is None else f", about {timedelta(seconds=round(remaining_s))} to go"
+    print(f"{state}: {done:,} of {planned:,} trials{left}")
+    print("stored:", ", ".join(f"{count:,} {name}" for name, count in trials.terminations.items()) or "no trials")
+    if proofs:
+        print("proofs:", ", ".join(f"{count:,} {outcome}" for outcome, count in proofs.items()))
+    if trials.failed_checks:
+        print(f"{trials.failed_checks:,} FAILED verification")
+    if damaged:
+        print(f"{damaged:,} damaged shards; the next run redoes their rows")
     return 0
 
 
-# sweeplab compare
-
-
-_MAX_LISTED = 30
+def _estimate_remaining_s(completion: Completion) -> float | None:
+    """Return the time that the trials left will take at the pace so far, capped by the run's budget."""
+    new_trials = completion.counts["trials"].latest.total()
+    if not new_trials or completion.is_finished:
+        return None
+    elapsed = (datetime.now(UTC) - datetime.fromisoformat(completion.run["started"])).total_seconds()
+    remaining = elapsed / new_trials * (completion.planned("trials") - completion.done("trials"))
+    budget_s = completion.run["config"]["budget_s"]
+    return min(remaining, max(0, budget_s - elapsed)) if budget_s else remaining
 
 
 def configure_compare(parser: argparse.ArgumentParser) -> None:
@@ -240,6 +254,9 @@ def compare_command(args: argparse.Namespace) -> int:
     examples:
       sweeplab compare results/before results/after
     """
+    from pipeline.analysis.compare import compare
+    from pipeline.analysis.data import load_data
+
     if not (args.tolerance >= 0 and args.min_seconds >= 0):
         raise InputError("--tolerance and --min-seconds must be numbers from 0 up")
     announce("reading the results")
@@ -274,9 +291,6 @@ def _print_comparison(result: Comparison) -> None:
         print("\nPASS: no change")
 
 
-# sweeplab trend
-
-
 def configure_trend(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folders", metavar="DIR", nargs="+", type=Path, help="a night's folder, or the one that holds them"
@@ -297,6 +311,8 @@ def trend_command(args: argparse.Namespace) -> int:
       sweeplab trend results/nightly -o results/trend
       sweeplab trend results/nightly/202601* -o january
     """
+    from pipeline.analysis.trend import TREND_PAGE, analyse_trend, load_nights, write_trend
+
     if not args.tolerance >= 0:
         raise InputError("--tolerance must be a number from 0 up")
     announce("reading and checking the nights")
@@ -311,12 +327,6 @@ def trend_command(args: argparse.Namespace) -> int:
             print(escape_surrogates(trend.findings().text(_MAX_LISTED)), end="\n\n")
         print(escape_surrogates(f"{summary['headline']}: {summary['finding']}; see {args.output / TREND_PAGE}"))
     return trend.verdict.exit_status
-
-
-# sweeplab replay
-
-
-_ENDINGS = ("termination", "proof_termination")
 
 
 def configure_replay(parser: argparse.ArgumentParser) -> None:
@@ -338,8 +348,9 @@ def configure_replay(parser: argparse.ArgumentParser) -> None:
 
 
 def replay_command(args: argparse.Namespace) -> int:
-    """Repeat stored trials on this machine, and show how their environment and results differ. The folder is not changed.
+    """Repeat stored trials on this machine, and show how their environment and results differ.
 
+    The folder is not changed.
     Exits 1 if an answer or size has changed, or the new rows fail a check, as two that disagree do.
     A command in stored results is never run: a trial of backend=command needs it given again, with --command.
 
@@ -348,23 +359,25 @@ def replay_command(args: argparse.Namespace) -> int:
       sweeplab replay results/demo 3fa41c 9be207
       sweeplab replay results/mine 70d2e8 --command 'minisat {cnf} {model}'
     """
+    from pipeline.workflows.runs import replay
+
     found = replay(Store.existing(args.folder), args.ids, args.command)
     if args.json:
-        each = list(map(_as_json, found.each))
+        each = list(map(_replay_as_json, found.each))
         print(json.dumps((each[0] if len(each) == 1 else {"replays": each}) | {"failures": found.failures}))
         return int(found.have_failed)
     for one in found.each:
         _print_replay(one)
     for failure in found.failures:
         print(escape_surrogates(f"FAIL {failure.splitlines()[0]}"))
-    print(_conclusion(found))
+    print(_replay_conclusion(found))
     return int(found.have_failed)
 
 
-def _conclusion(found: Replays) -> str:
+def _replay_conclusion(found: Replays) -> str:
     if found.have_failed:
         return "CHANGED or failing"
-    endings = [pair for one in found.each for name, pair in one.result.items() if name in _ENDINGS]
+    endings = [pair for one in found.each for name, pair in one.result.items() if name in _TERMINATION_COLUMNS]
     if changed := [f"{stored} then, {now} now" for stored, now in endings if stored != now]:
         return f"no conflict, but the ending differs: {'; '.join(changed)}"
     times = [one.result["wall_s"] for one in found.each if one.has_same_time is False]
@@ -373,7 +386,7 @@ def _conclusion(found: Replays) -> str:
     return "reproduced"
 
 
-def _as_json(found: Replay) -> dict[str, Any]:
+def _replay_as_json(found: Replay) -> dict[str, Any]:
     ids = {"trial_id": found.trial.trial_id if found.trial else None, "instance_id": found.recipe.instance_id}
     differences = {"changed": found.changed, "same_time": found.has_same_time, "environment": found.environment}
     return ids | found.result | differences
@@ -384,11 +397,11 @@ def _print_replay(found: Replay) -> None:
     if trial:
         print(f"trial {trial.trial_id}: {trial.task} with {trial.backend} {trial.options}, presolve {trial.presolve}")
     print(f"instance {recipe.instance_id}: {recipe.generator} {recipe.parameters}, seed {recipe.seed}")
-    _show_pairs("result", found.result | found.changed)
-    _show_pairs("environment", found.environment)
+    _print_pairs("result", found.result | found.changed)
+    _print_pairs("environment", found.environment)
 
 
-def _show_pairs(title: str, pairs: dict[str, ThenAndNow]) -> None:
+def _print_pairs(title: str, pairs: dict[str, StoredAndNow]) -> None:
     print(f"{title} (stored -> now):" + ("" if pairs else " the same"))
     for name, pair in pairs.items():
         if any(value is not None for value in pair):
@@ -396,13 +409,9 @@ def _show_pairs(title: str, pairs: dict[str, ThenAndNow]) -> None:
             print(f"  {name}: {escape_surrogates(shown)}")
 
 
-# sweeplab export
-
-
-_MAX_SHOWN = 10
-
-
 def configure_export(parser: argparse.ArgumentParser) -> None:
+    from pipeline.workflows.export import PROBLEM_FORMATS
+
     parser.add_argument("folder", metavar="DIR", help="the output folder of a run")
     parser.add_argument(
         "ids", metavar="ID", nargs="*", help="an instance's name, or the start of its id (default: all)"
@@ -422,9 +431,11 @@ def export_command(args: argparse.Namespace) -> int:
       sweeplab export results/demo -o demo-set
       sweeplab export results/iscas c432 3fa41c -o two --to opb
     """
+    from pipeline.workflows.export import MANIFEST, export
+
     done = export(Store.existing(args.folder), args.ids, args.output, args.to)
-    for instance_id, cause in list(done.left_out.items())[:_MAX_SHOWN]:
-        say(escape_surrogates(f"instance {instance_id} is left out: {cause.splitlines()[0]}"))
+    for instance_id, cause in list(done.left_out.items())[:_MAX_LEFT_OUT_SHOWN]:
+        print_message(escape_surrogates(f"instance {instance_id} is left out: {cause.splitlines()[0]}"))
     counts = {"left out": len(done.left_out), "never built": done.unbuilt, "with disputed answers": done.disputed}
     remarks = "".join(f", {count:,} {what}" for what, count in counts.items() if count)
     summary = f"{done.exported:,} instances exported{remarks}: see {args.output / MANIFEST}"

@@ -1,1 +1,1 @@
-"""Whole jobs that join several layers: what the commands do, without their arguments and text."""
+"""Tasks that combine several packages. The commands and the Python API share them, so they parse no arguments."""

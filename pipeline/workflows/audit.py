@@ -1,7 +1,11 @@
-"""What `audit=true` checks after the trials: the tiles, an export, and the public functions on the exported boards.
+"""What `audit=true` adds to a run: checks of the code that trials do not reach, and a reproduction of each failure.
 
-A trial calls the code just below `solve`, `count` and `infer`, and never writes or reads a board file. So a few of the
-run's instances are exported, and each is then read and answered as a user's program would.
+A trial calls the code just below `solve`, `count` and `infer`, and never writes or reads a board file. So `audit`
+exports a few of the run's instances, and then reads and answers each as a user's program would. It also checks the
+tiles of the run's layouts.
+
+If the run fails a check, `save_reproductions` shrinks the failing instance and saves it with a command that shows the
+failure. That needs both `experiment`, which runs each candidate, and `analysis`, which says whether it still fails.
 """
 
 import csv
@@ -68,20 +72,21 @@ from pipeline.workflows import tiles
 from pipeline.workflows.export import MANIFEST, PROBLEM_FORMATS, export
 
 _MAX_COVERED = 2000  # cells of an exported board
-_IDEAL_COVERED = 100  # which is enough for several gates or components, and quick to check
-_SECONDS = 120.0
-
-Faults = dict[str, str | None]  # for each case, what is wrong or None
+_IDEAL_COVERED = 100  # enough for several gates or components, and quick to check
+_EXPORT_S = 120.0
+Faults = dict[str, str | None]  # for each case, a message that says what is wrong, or None
+_MAX_SHRUNK = 3  # instances
+_SECONDS_EACH = 120.0  # for shrinking one instance
 
 
 def audit(settings: Settings, store: Store) -> dict[str, Any]:
-    """The record for `audit.json`. `not_checked` says what the config asks for and no check has reached."""
+    """Return the record for `audit.json`. Its `not_checked` lists what the config asks for and no check has reached."""
     trials = load_results(store.folder).table
     verified = trials[trials["verified"].fillna(False)]
-    not_checked = list(_unreached(settings, verified))
+    not_checked = list(_unused_methods(settings, verified))
     exports: Faults = {}
     try:
-        exports = isolated(_SECONDS, partial(_audit_export, store, _sample(verified)))
+        exports = isolated(_EXPORT_S, partial(_audit_export, store, _choose_sample(verified)))
     except (Stopped, SweeplabError) as error:
         stop = stop_of_error(error)
         if stop.termination in EXPLAINED:
@@ -91,8 +96,8 @@ def audit(settings: Settings, store: Store) -> dict[str, Any]:
     return {"tiles": tiles.audit_tiles(settings.layouts), "exports": exports, "not_checked": not_checked}
 
 
-def _unreached(settings: Settings, verified: pd.DataFrame) -> Iterator[str]:
-    """Of the methods that depend on the instance, those that the config allows and no verified trial has used."""
+def _unused_methods(settings: Settings, verified: pd.DataFrame) -> Iterator[str]:
+    """Yield the methods that the config allows and no verified trial has used. Their use depends on the instance."""
     routes = " ".join(verified["counting_route"].dropna().unique())
     if {"count", "probabilities"} & {*settings.tasks} and Route.GANAK not in routes:
         yield f"Ganak ({'no verified trial used it' if has_ganak() else 'pyganak is not installed'})"
@@ -103,12 +108,12 @@ def _unreached(settings: Settings, verified: pd.DataFrame) -> Iterator[str]:
 
 
 def _is_routed(trials: pd.DataFrame) -> pd.Series:
-    """The routed layout gives the compact layout's board wherever that is smaller."""
+    """Return which trials had a board from the router. The routed layout uses the compact board if that is smaller."""
     return trials["sizes"].map(lambda sizes: bool(dict(sizes).get("routed")), na_action="ignore").eq(True)
 
 
-def _sample(verified: pd.DataFrame) -> list[str]:
-    """For each layout and each grid generator, the ids of a consistent and an inconsistent instance."""
+def _choose_sample(verified: pd.DataFrame) -> list[str]:
+    """Return the ids of a consistent and an inconsistent instance, for each layout and each grid generator."""
     rows = verified[(verified["num_unrevealed"] <= _MAX_COVERED) & ~verified["free"].fillna(False)]
     if not len(rows):
         raise LimitError(f"no verified answer is about an instance of at most {_MAX_COVERED:,} covered cells")
@@ -122,6 +127,7 @@ def _sample(verified: pd.DataFrame) -> list[str]:
 
 
 def _audit_export(store: Store, sample: list[str]) -> Faults:
+    """Export the sample in every format, and check its files and the public functions on its boards."""
     faults: Faults = {}
     answered: set[str] = set()  # every format is exported with the same boards
     for suffix in PROBLEM_FORMATS:
@@ -134,7 +140,7 @@ def _audit_export(store: Store, sample: list[str]) -> Faults:
                 try:
                     if instance_id not in lines:
                         raise VerificationError(left_out.get(instance_id, "it is missing from the manifest"))
-                    board, solutions = _checked_files(lines[instance_id], folder)
+                    board, solutions = _check_files(lines[instance_id], folder)
                     if instance_id not in answered:
                         _check_functions(board, solutions)
                         answered.add(instance_id)
@@ -144,8 +150,8 @@ def _audit_export(store: Store, sample: list[str]) -> Faults:
     return faults
 
 
-def _checked_files(line: dict[str, str], folder: Path) -> tuple[Board, int]:
-    """The line's board, and its count up to `MAX_LISTED`."""
+def _check_files(line: dict[str, str], folder: Path) -> tuple[Board, int]:
+    """Check the files of one row of the manifest. Return its board, and its count capped at `MAX_LISTED`."""
     board, goal = read_board(folder / line["board"]), None
     if line["circuit"]:
         goal = Goal(read_circuit(folder / line["circuit"]), json.loads(line["required"]))
@@ -153,7 +159,7 @@ def _checked_files(line: dict[str, str], folder: Path) -> tuple[Board, int]:
 
 
 def _check_functions(board: Board, solutions: int) -> None:
-    """Each with its default arguments. `solutions` is the board's count, up to `MAX_LISTED`."""
+    """Check `solve`, `count` and `infer` on a board. `solutions` is its count, capped at `MAX_LISTED`."""
     solution, counted, reference = solve(board), count(board), Reference(board, MIN_SECONDS)
     inferences = {
         "infer": infer(board),
@@ -172,19 +178,13 @@ def _check_functions(board: Board, solutions: int) -> None:
             check_every_cell(InferredCells(one.safe, one.mines, one.probabilities, one.error_bound), board, reference)
 
 
-# After a nightly run: shrink its failures, and save each with the command that reproduces it.
-#
-# It joins the two halves that do not know each other: `experiment` runs a candidate, and `analysis` judges it.
+# Shrinking and saving failures.
 
 
-_MAX_SHRUNK = 3
-_SECONDS_EACH = 120.0
+def save_reproductions(store: Store, backends: Sequence[Choice]) -> list[dict[str, Any]]:
+    """Shrink and save the smallest failing instance of each of the first few failed checks. Return their records.
 
-
-def reproductions(store: Store, backends: Sequence[Choice]) -> list[dict[str, Any]]:
-    """One for the smallest failing instance of each of the first few checks that failed.
-
-    `backends` are those of the user's config. The folder may hold trials of other commands, which are left out.
+    `backends` are those of the user's config. Stored trials of any other external command are not run.
     """
     commands = [Command.of(choice.options) for choice in backends if choice.name == COMMAND]
     allowed: dict[tuple[str, ...] | None, Command | None] = {None: None, **{one.argv: one for one in commands}}
@@ -202,11 +202,11 @@ def reproductions(store: Store, backends: Sequence[Choice]) -> list[dict[str, An
             print(f"shrinking instance {instance_id} ({check_name})", file=sys.stderr)
             (instance,) = _records(instances[instances["instance_id"] == instance_id])
             own = data.trials[data.trials["instance_id"] == instance_id]
-            witnesses = _witnesses(own.loc[[stored_argv(row) in allowed for row in _records(own)]])
+            witnesses = _choose_witnesses(own.loc[[stored_argv(row) in allowed for row in _records(own)]])
             proof = Proof.of(SimpleNamespace(**instance))
             proof_limits = proof_limits_of(instance) if proof and proof.is_faulty else None
             trials = [trial_of(row, allowed[stored_argv(row)]) for row in witnesses]
-            case = _Case(sandbox, recipe_of(store, instance), trials, limits_of(instance), proof_limits)
+            case = _FailingCase(sandbox, recipe_of(store, instance), trials, limits_of(instance), proof_limits)
             saved.append({"check": check_name, **case.save(store.folder / "failures" / instance_id)})
     return saved
 
@@ -215,13 +215,14 @@ def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
-def _witnesses(trials: pd.DataFrame) -> list[dict[str, Any]]:
-    """The quickest trial for each distinct outcome: enough to show a failure, and cheap to run again."""
+def _choose_witnesses(trials: pd.DataFrame) -> list[dict[str, Any]]:
+    """Return the quickest trial of each distinct outcome. Those are enough to show a failure, and cheap to repeat."""
     ended = trials[trials["termination"].isin([Termination.FINISHED, Termination.CRASH])].sort_values("wall_s")
     return _records(ended.drop_duplicates(["free", "termination", "verified", *FACTS["trials"]]))
 
 
-def _file_of(subject: Circuit | Board) -> tuple[str, bytes]:
+def _to_file(subject: Circuit | Board) -> tuple[str, bytes]:
+    """Return the name and the content of the file that holds a circuit or a board."""
     if isinstance(subject, Circuit):
         return "minimal.bench", b"".join(bench.write(subject))
     if isinstance(subject, HyperbolicBoard):
@@ -229,8 +230,11 @@ def _file_of(subject: Circuit | Board) -> tuple[str, bytes]:
     return "minimal.mine", b"".join(WRITERS["mine"](subject))
 
 
-class _Case:
-    """With `proof_limits`, each candidate that is found inconsistent is proved too."""
+class _FailingCase:
+    """A failing instance, with the trials that show the failure.
+
+    With `proof_limits`, each candidate that is found inconsistent is also proved.
+    """
 
     def __init__(
         self, sandbox: Sandbox, recipe: Recipe, trials: list[Trial], limits: Limits, proof_limits: AllLimits | None
@@ -240,8 +244,8 @@ class _Case:
         self._outputs = recipe.outputs and (Outputs.FREE if recipe.outputs == Outputs.FREE else Outputs.ASSERTED)
 
     def _fails(self, subject: Circuit | Board) -> bool:
-        """Runs it from its file, just as the saved command will."""
-        name, content = _file_of(subject)
+        """Return whether a candidate fails a check. It is run from its file, just as the saved command will run it."""
+        name, content = _to_file(subject)
         file = UserFile(file=name, sha256=sha256_of(content))
         recipe = Recipe(file.sha256, FILES, canonical_json(file.parameters()), self._recipe.layout, 0, 0, "", content)
         recipe = recipe._replace(outputs=self._outputs)
@@ -253,8 +257,8 @@ class _Case:
             for check in checks.run_checks(prepare_data(results_from_rows(rows.instances, rows.trials)))
         )
 
-    def _subject(self) -> Circuit | Board:
-        """A circuit's outputs are all to be true, so that its file alone says what was required."""
+    def _initial_subject(self) -> Circuit | Board:
+        """Return the instance. A circuit is rewritten to need all its outputs true, so its file states the goal."""
         subject = generate(self._recipe).subject
         return (
             subject
@@ -263,15 +267,16 @@ class _Case:
         )
 
     def save(self, folder: Path) -> dict[str, Any]:
-        subject, state = self._subject(), "did not fail again from its file"
+        """Shrink the instance, write it into `folder` with a config and a script, and return its record."""
+        subject, state = self._initial_subject(), "did not fail again from its file"
         if self._fails(subject):
             subject, is_minimal = shrink(subject, self._fails, _SECONDS_EACH)
             state = "minimal" if is_minimal else "shrunk until time ran out"
-        name, content = _file_of(subject)
+        name, content = _to_file(subject)
         (folder / "experiment").mkdir(parents=True, exist_ok=True)
         with atomic_write(folder / name) as stream:
             stream.write(content)
-        backends, commands = self._backends()
+        backends, commands = self._backend_config()
         config = yaml.safe_dump(self._config(name, backends), sort_keys=False).replace("${", "\\${")
         write_text(folder / "experiment" / "reproduce.yaml", f"# @package _global_\n{config}")
         run = "sweeplab run --config-dir . experiment=reproduce cluster=serial"
@@ -284,8 +289,8 @@ class _Case:
             "command": shlex.join(["sh", str(folder / "reproduce.sh"), *commands]),
         }
 
-    def _backends(self) -> tuple[dict[str, dict[str, Any]], list[str]]:
-        """The config's entries, and an override for each command: no saved file may name a program to run."""
+    def _backend_config(self) -> tuple[dict[str, dict[str, Any]], list[str]]:
+        """Return the config's `backends`, and an override for each command, since no saved file may name a program."""
         solving = [trial for trial in self._trials if TASKS[trial.task].takes_backend]
         solvers = dict.fromkeys((one.backend, "{}" if one.backend == AUTO else one.options) for one in solving)
         entries = {f"witness{n}": {"use": use, **json.loads(options)} for n, (use, options) in enumerate(solvers)}

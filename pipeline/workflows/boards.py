@@ -1,4 +1,9 @@
-"""A board's answer, held to the circuit that the board was made from."""
+"""Tasks on one board that combine solving, verification and file formats.
+
+solve_and_check    solves a board, and checks the answer against the circuit that the board was made from
+check              checks a stored proof, and the certificate that goes with it
+write_presolved    writes the constraints that presolve leaves, for another solver
+"""
 
 import math
 import os
@@ -37,36 +42,36 @@ from pipeline.verification.proofs import PROOF_NAME
 from pipeline.verification.reductions import check_inputs
 from pipeline.verification.references import MIN_SECONDS, PLACEMENT, Evidence, FalseRefutation, Reference
 
-# What came of a request for a proof, for a command that shows its answer either way.
+_CONFIRMATION_FACTOR = 10  # confirming an answer may take this many times as long as finding it did
+_MAX_QUICK_PROOF_BYTES = 10**6
 
 
 class ProofOutcome(NamedTuple):
-    """What was `written` into the folder, or else the `reason` why nothing was."""
+    """The result of a request for a proof: the size of what was `written`, or the `reason` why nothing was."""
 
     folder: Path
     written: ProofSize | None
     reason: str | None = None
 
     @classmethod
-    def if_late(cls, request: ProofRequest) -> "ProofOutcome":
+    def timed_out(cls, request: ProofRequest) -> "ProofOutcome":
         return cls(request.folder, None, OUT_OF_TIME)
 
     @classmethod
-    def of(cls, request: ProofRequest, write: Callable[[], ProofSize]) -> "ProofOutcome":
+    def attempt(cls, request: ProofRequest, write: Callable[[], ProofSize]) -> "ProofOutcome":
+        """Call `write`, and record a failure to prove instead of raising it, so that the answer can still be shown."""
         try:
             return cls(request.folder, write())
         except UnprovedError as error:
             return cls(request.folder, None, error.reason)
 
 
-_PATIENCE = 10  # times as long as the answer took is what its confirmation may take
-
-
 @dataclass(frozen=True)
 class CheckedSolution:
-    """`inputs` are the circuit's inputs that the placement stands for, if there are both.
+    """A solution, with the evidence that confirms it.
 
-    `proof` is None unless one was asked for, and the board is inconsistent.
+    `inputs` are the circuit's inputs that the placement encodes, if there is both a circuit and a placement. `proof` is
+    None unless a proof was requested and the board is inconsistent.
     """
 
     solution: Solution
@@ -81,65 +86,97 @@ class CheckedSolution:
 
 def solve_and_check(
     board: Board,
-    way: CircuitFile | None,
+    circuit_file: CircuitFile | None,
     backend: str,
     options: Mapping[str, Any],
     presolve: bool,
     timeout: float,
     request: ProofRequest | None = None,
-    meanwhile: Callable[[CheckedSolution], None] = lambda _: None,
+    on_provisional: Callable[[CheckedSolution], None] = lambda _: None,
 ) -> CheckedSolution:
-    """`meanwhile` is given an "inconsistent" as it stands, before it is proved and before the circuit is asked."""
+    """Solve a board, write any proof that is requested, and check the answer against the board's circuit.
+
+    Proving and confirming an "inconsistent" answer can be slow. Before each of those steps, `on_provisional` is called
+    with the result to show if time runs out.
+    """
     start = time.monotonic()
     announce("solving")
     solution = solve(board, backend=backend, options=options, presolve=presolve, timeout=timeout)
-    spent = time.monotonic() - start
+    solving_s = time.monotonic() - start
     if solution.placement is not None:
         announce("checking the answer against the circuit")
-        return CheckedSolution(solution, PLACEMENT, None if way is None else _inputs(way, solution.placement))
+        return CheckedSolution(
+            solution, PLACEMENT, None if circuit_file is None else _recover_inputs(circuit_file, solution.placement)
+        )
     unconfirmed = CheckedSolution(solution, None)
     if request is not None:
-        meanwhile(replace(unconfirmed, proof=ProofOutcome.if_late(request)))
-        unconfirmed = replace(unconfirmed, proof=ProofOutcome.of(request, lambda: request.of_inconsistency(board)))
-    meanwhile(unconfirmed)
-    if way is None or board.mines not in (None, way.mines):  # under another total, the circuit says nothing
+        on_provisional(replace(unconfirmed, proof=ProofOutcome.timed_out(request)))
+        unconfirmed = replace(unconfirmed, proof=ProofOutcome.attempt(request, lambda: request.of_inconsistency(board)))
+    on_provisional(unconfirmed)
+    if circuit_file is None or board.mines not in (
+        None,
+        circuit_file.mines,
+    ):  # the circuit says nothing about another total
         return unconfirmed
     announce("checking the answer against the circuit")
-    seconds = min(start + timeout - time.monotonic(), max(MIN_SECONDS, _PATIENCE * spent))
+    seconds = min(start + timeout - time.monotonic(), max(MIN_SECONDS, _CONFIRMATION_FACTOR * solving_s))
     name = effective_backend(backend, options, presolve)
     libraries = libraries_used(solution.figures) if name == AUTO else libraries_of(name)
     try:
-        return replace(unconfirmed, evidence=Reference(_goal(way), seconds).refutation(libraries))
+        return replace(unconfirmed, evidence=Reference(_goal_of(circuit_file), seconds).refutation(libraries))
     except FalseRefutation as error:
         raise VerificationError(f"the backend found the board inconsistent, but {error}") from None
     except Stopped as crash:
         raise error_of(crash.stop) from None
 
 
-def _goal(way: CircuitFile) -> Goal:
-    return Goal(way.circuit, {} if way.free else way.required)
+def _goal_of(circuit_file: CircuitFile) -> Goal:
+    return Goal(circuit_file.circuit, {} if circuit_file.free else circuit_file.required)
 
 
-def _inputs(way: CircuitFile, placement: Bools) -> dict[str, bool]:
-    probes = zip(way.circuit.inputs, way.probes, strict=True)
+def _recover_inputs(circuit_file: CircuitFile, placement: Bools) -> dict[str, bool]:
+    """Return the circuit's inputs that a placement encodes, after checking that they give the required outputs."""
+    probes = zip(circuit_file.circuit.inputs, circuit_file.probes, strict=True)
     inputs = {name: bool(placement[row, col]) == mine for name, (row, col, mine) in probes}
-    check_inputs(_goal(way), inputs)
+    check_inputs(_goal_of(circuit_file), inputs)
     return inputs
 
 
-# Checks the proof of an answer, and with it the certificate of an inference.
+@dataclass(frozen=True)
+class Equivalence:
+    """What the answer for a miter's board says about its two circuits.
+
+    `equivalent` is None if no distinguishing input was found, but that answer could not be checked. The result covers
+    only the first `frames` frames, and only the inputs that meet the `conditions`.
+    """
+
+    equivalent: bool | None
+    frames: int | None
+    conditions: list[str]
+    differences: dict[str, tuple[int, int]] = field(default_factory=dict)
 
 
-_MAX_QUICK_PROOF_BYTES = 10**6
+def judge_equivalence(circuit_file: CircuitFile, inputs: dict[str, bool] | None, verified: bool) -> Equivalence | None:
+    """Interpret the answer for a miter's board, given any `inputs` found. Return None for any other board."""
+    if circuit_file.compared is None or circuit_file.free or not circuit_file.required.get(DIFFER):
+        return None
+    frames, conditions = circuit_file.compared.frames, [name for name in circuit_file.required if name != DIFFER]
+    if inputs is not None:
+        return Equivalence(False, frames, conditions, circuit_file.compared.differences(circuit_file.circuit, inputs))
+    return Equivalence(True if verified else None, frames, conditions)
+
+
+# Checking a proof.
 
 
 @dataclass(frozen=True, eq=False)
 class Proved:
-    """What a proof has shown of a board.
+    """What a proof shows about a board.
 
-    `safe` and `mines` are cells that are so in every placement, as rows of [row, col]. `answer` is None unless a
-    certificate has shown that there is a placement, and no other certain cell; or the proof, that there is none.
-    `uses_total` says whether the proof rests on the mine total as well as the clues.
+    `safe` and `mines` are the cells that are safe, or mines, in every placement, as rows of [row, col]. `answer` is
+    "inconsistent" if the proof shows that there is no placement. It is "consistent" if a certificate shows that there
+    is one and that no other cell is certain. Otherwise it is None. `uses_total` says whether the proof depends on the
+    mine total as well as the clues.
     """
 
     answer: Consistency | None
@@ -167,7 +204,7 @@ def check(
     stored = read_certificate(board, certificate) if isinstance(certificate, str | os.PathLike) else certificate
 
     def work() -> Proved:
-        return _proved(board, Path(folder), name, stored)
+        return _check_files(board, Path(folder), name, stored)
 
     proof = Path(folder, PROOF_NAME)
     is_long = os.path.isfile(proof) and proof.stat().st_size > _MAX_QUICK_PROOF_BYTES
@@ -178,12 +215,12 @@ def check(
     try:
         return isolated(seconds, work)  # the checker's Rust code aborts its process when an allocation fails
     except Stopped as stopped:
-        ending, message = stopped.stop
-        cause = "out of memory" if ending == Termination.MEMORY else message.partition("\n")[0]
+        termination, message = stopped.stop
+        cause = "out of memory" if termination == Termination.MEMORY else message.partition("\n")[0]
         raise LimitError(f"the proof is neither accepted nor rejected: {cause}") from None
 
 
-def _proved(
+def _check_files(
     board: Board, folder: Path, checker: str | None, certificate: Certificate | Iterable[Bools] | None
 ) -> Proved:
     claim = proofs.check_proof(board, folder, checker=checker)
@@ -206,28 +243,11 @@ def _proved(
     return Proved("consistent", safe, mines, uses_total)
 
 
-# What presolve leaves of a board, as a file for another solver.
-
-
-def presolved_model(board: Board) -> Model:
-    """It has as many solutions as the board. Its variables are not the board's cells."""
-    title = f"Minesweeper board of {board.rows} x {board.cols} after presolve, with as many solutions"
-    return Model(_left_of(board), title, cells=None)
-
-
-def _left_of(board: Board) -> Constraints:
-    result = presolve(extract_clues(board))
-    if result is None:
-        return from_rows(0, [([], [], 1, 1)])  # 0 = 1
-    system, total = result.problem.system, result.problem.total
-    if total is None:
-        return system
-    (terms,) = total.weights.nonzero()
-    row = terms.tolist(), total.weights[terms].tolist(), total.target, total.target
-    return join_constraints(system, from_rows(system.num_variables, [row]))
+# Exporting what presolve leaves.
 
 
 def write_presolved(board: Board, path: PathLike, format: str) -> None:
+    """Write `presolved_model(board)` in one of the formats for other solvers."""
     if format not in MODEL_WRITERS:
         raise InputError(f"a presolved board is no board, so it is written as {', '.join(MODEL_WRITERS)}, not {format}")
     announce("simplifying")
@@ -239,27 +259,19 @@ def write_model(model: Model, path: PathLike, format: str) -> None:
         stream.writelines(MODEL_WRITERS[format](model))
 
 
-# What the answer for a miter's board says about its two circuits.
+def presolved_model(board: Board) -> Model:
+    """Return the constraints that presolve leaves. They have as many solutions as the board, but other variables."""
+    title = f"Minesweeper board of {board.rows} x {board.cols} after presolve, with as many solutions"
+    return Model(_presolved_constraints(board), title, cells=None)
 
 
-@dataclass(frozen=True)
-class Equivalence:
-    """`equivalent` is None if no input that differs was found, but that answer could not be checked.
-
-    It speaks only of the first `frames` frames, and of the inputs that meet the `conditions`.
-    """
-
-    equivalent: bool | None
-    frames: int | None
-    conditions: list[str]
-    differences: dict[str, tuple[int, int]] = field(default_factory=dict)
-
-
-def judge_equivalence(way: CircuitFile, inputs: dict[str, bool] | None, verified: bool) -> Equivalence | None:
-    """None unless the board asks for an input on which two circuits differ. `inputs` are those found, if any."""
-    if way.compared is None or way.free or not way.required.get(DIFFER):
-        return None
-    frames, conditions = way.compared.frames, [name for name in way.required if name != DIFFER]
-    if inputs is not None:
-        return Equivalence(False, frames, conditions, way.compared.differences(way.circuit, inputs))
-    return Equivalence(True if verified else None, frames, conditions)
+def _presolved_constraints(board: Board) -> Constraints:
+    result = presolve(extract_clues(board))
+    if result is None:
+        return from_rows(0, [([], [], 1, 1)])  # 0 = 1
+    system, total = result.problem.system, result.problem.total
+    if total is None:
+        return system
+    (terms,) = total.weights.nonzero()
+    row = terms.tolist(), total.weights[terms].tolist(), total.target, total.target
+    return join_constraints(system, from_rows(system.num_variables, [row]))

@@ -1,9 +1,11 @@
-"""A circuit to a checked board file, with the way back beside it."""
+"""Making instances and board files: generate an instance, read the miter of two circuits, and write a reduced board."""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipeline.core.errors import InputError
 from pipeline.core.plugins import Seed, validate_options, validate_value
@@ -17,38 +19,33 @@ from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
 from pipeline.model.goals import ComparedOutputs, Miter, miter
 from pipeline.model.sequential import Design, SequentialCircuit
-from pipeline.reduction.reducer import Reduction, check_forward
+
+if TYPE_CHECKING:
+    from pipeline.reduction.reducer import Reduction
 
 
-def write_reduction(reduction: Reduction, path: str, format: str, compared: ComparedOutputs | None = None) -> None:
-    """The board is held to its circuit on one input first, so that a faulty one is never written."""
-    circuit, board = reduction.circuit, reduction.board
-    announce("checking the board against its circuit")
-    check_forward(reduction, {name: bool(index % 2) for index, name in enumerate(circuit.inputs)})
-    write_board(board, path, format=format)
-    can_be_read_back = path != "-" and os.path.isfile(path) and format in READERS
-    if can_be_read_back:
-        announce("writing the way back to the circuit")
-        circuit_file.write(way_back_of(reduction, compared), board, path)
+def generate(
+    generator: str, /, *, seed: int = 0, options: Mapping[str, Any] | None = None, **more: Any
+) -> Circuit | Board:
+    """Return the `Circuit` or `Board` that a generator makes from `seed`, the instance's own seed in a stored row.
 
+    The generator's options are given as keywords, or as the mapping `options`.
 
-def way_back_of(reduction: Reduction, compared: ComparedOutputs | None = None) -> circuit_file.CircuitFile:
-    required, mines, probes = dict(reduction.required), reduction.board.mines, reduction._plan.inputs
-    return circuit_file.CircuitFile(
-        reduction.circuit, reduction.layout, required, reduction.free, mines, probes, compared
-    )
-
-
-# The miter of two circuit files.
+    >>> generate("played", seed=7, rows=4, cols=5)
+    <Board 4 x 5, mines=4>
+    """
+    function = GENERATORS.load(generator)
+    checked = validate_options(function, {**(options or {}), **more}, generator)
+    return function(validate_value(seed, Seed, "seed"), **checked).subject
 
 
 def read_miter(first: str, second: str, options: ReadOptions) -> Miter:
-    """The format is that of the first file; the other options hold for both."""
+    """Read two circuits and return their miter. `options.format` applies to the first only, and the rest to both."""
     if first == second == "-":
         raise InputError("only one of the two circuits can come from standard input")
     options = replace(options, against=True)
     sources = circuit_source(first, options.format), circuit_source(second, None)
-    designs = [parse_design(sources[0], options), _other_design(sources[1], options)]
+    designs = [parse_design(sources[0], options), _parse_second_design(sources[1], options)]
     has_state = any(isinstance(design, SequentialCircuit) and design.flip_flops for design in designs)
     frames = options.frames if has_state else None
     if frames != options.frames:
@@ -66,8 +63,8 @@ def read_miter(first: str, second: str, options: ReadOptions) -> Miter:
     return joined._replace(compared=replace(joined.compared, frames=frames))
 
 
-def _other_design(source: Source, options: ReadOptions) -> Design:
-    """Tools rename the top module, so the second file need not have the first one's."""
+def _parse_second_design(source: Source, options: ReadOptions) -> Design:
+    """Parse the second circuit of a miter. Tools rename the top module, so it need not have the first one's name."""
     try:
         return parse_design(source, replace(options, format=None))
     except UnknownTopError:
@@ -76,19 +73,26 @@ def _other_design(source: Source, options: ReadOptions) -> Design:
         return design
 
 
-# One instance of a generator.
+def write_reduction(reduction: Reduction, path: str, format: str, compared: ComparedOutputs | None = None) -> None:
+    """Write a reduced board and, if it can be read back, its circuit file beside it.
 
-
-def generate(
-    generator: str, /, *, seed: int = 0, options: Mapping[str, Any] | None = None, **more: Any
-) -> Circuit | Board:
-    """The `Circuit` or `Board` that a generator makes from the instance's own `seed`, as a stored row has it.
-
-    The generator's options are keywords, or the mapping `options`.
-
-    >>> generate("played", seed=7, rows=4, cols=5)
-    <Board 4 x 5, mines=4>
+    The board is first checked against its circuit on one input, so that a faulty board is not written.
     """
-    function = GENERATORS.load(generator)
-    checked = validate_options(function, {**(options or {}), **more}, generator)
-    return function(validate_value(seed, Seed, "seed"), **checked).subject
+    from pipeline.reduction.reducer import check_forward
+
+    circuit, board = reduction.circuit, reduction.board
+    announce("checking the board against its circuit")
+    check_forward(reduction, {name: bool(index % 2) for index, name in enumerate(circuit.inputs)})
+    write_board(board, path, format=format)
+    can_be_read_back = path != "-" and os.path.isfile(path) and format in READERS
+    if can_be_read_back:
+        announce("writing the way back to the circuit")
+        circuit_file.write(circuit_file_of(reduction, compared), board, path)
+
+
+def circuit_file_of(reduction: Reduction, compared: ComparedOutputs | None = None) -> circuit_file.CircuitFile:
+    """Return the record that maps a reduced board's solutions back to its circuit's inputs."""
+    required, mines, probes = dict(reduction.required), reduction.board.mines, reduction._plan.inputs
+    return circuit_file.CircuitFile(
+        reduction.circuit, reduction.layout, required, reduction.free, mines, probes, compared
+    )

@@ -1,14 +1,19 @@
-"""Stored instances, rebuilt and checked, as a benchmark set that needs no sweeplab to use."""
+"""Exporting stored instances as a benchmark set that can be used without sweeplab.
+
+A results folder stores recipes and not boards. So each instance is built again, and checked against its stored digest,
+before its files are written. `benchmark_set.txt` describes the set, and is copied into it as its README.
+"""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from tqdm import tqdm
 
 from pipeline.analysis.data import DISPUTED, known_answers, load_data
 from pipeline.analysis.render.tables import Table
@@ -18,8 +23,7 @@ from pipeline.core.outcomes import Termination
 from pipeline.core.progress import announce
 from pipeline.core.text import escape_surrogates
 from pipeline.experiment.instance import BuiltInstance, build
-from pipeline.experiment.job import Labels, Limits, Recipe
-from pipeline.experiment.plan import instance_name
+from pipeline.experiment.job import Limits, Recipe
 from pipeline.experiment.replay import recipe_of
 from pipeline.formats.boards.exports import board_model
 from pipeline.formats.boards.files import write_board
@@ -29,13 +33,13 @@ from pipeline.model.board import cells_sha256
 from pipeline.model.goals import to_all_true_circuit
 from pipeline.model.tiling import HyperbolicBoard
 from pipeline.records.folder import Store
+from pipeline.records.upgrade import read_upgraded
 from pipeline.solving.meter import Meter
 from pipeline.workflows.boards import presolved_model, write_model
 from pipeline.workflows.circuits import write_reduction
 
 MANIFEST = "manifest.csv"
 PROBLEM_FORMATS = {"cnf": "dimacs", "opb": "opb"}  # by suffix
-
 _GUIDE = "README.txt"
 _FILES = ("board", "circuit", "source", "raw", "presolved")
 _STORED = ("generator", "parameters", "seed", "layout", "outputs", "folded")
@@ -48,8 +52,8 @@ _MAX_STEM = 60
 
 
 @dataclass
-class Export:
-    """`left_out` says why, for each instance that is not in the set. `status` is the exit status that they earn."""
+class ExportResult:
+    """What `export` did. `left_out` has the reason for each instance that is not in the set, by id."""
 
     exported: int = 0
     unbuilt: int = 0
@@ -58,23 +62,34 @@ class Export:
     status: int = 0
 
 
-def export(store: Store, wanted: Sequence[str], target: Path, suffix: str) -> Export:
-    """`wanted` has names or the starts of ids; none stands for all. `suffix` is one of `PROBLEM_FORMATS`."""
+class _CannotRebuild(Exception):
+    """An instance must be left out of the set. `status` is the exit status that this calls for."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def export(store: Store, wanted: Sequence[str], target: Path, suffix: str) -> ExportResult:
+    """Write a benchmark set into `target`, with its problems in the format of `suffix`, a key of `PROBLEM_FORMATS`.
+
+    `wanted` holds instance names or prefixes of ids. If it is empty, every instance is exported.
+    """
     announce("reading the results")
-    stored = store.read("instances").to_pylist()
-    rows, answers = _chosen(stored, wanted), known_answers(load_data([store.folder]))
-    _prepare(target)
-    outcome, lines = Export(), []
-    for row in _with_progress(rows):
+    stored = read_upgraded(store, "instances").to_pylist()
+    rows, answers = _select_rows(stored, wanted), known_answers(load_data([store.folder]))
+    _prepare_folder(target)
+    outcome, lines = ExportResult(), []
+    for row in tqdm(rows, unit="instance", disable=None, leave=False):
         if row["termination"] != Termination.FINISHED and not wanted:
             outcome.unbuilt += 1
             continue
         try:
-            lines.append(_exported(store, row, target, suffix) | answers.loc[row["instance_id"]].to_dict())
+            lines.append(_export_instance(store, row, target, suffix) | answers.loc[row["instance_id"]].to_dict())
         except _CannotRebuild as cause:
             outcome.left_out[row["instance_id"]] = str(cause)
             outcome.status = min(outcome.status or cause.status, cause.status)
-    # Last, so that a set with a manifest is whole.
+    # The manifest is written last, so that a set that has one is complete.
     announce("writing the manifest")
     frame = pd.DataFrame(lines, columns=_COLUMNS, dtype=object).sort_values(
         ["name", "outputs", "layout", "instance_id"]
@@ -86,13 +101,7 @@ def export(store: Store, wanted: Sequence[str], target: Path, suffix: str) -> Ex
     return outcome
 
 
-class _CannotRebuild(Exception):
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-def _chosen(rows: list[dict[str, Any]], wanted: Sequence[str]) -> list[dict[str, Any]]:
+def _select_rows(rows: list[dict[str, Any]], wanted: Sequence[str]) -> list[dict[str, Any]]:
     chosen = {} if wanted else {row["instance_id"]: row for row in rows}
     for word in wanted:
         found = [row for row in rows if row["name"] == word]
@@ -101,13 +110,13 @@ def _chosen(rows: list[dict[str, Any]], wanted: Sequence[str]) -> list[dict[str,
             if len(found) > 1:
                 raise InputError(f"more than one instance_id starts {word!r}")
         if not found:
-            raise unknown("instance", word, sorted({row["name"] or row["instance_id"] for row in rows}))
+            raise unknown("instance", word, sorted({row["name"] for row in rows}))
         chosen |= {row["instance_id"]: row for row in found}
     return list(chosen.values())
 
 
-def _prepare(target: Path) -> None:
-    """Nothing of anybody else's is written over, and an earlier set has no manifest while it is being changed."""
+def _prepare_folder(target: Path) -> None:
+    """Create the folder and its README, and remove an earlier set's manifest. Refuse to overwrite anyone else's."""
     guide = resources.files(__package__).joinpath("benchmark_set.txt").read_text()
     try:
         target.mkdir(parents=True, exist_ok=True)
@@ -120,13 +129,30 @@ def _prepare(target: Path) -> None:
     write_text(target / _GUIDE, guide)
 
 
-def _with_progress(rows: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    from tqdm import tqdm
+def _export_instance(store: Store, row: dict[str, Any], target: Path, suffix: str) -> dict[str, Any]:
+    """Write an instance's files, and return its row of the manifest without the answer's columns."""
+    recipe, built = _rebuild(store, row)
+    checked_by, board = _check_same_board(built, row), built.board
+    words = (row["name"], recipe.layout, recipe.outputs)
+    stem = f"{_file_name(' '.join(filter(None, words)))[:_MAX_STEM]}-{_file_name(recipe.instance_id)[:_MAX_STEM]}"
+    with collect_notes():  # the notes are about what a format drops, and the manifest holds all of that
+        paths = _write_files(built, target, stem, suffix)
+    return {
+        "instance_id": recipe.instance_id,
+        "name": row["name"],
+        **paths,
+        "required": None if built.goal is None else json.dumps({k: int(v) for k, v in built.asserted.required.items()}),
+        "parsimonious": None if built.reduction is None else int(built.has_one_solution_each),
+        **{column: row[column] for column in _STORED},
+        "rows": board.rows,
+        "cols": board.cols,
+        "mines": board.mines,
+        "board_sha256": cells_sha256(board),
+        "checked_by": checked_by,
+    }
 
-    return iter(tqdm(rows, unit="instance", disable=None, leave=False))
 
-
-def _rebuilt(store: Store, row: dict[str, Any]) -> tuple[Recipe, BuiltInstance]:
+def _rebuild(store: Store, row: dict[str, Any]) -> tuple[Recipe, BuiltInstance]:
     if row["termination"] != Termination.FINISHED:
         raise _CannotRebuild(f"it was never built: {row['error']}", InputError.exit_status)
     if row["verified"] is False:
@@ -136,12 +162,12 @@ def _rebuilt(store: Store, row: dict[str, Any]) -> tuple[Recipe, BuiltInstance]:
         return recipe, build(recipe, Limits(max_cells=row["max_cells"]), Meter())
     except SweeplabError as error:
         raise _CannotRebuild(str(error), error.exit_status) from None
-    except Exception as error:  # of a generator from another package
+    except Exception as error:  # raised by a plugin's generator
         raise _CannotRebuild(f"building it raises {error!r}", VerificationError.exit_status) from None
 
 
-def _checked_by(built: BuiltInstance, row: dict[str, Any]) -> str:
-    """A row from before there were digests has only its sizes."""
+def _check_same_board(built: BuiltInstance, row: dict[str, Any]) -> str:
+    """Check a rebuilt board against its row, and return what was compared. An old row has sizes but no digest."""
     board = built.board
     now = {
         "board_sha256": cells_sha256(board),
@@ -155,49 +181,25 @@ def _checked_by(built: BuiltInstance, row: dict[str, Any]) -> str:
     return "digest" if row["board_sha256"] else "sizes"
 
 
-def _exported(store: Store, row: dict[str, Any], target: Path, suffix: str) -> dict[str, Any]:
-    """Writes an instance's files, and gives its line of the manifest but for the answer."""
-    recipe, built = _rebuilt(store, row)
-    checked_by, board = _checked_by(built, row), built.board
-    name = row["name"] or Labels(instance_name(recipe.generator, json.loads(recipe.parameters))).name_of(recipe.sample)
-    words = (name, recipe.layout, recipe.outputs)
-    stem = f"{_file_name(' '.join(filter(None, words)))[:_MAX_STEM]}-{_file_name(recipe.instance_id)[:_MAX_STEM]}"
-    with collect_notes():  # they speak of what a format drops, which the manifest holds
-        paths = _write_files(built, target, stem, suffix)
-    return {
-        "instance_id": recipe.instance_id,
-        "name": name,
-        **paths,
-        "required": None if built.goal is None else json.dumps({k: int(v) for k, v in built.asserted.required.items()}),
-        "parsimonious": None if built.reduction is None else int(built.has_one_solution_each),
-        **{column: row[column] for column in _STORED},
-        "rows": board.rows,
-        "cols": board.cols,
-        "mines": board.mines,
-        "board_sha256": cells_sha256(board),
-        "checked_by": checked_by,
-    }
-
-
 def _file_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9.]+", "-", text.replace("=", "")).strip("-.") or "instance"
 
 
 def _write_files(built: BuiltInstance, target: Path, stem: str, suffix: str) -> dict[str, str]:
-    """Returns the path of each within the set."""
+    """Write an instance's files, and return the path of each within the set, by its column in the manifest."""
     board, paths = built.board, {}
 
-    def place(kind: str, folder: str, ending: str) -> str:
-        paths[kind] = f"{folder}/{stem}.{ending}"
+    def path_for(kind: str, folder: str, extension: str) -> str:
+        paths[kind] = f"{folder}/{stem}.{extension}"
         (target / folder).mkdir(exist_ok=True)
         return str(target / paths[kind])
 
     if built.reduction is None:
-        write_board(board, place("board", "boards", "hyp" if isinstance(board, HyperbolicBoard) else "mine"))
+        write_board(board, path_for("board", "boards", "hyp" if isinstance(board, HyperbolicBoard) else "mine"))
     else:
-        write_reduction(built.reduction, place("board", "boards", "mine"), "mine")
-        write_circuit(built.reduction.circuit, place("circuit", "circuits", "bench"))
-        write_circuit(to_all_true_circuit(*built.asserted), place("source", "source", "cnf"))
-    write_model(board_model(board), place("raw", "raw", suffix), PROBLEM_FORMATS[suffix])
-    write_model(presolved_model(board), place("presolved", "presolved", suffix), PROBLEM_FORMATS[suffix])
+        write_reduction(built.reduction, path_for("board", "boards", "mine"), "mine")
+        write_circuit(built.reduction.circuit, path_for("circuit", "circuits", "bench"))
+        write_circuit(to_all_true_circuit(*built.asserted), path_for("source", "source", "cnf"))
+    write_model(board_model(board), path_for("raw", "raw", suffix), PROBLEM_FORMATS[suffix])
+    write_model(presolved_model(board), path_for("presolved", "presolved", suffix), PROBLEM_FORMATS[suffix])
     return paths

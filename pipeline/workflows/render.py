@@ -1,4 +1,11 @@
-"""Drawing from Python."""
+"""Drawing a board as text, SVG, PNG or an interactive HTML page, with an answer and the parts of its circuit on top.
+
+`pictures` only draws. This module computes what it draws: it solves the board, and lays its circuit out again to find
+the parts. `render` is the Python API, and `draw` is what it shares with the command.
+
+The page of a reduced board also holds the circuit, and one solution that the reader can load. The named tuples in the
+last section are the data that the scripts in `pictures/viewer/` read, so their field names must match those scripts.
+"""
 
 import html
 import shutil
@@ -24,15 +31,14 @@ from pipeline.model.game import neighbour_counts
 from pipeline.model.logic import literal_of
 from pipeline.model.network import Network
 from pipeline.model.tiling import HyperbolicBoard
-from pipeline.pictures import images, page, scene as look, terminal
-from pipeline.pictures.page import MAX_CELLS, Extras, Notice
-from pipeline.pictures.scene import Label, Overlay, Scene, Window, certain_cells, window_of
+from pipeline.pictures import images, page, terminal
+from pipeline.pictures.page import Extras, Notice
+from pipeline.pictures.scene import Label, Overlay, Scene, Window, certain_cells, part_tints, window_of
 from pipeline.process.child import within
-from pipeline.reduction import plan as canvas, tracing
 from pipeline.reduction.layouts import layout_named
-from pipeline.reduction.plan import FloorPlan
+from pipeline.reduction.plan import FloorPlan, place_mines
 from pipeline.reduction.reducer import Reduction, plan_board
-from pipeline.reduction.tracing import Area, TileCopies, ambiguous_states, result_table, trace_wiring
+from pipeline.reduction.tracing import Area, TileCopies, ambiguous_states, part_map, result_table, trace_wiring
 from pipeline.solving.count import floating_point_notice
 from pipeline.solving.infer import infer
 from pipeline.solving.interrupts import run_uninterrupted, run_user_call
@@ -40,431 +46,46 @@ from pipeline.solving.solve import solve
 from pipeline.verification.methods import Goal, rules_of_goal
 from pipeline.verification.placements import verify
 from pipeline.verification.reductions import check_inputs
-from pipeline.workflows.circuits import way_back_of
+from pipeline.workflows.circuits import circuit_file_of
 
-# The solution that a page offers. It is sought in the circuit, with a fixed effort, so a hard board cannot hang it.
-
-
-# Counted and not timed, so that a board always gets the same page. Either takes a few seconds at most.
+# The effort of a page's search for a solution. It is counted, not timed, so that a board always gets the same page.
 _MAX_CONFLICTS = 50_000
 _MAX_PROPAGATIONS = 20_000_000
-
-
-class Prospect(StrEnum):
-    FOUND = "found"
-    NONE = "none"  # no inputs give the outputs their required values
-    GAVE_UP = "gave up"
-    UNFIT = "unfit"  # some do, but their mines do not fit the board, as when it was given another total
-
-
-class Offer(NamedTuple):
-    prospect: Prospect
-    inputs: Sequence[bool] | None = None
-
-
-def offer_for(board: Board, way: CircuitFile, plan: FloorPlan, known: Sequence[bool] | None) -> Offer:
-    """`known` are the inputs of a solution of the board, if one is at hand. On a free board they may miss the goal."""
-    goal = Goal(way.circuit, way.required)
-
-    def by_name(inputs: Sequence[bool]) -> dict[str, bool]:
-        return dict(zip(way.circuit.inputs, inputs, strict=True))
-
-    if known is not None and satisfies(way.circuit, by_name(known), way.required):
-        offer = Offer(Prospect.FOUND, known)
-    else:
-        offer = run_user_call(None, lambda: run_uninterrupted(lambda: _searched(goal)))
-    if offer.inputs is None:
-        return offer
-    check_inputs(goal, by_name(offer.inputs))
-    return offer if _fits(board, way, plan, offer.inputs) else Offer(Prospect.UNFIT)
-
-
-def _searched(goal: Goal) -> Offer:
-    from pysat.solvers import Minisat22
-
-    with Minisat22(bootstrap_with=(list(rule.literals) for rule in rules_of_goal(goal).rules)) as solver:
-        solver.conf_budget(_MAX_CONFLICTS)
-        solver.prop_budget(_MAX_PROPAGATIONS)
-        is_satisfiable = solver.solve_limited()
-        if not is_satisfiable:
-            return Offer(Prospect.GAVE_UP if is_satisfiable is None else Prospect.NONE)
-        return Offer(Prospect.FOUND, [literal > 0 for literal in solver.get_model()[: len(goal.circuit.inputs)]])
-
-
-def has_own_total(board: Board, way: CircuitFile) -> bool:
-    return board.mines in (None, way.mines)
-
-
-def _fits(board: Board, way: CircuitFile, plan: FloorPlan, inputs: Sequence[bool]) -> bool:
-    if board.cells.size > MAX_CELLS:  # the page shows a window, and counts the clues in that itself
-        return has_own_total(board, way)
-    try:
-        verify(board, canvas.place_mines(plan, board, inputs))
-    except VerificationError:
-        return False
-    return True
-
-
-# A board's circuit as its page holds it: the user's signals and names, and the wires and tiles that carry them.
-
-
 _OPERATORS = ("input", "and", "or", "not", "xor")  # as viewer/gates.js numbers them
 _INPUT: Gate = "input", ()
 _CONSTANT: Gate = "or", ()
-
-
-class GateTable(NamedTuple):
-    """Signal s applies `operators[s]` to the literals `operands[starts[s] : starts[s + 1]]`."""
-
-    operators: Ints
-    starts: Ints
-    operands: Ints
-
-
-class NetworkTable(NamedTuple):
-    gates: GateTable
-    passes: Ints
-
-
-class BusBit(NamedTuple):
-    name: str
-    signal: int
-    place: int
-    required: bool | None
-
-
-class Bus(NamedTuple):
-    """A word, from its highest bit down, or a lone signal."""
-
-    name: str
-    is_word: bool
-    bits: list[BusBit]
-
-
-class TileTable(NamedTuple):
-    """The copies of one tile. Each of `cells` is a row, a column, a truth table, and the states that leave it open."""
-
-    name: str
-    part: str
-    height: int
-    width: int
-    cells: list[list[int]]
-    result_table: int | None
-    rows: Ints
-    cols: Ints
-    p: Ints
-    q: Ints
-    result: Ints
-
-
-class PageWiring(NamedTuple):
-    """A `Wiring`, with the junctions at the end of the last network. `probes` are the inputs' cells."""
-
-    networks: list[NetworkTable]
-    tiles: list[TileTable]
-    carriers: Ints
-    wires: Ints
-    on_board: Ints
-    kinships: Ints
-    origins: Ints
-    probes: list[tuple[int, int]]
-    output: tuple[int, int] | None
-
-
-class Controls(NamedTuple):
-    """For a page on which the reader sets the inputs."""
-
-    start: Sequence[bool]
-    offer: Offer
-
-
-class PageCircuit(NamedTuple):
-    """The last of `gates` is the goal. `compared` are a miter's pairs; `names` and `words` are the internal ones."""
-
-    gates: GateTable
-    inputs: list[Bus]
-    outputs: list[Bus]
-    compared: list[Bus]
-    words: list[Bus]
-    names: list[tuple[str, int]]
-    free: bool
-    wiring: PageWiring
-    controls: Controls | None
-
-
-def page_circuit(way: CircuitFile, plan: FloorPlan, window: Window, controls: Controls | None) -> PageCircuit:
-    """`plan` must be traced."""
-    circuit = way.circuit
-    inputs = {name: signal for signal, name in enumerate(circuit.inputs)}
-    every_name = {**circuit.names, **inputs, **circuit.outputs}
-    # One pinned bit of a word is an output too. Shown as that word, it would read as a wrong number.
-    all_words = find_words(every_name, circuit.places)
-    whole_words = {word: bits for word, bits in all_words.items() if bits.keys() <= circuit.outputs.keys()}
-    other_words = {word: bits for word, bits in all_words.items() if not bits.keys().isdisjoint(circuit.names)}
-    gates = _gates_and_goal(circuit, way.required)
-    return PageCircuit(
-        gates=_table(gates),
-        inputs=_buses(inputs, find_words(inputs, circuit.places), {}),
-        outputs=_buses(circuit.outputs, whole_words, way.required),
-        compared=list(_compared(way)),
-        words=[bus for bus in _buses(every_name, other_words, {}) if bus.is_word],
-        names=list(circuit.names.items()),
-        free=way.free,
-        wiring=_wiring(plan, window, origins=len(gates)),
-        controls=controls,
-    )
-
-
-def _gates_and_goal(circuit: Circuit, required: Mapping[str, bool]) -> list[Gate]:
-    goal = "and", tuple(literal_of(circuit.outputs[name], not value) for name, value in required.items())
-    gates = ((op, tuple(map(literal_of, args))) for op, args in circuit.gates)
-    return [*[_INPUT] * len(circuit.inputs), *gates, goal]
-
-
-def _table(gates: Sequence[Gate]) -> GateTable:
-    return GateTable(
-        operators=np.array([_OPERATORS.index(op) for op, _ in gates], np.uint8),
-        starts=np.cumsum([0, *(len(args) for _, args in gates)], dtype=np.int32),
-        operands=np.fromiter(chain.from_iterable(args for _, args in gates), np.int32),
-    )
-
-
-def _buses(
-    signals: Mapping[str, int], words: Mapping[str, Mapping[str, int]], required: Mapping[str, bool]
-) -> list[Bus]:
-    """In the order of `signals`. `words` gives the places of those that are bits of one."""
-    word_of = {name: word for word, bits in words.items() for name in bits}
-    buses: dict[str, Bus] = {}
-    for name, signal in signals.items():
-        word = word_of.get(name)
-        bus = buses.setdefault(word or name, Bus(word or name, word is not None, []))
-        bus.bits.append(BusBit(name, signal, 0 if word is None else words[word][name], required.get(name)))
-    for bus in buses.values():
-        bus.bits.sort(key=lambda bit: -bit.place)
-    return list(buses.values())
-
-
-def _compared(way: CircuitFile) -> Iterator[Bus]:
-    """Each output of a miter's first circuit, and then the second's."""
-    pairs = way.compared.outputs if way.compared else {}
-    words = find_words(pairs, way.circuit.places)
-    first, second = (_buses({name: pair[side] for name, pair in pairs.items()}, words, {}) for side in (0, 1))
-    for one, other in zip(first, second, strict=True):
-        yield one._replace(name=f"first.{one.name}")
-        yield other._replace(name=f"second.{other.name}")
-
-
-def _wiring(plan: FloorPlan, window: Window, origins: int) -> PageWiring:
-    wiring = trace_wiring(plan, Area(window.top, window.left, window.rows, window.cols), origins)
-    *earlier, (last, _) = plan.logic
-    return PageWiring(
-        networks=[*(_network(network, passes) for network, passes in earlier), _network(last, (), wiring.junctions)],
-        tiles=[_tile(copies) for copies in wiring.copies],
-        carriers=wiring.carriers.astype(np.int32),
-        wires=wiring.wires.astype(np.int32),
-        on_board=wiring.on_board.astype(np.uint8),
-        kinships=wiring.kinships.astype(np.uint8),
-        origins=wiring.origins.astype(np.int32),
-        probes=[(row, col) for row, col, _ in plan.inputs],
-        output=plan.output,
-    )
-
-
-def _network(network: Network, passes: Sequence[int], more: Sequence[Gate] = ()) -> NetworkTable:
-    gates = [_CONSTANT, *[_INPUT] * network.num_inputs, *network.gates, *more]
-    return NetworkTable(_table(gates), np.array(passes, np.int32))
-
-
-def _tile(copies: TileCopies) -> TileTable:
-    tile = copies.tile
-    cells = np.column_stack([tile.covered, tile.tables, ambiguous_states(tile)]).tolist()
-    columns = (column.astype(np.int32) for column in (copies.rows, copies.cols, copies.p, copies.q, copies.result))
-    return TileTable(tile.name, copies.part, tile.height, tile.width, cells, result_table(tile), *columns)
-
-
-# A scene as a page: with its circuit if there is one, and with a word on whatever the reader might miss.
-
-
-Shown = Literal["solution", "infer", "probabilities"]
-
-
-class Answered(NamedTuple):
-    """What is drawn on top of a board. If something is `shown` and there is no `overlay`, the board is inconsistent."""
-
-    shown: Shown | None = None
-    overlay: Overlay | None = None
-    error_bound: float | None = None
-
-    @property
-    def is_inconsistent(self) -> bool:
-        return self.shown is not None and self.overlay is None
-
-
-class NoCircuit(NamedTuple):
-    """Why a board comes without its circuit, and what would bring it. `is_fault` if it is known to have had one."""
-
-    reason: str
-    remedy: str
-    is_fault: bool = False
-
-
-class Planned(NamedTuple):
-    way: CircuitFile
-    plan: FloorPlan
-
-
-def page_of(scene: Scene, title: str, answered: Answered, source: Planned | NoCircuit) -> bytes:
-    circuit, is_inconsistent = None, answered.is_inconsistent
-    if isinstance(source, Planned):
-        controls = _controls(scene.board, source, answered)
-        circuit = page_circuit(source.way, source.plan, scene.window, controls)
-        is_inconsistent |= controls is not None and controls.offer.prospect == Prospect.NONE and not source.way.free
-    notices = list(_notices(scene.board, source, is_inconsistent))
-    shown = None if answered.overlay is None else answered.shown
-    return page.draw(scene, Extras(title, shown, answered.error_bound, notices, circuit))
-
-
-def _controls(board: Board, source: Planned, answered: Answered) -> Controls | None:
-    """None if moving the mines would spoil what was asked for, as it would a solution for another total."""
-    (way, plan), solution = source, answered.overlay
-    is_own = has_own_total(board, way)
-    if answered.shown not in (None, "solution") or (solution is not None and not is_own):
-        return None
-    all_false = [False] * len(plan.inputs)
-    if answered.is_inconsistent and is_own and not way.free:
-        return Controls(all_false, Offer(Prospect.NONE))
-    known = None if solution is None else [bool(solution[row, col] == when) for row, col, when in plan.inputs]
-    return Controls(known or all_false, offer_for(board, way, plan, known))
-
-
-def _notices(board: Board, source: Planned | NoCircuit, is_inconsistent: bool) -> Iterator[Notice]:
-    if is_inconsistent:
-        yield Notice("This board is inconsistent: no placement of mines fits it.")
-    if isinstance(source, Planned):
-        if not has_own_total(board, source.way):
-            yield Notice(f"The total of {board.mines:,} mines is not the one that the board was made with.")
-    elif source.is_fault:
-        yield Notice(f"This page lacks its circuit: {source.reason}. To follow it, {source.remedy}.")
-    elif _could_be_reduced(board):
-        yield Notice(f"This page has no circuit: {source.reason}. If the board was made from one, {source.remedy}.")
-    else:
-        yield Notice("No circuit comes with this board.", is_warning=False)
-
-
-def _could_be_reduced(board: Board) -> bool:
-    """A file does not say where its board came from. But a tile, unlike most games, has a clue at each covered cell."""
-    if board.cells.size > page.MAX_CELLS:
-        return True
-    is_covered = board.cells == COVERED
-    return bool(is_covered.any() and np.all(neighbour_counts(board.cells >= 0)[is_covered]))
-
-
-# A board as a picture or a page, with an answer and the parts of its circuit on top.
-
-
+OverlayKind = Literal["solution", "infer", "probabilities"]
 FORMATS = {"": "text", ".txt": "text", ".svg": "svg", ".png": "png", ".html": "html"}
+_FRAME = '<iframe sandbox="allow-scripts" style="width:100%;height:600px;border:0" srcdoc="{}"></iframe>'
 
 
 @dataclass(frozen=True)
-class Drawing:
-    """What to draw. `window` is (top, left, rows, cols); `columns` and `colour` describe the terminal."""
+class DrawOptions:
+    """What to draw. `window` is (top, left, rows, cols). `columns` and `colour` describe the terminal."""
 
     format: str
     title: str
-    shown: Shown | None
+    overlay_kind: OverlayKind | None
     window: tuple[int, ...] | None
     columns: int
     colour: bool
     timeout: float | None
 
 
-def picture_format(path: PathLike, format: str | None) -> str:
-    if format is not None and format not in FORMATS.values():
-        raise unknown("picture format", format, dict.fromkeys(FORMATS.values()))
-    format = format or FORMATS.get(suffix_of(path))
-    if format is None:
-        raise InputError(f"{path}: a picture's name ends in .svg, .png, .html or .txt; or use --to FORMAT")
-    return format
+class NoCircuit(NamedTuple):
+    """Why a board has no circuit, and how to get it. `is_fault` means that the board is known to have had one."""
+
+    reason: str
+    remedy: str
+    is_fault: bool = False
 
 
-def draw(board: Board, way: CircuitFile | NoCircuit, drawing: Drawing) -> bytes:
-    """With a `CircuitFile`, the parts are tinted and labelled, and a page lets the reader follow the circuit."""
-    window = _window(board, drawing)
-    answered = _answered(board, drawing)
-    announce("drawing")
-    scene = Scene(board, window, answered.overlay)
-    source = way if isinstance(way, NoCircuit) else Planned(way, _plan(board, way, traced=drawing.format == "html"))
-    if isinstance(source, Planned):
-        scene = _with_parts(scene, source)
-    if drawing.format == "text":
-        return terminal.draw(scene, drawing.columns, drawing.colour).encode()
-    if drawing.format == "html":
-        return page_of(scene, drawing.title, answered, source)
-    return images.draw(scene, images.SvgPen if drawing.format == "svg" else images.PngPen)
-
-
-def _with_parts(scene: Scene, source: Planned) -> Scene:
-    tints = look.part_tints(layout_named(source.way.layout).parts)
-    parts = tracing.part_map(source.plan, list(tints), scene.window, scene.window.shape)
-    return replace(scene, parts=parts, labels=_labels(source.way, source.plan, scene.window), tints=tints)
-
-
-def _window(board: Board, drawing: Drawing) -> Window:
-    format = drawing.format
-    if isinstance(board, HyperbolicBoard) and (drawing.window or format == "html"):
-        raise InputError("a hyperbolic board is drawn whole, as .svg, .png or text")
-    window = window_of(board, drawing.window)
-    if format == "html" and window.rows * window.cols > page.MAX_CELLS:
-        raise LimitError(f"a page holds at most {page.MAX_CELLS:,} cells; use --window, or a .png overview")
-    if format == "html" or isinstance(board, HyperbolicBoard):
-        return window
-    window = terminal.fit_window(window, drawing.columns) if format == "text" else images.fit_window(window)
-    if window.step > 1 or (format != "text" and images.is_overview(window)):
-        warnings.warn("this is an overview; --window ROW,COL,ROWS,COLS shows a part in full", stacklevel=1)
-    return window
-
-
-def _answered(board: Board, drawing: Drawing) -> Answered:
-    if drawing.shown is None:
-        return Answered()
-    announce("solving")
-    overlay: Overlay | None = None
-    error_bound = None
-    if drawing.shown == "solution":
-        overlay = solve(board, timeout=drawing.timeout).placement
-    else:
-        result = infer(board, probabilities=drawing.shown == "probabilities", timeout=drawing.timeout)
-        if (error_bound := result.error_bound) is not None:
-            warnings.warn(floating_point_notice(error_bound), stacklevel=1)
-        if result.answer == "consistent":
-            overlay = certain_cells(board, result.safe, result.mines, result.probabilities)
-    if overlay is None:
-        warnings.warn("the board is inconsistent, so it is drawn with nothing on top", stacklevel=1)
-    return Answered(drawing.shown, overlay, error_bound)
-
-
-def _labels(way: CircuitFile, plan: FloorPlan, window: Window) -> list[Label]:
-    inputs = [Label(row, col, name) for name, (row, col, _) in zip(way.circuit.inputs, plan.inputs, strict=True)]
-    labels = [Label(*plan.output, "output"), *inputs] if plan.output else inputs
-    return [label for label in labels if window.holds(label.row, label.col)]
-
-
-def _plan(board: Board, way: CircuitFile, traced: bool) -> FloorPlan:
-    plan = plan_board(way.circuit, way.layout, way.required, way.free, traced)
-    if (plan.rows, plan.cols) != board.cells.shape or plan.inputs != way.probes:
-        raise InputError(
-            "this sweeplab lays the circuit out differently from the one that made the board; reduce it again"
-        )
-    return plan
-
-
-_FRAME = '<iframe sandbox="allow-scripts" style="width:100%;height:600px;border:0" srcdoc="{}"></iframe>'
-_ONLY_A_BOARD = NoCircuit("it was drawn from a Board", "render its Reduction")
+_BARE_BOARD = NoCircuit("it was drawn from a Board", "render its Reduction")
 
 
 @dataclass(frozen=True, repr=False)
 class Picture:
-    """What `render` drew: `content` is a file in that `format`. A notebook shows it, and `print` shows one in text."""
+    """The result of `render`: `content` is a file in `format`. A notebook displays it, and `print` shows a text one."""
 
     format: str
     content: bytes
@@ -506,7 +127,7 @@ def render(
     b'\\x89PNG'
     """
     format = picture_format("picture.png" if path is None else path, format)
-    asked: dict[Shown, bool] = {"solution": solution, "infer": infer, "probabilities": probabilities}
+    asked: dict[OverlayKind, bool] = {"solution": solution, "infer": infer, "probabilities": probabilities}
     shown = [name for name, is_asked in asked.items() if is_asked]
     if len(shown) > 1:
         raise InputError(f"a picture shows one of {' and '.join(shown)}, not all")
@@ -516,27 +137,27 @@ def render(
         raise InputError("parts=True needs the Reduction that the board came from")
     if window is not None and (len(window) != 4 or min(window) < 0):
         raise InputError(f"window is (row, col, rows, cols), each from 0 up, not {window!r}")
-    drawing = Drawing(
+    options = DrawOptions(
         format=format,
         title="board" if path is None else Path(path).stem,
-        shown=shown[0] if shown else None,
+        overlay_kind=shown[0] if shown else None,
         window=window,
         columns=shutil.get_terminal_size((200, 50)).columns,
         colour=False,
         timeout=timeout,
     )
-    is_printed = path is not None and is_standard_output(path)  # which a fork cannot do for us
+    is_printed = path is not None and is_standard_output(path)  # a fork cannot write to our `sys.stdout`
 
     def work() -> bytes:
         if isinstance(board, Board):
-            content = draw(board, _ONLY_A_BOARD, drawing)
+            content = draw(board, _BARE_BOARD, options)
         else:
-            content = draw(board.board, way_back_of(board) if parts or format == "html" else _ONLY_A_BOARD, drawing)
+            content = draw(board.board, circuit_file_of(board) if parts or format == "html" else _BARE_BOARD, options)
         if path is not None and not is_printed:
             _write(content, path)
         return content
 
-    content = work() if timeout is None else _within_and_warning_here(timeout, work)
+    content = work() if timeout is None else _run_with_timeout(timeout, work)
     if is_printed:
         _write(content, "-")
     return Picture(format, content)
@@ -547,14 +168,419 @@ def _write(content: bytes, path: PathLike) -> None:
         stream.write(content)
 
 
-def _within_and_warning_here(timeout: float, work: Callable[[], bytes]) -> bytes:
-    """The fork's warnings are given again in this process, where the caller can filter or catch them."""
+def _run_with_timeout(timeout: float, work: Callable[[], bytes]) -> bytes:
+    """Run `work` in a fork. Its warnings are issued again in this process, where the caller can filter them."""
 
-    def recorded() -> tuple[bytes, list[tuple[str, type[Warning]]]]:
+    def record_warnings() -> tuple[bytes, list[tuple[str, type[Warning]]]]:
         with warnings.catch_warnings(record=True, action="always") as caught:
             return work(), [(str(one.message), one.category) for one in caught or ()]
 
-    content, given = within(timeout, recorded)
+    content, given = within(timeout, record_warnings)
     for message, category in given:
         warnings.warn(message, category, stacklevel=3)
     return content
+
+
+def picture_format(path: PathLike, format: str | None) -> str:
+    """Return `format` after checking it, or else the format that the path's suffix stands for."""
+    if format is not None and format not in FORMATS.values():
+        raise unknown("picture format", format, dict.fromkeys(FORMATS.values()))
+    format = format or FORMATS.get(suffix_of(path))
+    if format is None:
+        raise InputError(f"{path}: a picture's name ends in .svg, .png, .html or .txt; or use --to FORMAT")
+    return format
+
+
+class _PlannedCircuit(NamedTuple):
+    """A board's circuit, and the floor plan that made the board from it."""
+
+    circuit_file: CircuitFile
+    plan: FloorPlan
+
+
+class _Answer(NamedTuple):
+    """What is drawn on top of a board. A `kind` without an `overlay` means that the board is inconsistent."""
+
+    kind: OverlayKind | None = None
+    overlay: Overlay | None = None
+    error_bound: float | None = None
+
+    @property
+    def is_inconsistent(self) -> bool:
+        return self.kind is not None and self.overlay is None
+
+
+def draw(board: Board, circuit_file: CircuitFile | NoCircuit, options: DrawOptions) -> bytes:
+    """Return a picture. With a `CircuitFile`, its parts are tinted and labelled, and a page holds the circuit."""
+    window = _choose_window(board, options)
+    answer = _compute_answer(board, options)
+    announce("drawing")
+    scene = Scene(board, window, answer.overlay)
+    source = (
+        circuit_file
+        if isinstance(circuit_file, NoCircuit)
+        else _PlannedCircuit(circuit_file, _rebuild_plan(board, circuit_file, traced=options.format == "html"))
+    )
+    if isinstance(source, _PlannedCircuit):
+        scene = _add_parts(scene, source)
+    if options.format == "text":
+        return terminal.draw(scene, options.columns, options.colour).encode()
+    if options.format == "html":
+        return _build_page(scene, options.title, answer, source)
+    return images.draw(scene, images.SvgPen if options.format == "svg" else images.PngPen)
+
+
+def _choose_window(board: Board, options: DrawOptions) -> Window:
+    """Return the cells to draw, which are thinned out to an overview if they do not fit the format."""
+    format = options.format
+    if isinstance(board, HyperbolicBoard) and (options.window or format == "html"):
+        raise InputError("a hyperbolic board is drawn whole, as .svg, .png or text")
+    window = window_of(board, options.window)
+    if format == "html" and window.rows * window.cols > page.MAX_CELLS:
+        raise LimitError(f"a page holds at most {page.MAX_CELLS:,} cells; use --window, or a .png overview")
+    if format == "html" or isinstance(board, HyperbolicBoard):
+        return window
+    window = terminal.fit_window(window, options.columns) if format == "text" else images.fit_window(window)
+    if window.step > 1 or (format != "text" and images.is_overview(window)):
+        warnings.warn("this is an overview; --window ROW,COL,ROWS,COLS shows a part in full", stacklevel=1)
+    return window
+
+
+def _compute_answer(board: Board, options: DrawOptions) -> _Answer:
+    if options.overlay_kind is None:
+        return _Answer()
+    announce("solving")
+    overlay: Overlay | None = None
+    error_bound = None
+    if options.overlay_kind == "solution":
+        overlay = solve(board, timeout=options.timeout).placement
+    else:
+        result = infer(board, probabilities=options.overlay_kind == "probabilities", timeout=options.timeout)
+        if (error_bound := result.error_bound) is not None:
+            warnings.warn(floating_point_notice(error_bound), stacklevel=1)
+        if result.answer == "consistent":
+            overlay = certain_cells(board, result.safe, result.mines, result.probabilities)
+    if overlay is None:
+        warnings.warn("the board is inconsistent, so it is drawn with nothing on top", stacklevel=1)
+    return _Answer(options.overlay_kind, overlay, error_bound)
+
+
+def _rebuild_plan(board: Board, circuit_file: CircuitFile, traced: bool) -> FloorPlan:
+    """Lay the circuit out again, and check that the plan is that of this board."""
+    plan = plan_board(circuit_file.circuit, circuit_file.layout, circuit_file.required, circuit_file.free, traced)
+    if (plan.rows, plan.cols) != board.cells.shape or plan.inputs != circuit_file.probes:
+        raise InputError(
+            "this sweeplab lays the circuit out differently from the one that made the board; reduce it again"
+        )
+    return plan
+
+
+def _add_parts(scene: Scene, source: _PlannedCircuit) -> Scene:
+    tints = part_tints(layout_named(source.circuit_file.layout).parts)
+    parts = part_map(source.plan, list(tints), scene.window, scene.window.shape)
+    return replace(scene, parts=parts, labels=_labels(source.circuit_file, source.plan, scene.window), tints=tints)
+
+
+def _labels(circuit_file: CircuitFile, plan: FloorPlan, window: Window) -> list[Label]:
+    inputs = [
+        Label(row, col, name) for name, (row, col, _) in zip(circuit_file.circuit.inputs, plan.inputs, strict=True)
+    ]
+    labels = [Label(*plan.output, "output"), *inputs] if plan.output else inputs
+    return [label for label in labels if window.holds(label.row, label.col)]
+
+
+# The page: its notices, its controls, and the solution that it offers.
+
+
+class _SearchOutcome(StrEnum):
+    """How the search for a page's solution ended."""
+
+    FOUND = "found"
+    NONE = "none"  # no inputs give the outputs their required values
+    GAVE_UP = "gave up"
+    UNFIT = "unfit"  # some do, but their mines do not fit the board, as when it was given another total
+
+
+class _PageSolution(NamedTuple):
+    prospect: _SearchOutcome
+    inputs: Sequence[bool] | None = None
+
+
+class _Controls(NamedTuple):
+    """The initial inputs of a page on which the reader can set them, and the solution that the page offers."""
+
+    start: Sequence[bool]
+    offer: _PageSolution
+
+
+def _build_page(scene: Scene, title: str, answer: _Answer, source: _PlannedCircuit | NoCircuit) -> bytes:
+    """Return the HTML page of a scene, with its circuit if there is one, and notices of what is wrong or missing."""
+    circuit, is_inconsistent = None, answer.is_inconsistent
+    if isinstance(source, _PlannedCircuit):
+        controls = _controls(scene.board, source, answer)
+        circuit = _page_circuit(source.circuit_file, source.plan, scene.window, controls)
+        is_inconsistent |= (
+            controls is not None and controls.offer.prospect == _SearchOutcome.NONE and not source.circuit_file.free
+        )
+    notices = list(_notices(scene.board, source, is_inconsistent))
+    shown = None if answer.overlay is None else answer.kind
+    return page.draw(scene, Extras(title, shown, answer.error_bound, notices, circuit))
+
+
+def _controls(board: Board, source: _PlannedCircuit, answer: _Answer) -> _Controls | None:
+    """Return the page's input controls, or None if moving the mines would destroy the overlay that was asked for."""
+    (circuit_file, plan), solution = source, answer.overlay
+    has_original_total = _has_original_total(board, circuit_file)
+    if answer.kind not in (None, "solution") or (solution is not None and not has_original_total):
+        return None
+    all_false = [False] * len(plan.inputs)
+    if answer.is_inconsistent and has_original_total and not circuit_file.free:
+        return _Controls(all_false, _PageSolution(_SearchOutcome.NONE))
+    known = None if solution is None else [bool(solution[row, col] == when) for row, col, when in plan.inputs]
+    return _Controls(known or all_false, _find_page_solution(board, circuit_file, plan, known))
+
+
+def _notices(board: Board, source: _PlannedCircuit | NoCircuit, is_inconsistent: bool) -> Iterator[Notice]:
+    if is_inconsistent:
+        yield Notice("This board is inconsistent: no placement of mines fits it.")
+    if isinstance(source, _PlannedCircuit):
+        if not _has_original_total(board, source.circuit_file):
+            yield Notice(f"The total of {board.mines:,} mines is not the one that the board was made with.")
+    elif source.is_fault:
+        yield Notice(f"This page lacks its circuit: {source.reason}. To follow it, {source.remedy}.")
+    elif _could_be_reduced(board):
+        yield Notice(f"This page has no circuit: {source.reason}. If the board was made from one, {source.remedy}.")
+    else:
+        yield Notice("No circuit comes with this board.", is_warning=False)
+
+
+def _could_be_reduced(board: Board) -> bool:
+    """Guess whether a board came from a circuit. In a tile, unlike most games, every covered cell is next to a clue."""
+    if board.cells.size > page.MAX_CELLS:
+        return True
+    is_covered = board.cells == COVERED
+    return bool(is_covered.any() and np.all(neighbour_counts(board.cells >= 0)[is_covered]))
+
+
+def _has_original_total(board: Board, circuit_file: CircuitFile) -> bool:
+    return board.mines in (None, circuit_file.mines)
+
+
+def _find_page_solution(
+    board: Board, circuit_file: CircuitFile, plan: FloorPlan, known: Sequence[bool] | None
+) -> _PageSolution:
+    """Return checked inputs that solve the board, for the reader to load.
+
+    The search is in the circuit, with a fixed effort, so a hard board cannot hang it. `known` are the inputs of a
+    solution of the board, if there is one already. On a free board they may not give the required outputs.
+    """
+    goal = Goal(circuit_file.circuit, circuit_file.required)
+
+    def by_name(inputs: Sequence[bool]) -> dict[str, bool]:
+        return dict(zip(circuit_file.circuit.inputs, inputs, strict=True))
+
+    if known is not None and satisfies(circuit_file.circuit, by_name(known), circuit_file.required):
+        offer = _PageSolution(_SearchOutcome.FOUND, known)
+    else:
+        offer = run_user_call(None, lambda: run_uninterrupted(lambda: _search_circuit(goal)))
+    if offer.inputs is None:
+        return offer
+    check_inputs(goal, by_name(offer.inputs))
+    return offer if _inputs_fit_board(board, circuit_file, plan, offer.inputs) else _PageSolution(_SearchOutcome.UNFIT)
+
+
+def _search_circuit(goal: Goal) -> _PageSolution:
+    from pysat.solvers import Minisat22
+
+    with Minisat22(bootstrap_with=(list(rule.literals) for rule in rules_of_goal(goal).rules)) as solver:
+        solver.conf_budget(_MAX_CONFLICTS)
+        solver.prop_budget(_MAX_PROPAGATIONS)
+        is_satisfiable = solver.solve_limited()
+        if not is_satisfiable:
+            return _PageSolution(_SearchOutcome.GAVE_UP if is_satisfiable is None else _SearchOutcome.NONE)
+        return _PageSolution(
+            _SearchOutcome.FOUND, [literal > 0 for literal in solver.get_model()[: len(goal.circuit.inputs)]]
+        )
+
+
+def _inputs_fit_board(board: Board, circuit_file: CircuitFile, plan: FloorPlan, inputs: Sequence[bool]) -> bool:
+    if board.cells.size > page.MAX_CELLS:  # the page shows a window, and counts the clues in that itself
+        return _has_original_total(board, circuit_file)
+    try:
+        verify(board, place_mines(plan, board, inputs))
+    except VerificationError:
+        return False
+    return True
+
+
+# The page's circuit: the user's signals and names, and the wires and tiles that carry them.
+
+
+class _GateTable(NamedTuple):
+    """Signal s applies `operators[s]` to the literals `operands[starts[s] : starts[s + 1]]`."""
+
+    operators: Ints
+    starts: Ints
+    operands: Ints
+
+
+class _NetworkTable(NamedTuple):
+    gates: _GateTable
+    passes: Ints
+
+
+class _BusBit(NamedTuple):
+    name: str
+    signal: int
+    place: int
+    required: bool | None
+
+
+class _Bus(NamedTuple):
+    """A word, with its bits from the highest down, or a single signal."""
+
+    name: str
+    is_word: bool
+    bits: list[_BusBit]
+
+
+class _TileTable(NamedTuple):
+    """The copies of one tile. Each of `cells` has a row, a column, a truth table, and its ambiguous states."""
+
+    name: str
+    part: str
+    height: int
+    width: int
+    cells: list[list[int]]
+    result_table: int | None
+    rows: Ints
+    cols: Ints
+    p: Ints
+    q: Ints
+    result: Ints
+
+
+class _PageWiring(NamedTuple):
+    """A `Wiring`, with the junctions appended to the last network. `probes` are the inputs' cells."""
+
+    networks: list[_NetworkTable]
+    tiles: list[_TileTable]
+    carriers: Ints
+    wires: Ints
+    on_board: Ints
+    kinships: Ints
+    origins: Ints
+    probes: list[tuple[int, int]]
+    output: tuple[int, int] | None
+
+
+class _PageCircuit(NamedTuple):
+    """A circuit for the page.
+
+    The last of `gates` is the goal. `compared` has a miter's output pairs. `names` and `words` are internal signals.
+    """
+
+    gates: _GateTable
+    inputs: list[_Bus]
+    outputs: list[_Bus]
+    compared: list[_Bus]
+    words: list[_Bus]
+    names: list[tuple[str, int]]
+    free: bool
+    wiring: _PageWiring
+    controls: _Controls | None
+
+
+def _page_circuit(
+    circuit_file: CircuitFile, plan: FloorPlan, window: Window, controls: _Controls | None
+) -> _PageCircuit:
+    """Convert a circuit and its wiring within `window` for the page. `plan` must have been traced."""
+    circuit = circuit_file.circuit
+    inputs = {name: signal for signal, name in enumerate(circuit.inputs)}
+    every_name = {**circuit.names, **inputs, **circuit.outputs}
+    # A single asserted bit of a word is an output too. Shown as that word, it would read as a wrong number.
+    all_words = find_words(every_name, circuit.places)
+    whole_words = {word: bits for word, bits in all_words.items() if bits.keys() <= circuit.outputs.keys()}
+    other_words = {word: bits for word, bits in all_words.items() if not bits.keys().isdisjoint(circuit.names)}
+    gates = _gates_and_goal(circuit, circuit_file.required)
+    return _PageCircuit(
+        gates=_gate_table(gates),
+        inputs=_buses(inputs, find_words(inputs, circuit.places), {}),
+        outputs=_buses(circuit.outputs, whole_words, circuit_file.required),
+        compared=list(_miter_buses(circuit_file)),
+        words=[bus for bus in _buses(every_name, other_words, {}) if bus.is_word],
+        names=list(circuit.names.items()),
+        free=circuit_file.free,
+        wiring=_page_wiring(plan, window, origins=len(gates)),
+        controls=controls,
+    )
+
+
+def _gates_and_goal(circuit: Circuit, required: Mapping[str, bool]) -> list[Gate]:
+    goal = "and", tuple(literal_of(circuit.outputs[name], not value) for name, value in required.items())
+    gates = ((op, tuple(map(literal_of, args))) for op, args in circuit.gates)
+    return [*[_INPUT] * len(circuit.inputs), *gates, goal]
+
+
+def _gate_table(gates: Sequence[Gate]) -> _GateTable:
+    return _GateTable(
+        operators=np.array([_OPERATORS.index(op) for op, _ in gates], np.uint8),
+        starts=np.cumsum([0, *(len(args) for _, args in gates)], dtype=np.int32),
+        operands=np.fromiter(chain.from_iterable(args for _, args in gates), np.int32),
+    )
+
+
+def _buses(
+    signals: Mapping[str, int], words: Mapping[str, Mapping[str, int]], required: Mapping[str, bool]
+) -> list[_Bus]:
+    """Group signals into buses, in their given order. `words` has the bit positions of each word's signals."""
+    word_of = {name: word for word, bits in words.items() for name in bits}
+    buses: dict[str, _Bus] = {}
+    for name, signal in signals.items():
+        word = word_of.get(name)
+        bus = buses.setdefault(word or name, _Bus(word or name, word is not None, []))
+        bus.bits.append(_BusBit(name, signal, 0 if word is None else words[word][name], required.get(name)))
+    for bus in buses.values():
+        bus.bits.sort(key=lambda bit: -bit.place)
+    return list(buses.values())
+
+
+def _miter_buses(circuit_file: CircuitFile) -> Iterator[_Bus]:
+    """Yield each output of a miter's first circuit, followed by the same output of its second."""
+    pairs = circuit_file.compared.outputs if circuit_file.compared else {}
+    words = find_words(pairs, circuit_file.circuit.places)
+    first, second = (_buses({name: pair[side] for name, pair in pairs.items()}, words, {}) for side in (0, 1))
+    for one, other in zip(first, second, strict=True):
+        yield one._replace(name=f"first.{one.name}")
+        yield other._replace(name=f"second.{other.name}")
+
+
+def _page_wiring(plan: FloorPlan, window: Window, origins: int) -> _PageWiring:
+    wiring = trace_wiring(plan, Area(window.top, window.left, window.rows, window.cols), origins)
+    *earlier, (last, _) = plan.logic
+    return _PageWiring(
+        networks=[
+            *(_network_table(network, passes) for network, passes in earlier),
+            _network_table(last, (), wiring.junctions),
+        ],
+        tiles=[_tile_table(copies) for copies in wiring.copies],
+        carriers=wiring.carriers.astype(np.int32),
+        wires=wiring.wires.astype(np.int32),
+        on_board=wiring.on_board.astype(np.uint8),
+        kinships=wiring.kinships.astype(np.uint8),
+        origins=wiring.origins.astype(np.int32),
+        probes=[(row, col) for row, col, _ in plan.inputs],
+        output=plan.output,
+    )
+
+
+def _network_table(network: Network, passes: Sequence[int], more: Sequence[Gate] = ()) -> _NetworkTable:
+    gates = [_CONSTANT, *[_INPUT] * network.num_inputs, *network.gates, *more]
+    return _NetworkTable(_gate_table(gates), np.array(passes, np.int32))
+
+
+def _tile_table(copies: TileCopies) -> _TileTable:
+    tile = copies.tile
+    cells = np.column_stack([tile.covered, tile.tables, ambiguous_states(tile)]).tolist()
+    columns = (column.astype(np.int32) for column in (copies.rows, copies.cols, copies.p, copies.q, copies.result))
+    return _TileTable(tile.name, copies.part, tile.height, tile.width, cells, result_table(tile), *columns)

@@ -1,18 +1,16 @@
-"""A run from its plan to its verdict."""
+"""Running an experiment from its plan to its report, and replaying trials that an earlier run stored."""
+
+from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow.compute as pc
 
-from pipeline.analysis import checks
-from pipeline.analysis.data import prepare_data
 from pipeline.analysis.verdict import Verdict, current_summary
 from pipeline.core.errors import InputError, VerificationError
 from pipeline.core.files import PathLike
@@ -40,14 +38,9 @@ from pipeline.records import provenance
 from pipeline.records.folder import (
     FACTS,
     KEYS,
-    Completion,
     Store,
     TableName,
-    count_proof_outcomes,
-    is_locked,
-    read_completion,
 )
-from pipeline.records.reader import results_from_rows
 from pipeline.records.rows import Row
 from pipeline.records.writer import Writer, open_writer
 from pipeline.solving.backends.command_line import Command, NamedFile
@@ -56,8 +49,15 @@ from pipeline.verification.references import Basis
 if TYPE_CHECKING:
     from pipeline.records.reader import Results
 
+_SHOWN_COLUMNS: dict[TableName, tuple[str, ...]] = {
+    "trials": ("answer", "count", "termination", "verified", "verified_by", "wall_s", "error"),
+    "instances": ("rows", "cols", "expected", "termination", "source_termination", "verified", "error"),
+}
+_SHOWN_PROOF_COLUMNS = ("proof_termination", "proof_verified", "proof_bytes", "proof_error")
+_SAME_TIME_FACTOR, _SAME_TIME_S = 2, 0.1  # a single timing on another machine, or at another hour, is no more exact
 
-def run(overrides: Overrides = (), *, config_dir: PathLike | None = None) -> "Results":
+
+def run(overrides: Overrides = (), *, config_dir: PathLike | None = None) -> Results:
     """Do what `sweeplab run` does, and load the folder that it wrote.
 
     `overrides` are the command's `KEY=VALUE` strings, or a mapping of the same keys to Python values. If a check
@@ -80,24 +80,25 @@ def report_folder(settings: Settings) -> Path:
 
 
 def run_and_report(plan: Plan, on_start: Callable[[PendingWork], None]) -> dict[str, Any]:
-    """Do what is missing, and return the report's summary. `on_start` is told beforehand what that is."""
+    """Do the work that is missing, and return the report's summary. `on_start` is first called with that work."""
     settings = plan.settings
     with open_writer(Store(settings.output)) as writer:
-        backlog = driver.prepare(plan, writer)
-        on_start(backlog)
-        driver.execute(plan, backlog, writer)
-        del backlog  # its index would add to the report's memory
+        pending = driver.prepare(plan, writer)
+        on_start(pending)
+        driver.execute(plan, pending, writer)
+        del pending  # its index would add to the report's memory
         announce("checking the results")
         summary = None if settings.audit else current_summary(writer.store, report_folder(settings), settings.report)
-        return summary or _report(settings, writer)
+        return summary or _audit_and_report(settings, writer)
 
 
-def _report(settings: Settings, writer: Writer) -> dict[str, Any]:
+def _audit_and_report(settings: Settings, writer: Writer) -> dict[str, Any]:
+    """Run the audit if the config asks for it, write the report, and return its summary."""
     from pipeline.analysis.report import write_report  # pandas is slow to import, and a repeated run does not need it
 
     folders, target = [settings.output], report_folder(settings)
     if settings.audit:
-        from pipeline.workflows.audit import audit, reproductions
+        from pipeline.workflows.audit import audit, save_reproductions
 
         announce("checking the tiles, an export and the results")
         found = audit(settings, writer.store)
@@ -105,84 +106,36 @@ def _report(settings: Settings, writer: Writer) -> dict[str, Any]:
         # The verdict is on disk before anything is shrunk, in case that goes wrong.
         if write_report(folders, target, figures=False)["verdict"] == Verdict.FAIL:
             announce("shrinking the failures")
-            writer.record_audit(found | {"reproductions": reproductions(writer.store, settings.backends)})
+            writer.record_audit(found | {"reproductions": save_reproductions(writer.store, settings.backends)})
     announce("checking the results and writing the report")
     return write_report(folders, target, settings.report)
 
 
-# How far the latest run in a folder has got, and how long it has to go.
+# Replaying stored rows.
 
 
-@dataclass(frozen=True)
-class Status:
-    state: Literal["running", "finished", "interrupted"]
-    planned_trials: int
-    done_trials: int
-    remaining_s: float | None
-    terminations: dict[str, int]
-    failed_verification: int
-    damaged_shards: int
-    proofs: dict[str, int]
-
-
-def status_of(store: Store) -> Status:
-    running, completion = is_locked(store.folder), read_completion(store)
-    trials = completion.held["trials"]
-    return Status(
-        state="running" if running else "finished" if completion.is_finished else "interrupted",
-        planned_trials=completion.planned("trials"),
-        done_trials=completion.done("trials"),
-        remaining_s=_remaining_s(completion) if running else None,
-        terminations=dict(trials.terminations),
-        failed_verification=trials.failed_checks,
-        damaged_shards=sum(held.damaged_shards for held in completion.held.values()),
-        proofs=dict(count_proof_outcomes(store)),
-    )
-
-
-def _remaining_s(completion: Completion) -> float | None:
-    """At the pace so far, or until the budget ends."""
-    fresh = completion.held["trials"].latest.total()
-    if not fresh or completion.is_finished:
-        return None
-    elapsed = (datetime.now(UTC) - datetime.fromisoformat(completion.run["started"])).total_seconds()
-    remaining = elapsed / fresh * (completion.planned("trials") - completion.done("trials"))
-    budget_s = completion.run["config"]["budget_s"]
-    return min(remaining, max(0, budget_s - elapsed)) if budget_s else remaining
-
-
-# Stored trials or instances, run again on this machine and set beside what was stored.
-
-
-_SHOWN: dict[TableName, tuple[str, ...]] = {
-    "trials": ("answer", "count", "termination", "verified", "verified_by", "wall_s", "error"),
-    "instances": ("rows", "cols", "expected", "termination", "source_termination", "verified", "error"),
-}
-_SHOWN_OF_PROOF = ("proof_termination", "proof_verified", "proof_bytes", "proof_error")
-_SAME_TIME_FACTOR, _SAME_TIME_S = 2, 0.1  # one timing on another machine, or at another hour, says no more than this
-
-
-class ThenAndNow(NamedTuple):
+class StoredAndNow(NamedTuple):
     stored: Any
     now: Any
 
 
 @dataclass(frozen=True)
 class Replay:
-    """`changed` has the answers and sizes that conflict, and `environment` whatever differs between the machines.
+    """One stored trial, or one stored instance if `trial` is None, compared with its repetition on this machine.
 
-    `trial` is None if only the instance was asked for.
+    `result` has the columns to show, `changed` the answers and sizes that conflict, and `environment` whatever differs
+    between the two machines.
     """
 
     recipe: Recipe
     trial: Trial | None
-    result: dict[str, ThenAndNow]
-    changed: dict[str, ThenAndNow]
-    environment: dict[str, ThenAndNow]
+    result: dict[str, StoredAndNow]
+    changed: dict[str, StoredAndNow]
+    environment: dict[str, StoredAndNow]
 
     @property
     def has_same_time(self) -> bool | None:
-        """None unless it is a trial with a time both then and now."""
+        """Whether the two times roughly agree, or None unless this is a trial that has both."""
         times = self.result.get("wall_s")
         if times is None or None in times:
             return None
@@ -191,7 +144,7 @@ class Replay:
 
 
 class Replays(NamedTuple):
-    """`failures` are those of a run's checks on the new rows together, such as a disagreement between two."""
+    """The replays of several ids. `failures` come from a run's checks on all the new rows, such as a disagreement."""
 
     each: list[Replay]
     failures: list[str]
@@ -202,32 +155,39 @@ class Replays(NamedTuple):
 
 
 def replay(store: Store, ids: Sequence[str], commands: Sequence[str] = ()) -> Replays:
-    """Each of `ids` is that of a trial or of an instance, or only its start.
+    """Repeat stored trials or instances on this machine. Each of `ids` is an id, or a unique prefix of one.
 
-    `commands` are the user's own command lines, for the trials that ran an outside solver.
+    `commands` are the user's own command lines, for the trials that ran an external solver.
     """
+    from pipeline.analysis.checks import run_checks
+    from pipeline.analysis.data import prepare_data
+    from pipeline.records.reader import results_from_rows
+
     announce("looking up what is stored")
-    wanted, each, rows = [_stored_row(store, start, "trials", "instances") for start in ids], [], RowBatch()
-    trials = _trials(wanted, list(map(_command, commands)))
+    wanted, each, rows = [_find_row(store, prefix, "trials", "instances") for prefix in ids], [], RowBatch()
+    trials = _trials_to_repeat(wanted, list(map(_parse_command, commands)))
     with closing(Sandbox()) as sandbox:
         for number, (stored, trial) in enumerate(zip(wanted, trials, strict=True), 1):
             announce(f"replaying {number} of {len(wanted)}")
-            found, new_rows = _replay(store, sandbox, stored, trial)
+            found, new_rows = _replay_one(store, sandbox, stored, trial)
             each.append(found)
             rows.extend(new_rows)
     announce("checking the new rows")
-    checked = checks.run_checks(prepare_data(results_from_rows(rows.instances, rows.trials)))
+    checked = run_checks(prepare_data(results_from_rows(rows.instances, rows.trials)))
     return Replays(each, [f"{check.name}: {detail}" for check in checked for detail in check.failures["detail"]])
 
 
-def _command(line: str) -> Command:
+def _parse_command(line: str) -> Command:
     command = Command.of({"argv": parse_words(line, "--command")})
     command.files()  # so that a missing program stops the replay before any work
     return command
 
 
-def _trials(rows: list[dict[str, Any]], commands: list[Command]) -> list[Trial | None]:
-    """None for an instance. A command stands for the stored one that it equals; one that is left, for the one left."""
+def _trials_to_repeat(rows: list[dict[str, Any]], commands: list[Command]) -> list[Trial | None]:
+    """Return the trial of each row, or None for an instance's row, with the user's commands for the stored ones.
+
+    A command replaces the stored command that it equals. If that leaves exactly one of each, those two are paired.
+    """
     stored = set(filter(None, map(stored_argv, rows)))
     if commands and not stored:
         raise InputError("--command is for trials of backend=command, and none of these is one")
@@ -238,8 +198,8 @@ def _trials(rows: list[dict[str, Any]], commands: list[Command]) -> list[Trial |
     return [trial_of(row, given.get(stored_argv(row))) if "trial_id" in row else None for row in rows]
 
 
-def _replay(store: Store, sandbox: Sandbox, stored: dict[str, Any], trial: Trial | None) -> tuple[Replay, RowBatch]:
-    stored_instance = _stored_row(store, stored["instance_id"], "instances")
+def _replay_one(store: Store, sandbox: Sandbox, stored: dict[str, Any], trial: Trial | None) -> tuple[Replay, RowBatch]:
+    stored_instance = _find_row(store, stored["instance_id"], "instances")
     recipe = recipe_of(store, stored_instance)
     rows = run_to_end(sandbox, Job(recipe, [trial] if trial else []), limits_of(stored))
     has_proof = stored_instance["proof_termination"] and (trial is None or stored["verified_by"] == Basis.PROOF)
@@ -249,36 +209,40 @@ def _replay(store: Store, sandbox: Sandbox, stored: dict[str, Any], trial: Trial
     if trial:
         changed |= _conflicts("trials", stored, rows.trials[0])
     now: Row = rows.trials[0] if trial else rows.instances[0]
-    result = {name: ThenAndNow(stored[name], getattr(now, name)) for name in _SHOWN["trials" if trial else "instances"]}
+    result = {
+        name: StoredAndNow(stored[name], getattr(now, name))
+        for name in _SHOWN_COLUMNS["trials" if trial else "instances"]
+    }
     if has_proof:
         result |= {
-            name: ThenAndNow(stored_instance[name], getattr(rows.instances[0], name)) for name in _SHOWN_OF_PROOF
+            name: StoredAndNow(stored_instance[name], getattr(rows.instances[0], name)) for name in _SHOWN_PROOF_COLUMNS
         }
     return Replay(recipe, trial, result, changed, _environment_changes(store, stored, recipe, trial)), rows
 
 
-def _stored_row(store: Store, start: str, *tables: TableName) -> dict[str, Any]:
-    """From the first of the tables that has such an id."""
+def _find_row(store: Store, prefix: str, *tables: TableName) -> dict[str, Any]:
+    """Return the one row whose id starts with `prefix`, from the first of the tables that has such a row."""
     for table in tables:
-        found = store.scan(table, partial(_rows_starting, store, table, start)) if start.isascii() else []
+        found = _rows_with_prefix(store, table, prefix) if prefix.isascii() else []
         if len(found) > 1:
-            raise InputError(f"{store.folder} has more than one {KEYS[table]} that starts {start!r}")
+            raise InputError(f"{store.folder} has more than one {KEYS[table]} that starts {prefix!r}")
         if found:
             return found[0]
-    raise InputError(f"{store.folder} has no {' or '.join(map(KEYS.__getitem__, tables))} that starts {start!r}")
+    raise InputError(f"{store.folder} has no {' or '.join(map(KEYS.__getitem__, tables))} that starts {prefix!r}")
 
 
-def _rows_starting(store: Store, table: TableName, start: str, shards: list[Path]) -> list[dict[str, Any]]:
+def _rows_with_prefix(store: Store, table: TableName, prefix: str) -> list[dict[str, Any]]:
     found, key = [], KEYS[table]
-    for path in shards:
-        if pc.any(pc.starts_with(store.read_shard(path, table, [key])[key], start)).as_py():
-            rows = store.read_shard(path, table)  # which may have grown since
-            found += rows.filter(pc.starts_with(rows[key], start)).slice(0, 2).to_pylist()
+    for path in store.shards(table):
+        if pc.any(pc.starts_with(store.read_shard(path, table, [key])[key], prefix)).as_py():
+            rows = store.read_shard(path, table)  # it may have grown since the line above
+            found += rows.filter(pc.starts_with(rows[key], prefix)).slice(0, 2).to_pylist()
     return found
 
 
-def _conflicts(table: TableName, stored: dict[str, Any], now: Row) -> dict[str, ThenAndNow]:
-    facts = {name: ThenAndNow(stored[name], getattr(now, name)) for name in FACTS[table]}
+def _conflicts(table: TableName, stored: dict[str, Any], now: Row) -> dict[str, StoredAndNow]:
+    """Return the answers and sizes that are known in both rows, and differ."""
+    facts = {name: StoredAndNow(stored[name], getattr(now, name)) for name in FACTS[table]}
     return {
         name: both for name, both in facts.items() if both.stored != both.now and not {None, Answer.UNKNOWN} & {*both}
     }
@@ -286,7 +250,7 @@ def _conflicts(table: TableName, stored: dict[str, Any], now: Row) -> dict[str, 
 
 def _environment_changes(
     store: Store, stored: dict[str, Any], recipe: Recipe, trial: Trial | None
-) -> dict[str, ThenAndNow]:
+) -> dict[str, StoredAndNow]:
     run: dict[str, Any] = next((run for run in store.runs() if run["run_id"] == stored["run_id"]), {})
     host: dict[str, Any] = next((host for host in run.get("hosts", ()) if host["host"] == stored["host"]), {})
     then = {**run.get("environment", {}), **run.get("versions", {}), **host, "commit": run.get("commit")}
@@ -302,4 +266,4 @@ def _environment_changes(
     for file in programs:
         if then.get(file.label) != now[file.label]:
             warnings.warn(f"the {file.label} is not the one that was stored: its digest differs", stacklevel=1)
-    return {name: ThenAndNow(then.get(name), value) for name, value in now.items() if then.get(name) != value}
+    return {name: StoredAndNow(then.get(name), value) for name, value in now.items() if then.get(name) != value}

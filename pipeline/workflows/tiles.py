@@ -1,4 +1,7 @@
-"""Checking a layout's tiles, alone and on the boards of sample circuits, and showing what was found."""
+"""Checking the tiles of a layout, and searching for the smallest tile with given ports.
+
+A layout's tiles are checked in two ways: each one alone, and among its neighbours on the boards of sample circuits.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -33,14 +36,21 @@ from pipeline.reduction.tile_search import (
 
 SAMPLES = 24
 NEIGHBOURS = "neighbours"  # the name of the second check, beside those of the tiles
-_AUDIT_SAMPLES = 2  # a run's own boards do the rest
+_AUDIT_SAMPLES = 2  # the run's own boards are checked too
 _MAX_CELLS = 200_000
 _SHOWN_AROUND = 8, 14  # rows and columns on each side of a fault
+DEFAULT_LARGEST = TileSize(7, 7)
+_MAX_SIDE = 15
+_PORT = re.compile(r"\s*(?P<side>[NSWE])(?P<place>[0-9]{1,3})?\s*=(?P<formula>.*)", re.DOTALL)
 
 
 @dataclass
 class TileFinding:
-    """For all the tiles of one name: `tile` is the first, or the first with a `flaw`."""
+    """The result for all the tiles of one name.
+
+    `tile` is the first of them that has a `flaw`, or else the first. `forms` counts their distinct drawings, and
+    `is_used` says whether any of them is on a sample board.
+    """
 
     tile: Tile
     forms: int = 0
@@ -50,7 +60,7 @@ class TileFinding:
 
 @dataclass
 class Inspection:
-    """`flaw` is the first that showed among neighbours, on the board of `circuit`."""
+    """The result of checking a layout. `flaw` is the first one found among neighbours, on the board of `circuit`."""
 
     tiles: dict[str, TileFinding] = field(default_factory=dict)
     boards: int = 0
@@ -63,30 +73,18 @@ class Inspection:
         return {name: found.flaw for name, found in self.tiles.items()} | {NEIGHBOURS: self.flaw}
 
 
-def sample_circuits() -> Iterator[Circuit]:
-    """The smallest first, so that a fault shows on a small board. None has more than four inputs."""
-    yield Circuit("ab", [("or", (0, 1))], {"out": 2})
-    yield Circuit("abc", [("xor", (0, 1)), ("and", (2, 3))], {"out": 4})
-    yield Circuit("a", [("not", (0,))], {"out": 1})
-    yield Circuit("ab", [("and", ())], {"out": 2})
-    for seed in range(2**32):
-        yield tree(seed, variables=3, literals=4 + seed % 7, shape="random").subject
-        yield dag(seed, variables=4, gates=4 + seed % 7, outputs=2).subject
-        yield kcnf(seed, variables=4, ratio=1 + seed % 2).subject
-
-
 def inspect_layout(layout: str, samples: int = SAMPLES) -> Inspection:
-    """The tiles that the layout declares, and every other that its sample boards have."""
+    """Check the tiles that a layout declares, and any others that appear on its boards of `samples` circuits."""
     found, tiles = Inspection(), dict.fromkeys(layout_named(layout).tiles, False)
-    for circuit, free in product(islice(sample_circuits(), samples), (False, True)):
+    for circuit, free in product(islice(_sample_circuits(), samples), (False, True)):
         try:
-            company = BoardChecker(reduce(circuit, layout=layout, free=free, max_cells=_MAX_CELLS))
+            checker = BoardChecker(reduce(circuit, layout=layout, free=free, max_cells=_MAX_CELLS))
         except LimitError:
             continue  # a layout may refuse some circuits
-        tiles |= dict.fromkeys(company.tiles, True)
+        tiles |= dict.fromkeys(checker.tiles, True)
         found.boards += 1
-        found.meetings |= company.meetings()
-        if found.flaw is None and (flaw := company.flaw()):
+        found.meetings |= checker.meetings()
+        if found.flaw is None and (flaw := checker.flaw()):
             found.flaw, found.circuit = flaw, circuit
     if not found.boards:
         raise LimitError(f"layout {layout!r} made no board of up to {_MAX_CELLS:,} cells for any sample circuit")
@@ -103,29 +101,48 @@ def inspect_layout(layout: str, samples: int = SAMPLES) -> Inspection:
 
 
 def audit_tiles(layouts: Sequence[str]) -> dict[str, str | None]:
-    """For each tile of each layout, and for its neighbours, what is wrong or None."""
+    """Check the layouts briefly. Return a message or None for each tile, and for each layout's neighbours check."""
     found: dict[str, str | None] = {}
     for layout in layouts:
         try:
             flaws = inspect_layout(layout, _AUDIT_SAMPLES).flaws
-        except Exception as error:  # a plugin's fault must fail the check, and not cost the run its report
+        except Exception as error:  # a faulty plugin must fail the check without costing the run its report
             found[f"{layout} {NEIGHBOURS}"] = f"the check could not run: {type(error).__name__}: {error}"
         else:
             found |= {f"{layout} {name}": flaw and flaw.message for name, flaw in flaws.items()}
     return found
 
 
+def _sample_circuits() -> Iterator[Circuit]:
+    """Yield circuits of up to four inputs. The smallest come first, so that a flaw shows on a small board."""
+    yield Circuit("ab", [("or", (0, 1))], {"out": 2})
+    yield Circuit("abc", [("xor", (0, 1)), ("and", (2, 3))], {"out": 4})
+    yield Circuit("a", [("not", (0,))], {"out": 1})
+    yield Circuit("ab", [("and", ())], {"out": 2})
+    for seed in range(2**32):
+        yield tree(seed, variables=3, literals=4 + seed % 7, shape="random").subject
+        yield dag(seed, variables=4, gates=4 + seed % 7, outputs=2).subject
+        yield kcnf(seed, variables=4, ratio=1 + seed % 2).subject
+
+
+def inspection_scenes(found: Inspection) -> list[tuple[str, Scene]]:
+    """Return a caption and a picture for each tile, and then for each flaw."""
+    shown = [(name, scene_of_tile(finding.tile)) for name, finding in found.tiles.items()]
+    return shown + [(f"FAULT: {name}", scene_of_flaw(flaw)) for name, flaw in found.flaws.items() if flaw]
+
+
 def scene_of_tile(tile: Tile) -> Scene:
-    """With the drawing's marks on its covered cells."""
-    lone = isolate_tile(tile)
-    own = lone.cells[: len(tile.covered)].tolist()
+    """Return a picture of a tile, with the marks of its drawing on its covered cells."""
+    isolated = isolate_tile(tile)
+    own = isolated.cells[: len(tile.covered)].tolist()
     notes = {(row, col): str(mark) for (row, col), mark in zip(own, tile.marks[tuple(tile.covered.T)], strict=True)}
-    overlay = np.full(lone.board.cells.shape, -1.0)
+    overlay = np.full(isolated.board.cells.shape, -1.0)
     overlay[tuple(np.array(own).T)] = 0.5
-    return Scene(lone.board, window_of(lone.board, None), overlay, notes=notes)
+    return Scene(isolated.board, window_of(isolated.board, None), overlay, notes=notes)
 
 
 def scene_of_flaw(flaw: Flaw) -> Scene:
+    """Return a picture of the part of a board around a flaw."""
     window = None
     if flaw.place is not None:
         (row, col), (down, across) = flaw.place, _SHOWN_AROUND
@@ -133,43 +150,32 @@ def scene_of_flaw(flaw: Flaw) -> Scene:
     return Scene(flaw.board, window_of(flaw.board, window), flaw.placement)
 
 
-def panels(found: Inspection) -> list[tuple[str, Scene]]:
-    """Each tile, and then each fault."""
-    shown = [(name, scene_of_tile(finding.tile)) for name, finding in found.tiles.items()]
-    return shown + [(f"FAULT: {name}", scene_of_flaw(flaw)) for name, flaw in found.flaws.items() if flaw]
+# Searching for a tile.
 
 
-# The search for a smallest tile: from the ports as a designer writes them, to a checked verdict for each size.
-
-
-DEFAULT_LARGEST = TileSize(7, 7)
-MAX_SIDE = 15
-_PORT = re.compile(r"\s*(?P<side>[NSWE])(?P<place>[0-9]{1,3})?\s*=(?P<formula>.*)", re.DOTALL)
-
-
-class SizeVerdict(NamedTuple):
-    """`tile` is None if none has this size."""
+class SizeResult(NamedTuple):
+    """The result of the search for one size. `tile` is None if no tile of this size exists."""
 
     size: TileSize
     tile: Tile | None
 
 
 def parse_tile_request(ports: Sequence[str], constant: str | None) -> TileRequest:
-    """Each port is SIDE=FORMULA, and the side may be followed by the port's row or column.
+    """Parse ports of the form SIDE=FORMULA, where the side may be followed by the port's row or column.
 
     >>> [tuple(port) for port in parse_tile_request(["W=p", "N2=~q", "E=p & q"], None).ports]
     [('W', None, 10), ('N', 2, 3), ('E', None, 8)]
     """
-    parsed = list(map(_parsed, ports))
+    parsed = list(map(_parse_port, ports))
     inputs = max((1 + INPUTS.index(name) for _, _, formula in parsed for name in formula.inputs), default=1)
-    wanted = [PortSpec(side, place, _table(formula, inputs)) for side, place, formula in parsed]
+    wanted = [PortSpec(side, place, _truth_table(formula, inputs)) for side, place, formula in parsed]
     for text, port in zip(ports, wanted, strict=True):
         if port.table.bit_count() in (0, 1 << inputs):
             raise InputError(f"the port {text!r} is the same for all inputs")
     return TileRequest(inputs, wanted, None if constant is None else Constant(constant))
 
 
-def _parsed(text: str) -> tuple[str, int | None, Circuit]:
+def _parse_port(text: str) -> tuple[str, int | None, Circuit]:
     if not (match := _PORT.fullmatch(text)):
         raise InputError(f"the port {text!r} must be N, S, W or E, perhaps a row or column, = and a formula: W2=p")
     formula = infix.read(Source(f"the port {text!r}", match["formula"].encode(errors="replace")), ReadOptions())
@@ -179,25 +185,26 @@ def _parsed(text: str) -> tuple[str, int | None, Circuit]:
     return match["side"], None if match["place"] is None else int(match["place"]), formula
 
 
-def _table(formula: Circuit, inputs: int) -> int:
+def _truth_table(formula: Circuit, inputs: int) -> int:
+    """Return a formula's truth table as a bit mask, with one bit for each assignment of the inputs."""
     assignments = ({name: bool(state >> bit & 1) for bit, name in enumerate(INPUTS)} for state in range(1 << inputs))
     return sum(formula.evaluate(bits)["out"] << state for state, bits in enumerate(assignments))
 
 
-def search_tiles(request: TileRequest, largest: TileSize = DEFAULT_LARGEST) -> Iterator[SizeVerdict]:
-    """From the smallest size up, until one has a tile."""
-    if not MIN_SIDE <= min(largest) <= max(largest) <= MAX_SIDE:
-        raise InputError(f"the largest size must have from {MIN_SIDE} to {MAX_SIDE} rows and columns, not {largest}")
+def search_tiles(request: TileRequest, largest: TileSize = DEFAULT_LARGEST) -> Iterator[SizeResult]:
+    """Yield the result for each size, from the smallest up to the first that has a tile. That tile is checked."""
+    if not MIN_SIDE <= min(largest) <= max(largest) <= _MAX_SIDE:
+        raise InputError(f"the largest size must have from {MIN_SIDE} to {_MAX_SIDE} rows and columns, not {largest}")
     for port in request.ports:
         if not largest.places_for(port):
             raise InputError(f"the port {port.side}{port.place} is not between the corners of a tile of {largest}")
     for size in sizes_up_to(largest):
         announce(f"searching the tiles of {size}")
         if (design := find_best_design(request, size)) is None:
-            yield SizeVerdict(size, None)
+            yield SizeResult(size, None)
             continue
         tile = design_to_tile(request, design, "found")
         if flaw := find_tile_flaw(tile):
             raise VerificationError(f"the tile found is faulty: {flaw.message}\n{tile.drawing}")
-        yield SizeVerdict(size, tile)
+        yield SizeResult(size, tile)
         return
