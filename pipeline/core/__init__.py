@@ -1,1 +1,1 @@
-"""The core package."""
+"""What every layer needs: errors, outcomes, arrays, text, files, progress and plugins."""

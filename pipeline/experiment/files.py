@@ -5,6 +5,8 @@ the file's content with its job, and a `UserFile` that says how to read it.
 
 One pattern may match files of many kinds, so an instance keeps only the options that apply to its file. Adding `frames`
 or `lenient` for one file therefore changes no other file's id.
+
+Every run imports this module for its options, so the readers are imported only inside the functions that use them.
 """
 
 import glob
@@ -20,13 +22,8 @@ from typing import Annotated, Literal, NamedTuple
 
 from pipeline.core.errors import InputError
 from pipeline.core.plugins import Count, Range, Size, validate_options
-from pipeline.formats.boards import files as boards
-from pipeline.formats.boards.files import parse_board
 from pipeline.formats.boards.grid_readings import LabelSides
 from pipeline.formats.circuit_file import SUFFIX
-from pipeline.formats.circuits import files as circuits
-from pipeline.formats.circuits.files import parse_circuit
-from pipeline.formats.detection import format_to_read, holds_circuit
 from pipeline.formats.io import MAX_BOARD_BYTES, ReadOptions, Source, collect_notes, note, read_source
 from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
@@ -66,6 +63,10 @@ class FileReadOptions:
 
     def subject(self, source: Source) -> Circuit | Board:
         """Read the circuit or board in a file."""
+        from pipeline.formats.boards.files import parse_board
+        from pipeline.formats.circuits.files import parse_circuit
+        from pipeline.formats.detection import holds_circuit
+
         if holds_circuit(source, self.format):
             return parse_circuit(source, self.circuit_options)
         if self.ignore_total and self.mines is not None:
@@ -130,6 +131,8 @@ class FileFinder:
         self._noted: set[str] = set()
 
     def find(self, options: FileOptions) -> list[FoundFile]:
+        from pipeline.formats.detection import holds_circuit
+
         found = []
         for path in _find_paths(options.glob):
             with self._explain_flags():
@@ -155,6 +158,8 @@ class FileFinder:
         return content
 
     def _read_board(self, path: Path, source: Source, options: FileOptions) -> FoundFile:
+        from pipeline.formats.boards import files as boards
+
         takes_labels = options.labels in (None, "none") or boards.is_plain_grid(source, options.format)
         file = UserFile(
             file=path.name,
@@ -170,6 +175,9 @@ class FileFinder:
         return FoundFile(file, is_circuit=False, readers=(boards.__name__,))
 
     def _read_circuit(self, path: Path, source: Source, options: FileOptions) -> FoundFile:
+        from pipeline.formats.circuits import files as circuits
+        from pipeline.formats.detection import format_to_read
+
         format = format_to_read(source, options.format)
         if format == "verilog":
             source = self._translate(path, source, options)
@@ -188,6 +196,8 @@ class FileFinder:
 
     def _translate(self, path: Path, source: Source, options: FileOptions) -> Source:
         """Return the netlist of a Verilog file. Workers get that, so they need neither Yosys nor included files."""
+        from pipeline.formats.circuits import files as circuits
+
         if (path, options.top) not in self._translations:
             self._translations[path, options.top] = circuits.portable_verilog(source, options.circuit_options)
         return self._translations[path, options.top]
@@ -241,6 +251,8 @@ def _check_required(required: object, circuit: Circuit, source: Source) -> dict[
 
 
 def _is_readable(source: Source, reading: FileReadOptions) -> bool:
+    from pipeline.formats.circuits import files as circuits
+
     with suppress(InputError), collect_notes():
         circuits.parse_design(source, reading.circuit_options)
         return True

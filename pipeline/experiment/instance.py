@@ -5,16 +5,16 @@ baseline for their times.
 """
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from importlib import import_module
 from random import Random
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 from pipeline.core.errors import LimitError, VerificationError
 from pipeline.core.outcomes import Answer, Outputs, Stop, Termination
-from pipeline.core.plugins import validate_options
+from pipeline.experiment.files import UserFile
 from pipeline.experiment.job import FILES, InstanceSummary, Limits, Recipe
 from pipeline.formats.io import MAX_BOARD_BYTES, collect_notes, decompress
 from pipeline.generators import GENERATORS, Instance
@@ -22,7 +22,7 @@ from pipeline.model import network
 from pipeline.model.board import Board, cells_sha256
 from pipeline.model.circuit import Circuit, satisfies
 from pipeline.model.goals import lower_requirements, planted_outputs
-from pipeline.records.rows import LAYOUTS_WITH_COLUMNS, MAX_INTEGER, InstanceRow, join_names, split_names
+from pipeline.records.rows import MAX_INTEGER, InstanceRow, join_names, split_names
 from pipeline.reduction.layouts import layout_named
 from pipeline.reduction.reducer import Reduction, check_forward, measure_folding, reduce
 from pipeline.solving.backends import DEFAULT_BACKEND, configure_backend
@@ -32,11 +32,8 @@ from pipeline.verification.methods import Goal
 from pipeline.verification.reductions import compute_dimensions
 from pipeline.verification.references import MIN_SECONDS, FalseRefutation, Libraries, Method, Reference
 
-if TYPE_CHECKING:
-    from pipeline.experiment.files import UserFile
-
-
 PUBLISHED_LAYOUT = "paper"
+_FILE_READERS = ("pipeline.formats.boards.files", "pipeline.formats.circuits.files", "pipeline.formats.detection")
 
 
 @dataclass
@@ -100,7 +97,8 @@ def reference_seconds(limits: Limits) -> float:
 def load_code(generator: str, layout: str | None) -> None:
     """Import or compile the code that `build` will need, so that it counts towards no time or peak."""
     if generator == FILES:
-        import_module("pipeline.experiment.files")
+        for module in _FILE_READERS:
+            import_module(module)
     else:
         GENERATORS.load(generator)
     if layout is not None:
@@ -128,23 +126,16 @@ def build(recipe: Recipe, limits: Limits, meter: Meter) -> BuiltInstance:
 
 
 def generate(recipe: Recipe) -> Instance[Circuit | Board]:
+    """Run the recipe's generator. The driver has validated its parameters."""
     if recipe.generator == FILES:
         file = _user_file(recipe)
         with collect_notes():  # the driver has already shown them
             return Instance(file.subject(decompress(file.file, recipe.content or b"", MAX_BOARD_BYTES)))
-    function = GENERATORS.load(recipe.generator)
-    return function(recipe.seed, **_generator_options(function, recipe.generator, recipe.parameters))
+    return GENERATORS.load(recipe.generator)(recipe.seed, **json.loads(recipe.parameters))
 
 
-@lru_cache(maxsize=1024)  # validating the options takes as long as generating a small board
-def _generator_options(function: Callable[..., Any], name: str, parameters: str) -> dict[str, Any]:
-    return validate_options(function, json.loads(parameters), name)
-
-
-def _user_file(recipe: Recipe) -> "UserFile":
-    from pipeline.experiment.files import UserFile  # slow, since it imports the readers of all formats
-
-    return UserFile.stored(recipe.parameters)
+def _user_file(recipe: Recipe) -> UserFile:
+    return UserFile(**json.loads(recipe.parameters))
 
 
 class Requirement(NamedTuple):
@@ -193,10 +184,7 @@ def count_cells(board: Board, row: InstanceRow) -> None:
 
 def _measure_reduction(goal: Goal, reduction: Reduction, row: InstanceRow) -> None:
     circuit, random = goal.circuit, Random(row.seed)
-    if reduction.layout in LAYOUTS_WITH_COLUMNS:
-        row.take(reduction.sizes)
-    else:
-        row.sizes = dict(reduction.sizes)
+    row.set_layout_sizes(reduction.layout, reduction.sizes)
     row.num_inputs = len(circuit.inputs)
     row.circuit_size = 1 + sum(max(0, len(args) - 1) for _, args in circuit.gates)
     row.folded, row.kept_share, _ = measure_folding(reduction)

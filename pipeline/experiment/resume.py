@@ -18,6 +18,7 @@ the jobs are "A is known; run glucose" and "build B; run both".
 Invariant: the jobs ask for exactly the planned rows that are not reused, each once. Nothing here writes.
 """
 
+import json
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
@@ -35,11 +36,10 @@ from pipeline.core.errors import InputError
 from pipeline.core.outcomes import Answer, Termination
 from pipeline.core.text import first_few
 from pipeline.experiment.config.settings import parse_limits
-from pipeline.experiment.files import UserFile
 from pipeline.experiment.instance import reference_seconds
 from pipeline.experiment.job import FILES, BoardSignature, InstanceSummary, Job, Limits
 from pipeline.experiment.plan import Family, Plan, PlannedIds, SizeSeries, series_of
-from pipeline.records.folder import KEYS, DamagedShard, Store, TableName
+from pipeline.records.folder import KEYS, Store, TableName
 from pipeline.records.proofs import proof_applies_to
 from pipeline.records.provenance import is_source
 from pipeline.records.rows import PROOF_COLUMNS, Proof, join_names, split_names
@@ -128,7 +128,7 @@ class PendingWork:
         """Return the work that is left for one instance."""
         recipe, trials = self._plan.item(index, omitted=self._reused_variants.get(index, ()))
         if recipe.generator == FILES:
-            stored_copy = self._store.input_path(UserFile.stored(recipe.parameters).sha256)
+            stored_copy = self._store.input_path(json.loads(recipe.parameters)["sha256"])
             recipe = recipe._replace(content=stored_copy.read_bytes())
         stored = self._stored.instances.get(recipe.instance_id)
         is_known = stored is not None and recipe.instance_id not in self.stale_instances
@@ -386,7 +386,7 @@ class _StoredRows:
         limits = list(vars(Limits()))
         columns = [*limits, *("wall_s" if name == "has_run" else name for name in record_type._fields[1:])]
         records: dict[str, Any] = {}
-        for _, shard in _readable_shards(self._store, table, [KEYS[table], *columns], self.damaged):
+        for _, shard in self._store.readable_shards(table, [KEYS[table], *columns], self.damaged):
             values = {name: shard[name] for name in columns}
             if "wall_s" in values:
                 values["has_run"] = values.pop("wall_s").is_valid()
@@ -397,17 +397,6 @@ class _StoredRows:
                 shared[position] = record_type(limits=row_limits, **row)
             records.update(zip(shard[KEYS[table]].to_pylist(), map(shared.__getitem__, examples), strict=True))
         return records
-
-
-def _readable_shards(
-    store: Store, table: TableName, columns: list[str], damaged: list[Path] | None = None
-) -> Iterator[tuple[Path, pa.Table]]:
-    for path in store.shards(table):
-        try:
-            yield path, store.read_shard(path, table, columns)
-        except DamagedShard:
-            if damaged is not None:
-                damaged.append(path)
 
 
 def _first_alike(columns: list[pa.ChunkedArray]) -> list[int]:
@@ -446,12 +435,12 @@ def _locate_stored(plan: Plan, store: Store, stored: _StoredRows) -> Sequence[in
     if len(stored.instances) > _MAX_STORED_SHARE * plan.num_instances:
         return everything
     damaged: list[Path] = []
-    for _, shard in _readable_shards(store, "trials", ["instance_id"], damaged):
+    for _, shard in store.readable_shards("trials", ["instance_id"], damaged):
         if not all(instance_id in stored.instances for instance_id in shard["instance_id"].to_pylist()):
             return everything  # a trial has lost its instance's row, and nothing else says where it belongs
     samples: dict[tuple[Any, ...], set[int]] = defaultdict(set)
     columns = ["sample", "generator", "parameters", "layout", "run_seed"]
-    for _, shard in _readable_shards(store, "instances", columns, damaged):
+    for _, shard in store.readable_shards("instances", columns, damaged):
         for sample, *family_key in zip(*(shard[name].to_pylist() for name in columns), strict=True):
             samples[tuple(family_key)].add(sample)
     if set(damaged).difference(stored.damaged):  # in a column that only this function reads
@@ -552,9 +541,7 @@ class StoredProofs:
                 self.note_answer(row)
 
     def _read_shards(self, table: TableName, columns: list[str]) -> Iterator[pa.Table]:
-        return (
-            shard for path, shard in _readable_shards(self._store, table, columns) if path not in self._rows.damaged
-        )
+        return (shard for path, shard in self._store.readable_shards(table, columns) if path not in self._rows.damaged)
 
 
 def _as_objects(rows: pa.Table) -> Iterator[SimpleNamespace]:

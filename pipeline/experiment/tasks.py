@@ -2,12 +2,14 @@
 
 Each task has three functions: one calls `solving`, one records the result, and one checks it with `verification`. To
 add a task, write those and list them in `TASKS`.
+
+The counting code is imported inside the functions, since most runs only solve. `trial` loads it before timing starts.
 """
 
 import hashlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from pipeline.core.arrays import Bools
 from pipeline.core.errors import VerificationError
@@ -17,10 +19,7 @@ from pipeline.experiment.job import AutoOptions
 from pipeline.records.rows import TrialRow
 from pipeline.solving.auto import libraries_used
 from pipeline.solving.backends import Decider
-from pipeline.solving.count import count_solutions, libraries_of_routes
-from pipeline.solving.infer import Inference, run_inference
 from pipeline.solving.meter import Meter
-from pipeline.solving.polynomials import to_decimal
 from pipeline.solving.solve import find_placement
 from pipeline.verification.placements import verify
 from pipeline.verification.reductions import check_inputs
@@ -33,6 +32,9 @@ from pipeline.verification.references import (
     check_every_cell,
     check_output_cell,
 )
+
+if TYPE_CHECKING:
+    from pipeline.solving.infer import Inference
 
 Result = TypeVar("Result")
 
@@ -91,14 +93,20 @@ def _check_placement(placement: Bools | None, attempt: Attempt) -> Evidence | No
 
 
 def _count(attempt: Attempt) -> int:
+    from pipeline.solving.count import count_solutions
+
     return count_solutions(attempt.built.board, attempt.presolve, attempt.meter)
 
 
 def _record_count(count: int, row: TrialRow) -> None:
+    from pipeline.solving.polynomials import to_decimal
+
     row.answer, row.count = Answer.of(count > 0), to_decimal(count)
 
 
 def _check_count(count: int, attempt: Attempt) -> Evidence | None:
+    from pipeline.solving.count import count_solutions, libraries_of_routes
+
     built, libraries = attempt.built, libraries_of_routes(attempt.meter.routes)
     reference = built.reference
     if built.reduction is not None and not built.has_one_solution_each and count:
@@ -113,22 +121,28 @@ def _check_count(count: int, attempt: Attempt) -> Evidence | None:
 # infer and probabilities: which cells are certain, and how likely is a mine under each of the others?
 
 
-def _infer(attempt: Attempt) -> Inference:
+def _infer(attempt: Attempt) -> "Inference":
+    from pipeline.solving.infer import run_inference
+
     return run_inference(attempt.built.board, False, False, attempt.presolve, attempt.meter)
 
 
-def _probabilities(attempt: Attempt) -> Inference:
+def _probabilities(attempt: Attempt) -> "Inference":
+    from pipeline.solving.infer import run_inference
+
     return run_inference(attempt.built.board, True, False, attempt.presolve, attempt.meter, attempt.options.arithmetic)
 
 
-def _record_inference(result: Inference, row: TrialRow) -> None:
+def _record_inference(result: "Inference", row: TrialRow) -> None:
     row.answer, row.inferable = Answer(result.answer), result.inferable
     row.certain_safe, row.certain_mines = len(result.safe), len(result.mines)
     cells = result.safe.tobytes() + b"/" + result.mines.tobytes()
     row.certain_digest = hashlib.sha256(cells).hexdigest()[:_DIGEST_LENGTH]
 
 
-def _check_inference(result: Inference, attempt: Attempt) -> Evidence | None:
+def _check_inference(result: "Inference", attempt: Attempt) -> Evidence | None:
+    from pipeline.solving.count import libraries_of_routes
+
     built = attempt.built
     libraries = libraries_used(attempt.meter.figures) | libraries_of_routes(attempt.meter.routes)
     if Answer(result.answer) == Answer.INCONSISTENT:

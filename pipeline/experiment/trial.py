@@ -66,7 +66,7 @@ from pipeline.process.limits import (
     trimmed_bytes,
 )
 from pipeline.records.rows import MAX_INTEGER, InstanceRow, Proof, TrialRow, join_names, truncate_error
-from pipeline.solving.backends import BACKENDS, DEFAULT_BACKEND, Decider, configure_backend, libraries_of
+from pipeline.solving.backends import BACKENDS, DEFAULT_BACKEND, Decider, bind_backend, libraries_of
 from pipeline.solving.meter import Meter
 from pipeline.solving.settings import thresholds
 from pipeline.verification.references import OUT_OF_REACH
@@ -85,7 +85,7 @@ _NO_ROOM = (ENOSPC, EDQUOT, EFBIG)
 
 # What each kind of work would otherwise import while it is being timed.
 _AUTO_SOLVERS = ("minicard", "highs")
-_COUNTING_MODULES = ("gmpy2", "pipeline.solving.backends.sat")
+_COUNTING_MODULES = ("gmpy2", "pipeline.solving.backends.sat", "pipeline.solving.count", "pipeline.solving.infer")
 _PROOF_MODULES = (
     *("pysat.solvers", "dratify", "cdclkit_native"),
     *("pipeline.solving.proofs.writer", "pipeline.verification.proofs"),
@@ -217,7 +217,7 @@ class Runner:
             libraries=libraries_of(trial.backend),
             presolve=trial.presolve,
             meter=Meter(self._figure_reporter(row)),
-            options=self._load(_parse_auto_options, trial.options if trial.backend == AUTO else "{}"),
+            options=AutoOptions(**json.loads(trial.options)) if trial.backend == AUTO else AutoOptions(),
         )
 
     def _run_timed(self, task: Task[Any], attempt: Attempt, row: TrialRow) -> Any:
@@ -306,14 +306,10 @@ class Runner:
         self._needs_restart |= trimmed_bytes() > self._baseline_bytes + _MAX_RETAINED_BYTES + needed
 
 
-def _parse_auto_options(options: str) -> AutoOptions:
-    return AutoOptions.of(json.loads(options))
-
-
 def _load_backend(name: str, options: str, is_for_solve: bool) -> Decider | None:
     """Return a backend that is ready to be timed. For `auto`, load all that it may choose, and return None."""
     if name != AUTO:
-        backend = configure_backend(name, json.loads(options))
+        backend = bind_backend(name, json.loads(options))
         if name in BACKENDS.built_in:
             with suppress(LimitError):
                 backend(from_rows(3, [([0, 1, 2], [1, 1, 1], 1, 1)]), Meter())
