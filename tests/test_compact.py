@@ -15,7 +15,7 @@ from pipeline.model.network import Network
 from pipeline.reduction.compact import placement
 from pipeline.reduction.compact.placement import place
 from pipeline.reduction.reducer import check_forward
-from pipeline.reduction.scheduling import steps_of
+from pipeline.reduction.scheduling import build_steps
 from pipeline.solving.presolve.engine import presolve
 from pipeline.verification.methods import Goal
 from pipeline.verification.references import Reference
@@ -48,7 +48,7 @@ def test_a_placement_gives_no_site_to_two_steps_and_no_track_to_two_live_signals
     for seed in range(60):
         circuit = circuits.dag(seed, variables=random.randint(2, 8), gates=random.randint(5, 40), outputs=3).subject
         network = Network.of(circuit)
-        _, steps = steps_of(network, network.goal(dict.fromkeys(circuit.outputs, True)), free=seed % 2 == 0)
+        _, steps = build_steps(network, network.goal(dict.fromkeys(circuit.outputs, True)), free=seed % 2 == 0)
         placement = place(steps)
         assert Counter(placement.steps) == Counter(steps)
         covered, bands_of = [], {}

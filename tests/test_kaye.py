@@ -13,7 +13,7 @@ from pipeline import Board, Circuit, count, read_board, read_circuit, reduce, so
 from pipeline.generators.circuits import dag, kcnf
 from pipeline.model.board import cells_sha256
 from pipeline.reduction.kaye import tiles
-from pipeline.reduction.kaye.tiles import EAST, Sheet, can_run
+from pipeline.reduction.kaye.tiles import EAST, StampCollector, can_run
 from pipeline.reduction.plan import literal_values, stamps_of
 from pipeline.reduction.tile_checks import isolate_tile
 
@@ -69,9 +69,9 @@ def test_the_and_gate_has_five_solutions_and_no_fixed_number_of_mines():
 @pytest.mark.parametrize("inverts", [False, True])
 def test_a_run_fills_its_length_exactly(inverts):
     for length in filter(lambda length: can_run(length, inverts), range(2, 30)):
-        sheet = Sheet()
-        sheet.run(EAST, "wiring", 0, 0, length, 2, inverts)
-        spans = sorted((col, col + one.tile.width - 1) for one in sheet.stamps(0) for col in one.cols.tolist())
+        collector = StampCollector()
+        collector.add_run(EAST, "wiring", 0, 0, length, 2, inverts)
+        spans = sorted((col, col + one.tile.width - 1) for one in collector.stamps(0) for col in one.cols.tolist())
         assert [start for start, _ in spans] + [length] == [0] + [end for _, end in spans]
 
 

@@ -31,7 +31,7 @@ def install(tmp_path):
 
 
 def set_callee(install, value):
-    (install / "callee.py").write_text(f"import compiled\n@compiled.inner\ndef value():\n    return {value}\n")
+    (install / "callee.py").write_text(f"import compiled\n@compiled.subkernel\ndef value():\n    return {value}\n")
 
 
 def value_and_hits(install, prelude=""):

@@ -18,9 +18,9 @@ from pipeline.experiment.plan import Plan
 from pipeline.model.board import cells_sha256
 from pipeline.model.network import Network
 from pipeline.reduction.routed import builder, routing, tiles
-from pipeline.reduction.routed.compiled import new_dice
-from pipeline.reduction.routed.netlist import netlist_of, nets_of
-from pipeline.reduction.routed.placement import placed, spread
+from pipeline.reduction.routed.compiled import new_rng
+from pipeline.reduction.routed.netlist import build_netlist, build_nets
+from pipeline.reduction.routed.placement import place_gates
 from pipeline.reduction.tile_checks import find_tile_flaw, isolate_tile
 from pipeline.workflows.tiles import inspect_layout
 
@@ -31,19 +31,19 @@ ADDER = generate("adder", bits=2)
 def always_routed(monkeypatch):
     """Also where the compact board is smaller."""
     plan = builder.plan
-    monkeypatch.setattr(builder, "plan", lambda *asked: builder.routed_plan(*asked) or plan(*asked))
+    monkeypatch.setattr(builder, "plan", lambda *asked: builder._plan_routed(*asked) or plan(*asked))
 
 
 def graph_of(circuit):
     network = Network.of(circuit)
-    return nets_of(netlist_of(network, network.goal(dict.fromkeys(circuit.outputs, True)), False).gates).graph
+    return build_nets(build_netlist(network, network.goal(dict.fromkeys(circuit.outputs, True)), False).gates).graph
 
 
 @pytest.mark.parametrize("tile", tiles.ALL, ids=lambda tile: tile.name)
 def test_a_tile_has_just_its_drawn_solutions_and_keeps_its_colours_count(tile):
     lone = isolate_tile(tile)
     drawn = {frozenset(map(tuple, lone.cells[mines > 0].tolist())) for mines in lone.solutions}
-    assert set(oracles.brute_solutions(lone.board)) == drawn and not any(map(find_tile_flaw, tiles.forms(tile)))
+    assert set(oracles.brute_solutions(lone.board)) == drawn and not any(map(find_tile_flaw, tiles.orientations(tile)))
     is_inside = ((tile.covered > 0) & (tile.covered < 4)).all(axis=1)
     if tile in tiles.ON_BLACK:
         assert len(set(tile.mines.sum(axis=1))) == 1
@@ -64,7 +64,7 @@ def test_the_gates_compute_what_the_circuit_does_and_what_their_literals_say():
     for _ in range(400):
         circuit, free = oracles.random_circuit(random, max_gates=14), random.random() < 0.5
         network = Network.of(circuit)
-        netlist = netlist_of(network, network.goal(dict.fromkeys(circuit.outputs, True)), free)
+        netlist = build_netlist(network, network.goal(dict.fromkeys(circuit.outputs, True)), free)
         xors += sum(gate.is_xor for gate in netlist.gates)
         for bits in oracles.assignments(circuit):
             named = network.evaluate(bits)
@@ -74,7 +74,7 @@ def test_the_gates_compute_what_the_circuit_does_and_what_their_literals_say():
                 values[result ^ 1] = 1 - values[result]
                 assert values[result] == named[result] and 0 != a // 2 != b // 2 != 0
             holds = all(oracles.outputs(circuit, bits).values())
-            assert all(values[root] for root in netlist.roots) == holds and netlist.verdict in (None, holds)
+            assert all(values[root] for root in netlist.roots) == holds and netlist.remaining.verdict in (None, holds)
     assert xors > 50
 
 
@@ -129,9 +129,9 @@ def test_the_command_says_when_the_board_is_the_compact_one(sweeplab):
 def test_a_grid_that_is_far_too_small_is_widened_until_the_nets_fit_or_the_limit_is_reached(always_routed, monkeypatch):
     circuit = generate("kcnf", variables=9, ratio=3, planted=True)
     graph = graph_of(circuit)
-    tight = spread(graph, placed(graph, 3.0, new_dice(0)), fill=3.0)
+    tight = place_gates(graph, 3.0, new_rng(0))
     sites = tight.shape[0] * tight.shape[1]
-    assert routing.routed(graph, tight, sites, new_dice(0)) is None
+    assert routing.route(graph, tight, sites, new_rng(0)) is None
 
     monkeypatch.setattr(builder, "_FILLS", (3.0,))
     reduction = reduce(circuit, layout="routed")
@@ -140,10 +140,10 @@ def test_a_grid_that_is_far_too_small_is_widened_until_the_nets_fit_or_the_limit
 
 
 def test_a_swamped_grid_is_given_up_after_a_few_rounds(monkeypatch):
-    graph, rounds, reroute = graph_of(generate("kcnf", variables=30)), [], routing.reroute
-    tight = spread(graph, placed(graph, 2.0, new_dice(0)), fill=2.0)
-    monkeypatch.setattr(routing, "reroute", lambda *given: rounds.append(reroute(*given)))
-    assert routing.routed(graph, tight, tight.shape[0] * tight.shape[1], new_dice(0)) is None
+    graph, rounds, reroute = graph_of(generate("kcnf", variables=30)), [], routing._reroute_conflicts
+    tight = place_gates(graph, 2.0, new_rng(0))
+    monkeypatch.setattr(routing, "_reroute_conflicts", lambda *given: rounds.append(reroute(*given)))
+    assert routing.route(graph, tight, tight.shape[0] * tight.shape[1], new_rng(0)) is None
     assert 0 < len(rounds) < routing._PATIENCE / 2
 
 
@@ -195,8 +195,8 @@ def test_a_run_compiles_nothing_within_a_timed_stage():
         declared = layout_named("routed")
         assert "numba" not in sys.modules
         declared._warm_up()
-        from pipeline.reduction.routed import placement as annealing, routing as negotiation
-        kernels = annealing.anneal, negotiation.reroute, negotiation.move_gates
+        from pipeline.reduction.routed import placement, routing
+        kernels = placement._anneal, routing._reroute_conflicts, routing._move_gates
         before = [list(kernel.signatures) for kernel in kernels]
         reduce(generate("multiplier", bits=3), layout="routed")
         assert before == [kernel.signatures for kernel in kernels] and all(before), before

@@ -49,7 +49,9 @@ def fewest_covered(request, rows, cols):
             if any(abs(a[0] - b[0]) + abs(a[1] - b[1]) < 2 for a, b in combinations(ports, 2)):
                 continue
             fixed = {cell: port.table for cell, port in zip(ports, request.ports, strict=True)}
-            for cells, tables in product(combinations(inside, count), product(range(1, request.always), repeat=count)):
+            for cells, tables in product(
+                combinations(inside, count), product(range(1, request.true_table), repeat=count)
+            ):
                 if works(request, inside, fixed | dict(zip(cells, tables, strict=True)), ports):
                     return count + len(ports)
     return None
@@ -134,7 +136,7 @@ def test_a_tile_of_three_inputs_is_drawn_with_letters_of_its_own():
 
 def test_impossible_is_said_only_with_a_checked_proof(monkeypatch):
     check_unsatisfiable([[1, 2], [-1, 2], [1, -2], [-1, -2]])
-    monkeypatch.setattr(tile_search.Designs, "propose", lambda *_: None)
+    monkeypatch.setattr(tile_search._DesignEncoding, "propose", lambda *_: None)
     with pytest.raises(VerificationError, match="have one"):
         list(search_tiles(parse_tile_request(["W=p", "S=~p"], None)))
 

@@ -7,15 +7,15 @@ import oracles
 import pytest
 
 from pipeline import Board, FloorPlan, Stamps
-from pipeline.reduction import plan as canvas
 from pipeline.reduction.compact import tiles as compact
 from pipeline.reduction.paper import tiles
+from pipeline.reduction.plan import draw_board
 
 
 def alone(tile):
     """With flags on all of its ports, two cells from each edge."""
     plan = FloorPlan(rows=tile.height + 4, cols=tile.width + 4, stamps=[Stamps(tile, "", 2, 2, 0)], inputs=[])
-    return canvas.draw_board(plan)[0].with_mines(None)
+    return draw_board(plan)[0].with_mines(None)
 
 
 SAME, OPPOSITE = {(0, 0), (1, 1)}, {(0, 1), (1, 0)}

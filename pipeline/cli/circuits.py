@@ -20,8 +20,7 @@ from pipeline.model.board import MAX_CELLS, Board
 from pipeline.model.circuit import Circuit
 
 if TYPE_CHECKING:
-    from pipeline.reduction.plan import Folding
-    from pipeline.reduction.reducer import Reduction
+    from pipeline.reduction.reducer import Folding, Reduction
 
 _SHOWN_SIZES = 4  # --json prints all of them
 

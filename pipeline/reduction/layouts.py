@@ -1,30 +1,106 @@
-"""What a layout declares about itself. All else that sweeplab does with it follows from this."""
+"""How a layout is declared, the language of its size formulas, and the registry of layouts by name.
 
+A `Layout` lists its tiles, guarantees and size formulas, and has the function that plans a board. Each built-in layout
+is a package: `__init__.py` has the declaration, `tiles.py` the gadgets, and `builder.py` the planning code.
+
+Two rules keep those apart. A builder never imports this module or a declaration, so it cannot see the size formulas
+that its boards are checked against. A declaration names its builder through `deferred`, so reading it stays cheap.
+"""
+
+import ast
+import operator
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Literal, get_args
+from importlib import import_module
+from typing import Any, Literal, get_args
+
+import numpy as np
 
 from pipeline.core.errors import InputError, unknown
 from pipeline.core.outcomes import Outputs
 from pipeline.core.plugins import Registry
 from pipeline.model.network import Network
 from pipeline.reduction.plan import FloorPlan
-from pipeline.reduction.size_expressions import names_in
 from pipeline.reduction.tile import Tile
 
 FormulaKind = Literal["exact", "upper bound", "compared"]
 
-# What is counted on every board and circuit, whatever the layout says.
+# The quantities that are counted directly on every board and circuit, without asking the layout.
 MEASURED = ("rows", "cols", "area", "num_unrevealed", "num_flags", "hidden_mines", "num_inputs", "circuit_size")
-MAX_PARTS = 12  # as many as a picture has tints for
+MAX_PARTS = 12  # pictures have this many tints
+
+_MAX_FORMULA_LENGTH = 400  # in characters, which also bounds the depth of nesting
+_MAX_NUMBER = 2**31
+_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+}
+_FUNCTIONS = {"min": np.minimum, "max": np.maximum}
+_ALLOWED = "whole numbers, names, brackets, +, -, *, // by a number, ==, min(a, b) and max(a, b)"
+
+LAYOUTS = Registry(
+    "layout",
+    {name: f"pipeline.reduction.{name}:LAYOUT" for name in ("paper", "compact", "kaye", "routed")},
+    function_of=lambda layout: layout.plan,
+)
+
+
+def evaluate_formula(text: str, values: Mapping[str, Any]) -> Any:
+    """Evaluate a size formula over numbers or columns. Raises `InputError` if the text is anything but arithmetic.
+
+    Formulas are also read from stored results, so the text is interpreted here and never run by Python.
+
+    >>> evaluate_formula("2 * (a + 1) // 4 + (a == 3)", {"a": 3})
+    3
+    """
+    if len(text) > _MAX_FORMULA_LENGTH:
+        raise InputError(f"a formula has at most {_MAX_FORMULA_LENGTH} characters")
+    refusal = InputError(f"the formula {text!r} may use only {_ALLOWED}")
+
+    def value_of(node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(int(number)) if number < _MAX_NUMBER:
+                return number
+            case ast.Name(name):
+                return values[name]
+            case ast.UnaryOp(ast.USub(), operand):
+                return -value_of(operand)
+            case ast.BinOp(_, ast.FloorDiv(), divisor) if not (isinstance(divisor, ast.Constant) and divisor.value):
+                raise refusal
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                return _OPERATORS[type(op)](value_of(left), value_of(right))
+            case ast.Compare(left, [ast.Eq()], [right]):
+                return (value_of(left) == value_of(right)) * 1
+            case ast.Call(ast.Name(name), [left, right], []) if name in _FUNCTIONS:
+                return _FUNCTIONS[name](value_of(left), value_of(right))
+        raise refusal
+
+    try:
+        return value_of(ast.parse(text.strip(), mode="eval").body)
+    except (SyntaxError, ValueError, OverflowError):
+        raise refusal from None
+
+
+def names_in(text: str) -> list[str]:
+    """Return the names that a formula uses, in the order of their first use. Raises as `evaluate_formula` does.
+
+    >>> names_in("max(a, b) - 1")
+    ['a', 'b']
+    """
+    used: dict[str, int] = defaultdict(int)
+    evaluate_formula(text, used)
+    return list(used)
 
 
 @dataclass(frozen=True)
 class SizeFormula:
     """A claim that the measured `quantity` is given by an `expression`, such as "3 + 6 * gates".
 
-    One of kind `exact` or `upper bound` must hold, and one of kind `compared` is only reported. It speaks of the boards
-    with one of these `outputs`. The report says whose it is by `source`, and writes it as `text` if that is given.
+    A formula of kind `exact` or `upper bound` must hold, and one of kind `compared` is only reported. It applies to the
+    boards whose `outputs` setting is listed. The report credits it to `source`, and prints `text` if that is given.
     """
 
     quantity: str
@@ -36,26 +112,26 @@ class SizeFormula:
     text: str = ""
 
     def __post_init__(self) -> None:
-        names_in(self.expression)
+        names_in(self.expression)  # rejects an invalid expression
         if self.quantity not in MEASURED:
             raise unknown("measured quantity", self.quantity, MEASURED)
         if self.kind not in get_args(FormulaKind):
             raise unknown("kind of formula", self.kind, get_args(FormulaKind))
-        for asked in self.outputs:
-            if asked not in tuple(Outputs):
-                raise unknown("value of outputs", asked, map(str, Outputs))
+        for value in self.outputs:
+            if value not in tuple(Outputs):
+                raise unknown("value of outputs", value, map(str, Outputs))
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """A way to turn circuits into boards: `plan(network, goal, free)` gives the `FloorPlan` for one circuit.
+    """A way to turn circuits into boards: `plan(network, goal, free)` returns the `FloorPlan` for one circuit.
 
-    `tiles` are its gadgets, and `parts` name the jobs that they do, for pictures. `quantities` has the name and the
-    meaning of each size that its plans give, and its `formulas` may use those.
+    `tiles` are its gadgets, and `parts` name the roles that they play, for pictures. `quantities` has the name and the
+    meaning of each size that its plans report, and its `formulas` may use those.
 
-    Its guarantees each bring a check. `one_solution`: an assignment has no more than one placement. `fixed_total`: all
-    placements have as many mines, so boards carry a total. `implied_flags`: the clues imply each flag that asserts
-    nothing.
+    Each guarantee that it declares is checked. `one_solution`: an assignment has at most one placement. `fixed_total`:
+    all placements have the same number of mines, so boards carry a total. `implied_flags`: the clues imply every flag
+    that is not an assertion.
     """
 
     plan: Callable[[Network, int, bool], FloorPlan]
@@ -67,9 +143,10 @@ class Layout:
     one_solution: bool = False
     fixed_total: bool = False
     implied_flags: bool = False
-    _warm_up: Callable[[], None] = field(default=lambda: None, repr=False)  # work that no timing should include
-    # A quick lower bound on the cells of a plan's board, for a layout whose plans are slow. It may change the network.
-    _least_cells: Callable[[Network, int, bool], int] | None = field(default=None, repr=False)
+    # One-off work, such as importing and compiling, that a run does before it starts timing.
+    _warm_up: Callable[[], object] = field(default=lambda: None, repr=False)
+    # A quick lower bound on the cells of a board, for a layout that plans slowly. It may change the network.
+    _min_cells: Callable[[Network, int, bool], int] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if len(self.parts) > MAX_PARTS:
@@ -78,12 +155,12 @@ class Layout:
             if name in MEASURED or not name.isidentifier():
                 raise InputError(f"a layout's quantity must be one word, and none of those measured: not {name!r}")
         for formula in self.formulas:
-            self._check(formula)
-        for tile in self.tiles if self.one_solution else ():
-            if tile.has_choices:
+            self._check_formula(formula)
+        for tile in self.tiles:
+            if self.one_solution and tile.is_ambiguous:
                 raise InputError(f"tile {tile.name!r} has two solutions for the same inputs, against one_solution")
 
-    def _check(self, formula: SizeFormula) -> None:
+    def _check_formula(self, formula: SizeFormula) -> None:
         known = [*self.quantities, *MEASURED]
         for name in (formula.quantity, *names_in(formula.expression)):
             if name not in known:
@@ -92,17 +169,18 @@ class Layout:
                 raise InputError("a formula can use hidden_mines only if fixed_total is promised")
 
 
-# The layouts by name: ours, and those that other packages list as entry points.
+def deferred(module: str, function: str) -> Callable[..., Any]:
+    """Return a stand-in for a function, which imports the function's module only when it is called."""
 
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return getattr(import_module(module), function)(*args, **kwargs)
 
-LAYOUTS = Registry(
-    "layout",
-    {name: f"pipeline.reduction.{name}:LAYOUT" for name in ("paper", "compact", "kaye", "routed")},
-    function_of=lambda layout: layout.plan,
-)
+    call.__module__ = module  # so that the rows of a plugin which reuses the function depend on that module
+    return call
 
 
 def layout_named(name: str) -> Layout:
+    """Return a built-in layout, or one that another package lists as an entry point."""
     try:
         layout = LAYOUTS.entry(name)
     except InputError as error:

@@ -1,46 +1,51 @@
-"""A network as a list of steps, each one OR along a band.
+"""Turns a network into a list of steps, and orders the steps. The compact and Kaye layouts both start from these.
 
-XORs are spelt out in ORs, and equal ORs are made once. An OR that only one other reads is merged into it, which saves
-a track and a band; one that would keep too many gates live together is cut into a chain.
+A *step* is one OR of literals, whose result is either a new signal or asserted. XORs are expanded into ORs, and equal
+ORs are built once. An OR that only one other OR reads is merged into that one, which saves a signal and a step. An OR
+that would keep too many gates live at once is split into a chain.
 
-Invariant: a step reads each signal at most once, since a track crosses its band only once, and comes after the steps
-that make its operands. Every input belongs to some step, so that it has a cell on the board.
+A signal is *live* from its first step to its last, both included. Each live signal takes up room on the board, so
+`candidate_orders` looks for orders in which few are live at once.
 
-(x1 OR x2) AND NOT x3, asserted, falls apart into two clauses, and nothing reads x4:
+Invariant: a step reads each signal at most once, and in every order it comes after the steps that make its operands.
+Every input belongs to some step, so that it gets a cell on the board.
+
+(x1 OR x2) AND NOT x3, asserted, splits into two clauses, and nothing reads x4:
 
 >>> network = Network(num_inputs=4)
 >>> x1, x2, x3 = map(literal_of, (1, 2, 3))
 >>> goal = network.all_of([network.any_of([x1, x2]), negation(x3)])
->>> _, steps = steps_of(network, goal, free=False)
+>>> _, steps = build_steps(network, goal, free=False)
 >>> steps == [Step((), result=4), Step((x1, x2), result=None), Step((negation(x3),), result=None)]
 True
 """
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pipeline.model.logic import FALSE, TRUE, is_negated, literal_of, negation, variable_of
 from pipeline.model.network import Network
-from pipeline.reduction.plan import Remains, ors_in
+from pipeline.reduction.plan import RemainingLogic
 
-_MAX_GATE_OPERANDS = 12  # they are all live together, unless they are inputs anyway
-_OPERANDS_PER_LINK = 2  # what each link of a chain adds to the OR so far
+_MAX_GATE_OPERANDS = 12  # the gates that a step reads are all live at once
+_OPERANDS_PER_LINK = 2  # how many operands each link of a chain adds to the OR so far
 
 
 @dataclass(slots=True, unsafe_hash=True)
 class Step:
     """The OR of the literals `operands` becomes signal `result`, or is asserted if that is None.
 
-    With no operands, `result` is an input that nothing reads. A step is never changed. The other fields follow from
-    these two, and are stored because placing a circuit asks for them many times.
+    With no operands, `result` is an input that nothing reads. A step is never changed. The other fields are derived
+    from these two, and are stored because placement uses them many times.
     """
 
     operands: tuple[int, ...]
     result: int | None
-    reads: tuple[int, ...] = field(init=False, repr=False, compare=False)  # the operands' signals
-    signals: tuple[int, ...] = field(init=False, repr=False, compare=False)  # those and the result
-    needs: tuple[int, ...] = field(init=False, repr=False, compare=False)  # its signals but the one that it makes
+    reads: tuple[int, ...] = field(init=False, repr=False, compare=False)  # the signals of the operands
+    signals: tuple[int, ...] = field(init=False, repr=False, compare=False)  # `reads` and the result
+    needs: tuple[int, ...] = field(init=False, repr=False, compare=False)  # `signals` without `makes`
     makes: int | None = field(init=False, repr=False, compare=False)  # the result, unless that is an input
 
     def __post_init__(self) -> None:
@@ -50,41 +55,36 @@ class Step:
         self.makes = self.result if self.operands else None
 
 
-def steps_of(network: Network, goal: int, free: bool) -> tuple[Network, list[Step]]:
-    """The steps in the circuit's own order, and the network that their signals belong to.
+def build_steps(network: Network, goal: int, free: bool) -> tuple[Network, list[Step]]:
+    """Return a new network of ORs, and steps over its signals in the circuit's own order.
 
-    If `free`, the last step's result is the goal. The constant, if it is read, is an input that a step pins.
+    If `free`, the last step's result is the goal. If the constant is read, it is treated as an asserted input.
     """
-    network, goal = _only_ors(network, goal)
+    network, goal = _expand_to_ors(network, goal)
     clauses = [(goal,)] if free else network.asserted_clauses(goal)
-    merger = _Merger(network, roots=[literal for clause in clauses for literal in clause])
+    merger = _OrMerger(network, roots=[literal for clause in clauses for literal in clause])
     if free:
-        # The goal is copied alone, so that the centre of its turn is the output cell.
+        # The goal is copied by a step of its own. On a compact board, the centre of that step's turn is the output.
         last = [Step((goal,), variable_of(network.add("or", [goal])))]
     else:
-        last = [Step(merger.merged(clause or (FALSE,)), None) for clause in clauses]
+        last = [Step(merger.merge(clause or (FALSE,)), None) for clause in clauses]
     gates = [Step(operands, signal) for signal, operands in merger.gates.items()]
-    steps = [link for step in gates + last for link in _chained(network, step)]
+    steps = [link for step in gates + last for link in _split_into_chain(network, step)]
 
     read = {signal for step in steps for signal in step.reads}
-    pin_constant = [Step((TRUE,), None)] if variable_of(TRUE) in read else []
+    assert_constant = [Step((TRUE,), None)] if variable_of(TRUE) in read else []
     unread_inputs = [Step((), signal) for signal in network.inputs if signal not in read]
-    return network, pin_constant + unread_inputs + steps
+    return network, assert_constant + unread_inputs + steps
 
 
-def remains_of(steps: list[Step], free: bool) -> Remains:
-    """Asserted clauses count as joined by ANDs. They are settled if none is left, or two of them are x and NOT x."""
+def measure_steps(steps: list[Step], free: bool) -> RemainingLogic:
+    """Return how much logic the result of `build_steps` contains."""
     clauses = [steps[-1].operands] if free else [step.operands for step in steps if step.result is None]
-    units = {clause[0] for clause in clauses if len(clause) == 1}
-    clauses = [clause for clause in clauses if clause != (TRUE,)]
-    ors = ors_in(("or", step.operands) for step in steps) + max(0, len(clauses) - 1)
-    if FALSE in units or not units.isdisjoint(map(negation, units)):
-        return Remains(ors, False)
-    return Remains(ors, None if clauses else True)
+    return RemainingLogic.of((("or", step.operands) for step in steps), clauses)
 
 
-def _only_ors(network: Network, goal: int) -> tuple[Network, int]:
-    """The same goal in a network of ORs, each over distinct signals and made once."""
+def _expand_to_ors(network: Network, goal: int) -> tuple[Network, int]:
+    """Return the same goal in a network that has only ORs, each over distinct signals and each built once."""
     ors = Network(network.num_inputs)
     made: dict[frozenset[int], int] = {}
 
@@ -112,33 +112,33 @@ def _only_ors(network: Network, goal: int) -> tuple[Network, int]:
     return ors, translated[goal]
 
 
-class _Merger:
-    """Holds in `gates` the operands of each OR that `roots` depend on, and that no other has taken in."""
+class _OrMerger:
+    """Merges each OR into its only reader. `gates` has the operands of the ORs that remain and that `roots` need."""
 
     def __init__(self, network: Network, roots: Sequence[int]) -> None:
         self._uses = network.fanouts(roots)
         numbered = enumerate(network.gates, network.first_gate)
         self.gates = {signal: args for signal, (_, args) in numbered if self._uses[signal]}
         for signal in list(self.gates):
-            self.gates[signal] = self.merged(self.gates[signal])
+            self.gates[signal] = self.merge(self.gates[signal])
 
-    def merged(self, operands: tuple[int, ...]) -> tuple[int, ...]:
-        """The operands, with each OR that nothing else reads replaced by its own, where they fit."""
-        joined = dict.fromkeys(operands)
+    def merge(self, operands: tuple[int, ...]) -> tuple[int, ...]:
+        """Return the operands, with each OR that nothing else reads replaced by its own operands if they fit."""
+        merged = dict.fromkeys(operands)
         for literal in operands:
             signal = variable_of(literal)
             if signal not in self.gates or self._uses[signal] > 1 or is_negated(literal):
                 continue
             inner = self.gates[signal]
-            fits = len(joined) - 1 + len(inner) <= _MAX_GATE_OPERANDS
-            if fits and not any(other in joined or negation(other) in joined for other in inner):
-                del joined[literal], self.gates[signal]
-                joined |= dict.fromkeys(inner)
-        return tuple(joined)
+            fits = len(merged) - 1 + len(inner) <= _MAX_GATE_OPERANDS
+            if fits and not any(other in merged or negation(other) in merged for other in inner):
+                del merged[literal], self.gates[signal]
+                merged |= dict.fromkeys(inner)
+        return tuple(merged)
 
 
-def _chained(network: Network, step: Step) -> Iterator[Step]:
-    """The step itself or, if it reads too many gates, a chain of short ones whose links are added to `network`."""
+def _split_into_chain(network: Network, step: Step) -> Iterator[Step]:
+    """Yield the step itself or, if it reads too many gates, a chain of short steps. The links join `network`."""
     first_gate = network.first_gate
     if sum(signal >= first_gate for signal in step.reads) <= _MAX_GATE_OPERANDS:
         yield step
@@ -152,32 +152,25 @@ def _chained(network: Network, step: Step) -> Iterator[Step]:
     yield Step((so_far, *last), step.result)
 
 
-# Orders of the steps in which few signals are live at once, since each live signal takes a track.
-#
-# A signal is live from its first step to its last, both included.
-#
-# Invariant: in every order here, a step comes after the steps that make its operands.
-#
-# Two gates, each asserted. It is better to assert the first before the second is made:
-#
-# >>> from pipeline.model.logic import literal_of
-# >>> make_5, make_6 = Step((literal_of(1), literal_of(2)), 5), Step((literal_of(3), literal_of(4)), 6)
-# >>> assert_5, assert_6 = Step((literal_of(5),), None), Step((literal_of(6),), None)
-# >>> steps = [make_5, make_6, assert_5, assert_6]
-# >>> [best] = orders(steps)
-# >>> best == [make_5, assert_5, make_6, assert_6], most_live(steps), most_live(best)
-# (True, 4, 3)
+def candidate_orders(steps: list[Step]) -> list[list[Step]]:
+    """Return orders based on the circuit's own and on two depth-first ones, those with the fewest live signals first.
 
+    Of two asserted gates, it is better to assert the first before the second is made:
 
-def orders(steps: list[Step]) -> list[list[Step]]:
-    """The circuit's order and two depth-first ones, those with the fewest live signals first."""
+    >>> make_5, make_6 = Step((literal_of(1), literal_of(2)), 5), Step((literal_of(3), literal_of(4)), 6)
+    >>> assert_5, assert_6 = Step((literal_of(5),), None), Step((literal_of(6),), None)
+    >>> steps = [make_5, make_6, assert_5, assert_6]
+    >>> [best] = candidate_orders(steps)
+    >>> best == [make_5, assert_5, make_6, assert_6], max_live(steps), max_live(best)
+    (True, 4, 3)
+    """
     plain = (steps, _depth_first(steps, deepest_first=False), _depth_first(steps, deepest_first=True))
-    distinct = {tuple(order): order for order in map(_eager, plain)}
-    return sorted(distinct.values(), key=most_live)
+    distinct = {tuple(order): order for order in map(_hoist_cheap_steps, plain)}
+    return sorted(distinct.values(), key=max_live)
 
 
-def most_live(order: list[Step]) -> int:
-    """The greatest number of signals that are live at one step."""
+def max_live(order: list[Step]) -> int:
+    """Return the greatest number of signals that are live at one step."""
     steps_left = Counter(signal for step in order for signal in step.signals)
     live: set[int] = set()
     most = 0
@@ -192,7 +185,7 @@ def most_live(order: list[Step]) -> int:
 
 
 def _depth_first(steps: list[Step], deepest_first: bool) -> list[Step]:
-    """Each step just after those that make its operands, which go from first to last or the deepest first."""
+    """Put each step right after the steps that make its operands. Those go in operand order, or deepest first."""
     maker = {step.makes: step for step in steps if step.makes is not None}
     depth: dict[int | None, int] = {}
     for step in steps:
@@ -216,9 +209,9 @@ def _depth_first(steps: list[Step], deepest_first: bool) -> list[Step]:
     return order
 
 
-def _eager(order: list[Step]) -> list[Step]:
-    """The same, except that a step goes as soon as it can if that leaves no more signals live than before."""
-    readers: dict[int, list[int]] = {}  # steps go by their number in `order`
+def _hoist_cheap_steps(order: list[Step]) -> list[Step]:
+    """Move a step up to the point where its operands exist, if that does not raise the number of live signals."""
+    readers: dict[int, list[int]] = {}  # by signal, the positions in `order` of the steps that read it
     for number, step in enumerate(order):
         for signal in step.reads:
             readers.setdefault(signal, []).append(number)
@@ -227,11 +220,11 @@ def _eager(order: list[Step]) -> list[Step]:
     started: set[int] = set()
     done = [False] * len(order)
 
-    def costs_no_track(step: Step) -> bool:
-        """It has no result, or is the last to read some operand."""
+    def is_cheap(step: Step) -> bool:
+        """Return whether the step has no result, or is the last reader of some operand."""
         return step.result is None or any(reads_left[signal] <= 1 for signal in step.reads)
 
-    eager = []
+    hoisted = []
     for due in range(len(order)):
         candidates = [due]
         while candidates:
@@ -239,10 +232,10 @@ def _eager(order: list[Step]) -> list[Step]:
             step = order[number]
             if done[number]:
                 continue
-            if number != due and (operands_missing[number] or not costs_no_track(step)):
+            if number != due and (operands_missing[number] or not is_cheap(step)):
                 continue
             done[number] = True
-            eager.append(step)
+            hoisted.append(step)
             for signal in step.reads:
                 reads_left[signal] -= 1
             # A signal's readers get another chance when it starts, and when only one of them is left.
@@ -255,4 +248,10 @@ def _eager(order: list[Step]) -> list[Step]:
                     candidates += reversed(waiting)
                 elif reads_left[signal] == 1:
                     candidates += reversed(waiting)
-    return eager
+    return hoisted
+
+
+def nearest(positions: Sequence[int], middle: int, each_side: int) -> Sequence[int]:
+    """Return the entries of a sorted list that lie closest to `middle`: the few tracks or lanes worth trying."""
+    index = bisect_left(positions, middle)
+    return positions[max(0, index - each_side) : index + each_side]

@@ -1,15 +1,16 @@
-"""The compact layout as a plugin. Its plan never sees these formulas."""
+"""The compact layout: our own construction, with signals on vertical tracks and gates along horizontal bands."""
 
-from pipeline.reduction.compact import builder, tiles
-from pipeline.reduction.layouts import Layout, SizeFormula
+from functools import partial
+from importlib import import_module
 
-# Our own layout.
+from pipeline.reduction.compact import tiles
+from pipeline.reduction.layouts import Layout, SizeFormula, deferred
 
-
-_PITCH = "restates our code"  # the layout reports the quantity and sizes the board by it, so a match is no finding
+_BUILDER = "pipeline.reduction.compact.builder"
+_RESTATED = "restates our code"  # the builder reports the quantity and sizes the board by it, so a match proves little
 
 LAYOUT = Layout(
-    builder.plan,
+    deferred(_BUILDER, "plan"),
     tiles=tiles.ALL,
     parts=("variable", "crossing", "wiring", "gate", "output"),
     quantities={
@@ -19,8 +20,8 @@ LAYOUT = Layout(
         "tracks": "columns of tiles",
     },
     formulas=(
-        SizeFormula("rows", "1 + 4 * bands", text="1 + 4 bands", source=_PITCH),
-        SizeFormula("cols", "6 * tracks - 2", text="6 tracks - 2", source=_PITCH),
+        SizeFormula("rows", "1 + 4 * bands", text="1 + 4 bands", source=_RESTATED),
+        SizeFormula("cols", "6 * tracks - 2", text="6 tracks - 2", source=_RESTATED),
         SizeFormula(
             "area",
             "(1 + 8 * steps) * (4 + 9 * live)",
@@ -31,5 +32,6 @@ LAYOUT = Layout(
     ),
     one_solution=True,
     fixed_total=True,
-    _least_cells=builder.least_cells,
+    _warm_up=partial(import_module, _BUILDER),
+    _min_cells=deferred(_BUILDER, "min_cells"),
 )

@@ -8,8 +8,9 @@ from functools import cache
 from typing import Literal
 
 from pipeline.reduction.paper.tiles import CROSSING, WIRE
-from pipeline.reduction.tile import Tile
+from pipeline.reduction.tile import Tile, drawing_of
 
+# A north or south port is shared with the next tile on the track, faces nothing, or is left out of the drawing.
 End = Literal["shared", "loose", "none"]
 
 TRACK = Tile(
@@ -49,7 +50,7 @@ NEGATING_TAP = Tile(
     sides="NSE",
 )
 
-# A crossing whose east port reads one kernel cell instead of two: each further operand of a gate.
+# Each further operand of a gate. It is a crossing whose east port holds p OR q instead of p.
 GATE = Tile(
     "gate",
     """
@@ -87,7 +88,7 @@ TURN = Tile(
     sides="WS",
 )
 
-# The same when the gate has operands on both sides: p arrives from the west and q from the east.
+# Like a turn, for a gate that has operands on both sides: p arrives from the west and q from the east.
 MEET = Tile(
     "meet",
     """
@@ -105,11 +106,11 @@ ALL = (TRACK, WIRE, CROSSING, TAP, NEGATING_TAP, GATE, NEGATING_GATE, TURN, MEET
 
 @cache
 def variant(tile: Tile, westward: bool, north: End, south: End) -> Tile:
-    """The tile as it stands at one site. At the ends of a track a port faces nothing, or is left out."""
-    lines = [line.split()[:: -1 if westward else 1] for line in tile.drawing.strip().splitlines()]
+    """Return the tile as one site needs it: mirrored if it flows west, and with these north and south ports."""
+    lines = (tile.marks[:, ::-1] if westward else tile.marks).tolist()
     if south == "none":
         lines[-1] = ["."] * len(lines[-1])
     across = "".join(side for side in tile.sides if side in "WE")
     across = across.translate(str.maketrans("WE", "EW")) if westward else across
     shared = "".join(side for side, end in (("N", north), ("S", south)) if side in tile.sides and end == "shared")
-    return Tile(tile.name, "\n".join(map(" ".join, lines)), sides=across, shared=shared)
+    return Tile(tile.name, drawing_of(lines), sides=across, shared=shared)

@@ -1,18 +1,22 @@
-"""Kaye's gadgets as a plugin. The AND gate has five solutions and no fixed number of mines, so nothing is promised."""
+"""The Kaye layout: Kaye's gadgets, on a floor plan of our own.
 
-from pipeline.reduction.kaye import builder, tiles
-from pipeline.reduction.layouts import Layout, SizeFormula
+Its AND gate has five solutions and no fixed number of mines, so the layout declares no guarantees.
+"""
 
-# Kaye's gadgets, on a floor plan of our own.
+from functools import partial
+from importlib import import_module
 
+from pipeline.reduction.kaye import tiles
+from pipeline.reduction.layouts import Layout, SizeFormula, deferred
 
+_BUILDER = "pipeline.reduction.kaye.builder"
 _COVERED = "36 * and_gates + 6 * crossovers + 4 * splitters + 2 * (bends + phase_changers + wires) + not_gates"
 
 LAYOUT = Layout(
-    builder.plan,
+    deferred(_BUILDER, "plan"),
     tiles=tiles.ALL,
     parts=("variable", "crossing", "wiring", "phase", "inversion", "gate"),
-    quantities={quantity: f"{name}s" for quantity, name in builder.COUNTED.items()}
+    quantities={quantity: f"{name}s" for quantity, name in tiles.COUNTED.items()}
     | {
         "lanes": "lanes, used or not, five of them for each bay",
         "bays": "bays for gates",
@@ -24,5 +28,6 @@ LAYOUT = Layout(
         ),
         SizeFormula("rows", "3 * lanes", source="restates our code", kind="upper bound"),
     ),
-    _least_cells=builder.least_cells,
+    _warm_up=partial(import_module, _BUILDER),
+    _min_cells=deferred(_BUILDER, "min_cells"),
 )

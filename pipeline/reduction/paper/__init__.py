@@ -1,19 +1,21 @@
-"""The published layout as a plugin. Its plan never sees these formulas."""
+"""The paper layout: Thieme and Basten's published construction, and the size formulas that it is checked against."""
+
+from functools import partial
+from importlib import import_module
 
 from pipeline.core.outcomes import Outputs
-from pipeline.reduction.layouts import Layout, SizeFormula
-from pipeline.reduction.paper import builder, tiles
+from pipeline.reduction.layouts import Layout, SizeFormula, deferred
+from pipeline.reduction.paper import tiles
 
-# The published layout.
-
+_BUILDER = "pipeline.reduction.paper.builder"
 
 PUBLISHED_SOURCE = "published"  # the CircuitSAT to Minesweeper rule of problem-reductions, after Thieme and Basten
-ASSERTING_OUTPUTS = Outputs.ASSERTED, Outputs.PLANTED
+ASSERTING_OUTPUTS = Outputs.ASSERTED, Outputs.PLANTED  # the boards on which the output cell is a flag
 # The published expression for num_unrevealed. Splits come in pairs that hold five mines.
 E = "2 * l + 3 * g_or + 2 * (g_wire + w_norm + w_inv) + 3 * crossings + 5 * splits // 2"
 
 LAYOUT = Layout(
-    builder.plan,
+    deferred(_BUILDER, "plan"),
     tiles=tiles.ALL,
     parts=("variable", "crossing", "balance", "inversion", "wiring", "gate", "output"),
     quantities={
@@ -55,4 +57,5 @@ LAYOUT = Layout(
     one_solution=True,
     fixed_total=True,
     implied_flags=True,
+    _warm_up=partial(import_module, _BUILDER),
 )

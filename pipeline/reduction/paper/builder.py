@@ -1,11 +1,12 @@
-"""The Thieme-Basten floor plan.
+"""Plans the boards of the Thieme-Basten construction.
 
-Each variable runs down a column. Each leaf of the formula has a row of tiles, which splits off its variable and carries
-it east. There, layers of OR gates join neighbouring rows until only the root is left:
+The construction takes a formula: a tree of two-input ORs with negations on its edges. `_Formula` makes one from the
+circuit, and `_Floor` lays it out. Each variable runs down a column. Each leaf has a row of tiles, which splits off its
+variable and carries it east. There, layers of OR gates join neighbouring rows until only the root is left:
 
     variables | balance | inversion | gate layer 1 | wiring | ... | gate layer h | final inverter
 
-The size follows from the tiles' own widths, so that comparing it with the published formulas is a real check.
+The size follows from the widths of the tiles, so comparing it with the published formulas is an independent check.
 
 Invariant: every horizontal wire that carries a literal to a gate ends in a port that holds the literal's negation,
 which is what an OR gate takes in and gives out.
@@ -29,38 +30,74 @@ from pipeline.core.arrays import BAND_CELLS, Ints, groups
 from pipeline.model.logic import FALSE, TRUE, column_of, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.model.network import Lineage, Network
 from pipeline.reduction.paper import tiles
-from pipeline.reduction.plan import Census, FloorPlan, Probe, Stamps, copies_of
-
-# The formula that the published floor plan lays out: a tree of two-input ORs with negated edges.
-#
-# A gate that is read twice would have to be unfolded, which is exponential. It becomes a variable instead, and its
-# definition is conjoined as an equivalence; so does a gate that feeds an XOR, since the OR-only form reads it twice.
-#
-# Invariant: the definitions leave each assignment of the inputs exactly one extension to all variables, and under that
-# extension the root has the goal's value.
-#
-# x1 XOR x2 is NOT (NOT x1 OR x2) OR NOT (x1 OR NOT x2), with four leaves under two layers of gates:
-#
-# >>> network = Network(num_inputs=2)
-# >>> formula = Formula(network, network.parity([literal_of(1), literal_of(2)]))
-# >>> top = variable_of(formula.root)
-# >>> len(formula.variables), formula.leaves[top], formula.heights[top]
-# (2, 4, 2)
-
+from pipeline.reduction.plan import FloorPlan, Probe, Stamps, TileCounts, count_copies
 
 _FIRST_VARIABLE = literal_of(1)
 
+_TOP_MARGIN = 2  # rows above the first tile: the flags of an unconnected port, and the clues that imply them
+_BOTTOM_MARGIN = 1  # the same below, where the gap after the last tile is one of the two rows
+_GAP = 1  # the line of cells between neighbouring tiles
+_PITCH = tiles.CROSSING.width + _GAP  # of the square tiles, across and down
+_TO_PORT = tiles.CROSSING.width // 2  # cells along a square tile's side, from the corner to the port
+_BALANCE_TILES = 2  # in each row
+_INVERSION_TILES = 1
+_GATE_WIDTH = tiles.OR_GATE.width + _GAP
+_WIRING_WIDTH = _PITCH + tiles.displacement(0).width + _GAP
+_TO_GATE_EXIT = tiles.OR_GATE.height // 2  # rows from an OR gate's top to its east port
+_NOT_P_ROW, _NOT_P_COL = 1, 2  # the cell of an OR gate that holds a mine when its first operand is false
 
-class Formula:
-    """A network's goal as the literal `root` of `tree`.
+# The variables' tiles are made in batches, so that temporary arrays fit the cache and stay small next to the board.
+_MAX_BATCH_TILES = BAND_CELLS // 8
+_BASE_BATCH_TILES = 4096
+_BATCHES = 16
 
-    The tree's inputs are the variables, and `variables` names the network's literal behind each. `heights` and `leaves`
-    give the size of the unfolded subtree under each of its signals. If it `has_definitions`, the first operand of the
-    root's gate says that one of them is broken.
+
+def plan(network: Network, goal: int, free: bool) -> FloorPlan:
+    formula = _Formula(network, goal)
+    floor = _Floor(formula)
+    output = floor.output_cell()
+    if not free:
+        asserted = [output]
+    elif formula.has_definitions:
+        asserted = [floor.definitions_cell()]  # the definitions must hold even when the output is free
+    else:
+        asserted = []
+    return FloorPlan(
+        rows=_TOP_MARGIN + _PITCH * floor.l + _BOTTOM_MARGIN,
+        cols=floor.final_col + tiles.FINAL_INVERTER.width,
+        stamps=floor.stamps,
+        logic=[(network, formula.variables), (formula.tree, [])],
+        inputs=[Probe(_TOP_MARGIN, _PITCH * column + _TO_PORT, when=False) for column in range(network.num_inputs)],
+        output=output,
+        asserted=asserted,
+        sizes=floor.sizes,
+    )
+
+
+class _Formula:
+    """A network's goal as the literal `root` of `tree`, a network of two-input ORs.
+
+    Unfolding every gate that is read twice would take exponential space. Such a gate becomes a variable instead, and
+    its definition is conjoined as an equivalence. So does a gate that feeds an XOR, since the OR form reads it twice.
+
+    The tree's inputs are the variables, and `variables` has the network's literal for each. `heights` and `leaves` give
+    the size of the unfolded subtree under each signal of the tree. If `has_definitions`, the first operand of the
+    root's gate is true when some definition is violated.
+
+    Invariant: the definitions give each assignment of the inputs exactly one extension to all variables, and under that
+    extension the root has the goal's value.
+
+    x1 XOR x2 is NOT (NOT x1 OR x2) OR NOT (x1 OR NOT x2), with four leaves under two layers of gates:
+
+    >>> network = Network(num_inputs=2)
+    >>> formula = _Formula(network, network.parity([literal_of(1), literal_of(2)]))
+    >>> top = variable_of(formula.root)
+    >>> len(formula.variables), formula.leaves[top], formula.heights[top]
+    (2, 4, 2)
     """
 
     def __init__(self, network: Network, goal: int) -> None:
-        reads = _reads(network, goal)
+        reads = _count_reads(network, goal)
         shared_gates = [signal for signal in range(network.first_gate, network.num_signals) if reads[signal] > 1]
         self.variables = [literal_of(signal) for signal in (*network.inputs, *shared_gates)]
         definitions = []  # clauses, as literals of the tree
@@ -77,7 +114,7 @@ class Formula:
         for signal, (op, args) in enumerate(network.gates, network.first_gate):
             if not reads[signal]:
                 continue
-            operands = [self._translated(arg) for arg in args]
+            operands = [self._translate(arg) for arg in args]
             value = self._xor(*operands) if op == "xor" else self._any(operands)
             if signal in self._in_tree:
                 variable = self._in_tree[signal]
@@ -90,27 +127,27 @@ class Formula:
             always = self._or(_FIRST_VARIABLE, negation(_FIRST_VARIABLE))
             self.root = always if goal == TRUE else negation(always)
         else:
-            self.root = self._translated(goal)
+            self.root = self._translate(goal)
         self.has_definitions = bool(definitions)
-        some_broken = None
+        violated = None
         if definitions:
-            some_broken = self._any([negation(clause) for clause in definitions])
-            self.root = negation(self._or(some_broken, negation(self.root)))
+            violated = self._any([negation(clause) for clause in definitions])
+            self.root = negation(self._or(violated, negation(self.root)))
         if network._lineage is not None:
-            self.tree._lineage = self._lineage(network._lineage, goal, defined, definitions, some_broken)
+            self.tree._lineage = self._translate_lineage(network._lineage, goal, defined, definitions, violated)
 
-    def _lineage(
-        self, given: Lineage, goal: int, defined: list[tuple[int, int]], definitions: list[int], some_broken: int | None
+    def _translate_lineage(
+        self, given: Lineage, goal: int, defined: list[tuple[int, int]], definitions: list[int], violated: int | None
     ) -> Lineage:
-        """A shared gate is in the tree twice, as its variable and as its definition. So is the goal, as the root."""
+        """A shared gate is in the tree twice, as its variable and as its definition. The goal is also the root."""
         root = variable_of(goal), negated_if(self.root, is_negated(goal))
         copies = [copy for copy in (*self._in_tree.items(), *defined, root) if copy[0] != variable_of(FALSE)]
-        checks: list[tuple[int | None, int]] = [] if some_broken is None else [(None, some_broken)]
+        checks: list[tuple[int | None, int]] = [] if violated is None else [(None, violated)]
         for number, (signal, _) in enumerate(defined):
             checks += [(signal, clause) for clause in definitions[2 * number : 2 * number + 2]]
         return given.translated(copies, checks)
 
-    def _translated(self, literal: int) -> int:
+    def _translate(self, literal: int) -> int:
         return negated_if(self._in_tree[variable_of(literal)], is_negated(literal))
 
     def _or(self, left: int, right: int) -> int:
@@ -125,7 +162,7 @@ class Formula:
         return self._or(only_a, only_b)
 
     def _any(self, operands: Sequence[int]) -> int:
-        """Joining the two lowest subtrees first gives the least height. Of the two, the earlier stays on the left."""
+        """Build an OR tree of the least height by always joining the two lowest subtrees, the earlier on the left."""
         subtrees = list(operands)  # a joined subtree takes the place of its left half
         lowest = sorted((self.heights[variable_of(literal)], place) for place, literal in enumerate(subtrees))
         while len(lowest) > 1:
@@ -136,54 +173,14 @@ class Formula:
         return subtrees[0]
 
 
-def _reads(network: Network, goal: int) -> list[int]:
-    """How often each signal is read on the way to the goal, once the XORs are spelt out in ORs."""
+def _count_reads(network: Network, goal: int) -> list[int]:
+    """Return how often each signal is read on the way to the goal, once the XORs are expanded into ORs."""
     reads = network.fanouts([goal])
     for signal, (op, args) in enumerate(network.gates, network.first_gate):
         if op == "xor" and reads[signal]:
             for arg in args:
                 reads[variable_of(arg)] += 1
     return reads
-
-
-_TOP_MARGIN = 2  # rows above the first tile: a loose port's flags, and the clues that imply them
-_BOTTOM_MARGIN = 1  # the same below, where the gap after the last tile is one of the rows
-_GAP = 1  # the line of cells between neighbouring tiles
-_PITCH = tiles.CROSSING.width + _GAP  # of the square tiles, across and down
-_TO_PORT = tiles.CROSSING.width // 2  # cells along a square tile's side, from the corner to the port
-_BALANCE_TILES = 2  # in each row
-_INVERSION_TILES = 1
-_GATE_WIDTH = tiles.OR_GATE.width + _GAP
-_WIRING_WIDTH = _PITCH + tiles.displacement(0).width + _GAP
-_TO_GATE_EXIT = tiles.OR_GATE.height // 2  # rows from an OR gate's top to its east port
-_NOT_P_ROW, _NOT_P_COL = 1, 2  # the cell of an OR gate that holds a mine when its first operand is false
-
-# The variables' tiles are made a batch at a time, so that the temporaries stay in the cache and small beside the board.
-_MAX_BATCH_TILES = BAND_CELLS // 8
-_BASE_BATCH_TILES = 4096
-_BATCHES = 16
-
-
-def plan(network: Network, goal: int, free: bool) -> FloorPlan:
-    formula = Formula(network, goal)
-    floor = _Floor(formula)
-    output = floor.output_cell()
-    if not free:
-        asserted = [output]
-    elif formula.has_definitions:
-        asserted = [floor.definitions_cell()]  # they must hold even when the output is free
-    else:
-        asserted = []
-    return FloorPlan(
-        rows=_TOP_MARGIN + _PITCH * floor.l + _BOTTOM_MARGIN,
-        cols=floor.final_col + tiles.FINAL_INVERTER.width,
-        stamps=floor.stamps,
-        logic=[(network, formula.variables), (formula.tree, [])],
-        inputs=[Probe(_TOP_MARGIN, _PITCH * column + _TO_PORT, when=False) for column in range(network.num_inputs)],
-        output=output,
-        asserted=asserted,
-        sizes=floor.sizes,
-    )
 
 
 class _TreeEdges(NamedTuple):
@@ -193,13 +190,13 @@ class _TreeEdges(NamedTuple):
     layer: Ints  # of its gate; 0 for a leaf
     parent_layer: Ints
     exit_row: Ints  # where it leaves its gate
-    port_row: Ints  # where it enters its parent's
+    port_row: Ints  # where it enters its parent's gate
 
 
 class _Floor:
-    """Where the tiles go for a formula of n variables, l leaves and height h."""
+    """The positions of the tiles for a formula of n variables, l leaves and height h."""
 
-    def __init__(self, formula: Formula) -> None:
+    def __init__(self, formula: _Formula) -> None:
         self.formula = formula
         self.top = top = variable_of(formula.root)
         self.n = len(formula.variables)
@@ -211,30 +208,30 @@ class _Floor:
         self._root_row = self._exit_row(top, first_leaf=0)
 
     def output_cell(self) -> tuple[int, int]:
-        """The final inverter's west cell holds the root's signal, and its east cell the negation."""
+        """Return the final inverter's west cell, which holds the root's signal, or for a negation its east cell."""
         if is_negated(self.formula.root):
             return self._root_row, self.final_col + tiles.FINAL_INVERTER.width - 1
         return self._root_row, self.final_col
 
     def definitions_cell(self) -> tuple[int, int]:
-        """The cell of the root's gate that holds a mine when no definition is broken."""
+        """Return the cell of the root's gate that holds a mine when all definitions hold."""
         return self._root_row - _TO_GATE_EXIT + _NOT_P_ROW, self._layer_col(self.h) + _NOT_P_COL
 
-    def sizes(self, census: Census) -> dict[str, int]:
-        """n, l, h and the tile counts, under the names that the published expression gives them."""
-        count = partial(copies_of, census)
-        displacements = [(tile, number) for (_, tile), number in census.items() if tile.name == "displacement"]
+    def sizes(self, counts: TileCounts) -> dict[str, int]:
+        """Return n, l, h and the tile counts, under the names that the published expression gives them."""
+        count = partial(count_copies, counts)
+        displacements = [(tile, number) for (_, tile), number in counts.items() if tile.name == "displacement"]
         return {
             "n": self.n,
             "l": self.l,
             "h": self.h,
             "g_or": count("OR gate"),
             "g_wire": count("wire gate"),
-            "w_norm": count("wire", "vertical wire") - census["balance", tiles.WIRE],
+            "w_norm": count("wire", "vertical wire") - counts["balance", tiles.WIRE],
             "w_inv": count("inverter"),
             "crossings": count("crossing"),
             "splits": count("split"),
-            "displacement_mines": sum(tile.mines_when_false * number for tile, number in displacements),
+            "displacement_mines": sum(int(tile.mines[0].sum()) * number for tile, number in displacements),
         }
 
     def stamps(self) -> Iterator[Stamps]:
@@ -248,12 +245,12 @@ class _Floor:
         yield Stamps(tiles.FINAL_INVERTER, "output", self._root_row, self.final_col, arriving)
 
     def _layer_col(self, layer: int) -> int:
-        """The first column of gate layer `layer`, from 1."""
+        """Return the first column of a gate layer. Layers count from 1."""
         first = _PITCH * (self.n + _BALANCE_TILES + _INVERSION_TILES)
         return first + (layer - 1) * (_GATE_WIDTH + _WIRING_WIDTH)
 
     def _exit_row(self, signal: int, first_leaf: int) -> int:
-        """A gate lies halfway between the last leaf of its first operand and the first leaf of its second."""
+        """Return the row of a node. A gate lies between the last leaf of one operand and the first of the other."""
         if signal not in self._operands:
             return _leaf_row(first_leaf)
         upper, _ = self._operands[signal]
@@ -277,25 +274,26 @@ class _Floor:
         return _TreeEdges(*np.array(edges).T)
 
     def _leaf_rows(self, leaves: Ints) -> Iterator[Stamps]:
-        """All that lies west of the first gate layer."""
+        """Yield everything west of the first gate layer."""
         tops = _TOP_MARGIN + _PITCH * np.arange(self.l)
-        held = np.empty(self.l, np.int64)
-        yield from self._variables(column_of(leaves), tops, held)
+        carried = np.empty(self.l, np.int64)
+        yield from self._variable_columns(column_of(leaves), tops, carried)
 
         # A second split, opposite to the first, makes a row's mines constant. It swaps places with a wire in every
         # other row, so that its north and south ports face no other split.
         wire_first = np.arange(self.l) % 2
         split_first = 1 - wire_first
-        yield Stamps(tiles.SPLIT, "balance", tops, _PITCH * (self.n + wire_first), held)
-        yield Stamps(tiles.WIRE, "balance", tops, _PITCH * (self.n + split_first), negated_if(held, split_first))
+        yield Stamps(tiles.SPLIT, "balance", tops, _PITCH * (self.n + wire_first), carried)
+        yield Stamps(tiles.WIRE, "balance", tops, _PITCH * (self.n + split_first), negated_if(carried, split_first))
 
         col = _PITCH * (self.n + _BALANCE_TILES)
-        yield from _invert("inversion", tops + _TO_PORT, col, held=negation(held), wanted=negation(leaves))
+        yield from _fix_polarity("inversion", tops + _TO_PORT, col, arriving=negation(carried), wanted=negation(leaves))
 
-    def _variables(self, own_columns: Ints, tops: Ints, held: Ints) -> Iterator[Stamps]:
-        """Each row splits its own column and crosses those after it. Fills `held` with what its last port holds.
+    def _variable_columns(self, own_columns: Ints, tops: Ints, carried: Ints) -> Iterator[Stamps]:
+        """Yield the tiles by which each row splits off its own column and crosses the later ones.
 
-        A split inverts its column, so what a column holds depends on how many rows above have read it.
+        `carried` is filled with the literal of each row's last port. A split inverts its column, so that depends on how
+        many rows above have read the column.
         """
         columns = np.arange(self.n)
         above_batch = literal_of(np.array(self.formula.tree.inputs))
@@ -308,33 +306,33 @@ class _Floor:
             leaving = negated_if(above_batch, np.logical_xor.accumulate(is_split, axis=0))
             entering = negated_if(leaving, is_split)
             above_batch = leaving[-1]
-            row_holds = held[batch] = leaving[is_split]
-            yield Stamps(tiles.SPLIT, "variable", rows, _PITCH * own, negation(row_holds))
+            in_row = carried[batch] = leaving[is_split]
+            yield Stamps(tiles.SPLIT, "variable", rows, _PITCH * own, negation(in_row))
             row, column = np.nonzero(columns < own[:, None])
             yield Stamps(tiles.VERTICAL_WIRE, "variable", rows[row], _PITCH * column, entering[row, column])
             row, column = np.nonzero(columns > own[:, None])
-            yield Stamps(tiles.CROSSING, "crossing", rows[row], _PITCH * column, row_holds[row], entering[row, column])
+            yield Stamps(tiles.CROSSING, "crossing", rows[row], _PITCH * column, in_row[row], entering[row, column])
 
     def _gate_layer(self, edges: _TreeEdges, layer: int) -> Iterator[Stamps]:
-        """The layer's OR gates, and a wire gate for each signal that waits for a later one."""
+        """Yield the layer's OR gates, and a wire gate for each signal that passes through to a later layer."""
         col = self._layer_col(layer)
         gates = np.flatnonzero(edges.layer == layer)
         if len(gates):
             p, q = np.array([self._operands[signal] for signal in variable_of(edges.literal[gates]).tolist()]).T
             yield Stamps(tiles.OR_GATE, "gate", edges.exit_row[gates] - _TO_GATE_EXIT, col, p, q)
-        waiting = (edges.layer < layer) & (layer < edges.parent_layer)
-        yield Stamps(tiles.WIRE_GATE, "gate", edges.port_row[waiting], col, negation(edges.literal[waiting]))
+        passing = (edges.layer < layer) & (layer < edges.parent_layer)
+        yield Stamps(tiles.WIRE_GATE, "gate", edges.port_row[passing], col, negation(edges.literal[passing]))
 
     def _wiring_after(self, edges: _TreeEdges, layer: int) -> Iterator[Stamps]:
-        """Gives what leaves the layer's gates the polarity and the row that its parent wants. The rest has them."""
+        """Yield the wiring that gives each gate's result the polarity and row of its parent. Others go straight on."""
         col = self._layer_col(layer) + _GATE_WIDTH
         passing = (edges.layer <= layer) & (layer < edges.parent_layer)
         literal, port_row = edges.literal[passing], edges.port_row[passing]
         from_gate = edges.layer[passing] == layer
         wanted = negation(literal)
-        held = np.where(from_gate, literal_of(variable_of(literal), negated=True), wanted)
+        arriving = np.where(from_gate, literal_of(variable_of(literal), negated=True), wanted)
         rows = np.where(from_gate, edges.exit_row[passing], port_row)
-        yield from _invert("wiring", rows, col, held, wanted)
+        yield from _fix_polarity("wiring", rows, col, arriving, wanted)
         yield from _displace(rows, port_row, col + _PITCH, wanted)
 
 
@@ -342,13 +340,14 @@ def _leaf_row(leaf: int) -> int:
     return _TOP_MARGIN + _PITCH * leaf + _TO_PORT
 
 
-def _invert(part: str, rows: Ints, col: int, held: Ints, wanted: Ints) -> Iterator[Stamps]:
-    """In each row a wire or an inverter, whichever leads from a port that holds `held` to one that holds `wanted`."""
-    for tile, chosen in ((tiles.WIRE, held == wanted), (tiles.INVERTER, held != wanted)):
-        yield Stamps(tile, part, rows[chosen] - _TO_PORT, col, held[chosen])
+def _fix_polarity(part: str, rows: Ints, col: int, arriving: Ints, wanted: Ints) -> Iterator[Stamps]:
+    """Yield a wire or an inverter for each row, whichever turns the literal `arriving` into `wanted`."""
+    for tile, chosen in ((tiles.WIRE, arriving == wanted), (tiles.INVERTER, arriving != wanted)):
+        yield Stamps(tile, part, rows[chosen] - _TO_PORT, col, arriving[chosen])
 
 
-def _displace(entries: Ints, exits: Ints, col: int, held: Ints) -> Iterator[Stamps]:
+def _displace(entries: Ints, exits: Ints, col: int, literals: Ints) -> Iterator[Stamps]:
+    """Yield the displacements that take each literal from its entry row to its exit row."""
     tops = np.minimum(entries, exits)
     for steps, chosen in groups((exits - entries) // tiles.DISPLACEMENT_ROWS):
-        yield Stamps(tiles.displacement(steps), "wiring", tops[chosen], col, held[chosen])
+        yield Stamps(tiles.displacement(steps), "wiring", tops[chosen], col, literals[chosen])

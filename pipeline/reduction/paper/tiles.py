@@ -88,7 +88,7 @@ DISPLACEMENT_ROWS = 3  # for each step of a displacement
 
 @lru_cache(maxsize=256)
 def displacement(steps: int) -> Tile:
-    """A wire that leaves `steps` * `DISPLACEMENT_ROWS` rows below its entry, or above it when `steps` is negative.
+    """Return a wire that ends `steps` * `DISPLACEMENT_ROWS` rows below its start, or above it if `steps` is negative.
 
     >>> print(displacement(1).drawing)
     P . .
@@ -101,5 +101,5 @@ def displacement(steps: int) -> Tile:
     return Tile("displacement", "\n".join(lines if steps >= 0 else lines[::-1]), sides="WE")
 
 
-# Of the endless family of displacements, one each way.
+# There is a displacement for every number of steps. One in each direction represents them here.
 ALL = (WIRE, VERTICAL_WIRE, INVERTER, SPLIT, CROSSING, OR_GATE, WIRE_GATE, FINAL_INVERTER, *map(displacement, (1, -2)))

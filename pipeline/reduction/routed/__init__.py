@@ -1,56 +1,24 @@
-"""The routed layout as a plugin. Numba is imported with the first plan, so that a report can do without it."""
+"""The routed layout: gates are placed on a plane, and wires are routed between them.
 
-from pipeline.model.network import Network
+Its modules, in the order to read them:
+
+    builder      runs the stages below, and turns the result into tiles
+    tiles        what a site can hold, and why the number of mines is fixed
+    netlist      the circuit as two-input gates, and as a hypergraph
+    placement    gives each gate a site, by simulated annealing
+    routing      finds the wires, by negotiated congestion
+    maze         the routing grid, and the rerouting of one net by A* search
+    compiled     how Numba compiles the inner loops
+"""
+
 from pipeline.reduction.compact import LAYOUT as COMPACT
-from pipeline.reduction.compact import builder as compact
-from pipeline.reduction.layouts import Layout, SizeFormula
-from pipeline.reduction.plan import FloorPlan
+from pipeline.reduction.layouts import Layout, SizeFormula, deferred
 from pipeline.reduction.routed import tiles
-from pipeline.reduction.routed.netlist import netlist_of
 
-# Gates placed in two dimensions, and wires routed between them.
-#
-# In the order to read them:
-#
-#     layout        the way in: the attempts, and when the compact board is taken instead
-#     tiles         what a site can hold, and why the total is fixed
-#     netlist       the circuit as two-input gates
-#       nets          and as a `hypergraph` of them
-#     placement     orders the gates on a plane, by `pairing` and `annealing`
-#     spreading     sizes the grid, and gives each gate a site
-#     grid          sites, edges and their prices
-#     routing       rounds of `negotiation`, and `widening` when those stall
-#       mending       one net's new wires
-#       maze          one new way
-#     sites         a routing as stamps, with the help of `ports`, `catalogue` and `outline`
-#     compiled      how the inner loops are compiled
-
-
-def _plan(network: Network, goal: int, free: bool) -> FloorPlan:
-    from pipeline.reduction.routed import builder
-
-    builder.warm_up()
-    return builder.plan(network, goal, free)
-
-
-def _warm_up() -> None:
-    from pipeline.reduction.routed import builder
-
-    builder.warm_up()
-
-
-def _least_cells(network: Network, goal: int, free: bool) -> int:
-    """The board is either the compact one or a grid with a white site for each gate, so every other site at most.
-
-    Sites take the fewest cells in a single row, because the board's rim is cut off.
-    """
-    fallback = compact.least_cells(network, goal, free)
-    sites = max(1, 2 * len(netlist_of(network, goal, free).gates) - 1)
-    return min(fallback, (tiles.PITCH - 1) * (tiles.PITCH * sites - 1))
-
+_BUILDER = "pipeline.reduction.routed.builder"
 
 LAYOUT = Layout(
-    _plan,
+    deferred(_BUILDER, "plan"),
     tiles=tiles.ALL,
     parts=COMPACT.parts,
     quantities={
@@ -71,6 +39,6 @@ LAYOUT = Layout(
     ),
     one_solution=True,
     fixed_total=True,
-    _warm_up=_warm_up,
-    _least_cells=_least_cells,
+    _warm_up=deferred(_BUILDER, "warm_up"),
+    _min_cells=deferred("pipeline.reduction.routed.netlist", "min_cells"),  # which needs no Numba
 )

@@ -1,7 +1,8 @@
-"""Loops that Numba turns into machine code, and the random numbers that they draw.
+"""Decorators that compile the inner loops with Numba, and the random number generator that those loops use.
 
-A circuit must get the same board on every machine. So the kernels use whole numbers, and of floating point only what
-IEEE 754 defines to the last bit. They are plain Python too: with NUMBA_DISABLE_JIT=1 they give the same boards, slowly.
+A circuit must get the same board on every machine. So the kernels use integers, and only those floating-point
+operations that IEEE 754 defines to the last bit. They are also valid Python: with NUMBA_DISABLE_JIT=1 they give the
+same boards, slowly.
 """
 
 import hashlib
@@ -21,7 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _HERE = Path(__file__).parent
 _MULTIPLIER, _MODULUS = 48271, 2**31 - 1  # of Park and Miller's generator, whose products fit in 64 bits
-_VERSION = hashlib.sha256(
+_SOURCE_DIGEST = hashlib.sha256(
     b"".join([numba.__version__.encode(), *(path.read_bytes() for path in sorted(_HERE.glob("*.py")))])
 ).hexdigest()[:16]
 
@@ -40,30 +41,31 @@ class _OptionalCache(FunctionCache):  # type: ignore[misc]
 
 
 def kernel(function: Function) -> Function:
-    """Compiled on its first call, and kept on disk if there is a place for it.
+    """Compile a function on its first call, and cache the machine code on disk if some folder is writable.
 
-    Numba does not notice that a callee in another file has changed. It names its cache files after the function, in
-    whichever folder it can write to, so the name includes a digest of this whole package.
+    Numba's cache does not notice a change to a callee in another file. Its files are named after the function, so we
+    put a digest of this whole package into the function's name.
     """
-    function.__qualname__ += f"_{_VERSION}"
+    function.__qualname__ += f"_{_SOURCE_DIGEST}"
     compiled = numba.njit(function, error_model="numpy")
     with suppress(RuntimeError):  # no folder can be written
         compiled._cache = _OptionalCache(function)  # `cache=True` would set this to a plain FunctionCache
     return cast(Function, compiled)
 
 
-def inner(function: Function) -> Function:
-    """One that only kernels call. It allocates nothing, which spares counting the references to its arrays."""
+def subkernel(function: Function) -> Function:
+    """Compile a function that only kernels call. It must not allocate, so it can skip reference counting."""
     options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(function, error_model="numpy", **options))
 
 
-def new_dice(seed: int) -> Ints:
+def new_rng(seed: int) -> Ints:
+    """Return the state of a random number generator, as an array that kernels can update."""
     return np.array([pow(_MULTIPLIER, 1 + 1_000_003 * seed, _MODULUS)], np.int64)
 
 
-@inner
-def roll(dice: Ints, sides: int) -> int:
-    """A number from 0 to `sides` - 1."""
-    dice[0] = dice[0] * _MULTIPLIER % _MODULUS
-    return dice[0] * sides >> 31
+@subkernel
+def random_below(rng: Ints, limit: int) -> int:
+    """Return a number from 0 to `limit` - 1."""
+    rng[0] = rng[0] * _MULTIPLIER % _MODULUS
+    return rng[0] * limit >> 31

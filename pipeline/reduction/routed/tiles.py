@@ -1,18 +1,18 @@
-"""The tiles of the routed layout. Sites lie 4 cells apart both ways.
+"""The tiles of the routed layout, and tables to look up the one that a site needs. Sites are 4 cells apart both ways.
 
 The crossing is Thieme and Basten's, and `sweeplab tiles --search` found the gates. It finds no tile with fewer covered
 cells for any of these sets of ports.
 
-Neighbours overlap by their rims, which hold only ports and flags. So a tile relies on no clue but its own, and may be
-turned and mirrored freely.
+Neighbouring tiles share their borders, which hold only ports and flags. So a tile relies only on its own clues, and may
+be rotated and mirrored freely.
 
-The total is fixed by a chequerboard. On a white site, the cells inside the rim hold as many mines for all inputs. On a
-black site, so do those cells together with the ports. Every port lies between a white site and a black one, so every
-covered cell is counted once. Gates exist only in white. Which way up a wire arrives does not matter: there is an OR for
-each way.
+A chequerboard colouring keeps the number of mines fixed. On a white site, the cells inside the border hold the same
+number of mines for all inputs. On a black site, so do those cells together with the ports. Every port lies between a
+white site and a black one, so every covered cell is counted once. Gates exist only for white sites. A wire may arrive
+with either polarity, because there is an OR for each way to negate its operands.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -20,19 +20,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.reduction.paper.tiles import CROSSING as PUBLISHED_CROSSING
-from pipeline.reduction.tile import Tile, walled
-
-# The four sides of a site, as numbers. Those that run down are odd, and opposite ones differ by 2.
-
-
-EAST, SOUTH, WEST, NORTH = range(4)
-
+from pipeline.reduction.tile import TABLE_P, TABLE_Q, TABLE_TRUE, TABLE_XOR, Marks, Tile, as_or, walled_drawing
 
 PITCH = 4
-PORTS = {EAST: (2, 4), SOUTH: (4, 2), WEST: (2, 0), NORTH: (0, 2)}
-_COMPASS = {EAST: "E", SOUTH: "S", WEST: "W", NORTH: "N"}
+NO_NET = -1
+EAST, SOUTH, WEST, NORTH = range(4)  # the sides of a site; vertical ones are odd, and opposite ones differ by 2
+_SIDE_LETTERS = "ESWN"
+_PORT_CELLS = {EAST: (2, 4), SOUTH: (4, 2), WEST: (2, 0), NORTH: (0, 2)}
 
-# Beyond the marks that every tile has: a is p AND q, b is p AND NOT q, and x is p XOR q. Capitals are their negations.
+# Besides the standard marks, a is p AND q, b is p AND NOT q, and x is p XOR q. Capitals are their negations.
 _LETTERS = """
     p q  a b x
     0 0  0 0 0
@@ -43,12 +39,13 @@ _LETTERS = """
 
 
 def _site(name: str, drawing: str) -> Tile:
-    return _shared(name, np.array([line.split() for line in drawing.strip().splitlines()]))
+    return _site_from_marks(name, np.array([line.split() for line in drawing.strip().splitlines()]))
 
 
-def _shared(name: str, marks: np.typing.NDArray[np.str_]) -> Tile:
-    sides = "".join(_COMPASS[side] for side, port in PORTS.items() if marks[port] not in ".F")
-    return Tile(name, walled(marks), solutions=_LETTERS, shared=sides)
+def _site_from_marks(name: str, marks: Marks) -> Tile:
+    """Return the tile of a site. Its border gets flags, and its ports are shared with its neighbours."""
+    sides = "".join(_SIDE_LETTERS[side] for side, cell in _PORT_CELLS.items() if marks[cell] not in ".F")
+    return Tile(name, walled_drawing(marks), solutions=_LETTERS, shared=sides)
 
 
 STRAIGHT = _site(
@@ -143,7 +140,7 @@ LONE_INPUT = _site(
     """,
 )
 
-# Each OR is named for the operands whose OR its third port holds, or the negation of it.
+# The third port of each holds the OR of the operands in its name, or the negation of that OR.
 ORS = (
     _site(
         "corner OR of p, q",
@@ -217,7 +214,7 @@ ORS = (
     ),
 )
 
-# No XOR of this size has a constant number of mines unless a fourth port gives away NOT (p OR q). That ends in a stub.
+# An XOR of this size has a constant number of mines only with a spare port for NOT (p OR q), which ends in a stub.
 XORS = (
     _site(
         "corner XOR",
@@ -246,33 +243,8 @@ ON_BLACK = (STRAIGHT, BEND, TWO_BENDS, CROSSING, BLACK_FORK, STAR, STUB)
 ALL = (*dict.fromkeys((*ON_WHITE, *ON_BLACK)), LONE_INPUT, *ORS, *XORS)
 
 
-@cache
-def forms(tile: Tile) -> list[Tile]:
-    """The tile turned and mirrored in all eight ways."""
-    return list(_forms(tile))
-
-
-def _forms(tile: Tile) -> Iterator[Tile]:
-    for mirror, turns in product((1, -1), range(4)):
-        yield _shared(tile.name, np.rot90(tile.marks[:, ::mirror], turns))
-
-
-def port_tables(tile: Tile) -> dict[int, int]:
-    """By side, for which inputs the port holds a mine: bit 2q + p."""
-    table_at = dict(zip(map(tuple, tile.covered.tolist()), tile.tables.tolist(), strict=True))
-    return {side: table_at[port] for side, port in PORTS.items() if port in table_at}
-
-
-# Which form of which tile a site needs, by what lies on its four sides.
-
-
-NO_NET = -1
-_P, _Q, _ALWAYS = 0b1010, 0b1100, 0b1111  # truth tables: bit 2q + p
-_XOR = _P ^ _Q
-
-
-class Lead(NamedTuple):
-    """A port of a wiring tile: it holds q, or else p, or the negation of that."""
+class WirePort(NamedTuple):
+    """A port of a wiring tile. It holds p or q, or the negation of that."""
 
     side: int
     is_q: bool
@@ -280,12 +252,14 @@ class Lead(NamedTuple):
 
 
 class WiringForm(NamedTuple):
+    """A wiring tile in one orientation."""
+
     tile: Tile
-    leads: list[Lead]
+    ports: list[WirePort]
 
 
 class GateForm(NamedTuple):
-    """Its ports for p and q hold just those. If `is_swapped`, p is the gate's second operand."""
+    """A gate in one orientation. Its operand ports hold p and q. If `is_swapped`, p is the gate's second operand."""
 
     tile: Tile
     is_swapped: bool
@@ -293,16 +267,29 @@ class GateForm(NamedTuple):
 
 
 class GateKey(NamedTuple):
-    """The sides of the first operand, the second and the result. For an OR, which of the ports hold a negation."""
+    """The sides on which a gate's operands and its result lie."""
 
     first: int
     second: int
     result: int
-    negated: tuple[bool, bool] | None
+    negated: tuple[bool, bool] | None  # for an OR, which operand ports hold the operand's negation; None for an XOR
+
+
+@cache
+def orientations(tile: Tile) -> list[Tile]:
+    """Return the tile rotated and mirrored in all eight ways."""
+    variants = (np.rot90(tile.marks[:, ::mirror], turns) for mirror, turns in product((1, -1), range(4)))
+    return [_site_from_marks(tile.name, marks) for marks in variants]
+
+
+def port_tables(tile: Tile) -> dict[int, int]:
+    """Return the truth table of each port, by side."""
+    index = tile.cell_index
+    return {side: int(tile.tables[index[cell]]) for side, cell in _PORT_CELLS.items() if cell in index}
 
 
 def pattern_of(nets: Sequence[int]) -> tuple[int, ...]:
-    """For each side, the first side that has the same net.
+    """Return how the sides of a site are connected: for each side, the first side that has the same net.
 
     >>> pattern_of([7, NO_NET, 9, 9])
     (0, -1, 2, 2)
@@ -312,30 +299,31 @@ def pattern_of(nets: Sequence[int]) -> tuple[int, ...]:
 
 @cache
 def wiring_forms(is_black: bool) -> dict[tuple[int, ...], WiringForm]:
-    """By pattern."""
+    """Return the wiring tile for each pattern of connections, on a site of this colour."""
     found: dict[tuple[int, ...], WiringForm] = {}
-    for form in (form for tile in (ON_BLACK if is_black else ON_WHITE) for form in forms(tile)):
-        ports = port_tables(form).items()
-        leads = [Lead(side, table in (_Q, _Q ^ _ALWAYS), table not in (_P, _Q)) for side, table in ports]
-        net_on = {lead.side: int(lead.is_q) for lead in leads}
-        found.setdefault(pattern_of([net_on.get(side, NO_NET) for side in range(4)]), WiringForm(form, leads))
+    for form in (form for tile in (ON_BLACK if is_black else ON_WHITE) for form in orientations(tile)):
+        ports = [
+            WirePort(side, is_q=table in (TABLE_Q, TABLE_Q ^ TABLE_TRUE), is_negated=table not in (TABLE_P, TABLE_Q))
+            for side, table in port_tables(form).items()
+        ]
+        net_on = {port.side: int(port.is_q) for port in ports}
+        found.setdefault(pattern_of([net_on.get(side, NO_NET) for side in range(4)]), WiringForm(form, ports))
     return found
 
 
 @cache
 def gate_forms() -> dict[GateKey, GateForm]:
+    """Return the gate tile for each arrangement of operands and result."""
     found: dict[GateKey, GateForm] = {}
-    for form in (form for tile in (*ORS, *XORS) for form in forms(tile)):
+    for form in (form for tile in (*ORS, *XORS) for form in orientations(tile)):
         side_of = {table: side for side, table in port_tables(form).items()}
-        p, q = side_of.pop(_P), side_of.pop(_Q)
-        if _XOR in side_of:
-            result, negated, negates = side_of[_XOR], None, False
+        p, q = side_of.pop(TABLE_P), side_of.pop(TABLE_Q)
+        if TABLE_XOR in side_of:
+            result, negated, swapped, negates_result = side_of[TABLE_XOR], None, None, False
         else:
             [(table, result)] = side_of.items()
-            negates = table.bit_count() == 1
-            false_in = (table if negates else table ^ _ALWAYS).bit_length() - 1
-            negated = bool(false_in & 1), bool(false_in >> 1)
-        found.setdefault(GateKey(p, q, result, negated), GateForm(form, False, negates))
-        swapped = None if negated is None else (negated[1], negated[0])
-        found.setdefault(GateKey(q, p, result, swapped), GateForm(form, True, negates))
+            negates_p, negates_q, negates_result = as_or(table)
+            negated, swapped = (negates_p, negates_q), (negates_q, negates_p)
+        found.setdefault(GateKey(p, q, result, negated), GateForm(form, False, negates_result))
+        found.setdefault(GateKey(q, p, result, swapped), GateForm(form, True, negates_result))
     return found
