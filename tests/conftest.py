@@ -2,13 +2,11 @@ import gc
 import io
 import json
 import os
-import runpy
 import shutil
 import subprocess
 import sys
 import time
 from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout, suppress
-from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -22,26 +20,19 @@ from pipeline.cli import main
 
 ROOT = Path(__file__).parent.parent
 PLUGINS = ROOT / "tests" / "plugins"
-STARTUP = ROOT / "tests" / "startup"
 _NO_IDLE_WORK = {
     "OPENBLAS_NUM_THREADS": "1",  # the others spin for a while in each new process
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",  # these two wake 150 times a second, for the dashboard
     "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms",
 }
 
-collect_ignore = ["startup"]
-
 
 def search_path(*folders):
-    """A PYTHONPATH, for any interpreter that a test starts."""
-    return os.pathsep.join(map(str, [*folders, STARTUP]))
+    """Join folders into a value for PYTHONPATH."""
+    return os.pathsep.join(map(str, folders))
 
 
 def pytest_configure():
-    runpy.run_path(str(STARTUP / "sitecustomize.py"))
-    sys.path.append(str(STARTUP))
-    import_module("remembered").keep_packaged_configs()
-    os.environ["PYTHONPATH"] = search_path(*filter(None, [os.environ.get("PYTHONPATH")]))
     os.environ.update(_NO_IDLE_WORK)
 
 

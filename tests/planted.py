@@ -128,7 +128,10 @@ ENCODERS = {
         "solving/backends/brute.py", "(low <= sums)", "(low < sums)", backend="brute"
     ),
     "the decomposition loses its solution": on_grids(
-        "solving/backends/decomposition.py", "None if true is None else", "None if true else", backend="decomposition"
+        "solving/backends/decomposition.py",
+        "None if diagram is None else",
+        "None if diagram else",
+        backend="decomposition",
     ),
     "every python-sat solver denies": fault(
         "solving/backends/sat.py",
@@ -182,16 +185,16 @@ def in_diagram(module, old, new, **axes):
 
 COUNTING = {
     "a position's rigid components are not counted": in_position(
-        "position.py", "else rigid * self._total.count()", "else self._total.count()", task="count"
+        "__init__.py", "else constant * self._total.count()", "else self._total.count()", task="count"
     ),
     "a position has a spare cell too many": in_position(
-        "total.py", "binomials(self._spare,", "binomials(self._spare + 1,", generator="played", task="count"
+        "__init__.py", "binomials(self._spare,", "binomials(self._spare + 1,", generator="played", task="count"
     ),
     "a probability is rounded": in_position(
-        "position.py", "share = part / whole", "share = round(part / whole, 2)", task="probabilities"
+        "__init__.py", "share = part / whole", "share = round(part / whole, 2)", task="probabilities"
     ),
     "a binomial is one off": in_diagram(
-        "counting/tally.py", "binomials(self._spare,", "binomials(self._spare + 1,", task="count"
+        "polynomials.py", "binomials(self._spare,", "binomials(self._spare + 1,", task="count"
     ),
     "cells that touch no clue are not counted": fault(
         "solving/count.py",
@@ -206,13 +209,13 @@ COUNTING = {
         "diagram/nodes.py", "made = in_use.take(", "made = (in_use | True).take(", task="infer"
     ),
     "inference misses a safe cell": in_diagram(
-        "inference.py", "safe, mines, None, found.certificate", "safe[1:], mines, None, found.certificate", task="infer"
+        "infer.py", "safe, mines, None, found.certificate", "safe[1:], mines, None, found.certificate", task="infer"
     ),
 }
 DEFAULT_METHOD = {
     "the default solve always denies": fault(
         "solving/solve.py",
-        "        return chosen_placement(board, meter)",
+        "        return _auto_placement(board, meter)",
         "        return None",
         ANSWERS,
         backend="auto",
@@ -254,7 +257,7 @@ def in_wide(old, new, task):
 FLOATING_POINT_AND_GANAK = {
     "the opposite angles are left out": in_float("copies = 2 if step else 1", "copies = 1"),
     "distant totals are taken for the target": in_float("return (farthest + 1) | 1, 0.0", "return 3, 0.0"),
-    "a spare cell has the chance of its opposite": in_float("factor * heavy * turn", "factor * light"),
+    "a spare cell has the chance of its opposite": in_float("factor * heavy * phase", "factor * light"),
     "Ganak's counts are one total off": in_wide("Polynomial(self.lowest,", "Polynomial(self.lowest + 1,", "count"),
     "Ganak counts the safe cells": in_wide("ganak(cnf, variable + 1)", "ganak(cnf, -variable - 1)", "probabilities"),
 }

@@ -17,6 +17,7 @@ from conftest import ROOT, search_path
 
 import pipeline
 from pipeline.cli import COMMANDS
+from pipeline.core.plugins import tuning_options
 from pipeline.experiment.config.compose import compose
 from pipeline.formats.boards import files as boards
 from pipeline.formats.circuits import files as circuits
@@ -77,7 +78,7 @@ def test_the_manual_names_everything_that_is_public():
         "experiments": [*config, *limits, *GENERATORS.built_in, *config["generators"]["files"], *experiments],
         "backends": [
             *BACKENDS.ours,
-            *(o for b in BACKENDS.built_in for o in getattr(BACKENDS.load(b), "tuning", ())),
+            *(o for b in BACKENDS.built_in for o in tuning_options(BACKENDS.load(b))),
         ],
         "formats": [*boards.READERS, *boards.WRITERS],
         "circuits": [*circuits.READERS, *circuits.WRITERS],

@@ -117,8 +117,8 @@ def test_all_the_code_that_a_row_runs_is_in_its_fingerprint(tmp_path, monkeypatc
     (tmp_path / "or.cnf").write_text("p cnf 2 2\n1 2 0\n-1 -2 0\n")
     (tmp_path / "two.mine").write_text("3x1x1\nH1H\n")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("pipeline.process.limits.cap_address_space", lambda _: None)
-    monkeypatch.setattr("pipeline.process.limits.has_children", lambda: False)  # other tests leave some
+    monkeypatch.setattr("pipeline.experiment.trial.cap_address_space", lambda _: None)
+    monkeypatch.setattr("pipeline.experiment.trial.has_children", lambda: False)  # other tests leave some
     study = (
         "experiment=blank generator=parity,perturbed,hyperbolic,files generators.files.glob=*"
         " generators.parity.bits=2 generators.hyperbolic.tiles=20 generators.perturbed.rows=3"

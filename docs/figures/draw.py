@@ -4,10 +4,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from pipeline.reduction.registry import LAYOUTS
 from playwright.sync_api import sync_playwright
 
-from pipeline.cli.program import main
-from pipeline.reduction.registry import LAYOUTS
+from pipeline.cli import main
 
 HERE = Path(__file__).parent
 MUX = "(a & b) | (~a & c)"
