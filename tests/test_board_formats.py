@@ -4,6 +4,7 @@ import json
 import os
 import re
 import warnings
+import zlib
 from random import Random
 
 import highspy
@@ -139,12 +140,24 @@ def test_a_format_settles_an_ambiguous_file():
         ('{"rows":1,"cols":2,"revealed":[[0,0,1]],"unrevealed":[[0,0]]}', "listed twice"),
         ('{"rows":1,"cols":1,"revealed":[],"unrevealed":[[0,1]]}', r"unrevealed\[0\]"),
         ('{"rows":1,"cols":1,"revealed":[],"unrevealed":[[0,0]],"mines":1}', "'mines', which is not supported"),
+        ('{"rows":1,"rows":1}', "the same key twice"),
+        ('{"rows":1,"cols":1,"revealed":0,"unrevealed":[]}', "revealed must be a list"),
+        ('{"rows":1,"cols":2,"revealed":[[0,0,8]],"unrevealed":[]}', "counts more cells than it touches"),
+        ("{7,3}x0\n", "at least one tile"),
         ("", "no rows"),
     ],
 )
 def test_a_bad_or_ambiguous_board_is_refused_with_its_place_and_cause(text, message):
     with pytest.raises(InputError, match=message):
         parse(text)
+
+
+@pytest.mark.parametrize("rows", [1, 9])
+def test_an_swb_file_with_a_right_checksum_must_still_have_its_size(rows):
+    content = bytearray(b"".join(boards.WRITERS["swb"](GADGET))[:-4])
+    content[8] = rows
+    with pytest.raises(InputError, match="its size is not the header's"):
+        parse(bytes(content) + zlib.crc32(content).to_bytes(4, "little"))
 
 
 def board_file(*sections, rows=2):

@@ -247,6 +247,7 @@ def test_labels_that_could_be_clues_are_refused_whichever_reading_has_solutions(
         ("01?\n\n12?\n\n???\n\n", FOUR),
         ("3 3\n01?\n12?\n\n???\n", FOUR),
         ("1: 01?\n2: 12?\n\n3: ???\n", FOUR),
+        ("Rows: 3\n01?\n12?\n\n???\n", FOUR),
         ("32x\n3x1\n181\n", oracles.board("32? 3?1 181")),
         ("Mines: 2\n3x3\n01?\n12?\n???\n", FOUR.with_mines(2)),
     ],

@@ -40,34 +40,32 @@ from pipeline.pictures.scene import (
     window_of,
 )
 
-_LABEL_SIZE = 11
-MAX_TAG_WIDTH = 80  # pixels: narrower than a tile, so that the tags of neighbouring tiles both fit
-_ELLIPSIS = "…"
-_CONTEXT = 2  # letters kept before the first in which two long names differ
-_FONT_FILE = "matplotlib/mpl-data/fonts/ttf/DejaVuSans-Bold.ttf"
-_MEASURING_SIZE = 44
-_FOREIGN_WIDTH = 1.1 * _LABEL_SIZE  # the width assumed for a letter that our font lacks, such as a Chinese one
-_NO_LETTER = "\uffff"
-
-_TAG_HEIGHT = 16
-_PADDING = 4
-_MAX_LEGEND_LINES = 5  # for one name
-
 Points = Sequence[tuple[float, float]]
 
-_POINTS_PER_EDGE = 6
-
-_MAX_DRAWN_CELLS = 40_000
+_MAX_DRAWN_CELLS = 40_000  # a larger window becomes an overview
 _MAX_SIDE = 4000
 _MAX_OVERVIEW_PIXELS = 4_000_000
-_DISC_SIZE = 900
-_KEY_ROW = 24
+_KEY_ROW = 24  # the height of a row in the key of parts
 _MIN_KEY_WIDTH = 320
+_GALLERY_CELL, _GALLERY_WIDTH, _GALLERY_GAP = 18, 960, 22
+_TITLE_SIZE, _LETTER_WIDTH = 13, 8  # of the titles in a gallery
+_DISC_SIZE = 900
+_POINTS_PER_EDGE = 6  # along each curved edge of a hyperbolic tile
+
+_LABEL_SIZE = 11
+MAX_TAG_WIDTH = 80  # narrower than a tile, so that the tags of neighbouring tiles both fit
+_TAG_HEIGHT = 16
+_PADDING = 4
+_ELLIPSIS = "…"
+_CONTEXT = 2  # letters kept before the first in which two long names differ
 _LEGEND_INDENT = MAX_TAG_WIDTH + 16
 _LEGEND_MARGIN = 4
+_MAX_LEGEND_LINES = 5  # for one name
 
-_GALLERY_CELL, _GALLERY_WIDTH, _GALLERY_GAP = 18, 960, 22
-_TITLE_SIZE, _LETTER_WIDTH = 13, 8
+_FONT_FILE = "matplotlib/mpl-data/fonts/ttf/DejaVuSans-Bold.ttf"
+_MEASURING_SIZE = 44  # letters are measured large, to reduce rounding
+_FOREIGN_WIDTH = 1.1 * _LABEL_SIZE  # the width assumed for a letter that our font lacks, such as a Chinese one
+_NO_LETTER = "\uffff"
 
 
 # Pens
