@@ -221,15 +221,6 @@ def test_a_damaged_shard_is_not_appended_to(store, damage):
     assert ids(store.folder) == ["a", *NEW_KEYS]
 
 
-def test_a_shard_whose_column_has_another_type_is_not_appended_to(store):
-    rows = arrow_table("trials", [make_row("trials", "a")])
-    rows = rows.set_column(rows.column_names.index("width"), "width", [["wide"]])
-    with open(store.folder / "trials/20200101T000000.000000-000001.parquet", "wb") as stream:
-        write_shard(stream, rows)
-    killed_writer.work(store.folder)
-    assert sizes(store) == [1, 2]
-
-
 def test_a_shard_that_is_linked_from_another_folder_is_not_appended_to(store, tmp_path):
     write_small_shards(store, "a")
     other = Store(tmp_path / "linked")

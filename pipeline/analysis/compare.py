@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from pipeline.analysis.data import SOURCE_ENDINGS, Data, has_crashed, is_false, is_true, label_rows
 from pipeline.analysis.render.tables import Table
@@ -177,6 +176,8 @@ def _slower_cases(cases: pd.DataFrame, tolerance: float) -> pd.DataFrame:
 
     The variance of the log times is pooled over all repetitions, and the tests share one false alarm rate (Bonferroni).
     """
+    from scipy import special  # slow to import
+
     freedom = (cases["n_old"] + cases["n_new"] - 2).sum()
     pooled_variance = (cases["squares_old"] + cases["squares_new"]).sum() / freedom
     variances = pooled_variance * (1 / cases["n_old"] + 1 / cases["n_new"])

@@ -9,8 +9,7 @@ import pandas as pd
 
 from pipeline.core.errors import InputError
 from pipeline.records.rows import LAYOUTS_WITH_COLUMNS
-from pipeline.reduction.layouts import LAYOUTS, MEASURED, SizeFormula, layout_named
-from pipeline.reduction.size_expressions import evaluate_formula, names_in
+from pipeline.reduction.layouts import LAYOUTS, MEASURED, SizeFormula, evaluate_formula, layout_named, names_in
 
 _Declaration = tuple[Mapping[str, str], Sequence[SizeFormula]]  # the meanings of a layout's quantities, its formulas
 

@@ -13,6 +13,7 @@ import pandas as pd
 
 from pipeline.analysis.checks import CheckedResults
 from pipeline.analysis.data import Data
+from pipeline.analysis.render.page import render_report
 from pipeline.analysis.render.tables import Files, encode_text, format_value
 from pipeline.analysis.sections import ReportContent, figure_sections, main_tables
 from pipeline.analysis.sections.outcomes import sample_failures, summarise_proofs
@@ -54,8 +55,6 @@ def write_report(folders: Sequence[PathLike], target: Path, figures: bool = True
     sections = list(main_tables(content))
     files: Files = {"junit.xml": [junit_xml(summary)]}
     if figures:
-        from pipeline.analysis.render.page import render_report  # Jinja is slow to import
-
         limits.trimmed_bytes()  # return freed memory to the system, or the figures' memory would come on top of it
         sections += figure_sections(content)
         page = render_report(content.data, summary, sections, content.failure_groups, content.matrix)

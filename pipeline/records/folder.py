@@ -108,10 +108,6 @@ class DamagedShard(InputError):
     """A shard is truncated or fails its checksum. The next run sets it aside and redoes its rows."""
 
 
-class VanishedShard(InputError):
-    pass
-
-
 class Store:
     """Read-only access to the files of a results folder. Rows are returned exactly as they are stored."""
 
@@ -131,9 +127,6 @@ class Store:
         # List twice, because some file systems omit or repeat a name that is renamed over during the listing.
         names = {*os.listdir(folder), *os.listdir(folder)} if folder.is_dir() else set()
         return [folder / name for name in sorted(names) if name.endswith(".parquet") and name[0] not in "._"]
-
-    def scan(self, table: TableName, read: Callable[[list[Path]], T]) -> T:
-        return read(self.shards(table))
 
     def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
         """Read a whole table, or some of its columns."""
@@ -260,10 +253,6 @@ class Completion:
     counts: Mapping[TableName, TableCounts]
 
     @property
-    def held(self) -> Mapping[TableName, TableCounts]:
-        return self.counts
-
-    @property
     def is_finished(self) -> bool:
         return "finished" in self.run
 
@@ -301,21 +290,31 @@ def read_completion(store: Store) -> Completion:
 
 
 def _count_table(store: Store, table: TableName, run_id: str | None) -> TableCounts:
-    counts, columns = TableCounts(), _OUTCOME_COLUMNS[table]
+    counts = TableCounts()
     ids: list[pa.ChunkedArray] = []
     damaged: list[Path] = []
-    for _, shard in store.readable_shards(table, [KEYS[table], *columns, "run_id"], damaged):
+    for _, shard in store.readable_shards(table, [KEYS[table], *_OUTCOME_COLUMNS[table], "run_id"], damaged):
         ids.append(shard[KEYS[table]])
-        groups = pa.TableGroupBy(shard, [*columns, "run_id"], use_threads=False).aggregate([([], "count_all")])
-        for group in groups.to_pylist():
-            size = group["count_all"]
-            counts.terminations[group["termination"]] += size
-            if group["verified"] is False:
-                counts.failed_checks += size
-            if group["run_id"] == run_id:
-                counts.latest[_describe_outcome(table, (group[name] for name in columns))] += size
+        counts.terminations.update(_value_counts(shard["termination"]))
+        counts.failed_checks += _value_counts(shard["verified"]).get(False, 0)
+        latest = shard.filter(pc.equal(shard["run_id"], pa.scalar(run_id, pa.string())))
+        for outcome, count in _count_combinations(latest.select(_OUTCOME_COLUMNS[table])):
+            counts.latest[_describe_outcome(table, outcome)] += count
     counts.damaged_shards, counts.repeated_ids = len(damaged), len(repeated_ids(ids))
     return counts
+
+
+def _value_counts(column: pa.ChunkedArray) -> dict[Any, int]:
+    return {entry["values"]: entry["counts"] for entry in column.value_counts().to_pylist()}
+
+
+def _count_combinations(rows: pa.Table) -> Iterator[tuple[Iterable[object], int]]:
+    """Yield each distinct row with its count. `Table.group_by` would do this, but it imports `pyarrow.dataset`."""
+    texts = [column.cast(pa.string()) for column in rows.columns]
+    keys = pc.binary_join_element_wise(*texts, ",", null_handling="replace")
+    for key, count in _value_counts(keys).items():
+        position = pc.index(keys, key).as_py()
+        yield [column[position].as_py() for column in rows.columns], count
 
 
 def count_outcomes(table: TableName, rows: Iterable[Row]) -> Counter[str]:

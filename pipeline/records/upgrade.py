@@ -1,11 +1,11 @@
 """Fills in what rows from older releases lack, so that the code that uses them needs no special cases.
 
 Stored shards are never rewritten for this. A column that is newer than a row is null for it, and `upgrade` replaces
-those nulls in memory where the rest of the row implies the value. To handle a new column, add a step to `_STEPS`.
+those nulls in memory where the rest of the row implies the value. To handle a new column, add a step there.
 `run_seed`, `size_value`, `board_sha256` and `cpu_model` cannot be reconstructed, and stay null.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
@@ -20,20 +20,15 @@ from pipeline.verification.references import Basis, Method
 _USUAL_SIZE_OPTIONS = {"variables", "literals", "gates", "bits", "holes", "number", "tiles", "rows", "cols"}
 
 
-def read_upgraded(store: Store, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
-    """Read a table, or some of its columns, and upgrade its rows."""
-    if columns is None:
-        return upgrade(table, store.read(table))
-    needed = [name for _, used in _STEPS[table] if used[0] in columns for name in used]
-    return upgrade(table, store.read(table, list(dict.fromkeys([*columns, *needed])))).select(columns)
+def read_upgraded(store: Store, table: TableName) -> pa.Table:
+    return upgrade(table, store.read(table))
 
 
 def upgrade(table: TableName, rows: pa.Table) -> pa.Table:
-    """Apply every step whose columns are all in `rows`. Pass a whole table, since names depend on the other rows."""
-    for step, columns in _STEPS[table]:
-        if set(columns) <= set(rows.column_names) and rows[columns[0]].null_count:
-            rows = step(rows)
-    return rows
+    """Upgrade a whole table, since an instance's name depends on the others. The steps' columns must be present."""
+    if table == "trials":
+        return _add_evidence(rows)
+    return _add_size_options(_add_names(_add_outputs(rows)))
 
 
 def _add_outputs(rows: pa.Table) -> pa.Table:
@@ -75,17 +70,6 @@ def _add_evidence(rows: pa.Table) -> pa.Table:
     return _set_where(rows, is_placement, verified_by=str(Basis.PLACEMENT), verified_with=str(Method.CHECKER))
 
 
-# Each step with the columns that it uses. It runs only if the first of them has nulls.
-_STEPS: dict[TableName, list[tuple[Callable[[pa.Table], pa.Table], tuple[str, ...]]]] = {
-    "instances": [
-        (_add_outputs, ("outputs", "layout")),
-        (_add_names, ("name", "generator", "parameters")),
-        (_add_size_options, ("size_options", "generator", "parameters")),
-    ],
-    "trials": [(_add_evidence, ("verified_by", "verified_with", "verified", "answer", "task"))],
-}
-
-
 def _set_where(rows: pa.Table, condition: pa.ChunkedArray, **values: object) -> pa.Table:
     for name, value in values.items():
         column = pc.if_else(condition.fill_null(False), pa.scalar(value, rows[name].type), rows[name])
@@ -97,6 +81,8 @@ def _fill_from_recipes(
     rows: pa.Table, column: str, compute: Callable[[list[tuple[str, dict[str, Any]]]], list[str | None]]
 ) -> pa.Table:
     """Fill the nulls of a text column. `compute` maps the distinct (generator, options) pairs to their values."""
+    if not rows[column].null_count:
+        return rows
     keys = pc.binary_join_element_wise(rows["generator"], rows["parameters"], "\0")
     distinct = keys.unique()
     pairs = (key.split("\0", 1) for key in distinct.to_pylist())

@@ -62,7 +62,6 @@ _SCHEMA_SHARD = "0-schema.parquet"  # sorts before every run id
 # The folder may hold the user's files too. Only half-written files in these folders and with these names are ours.
 _OUR_FOLDERS = (".", "runs", "inputs", PROOFS, *SCHEMAS, *(f"{STALE}/{table}" for table in SCHEMAS))
 _OUR_NAMES = re.compile(_RUN_ID + r"|[0-9a-f]{50}|[0-9a-f]{20}$|(0-)?schema\.parquet$|audit\.json$")
-_CONFLICTING_TYPES = pa.ArrowInvalid, pa.ArrowTypeError  # raised by `_concat` if one column name has two types
 
 
 @contextmanager
@@ -98,9 +97,6 @@ class Writer:
             remove_partial_paths(store.folder / name, _OUR_NAMES)
         for table in SCHEMAS:
             self._write_schema_shard(table)
-
-    def merge_small_shards(self) -> None:
-        """Do nothing."""
 
     # New rows and files
 
@@ -352,7 +348,7 @@ class _ShardAppender:
             return
         if (existing := self._read_unless_full()) is not None:
             # A disk with no room for a second copy of the shard may still have room for the new rows alone.
-            with suppress(LimitError, *_CONFLICTING_TYPES):
+            with suppress(LimitError):
                 self._write(self.path, existing, rows)
                 return
         self._write(self.begin_shard(), rows.slice(0, 0), rows)

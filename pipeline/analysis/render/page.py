@@ -10,7 +10,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
 from typing import Any, NamedTuple
 
-import jinja2
 import numpy as np
 import pandas as pd
 import yaml
@@ -112,6 +111,8 @@ class _SubjectRow(NamedTuple):
 
 
 def render_template(name: str, /, **values: Any) -> str:
+    import jinja2  # a run without figures needs no page, and should not pay for this import
+
     loader = jinja2.PackageLoader(__package__, ".")
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}

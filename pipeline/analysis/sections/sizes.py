@@ -13,8 +13,8 @@ from pipeline.analysis.render import figures
 from pipeline.analysis.render.figures import Plot, sample_points, to_floats, wrap_label
 from pipeline.analysis.render.tables import Absent, Table
 from pipeline.records.rows import LAYOUTS_WITH_COLUMNS
+from pipeline.reduction.layouts import evaluate_formula, names_in
 from pipeline.reduction.paper import ASSERTING_OUTPUTS, E
-from pipeline.reduction.size_expressions import evaluate_formula, names_in
 
 # The entries of the page's glossary for the symbols of the paper and compact layouts. Other layouts define their own.
 _PAPER_TERMS = ("n, l, h", "rows, cols, area", "num_unrevealed", "hidden_mines", "E")
