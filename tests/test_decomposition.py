@@ -68,13 +68,20 @@ def test_the_width_is_that_of_the_least_degree_heuristic(generator, width):
     assert solve(board, backend="decomposition", presolve=False).figures["width"] == width
 
 
-def test_max_work_is_the_number_of_entries_in_the_merged_tables():
-    # Each of the nine merges along this chain makes two entries.
+def test_max_work_is_the_number_of_entries_in_the_tables_of_the_bags():
+    # Each of the nine bags that join two rows of this chain has two entries.
     chain, meter = from_rows(11, [([v, v + 1], [1, 1], 1, 1) for v in range(10)]), Meter()
     assert is_satisfied(chain, backend.decomposition(chain, Meter(), max_work=18))
     with pytest.raises(LimitError, match="has width 1, and its tables are too large"):
         backend.decomposition(chain, meter, max_work=17)
     assert meter.figures["width"] == 1
+
+
+def test_the_steps_towards_the_table_of_a_bag_are_not_charged_to_max_work():
+    # The 44 merges make at least two entries each, but they complete fewer than ten bags.
+    assert backend.decomposition(all_equal(10), Meter(), max_work=20) is not None
+    with pytest.raises(LimitError):
+        backend.decomposition(all_equal(10), Meter(), max_work=10)
 
 
 def test_a_long_row_that_is_not_the_total_is_refused():

@@ -55,11 +55,8 @@ _BRIEF_HIGHS_S, _BRIEF_HIGHS_S_PER_ROW = 0.1, 1e-4
 
 _DEPTH, _DEPTH_OF_SHORT_ROWS = 4, 12  # the depth of a band
 _GOLDEN_RATIO = (1 + 5**0.5) / 2  # steps of this length spread the shifts evenly
-_STRETCH, _LOOKAHEAD, _STRETCH_ROWS = (
-    12,
-    4,
-    3000,
-)  # a stretch's least depth, its lookahead, and its least number of rows
+_STRETCH, _STRETCH_ROWS = 12, 3000  # the least depth of a stretch, and its least number of rows
+_LOOKAHEAD = 4  # the depth of the rows ahead that a stretch includes
 _BAND_EFFORT = Effort(width=20, merge_terms=200_000)
 
 _MAX_UNFORKED_ROWS = 3000
@@ -172,9 +169,8 @@ class Bands:
         while done < len(rows_before) - 1:
             stop = max(done + stretch, int(np.searchsorted(rows_before, rows_before[done] + stretch_rows)))
             start = done - overlap
-            rows = restrict_constraints(
-                system, np.flatnonzero((start <= distances) & (distances < stop + lookahead)), everything
-            )
+            chosen = np.flatnonzero((start <= distances) & (distances < stop + lookahead))
+            rows = restrict_constraints(system, chosen, everything)
             rest = Problem(rows).with_fixed(self._nearest < start, values)
             if (found := None if rest is None else solver(rest.system)) is not None:
                 values = np.where(self._nearest < start, values, found)
@@ -227,9 +223,8 @@ def modest_effort(problem: Problem) -> Effort:
 
 def solve_rows(system: Constraints, meter: Meter) -> Bools | None:
     """Solve rows with the portfolio, one component at a time if there are many rows."""
-    return (decide_by_component if len(system) > threshold(_MAX_UNSPLIT_ROWS, low=8) else decide)(
-        system, _portfolio, meter
-    )
+    method = decide_by_component if len(system) > threshold(_MAX_UNSPLIT_ROWS, low=8) else decide
+    return method(system, _portfolio, meter)
 
 
 def solve_wide(problem: Problem, is_wide: Bools, meter: Meter) -> Bools | None:
@@ -246,10 +241,8 @@ def solve_wide(problem: Problem, is_wide: Bools, meter: Meter) -> Bools | None:
         if (values := move_by_bands(problem, bands, start, max_idle=threshold(_MAX_IDLE_SHIFTS, low=0))) is not None:
             return values
     with suppress(LimitError):
-        if (
-            solve_with_highs(problem, meter, time_limit=_BRIEF_HIGHS_S + _BRIEF_HIGHS_S_PER_ROW * len(problem.system))
-            is None
-        ):
+        time_limit = _BRIEF_HIGHS_S + _BRIEF_HIGHS_S_PER_ROW * len(problem.system)
+        if solve_with_highs(problem, meter, time_limit=time_limit) is None:
             return None  # a solution is not used, since it would depend on the clock
     with suppress(TooWide), meter.stage("solve"):
         return _find_solution(solutions_of(problem))
@@ -333,7 +326,7 @@ def _first_turn(constraints: Constraints, meter: Meter) -> tuple[bool, Bools | N
     """Run MiniCard briefly. Return whether it decided the problem, and its solution if it found one."""
     from pipeline.solving.backends.sat import model_of
 
-    with load_solver("minicard", constraints, meter) as solver:
+    with _load_solver("minicard", constraints, meter) as solver:
         answer = _run_solver(solver, _MINICARD_CONFLICTS + _MINICARD_CONFLICTS_PER_ROW * len(constraints), meter)
         return answer is not None, model_of(solver, constraints.num_variables) if answer else None
 
@@ -344,7 +337,7 @@ def _later_turns(constraints: Constraints, meter: Meter, started: float) -> Bool
 
     count = constraints.num_variables
     is_clausal = Problem(constraints).is_clausal()  # a diagram has already been tried on any other problem
-    with load_solver(CADICAL, constraints, meter) as solver:
+    with _load_solver(CADICAL, constraints, meter) as solver:
         for effort, conflicts in _LATER_TURNS:
             if is_clausal:
                 with suppress(TooWide), meter.stage("solve"):
@@ -366,7 +359,7 @@ def import_sat_backend() -> None:
     import_module("pipeline.solving.backends.sat")
 
 
-def load_solver(name: str, constraints: Constraints, meter: Meter, options: Mapping[str, int] | None = None) -> Any:
+def _load_solver(name: str, constraints: Constraints, meter: Meter) -> Any:
     """Encode the rows and load them into a python-sat solver, timing both stages."""
     from pipeline.solving.backends.sat import create_solver
 
@@ -374,7 +367,7 @@ def load_solver(name: str, constraints: Constraints, meter: Meter, options: Mapp
         cnf = encode(constraints, native=name == "minicard")
     meter.add(encoded_variables=cnf.variables, encoded_constraints=len(cnf))
     with meter.stage("load"):
-        return create_solver(name, cnf, options)
+        return create_solver(name, cnf)
 
 
 def _run_solver(solver: Any, conflicts: int | None, meter: Meter) -> bool | None:

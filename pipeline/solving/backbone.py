@@ -12,7 +12,7 @@ Invariant: a value that is neither seen nor wanted is in no solution.
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +31,7 @@ from pipeline.solving.problem import Problem, Slack
 from pipeline.solving.settings import threshold
 
 Witness = Callable[[Bools], None]
-_Packed = NDArray[np.uint8]
+_Packed = NDArray[np.uint8]  # a solution with its values packed into bits
 
 UNDECIDED = -1
 
@@ -69,7 +69,7 @@ def find_backbone(
 
     auto.import_sat_backend()
 
-    def collect() -> _Collected:
+    def collect() -> tuple[Bools, list[_Packed]]:
         return _Collector(problem, is_wide, meter, every_cell).collect(first, wanted)
 
     seen, found = run_interruptibly(lambda: run_uninterrupted(collect), is_quick(problem.system, 0), meter)
@@ -91,13 +91,6 @@ def _to_backbone(possible: Bools) -> Ints:
     return np.where(possible.all(axis=0), UNDECIDED, possible[1]).astype(np.int8)
 
 
-class _Collected(NamedTuple):
-    """The mask `seen[value, variable]`, and the solutions that were found, each packed into bits."""
-
-    seen: Bools
-    found: list[_Packed]
-
-
 class _Collector:
     """Collects solutions. Its masks of seen and wanted values are indexed by the value and then by the variable."""
 
@@ -113,8 +106,8 @@ class _Collector:
         self._samples: dict[int, Bools] = {}  # a solution for each number of heavy spare variables
         self._num_fixed = len(is_wide)  # how many wanted values can probably stay fixed on the way to the total
 
-    def collect(self, first: Bools, wanted: Bools) -> _Collected:
-        """Start from the solution `first`, and collect solutions until no value is wanted."""
+    def collect(self, first: Bools, wanted: Bools) -> tuple[Bools, list[_Packed]]:
+        """Collect solutions from `first` on, until no value is wanted. Return the seen values and the solutions."""
         problem, slack = self._problem, self._slack
         self._wanted = wanted
         if slack:
@@ -132,7 +125,7 @@ class _Collector:
             self._seen[:, slack.spare] = True
             for values in slack.rotations(self._samples) if self._every_cell else ():
                 self._store(values)
-        return _Collected(self._seen, self._found)
+        return self._seen, self._found
 
     def _store(self, values: Bools) -> None:
         self._found.append(np.packbits(values))

@@ -150,13 +150,9 @@ def _infer_from_position(board: Board, meter: Meter) -> Inference | None:
         safe, mines = position.certain()
     with meter.stage("verify"):
         verify(board, placement)
-        if _count_mines_at(safe, placement) or _count_mines_at(mines, placement) < len(mines):
+        if placement[tuple(safe.T)].any() or not placement[tuple(mines.T)].all():
             raise VerificationError("the certain cells do not fit the placement that was found")
     return Inference("consistent", safe, mines, None, None, meter.figures)
-
-
-def _count_mines_at(places: Ints, placement: Bools) -> int:
-    return int(np.count_nonzero(placement.take(places[:, 0] * placement.shape[1] + places[:, 1]))) if len(places) else 0
 
 
 def _infer_by_search(board: Board, presolve: bool, meter: Meter, certificate: bool) -> Inference:
@@ -181,11 +177,11 @@ def _infer_by_counting(board: Board, presolve: bool, meter: Meter, arithmetic: A
     if not position:
         with meter.stage("extract"):
             clues = extract_clues(board)
-        if (shares := cell_probabilities(clues, presolve, meter, arithmetic, memory_mb)) is None:
+        if (found := cell_probabilities(clues, presolve, meter, arithmetic, memory_mb)) is None:
             return _inconsistent_result(meter)
-        grid, error_bound = np.where(board.cells == FLAG, 1.0, np.nan), shares.error_bound
-        grid.reshape(-1)[clues.cells] = np.where(shares.false == 0, 1.0, np.minimum(shares.true, _ALMOST_ONE))
-        safe, mines = (places_of(clues.cells[share == 0], board.cols) for share in (shares.true, shares.false))
+        grid, error_bound = np.where(board.cells == FLAG, 1.0, np.nan), found.error_bound
+        grid.reshape(-1)[clues.cells] = np.where(found.false == 0, 1.0, np.minimum(found.true, _ALMOST_ONE))
+        safe, mines = (places_of(clues.cells[share == 0], board.cols) for share in (found.true, found.false))
     with meter.stage("verify"):
         check_probability_sums(board, grid, error_bound or 0.0)
     return Inference("consistent", safe, mines, grid, None, meter.figures, error_bound)
@@ -243,9 +239,9 @@ def _backbone_before_gates(reduced: Presolved, meter: Meter, witness: Witness) -
         problem, literals, gates = define_cells(reduced, settled)
     if gates and len(settled) <= _FEW_VARIABLES and can_enumerate(reduced.problem, gates):
         with meter.stage("solve"):
-            shares = exhaustive_probabilities(reduced.problem, gates)
-        assert shares is not None
-        return _literal_values(literals, np.where(shares.true == 0, 0, np.where(shares.false == 0, 1, UNDECIDED)))
+            chances = exhaustive_probabilities(reduced.problem, gates)
+        assert chances is not None
+        return _literal_values(literals, np.where(chances.true == 0, 0, np.where(chances.false == 0, 1, UNDECIDED)))
     fixed = np.pad(settled, (0, len(gates)), constant_values=UNDECIDED)
     with meter.stage("solve"):
         rest = _drop_undecided_gates(problem, gates, reduced.problem, samples)

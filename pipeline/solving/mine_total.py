@@ -55,9 +55,8 @@ def decide_by_component(system: Constraints, backend: Decider, meter: Meter) -> 
     sizes = np.bincount(labels[system.variables[system.starts[:-1]]], minlength=len(labels))
     present = np.flatnonzero(sizes)
     rank = np.full(len(labels), -1)
-    rank[present[np.argsort(sizes[present], kind="stable")]] = np.arange(len(present)) // (
-        1 + len(present) // _MAX_CALLS
-    )
+    components_per_call = 1 + len(present) // _MAX_CALLS
+    rank[present[np.argsort(sizes[present], kind="stable")]] = np.arange(len(present)) // components_per_call
     values = np.zeros(system.num_variables, bool)
     for variables, part in split_by_label(system, rank[labels]):
         found = decide(part, backend, meter)
@@ -91,9 +90,9 @@ def move_to_total(
     if not smallest_only and len(weighted) > threshold(_MAX_RAISED_VARIABLES, low=0):
         is_met = search.solve_subset_sum(components)
     else:
-        is_met = search.raise_sum(components, smallest_only) or (
-            search.has_overshot and not smallest_only and search.solve_subset_sum(components)
-        )
+        is_met = search.raise_sum(components, smallest_only)
+        if not is_met and search.has_overshot and not smallest_only:
+            is_met = search.solve_subset_sum(components)
     return np.array(search.windows.values, bool) if is_met else None
 
 

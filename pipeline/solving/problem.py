@@ -156,9 +156,9 @@ class Slack:
         both = np.concatenate([self.kept, self.spare])
         num_heavy = min(samples, key=lambda number: abs(2 * number - len(both)))
         rarer = min(num_heavy, len(both) - num_heavy)
-        for start in (
-            range(0, len(both), rarer) if rarer else ()
-        ):  # else the samples already have all heavy and all light
+        if not rarer:  # the samples already have all heavy and all light
+            return
+        for start in range(0, len(both), rarer):
             values = samples[num_heavy].copy()
             in_window = (np.arange(len(both)) - start) % len(both) < rarer
             values[both] = in_window ^ (rarer != num_heavy) ^ (self._weights[both] < 0)

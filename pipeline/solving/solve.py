@@ -8,6 +8,7 @@ picks its methods in `auto`. Counting and inference share the choice of presolve
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
@@ -121,9 +122,8 @@ def placement_from_backend(board: Board, backend: Decider, use_presolve: bool, m
     if reduced is None:
         return None
     problem, quick = reduced.problem, is_quick(reduced.problem.system, board.cells.size)
-    values = run_interruptibly(
-        lambda: solve_with_backend(problem, backend, meter, by_component=use_presolve), quick, meter
-    )
+    search = partial(solve_with_backend, problem, backend, meter, by_component=use_presolve)
+    values = run_interruptibly(search, quick, meter)
     return None if values is None else _expand_and_verify(board, clues, reduced, values, meter)
 
 

@@ -42,7 +42,7 @@ _MAX_SHORT_ROW = MAX_NEIGHBOURS // 2  # variables. A longer last row may be a mi
 
 
 def decomposition(constraints: Constraints, meter: Meter, *, max_work: Count = 5_000_000) -> Bools | None:
-    """Return a solution, or None. Raise `LimitError` if the merged tables have more than `max_work` entries in all."""
+    """Return a solution, or None. Raise `LimitError` if the bags' tables have more than `max_work` entries in all."""
     with meter.stage("encode"):
         system, weights, goal = _split_off_total(constraints)
         boxes = boxes_of(system, weights)
@@ -129,22 +129,34 @@ def _plan_merges(boxes: Boxes, rows: list[list[int]], bags: list[_Bag]) -> Merge
     turn_of = {bag.box: turn for turn, bag in enumerate(bags)}
     buckets: list[list[int]] = [[] for _ in bags]
     last_tables: list[int] = []
+    bag_tables: list[int] = []  # the merges that complete a bag, as opposed to the steps towards one
 
     def put_in_bucket(table: int) -> None:
         scope = tables.scopes[table]
         (buckets[min(map(turn_of.__getitem__, scope))] if scope else last_tables).append(table)
 
+    def complete_bag(table: int) -> None:
+        bag_tables.append(table)
+        put_in_bucket(table)
+
     for row in range(len(rows)):
-        put_in_bucket(row if tables.scopes[row] else tables.merge(row, unit))
+        if tables.scopes[row]:
+            put_in_bucket(row)
+        else:
+            complete_bag(tables.merge(row, unit))
     for bucket in filter(None, buckets):  # a result always goes to a later bucket
-        put_in_bucket(tables.merge_bucket(bucket))
+        complete_bag(tables.merge_bucket(bucket))
 
     box_bits, box_masks = _assign_key_bits(boxes.bits.tolist(), bags)
     masks = [sum(map(box_masks.__getitem__, scope)) for scope in tables.scopes]
     key_bits = max(box_masks).bit_length()
     key_type = np.int64 if key_bits <= KEY_BITS else object
     rounds = [Round(*np.array(merges).T) for merges in tables.rounds.values()]
-    return MergePlan(rounds, np.array(last_tables), np.array(masks, key_type), np.array(box_bits, key_type), key_bits)
+    is_counted = np.zeros(len(masks), bool)
+    is_counted[bag_tables] = True
+    return MergePlan(
+        rounds, np.array(last_tables), np.array(masks, key_type), np.array(box_bits, key_type), key_bits, is_counted
+    )
 
 
 class _PlannedTables:

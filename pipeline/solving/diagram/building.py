@@ -18,6 +18,7 @@ entries and `|` joins them. No table is empty, since an empty one means that the
 [1, 2]
 """
 
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ from pipeline.solving.union_find import Contradiction
 KEY_BITS = 46  # a key of this length fits in a machine integer, together with the number of its merge
 _MAX_ROW_BITS = 18  # the most bits that the boxes of one row may need together
 _MAX_ROW_VARIABLES = 62  # so that a leaf's number of ways is a machine integer
+_BINOMIALS = np.array([[comb(n, k) for k in range(_MAX_ROW_VARIABLES + 1)] for n in range(_MAX_ROW_VARIABLES + 1)])
 _TERMS_PER_ROW = 20  # allowed on top of the effort, so that size alone never makes a problem too wide
 
 _MAX_CANDIDATES = 7  # a table considers this many of the other tables that have one of its boxes
@@ -92,14 +94,16 @@ class MergePlan(NamedTuple):
     merges with the unit, which sums up its entries. `last_tables` has one table for each connected component.
 
     `masks` has the bits of each table's scope, and `box_bits[b]` the key bit that holds bit b of each box's value.
-    If `key_bits` is more than `KEY_BITS`, both arrays hold Python integers.
+    If `key_bits` is more than `KEY_BITS`, both arrays hold Python integers. `is_counted` marks the tables whose terms
+    count towards the limit on all terms.
     """
 
     rounds: list[Round]
     last_tables: Ints
     masks: Ints
     box_bits: Ints
-    key_bits: int = KEY_BITS
+    key_bits: int
+    is_counted: Bools
 
 
 def diagram_of(system: Constraints, weights: Ints, effort: Effort = FULL_EFFORT) -> Diagram | None:
@@ -136,7 +140,7 @@ def check_row_widths(boxes: Boxes, max_bits: int) -> None:
 def execute_plan(boxes: Boxes, plan: MergePlan, max_merge_terms: int, max_terms: int) -> Diagram | None:
     """Build a diagram by the merges of a plan, or return None if the rows have no solution.
 
-    Raise `TooManyTerms` if one merge needs more than `max_merge_terms`, or all together more than `max_terms`.
+    Raise `TooManyTerms` if one merge needs more than `max_merge_terms`, or the counted ones more than `max_terms`.
     """
     leaves = _build_leaves(boxes, plan.box_bits)
     if not leaves.counts.all():
@@ -220,7 +224,8 @@ def _plan_merges(boxes: Boxes, max_width: int, seed: int = 0) -> tuple[MergePlan
         count += len(made)
     masks, box_bits = _assign_key_bits(scopes, forgotten, bits, count)
     made = np.arange(unit + 1, count)
-    return MergePlan(rounds, made[successors[made] == made], masks, box_bits), [*scopes, private]
+    plan = MergePlan(rounds, made[successors[made] == made], masks, box_bits, KEY_BITS, np.ones(count, bool))
+    return plan, [*scopes, private]
 
 
 def _candidate_pairs(live: _Scopes, bits: Ints) -> _Pairs:
@@ -313,17 +318,6 @@ class _PrefixBounds(NamedTuple):
 
     low: Ints
     high: Ints
-
-
-def _binomial_table(top: int) -> Ints:
-    table = np.zeros((top + 1, top + 1), np.int64)
-    table[:, 0] = 1
-    for n in range(1, top + 1):
-        table[n, 1:] = table[n - 1, 1:] + table[n - 1, :-1]
-    return table
-
-
-_BINOMIALS = _binomial_table(_MAX_ROW_VARIABLES)
 
 
 def _build_leaves(boxes: Boxes, box_bits: Ints) -> _Leaves:
@@ -461,7 +455,7 @@ class _Tables:
         shared = masks[left] & masks[right]
         left_nodes, left_merges, wanted = self._entries(left, shared)
         right_nodes, _, offered = self._entries(right, shared)
-        order = np.argsort(offered)
+        order = _sort_order(offered)
         right_nodes, offered = right_nodes[order], offered[order]
         matches_from = np.searchsorted(offered, wanted)
         matches = np.searchsorted(offered, wanted, side="right") - matches_from
@@ -469,15 +463,15 @@ class _Tables:
         terms = np.add.reduceat(matches, np.cumsum(self.counts[left]) - self.counts[left])
         if not terms.all():
             raise Contradiction
-        total = int(terms.sum())
+        total, counted = int(terms.sum()), int(terms @ self._plan.is_counted[made])
         if len(left) > 1 and total > min(threshold(_BATCH_TERMS, low=8), self._max_merge_terms):
             for half in (slice(len(left) // 2), slice(len(left) // 2, None)):
                 self._merge(left[half], right[half], made[half])
             return
-        if total > min(self._max_merge_terms, self._terms_left):
+        if total > self._max_merge_terms or counted > self._terms_left:
             self._skipped += [left, right]
             return
-        self._terms_left -= total
+        self._terms_left -= counted
 
         merges, lefts = np.repeat(left_merges, matches), np.repeat(left_nodes, matches)
         rights = right_nodes.take(ranges(matches_from, matches))
@@ -496,7 +490,7 @@ class _Tables:
 
     def _add_layer(self, keys: Ints, lefts: Ints, rights: Ints, made: Ints) -> None:
         """Group the terms by their sort keys into the nodes of the tables `made`."""
-        order = np.argsort(keys)
+        order = _sort_order(keys)
         keys = keys.take(order)
         starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
         keys, first = keys.take(starts), self.num_nodes
@@ -507,6 +501,11 @@ class _Tables:
         if self.num_nodes > len(self._keys):
             self._keys = np.concatenate([self._keys[:first], np.empty(self.num_nodes, keys.dtype)])
         self._keys[first : self.num_nodes] = keys & low_bits(self._plan.key_bits)
+
+
+def _sort_order(keys: Ints) -> Ints:
+    """Python integers are slow to compare, and the stable sort makes fewer comparisons."""
+    return np.argsort(keys, kind="stable" if keys.dtype == object else None)
 
 
 def _root_layers(nodes: Ints, unit: int, first: int) -> list[Layer]:

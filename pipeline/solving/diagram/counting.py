@@ -38,13 +38,6 @@ _MARGIN = 0.5  # no tilt has its mean at the least or the greatest total, so the
 # Exact counts
 
 
-class BoxCounts(NamedTuple):
-    """`mines[i]` is the sum of a box's values over those solutions of its part whose total is the least plus i."""
-
-    part: int
-    mines: list[int]
-
-
 class ExactCounter:
     """Count the solutions of each part of a pruned diagram by their total, in integers.
 
@@ -109,8 +102,8 @@ class ExactCounter:
         parts = zip(self.lowest.tolist(), values, self._digit_bits.tolist(), strict=False)
         return [Polynomial(lowest, unpack_digits(packed, bits)) for lowest, packed, bits in parts]
 
-    def mines(self) -> Iterator[BoxCounts]:
-        """Yield the counts of each box in turn.
+    def mines(self) -> Iterator[tuple[int, list[int]]]:
+        """Yield, for each box, its part and the sum of its values over the part's solutions of each total.
 
         `outside` holds the ways to complete a node, by the total that they give together with the node's least total.
         """
@@ -130,7 +123,7 @@ class ExactCounter:
             np.add.at(by_box, boxes[run], outside[leaves[run]] * (inside[leaves[run]] * values[run]))
         digit_bits = self._digit_bits.tolist()
         for part, packed in zip(self.part_of_boxes().tolist(), by_box, strict=True):
-            yield BoxCounts(part, unpack_digits(packed, digit_bits[part]))
+            yield part, unpack_digits(packed, digit_bits[part])
 
     def _upward_pass(self, keep: bool) -> _Numbers:
         """Return the packed count of each node. Unless `keep` is set, only those of the parts remain."""

@@ -97,16 +97,14 @@ def _representatives(system: Constraints, weights: Ints, degrees: Ints) -> Ints:
     np.add.at(hashes, system.variables, _hash(_hash(rows + 1) + system.weights))
     _, examples, kinds = np.unique(hashes, return_index=True, return_inverse=True)
     own_numbers, representatives = np.arange(len(weights)), examples[kinds]
-    representatives = np.where(
-        (degrees[representatives] == degrees) & (weights[representatives] == weights), representatives, own_numbers
-    )
+    is_alike = (degrees[representatives] == degrees) & (weights[representatives] == weights)
+    representatives = np.where(is_alike, representatives, own_numbers)
 
     by_variable = np.argsort(system.variables, kind="stable")
     starts = np.cumsum(degrees) - degrees
     expected_terms = by_variable[np.arange(len(by_variable)) + np.repeat(starts[representatives] - starts, degrees)]
-    differs = (rows[by_variable] != rows[expected_terms]) | (
-        system.weights[by_variable] != system.weights[expected_terms]
-    )
+    differs = rows[by_variable] != rows[expected_terms]
+    differs |= system.weights[by_variable] != system.weights[expected_terms]
     collisions = system.variables[by_variable[differs]]
     representatives[collisions] = collisions
     return representatives
@@ -219,13 +217,9 @@ class Diagram:
         return self.all_layers[-1].nodes.stop - 1
 
     @property
-    def num_terms(self) -> int:
-        return sum(len(layer.left) for layer in self.layers)
-
-    @property
     def memory_bytes(self) -> int:
         """An estimate of the memory that the diagram and one pass over it need."""
-        return _BYTES_PER_TERM * self.num_terms + _BYTES_PER_NODE * self.root
+        return _BYTES_PER_TERM * sum(len(layer.left) for layer in self.layers) + _BYTES_PER_NODE * self.root
 
     def terms_of(self, node: int) -> tuple[Ints, Ints]:
         """Return the left and the right children of a node that is not a leaf."""

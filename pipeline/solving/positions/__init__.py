@@ -142,9 +142,8 @@ class Position:
         found = [sweep.certain(1) for sweep in self._constant]
         if self._total is not None:
             found += map(Sweep.certain, self._varying, self._total.possible_extras())
-        return _CertainCells(
-            [cell for safe, _ in found for cell in safe], [cell for _, mines in found for cell in mines]
-        )
+        safe = [cell for cells, _ in found for cell in cells]
+        return _CertainCells(safe, [cell for _, cells in found for cell in cells])
 
     def probabilities(self) -> Floats:
         """Return each cell's probability of a mine, NaN at clues. It is 0 or 1 only if the cell is certain."""

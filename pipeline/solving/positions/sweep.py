@@ -192,9 +192,8 @@ class Sweep:
         is_all = extras.bit_count() == len(self.counts) - self.counts.count(0)
         safe: list[int] = []
         mines: list[int] = []
-        for cells, can_be_safe, can_be_mine in (
-            self._possible_values() if is_all else self._possible_values_within(extras)
-        ):
+        boxes = self._possible_values() if is_all else self._possible_values_within(extras)
+        for cells, can_be_safe, can_be_mine in boxes:
             if not can_be_mine:
                 safe += cells
             elif not can_be_safe:
