@@ -32,7 +32,7 @@ class Polls:
 
     def __init__(self, plan, *names, refused=()):
         self.notes = []
-        self.health = WorkerHealth(plan.terms, self.notes.append)
+        self.health = WorkerHealth(plan.worker_config, self.notes.append)
         self._present = {name: {"name": name, "nthreads": 2, "last_seen": 0, "status": "running"} for name in names}
         self.poll()
         for name in names:
@@ -74,7 +74,9 @@ def test_a_frozen_worker_loses_our_batches_and_keeps_other_peoples_data(sweeplab
         worker = psutil.Process(cluster.add_worker().pid)
         other_client, client = (stack.enter_context(Client(cluster.address, set_as_default=False)) for _ in range(2))
         theirs = other_client.scatter("irreplaceable")
-        pool = stack.enter_context(closing(DaskPool(client, plan.terms, on_workers=usable_names.append, silence_s=2)))
+        pool = stack.enter_context(
+            closing(DaskPool(client, plan.worker_config, on_workers=usable_names.append, silence_s=2))
+        )
 
         worker.suspend()
         out = [pool.submit([job]) for job in jobs]

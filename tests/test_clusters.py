@@ -1,10 +1,12 @@
-"""Runs on real Dask clusters, all on loopback."""
+"""Runs on real Dask clusters, all on loopback, and the sizes of the batches that a cluster is sent."""
 
 import json
+import math
 import shlex
 import shutil
 import subprocess
 import sys
+from concurrent.futures import Future
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
@@ -19,6 +21,15 @@ from disturbed import Disturbed
 from hardware import needs_yosys
 
 from pipeline import load_results
+from pipeline.core.outcomes import Stop, Termination
+from pipeline.experiment.config.compose import compose
+from pipeline.experiment.config.settings import settings_of
+from pipeline.experiment.dispatch import InOrder, dispatch
+from pipeline.experiment.job import stopped_rows
+from pipeline.experiment.plan import Plan
+from pipeline.experiment.resume import PendingWork
+from pipeline.experiment.sandbox import Report
+from pipeline.records.folder import Store
 
 LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
@@ -172,3 +183,33 @@ def test_a_local_run_listens_only_on_loopback_and_dask_cannot_pause_its_worker(s
         _, err = driver.communicate(timeout=120)
     assert listening == {"127.0.0.1"}
     assert driver.returncode == 0 and "paused" not in err
+
+
+class OneSecondTrials:
+    """A pool that answers at once, as if each job had taken a second. It records the size of each batch."""
+
+    def __init__(self, slots, limits):
+        self._slots, self._limits, self.sizes = slots, limits, []
+
+    def slots(self):
+        return self._slots
+
+    def submit(self, jobs):
+        self.sizes.append(len(jobs))
+        report, future = Report(seconds=len(jobs)), Future()
+        for job in jobs:
+            report.rows.extend(stopped_rows(job, self._limits, Stop(Termination.CRASH, "made up")))
+        future.set_result(report)
+        return future
+
+
+@pytest.mark.parametrize(("slots", "largest_batch"), [(2, 1), (200, 4)])
+def test_only_a_large_cluster_gets_several_slow_trials_in_one_batch(tmp_path, slots, largest_batch):
+    samples = 8 * slots
+    plan = Plan(settings_of(compose(["experiment=blank", "generator=tree", f"samples={samples}"])))
+    pending, pool = PendingWork(plan, Store(tmp_path)), OneSecondTrials(slots, plan.settings.limits)
+    feed = InOrder(map(pending.job, range(samples)))
+    batches = dispatch(feed, pending.proofs, pool, plan.settings.limits, math.inf)
+    trial_ids = [row.trial_id for rows in batches for row in rows.trials]
+    assert len(trial_ids) == len(set(trial_ids)) == samples
+    assert max(pool.sizes) == largest_batch

@@ -75,9 +75,9 @@ def show_progress_line(since: float) -> Iterator[None]:
         line = _ProgressLine(
             sys.stderr.fileno(), sys.stderr.encoding, stack.enter_context(progress.watch_progress()), since
         )
-        stack.enter_context(redirect_stderr(_intercept(sys.stderr, line.write_error)))
+        stack.enter_context(redirect_stderr(cast(IO[str], _InterceptedStream(sys.stderr, line.write_error))))
         if not _is_file(sys.stdout):
-            stack.enter_context(redirect_stdout(_intercept(sys.stdout, line.write_output)))
+            stack.enter_context(redirect_stdout(cast(IO[str], _InterceptedStream(sys.stdout, line.write_output))))
         stack.callback(line.end)
         threading.Thread(target=line.draw_until_ended, name="progress line", daemon=True).start()
         yield
@@ -172,10 +172,6 @@ class _InterceptedStream:
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._stream, name)
         return _InterceptedStream(found, self._intercept) if name == "buffer" else found
-
-
-def _intercept(stream: IO[str], intercept: Callable[..., int]) -> IO[str]:
-    return cast(IO[str], _InterceptedStream(stream, intercept))
 
 
 def _is_file(stream: IO[str]) -> bool:

@@ -11,7 +11,6 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from pipeline.analysis.verdict import PAGE, SUMMARY, Verdict, describe_counts, notes, proof_sentence
 from pipeline.cli.arguments import add_json
 from pipeline.cli.console import print_message
 from pipeline.core.errors import InputError
@@ -101,7 +100,7 @@ def _dry_run(plan: Plan, as_json: bool) -> int:
     pending = PendingWork(plan, Store(plan.settings.output))
     if as_json:
         announce("listing the trials")
-        trials = [{"trial_id": trial_id, **status._asdict()} for trial_id, status in pending.explained()]
+        trials = [{"trial_id": trial_id, **status._asdict()} for trial_id, status in pending.trial_statuses()]
         proofs = [{**status._asdict(), "count": count} for status, count in sorted(pending.proofs.counts.items())]
         print(json.dumps({"instances": plan.num_instances, "trials": trials, "proofs": proofs}))
     else:
@@ -155,11 +154,15 @@ def report_command(args: argparse.Namespace) -> int:
 
 def _print_verdict(summary: Mapping[str, Any], report: Path, as_json: bool) -> int:
     """Print a report's summary, and return the exit status of its verdict."""
+    from pipeline.analysis.verdict import Verdict
+
     print(json.dumps(summary) if as_json else escape_surrogates("\n".join(_verdict_lines(summary, report))))
     return Verdict(summary["verdict"]).exit_status
 
 
 def _verdict_lines(summary: Mapping[str, Any], report: Path) -> list[str]:
+    from pipeline.analysis.verdict import PAGE, SUMMARY, describe_counts, notes, proof_sentence
+
     lines = [describe_counts(summary)]
     for check in summary["checks"]:
         if check["checked"]:

@@ -170,8 +170,7 @@ class _Batcher:
 def _handle_killed_workers(batch: list[Job], limits: Limits) -> tuple[list[Job], Report]:
     """Handle a batch that Dask gave up because its workers kept dying. A job is blamed only if it ran alone."""
     if len(batch) == 1 and batch[0].interruptions >= MAX_INTERRUPTIONS:
-        rows_of = stopped_rows if batch[0].proof else stopped_rows
-        return batch, Report(rows_of(batch[0], limits, Stop(Termination.CRASH, "its workers kept dying")))
+        return batch, Report(stopped_rows(batch[0], limits, Stop(Termination.CRASH, "its workers kept dying")))
     return [_count_interruption(job) for job in batch], Report()
 
 

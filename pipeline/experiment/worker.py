@@ -109,7 +109,6 @@ def run_batch(batch: Batch, limits: Limits, cancelled: Callable[[], bool]) -> Re
 def describe_worker(config: WorkerConfig, dask_worker: Any) -> dict[str, Any]:
     """Return what the driver needs in order to accept or refuse this worker."""
     return {
-        "name": str(dask_worker.name),
         "machine": describe_machine(),
         "memory_mb": _capacity_mb(dask_worker),
         "differences": _environment_check.report_differences(config),
