@@ -1,4 +1,4 @@
-"""A hunt for boards on which the default is slow, or counting is greedy. It prints the worst cases of each kind.
+"""Search for boards on which the default method is slow, or counting takes much memory, and print the worst cases.
 
 Every timing runs in a fork, with all libraries loaded and presolve's cache of patterns emptied. Set VERBOSE to see each
 case as it is done.
@@ -20,7 +20,7 @@ from pipeline.process.child import within
 from pipeline.solving.backends import BACKENDS
 from pipeline.solving.presolve import patterns
 
-PATIENCE_S, DEFAULTS_PATIENCE_S = 10, 60
+LIMIT_S, DEFAULT_METHOD_LIMIT_S = 10, 60
 NEGLIGIBLE_S = 0.02
 SHORT_S, REPEATS = 0.1, 3
 LONG_S = 0.5  # a shorter timing is repeated once, since a fork's first run pays for its pages
@@ -74,30 +74,30 @@ def inferring(board: Board) -> bool:
     return infer(board).answer == "consistent"
 
 
-def best_rival(board: Board, default: Timing) -> tuple[float, str]:
-    """Each gets only as long as the best so far took, the default included, since a slower one changes nothing."""
+def fastest_backend(board: Board, default: Timing) -> tuple[float, str]:
+    """Return the time and the name of the fastest backend. Each is stopped once it is slower than the best so far."""
     seconds, name = math.inf, "none"
     for presolve, backend in product((False, True), BACKENDS.built_in):
         rival = timing(
-            partial(solving, board, backend=backend, presolve=presolve), min(seconds, default.seconds, PATIENCE_S)
+            partial(solving, board, backend=backend, presolve=presolve), min(seconds, default.seconds, LIMIT_S)
         )
         assert len({rival.is_consistent, default.is_consistent} - {None}) <= 1, f"{backend} disagrees"
-        if rival.seconds < min(seconds, PATIENCE_S):
+        if rival.seconds < min(seconds, LIMIT_S):
             seconds, name = rival.seconds, backend + " raw" * (not presolve)
     return seconds, name
 
 
-def hunt(group: str, cases: Iterable[sweep.Case]) -> None:
+def survey(group: str, cases: Iterable[sweep.Case]) -> None:
     for backend in BACKENDS.built_in:
         solve(Board([[Board.COVERED, 1, Board.COVERED]]), backend=backend, presolve=False)
     for question in (count, infer):
         question(sweep.lattice(9, 0.3), presolve=False)
     found: dict[str, list[Finding]] = {name: [] for name in ("default", "solve", "infer", "memory", "slowest")}
     for name, board in cases:
-        default = timing(partial(solving, board), DEFAULTS_PATIENCE_S)
-        rival_s, rival = best_rival(board, default) if default.seconds > NEGLIGIBLE_S else (math.inf, "none")
-        counted = timing(partial(counting, board), PATIENCE_S)
-        inferred = timing(partial(inferring, board), DEFAULTS_PATIENCE_S)
+        default = timing(partial(solving, board), DEFAULT_METHOD_LIMIT_S)
+        rival_s, rival = fastest_backend(board, default) if default.seconds > NEGLIGIBLE_S else (math.inf, "none")
+        counted = timing(partial(counting, board), LIMIT_S)
+        inferred = timing(partial(inferring, board), DEFAULT_METHOD_LIMIT_S)
         assert len({one.is_consistent for one in (default, counted, inferred)} - {None}) <= 1, name
         times = f"solve {default.seconds:.3g} s, infer {inferred.seconds:.3g} s, count {counted.seconds:.3g} s"
         detail = f"{name}: {times}" + f", {rival} {rival_s:.3g} s" * (rival_s < math.inf)
@@ -112,14 +112,14 @@ def hunt(group: str, cases: Iterable[sweep.Case]) -> None:
             found["memory"].append(Finding(counted.peak_mb, detail))
         found["slowest"].append(Finding(max(default.seconds, inferred.seconds), detail))
     print(f"{group}: {len(found['slowest'])} cases")
-    _worst("the default over the best backend, where it is 20 ms behind", found["default"], 3)
-    _worst("solve over count", found["solve"], 2)
-    _worst("infer over count", found["infer"], 2)
-    _worst("count with a total, MB", found["memory"], 1024)
-    _worst("solve or infer, seconds", found["slowest"], None)
+    _report_worst("the default over the best backend, where it is 20 ms behind", found["default"], 3)
+    _report_worst("solve over count", found["solve"], 2)
+    _report_worst("infer over count", found["infer"], 2)
+    _report_worst("count with a total, MB", found["memory"], 1024)
+    _report_worst("solve or infer, seconds", found["slowest"], None)
 
 
-def _worst(what: str, findings: list[Finding], at_most: float | None) -> None:
+def _report_worst(what: str, findings: list[Finding], at_most: float | None) -> None:
     if not findings:
         print(f"ok   {what}: no such case")
         return
@@ -132,23 +132,23 @@ def _worst(what: str, findings: list[Finding], at_most: float | None) -> None:
 
 
 def small() -> None:
-    hunt("9 x 9 to 50 x 50", sweep.small())
+    survey("9 x 9 to 50 x 50", sweep.small())
 
 
 def medium() -> None:
-    hunt("100 x 100 and 300 x 300", sweep.medium())
+    survey("100 x 100 and 300 x 300", sweep.medium())
 
 
 def large() -> None:
-    hunt("1000 x 1000", sweep.large())
+    survey("1000 x 1000", sweep.large())
 
 
 def wide() -> None:
-    hunt("lattices and hyperbolic boards", sweep.wide())
+    survey("lattices and hyperbolic boards", sweep.wide())
 
 
 def heavy_counts() -> None:
-    """Counts near the memory limit, on both sides of it, with all the time that they need."""
+    """Measure counts just below and just above the memory limit, without a time limit."""
     for side, density, revealed in (
         (300, 0.5, 0.5),
         (500, 0.2, 0.3),
@@ -168,11 +168,11 @@ def heavy_counts() -> None:
 
 
 def circuits() -> None:
-    hunt("circuits", sweep.circuits())
+    survey("circuits", sweep.circuits())
 
 
 def xor() -> None:
-    """One gate with all the inputs, and a chain of gates with two."""
+    """Time inference on one XOR gate with all the inputs, and on a chain of two-input gates."""
     shapes = {
         "gate": lambda n: [("xor", range(n))],
         "chain": lambda n: [("xor", (n + i - 2 if i > 1 else 0, i)) for i in range(1, n)],
@@ -183,7 +183,7 @@ def xor() -> None:
             gates = gates_of(n)
             circuit = Circuit([f"x{i}" for i in range(n)], gates, {"out": n + len(gates) - 1})
             board = reduce(circuit, layout="compact", free=free).board
-            seconds.append(min(timing(partial(infer, board), DEFAULTS_PATIENCE_S).seconds for _ in range(REPEATS)))
+            seconds.append(min(timing(partial(infer, board), DEFAULT_METHOD_LIMIT_S).seconds for _ in range(REPEATS)))
         work = f"infer on a{' free' * free} XOR {shape}, 10,000 inputs over 1,000"
         report(work, seconds[1] / seconds[0], f"{seconds[1]:.3g} s against {seconds[0]:.3g} s", at_most=15)
 

@@ -1,4 +1,4 @@
-"""Probabilities beside ms_toollib, and counting and inference beside solving."""
+"""Time probabilities against ms_toollib, and counting and inference against solving."""
 
 import json
 from functools import partial
@@ -11,7 +11,7 @@ from pipeline import Board, count, infer, read_board, read_circuit, reduce, solv
 
 
 def expert() -> None:
-    """Each side gets the position in its own form. The time of a position is its best of five."""
+    """Each program gets the position in its own format. The time of a position is its best of five."""
     import ms_toollib
 
     ours, theirs = [], []

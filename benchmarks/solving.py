@@ -1,4 +1,4 @@
-"""Presolve and reduction against their baselines. Presolve's cache of patterns is emptied before each timing."""
+"""Time presolve and reduction against their baselines. Presolve's pattern cache is emptied before each timing."""
 
 import hashlib
 import subprocess
@@ -24,7 +24,7 @@ CTF_HASH = "d8675fca837faa20bc0f3a7ad10e9d2682fa0c35c40872938f1d45e5ed97ab27"
 
 
 def uuf50() -> None:
-    """Against the fastest raw backend, with the total or without it, whichever is quicker."""
+    """Compare with the fastest backend without presolve, with or without the total, whichever is quicker."""
     for path in sorted(corpus("circuits/satlib").glob("uuf50-*.stripped.cnf")):
         board = reduce(read_circuit(path)).board
         runs = [timed(partial(solve, one, backend="kissat", presolve=False)) for one in (board, board.with_mines(None))]
@@ -35,14 +35,14 @@ def uuf50() -> None:
 
 
 def _source_seconds(circuit: Circuit) -> tuple[float, bool]:
-    """How long the circuit's own clauses take, and whether they are satisfiable."""
+    """Return how long the circuit's own clauses take to solve, and whether they are satisfiable."""
     system = network.encode_circuit(circuit, {"out": True})
     seconds, values = timed(partial(decide, system, configure_backend("cadical"), Meter()))
     return seconds, values is not None
 
 
 def board_over_source() -> None:
-    """Random 3-CNF at the threshold, at sizes where the source is quick. The median over five seeds."""
+    """Compare boards with their source formulas, on easy random 3-CNF at the threshold. Report medians of five."""
     for variables in (50, 100, 150, 200):
         circuits = [kcnf(seed, variables=variables).subject for seed in range(5)]
         sources = [min(_source_seconds(circuit) for _ in range(2)) for circuit in circuits]
@@ -59,7 +59,7 @@ def board_over_source() -> None:
 
 
 def hard_formulas() -> None:
-    """The first five seeds of random 3-CNF at the threshold whose source takes 5 s or more."""
+    """Make the same comparison on the first five random 3-CNF formulas whose source takes 5 s or more."""
     ratios: list[float] = []
     for seed in count():
         circuit = kcnf(seed, variables=260).subject

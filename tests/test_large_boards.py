@@ -11,6 +11,7 @@ from pipeline import (
     Board,
     InputError,
     LimitError,
+    Meter,
     VerificationError,
     count,
     generate,
@@ -32,6 +33,7 @@ from pipeline.solving import (
 from pipeline.solving.backends import configure_backend
 from pipeline.solving.diagram import counting, solutions_of
 from pipeline.solving.diagram.building import Effort
+from pipeline.solving.settings import thresholds
 
 
 def scattered(side, density=0.2, revealed=0.3, seed=0):
@@ -103,6 +105,14 @@ def test_bands_and_solvers_agree_with_the_diagram_on_a_lattice(no_fast_path, mon
     assert [certain(infer(one)) for one in boards] == known
     assert [solve(one).answer for one in boards] == [answer for answer, _, _ in known]
     assert solve(boards[-1]).figures["highs_calls"] == 1
+
+
+def test_a_board_that_is_too_wide_after_the_light_presolve_gets_the_full_one(no_fast_path):
+    for board in (scattered(16), reduce(generate("kcnf", variables=8, ratio=3), layout="compact").board):
+        known = certain(infer(board))
+        with thresholds("low"):
+            assert solve(board).answer == known[0]
+            assert certain(infer_module.run_inference(board, False, False, True, Meter())) == known
 
 
 def test_a_certificate_under_a_total_is_short_and_shows_every_undecided_cell():
@@ -187,8 +197,8 @@ def test_each_later_turn_of_the_portfolio_agrees_with_the_circuit(turn, no_fast_
         monkeypatch.setattr(auto, "_HIGHS_SHARE", math.inf)
     for seed in range(3):
         circuit = generate("kcnf", seed=seed, variables=9, ratio=5.5)
-        found = solve(reduce(circuit, layout="compact").board)
-        assert (found.answer == "consistent") == bool(oracles.models(circuit))
+        placement = solve_module.find_placement(reduce(circuit, layout="compact").board, None, True, Meter())
+        assert (placement is not None) == bool(oracles.models(circuit))
 
 
 @pytest.mark.parametrize("few", [-1, 14], ids=["by simulation and search", "by trying all"])

@@ -6,15 +6,17 @@ from random import Random
 
 import numpy as np
 import pytest
+from ganak import needs_ganak
 
 from pipeline import Meter, VerificationError
-from pipeline.model.constraints import from_rows
+from pipeline.model.constraints import from_rows, is_satisfied
 from pipeline.solving import auto, backbone, diagram, mine_total
 from pipeline.solving.backends import BACKENDS, configure_backend
 from pipeline.solving.count import plan_count, variable_probabilities
 from pipeline.solving.diagram import building, counting, nodes, solutions_of
-from pipeline.solving.diagram.building import Effort
+from pipeline.solving.diagram.building import Effort, TooWide
 from pipeline.solving.problem import Problem, Total
+from pipeline.solving.settings import thresholds
 
 
 def random_problem(random):
@@ -152,8 +154,11 @@ def test_the_error_bound_covers_the_angles_that_are_left_out(monkeypatch):
     assert errors[0] < 1e-13 < 1e-9 < errors[2]
 
 
-def test_a_wide_problem_is_solved_by_solvers_and_bands(all_wide):
-    for problem, solutions in cases(5, 12):
+@pytest.mark.parametrize("window_distance", [12, -1], ids=["windows first", "bands only"])
+def test_a_wide_problem_is_solved_by_solvers_and_bands(all_wide, window_distance, monkeypatch):
+    monkeypatch.setattr(auto, "_MAX_WINDOW_DISTANCE", window_distance)
+    contradiction = Problem(from_rows(2, [([0, 1], [1, 1], 1, 1), ([0, 1], [1, -1], 0, 0)]))
+    for problem, solutions in [(contradiction, []), *cases(5 + window_distance, 6)]:
         is_wide = ~problem.loose()
         check_solution(auto.solve_wide(problem, is_wide, Meter()), solutions)
 
@@ -168,3 +173,42 @@ def test_the_backbone_of_a_wide_problem_matches_enumeration(all_wide, every_cell
             check_solution(values, solutions)
         if every_cell:
             check_fixed(fixed, np.array(shown))
+
+
+def test_low_thresholds_change_no_answer():
+    with thresholds("low"):
+        for problem, solutions in cases(8, 6):
+            check_solution(mine_total.solve_with_backend(problem, configure_backend("minicard"), Meter()), solutions)
+            check_solution(auto.solve_problem(problem, Meter()), solutions)
+
+
+@needs_ganak
+def test_ganak_counts_wide_parts_under_every_total(monkeypatch):
+    monkeypatch.setattr(building, "_MAX_ROW_BITS", 1)
+    for problem, solutions in cases(9, 3):
+        plan = plan_count(problem, Meter())
+        assert (plan.count() if plan else 0) == len(solutions)
+        if len(solutions):
+            assert variable_probabilities(plan, "exact", 1000).true.tolist() == solutions.mean(axis=0).tolist()
+
+
+def test_a_merge_with_too_many_terms_names_the_variables_to_cut():
+    loose_chain = [([v, v + 1, v + 2], [1, 1, 1], 1, 2) for v in range(8)]
+    tight_chain = [([v, v + 1], [1, 1], 1, 1) for v in range(10, 19)]
+    with pytest.raises(TooWide) as error:
+        solutions_of(Problem(from_rows(20, loose_chain + tight_chain)), Effort(merge_terms=4))
+    assert error.value.cut[:10].any() and not error.value.cut[10:].any()
+
+
+@pytest.mark.parametrize(("last_rows", "is_consistent"), [([], True), ([([0], [1], 1, 1)], False)])
+def test_a_stretch_that_fails_is_solved_again_with_the_rows_behind_it(all_wide, last_rows, is_consistent):
+    """All the variables are equal, and only the far end of the chain says that they are false."""
+    rows = [([v, v + 1], [1, -1], 0, 0) for v in range(12)] + [([12], [1], 0, 0), *last_rows]
+    problem = Problem(from_rows(13, rows))
+
+    def preferring_true(system):
+        options = (np.full(13, value) for value in (True, False))
+        return next((values for values in options if is_satisfied(system, values)), None)
+
+    values = auto.Bands(problem, np.ones(13, bool)).solve_in_stretches(preferring_true)
+    assert not values.any() if is_consistent else values is None
