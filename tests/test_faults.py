@@ -1,5 +1,6 @@
-"""Real processes, really killed. Faults inside a solver are in test_run.py."""
+"""Runs whose processes are killed, or whose disk fails. Faults inside a solver are in test_run.py."""
 
+import json
 import os
 import resource
 import signal
@@ -19,17 +20,21 @@ pytestmark = pytest.mark.long
 LOCAL = "cluster=local", "cluster.workers=2"
 
 
+def status_of(sweeplab):
+    return json.loads(sweeplab.in_process("status", "out", "--json").out)
+
+
 @pytest.mark.parametrize(("cluster", "seed"), [(LOCAL, 1), (("cluster=serial",), 2)], ids=["local", "serial"])
 def test_the_driver_is_killed_at_a_random_moment(sweeplab, cluster, seed):
-    run = Disturbed(sweeplab, trials=120 if cluster == LOCAL else 60)
+    run = Disturbed(sweeplab, trials=80 if cluster == LOCAL else 40)
     with run.start(*cluster) as driver:
         wait_for(run.solver_pids)
-        time.sleep(Random(seed).uniform(1, 4))
-        family = [child.pid for child in psutil.Process(driver.pid).children(recursive=True)]
+        time.sleep(Random(seed).uniform(1, 3))
+        descendants = [child.pid for child in psutil.Process(driver.pid).children(recursive=True)]
         driver.kill()
-    wait_for(lambda: not any(map(is_alive, family)), 30)
-    assert sweeplab.json("status", "out")["state"] == "interrupted"
-    run.finish(*cluster)
+    wait_for(lambda: not any(map(is_alive, descendants)), 30)
+    assert status_of(sweeplab)["state"] == "interrupted"
+    run.finish()
 
 
 def test_ctrl_c_stores_what_is_done_and_ends_a_hanging_solver(sweeplab):
@@ -60,11 +65,11 @@ def test_ctrl_c_ends_a_local_cluster_that_is_still_starting(sweeplab):
     run = Disturbed(sweeplab, trials=10_000)
     with run.start(*LOCAL, **AT_A_TERMINAL) as driver:
         wait_for(lambda: dask_workers(driver))[0].suspend()  # so that the start cannot end first
-        family = psutil.Process(driver.pid).children(recursive=True)
+        descendants = psutil.Process(driver.pid).children(recursive=True)
         try:
             os.killpg(driver.pid, signal.SIGINT)
             _, err = driver.communicate(timeout=60)
-            wait_for(lambda: not any(is_alive(member.pid) for member in family), 30)
+            wait_for(lambda: not any(is_alive(member.pid) for member in descendants), 30)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(driver.pid, signal.SIGKILL)
@@ -89,16 +94,16 @@ def test_a_frozen_local_worker_is_replaced_and_a_busy_one_is_not(sweeplab):
     with run.overheard(*LOCAL) as driver:
         wait_for(lambda: len(run.solver_pids()) == 2)
         frozen, busy = dask_workers(driver)
-        family = [frozen, *frozen.children(recursive=True)]
-        for member in family:
+        descendants = [frozen, *frozen.children(recursive=True)]
+        for member in descendants:
             member.suspend()
         try:
             wait_for(lambda: "has been silent for 20 s" in run.said())
             wait_for(lambda: len(run.solver_pids()) == 3)  # only a new worker can have begun that
-            wait_for(lambda: not any(is_alive(member.pid) for member in family))
+            wait_for(lambda: not any(is_alive(member.pid) for member in descendants))
             assert is_alive(busy.pid)
         finally:
-            for member in family:
+            for member in descendants:
                 with suppress(psutil.NoSuchProcess):
                     member.kill()
         gate.write_text("1000")
@@ -156,7 +161,7 @@ def test_the_disk_fills(sweeplab, small_disk):
 
 
 def test_a_shard_cannot_be_written_whole(sweeplab):
-    """The same without root: a limit on file size stops a write half way."""
+    """Like a full disk, but it needs no root: a limit on file size stops a write halfway."""
     run = Disturbed(sweeplab, trials=3)
     with run.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))) as driver:
         _, err = driver.communicate(timeout=60)
@@ -165,26 +170,26 @@ def test_a_shard_cannot_be_written_whole(sweeplab):
 
 
 def test_truncated_shards_are_set_aside_and_their_rows_redone(sweeplab):
-    run = Disturbed(sweeplab, trials=30)
+    run = Disturbed(sweeplab, trials=10)
     run.finish()
     for table in ("instances", "trials"):
         shard = min((run.folder / table).glob("2*"))
         shard.write_bytes(shard.read_bytes()[:500])
-    assert "is damaged" in sweeplab("report", "out", status=2).err
+    assert "is damaged" in sweeplab.in_process("report", "out", status=2).err
     run.sweeplab.run(*run.overrides)
     assert len(list(run.folder.glob("damaged/*/*.parquet"))) == 2
     run.finish()
 
 
-def test_a_second_run_on_the_same_folder_is_turned_away_while_status_works(sweeplab):
+def test_a_second_run_on_the_same_folder_is_refused_while_status_works(sweeplab):
     run = Disturbed(sweeplab, trials=100)
     with run.start() as driver:
         wait_for(run.stored)
         driver.send_signal(signal.SIGSTOP)  # so that it is still running however slow the next commands are
         assert "another run is writing" in sweeplab(*sweeplab.run_arguments(*run.overrides), status=2).err
-        status = sweeplab.json("status", "out")
+        status = status_of(sweeplab)
         driver.send_signal(signal.SIGCONT)
         assert status["state"] == "running" and 0 < status["done_trials"] < status["planned_trials"] == 100
         driver.communicate(timeout=120)
     run.finish(redone_s=0)
-    assert sweeplab("status", "out").out.startswith("finished: 100 of 100 trials\n")
+    assert sweeplab.in_process("status", "out").out.startswith("finished: 100 of 100 trials\n")

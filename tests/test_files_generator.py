@@ -4,6 +4,7 @@ import json
 
 import pytest
 from hardware import needs_yosys
+from shared_sandbox import shared_sandbox  # noqa: F401
 
 from pipeline.analysis.data import load_data
 
@@ -16,7 +17,7 @@ RELEASED_IDS = {"or.cnf": "3247e63678d21e9284d0", "two.mine": "2d1fa41bfd8007c0f
 
 
 def sweep(sweeplab, files, **options):
-    """The overrides that count the solutions of these files."""
+    """Write these files, and return the overrides that count their solutions."""
     (sweeplab.folder / "in").mkdir(exist_ok=True)
     for name, text in files.items():
         (sweeplab.folder / "in" / name).write_text(text)
@@ -47,7 +48,7 @@ def test_designs_at_one_depth_are_one_family(sweeplab):
     assert set(load_data([sweeplab.folder / "out"]).instances["family"]) == {"files"}
 
 
-def test_an_option_changes_only_the_ids_of_files_that_it_bears_on(sweeplab):
+def test_an_option_changes_only_the_ids_of_files_that_it_applies_to(sweeplab):
     files = {"or.cnf": OR, "two.mine": TWO_CELLS, "short.cnf": "p cnf 2 5\n1 0\n"}
     done = sweeplab.run(*sweep(sweeplab, files, lenient=True, frames=3, top="m"))
     instances = done.results.instances.set_index("param_file")
@@ -71,23 +72,23 @@ def test_an_option_changes_only_the_ids_of_files_that_it_bears_on(sweeplab):
     ],
 )
 def test_a_refusal_names_the_key_that_helps(sweeplab, name, text, key, value, count):
-    err = sweeplab(*sweeplab.run_arguments(*sweep(sweeplab, {name: text})), status=2).err
+    err = sweeplab.in_process(*sweeplab.run_arguments(*sweep(sweeplab, {name: text})), status=2).err
     assert name in err and f"set generators.files.{key}" in err and not (sweeplab.folder / "out").exists()
     assert counts(sweeplab.run(*sweep(sweeplab, {}, **{key: value})), "file") == {(name,): count}
 
 
-def test_labels_bear_only_on_the_plain_grids_of_a_pattern(sweeplab):
+def test_labels_apply_only_to_the_plain_grids_of_a_pattern(sweeplab):
     done = sweeplab.run(*sweep(sweeplab, {"numbered.txt": NUMBERED, "two.mine": "3x1x1\nH1H\n"}, labels="left"))
     assert counts(done, "file") == {("numbered.txt",): 8, ("two.mine",): 2}
 
 
 def test_an_ambiguous_grid_stops_the_run_until_a_key_chooses(sweeplab):
-    err = sweeplab(*sweeplab.run_arguments(*sweep(sweeplab, {"numbered.txt": NUMBERED})), status=2).err
+    err = sweeplab.in_process(*sweeplab.run_arguments(*sweep(sweeplab, {"numbered.txt": NUMBERED})), status=2).err
     assert err.count("set generators.files.labels") == 1 and not (sweeplab.folder / "out").exists()
     done = sweeplab.run(*sweep(sweeplab, {}, labels="left"))
     assert counts(done, "labels") == {("left",): 8} and "note:" not in done.err
     trial_id = done.results.trials["trial_id"][0]
-    assert "reproduced" in sweeplab("replay", "out", trial_id).out
+    assert "reproduced" in sweeplab.in_process("replay", "out", trial_id).out
 
 
 def test_the_click_and_the_total_reach_the_workers(sweeplab):
@@ -97,7 +98,10 @@ def test_the_click_and_the_total_reach_the_workers(sweeplab):
     done = sweeplab.run(*sweep(sweeplab, layout, click="'0,1'", mines="[1,2]"), output="totals")
     assert counts(done, "mines") == {(1,): 2, (2,): 2 * 3}
     for bad in ({"click": "first"}, {"mines": 1, "ignore_total": True}):
-        assert "files generator takes" in sweeplab(*sweeplab.run_arguments(*sweep(sweeplab, {}, **bad)), status=2).err
+        assert (
+            "files generator takes"
+            in sweeplab.in_process(*sweeplab.run_arguments(*sweep(sweeplab, {}, **bad)), status=2).err
+        )
 
 
 @needs_yosys

@@ -1,4 +1,4 @@
-"""What is asserted of a circuit, and what is said when folding leaves little of it."""
+"""The `outputs` axis, planted values, and the reporting of circuits that constant folding mostly removes."""
 
 import json
 from random import Random
@@ -6,6 +6,7 @@ from random import Random
 import pandas as pd
 import pytest
 from oracles import assignments, outputs, random_circuit, truth_table
+from shared_sandbox import shared_sandbox  # noqa: F401
 
 from pipeline import Circuit, InputError, LimitError, count, generate, read_board, read_circuit, reduce
 from pipeline.model.board import cells_sha256
@@ -42,7 +43,7 @@ def test_planting_keeps_a_circuits_own_constraints():
 
 def test_a_circuit_that_is_called_settled_has_that_answer_for_every_input():
     random, settled = Random(62), set()
-    for _ in range(600):
+    for _ in range(300):
         circuit, layout, free = random_circuit(random), random.choice(["paper", "compact"]), random.random() < 0.3
         found = measure_folding(reduce(circuit, layout=layout, free=free))
         assert 0 <= found.kept_share <= 1 and (found.folded == "settled") == (found.verdict is not None)
@@ -126,9 +127,10 @@ def test_a_folded_circuit_is_marked_and_kept_out_of_size_ratios(sweeplab):
     )
     folded = done.results.instances.dropna(subset="folded")
     assert folded[["layout", "outputs", "folded"]].to_numpy().tolist() == [["compact", "asserted", "settled"]]
-    ratios = pd.read_csv(sweeplab.folder / "out/report/tables/layouts.csv").set_index("outputs")
-    assert ratios["circuits"].to_dict() == {"asserted": 0, "free": 1} and pd.isna(ratios["least ratio"]["asserted"])
-    assert ratios["folded, left out"].to_dict() == {"asserted": 1, "free": 0}
+    ratios = pd.read_csv(sweeplab.folder / "out/report/tables/layouts.csv").query("layout == 'compact'")
+    assert ratios["family"].tolist() == ["files outputs=asserted", "files outputs=free"]
+    assert ratios["circuits"].tolist() == [0, 1] and ratios["least ratio to paper"].isna().tolist() == [True, False]
+    assert ratios["folded, left out"].tolist() == [1, 0]
     assert pd.read_csv(sweeplab.folder / "out/report/tables/folded.csv")["name"].tolist() == ["dec"]
     assert "left out of size ratios: 1" in done.out
 

@@ -1,4 +1,4 @@
-"""A trial's figures and limits take in every program that it starts, and none of those outlives it."""
+"""A trial's figures and limits include every program that it starts, and none of those outlives it."""
 
 import json
 import os
@@ -22,7 +22,7 @@ def by_way(done):
 
 
 def logged(sweeplab):
-    """The id and the cores of each process that has carried a load."""
+    """Return the id and the cores of each process that has run a load."""
     log = sweeplab.folder / "log"
     lines = log.read_text().splitlines() if log.exists() else []
     return [(int(pid), {int(cpu) for cpu in cpus.split(",")}) for pid, cpus in map(str.split, lines)]
@@ -35,7 +35,7 @@ def load(sweeplab, **options):
 def test_cpu_time_and_memory_are_those_of_the_whole_tree(sweeplab):
     ways = "[itself,program,programs,fork,orphan]"
     busy = by_way(sweeplab.run(*STUDY, *load(sweeplab, way=ways, cpu_s=0.3), output="busy"))
-    # Apart, because filling memory can cost a virtual machine more CPU time than the load is meant to use.
+    # This is a separate run, because on a virtual machine filling memory can take more CPU time than the load.
     large = by_way(sweeplab.run(*STUDY, *load(sweeplab, way=ways, mb=200, hold_s=0.8), output="large"))
     assert busy["verified"].all() and large["verified"].all()
     for way, trial in busy.iterrows():
@@ -50,6 +50,13 @@ def test_a_large_program_is_not_charged_to_the_next_trial(sweeplab):
     trials = sweeplab.run(*STUDY, "samples=3", *load(sweeplab, mb="[0,150]")).results.trials
     is_large = trials["options"].str.contains('"mb":150')
     assert (trials["peak_rss_bytes"][~is_large] < 120 * MB).all() and is_large.sum() == 3
+
+
+def test_the_memory_of_rebuilding_a_stored_instance_is_not_charged_to_its_new_trial(sweeplab):
+    study = "generator=wall", "generators.wall={mb:150,delay_s:0.3}"
+    sweeplab.run(*study)
+    results = sweeplab.run(*study, "backend=cadical,glucose").results
+    assert results.trials["peak_rss_bytes"].max() < 150 * MB < results.instances["peak_rss_bytes"].item()
 
 
 def test_the_memory_limit_is_on_the_programs_together(sweeplab):
@@ -78,10 +85,10 @@ def test_nothing_outlives_a_killed_command(sweeplab, command):
         arguments = sweeplab.run_arguments(*STUDY, *cluster, *load(sweeplab, way="orphan", hold_s=600))
     with owned(sweeplab.start(*arguments, start_new_session=True)) as process:
         ((orphan, _),) = wait_for(lambda: logged(sweeplab))
-        family_members = limits.descendants_of(process.pid)
-        assert orphan in family_members
+        descendants = limits.descendants_of(process.pid)
+        assert orphan in descendants
         os.killpg(process.pid, signal.SIGKILL)
-    wait_for(lambda: not any(map(is_alive, family_members)))
+    wait_for(lambda: not any(map(is_alive, descendants)))
 
 
 def test_a_program_in_a_session_of_its_own_ends_with_the_call():
@@ -117,13 +124,15 @@ def test_two_threads_of_one_physical_core_are_never_both_reserved(monkeypatch, t
 
 def test_the_report_warns_of_trials_that_waited_for_a_core_and_of_unlike_machines(sweeplab):
     asleep = sweeplab.run(*STUDY, *load(sweeplab, way="itself", hold_s=1), output="asleep")
-    assert asleep.results.trials["core_wait_s"].item() < 0.5  # to sleep is not to wait
-    crowded = sweeplab.run(*STUDY, "samples=2", "pin_cores=true", *load(sweeplab, way="programs", cpu_s=0.4))
+    assert asleep.results.trials["core_wait_s"].item() < 0.5  # sleeping does not count as waiting
+    crowded = sweeplab.run(*STUDY, "samples=2", "pin_cores=true", *load(sweeplab, way="programs", cpu_s=0.2))
     assert "note 2 of 2 timed trials waited for a core" in crowded.out and "unlike" not in crowded.out
     for shard in sweeplab.folder.glob("asleep/trials/2*"):
         rows = pq.read_table(shard)
         place = rows.schema.get_field_index("cpu_model")
         pq.write_table(rows.set_column(place, rows.field(place), [["<b>Z80</b>"] * len(rows)]), shard)
-    (unlike, _) = sweeplab.json("report", "out", "asleep", "-o", "both")["timing_warnings"]
+    (unlike, _) = json.loads(sweeplab.in_process("report", "out", "asleep", "-o", "both", "--json").out)[
+        "timing_warnings"
+    ]
     assert "unlike machines" in unlike and "<b>Z80</b> (1 trials)" in unlike
     assert "&lt;b&gt;Z80" in (sweeplab.folder / "both/report.html").read_text()

@@ -8,6 +8,7 @@ from collections import Counter
 import pandas as pd
 import pytest
 from conftest import ROOT
+from shared_sandbox import shared_sandbox  # noqa: F401
 
 from pipeline import Board, InputError, LimitError, read_board, write_board
 from pipeline.core.outcomes import Answer, Termination
@@ -25,8 +26,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:the board has no mine total")
 
 FILES = "generator=files", "generators.files.glob=in/*"
 TIMES = ["proof_write_wall_s", "proof_write_cpu_s", "proof_check_wall_s", "proof_check_cpu_s"]
-# What the writer does, by the board's width. It notes each call in `calls`.
-UNRULY_WRITER = """
+# A proof writer that fails in a different way for each width of board. It logs each call in the file `calls`.
+FAULTY_WRITER = """
 def write_refutation(board, folder, **options):
     import ctypes, os, signal
 
@@ -54,14 +55,14 @@ def _write_refutation("""
 
 
 def write_walls(folder, widths):
-    """Inconsistent boards, named after their widths: a 1 whose covered neighbours are all beside a 0."""
+    """Write inconsistent boards, named after their widths: a 1 whose covered neighbours are all beside a 0."""
     (folder / "in").mkdir(exist_ok=True)
     for width in widths:
         write_board(Board([[Board.COVERED] * width, [1] + [0] * (width - 1)]), folder / f"in/{width}.mine")
 
 
 def to_do(sweeplab, *overrides):
-    """The trials and the proofs that a run would make, by state."""
+    """Count the trials and the proofs that a run would make, by state."""
     plan = json.loads(sweeplab.in_process(*sweeplab.run_arguments(*overrides), "--dry-run", "--json").out)
     states = Counter(f"{one['state']} trials" for one in plan["trials"])
     for one in plan["proofs"]:
@@ -77,11 +78,11 @@ def test_dask_workers_prove_each_inconsistent_instance_once_and_send_the_files(s
     write_walls(sweeplab.folder, [3])
     write_board(Board([[Board.COVERED, 1, Board.COVERED]], 2), sweeplab.folder / "in/total.mine")
     write_board(Board([[Board.COVERED, 1, Board.COVERED]], 1), sweeplab.folder / "in/sound.mine")
-    ordered, submit = [], DaskPool.submit
+    requested, submit = [], DaskPool.submit
 
     def one_row_at_a_time(pool, jobs):
-        """As for slow trials: the rest of the batch comes back undone, and goes out again."""
-        ordered.extend([jobs[0].recipe.instance_id] if jobs[0].proof else [])
+        """Send only the first trial, so that the rest of the batch comes back undone, as it does with slow trials."""
+        requested.extend([jobs[0].recipe.instance_id] if jobs[0].proof else [])
         return submit(pool, [jobs[0]._replace(trials=jobs[0].trials[:1])])
 
     monkeypatch.setattr(DaskPool, "submit", one_row_at_a_time)
@@ -95,7 +96,7 @@ def test_dask_workers_prove_each_inconsistent_instance_once_and_send_the_files(s
     assert '11 of 11 "inconsistent" answers rest on a checked proof (3 instances).' in printed
     instances, trials = raw(sweeplab, "instances"), raw(sweeplab, "trials")
     proved = instances[instances["proof_termination"].notna()]
-    assert sorted(ordered) == list(proved.index) == sorted(os.listdir(sweeplab.folder / "out/proofs"))
+    assert sorted(requested) == list(proved.index) == sorted(os.listdir(sweeplab.folder / "out/proofs"))
     assert (proved[[*TIMES, "proof_bytes", "proof_lemmas", "proof_verified", "proof_kept"]] > 0).all(axis=None)
     assert proved[proved["proof_uses_total"].astype(bool)]["name"].tolist() == ["total"]
     assert trials["verified"].all() and trials["verified_by"].eq("proof").equals(trials["answer"].eq("inconsistent"))
@@ -143,7 +144,7 @@ def test_proofs_are_added_to_a_folder_and_redone_without_measuring_a_trial_again
 
 def test_a_proof_that_goes_wrong_is_recorded_as_that_and_loses_nothing(sweeplab):
     write_walls(sweeplab.folder, range(3, 10))
-    sweeplab.plant("solving/proofs/writer.py", "def write_refutation(", UNRULY_WRITER)
+    sweeplab.plant("solving/proofs/writer.py", "def write_refutation(", FAULTY_WRITER)
     (temporary := sweeplab.folder / "tmp").mkdir()
     sweeplab.env["TMPDIR"] = str(temporary)
     done = sweeplab.run(*FILES, "repetitions=2", "prove=true", status=1)
@@ -175,8 +176,8 @@ def test_a_proof_that_goes_wrong_is_recorded_as_that_and_loses_nothing(sweeplab)
     assert not list(temporary.iterdir())
 
 
-def test_a_wrong_answer_fails_its_proof_which_goes_when_the_answer_does(sweeplab, monkeypatch):
-    """The board is too large for enumeration, and with both of the reference's libraries named, nothing else asks."""
+def test_a_wrong_answer_fails_its_proof_which_is_dropped_with_the_answer(sweeplab):
+    """Only the proof can catch it: the board is too large to enumerate, and the backend names both libraries."""
     (site := sweeplab.folder / "site" / "liar-1.dist-info").mkdir(parents=True)
     (site / "METADATA").write_text("Name: liar\nVersion: 1\n")
     (site / "entry_points.txt").write_text("[sweeplab.backends]\nliar = liar:backend\n")
@@ -191,8 +192,8 @@ def test_a_wrong_answer_fails_its_proof_which_goes_when_the_answer_does(sweeplab
     lied = sweeplab.run(*study, status=1)
     assert "proofs pass their check" in lied.failed and "finds a placement" in lied.results.trials["error"][0]
     (site.parent / "liar.py").write_text(source.format("cadical(rows, meter)"))
-    mended = sweeplab.run(*study).results
-    assert mended.trials["verified_by"].tolist() == ["placement"] and mended.instances["proof_termination"].isna().all()
+    fixed = sweeplab.run(*study).results
+    assert fixed.trials["verified_by"].tolist() == ["placement"] and fixed.instances["proof_termination"].isna().all()
 
 
 def test_rows_of_an_earlier_release_get_their_proofs(sweeplab):
@@ -219,7 +220,7 @@ def test_rows_of_an_earlier_release_get_their_proofs(sweeplab):
         (Answer.CONSISTENT, True, True, None),
     ],
 )
-def test_a_proofs_verdict_on_an_answer_can_be_lifted_again(answer, is_free, accepted, verified):
+def test_a_proofs_verdict_on_an_answer_can_be_undone(answer, is_free, accepted, verified):
     row = Trial("t", "count", "auto", "{}", True, 0, "").blank_row(Recipe("i", "g", "{}", None, 0, 0, ""), Limits())
     row.answer, row.free = answer, is_free
     proof = Proof(Termination.FINISHED, 1, 128, "", verified=accepted)
@@ -248,11 +249,11 @@ def test_proving_changes_no_id_and_is_no_part_of_a_trials_fingerprint():
 
 
 @pytest.mark.parametrize(
-    ("slip", "advice"), [("keep_proofs=true", "add prove=true"), ("limits.proof_timeout_s=0", "proof_timeout_s")]
+    ("override", "advice"), [("keep_proofs=true", "add prove=true"), ("limits.proof_timeout_s=0", "proof_timeout_s")]
 )
-def test_a_slip_gets_advice(slip, advice):
+def test_a_bad_proof_setting_gets_advice(override, advice):
     with pytest.raises(InputError, match=advice):
-        settings_of(compose(["experiment=blank", slip]))
+        settings_of(compose(["experiment=blank", override]))
 
 
 def test_files_travel_in_pieces_up_to_a_bound(tmp_path, monkeypatch):

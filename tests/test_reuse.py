@@ -10,6 +10,7 @@ from unittest.mock import patch
 import pandas as pd
 import pytest
 from conftest import ROOT, Sweeplab
+from shared_sandbox import shared_sandbox  # noqa: F401
 
 from pipeline.core.plugins import installed_version
 from pipeline.records import provenance
@@ -31,12 +32,9 @@ def table(sweeplab, name):
 
 
 def states(sweeplab, *overrides):
-    return Counter(
-        one["state"]
-        for one in json.loads(sweeplab.in_process(*sweeplab.run_arguments(*overrides), "--dry-run", "--json").out)[
-            "trials"
-        ]
-    )
+    """Count a dry run's trials by state."""
+    plan = json.loads(sweeplab.in_process(*sweeplab.run_arguments(*overrides), "--dry-run", "--json").out)
+    return Counter(one["state"] for one in plan["trials"])
 
 
 def test_raising_a_limit_redoes_only_what_hit_it_and_the_report_ranks_one_setup(sweeplab):
@@ -67,7 +65,7 @@ def test_raising_a_limit_redoes_only_what_hit_it_and_the_report_ranks_one_setup(
     assert states(sweeplab, *SLOW_AT_5, "limits.timeout_s=1") == {"reused": 6}
 
 
-def test_each_limit_brings_back_only_its_own_kind_of_ending(sweeplab):
+def test_raising_a_limit_redoes_only_the_trials_that_ended_at_that_limit(sweeplab):
     study = "generator=strip", "backend=faulty", "backends.faulty.fault=none,hang,starve,refuse", "limits.timeout_s=1"
     sweeplab.run(*study, "presolve=false")
     for raised in ("limits.timeout_s=2", "limits.memory_mb=5000"):
@@ -169,7 +167,7 @@ def test_a_new_library_gets_another_try_at_a_check_that_did_not_confirm_the_answ
 
 def test_a_plugin_depends_on_every_part_only_if_it_calls_the_python_api():
     assert parts_used_by(["pipeline.Board", "pipeline.Backend"]) == {EVERY_ROW}
-    assert parts_used_by(["pipeline.solving.backends.highs.BACKEND"]) == {EVERY_ROW, "highs", "tuning"}
+    assert parts_used_by(["pipeline.solving.backends.highs.BACKEND"]) == {EVERY_ROW, "highs"}
     assert parts_used_by(["pipeline.solve"]) == parts_used_by(["pipeline"]) == set(PARTS)
 
 
@@ -199,7 +197,7 @@ def test_an_edit_to_a_plugins_helper_is_noticed(sweeplab):
 
 
 @pytest.mark.parametrize("other", ['x = "a" # b', 'f("""a # b""")', 'x = "a # c"', '"a"\n"b"\nx = "a # b"'])
-def test_text_that_is_no_comment_counts(other):
+def test_a_change_outside_comments_changes_the_digest(other):
     assert provenance.parse_source(b'x = "a # b"').digest != provenance.parse_source(other.encode()).digest
 
 

@@ -1,10 +1,13 @@
 """Real, tiny experiments through the command line."""
 
 import json
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
 from conftest import is_alive
+from shared_sandbox import shared_sandbox  # noqa: F401
 
 from pipeline import InputError, load_results
 from pipeline.experiment.config.compose import compose
@@ -35,6 +38,12 @@ def test_any_number_of_workers_gives_the_same_rows_and_pandas_reads_them(sweepla
     assert run["environment"]["python-sat"] and run["hosts"][0]["host"] == trials["host"].iloc[0]
 
 
+def test_a_worker_imports_none_of_the_drivers_libraries():
+    program = "import sys, pipeline.experiment.trial, pipeline.experiment.worker; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"pandas", "pyarrow", "hydra", "dask", "pydantic"}.intersection(imported)
+
+
 def test_running_again_does_only_what_is_missing(sweeplab):
     first = sweeplab.run(*SMALL).results.trials
     again = sweeplab.run(*SMALL)
@@ -58,16 +67,11 @@ def test_changed_code_never_reuses_a_result_silently(sweeplab):
 
 def test_faults_in_a_solver_become_rows_and_the_run_goes_on(sweeplab):
     log = sweeplab.folder / "pid"
-    done = sweeplab.run(
-        "generator=strip",
-        "backend=[faulty,spawner]",
-        "backends.faulty.fault=[none,segfault,hang,eat,gulp,raise,refuse]",
-        f"+backends.spawner={{use:faulty,fault:spawn,log:'{log}'}}",
-        "limits.timeout_s=5",  # a busy machine must reach the memory limit first
-        "limits.memory_mb=200",
-        "cluster=local",
-        status=1,
-    )
+    spawner = f"+backends.spawner={{use:faulty,fault:spawn,log:'{log}'}}"
+    hanging = "backend=[faulty,spawner]", "backends.faulty.fault=hang", spawner, "limits.timeout_s=2"
+    sweeplab.run("generator=strip", *hanging, status=3)
+    failing = "backend=faulty", "backends.faulty.fault=[none,segfault,eat,gulp,raise,refuse]", "limits.memory_mb=200"
+    done = sweeplab.run("generator=strip", *failing, status=1)
     trials = done.results.trials.set_index(done.results.trials["options"].map(lambda text: json.loads(text)["fault"]))
     assert trials["termination"].to_dict() == {
         "none": "finished",
@@ -88,16 +92,16 @@ def test_faults_in_a_solver_become_rows_and_the_run_goes_on(sweeplab):
 def test_the_time_limit_holds_inside_every_native_solver(sweeplab):
     backends = "backend=[cadical,kissat,glucose,minicard,cpsat]"
     results = sweeplab.run(
-        "generator=pigeonhole", "generators.pigeonhole.holes=12", backends, "limits.timeout_s=0.5", status=3
+        "generator=pigeonhole", "generators.pigeonhole.holes=12", backends, "limits.timeout_s=0.2", status=3
     ).results
     assert set(results.trials["termination"]) == {"timeout"}
     assert results.instances[["source_termination", "expected"]].to_numpy().tolist() == [["timeout", "inconsistent"]]
 
 
 def test_the_time_limit_holds_inside_highs(sweeplab):
-    """Its cuts count pigeons in a moment, so it gets a random formula."""
+    """HiGHS solves the pigeonhole problem at once with cutting planes, so it gets a random formula."""
     formula = "generator=kcnf", "generators.kcnf.variables=200", "generators.kcnf.ratio=4.5", "layout=compact"
-    trials = sweeplab.run(*formula, "backend=highs", "limits.timeout_s=1", status=3).results.trials
+    trials = sweeplab.run(*formula, "backend=highs", "limits.timeout_s=0.5", status=3).results.trials
     assert trials["termination"].tolist() == ["timeout"]
 
 
@@ -125,11 +129,12 @@ def test_a_run_over_outside_files_is_verified_on_two_backends(sweeplab, corpus):
 
 @pytest.mark.long
 def test_the_overhead_experiment_finds_rows_and_cols_exact(sweeplab):
-    done = sweeplab.run("experiment=overhead", "cluster=local", "samples=1")
+    done = sweeplab.run("experiment=overhead", "samples=1")
     table = pd.read_csv(sweeplab.folder / "out/report/tables/overhead.csv").query("layout == 'paper'")
     assert table["verdict"].tolist() == ["exact", "exact", "exact", "differs", "differs", "exact"]
-    both = pd.read_csv(sweeplab.folder / "out/report/tables/layouts.csv")
-    assert both["circuits"].sum() + both["folded, left out"].sum() == 1080 // 5 and both["least ratio"].min() > 1
+    both = pd.read_csv(sweeplab.folder / "out/report/tables/layouts.csv").query("layout == 'compact'")
+    assert both["circuits"].sum() + both["folded, left out"].sum() == 1080 // 5
+    assert both["greatest ratio to paper"].max() < 1
     assert table["boards"].min() >= 200
     assert (
         "each of rows, cols and area holds" in done.summary["findings"][2]
@@ -186,7 +191,8 @@ def test_a_bad_setting_fails_before_any_work(override, message):
 
 def test_a_bad_setting_exits_2_and_leaves_no_folder(sweeplab):
     (sweeplab.folder / "bad.cnf").write_text("p cnf 1 1\n2 0\n")
-    assert "bad.cnf, line 2" in sweeplab("run", "generator=files", "generators.files.glob=*.cnf", status=2).err
+    refused = sweeplab.in_process("run", "generator=files", "generators.files.glob=*.cnf", status=2)
+    assert "bad.cnf, line 2" in refused.err
     assert not (sweeplab.folder / "results").exists()
 
 
@@ -204,5 +210,5 @@ def test_ids_depend_on_neither_position_nor_the_spelling_of_a_number():
 def test_an_experiment_of_ones_own_is_found_in_a_config_folder(sweeplab):
     (sweeplab.folder / "my conf/experiment").mkdir(parents=True)
     (sweeplab.folder / "my conf/experiment/mine.yaml").write_text("# @package _global_\ngenerator: tree\nsamples: 2\n")
-    sweeplab("run", "--config-dir", "my conf", "experiment=mine", "cluster=serial", "report=false")
+    sweeplab.in_process("run", "--config-dir", "my conf", "experiment=mine", "cluster=serial", "report=false")
     assert len(load_results(sweeplab.folder / "results/mine").trials) == 2

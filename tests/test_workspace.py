@@ -1,4 +1,4 @@
-"""Temporary files go when their process is killed, and never while it may be alive."""
+"""Temporary files are removed when their process is killed, and never while it may be alive."""
 
 import os
 import signal
@@ -13,7 +13,6 @@ from conftest import is_alive, owned, wait_for
 from pipeline import VerificationError
 from pipeline.core import workspace
 from pipeline.core.files import atomic_write
-from pipeline.process import child
 from pipeline.process.child import within
 from pipeline.records.folder import Store
 from pipeline.records.writer import open_writer
@@ -31,7 +30,7 @@ OTHER_HOST = "import types; os.uname = lambda: types.SimpleNamespace(nodename='a
 
 
 @pytest.fixture
-def shared(tmp_path, monkeypatch):
+def shared_tmpdir(tmp_path, monkeypatch):
     (folder := tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(folder))
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
@@ -40,7 +39,7 @@ def shared(tmp_path, monkeypatch):
 
 @contextmanager
 def holder(prelude="", launcher=()):
-    """A process with a temporary folder, which is killed at the end of the block."""
+    """Yield the temporary folder of another process, and kill that process at the end of the block."""
     command = [*launcher, sys.executable, "-c", HOLDER.format(prelude=prelude)]
     with owned(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)) as process:
         folder = process.stdout.readline().strip()
@@ -48,7 +47,7 @@ def holder(prelude="", launcher=()):
         yield folder
 
 
-def test_only_the_folder_of_a_process_known_to_be_dead_is_removed(shared):
+def test_only_the_folder_of_a_process_known_to_be_dead_is_removed(shared_tmpdir):
     with holder(OTHER_HOST) as remote:  # here its id is now free, as that of a live process on another host may be
         pass
     with holder() as live:
@@ -57,10 +56,10 @@ def test_only_the_folder_of_a_process_known_to_be_dead_is_removed(shared):
         assert os.path.exists(killed)
         with workspace.temporary_folder():
             pass
-        assert set(map(str, shared.iterdir())) == {remote, live}
+        assert set(map(str, shared_tmpdir.iterdir())) == {remote, live}
 
 
-def test_a_process_in_another_pid_namespace_leaves_ours_alone(shared):
+def test_a_process_in_another_pid_namespace_leaves_ours_alone(shared_tmpdir):
     launcher = "unshare", "--pid", "--fork", "--kill-child"
     if subprocess.run(["sh", "-c", '"$@" true', "sh", *launcher], capture_output=True).returncode:
         pytest.skip("this user cannot make a PID namespace")
@@ -68,7 +67,7 @@ def test_a_process_in_another_pid_namespace_leaves_ours_alone(shared):
         assert ours.exists()
 
 
-def test_a_killed_child_leaves_no_temporary_or_unfinished_file(shared, tmp_path):
+def test_a_killed_child_leaves_no_temporary_or_unfinished_file(shared_tmpdir, tmp_path):
     def write_and_kill(victim):
         with workspace.temporary_folder() as folder, atomic_write(tmp_path / "board.mine"):
             (folder / "link").symlink_to(tmp_path / "kept")
@@ -85,9 +84,9 @@ def test_a_killed_child_leaves_no_temporary_or_unfinished_file(shared, tmp_path)
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["kept", "tmp"]
 
 
-def test_a_killed_childs_own_children_end_on_a_system_without_prctl(shared, tmp_path, monkeypatch):
+def test_a_killed_childs_own_children_end_on_a_system_without_prctl(shared_tmpdir, tmp_path, monkeypatch):
     def kill_the_child(child):
-        wait_for(lambda: list(shared.glob("*/sweeplab-group-*")))
+        wait_for(lambda: list(shared_tmpdir.glob("*/sweeplab-group-*")))
         (tmp_path / "pid").write_text(str(os.getpid()))
         os.kill(child, signal.SIGKILL)
         signal.alarm(30)  # so that it ends even if the test fails
@@ -97,14 +96,14 @@ def test_a_killed_childs_own_children_end_on_a_system_without_prctl(shared, tmp_
         child = os.getpid()
         within(60, lambda: kill_the_child(child))
 
-    monkeypatch.setattr(child, "_prctl", lambda: None)
+    monkeypatch.setattr("pipeline.process.child._prctl", lambda: None)
     with pytest.raises(VerificationError, match="signal 9"):
         within(60, in_a_grandchild)
     wait_for(lambda: not is_alive(int((tmp_path / "pid").read_text())), 10)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")
-def test_another_users_folder_is_not_taken_for_a_workspace(shared, tmp_path):
+def test_another_users_folder_is_not_taken_for_a_workspace(shared_tmpdir, tmp_path):
     (tmp_path / "kept").touch()
     (theirs := workspace.new_name()).mkdir()
     (theirs / "sweeplab-file-0").symlink_to(tmp_path / "kept")
@@ -115,9 +114,9 @@ def test_another_users_folder_is_not_taken_for_a_workspace(shared, tmp_path):
 
 def test_the_next_writer_removes_a_proof_that_a_killed_driver_was_storing(tmp_path):
     program = (
-        "import os, sys, pathlib; from pipeline.records import folder as store, writer\n"
-        "writer.unpacked = lambda _: os.kill(os.getpid(), 9)\n"
-        "with writer.writing(store.Store(pathlib.Path(sys.argv[1]))) as killed:\n"
+        "import os, sys, pathlib; from pipeline.records import folder, writer\n"
+        "writer.unpack_file = lambda _: os.kill(os.getpid(), 9)\n"
+        "with writer.open_writer(folder.Store(pathlib.Path(sys.argv[1]))) as killed:\n"
         "    killed.keep_proof('a' * 20, {'proof.drat': []})"
     )
     assert subprocess.run([sys.executable, "-c", program, tmp_path]).returncode == -signal.SIGKILL

@@ -18,7 +18,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pipeline.core.errors import InputError
 from pipeline.core.plugins import Count, Range, Size, validate_options
@@ -113,12 +113,12 @@ class FileOptions(FileReadOptions):
     glob: str
 
 
-class FoundFile(NamedTuple):
-    """`readers` names the modules that a worker reads the file with."""
+class Subject(NamedTuple):
+    """A circuit or board in a plan, given by its generator's options. `readers` are the modules that read its file."""
 
-    file: UserFile
+    options: dict[str, Any]
     is_circuit: bool
-    readers: tuple[str, ...]
+    readers: tuple[str, ...] = ()
 
 
 class FileFinder:
@@ -130,7 +130,7 @@ class FileFinder:
         self._translations: dict[tuple[Path, str | None], Source] = {}  # the same netlists, by path and top module
         self._noted: set[str] = set()
 
-    def find(self, options: FileOptions) -> list[FoundFile]:
+    def find(self, options: FileOptions) -> list[Subject]:
         from pipeline.formats.detection import holds_circuit
 
         found = []
@@ -139,7 +139,7 @@ class FileFinder:
                 source = read_source(path, MAX_BOARD_BYTES)
                 read = self._read_circuit if holds_circuit(source, options.format) else self._read_board
                 found.append(read(path, source, options))
-        used = {name for one in found for name in one.file.given()}
+        used = {name for one in found for name in one.options}
         for name in options.given().keys() - used - {"lenient"}:
             self._note_once(f"the files generator's `{name}` applies to no file that matches {options.glob!r}")
         return found
@@ -157,7 +157,7 @@ class FileFinder:
             raise InputError(f"{self._paths[sha256]} changed while the run was starting")
         return content
 
-    def _read_board(self, path: Path, source: Source, options: FileOptions) -> FoundFile:
+    def _read_board(self, path: Path, source: Source, options: FileOptions) -> Subject:
         from pipeline.formats.boards import files as boards
 
         takes_labels = options.labels in (None, "none") or boards.is_plain_grid(source, options.format)
@@ -172,9 +172,9 @@ class FileFinder:
             ignore_total=options.ignore_total,
         )
         file.subject(source)
-        return FoundFile(file, is_circuit=False, readers=(boards.__name__,))
+        return Subject(file.parameters(), is_circuit=False, readers=(boards.__name__,))
 
-    def _read_circuit(self, path: Path, source: Source, options: FileOptions) -> FoundFile:
+    def _read_circuit(self, path: Path, source: Source, options: FileOptions) -> Subject:
         from pipeline.formats.circuits import files as circuits
         from pipeline.formats.detection import format_to_read
 
@@ -192,7 +192,9 @@ class FileFinder:
             file = replace(file, frames=options.frames)
         if options.required is not None:
             file = replace(file, required=_check_required(options.required, design, source))
-        return FoundFile(file, is_circuit=True, readers=(circuits.__name__, circuits.READERS[format].__module__))
+        return Subject(
+            file.parameters(), is_circuit=True, readers=(circuits.__name__, circuits.READERS[format].__module__)
+        )
 
     def _translate(self, path: Path, source: Source, options: FileOptions) -> Source:
         """Return the netlist of a Verilog file. Workers get that, so they need neither Yosys nor included files."""

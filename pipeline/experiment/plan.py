@@ -26,7 +26,7 @@ from pipeline.core.errors import InputError
 from pipeline.core.outcomes import Outputs
 from pipeline.core.plugins import Registry, declared_options, size_options
 from pipeline.experiment.config.settings import Choice, Settings, entry_function, is_excluded
-from pipeline.experiment.files import FileFinder, FileOptions
+from pipeline.experiment.files import FileFinder, FileOptions, Subject
 from pipeline.experiment.job import AUTO, FILES, AutoOptions, Labels, Limits, Recipe, Trial
 from pipeline.experiment.sandbox import program_files
 from pipeline.experiment.tasks import TASKS
@@ -313,14 +313,6 @@ class Plan:
 # Families
 
 
-class _Subject(NamedTuple):
-    """A circuit or board that a generator makes from these options and a seed."""
-
-    options: dict[str, Any]
-    is_circuit: bool
-    readers: tuple[str, ...] = ()
-
-
 def _expand_families(settings: Settings, files: FileFinder) -> list[Family]:
     """Return the config's families without duplicates, followed by those of the fixed set."""
     found: dict[Hashable, Family] = {}
@@ -339,7 +331,7 @@ def _fixed_families(settings: Settings) -> Iterator[Family]:
         is_circuit = _makes_circuits(generator)
         picks = np.linspace(0, len(choices) - 1, settings.fixed_samples).round().astype(int)
         for pick, samples in Counter(picks.tolist()).items():
-            subject = _Subject(choices[pick].options, is_circuit)
+            subject = Subject(choices[pick].options, is_circuit)
             for layout, outputs in _reductions(settings, is_circuit):
                 family = _make_family(choices[pick], subject, layout, outputs, None, samples)
                 labels = family.labels._replace(name=f"{family.labels.name} (fixed)", fixed=True)
@@ -352,11 +344,10 @@ def _reductions(settings: Settings, is_circuit: bool) -> list[tuple[str | None, 
     return list(product(settings.layouts, settings.outputs)) if is_circuit else [(None, None)]
 
 
-def _subjects(choice: Choice, files: FileFinder) -> list[_Subject]:
+def _subjects(choice: Choice, files: FileFinder) -> list[Subject]:
     if choice.name != FILES:
-        return [_Subject(choice.options, _makes_circuits(choice.name))]
-    found = files.find(FileOptions(**choice.options))
-    return [_Subject(file.parameters(), is_circuit, readers) for file, is_circuit, readers in found]
+        return [Subject(choice.options, _makes_circuits(choice.name))]
+    return files.find(FileOptions(**choice.options))
 
 
 def _makes_circuits(generator: str) -> bool:
@@ -367,7 +358,7 @@ def _makes_circuits(generator: str) -> bool:
 
 
 def _make_family(
-    choice: Choice, subject: _Subject, layout: str | None, outputs: Outputs | None, run_seed: int | None, samples: int
+    choice: Choice, subject: Subject, layout: str | None, outputs: Outputs | None, run_seed: int | None, samples: int
 ) -> Family:
     generator, options = choice.name, subject.options
     if generator == FILES and outputs == Outputs.PLANTED:

@@ -140,8 +140,6 @@ class PendingWork:
             for variant, decision in self._decide_all(planned).items():
                 yield planned.trial_ids[variant], decision.status
 
-    explained = trial_statuses
-
     def was_built(self, instance_id: str) -> bool:
         stored = self._stored.instances.get(instance_id)
         return stored is not None and stored.termination == Termination.FINISHED

@@ -40,7 +40,7 @@ MAX_INTERRUPTIONS = 2  # how often a job may be killed from outside before the k
 _TRIALS, _PROOFS = "trials", "proofs"
 _MAX_IDLE_BYTES = 256 * MB  # of the trials' child during a proof, when no reservation of memory covers it
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_SHORTEST_WAIT_S, _LONGEST_WAIT_S = 0.01, 0.16  # between two polls; the wait doubles while the memory stays the same
+_SHORTEST_WAIT_S, _LONGEST_WAIT_S = 0.01, 0.16  # between two polls; the wait grows while the memory stays the same
 _FINISH_MESSAGE_S = 1.0
 
 
@@ -239,7 +239,7 @@ class _Watch:
         if self._receive(0) or not reading.resident_bytes:  # the child has moved on, or died
             return
         is_steady = self._reading is not None and self._reading.resident_bytes == reading.resident_bytes
-        self._wait_s = min(2 * self._wait_s + _SHORTEST_WAIT_S, _LONGEST_WAIT_S) if is_steady else 0.0
+        self._wait_s = min(4 * self._wait_s + _SHORTEST_WAIT_S, _LONGEST_WAIT_S) if is_steady else 0.0
         self._reading = reading
         if progress.phase is Phase.BUILD or progress.clocks is not None:
             if self._observed.started != progress.started:

@@ -21,6 +21,7 @@ MB = 2**20
 _KB = 1024
 _NANOSECOND = 1e-9
 _HAS_PROC = sys.platform == "linux"
+_PROC_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 _READ_BYTES = 2**13
 _SPARE_ADDRESS_SPACE = 1024 * MB
 
@@ -69,13 +70,8 @@ def _size_in(text: bytes, key: bytes) -> int:
 # The members of a process tree
 
 
-@cache
-def _kernel_lists_children() -> bool:
-    return os.path.exists("/proc/thread-self/children")
-
-
 def children_of(pid: int) -> list[int]:
-    if _kernel_lists_children():
+    if _PROC_LISTS_CHILDREN:
         with suppress(OSError):
             threads = os.listdir(f"/proc/{pid}/task")
             return [int(child) for thread in threads for child in _read(f"{pid}/task/{thread}/children").split()]

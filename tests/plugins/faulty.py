@@ -58,7 +58,7 @@ def faulty(
         while turn > int(Path(gate).read_text() or 0):
             time.sleep(0.05)
     time.sleep(pause_s + delay_s * (1 + float(os.environ.get("FAULTY_SLOWER", 0))))
-    if gauge:  # how many trials are in here at once
+    if gauge:  # record how many trials are in this function at once
         mark = Path(gauge, f"{os.getpid()}.here")
         Path(gauge, f"{time.time_ns()}.seen").write_text(str(len(list(mark.parent.glob("*.here")))))
         mark.unlink()
@@ -66,11 +66,11 @@ def faulty(
         ctypes.string_at(0)
     while fault == "hang":
         ctypes.PyDLL(None).sleep(600)  # native, with the GIL held
-    hoard = []
+    ballast = []
     while fault == "eat":
-        hoard.append(b"x" * 2**22)
+        ballast.append(b"x" * 2**22)
     if fault == "gulp":
-        hoard.append(b"x" * 2**36)
+        ballast.append(b"x" * 2**36)
     if fault == "raise":
         raise RuntimeError("=cmd|<b>&_$oops$")
     if fault == "refuse":
@@ -110,10 +110,14 @@ def strip(
     return Instance(Board([covered, [Board.COVERED, 1 + seed % 7, Board.COVERED], *[covered] * length], mines), True)
 
 
-def wall(seed, *, length: Annotated[int, Range(3), Size] = 3, delay_s: float = 0.0, log: str = "") -> Instance[Board]:
-    """`length` covered cells above clues, with a mine under the second."""
+def wall(
+    seed, *, length: Annotated[int, Range(3), Size] = 3, delay_s: float = 0.0, mb: int = 0, log: str = ""
+) -> Instance[Board]:
+    """Return `length` covered cells above clues, with a mine under the second. Hold `mb` megabytes for `delay_s`."""
     if log:
         with open(log, "a") as stream:
             stream.write(f"{length}\n")
+    ballast = b"x" * (mb << 20)
     time.sleep(delay_s)
+    del ballast
     return Instance(Board([[Board.COVERED] * length, [1, 1, 1] + [0] * (length - 3)]), True)

@@ -9,19 +9,19 @@ from pipeline.solving.backends.sat import cadical
 
 Way = Literal["itself", "program", "programs", "fork", "orphan"]
 
-# Uses the CPU time by its own clock, which takes in filling its memory and giving that back. It notes its id and cores.
+# Uses `cpu_s` of CPU time in all, including the time to fill and free its memory. It logs its process id and cores.
 LOAD = """
 import os, time
 def load(cpu_s, mb, hold_s, log):
     end = time.process_time() + cpu_s
-    hoard = b"x" * (mb << 20)
+    ballast = b"x" * (mb << 20)
     if log:
         with open(log, "a") as stream:
             stream.write(f"{os.getpid()} {','.join(map(str, os.sched_getaffinity(0)))}\\n")
     while time.process_time() < end - cpu_s / 4:
         pass
     time.sleep(hold_s)
-    del hoard
+    del ballast
     while time.process_time() < end:
         pass
 """
@@ -32,7 +32,7 @@ exec(LOAD, _namespace)
 def loaded(
     constraints, meter, *, way: Way = "program", cpu_s: float = 0.0, mb: int = 0, hold_s: float = 0.0, log: str = ""
 ):
-    """`programs` are two at once. An `orphan` has a session of its own and no parent, and is still there at the end."""
+    """`programs` starts two at once. An `orphan` has its own session and no parent, and still runs at the end."""
     load = cpu_s, mb, hold_s, log
     command = [sys.executable, "-I", "-S", "-c", f"{LOAD}load{load!r}"]
     with meter.stage("solve"):

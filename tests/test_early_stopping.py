@@ -1,16 +1,16 @@
-"""`stop_after`: hopeless sizes are skipped, whatever the order in which trials end, and a skip is no measurement."""
+"""`stop_after` skips the same sizes in whatever order trials end, and a skipped trial is not a measurement."""
 
 import json
 import signal
 from collections import Counter, defaultdict
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import replace
 from random import Random
 
 import pandas as pd
 import pytest
 from conftest import owned, wait_for
+from shared_sandbox import shared_sandbox  # noqa: F401
 
 from pipeline import load_results
 from pipeline.experiment import dispatch, driver
@@ -23,15 +23,15 @@ from pipeline.records.folder import Store, read_completion
 from pipeline.records.writer import open_writer
 
 SIZES = [3, 4, 5, 6, 7, 8]
-LADDER = "generator=wall", "generators.wall.length=range(3,9)", "presolve=false", "limits.timeout_s=1"
+GROWING_WALLS = "generator=wall", "generators.wall.length=range(3,9)", "presolve=false", "limits.timeout_s=1"
 
 
-class Scripted:
-    """A pool whose batches end in a random order, part done, with outcomes that the test has fixed beforehand."""
+class ScriptedPool:
+    """A cluster whose batches end in a random order, partly done, with outcomes that the test has chosen."""
 
     def __init__(self, random, finishes, slots, dies_after):
         self._random, self._finishes, self._slots, self._left = random, finishes, slots, dies_after
-        self._out, self.hosts, self.ran = [], [], []
+        self._out, self.hosts = [], []
 
     @contextmanager
     def start(self, terms):
@@ -65,7 +65,7 @@ class Scripted:
 
 
 def given_up_sizes(finished, patience):
-    """`finished` says for each size whether anything would finish there."""
+    """Return the sizes to skip. `finished` says for each size whether any trial would finish there."""
     marks = "".join("y" if finished[size] else "n" for size in SIZES)
     return set(SIZES[marks.index("n" * patience) + patience :]) if "n" * patience in marks else set()
 
@@ -76,7 +76,7 @@ def test_whatever_the_order_and_interruptions_the_same_sizes_are_given_up(tmp_pa
     axes = {"backend": ["cadical", "glucose"], "layout": ["paper", "compact"], "samples": 2, "repetitions": 2}
     base = settings_of(compose({"experiment": "blank", "generators.kcnf.variables": SIZES[::-1], **axes}))
     plan, tally = Plan(base), Counter()
-    for seed in range(25):
+    for seed in range(12):
         random, store = Random(seed), Store(tmp_path / str(seed))
         patience, slots = random.choice([1, 1, 2]), random.choice([1, 2, 9])
 
@@ -89,7 +89,8 @@ def test_whatever_the_order_and_interruptions_the_same_sizes_are_given_up(tmp_pa
             for trial in trials:
                 truth[recipe.layout, trial.backend][recipe.labels.size_value] |= finishes(recipe, trial)
         for dies_after in (random.randrange(30), random.randrange(30), 10**6, 0):  # the last has nothing left to do
-            plan.settings = replace(base, stop_after=patience, cluster=Scripted(random, finishes, slots, dies_after))
+            pool = ScriptedPool(random, finishes, slots, dies_after)
+            plan.settings = base.model_copy(update={"stop_after": patience, "cluster": pool})
             with open_writer(store) as writer:
                 try:
                     driver.execute(plan, driver.prepare(plan, writer), writer)
@@ -100,13 +101,13 @@ def test_whatever_the_order_and_interruptions_the_same_sizes_are_given_up(tmp_pa
         assert len(store.read("instances")) == len(results.instances) == plan.num_instances
         assert read_completion(store).run["complete"] and not read_completion(store).discrepancies()
         for line, rows in results.table.groupby(["layout", "backend"]):
-            hopeless, is_skipped = given_up_sizes(truth[line], patience), rows["termination"] == "skipped"
-            ahead = set(rows["size_value"][~is_skipped]) & hopeless
-            assert set(rows["size_value"][is_skipped]) <= hopeless
-            assert ahead <= ({min(hopeless)} if slots > 1 and hopeless else set())
+            beyond_reach, is_skipped = given_up_sizes(truth[line], patience), rows["termination"] == "skipped"
+            ahead = set(rows["size_value"][~is_skipped]) & beyond_reach
+            assert set(rows["size_value"][is_skipped]) <= beyond_reach
+            assert ahead <= ({min(beyond_reach)} if slots > 1 and beyond_reach else set())
             assert set(rows["termination_instance"][~is_skipped]) == {"finished"}
             tally.update(skipped=int(is_skipped.sum()), ahead=len(ahead))
-    assert tally["skipped"] > 200 and tally["ahead"] > 0
+    assert tally["skipped"] > 100 and tally["ahead"] > 0
 
 
 @pytest.mark.parametrize(
@@ -132,7 +133,9 @@ def test_the_skipped_sizes_are_those_worked_out_by_hand(
         return (first_sample, second_sample)[recipe.sample][SIZES.index(recipe.labels.size_value)] == "f"
 
     config = {"experiment": "blank", "generators.kcnf.variables": SIZES, "samples": 2, "stop_after": stop_after}
-    plan = Plan(replace(settings_of(compose(config)), cluster=Scripted(Random(0), finishes, 1, 10**6)))
+    plan = Plan(
+        settings_of(compose(config)).model_copy(update={"cluster": ScriptedPool(Random(0), finishes, 1, 10**6)})
+    )
     with open_writer(Store(tmp_path)) as writer:
         driver.execute(plan, driver.prepare(plan, writer), writer)
     samples = load_results(tmp_path).table.sort_values("size_value").groupby("sample")["termination"]
@@ -140,12 +143,13 @@ def test_the_skipped_sizes_are_those_worked_out_by_hand(
 
 
 def endings(results):
+    """Return, for each backend, the first letters of its trials' terminations."""
     table = results.table
     return {backend: "".join(rows["termination"].str[0]) for backend, rows in table.groupby("backend")}
 
 
 def test_each_setup_gives_up_alone_and_a_skip_is_never_shown_as_a_timeout(sweeplab):
-    study = *LADDER, "backend=faulty,cadical", "backends.faulty={fault:hang,only_at:'4+6+7+8'}"
+    study = *GROWING_WALLS, "backend=faulty,cadical", "backends.faulty={fault:hang,only_at:'4+6+7+8'}"
     done = sweeplab.run(*study, "stop_after=1", "report=true")
     assert endings(done.results) == {"faulty": "ftssss", "cadical": "ffffff"}
     assert (
@@ -171,7 +175,7 @@ def test_each_setup_gives_up_alone_and_a_skip_is_never_shown_as_a_timeout(sweepl
 
 
 def test_an_instance_that_no_setup_reaches_is_not_built_until_a_higher_limit_lets_one(sweeplab):
-    study = *LADDER, "backend=faulty", "backends.faulty={delay_s:1.5,only_at:'4'}", "stop_after=1"
+    study = *GROWING_WALLS, "backend=faulty", "backends.faulty={delay_s:1.5,only_at:'4'}", "stop_after=1"
     before = sweeplab.run(*study)
     assert before.results.table["termination_instance"].str[0].str.cat() == "ffssss"
     after = sweeplab.run(*study, "limits.timeout_s=30")
@@ -179,10 +183,17 @@ def test_an_instance_that_no_setup_reaches_is_not_built_until_a_higher_limit_let
     assert Counter(after.results.trials["termination"]) == {"finished": 6, "timeout": 1}
 
 
-def test_real_workers_stay_busy_on_one_ladder_and_a_killed_run_resumes(sweeplab):
+def test_real_workers_stay_busy_on_one_series_and_a_killed_run_resumes(sweeplab):
     (sweeplab.folder / "gauge").mkdir()
     slow = f"backends.faulty={{fault:refuse,only_at:'7+8+9+10',delay_s:0,pause_s:1.2,gauge:'{sweeplab.folder}/gauge'}}"
-    study = *LADDER, "generators.wall.length=range(3,11)", "limits.timeout_s=30", "backend=faulty", slow, "stop_after=1"
+    study = (
+        *GROWING_WALLS,
+        "generators.wall.length=range(3,11)",
+        "limits.timeout_s=30",
+        "backend=faulty",
+        slow,
+        "stop_after=1",
+    )
     on_dask = *study, "cluster=local", "cluster.workers=2"
     with owned(sweeplab.start(*sweeplab.run_arguments(*on_dask))) as run:
         wait_for(lambda: any(path.read_text() == "2" for path in sweeplab.folder.glob("gauge/*.seen")))

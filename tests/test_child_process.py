@@ -1,35 +1,48 @@
-"""A call with a timeout ends as a trial of a run does."""
+"""The child process behind `timeout=`: its messages, its clean-up, and its agreement with a run about failures."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pytest
 from conftest import is_alive, wait_for
 
-from pipeline import InputError, LimitError, VerificationError
-from pipeline.process.child import within
+from pipeline import InputError, LimitError, VerificationError, generate, solve
+from pipeline.process.child import Channel, within
 from pipeline.process.limits import stop_of_exit
 
-EXIT_STATUS = {"none": 0, "segfault": 1, "raise": 1, "impatient": 1, "exit": 1, "starve": 3, "refuse": 3, "hang": 3}
+TERMINATIONS = {
+    "none": "finished",
+    "starve": "memory",
+    "refuse": "refused",
+    "hang": "timeout",
+    **dict.fromkeys(["segfault", "raise", "impatient", "exit"], "crash"),
+}
 
 
 def test_a_fault_is_a_failure_under_a_timeout_exactly_when_it_is_one_in_a_run(sweeplab):
-    faults = f"backends.faulty.fault=[{','.join(EXIT_STATUS)}]"
+    faults = f"backends.faulty.fault=[{','.join(TERMINATIONS)}]"
     trials = sweeplab.run("generator=strip", "backend=faulty", faults, "limits.timeout_s=2", status=1).results.trials
-    sweeplab("generate", "strip", "-o", "b.mine")
-    for fault, status in EXIT_STATUS.items():
-        (termination,) = trials.loc[trials["options"].str.contains(f'"{fault}"'), "termination"]
-        assert status == {"finished": 0, "crash": 1}.get(termination, 3), fault
-        limit = "--timeout", 2 if fault == "hang" else 60  # it covers the command's imports too
-        sweeplab("solve", "b.mine", "--backend", "faulty", "--option", f"fault={fault}", *limit, status=status)
+    for fault, termination in TERMINATIONS.items():
+        assert trials.loc[trials["options"].str.contains(f'"{fault}"'), "termination"].tolist() == [termination]
+        error = VerificationError if termination == "crash" else LimitError
+        with nullcontext() if termination == "finished" else pytest.raises(error):
+            solve(generate("strip"), backend="faulty", options={"fault": fault}, timeout=1 if fault == "hang" else 60)
+
+
+@pytest.mark.parametrize(("fault", "status"), [("segfault", 1), ("starve", 3)])
+def test_a_command_with_a_timeout_tells_a_crash_from_a_limit(sweeplab, fault, status):
+    sweeplab.in_process("generate", "strip", "-o", "b.mine")
+    sweeplab("solve", "b.mine", "--backend", "faulty", "--option", f"fault={fault}", "--timeout", 60, status=status)
 
 
 def test_a_backends_own_programs_end_with_the_timeout(sweeplab):
-    sweeplab("generate", "strip", "-o", "b.mine")
+    sweeplab.in_process("generate", "strip", "-o", "b.mine")
     spawning = "--backend", "faulty", "--option", "fault=spawn", "--option", "log=pid"
     for seconds in (2, 8, 32):  # a slow machine may run out of time before the program is started
         sweeplab("solve", "b.mine", *spawning, "--timeout", seconds, status=3)
@@ -66,6 +79,19 @@ def test_results_and_deliberate_errors_come_back_and_no_descriptor_leaks():
     with pytest.raises(LimitError, match="timeout"):
         within(1e-6, signal.pause)
     assert len(list(Path("/proc/self/fd").iterdir())) == before
+
+
+def test_a_message_that_is_half_written_neither_blocks_the_reader_nor_is_lost():
+    ours, theirs = Channel.pair()
+    content = pickle.dumps("second")
+    framed = len(content).to_bytes(8) + content
+    theirs.send("first")
+    for piece, expected in ((framed[:3], ["first"]), (framed[3:12], []), (framed[12:] + framed, ["second"] * 2)):
+        os.write(theirs.descriptors[1], piece)
+        assert ours.receive(0, finish_s=0.01) == expected and not ours.at_end
+    theirs.close()
+    assert ours.receive(60) == [] and ours.at_end
+    ours.close()
 
 
 def test_a_kill_by_the_kernel_for_memory_is_a_limit():

@@ -1,4 +1,4 @@
-"""No command writes over what it has read, and none minds a closed standard stream."""
+"""No command overwrites a file that it has read, and none crashes on a closed standard stream."""
 
 import gzip
 import os
@@ -117,7 +117,8 @@ def test_other_files_and_the_python_api_may_be_overwritten(folder):
     assert read_board("p.mine").mines == 1
 
 
-def finished(sweeplab, command, **streams):
+def run_command(sweeplab, command, **streams):
+    """Return the exit status, output and error output of a real process with these standard streams."""
     with owned(sweeplab.start(*command.split(), **streams)) as process:
         out, err = process.communicate(timeout=600)
     assert "Traceback" not in (err or "") and "Exception ignored" not in (err or "")
@@ -127,10 +128,10 @@ def finished(sweeplab, command, **streams):
 def test_a_redirection_does_not_hide_an_input(folder, sweeplab):
     before = contents(folder)
     with open("p.mine") as board:
-        status, _, err = finished(sweeplab, "infer - --certificate p.mine", stdin=board)
+        status, _, err = run_command(sweeplab, "infer - --certificate p.mine", stdin=board)
         assert status == 2 and "also the input (standard input)" in err
     with open("p.mine", "a") as board:
-        status, _, err = finished(sweeplab, "count p.mine", stdout=board)
+        status, _, err = run_command(sweeplab, "count p.mine", stdout=board)
         assert status == 2 and "standard output goes to an input" in err
     assert contents(folder) == before
 
@@ -149,13 +150,13 @@ def test_a_redirection_does_not_hide_an_input(folder, sweeplab):
     ],
 )
 def test_a_closed_stream_gives_no_traceback(folder, sweeplab, closed, command, status, out, err):
-    done = finished(sweeplab, command, preexec_fn=lambda: [os.close(descriptor) for descriptor in closed])
+    done = run_command(sweeplab, command, preexec_fn=lambda: [os.close(descriptor) for descriptor in closed])
     assert done[:2] == (status, out) and err in done[2]
 
 
-def test_a_reader_that_has_gone_does_not_change_the_answer(folder, sweeplab):
+def test_a_closed_pipe_does_not_change_the_answer(folder, sweeplab):
     reader, writer = os.pipe()
     os.close(reader)
     with os.fdopen(writer) as gone:
-        assert finished(sweeplab, "count total.txt", stderr=gone)[:2] == (0, "4\n")
-        assert finished(sweeplab, "count p.mine", stdout=gone, stdin=subprocess.DEVNULL)[0] == 141
+        assert run_command(sweeplab, "count total.txt", stderr=gone)[:2] == (0, "4\n")
+        assert run_command(sweeplab, "count p.mine", stdout=gone, stdin=subprocess.DEVNULL)[0] == 141

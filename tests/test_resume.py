@@ -1,7 +1,6 @@
-"""Looking a few stored rows up in a plan finds all that a survey of every planned id does."""
+"""Locating a few stored rows in a plan gives the same pending work as hashing every planned id."""
 
 import shutil
-from dataclasses import replace
 from random import Random
 
 import pytest
@@ -17,43 +16,40 @@ from pipeline.records.folder import Store
 from pipeline.records.writer import open_writer
 
 
-def located(plan, store):
+def locate_stored(plan, store):
     return resume._locate_stored(plan, store, resume._StoredRows(plan, store))
 
 
-def all_that_it_says(plan, store):
+def describe_pending(plan, store):
     found = PendingWork(plan, store)
-    ladders = {
+    frontiers = {
         key: [(one.needed_below, one.skipped_from) for one in series.frontiers] for key, series in found.series.items()
     }
     numbers = +found.counts, found.num_trials, found.num_instances, found.num_unmeasured
-    return numbers, ladders, found.stale_instances, found.retiring_trials, list(map(found.job, found.indices.data))
+    return numbers, frontiers, found.stale_instances, found.retiring_trials, list(map(found.job, found.indices.data))
 
 
-def compared(plan, store, monkeypatch):
-    """The counts of both ways, once they are seen to agree, and whether the quick one left any place out."""
+def compare_methods(plan, store, monkeypatch):
+    """Check that both methods agree. Return the counts, and whether the quick method left any index out."""
     with monkeypatch.context() as patch:
         patch.setattr(resume, "_MAX_STORED_SHARE", float("inf"))
-        quick, is_quick = all_that_it_says(plan, store), len(located(plan, store)) < plan.num_instances
+        quick, is_quick = describe_pending(plan, store), len(locate_stored(plan, store)) < plan.num_instances
         patch.setattr(resume, "_locate_stored", lambda *_: range(plan.num_instances))
-        assert quick == all_that_it_says(plan, store)
+        assert quick == describe_pending(plan, store)
     return quick[0][0], is_quick
 
 
 def random_plan(random, base):
     some = {name: random.sample(getattr(base, name), random.choice([1, 2, 2])) for name in ("seeds", "backends")}
-    return Plan(
-        replace(
-            base,
-            **some,
-            samples=random.choice([1, 1, 3]),
-            fixed_samples=random.choice([0, 2]),
-            stop_after=random.choice([None, 1, 1]),
-            reuse_stale=random.random() < 0.3,
-            limits=Limits(timeout_s=random.choice([1.0, 2.0])),
-            exclusions=random.choice([[], [{"layout": ["paper"], "backend": ["glucose"]}]]),
-        )
-    )
+    others = {
+        "samples": random.choice([1, 1, 3]),
+        "fixed_samples": random.choice([0, 2]),
+        "stop_after": random.choice([None, 1, 1]),
+        "reuse_stale": random.random() < 0.3,
+        "all_limits": base.all_limits._replace(of_trials=Limits(timeout_s=random.choice([1.0, 2.0]))),
+        "exclusions": random.choice([[], [{"layout": ["paper"], "backend": ["glucose"]}]]),
+    }
+    return Plan(base.model_copy(update=some | others))
 
 
 def store_some(random, plan, store, seen):
@@ -80,14 +76,14 @@ def store_some(random, plan, store, seen):
         writer.flush()
 
 
-def test_the_quick_way_and_the_full_survey_agree(tmp_path, monkeypatch):
+def test_locating_rows_agrees_with_hashing_every_id(tmp_path, monkeypatch):
     (tmp_path / "f.cnf").write_text("p cnf 2 1\n1 2 0\n")
     axes = {"backend": ["cadical", "glucose"], "layout": ["paper", "compact"], "outputs": ["asserted", "planted"]}
     subjects = {"generators.kcnf.variables": [3, 4, 5], "generators.files.glob": str(tmp_path / "f.cnf")}
     base = settings_of(
         compose({"experiment": "blank", "generator": ["kcnf", "files"], "seed": [1, 2]} | axes | subjects)
     )
-    random, standings, quick = Random(0), set(), 0
+    random, statuses, quick = Random(0), set(), 0
     plans = [random_plan(random, base) for _ in range(8)]
     for case in range(24):
         store, seen = Store(tmp_path / str(case)), set()
@@ -96,9 +92,9 @@ def test_the_quick_way_and_the_full_survey_agree(tmp_path, monkeypatch):
         if case % 8 == 0:  # which leaves trials without their instances
             store.shards("instances")[1].write_bytes(b"damaged")
         for plan in random.sample(plans, 2):
-            counts, is_quick = compared(plan, store, monkeypatch)
-            standings, quick = standings | set(counts), quick + is_quick
-    assert quick > 30 and len(standings) == 10
+            counts, is_quick = compare_methods(plan, store, monkeypatch)
+            statuses, quick = statuses | set(counts), quick + is_quick
+    assert quick > 30 and len(statuses) == 10
 
 
 @pytest.mark.parametrize("name", ["format1", "format1_evidence"])
@@ -110,7 +106,7 @@ def test_the_rows_of_released_formats_are_found(tmp_path, name):
         options = {f"generators.{generator}.{key}": value for key, value in config["generators"][generator].items()}
         axes = {"generator": generator, "seed": config["seed"], "layout": config["layout"], "samples": 40}
         plan = Plan(settings_of(compose({"experiment": "blank"} | axes | options)))
-        places = {place for place in range(plan.num_instances) if plan.ids(place).instance_id in stored}
-        assert places <= set(located(plan, store)) != set(range(plan.num_instances))
-        found += len(places)
+        indices = {index for index in range(plan.num_instances) if plan.ids(index).instance_id in stored}
+        assert indices <= set(locate_stored(plan, store)) != set(range(plan.num_instances))
+        found += len(indices)
     assert found
