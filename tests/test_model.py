@@ -14,6 +14,8 @@ from pipeline import Board, Circuit, InputError, VerificationError, solve, verif
 from pipeline.core import arrays
 from pipeline.model import logic, network
 from pipeline.model.constraints import extract_clues, from_clauses, is_satisfied
+from pipeline.model.game import neighbour_counts
+from pipeline.verification.placements import check_probability_sums
 
 WORKED_EXAMPLES = {"??? ?1? ???": 8, "1?1 ?0? 1?1": 0, "1?? 12? 01?": 2, "F3F ?5? F3F": 2, "F3F ?5F F3F": 1}
 
@@ -55,6 +57,20 @@ def test_checker_accepts_exactly_the_solutions():
 def test_checker_names_the_fault(text, total, placement, fault):
     with pytest.raises(VerificationError, match=fault):
         verify(oracles.board(text, total), placement)
+
+
+def test_checkers_find_a_wrong_clue_in_any_band(monkeypatch):
+    monkeypatch.setattr(arrays, "BAND_CELLS", 1)
+    mines = np.random.default_rng(6).random((40, 4)) < 0.3
+    board = Board(np.where(mines, Board.COVERED, neighbour_counts(mines)), int(mines.sum()))
+    assert len(list(arrays.bands(board.rows, board.cols))) > 2
+    for checker, values in ((verify, mines), (check_probability_sums, np.where(mines, 1.0, np.nan))):
+        checker(board, values)
+        for row, col in np.argwhere(~mines).tolist():
+            cells = board.cells.copy()
+            cells[row, col] = abs(cells[row, col] - 1)
+            with pytest.raises(VerificationError, match=rf"cell \[{row}, {col}\] shows"):
+                checker(Board(cells), values)
 
 
 def test_extraction_gives_each_distinct_equation_once_across_bands(monkeypatch):

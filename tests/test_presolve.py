@@ -15,7 +15,7 @@ from pipeline.model import constraints
 from pipeline.model.constraints import Clues, extract_clues, is_satisfied
 from pipeline.reduction.layouts import LAYOUTS
 from pipeline.solving import interrupts, union_find
-from pipeline.solving.presolve import clusters, patterns, rows, rules
+from pipeline.solving.presolve import clusters, engine, patterns, rows, rules
 from pipeline.solving.presolve.engine import Engine, is_regular, presolve
 from pipeline.solving.presolve.trail import define_cells
 
@@ -82,7 +82,7 @@ PATHS = {
     "batches of one length": [(clusters, "_FEW_CLUSTERS", 0), (clusters, "_BATCH_CLUSTERS", 2)],
     "long keys": [(patterns, "_MAX_INT32_LITERAL", 0), (constraints, "_MAX_INT32_CELLS", 0)],
     "heavy cells": [(patterns, "_SHARED", 2)],
-    "hashes that collide": [(patterns, "hashes", lambda matrix: np.zeros(len(matrix), np.int64))],
+    "hashes that collide": [(patterns, "hash_matrix_rows", lambda matrix: np.zeros(len(matrix), np.int64))],
 }
 
 
@@ -99,11 +99,19 @@ def test_every_code_path_keeps_exactly_the_solutions(path, monkeypatch):
     assert lightly or expansions(extract_clues(board)) == as_numbers(board, oracles.sat_solutions(board))
 
 
+@pytest.mark.parametrize("min_copies", [1, 2])
+def test_presolve_keeps_exactly_the_solutions_once_no_more_patterns_may_be_analysed(min_copies, monkeypatch):
+    monkeypatch.setattr(engine, "_BASE_PATTERNS", 1)
+    monkeypatch.setattr(patterns, "_MIN_COPIES", min_copies)
+    for clues, solutions in dense_equations(24, count=15, variables=9):
+        assert expansions(clues) == solutions
+
+
 def test_a_light_presolve_leaves_no_forced_or_opposite_cells():
     board = grids.scattered(0, rows=60, cols=60, revealed=0.45).subject
-    engine = Engine(extract_clues(board), lightly=True)
-    engine.run()
-    assert len(engine.rows) and not rows.find_facts(engine.rows)
+    light = Engine(extract_clues(board), lightly=True)
+    light.run()
+    assert len(light.rows) and not rows.find_facts(light.rows)
 
 
 @pytest.mark.parametrize("few", [1, 8, 10**6])

@@ -95,7 +95,7 @@ PATHS = {
     "never gathered": [(lemmas, "_LONG_WIRE", 10**9)],
     "touched rows only": [(rules, "_ROWS_PER_FACT", 0)],
     "one literal at a time": [(rules, "_MAX_FORCING_ROUNDS", 0)],
-    "too many cases": [(writer, "_BASE_LEMMAS", 3)],
+    "lemma budget exceeded": [(writer, "_BASE_LEMMAS", 3), (writer, "_EQUATIONS_PER_LEMMA", 10**9)],
     "small pieces": [
         (drat, "_VARIABLES_PER_BATCH", 3),
         (drat, "_PIECE_BYTES", 8),
@@ -190,5 +190,5 @@ def test_a_wrong_answer_gets_no_proof(mines, tmp_path):
     with pytest.raises(VerificationError, match="finds a placement"):
         writer.write_refutation(board, tmp_path)
     with pytest.raises(VerificationError, match="the search for a proof finds"):
-        writer.write_certainties(board, np.array([1]), tmp_path)
+        writer.write_refutation(board, tmp_path, certain=np.array([1]))
     assert not list(tmp_path.iterdir())

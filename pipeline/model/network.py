@@ -40,7 +40,6 @@ class Network:
 
     @classmethod
     def of(cls, circuit: Circuit) -> "Network":
-        """Convert a circuit."""
         return cls._with_literals(circuit)[0]
 
     @classmethod
@@ -179,24 +178,18 @@ def tseitin_clauses(
     for signal, (op, args) in enumerate(network.gates, network.first_gate):
         if uses[signal]:
             signals.append(signal)
-            clauses += gate_clauses(literal_of(signal), op, args)
+            clauses += _gate_clauses(literal_of(signal), op, args)
     if uses[variable_of(TRUE)]:
         signals.append(variable_of(TRUE))
         clauses.append((TRUE,))
     return clauses, {signal: variable for variable, signal in enumerate(signals, 1)}
 
 
-def gate_clauses(output: int, op: str, args: Sequence[int]) -> list[tuple[int, ...]]:
+def _gate_clauses(output: int, op: str, args: Sequence[int]) -> list[tuple[int, ...]]:
     """Return clauses that hold exactly when the literal `output` has the value of the gate."""
-    return _or_clauses(output, args) if op == "or" else _xor_clauses(output, args)
-
-
-def _or_clauses(output: int, args: Sequence[int]) -> list[tuple[int, ...]]:
-    return [(negation(output), *args), *((output, negation(arg)) for arg in args)]
-
-
-def _xor_clauses(output: int, args: Sequence[int]) -> list[tuple[int, ...]]:
-    """Return one clause for each pair of values: if the arguments have these values, the output is their XOR."""
+    if op == "or":
+        return [(negation(output), *args), *((output, negation(arg)) for arg in args)]
+    # One clause for each pair of values: if the arguments have these values, the output is their XOR.
     left, right = args
     return [(negated_if(left, a), negated_if(right, b), negated_if(output, a == b)) for a, b in product((0, 1), (0, 1))]
 

@@ -108,8 +108,8 @@ def rules_of_goal(goal: Goal) -> RuleSet:
 
 # Simulation
 
-_PARALLEL_INPUTS = 14  # these take all their values within one integer; a loop runs over the values of the rest
-_MAX_OPERATIONS = 500_000  # about half a second; it does not apply if a single evaluation is enough
+_PARALLEL_INPUTS = 14  # so many inputs take all their values within one integer; a loop covers the rest
+_MAX_OPERATIONS = 500_000  # on such integers: about half a second. A single evaluation is always allowed.
 
 
 def count_by_simulation(goal: Goal) -> int | None:

@@ -220,7 +220,6 @@ class InferredCells(NamedTuple):
 
 
 def check_count(count: int, reference: Reference, libraries: Collection[str]) -> Evidence | None:
-    """Check a number of solutions."""
     if not count:
         return reference.refutation(libraries)
     counted = reference.count(libraries)

@@ -10,10 +10,9 @@ disturb another, and all the changes can be made in one step.
 
 In the cluster x1 + x2 + x3 = 1, x3 is private. So x3 is "neither x1 nor x2", and one clause takes the row's place:
 
->>> from pipeline.solving.presolve.patterns import PatternBudget
 >>> one = np.ones(2, np.int8)
 >>> rows = Rows(np.array([[6, 4, 2], [8, 4, 2]]).T, size=3 * one, low=one, high=one)
->>> matcher = PatternMatcher(PatternBudget(limit=1))
+>>> matcher = PatternMatcher(max_patterns=1)
 >>> change = simplify_clusters(rows, np.array([0, _NO_CLUSTER]), variables=5, total=None, matcher=matcher)
 >>> change.definitions[0].targets.tolist(), change.definitions[0].tables.tolist()
 ([[6]], [[True, False, False, False]])

@@ -24,12 +24,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.core.arrays import Ints, chunks, pair_keys
-from pipeline.model.constraints import Clues, from_rows
+from pipeline.model.constraints import Clues
 from pipeline.model.logic import FALSE, literal_of, variable_of
-from pipeline.solving.meter import Meter
 from pipeline.solving.presolve import clusters, rules
 from pipeline.solving.presolve.clusters import GateFinder, RunningTotal
-from pipeline.solving.presolve.patterns import PatternBudget, PatternMatcher
+from pipeline.solving.presolve.patterns import PatternMatcher
 from pipeline.solving.presolve.rows import (
     Equalities,
     Rows,
@@ -45,7 +44,7 @@ from pipeline.solving.presolve.trail import Definition, Presolved, TrailEntry
 from pipeline.solving.problem import Problem, Total
 from pipeline.solving.union_find import Contradiction, identity, map_literals
 
-# A pass costs its rows and variables, plus this much; all passes together may cost this many times the first.
+# A pass costs its rows and variables plus an overhead. All passes together may cost `_MAX_PASSES` times the first.
 _PASS_OVERHEAD = 4000
 _MAX_PASSES = 150
 _ROUNDS_PER_PASS = 8  # this many rounds of `settle`, which touch few rows, count as one pass
@@ -69,19 +68,6 @@ def presolve(clues: Clues, *, lightly: bool = False) -> Presolved | None:
     return Presolved(Problem(to_constraints(engine.rows, engine.variables - 1), total), engine.trail)
 
 
-def prepared(clues: Clues, use_presolve: bool, meter: Meter, *, lightly: bool = False) -> Presolved | None:
-    """The problem for a backend, or None if presolve has already found the board inconsistent."""
-    if not use_presolve:
-        with meter.stage("extract"):
-            has_empty_row = (clues.members < 0).all(axis=0).any()
-            return None if has_empty_row else Presolved(Problem.of(clues), [])
-    with meter.stage("presolve"):
-        result = presolve(clues, lightly=lightly)
-    left = result.problem.system if result else from_rows(0, [])
-    meter.add(presolved_variables=left.num_variables, presolved_constraints=len(left))
-    return result
-
-
 class Engine:
     """The state of one presolve. It raises `Contradiction` on finding that there is no solution.
 
@@ -98,7 +84,7 @@ class Engine:
         self.variables = 1 + clues.num_variables
         self.rows: Rows
         self.trail: list[TrailEntry] = []
-        self._matcher = PatternMatcher(PatternBudget(_BASE_PATTERNS + self.variables // _VARIABLES_PER_PATTERN))
+        self._matcher = PatternMatcher(_BASE_PATTERNS + self.variables // _VARIABLES_PER_PATTERN)
         self._budget = _MAX_PASSES * self._pass_cost(len(clues.needs))
         first_step = settle(*_rows_and_facts(clues), self.variables, to_fixpoint=lightly, observer=observer)
         images, _ = self._renumber(first_step, ())

@@ -86,24 +86,6 @@ class Implications(NamedTuple):
     removal: Removal | None
 
 
-class PatternBudget:
-    """Analyses at most `limit` distinct patterns, so that an irregular board cannot take too long."""
-
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._seen: set[Pattern] = set()
-
-    @property
-    def is_spent(self) -> bool:
-        return len(self._seen) >= self._limit
-
-    def analyse(self, pattern: Pattern) -> Implications | None:
-        if self.is_spent and pattern not in self._seen:
-            return None
-        self._seen.add(pattern)
-        return analyse(pattern)
-
-
 @lru_cache(maxsize=_CACHED_PATTERNS)
 def analyse(pattern: Pattern) -> Implications:
     """Find a pattern's equal literals, and the private variables that can be removed.
@@ -233,6 +215,8 @@ def _fit_affine(points: list[list[int]], values: list[int]) -> Affine | None:
     Affine(constant=1, coefficients=[-1, -1])
     >>> _fit_affine([[0, 0], [1, 0], [0, 1], [1, 1]], [0, 0, 0, 1]) is None  # a AND b
     True
+    >>> _fit_affine([[0, 0, 0], [1, 1, 0], [1, 0, 1], [0, 1, 1]], [0, 1, 1, 1]) is None  # (a + b + c) / 2
+    True
     """
     dimensions = len(points[0])
     if len(set(values)) == 1:
@@ -291,7 +275,7 @@ _SHARED = 1 << 22
 # The bounds of a row have the fields | 1 | low | high |, and padding is 0.
 _BOUND_BITS = 8
 
-_MIN_COPIES = 16  # once the budget is spent, shapes with fewer copies than this are skipped
+_MIN_COPIES = 16  # once no new pattern may be analysed, shapes with fewer copies than this are skipped
 # Sorting by role pays if a batch has more shapes than this, and more than one for so many clusters.
 _FEW_SHAPES, _CLUSTERS_PER_SHAPE = 6, 100
 
@@ -339,15 +323,17 @@ class PatternMatcher:
     >>> from pipeline.solving.presolve.rows import clauses_to_rows
     >>> rows = clauses_to_rows(np.array([[4, 2], [5, 3], [11, 8], [10, 9]]).T)
     >>> traits = literal_traits(is_private=np.zeros(6, bool), weights=None)
-    >>> (copies,) = PatternMatcher(PatternBudget(limit=1)).copies(rows, np.array([[0, 1], [2, 3]]), traits)
+    >>> (copies,) = PatternMatcher(max_patterns=1).copies(rows, np.array([[0, 1], [2, 3]]), traits)
     >>> copies.literals.T.tolist()  # the local x2 is x2 in the first, and NOT x5 in the second
     [[0, 2, 4], [0, 8, 11]]
     >>> copies.instantiate(copies.implications.equal).T.tolist()  # x2 is NOT x1, and NOT x5 is NOT x4
     [[[4, 3]], [[11, 9]]]
     """
 
-    def __init__(self, budget: PatternBudget) -> None:
-        self._budget = budget
+    def __init__(self, max_patterns: int) -> None:
+        """At most `max_patterns` distinct patterns are analysed, so that an irregular board cannot take too long."""
+        self._max_patterns = max_patterns
+        self._analysed: set[Pattern] = set()
         self._known: dict[tuple[tuple[int, ...], tuple[int, ...]], _KnownShape | None] = {}
 
     def copies(self, rows: Rows, clusters: Ints, traits: Ints) -> Iterator[PatternCopies]:
@@ -360,7 +346,7 @@ class PatternMatcher:
             keys, literals, bounds = _sort_by_role(keys, literals, bounds, traits)
             groups = _group_by_shape(keys, literals, bounds, traits)
         for shape, chosen in groups.commonest_first():
-            if self._budget.is_spent and len(chosen) < _MIN_COPIES:
+            if len(self._analysed) >= self._max_patterns and len(chosen) < _MIN_COPIES:
                 return
             known = self._look_up(tuple(filter(None, shape[:places])), tuple(filter(None, shape[places:])))
             if known is not None:
@@ -373,7 +359,9 @@ class PatternMatcher:
         shape = entries, bounds
         if shape not in self._known:
             pattern, first_keys = _decode_shape(entries, bounds)
-            implications = self._budget.analyse(pattern)
+            if len(self._analysed) < self._max_patterns:
+                self._analysed.add(pattern)
+            implications = analyse(pattern) if pattern in self._analysed else None
             if implications is not None and (implications.equal.size or implications.removal is not None):
                 self._known[shape] = _KnownShape(pattern, implications, np.array(first_keys), len(bounds))
             else:
@@ -422,7 +410,7 @@ class _ShapeGroups(NamedTuple):
     stops: Ints
 
     def commonest_first(self) -> Iterator[tuple[list[int], Ints]]:
-        """Yield each shape with its clusters. The commonest come first, which makes the best use of the budget."""
+        """Yield each shape with its clusters. The commonest come first, in case not all of them can be analysed."""
         for run in np.argsort(self.starts - self.stops, kind="stable").tolist():
             yield self.shapes[self.starts[run]].tolist(), self.order[self.starts[run] : self.stops[run]]
 
@@ -534,7 +522,7 @@ def _refine_roles(literals: Ints, rows: Ints, traits: Ints, bounds: Ints) -> _Ro
         colour = _hash_colours(own_colour + _hash_colours(in_rows[literal]) + in_rows[negation(literal)])
 
     variable_colour = _hash_colours(_sum_by_group(variable, colour, len(cluster_of_variable)))
-    places = _sorted_positions(cluster_of_variable << _COLOUR_BITS | variable_colour)
+    places = (cluster_of_variable << _COLOUR_BITS | variable_colour).argsort(kind="stable").argsort()
     rank = (1 + places - np.searchsorted(cluster_of_variable, cluster_of_variable))[variable]
 
     is_flipped = in_rows[1::2] > in_rows[::2]
@@ -556,10 +544,3 @@ def _hash_colours(values: Ints) -> Ints:
 
 def _sum_by_group(groups: Ints, colours: Ints, count: int) -> Ints:
     return np.bincount(groups, colours, count).astype(np.int64)
-
-
-def _sorted_positions(keys: Ints) -> Ints:
-    """Return the position that each key would have if they were sorted."""
-    places = np.empty(len(keys), np.int64)
-    places[keys.argsort(kind="stable")] = np.arange(len(keys))
-    return places

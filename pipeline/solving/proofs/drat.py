@@ -14,7 +14,6 @@ from pipeline.core.arrays import Ints, clause_lines, concat_flat, groups
 from pipeline.core.errors import LimitError
 from pipeline.model.cnf import Cnf
 from pipeline.model.logic import sign_of, variable_of
-from pipeline.solving.backends.sat import CADICAL
 from pipeline.solving.union_find import connected_components
 
 _EMPTY_CLAUSE = b"0\n"
@@ -109,6 +108,8 @@ class ProofSearch:
     ) -> None:
         """`asked` lists the literals that `find_not_implied` may get. With it, the proof deletes none of `clauses`."""
         from pysat.solvers import Solver
+
+        from pipeline.solving.backends.sat import CADICAL
 
         self._max_propagations = max_propagations
         self._cells = _used_variables([*clauses, *([] if asked is None else [asked])])  # by solver variable

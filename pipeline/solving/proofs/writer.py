@@ -16,7 +16,6 @@ total.
 import math
 import os
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -91,14 +90,13 @@ class ProofRequest:
         return self._write(board, certain, f"{len(certain):,} cell(s) are certain")
 
     def _write(self, board: Board, certain: Ints | None, answer: str) -> ProofSize:
-
         seconds = None if self.timeout is None else self._started + self.timeout - time.monotonic()
-        options = {"presolve": self.presolve, "has_time_limit": seconds is not None and seconds < math.inf}
+        has_time_limit = seconds is not None and seconds < math.inf
 
         def work() -> ProofSize:
-            if certain is None:
-                return write_refutation(board, self.folder, **options)
-            return write_certainties(board, certain, self.folder, **options)
+            return write_refutation(
+                board, self.folder, certain=certain, presolve=self.presolve, has_time_limit=has_time_limit
+            )
 
         if seconds is not None and seconds <= 0:
             raise UnprovedError(answer, OUT_OF_TIME)
@@ -110,34 +108,27 @@ class ProofRequest:
             raise UnprovedError(answer, OUT_OF_TIME if is_late else str(error)) from None
 
 
-def write_refutation(board: Board, folder: Path, *, presolve: bool = True, has_time_limit: bool = False) -> ProofSize:
+def write_refutation(
+    board: Board, folder: Path, *, certain: Ints | None = None, presolve: bool = True, has_time_limit: bool = False
+) -> ProofSize:
     """Write a proof that the board has no placement, or raise `LimitError` if that is out of reach.
 
-    If the caller `has_time_limit`, the search has no limit of its own on propagations.
+    For a consistent board, pass the DIMACS literals of all its `certain` cells. The proof then refutes that any of them
+    is false. If the caller `has_time_limit`, the search has no limit of its own on propagations. Neither file replaces
+    an existing one until both are complete.
     """
-    return _write(board, folder, has_time_limit, lambda proof: proof.refute(presolve))
-
-
-def write_certainties(
-    board: Board, certain: Ints, folder: Path, *, presolve: bool = True, has_time_limit: bool = False
-) -> ProofSize:
-    """Like `write_refutation`, but for a consistent board and the DIMACS literals of all its `certain` cells."""
-    return _write(board, folder, has_time_limit, lambda proof: proof.derive(certain, presolve))
-
-
-def _write(board: Board, folder: Path, has_time_limit: bool, prove: Callable[["_Proof"], Claim]) -> ProofSize:
-    """Write both files. Neither replaces an existing file until both are complete."""
     announce("encoding the clues for a proof")
     clauses = list(clue_clauses(board))
     make_folder(folder)
-    with atomic_write(folder / PROOF_NAME) as proof:
-        drat = DratWriter(proof)
-        claim = prove(_Proof(board, clauses, drat, has_time_limit))
+    with atomic_write(folder / PROOF_NAME) as stream:
+        drat = DratWriter(stream)
+        proof = _Proof(board, clauses, drat, has_time_limit)
+        claim = proof.refute(presolve) if certain is None else proof.derive(certain, presolve)
         drat.end()
         announce("writing the proof")
         with atomic_write(folder / CNF_NAME) as cnf:
             cnf.writelines(ClaimClauses.of(board, claim, clauses).text())
-            return ProofSize(claim.counted is not None, cnf.tell(), proof.tell(), drat.lemmas)
+            return ProofSize(claim.counted is not None, cnf.tell(), stream.tell(), drat.lemmas)
 
 
 class _PresolveOutcome(NamedTuple):
