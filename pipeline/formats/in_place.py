@@ -7,11 +7,10 @@ from pipeline.core.errors import InputError
 from pipeline.core.files import PathLike
 from pipeline.formats import problem_json
 from pipeline.formats.boards.files import parse_board, parse_content
-from pipeline.formats.boards.grid_readings import LabelSides
 from pipeline.formats.boards.saved_games import Minefield
 from pipeline.formats.circuits.files import parse_circuit
 from pipeline.formats.detection import holds_circuit
-from pipeline.formats.io import MAX_BOARD_BYTES, ReadOptions, Source, collect_notes, quote, read_source
+from pipeline.formats.io import MAX_BOARD_BYTES, LabelSides, ReadOptions, Source, collect_notes, quote, read_source
 
 _COMMENT = re.compile(rb"(?:#|^[ \t]*+c(?=\s)|^%|//)[^\n]*\w[^\n]*", re.M)
 _OWN_LINES = re.compile(rb"^(?:Position: \d+ rows x \d+ columns|Mines: \d+)$", re.M)  # our headings of a plain grid

@@ -22,7 +22,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from numbers import Integral
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 from pipeline.core.errors import InputError, unknown
 from pipeline.core.files import PathLike, atomic_write
@@ -149,7 +149,9 @@ def collect_notes() -> Iterator[list[str]]:
     notes += [str(warning.message) for warning in caught if warning.category is FormatWarning]
 
 
-# Options of the circuit readers
+# Options of the readers
+
+LabelSides = Literal["none", "top", "left", "both"]  # the sides of a plain grid that are not cells
 
 
 @dataclass(frozen=True)

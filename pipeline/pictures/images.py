@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from html import escape
 from itertools import accumulate, count
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -71,25 +71,6 @@ _NO_LETTER = "\uffff"
 # Pens
 
 
-class Pen(Protocol):
-    """The drawing operations that an image format must supply."""
-
-    has_one_font: ClassVar[bool]  # if so, letters that the font lacks must be escaped
-
-    def __init__(self, width: int, height: int) -> None: ...
-
-    def polygon(self, points: Points, fill: Colour, outline: Colour | None = None) -> None: ...
-
-    def disc(self, x: float, y: float, radius: float, fill: Colour) -> None: ...
-
-    def text(self, x: float, y: float, text: str, size: float, fill: Colour, centred: bool = True) -> None:
-        """Write text centred on the point, or starting there."""
-
-    def pixels(self, x: int, y: int, colours: Ints, scale: int) -> None: ...
-
-    def finish(self) -> bytes: ...
-
-
 def _png(image: Image.Image) -> bytes:
     stream = io.BytesIO()
     image.save(stream, "PNG")
@@ -97,7 +78,7 @@ def _png(image: Image.Image) -> bytes:
 
 
 class SvgPen:
-    has_one_font: ClassVar[bool] = False
+    has_one_font = False
 
     def __init__(self, width: int, height: int) -> None:
         self._lines = [
@@ -114,6 +95,7 @@ class SvgPen:
         self._lines.append(f'<circle cx="{x:.6g}" cy="{y:.6g}" r="{radius:.4g}" fill="{css(fill)}"/>')
 
     def text(self, x: float, y: float, text: str, size: float, fill: Colour, centred: bool = True) -> None:
+        """Write text centred on the point, or starting there."""
         where = f'x="{x:.6g}" y="{y + 0.36 * size:.6g}" font-size="{size:.3g}"'
         if not centred:
             where += ' text-anchor="start"'
@@ -131,7 +113,7 @@ class SvgPen:
 class PngPen:
     """A pen that draws a small picture at three times its size and scales it down, for smooth edges."""
 
-    has_one_font: ClassVar[bool] = True
+    has_one_font = True  # so letters that the font lacks must be escaped
 
     def __init__(self, width: int, height: int) -> None:
         self._zoom = 3 if width * height < 2_000_000 else 1
@@ -156,6 +138,9 @@ class PngPen:
 
     def finish(self) -> bytes:
         return _png(self._image.reduce(self._zoom))
+
+
+Pen = SvgPen | PngPen
 
 
 # Whole pictures

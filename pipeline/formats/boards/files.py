@@ -11,10 +11,20 @@ from pipeline.core.errors import InputError, unknown
 from pipeline.core.files import PathLike, pause_gc
 from pipeline.formats import problem_json
 from pipeline.formats.boards import exports, mine, plain_grid, rows, saved_games, swb
-from pipeline.formats.boards.grid_readings import NOTATIONS, LabelSides
+from pipeline.formats.boards.grid_readings import NOTATIONS
 from pipeline.formats.boards.rows import GameChoice
 from pipeline.formats.boards.saved_games import Minefield
-from pipeline.formats.io import MAX_BOARD_BYTES, Source, note, note_at, open_output, quote, read_source, suffix_of
+from pipeline.formats.io import (
+    MAX_BOARD_BYTES,
+    LabelSides,
+    Source,
+    note,
+    note_at,
+    open_output,
+    quote,
+    read_source,
+    suffix_of,
+)
 from pipeline.model.board import Board
 from pipeline.model.tiling import HyperbolicBoard
 

@@ -140,7 +140,7 @@ class GridLine:
     def stated(self) -> dict[str, int]:
         """The sizes and the total that the line states in words, if it holds nothing else.
 
-        >>> GridLine(1, b"Rows: 3, 4 columns; mines=2").facts, GridLine(1, b"Mines left: 2").facts
+        >>> GridLine(1, b"Rows: 3, 4 columns; mines=2").stated, GridLine(1, b"Mines left: 2").stated
         ({'rows': 3, 'cols': 4, 'mines': 2}, {})
         """
         if len(self.text) > _MAX_HEADING or self.cells or self.numbers:

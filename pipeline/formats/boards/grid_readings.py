@@ -16,17 +16,16 @@ notation has every symbol. Whether the position has a solution plays no part.
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice, takewhile
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from pipeline.core.arrays import Bools, Ints
 from pipeline.formats.boards import rows, saved_games
 from pipeline.formats.boards.grid_lines import MINUS_ONE, SQUARE, GridLine, Lines, cell_of
 from pipeline.formats.boards.rows import SEPARATORS, Notation
 from pipeline.formats.boards.saved_games import Minefield
-from pipeline.formats.io import Source, SourceError, quote
+from pipeline.formats.io import LabelSides, Source, SourceError, quote
 from pipeline.model.board import Board
 
-LabelSides = Literal["none", "top", "left", "both"]
 _COVERED = b"?h#" + MINUS_ONE
 NOTATIONS = {
     "text": Notation(covered=_COVERED + SQUARE, flag=b"f"),

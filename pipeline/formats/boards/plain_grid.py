@@ -28,13 +28,12 @@ from pipeline.formats.boards.grid_readings import (
     MAX_SIZE_NUMBERS,
     NOTATIONS,
     GridReading,
-    LabelSides,
     size_in,
     valid_readings,
 )
 from pipeline.formats.boards.rows import GameChoice
 from pipeline.formats.boards.saved_games import Minefield
-from pipeline.formats.io import Source, SourceError, collect_notes, note_at, quote
+from pipeline.formats.io import LabelSides, Source, SourceError, collect_notes, note_at, quote
 from pipeline.model.board import FLAG, Board
 
 _LONGEST_LABELS = 9  # more labels than this would include a 9, which is not a clue

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache
 
 from pipeline.core.errors import unknown
 from pipeline.formats.circuits.netlist import Logic, Netlist, cover, encode_lines, name_nets
 from pipeline.formats.io import MAX_LUT_INPUTS, ReadOptions, Source, note_at, quote
 from pipeline.model import logic
-from pipeline.model.circuit import Builder, Circuit
+from pipeline.model.circuit import Circuit
 from pipeline.model.logic import column_of, is_negated
 from pipeline.model.sequential import Design
 
@@ -110,11 +110,7 @@ def _logic(source: Source, line: int, kind: str, table: str | None, operands: li
 @cache
 def _shared_logic(op: str, inverts: bool) -> Logic:
     """Return one function for all gates of a kind, which saves memory in a large file."""
-    return partial(_gate, op, inverts)
-
-
-def _gate(op: str, inverts: bool, builder: Builder, operands: list[int]) -> int:
-    return builder.negate(builder.combine(op, operands), inverts)
+    return lambda builder, operands: builder.negate(builder.combine(op, operands), inverts)
 
 
 def write(circuit: Circuit) -> Iterator[bytes]:
