@@ -1,5 +1,8 @@
-"""Rows with chosen times and answers, for testing the analysis."""
+"""Helpers for testing the analysis: rows with chosen times and answers, and a quick report."""
 
+from unittest.mock import patch
+
+from pipeline.analysis import report
 from pipeline.analysis.data import prepare_data
 from pipeline.experiment.job import Limits, Recipe, Trial
 from pipeline.records.reader import results_from_rows
@@ -22,10 +25,16 @@ def rows_of(*instances, timeout_s=10.0):
 
 
 def data(times, timeout_s=10.0):
-    """Return analysis data. `times` maps a backend to the seconds of its repetitions on each instance; None times out."""
+    """Return analysis data. `times` has each backend's seconds by instance and repetition. None is a timeout."""
     timeout = {"termination": "timeout", "answer": "unknown", "wall_s": timeout_s}
     instances = [({}, []) for _ in range(max(map(len, times.values())))]
     for backend, rows in times.items():
         for (_, trials), repetitions in zip(instances, rows, strict=False):
             trials += [{"backend": backend} | ({"wall_s": seconds} if seconds else timeout) for seconds in repetitions]
     return rows_of(*instances, timeout_s=timeout_s)
+
+
+def report_without_figures(sweeplab, *arguments, status=0):
+    """Run `sweeplab report` in this process, without the figures, which take most of its time."""
+    with patch.object(report, "figure_sections", lambda _: []):
+        return sweeplab.in_process("report", *arguments, status=status).out

@@ -1,4 +1,4 @@
-"""A reader of a board's page, in Chromium. It knows only what is on the screen and in the address."""
+"""Drives a board's page in Chromium as a person would, using only what is on the screen and in the URL."""
 
 import json
 import re

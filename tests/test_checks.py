@@ -1,8 +1,9 @@
-"""The checks can fail: each planted fault must turn the verdict and the exit status."""
+"""The checks can fail: each planted fault must change the verdict and the exit status."""
 
 import shlex
 
 import pandas as pd
+from made_up import report_without_figures
 
 from pipeline.analysis.render.tables import Table
 
@@ -10,7 +11,7 @@ TREES = ("generator=tree", "generators.tree.literals=[1,4,9]", "samples=2")
 
 
 def test_a_widened_tile_fails_the_size_formulas_with_the_smallest_counterexample(sweeplab):
-    # Still a correct board, three columns wider: the last port holds what it did.
+    # The board stays correct, but is three columns wider.
     sweeplab.plant("reduction/paper/tiles.py", '"P . p", sides', '"P . p P . p", sides')
     done = sweeplab.run(*TREES, status=1)
     assert "paper cols = 11 + 6n + 17h" in done.failed
@@ -20,7 +21,7 @@ def test_a_widened_tile_fails_the_size_formulas_with_the_smallest_counterexample
     assert cols["smallest counterexample"].startswith("n=5 l=1 h=1")
     command = next(one["command"] for one in done.summary["failures"] if one["check"].startswith("paper cols"))
     assert "FAIL paper cols = 11 + 6n + 17h" in sweeplab(*shlex.split(command)[1:], status=1).out
-    sweeplab("report", "out", status=1)
+    report_without_figures(sweeplab, "out", status=1)
     sweeplab.run(*TREES, status=1)
 
 
@@ -38,7 +39,7 @@ def test_wrong_extracted_inputs_fail_verification(sweeplab):
     assert "do not satisfy the circuit" in done.out
 
 
-def test_a_backend_that_denies_a_solution_is_caught_by_the_source_and_by_its_peers(sweeplab):
+def test_a_backend_that_denies_a_solution_is_caught_by_the_source_circuit_and_by_other_backends(sweeplab):
     lying = "backend=[cadical,faulty]", "backends.faulty.fault=deny"
     done = sweeplab.run("generator=kcnf", "generators.kcnf={variables:12,planted:true}", *lying, status=1)
     assert {"answers match the source circuit or generator", "backends agree on answers"} <= done.failed
@@ -57,7 +58,7 @@ def test_a_backend_that_invents_a_solution_is_caught_by_the_checker(sweeplab):
     assert done.results.trials["answer"].tolist() == ["unknown"]
 
 
-def test_text_stays_text_in_every_form_of_a_table():
+def test_text_is_escaped_in_every_form_of_a_table():
     table = Table("t", "", "", pd.DataFrame({"name": ["=1+1", "a|<b>_x_ 50% \\input{y}\nz"], "value": [-1.25, 3]}))
     assert table.csv().splitlines()[1] == "'=1+1,-1.25"
     assert r"| a\|\<b\>\_x\_ 50% \\input{y} z | 3 |" in table.markdown()

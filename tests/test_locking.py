@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from conftest import owned
 from killed_writer import deliver
+from made_up import report_without_figures
 
 from pipeline import InputError, load_results
 from pipeline.process.child import within
@@ -71,7 +72,7 @@ def test_is_locked_takes_no_lock(tmp_path, monkeypatch):
     assert not is_locked(tmp_path)
 
 
-def test_a_lock_lost_to_a_copy_of_the_folder_is_taken_again_or_stops_the_run(tmp_path):
+def test_a_lock_released_by_copying_the_folder_is_taken_again_or_stops_the_run(tmp_path):
     store = Store(tmp_path / "out")
     with open_writer(store) as writer:
         shutil.copytree(store.folder, tmp_path / "copy")  # which opens and closes the lock file
@@ -89,7 +90,7 @@ def test_the_rows_of_two_drivers_fail_the_report_until_a_run_keeps_one_of_each(s
         sweeplab.in_process(*sweeplab.run_arguments(*study, output=output))
     for part in ("instances", "trials", "runs"):
         shutil.copytree(sweeplab.folder / "other" / part, sweeplab.folder / "out" / part, dirs_exist_ok=True)
-    assert "trials: 3 ids have more than one row" in sweeplab.in_process("report", "out", status=1).out
+    assert "trials: 3 ids have more than one row" in report_without_figures(sweeplab, "out", status=1)
     assert sweeplab.run(*study).summary["verdict"] == "pass"
     for table in ("instances", "trials", "stale/instances", "stale/trials"):
         assert len(pd.read_parquet(sweeplab.folder / "out" / table)) == 3

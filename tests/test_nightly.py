@@ -1,4 +1,4 @@
-"""The nightly experiment passes on sound code, and catches and shrinks each planted fault."""
+"""The nightly experiment passes on correct code, and catches and shrinks each planted fault."""
 
 import hashlib
 import json
@@ -34,15 +34,16 @@ SMALL = (
 )
 
 
-def nightly(sweeplab, *overrides):
+def run_failing_night(sweeplab, *overrides):
+    """Return the failed checks and the shrunk file, whose command must fail only while the fault is there."""
     sweeplab.plant("workflows/audit.py", "_SECONDS_EACH = 120.0", "_SECONDS_EACH = 500.0")  # for a slow machine
     done = sweeplab.run(*SMALL, *overrides, status=1)
     saved = done.summary["reproductions"][0]
     assert saved["state"] == "minimal"
     suite = ElementTree.parse(sweeplab.folder / "out/report/junit.xml").getroot()[0]
     assert int(suite.get("failures")) == len(done.failed) and saved["command"] in "".join(suite.itertext())
-    sound = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    for env, status in ((sweeplab.env | {"PATH": sound["PATH"]}, 1), (sound, 0)):
+    without_fault = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    for env, status in ((sweeplab.env | {"PATH": without_fault["PATH"]}, 1), (without_fault, 0)):
         again = subprocess.run(saved["command"], shell=True, cwd=sweeplab.folder, env=env, capture_output=True)
         assert again.returncode == status, again
     return done.failed, sweeplab.folder / saved["file"]
@@ -53,7 +54,7 @@ def test_the_seed_is_the_date():
     assert f"{before:%Y%m%d}" <= str(seed) <= f"{after:%Y%m%d}"
 
 
-def test_a_sound_night_passes_at_its_budget_and_records_its_seed(sweeplab):
+def test_a_correct_night_passes_at_its_budget_and_records_its_seed(sweeplab):
     night = "experiment=nightly", "seed=20260101", "limits.timeout_s=1", "backend=cadical", "task=[solve,count]"
     few = "generator=[tree,perturbed]", "layout=[paper,compact]"
     for seconds in (3, 12, 48):  # how far a night gets depends on the machine
@@ -108,7 +109,7 @@ def test_a_night_covers_everything_with_its_fixed_set_before_it_repeats_anything
     assert ("paper", "count") not in raw and {("paper", "solve"), ("compact", "count"), (None, "count")} <= raw
 
 
-def test_a_budget_ends_work_that_would_go_on_and_says_what_it_left_out(sweeplab):
+def test_a_budget_stops_endless_work_and_the_report_says_what_it_left_out(sweeplab):
     stuck = "generator=wall,strip", "generators.wall.delay_s=600", "samples=3", "presolve=false", "limits.timeout_s=1"
     done = sweeplab.run(*stuck, "backend=cadical,faulty", "backends.faulty.fault=hang", "budget_s=2", status=3)
     assert "no trial has generator wall" in done.out and not done.summary["complete"]
@@ -117,7 +118,7 @@ def test_a_budget_ends_work_that_would_go_on_and_says_what_it_left_out(sweeplab)
     assert ElementTree.parse(sweeplab.folder / "out/report/junit.xml").getroot()[0].get("errors") == "1"
 
 
-def test_excluded_trials_are_neither_run_nor_missed_also_when_giving_up(sweeplab):
+def test_excluded_trials_are_neither_run_nor_reported_missing_with_early_stopping(sweeplab):
     study = "generator=wall,tree", "generators.wall.length=3,4,5", "task=solve,count", "presolve=false", "stop_after=1"
     rules = "exclude=[{task:count,generator:wall},{layout:paper}]"
     for _ in range(2):
@@ -130,9 +131,11 @@ def test_excluded_trials_are_neither_run_nor_missed_also_when_giving_up(sweeplab
 
 
 @pytest.mark.long
-def test_a_wrong_tile(sweeplab):
+def test_a_wrong_tile_is_caught_and_shrunk(sweeplab):
     sweeplab.plant("reduction/paper/tiles.py", ". 3 . 4 .", ". 3 . . .")
-    failed, path = nightly(sweeplab, "generator=kcnf", "generators.kcnf.ratio=1", "layout=paper", "presolve=true")
+    failed, path = run_failing_night(
+        sweeplab, "generator=kcnf", "generators.kcnf.ratio=1", "layout=paper", "presolve=true"
+    )
     assert "each tile has exactly its drawn solutions" in failed
     assert "paper crossing" in json.dumps(json.loads((sweeplab.folder / "out/report/summary.json").read_text()))
     circuit = read_circuit(path)
@@ -140,21 +143,21 @@ def test_a_wrong_tile(sweeplab):
 
 
 @pytest.mark.long
-def test_a_wrong_encoding(sweeplab):
+def test_a_wrong_encoding_is_caught_and_shrunk(sweeplab):
     sweeplab.plant("model/cnf.py", "((inputs, high),", "((inputs, high + (high > 1)),")
-    failed, path = nightly(sweeplab, "generator=scattered", "presolve=false", "layout=paper")
+    failed, path = run_failing_night(sweeplab, "generator=scattered", "presolve=false", "layout=paper")
     assert "answers pass verification" in failed
     assert read_board(path).cells.size <= 9
 
 
 @pytest.mark.long
-def test_an_unsound_presolve_rule(sweeplab):
+def test_an_unsound_presolve_rule_is_caught_and_shrunk(sweeplab):
     sweeplab.plant(
         "solving/presolve/rows.py",
         "(self.size == 2) & (self.low == 1) & (self.high == 1)",
         "(self.size == 2) & (self.low == 1)",
     )
     formulas = "generator=kcnf", "generators.kcnf={variables:3,ratio:2}"  # ten gates
-    failed, path = nightly(sweeplab, *formulas, "layout=compact", "backends.cadical.encoding=direct")
+    failed, path = run_failing_night(sweeplab, *formulas, "layout=compact", "backends.cadical.encoding=direct")
     assert "answers pass verification" in failed
     assert len(read_circuit(path).gates) <= 6

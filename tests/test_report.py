@@ -1,8 +1,11 @@
+"""The statistics and figures of a report, on rows with chosen times."""
+
 import json
 import shutil
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from made_up import data, rows_of
 from scipy import optimize, stats
@@ -14,10 +17,10 @@ from pipeline.analysis.render import figures
 from pipeline.analysis.report import write_report
 from pipeline.analysis.sections import ranking, scaling
 from pipeline.analysis.sections.outcomes import frontier_table, outcomes_table, outliers_table
-from pipeline.analysis.sections.sizes import common_boards
+from pipeline.analysis.sections.sizes import common_boards, layouts_table
 
 
-def test_par2_and_the_virtual_best_by_hand():
+def test_par2_and_the_virtual_best_match_a_calculation_by_hand():
     rankings = ranking.rank_setups(data({"a": [[1.0], [None], [3.0], [5.0]], "b": [[2.0], [4.0], [None]]}))
     table = ranking.par2_table(rankings, 10).frame.set_index("setup")
     assert ranking.ranking_warnings(rankings)[0].startswith("presolved grids are ranked on only 3 of 4 instances")
@@ -40,7 +43,7 @@ def test_the_censored_fit_is_the_maximum_likelihood_and_its_interval_covers_the_
         fit = scaling.censored_fit(x, y, y == 2.5)
         covered += fit.low < 0.5 < fit.high
     assert 180 <= covered < 200
-    assert np.polyfit(x, y, 1)[0] < 0.4  # what taking timeouts at face value would say
+    assert np.polyfit(x, y, 1)[0] < 0.4  # ordinary least squares is biased by the timeouts
 
     def cost(p):
         model = stats.norm(p[0] + p[1] * x, np.exp(p[2]))
@@ -121,18 +124,36 @@ def test_a_row_of_an_earlier_release_pairs_with_a_new_one_of_the_same_circuit():
     assert len(common_boards(rows_of(({"seed": 7, "layout": "paper"}, []), (new, [])))) == 2
 
 
-def test_a_winner_is_named_only_if_the_rows_can_tell():
+def test_layouts_are_compared_on_the_circuits_that_all_built_and_none_folded():
+    areas = {"paper": [100, 400, 900, 50, 60], "compact": [10, 160, 810, 1, None]}
+    boards = [
+        {"layout": layout, "seed": seed, "sample": seed, "rows": area, "num_unrevealed": area, "circuit_size": 1 + seed}
+        for layout in areas
+        for seed, area in enumerate(areas[layout])
+    ]
+    boards[-2]["folded"] = "settled"
+    table = layouts_table(common_boards(rows_of(*((board, []) for board in boards)))).frame.set_index("layout")
+    assert table["circuits"].tolist() == [3, 3] and table["folded, left out"].tolist() == [1, 1]
+    ratios = table.loc["compact", [f"{kind} ratio to paper" for kind in ("least", "geometric mean", "greatest")]]
+    assert ratios.tolist() == pytest.approx([0.1, 0.036 ** (1 / 3), 0.9])
+    assert table["cells exponent"].to_dict() == pytest.approx({"compact": 4, "paper": 2})
+
+
+def test_a_winner_is_named_only_if_its_lead_is_significant():
     random = np.random.default_rng(31)
 
+    (even,) = ranking.rank_setups(data({"a": [[1.0]] * 30, "b": [[1.0]] * 30}))
+
     def sentence(factor):
-        times = {name: (f * random.lognormal(0, 0.5, (30, 1))).tolist() for name, f in (("a", 1), ("b", factor))}
-        return report.describe_winner(ranking.rank_setups(data(times, timeout_s=100))[0])
+        times = pd.DataFrame({"a": random.lognormal(0, 0.5, 30), "b": factor * random.lognormal(0, 0.5, 30)})
+        times = times[times.mean().sort_values().index]
+        return report.describe_winner(even._replace(scores=even.scores._replace(par2=times, at_best=times)))
 
     assert "a won: it solved 30 of 30" in sentence(3)
     assert sum("cannot tell the two apart" in sentence(1) for _ in range(20)) >= 17
 
 
-def test_the_search_is_fitted_apart_from_the_building_that_hides_it():
+def test_an_exponential_search_is_found_behind_a_slower_polynomial_setup_time():
     noise = iter(np.random.default_rng(32).lognormal(0, 0.1, 200))
 
     def instance(size):
@@ -148,7 +169,7 @@ def lines_of(plot):
     return [[line for line in panel.axes.lines if not line.get_label().startswith("_")] for panel in plot.panels]
 
 
-def test_a_setup_looks_the_same_in_every_figure_and_like_no_other_in_its_panel():
+def test_a_setup_has_one_style_in_every_figure_and_its_own_colour_in_each_panel():
     random, names = np.random.default_rng(33), [f"b{n}" for n in range(12)]
     rows = rows_of(
         *(
@@ -170,7 +191,7 @@ def test_a_setup_looks_the_same_in_every_figure_and_like_no_other_in_its_panel()
     assert {style[1] for style in seen}.isdisjoint(figures.series_style(n)["color"] for n in range(6))
 
 
-def test_unrelated_files_are_neither_joined_nor_fitted_and_a_task_is_no_backend():
+def test_unrelated_files_are_neither_joined_nor_fitted_and_other_tasks_are_not_ranked():
     def file(size):
         parameters = json.dumps({"file": f"c{size}.bench", "sha256": "0"})
         trials = [{"wall_s": size}, {"wall_s": size, "task": "count", "backend": "auto"}]
@@ -192,17 +213,18 @@ def test_an_outlier_is_far_slower_than_its_peers():
 
 
 def test_a_merge_keeps_every_folders_times_and_timeouts_but_not_a_copy_twice(sweeplab):
-    study = "generator=wall", "presolve=false", "backend=faulty", "backends.faulty.delay_s=0.05", "limits.timeout_s=1.5"
-    quick = sweeplab.run(*study, output="quick").results.trials["wall_s"][0]
-    shutil.copytree(sweeplab.folder / "quick", sweeplab.folder / "copy")
-    sweeplab.env["FAULTY_SLOWER"] = "100"
-    sweeplab.run(*study, output="slow", status=3)
+    done = sweeplab.run("generator=wall", "presolve=false", "limits.timeout_s=30", output="quick")
+    (quick,) = done.results.trials["wall_s"]
+    for name in ("copy", "slow"):
+        shutil.copytree(sweeplab.folder / "quick", sweeplab.folder / name)
+    (shard,) = sweeplab.folder.glob("slow/trials/2*")
+    rows = pq.read_table(shard)
+    timeout = {"run_id": "later", "termination": "timeout", "answer": "unknown", "verified": None, "wall_s": 30.0}
+    pq.write_table(rows.from_pylist([rows.to_pylist()[0] | timeout], rows.schema), shard)
     folders = [sweeplab.folder / name for name in ("quick", "copy", "slow")]
     summary = write_report(folders, sweeplab.folder / "all", figures=False)
-    assert [summary[key] for key in ("trials", "in_several_folders")] == [2, 1] and summary["terminations"][
-        "timeout"
-    ] == 1
+    assert (summary["trials"], summary["in_several_folders"], summary["terminations"]["timeout"]) == (2, 1, 1)
     assert "/slow " in pd.read_csv(sweeplab.folder / "all/tables/timeouts.csv")["command"][0]
-    assert ranking.rank_setups(load_data(folders).current)[0].scores.par2.iloc[0, 0] == pytest.approx((quick + 3) / 2)
+    assert ranking.rank_setups(load_data(folders).current)[0].scores.par2.iloc[0, 0] == pytest.approx((quick + 60) / 2)
     with pytest.warns(UserWarning, match="1 trials were run in several folders"):
         assert load_results(*folders).trials["wall_s"].tolist() == [quick]

@@ -1,4 +1,4 @@
-"""One report with a little of everything, read as a person would: on a screen, on a phone, on paper and in LaTeX."""
+"""One varied report, read as a person would read it: on a screen, on a phone, on paper and in LaTeX."""
 
 import json
 import re
@@ -45,7 +45,7 @@ def make_report(folder):
 
 
 def latex_faults(folder, tables):
-    """What pdfLaTeX complains of, with each table set in an article."""
+    """Typeset the tables in an article, and return pdfLaTeX's errors and warnings."""
     body = "\n\\clearpage\n".join(f"\\input{{{table}}}" for table in tables)
     preamble = "\\documentclass{article}\\usepackage{booktabs}\n"
     (folder / "paper.tex").write_text(f"{preamble}\\begin{{document}}\n{body}\n\\end{{document}}\n")
@@ -57,20 +57,20 @@ def latex_faults(folder, tables):
 
 @needs_latex
 @pytest.mark.long
-def test_a_report_from_its_findings_to_a_trial_and_onto_paper(tmp_path, page):
-    """One test, since the run takes longer than all that is asked of its report."""
+def test_a_report_works_in_a_browser_in_print_and_in_latex(tmp_path, page):
+    """This is one test because the run takes longer than all the checks on its report."""
     sweeplab, report = make_report(tmp_path), tmp_path / "out/report"
     page.goto((report / "report.html").rename(tmp_path / "moved.html").as_uri())
-    it_explains_itself(page, report)
-    failures_come_first_in_groups_with_commands(page, sweeplab)
-    the_table_of_instances_sorts_filters_and_names_trials(page, sweeplab, report)
-    a_point_names_its_instance_and_leads_to_its_row(page)
-    a_phone_needs_no_sideways_scroll(page)
-    paper_loses_no_column(page, tmp_path)
+    check_findings_and_definitions(page, report)
+    check_failures(page, sweeplab)
+    check_table_of_instances(page, sweeplab, report)
+    check_points_link_to_rows(page)
+    check_phone_needs_no_sideways_scroll(page)
+    check_print_loses_no_column(page, tmp_path)
     assert latex_faults(tmp_path, sorted(report.glob("tables/*.tex"))) == []
 
 
-def it_explains_itself(page, report):
+def check_findings_and_definitions(page, report):
     assert page.title() == "sweeplab: <script>document.title=1</script>"
     opening = page.inner_text("#verdict")
     assert opening.startswith("FAIL. The run is complete") and "Minesweeper is Difficult Indeed" in opening
@@ -93,7 +93,7 @@ def it_explains_itself(page, report):
     assert page.locator("img[alt$='within the bound']").count() == 1
 
 
-def failures_come_first_in_groups_with_commands(page, sweeplab):
+def check_failures(page, sweeplab):
     groups = page.locator("#failures summary").all_inner_texts()
     assert any("pass verification" in group for group in groups) and any(
         "=cmd|<b>&_$oops$" in group for group in groups
@@ -104,7 +104,7 @@ def failures_come_first_in_groups_with_commands(page, sweeplab):
     assert "FAIL trials run without a crash" in sweeplab.in_process(*shlex.split(command)[1:], status=1).out
 
 
-def the_table_of_instances_sorts_filters_and_names_trials(page, sweeplab, report):
+def check_table_of_instances(page, sweeplab, report):
     table, rows = pd.read_csv(report / "tables/instances.csv"), page.locator("#instances tbody tr:visible")
     assert rows.count() == len(table) == 25 and ODD_NAME in rows.first.inner_text()
     refused = table[table["paper cells are"] == "predicted"].iloc[0]
@@ -127,13 +127,13 @@ def the_table_of_instances_sorts_filters_and_names_trials(page, sweeplab, report
     assert rows.first.locator("td[data-trial] b").first.inner_text() == replayed["answer"][1]
 
 
-def a_point_names_its_instance_and_leads_to_its_row(page):
+def check_points_link_to_rows(page):
     for section in ("layout_areas", "cactus", "pairwise", "scaling"):
         figure = page.locator(f"#{section} figure[data-points]").first
         x, y, subject = max(json.loads(figure.get_attribute("data-points")), key=lambda point: (-point[1], point[0]))
         box = figure.bounding_box()
         place = {"x": box["width"] * x / 1000, "y": box["height"] * y / 1000}
-        assert figure.locator("img").evaluate(IS_INKED, [x, y]), section
+        assert figure.locator("img").evaluate(IS_DARK_PIXEL, [x, y]), section
         figure.hover(position=place)
         named = page.inner_text(".tip")
         figure.click(position=place)
@@ -142,7 +142,7 @@ def a_point_names_its_instance_and_leads_to_its_row(page):
             assert page.get_attribute("tr.chosen", "id") == f"row{subject}" and "variables=24" in named
 
 
-IS_INKED = """(image, [x, y]) => {
+IS_DARK_PIXEL = """(image, [x, y]) => {
     const canvas = document.createElement("canvas");
     [canvas.width, canvas.height] = [image.naturalWidth, image.naturalHeight];
     const context = canvas.getContext("2d");
@@ -151,7 +151,7 @@ IS_INKED = """(image, [x, y]) => {
 }"""
 
 
-def a_phone_needs_no_sideways_scroll(page):
+def check_phone_needs_no_sideways_scroll(page):
     page.set_viewport_size({"width": 360, "height": 700})
     page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
@@ -159,7 +159,7 @@ def a_phone_needs_no_sideways_scroll(page):
     assert page.evaluate("[...document.images].every(image => image.naturalWidth < 620 && image.width > 335)")
 
 
-def paper_loses_no_column(page, folder):
+def check_print_loses_no_column(page, folder):
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 688, "height": 900})  # A4, less its margins
     overflowing = "[...document.querySelectorAll('th, td, img')].filter(one => one.getBoundingClientRect().right > 689)"

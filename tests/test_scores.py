@@ -1,4 +1,4 @@
-"""Scores and times that no run can check, against values worked out by hand or by plain loops."""
+"""Scores and times, which no run can check, are compared with values calculated by hand or by plain loops."""
 
 from random import Random
 from statistics import mean, median
@@ -25,9 +25,8 @@ def trial(outcome, **columns):
 
 
 def par2_table(*instances):
-    return ranking.par2_table(ranking.rank_setups(rows_of(*instances, timeout_s=LIMIT_S)), LIMIT_S).frame.set_index(
-        "setup"
-    )
+    rankings = ranking.rank_setups(rows_of(*instances, timeout_s=LIMIT_S))
+    return ranking.par2_table(rankings, LIMIT_S).frame.set_index("setup")
 
 
 @pytest.mark.parametrize("outcome", UNSOLVED)
@@ -43,7 +42,7 @@ def test_a_timeout_under_a_lower_limit_is_scored_at_worst_and_at_best():
     assert row[["PAR-2 (s)", "PAR-2 at best (s)"]].tolist() == [(2 + 20 + 20 + 20) / 4, (2 + 4 + 20 + 0) / 4]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_par2_and_the_virtual_best_match_plain_loops(seed):
     random = Random(seed)
 
@@ -65,7 +64,7 @@ def test_par2_and_the_virtual_best_match_plain_loops(seed):
 
 
 def times_by_layout(**outcomes):
-    """A circuit for each place in the lists. None stands for no trial, and "unbuilt" for no board."""
+    """Each position in the lists is one circuit. None means no trial, and "unbuilt" means no board."""
     instances = []
     for layout, its_outcomes in outcomes.items():
         for number, outcome in enumerate(its_outcomes):

@@ -1,17 +1,21 @@
-"""No row, and no file of the user's, is lost or can stop a run."""
+"""A run loses no row and none of the user's files, and no unusual value in a row can stop it."""
 
 import json
 import os
 import shutil
+import subprocess
+import sys
 
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from conftest import ROOT
+from made_up import report_without_figures
 
 from pipeline import load_results
 from pipeline.experiment.job import Limits, Recipe, Trial
-from pipeline.records.folder import SCHEMAS
+from pipeline.records.folder import SCHEMAS, Store
+from pipeline.records.writer import open_writer
 
 NOT_UTF8 = os.fsdecode(b"caf\xe9")
 
@@ -26,7 +30,7 @@ def test_a_misspelt_column_is_an_error():
         row.anwser = "consistent"
 
 
-def test_whatever_a_plugin_counts_or_says_becomes_a_row(sweeplab):
+def test_any_counter_or_error_message_of_a_plugin_can_be_stored(sweeplab):
     kinds = "backends.faulty.fault=[count,miscount,babble,none]"
     done = sweeplab.run("generator=strip", "backend=faulty", kinds, "presolve=false", "report=true", status=1)
     trials = done.results.trials.set_index(done.results.trials["options"].map(lambda text: json.loads(text)["fault"]))
@@ -53,19 +57,21 @@ def test_whatever_a_plugin_counts_or_says_becomes_a_row(sweeplab):
     assert len(tables(sweeplab.folder / "out")[1]) == 4
 
 
-def test_names_that_are_not_utf8_and_a_total_past_64_bits(sweeplab):
+def test_file_and_folder_names_that_are_not_utf8_are_stored_and_replayed(sweeplab):
     (sweeplab.folder / f"{NOT_UTF8}.cnf").write_text("p cnf 2 1\n1 2 0\n")
     (sweeplab.folder / "plain.cnf").write_text("p cnf 3 1\n1 2 3 0\n")
     sweeplab.env["PYTHONIOENCODING"] = "utf-8:strict"
     done = sweeplab.run("generator=files", "generators.files.glob=*.cnf", "report=true", output=NOT_UTF8)
     assert sorted(done.results.instances["param_file"]) == [r"caf\udce9.cnf", "plain.cnf"]
-    for trial_id in done.results.trials["trial_id"]:
-        assert "reproduced" in sweeplab("replay", NOT_UTF8, trial_id).out
+    assert "reproduced" in sweeplab("replay", NOT_UTF8, *done.results.trials["trial_id"]).out
+
+
+def test_a_mine_total_past_64_bits_is_stored_as_null(sweeplab):
     huge = sweeplab.run("generator=strip", "generators.strip.mines=1e30", "backend=[]", status=3)
     assert huge.results.instances["hidden_mines"].isna().all()
 
 
-def test_an_instance_keeps_its_row_until_its_successor_is_stored(sweeplab):
+def test_an_instance_keeps_its_row_until_the_new_row_is_stored(sweeplab):
     study = "generator=tree", "samples=7"
     sweeplab.run(*study, "limits.max_cells=100", status=3)
     sweeplab.run(*study, "budget_s=0.01", status=(0, 3))  # it may have had time for a trial
@@ -85,7 +91,7 @@ def test_a_built_instance_is_not_replaced_under_a_lower_limit(sweeplab):
     assert sweeplab.run(*hard, "limits.max_cells=100", status=3).results.instances.equals(before)
 
 
-def test_instances_that_were_retired_without_a_successor_come_back(sweeplab):
+def test_instances_that_were_retired_without_a_replacement_are_restored(sweeplab):
     sweeplab.run("generator=tree", "samples=3")
     folder = sweeplab.folder / "out"
     (folder / "stale/instances").mkdir(parents=True)
@@ -95,15 +101,15 @@ def test_instances_that_were_retired_without_a_successor_come_back(sweeplab):
     assert len(done.results.trials.merge(done.results.instances, on="instance_id")) == 4 and done.summary["complete"]
 
 
-def test_a_run_removes_its_own_leftovers_and_nobody_elses(sweeplab):
-    folder = sweeplab.folder / "out"
+def test_a_writer_removes_only_its_own_partial_files(tmp_path):
+    folder = tmp_path / "out"
     theirs = ["notes/.draft.partial", "notes/.a.0123abcd.partial", "trials/.draft.partial", ".thesis.0123abcd.partial"]
     ours = ["trials/.20260101T000000.000000-000001.parquet.0123abcd.partial", ".audit.json.0123abcd.partial"]
     for name in theirs + ours:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text("half")
-    sweeplab.run("generator=played")
-    assert [name for name in theirs + ours if (folder / name).exists()] == theirs
+    with open_writer(Store(folder)):
+        assert [name for name in theirs + ours if (folder / name).exists()] == theirs
 
 
 def test_pandas_sees_every_column_of_a_folder_that_two_releases_wrote_to(sweeplab):
@@ -121,6 +127,14 @@ def test_an_ending_that_this_release_does_not_know_is_a_failure(sweeplab):
     (shard,) = sweeplab.folder.glob("out/trials/2*")
     rows = pq.read_table(shard)
     pq.write_table(rows.set_column(rows.column_names.index("termination"), "termination", [["melted"]]), shard)
-    summary = sweeplab.json("report", "out", status=1)
+    summary = json.loads(report_without_figures(sweeplab, "out", "--json", status=1))
     assert "trials run without a crash" in {failure["check"] for failure in summary["failures"]}
     assert summary["terminations"]["melted"] == 1
+
+
+def test_a_run_without_figures_imports_none_of_the_libraries_for_them(sweeplab):
+    script = "import sys; from pipeline.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    command = [sys.executable, "-c", script, *sweeplab.run_arguments("generator=tree")]
+    done = subprocess.run(command, cwd=sweeplab.folder, capture_output=True, text=True, check=True)
+    assert "PASS" in done.stdout
+    assert not {"matplotlib", "jinja2", "PIL", "scipy", "pyarrow.dataset"} & set(done.stdout.split())

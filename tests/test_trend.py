@@ -20,7 +20,7 @@ NIGHT = (
 
 @pytest.mark.parametrize(("nights", "scatter"), [(2, 0.05), (3, 0.08), (7, 0.1), (30, 0.1), (30, 0.2), (200, 0.15)])
 def test_noise_alone_is_hardly_ever_a_slowdown(nights, scatter):
-    """Real nights owe about half their scatter to the spread of their own trials."""
+    """On real nights, the standard error of a level is about half the scatter between nights."""
     random = np.random.default_rng(67)
     assert sum(find_slowdown(random.normal(0, scatter, nights), 0.25, scatter / 2) is not None for _ in range(400)) <= 1
 
@@ -37,8 +37,8 @@ def test_a_step_and_a_slow_drift_are_found_and_told_apart():
     assert not any(found([2] * 5 + [1] * 5) + found([1, 1, 1, 3, 1, 1]) + found(1.003 ** np.arange(30)))
 
 
-def test_real_nights_with_a_planted_slowdown_and_a_new_version(sweeplab, page):
-    def night(seed):
+def test_a_slowdown_and_a_new_version_between_real_nights_are_shown_on_the_page(sweeplab, page):
+    def run_night(seed):
         sweeplab.run(
             *NIGHT,
             "backend=declared,cadical",
@@ -48,10 +48,10 @@ def test_real_nights_with_a_planted_slowdown_and_a_new_version(sweeplab, page):
             output=f"n/{seed}",
         )
 
-    night(3)
+    run_night(3)
     assert "INCOMPLETE" in sweeplab.in_process("trend", "n", "-o", "trend", status=3).out
     sweeplab.env |= {"FAULTY_SLOWER": "30", "FAULTY_VERSION": "2"}
-    night(1)
+    run_night(1)
     found = json.loads(sweeplab.in_process("trend", "n/1", "n/3", "-o", "trend", "--json", status=1).out)
     assert [one["night"] for one in found["nights"]] == ["3", "1"] and found["nights"][1]["covered"] == "4 of 4"
     assert ("slowdown", "declared raw") in {(one["what"], one["where"]) for one in found["regressions"]}
@@ -69,14 +69,19 @@ def real_night(tmp_path_factory):
     return sweeplab.folder / "out"
 
 
+@pytest.fixture(scope="module")
+def night(real_night):
+    return load_nights([real_night])[0]
+
+
 @pytest.fixture
-def copied(real_night, tmp_path):
-    """Makes a copy of the night as another machine might have measured it, with a change to its rows."""
+def copy_night(real_night, tmp_path):
+    """Return a function that copies the night as another machine might have measured it, and changes its rows."""
     random = np.random.default_rng(69)
 
     def copy(name, change=lambda rows: None):
         folder = shutil.copytree(real_night, tmp_path / name)
-        machine = random.uniform(1, 3)  # which the pace takes out
+        machine = random.uniform(1, 3)  # dividing by `pace_s` must remove this factor
         for shard in folder.glob("trials/2*"):
             table = pq.read_table(shard)
             rows = table.to_pandas()
@@ -84,24 +89,24 @@ def copied(real_night, tmp_path):
             rows["pace_s"] *= machine
             change(rows)
             pq.write_table(table.from_pandas(rows, table.schema), shard)
-        return folder
+        return load_nights([folder])[0]
 
     return copy
 
 
-def test_copies_of_a_night_with_noise_pass_and_each_planted_regression_does_not(copied):
+def test_copies_of_a_night_with_noise_pass_and_each_planted_regression_does_not(copy_night):
     def slower(factor):
         def change(rows):
             rows.loc[rows["backend"] == "cadical", "wall_s"] *= factor
 
         return change
 
-    def regressions(folders):
-        return {(one.what, one.where) for one in analyse_trend(load_nights(folders), 0.25).regressions}
+    def regressions(nights):
+        return {(one.what, one.where) for one in analyse_trend(nights, 0.25).regressions}
 
-    calm = [copied(f"calm{n}", slower(1)) for n in range(5)]
+    calm = [copy_night(f"calm{n}", slower(1)) for n in range(5)]
     assert regressions(calm) == set()
-    assert ("drift", "cadical raw") in regressions([copied(f"drift{n}", slower(1.2**n)) for n in range(6)])
+    assert ("drift", "cadical raw") in regressions([copy_night(f"drift{n}", slower(1.2**n)) for n in range(6)])
 
     def miscounted(rows):
         rows["count"] = "7"
@@ -110,15 +115,15 @@ def test_copies_of_a_night_with_noise_pass_and_each_planted_regression_does_not(
         rows.loc[0, "verified"] = False
 
     counted, wrong = (
-        copied("counted", lambda rows: rows.insert(0, "count", rows.pop("count").fillna("1"))),
-        copied("wrong", refuted),
+        copy_night("counted", lambda rows: rows.insert(0, "count", rows.pop("count").fillna("1"))),
+        copy_night("wrong", refuted),
     )
-    assert {what for what, _ in regressions([counted, copied("miscounted", miscounted)])} == {"changed count"}
+    assert {what for what, _ in regressions([counted, copy_night("miscounted", miscounted)])} == {"changed count"}
     assert ("failed check", "wrong") in regressions([calm[0], wrong]) and not regressions([wrong, calm[0]])
 
 
 def twelve_trials(night, name, seconds):
-    """The night with twelve fixed trials of cadical under a limit of 2 s. A word in `seconds` is how one stopped."""
+    """Return the night with twelve trials of cadical under a 2 s limit. A string in `seconds` is a termination."""
     rows = pd.concat([night.trials.query("backend == 'cadical'").iloc[:1]] * 12, ignore_index=True)
     ids = [f"t{number}" for number in range(12)]
     rows = rows.assign(instance_id=ids, trial_id=ids, name=ids, timeout_s=2.0, pace_s=0.001)
@@ -145,8 +150,7 @@ QUICK, HANGING = [0.1] * 12, ["timeout"] * 5 + [0.1] * 7
         ([[0.8] * 12, ["timeout"] * 5 + [0.8] * 7], 5),
     ],
 )
-def test_a_solver_that_starts_to_hang_is_a_regression_that_names_its_setup_and_trials(real_night, nights, reported):
-    (night,) = load_nights([real_night])
+def test_a_solver_that_starts_to_hang_is_a_regression_that_names_its_setup_and_trials(night, nights, reported):
     trend = analyse_trend([twelve_trials(night, str(n), seconds) for n, seconds in enumerate(nights)], 0.25)
     found = [one for one in trend.regressions if one.what == "worse ending"]
     assert [one.where for one in found] == [f"t{number}, grid, cadical raw" for number in range(reported)]
@@ -154,17 +158,16 @@ def test_a_solver_that_starts_to_hang_is_a_regression_that_names_its_setup_and_t
     assert trend.verdict == ("fail" if reported else "pass")
 
 
-def test_timeouts_on_a_machine_that_is_slower_as_a_whole_are_no_regression(real_night):
-    (night,) = load_nights([real_night])
+def test_timeouts_on_a_machine_that_is_slower_as_a_whole_are_no_regression(night):
     before, after = twelve_trials(night, "a", [0.4] * 12), twelve_trials(night, "b", ["timeout"] * 5 + [1.9] * 7)
     assert analyse_trend([before, after], 0.25).verdict == "fail"
     after.trials["pace_s"] *= 5
     assert analyse_trend([before, after], 0.25).verdict == "pass"
 
 
-def test_a_night_that_covers_less_or_was_cut_short_is_incomplete(sweeplab, real_night):
+def test_a_night_that_covers_less_or_was_cut_short_is_incomplete(sweeplab, real_night, night):
     sweeplab.run(*NIGHT, "limits.timeout_s=20", "backend=cadical", output="narrow")
-    (wide,), (narrow,) = load_nights([real_night]), load_nights([sweeplab.folder / "narrow"])
+    wide, (narrow,) = night, load_nights([sweeplab.folder / "narrow"])
     command = "trend", real_night, "narrow", "-o", "trend", "--tolerance", 100
     found = json.loads(sweeplab.in_process(*command, "--json", status=3).out)
     assert (found["verdict"], found["no_longer_covered"]) == ("incomplete", ["backend faulty"])
