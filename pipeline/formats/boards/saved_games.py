@@ -176,7 +176,7 @@ def read_tatham(source: Source, game: rows.GameChoice | None) -> Minefield:
 def _unmask(bitmap: bytes, bits: int) -> bytes:
     """Undo the two Feistel rounds with which the game hides its layout from the player.
 
-    >>> _unmasked(bytes.fromhex("07FA6500"), 28).hex()
+    >>> _unmask(bytes.fromhex("07FA6500"), 28).hex()
     '12345670'
     """
 
