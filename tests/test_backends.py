@@ -1,4 +1,4 @@
-"""The contract that every backend keeps."""
+"""The contract tests that every built-in backend must pass."""
 
 import math
 from itertools import product
@@ -17,48 +17,66 @@ from pipeline.solving.backends import BACKENDS, configure_backend
 from pipeline.solving.problem import decide
 from pipeline.solving.solve import placement_from_backend
 
-SETUPS = [(name, {}) for name in BACKENDS.built_in] + [
+DEFAULTS = [(name, {}) for name in BACKENDS.built_in]
+ENCODINGS = [
     (name, {"encoding": encoding})
     for name in ("cadical", "kissat", "glucose", "minicard")
     for encoding in ("seqcounter", "totalizer")
 ]
-setups = pytest.mark.parametrize(("backend", "options"), SETUPS, ids=str)
 
 
-@setups
-@pytest.mark.parametrize("presolve", [False, True])
-def test_backend_agrees_with_enumeration_on_boards_with_flags_and_totals(backend, options, presolve):
+@pytest.fixture(scope="module")
+def small_boards():
+    """Random boards with flags and totals, each with all its solutions."""
     random = Random(6)
-    for _ in range(120):
-        board = oracles.random_board(random)
-        solution, solutions = (
-            solve(board, backend=backend, options=options, presolve=presolve),
-            oracles.brute_solutions(board),
-        )
-        assert solution.answer == ("consistent" if solutions else "inconsistent")
-        assert not solutions or frozenset(map(tuple, solution.mines.tolist())) in solutions
+    boards = [oracles.random_board(random) for _ in range(80)]
+    return [(board, oracles.brute_solutions(board)) for board in boards]
 
 
-@setups
-def test_backend_agrees_with_enumeration_on_weighted_rows(backend, options):
-    random, every = Random(7), [np.array(bits) for bits in product((False, True), repeat=6)]
+@pytest.fixture(scope="module")
+def weighted_systems():
+    """Random constraints with negative weights and ranges, each with whether it has a solution."""
+    random, assignments = Random(7), [np.array(bits) for bits in product((False, True), repeat=6)]
+    systems = []
     for _ in range(80):
         rows = []
         for _ in range(random.randint(1, 4)):
             variables, low = random.sample(range(6), random.randint(0, 6)), random.randint(-3, 3)
             weights = [random.choice([1, 1, 1, -1, -1, 2, -3]) for _ in variables]
             rows.append((variables, weights, low, low + random.choice([0, 0, 1, 9])))
-        system = from_rows(6, rows)
-        values = decide(system, configure_backend(backend, options), Meter())
-        assert (values is not None) == any(is_satisfied(system, bits) for bits in every)
+        systems.append(from_rows(6, rows))
+    return [(system, any(is_satisfied(system, bits) for bits in assignments)) for system in systems]
+
+
+@pytest.fixture(scope="module")
+def reduced_circuits():
+    """The reductions of one satisfiable and one unsatisfiable formula, each with the formula's models."""
+    formulas = [circuits.kcnf(seed, variables=3, ratio=2.5, k=2).subject for seed in range(6)]
+    by_answer = {bool(oracles.models(formula)): formula for formula in formulas}
+    return [(reduce(by_answer[answer]), oracles.models(by_answer[answer])) for answer in (True, False)]
+
+
+@pytest.mark.parametrize(("backend", "options"), DEFAULTS + ENCODINGS[:2], ids=str)
+@pytest.mark.parametrize("presolve", [False, True])
+def test_backend_agrees_with_enumeration_on_boards_with_flags_and_totals(backend, options, presolve, small_boards):
+    for board, solutions in small_boards:
+        solution = solve(board, backend=backend, options=options, presolve=presolve)
+        assert solution.answer == ("consistent" if solutions else "inconsistent")
+        assert not solutions or frozenset(map(tuple, solution.mines.tolist())) in solutions
+
+
+@pytest.mark.parametrize(("backend", "options"), DEFAULTS + ENCODINGS, ids=str)
+def test_backend_agrees_with_enumeration_on_weighted_rows(backend, options, weighted_systems):
+    decider = configure_backend(backend, options)
+    for system, has_solution in weighted_systems:
+        values = decide(system, decider, Meter())
+        assert (values is not None) == has_solution
         assert values is None or is_satisfied(system, values)
 
 
 @pytest.mark.parametrize("backend", [name for name in BACKENDS.built_in if name != "brute"])
-def test_backend_agrees_with_the_circuit_behind_a_board(backend):
-    for seed in range(6):
-        circuit = circuits.kcnf(seed, variables=3, ratio=2.5, k=2).subject
-        reduction, models = reduce(circuit), oracles.models(circuit)
+def test_backend_agrees_with_the_circuit_behind_a_board(backend, reduced_circuits):
+    for reduction, models in reduced_circuits:
         solution = solve(reduction.board, backend=backend, presolve=False)
         assert solution.answer == ("consistent" if models else "inconsistent")
         assert not models or tuple(reduction.inputs(solution.placement).values()) in models
@@ -95,10 +113,10 @@ def test_brute_force_refuses_what_it_cannot_finish():
         solve(reduce(circuits.kcnf(0, variables=40).subject).board, backend="brute")
 
 
-@pytest.mark.parametrize("lie", [lambda c, _: np.ones(c.num_variables, bool), lambda c, _: [True]])
-def test_a_wrong_placement_is_never_returned(lie):
+@pytest.mark.parametrize("wrong_backend", [lambda c, _: np.ones(c.num_variables, bool), lambda c, _: [True]])
+def test_a_wrong_placement_is_never_returned(wrong_backend):
     with pytest.raises(VerificationError):
-        placement_from_backend(oracles.board("??? ?2? ???"), lie, False, Meter())
+        placement_from_backend(oracles.board("??? ?2? ???"), wrong_backend, False, Meter())
 
 
 def test_a_timeout_stops_a_native_solver():

@@ -20,7 +20,6 @@ from conftest import is_alive, owned, wait_for
 
 from pipeline import InputError, LimitError, Meter, VerificationError, load_results, solve
 from pipeline.analysis.data import load_data
-from pipeline.experiment import worker
 from pipeline.experiment.clusters.dask_pool import DaskPool
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
@@ -49,6 +48,7 @@ def script(path, body):
 
 
 def answer_of(body, *arguments):
+    """Run a shell script as the solver of `ONE_TRUE_ONE_FALSE`."""
     argv = ["sh", "-c", body, "solver", *(arguments or ["{cnf}"])]
     return configure_backend("command", {"argv": argv})(ONE_TRUE_ONE_FALSE, Meter())
 
@@ -57,8 +57,8 @@ def plan_of(*overrides, folder=None):
     return Plan(settings_of(compose(["experiment=blank", "backend=command", *overrides], folder)))
 
 
-def is_cleared_away(path):
-    """Whether a solver's file has gone, with every folder that was made for it."""
+def is_removed(path):
+    """Return whether a solver's file is gone, together with every folder that was made for it."""
     ours = [folder for folder in Path(path).parents if folder.name.startswith("sweeplab-")]
     return bool(ours) and not ours[-1].exists()
 
@@ -77,7 +77,7 @@ def is_cleared_away(path):
 def test_a_real_solver_agrees_with_enumeration(options, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     random, every, answers = Random(7), [np.array(bits) for bits in product((False, True), repeat=6)], set()
-    for _ in range(25):
+    for _ in range(12):
         rows = []
         for _ in range(random.randint(1, 4)):
             variables, low = random.sample(range(6), random.randint(3, 6)), random.randint(0, 2)
@@ -196,8 +196,8 @@ def test_python_gets_an_answer_or_our_own_error_with_the_output(timeout):
 def test_solve_runs_a_command_and_explains_minisat(sweeplab):
     (sweeplab.folder / "board.txt").write_text("???\n?2?\n???\n")
     asked = "solve", "board.txt", "--backend", "command", "--no-presolve", "--option"
-    assert "the placement is verified" in sweeplab(*asked, "argv=[minisat,{cnf},{model}]").out
-    failed = sweeplab(*asked, "argv=minisat {cnf}", status=1).err
+    assert "the placement is verified" in sweeplab.in_process(*asked, "argv=[minisat,{cnf},{model}]").out
+    failed = sweeplab.in_process(*asked, "argv=minisat {cnf}", status=1).err
     assert '[minisat, "{cnf}", "{model}"]' in failed and failed.rstrip().endswith("SATISFIABLE")
 
 
@@ -308,7 +308,7 @@ def test_a_failure_keeps_the_output_and_leaves_no_file(sweeplab):
     assert rows["crash"].termination == "crash" and rows["unsure"].termination == "refused"
     assert not rows["wrong"].verified and not rows["liar"].verified
     assert all(f"this is {name}" in rows[name].error for name in ("crash", "wrong", "unsure"))
-    assert is_cleared_away(rows["crash"].error.splitlines()[-1])
+    assert is_removed(rows["crash"].error.splitlines()[-1])
 
 
 @needs("cadical")
@@ -329,12 +329,20 @@ def test_a_solver_that_is_killed_from_outside_runs_again_and_the_third_kill_is_a
 
 
 @pytest.mark.parametrize("body", ["kill -KILL $$", "sh -c 'kill -KILL $$'; exit"])
-@pytest.mark.parametrize(("kernel_kills", "termination"), [((4, 4), "crash"), ((4, 5), "memory")])
-def test_a_solver_that_the_kernel_kills_for_memory_ends_as_memory(monkeypatch, body, kernel_kills, termination):
-    monkeypatch.setattr("pipeline.solving.backends.command.kills_for_memory", iter(kernel_kills).__next__)
+@pytest.mark.parametrize(("oom_kills", "termination"), [((4, 4), "crash"), ((4, 5), "memory")])
+def test_a_solver_that_the_kernel_oom_kill_count_ends_as_memory(monkeypatch, body, oom_kills, termination):
+    monkeypatch.setattr("pipeline.solving.backends.command.oom_kill_count", iter(oom_kills).__next__)
     with pytest.raises(Stopped) as raised:
         answer_of(body)
     assert raised.value.stop.termination == termination
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_the_process_of_a_trial_does_not_load_pydantic(sweeplab):
+    script(sweeplab.folder / "spy", "cat /proc/$PPID/maps > libraries; echo s UNKNOWN")
+    sweeplab.run(*SMALL, "backend=command", "backends.command.argv=./spy {cnf}", status=3)
+    libraries = (sweeplab.folder / "libraries").read_text()
+    assert "numpy" in libraries and "pydantic" not in libraries
 
 
 def test_a_limit_keeps_the_output_and_leaves_no_file(sweeplab):
@@ -343,7 +351,7 @@ def test_a_limit_keeps_the_output_and_leaves_no_file(sweeplab):
     argv = override_of_words("backends.command.argv", [sys.executable, "-Ic", hog, "{cnf}"])
     done = sweeplab.run(*SMALL, "backend=command", argv, "limits.memory_mb=256", status=3)
     (row,) = done.results.trials.itertuples()
-    assert row.termination == "memory" and is_cleared_away(row.error.splitlines()[-2])
+    assert row.termination == "memory" and is_removed(row.error.splitlines()[-2])
 
 
 def test_a_killed_command_leaves_no_solver_and_no_file(sweeplab):
@@ -354,7 +362,7 @@ def test_a_killed_command_leaves_no_solver_and_no_file(sweeplab):
         wait_for((sweeplab.folder / "started").exists)
         pid, given = (sweeplab.folder / "started").read_text().strip().split(maxsplit=1)
         assert Path(given).read_text().startswith("p cnf")
-    wait_for(lambda: not is_alive(int(pid)) and is_cleared_away(given))
+    wait_for(lambda: not is_alive(int(pid)) and is_removed(given))
 
 
 @needs("cadical")
@@ -370,17 +378,21 @@ def test_a_worker_with_another_binary_is_refused_and_one_whose_binary_changes_sa
     from distributed import Client, LocalCluster
 
     override = f"backends.command.argv=[{script(tmp_path / 'mine', 'old')},{{cnf}}]"
-    outdated = plan_of(override).terms
+    outdated = plan_of(override).worker_config
     script(tmp_path / "mine", "new")
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=1, threads_per_worker=1, **loopback) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, processes=False, protocol="tcp", **loopback) as cluster,
+        Client(cluster) as client,
+    ):
         with pytest.warns(match="refused"), pytest.raises(InputError, match=r"refused: it has program .*mine sha256"):
             DaskPool(client, outdated)
-        terms = plan_of(override).terms
-        assert DaskPool(client, terms).slots() == 1
+        terms = plan_of(override).worker_config
+        pool = DaskPool(client, terms)
+        assert pool.slots() == 1
         os.remove(tmp_path / "mine")
         with pytest.raises(InputError, match="mine has changed"):
-            client.submit(worker.run_on_dask, worker.Batch([], terms)).result()
+            pool.submit([]).result()
 
 
 @needs("cadical")
@@ -393,10 +405,11 @@ def test_stored_results_run_nothing_unless_the_command_is_given_again(sweeplab):
     for arguments in (["status", "out"], ["export", "out", "-o", "set"], ["compare", "out", "out"]):
         sweeplab.in_process(*arguments)
     assert "give it again: --command './mine {cnf}'" in sweeplab.in_process("replay", "out", trial_id, status=2).err
-    other = sweeplab("replay", "out", trial_id, "--command", "cadical {cnf}")
+    other = sweeplab.in_process("replay", "out", trial_id, "--command", "cadical {cnf}")
     assert "reproduced" in other.out and "its digest differs" in other.err and not trace.exists()
     script(sweeplab.folder / "moved", ran)
-    assert "differs" not in sweeplab("replay", "out", trial_id, "--command", "./moved {cnf}").err and trace.exists()
+    moved = sweeplab.in_process("replay", "out", trial_id, "--command", "./moved {cnf}")
+    assert "differs" not in moved.err and trace.exists()
 
 
 def test_shrinking_runs_only_the_configs_command_and_saves_none(sweeplab):

@@ -1,4 +1,4 @@
-"""A config means what its writer meant, or says what to write instead."""
+"""Composing and validating configs: each spelling is read as intended, or refused with a message that helps."""
 
 import re
 import shlex
@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from pipeline import InputError
+from pipeline.experiment.config import syntax
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
@@ -31,7 +32,9 @@ def value_at(config, key):
 
 
 @pytest.fixture
-def theirs(tmp_path):
+def user_file(tmp_path):
+    """A function that writes one of the user's config files, and returns the folder for `--config-dir`."""
+
     def write(name, text):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
@@ -80,7 +83,7 @@ SPELLINGS = {
 
 
 @pytest.mark.parametrize("override", SPELLINGS)
-def test_an_override_means_what_it_says(override):
+def test_an_override_is_read_as_its_key_requires(override):
     config = compose(["experiment=blank", "cluster=slurm", override])
     assert value_at(config, override.partition("=")[0]) == SPELLINGS[override]
 
@@ -93,7 +96,6 @@ def test_an_override_means_what_it_says(override):
         ("samples=1,2", "-m"),
         ("generators.kcnf.variables=range(5,5)", "no values"),
         ("generators.kcnf.variables=range(1,9,0)", "variables"),
-        ("generators.kcnf.variables=range(1e9)", "more than"),
         ("generators.kcnf.variables=logrange(0,9,3)", "above 0"),
         ("generators.kcnf.ratio=interval(1,2)", "list the values"),
         ("generators.kcnf={variables:[5,6],ratio:[1,2,3],zip:[variables,ratio]}", "variables has 2, ratio has 3"),
@@ -103,12 +105,35 @@ def test_an_override_means_what_it_says(override):
         ("backends.cadical.chrono=3", "at most 2"),
         ("backends.cadical.seed=-1", "at least 0"),
         ("outputs=plantd", "did you mean 'planted'"),
-        ("stop_after=0", "at least 1"),
+        ("stop_after=0", "^stop_after must be at least 1, not 0$"),
+        ("samples=true", "^samples must be a whole number, not True$"),
+        ("~samples", "^samples needs a value$"),
+        ("seed=1,-1", "^seed must be at least 0, not -1$"),
+        ("presolve=1", "^presolve must be true or false, not 1$"),
+        ("layout=[]", "^layout is an empty list"),
+        ("arithmetic=flot", "^arithmetic: unknown value 'flot'; did you mean 'float'"),
+        ("+config=1", "^unknown option 'config'"),
+        ("limits=3", "^limits must be a set of keys and values, not 3$"),
+        ("output=", "^output needs the name of a folder$"),
+        ("exclude=[3]", "^exclude lists sets of axes and values"),
+        ("exclude=[{task:cont}]", "^exclude: unknown task 'cont'; did you mean 'count'"),
+        ("generators.adder.bitz=3", "did you mean 'generators.adder.bits'"),
     ],
 )
-def test_what_cannot_be_meant_gets_a_plain_message(override, message):
-    with pytest.raises(InputError, match=message):
+def test_a_bad_override_gets_a_plain_message(override, message):
+    with pytest.raises(InputError, match=message), warnings.catch_warnings(action="ignore"):
         plan("cluster=slurm", override)
+
+
+def test_a_range_with_too_many_values_is_refused(monkeypatch):
+    monkeypatch.setattr(syntax, "MAX_VALUES", 100)
+    with pytest.raises(InputError, match="more than 100 values"):
+        plan("generators.kcnf.variables=range(1e9)")
+
+
+def test_a_message_can_name_a_file_whose_name_is_not_utf8():
+    with pytest.raises(InputError, match=r"caf\\udce9 is not a file"):
+        plan("cluster=slurm", "cluster.tls_ca_file=caf\udce9", "cluster.tls_cert=caf\udce9")
 
 
 @pytest.mark.parametrize("key", ["cluster.prologue", "generators.files.glob"])
@@ -129,13 +154,13 @@ def test_zipped_options_and_lists_of_seeds_give_the_ids_of_their_single_values()
         plan("experiment=nightly", "seed=1,2")
 
 
-def test_a_config_gives_the_ids_that_it_gave_before_solvers_had_seeds_and_outputs_was_an_axis():
+def test_ids_are_those_of_the_first_release_while_newer_options_are_unset():
     released = {"d17d7590d8a5d96c4c81", "dcb5ea5cd36c3f4ef4fa", "d40318caa76b8756aaaf", "d27f64bf42fdfb8e13a4"}
     assert ids("generator=tree,played", "backend=cadical,highs") == released
     assert ids("outputs=asserted,planted", "backends.cadical.seed=[null,1]") > ids()
 
 
-def test_options_of_what_is_not_selected_get_a_warning(theirs):
+def test_options_of_what_is_not_selected_get_a_warning(user_file):
     def warned(*overrides, folder=None):
         with warnings.catch_warnings(record=True, action="always") as caught:
             compose(overrides, folder)
@@ -150,14 +175,16 @@ def test_options_of_what_is_not_selected_get_a_warning(theirs):
         == warned("experiment=hyperbolic", "generator=square", "generators.hyperbolic.tiles=9")
         == []
     )
-    folder = theirs("experiment/mine.yaml", "generator: [tree, dag]\ngenerators: {dag: {gates: 3}, adder: {bits: 2}}")
+    folder = user_file(
+        "experiment/mine.yaml", "generator: [tree, dag]\ngenerators: {dag: {gates: 3}, adder: {bits: 2}}"
+    )
     assert warned("experiment=mine", "generator=tree", folder=folder) == ["generators.adder"]
 
 
-def test_the_users_files_win_over_ours(theirs):
-    theirs("experiment/scaling.yaml", "# @package _global_\ngenerator: tree\nseed: range(2)\nbudget_s: 4:00:00\n")
-    theirs("backends/cadical.yaml", "cadical: {encoding: totalizer}")
-    folder = theirs(
+def test_the_users_files_replace_the_packaged_ones(user_file):
+    user_file("experiment/scaling.yaml", "# @package _global_\ngenerator: tree\nseed: range(2)\nbudget_s: 4:00:00\n")
+    user_file("backends/cadical.yaml", "cadical: {encoding: totalizer}")
+    folder = user_file(
         "cluster/slurm.yaml",
         "account: 0123\npartition: a,b\nwalltime_minutes: 1:30:00\nprologue:\n  - cd ${SLURM_TMPDIR%/}\n",
     )
@@ -173,9 +200,23 @@ def test_the_users_files_win_over_ours(theirs):
     assert slurm.prologue == ["cd ${SLURM_TMPDIR%/}"]
 
 
-def test_a_file_has_times_as_slurm_reads_them(theirs):
-    theirs("cluster/slurm.yaml", "walltime_minutes: 30:00\npoll_s: 1:30.5\njobs: 07")
-    folder = theirs("experiment/mine.yaml", "budget_s: 1-12")
+def test_a_users_file_can_add_an_entry(user_file):
+    folder = user_file("backends/mine.yaml", "mine: {use: kissat, seed: 3}")
+    (choice,) = settings_of(compose(["backend=mine"], folder)).backends
+    assert (choice.name, choice.options) == ("kissat", {"encoding": "direct", "seed": 3})
+
+
+def test_a_file_is_read_again_after_an_edit_and_no_config_leaks_into_the_next(user_file):
+    plain = compose([])
+    for samples in (2, 3):
+        folder = user_file("experiment/mine.yaml", f"samples: {samples}\ngenerators: {{kcnf: {{k: 2}}}}")
+        assert compose(["experiment=mine", "generators.kcnf.ratio=1"], folder)["samples"] == samples
+    assert compose([]) == plain
+
+
+def test_a_file_has_times_as_slurm_reads_them(user_file):
+    user_file("cluster/slurm.yaml", "walltime_minutes: 30:00\npoll_s: 1:30.5\njobs: 07")
+    folder = user_file("experiment/mine.yaml", "budget_s: 1-12")
     settings = settings_of(compose(["experiment=mine", "cluster=slurm"], folder))
     assert (settings.cluster.walltime_minutes, settings.cluster.poll_s, settings.cluster.jobs) == (30, 90.5, 7)
     assert settings.budget_s == 36 * 3600
@@ -184,10 +225,10 @@ def test_a_file_has_times_as_slurm_reads_them(theirs):
 @pytest.mark.parametrize(
     "line", ["samples: 1:30", "samples: 1_0:30", "seed: 010", "budget_s: 1:00:00:00", "budget_s: 0100", "seed: +1:30.0"]
 )
-def test_no_number_in_a_file_is_read_in_base_60_or_base_8(theirs, line):
+def test_no_number_in_a_file_is_read_in_base_60_or_base_8(user_file, line):
     key, value = line.split(": ")
     with pytest.raises(InputError, match=f"{key} must be a .*number, not '{re.escape(value)}'"):
-        settings_of(compose(["experiment=mine"], theirs("experiment/mine.yaml", line)))
+        settings_of(compose(["experiment=mine"], user_file("experiment/mine.yaml", line)))
 
 
 @pytest.mark.parametrize(
@@ -208,7 +249,7 @@ def test_a_swept_key_cannot_go_into_text(overrides, message):
         compose(["experiment=blank", "backend=command", *overrides.split()])
 
 
-def test_a_swept_key_can_be_copied_whole_and_text_can_take_a_single_value(theirs):
+def test_a_swept_key_can_be_copied_whole_and_text_can_take_a_single_value(user_file):
     study = """
     seed: [4, 5]
     backend: [cadical, first, copy]
@@ -219,15 +260,16 @@ def test_a_swept_key_can_be_copied_whole_and_text_can_take_a_single_value(theirs
       unused: {use: command, argv: [sh, "--seed=${seed}", "{cnf}"]}
     """
     with pytest.warns(match="unused is not selected"):
-        backends = compose(["experiment=mine"], theirs("experiment/mine.yaml", study))["backends"]
+        backends = compose(["experiment=mine"], user_file("experiment/mine.yaml", study))["backends"]
     assert backends["cadical"]["seed"] == [4, 5]
     assert backends["first"]["argv"] == backends["copy"]["argv"] == ["sh", "--seed=4", "--samples=1", "{cnf}"]
 
 
-def test_a_file_of_ones_own_can_extend_ours_and_one_that_is_not_read_is_named(theirs):
-    theirs("experiment/longer.yaml", "defaults: [scaling, _self_]\nlimits: {timeout_s: 1e3}\nhydra: {mode: MULTIRUN}")
-    theirs("config.yaml", "unrelated: true")
-    folder = theirs("cluster/big.yml", "kind: slurm")
+def test_a_users_file_can_extend_a_packaged_one_and_ignored_files_get_a_warning(user_file):
+    defaults = "defaults: [scaling, _self_, {override /hydra/job_logging: disabled}]"
+    user_file("experiment/longer.yaml", f"{defaults}\nlimits: {{timeout_s: 1e3}}\nhydra: {{mode: MULTIRUN}}")
+    user_file("config.yaml", "unrelated: true")
+    folder = user_file("cluster/big.yml", "kind: slurm")
     with pytest.warns(UserWarning, match="is not read|has no effect") as caught:
         config = compose(["experiment=longer"], folder)
     assert (config["name"], config["samples"], config["limits"]["timeout_s"], len(caught)) == ("longer", 5, 1000, 3)
@@ -247,12 +289,12 @@ def test_a_file_of_ones_own_can_extend_ours_and_one_that_is_not_read_is_named(th
         ("name: ${oops", "mine.yaml"),
     ],
 )
-def test_a_bad_file_is_named(theirs, text, message):
+def test_a_bad_file_is_named(user_file, text, message):
     with pytest.raises(InputError, match=message):
-        compose(["experiment=mine"], theirs("experiment/mine.yaml", text))
+        compose(["experiment=mine"], user_file("experiment/mine.yaml", text))
 
 
-def test_a_mapping_says_the_same_as_the_strings():
+def test_a_mapping_of_overrides_gives_the_same_config_as_strings():
     strings = ["experiment=blank", "generators.kcnf.variables=4,6", "seed=0,1", "output=a,b", "limits.timeout_s=2"]
     values = {"generators.kcnf.variables": np.array([4, 6]), "seed": range(2), "limits": {"timeout_s": 2}}
     assert compose({"experiment": "blank", "output": Path("a,b"), **values}) == compose(strings)
@@ -260,9 +302,9 @@ def test_a_mapping_says_the_same_as_the_strings():
         settings_of(compose({"sampels": 3}))
 
 
-def test_hydras_flags(sweeplab):
+def test_hydras_flags_for_showing_a_config_and_for_multirun_work(sweeplab):
     shown = sweeplab.in_process("run", "-m", "+experiment=blank", "backend=cadical,highs", "--cfg", "job", "--resolve")
     assert yaml.safe_load(shown.out)["backend"] == ["cadical", "highs"]
-    arguments = sweeplab.run_arguments("generator=played", "seed=1,2", "samples=1,2", output="n${samples}")
+    arguments = sweeplab.run_arguments("generator=scattered", "seed=1,2", "samples=1,2", output="n${samples}")
     assert sweeplab.in_process(*arguments, "--multirun").out.count("PASS") == 2
     assert "4 of 4 trials" in sweeplab.in_process("status", "n2").out

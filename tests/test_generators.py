@@ -1,3 +1,5 @@
+"""The built-in generators: their seeds, known answers and size limits."""
+
 import hashlib
 import inspect
 from pathlib import Path
@@ -144,9 +146,9 @@ def test_the_estimated_number_of_signals_is_close(name, options):
 
 def test_an_impossible_size_is_refused_by_the_command_and_before_a_sweep(tmp_path, capsys):
     limit = f"past the limit of {generators.MAX_SIGNALS:,} signals"
-    said = command(capsys, "generate", "kcnf", "--option", "variables=100000000", "-o", tmp_path / "f.cnf", status=2)
-    assert limit in said.err and "variables=100000000" in said.err
+    printed = command(capsys, "generate", "kcnf", "--option", "variables=100000000", "-o", tmp_path / "f.cnf", status=2)
+    assert limit in printed.err and "variables=100000000" in printed.err
     sweep = "experiment=blank", "generator=pigeonhole", "generators.pigeonhole.holes=3,5000", f"output={tmp_path}/r"
-    said = command(capsys, "run", *sweep, "cluster=serial", status=2)
-    assert limit in said.err and "holes=5000" in said.err
+    printed = command(capsys, "run", *sweep, "cluster=serial", status=2)
+    assert limit in printed.err and "holes=5000" in printed.err
     assert not list(tmp_path.iterdir())

@@ -1,9 +1,10 @@
-"""The manual's little layout as a package of its own: sound, and with faults planted in it."""
+"""Layout plugins, tested on the manual's example layout: as it is, and with faults planted in it."""
 
 import json
 import os
 import re
 import shutil
+import sys
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -11,19 +12,40 @@ import pytest
 from layouts import WEAVE_SOURCE
 
 from pipeline import InputError, Layout, SizeFormula, Tile
+from pipeline.core import plugins
 from pipeline.experiment.worker import environment
 from pipeline.reduction.kaye.tiles import AND_GATE
-from pipeline.reduction.layouts import LAYOUTS
-from pipeline.reduction.size_expressions import evaluate_formula
+from pipeline.reduction.layouts import LAYOUTS, evaluate_formula
 from pipeline.reduction.tile_checks import find_tile_flaw
 from pipeline.workflows.tiles import inspect_layout
 
 
-def install(sweeplab, *edits):
-    site, source = sweeplab.folder / "site", WEAVE_SOURCE
+def weave_source(*edits):
+    """Return the source of the example layout. The edits alternate between a text and its replacement."""
+    source = WEAVE_SOURCE
     for old, new in zip(edits[::2], edits[1::2], strict=True):
         assert old in source
         source = source.replace(old, new)
+    return source
+
+
+@pytest.fixture
+def load_weave(tmp_path, monkeypatch):
+    """A function that makes the edited layout a plugin of this process, which imports it on first use."""
+
+    def load(*edits):
+        (tmp_path / "edited_weave.py").write_text(weave_source(*edits))
+        monkeypatch.syspath_prepend(tmp_path)
+        targets = {LAYOUTS.group: {"weave": "edited_weave:LAYOUT"}}
+        monkeypatch.setattr(plugins, "_entry_points", lambda group: targets.get(group, {}))
+
+    yield load
+    sys.modules.pop("edited_weave", None)
+
+
+def install(sweeplab, *edits):
+    """Install the edited layout as a distribution, for commands that run in a process of their own."""
+    site, source = sweeplab.folder / "site", weave_source(*edits)
     (site / "weave-1.0.dist-info").mkdir(parents=True, exist_ok=True)
     (site / "weave-1.0.dist-info/METADATA").write_text("Metadata-Version: 2.1\nName: weave\nVersion: 1.0\n")
     (site / "weave-1.0.dist-info/entry_points.txt").write_text("[sweeplab.layouts]\nweave = weave:LAYOUT\n")
@@ -37,7 +59,7 @@ def table(sweeplab, name, report="out/report"):
 
 
 @pytest.mark.long
-def test_a_plugin_gets_the_nightly_its_sizes_and_verdicts_and_its_report_needs_no_package(sweeplab):
+def test_a_plugin_layout_passes_the_nightly_and_can_be_reported_after_it_is_uninstalled(sweeplab):
     install(sweeplab)
     night = "experiment=nightly", "seed=1", "samples=1", "fixed_samples=0", "generator=kcnf", "backend=cadical"
     night += ("outputs=asserted",)
@@ -59,10 +81,11 @@ def test_a_plugin_gets_the_nightly_its_sizes_and_verdicts_and_its_report_needs_n
     sweeplab("report", "out", "-o", "again")
     verdicts = table(sweeplab, "overhead", "again").set_index(["layout", "quantity"])["verdict"]
     assert verdicts["weave", "num_unrevealed"] == verdicts["kaye", "num_unrevealed"] == "exact"
-    sizes, built = table(sweeplab, "layout_sizes", "again").set_index("layout"), done.results.instances
+    sizes, built = table(sweeplab, "layouts", "again").set_index("layout"), done.results.instances
     areas = built.assign(area=built["rows"] * built["cols"]).pivot(index="name", columns="layout", values="area")
     ratio = (areas["weave"] / areas["compact"]).prod() ** (1 / 3)
-    assert sizes.loc["weave", "cells over compact"] == pytest.approx(ratio) and sizes["cells exponent"].notna().all()
+    assert sizes.loc["weave", "geometric mean ratio to compact"] == pytest.approx(ratio)
+    assert sizes["cells exponent"].notna().all()
     assert set(table(sweeplab, "layout_times", "again")["layout"]) == {"weave", "kaye", "compact"}
 
 
@@ -92,9 +115,9 @@ def test_a_wrong_formula_fails_the_run_and_no_quantity_reaches_a_column(sweeplab
         (("unpaired=ends", "unpaired=[]"), "mines, the board"),
     ],
 )
-def test_tiles_shows_each_kind_of_fault(sweeplab, edits, found):
-    install(sweeplab, *edits)
-    out = sweeplab("tiles", "weave", "--samples", 2, "-o", "tiles.svg", status=1).out
+def test_tiles_shows_each_kind_of_fault(sweeplab, load_weave, edits, found):
+    load_weave(*edits)
+    out = sweeplab.in_process("tiles", "weave", "--samples", 2, "-o", "tiles.svg", status=1).out
     assert found in out and len(out.splitlines()) > 10
     assert "FAULT: " in "".join(ElementTree.parse(sweeplab.folder / "tiles.svg").getroot().itertext())
 
@@ -111,19 +134,19 @@ def test_tiles_shows_each_kind_of_fault(sweeplab, edits, found):
         (("LAYOUT = Layout(", "LAYOUT = plan\nOTHER = Layout("), "must name a pipeline.Layout"),
     ],
 )
-def test_a_plugins_mistake_gets_a_message_that_names_it(sweeplab, edits, message):
-    install(sweeplab, *edits)
-    err = sweeplab("reduce", "a & b", "--layout", "weave", "-o", "board.mine", status=2).err
+def test_a_plugins_mistake_gets_a_message_that_names_it(sweeplab, load_weave, edits, message):
+    load_weave(*edits)
+    err = sweeplab.in_process("reduce", "a & b", "--layout", "weave", "-o", "board.mine", status=2).err
     assert message in err and "'weave'" in err and not (sweeplab.folder / "board.mine").exists()
 
 
-@pytest.mark.parametrize("layout", LAYOUTS.ours)
-def test_our_layouts_pass(layout):
+@pytest.mark.parametrize("layout", [name for name in LAYOUTS.ours if name != "routed"])  # test_routed.py has that one
+def test_the_built_in_layouts_pass_the_tile_inspection(layout):
     found = inspect_layout(layout, samples=7)
     assert not any(found.flaws.values()) and found.boards == 14 and len(found.meetings) > 20
 
 
-def test_a_lone_tile_with_a_solution_too_many_or_too_few():
+def test_a_tile_with_an_extra_or_a_missing_solution_is_flawed():
     four = Tile(
         "AND", AND_GATE.drawing, solutions=AND_GATE.solutions.replace("0 0 0 0 1 1 0\n", "").replace("        ", "    ")
     )
@@ -154,7 +177,7 @@ def test_a_declaration_that_makes_no_sense_is_refused(make, message):
 @pytest.mark.parametrize(
     "text", ["a.b", "a ** 9", "f(a, a)", "a // a", "a // 0", "'a'", "1.5", "a[0]", "(" * 300, "a\0", ""]
 )
-def test_a_formula_is_nothing_but_arithmetic(text):
+def test_a_formula_with_anything_but_arithmetic_is_refused(text):
     with pytest.raises(InputError):
         evaluate_formula(text, {"a": 2})
 

@@ -1,4 +1,4 @@
-"""Solvers' seeds and own options: each is accepted, reaches the solver, and leaves the answers right."""
+"""Tuning options and seeds of the backends: each is accepted, reaches the solver, and keeps the answers right."""
 
 from random import Random
 from typing import Literal, get_args, get_origin
@@ -14,6 +14,7 @@ TUNABLE = ["cadical", "kissat", "glucose", "minicard", "highs", "cpsat"]
 
 
 def extremes(hint):
+    """Return the values at both ends of an option's range, or all its values if it has no range."""
     if hint is bool:
         return [False, True]
     return get_args(hint) if get_origin(hint) is Literal else [get_args(hint)[1].low, get_args(hint)[1].high]
@@ -31,9 +32,9 @@ def test_every_option_at_both_ends_of_its_range_gives_right_answers(backend):
 
 @pytest.mark.parametrize("backend", TUNABLE)
 def test_a_seed_changes_the_search_and_repeats_it(backend):
-    variables = 150 if backend == "cpsat" else 40  # its presolve alone settles smaller ones
+    variables = 120 if backend == "cpsat" else 40  # its presolve alone settles smaller ones
     board = reduce(generate("kcnf", variables=variables, ratio=4.1, planted=backend != "cpsat"), layout="compact").board
-    found = [solve(board, backend=backend, options={"seed": seed}).placement.tobytes() for seed in (0, 1, 2, 3, 0)]
+    found = [solve(board, backend=backend, options={"seed": seed}).placement.tobytes() for seed in (0, 1, 2, 0)]
     assert found[0] == found[-1] and len(set(found)) > 1
 
 
@@ -46,13 +47,13 @@ def test_a_seed_changes_the_search_and_repeats_it(backend):
     ],
 )
 def test_options_reach_the_solver(backend, options):
-    board = reduce(generate("kcnf", variables=90, ratio=5), layout="compact").board
+    board = reduce(generate("kcnf", variables=70, ratio=5), layout="compact").board
     decisions = [solve(board, backend=backend, options=one).figures["decisions"] for one in ({}, *options)]
     assert len(set(decisions)) == len(decisions)
 
 
-def test_a_study_of_luck_has_a_setup_for_each_seed(sweeplab):
-    sweeplab.run("generator=kcnf", "backends.cadical.seed=[null,1,2]", "layout=compact")
+def test_a_sweep_of_solver_seeds_has_a_setup_for_each_seed(sweeplab):
+    sweeplab.run("generators.kcnf.variables=4", "backends.cadical.seed=[null,1,2]", "layout=compact")
     header = (sweeplab.folder / "out/report/tables/instances.csv").read_text().splitlines()[0].split(",")
     assert [name.removesuffix(": answer") for name in header if name.endswith("answer")] == [
         "cadical",

@@ -42,8 +42,6 @@ from pipeline.core.errors import InputError, LimitError, unknown
 from pipeline.core.text import parse_words
 
 if TYPE_CHECKING:
-    from importlib.metadata import EntryPoints
-
     from pydantic import GetCoreSchemaHandler, TypeAdapter, ValidationInfo
     from pydantic_core import CoreSchema, ErrorDetails
 
@@ -105,6 +103,12 @@ class Registry:
         except (ImportError, AttributeError) as error:
             raise InputError(f"cannot load {self.kind} {name!r} from {target}: {error}") from None
 
+    def validate(self, name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the keyword arguments for calling a plugin with a user's options."""
+        if not options and name in self.built_in:
+            return {}  # our own defaults are valid, and this spares the import of pydantic
+        return validate_options(self.load(name), options, name)
+
     def module_of(self, name: str) -> str:
         """Return the name of a plugin's module, without importing it."""
         return self._target(name).partition(":")[0]
@@ -117,7 +121,7 @@ class Registry:
 
 
 @cache
-def _all_entry_points() -> "EntryPoints":
+def _all_entry_points() -> Any:
     """Scan the installed distributions once. A scan for a single group would take just as long."""
     from importlib.metadata import entry_points
 
@@ -273,11 +277,6 @@ def _may_be_none(hint: Any) -> bool:
     return hint is NoneType or any(map(_may_be_none, get_args(hint)))
 
 
-@cache
-def _parameter_names(function: Function) -> tuple[str, ...]:
-    return tuple(inspect.signature(function).parameters)
-
-
 # Validating options
 
 
@@ -300,7 +299,7 @@ def validate_options(function: Function, given: Mapping[str, Any], where: str) -
     with input_errors(where):
         options: dict[str, Any] = _options_adapter(function).validate_python(values, context=where)
     for condition, message in getattr(function, "conditions", ()):
-        used = {name: options[name] for name in _parameter_names(condition)}
+        used = {name: options[name] for name in inspect.signature(condition).parameters}
         if not condition(**used):
             shown = ", ".join(f"{name}={value}" for name, value in used.items())
             raise InputError(f"{where}: {message} ({shown})")
@@ -392,7 +391,7 @@ def _strict_type(hint: Any) -> Any:
     if hint in (bool, str):
         return Annotated[hint, Strict()]
     if hint is dict:
-        return InstanceOf[Mapping]  # type: ignore[misc, type-arg]
+        return InstanceOf[Mapping]  # type: ignore[type-arg]
     if hint is Words:
         return Annotated[Any, PlainValidator(_convert_words)]
     return hint if origin is Literal else Any

@@ -7,7 +7,7 @@ whose options may be lists. Each selected entry is expanded into one `Choice` fo
     generators: {kcnf: {variables: [5, 10]}}    ->    Choice("kcnf", {"variables": 10, "ratio": 4.26, ...})
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -123,8 +123,59 @@ def _value_of(axis: str) -> BeforeValidator:
 OptionalAxis = Annotated[list[T], BeforeValidator(_as_list), AfterValidator(_without_duplicates)]
 Axis = Annotated[OptionalAxis[T], AfterValidator(_require_values)]
 
-# Marks a field whose validator below builds it, so that pydantic does not look inside its type.
-_BUILT = GetPydanticSchema(lambda *_: core_schema.any_schema())
+
+# Limits and exclusions
+
+
+@dataclass(frozen=True, kw_only=True)
+class _LimitKeys(Limits):
+    proof_timeout_s: Seconds = 600.0
+
+
+def parse_limits(section: Any) -> AllLimits:
+    """Validate the `limits` section of a config."""
+    values = validate_options(_LimitKeys.__init__, section, "limits")
+    proof_timeout_s = values.pop("proof_timeout_s")
+    return AllLimits(Limits(**values), proof_timeout_s)
+
+
+def _parse_exclusions(rules: Any) -> list[Exclusion]:
+    return [_parse_exclusion(rule) for rule in _as_list(rules)]
+
+
+def _parse_exclusion(rule: Any) -> Exclusion:
+    if not isinstance(rule, Mapping) or not rule:
+        raise InputError("exclude lists sets of axes and values, such as [{task:count,presolve:false}]")
+    exclusion = {axis: _sweep_values(values, f"exclude: {axis}") for axis, values in rule.items()}
+    known = _axis_values()
+    for axis, values in exclusion.items():
+        if axis not in known:
+            raise InputError(f"exclude: {unknown('axis', axis, known)}")
+        if wrong := [value for value in values if value not in known[axis]]:
+            raise InputError(f"exclude: {unknown(axis, wrong[0], map(str, known[axis]))}")
+    return exclusion
+
+
+def is_excluded(exclusions: list[Exclusion], trial: Mapping[str, object]) -> bool:
+    """Return whether any exclusion matches a trial, which is given by its value on each axis."""
+    return any(all(trial[axis] in values for axis, values in rule.items()) for rule in exclusions)
+
+
+# The model
+
+
+def _parse_output(name: Any) -> Path:
+    if not validate_value(name, str, "output"):
+        raise InputError("output needs the name of a folder")
+    return Path(name).expanduser()
+
+
+def _parsed_by(parse: Callable[[Any], Any]) -> GetPydanticSchema:
+    """Mark a field whose value a function builds, so that pydantic does not look inside its type."""
+    return GetPydanticSchema(lambda *_: core_schema.no_info_plain_validator_function(parse))
+
+
+_AS_GIVEN = _parsed_by(lambda value: value)
 
 
 class Settings(BaseModel, frozen=True, strict=True):
@@ -133,9 +184,9 @@ class Settings(BaseModel, frozen=True, strict=True):
     A field's alias is its config key. `config` is no key: it holds the whole config that the others were read from.
     """
 
-    config: Annotated[Mapping[str, Any], _BUILT]
+    config: Annotated[Mapping[str, Any], _AS_GIVEN]
     name: str
-    output: Annotated[Path, _BUILT]
+    output: Annotated[Path, _parsed_by(_parse_output)]
     samples: Count
     fixed_samples: Annotated[int, Range(0, 10**6)]
     repetitions: Count
@@ -150,11 +201,11 @@ class Settings(BaseModel, frozen=True, strict=True):
     arithmetic: Axis[Arithmetic]
     thresholds: Axis[Thresholds]
 
-    generators: Annotated[list[Choice], _BUILT]
-    backends: Annotated[list[Choice], _BUILT]
-    exclusions: Annotated[list[Exclusion], _BUILT] = Field(alias="exclude")
-    all_limits: Annotated[AllLimits, _BUILT] = Field(alias="limits")
-    cluster: Annotated[ClusterSettings, _BUILT]
+    generators: Annotated[list[Choice], _AS_GIVEN]
+    backends: Annotated[list[Choice], _AS_GIVEN]
+    exclusions: Annotated[list[Exclusion], _parsed_by(_parse_exclusions)] = Field(alias="exclude")
+    all_limits: Annotated[AllLimits, _parsed_by(parse_limits)] = Field(alias="limits")
+    cluster: Annotated[ClusterSettings, _parsed_by(cluster_settings)]
 
     stop_after: Count | None
     budget_s: Seconds | None
@@ -174,37 +225,15 @@ class Settings(BaseModel, frozen=True, strict=True):
         """None unless the run makes proofs."""
         return ProofSettings(self.all_limits.proof_timeout_s, self.keep_proofs) if self.prove else None
 
-    @field_validator("output")
-    @classmethod
-    def _build_output(cls, name: Any) -> Path:
-        if not validate_value(name, str, "output"):
-            raise InputError("output needs the name of a folder")
-        return Path(name).expanduser()
-
     @field_validator("generators")
     @classmethod
-    def _build_generators(cls, entries: Any, info: ValidationInfo) -> list[Choice]:
+    def _expand_generators(cls, entries: Any, info: ValidationInfo) -> list[Choice]:
         return _expand_entries(GENERATORS, info.data.get("generator_entries", []), entries)
 
     @field_validator("backends")
     @classmethod
-    def _build_backends(cls, entries: Any, info: ValidationInfo) -> list[Choice]:
+    def _expand_backends(cls, entries: Any, info: ValidationInfo) -> list[Choice]:
         return _expand_entries(BACKENDS, info.data.get("backend_entries", []), entries)
-
-    @field_validator("exclusions")
-    @classmethod
-    def _build_exclusions(cls, rules: Any) -> list[Exclusion]:
-        return [_parse_exclusion(rule) for rule in _as_list(rules)]
-
-    @field_validator("all_limits")
-    @classmethod
-    def _build_limits(cls, section: Any) -> AllLimits:
-        return parse_limits(section)
-
-    @field_validator("cluster")
-    @classmethod
-    def _build_cluster(cls, section: Any) -> ClusterSettings:
-        return cluster_settings(section)
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
@@ -222,39 +251,6 @@ def settings_of(config: Mapping[str, Any]) -> Settings:
     check_option_names(config, keys, "")
     with input_errors(""):
         return Settings.model_validate({**config, "config": config})
-
-
-# Limits and exclusions
-
-
-@dataclass(frozen=True, kw_only=True)
-class _LimitKeys(Limits):
-    proof_timeout_s: Seconds = 600.0
-
-
-def parse_limits(section: Any) -> AllLimits:
-    """Validate the `limits` section of a config."""
-    values = validate_options(_LimitKeys.__init__, section, "limits")
-    proof_timeout_s = values.pop("proof_timeout_s")
-    return AllLimits(Limits(**values), proof_timeout_s)
-
-
-def _parse_exclusion(rule: Any) -> Exclusion:
-    if not isinstance(rule, Mapping) or not rule:
-        raise InputError("exclude lists sets of axes and values, such as [{task:count,presolve:false}]")
-    exclusion = {axis: _sweep_values(values, f"exclude: {axis}") for axis, values in rule.items()}
-    known = _axis_values()
-    for axis, values in exclusion.items():
-        if axis not in known:
-            raise InputError(f"exclude: {unknown('axis', axis, known)}")
-        if wrong := [value for value in values if value not in known[axis]]:
-            raise InputError(f"exclude: {unknown(axis, wrong[0], map(str, known[axis]))}")
-    return exclusion
-
-
-def is_excluded(exclusions: list[Exclusion], trial: Mapping[str, object]) -> bool:
-    """Return whether any exclusion matches a trial, which is given by its value on each axis."""
-    return any(all(trial[axis] in values for axis, values in rule.items()) for rule in exclusions)
 
 
 # The entries under `generators` and `backends`

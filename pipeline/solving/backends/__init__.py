@@ -14,7 +14,7 @@ from typing import Annotated, Any, TypedDict
 from numpy.typing import ArrayLike
 
 from pipeline.core.errors import InputError
-from pipeline.core.plugins import Range, Registry, installed_version, validate_options
+from pipeline.core.plugins import Range, Registry, installed_version
 from pipeline.model.constraints import Constraints
 from pipeline.solving.meter import Meter
 
@@ -99,10 +99,7 @@ def load_backend(name: str) -> Backend:
 
 def configure_backend(name: str, options: Mapping[str, Any] | None = None) -> Decider:
     """Validate a user's options, and return the backend's function with those options bound."""
-    function = load_backend(name).function
-    if not options and name in BACKENDS.built_in:
-        return bind_backend(name, {})  # our own defaults are valid, and this spares the import of pydantic
-    return bind_backend(name, validate_options(function, options or {}, name))
+    return bind_backend(name, BACKENDS.validate(name, options or {}))
 
 
 def bind_backend(name: str, options: Mapping[str, Any]) -> Decider:

@@ -107,7 +107,7 @@ class Command(NamedTuple):
     def fill_placeholders(self, files: Mapping[str, Path]) -> list[str]:
         """Return the words to run, with a path in place of each placeholder.
 
-        >>> Command(("solve", "--in={cnf}", "{{cnf}}")).filled_in({"cnf": Path("a.cnf")})
+        >>> Command(("solve", "--in={cnf}", "{{cnf}}")).fill_placeholders({"cnf": Path("a.cnf")})
         ['solve', '--in=a.cnf', '{cnf}']
         """
         return [
