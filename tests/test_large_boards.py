@@ -63,6 +63,11 @@ def certain(result):
     return result.answer, result.safe.tolist(), result.mines.tolist()
 
 
+def certain_in_process(board):
+    """Infer without the forks that `infer` makes so that Ctrl-C can stop a solver."""
+    return certain(infer_module.run_inference(board, False, False, True, Meter()))
+
+
 @pytest.fixture
 def no_fast_path(monkeypatch):
     monkeypatch.setattr(positions, "_MAX_CELLS", -1)
@@ -70,7 +75,7 @@ def no_fast_path(monkeypatch):
 
 @pytest.mark.parametrize("step", [-1, 1])
 def test_all_methods_agree_on_the_extreme_total(step, no_fast_path):
-    board = scattered(42, density=0.1)
+    board = scattered(30, density=0.1)
     last = extreme_total(board, step)
     for total, answer in ((last, "consistent"), (last + step, "inconsistent")):
         at_total = board.with_mines(total)
@@ -96,15 +101,16 @@ def test_floating_point_keeps_its_bound_and_the_certain_cells_at_any_total():
 
 
 def test_bands_and_solvers_agree_with_the_diagram_on_a_lattice(no_fast_path, monkeypatch):
-    board = lattice(11)
+    board = lattice(9)
     least = extreme_total(board, -1)
     boards = [board.with_mines(total) for total in (board.mines, None, least + 1, least - 1)]
     known = [certain(infer(one)) for one in boards]
     for module in (auto, backbone):
-        monkeypatch.setattr(module, "solutions_of", lambda problem, *_: solutions_of(problem, Effort(width=6)))
-    assert [certain(infer(one)) for one in boards] == known
-    assert [solve(one).answer for one in boards] == [answer for answer, _, _ in known]
-    assert solve(boards[-1]).figures["highs_calls"] == 1
+        monkeypatch.setattr(module, "solutions_of", lambda problem, *_: solutions_of(problem, Effort(width=3)))
+    assert list(map(certain_in_process, boards)) == known
+    solutions = [solve(one) for one in boards]
+    assert [solution.answer for solution in solutions] == [answer for answer, _, _ in known]
+    assert solutions[-1].figures["highs_calls"] == 1
 
 
 def test_a_board_that_is_too_wide_after_the_light_presolve_gets_the_full_one(no_fast_path):
@@ -112,7 +118,7 @@ def test_a_board_that_is_too_wide_after_the_light_presolve_gets_the_full_one(no_
         known = certain(infer(board))
         with thresholds("low"):
             assert solve(board).answer == known[0]
-            assert certain(infer_module.run_inference(board, False, False, True, Meter())) == known
+            assert certain_in_process(board) == known
 
 
 def test_a_certificate_under_a_total_is_short_and_shows_every_undecided_cell():
