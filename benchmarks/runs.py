@@ -1,4 +1,7 @@
-"""The cost of running trials, resuming and reporting. Takes about fifteen minutes."""
+"""The cost of running trials, resuming and reporting.
+
+All the parts take about fifteen minutes. To run some of them, name them: `python benchmarks/runs.py overhead`.
+"""
 
 import logging
 import subprocess
@@ -42,7 +45,7 @@ def _cluster(workers: int) -> Iterator[Client]:
 
 
 class Spent(NamedTuple):
-    """From plan to stored rows. The CPU time is the driver's and the scheduler's."""
+    """The cost of a run from its plan to its stored rows. The CPU time is the driver's and the scheduler's."""
 
     wall_s: float
     cpu_s: float
@@ -68,7 +71,7 @@ def _nothing(_: int) -> None:
 
 
 def tiny_trials() -> None:
-    """Our batches against one Dask task for each trial. That shows what batching saves, and not what a run costs."""
+    """Compare our batches with one Dask task for each trial. That shows what batching saves, not what a run costs."""
     with _cluster(2) as client:
         client.gather(client.map(_nothing, range(-200, 0)))
         cpu = time.process_time()
@@ -89,7 +92,7 @@ def _solve_by_hand(seeds: range) -> list[str]:
 
 
 def overhead() -> None:
-    """Like against like: the same work in batches on the same cluster, with no limits, checks or stored rows."""
+    """Compare a run with the same work in bare batches on the same cluster, without limits, checks or stored rows."""
     trials, batch = 20_000, 500
     batches = [range(start, start + batch) for start in range(0, trials, batch)]
     with _cluster(2) as client:
@@ -97,7 +100,8 @@ def overhead() -> None:
         bare = timed(lambda: client.gather(client.map(_solve_by_hand, batches)))[0]
         spent = _drive(client, *SOLVED, f"samples={trials}")
     detail = f"{trials / spent.wall_s:.0f} against {trials / bare:.0f} a second"
-    report("a run over bare batches, time", spent.wall_s / bare, f"{detail}; {spent.share_at_solver:.0%} reach CaDiCaL")
+    detail += f"; {spent.share_at_solver:.0%} reach CaDiCaL"
+    report("a run over bare batches, time", spent.wall_s / bare, detail, at_most=1.8)
 
 
 def two_workers() -> None:
@@ -110,7 +114,7 @@ def two_workers() -> None:
 
 
 def giving_up() -> None:
-    """The scaling experiment as it is, against the same with every size tried. A timeout counts at its limit."""
+    """Compare the scaling experiment with and without early stopping. A timeout counts at its limit."""
     spent, frontiers = [], []
     for overrides in ([], ["stop_after=null"]):
         with tempfile.TemporaryDirectory() as folder, redirect_stderr(StringIO()):
@@ -127,7 +131,7 @@ def giving_up() -> None:
 
 
 def _command(*arguments: object) -> tuple[float, int]:
-    """The seconds and peak resident bytes of one whole `sweeplab` process."""
+    """Return the seconds and the peak resident bytes of one whole `sweeplab` process."""
     start, peak = time.perf_counter(), 0
     command = [sys.executable, "-m", "pipeline", *map(str, arguments)]
     with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
@@ -152,7 +156,7 @@ def long_runs() -> None:
 
 
 def dry_run() -> None:
-    """A plan of a million instances with three backends each, with and without ladders."""
+    """Time a dry run of a million instances with three backends each, with and without early stopping."""
     study = "experiment=blank", "generators.kcnf.variables=4,5,6,7", "backend=cadical,glucose,minicard"
     with tempfile.TemporaryDirectory() as folder:
         _command("run", *study, "samples=3", "cluster=serial", "report=false", f"output={folder}/few")
@@ -165,8 +169,8 @@ def dry_run() -> None:
             report(work, few / empty, f"{few:.2f} s against {empty:.2f} s", at_most=3)
 
 
-def _multiplied(source: Store, target: Path, copies: int) -> None:
-    """Real rows, repeated under new ids and with jittered times. They have no more variety than the source."""
+def _copy_rows(source: Store, target: Path, copies: int) -> None:
+    """Write copies of real rows, under new ids and with jittered times. They are no more varied than the source."""
     random = np.random.default_rng(0)
     for table in KEYS:
         rows = source.read(table).to_pandas()
@@ -186,7 +190,7 @@ def large_report() -> None:
     with tempfile.TemporaryDirectory() as folder:
         _command("run", "experiment=blank", *sweep, "samples=20", "report=false", f"output={folder}/real")
         for copies in (50, 500):
-            _multiplied(Store(f"{folder}/real"), Path(folder, str(copies)), copies)
+            _copy_rows(Store(f"{folder}/real"), Path(folder, str(copies)), copies)
         (short, _), (long, peak) = (_command("report", Path(folder, str(copies))) for copies in (50, 500))
         page_bytes = Path(folder, "500/report/report.html").stat().st_size
     report("its page, MB", page_bytes / 1e6, "report.html", at_most=10)

@@ -34,7 +34,7 @@ class Case(NamedTuple):
 
 
 def lattice(side: int, density: float) -> Board:
-    """A clue on every second cell of every second row, and no other: one component, and a wide one."""
+    """Return a board with a clue on every second cell of every second row, which makes one wide component."""
     mines = np.random.default_rng(side).random((side, side)) < density
     mines[1::2, 1::2] = False
     cells = np.full((side, side), Board.COVERED)
@@ -43,7 +43,10 @@ def lattice(side: int, density: float) -> Board:
 
 
 def with_totals(name: str, board: Board, few: bool = False) -> Iterator[Case]:
-    """Its own total and none; then from just too few to just too many, or if those are unknown, some near its own."""
+    """Yield a board with its own total and with none, and then with totals from just too few to just too many.
+
+    If those limits are unknown, the other totals are near the board's own.
+    """
     own = board.mines
     totals = {"own": own, "no": None}
     if ends := _least_and_greatest(board):

@@ -1,4 +1,7 @@
-"""Our figures against known loads, and the rate of many workers. Both use the tests' plugin `loads`."""
+"""The accuracy of the stored times and memory under known loads, and the rate of trials on many workers.
+
+Both use the tests' plugin `loads`. To run only some parts, name them: `python benchmarks/timing.py limit`.
+"""
 
 import logging
 import os
@@ -36,9 +39,9 @@ def _trials(*overrides: str, **load: object) -> Any:
 
 
 def known_loads() -> None:
-    """A process fills so much memory, and spins until its own clock shows so much CPU time.
+    """Compare the stored figures with those of a process that fills a known memory and uses a known CPU time.
 
-    The worst of three trials counts. What the same trial uses with no load is taken off, since that is really used.
+    The worst of three trials counts. What the same trial uses with no load is subtracted, since that is really used.
     """
     for way in ("itself", "program", "programs", "fork", "orphan"):
         idle = _trials("cluster=serial", "samples=3", way=way, hold_s=0.3)[["cpu_s", "peak_rss_bytes"]].median()
@@ -60,11 +63,14 @@ def known_loads() -> None:
 
 
 def _share_of_ideal_rate(workers: int, threads: int, seconds: float) -> float:
-    """Of trials that sleep, as they reach the writer, from when each thread has its process until work runs short."""
+    """Return the rate at which sleeping trials reach the writer, as a share of the ideal rate.
+
+    It is measured from when every thread has its process until the work runs short.
+    """
     slots, arrivals = workers * threads, list[float]()
     add = Writer.add
 
-    def noting(writer: Writer, table: Any, rows: Any) -> None:
+    def record_arrivals(writer: Writer, table: Any, rows: Any) -> None:
         arrivals.extend([time.time()] * len(rows) * (table == "trials"))
         add(writer, table, rows)
 
@@ -73,7 +79,7 @@ def _share_of_ideal_rate(workers: int, threads: int, seconds: float) -> float:
     with (
         LocalCluster(n_workers=workers, threads_per_worker=threads, memory_limit=0, **loopback, **quiet) as cluster,
         tempfile.NamedTemporaryFile("r") as log,
-        patch.object(Writer, "add", noting),
+        patch.object(Writer, "add", record_arrivals),
     ):
         samples = round(slots * (_STEADY_S + _START_S * slots) / seconds) + 3 * slots
         remote = "cluster=remote", f"cluster.address={cluster.scheduler_address}", f"samples={samples}"
@@ -89,7 +95,7 @@ _START_S = 0.05  # allowed for each thread's process, on top of the steady time
 
 
 def many_threads() -> None:
-    """The driver, the scheduler, the workers and every trial's process all share this machine."""
+    """Measure the rate of 2 s trials. The driver, the scheduler, the workers and the trials all share this machine."""
     seconds = 2.0
     for workers, threads in ((8, 25), (1, 200)):
         share = _share_of_ideal_rate(workers, threads, seconds)
@@ -100,9 +106,9 @@ def many_threads() -> None:
 
 
 def limit() -> None:
-    """Shorter trials on the same threads, to find the rate that cannot be passed."""
+    """Measure the rate of 1 s trials on the same threads, which is nearer to the most that one driver can feed."""
     share = _share_of_ideal_rate(8, 25, 1.0)
-    report("8 x 25 threads, 1 s trials, trials a second", share * 200, f"{share:.0%} of the ideal")
+    report("8 x 25 threads, 1 s trials, trials a second", share * 200, f"{share:.0%} of the ideal", at_least=160)
 
 
 if __name__ == "__main__":

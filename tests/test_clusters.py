@@ -29,6 +29,7 @@ from pipeline.experiment.job import stopped_rows
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.resume import PendingWork
 from pipeline.experiment.sandbox import Report
+from pipeline.experiment.schedule import ProofQueue
 from pipeline.records.folder import Store
 
 LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
@@ -209,7 +210,7 @@ def test_only_a_large_cluster_gets_several_slow_trials_in_one_batch(tmp_path, sl
     plan = Plan(settings_of(compose(["experiment=blank", "generator=tree", f"samples={samples}"])))
     pending, pool = PendingWork(plan, Store(tmp_path)), OneSecondTrials(slots, plan.settings.limits)
     feed = InOrder(map(pending.job, range(samples)))
-    batches = dispatch(feed, pending.proofs, pool, plan.settings.limits, math.inf)
+    batches = dispatch(feed, ProofQueue(pending), pool, plan.settings.limits, math.inf)
     trial_ids = [row.trial_id for rows in batches for row in rows.trials]
     assert len(trial_ids) == len(set(trial_ids)) == samples
     assert max(pool.sizes) == largest_batch

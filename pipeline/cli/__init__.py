@@ -47,6 +47,9 @@ COMMANDS = {
     "generate": ("circuits", "write one instance of a generator to a file"),
     "convert": ("circuits", "write a board in another format, or its constraints for another solver"),
 }
+# New objects between two garbage collections. At Python's default, a sixth of a short command's CPU time goes on
+# searching freshly imported libraries for cycles.
+_GC_THRESHOLD = 50_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -56,6 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Arrow's own allocator keeps what it frees, which would double the memory of a long run and its report.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     atexit.register(gc.freeze)  # skips the garbage collection at exit, which is a tenth of a short run
+    gc.set_threshold(_GC_THRESHOLD)
     console.replace_closed_streams()
     try:
         with warnings.catch_warnings(), console.show_progress_line(started):

@@ -57,7 +57,7 @@ from pipeline.model.tiling import HyperbolicBoard
 from pipeline.process.child import isolated
 from pipeline.process.limits import Stopped, stop_of_error
 from pipeline.records.folder import FACTS, Store
-from pipeline.records.reader import load_results, results_from_rows
+from pipeline.records.reader import load_for_analysis, load_results, results_from_rows
 from pipeline.records.rows import Proof, canonical_json
 from pipeline.solving.backends import COMMAND
 from pipeline.solving.backends.command_line import Command
@@ -188,8 +188,7 @@ def save_reproductions(store: Store, backends: Sequence[Choice]) -> list[dict[st
     """
     commands = [Command.of(choice.options) for choice in backends if choice.name == COMMAND]
     allowed: dict[tuple[str, ...] | None, Command | None] = {None: None, **{one.argv: one for one in commands}}
-    results = load_results(store.folder)
-    data = prepare_data(results)
+    data = prepare_data(load_for_analysis([store.folder]))
     instances = data.instances[data.instances["rows"].notna()].sort_values(["area", "instance_id"])
     chosen: dict[str, str] = {}
     for check in checks.run_checks(data):

@@ -51,7 +51,7 @@ from pipeline.workflows.circuits import circuit_file_of
 # The effort of a page's search for a solution. It is counted, not timed, so that a board always gets the same page.
 _MAX_CONFLICTS = 50_000
 _MAX_PROPAGATIONS = 20_000_000
-_OPERATORS = ("input", "and", "or", "not", "xor")  # as viewer/gates.js numbers them
+_OPERATORS = ("input", "and", "or", "not", "xor")  # as viewer/circuit.js numbers them
 _INPUT: Gate = "input", ()
 _CONSTANT: Gate = "or", ()
 OverlayKind = Literal["solution", "infer", "probabilities"]
