@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import tracemalloc
 from functools import partial
 from random import Random
 
@@ -45,6 +46,17 @@ def test_content_past_the_limit_is_refused(compression):
     assert io.decompress("f", data, len(content)).data == content
     with pytest.raises(InputError, match="larger than the limit"):
         io.decompress("f", data, len(content) - 1)
+
+
+def test_oversized_content_is_refused_without_being_held_in_memory():
+    data = gzip.compress(bytes(10**6)) * 101
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="larger than the limit"):
+            io.decompress("f", data, 10**8)
+        assert tracemalloc.get_traced_memory()[1] < 2 * 10**7
+    finally:
+        tracemalloc.stop()
 
 
 @every_compression

@@ -20,6 +20,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import accumulate
 from numbers import Integral
 from pathlib import Path
 from typing import IO, Any, Literal
@@ -220,7 +221,10 @@ def decompress(name: str, data: bytes, limit: int) -> Source:
     """Return a source with the content of `data`, which may be compressed. Refuse more than `limit` bytes of it."""
     if (chunks := _decompressed_chunks(data)) is not None:
         try:
-            data = _join_up_to(chunks, limit)
+            # Measure the content before keeping any of it, so that a small file cannot fill the memory.
+            if any(size > limit for size in accumulate(map(len, chunks))):
+                raise _too_large(name, limit)
+            data = _join_up_to(_decompressed_chunks(data) or (), limit)
         except _DECOMPRESSION_ERRORS as error:
             raise InputError(f"{name}: the compressed data is damaged or cut short ({error})") from None
     if len(data) > limit:
