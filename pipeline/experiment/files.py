@@ -22,9 +22,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pipeline.core.errors import InputError
 from pipeline.core.plugins import Count, Range, Size, validate_options
-from pipeline.formats.boards.grid_readings import LabelSides
 from pipeline.formats.circuit_file import SUFFIX
-from pipeline.formats.io import MAX_BOARD_BYTES, ReadOptions, Source, collect_notes, note, read_source
+from pipeline.formats.io import MAX_BOARD_BYTES, LabelSides, ReadOptions, Source, collect_notes, note, read_source
 from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
 from pipeline.model.goals import lower_requirements

@@ -135,7 +135,7 @@ class Plan:
         self.backend_versions = {name: version_of(name) for name in backends}
         if programs:
             self.backend_versions[COMMAND] = ", ".join(f"{one.name} {self.environment[one.label]}" for one in programs)
-        self.worker_config = self.terms = WorkerConfig(
+        self.worker_config = WorkerConfig(
             settings.limits,
             generators,
             backends,

@@ -87,8 +87,8 @@ _NO_ROOM = (ENOSPC, EDQUOT, EFBIG)
 _AUTO_SOLVERS = ("minicard", "highs")
 _COUNTING_MODULES = ("gmpy2", "pipeline.solving.backends.sat", "pipeline.solving.count", "pipeline.solving.infer")
 _PROOF_MODULES = (
-    *("pysat.solvers", "dratify", "cdclkit_native"),
-    *("pipeline.solving.proofs.writer", "pipeline.verification.proofs"),
+    *("pysat.solvers", "dratify", "cdclkit_native", "scipy.sparse.csgraph"),
+    *("pipeline.solving.backends.sat", "pipeline.solving.proofs.writer", "pipeline.verification.proofs"),
 )
 
 
