@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pipeline.core.errors import InputError
-from pipeline.core.plugins import Seed, validate_options, validate_value
+from pipeline.core.plugins import Seed, validate_value
 from pipeline.core.progress import announce
 from pipeline.formats import circuit_file
 from pipeline.formats.boards.files import READERS, write_board
@@ -35,7 +35,7 @@ def generate(
     <Board 4 x 5, mines=4>
     """
     function = GENERATORS.load(generator)
-    checked = validate_options(function, {**(options or {}), **more}, generator)
+    checked = GENERATORS.validate(generator, {**(options or {}), **more})
     return function(validate_value(seed, Seed, "seed"), **checked).subject
 
 
