@@ -11,7 +11,7 @@ PAGE = Path(__file__).with_name("results.md")
 HEADINGS = {"Columns of both tables": Row, "`instances`": InstanceRow, "`trials`": TrialRow}
 
 
-def table(kind: type[Row]) -> str:
+def column_table(kind: type[Row]) -> str:
     lines = ["| Column | Meaning |\n", "|---|---|\n"]
     for meaning, columns in groupby(own_columns(kind), key=lambda column: column.metadata["meaning"]):
         names = ", ".join(f"`{column.name}`" for column in columns)
@@ -22,7 +22,7 @@ def table(kind: type[Row]) -> str:
 def rewritten(page: str) -> str:
     for heading, kind in HEADINGS.items():
         (old,) = re.findall(rf"^## {re.escape(heading)}\n\n((?:\|.*\n)+)", page, re.MULTILINE)
-        page = page.replace(old, table(kind))
+        page = page.replace(old, column_table(kind))
     return page
 
 

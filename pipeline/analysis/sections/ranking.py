@@ -5,7 +5,7 @@ Setups are ranked separately for each layout and each setting of presolve, so th
 
 from collections.abc import Iterator
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -96,7 +96,8 @@ def _score(data: Data, chosen: pd.Series) -> Scores:
     cells, shape = rows * len(setups) + columns, (len(instances), len(setups))
 
     def total(values: pd.Series) -> Floats:
-        return np.bincount(cells, values.to_numpy(float)[is_chosen], shape[0] * shape[1]).reshape(shape)
+        sums: Any = np.bincount(cells, weights=values.to_numpy(float)[is_chosen], minlength=shape[0] * shape[1])
+        return sums.reshape(shape)
 
     repetitions = total(chosen)
     is_common = repetitions.all(axis=1)  # every setup was given the instance
@@ -253,7 +254,7 @@ def _draw_pair(panel: Panel, data: Data, scores: Scores, setups: list[str]) -> N
         if len(part := drawn[is_chosen]):
             panel.scatter(part["x"], part["y"], part["subject"], label=label, alpha=0.7, **style)
     panel.draw_diagonal(points["x"], points["y"])
-    panel.label_axes(*setups, log="xy")
+    panel.label_axes(setups[0], setups[1], log="xy")
 
 
 def _add_subjects(data: Data, by_instance: pd.DataFrame) -> pd.DataFrame:
