@@ -372,8 +372,8 @@ JUDGES = {
 STORAGE = {
     "a shard loses its first row": fault(
         "records/writer.py",
-        "self._write(path, arrow_table(table, rows))",
-        "self._write(path, arrow_table(table, rows[1:]))",
+        "self._append(table, arrow_table(table, rows))",
+        "self._append(table, arrow_table(table, rows[1:]))",
         STORE,
         generator="played",
     ),
