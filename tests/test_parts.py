@@ -11,7 +11,6 @@ from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.job import InstanceSummary, Job
 from pipeline.experiment.plan import Plan
-from pipeline.experiment.tasks import TASKS
 from pipeline.experiment.trial import Runner
 from pipeline.generators import GENERATORS
 from pipeline.records.parts import EVERY_ROW, PARTS, declared_modules, libraries_in, part_of, with_used
@@ -21,32 +20,30 @@ from pipeline.solving.backends import AUTO, BACKENDS, libraries_of
 
 MODULES = [module for module, _ in declared_modules()]
 USED_BY_ROWS = [name for name in PARTS if name != "commands"]
-READERS = {"aiger", "bench", "blif", "dimacs", "json", "pla", "verilog"}
 # Parts and libraries that a module imports, and runs only for rows that depend on them for another reason.
 CONDITIONAL = {
-    "base.ganak": {"pyganak"},
-    "experiment.trial.instance": {"files", "streams", "reduction", "tseitin"},
-    "experiment.trial.job": {"counting"},
-    "experiment.trial.runner": {"auto"},
-    "experiment.trial.service": {"proofs"},
-    "experiment.trial.tasks.registry": set(TASKS),
-    "experiment.trial.tasks.task": {"counting"},
-    "experiment.trial.user_file": {"board files", "circuit files"},
-    "formats.circuits.files": READERS,
-    "formats.subjects": {"board files"},
-    "solving.consistency": {"auto"},
-    "solving.counting.countable": {"ganak"},
-    "solving.inference": {"probabilities", "proofs"},
-    "solving.presolve.presolved": {"presolve"},
-    "verification.solvers": {"ortools", "pyganak", "python-sat"},
+    "core.plugins": {"pyganak"},
+    "experiment.files": {"board files", "circuit files", "circuits"},
+    "experiment.instance": {"circuits", "files", "io", "reduction"},
+    "experiment.tasks": {"auto", "counting", "exact counts", "infer", "solve"},
+    "experiment.trial": {"auto", "mine and hyp", "proofs"},
+    "formats.circuits.files": {"aiger", "bench", "blif", "dimacs", "pla", "verilog"},
+    "formats.detection": {"board files"},
+    "formats.problem_json": {"mine and hyp"},
+    "solving.count": {"pyganak"},
+    "solving.presolve.trail": {"presolve"},
+    "solving.solve": {"auto", "diagram", "presolve", "proofs"},
+    "verification.methods": {"ortools", "pyganak", "python-sat"},
+    "verification.reductions": {"proofs", "python-sat"},
 }
-# Imports that can change no row: pictures for notebooks, writers of the commands' files, and the kernel's figures.
+# Imports that can change no row: validation in the driver, writers of the commands' files, and the kernel's figures.
 WITHOUT_EFFECT = {
-    "boards.board": {None},
-    **{module: {"commands"} for module in ("formats.streams", "formats.boards.files", "formats.circuits.files")},
-    **{module: {"commands"} for module in ("solving.consistency", "solving.inference")},
-    **{module: {"psutil"} for module in ("base.isolation.family", "base.isolation.memory")},
+    "core.plugins": {"pydantic", "pydantic_core", "typing_extensions"},
+    **{module: {"commands"} for module in ("experiment.files", "formats.io", "formats.boards.files")},
+    "process.limits": {"psutil"},
 }
+# Parts that are used together because their common caller uses both.
+USED_BY_CALLER = {"auto": {"presolve"}, "proofs": {"mine and hyp"}}
 
 
 @pytest.fixture(scope="module")
@@ -86,11 +83,11 @@ def test_all_that_a_part_imports_is_declared(imports):
     assert undeclared == {one: CONDITIONAL.get(one, set()) | WITHOUT_EFFECT.get(one, set()) for one in excused}
 
 
-@pytest.mark.parametrize("name", USED_BY_ROWS)
+@pytest.mark.parametrize("name", [name for name in USED_BY_ROWS if PARTS[name].sources])
 def test_a_part_declares_only_what_it_imports(name, imports):
     own = [module for module in MODULES if part_of(module) == name]
     assert set(PARTS[name].libraries) <= {one for module in own for one in imports[module]}
-    assert set(PARTS[name].uses) <= set(map(part_of, reached_from(own, imports)))
+    assert set(PARTS[name].uses) - USED_BY_CALLER.get(name, set()) <= set(map(part_of, reached_from(own, imports)))
 
 
 def test_every_source_exists_and_has_one_part():
@@ -101,7 +98,8 @@ def test_every_source_exists_and_has_one_part():
 def test_code_that_no_trial_imports_is_in_no_fingerprint(imports):
     entries = {registry.module_of(name) for registry in (BACKENDS, GENERATORS, LAYOUTS) for name in registry.ours}
     assert EVERY_ROW not in map(part_of, entries)
-    reached = reached_from({"pipeline.experiment.sandbox", *entries}, imports)
+    builders = {f"pipeline.reduction.{name}.builder" for name in LAYOUTS.ours}  # imported by name, on first use
+    reached = reached_from({"pipeline.experiment.trial", *builders, *entries}, imports)
     has_code = {module for module in MODULES if imports[module] and part_of(module) in USED_BY_ROWS}
     assert has_code - reached == set(), 'declare these under "commands"'
 
@@ -126,13 +124,13 @@ def test_all_the_code_that_a_row_runs_is_in_its_fingerprint(tmp_path, monkeypatc
         " backend=auto,cadical,highs,decomposition,brute thresholds=default,low limits.memory_mb=1e6"
     )
     plan = Plan(settings_of(compose(study.split())))
-    called, random = set(), Random(65)
+    called, random, limits = set(), Random(65), plan.settings.limits
 
     def run(runner, job):
         called.clear()
         sys.setprofile(lambda frame, *_: frame.f_code.co_flags & 1 and called.add(frame.f_globals.get("__name__")))
         try:
-            runner.run([job], plan.settings.limits, 60)
+            runner.run([job], limits, 60)
         finally:
             sys.setprofile(None)
         return {name for name in called if name and name.startswith("pipeline.")}
@@ -144,7 +142,7 @@ def test_all_the_code_that_a_row_runs_is_in_its_fingerprint(tmp_path, monkeypatc
         sent = []
         runner = Runner(sent.append)
         runner._peak_bytes = lambda: 0
-        runner.run([Job(recipe, trials)], plan.settings.limits, 60)  # so that no import is counted
+        runner.run([Job(recipe, trials)], limits, 60)  # so that no import is counted
         known = InstanceSummary.of(next(one.instances[0] for one in sent if getattr(one, "instances", None)))
         assert not run(runner, Job(recipe, [])) - plan.dependencies[recipe.fingerprint].keys()
         for trial in trials:

@@ -29,21 +29,19 @@ class Part(NamedTuple):
 PARTS = {
     EVERY_ROW: Part(
         "core process model generators records.rows solving solving.presolve.trail verification"
-        " experiment.instance experiment.job experiment.sandbox experiment.tasks experiment.trial",
+        " experiment.instance experiment.job experiment.tasks experiment.trial",
         libraries=["numpy"],
     ),
-    "game": Part("model.game"),
     "circuits": Part("model.goals model.network model.sequential"),
     "cnf": Part("model.cnf", libraries=["python-sat"]),
-    "placement checker": Part("verification.placements verification.reductions"),
     # Generators
     "random circuits": Part("generators.circuits"),
-    "grids": Part("generators.grids", ["game"]),
+    "grids": Part("generators.grids"),
     # Files
     "io": Part("formats.io"),
-    "files": Part("formats formats.circuits.formula", ["io"]),
+    "files": Part("experiment.files formats formats.circuits.formula", ["io"]),
     "mine and hyp": Part("formats.boards.mine formats.boards.rows formats.boards.grid_lines", ["io"]),
-    "board files": Part("formats.boards", ["files", "mine and hyp", "game"]),
+    "board files": Part("formats.boards", ["files", "mine and hyp"]),
     "circuit files": Part("formats.circuits", ["files", "circuits"]),
     "aiger": Part("formats.circuits.aiger", ["circuit files"]),
     "bench": Part("formats.circuits.bench", ["circuit files"]),
@@ -54,13 +52,13 @@ PARTS = {
         "formats.circuits.verilog formats.circuits.verilog_processes formats.circuits.verilog_text", ["blif"]
     ),
     # Layouts
-    "reduction": Part("reduction", ["circuits", "placement checker"]),
+    "reduction": Part("reduction", ["circuits"]),
     "paper tiles": Part("reduction.paper.tiles", ["reduction"]),
     "scheduling": Part("reduction.scheduling", ["reduction"]),
     "paper": Part("reduction.paper", ["paper tiles"]),
     "compact": Part("reduction.compact", ["paper tiles", "scheduling"]),
-    "kaye": Part("reduction.kaye", ["scheduling", "game"]),
-    "routed": Part("reduction.routed", ["compact", "game"], ["numba", "scipy"]),
+    "kaye": Part("reduction.kaye", ["scheduling"]),
+    "routed": Part("reduction.routed", ["compact"], ["numba", "scipy"]),
     # Backends
     "presolve": Part("solving.presolve"),
     "brute": Part("solving.backends.brute"),
@@ -69,17 +67,18 @@ PARTS = {
     "cpsat": Part("solving.backends.cpsat", libraries=["ortools"]),
     "decomposition": Part("solving.backends.decomposition", ["diagram"]),
     "command": Part("solving.backends.command solving.backends.command_line", ["cnf"]),
-    "diagram": Part("solving.diagram solving.polynomials", libraries=["gmpy2"]),
-    "auto": Part("solving.auto solving.positions", ["solve", "presolve", "diagram", "sat", "highs"]),
+    "diagram": Part("solving.diagram"),
+    "exact counts": Part("solving.diagram.counting solving.polynomials", ["diagram"], ["gmpy2"]),
+    "auto": Part("solving.auto solving.positions", ["solve", "presolve", "exact counts", "sat", "highs"]),
     # Tasks
-    "solve": Part("solving.solve solving.mine_total", ["placement checker"]),
+    "solve": Part("solving.solve solving.mine_total"),
     "counting": Part("solving.count", ["auto"]),
     "ganak": Part("", ["counting"], ["pyganak"]),
     "count": Part("", ["ganak"]),
     "infer": Part("solving.infer solving.backbone", ["counting"]),
     "probabilities": Part("", ["infer", "ganak"]),
     "proofs": Part(
-        "experiment.prover records.proofs solving.proofs verification.proofs",
+        "records.proofs solving.proofs verification.proofs",
         ["presolve", "sat", "mine and hyp"],
         ["cdclkit-native", "dratify", "scipy", "python-sat"],
     ),
