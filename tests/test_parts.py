@@ -2,6 +2,7 @@
 
 import json
 import sys
+from graphlib import TopologicalSorter
 from importlib import metadata
 from random import Random
 
@@ -13,7 +14,7 @@ from pipeline.experiment.job import InstanceSummary, Job
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.trial import Runner
 from pipeline.generators import GENERATORS
-from pipeline.records.parts import EVERY_ROW, PARTS, declared_modules, libraries_in, part_of, with_used
+from pipeline.records.parts import EVERY_ROW, PACKAGE, PARTS, declared_modules, libraries_in, part_of, with_used
 from pipeline.records.provenance import find_module, read_source
 from pipeline.reduction.layouts import LAYOUTS
 from pipeline.solving.backends import AUTO, BACKENDS, libraries_of
@@ -88,6 +89,16 @@ def test_a_part_declares_only_what_it_imports(name, imports):
     own = [module for module in MODULES if part_of(module) == name]
     assert set(PARTS[name].libraries) <= {one for module in own for one in imports[module]}
     assert set(PARTS[name].uses) - USED_BY_CALLER.get(name, set()) <= set(map(part_of, reached_from(own, imports)))
+
+
+def test_no_modules_import_each_other_even_inside_functions():
+    modules = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts) for path in PACKAGE.rglob("*.py")}
+    modules = {module.removesuffix(".__init__") for module in modules}
+    graph = {
+        module: {name if name in modules else name.rpartition(".")[0] for name in read_source(module).imports}
+        for module in modules
+    }
+    assert set(TopologicalSorter(graph).static_order()) >= modules  # a cycle raises CycleError
 
 
 def test_every_source_exists_and_has_one_part():

@@ -428,7 +428,7 @@ class _Fingerprints:
         self._of_part, self._of_plugin = cache(part_dependencies), cache(plugin_dependencies)
 
     def of_instance(self, origin: Origin) -> str:
-        baseline = self._of_parts(["tseitin"]) | self._of_backend(DEFAULT_BACKEND) if origin.layout else {}
+        baseline = self._of_backend(DEFAULT_BACKEND) if origin.layout else {}
         return self._digest(self._of_origin(origin) | baseline)
 
     def of_trial(self, origin: Origin, task: str, backend: str, presolve: bool, programs: Dependencies) -> str:

@@ -82,7 +82,6 @@ PARTS = {
         ["presolve", "sat", "mine and hyp"],
         ["cdclkit-native", "dratify", "scipy", "python-sat"],
     ),
-    "tseitin": Part("", ["circuits"]),
     # No row of ours uses these. A plugin may, through the Python API.
     "commands": Part(
         "formats.boards.exports formats.certificate formats.circuit_file formats.in_place formats.overwrite_guard"
