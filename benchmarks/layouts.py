@@ -14,7 +14,7 @@ _MINESAT_C17 = 96, 167
 
 
 def _areas(circuit: Circuit) -> tuple[int, int]:
-    """The paper board is only planned, which fixes its size; the compact one is built."""
+    """Return the cells of the paper board, which is only planned, and of the compact one, which is built."""
     paper = plan_board(circuit, "paper", dict.fromkeys(circuit.outputs, True), False)
     return paper.rows * paper.cols, reduce(circuit, layout="compact").board.cells.size
 
@@ -53,7 +53,7 @@ def small() -> None:
 
 
 def minesat() -> None:
-    """Against the sizes that were measured on minesat's own boards. Each output of c17 is taken alone."""
+    """Compare with the sizes that were measured on minesat's own boards. Each output of c17 is taken alone."""
     c17 = read_circuit(corpus("circuits/iscas85/c17.bench"))
     cases = [(text, read_circuit(text), None, size) for text, size in _MINESAT_FORMULAS.items()]
     cases += [(f"c17, output {name}", c17, {name: True}, _MINESAT_C17) for name in c17.outputs]
@@ -64,7 +64,7 @@ def minesat() -> None:
 
 
 def kaye_presolve() -> None:
-    """From the array to the verified answer. Of the paper board with its total and without, the quicker counts."""
+    """Time from array to verified answer. The paper board is timed with and without its total; the faster counts."""
     files = "satlib/uf20-01.cnf", "satlib/uuf50-01.stripped.cnf", "iscas85/c432.bench", "iscas85/c1355.bench"
     circuits = {name: read_circuit(corpus(f"circuits/{name}")) for name in files}
     circuits["3-CNF of 100 variables"] = kcnf(0, variables=100).subject

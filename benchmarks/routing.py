@@ -30,15 +30,15 @@ def _reduce(circuit: Circuit, layout: str, planted: int | None = 0) -> Reduction
 
 
 @cache
-def _compared(circuit_name: str) -> tuple[Board, Board, float]:
-    """The routed board, the compact one, and the seconds that the first took."""
+def _both_boards(circuit_name: str) -> tuple[Board, Board, float]:
+    """Return the routed board, the compact one, and the seconds that the first took."""
     circuit, planted = _circuit(circuit_name), None if circuit_name in _ASSERTED else 0
     seconds, routed = timed(partial(_reduce, circuit, "routed", planted))
     return routed.board, _reduce(circuit, "compact", planted).board, seconds
 
 
 def _gain(name: str) -> float:
-    routed, compact, seconds = _compared(name)
+    routed, compact, seconds = _both_boards(name)
     gain = compact.cells.size / routed.cells.size
     print(f"     {name}: {routed.cells.size:,} against {compact.cells.size:,} cells, {gain:.2f}x, in {seconds:.1f} s")
     return gain
@@ -46,17 +46,17 @@ def _gain(name: str) -> float:
 
 def iscas() -> None:
     report("ISCAS-85, times smaller", geometric_mean(map(_gain, ISCAS)), "geometric mean; aim 5", at_least=2.5)
-    report("c6288, thousands of cells", _compared("c6288")[0].cells.size / 1e3, "aim 400", at_most=900)
+    report("c6288, thousands of cells", _both_boards("c6288")[0].cells.size / 1e3, "aim 400", at_most=900)
 
 
 def sine() -> None:
     name = "harder/epfl/sin.aig"
     _gain(name)
-    report("sin, millions of cells", _compared(name)[0].cells.size / 1e6, "aim 3", at_most=7)
+    report("sin, millions of cells", _both_boards(name)[0].cells.size / 1e6, "aim 3", at_most=7)
 
 
 def others() -> None:
-    """Without a target: where it gains less."""
+    """Report the circuits on which routing gains less. These have no target."""
     for name in ("circuits/epfl/adder.aig", "harder/epfl/i2c.aig", *_ASSERTED):
         _gain(name)
 
@@ -83,8 +83,8 @@ def scaling() -> None:
 
 
 def solving() -> None:
-    """From the array to the verified answer. Of the compact board with its total and without, the quicker counts."""
-    boards = {name: _compared(name)[:2] for name in (*ISCAS, _CNF)}
+    """Time from array to verified answer. The compact board is timed with and without its total; the faster counts."""
+    boards = {name: _both_boards(name)[:2] for name in (*ISCAS, _CNF)}
     factoring = generate("factoring", number=1022117)
     boards["factoring 1022117"] = tuple(reduce(factoring, layout=name).board for name in ("routed", "compact"))
     for name, (routed, compact) in boards.items():

@@ -1,4 +1,4 @@
-"""Layouts of other packages, installed in this process: the manual's, and one that hands on a plan of ours."""
+"""Plugin layouts for tests in this process: the manual's example, and one that reuses the compact layout's plan."""
 
 import re
 import sys

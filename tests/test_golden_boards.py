@@ -1,6 +1,6 @@
-"""A circuit keeps its boards for ever, cell for cell: stored results and published figures rest on them.
+"""A circuit's boards never change, because stored results and published figures depend on them.
 
-The digests in data/golden_boards.json come from a release. One that differs is a fault in the code, not in the file.
+The digests in data/golden_boards.json come from a release. If one differs, fix the code and not the file.
 """
 
 import hashlib

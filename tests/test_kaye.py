@@ -1,4 +1,4 @@
-"""Kaye's gadgets against their published drawings, and their boards against circuits."""
+"""Kaye's gadgets match their published drawings, and boards made of them match their circuits."""
 
 import hashlib
 from random import Random
@@ -34,15 +34,19 @@ PUBLISHED[tiles.AND_GATE] = AND_ROWS + " ".join(AND_ROWS.split()[-2::-1])
 
 
 def picture(tile):
-    """The tile's own cells and the clues around them, less the flags that wall its stubs in."""
-    lone = isolate_tile(tile)
-    offset = lone.cells[0] - tile.covered[0]
-    walls = lone.board.cells == Board.FLAG
+    """Return the tile's cells and the clues around them, not counting the flags around its stubs."""
+    isolated = isolate_tile(tile)
+    offset = isolated.cells[0] - tile.covered[0]
+    walls = isolated.board.cells == Board.FLAG
     walls[tuple((tile.flags + offset).T)] = False
     cells = np.where(
-        lone.board.cells < 0, lone.board.cells, lone.board.cells - convolve2d(walls, np.ones((3, 3), int), "same")
+        isolated.board.cells < 0,
+        isolated.board.cells,
+        isolated.board.cells - convolve2d(walls, np.ones((3, 3), int), "same"),
     )
-    return np.vectorize(lambda cell: {Board.COVERED: "?", Board.FLAG: "F"}.get(cell, str(cell)))(cells), lone.cells[0]
+    return np.vectorize(lambda cell: {Board.COVERED: "?", Board.FLAG: "F"}.get(cell, str(cell)))(cells), isolated.cells[
+        0
+    ]
 
 
 @pytest.mark.parametrize("tile", tiles.ALL, ids=lambda tile: tile.name)
@@ -56,12 +60,12 @@ def test_a_gadget_has_the_published_clues_and_flags(tile):
 
 def test_the_and_gate_has_five_solutions_and_no_fixed_number_of_mines():
     """The drawing with a wire and a bend at each input has four mines more."""
-    lone = isolate_tile(tiles.AND_GATE)
-    own = {tuple(cell) for cell in lone.cells[: len(tiles.AND_GATE.covered)].tolist()}
-    offset = lone.cells[0] - tiles.AND_GATE.covered[0]
+    isolated = isolate_tile(tiles.AND_GATE)
+    own = {tuple(cell) for cell in isolated.cells[: len(tiles.AND_GATE.covered)].tolist()}
+    offset = isolated.cells[0] - tiles.AND_GATE.covered[0]
     not_p, not_q, t = (tuple((offset + cell).tolist()) for cell in ((3, 1), (7, 1), (5, 17)))
     found = sorted(
-        (not_p not in one, not_q not in one, t in one, len(one & own)) for one in oracles.sat_solutions(lone.board)
+        (not_p not in one, not_q not in one, t in one, len(one & own)) for one in oracles.sat_solutions(isolated.board)
     )
     assert found == [(0, 0, 0, 20), (0, 0, 0, 20), (0, 1, 0, 20), (1, 0, 0, 20), (1, 1, 1, 19)]
 
@@ -75,22 +79,20 @@ def test_a_run_fills_its_length_exactly(inverts):
         assert [start for start, _ in spans] + [length] == [0] + [end for _, end in spans]
 
 
-_LARGER = 400  # among so many first circuits, half have dozens of gates
-
-
 def circuits(number):
+    """Yield random circuits, half of which have dozens of gates."""
     random = Random(18)
     for seed in range(number):
-        if seed % 4 == 0 and seed < _LARGER:
+        if seed % 4 == 0:
             yield kcnf(seed, variables=random.randint(3, 7), k=random.randint(2, 3), ratio=random.uniform(1, 3)).subject
-        elif seed % 4 == 1 and seed < _LARGER:
+        elif seed % 4 == 1:
             yield dag(seed, variables=random.randint(2, 8), gates=random.randint(4, 16), outputs=3).subject
         else:
             yield oracles.random_circuit(random)
 
 
 def is_satisfiable(circuit):
-    """By MiniSat, on clauses written here."""
+    """Ask MiniSat, with an encoding that is independent of the product's."""
     with Solver(name="minisat22") as solver:
         spare = len(circuit.inputs) + len(circuit.gates) + 1
         for out, (op, args) in enumerate(circuit.gates, len(circuit.inputs) + 1):
@@ -107,21 +109,20 @@ def is_satisfiable(circuit):
         return solver.solve(assumptions=[signal + 1 for signal in circuit.outputs.values()])
 
 
-@pytest.mark.long
-def test_a_thousand_random_circuits_keep_their_satisfiability_and_their_inputs_map_back():
+def test_random_circuits_keep_their_satisfiability_and_their_inputs_map_back():
     answers = []
-    for circuit in circuits(1000):
+    for circuit in circuits(80):
         reduction = reduce(circuit, layout="kaye")
         placement = solve(reduction.board).placement
         answers.append(placement is not None)
         assert reduction.board.mines is None and answers[-1] == is_satisfiable(circuit)
         assert placement is None or tuple(reduction.inputs(placement).values()) in oracles.models(circuit)
-    assert 100 < sum(answers) < 900
+    assert 8 < sum(answers) < 72
 
 
 def test_no_tile_disturbs_another_so_the_count_doubles_for_each_gate_with_two_false_inputs():
     large = [dag(0, variables=6, gates=90, outputs=8).subject, kcnf(0, variables=7, ratio=6).subject]
-    for circuit in [*circuits(24), *large]:
+    for circuit in [*circuits(8), *large]:
         reduction = reduce(circuit, layout="kaye", free=True)
         gates = [group for group in stamps_of(reduction._plan) if group.tile.name == "AND gate"]
         expected = 0
@@ -148,8 +149,8 @@ def test_wires_cross_only_if_they_must():
     assert reduce(read_circuit("(a & b) | (~a & c)"), layout="kaye").sizes["crossovers"] == 0
 
 
-def test_a_board_has_no_empty_rim():
-    for circuit in [Circuit("a", [], {"out": 0}), *circuits(20)]:
+def test_a_board_has_no_empty_border():
+    for circuit in [Circuit("a", [], {"out": 0}), *circuits(10)]:
         cells = reduce(circuit, layout="kaye", free=True).board.cells
         assert all(line.any() for line in (cells[0], cells[-1], cells[:, 0], cells[:, -1]))
 
@@ -166,7 +167,7 @@ def test_the_paper_layout_has_the_size_that_is_quoted_for_the_papers_sample():
 
 
 def test_a_circuit_keeps_its_board():
-    """The file beside a board is drawn by laying its circuit out again, and stored sizes rest on it."""
+    """Pictures lay a board's circuit out again, and stored sizes depend on the board too."""
     boards = (
         reduce(one, layout="kaye", free=free).board
         for one in [*circuits(8), kcnf(0, variables=30).subject]

@@ -1,4 +1,4 @@
-"""Numba's cache never runs old code, and trouble with it never stops the work."""
+"""Numba's cache never runs old code, and a cache that cannot be used causes no failure."""
 
 import os
 import shutil
@@ -50,7 +50,7 @@ def test_an_upgraded_read_only_install_runs_the_new_callee(install):
     assert value_and_hits(install) == (2, 0)
 
 
-def test_a_cache_that_cannot_be_written_or_read_is_passed_over(install):
+def test_a_cache_that_cannot_be_written_or_read_is_ignored(install):
     room_for_the_index_only = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))"
     assert value_and_hits(install, room_for_the_index_only) == (1, 0)
     assert not list(install.parent.glob("home/**/*.nbc"))

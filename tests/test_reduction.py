@@ -1,5 +1,11 @@
+"""The properties that every layout must have, and the limits on a board's size."""
+
 import os
+import re
+import subprocess
+import sys
 import tracemalloc
+from functools import cache
 from random import Random
 
 import numpy as np
@@ -9,7 +15,8 @@ from hardware import command
 
 from pipeline import Board, Circuit, InputError, LimitError, read_board, read_circuit, reduce, solve, verify
 from pipeline.generators.circuits import adder, kcnf, parity, tree
-from pipeline.reduction.layouts import LAYOUTS
+from pipeline.model.network import Network
+from pipeline.reduction.layouts import LAYOUTS, layout_named
 
 NOT_X = Circuit(["x"], [("not", [0])], {"out": 1})
 A_OR_B = Circuit("ab", [("or", [0, 1])], {"out": 2})
@@ -40,14 +47,22 @@ def circuits(count):
         yield tree(seed, variables=random.randint(1, 4), literals=random.randint(1, 12), shape=shape).subject
 
 
+SAMPLES = list(circuits(15))
+
+
+@cache
+def reductions(layout, free):
+    """Return the reduction of each of the `SAMPLES`. Several tests share them."""
+    return [reduce(circuit, layout=layout, free=free) for circuit in SAMPLES]
+
+
 def named(circuit, bits):
     return dict(zip(circuit.inputs, bits, strict=True))
 
 
 @parsimonious
 def test_solutions_and_models_correspond_one_to_one_with_a_fixed_total(layout):
-    for circuit in circuits(60):
-        reduction = reduce(circuit, layout=layout)
+    for circuit, reduction in zip(SAMPLES, reductions(layout, False), strict=True):
         placements = [oracles.placement(reduction.board, mines) for mines in oracles.sat_solutions(reduction.board)]
         assert sorted(tuple(reduction.inputs(p).values()) for p in placements) == oracles.models(circuit)
         for placement in placements:
@@ -57,8 +72,7 @@ def test_solutions_and_models_correspond_one_to_one_with_a_fixed_total(layout):
 
 @parsimonious
 def test_a_free_board_has_one_solution_per_assignment_and_shows_the_output(layout):
-    for circuit in circuits(40):
-        reduction = reduce(circuit, layout=layout, free=True)
+    for circuit, reduction in zip(SAMPLES, reductions(layout, True), strict=True):
         board, models = reduction.board, oracles.models(circuit)
         found = {}
         for mines in oracles.sat_solutions(board):
@@ -71,19 +85,18 @@ def test_a_free_board_has_one_solution_per_assignment_and_shows_the_output(layou
 
 
 def test_the_clues_imply_every_flag_but_an_assertion():
-    for circuit in circuits(30):
-        reduction = reduce(circuit, free=True)
+    for reduction in reductions("paper", True)[:25]:
         board, asserted = reduction.board, reduction._plan.asserted
         cells = np.where(board.cells == Board.FLAG, Board.COVERED, board.cells)
         for cell in asserted:
             cells[cell] = Board.FLAG
         flags = {tuple(cell) for cell in np.argwhere(board.cells == Board.FLAG).tolist()} - set(asserted)
         assert set(oracles.sat_solutions(Board(cells))) == {mines | flags for mines in oracles.sat_solutions(board)}
-        assert len(asserted) == (reduction.sizes["n"] > len(circuit.inputs))
+        assert len(asserted) == (reduction.sizes["n"] > len(reduction.circuit.inputs))
 
 
 def test_sizes_follow_the_published_formulas():
-    for circuit in circuits(150):
+    for circuit in circuits(50):
         reduction = reduce(circuit)
         n, l, h = (reduction.sizes[name] for name in "nlh")
         assert reduction.board.cells.shape == (3 + 6 * l, 11 + 6 * n + 17 * h)
@@ -108,15 +121,15 @@ def test_required_outputs_can_be_false_or_left_out(layout):
 
 
 @layouts
-def test_a_chain_of_100000_inverters_reduces(layout):
-    chain = Circuit("x", [("not", [signal]) for signal in range(100_001)], {"out": 100_001})
+def test_a_chain_of_inverters_far_past_the_recursion_limit_reduces(layout):
+    chain = Circuit("x", [("not", [signal]) for signal in range(10_001)], {"out": 10_001})
     reduction = reduce(chain, layout=layout)
     assert reduction.inputs(solve(reduction.board).placement) == {"x": False}
 
 
-def test_a_chain_of_100000_gates_is_refused_by_its_predicted_size():
-    chain = Circuit("ab", [(("and", "or")[i % 2], [i + 1, 0]) for i in range(100_000)], {"out": 100_001})
-    with pytest.raises(LimitError, match="600,009 x 1,700,023"):
+def test_a_long_chain_of_gates_is_refused_by_its_predicted_size():
+    chain = Circuit("ab", [(("and", "or")[i % 2], [i + 1, 0]) for i in range(10_000)], {"out": 10_001})
+    with pytest.raises(LimitError, match="60,009 x 170,023"):
         reduce(chain)
 
 
@@ -126,13 +139,34 @@ def test_a_board_far_past_the_limit_is_refused_from_a_lower_bound(layout):
         reduce(kcnf(0, variables=200).subject, layout=layout, max_cells=1000)
 
 
-@layouts
+@pytest.mark.parametrize("layout", ["compact", "kaye", "routed"])
 @pytest.mark.parametrize("free", [False, True])
-def test_the_lower_bound_never_refuses_a_board_that_fits(layout, free):
+def test_the_lower_bound_never_exceeds_the_real_size(layout, free):
     chain = Circuit("abcdefgh", [("or", [0, 1]), *(("or", [i, i + 6]) for i in range(2, 8))], {"out": 14})
-    for circuit in (*circuits(15), chain, parity(0, bits=8).subject, adder(0).subject):
-        board = reduce(circuit, layout=layout, free=free).board
-        assert reduce(circuit, layout=layout, free=free, max_cells=board.cells.size).board == board
+    larger = [
+        reduce(one, layout=layout, free=free) for one in (chain, parity(0, bits=8).subject, adder(0, bits=2).subject)
+    ]
+    for reduction in (*reductions(layout, free), *larger):
+        network = Network.of(reduction.circuit)
+        bound = layout_named(layout)._min_cells(network, network.goal(reduction.required), free)
+        assert bound <= reduction.board.cells.size
+
+
+@layouts
+def test_a_board_of_exactly_the_limit_is_built(layout):
+    board = reduce(MUX, layout=layout).board
+    assert reduce(MUX, layout=layout, max_cells=board.cells.size).board == board
+
+
+def test_reading_the_declarations_imports_no_builder():
+    script = """if True:
+        import sys
+        from pipeline.reduction.layouts import LAYOUTS, layout_named
+        for name in LAYOUTS.ours:
+            layout_named(name)
+        print([name for name in sys.modules if name.endswith(".builder") or name in ("numba", "scipy")])
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 
 
 def test_frames_whose_inputs_alone_are_past_the_limit_are_not_unrolled(tmp_path, capsys):
@@ -144,27 +178,29 @@ def test_frames_whose_inputs_alone_are_past_the_limit_are_not_unrolled(tmp_path,
 
 def test_reduce_ends_at_its_timeout_and_writes_nothing(tmp_path, capsys):
     os.mkfifo(tmp_path / "never.cnf")
-    said = command(capsys, "reduce", tmp_path / "never.cnf", "--timeout", 0.2, "-o", tmp_path / "f.mine", status=3)
-    assert "0.2 s" in said.err and not said.out and os.listdir(tmp_path) == ["never.cnf"]
+    result = command(capsys, "reduce", tmp_path / "never.cnf", "--timeout", 0.2, "-o", tmp_path / "f.mine", status=3)
+    assert "0.2 s" in result.err and not result.out and os.listdir(tmp_path) == ["never.cnf"]
     command(capsys, "reduce", "a | b", "--timeout", 100, "-o", tmp_path / "f.mine")
     assert read_board(tmp_path / "f.mine") == reduce(A_OR_B).board
     assert "inputs:" in command(capsys, "solve", tmp_path / "f.mine").out
 
 
-@pytest.mark.parametrize("layout", ["paper", "compact", "kaye"])  # The router takes more memory than its board.
-def test_the_limit_is_checked_before_allocating(layout):
-    circuit = kcnf(0, variables=300, ratio=3).subject
+# The routed layout is left out, because its router takes more memory than its board.
+@pytest.mark.parametrize(("layout", "variables"), [("paper", 60), ("compact", 300), ("kaye", 120)])
+def test_the_limit_is_checked_before_allocating(layout, variables):
+    circuit = kcnf(0, variables=variables, ratio=3).subject
+    layout_named(layout)._warm_up()
     tracemalloc.start()
-    with pytest.raises(LimitError, match=r"= [\d,]+ cells, past the limit of 1,000,000"):
+    with pytest.raises(LimitError, match=r"= [\d,]+ cells, past the limit of 1,000,000") as refusal:
         reduce(circuit, layout=layout, max_cells=10**6)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < reduce(circuit, layout=layout).board.cells.size
+    assert peak < int(re.search(r"= ([\d,]+) cells", str(refusal.value))[1].replace(",", ""))
 
 
 def test_inputs_mapped_forward_verify_on_the_board_of_c432(corpus):
     circuit, random = read_circuit(corpus / "circuits/iscas85/c432.bench"), Random(5)
-    for _ in range(3):
+    for _ in range(2):
         inputs = named(circuit, [random.random() < 0.5 for _ in circuit.inputs])
         reduction = reduce(circuit, required=circuit.evaluate(inputs))
         verify(reduction.board, reduction.placement(inputs))

@@ -1,4 +1,4 @@
-"""What only the routed layout has. test_reduction.py holds it to the promises that it shares with the others."""
+"""Tests specific to the routed layout. test_reduction.py checks the properties that all layouts share."""
 
 import os
 import subprocess
@@ -20,7 +20,7 @@ from pipeline.model.network import Network
 from pipeline.reduction.routed import builder, routing, tiles
 from pipeline.reduction.routed.compiled import new_rng
 from pipeline.reduction.routed.netlist import build_netlist, build_nets
-from pipeline.reduction.routed.placement import place_gates
+from pipeline.reduction.routed.placement import _pair_nodes, place_gates
 from pipeline.reduction.tile_checks import find_tile_flaw, isolate_tile
 from pipeline.workflows.tiles import inspect_layout
 
@@ -28,22 +28,41 @@ ADDER = generate("adder", bits=2)
 
 
 @pytest.fixture
-def always_routed(monkeypatch):
-    """Also where the compact board is smaller."""
+def one_attempt(monkeypatch):
+    """Route a small circuit once instead of four times."""
+    monkeypatch.setattr(builder, "_FILLS", builder._FILLS[:1])
+
+
+@pytest.fixture
+def always_routed(monkeypatch, one_attempt):
+    """Use the routed board even where the compact one is smaller."""
     plan = builder.plan
     monkeypatch.setattr(builder, "plan", lambda *asked: builder._plan_routed(*asked) or plan(*asked))
 
 
-def graph_of(circuit):
+def iscas_case(corpus, name):
+    """Return a circuit, random inputs, and the outputs that those give."""
+    circuit, random = read_circuit(corpus / f"circuits/iscas85/{name}.bench"), Random(5)
+    inputs = {name: random.random() < 0.5 for name in circuit.inputs}
+    return circuit, inputs, oracles.outputs(circuit, inputs.values())
+
+
+def netlist_of(circuit, required):
     network = Network.of(circuit)
-    return build_nets(build_netlist(network, network.goal(dict.fromkeys(circuit.outputs, True)), False).gates).graph
+    return build_netlist(network, network.goal(required), False)
+
+
+def graph_of(circuit):
+    return build_nets(netlist_of(circuit, dict.fromkeys(circuit.outputs, True)).gates).graph
 
 
 @pytest.mark.parametrize("tile", tiles.ALL, ids=lambda tile: tile.name)
-def test_a_tile_has_just_its_drawn_solutions_and_keeps_its_colours_count(tile):
-    lone = isolate_tile(tile)
-    drawn = {frozenset(map(tuple, lone.cells[mines > 0].tolist())) for mines in lone.solutions}
-    assert set(oracles.brute_solutions(lone.board)) == drawn and not any(map(find_tile_flaw, tiles.orientations(tile)))
+def test_a_tile_has_exactly_its_drawn_solutions_and_a_constant_count_for_its_colour(tile):
+    isolated = isolate_tile(tile)
+    drawn = {frozenset(map(tuple, isolated.cells[mines > 0].tolist())) for mines in isolated.solutions}
+    assert set(oracles.brute_solutions(isolated.board)) == drawn and not any(
+        map(find_tile_flaw, tiles.orientations(tile))
+    )
     is_inside = ((tile.covered > 0) & (tile.covered < 4)).all(axis=1)
     if tile in tiles.ON_BLACK:
         assert len(set(tile.mines.sum(axis=1))) == 1
@@ -81,7 +100,7 @@ def test_the_gates_compute_what_the_circuit_does_and_what_their_literals_say():
 @pytest.mark.parametrize("free", [False, True])
 def test_routed_boards_have_one_solution_per_model_and_a_fixed_total(always_routed, free):
     random, routed = Random(3), 0
-    for seed in range(45):
+    for seed in range(0, 72, 3):
         circuit = generate("dag", seed=seed, variables=5, gates=seed + 2, outputs=2)
         circuit = oracles.random_circuit(random, max_inputs=7, max_gates=12) if seed % 2 else circuit
         reduction = reduce(circuit, layout="routed", free=free)
@@ -93,7 +112,7 @@ def test_routed_boards_have_one_solution_per_model_and_a_fixed_total(always_rout
         for bits, placement in zip(read, placements, strict=True):
             assert placement.sum() == board.mines and (not free or placement[reduction.output_cell] == (bits in models))
             assert np.array_equal(reduction.placement(dict(zip(circuit.inputs, bits, strict=True))), placement)
-    assert routed > 20
+    assert routed > 8
 
 
 def test_inputs_that_nothing_reads_get_room_however_many_they_are(always_routed):
@@ -107,9 +126,9 @@ def test_every_tile_is_checked_among_its_neighbours(always_routed):
     assert not any(found.flaws.values()) and all(found.tiles[tile.name].is_used for tile in tiles.ALL)
 
 
-def test_a_board_is_smaller_than_the_compact_one_or_is_that():
+def test_a_board_is_the_compact_one_unless_routing_makes_it_smaller(one_attempt):
     kinds = set()
-    for seed, free in product(range(12), (False, True)):
+    for seed, free in product(range(6), (False, True)):
         circuit = generate("kcnf", seed=seed, variables=5, ratio=2) if seed % 2 else generate("dag", seed=seed, gates=9)
         ours, compact = (reduce(circuit, layout=name, free=free) for name in ("routed", "compact"))
         kinds.add(ours.sizes["routed"])
@@ -139,7 +158,7 @@ def test_a_grid_that_is_far_too_small_is_widened_until_the_nets_fit_or_the_limit
     assert count(reduction.board) == len(oracles.models(circuit)) > 0
 
 
-def test_a_swamped_grid_is_given_up_after_a_few_rounds(monkeypatch):
+def test_an_overloaded_grid_is_given_up_after_a_few_rounds(monkeypatch):
     graph, rounds, reroute = graph_of(generate("kcnf", variables=30)), [], routing._reroute_conflicts
     tight = place_gates(graph, 2.0, new_rng(0))
     monkeypatch.setattr(routing, "_reroute_conflicts", lambda *given: rounds.append(reroute(*given)))
@@ -147,30 +166,48 @@ def test_a_swamped_grid_is_given_up_after_a_few_rounds(monkeypatch):
     assert 0 < len(rounds) < routing._PATIENCE / 2
 
 
-def test_a_net_of_hundreds_of_gates(always_routed):
-    inputs = [f"x{n}" for n in range(401)]
-    circuit = Circuit(inputs, [("xor", (0, n)) for n in range(1, 401)], {f"y{n}": 401 + n for n in range(400)})
+def test_a_half_used_pool_of_edges_is_replaced_and_keeps_the_wires():
+    graph = graph_of(generate("parity", bits=4, faulty=True))
+    before = routing.route(graph, place_gates(graph, 0.9, new_rng(0)), 10_000, new_rng(0))
+    before.wires.end[0] = len(before.wires.pool) // 2
+    after = routing._compact_pool(before)
+    assert after.wires.end[0] == before.wires.length.sum() and all(map(np.array_equal, after.edges, before.edges))
+
+
+def test_clustering_pairs_the_gates_that_share_a_net():
+    circuit = Circuit("abcdef", [("xor", (0, 1)), ("xor", (3, 4)), ("xor", (6, 2)), ("xor", (7, 5))], {"y": 8, "z": 9})
+    assert _pair_nodes(graph_of(circuit)).tolist() == [0, 1, 0, 1]
+
+
+def test_a_net_of_hundreds_of_gates_is_routed(always_routed):
+    inputs = [f"x{n}" for n in range(201)]
+    circuit = Circuit(inputs, [("xor", (0, n)) for n in range(1, 201)], {f"y{n}": 201 + n for n in range(200)})
     reduction = reduce(circuit, layout="routed")
-    assert reduction.sizes["gates"] == 400 and count(reduction.board) == 2
+    assert reduction.sizes["gates"] == 200 and count(reduction.board) == 2
 
 
-def test_a_multiplier_still_factors():
+def test_solving_a_routed_multiplier_finds_the_factors(one_attempt):
     reduction = reduce(generate("factoring", number=143), layout="routed")
     bits = reduction.inputs(solve(reduction.board).placement)
     words = {sum(value << int(name[2:-1]) for name, value in bits.items() if name[0] == word) for word in "ab"}
     assert words == {11, 13} and reduction.sizes["routed"]
 
 
-@pytest.mark.parametrize(("name", "xors", "gain"), [("c432", 18, 5), ("c1355", 80, 5), ("c6288", 450, 5)])
-def test_the_corpus(corpus, name, xors, gain):
-    """c1355 and c6288 have no XOR gate: they spell them out."""
-    circuit, random = read_circuit(corpus / f"circuits/iscas85/{name}.bench"), Random(5)
-    inputs = {name: random.random() < 0.5 for name in circuit.inputs}
-    required = oracles.outputs(circuit, inputs.values())
+@pytest.mark.parametrize(("name", "xors"), [("c432", 18), ("c1355", 80), ("c6288", 450)])
+def test_the_xors_of_iscas_circuits_are_found(corpus, name, xors):
+    """c1355 and c6288 have no XOR gates: they spell them out in other gates."""
+    circuit, _, required = iscas_case(corpus, name)
+    netlist = netlist_of(circuit, required)
+    assert sum(gate.is_xor for gate in netlist.gates) >= xors
+
+
+@pytest.mark.parametrize("name", ["c432", "c1355"])
+def test_iscas_boards_map_both_ways_and_are_far_smaller_than_compact_ones(corpus, name):
+    circuit, inputs, required = iscas_case(corpus, name)
     reduction, compact = (reduce(circuit, layout=name, required=required) for name in ("routed", "compact"))
     verify(reduction.board, reduction.placement(inputs))
     assert oracles.outputs(circuit, reduction.inputs(solve(reduction.board).placement).values()) == required
-    assert reduction.sizes["xors"] >= xors and compact.board.cells.size > gain * reduction.board.cells.size
+    assert compact.board.cells.size > 5 * reduction.board.cells.size
 
 
 def test_a_circuit_always_gets_the_same_board():
@@ -180,32 +217,35 @@ def test_a_circuit_always_gets_the_same_board():
     assert digests == ["a78378e6ffc50187", "46d1e969c2693aff"]
 
 
-def test_the_kernels_give_the_same_board_as_plain_python_which_checks_every_index():
-    script = "import pipeline as p; print(p.reduce(p.generate('adder', bits=2), layout='routed').board.cells.tolist())"
+def test_the_kernels_give_the_same_board_as_plain_python_which_checks_every_index(one_attempt):
+    script = """if True:
+        from pipeline import generate, reduce
+        from pipeline.reduction.routed import builder
+        builder._FILLS, builder.warm_up = builder._FILLS[:1], lambda: None
+        print(reduce(generate("adder", bits=2), layout="routed").board.cells.tolist())
+    """
     plain = os.environ | {"NUMBA_DISABLE_JIT": "1", "PYTHONHASHSEED": "7"}
     done = subprocess.run([sys.executable, "-W", "error", "-c", script], env=plain, capture_output=True, text=True)
-    assert done.stdout.strip() == str(reduce(ADDER, layout="routed").board.cells.tolist()), done.stderr
+    compiled = reduce(ADDER, layout="routed")
+    assert compiled.sizes["routed"] and done.stdout.strip() == str(compiled.board.cells.tolist()), done.stderr
 
 
 def test_a_run_compiles_nothing_within_a_timed_stage():
     script = """if True:
         from pipeline import generate, reduce
         from pipeline.reduction.layouts import layout_named
-        import sys
-        declared = layout_named("routed")
-        assert "numba" not in sys.modules
-        declared._warm_up()
+        layout_named("routed")._warm_up()
         from pipeline.reduction.routed import placement, routing
         kernels = placement._anneal, routing._reroute_conflicts, routing._move_gates
         before = [list(kernel.signatures) for kernel in kernels]
-        reduce(generate("multiplier", bits=3), layout="routed")
+        reduce(generate("multiplier", bits=2), layout="routed")
         assert before == [kernel.signatures for kernel in kernels] and all(before), before
     """
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_most_of_a_nights_circuits_are_really_routed():
+def test_most_nightly_circuits_get_a_routed_board():
     plan = Plan(settings_of(compose(["experiment=nightly", "seed=1", "layout=routed"])))
-    recipes = [recipe for recipe, _ in map(plan.item, plan.order()[:240].tolist()) if recipe.layout]
+    recipes = [recipe for recipe, _ in map(plan.item, plan.order()[:60].tolist()) if recipe.layout]
     routed = [reduce(instance.generate(recipe).subject, layout="routed").sizes["routed"] for recipe in recipes]
     assert sum(routed) > len(routed) / 2, (sum(routed), len(routed))

@@ -1,4 +1,4 @@
-"""The search for tiles, against trying every tile; and the sizes that the manual says are impossible."""
+"""The tile search agrees with brute force, and confirms the smallest sizes that the manual states."""
 
 import json
 from itertools import combinations, product
@@ -24,7 +24,7 @@ def touch(one, other):
 
 
 def works(request, inside, tables, ports):
-    """Whether the clues that these truth tables leave inside allow just the wanted solutions."""
+    """Return whether the clues that these truth tables leave inside allow exactly the wanted solutions."""
     wanted = np.array([[table >> state & 1 for table in tables.values()] for state in request.states])
     counted = {None: [], "tile": list(tables), "inside": [cell for cell in tables if cell not in ports]}
     if len(set(wanted @ [cell in counted[request.constant] for cell in tables])) > 1:
@@ -39,25 +39,25 @@ def works(request, inside, tables, ports):
 
 def fewest_covered(request, rows, cols):
     inside = list(product(range(1, rows - 1), range(1, cols - 1)))
-    rim = {"N": [(0, col) for col in range(1, cols - 1)], "S": [(rows - 1, col) for col in range(1, cols - 1)]}
-    rim |= {"W": [(row, 0) for row in range(1, rows - 1)], "E": [(row, cols - 1) for row in range(1, rows - 1)]}
+    border = {"N": [(0, col) for col in range(1, cols - 1)], "S": [(rows - 1, col) for col in range(1, cols - 1)]}
+    border |= {"W": [(row, 0) for row in range(1, rows - 1)], "E": [(row, cols - 1) for row in range(1, rows - 1)]}
     places = [
-        rim[port.side] if port.place is None else rim[port.side][port.place - 1 : port.place] for port in request.ports
+        border[port.side] if port.place is None else border[port.side][port.place - 1 : port.place]
+        for port in request.ports
     ]
+    varying = range(1, 2 ** len(request.states) - 1)  # the truth tables that are not constant
     for count in range(len(inside) + 1):
         for ports in product(*places):
             if any(abs(a[0] - b[0]) + abs(a[1] - b[1]) < 2 for a, b in combinations(ports, 2)):
                 continue
             fixed = {cell: port.table for cell, port in zip(ports, request.ports, strict=True)}
-            for cells, tables in product(
-                combinations(inside, count), product(range(1, request.true_table), repeat=count)
-            ):
+            for cells, tables in product(combinations(inside, count), product(varying, repeat=count)):
                 if works(request, inside, fixed | dict(zip(cells, tables, strict=True)), ports):
                     return count + len(ports)
     return None
 
 
-def test_the_search_agrees_with_trying_every_tile():
+def test_the_search_agrees_with_brute_force():
     """With ports anywhere, and with ports pinned to a row or column, which a small tile may not have."""
     random, pinning, outcomes = Random(1), Random(2), {"anywhere": set(), "pinned": set()}
     for number in range(70):
@@ -134,7 +134,7 @@ def test_a_tile_of_three_inputs_is_drawn_with_letters_of_its_own():
     assert len(oracles.brute_solutions(isolate_tile(tile).board)) == 8 and tile.solutions.startswith("p q r\n")
 
 
-def test_impossible_is_said_only_with_a_checked_proof(monkeypatch):
+def test_a_size_is_reported_impossible_only_with_a_checked_proof(monkeypatch):
     check_unsatisfiable([[1, 2], [-1, 2], [1, -2], [-1, -2]])
     monkeypatch.setattr(tile_search._DesignEncoding, "propose", lambda *_: None)
     with pytest.raises(VerificationError, match="have one"):
@@ -150,7 +150,7 @@ def test_the_command_prints_a_tile_that_python_reads_and_draws_it(sweeplab):
     assert none == {"impossible": [[3, 3], [3, 4]], "tile": None, "complete": True}
 
 
-def test_a_search_that_runs_out_of_time_tells_what_it_has_proved(sweeplab):
+def test_a_search_that_runs_out_of_time_reports_what_it_has_proved(sweeplab):
     hopeless = "W=p", "N=q", "S=r", "E=p^q^r", "E=p&q&r", "W=p|q|r"
     found = sweeplab.json("tiles", "--search", *hopeless, "--up-to", "15,15", "--timeout", 3, status=3)
     assert found["impossible"][0] == [3, 3] and not found["complete"] and found["tile"] is None

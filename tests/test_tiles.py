@@ -13,7 +13,7 @@ from pipeline.reduction.plan import draw_board
 
 
 def alone(tile):
-    """With flags on all of its ports, two cells from each edge."""
+    """Return a board with the tile two cells from each edge, and flags in front of all its ports."""
     plan = FloorPlan(rows=tile.height + 4, cols=tile.width + 4, stamps=[Stamps(tile, "", 2, 2, 0)], inputs=[])
     return draw_board(plan)[0].with_mines(None)
 
@@ -50,7 +50,7 @@ def test_tile_computes_its_truth_table(tile, shape, mines, ports, table):
     assert drawn == set(solutions)
 
 
-def either(function):
+def port_values(function):
     return {tuple(map(int, function(p, q))) for p, q in PAIRS}
 
 
@@ -58,13 +58,13 @@ def either(function):
 COMPACT_CASES = {
     compact.TRACK: SAME,
     compact.WIRE: OPPOSITE,
-    compact.CROSSING: either(lambda p, q: (not q, q, not p, p)),
-    compact.TAP: either(lambda p, q: (not q, q, q)),
-    compact.NEGATING_TAP: either(lambda p, q: (not q, q, not q)),
-    compact.GATE: either(lambda p, q: (not q, q, not p, p or q)),
-    compact.NEGATING_GATE: either(lambda p, q: (not q, q, not p, p or not q)),
+    compact.CROSSING: port_values(lambda p, q: (not q, q, not p, p)),
+    compact.TAP: port_values(lambda p, q: (not q, q, q)),
+    compact.NEGATING_TAP: port_values(lambda p, q: (not q, q, not q)),
+    compact.GATE: port_values(lambda p, q: (not q, q, not p, p or q)),
+    compact.NEGATING_GATE: port_values(lambda p, q: (not q, q, not p, p or not q)),
     compact.TURN: SAME,
-    compact.MEET: either(lambda p, q: (not p, not q, not (p or q))),
+    compact.MEET: port_values(lambda p, q: (not p, not q, not (p or q))),
 }
 
 

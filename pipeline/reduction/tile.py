@@ -114,7 +114,6 @@ class Tile:
 
     @cached_property
     def marks(self) -> Marks:
-        """The drawing as a two-dimensional array."""
         lines = [line.split() for line in self.drawing.strip().splitlines()] or [[]]
         for number, line in enumerate(lines):
             if len(line) != len(lines[0]):

@@ -145,7 +145,6 @@ class BoardChecker:
 
     @property
     def tiles(self) -> list[Tile]:
-        """The distinct tiles on the board."""
         return list(dict.fromkeys(copy.tile for copy in self._copies))
 
     def meetings(self) -> set[Meeting]:
@@ -161,7 +160,6 @@ class BoardChecker:
         }
 
     def flaw(self) -> Flaw | None:
-        """Return the first flaw on the board, if it has any."""
         return next(self._find_flaws(), None)
 
     def _find_flaws(self) -> Iterator[Flaw]:

@@ -36,6 +36,7 @@ import numpy as np
 
 from pipeline.core.errors import InputError, LimitError
 from pipeline.model.board import Cell
+from pipeline.model.logic import true_table, variable_tables
 from pipeline.reduction.tile import MARKS, Tile, drawing_of, walled_drawing
 from pipeline.verification.proofs import check_unsatisfiable
 
@@ -99,19 +100,15 @@ class TileRequest:
         return range(1 << self.inputs)
 
     @property
-    def true_table(self) -> int:
-        return (1 << len(self.states)) - 1
-
-    def input_table(self, name: str) -> int:
-        return sum(1 << state for state in self.states if state >> INPUTS.index(name) & 1)
+    def input_tables(self) -> dict[str, int]:
+        return dict(zip(INPUTS, variable_tables(self.inputs), strict=False))
 
     @property
     def input_ports(self) -> list[int]:
         """For each input, the index of the first port that holds it or its negation."""
         numbers = []
-        for name in INPUTS[: self.inputs]:
-            table = self.input_table(name)
-            holders = [n for n, port in enumerate(self.ports) if port.table in (table, table ^ self.true_table)]
+        for name, table in self.input_tables.items():
+            holders = [n for n, port in enumerate(self.ports) if port.table in (table, table ^ true_table(self.inputs))]
             if not holders:
                 raise InputError(f"the input {name} needs a port of its own, such as W={name} or W=~{name}")
             numbers.append(holders[0])
@@ -155,12 +152,12 @@ def design_to_tile(request: TileRequest, design: TileDesign, name: str) -> Tile:
     standard = {
         sum((table >> state % 4 & 1) << state for state in request.states): mark for mark, table in usable.items()
     }
-    letters = {name: request.input_table(name) for name in INPUTS[: request.inputs]}
+    letters = request.input_tables
     spare = iter(_SPARE_LETTERS)
 
     def mark_for(table: int) -> str:
         for letter, own in letters.items():
-            if table in (own, own ^ request.true_table):
+            if table in (own, own ^ true_table(request.inputs)):
                 return letter if table == own else letter.upper()
         if table in standard:
             return standard[table]

@@ -48,15 +48,10 @@ _ACROSS, _DOWN, _SHARED = _CONNECTIONS = range(3)  # the ways in which two ports
 
 
 class Area(NamedTuple):
-    """A rectangle of cells."""
-
     top: int
     left: int
     rows: int
     cols: int
-
-    def expand(self, margin: int) -> "Area":
-        return Area(self.top - margin, self.left - margin, self.rows + 2 * margin, self.cols + 2 * margin)
 
     def touches(self, tile: Tile, rows: Ints, cols: Ints) -> Bools:
         """Return which of the tile's copies with these corners lie at least partly inside."""
@@ -112,7 +107,8 @@ def part_map(plan: FloorPlan, names: Sequence[str], window: Sequence[int], shape
 def trace_wiring(plan: FloorPlan, window: Area, origins: int) -> Wiring:
     """Return the wiring inside a window of a traced plan. `origins` counts the circuit's signals, plus the goal."""
     network = plan.logic[-1][0]
-    nearby, junctions, stamped = _collect_copies(plan, window.expand(_MARGIN), network.num_signals)
+    area = Area(window.top - _MARGIN, window.left - _MARGIN, window.rows + 2 * _MARGIN, window.cols + 2 * _MARGIN)
+    nearby, junctions, stamped = _collect_copies(plan, area, network.num_signals)
     inputs: list[Gate] = [("input", ())] * network.first_gate
     wires = _Wires([*inputs, *network.gates, *junctions], _last_lineage(plan))
     for one, other in _equal_literals(nearby, plan.cols):

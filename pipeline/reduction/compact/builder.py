@@ -21,7 +21,7 @@ from typing import get_args
 
 import numpy as np
 
-from pipeline.core.arrays import Bools, Ints, groups, ranges
+from pipeline.core.arrays import Ints, groups, ranges
 from pipeline.model.logic import FALSE, Numbers, literal_of, negated_if, variable_of
 from pipeline.model.network import Network
 from pipeline.reduction.compact import tiles
@@ -52,16 +52,28 @@ def plan(network: Network, goal: int, free: bool) -> FloorPlan:
     network, steps = build_steps(network, goal, free)
     goal_signal = steps[-1].result if free else None
     placement = place(steps)
-    sites = _Sites(network, placement)
+    flows, spans = _Flows(network, placement), _band_spans(placement)
     rows, cols = board_shape(placement.bands, placement.tracks)
     asserted = _asserted_ports(placement)
+
+    def start_of(signal: int) -> tuple[int, int]:
+        return site_centre(spans[signal][0], placement.track_of[signal])
+
+    def stamps() -> Iterator[Stamps]:
+        """Allocate the sites only now, so that a huge board can be refused first."""
+        if steps:
+            sites = _Sites(placement)
+            sites.lay_bands(flows)
+            sites.lay_tracks(spans, network.first_gate)
+            yield from sites.stamps()
+
     return FloorPlan(
         rows=rows,
         cols=cols,
-        stamps=sites.stamps,
+        stamps=stamps,
         logic=[(network, [])],
-        inputs=[Probe(row - TO_PORT, col, when=True) for row, col in map(sites.start_of, network.inputs)],
-        output=None if goal_signal is None else sites.start_of(goal_signal),
+        inputs=[Probe(row - TO_PORT, col, when=True) for row, col in map(start_of, network.inputs)],
+        output=None if goal_signal is None else start_of(goal_signal),
         asserted=asserted,
         unpaired=asserted,
         sizes={"steps": len(steps), "live": placement.live, "bands": placement.bands, "tracks": placement.tracks},
@@ -73,6 +85,16 @@ def min_cells(network: Network, goal: int, free: bool) -> int:
     """Return a lower bound on the cells. A step needs a site for each signal, and sites are smallest in one track."""
     _, steps = build_steps(network, goal, free)
     return prod(board_shape(bands=sum(len(step.signals) for step in steps), tracks=1))
+
+
+def _band_spans(placement: Placement) -> dict[int, tuple[int, int]]:
+    """Return the first and the last band of each signal."""
+    spans: dict[int, tuple[int, int]] = {}
+    for step, band in zip(placement.steps, placement.band_of, strict=True):
+        for signal in step.signals:
+            first, last = spans.get(signal, (band, band))
+            spans[signal] = min(first, band), max(last, band)
+    return spans
 
 
 def _asserted_ports(placement: Placement) -> list[tuple[int, int]]:
@@ -171,7 +193,7 @@ class _Flows:
 
 
 class _Sites:
-    """The tiles of a placement. No array is allocated until `stamps` is called, so a huge board can be refused first.
+    """The tile and literals at each site. The sites are numbered from west to east, one band after another.
 
     Invariant: on a track, a tile's q is the negation of what its north port holds. Every crossing, tap and gate inverts
     the track, so q alternates between the signal and its negation. A tap or gate whose q is not the operand that its
@@ -183,49 +205,18 @@ class _Sites:
     >>> from pipeline.reduction.scheduling import Step
     >>> step = Step((literal_of(1),), result=None)
     >>> placement = Placement([step, step], band_of=[0, 1], track_of={1: 0}, bands=2, tracks=1, live=1)
-    >>> for group in _Sites(Network(num_inputs=1), placement).stamps():
+    >>> sites = _Sites(placement)
+    >>> sites.lay_bands(_Flows(Network(num_inputs=1), placement))
+    >>> sites.lay_tracks(_band_spans(placement), first_gate=2)
+    >>> for group in sites.stamps():
     ...     print(group.tile.name, "at row", group.rows.item(), "has q = x1:", group.q.item() == literal_of(1))
     tap at row 4 has q = x1: True
     negating tap at row 0 has q = x1: False
     """
 
-    def __init__(self, network: Network, placement: Placement) -> None:
-        self._placement = placement
-        self._first_gate = network.first_gate
-        self._flows = _Flows(network, placement)
-        self._first_band: dict[int, int] = {}  # by signal
-        self._last_band: dict[int, int] = {}
-        for step, band in zip(placement.steps, placement.band_of, strict=True):
-            for signal in step.signals:
-                self._first_band[signal] = min(self._first_band.get(signal, band), band)
-                self._last_band[signal] = max(self._last_band.get(signal, band), band)
-
-    def start_of(self, signal: int) -> tuple[int, int]:
-        """Return the row and column of the centre of the signal's first site."""
-        return site_centre(self._first_band[signal], self._placement.track_of[signal])
-
-    def stamps(self) -> Iterator[Stamps]:
-        if not self._placement.steps:
-            return
-        arrays = _SiteArrays(self._placement.bands, self._placement.tracks)
-        arrays.lay_bands(self._flows)
-        signals = list(self._first_band)
-        arrays.lay_tracks(
-            signal=np.array(signals),
-            is_input=np.array(signals) < self._first_gate,
-            track=np.array([self._placement.track_of[signal] for signal in signals]),
-            first_band=np.array([self._first_band[signal] for signal in signals]),
-            last_band=np.array([self._last_band[signal] for signal in signals]),
-        )
-        yield from arrays.stamps()
-
-
-class _SiteArrays:
-    """The tile and literals at each site. The sites are numbered from west to east, one band after another."""
-
-    def __init__(self, bands: int, tracks: int) -> None:
-        self._tracks = tracks
-        size = bands * tracks
+    def __init__(self, placement: Placement) -> None:
+        self._tracks, self._track_of = placement.tracks, placement.track_of
+        size = placement.bands * placement.tracks
         self._kind = np.full(size, _KIND[None], np.int8)
         self._north = np.full(size, _SHARED, np.int8)
         self._south = np.full(size, _SHARED, np.int8)
@@ -253,8 +244,11 @@ class _SiteArrays:
         self._p[sites] = [junction.p for junction in junctions]
         self._q[sites] = [junction.q for junction in junctions]
 
-    def lay_tracks(self, signal: Ints, is_input: Bools, track: Ints, first_band: Ints, last_band: Ints) -> None:
-        """Run all signals down their tracks, across the bands. Each argument has an entry for each signal."""
+    def lay_tracks(self, spans: dict[int, tuple[int, int]], first_gate: int) -> None:
+        """Run all signals down their tracks, across the bands that `lay_bands` has laid."""
+        signal, track = np.array(list(spans)), np.array([self._track_of[signal] for signal in spans])
+        first_band, last_band = np.array(list(spans.values())).T
+        is_input = signal < first_gate
         lengths = last_band - first_band + 1
         starts = np.cumsum(lengths) - lengths  # the index of each signal's first site in `sites`
         sites = self._site(ranges(first_band, lengths), np.repeat(track, lengths))
@@ -265,7 +259,7 @@ class _SiteArrays:
         inverts = _INVERTS_TRACK.take(kind)
         inversions_before: Ints = np.cumsum(inverts) - inverts
         inversions_above = inversions_before - np.repeat(inversions_before[starts], lengths)
-        track_q = negated_if(np.repeat(first_q, lengths), _is_odd(inversions_above))
+        track_q = negated_if(np.repeat(first_q, lengths), inversions_above & 1)
 
         band_q = self._q[sites]
         self._kind[sites] = np.where(band_q == track_q, kind, _NEGATING.take(kind))
@@ -276,7 +270,7 @@ class _SiteArrays:
         # They alternate, so an even number of them hold a constant number of mines. If it is odd, the last is left out.
         unpaired_ports = np.add.reduceat(inverts.astype(np.int64), starts) + is_input
         self._north[self._site(first_band, track)] = _LOOSE
-        self._south[self._site(last_band, track)] = np.where(_is_odd(unpaired_ports), _LEFT_OUT, _LOOSE)
+        self._south[self._site(last_band, track)] = np.where(unpaired_ports % 2, _LEFT_OUT, _LOOSE)
 
     def stamps(self) -> Iterator[Stamps]:
         for _, sites in groups(self._group_keys()):
@@ -303,10 +297,6 @@ class _SiteArrays:
             keys *= base
             keys += digit
         return keys
-
-
-def _is_odd(counts: Ints) -> Ints:
-    return counts & 1
 
 
 def _part_of(tile: Tile, asserted: bool, on_input: bool) -> str:

@@ -77,7 +77,7 @@ def _plan_routed(network: Network, goal: int, free: bool, max_sites: int = _MAX_
         return None
     nets = build_nets(netlist.gates)
     attempts = _attempt_routings(nets.graph, min(max_sites, _MAX_SITES))
-    routing = min(attempts, key=lambda one: prod(one.used_shape), default=None)
+    routing = min(attempts, key=lambda one: _BoundingBox(one, spare_sites=0).sites, default=None)
     if routing is None:
         return None
     sites = _Sites(network, netlist, nets, routing)
@@ -114,13 +114,16 @@ def _attempt_routings(graph: Hypergraph, max_sites: int) -> Iterator[Routing]:
 
 
 class _BoundingBox:
-    """The part of the grid that becomes the board, and where its sites lie on that board.
+    """The box around the sites that have a port, which becomes the board, and where those sites lie on it.
 
     `spare` has the top left corners of `spare_sites` empty sites. Rows are added if the box has too few.
     """
 
     def __init__(self, routing: Routing, spare_sites: int) -> None:
-        is_used, self._width = routing.is_used, routing.grid.width
+        self._width = routing.grid.width
+        sites, is_south = np.divmod(np.concatenate(routing.ports), 2)
+        is_used = np.zeros_like(routing.grid.gate_at, bool).reshape(-1, self._width)
+        is_used.flat[sites] = is_used.flat[sites + np.where(is_south, self._width, 1)] = True
         rows, cols = np.nonzero(is_used)
         self._first = np.array([rows.min(), cols.min()])
         is_used = is_used[rows.min() : rows.max() + 1, cols.min() : cols.max() + 1]

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.core.arrays import Bools, Ints
+from pipeline.core.arrays import Ints
 from pipeline.reduction.routed.compiled import random_below, subkernel
 from pipeline.reduction.routed.netlist import Hypergraph
 from pipeline.reduction.routed.tiles import EAST, NORTH, SOUTH, WEST
@@ -89,20 +89,6 @@ class Routing(NamedTuple):
         """The edges of each net that carry its signal. Of a stub's four, only the first does."""
         pins = np.diff(self.graph.first_pin).tolist()
         return [edges[:1] if count == 1 else edges for edges, count in zip(self.edges, pins, strict=True)]
-
-    @property
-    def is_used(self) -> Bools:
-        """Whether each site has a port, as a two-dimensional array that includes the frame."""
-        sites, is_south = np.divmod(np.concatenate(self.ports), 2)
-        is_used = np.zeros(len(self.grid.gate_at), bool)
-        is_used[sites] = is_used[sites + np.where(is_south, self.grid.width, 1)] = True
-        return is_used.reshape(-1, self.grid.width)
-
-    @property
-    def used_shape(self) -> tuple[int, int]:
-        """The rows and columns of the bounding box of the used sites."""
-        rows, cols = np.nonzero(self.is_used)
-        return int(np.ptp(rows)) + 1, int(np.ptp(cols)) + 1
 
 
 def new_routing(

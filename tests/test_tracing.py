@@ -1,4 +1,4 @@
-"""The names that a board's cells are given, held to the circuit on every input."""
+"""A cell that is traced to a signal of the circuit holds that signal for every input."""
 
 from random import Random
 
@@ -15,36 +15,35 @@ from pipeline.reduction.tracing import NO_RESULT, NOT_CARRIED, Area, ambiguous_s
 
 pytestmark = pytest.mark.usefixtures("plugin_layouts")
 P, Q, ALWAYS = 0b1010, 0b1100, 0b1111
-FIRST_LAYOUTS = "paper", "compact", "kaye", "routed"  # of which more is known than any layout has to tell
+TRACEABLE = "paper", "compact", "kaye", "routed"  # these record more lineage than a layout is required to
 
 
 class Traced:
-    def __init__(self, circuit, layout, **options):
-        self.reduction = reduction = reduce(circuit, layout=layout, **options)
-        self.circuit = circuit = reduction.circuit
-        plan = plan_board(circuit, layout, reduction.required, reduction.free, traced=True)
+    def __init__(self, circuit, layout, required=None, free=False):
+        self.circuit, self.required = circuit, required or dict.fromkeys(circuit.outputs, True)
+        self.plan = plan = plan_board(circuit, layout, self.required, free, traced=True)
         self.goal = len(circuit.inputs) + len(circuit.gates)
         self.wiring = trace_wiring(plan, Area(0, 0, plan.rows, plan.cols), self.goal + 1)
 
     def cells(self):
-        """Each cell that lies on one wire, and the literal that it holds."""
+        """Yield each cell that belongs to a single wire, and the literal that it holds."""
         for group in self.wiring.copies:
             tile, literals = group.tile, {P: group.p, Q: group.q, result_table(group.tile): group.result}
-            for (row, col), table, is_open in zip(
+            for (row, col), table, is_ambiguous in zip(
                 tile.covered, tile.tables.tolist(), ambiguous_states(tile), strict=True
             ):
                 for flip in (0, 1):
-                    if not is_open and (held := literals.get(table ^ ALWAYS * flip)) is not None:
+                    if not is_ambiguous and (held := literals.get(table ^ ALWAYS * flip)) is not None:
                         yield from zip(group.rows + row, group.cols + col, (held ^ flip).tolist(), strict=True)
 
     def roles(self):
-        """Of each wire on the board but the constant."""
+        """Return the kind and origin of each wire on the board, except the constant."""
         wires = {literal >> 1 for _, _, literal in self.cells()} - {0}
         return {wire: (self.wiring.kinships[wire], self.wiring.origins[wire]) for wire in wires}
 
     def values(self, bits):
         values = oracles.signals(self.circuit, bits)
-        met = all(values[self.circuit.outputs[name]] == wanted for name, wanted in self.reduction.required.items())
+        met = all(values[self.circuit.outputs[name]] == wanted for name, wanted in self.required.items())
         return [*values, met]
 
 
@@ -56,6 +55,7 @@ def test_a_named_cell_holds_its_signal_for_every_input(layout):
         circuit = oracles.random_circuit(random)
         required = {name: random.getrandbits(1) for name in circuit.outputs}
         traced = Traced(circuit, layout, required=required, free=seed % 2 == 0)
+        reduction = reduce(circuit, layout=layout, required=required, free=seed % 2 == 0)
         carriers = traced.wiring.carriers.tolist()
         claims = [
             (row, col, origin, (literal ^ carrier) & 1)
@@ -67,7 +67,7 @@ def test_a_named_cell_holds_its_signal_for_every_input(layout):
         assert set(origins) >= set(range(len(circuit.inputs)))
         named_gates += len(set(origins)) - len(circuit.inputs)
         for bits in oracles.assignments(circuit):
-            placement = traced.reduction.placement(dict(zip(circuit.inputs, bits, strict=True)))
+            placement = reduction.placement(dict(zip(circuit.inputs, bits, strict=True)))
             values = np.array(traced.values(bits), int)
             assert np.array_equal(placement[rows, cols], values[origins] ^ negated), seed
             assert all(values[origin] == carrier for origin, carrier in enumerate(carriers) if carrier in (0, 1))
@@ -75,8 +75,8 @@ def test_a_named_cell_holds_its_signal_for_every_input(layout):
 
 
 @pytest.mark.parametrize("free", [False, True])
-@pytest.mark.parametrize("layout", FIRST_LAYOUTS)
-def test_every_wire_is_explained(layout, free):
+@pytest.mark.parametrize("layout", TRACEABLE)
+def test_every_wire_is_matched_to_the_circuit(layout, free):
     wide = read_circuit(" | ".join(f"(a{n} & b{n})" for n in range(15)))  # which is cut into a chain
     for circuit in (generate("factoring", number=35), generate("kcnf", variables=6), generate("dag", seed=2), wide):
         assert all(origin_kind for origin_kind, _ in Traced(circuit, layout, free=free).roles().values())
@@ -113,7 +113,7 @@ def test_the_definitions_of_a_paper_board_are_checks_of_their_gate():
     assert sorted(checks) == [NO_ORIGIN, 3, 3]
 
 
-@pytest.mark.parametrize("layout", FIRST_LAYOUTS)
+@pytest.mark.parametrize("layout", TRACEABLE)
 def test_a_gate_that_nothing_needs_is_not_taken_for_a_constant(layout):
     traced = Traced(Circuit("ab", [("and", [0, 1]), ("or", [0, 1])], {"y": 3}), layout)
     assert traced.wiring.carriers[2] == NOT_CARRIED
@@ -130,4 +130,4 @@ def test_equal_gates_that_the_routed_layout_makes_once_are_both_on_its_wire():
     gates = [("xor", [0, 1]), ("xor", [1, 0]), ("xor", [4, 2]), ("xor", [5, 3])]
     traced = Traced(Circuit("abcd", gates, {"y": 6, "z": 7}), "routed")
     first, second = traced.wiring.carriers[4:6]
-    assert traced.reduction.sizes["gates"] == 3 and first == second and traced.wiring.on_board[first >> 1]
+    assert traced.plan.sizes["gates"] == 3 and first == second and traced.wiring.on_board[first >> 1]
