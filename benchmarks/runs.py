@@ -95,11 +95,15 @@ def overhead() -> None:
     """Compare a run with the same work in bare batches on the same cluster, without limits, checks or stored rows."""
     trials, batch = 20_000, 500
     batches = [range(start, start + batch) for start in range(0, trials, batch)]
+    rounds = []
     with _cluster(2) as client:
         client.run(_solve_by_hand, range(1))
-        bare = timed(lambda: client.gather(client.map(_solve_by_hand, batches)))[0]
-        spent = _drive(client, *SOLVED, f"samples={trials}")
-    detail = f"{trials / spent.wall_s:.0f} against {trials / bare:.0f} a second"
+        for _ in range(3):  # in turns, and the median round counts, because the machine's speed drifts
+            bare = timed(lambda: client.gather(client.map(_solve_by_hand, batches, pure=False)))[0]
+            spent = _drive(client, *SOLVED, f"samples={trials}")
+            rounds.append((spent.wall_s / bare, bare, spent))
+    (least, *_), (_, bare, spent), (greatest, *_) = sorted(rounds)
+    detail = f"from {least:.2f} to {greatest:.2f}; {trials / spent.wall_s:.0f} against {trials / bare:.0f} a second"
     detail += f"; {spent.share_at_solver:.0%} reach CaDiCaL"
     report("a run over bare batches, time", spent.wall_s / bare, detail, at_most=1.8)
 

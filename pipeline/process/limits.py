@@ -52,8 +52,10 @@ def _open_own(name: str, flags: int, pid: int) -> int | None:
 def _read_own(name: str) -> bytes:
     content = b""
     if (descriptor := _open_own(name, os.O_RDONLY, os.getpid())) is not None:
-        while piece := os.pread(descriptor, _READ_BYTES, len(content)):
+        # A short read is the end of the file. Asking for more would make the kernel write all of it again.
+        while len(piece := os.pread(descriptor, _READ_BYTES, len(content))) == _READ_BYTES:
             content += piece
+        content += piece
     return content
 
 
