@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 BOARDS = "boards fit their circuits"
 ANSWERS = "answers pass verification"
-CONTROLS = "the judges pass their controls"
+SELF_TEST = "the judges pass their controls"
 EXPORTS = "exported boards give the right answers"
 STORE = "the tables hold the rows that were delivered"
 TRIAL_CRASHES = "trials run without a crash"
@@ -49,7 +49,7 @@ def on_paper(module, old, new, caught_by=BOARDS, **axes):
 
 
 def in_checker(old, new):
-    return fault("verification/placements.py", old, new, CONTROLS, generator="played")
+    return fault("verification/placements.py", old, new, SELF_TEST, generator="played")
 
 
 GENERATORS = {
@@ -328,7 +328,7 @@ ROUTER_AND_EXPORT = {
         "workflows/export.py", "int(built.has_one_solution_each)", "1", EXPORTS, generator="kcnf", layout="kaye"
     ),
 }
-JUDGES = {
+CHECKERS = {
     "the checker accepts anything": in_checker("    mines = np.asarray(", "    return\n    mines = np.asarray("),
     "the checker ignores the total": in_checker("if board.mines is not None and", "if False and"),
     "the checker lets a flag be empty": in_checker(" | ((cells == FLAG) & ~here)", ""),
@@ -337,7 +337,7 @@ JUDGES = {
         "in bands(board.rows, board.cols):", "in [*bands(board.rows, board.cols)][:1]:"
     ),
     "simulation finds nothing": fault(
-        "verification/methods.py", "return found", "return 0", CONTROLS, generator="played"
+        "verification/methods.py", "return found", "return 0", SELF_TEST, generator="played"
     ),
     "a trial's check raises": fault(
         "experiment/tasks.py",
@@ -399,5 +399,5 @@ STORAGE = {
         generator="played",
     ),
 }
-CATALOGUE = GENERATORS | TILES | FLOOR_PLAN | ENCODERS | PRESOLVE | COUNTING | JUDGES | STORAGE
+CATALOGUE = GENERATORS | TILES | FLOOR_PLAN | ENCODERS | PRESOLVE | COUNTING | CHECKERS | STORAGE
 CATALOGUE |= DEFAULT_METHOD | FLOATING_POINT_AND_GANAK | TOTALS | ROUTER_AND_EXPORT

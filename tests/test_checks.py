@@ -4,6 +4,7 @@ import shlex
 
 import pandas as pd
 from made_up import report_without_figures
+from shared_sandbox import shared_sandbox  # noqa: F401
 
 from pipeline.analysis.render.tables import Table
 

@@ -10,6 +10,7 @@ import numpy as np
 import oracles
 import pytest
 from ganak import needs_ganak
+from shared_sandbox import shared_sandbox  # noqa: F401
 
 from pipeline import Board, LimitError, Meter, count, infer, read_board, read_circuit, reduce, verify
 from pipeline.formats.boards import saved_games

@@ -13,6 +13,7 @@ from conftest import ROOT
 from oracles import brute_solutions, random_board, truth_table
 from pysat.formula import CNF
 from pysat.solvers import Solver
+from shared_sandbox import shared_sandbox  # noqa: F401
 from test_cli import as_json
 
 from pipeline import generate, read_board, read_circuit, reduce

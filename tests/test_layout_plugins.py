@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 from layouts import WEAVE_SOURCE
+from shared_sandbox import shared_sandbox  # noqa: F401
 
 from pipeline import InputError, Layout, SizeFormula, Tile
 from pipeline.core import plugins

@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
+from shared_sandbox import shared_sandbox  # noqa: F401
 
 from pipeline import InputError, read_board, read_circuit
 from pipeline.experiment.config.compose import compose

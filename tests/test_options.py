@@ -93,3 +93,9 @@ assert solve(board, backend="kissat").answer == "consistent" and count(board) ==
 assert "pydantic" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_choice_is_kept_as_it_was_given_because_ids_hash_it():
+    def grid(seed, *, share: Literal[0.5, 1.0] = 0.5): ...
+
+    assert repr(validate_options(grid, {"share": 1}, "grid")) == "{'share': 1}"

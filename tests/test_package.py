@@ -53,6 +53,7 @@ def test_an_installed_copy_runs_with_its_own_configs(tmp_path, origin):
     assert (tmp_path / "results/demo/report/report.html").exists()
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a glibc")
 def test_an_install_on_an_old_glibc_asks_for_pyganak_only_as_an_extra(tmp_path):
     source, venv = tmp_path / "source", tmp_path / "venv"

@@ -13,7 +13,7 @@ from layouts import WITH_PLUGINS, plugin_layouts  # noqa: F401
 from reader import Reader
 
 from pipeline import Board, Circuit, generate, infer, read_circuit, reduce, render, write_circuit
-from pipeline.workflows import render as drawing, render as offering
+from pipeline.workflows import render as page_builder
 
 DESKTOP = {"viewport": {"width": 900, "height": 600}}
 PHONE = {"viewport": {"width": 390, "height": 700}, "has_touch": True, "is_mobile": True}
@@ -278,7 +278,7 @@ def test_a_board_without_a_solution_says_so(reader):
 
 
 def test_a_hard_board_gets_its_page_and_no_claim_either_way(reader, factoring, monkeypatch):
-    monkeypatch.setattr(offering, "_MAX_CONFLICTS", 1)
+    monkeypatch.setattr(page_builder, "_MAX_CONFLICTS", 1)
     reader.open(factoring)
     assert (reader.text("#solve:disabled"), reader.text("#notices")) == ("Search gave up", "")
     reader.open(factoring, solution=True)
@@ -319,7 +319,7 @@ def test_chances_are_exact_on_demand_and_only_the_safest_are_marked(reader):
 
 @pytest.mark.filterwarnings("ignore:the probabilities are in floating point")
 def test_chances_from_floating_point_are_not_called_exact(reader, monkeypatch):
-    monkeypatch.setattr(drawing, "infer", partial(infer, arithmetic="float"))
+    monkeypatch.setattr(page_builder, "infer", partial(infer, arithmetic="float"))
     reader.open(oracles.board("?1? ???"), probabilities=True).press("n")
     chance, bound = map(float, re.search(r"mine: (\S+) ± (\S+)", reader.text("#cell")).groups())
     assert abs(chance - 1 / 5) <= bound < 1e-5 and "exact" not in reader.text("#key")

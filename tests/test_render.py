@@ -11,9 +11,9 @@ from PIL import Image
 
 from pipeline import Board, Circuit, HyperbolicBoard, read_circuit, reduce, render
 from pipeline.model import tiling
-from pipeline.pictures import images, scene as look, terminal
+from pipeline.pictures import images, terminal
 from pipeline.pictures.page import rank_risks
-from pipeline.pictures.scene import Scene, window_of
+from pipeline.pictures.scene import CHANCE_STOPS, DISTANT, GREEN, LIGHT, PAPER, RED, Scene, clue_colour, css, window_of
 from pipeline.reduction import tracing
 from pipeline.reduction.layouts import LAYOUTS, layout_named
 
@@ -47,7 +47,7 @@ def test_svg_and_png_show_the_same_cells(sweeplab):
     assert texts(svg) == ["50", "1", "50"]
     sweeplab("render", "-", "-o", "b.png", "--probabilities", stdin=STRIP)
     cells = np.hsplit(np.asarray(Image.open(sweeplab.folder / "b.png")), 5)
-    expected = look.CHANCE_STOPS[1], look.clue_colour(1), look.CHANCE_STOPS[1], look.GREEN, look.RED
+    expected = CHANCE_STOPS[1], clue_colour(1), CHANCE_STOPS[1], GREEN, RED
     assert all((cell == colour).all(axis=2).any() for cell, colour in zip(cells, expected, strict=True))
 
 
@@ -77,7 +77,7 @@ def boxes_and_texts(svg):
     """Yield the left and right edge of each tag's box, with its text."""
     nodes = list(ElementTree.fromstring(svg))
     for box, text in pairwise(nodes):
-        if text.get("fill") == look.css(look.PAPER) and text.text:
+        if text.get("fill") == css(PAPER) and text.text:
             left, _, right, *_ = map(float, box.get("d")[1:-1].split())
             yield left, right, text.text
 
@@ -124,7 +124,7 @@ def test_an_overview_takes_the_memory_of_the_picture_and_not_of_the_board(monkey
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < cells.size / 10
-    assert scene.overview()[[0, -1], 0].tolist() == [list(look.DISTANT[Board.COVERED]), list(look.LIGHT)]
+    assert scene.overview()[[0, -1], 0].tolist() == [list(DISTANT[Board.COVERED]), list(LIGHT)]
     assert (
         max(map(len, terminal.draw(Scene(board, terminal.fit_window(scene.window, 80)), 80, False).split("\n"))) == 80
     )

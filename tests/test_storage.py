@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from conftest import ROOT
 from made_up import report_without_figures
+from shared_sandbox import shared_sandbox  # noqa: F401
 
 from pipeline import load_results
 from pipeline.experiment.job import Limits, Recipe, Trial

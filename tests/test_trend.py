@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from conftest import Sweeplab
+from shared_sandbox import shared_sandbox  # noqa: F401
 
 from pipeline.analysis.trend import analyse_trend, find_slowdown, load_nights
 

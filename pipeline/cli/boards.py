@@ -262,7 +262,7 @@ def configure_check(parser: argparse.ArgumentParser) -> None:
 def check_command(args: argparse.Namespace) -> int:
     """Check a proof from `solve --proof` or `infer --proof`.
 
-    The clauses are derived from the board again, and somebody else's DRAT checker judges the proof against them.
+    The clauses are derived from the board again, and somebody else's DRAT checker verifies the proof against them.
     The exit status is 0 if it is accepted, 1 if it is false, damaged or for another board, and 3 if the checker
     could not finish.
 

@@ -57,7 +57,7 @@ def configure_reduce(parser: argparse.ArgumentParser) -> None:
 def reduce_command(args: argparse.Namespace) -> int:
     """Turn a circuit into a board that is consistent exactly when the circuit is satisfiable.
 
-    The way back to the circuit's inputs is written beside the board, as BOARD.circuit.json.
+    The circuit and the cells of its inputs are written beside the board, as BOARD.circuit.json.
 
     examples:
       sweeplab reduce '(a & b) | (~a & c)' -o mux.mine

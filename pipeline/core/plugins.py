@@ -378,7 +378,7 @@ def _value_adapter(hint: Any) -> "TypeAdapter[Any]":
 
 def _strict_type(hint: Any) -> Any:
     """Return the pydantic type for an annotation. One that the manual does not list accepts any value, unchanged."""
-    from pydantic import InstanceOf, PlainValidator, Strict
+    from pydantic import InstanceOf, PlainValidator, Strict, WrapValidator
 
     origin, args = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType) and args[1:] == (NoneType,):
@@ -394,7 +394,13 @@ def _strict_type(hint: Any) -> Any:
         return InstanceOf[Mapping]  # type: ignore[type-arg]
     if hint is Words:
         return Annotated[Any, PlainValidator(_convert_words)]
-    return hint if origin is Literal else Any
+    return Annotated[hint, WrapValidator(_keep_as_given)] if origin is Literal else Any
+
+
+def _keep_as_given(value: Any, validate: Callable[[Any], Any]) -> Any:
+    """Validate a choice without converting it. pydantic would turn `1` into a listed `1.0`, which gives another id."""
+    validate(value)
+    return value
 
 
 def _convert_words(value: Any, info: "ValidationInfo") -> list[str]:

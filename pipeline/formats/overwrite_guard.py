@@ -91,10 +91,10 @@ def check_output(path: PathLike) -> None:
     if file in inputs.read and inputs.find_loss is None:
         raise _refusal(path, inputs.read[file], "it would be lost")
     if file in inputs.circuit_files:
-        cause = f"it is an input, the way back from {inputs.circuit_files[file]} to its circuit"
+        cause = f"it is an input, the circuit file of {inputs.circuit_files[file]}"
         raise InputError(f"will not write {path}: {cause}; choose another name")
     if circuit_id in inputs.read:
-        cause = f"its way back, {path_beside(path)}, would replace an input"
+        cause = f"its circuit file, {path_beside(path)}, would replace an input"
         raise InputError(f"will not write {path}: {cause}; choose another name")
 
 

@@ -86,7 +86,7 @@ def write_reduction(reduction: Reduction, path: str, format: str, compared: Comp
     write_board(board, path, format=format)
     can_be_read_back = path != "-" and os.path.isfile(path) and format in READERS
     if can_be_read_back:
-        announce("writing the way back to the circuit")
+        announce("writing the circuit file")
         circuit_file.write(circuit_file_of(reduction, compared), board, path)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from pipeline.core.errors import InputError, LimitError, VerificationError
 from pipeline.core.progress import announce
-from pipeline.formats.circuits import formula as infix
+from pipeline.formats.circuits.formula import read as read_formula
 from pipeline.formats.io import ReadOptions, Source
 from pipeline.generators.circuits import dag, kcnf, tree
 from pipeline.model.circuit import Circuit
@@ -178,7 +178,7 @@ def parse_tile_request(ports: Sequence[str], constant: str | None) -> TileReques
 def _parse_port(text: str) -> tuple[str, int | None, Circuit]:
     if not (match := _PORT.fullmatch(text)):
         raise InputError(f"the port {text!r} must be N, S, W or E, perhaps a row or column, = and a formula: W2=p")
-    formula = infix.read(Source(f"the port {text!r}", match["formula"].encode(errors="replace")), ReadOptions())
+    formula = read_formula(Source(f"the port {text!r}", match["formula"].encode(errors="replace")), ReadOptions())
     for name in formula.inputs:
         if name not in list(INPUTS):
             raise InputError(f"the port {text!r} reads {name!r}; a tile's inputs are p, q and r, and NOT is written ~")
