@@ -45,7 +45,7 @@ def peak_bytes(work: Callable[[], object]) -> int:
     reader, writer = context.Pipe(duplex=False)
 
     def measure() -> None:
-        before = limits.trimmed_bytes()
+        before = limits.trim_heap()
         limits.reset_peak()
         work()
         writer.send(limits.peak_bytes() - before)

@@ -28,7 +28,7 @@ from pipeline.experiment.dispatch import InOrder, dispatch
 from pipeline.experiment.job import stopped_rows
 from pipeline.experiment.plan import Plan
 from pipeline.experiment.resume import PendingWork
-from pipeline.experiment.sandbox import Report
+from pipeline.experiment.sandbox import BatchResult
 from pipeline.experiment.schedule import ProofQueue
 from pipeline.records.folder import Store
 
@@ -197,7 +197,7 @@ class OneSecondTrials:
 
     def submit(self, jobs):
         self.sizes.append(len(jobs))
-        report, future = Report(seconds=len(jobs)), Future()
+        report, future = BatchResult(seconds=len(jobs)), Future()
         for job in jobs:
             report.rows.extend(stopped_rows(job, self._limits, Stop(Termination.CRASH, "made up")))
         future.set_result(report)

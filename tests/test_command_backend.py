@@ -316,7 +316,7 @@ def test_a_solver_that_is_killed_from_outside_runs_again_and_the_third_kill_is_a
     bodies = {
         "twice": f'[ "$(wc -l < twice.log)" -gt 2 ] || kill -TERM $$; {REAL_SOLVER}',
         "wrapped": f"[ \"$(wc -l < wrapped.log)\" -gt 1 ] || {{ sh -c 'kill -KILL $$'; exit; }}; {REAL_SOLVER}",
-        "always": "kill -TERM $$",
+        "always": "sleep 0.4; kill -TERM $$",
         "faulty": "kill -SEGV $$",
     }
     for name, body in bodies.items():
@@ -326,6 +326,7 @@ def test_a_solver_that_is_killed_from_outside_runs_again_and_the_third_kill_is_a
     endings = {json.loads(row.options)["argv"][0][2:]: row.termination for row in done.results.trials.itertuples()}
     assert endings == {"twice": "finished", "wrapped": "finished", "always": "crash", "faulty": "crash"}
     assert [len((sweeplab.folder / f"{name}.log").read_text()) for name in ("always", "faulty")] == [3, 1]
+    assert done.results.trials.query("options.str.contains('always')")["peak_rss_bytes"].notna().all()
 
 
 @pytest.mark.parametrize("body", ["kill -KILL $$", "sh -c 'kill -KILL $$'; exit"])

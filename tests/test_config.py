@@ -308,3 +308,13 @@ def test_hydras_flags_for_showing_a_config_and_for_multirun_work(sweeplab):
     arguments = sweeplab.run_arguments("generator=scattered", "seed=1,2", "samples=1,2", output="n${samples}")
     assert sweeplab.in_process(*arguments, "--multirun").out.count("PASS") == 2
     assert "4 of 4 trials" in sweeplab.in_process("status", "n2").out
+
+
+def test_an_experiment_may_override_a_section_and_an_unknown_group_is_refused(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/one.yaml").write_text("defaults:\n  - override /generators: [kcnf]\ngenerator: kcnf\n")
+    (tmp_path / "experiment/two.yaml").write_text("defaults:\n  - override /nothing: kcnf\n")
+    options = compose(["experiment=one"], tmp_path)["generators"]["kcnf"]
+    assert options == compose(["experiment=blank"])["generators"]["kcnf"]
+    with pytest.raises(InputError, match="nothing"):
+        compose(["experiment=two"], tmp_path)

@@ -17,7 +17,7 @@ from pipeline.experiment import dispatch, driver
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
-from pipeline.experiment.sandbox import Report
+from pipeline.experiment.sandbox import BatchResult
 from pipeline.generators import GENERATORS
 from pipeline.records.folder import Store, read_completion
 from pipeline.records.writer import open_writer
@@ -52,7 +52,7 @@ class ScriptedPool:
         return self._slots
 
     def _report(self, jobs):
-        report = Report(seconds=self._random.choice([0.01, 2]))
+        report = BatchResult(seconds=self._random.choice([0.01, 2]))
         for job in jobs:
             report.rows.instances += [job.recipe.blank_row(self._limits)] * (job.known is None)
             for trial in job.trials:

@@ -157,7 +157,7 @@ def test_results_from_before_there_were_digests_are_checked_by_their_sizes(sweep
     sweeplab.in_process("export", "old", "-o", "set")
     lines = manifest(sweeplab)
     assert len(lines) == len(pd.read_parquet(sweeplab.folder / "old/instances"))
-    assert set(lines["checked_by"]) == {"sizes"} and lines["name"].notna().all()
+    assert set(lines["checked_by"]) == {"sizes"} and "tree literals=12" in set(lines["name"])
     assert set(lines.query("expected == 'inconsistent'")["evidence"]) == {"unconfirmed"}
 
 

@@ -2,13 +2,20 @@
 
 import json
 import os
+import pickle
 import signal
+import subprocess
+import sys
 import threading
 
 import pyarrow.parquet as pq
 import pytest
 from conftest import is_alive, owned, wait_for
 
+from pipeline.experiment.config.compose import compose
+from pipeline.experiment.config.settings import settings_of
+from pipeline.experiment.job import Job
+from pipeline.experiment.plan import Plan
 from pipeline.process import cpus, limits
 from pipeline.process.child import within
 
@@ -136,3 +143,27 @@ def test_the_report_warns_of_trials_that_waited_for_a_core_and_of_unlike_machine
     ]
     assert "unlike machines" in unlike and "<b>Z80</b> (1 trials)" in unlike
     assert "&lt;b&gt;Z80" in (sweeplab.folder / "both/report.html").read_text()
+
+
+COUNT_TIMED_IMPORTS = """
+import pickle, sys
+from pipeline.experiment.trial import Runner
+
+def run_timed(*arguments, original=Runner._run_timed):
+    before = set(sys.modules)
+    result = original(*arguments)
+    print(sorted(set(sys.modules) - before))
+    return result
+
+Runner._run_timed = run_timed
+Runner(lambda message: None).run(*pickle.load(sys.stdin.buffer), 60)
+"""
+
+
+@pytest.mark.parametrize("setup", ["backend=cadical", "backend=decomposition", "task=count"])
+def test_no_library_is_first_imported_while_a_trial_is_timed(setup):
+    study = "experiment=blank generator=scattered,hyperbolic generators.hyperbolic.tiles=30 presolve=false samples=3"
+    plan = Plan(settings_of(compose([*study.split(), "generators.scattered={rows:5,cols:5}", setup])))
+    request = pickle.dumps(([Job(*plan.item(index)) for index in range(plan.num_instances)], plan.settings.limits))
+    done = subprocess.run([sys.executable, "-c", COUNT_TIMED_IMPORTS], input=request, capture_output=True, check=True)
+    assert done.stdout.decode().splitlines() == ["[]"] * 6

@@ -210,3 +210,15 @@ def test_rows_of_an_earlier_release_are_found_by_the_same_config_and_can_be_kept
     old = "--config-dir", ".", "experiment=old"
     assert states(sweeplab, *old) == {"stale": run["planned_trials"]}
     assert states(sweeplab, *old, "reuse_stale=true") == {"reused": run["planned_trials"]}
+
+
+def test_an_editable_part_of_a_namespace_package_counts_by_its_source(tmp_path, monkeypatch):
+    """The other part is an ordinary install, in another folder."""
+    for folder, name, editable in (("shared", "acme_lib", False), ("user", "acme_tools", True)):
+        (info := tmp_path / folder / f"{name}-1.dist-info").mkdir(parents=True)
+        (info / "METADATA").write_text(f"Name: {name}\nVersion: 1\n")
+        (info / "top_level.txt").write_text("acme\n")
+        (info / "direct_url.json").write_text(json.dumps({"dir_info": {"editable": editable}}))
+        monkeypatch.syspath_prepend(info.parent)
+    (tmp_path / "shared/acme").mkdir()
+    assert provenance._owning_libraries("acme", ()) == []

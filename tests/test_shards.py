@@ -156,7 +156,7 @@ def test_rows_are_revised_and_replaced_in_a_shard_that_grows(store):
 
     write_small_shards(store, "ab", extra=7)
     with open_writer(store) as run:
-        run.expect_instances({"b"})
+        run.mark_instances_for_replacement({"b"})
         run.revise("trials", {"a"}, mark)
         deliver(run, "c")
         run.revise("trials", {"a", "c"}, mark)
@@ -174,7 +174,7 @@ def test_stale_shards_grow_and_a_lost_instance_is_restored_from_its_latest_row(s
     write_small_shards(store, "a")
     for name in ("earlier", "latest", "lost"):
         with open_writer(store) as run:
-            run.expect_instances({"a"})
+            run.mark_instances_for_replacement({"a"})
             run.add("instances", [make_row("instances", "a", name=name)])
             run.flush()
     assert sizes(store, "instances", "stale") == [1, 4]

@@ -55,7 +55,7 @@ def write_report(folders: Sequence[PathLike], target: Path, figures: bool = True
     sections = list(main_tables(content))
     files: Files = {"junit.xml": [junit_xml(summary)]}
     if figures:
-        limits.trimmed_bytes()  # return freed memory to the system, or the figures' memory would come on top of it
+        limits.trim_heap()  # return freed memory to the system, or the figures' memory would come on top of it
         sections += figure_sections(content)
         page = render_report(content.data, summary, sections, content.failure_groups, content.matrix)
         files[PAGE] = encode_text([page])

@@ -25,7 +25,7 @@ from pipeline.core.errors import SweeplabError
 from pipeline.core.outcomes import Stop, Termination
 from pipeline.experiment.clusters import Pool
 from pipeline.experiment.job import InstanceSummary, Job, Limits, RowBatch, stopped_rows
-from pipeline.experiment.sandbox import MAX_INTERRUPTIONS, Report
+from pipeline.experiment.sandbox import MAX_INTERRUPTIONS, BatchResult
 from pipeline.experiment.schedule import ProofQueue
 from pipeline.experiment.worker import slice_seconds
 
@@ -83,8 +83,8 @@ def dispatch(feed: Feed, proofs: ProofQueue, pool: Pool, limits: Limits, deadlin
     After `deadline` only proofs are sent, and the batches in flight get the time of one trial to come back.
     """
     proof_batcher, trial_batcher = _Batcher(proofs), _Batcher(feed)
-    in_flight: dict[Future[Report], tuple[_Batcher, list[Job]]] = {}
-    arrived: queue.SimpleQueue[Future[Report]] = queue.SimpleQueue()
+    in_flight: dict[Future[BatchResult], tuple[_Batcher, list[Job]]] = {}
+    arrived: queue.SimpleQueue[Future[BatchResult]] = queue.SimpleQueue()
     errors_in_a_row, slots = 0, 1
     has_started = False  # the first batches go out however short the budget is
     while not has_started or time.monotonic() < deadline + limits.timeout_s + slice_seconds(slots):
@@ -118,7 +118,7 @@ def dispatch(feed: Feed, proofs: ProofQueue, pool: Pool, limits: Limits, deadlin
                 errors_in_a_row += 1
                 if errors_in_a_row > window + _MAX_ERRORS:
                     raise SweeplabError(f"the workers cannot run trials: {type(error).__name__}: {error}") from None
-                report = Report()
+                report = BatchResult()
         batcher.take_back(batch, report, slice_seconds(slots))
         feed.observe(report.rows)
         proofs.observe(batch, report.rows)
@@ -156,7 +156,7 @@ class _Batcher:
         job = self._fresh.speculative_job() if has_idle_slot else None
         return [] if job is None else [job]
 
-    def take_back(self, batch: list[Job], report: Report, slice_s: float) -> None:
+    def take_back(self, batch: list[Job], report: BatchResult, slice_s: float) -> None:
         """Queue what a batch left undone, and fit the size of later batches to its pace."""
         if report.seconds and report.rows:
             fitting = len(report.rows) / report.seconds * slice_s * _SLICE_FILL
@@ -167,18 +167,18 @@ class _Batcher:
         self._batch_rows = 1.0
 
 
-def _handle_killed_workers(batch: list[Job], limits: Limits) -> tuple[list[Job], Report]:
+def _handle_killed_workers(batch: list[Job], limits: Limits) -> tuple[list[Job], BatchResult]:
     """Handle a batch that Dask gave up because its workers kept dying. A job is blamed only if it ran alone."""
     if len(batch) == 1 and batch[0].interruptions >= MAX_INTERRUPTIONS:
-        return batch, Report(stopped_rows(batch[0], limits, Stop(Termination.CRASH, "its workers kept dying")))
-    return [_count_interruption(job) for job in batch], Report()
+        return batch, BatchResult(stopped_rows(batch[0], limits, Stop(Termination.CRASH, "its workers kept dying")))
+    return [_count_interruption(job) for job in batch], BatchResult()
 
 
 def _count_interruption(job: Job) -> Job:
     return job._replace(interruptions=job.interruptions + 1)
 
 
-def unfinished(batch: list[Job], report: Report, split: bool) -> Iterator[Job]:
+def unfinished(batch: list[Job], report: BatchResult, split: bool) -> Iterator[Job]:
     """Yield what is left of each job. With `split`, a job that was begun is split into one job for each trial."""
     measured = {row.instance_id: row for row in report.rows.instances}
     done = {row.trial_id for row in report.rows.trials}

@@ -76,7 +76,7 @@ class _Run:
             # Stale rows leave the tables only now that there are workers to replace them.
             announce("setting stale rows aside")
             writer.retire_trials(self._pending.retiring_trials)
-            writer.expect_instances(self._pending.stale_instances)
+            writer.mark_instances_for_replacement(self._pending.stale_instances)
             try:
                 self._collect(pool, _deadline(settings, started))
             finally:

@@ -41,7 +41,7 @@ class Labels(NamedTuple):
     run_seed: int | None = None
     size_options: str | None = None
     size_value: float | None = None
-    fixed: bool = False
+    fixed: bool = False  # whether it ignores the run's seed, so that nightly runs can be compared on it
 
     def name_of(self, sample: int) -> str | None:
         return f"{self.name} #{sample}" if sample and self.name else self.name
@@ -187,9 +187,10 @@ class ProofRequest(NamedTuple):
 
 
 class Job(NamedTuple):
-    """The work that one instance needs: its own row unless that is `known`, and these trials; or else its `proof`.
+    """The work on one instance: either build it and run `trials`, or make its `proof`.
 
-    `interruptions` counts how often the job has been killed from outside.
+    `known` is set if the instance's row already exists. `interruptions` counts how often the job has been killed from
+    outside.
     """
 
     recipe: Recipe

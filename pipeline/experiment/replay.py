@@ -98,7 +98,7 @@ def trial_of(row: Mapping[str, Any], command: Command | None = None) -> Trial:
         return trial
     options = _options_of(row)
     if trial.backend != COMMAND:
-        return trial
+        return trial._replace(options=canonical_json(options))
     if command is None:
         raise InputError(
             f"trial {sanitize(trial.trial_id)} ran an outside command, and a command in stored results is never run."

@@ -178,7 +178,7 @@ class PendingWork:
         if is_wanted and stored.termination == Termination.SKIPPED:
             return True
         is_stale = not settings.reuse_stale and self._stored.change(stored, planned.fingerprint) is not None
-        return is_stale or stored.may_get_further(settings.limits)
+        return is_stale or stored.higher_limits_could_help(settings.limits)
 
     def _count_all_except(self, indices: Sequence[int]) -> None:
         """Count the instances of which nothing is stored, a whole family at a time. `indices` is sorted."""
@@ -216,7 +216,7 @@ class PendingWork:
         # A measurement is final if it was made under the plan's limits, or if those would not change it.
         limits = self._plan.settings.limits
         if final := [
-            rows[one].termination for one in measured if one == own_id or not rows[one].may_get_further(limits)
+            rows[one].termination for one in measured if one == own_id or not rows[one].higher_limits_could_help(limits)
         ]:
             if own_id not in measured:
                 status = _OTHER_LIMITS
@@ -252,17 +252,17 @@ def _was_raised(ending: Termination | None, has_more_time: bool, has_more_memory
     return has_more_memory and ending in (Termination.MEMORY, Termination.CRASH)
 
 
-def _may_build(ending: Termination, then: Limits, now: Limits) -> bool:
+def _limits_raised_for_build(ending: Termination, then: Limits, now: Limits) -> bool:
     if ending == Termination.REFUSED:
         return now.max_cells > then.max_cells
     return _was_raised(ending, now.build_timeout_s > then.build_timeout_s, now.memory_mb > then.memory_mb)
 
 
-def _may_solve(ending: Termination | None, then: Limits, now: Limits) -> bool:
+def _limits_raised_for_solve(ending: Termination | None, then: Limits, now: Limits) -> bool:
     return _was_raised(ending, now.timeout_s > then.timeout_s, now.memory_mb > then.memory_mb)
 
 
-def _may_confirm(ending: Termination | None, then: Limits, now: Limits) -> bool:
+def _limits_raised_for_check(ending: Termination | None, then: Limits, now: Limits) -> bool:
     return _was_raised(ending, reference_seconds(now) > reference_seconds(then), now.memory_mb > then.memory_mb)
 
 
@@ -286,15 +286,15 @@ class _StoredTrial(NamedTuple):
         methods = self.also_verified_with if self.verified_by == Basis.PROOF else self.verified_with
         return methods or (None if self.check_termination in (None, Termination.REFUSED) else _ANY_REFERENCE)
 
-    def may_get_further(self, now: Limits) -> bool:
+    def higher_limits_could_help(self, now: Limits) -> bool:
         then, ending = self.limits, self.termination
         if not self.has_run:
-            return _may_build(ending, then, now)
+            return _limits_raised_for_build(ending, then, now)
         return (
-            _may_solve(ending, then, now)
-            or (self.verified_by != Basis.PROOF and _may_confirm(self.check_termination, then, now))
+            _limits_raised_for_solve(ending, then, now)
+            or (self.verified_by != Basis.PROOF and _limits_raised_for_check(self.check_termination, then, now))
             # A free board is made within the trial, under the limit on building.
-            or (self.free and ending == Termination.TIMEOUT and _may_build(ending, then, now))
+            or (self.free and ending == Termination.TIMEOUT and _limits_raised_for_build(ending, then, now))
         )
 
 
@@ -316,15 +316,17 @@ class _StoredInstance(NamedTuple):
         """The methods that decided how the check of its source circuit ended."""
         return self.refuted_with if self.reference_termination in _NOT_STOPPED else _ANY_REFERENCE
 
-    def may_get_further(self, now: Limits) -> bool:
+    def higher_limits_could_help(self, now: Limits) -> bool:
         then, source, reference = self.limits, self.source_termination, self.reference_termination
         if _NOT_STOPPED.issuperset((self.termination, source, reference)):
             return False
         if self.termination != Termination.FINISHED:
-            return _may_build(self.termination, then, now)
-        # It was built, and its trials need its sizes. Under a lower limit, a row without them could take its place.
+            return _limits_raised_for_build(self.termination, then, now)
+        # Build it again only if no limit is lower now. Otherwise a failed build could replace this row and its sizes.
         none_is_lower = all(getattr(now, name) >= value for name, value in vars(then).items())
-        return none_is_lower and (_may_solve(source, then, now) or _may_confirm(reference, then, now))
+        return none_is_lower and (
+            _limits_raised_for_solve(source, then, now) or _limits_raised_for_check(reference, then, now)
+        )
 
 
 # Reading the folder
@@ -489,7 +491,10 @@ class StoredProofs:
             self.consistent.add(trial.instance_id)
 
     def calls_for_proof(self, instance_id: str) -> bool:
-        """Return whether an instance should have a proof. One with a known placement only has an old one redone."""
+        """Return whether an instance should have a proof.
+
+        If a verified placement exists, no first proof is made, but an existing one is still redone.
+        """
         is_in_doubt = instance_id not in self.consistent or instance_id in self.proofs
         return is_in_doubt and instance_id in self.claimed and instance_id in self.boards
 

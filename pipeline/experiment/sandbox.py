@@ -38,14 +38,15 @@ from pipeline.solving.backends.command_line import Command, NamedFile, digests_o
 MAX_INTERRUPTIONS = 2  # how often a job may be killed from outside before the kill is recorded as its result
 
 _TRIALS, _PROOFS = "trials", "proofs"
-_MAX_IDLE_BYTES = 256 * MB  # of the trials' child during a proof, when no reservation of memory covers it
+# Before a proof, the idle trial process is stopped if it holds more than this, as no memory is reserved for it.
+_MAX_IDLE_BYTES = 256 * MB
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _SHORTEST_WAIT_S, _LONGEST_WAIT_S = 0.01, 0.16  # between two polls; the wait grows while the memory stays the same
 _FINISH_MESSAGE_S = 1.0
 
 
 @dataclass
-class Report:
+class BatchResult:
     """The outcome of a batch. `interrupted` is the id of an instance whose job was killed from outside."""
 
     rows: RowBatch = field(default_factory=RowBatch)
@@ -68,12 +69,15 @@ class Sandbox:
 
     def run(
         self, jobs: Sequence[Job], limits: Limits, seconds: float, cancelled: Callable[[], bool], pinned: bool = False
-    ) -> Report:
-        """Work on the jobs for about `seconds`, or until the first row. If `pinned`, first wait for a free core."""
+    ) -> BatchResult:
+        """Work on the jobs for about `seconds`, but at least until one row is done.
+
+        If `pinned`, first wait for a free core.
+        """
         kind = _PROOFS if any(job.proof for job in jobs) else _TRIALS
         with reserve_core(cancelled) if pinned else nullcontext() as core:
             if pinned and core is None:
-                return Report()
+                return BatchResult()
             if kind == _PROOFS and self._resident_bytes(_TRIALS) > _MAX_IDLE_BYTES:
                 self._stop(_TRIALS)
             start = time.monotonic()
@@ -85,7 +89,7 @@ class Sandbox:
             report.seconds = time.monotonic() - start
             return report
 
-    def _run(self, kind: str, request: Request, cancelled: Callable[[], bool]) -> Report:
+    def _run(self, kind: str, request: Request, cancelled: Callable[[], bool]) -> BatchResult:
         # An idle child exits after a while, perhaps just now. Only the silent exit of a new child is an error.
         if kind in self._children and (report := self._attempt(kind, request, cancelled)):
             return report
@@ -94,7 +98,7 @@ class Sandbox:
             return report
         raise SweeplabError(f"cannot start a solver process: {child.cause_of_death().message}")
 
-    def _attempt(self, kind: str, request: Request, cancelled: Callable[[], bool]) -> Report | None:
+    def _attempt(self, kind: str, request: Request, cancelled: Callable[[], bool]) -> BatchResult | None:
         """Send the request and watch it to its end. Return None if the child exited without starting on it."""
         child = self._children[kind]
         watch = _Watch(child, request)
@@ -151,7 +155,7 @@ class _Watch:
     """
 
     def __init__(self, child: Child, request: Request) -> None:
-        self.report = Report()
+        self.report = BatchResult()
         self.done: Done | None = None
         self._child, self._request = child, request
         self._progress: Progress | None = None  # None between a row and the next phase
@@ -182,14 +186,14 @@ class _Watch:
             return memory_stop(limit_mb)
         return timeout_stop(progress.allowed_s) if self._checked_at - progress.started > progress.allowed_s else None
 
-    def report_death(self) -> Report | None:
+    def report_death(self) -> BatchResult | None:
         """Return the report on a child that has died, or None if it exited before it had done anything."""
         if self._progress is None:
             return self.report if self._child.was_killed or len(self.report.rows) else None
         cause = self._child.cause_of_death()
         return self.report_kill(cause) if self._child.was_killed else self.report_stop(cause)
 
-    def report_kill(self, cause: Stop) -> Report:
+    def report_kill(self, cause: Stop) -> BatchResult:
         """Have the job sent again, unless it has been killed too often at the same row for that to be chance."""
         assert self._progress is not None
         job, rows = self._request.jobs[self._progress.job], self.report.rows
@@ -199,7 +203,7 @@ class _Watch:
         self.report.interrupted = job.recipe.instance_id
         return self.report
 
-    def report_stop(self, stop: Stop) -> Report:
+    def report_stop(self, stop: Stop) -> BatchResult:
         """Return the report with the rows of the current phase. Its CPU time is known only if the child still runs."""
         progress = self._progress
         assert progress is not None
@@ -229,7 +233,8 @@ class _Watch:
             self._progress = pickle.loads(latest_progress)
         if self.done or not self._child.alive:
             self._checked_at = time.monotonic()  # the phase may have run for most of the wait
-        if messages:
+        # The row of a killed solver is made after `Done`, and still needs the last reading.
+        if any(not isinstance(message, Done) for message in messages):
             self._reading, self._wait_s = None, 0.0
         return bool(messages)
 

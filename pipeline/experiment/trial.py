@@ -63,22 +63,23 @@ from pipeline.process.limits import (
     resident_bytes,
     stop_of_error,
     timeout_stop,
-    trimmed_bytes,
+    trim_heap,
 )
 from pipeline.records.rows import MAX_INTEGER, InstanceRow, Proof, TrialRow, join_names, truncate_error
-from pipeline.solving.backends import BACKENDS, DEFAULT_BACKEND, Decider, bind_backend, libraries_of
+from pipeline.solving.backends import BACKENDS, COMMAND, DEFAULT_BACKEND, Decider, bind_backend, libraries_of
 from pipeline.solving.meter import Meter
 from pipeline.solving.settings import thresholds
 from pipeline.verification.references import OUT_OF_REACH
 
 T = TypeVar("T")
 
-# A worker of a shared cluster outlives the run, and should not keep this process. But the wait must outlast the start
-# of all the others on a crowded machine, or each exits before its next batch and they never stop starting.
+# The process exits after this long without work, because a worker of a shared cluster outlives the run. The time must
+# exceed what all such processes take to start on a crowded machine, or they keep exiting and starting again.
 _IDLE_S = 120
 _MAX_RETAINED_BYTES = 64 * MB
 _BOARD_COPIES = 3  # of a built instance that may stay in memory: asserted, free, and their plans
-_CHECK_ALLOWANCE = 2.5  # times the reference's own limit, which each of two libraries may use up
+# A check may try two independent solvers, each for `reference_seconds`. This factor allows for both, plus a margin.
+_CHECK_ALLOWANCE = 2.5
 _FIGURES_INTERVAL_S = 0.05
 _PACE_ROUNDS = 60
 _NO_ROOM = (ENOSPC, EDQUOT, EFBIG)
@@ -205,7 +206,10 @@ class Runner:
         return RowBatch(trials=[row])
 
     def _prepare(self, task: Task[Any], trial: Trial, row: TrialRow) -> Attempt:
-        """Load the backend, and make the free board if the task needs one. Both count against `build_timeout_s`."""
+        """Load the backend, and make the free board if the task needs one. Both count against `build_timeout_s`.
+
+        The free board is the circuit reduced without requiring its output to be true.
+        """
         assert self._built is not None
         frees = task.frees_output and self._built.reduction is not None
         row.free = frees or self._built.is_free
@@ -303,15 +307,18 @@ class Runner:
     def _check_retained_memory(self) -> None:
         """Ask for a restart if finished work has left memory behind that would count against the next job."""
         needed = _BOARD_COPIES * self._built.board.cells.size if self._built else 0
-        self._needs_restart |= trimmed_bytes() > self._baseline_bytes + _MAX_RETAINED_BYTES + needed
+        self._needs_restart |= trim_heap() > self._baseline_bytes + _MAX_RETAINED_BYTES + needed
 
 
 def _load_backend(name: str, options: str, is_for_solve: bool) -> Decider | None:
     """Return a backend that is ready to be timed. For `auto`, load all that it may choose, and return None."""
+    import_module("numpy.ma")  # NumPy imports it in the first call of `unique`
+    if name == COMMAND or "python-sat" in (libraries_of(name) or ()):
+        import_module("pysat.card")
     if name != AUTO:
         backend = bind_backend(name, json.loads(options))
         if name in BACKENDS.built_in:
-            with suppress(LimitError):
+            with suppress(LimitError):  # warm up on a tiny problem, so that first-call costs are not timed
                 backend(from_rows(3, [([0, 1, 2], [1, 1, 1], 1, 1)]), Meter())
         return backend
     if is_for_solve:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from pipeline.core.errors import InputError
 from pipeline.experiment.job import Job, Limits, ProofSettings
-from pipeline.experiment.sandbox import Report, Sandbox, guard_programs, require_unchanged
+from pipeline.experiment.sandbox import BatchResult, Sandbox, guard_programs, require_unchanged
 from pipeline.generators import GENERATORS
 from pipeline.records.provenance import (
     Environment,
@@ -96,7 +96,7 @@ def thread_sandbox() -> Sandbox:
     return _thread_state.sandbox
 
 
-def run_batch(batch: Batch, limits: Limits, cancelled: Callable[[], bool]) -> Report:
+def run_batch(batch: Batch, limits: Limits, cancelled: Callable[[], bool]) -> BatchResult:
     """Work on a batch for one time slice, under `limits`, in the current thread's sandbox."""
     config = batch.config
     with guard_programs(config.programs, config.environment):
@@ -120,7 +120,7 @@ def queued_keys(dask_worker: Any) -> list[Any]:
     return [task.key for task in dask_worker.state.ready]
 
 
-def run_on_dask(pickled_batch: bytes) -> Report:
+def run_on_dask(pickled_batch: bytes) -> BatchResult:
     """Run a batch as a Dask task.
 
     The batch travels as bytes, so that the scheduler does not have to unpickle its jobs and pickle them again.
@@ -133,7 +133,7 @@ def run_on_dask(pickled_batch: bytes) -> Report:
         if _environment_check.was_accepted(config):  # the driver relies on this worker, so it must get an error
             require_unchanged(config.programs, config.environment)
         time.sleep(SLICE_S)  # avoids a busy loop until the driver has checked this worker and refused it
-        return Report()
+        return BatchResult()
     key, capacity_mb = worker.get_current_task(), _capacity_mb(worker)
 
     def cancelled() -> bool:
@@ -143,7 +143,7 @@ def run_on_dask(pickled_batch: bytes) -> Report:
 
     limits = replace(config.limits, memory_mb=min(config.limits.memory_mb, capacity_mb))
     with _hide_from_profiler(worker), _memory_budget.reserve(limits.memory_mb, capacity_mb):
-        return Report() if cancelled() else run_batch(batch, limits, cancelled)
+        return BatchResult() if cancelled() else run_batch(batch, limits, cancelled)
 
 
 def _capacity_mb(worker: Any) -> int:

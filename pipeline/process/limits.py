@@ -182,7 +182,7 @@ def resident_bytes() -> int:
     return _memory_of(os.getpid()).resident
 
 
-def trimmed_bytes() -> int:
+def trim_heap() -> int:
     """Have the C library release its free memory, and return the resident size after that."""
     import ctypes
 

@@ -188,7 +188,9 @@ def _owning_libraries(package: str, plugin_distributions: Collection[str]) -> li
     if (spec := find_module(package)) is None:
         return []
     folders = {str(Path(location).parent) for location in spec.submodule_search_locations or [spec.origin or ""]}
-    owners = [one for one in metadata.distributions(path=sorted(folders)) if _contains(one, package)]
+    is_namespace = spec.origin is None  # an editable install can add to such a package from any other folder
+    installed = metadata.distributions(path=sys.path if is_namespace else sorted(folders))
+    owners = [one for one in installed if _contains(one, package)]
     if any(owner.name in plugin_distributions or _is_editable(owner) for owner in owners):
         return []
     return [owner.name for owner in owners]

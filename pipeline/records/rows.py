@@ -279,7 +279,7 @@ class TrialRow(Row):
         for name, value in figures.items():
             if type(value) not in (int, float) and not isinstance(value, Real):
                 raise TypeError(f"the meter's figure {name!r} is {type(value).__name__}, not a number")
-            if name in _SECONDS:
+            if name in _FLOATS:
                 setattr(self, name, float(value))
             elif name in _COUNTS and abs(value) <= MAX_INTEGER and value == int(value):
                 setattr(self, name, int(value))
@@ -325,8 +325,8 @@ PROOF_COLUMNS = tuple(f"proof_{name}" for name in Proof._fields)
 _NAMES = {kind: tuple(column.name for column in fields(kind)) for kind in (Row, InstanceRow, TrialRow)}
 _GETTERS = {kind: attrgetter(*names) for kind, names in _NAMES.items()}
 _METERED = {column.name for column in fields(TrialRow) if "metered" in column.metadata}
-_SECONDS = {name for name in _METERED if name.endswith("_s")}
-_COUNTS = _METERED - _SECONDS
+_FLOATS = {column.name for column in fields(TrialRow) if column.type == float | None} & _METERED
+_COUNTS = _METERED - _FLOATS
 
 
 def column_names(kind: type[Row]) -> tuple[str, ...]:

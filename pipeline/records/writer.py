@@ -57,7 +57,8 @@ FULL_ROWS = 4000
 FULL_BYTES = 2 * 2**20
 
 _RUN_ID = r"\d{8}T\d{6}\.\d{6}"
-_SHARD_NAME = re.compile(rf"{_RUN_ID}-(restored-)?\d+(-merged-{_RUN_ID})?\.parquet")  # the options are older releases'
+# The optional groups match the names that older releases gave.
+_SHARD_NAME = re.compile(rf"{_RUN_ID}-(restored-)?\d+(-merged-{_RUN_ID})?\.parquet")
 _SCHEMA_SHARD = "0-schema.parquet"  # sorts before every run id
 # The folder may hold the user's files too. Only half-written files in these folders and with these names are ours.
 _OUR_FOLDERS = (".", "runs", "inputs", PROOFS, *SCHEMAS, *(f"{STALE}/{table}" for table in SCHEMAS))
@@ -177,7 +178,7 @@ class Writer:
                 appender.begin_shard()
             self._retire("trials", path, found)
 
-    def expect_instances(self, ids: Collection[str]) -> None:
+    def mark_instances_for_replacement(self, ids: Collection[str]) -> None:
         """Mark stored instances for replacement. Trials depend on them, so each stays until its new row is flushed."""
         self._to_replace = {key: path for path, found in self._shards_with_ids("instances", ids) for key in found}
 

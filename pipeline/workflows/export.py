@@ -23,7 +23,8 @@ from pipeline.core.outcomes import Termination
 from pipeline.core.progress import announce
 from pipeline.core.text import escape_surrogates
 from pipeline.experiment.instance import BuiltInstance, build
-from pipeline.experiment.job import Limits, Recipe
+from pipeline.experiment.job import Labels, Limits, Recipe
+from pipeline.experiment.plan import instance_name
 from pipeline.experiment.replay import recipe_of
 from pipeline.formats.boards.exports import board_model
 from pipeline.formats.boards.files import write_board
@@ -33,7 +34,6 @@ from pipeline.model.board import cells_sha256
 from pipeline.model.goals import to_all_true_circuit
 from pipeline.model.tiling import HyperbolicBoard
 from pipeline.records.folder import Store
-from pipeline.records.upgrade import read_upgraded
 from pipeline.solving.meter import Meter
 from pipeline.workflows.boards import presolved_model, write_model
 from pipeline.workflows.circuits import write_reduction
@@ -76,7 +76,7 @@ def export(store: Store, wanted: Sequence[str], target: Path, suffix: str) -> Ex
     `wanted` holds instance names or prefixes of ids. If it is empty, every instance is exported.
     """
     announce("reading the results")
-    stored = read_upgraded(store, "instances").to_pylist()
+    stored = store.read("instances").to_pylist()
     rows, answers = _select_rows(stored, wanted), known_answers(load_data([store.folder]))
     _prepare_folder(target)
     outcome, lines = ExportResult(), []
@@ -110,7 +110,7 @@ def _select_rows(rows: list[dict[str, Any]], wanted: Sequence[str]) -> list[dict
             if len(found) > 1:
                 raise InputError(f"more than one instance_id starts {word!r}")
         if not found:
-            raise unknown("instance", word, sorted({row["name"] for row in rows}))
+            raise unknown("instance", word, sorted({row["name"] or row["instance_id"] for row in rows}))
         chosen |= {row["instance_id"]: row for row in found}
     return list(chosen.values())
 
@@ -133,13 +133,15 @@ def _export_instance(store: Store, row: dict[str, Any], target: Path, suffix: st
     """Write an instance's files, and return its row of the manifest without the answer's columns."""
     recipe, built = _rebuild(store, row)
     checked_by, board = _check_same_board(built, row), built.board
-    words = (row["name"], recipe.layout, recipe.outputs)
+    # A row of an old release has no name, and gets the one that a new run would give it.
+    name = row["name"] or Labels(instance_name(recipe.generator, json.loads(recipe.parameters))).name_of(recipe.sample)
+    words = (name, recipe.layout, recipe.outputs)
     stem = f"{_file_name(' '.join(filter(None, words)))[:_MAX_STEM]}-{_file_name(recipe.instance_id)[:_MAX_STEM]}"
     with collect_notes():  # the notes are about what a format drops, and the manifest holds all of that
         paths = _write_files(built, target, stem, suffix)
     return {
         "instance_id": recipe.instance_id,
-        "name": row["name"],
+        "name": name,
         **paths,
         "required": None if built.goal is None else json.dumps({k: int(v) for k, v in built.asserted.required.items()}),
         "parsimonious": None if built.reduction is None else int(built.has_one_solution_each),

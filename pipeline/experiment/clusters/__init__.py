@@ -22,7 +22,7 @@ from typing import Any, Protocol
 from pipeline.core.errors import unknown
 from pipeline.core.plugins import validate_options, validate_value
 from pipeline.experiment.job import Job
-from pipeline.experiment.sandbox import Report
+from pipeline.experiment.sandbox import BatchResult
 from pipeline.experiment.worker import Batch, WorkerConfig, run_batch, thread_sandbox
 from pipeline.records.provenance import describe_machine
 
@@ -42,7 +42,7 @@ class Pool(Protocol):
     def slots(self) -> int:
         """Return how many batches can run at once now. It is called often, and raises if the cluster has failed."""
 
-    def submit(self, jobs: list[Job]) -> Future[Report]:
+    def submit(self, jobs: list[Job]) -> Future[BatchResult]:
         """Start a batch. Its report is empty if it was lost with a worker or with the scheduler."""
 
 
@@ -87,5 +87,5 @@ class _SerialPool:
     def slots(self) -> int:
         return 1
 
-    def submit(self, jobs: list[Job]) -> Future[Report]:
+    def submit(self, jobs: list[Job]) -> Future[BatchResult]:
         return self._executor.submit(run_batch, Batch(jobs, self._config), self._config.limits, self.stopping.is_set)

@@ -31,7 +31,7 @@ from tqdm import tqdm
 from pipeline.core.errors import InputError
 from pipeline.experiment.clusters.monitor import SILENCE_S, ClusterMonitor, Recovery, UsableWorkers
 from pipeline.experiment.job import Job
-from pipeline.experiment.sandbox import Report
+from pipeline.experiment.sandbox import BatchResult
 from pipeline.experiment.worker import Batch, WorkerConfig, queued_keys, run_on_dask, slice_seconds
 
 T = TypeVar("T")
@@ -96,9 +96,9 @@ class DaskPool:
             self._last_callback = time.monotonic()
         return usable.threads
 
-    def submit(self, jobs: list[Job]) -> Future[Report]:
+    def submit(self, jobs: list[Job]) -> Future[BatchResult]:
         batch = Batch(jobs, self._config, slice_seconds(self._monitor.usable.threads))
-        outcome: Future[Report] = Future()
+        outcome: Future[BatchResult] = Future()
         self._loop.call_soon_threadsafe(self._submitter.submit, pickle.dumps(batch), outcome)
         return outcome
 
@@ -128,7 +128,7 @@ class BatchSubmitter:
         self._usable = UsableWorkers()
         self._has_workers = asyncio.Event()
         self._fetches = asyncio.Semaphore(_MAX_FETCHES)
-        self._tasks: set[asyncio.Task[Report]] = set()  # one for each batch; asyncio keeps only weak references
+        self._tasks: set[asyncio.Task[BatchResult]] = set()  # one for each batch; asyncio keeps only weak references
         self._sent: dict[str, asyncio.Task[Any]] = {}  # those whose batch Dask has, by Dask's key
         self._unfetched: set[str] = set()  # the keys of finished batches whose reports are still on their workers
         self._random = Random()
@@ -140,7 +140,7 @@ class BatchSubmitter:
         else:
             self._has_workers.clear()
 
-    def submit(self, batch: bytes, outcome: Future[Report]) -> None:
+    def submit(self, batch: bytes, outcome: Future[BatchResult]) -> None:
         task = asyncio.create_task(self._run(batch))
         self._tasks.add(task)
         task.add_done_callback(partial(self._set_outcome, outcome))
@@ -163,16 +163,16 @@ class BatchSubmitter:
         for key in self._sent.keys() & keys:  # any other keys belong to other clients
             self._sent[key].cancel()
 
-    def _set_outcome(self, outcome: Future[Report], task: asyncio.Task[Report]) -> None:
+    def _set_outcome(self, outcome: Future[BatchResult], task: asyncio.Task[BatchResult]) -> None:
         self._tasks.remove(task)
         if task.cancelled():
-            outcome.set_result(Report())
+            outcome.set_result(BatchResult())
         elif error := task.exception():
             outcome.set_exception(error)
         else:
             outcome.set_result(task.result())
 
-    async def _run(self, batch: bytes) -> Report:
+    async def _run(self, batch: bytes) -> BatchResult:
         while not self._usable.threads:
             await self._has_workers.wait()
         client, task = self._client, asyncio.current_task()
@@ -205,7 +205,7 @@ class BatchSubmitter:
         preferred = self._random.sample(addresses, min(_PREFERRED_WORKERS, len(addresses)))
         return {"workers": preferred, "allow_other_workers": True}
 
-    async def _fetch(self, client: Any, key: str) -> Report:
+    async def _fetch(self, client: Any, key: str) -> BatchResult:
         """Fetch one report. `Future.result` pools its requests, so one frozen worker would hold up all the reports."""
         try:
             async with self._fetches:
@@ -215,9 +215,9 @@ class BatchSubmitter:
         return reply["data"][key] if reply and reply["status"] == "OK" else await _lost_batch()
 
 
-async def _lost_batch() -> Report:
+async def _lost_batch() -> BatchResult:
     await asyncio.sleep(_RETRY_S)  # avoids a busy loop until the monitor has noticed the cause
-    return Report()
+    return BatchResult()
 
 
 # Starting a scheduler, and connecting to one.

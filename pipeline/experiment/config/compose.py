@@ -171,7 +171,7 @@ class _ConfigFiles(ConfigRepository):
                 raise InputError(f"{path} must hold keys and their values")
             content = dict(content)  # the parsed one is cached
             if name == _PRIMARY:
-                user_entries = [{section: names} for section in SECTIONS if (names := self._user_files(section))]
+                user_entries = [{section: self._user_files(section)} for section in SECTIONS]
                 content["defaults"] = user_entries + content["defaults"]
             has_defaults = "defaults" in content
             config = DictConfig({"defaults": content.pop("defaults", [])})
@@ -337,7 +337,7 @@ def _translate_error(error: Exception, files: _ConfigFiles, overrides: list[str]
     if isinstance(error, MissingConfigException) and error.options:
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
         return unknown(group, name, error.options)
-    if refused := re.search(r"Could not override '([^']*)'", message):
+    if (refused := re.search(r"Could not override '([^']*)'", message)) and "defaults list" not in message:
         config, _ = _merge_layers(files, [one for one in overrides if key_of(one) in GROUPS])
         return unknown("config key", refused[1], [*_dotted_keys(OmegaConf.to_container(config)), *GROUPS])
     if missing := _UNKNOWN_INTERPOLATION.search(message):

@@ -3,6 +3,8 @@
 A backend is a function that takes linear constraints over 0/1 variables, and returns a solution or None. Each built-in
 one has a module in this package, a line in `BACKENDS`, and its default options in `conf/backends/NAME.yaml`. The
 module, and with it the solver's library, is imported only when the backend is used.
+
+A backend gets at least one row, no empty row and no unused variable. One trial may call it many times.
 """
 
 import re
