@@ -21,7 +21,7 @@ from disturbed import Disturbed
 from hardware import needs_yosys
 
 from pipeline import load_results
-from pipeline.core.outcomes import Stop, Termination
+from pipeline.core.errors import Stop, Termination
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.dispatch import InOrder, dispatch

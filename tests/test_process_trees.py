@@ -16,7 +16,7 @@ from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.job import Job
 from pipeline.experiment.plan import Plan
-from pipeline.process import cpus, limits
+from pipeline.process import limits
 from pipeline.process.child import within
 
 MB = 2**20
@@ -119,13 +119,13 @@ def test_two_threads_of_one_physical_core_are_never_both_reserved(monkeypatch, t
     for cpu, siblings in enumerate(["0,2", "1,3", "0,2", "1,3", "4-5", "4-5"]):
         (tmp_path / f"cpu{cpu}/topology").mkdir(parents=True)
         (tmp_path / f"cpu{cpu}/topology/thread_siblings_list").write_text(f"{siblings}\n")
-    monkeypatch.setattr(cpus, "_CPUS", tmp_path)
+    monkeypatch.setattr(limits, "_CPUS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 2, 3, 4, 5})
     never, refusals = threading.Event().is_set, iter([False, False, True])
-    with cpus.reserve_core(never) as a, cpus.reserve_core(never) as b:
-        with cpus.reserve_core(never) as c, cpus.reserve_core(lambda: next(refusals)) as none:
+    with limits.reserve_core(never) as a, limits.reserve_core(never) as b:
+        with limits.reserve_core(never) as c, limits.reserve_core(lambda: next(refusals)) as none:
             assert {a, b, c} == {0, 3, 4} and none is None
-        with cpus.reserve_core(never) as again:
+        with limits.reserve_core(never) as again:
             assert again == c
 
 

@@ -11,7 +11,7 @@ from conftest import ROOT
 from shared_sandbox import shared_sandbox  # noqa: F401
 
 from pipeline import Board, InputError, LimitError, read_board, write_board
-from pipeline.core.outcomes import Answer, Termination
+from pipeline.core.errors import Answer, Termination
 from pipeline.experiment.clusters.dask_pool import DaskPool
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of

@@ -7,7 +7,7 @@ import pytest
 from ganak import needs_ganak
 
 from pipeline import Board, LimitError, read_circuit, reduce
-from pipeline.core.outcomes import Termination
+from pipeline.core.errors import Termination
 from pipeline.generators import circuits, grids
 from pipeline.generators.grids import hyperbolic
 from pipeline.process.limits import Stopped

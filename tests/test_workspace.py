@@ -11,7 +11,7 @@ import pytest
 from conftest import is_alive, owned, wait_for
 
 from pipeline import VerificationError
-from pipeline.core import workspace
+from pipeline.core import files
 from pipeline.core.files import atomic_write
 from pipeline.process.child import within
 from pipeline.records.folder import Store
@@ -19,7 +19,7 @@ from pipeline.records.writer import open_writer
 
 HOLDER = """
 import os, sys
-from pipeline.core import workspace
+from pipeline.core import files as workspace
 {prelude}
 with workspace.temporary_folder() as folder:
     (folder / "proof.drat").touch()
@@ -54,7 +54,7 @@ def test_only_the_folder_of_a_process_known_to_be_dead_is_removed(shared_tmpdir)
         with holder() as killed:
             pass
         assert os.path.exists(killed)
-        with workspace.temporary_folder():
+        with files.temporary_folder():
             pass
         assert set(map(str, shared_tmpdir.iterdir())) == {remote, live}
 
@@ -63,13 +63,13 @@ def test_a_process_in_another_pid_namespace_leaves_ours_alone(shared_tmpdir):
     launcher = "unshare", "--pid", "--fork", "--kill-child"
     if subprocess.run(["sh", "-c", '"$@" true', "sh", *launcher], capture_output=True).returncode:
         pytest.skip("this user cannot make a PID namespace")
-    with workspace.temporary_folder() as ours, holder(launcher=launcher):
+    with files.temporary_folder() as ours, holder(launcher=launcher):
         assert ours.exists()
 
 
 def test_a_killed_child_leaves_no_temporary_or_unfinished_file(shared_tmpdir, tmp_path):
     def write_and_kill(victim):
-        with workspace.temporary_folder() as folder, atomic_write(tmp_path / "board.mine"):
+        with files.temporary_folder() as folder, atomic_write(tmp_path / "board.mine"):
             (folder / "link").symlink_to(tmp_path / "kept")
             os.kill(victim, signal.SIGKILL)
             signal.pause()
@@ -105,10 +105,10 @@ def test_a_killed_childs_own_children_end_on_a_system_without_prctl(shared_tmpdi
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")
 def test_another_users_folder_is_not_taken_for_a_workspace(shared_tmpdir, tmp_path):
     (tmp_path / "kept").touch()
-    (theirs := workspace.new_name()).mkdir()
+    (theirs := files.new_workspace_path()).mkdir()
     (theirs / "sweeplab-file-0").symlink_to(tmp_path / "kept")
     os.chown(theirs, 1, 1)
-    workspace.remove(theirs)
+    files.remove_workspace(theirs)
     assert theirs.exists() and (tmp_path / "kept").exists()
 
 

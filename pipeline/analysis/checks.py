@@ -16,8 +16,8 @@ import pandas as pd
 from pipeline.analysis.data import SOURCE_ENDINGS, Data, has_crashed, is_false, is_true, load_data
 from pipeline.analysis.formulas import FormulaFit
 from pipeline.analysis.verdict import Cause, Gap, Verdict, is_incomplete
+from pipeline.core.errors import EXPLAINED, Answer
 from pipeline.core.files import PathLike
-from pipeline.core.outcomes import EXPLAINED, Answer
 from pipeline.core.text import escape_surrogates
 from pipeline.records.folder import Completion, Store, TableName, read_completion
 

@@ -11,7 +11,7 @@ import pandas as pd
 from pipeline.analysis.data import SOURCE_ENDINGS, Data, has_crashed, is_false, is_true, label_rows
 from pipeline.analysis.render.tables import Table
 from pipeline.analysis.verdict import Verdict
-from pipeline.core.outcomes import EXPLAINED, Answer, Termination
+from pipeline.core.errors import EXPLAINED, Answer, Termination
 from pipeline.records.folder import FACTS
 from pipeline.records.reader import CASE, is_superseded
 

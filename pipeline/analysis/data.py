@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from pipeline.analysis.formulas import FormulaFit, fit_formulas
+from pipeline.core.errors import EXPLAINED, Answer, Outputs, Termination
 from pipeline.core.files import PathLike
-from pipeline.core.outcomes import EXPLAINED, Answer, Outputs, Termination
 from pipeline.core.text import escape_surrogates, join_words
 from pipeline.records.folder import SCHEMAS
 from pipeline.records.reader import SETUP, Results, is_superseded, load_for_analysis

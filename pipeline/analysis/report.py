@@ -28,9 +28,8 @@ from pipeline.analysis.verdict import (
     proof_sentence,
     report_state,
 )
-from pipeline.core.errors import InputError
+from pipeline.core.errors import Answer, InputError, Termination
 from pipeline.core.files import PathLike, atomic_write, write_text
-from pipeline.core.outcomes import Answer, Termination
 from pipeline.core.text import first_few
 from pipeline.process import limits
 from pipeline.records.folder import Store

@@ -23,8 +23,7 @@ from pipeline.analysis.report import write_files
 from pipeline.analysis.sections import Section
 from pipeline.analysis.verdict import Verdict
 from pipeline.core.arrays import Floats
-from pipeline.core.errors import InputError
-from pipeline.core.outcomes import Answer, Termination
+from pipeline.core.errors import Answer, InputError, Termination
 from pipeline.core.text import escape_surrogates, first_few
 from pipeline.records.folder import FACTS
 from pipeline.records.provenance import is_source

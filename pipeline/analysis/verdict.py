@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from pipeline.core.errors import LimitError, VerificationError
-from pipeline.core.outcomes import Termination
+from pipeline.core.errors import LimitError, Termination, VerificationError
 from pipeline.records.folder import Store
 from pipeline.records.parts import PACKAGE
 from pipeline.records.provenance import files_digest

@@ -227,7 +227,7 @@ def run_with_timeout(seconds: float, since: float, command: Callable[[], int]) -
     Invariant: standard output gets a whole answer or nothing. So the one thing that is not timed is the wait for a slow
     reader, such as a pager, to take an answer that was complete in time.
     """
-    from pipeline.core.outcomes import Termination
+    from pipeline.core.errors import Termination
     from pipeline.process.child import call_in_foreground, check_timeout
     from pipeline.process.limits import Stopped, error_of
 

@@ -21,8 +21,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import Protocol
 
-from pipeline.core.errors import SweeplabError
-from pipeline.core.outcomes import Stop, Termination
+from pipeline.core.errors import Stop, SweeplabError, Termination
 from pipeline.experiment.clusters import Pool
 from pipeline.experiment.job import InstanceSummary, Job, Limits, RowBatch, stopped_rows
 from pipeline.experiment.sandbox import MAX_INTERRUPTIONS, BatchResult

@@ -12,8 +12,7 @@ from importlib import import_module
 from random import Random
 from typing import NamedTuple
 
-from pipeline.core.errors import LimitError, VerificationError
-from pipeline.core.outcomes import Answer, Outputs, Stop, Termination
+from pipeline.core.errors import Answer, LimitError, Outputs, Stop, Termination, VerificationError
 from pipeline.experiment.files import UserFile
 from pipeline.experiment.job import FILES, InstanceSummary, Limits, Recipe
 from pipeline.formats.io import MAX_BOARD_BYTES, collect_notes, decompress

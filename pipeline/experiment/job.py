@@ -11,10 +11,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Annotated, Any, NamedTuple
 
-from pipeline.core.outcomes import EXPLAINED, Answer, Outputs, Stop, Termination
+from pipeline.core.errors import EXPLAINED, Answer, Outputs, Stop, Termination
 from pipeline.core.plugins import Count, Range, validate_options
-from pipeline.process.cpus import cpu_model
-from pipeline.process.limits import Clocks
+from pipeline.process.limits import Clocks, cpu_model
 from pipeline.records.rows import InstanceRow, Proof, TrialRow, truncate_error
 from pipeline.solving.backends import AUTO as AUTO  # the backend of a trial that chooses its own methods
 from pipeline.solving.settings import Arithmetic, Thresholds

@@ -22,8 +22,7 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 import numpy as np
 
 from pipeline.core.arrays import Ints
-from pipeline.core.errors import InputError
-from pipeline.core.outcomes import Outputs
+from pipeline.core.errors import InputError, Outputs
 from pipeline.core.plugins import Registry, declared_options, size_options
 from pipeline.experiment.config.settings import Choice, Settings, entry_function, is_excluded
 from pipeline.experiment.files import FileFinder, FileOptions, Subject

@@ -15,8 +15,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.core.arrays import Bools, Ints
-from pipeline.core.errors import InputError, SweeplabError, unknown
-from pipeline.core.outcomes import Answer, Outputs
+from pipeline.core.errors import Answer, InputError, Outputs, SweeplabError, unknown
 from pipeline.core.plugins import validate_options
 from pipeline.core.text import join_words, sanitize
 from pipeline.experiment.config.settings import AllLimits, parse_limits
@@ -46,7 +45,7 @@ from pipeline.records.folder import Store
 from pipeline.records.proofs import apply_proof, proof_applies_to
 from pipeline.records.rows import canonical_json
 from pipeline.solving.backends import BACKENDS, COMMAND
-from pipeline.solving.backends.command_line import DEFAULT_ENCODING, OPB, Command
+from pipeline.solving.backends.command import DEFAULT_ENCODING, OPB, Command
 from pipeline.solving.solve import solve
 
 _MAX_CANDIDATES = 2000  # of each kind, in one step of shrinking a circuit

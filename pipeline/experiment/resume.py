@@ -32,8 +32,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.core.errors import InputError
-from pipeline.core.outcomes import Answer, Termination
+from pipeline.core.errors import Answer, InputError, Termination
 from pipeline.core.text import first_few
 from pipeline.experiment.config.settings import parse_limits
 from pipeline.experiment.instance import reference_seconds

@@ -25,15 +25,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
-from pipeline.core.errors import InputError, SweeplabError
-from pipeline.core.outcomes import Stop
+from pipeline.core.errors import InputError, Stop, SweeplabError
 from pipeline.experiment.job import Done, Job, Limits, Phase, Progress, Request, RowBatch, Usage, stopped_rows
 from pipeline.process.child import Child
-from pipeline.process.cpus import reserve_core
-from pipeline.process.limits import MB, TreeMonitor, TreeUsage, children_of, memory_stop, timeout_stop
+from pipeline.process.limits import MB, TreeMonitor, TreeUsage, children_of, memory_stop, reserve_core, timeout_stop
 from pipeline.records.provenance import core_environment, measured_code_digest
 from pipeline.solving.backends import COMMAND
-from pipeline.solving.backends.command_line import Command, NamedFile, digests_of, stamp_of
+from pipeline.solving.backends.command import Command, NamedFile, digests_of, stamp_of
 
 MAX_INTERRUPTIONS = 2  # how often a job may be killed from outside before the kill is recorded as its result
 

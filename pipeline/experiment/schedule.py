@@ -10,7 +10,7 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from pipeline.core.outcomes import Answer, Stop, Termination
+from pipeline.core.errors import Answer, Stop, Termination
 from pipeline.experiment.job import (
     BoardSignature,
     InstanceSummary,

@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from pipeline.core.arrays import Bools
-from pipeline.core.errors import VerificationError
-from pipeline.core.outcomes import Answer
+from pipeline.core.errors import Answer, VerificationError
 from pipeline.experiment.instance import BuiltInstance
 from pipeline.experiment.job import AutoOptions
 from pipeline.records.rows import TrialRow

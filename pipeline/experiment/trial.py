@@ -22,10 +22,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pipeline.core.errors import LimitError, VerificationError
-from pipeline.core.outcomes import Answer, Stop, Termination
+from pipeline.core.errors import Answer, LimitError, Stop, Termination, VerificationError
+from pipeline.core.files import temporary_folder
 from pipeline.core.plugins import require_ganak
-from pipeline.core.workspace import temporary_folder
 from pipeline.experiment import instance
 from pipeline.experiment.instance import BuiltInstance, reference_seconds
 from pipeline.experiment.job import (
@@ -49,7 +48,6 @@ from pipeline.experiment.tasks import TASKS, Attempt, Task
 from pipeline.model.board import Board
 from pipeline.model.constraints import from_rows
 from pipeline.process.child import Channel
-from pipeline.process.cpus import pin_to_cpu
 from pipeline.process.limits import (
     MB,
     Clocks,
@@ -59,6 +57,7 @@ from pipeline.process.limits import (
     has_children,
     largest_child_bytes,
     peak_bytes,
+    pin_to_cpu,
     reset_peak,
     resident_bytes,
     stop_of_error,

@@ -27,7 +27,7 @@ from pipeline.records.provenance import (
 from pipeline.records.rows import canonical_json
 from pipeline.reduction.layouts import LAYOUTS
 from pipeline.solving.backends import BACKENDS, version_of
-from pipeline.solving.backends.command_line import NamedFile, digests_of
+from pipeline.solving.backends.command import NamedFile, digests_of
 
 SLICE_S = 1.0  # a batch reports back after this long, which bounds the finished work that a fault can lose
 _MAX_SLICE_S = 5.0

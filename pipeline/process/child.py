@@ -35,9 +35,8 @@ from pathlib import Path
 from types import FrameType
 from typing import IO, TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
-from pipeline.core import workspace
-from pipeline.core.errors import InputError, SweeplabError
-from pipeline.core.outcomes import Stop
+from pipeline.core import files
+from pipeline.core.errors import InputError, Stop, SweeplabError
 from pipeline.core.text import with_output
 from pipeline.process.limits import (
     OUTSIDE_SIGNALS,
@@ -242,7 +241,7 @@ class Child:
     """
 
     def __init__(self, start: Callable[[Channel, IO[bytes], Path], "_Fork | Popen[bytes]"]) -> None:
-        self._workspace = workspace.new_name()
+        self._workspace = files.new_workspace_path()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._channel, theirs = Channel.pair()
         self._oom_kills = oom_kill_count()
@@ -253,7 +252,7 @@ class Child:
         self.pid, self.alive = self._reaper.pid, True
         self.status, self.output = 0, ""
         self._registration = ExitStack()
-        self._registration.enter_context(workspace.process_group(self.pid))
+        self._registration.enter_context(files.register_process_group(self.pid))
 
     @classmethod
     def fork(cls, service: Service, foreground: bool) -> "Child":
@@ -308,7 +307,7 @@ class Child:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.pid, signal.SIGKILL)  # in case the reaper was itself killed, or cannot adopt orphans
         self._registration.close()
-        workspace.remove(self._workspace)
+        files.remove_workspace(self._workspace)
         self._channel.close()
         with self._log:
             self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _KEPT_OUTPUT_BYTES))
@@ -316,7 +315,7 @@ class Child:
 
     def with_program_output(self, stop: Stop) -> Stop:
         """Add to `stop` the latest output of a program that the child is waiting for. The child must still run."""
-        return stop._replace(message=with_output(stop.message, workspace.saved_output(self._workspace)))
+        return stop._replace(message=with_output(stop.message, files.saved_output(self._workspace)))
 
     def cause_of_death(self) -> Stop:
         """Classify the exit of a child that was no longer `alive` when it was stopped."""
@@ -407,7 +406,7 @@ def _split_off_child(channel: Channel, parent: int, folder: Path) -> None:
         _reap(child, folder)
     _tie_to_parent(reaper, signal.SIGKILL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _REAPER_SIGNALS)
-    workspace.adopt(folder)
+    files.adopt_workspace(folder)
     faulthandler.enable(_STDERR, all_threads=False)
 
 
@@ -443,7 +442,7 @@ def _reap(child: int, folder: Path) -> NoReturn:
     while killed := list(filter(_try_kill, children_of(os.getpid()))):  # each death hands us that process's children
         for orphan in killed:
             os.waitpid(orphan, 0)
-    workspace.remove(folder)
+    files.remove_workspace(folder)
     if os.WIFSIGNALED(status):
         fatal = os.WTERMSIG(status)
         with suppress(OSError):  # SIGKILL has no handler to reset

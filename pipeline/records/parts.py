@@ -66,7 +66,7 @@ PARTS = {
     "highs": Part("solving.backends.highs", libraries=["highspy"]),
     "cpsat": Part("solving.backends.cpsat", libraries=["ortools"]),
     "decomposition": Part("solving.backends.decomposition", ["diagram"]),
-    "command": Part("solving.backends.command solving.backends.command_line", ["cnf"]),
+    "command": Part("solving.backends.command", ["cnf"]),
     "diagram": Part("solving.diagram"),
     "exact counts": Part("solving.diagram.counting solving.polynomials", ["diagram"], ["gmpy2"]),
     "auto": Part("solving.auto solving.positions", ["solve", "presolve", "exact counts", "sat", "highs"]),

@@ -18,8 +18,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pipeline.core.errors import LimitError
-from pipeline.core.outcomes import Answer, Termination
+from pipeline.core.errors import Answer, LimitError, Termination
 from pipeline.process.limits import MB
 from pipeline.records.rows import Proof, TrialRow, join_names
 from pipeline.verification.references import PROOF

@@ -26,7 +26,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipeline.core.plugins import Registry, installed_version
-from pipeline.process.cpus import cpu_model
+from pipeline.process.limits import cpu_model
 from pipeline.records.parts import OURS, PACKAGE, PARTS, declared_modules, libraries_in, part_of, with_used
 from pipeline.records.rows import canonical_json, digest
 from pipeline.reduction.layouts import LAYOUTS, layout_named

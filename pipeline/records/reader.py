@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pipeline.core.errors import InputError
+from pipeline.core.errors import Answer, InputError, Termination
 from pipeline.core.files import PathLike
-from pipeline.core.outcomes import Answer, Termination
 from pipeline.records.folder import FACTS, KEYS, SCHEMAS, Store, TableName, arrow_table
 from pipeline.records.rows import InstanceRow, TrialRow, parse_options
 from pipeline.records.upgrade import upgrade

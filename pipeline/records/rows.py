@@ -15,7 +15,7 @@ from numbers import Real
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from pipeline.core.outcomes import EXPLAINED, Answer, Outputs, Termination
+from pipeline.core.errors import EXPLAINED, Answer, Outputs, Termination
 from pipeline.core.text import escape_surrogates
 
 STAGES = ("extract", "presolve", "encode", "load", "solve", "expand", "verify")

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.core.outcomes import Answer, Outputs
+from pipeline.core.errors import Answer, Outputs
 from pipeline.records.folder import Store, TableName
 from pipeline.records.rows import join_names, label_variants, parse_options
 from pipeline.verification.references import Basis, Method

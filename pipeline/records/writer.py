@@ -28,10 +28,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pipeline.core.errors import InputError, LimitError
-from pipeline.core.files import atomic_write
-from pipeline.core.outcomes import Answer, Termination
-from pipeline.core.workspace import partial_path, remove_partial_paths
+from pipeline.core.errors import Answer, InputError, LimitError, Termination
+from pipeline.core.files import atomic_write, partial_path, remove_partial_paths
 from pipeline.records.folder import (
     AUDIT,
     FACTS,

@@ -17,8 +17,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from pipeline.core.errors import InputError, unknown
-from pipeline.core.outcomes import Outputs
+from pipeline.core.errors import InputError, Outputs, unknown
 from pipeline.core.plugins import Registry
 from pipeline.model.network import Network
 from pipeline.reduction.plan import FloorPlan

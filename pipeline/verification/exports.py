@@ -8,8 +8,7 @@ import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from pipeline.core.errors import VerificationError
-from pipeline.core.outcomes import Answer
+from pipeline.core.errors import Answer, VerificationError
 from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.model.tiling import HyperbolicBoard
 from pipeline.verification.methods import Goal, Rule, RuleSet, ortools_count_up_to, rules_of_board, rules_of_goal

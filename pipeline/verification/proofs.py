@@ -36,9 +36,8 @@ import numpy as np
 
 from pipeline.core.arrays import Ints, clause_lines
 from pipeline.core.errors import InputError, LimitError, VerificationError
-from pipeline.core.files import pause_gc
+from pipeline.core.files import pause_gc, temporary_folder
 from pipeline.core.progress import announce
-from pipeline.core.workspace import temporary_folder
 from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.model.tiling import HyperbolicBoard
 

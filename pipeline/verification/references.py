@@ -16,8 +16,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from pipeline.core.arrays import Floats, Ints
-from pipeline.core.errors import LimitError, VerificationError
-from pipeline.core.outcomes import EXPLAINED, Stop, Termination
+from pipeline.core.errors import EXPLAINED, LimitError, Stop, Termination, VerificationError
 from pipeline.core.plugins import has_ganak
 from pipeline.model.board import COVERED, Board, Cell
 from pipeline.process.child import isolated

@@ -24,11 +24,18 @@ import yaml
 
 from pipeline.analysis import checks
 from pipeline.analysis.data import prepare_data
-from pipeline.core.errors import InputError, LimitError, SweeplabError, VerificationError
-from pipeline.core.files import atomic_write, write_text
-from pipeline.core.outcomes import EXPLAINED, Answer, Outputs, Termination
+from pipeline.core.errors import (
+    EXPLAINED,
+    Answer,
+    InputError,
+    LimitError,
+    Outputs,
+    SweeplabError,
+    Termination,
+    VerificationError,
+)
+from pipeline.core.files import atomic_write, temporary_folder, write_text
 from pipeline.core.plugins import has_ganak
-from pipeline.core.workspace import temporary_folder
 from pipeline.experiment.config.settings import AllLimits, Choice, Settings
 from pipeline.experiment.config.syntax import override_of_words
 from pipeline.experiment.files import UserFile, sha256_of
@@ -60,7 +67,7 @@ from pipeline.records.folder import FACTS, Store
 from pipeline.records.reader import load_for_analysis, load_results, results_from_rows
 from pipeline.records.rows import Proof, canonical_json
 from pipeline.solving.backends import COMMAND
-from pipeline.solving.backends.command_line import Command
+from pipeline.solving.backends.command import Command
 from pipeline.solving.count import Route, count
 from pipeline.solving.infer import infer
 from pipeline.solving.solve import solve

@@ -16,9 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.core.arrays import Bools, Ints
-from pipeline.core.errors import InputError, LimitError, VerificationError
+from pipeline.core.errors import InputError, LimitError, Termination, VerificationError
 from pipeline.core.files import PathLike
-from pipeline.core.outcomes import Termination
 from pipeline.core.progress import announce
 from pipeline.formats.boards.exports import MODEL_WRITERS, Model
 from pipeline.formats.certificate import Certificate, read_certificate

@@ -17,9 +17,8 @@ from tqdm import tqdm
 
 from pipeline.analysis.data import DISPUTED, known_answers, load_data
 from pipeline.analysis.render.tables import Table
-from pipeline.core.errors import InputError, SweeplabError, VerificationError, unknown
+from pipeline.core.errors import InputError, SweeplabError, Termination, VerificationError, unknown
 from pipeline.core.files import write_text
-from pipeline.core.outcomes import Termination
 from pipeline.core.progress import announce
 from pipeline.core.text import escape_surrogates
 from pipeline.experiment.instance import BuiltInstance, build

@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pyarrow.compute as pc
 
 from pipeline.analysis.verdict import Verdict, current_summary
-from pipeline.core.errors import InputError, VerificationError
+from pipeline.core.errors import Answer, InputError, VerificationError
 from pipeline.core.files import PathLike
-from pipeline.core.outcomes import Answer
 from pipeline.core.progress import announce
 from pipeline.core.text import parse_words
 from pipeline.experiment import driver
@@ -43,7 +42,7 @@ from pipeline.records.folder import (
 )
 from pipeline.records.rows import Row
 from pipeline.records.writer import Writer, open_writer
-from pipeline.solving.backends.command_line import Command, NamedFile
+from pipeline.solving.backends.command import Command, NamedFile
 from pipeline.verification.references import Basis
 
 if TYPE_CHECKING:

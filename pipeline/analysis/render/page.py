@@ -19,7 +19,7 @@ from pipeline.analysis.render.tables import Absent, Table, format_value
 from pipeline.analysis.sections import Section
 from pipeline.analysis.sections.outcomes import FailureGroup, ResultMatrix
 from pipeline.analysis.verdict import PAGE, notes
-from pipeline.core.outcomes import Termination
+from pipeline.core.errors import Termination
 
 _MAX_ROWS = 200  # of any table except that of the instances
 _MAX_FAILURE_GROUPS, _MAX_FAILURES_PER_GROUP = 40, 10

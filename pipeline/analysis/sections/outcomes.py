@@ -12,7 +12,7 @@ import pandas as pd
 from pipeline.analysis.checks import AxisCoverage, Check
 from pipeline.analysis.data import GRID, LIMIT_ENDINGS, Data, has_crashed, is_true
 from pipeline.analysis.render.tables import Absent, Table
-from pipeline.core.outcomes import Answer, Termination
+from pipeline.core.errors import Answer, Termination
 from pipeline.verification.references import Basis
 
 _DESCRIPTION = ["name", "layout", "setup", "parameters", "command"]

@@ -15,7 +15,7 @@ from pipeline.analysis.render import figures
 from pipeline.analysis.render.figures import MAX_POINTS, Panel, Plot, SetupStyles, sample_points, wrap_label
 from pipeline.analysis.render.tables import Absent, Table
 from pipeline.core.arrays import Floats
-from pipeline.core.outcomes import Termination
+from pipeline.core.errors import Termination
 
 _VIRTUAL_BEST = "virtual best"
 _PRESOLVE_ALONE = "presolve alone"

@@ -17,7 +17,7 @@ from pipeline.analysis.render import figures
 from pipeline.analysis.render.figures import Panel, Plot, SetupStyles, Style, sample_points, to_floats, wrap_label
 from pipeline.analysis.render.tables import Absent, Table
 from pipeline.core.arrays import Bools, Floats
-from pipeline.core.outcomes import Answer, Termination
+from pipeline.core.errors import Answer, Termination
 from pipeline.records.rows import STAGES, label_variants, parse_options
 
 _SOURCE = "source circuit"

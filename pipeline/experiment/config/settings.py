@@ -26,8 +26,7 @@ from pydantic import (
 )
 from pydantic_core import core_schema
 
-from pipeline.core.errors import InputError, unknown
-from pipeline.core.outcomes import Outputs
+from pipeline.core.errors import InputError, Outputs, unknown
 from pipeline.core.plugins import (
     Count,
     Function,
@@ -51,7 +50,7 @@ from pipeline.experiment.tasks import TASKS
 from pipeline.generators import GENERATORS
 from pipeline.reduction.layouts import LAYOUTS
 from pipeline.solving.backends import AUTO, BACKENDS, COMMAND
-from pipeline.solving.backends.command_line import Command
+from pipeline.solving.backends.command import Command
 from pipeline.solving.settings import Arithmetic, Thresholds
 
 T = TypeVar("T")

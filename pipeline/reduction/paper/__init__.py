@@ -3,7 +3,7 @@
 from functools import partial
 from importlib import import_module
 
-from pipeline.core.outcomes import Outputs
+from pipeline.core.errors import Outputs
 from pipeline.reduction.layouts import Layout, SizeFormula, deferred
 from pipeline.reduction.paper import tiles
 
