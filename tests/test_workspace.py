@@ -19,9 +19,9 @@ from pipeline.records.writer import open_writer
 
 HOLDER = """
 import os, sys
-from pipeline.core import files as workspace
+from pipeline.core import files
 {prelude}
-with workspace.temporary_folder() as folder:
+with files.temporary_folder() as folder:
     (folder / "proof.drat").touch()
     print(folder, flush=True)
     sys.stdin.read()

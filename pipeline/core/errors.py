@@ -1,4 +1,4 @@
-"""The errors that a user can meet. Each class carries the exit status of the command line."""
+"""How work can end: the errors that a user can meet, each with its exit status, and the outcomes that rows store."""
 
 import difflib
 from collections.abc import Iterable
@@ -47,7 +47,7 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     return InputError(f"unknown {what} {name!r}; " + (f"choose from {listed}" if choices else "there are none"))
 
 
-# How a piece of work can end, and what it can answer. The values of these enums are stored in the rows.
+# Outcomes. The values of these enums are stored in the rows.
 
 
 class Termination(StrEnum):

@@ -1,4 +1,18 @@
-"""Helpers for file input and output: atomic writes, and pausing the garbage collector while parsing."""
+"""Atomic writes, and temporary files that are removed even if the process that made them is killed.
+
+A killed process cannot clean up. So each `Child` has a *workspace*, a folder in TMPDIR that holds all its temporary
+files, including the workspaces of its own children. What cannot be in that folder, such as an unfinished output file or
+a process group, is registered there by a symbolic link. The parent chooses the folder's name, and the child makes the
+folder if it needs one. `remove_workspace` deletes all of it, and is called by:
+
+- the child's reaper and its parent, once the child has ended, in case the other one was killed too;
+- a later process, if both were killed. A workspace's name says which process on which machine owns it.
+
+A results folder may be resumed on any machine, so there its lock is what shows that the last writer has ended.
+
+Invariant: nothing is removed unless its owner is known to have ended. TMPDIR may be shared with other hosts or PID
+namespaces, whose processes cannot be seen from here, so their workspaces are left for them.
+"""
 
 import gc
 import hashlib
@@ -15,21 +29,7 @@ from typing import IO
 
 from pipeline.core.errors import InputError
 
-# Temporary files, and their removal when the process that made them is killed.
-#
-# A killed process cannot clean up. So each `Child` has a *workspace*, a folder in TMPDIR that holds all its temporary
-# files, including the workspaces of its own children. What cannot be in that folder, such as an unfinished output file or
-# a process group, is registered there by a symbolic link. The parent chooses the folder's name, and the child makes the
-# folder if it needs one. `remove_workspace` deletes all of it, and is called by:
-#
-# - the child's reaper and its parent, once the child has ended, in case the other one was killed too;
-# - a later process, if both were killed. A workspace's name says which process on which machine owns it.
-#
-# A results folder may be resumed on any machine, so there its lock is what shows that the last writer has ended.
-#
-# Invariant: nothing is removed unless its owner is known to have ended. TMPDIR may be shared with other hosts or PID
-# namespaces, whose processes cannot be seen from here, so their workspaces are left for them.
-
+PathLike = str | os.PathLike[str]
 
 _PREFIX = "sweeplab-work-"
 _FILE_LINK, _GROUP_LINK = "sweeplab-file-", "sweeplab-group-"
@@ -39,6 +39,9 @@ _PARTIAL_NAME = re.compile(r"\.(.+)\.[0-9a-f]{8}\.partial", re.DOTALL)
 _MAX_STEM = 50  # characters of up to four bytes each, which leaves a file name room for the rest
 
 _adopted: list[Path] = []  # the workspaces of this process's ancestors, and then its own
+
+
+# Temporary files
 
 
 def new_workspace_path() -> Path:
@@ -197,7 +200,7 @@ def _random_hex() -> str:
     return os.urandom(8).hex()
 
 
-PathLike = str | os.PathLike[str]
+# Writing and reading files
 
 
 @contextmanager

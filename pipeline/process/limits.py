@@ -2,6 +2,7 @@
 
 On Linux the figures come from /proc, which is cheap to read. Other systems use psutil, which provides fewer of them.
 Trials and calls with `timeout=` classify their failures with the same functions, so the two always agree.
+The last section gives a trial a physical core of its own.
 """
 
 import fcntl
@@ -343,8 +344,9 @@ def error_of(stop: Stop, in_full: bool = False) -> SweeplabError:
 
 # The processor model, and reserving a physical core for one trial (`pin_cores=true`).
 #
-# A reservation is an `flock` on the core's own folder in /sys. It therefore applies across all threads, workers and runs
-# on a machine, needs no lock file, and ends when its process does. Such a lock is local to one host, as the core is.
+# A reservation is an `flock` on the core's own folder in /sys. It therefore applies across all threads, workers and
+# runs on a machine, needs no lock file, and ends when its process does. Such a lock is local to one host, as the core
+# is.
 
 
 _CPUS = Path("/sys/devices/system/cpu")

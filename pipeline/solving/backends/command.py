@@ -42,8 +42,9 @@ from pipeline.solving.meter import Meter
 
 # The command line of an external solver: its placeholders, the files that it names, and their digests.
 #
-# Nothing here starts a program, so it is safe to use on a command line from stored results. The digests go into the
-# fingerprint of the command's rows, and show whether a worker has the same files as the driver.
+# Neither this section nor the next starts a program, so both are safe to use on a command line from stored results.
+# The digests go into the fingerprint of the command's rows, and show whether a worker has the same files as the
+# driver.
 
 
 CNF, OPB, MODEL = "cnf", "opb", "model"
@@ -226,6 +227,8 @@ def _hash_file(stamp: Stamp) -> str:
 
 _hash_file_cached = cache(_hash_file)
 
+
+# The backend
 
 _SHELL_SIGNAL_BASE = 128  # a script whose solver is ended by a signal exits with this plus the signal's number
 
