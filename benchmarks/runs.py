@@ -134,7 +134,7 @@ def giving_up() -> None:
     report("setups whose frontier differs", differences, f"variables, by presolve: {frontiers[0]}", at_most=0)
 
 
-def _command(*arguments: object) -> tuple[float, int]:
+def _command(*arguments: object, status: int = 0) -> tuple[float, int]:
     """Return the seconds and the peak resident bytes of one whole `sweeplab` process."""
     start, peak = time.perf_counter(), 0
     command = [sys.executable, "-m", "pipeline", *map(str, arguments)]
@@ -144,7 +144,7 @@ def _command(*arguments: object) -> tuple[float, int]:
                 peak = 1024 * int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
             time.sleep(0.02)
         log.seek(0)
-        assert process.returncode == 0, log.read().decode()
+        assert process.returncode == status, log.read().decode()
     return time.perf_counter() - start, peak
 
 
@@ -195,7 +195,8 @@ def large_report() -> None:
         _command("run", "experiment=blank", *sweep, "samples=20", "report=false", f"output={folder}/real")
         for copies in (50, 500):
             _copy_rows(Store(f"{folder}/real"), Path(folder, str(copies)), copies)
-        (short, _), (long, peak) = (_command("report", Path(folder, str(copies))) for copies in (50, 500))
+        # The copies have no record of a run, so their verdict is "incomplete".
+        (short, _), (long, peak) = (_command("report", Path(folder, str(copies)), status=3) for copies in (50, 500))
         page_bytes = Path(folder, "500/report/report.html").stat().st_size
     report("its page, MB", page_bytes / 1e6, "report.html", at_most=10)
     report("report on 1M copied trials over 100,000", long / short, f"{long:.1f} s against {short:.1f} s", at_most=12)

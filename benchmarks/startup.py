@@ -2,7 +2,7 @@
 
     SWEEPLAB_BASELINE=/other/checkout/.venv/bin/sweeplab python benchmarks/startup.py
 
-The baseline is an installation of sweeplab 0.1.0.
+The baseline is an installation of sweeplab 0.1.0, which is commit 2fa5d8c.
 """
 
 import os
