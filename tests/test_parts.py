@@ -27,7 +27,7 @@ CONDITIONAL = {
     "experiment.files": {"board files", "circuit files", "circuits"},
     "experiment.instance": {"circuits", "files", "io", "reduction"},
     "experiment.tasks": {"auto", "counting", "exact counts", "infer", "solve"},
-    "experiment.trial": {"auto", "mine and hyp", "proofs"},
+    "experiment.trial": {"auto", "mine and hyp", "proofs", "python-sat"},
     "formats.circuits.files": {"aiger", "bench", "blif", "dimacs", "pla", "verilog"},
     "formats.detection": {"board files"},
     "formats.problem_json": {"mine and hyp"},
