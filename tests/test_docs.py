@@ -88,3 +88,7 @@ def test_the_manual_names_everything_that_is_public():
     }.items():
         text = (ROOT / "docs" / f"{page}.md").read_text()
         assert [name for name in names if not re.search(rf"[`.]{re.escape(name)}[`.=]", text)] == [], page
+
+
+def test_the_script_that_draws_the_figures_imports():
+    assert callable(runpy.run_path(ROOT / "docs/figures/draw.py")["photograph"])

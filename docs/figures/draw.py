@@ -4,10 +4,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from pipeline.reduction.registry import LAYOUTS
 from playwright.sync_api import sync_playwright
 
 from pipeline.cli import main
+from pipeline.reduction.layouts import LAYOUTS
 
 HERE = Path(__file__).parent
 MUX = "(a & b) | (~a & c)"
