@@ -12,16 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.core.errors import Answer, Outputs
-from pipeline.records.folder import Store, TableName
+from pipeline.records.folder import TableName
 from pipeline.records.rows import join_names, label_variants, parse_options
 from pipeline.verification.references import Basis, Method
 
 # The options that were taken for an instance's size before generators declared theirs.
 _USUAL_SIZE_OPTIONS = {"variables", "literals", "gates", "bits", "holes", "number", "tiles", "rows", "cols"}
-
-
-def read_upgraded(store: Store, table: TableName) -> pa.Table:
-    return upgrade(table, store.read(table))
 
 
 def upgrade(table: TableName, rows: pa.Table) -> pa.Table:
