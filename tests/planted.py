@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 BOARDS = "boards fit their circuits"
 ANSWERS = "answers pass verification"
-SELF_TEST = "the judges pass their controls"
+SELF_TEST = "the checkers pass their self-test"
 EXPORTS = "exported boards give the right answers"
-STORE = "the tables hold the rows that were delivered"
+STORE = "the stored rows match what the workers delivered"
 TRIAL_CRASHES = "trials run without a crash"
 BUILD_CRASHES = "instances are built without a crash"
 

@@ -156,7 +156,7 @@ def test_a_bad_or_ambiguous_board_is_refused_with_its_place_and_cause(text, mess
 def test_an_swb_file_with_a_right_checksum_must_still_have_its_size(rows):
     content = bytearray(b"".join(boards.WRITERS["swb"](GADGET))[:-4])
     content[8] = rows
-    with pytest.raises(InputError, match="its size is not the header's"):
+    with pytest.raises(InputError, match="does not match the size in the header"):
         parse(bytes(content) + zlib.crc32(content).to_bytes(4, "little"))
 
 
@@ -196,11 +196,11 @@ def test_files_of_other_programs_keep_their_cells_and_total(text, options, solut
     ("text", "message"),
     [
         ("3x1x1\nM1H\n", "line 2: 'M' in column 1"),
-        (board_file("[view]\n#1UU\nU1UU\n"), "line 11: .* a wrong flag"),
+        (board_file("[view]\n#1UU\nU1UU\n"), "line 11: .* a wrongly flagged cell"),
         (board_file("[view]\nU1UU\n"), "line 11: the file ends after 1 of its 2 rows"),
         (board_file(VIEW).replace("mines", "bombs"), "no 'mines:' line"),
         (board_file(VIEW) * 2, "2 boards .* --game"),
-        (board_file("[real]\n*1*1\n1111\n"), "does not count the mines"),
+        (board_file("[real]\n*1*1\n1111\n"), "does not match the mines"),
     ],
 )
 def test_files_of_other_programs_are_refused_with_the_cause(text, message):

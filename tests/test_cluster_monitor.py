@@ -51,7 +51,7 @@ def test_a_worker_is_given_up_after_20_silent_seconds_and_taken_back_when_it_is_
     assert polls.poll("b") == {"a", "b"}
     assert polls.notes == [
         "worker b has been silent for 20 s; its trials go to other workers",
-        "worker b answers again",
+        "worker b is responding again",
     ]
 
 
@@ -100,7 +100,7 @@ def test_a_frozen_worker_loses_our_batches_and_keeps_other_peoples_data(sweeplab
             wait_for(lambda: has_noted("the scheduler has been silent for 2 s"))
         finally:
             cluster.scheduler.send_signal(signal.SIGCONT)
-        wait_for(lambda: has_noted("the scheduler answers again"))
+        wait_for(lambda: has_noted("the scheduler is responding again"))
 
 
 def pause_above(client, share):

@@ -118,7 +118,7 @@ def test_a_remote_run_over_tls_needs_no_shared_folder(shared):
 
 def test_a_driver_with_an_untrusted_certificate_cannot_join(shared, sweeplab):
     untrusted = f"cluster.tls_cert={write_certificate(sweeplab.folder / 'other.pem')}", "cluster.connect_timeout_s=0.5"
-    assert "cannot join" in sweeplab.in_process(*sweeplab.run_arguments(*shared.overrides, *untrusted), status=2).err
+    assert "cannot connect" in sweeplab.in_process(*sweeplab.run_arguments(*shared.overrides, *untrusted), status=2).err
 
 
 @needs_yosys
@@ -148,7 +148,7 @@ def test_a_worker_with_other_code_or_solvers_is_refused(sweeplab, stack):
     cluster.add_worker(env=other.env)
     run = Disturbed(sweeplab, *cluster.overrides, trials=8)
     err = sweeplab.in_process(*sweeplab.run_arguments(*run.overrides), status=2).err
-    assert "no worker matches" in err and "python-sat 0.1" in err and "code " in err
+    assert "no worker has the same code" in err and "python-sat 0.1" in err and "code " in err
     good = cluster.add_worker()
     assert "is refused" in sweeplab.in_process(*sweeplab.run_arguments(*run.overrides)).err
     reapers = psutil.Process(good.pid).children()

@@ -245,7 +245,7 @@ def test_a_file_keeps_words_as_written_and_a_list_of_lists_is_a_sweep(tmp_path):
         ("[sh,{cnf},{opb}]", "needs either {cnf} or {opb}"),
         ("[sh,{cnf},{out}]", "unknown placeholder {out}.*{model}"),
         ("[sh,{cnf}", "check its brackets"),
-        ("sh < {cnf}", "no shell is involved"),
+        ("sh < {cnf}", "not run by a shell"),
         ("[no-such-solver,{cnf}]", "no such program on the PATH"),
         ("[./plain,{cnf}]", "not executable"),
         ("[plain,{cnf}]", "write ./plain"),
@@ -290,7 +290,7 @@ def test_a_study_of_several_binaries_redoes_only_the_rows_of_one_that_is_swapped
     assert hashlib.sha256(mine.read_bytes()).hexdigest() in done.results.runs[0]["backends"]["command"]
     script(mine, f"# faster\n{REAL_SOLVER}")
     said = sweeplab.in_process(*sweeplab.run_arguments(*study), "--dry-run").out
-    assert "2 stale: stored with program ./mine sha256" in said and "4 reused" in said
+    assert "2 stale: stored with a different version of program ./mine" in said and "4 reused" in said
 
 
 def test_a_failure_keeps_the_output_and_leaves_no_file(sweeplab):
@@ -371,7 +371,7 @@ def test_a_binary_that_is_swapped_during_a_run_stores_no_row(sweeplab):
     script(sweeplab.folder / "next", REAL_SOLVER)
     script(sweeplab.folder / "mine", f"mv next mine; {REAL_SOLVER}")
     arguments = sweeplab.run_arguments(*SMALL, "samples=3", "backend=command", "backends.command.argv=./mine {cnf}")
-    assert "program ./mine has changed during the run" in sweeplab.in_process(*arguments, status=2).err
+    assert "program ./mine changed during the run" in sweeplab.in_process(*arguments, status=2).err
     assert load_results(sweeplab.folder / "out").trials.empty
 
 
@@ -392,7 +392,7 @@ def test_a_worker_with_another_binary_is_refused_and_one_whose_binary_changes_sa
         pool = DaskPool(client, terms)
         assert pool.slots() == 1
         os.remove(tmp_path / "mine")
-        with pytest.raises(InputError, match="mine has changed"):
+        with pytest.raises(InputError, match="mine changed"):
             pool.submit([]).result()
 
 

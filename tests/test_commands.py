@@ -26,7 +26,9 @@ def test_a_dry_run_explains_each_trial_and_writes_nothing(sweeplab):
     trials = sweeplab.json(*wider, "--dry-run")["trials"]
     assert sorted(trial["state"] for trial in trials) == ["new"] * 6 + ["reused"] * 3 + ["stale"] * 3
     assert {trial["trial_id"] for trial in trials if trial["state"] != "new"} == stored
-    assert all(trial["reason"] == "stored with another faulty" for trial in trials if trial["state"] == "stale")
+    assert all(
+        trial["reason"] == "stored with a different version of faulty" for trial in trials if trial["state"] == "stale"
+    )
     assert len({trial["reason"] for trial in trials if trial["state"] == "new"}) == 2
 
 
@@ -48,7 +50,7 @@ def test_replay_of_an_outlier_says_that_the_time_was_not_reproduced(sweeplab):
     trial_id = load_results(sweeplab.folder / "out").trials["trial_id"][0]
     assert sweeplab.in_process("replay", "out", trial_id).out.endswith("\nreproduced\n")
     del sweeplab.env["FAULTY_SLOWER"]
-    assert "the answer was reproduced, and the time was not: 1." in sweeplab.in_process("replay", "out", trial_id).out
+    assert "the answer was reproduced, but the time was not: 1." in sweeplab.in_process("replay", "out", trial_id).out
 
 
 def test_names_in_someone_elses_results_are_never_imported_or_run(sweeplab):
@@ -91,7 +93,7 @@ def test_compare_fails_when_finished_trials_run_out_of_memory(sweeplab):
     sweeplab.in_process(*sweeplab.run_arguments(*six, output="starved"), status=3)
     changes = as_json(sweeplab, "compare", "roomy", "starved", status=1)["changes"]
     assert [(change["old"], change["new"]) for change in changes] == [("finished", "memory")] * 6
-    assert "6 outcomes differ" in sweeplab.in_process("compare", "starved", "roomy").out
+    assert "6 outcomes changed" in sweeplab.in_process("compare", "starved", "roomy").out
 
 
 def test_compare_does_not_pass_a_run_that_lacks_trials_of_the_old_one(sweeplab):

@@ -152,11 +152,7 @@ def test_each_setup_gives_up_alone_and_a_skip_is_never_shown_as_a_timeout(sweepl
     study = *GROWING_WALLS, "backend=faulty,cadical", "backends.faulty={fault:hang,only_at:'4+6+7+8'}"
     done = sweeplab.run(*study, "stop_after=1", "report=true")
     assert endings(done.results) == {"faulty": "ftssss", "cadical": "ffffff"}
-    assert (
-        done.summary["complete"]
-        and done.summary["terminations"]["timeout"] == 1
-        and "skipped by stop_after" in done.out
-    )
+    assert done.summary["complete"] and done.summary["terminations"]["timeout"] == 1 and "4 skipped" in done.out
     skipped = done.results.trials.query("termination == 'skipped'")
     assert skipped["wall_s"].isna().all() and skipped["error"].str.contains("after size 4").all()
     tables = {

@@ -77,7 +77,7 @@ def test_a_false_refutation_by_every_python_sat_backend_is_caught(sweeplab):
         "glucose": False,
         "highs": True,
     }
-    assert "satisfiable, by ortools" in done.out
+    assert "satisfiable, according to ortools" in done.out
 
 
 def test_without_evidence_within_the_limits_an_answer_is_not_verified(sweeplab):
@@ -110,7 +110,7 @@ def test_a_run_that_ends_at_its_budget_passes_and_says_what_is_left(sweeplab):
     study = "generator=strip", "samples=12", "backend=faulty", "backends.faulty.delay_s=0.1", "presolve=false"
     done = sweeplab.run(*study, "budget_s=0.3", "report=true")
     assert (done.summary["verdict"], done.summary["complete"]) == ("pass", False)
-    assert f"PASS: the budget of 0.3 s ran out at {done.summary['trials']} of 12 trials" in done.out
+    assert f"PASS: the budget of 0.3 s ran out after {done.summary['trials']} of 12 trials" in done.out
     assert "<strong>PASS.</strong> The run ended as" in (sweeplab.folder / "out/report/report.html").read_text()
     assert "the budget" in junit(sweeplab)[-1].find("skipped").get("message")
 

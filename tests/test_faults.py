@@ -155,7 +155,7 @@ def test_the_disk_fills(sweeplab, small_disk):
         wait_for(run.stored)
         subprocess.run(["dd", "if=/dev/zero", f"of={small_disk}/ballast"], capture_output=True)
         _, err = driver.communicate(timeout=60)
-    assert driver.returncode == 3 and "no room left" in err and "Traceback" not in err
+    assert driver.returncode == 3 and "no space is left" in err and "Traceback" not in err
     (small_disk / "ballast").unlink()
     run.finish()
 
@@ -165,7 +165,7 @@ def test_a_shard_cannot_be_written_whole(sweeplab):
     run = Disturbed(sweeplab, trials=3)
     with run.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))) as driver:
         _, err = driver.communicate(timeout=60)
-    assert driver.returncode == 3 and "no room left" in err
+    assert driver.returncode == 3 and "no space is left" in err
     run.finish()
 
 

@@ -118,7 +118,7 @@ def test_no_option_can_ask_for_an_impossible_size(name, huge):
     defaults = {option: default for option, (_, default) in declared_options(function).items()}
     numbers = [option for option, default in defaults.items() if type(default) in (int, float)]
     for changed in [*([option] for option in numbers), [option for option in numbers if type(defaults[option]) is int]]:
-        with pytest.raises(InputError, match=r"past the limit of|at most|there must be a gate|needs k different"):
+        with pytest.raises(InputError, match=r"past the limit of|at most|gates must be at least|needs k different"):
             validate_options(function, dict.fromkeys(changed, huge), name)
 
 

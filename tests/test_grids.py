@@ -301,7 +301,7 @@ def test_labels_on_top_do_not_hide_a_damaged_first_row(labels):
 
 
 def test_a_layout_with_wrong_clues_is_not_blamed_on_a_size_line():
-    assert "does not count the mines" in refusal("919\n929\n", format="layout")
+    assert "does not match the mines" in refusal("919\n929\n", format="layout")
 
 
 def test_the_first_format_suggested_keeps_spaces_as_zeros():
@@ -341,7 +341,7 @@ def test_each_board_of_a_file_keeps_its_total(text, totals):
         ("Ol??\n12??\nF2??\n", "line 1: 'O' in column 1", oracles.board("12?? F2??")),
         ("01?? (unsure)\n12??\nF2??\n", "line 1: '.unsure.' is not a cell", oracles.board("12?? F2??")),
         ("Board 1\n1 ?\n? ?\n", "line 1: 'Board' is not a cell", oracles.board("1? ??")),
-        ("1 | 0 1 ?\n2 | 1 2 ?\n4 | ? ? ?\n", "line 1: the first column is set off", FOUR),
+        ("1 | 0 1 ?\n2 | 1 2 ?\n4 | ? ? ?\n", "line 1: the first column is set apart", FOUR),
         ("10\n" + "1 ?\n" * 5, "line 1: '10' is too short", oracles.board("1? " * 5)),
         (",0,1,2\n0,0,1,?\n1,1,2,?\n5,?,?,?\n", "line 1: .* row labels skip", FOUR),
         ("north,0,1,?\nmid,1,2,?\nsouth,?,?,?\n", "line 1: 'north' is not a cell", FOUR),
@@ -350,12 +350,12 @@ def test_each_board_of_a_file_keeps_its_total(text, totals):
         ("5 7\n01?\n12?\n???\n", "line 1: '5 7' is neither a row", FOUR),
         ("0 1 .\n1 2 .\n. . .\n", "line 1: '.' is ambiguous", FOUR),
         ("0 1 -\n1 2 ?\n? ? ?\n", "line 1: '-' is ambiguous", FOUR),
-        ("3x4\n01??\n12??\nF2??\n", "line 1: this header is WIDTHxHEIGHT", EIGHT),
+        ("3x4\n01??\n12??\nF2??\n", "line 1: the header should be WIDTHxHEIGHT", EIGHT),
         ("1\n1 3\n*..\n", "line 2: '1 3' is neither a row", oracles.board("?10", 1)),
         ("01?\n12?\n??9\n", "line 3: '9' in column 3", FOUR),
         ("01??\n12??\n*2??\n", "line 3: '.' in column 1", EIGHT),
         ("01x\n12?\n???\n", "line 1: 'x' in column 3", FOUR),
-        ("01..\n12..\n*2..\n", "line 1: column 2 does not count the mines", EIGHT),
+        ("01..\n12..\n*2..\n", "line 1: the cell in column 2 does not match the mines", EIGHT),
     ],
 )
 def test_a_refusal_names_the_cause_and_a_remedy_that_works(text, cause, board):
@@ -395,11 +395,11 @@ def test_a_refusal_names_the_cause_and_a_remedy_that_works(text, cause, board):
         ("row0: 0z?\nrow1: 12?\nrow2: ???\n", "line 1: .* is not a cell"),
         ("Mines: 99\n01?\n12?\n", "line 1: 'Mines: 99' is neither a row nor the size or total"),
         ("Rows: 3\n01?\n12?\n", "line 1: 'Rows: 3' is neither a row nor the size or total"),
-        ("#1?\n12?\n", "line 1: this is ambiguous"),
+        ("#1?\n12?\n", "line 1: this line is ambiguous"),
         ("0 1 u\n1 2 u\n", "line 1: 'u' is not a cell"),
         (emoji("01?\n12") + BLACK, "line 1: it is not clear what"),
         ("Mines: 3\n*..\n...\n", "the total is given as 3 mines, but the layout has 1"),
-        ("Mines: 3\n01?\n12?\nMines: 2\n", r"line 4: the mine total is given as each of \[2, 3\]"),
+        ("Mines: 3\n01?\n12?\nMines: 2\n", r"line 4: the file gives different mine totals: \[2, 3\]"),
     ],
     ids=lambda value: value[:20],
 )
@@ -478,7 +478,7 @@ def test_a_delimiter_after_every_row_does_not_make_labels():
 def test_stars_and_dots_are_a_full_layout():
     text = "*...\n..*.\n....\n"
     board, notes = read(text)
-    assert board.mines == 2 and "full layout with 2 mines" in notes
+    assert board.mines == 2 and "mine layout with 2 mines" in notes
     assert read(text, format="minesweepr")[0] == oracles.board("F000 00F0 0000")
 
 

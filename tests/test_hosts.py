@@ -103,12 +103,12 @@ def test_a_run_across_hosts_outlasts_partitions_a_vanished_worker_and_a_schedule
     wait_for_note("worker parted at", "has been silent")
     wait_for_note("worker vanishing at", "has been silent")
     parted.plug_in()
-    wait_for_note("worker parted at", "answers again")
+    wait_for_note("worker parted at", "is responding again")
     allow(steady, 6)
     wait_for(lambda: begun(parted) > 2 and run.stored())
 
     site.driver.cut_off()
-    wait_for_note("lost the scheduler")
+    wait_for_note("lost the connection to the scheduler")
     site.driver.plug_in()
     wait_for_note("connected to the scheduler again")
 

@@ -135,7 +135,9 @@ def test_a_count_past_the_memory_limit_is_refused_before_any_number_is_made(monk
     board = scattered(80)
     with monkeypatch.context() as patch:
         patch.setattr(counting.ExactCounter, "_upward_pass", None)
-        with pytest.raises(LimitError, match=r"needs a memory limit of (\d+) MB, not 10;.*--ignore-total") as refusal:
+        with pytest.raises(
+            LimitError, match=r"needs a memory limit of (\d+) MB, but the limit is 10 MB;.*--ignore-total"
+        ) as refusal:
             count(board, memory_mb=10)
         with pytest.raises(LimitError, match="allow floating point"):
             infer(board, probabilities=True, arithmetic="exact", memory_mb=10)
@@ -153,7 +155,7 @@ def test_a_wide_part_with_too_many_solutions_is_refused_before_ganak_starts(no_f
 def test_probabilities_whose_error_could_be_too_large_are_not_given(no_fast_path, monkeypatch):
     monkeypatch.setattr(count_module, "_MAX_ERROR", 1e-20)
     monkeypatch.setattr(count_module, "_EXACT_WORK", 0)
-    with pytest.raises(LimitError, match="cannot promise"):
+    with pytest.raises(LimitError, match="cannot guarantee"):
         infer(scattered(20), probabilities=True, arithmetic="float")
     assert infer(scattered(20), probabilities=True).error_bound is None
 

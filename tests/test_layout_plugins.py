@@ -99,7 +99,9 @@ def test_a_wrong_formula_fails_the_run_and_no_quantity_reaches_a_column(sweeplab
 
     [record] = (sweeplab.folder / "out/runs").glob("*.json")
     record.write_text(record.read_text().replace("clauses * (8 * verified - 1)", "open('ran', 'w')"))
-    assert "are damaged, and left out" in sweeplab("report", "out").err and not (sweeplab.folder / "ran").exists()
+    assert (
+        "are damaged, so they are ignored" in sweeplab("report", "out").err and not (sweeplab.folder / "ran").exists()
+    )
 
 
 @pytest.mark.parametrize(
@@ -113,7 +115,7 @@ def test_a_wrong_formula_fails_the_run_and_no_quantity_reaches_a_column(sweeplab
             "that is not drawn: see cell",
         ),
         (("fixed_total=True", "fixed_total=True, implied_flags=True"), "the clues do not imply the flag"),
-        (("unpaired=ends", "unpaired=[]"), "mines, the board"),
+        (("unpaired=ends", "unpaired=[]"), "mines, but the board"),
     ],
 )
 def test_tiles_shows_each_kind_of_fault(sweeplab, load_weave, edits, found):
@@ -164,7 +166,7 @@ def test_a_tile_with_an_extra_or_a_missing_solution_is_flawed():
         (lambda: Tile("t", "P s", solutions="p s \n 0 1"), "no line for p = 1, q = 0"),
         (lambda: Tile("t", "P s", solutions="p s \n 0 2"), "solution 1 must be 2 bits"),
         (lambda: Layout(print, tiles=[AND_GATE], parts=[], one_solution=True), "two solutions"),
-        (lambda: Layout(print, tiles=[], parts=[], quantities={"rows": ""}), "none of those measured"),
+        (lambda: Layout(print, tiles=[], parts=[], quantities={"rows": ""}), "not the name of a measured quantity"),
         (lambda: Layout(print, tiles=[], parts=[], formulas=[SizeFormula("rows", "gates")]), "'gates'"),
         (lambda: Layout(print, tiles=[], parts=[], formulas=[SizeFormula("hidden_mines", "1")]), "fixed_total"),
         (lambda: SizeFormula("rows", "1", kind="exactly"), "did you mean 'exact'"),

@@ -73,7 +73,7 @@ def test_a_night_checks_the_methods_that_users_run_or_names_those_it_missed(swee
     night = *SMALL[:5], "layout=routed", "backend=auto", "task=[solve,probabilities]", "prove=false", SMALL[-1]
     tiny = sweeplab.run(*night, "generator=tree", "generators.tree={variables:2,literals:1}", output="tiny")
     assert {"Ganak", "the router"} <= {what.partition(" (")[0] for what in tiny.summary["not_checked"]}
-    assert "not checked: the router" in tiny.out
+    assert "Not checked: the router" in tiny.out
 
     done = sweeplab.run(*night, "generator=[factoring,square]", "generators.square.tiles=25")
     assert done.summary["not_checked"] == []
@@ -113,7 +113,7 @@ def test_a_night_covers_everything_with_its_fixed_set_before_it_repeats_anything
 def test_a_budget_stops_endless_work_and_the_report_says_what_it_left_out(sweeplab):
     stuck = "generator=wall,strip", "generators.wall.delay_s=600", "samples=3", "presolve=false", "limits.timeout_s=1"
     done = sweeplab.run(*stuck, "backend=cadical,faulty", "backends.faulty.fault=hang", "budget_s=2", status=3)
-    assert "no trial has generator wall" in done.out and not done.summary["complete"]
+    assert "no trial ran with generator wall" in done.out and not done.summary["complete"]
     left = pd.read_csv(sweeplab.folder / "out/report/tables/coverage.csv", index_col="value")
     assert left.loc["wall", ["planned", "left out"]].tolist() == [6, 6]
     assert ElementTree.parse(sweeplab.folder / "out/report/junit.xml").getroot()[0].get("errors") == "1"

@@ -35,9 +35,9 @@ def test_planted_values_are_the_same_in_every_release_and_vary_with_the_seed():
 def test_planting_keeps_a_circuits_own_constraints():
     rare = Circuit("abcdef", [("and", range(6))], {"a": 0, "ok": 6}, assumed=["ok"])
     assert all(reduce(rare, planted=seed).required == {"a": True, "ok": True} for seed in range(10))
-    with pytest.raises(LimitError, match="nothing to plant"):
+    with pytest.raises(LimitError, match="cannot choose planted outputs"):
         reduce(Circuit("a", [("or", [])], {"ok": 1}, assumed=["ok"]), planted=0)
-    with pytest.raises(InputError, match="cannot go with"):
+    with pytest.raises(InputError, match="cannot be combined with"):
         reduce(rare, planted=0, required={"a": 1})
 
 
@@ -77,11 +77,11 @@ def test_logic_that_no_required_output_reads_is_not_counted_as_folded():
 def test_the_command_says_when_it_folded_and_plants_on_request(sweeplab, corpus):
     arguments = "reduce", corpus / "circuits/epfl/dec.aig", "--layout", "compact", "-o", "dec.mine", "--json"
     asserted, planted = sweeplab.in_process(*arguments), sweeplab.in_process(*arguments, "--planted", 1)
-    assert "folding settles the circuit: no input" in asserted.err and "--planted" in asserted.err
+    assert "constant folding shows that no input" in asserted.err and "--planted" in asserted.err
     assert json.loads(asserted.out)["folded"] == "settled"
     assert json.loads(planted.out)["folded"] is None and not planted.err
     assert count(read_board(sweeplab.folder / "dec.mine")) == 1
-    assert "cannot go with" in sweeplab.in_process(*arguments, "--planted", 1, "--free", status=2).err
+    assert "cannot be combined with" in sweeplab.in_process(*arguments, "--planted", 1, "--free", status=2).err
 
 
 def test_every_task_is_verified_under_each_choice_of_outputs_on_the_same_circuits(sweeplab):
@@ -132,7 +132,7 @@ def test_a_folded_circuit_is_marked_and_kept_out_of_size_ratios(sweeplab):
     assert ratios["circuits"].tolist() == [0, 1] and ratios["least ratio to paper"].isna().tolist() == [True, False]
     assert ratios["folded, left out"].tolist() == [1, 0]
     assert pd.read_csv(sweeplab.folder / "out/report/tables/folded.csv")["name"].tolist() == ["dec"]
-    assert "left out of size ratios: 1" in done.out
+    assert "Size ratios leave out 1 board whose" in sweeplab.in_process("report", "out", "--verbose").out
 
 
 def test_planted_values_that_no_input_gives_fail_the_run(sweeplab):

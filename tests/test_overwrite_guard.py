@@ -65,13 +65,13 @@ def contents(folder):
         ("convert to_r.mine r.mine.circuit.json", "circuit file of to_r.mine"),
         ("render p.txt -o p.txt", "also the input"),
         ("render r.mine -o r.mine.circuit.json --to svg --parts", "circuit file of r.mine"),
-        ("convert p.mine p.mine --to dimacs", "not the same board"),
+        ("convert p.mine p.mine --to dimacs", "not be the same board"),
         ("convert p.mine p.mine --to text", "cannot be read back"),
         ("convert p.mine p.mine --ignore-total", "mine total"),
         ("convert p.mine p.mine --mines 3", "mine total"),
         ("convert total.txt total.txt", "total"),
-        ("convert layout.txt layout.txt --to mine", "full layout"),
-        ("convert ids ids", "full layout"),
+        ("convert layout.txt layout.txt --to mine", "mine layout"),
+        ("convert ids ids", "mine layout"),
         ("convert two.mine two.mine --game 1", "holds more"),
         ("convert two.txt two.txt --game 1", "holds more"),
         ("convert remark.txt remark.txt", "'# from the newspaper' would be lost"),
@@ -132,7 +132,7 @@ def test_a_redirection_does_not_hide_an_input(folder, sweeplab):
         assert status == 2 and "also the input (standard input)" in err
     with open("p.mine", "a") as board:
         status, _, err = run_command(sweeplab, "count p.mine", stdout=board)
-        assert status == 2 and "standard output goes to an input" in err
+        assert status == 2 and "standard output is redirected to an input" in err
     assert contents(folder) == before
 
 

@@ -294,7 +294,7 @@ def test_a_page_says_why_it_has_no_circuit(reader, sweeplab):
     assert notice("b.mine") == ""
     beside = sweeplab.folder / "b.mine.circuit.json"
     beside.write_text("{")
-    assert "lacks its circuit: b.mine.circuit.json cannot be read" in notice("b.mine")
+    assert "lacks its circuit: b.mine.circuit.json is unreadable" in notice("b.mine")
     beside.unlink()
     assert "there was no b.mine.circuit.json beside the board" in notice("b.mine")
     sweeplab.in_process("generate", "played", "-o", "game.mine")

@@ -133,7 +133,7 @@ def test_the_report_warns_of_trials_that_waited_for_a_core_and_of_unlike_machine
     asleep = sweeplab.run(*STUDY, *load(sweeplab, way="itself", hold_s=1), output="asleep")
     assert asleep.results.trials["core_wait_s"].item() < 0.5  # sleeping does not count as waiting
     crowded = sweeplab.run(*STUDY, "samples=2", "pin_cores=true", *load(sweeplab, way="programs", cpu_s=0.2))
-    assert "note 2 of 2 timed trials waited for a core" in crowded.out and "unlike" not in crowded.out
+    assert "Note:    2 of 2 timed trials waited for a core" in crowded.out and "unlike" not in crowded.out
     for shard in sweeplab.folder.glob("asleep/trials/2*"):
         rows = pq.read_table(shard)
         place = rows.schema.get_field_index("cpu_model")
@@ -141,7 +141,7 @@ def test_the_report_warns_of_trials_that_waited_for_a_core_and_of_unlike_machine
     (unlike, _) = json.loads(sweeplab.in_process("report", "out", "asleep", "-o", "both", "--json").out)[
         "timing_warnings"
     ]
-    assert "unlike machines" in unlike and "<b>Z80</b> (1 trials)" in unlike
+    assert "different processors" in unlike and "<b>Z80</b> (1 trials)" in unlike
     assert "&lt;b&gt;Z80" in (sweeplab.folder / "both/report.html").read_text()
 
 

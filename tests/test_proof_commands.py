@@ -89,7 +89,7 @@ def test_a_damaged_proof_is_rejected(sweeplab, miter):
     for damage, words in DAMAGE.values():
         (miter / "proof.drat").write_text("".join(f"{line}\n" for line in damage(lines)))
         message = sweeplab.in_process("check", "m.mine", "proof", status=1).err
-        assert "proof.drat is no proof" in message and words in message
+        assert "proof.drat is not a valid proof" in message and words in message
 
 
 def test_the_clauses_come_from_the_board_and_not_from_the_folder(sweeplab, miter, game):
@@ -99,8 +99,8 @@ def test_the_clauses_come_from_the_board_and_not_from_the_folder(sweeplab, miter
     sweeplab.in_process("check", "m.mine", "proof")
     for text, words in [
         ("p cnf 1 2\n1 0\n-1 0\n", "line 1 is 'p cnf 1 2'"),
-        (cnf + "0\n", "clauses, and the board"),
-        (cnf[: cnf.rindex("\n", 0, -1)], "clauses, and the board"),
+        (cnf + "0\n", "clauses, but the board gives"),
+        (cnf[: cnf.rindex("\n", 0, -1)], "clauses, but the board gives"),
         ("", "no line 'p cnf"),
         ("c counted 1 1\n" + cnf, "does not count each"),
         ("c certain 99999\n" + cnf, "not covered on this board"),
@@ -163,7 +163,7 @@ def test_bad_input_gets_a_message_and_replaces_nothing(sweeplab, miter):
     for command, words in [
         ("check m.mine nowhere", "cannot read nowhere/board.cnf"),
         ("check m.mine proof --checker nothing-of-the-kind", "no such program"),
-        ("check m.mine proof --checker '", "cannot read the checker"),
+        ("check m.mine proof --checker '", "cannot parse the checker"),
         ("solve m.mine --proof m.mine/proof", "m.mine is not a folder"),
         ("infer m.mine --proof -", "needs the name of a folder"),
         ("solve board.cnf --format mine --mines 1 --proof .", "it is also the input"),
@@ -181,10 +181,10 @@ def test_an_answer_with_no_proof_in_time_is_shown_as_unproved(sweeplab, miter, g
     monkeypatch.setattr(writer._Proof, "derive", hang)
     late = "--proof", "proof", "--timeout", 1.5
     out = sweeplab.in_process("solve", "game.mine", "--mines", 1, *late, status=3).out
-    assert out == "inconsistent\nunproved: the timeout ran out\n"
+    assert out == "inconsistent\nunproved: the time limit was reached\n"
     answer = json.loads(sweeplab.in_process("infer", "game.mine", *late, "--json", status=3).out)
-    assert answer["safe"] and answer["proof"] is None and answer["unproved"] == "the timeout ran out"
-    with pytest.raises(LimitError, match="inconsistent, but that is unproved: the timeout ran out"):
+    assert answer["safe"] and answer["proof"] is None and answer["unproved"] == "the time limit was reached"
+    with pytest.raises(LimitError, match="inconsistent, but that is unproved: the time limit was reached"):
         solve(game.with_mines(1), proof=miter, timeout=1)
     assert len(list(miter.iterdir())) == 2 and (miter / "proof.drat").read_bytes() == before
 
@@ -193,7 +193,7 @@ def test_a_total_that_is_too_large_to_count_is_unproved(sweeplab):
     board = reduce(circuits.pigeonhole(0, holes=4, spare_pigeon=False).subject).board
     write_board(board.with_mines(board.mines + 1), sweeplab.folder / "b.swb")
     out = sweeplab.in_process("solve", "b.swb", "--proof", "proof", status=3).out
-    assert out.startswith("inconsistent\nunproved: it needs the mine total, and counting")
+    assert out.startswith("inconsistent\nunproved: the proof needs the mine total, and counting")
 
 
 def test_both_halves_of_an_inference_are_checked(sweeplab, game):
@@ -202,14 +202,14 @@ def test_both_halves_of_an_inference_are_checked(sweeplab, game):
     whole = as_json(sweeplab, "check", "game.mine", "proof", "--certificate", "proof/c.json")
     assert (half["answer"], whole["answer"]) == (None, "consistent")
     assert half["safe"] == whole["safe"] == answer["safe"] != [] and whole["mines"] == answer["mines"]
-    assert "not checked: that there is a placement" in sweeplab.in_process("check", "game.mine", "proof").out
+    assert "not checked: that a placement exists" in sweeplab.in_process("check", "game.mine", "proof").out
 
     sound = json.loads((sweeplab.folder / "proof/c.json").read_text())
     for change, status, words in [
         ({"placements": sound["placements"][:1]}, 1, "is not proved certain"),
-        ({"placements": []}, 1, "it has no placement"),
+        ({"placements": []}, 1, "the certificate has no placement"),
         ({"placements": [*sound["placements"], []]}, 1, f"in placement {len(sound['placements']) + 1}, cell"),
-        ({"safe": sound["safe"][1:]}, 1, "are not those of the proof"),
+        ({"safe": sound["safe"][1:]}, 1, "differ from those of the proof"),
         ({"rows": 4}, 1, "for a board of 4 x 7"),
         ({"placements": [[[0, 7]]]}, 2, "placement 1 must be a list of [row, col]"),
         ({"mines": [[0, 1], [2]]}, 2, "'mines' must be a list of [row, col]"),
@@ -232,7 +232,7 @@ def test_python_checks_an_inference_with_its_placements(game, tmp_path):
     with pytest.raises(VerificationError, match="the certificate does not"):
         check(game, tmp_path, certificate=result.certificate[:1])
     assert infer(game.with_mines(1), proof=tmp_path).answer == check(game.with_mines(1), tmp_path).answer
-    with pytest.raises(InputError, match="no certificate goes with it"):
+    with pytest.raises(InputError, match="a certificate does not apply"):
         check(game.with_mines(1), tmp_path, certificate=result.certificate)
 
 

@@ -166,8 +166,8 @@ def test_the_unsatisfiable_formulas_of_the_corpus_get_proofs(corpus, tmp_path):
 @pytest.mark.parametrize(
     ("setting", "reason"),
     [
-        ((writer, "_MAX_COUNTER_VARIABLES", 10), "it needs the mine total, and counting"),
-        ((writer, "_MAX_COUNTER_PROPAGATIONS", 10), "a timeout lets it go on"),
+        ((writer, "_MAX_COUNTER_VARIABLES", 10), "the proof needs the mine total, and counting"),
+        ((writer, "_MAX_COUNTER_PROPAGATIONS", 10), "set a timeout"),
         ((proofs, "MAX_CLAUSES", 10), "more than 10 clauses"),
     ],
 )
@@ -180,7 +180,7 @@ def test_a_proof_out_of_reach_says_why_and_leaves_no_file(setting, reason, monke
 
 def test_a_search_that_fills_the_disk_is_stopped(monkeypatch, tmp_path):
     monkeypatch.setattr(drat, "MAX_SPOOLED_BYTES", 1000)
-    with pytest.raises(LimitError, match="has passed 1,000 bytes"):
+    with pytest.raises(LimitError, match="past the limit of 1,000 bytes"):
         writer.write_refutation(reduce(circuits.pigeonhole(0, holes=10).subject, layout="compact").board, tmp_path)
 
 

@@ -249,7 +249,7 @@ def test_proving_changes_no_id_and_is_no_part_of_a_trials_fingerprint():
 
 
 @pytest.mark.parametrize(
-    ("override", "advice"), [("keep_proofs=true", "add prove=true"), ("limits.proof_timeout_s=0", "proof_timeout_s")]
+    ("override", "advice"), [("keep_proofs=true", "needs prove=true"), ("limits.proof_timeout_s=0", "proof_timeout_s")]
 )
 def test_a_bad_proof_setting_gets_advice(override, advice):
     with pytest.raises(InputError, match=advice):

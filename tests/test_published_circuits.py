@@ -53,15 +53,15 @@ def test_these_read_without_a_note(text, solutions):
     ("text", "note", "solutions"),
     [
         ("p cnf 3 2\n1 2 0\n-1 3 0\n0\n", "line 4: the header says 2 clauses, so this last 0", 4),
-        ("p cnf 2 3\n1 2\n-1 -2 0\n1 0\n", "line 2: .* each line is read as a clause", 1),
+        ("p cnf 2 3\n1 2\n-1 -2 0\n1 0\n", "line 2: .* each line is read as one clause", 1),
         (PORTS + ".names p q y\n1- 1\n-1 1\n", "there is no .end", 3),
         (PORTS + ".names p q y\n11 1\n.exdc\n.inputs p q\n.outputs y\n.names p y\n0 1\n.end\n", "line 6: .*care", 1),
         (PORTS + ".names p y\n1 1\n.end\n.model u\n.end\n", "--top picks another, such as 'u'", 2),
         ("INPUT(a)\nOUTPUT(a)\nt = NOT(lost)\n", "line 3: 'lost' is never defined; no output depends", 1),
         (".i 2\n.o 1\n11 1\n0- -\n.e\n", "don't-care", 1),
-        (".i 2\n.o 1\n.type fr\n11 1\n00 0\n.e\n", "leave it open", 1),
+        (".i 2\n.o 1\n.type fr\n11 1\n00 0\n.e\n", "neither its on-set nor", 1),
         (".i 2\n.o 3\n.ob y\n11 111\n00 111\n.e\n", ".ob does not give 3 different names", 2),
-        (".i 2\n.o 1\n1- 1\n", "neither .p nor .e", 2),
+        (".i 2\n.o 1\n1- 1\n", "neither a .p nor a .e", 2),
     ],
     ids=lambda value: repr(value)[-24:],
 )
@@ -83,14 +83,14 @@ def test_these_read_with_a_note(text, note, solutions):
         ("p cnf 2 1\n1\n2\n", "the last clause has no closing 0", 3),
         ("p cnf 2 5\n1 2 0\n-1", "the last clause has no closing 0", 3),
         ("p cnf 2\n1 2 0\n", "line 1: expected 'p cnf", 3),
-        (PORTS + ".names p q y\n1- 1\n-1", "line 6: .* broken row", 2),
+        (PORTS + ".names p q y\n1- 1\n-1", "line 6: .* incomplete row", 2),
         (PORTS + ".names p q y\n", "line 4: .* before this cover's rows", 0),
         (PORTS + ".names p y\n1 1\n.names p \\\n", "line 6: .* middle of this statement", 2),
         (PORTS + ".names p lost y\n10 1\n.end\n", "line 4: 'lost' is never defined", 2),
         ("INPUT(a)\nOUTPUT(a)\nq = AND(a,", "line 3: the file ends", 1),
         (".i 2\n.o 1\n.p 3\n11 1\n00 1\n", "2 cubes, but .p says 3", 2),
         (".i 2\n.o 1\n.p 2\n11 1\n00", "middle of a cube", 1),
-        ("aag 2 2 0 1 1\n2\n4\n6\n6 2 4\n", "line 1: .* do not make 2", 1),
+        ("aag 2 2 0 1 1\n2\n4\n6\n6 2 4\n", "line 1: .* do not add up to the header's 2", 1),
     ],
     ids=lambda value: repr(value)[-24:],
 )
@@ -149,9 +149,9 @@ def test_the_command_accepts_a_doubtful_file_only_with_lenient(tmp_path, capsys,
     monkeypatch.chdir(tmp_path)
     (tmp_path / "bare.cnf").write_text("1 2 0\n-1 3 0\n")
     assert "--lenient" in command(capsys, "reduce", "bare.cnf", "-o", "b.mine", status=2).err
-    assert "without one" in command(capsys, "reduce", "bare.cnf", "-o", "b.mine", "--lenient").err
+    assert "without a header" in command(capsys, "reduce", "bare.cnf", "-o", "b.mine", "--lenient").err
     assert command(capsys, "count", "b.mine").out.split() == ["4"]
-    with pytest.warns(FormatWarning, match="without one"):
+    with pytest.warns(FormatWarning, match="without a header"):
         assert len(oracles.models(read_circuit("bare.cnf", lenient=True))) == 4
 
 

@@ -11,7 +11,7 @@ from made_up import data, rows_of
 from scipy import optimize, stats
 
 from pipeline import load_results
-from pipeline.analysis import compare, report
+from pipeline.analysis import compare, findings
 from pipeline.analysis.data import load_data
 from pipeline.analysis.render import figures
 from pipeline.analysis.report import write_report
@@ -147,10 +147,10 @@ def test_a_winner_is_named_only_if_its_lead_is_significant():
     def sentence(factor):
         times = pd.DataFrame({"a": random.lognormal(0, 0.5, 30), "b": factor * random.lognormal(0, 0.5, 30)})
         times = times[times.mean().sort_values().index]
-        return report.describe_winner(even._replace(scores=even.scores._replace(par2=times, at_best=times)))
+        return findings.describe_winner(even._replace(scores=even.scores._replace(par2=times, at_best=times)))
 
-    assert "a won: it solved 30 of 30" in sentence(3)
-    assert sum("cannot tell the two apart" in sentence(1) for _ in range(20)) >= 17
+    assert "a is the fastest. It solved 30 of 30" in sentence(3)
+    assert sum("leads, but not significantly" in sentence(1) for _ in range(20)) >= 17
 
 
 def test_an_exponential_search_is_found_behind_a_slower_polynomial_setup_time():
@@ -226,5 +226,5 @@ def test_a_merge_keeps_every_folders_times_and_timeouts_but_not_a_copy_twice(swe
     assert (summary["trials"], summary["in_several_folders"], summary["terminations"]["timeout"]) == (2, 1, 1)
     assert "/slow " in pd.read_csv(sweeplab.folder / "all/tables/timeouts.csv")["command"][0]
     assert ranking.rank_setups(load_data(folders).current)[0].scores.par2.iloc[0, 0] == pytest.approx((quick + 60) / 2)
-    with pytest.warns(UserWarning, match="1 trials were run in several folders"):
+    with pytest.warns(UserWarning, match="1 trial ran in more than one of the folders"):
         assert load_results(*folders).trials["wall_s"].tolist() == [quick]

@@ -49,7 +49,7 @@ def test_raising_a_limit_redoes_only_what_hit_it_and_the_report_ranks_one_setup(
         assert states(sweeplab, *SLOW_AT_5, "limits.timeout_s=1", no_help) == {"reused": 6}
 
     half = sweeplab.run(*SLOW_AT_5, "limits.timeout_s=20", "backend=faulty", "report=true")
-    assert "1 new: it hit a limit that is now higher" in half.err and len(half.results.trials) == 7
+    assert "1 new: stopped before by a limit that is now higher" in half.err and len(half.results.trials) == 7
     assert [half.summary[key] for key in ("trials", "superseded", "not_yet_known", "complete")] == [6, 1, 1, True]
     ranked = table(sweeplab, "par2").drop("virtual best")
     assert ranked[["solved", "not yet known"]].to_dict("index") == {
@@ -125,7 +125,9 @@ def test_an_edit_makes_stale_exactly_the_rows_that_ran_that_code(sweeplab, monke
     assert not stale_ids(sweeplab.in_process, *STUDY)
     for module, affected in EDITS.items():
         copies[module].write_text(original(module).read_text() + "EDITED = 1")
-        expected = dict.fromkeys(rows[rows.eval(affected).fillna(False)]["trial_id"], f"stored with another {module}")
+        expected = dict.fromkeys(
+            rows[rows.eval(affected).fillna(False)]["trial_id"], f"stored with a different version of {module}"
+        )
         assert stale_ids(sweeplab.in_process, *STUDY) == expected
         del copies[module]
 
@@ -136,7 +138,7 @@ def stale_after_upgrade(sweeplab, study, library):
     (newer / "METADATA").write_text(f"Name: {library}\nVersion: 99\n")
     with patch.dict(sweeplab.env, PYTHONPATH=os.pathsep.join([str(newer.parent), sweeplab.env.get("PYTHONPATH", "")])):
         stale = stale_ids(sweeplab, *study)
-    assert set(stale.values()) <= {f"stored with {library} {installed_version(library)}, not 99"}
+    assert set(stale.values()) <= {f"stored with {library} {installed_version(library)} instead of 99"}
     return set(stale)
 
 
@@ -193,7 +195,9 @@ def test_an_edit_to_a_plugins_helper_is_noticed(sweeplab):
     assert run["dependencies"]["tqdm"] == metadata.version("tqdm")
     for name, text in (("mine/unused.py", "x = 1"), ("mine/deep/helper.py", "x = 1"), ("loose.py", "x = 1")):
         (site / name).write_text(f"{files[name]}\n{text}")
-    assert list(stale_ids(sweeplab, *study).values()) == ["stored with another loose; another mine.deep.helper"]
+    assert list(stale_ids(sweeplab, *study).values()) == [
+        "stored with a different version of loose; a different version of mine.deep.helper"
+    ]
 
 
 @pytest.mark.parametrize("other", ['x = "a" # b', 'f("""a # b""")', 'x = "a # c"', '"a"\n"b"\nx = "a # b"'])

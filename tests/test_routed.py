@@ -142,7 +142,7 @@ def test_a_board_is_the_compact_one_unless_routing_makes_it_smaller(one_attempt)
 def test_the_command_says_when_the_board_is_the_compact_one(sweeplab):
     for formula, is_compact in (("a | b", True), ("a ^ b ^ c", False)):
         err = sweeplab.in_process("reduce", formula, "--layout", "routed", "-o", "b.mine").err
-        assert ("the compact layout's" in err) == is_compact
+        assert ("the compact layout is used" in err) == is_compact
 
 
 def test_a_grid_that_is_far_too_small_is_widened_until_the_nets_fit_or_the_limit_is_reached(always_routed, monkeypatch):

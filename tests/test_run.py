@@ -25,7 +25,7 @@ def ordered(table, columns):
 def test_any_number_of_workers_gives_the_same_rows_and_pandas_reads_them(sweeplab):
     serial = sweeplab.run(*SMALL, output="serial").results
     dask = sweeplab.run(*SMALL, "cluster=local", "cluster.workers=2", output="dask")
-    assert "18/18" in dask.err
+    assert dask.err.splitlines() == ["Plan for dask: 9 instances, 18 trials", "  18 new: not run before"]  # and no bar
     for table, columns in (("instances", FACTS), ("trials", ["trial_id", "answer", "verified"])):
         assert ordered(getattr(serial, table), columns).equals(ordered(getattr(dask.results, table), columns))
     instances, trials = (pd.read_parquet(sweeplab.folder / "dask" / table) for table in ("instances", "trials"))
@@ -57,9 +57,12 @@ def test_changed_code_never_reuses_a_result_silently(sweeplab):
     before = sweeplab.run(*SMALL).results.trials
     sweeplab.plant("solving/meter.py", "import time", "import time, os")
     kept = sweeplab.run(*SMALL, "reuse_stale=true")
-    assert kept.results.trials.equals(before) and "18 reused: stored with another pipeline.solving.meter" in kept.err
+    assert (
+        kept.results.trials.equals(before)
+        and "18 reused: stored with a different version of pipeline.solving.meter" in kept.err
+    )
     after = sweeplab.run(*SMALL)
-    assert "18 stale: stored with another pipeline.solving.meter" in after.err
+    assert "18 stale: stored with a different version of pipeline.solving.meter" in after.err
     assert sorted(after.results.trials["trial_id"]) == sorted(before["trial_id"])
     assert set(after.results.trials["fingerprint"]).isdisjoint(before["fingerprint"])
     assert sorted(pd.read_parquet(sweeplab.folder / "out/stale/trials")["wall_s"]) == sorted(before["wall_s"])
@@ -137,8 +140,8 @@ def test_the_overhead_experiment_finds_rows_and_cols_exact(sweeplab):
     assert both["greatest ratio to paper"].max() < 1
     assert table["boards"].min() >= 200
     assert (
-        "each of rows, cols and area holds" in done.summary["findings"][2]
-        and "no failed check" in done.summary["findings"][3]
+        "rows, cols and area are exact" in done.summary["findings"][2]
+        and "fails no check" in done.summary["findings"][4]
     )
     assert done.results.instances["l"].min() == 1 and done.results.instances["l"].max() > 1000
 
@@ -147,7 +150,7 @@ def test_the_overhead_experiment_finds_rows_and_cols_exact(sweeplab):
 def test_merging_keeps_a_shared_row_once_and_fails_on_a_conflict(sweeplab):
     sweeplab.run("generator=tree", "samples=2", output="a")
     sweeplab.run("generator=tree", "samples=3", output="b")
-    with pytest.warns(UserWarning, match="2 trials were run in several folders"):
+    with pytest.warns(UserWarning, match="2 trials ran in more than one of the folders"):
         assert len(load_results(sweeplab.folder / "a", sweeplab.folder / "b").trials) == 3
     sweeplab.plant("reduction/paper/tiles.py", '"P . p", sides', '"P . p P . p", sides')
     sweeplab("run", *sweeplab.run_arguments("generator=tree", output="c")[1:], status=1)

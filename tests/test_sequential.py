@@ -157,8 +157,8 @@ def test_the_command_finds_the_first_frame_with_a_bad_state(tmp_path, capsys):
     ("latches", "message"),
     [
         (".latch d q ah clk 0", "line 4: 'q' is a level-sensitive latch"),
-        (".latch d t re clk 0\n.latch t q re other 0", "line 5: 'q' has a second clock"),
-        (".latch d t re clk 0\n.latch t q fe clk 0", "line 5: 'q' has a second clock or clock edge"),
+        (".latch d t re clk 0\n.latch t q re other 0", "line 5: 'q' uses a second clock"),
+        (".latch d t re clk 0\n.latch t q fe clk 0", "line 5: 'q' uses a second clock or clock edge"),
         (".names clk other gated\n11 1\n.latch d q re gated 0", "line 6: 'q' is clocked by logic"),
         (".latch d q 7", "line 4: expected '.latch"),
     ],
@@ -171,7 +171,7 @@ def test_clocking_that_unrolling_cannot_model_is_refused(latches, message):
 def test_the_readers_warn_of_each_assumption():
     for text, note in {
         "INPUT(d)\nOUTPUT(q)\nq = DFF(d)\n": "taken to start at 0",
-        CLOCKED.format(".latch d q"): "starting values are inputs, such as q@0",
+        CLOCKED.format(".latch d q"): "has an input for each such value, such as q@0",
         CLOCKED.format(".latch clk q re clk 0"): "also read as data",
         TOGGLE: "--assert q@any",
         "a & b": "not unrolled",

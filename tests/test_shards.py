@@ -197,7 +197,7 @@ def test_a_disk_without_room_for_the_grown_shard_takes_the_new_rows_alone(store,
         room = 1
         deliver(run, "c")
         room = 0
-        with pytest.raises(LimitError, match="no room left"):
+        with pytest.raises(LimitError, match="no space is left"):
             deliver(run, "d")
         assert sizes(store) == [2, 1] and not hidden_files(store.folder)
         room = 1

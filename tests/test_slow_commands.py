@@ -160,3 +160,10 @@ def test_the_progress_line_fits_and_is_erased_before_notes_and_the_answer(sweepl
 def test_a_dumb_terminal_gets_no_progress_line(sweeplab):
     with on_terminal(sweeplab, "count", "b.mine", term="dumb") as (_, read_to):
         assert read_to("\n") == "28\r\n"
+
+
+def test_a_run_on_a_terminal_shows_a_progress_bar_and_wraps_its_summary(sweeplab):
+    with on_terminal(sweeplab, *sweeplab.run_arguments("generator=tree", "samples=3"), columns=60) as (_, read_to):
+        screen = read_to("PASS.*\n")
+    summary = screen[screen.index("Run:") :].splitlines()
+    assert "3/3" in screen and summary[1].startswith(" " * 9) and max(map(len, summary)) <= 60

@@ -211,15 +211,15 @@ def test_times_and_sizes_in_directives_are_read_as_sbatch_reads_them(site):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"memory_mb": 3000, "cores": 2, "directives": ["--mem-per-cpu=2G"]}, "memory_mb is 3000, but .* it 4096"),
+        ({"memory_mb": 3000, "cores": 2, "directives": ["--mem-per-cpu=2G"]}, "memory_mb is 3000, but .* it to 4096"),
         ({"partition": "a", "directives": ["--exclusive --part b"]}, "partition is a, but a directive makes it b"),
         ({"account": "a", "prologue": ["# ours", "#SBATCH -Ab"]}, "account is a, but"),
         ({"walltime_minutes": 60, "directives": ["--time=30:00"]}, "walltime_minutes is 60, but .* it 30"),
         ({"cores": 4, "directives": ["-c2"]}, "cores is 4, but"),
-        ({"directives": ["--ntasks=4"]}, "a job has one worker"),
-        ({"directives": ["-N 2"]}, "a job has one worker"),
+        ({"directives": ["--ntasks=4"]}, "a job runs one worker"),
+        ({"directives": ["-N 2"]}, "a job runs one worker"),
         ({"directives": ["--mem-per-gpu=1G"]}, "set cluster.memory_mb"),
-        ({"directives": ["--mem=1.5G"]}, "is no size"),
+        ({"directives": ["--mem=1.5G"]}, "is not a size"),
         ({"directives": ["qos=long"]}, "starts with a dash"),
         ({"directives": ["--comment='open"]}, "no closing quotation"),
     ],
@@ -232,7 +232,7 @@ def test_a_directive_that_contradicts_the_config_or_cannot_be_read_is_refused(ke
 @slurm
 @pytest.mark.parametrize(
     ("directive", "message"),
-    [("--time=1", "wall time must be longer"), ("--time-min=1", "wall time"), ("--mem=500", "leaves a trial no room")],
+    [("--time=1", "wall time must be longer"), ("--time-min=1", "wall time"), ("--mem=500", "is too small")],
 )
 def test_a_directive_must_leave_a_trial_its_time_and_memory(sweeplab, directive, message):
     arguments = sweeplab.run_arguments("cluster=slurm", f"cluster.directives=[{directive}]", "limits.timeout_s=60")
@@ -260,7 +260,7 @@ def test_a_held_job_keeps_its_place_whatever_squeue_does_and_an_ended_one_is_rep
 @slurm
 def test_nothing_is_replaced_while_nothing_is_known_and_a_query_that_hangs_does_not_delay_the_end(site, monkeypatch):
     monkeypatch.setattr(slurm_jobs, "_COMMAND_S", 3600)
-    with pytest.warns(match="none is replaced"), site.poller(line="#SBATCH --hold"):
+    with pytest.warns(match="no job is replaced"), site.poller(line="#SBATCH --hold"):
         site.set_faults(squeue="exit 0", scontrol="exit 0")
         site.wait_for_polls()
         assert len(site.ids) == 1

@@ -137,7 +137,7 @@ def test_a_tile_of_three_inputs_is_drawn_with_letters_of_its_own():
 def test_a_size_is_reported_impossible_only_with_a_checked_proof(monkeypatch):
     check_unsatisfiable([[1, 2], [-1, 2], [1, -2], [-1, -2]])
     monkeypatch.setattr(tile_search._DesignEncoding, "propose", lambda *_: None)
-    with pytest.raises(VerificationError, match="have one"):
+    with pytest.raises(VerificationError, match="have a solution"):
         list(search_tiles(parse_tile_request(["W=p", "S=~p"], None)))
 
 
@@ -161,13 +161,13 @@ def test_a_search_that_runs_out_of_time_reports_what_it_has_proved(sweeplab):
     [
         ("", "name a layout"),
         ("paper --search W=p", "name a layout"),
-        ("paper --up-to 5,5", "go with --search"),
-        ("--search W=p --samples 3", "does not go with --search"),
-        ("--search X=p", "'X=p' must be N, S, W or E"),
+        ("paper --up-to 5,5", "need --search"),
+        ("--search W=p --samples 3", "cannot be combined with --search"),
+        ("--search X=p", "'X=p' must be a side"),
         ("--search W=p E=p&", "the port 'E=p&', line 1: the formula ends"),
         ("--search W=p E=", "the port 'E=': the formula ends"),
         ("--search W=p E=P", "NOT is written ~"),
-        ("--search W=p E=p|~p", "the same for all inputs"),
+        ("--search W=p E=p|~p", "the same value for all inputs"),
         ("--search W=p E=p&q", "the input q needs a port of its own"),
         ("--search W0=p", "W0 is not between the corners"),
         ("--search W=p --up-to 2,9", "from 3 to 15"),

@@ -102,7 +102,7 @@ def test_a_named_backend_never_sees_a_long_total():
 
 def test_a_backend_that_ignores_the_total_is_caught_instead_of_being_called_for_ever():
     problem = Problem(from_rows(60, [([v, v + 1], [1, 1], 0, 1) for v in range(59)]), Total(np.ones(60, int), 20))
-    with pytest.raises(VerificationError, match="break the rows"):
+    with pytest.raises(VerificationError, match="break the constraints"):
         mine_total.solve_with_backend(
             problem, lambda constraints, _: np.zeros(constraints.num_variables, bool), Meter()
         )

@@ -14,7 +14,7 @@ from hardware import bits, command, number, parse
 from pipeline import Circuit, InputError, count, read_board, reduce, solve, write_circuit
 from pipeline.formats import circuit_file
 from pipeline.model.goals import miter
-from pipeline.workflows.boards import judge_equivalence
+from pipeline.workflows.boards import decide_equivalence
 
 SUM = parse(
     "INPUT(a[0])\nINPUT(a[1])\nINPUT(b[0])\nINPUT(b[1])\nOUTPUT(y[0])\nOUTPUT(y[1])\nOUTPUT(y[2])\n"
@@ -130,7 +130,9 @@ def test_an_answer_that_is_not_verified_claims_no_equivalence(capsys):
     compare(capsys, "a ^ b", "b | a")
     output = command(capsys, "solve", "m.mine", "--mines", 1).out  # inconsistent, for a reason of its own
     assert output.startswith("inconsistent") and "are equivalent" not in output
-    assert judge_equivalence(circuit_file.read(read_board("m.mine"), "m.mine"), None, verified=False).equivalent is None
+    assert (
+        decide_equivalence(circuit_file.read(read_board("m.mine"), "m.mine"), None, verified=False).equivalent is None
+    )
 
 
 def test_ports_are_matched_in_order_only_if_no_name_is_shared(capsys):

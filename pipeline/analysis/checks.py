@@ -18,13 +18,13 @@ from pipeline.analysis.formulas import FormulaFit
 from pipeline.analysis.verdict import Cause, Gap, Verdict, is_incomplete
 from pipeline.core.errors import EXPLAINED, Answer
 from pipeline.core.files import PathLike
-from pipeline.core.text import escape_surrogates
+from pipeline.core.text import counted, escape_surrogates
 from pipeline.records.folder import Completion, Store, TableName, read_completion
 
 _FAILURE_COLUMNS = ["instance_id", "trial_id", "detail", "command"]
 _NO_FAILURES = pd.DataFrame(columns=_FAILURE_COLUMNS)
 _NO_DISPUTES = pd.DataFrame(columns=["detail", "setup", "command"])
-_UNEXPLAINED = "it ended in a way that no limit explains"
+_UNEXPLAINED = "it ended unexpectedly, without reaching a limit"
 _SELF_TEST = 'sweeplab run experiment=blank generator=tree audit=true cluster=serial "output=$(mktemp -d)"'
 _MAX_SHOWN_DIGITS = 40
 
@@ -248,8 +248,8 @@ def _folder_checks(audits: Sequence[Mapping[str, Any]], completions: Mapping[str
     return [
         _check_cases("each tile has exactly its drawn solutions", (audit["tiles"] for audit in audits)),
         _check_cases("exported boards give the right answers", (audit.get("exports", {}) for audit in audits)),
-        _check_cases("the judges pass their controls", (run.get("controls", {}) for run in runs)),
-        _check_without_rows("the tables hold the rows that were delivered", num_delivered, discrepancies),
+        _check_cases("the checkers pass their self-test", (run.get("controls", {}) for run in runs)),
+        _check_without_rows("the stored rows match what the workers delivered", num_delivered, discrepancies),
     ]
 
 
@@ -284,13 +284,13 @@ def _unfinished_work(completions: Mapping[str, Completion], coverage: list[AxisC
         if gap := _shortfall(completion):
             yield gap._replace(detail=f"{folder}: {gap.detail}") if len(completions) > 1 else gap
     if untried := dict.fromkeys(f"{one.axis} {one.value}" for one in coverage if not one.done):
-        yield Gap(Cause.UNCOVERED, f"no trial has {', '.join(untried)}")
+        yield Gap(Cause.UNCOVERED, f"no trial ran with {', '.join(untried)}")
 
 
 def _shortfall(completion: Completion) -> Gap | None:
     """Explain why a folder holds less than its latest run planned, if it does."""
     if not completion.run:
-        return Gap(Cause.MISSING_ROWS, "no record says what was planned")
+        return Gap(Cause.MISSING_ROWS, "the folder has no record of what was planned")
     table: TableName = "trials" if completion.planned("trials") else "instances"
     done, planned = completion.done(table), completion.planned(table)
     extent = f"{done:,} of {planned:,} {table}"
@@ -299,23 +299,26 @@ def _shortfall(completion: Completion) -> Gap | None:
     budget_s, proofs_left = completion.run["config"].get("budget_s"), completion.run.get("proofs_left")
     if done >= planned and proofs_left:
         ending = f"the budget of {budget_s:g} s ran out" if budget_s else "the run ended"
-        return Gap(Cause.BUDGET if budget_s else Cause.MISSING_ROWS, f"{ending} with {proofs_left:,} proofs to go")
+        return Gap(
+            Cause.BUDGET if budget_s else Cause.MISSING_ROWS,
+            f"{ending} with {counted(proofs_left, 'proof')} still to write",
+        )
     if done >= planned:
         return None
     if budget_s and not completion.run.get("complete"):
         # Coverage counts trials. If none were planned, nothing shows that every generator and layout had a turn.
         cause = Cause.BUDGET if any(completion.run.get("coverage", {}).values()) else Cause.UNCOVERED
-        return Gap(cause, f"the budget of {budget_s:g} s ran out at {extent}")
+        return Gap(cause, f"the budget of {budget_s:g} s ran out after {extent}")
     return Gap(Cause.MISSING_ROWS, f"the folder holds only {extent}")
 
 
 def _unchecked_work(data: Data) -> Iterator[Gap]:
     instances, trials = data.instances, data.trials
     if orphans := int((trials["instance"] < 0).sum()):
-        yield Gap(Cause.MISSING_ROWS, f"{orphans:,} trials have no row for their instance")
+        yield Gap(Cause.MISSING_ROWS, f"the instance's row is missing for {counted(orphans, 'trial')}")
     if not instances["rows"].count():
         yield Gap(Cause.NOTHING_CHECKED, "no instance was built")
     elif len(trials) and not trials["verified"].count():
         yield Gap(Cause.NOTHING_CHECKED, "no answer could be checked")
     elif not len(trials) and not instances["verified"].count():
-        yield Gap(Cause.NOTHING_CHECKED, "nothing was checked: there are no trials, and no circuits")
+        yield Gap(Cause.NOTHING_CHECKED, "nothing was checked, because there are neither trials nor circuits")

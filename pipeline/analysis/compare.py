@@ -159,7 +159,7 @@ def _compare_times(
     for setup, own in cases.groupby("setup", observed=True):
         measurable = own[np.exp(own["mean_new"]) >= min_seconds]
         if not len(measurable):
-            verdict = "too quick to judge"
+            verdict = "too quick to compare"
         elif (measurable[["n_old", "n_new"]] == 1).all(axis=None):
             verdict = "needs repetitions"
         else:

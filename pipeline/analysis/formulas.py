@@ -93,5 +93,7 @@ def _declarations(layouts: Iterable[str], runs: Iterable[Mapping[str, Any]]) -> 
             formulas = [SizeFormula(**formula) for formula in recorded[name]["formulas"]]
             found[name] = dict(recorded[name]["quantities"]), formulas
         except (InputError, KeyError, TypeError, ValueError, AttributeError) as error:
-            warnings.warn(f"the stored formulas of layout {name!r} are damaged, and left out: {error}", stacklevel=1)
+            warnings.warn(
+                f"the stored size formulas of layout {name!r} are damaged, so they are ignored: {error}", stacklevel=1
+            )
     return found

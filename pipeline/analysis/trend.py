@@ -24,7 +24,7 @@ from pipeline.analysis.sections import Section
 from pipeline.analysis.verdict import Verdict
 from pipeline.core.arrays import Floats
 from pipeline.core.errors import Answer, InputError, Termination
-from pipeline.core.text import escape_surrogates, first_few
+from pipeline.core.text import counted, escape_surrogates, first_few
 from pipeline.records.folder import FACTS
 from pipeline.records.provenance import is_source
 from pipeline.records.reader import CASE, SETUP
@@ -110,7 +110,7 @@ class Trend:
         if len(self.nights) == 1:
             gaps.append("has no earlier night to be compared with")
         elif pd.isna(self.by_setup.iloc[:, -1].get(_ALL_TRIALS)):
-            gaps.append("shares too few trials with the others for its times to be judged")
+            gaps.append("shares too few trials with the other nights for its times to be compared")
         return gaps
 
     @property
@@ -127,9 +127,9 @@ class Trend:
                 | {"time": self.by_setup[index].get(_ALL_TRIALS), "changed": changed}
             )
         caption = (
-            "Covered counts the generators, layouts, tasks and backends with a finished trial, out of those that the"
-            " night planned or an earlier night covered. Time is that of the trials that nights share, over the first"
-            " night's."
+            "Covered is the number of generators, layouts, tasks and backends that have a finished trial, out of"
+            " those that this night planned or an earlier night covered. Time is the time of the trials that the"
+            " nights share, relative to the first night."
         )
         return Table("nights", "Nights", caption, pd.DataFrame(rows).astype({"time": float}), ("trial", "verified"), 2)
 
@@ -151,7 +151,7 @@ def _results_folders(path: Path) -> list[Path]:
         return [path]
     if found := sorted(trials.parent for trials in path.glob("*/trials") if trials.is_dir()):
         return found
-    raise InputError(f"{path} holds no results, and nor does any folder in it")
+    raise InputError(f"{path} holds no results, and neither does any folder in it")
 
 
 def _load_night(folder: Path, name: str) -> Night:
@@ -397,21 +397,23 @@ def _finding(trend: Trend) -> str:
     latest, gaps = f"Night {len(trend.nights)} ({trend.nights[-1].name})", ", and ".join(trend.gaps)
     if trend.regressions:
         kinds = ", ".join(dict.fromkeys(one.what for one in trend.regressions))
-        return f"{latest} shows {len(trend.regressions):,} regression(s): {kinds}" + (gaps and f". It also {gaps}")
+        return f"{latest} shows {counted(len(trend.regressions), 'regression')}: {kinds}" + (
+            gaps and f". It also {gaps}"
+        )
     if gaps:
         return f"{latest} failed no check, but {gaps}"
-    return f"{latest} failed no check, changed no answer, and is no slower than noise explains"
+    return f"{latest} failed no check, changed no answer, and is not significantly slower"
 
 
 def _time_sections(trend: Trend) -> list[Section]:
     if not len(trend.by_setup):
         return [
-            Absent("Times", "no two of these nights share enough trials; a nightly's fixed_samples gives them some")
+            Absent("Times", "no two of these nights share enough trials; set fixed_samples to give them shared trials")
         ]
     caption = (
-        "The geometric mean time of the trials that nights share, over the first night's. On the fixed set, each"
-        " time is first divided by that of a standard loop beside it, which takes out the machine's speed. A dotted"
-        " line marks a change of code, library or processor."
+        "The geometric mean time of the trials that the nights share, relative to the first night. For the fixed"
+        " instances, each time is first divided by that of a calibration loop, which corrects for the machine's"
+        " speed. A dotted line marks a change of code, library or processor."
     )
     plot = Plot("times", "Times", caption, ("setup", "layout"))
     setups = trend.by_setup.drop(_ALL_TRIALS)
@@ -426,7 +428,7 @@ def _time_sections(trend: Trend) -> list[Section]:
         _draw_times(plot.add_panel(title), trend, times, line_styles)
     frame = pd.concat([trend.by_setup, trend.by_boards]).set_axis([night.name for night in trend.nights], axis=1)
     frame = frame.reset_index(names="trials of")
-    return [plot.render(), Table("times_by_night", "Times by night", "The numbers behind those lines.", frame)]
+    return [plot.render(), Table("times_by_night", "Times by night", "The values that are plotted above.", frame)]
 
 
 def _draw_times(panel: Panel, trend: Trend, times: pd.DataFrame, styles: list[Style]) -> None:

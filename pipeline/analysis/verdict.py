@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from pipeline.core.errors import LimitError, Termination, VerificationError
+from pipeline.core.text import counted
 from pipeline.records.folder import Store
 from pipeline.records.parts import PACKAGE
 from pipeline.records.provenance import files_digest
@@ -85,42 +86,52 @@ def current_summary(store: Store, folder: Path, figures: bool) -> dict[str, Any]
 # Sentences that the page and the terminal share
 
 
+class Findings(NamedTuple):
+    """The sentences of a summary's `findings`, in the order in which it stores them."""
+
+    state: str  # whether the run is complete
+    scope: str  # what it covers
+    main: str
+    checks: str
+    others: list[str]
+
+    @classmethod
+    def of(cls, summary: Mapping[str, Any]) -> "Findings":
+        state, scope, main, checks, *others = summary["findings"]
+        return cls(state, scope, main, checks, others)
+
+    def as_list(self) -> list[str]:
+        return [self.state, self.scope, self.main, self.checks, *self.others]
+
+
 def describe_counts(summary: Mapping[str, Any], separator: str = ", ") -> str:
     """Return text such as "3 instances (1 not built), 5 trials: 4 finished, 1 timeout"."""
     unbuilt = f" ({summary['unbuilt_instances']:,} not built)" if summary["unbuilt_instances"] else ""
-    text = f"{summary['instances']:,} instances{unbuilt}{separator}{summary['trials']:,} trials"
+    text = f"{counted(summary['instances'], 'instance')}{unbuilt}{separator}{counted(summary['trials'], 'trial')}"
     endings = ", ".join(f"{count:,} {name}" for name, count in summary["terminations"].items() if count)
     return f"{text}: {endings}" if endings else text
 
 
-def proof_sentence(summary: Mapping[str, Any]) -> str | None:
-    """Say how many answers rest on a proof, and why the others do not. Return None if no run asked for proofs."""
-    proofs = summary["proofs"]
-    if not proofs["asked"]:
-        return None
-    if not proofs["answers"]:
-        return 'No trial answered "inconsistent", so there was nothing to prove.'
-    text = f'{proofs["proved"]:,} of {proofs["answers"]:,} "inconsistent" answers rest on a checked proof'
-    text += f" ({proofs['instances']:,} instances)." if proofs["proved"] else "."
-    if unproved := ", ".join(f"{count:,} {reason}" for reason, count in proofs["unproved"].items()):
-        text += f" Unproved: {unproved}."
-    return text
+def cautions(summary: Mapping[str, Any]) -> list[str]:
+    """List the reasons to doubt a run's figures, although they fail no check."""
+    texts = [f"not checked: {what}" for what in summary["not_checked"]]
+    if count := summary["not_yet_known"]:
+        texts.append(f"{counted(count, 'trial')} stopped under an earlier, lower limit, and might finish now")
+    if count := summary["proofs"]["not_kept"]:
+        texts.append(f"the files of {counted(count, 'checked proof')} were not kept, because of a limit")
+    texts += [*summary["ranking_warnings"], *summary["timing_warnings"]]
+    return [f"{text[0].upper()}{text[1:]}." for text in texts]
 
 
-def notes(summary: Mapping[str, Any]) -> list[str]:
-    """List the caveats that a reader of the counts should know, although they fail no check."""
-    counts = {
-        "answers without independent evidence": summary["unverified"],
-        "checked proofs whose files a limit kept out of proofs/": summary["proofs"]["not_kept"],
-        "boards whose circuit was folded, left out of size ratios": summary["folded_instances"],
-        "trials that were skipped by stop_after, and never run": summary["terminations"][Termination.SKIPPED],
-        "trials not yet known, which hit a limit below the highest": summary["not_yet_known"],
-        "trials that an earlier folder has too, counted as repetitions": summary["in_several_folders"],
-        "rows left out of the counts, for a row of the same trial under other limits": summary["superseded"],
-    }
-    warnings = [f"not checked: {what}" for what in summary["not_checked"]]
-    warnings += [*summary["ranking_warnings"], *summary["timing_warnings"]]
-    return [f"{what}: {count:,}" for what, count in counts.items() if count] + warnings
+def counting_notes(summary: Mapping[str, Any]) -> list[str]:
+    """Explain which rows the report leaves out, or counts in a special way."""
+    templates = [
+        (summary["folded_instances"], "board", "Size ratios leave out {} whose circuit was largely folded away."),
+        (summary["terminations"][Termination.SKIPPED], "trial", "{} did not run, because of stop_after."),
+        (summary["in_several_folders"], "trial", "{} also ran in an earlier folder; each counts as a repetition."),
+        (summary["superseded"], "row", "The counts leave out {} whose trial also ran under other limits."),
+    ]
+    return [template.format(counted(count, noun)) for count, noun, template in templates if count]
 
 
 # JUnit XML

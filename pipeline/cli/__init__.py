@@ -32,20 +32,20 @@ from pipeline.core.progress import announce
 COMMANDS = {
     "run": ("runs", "run an experiment and write its report"),
     "report": ("runs", "check stored results, and write their tables and figures"),
-    "status": ("runs", "say how far a run has got"),
-    "compare": ("runs", "set two runs side by side"),
-    "trend": ("runs", "follow verdicts, coverage and times across nights"),
-    "replay": ("runs", "repeat stored trials"),
+    "status": ("runs", "show the progress of a run"),
+    "compare": ("runs", "compare the answers, sizes and times of two runs"),
+    "trend": ("runs", "find regressions across nightly runs"),
+    "replay": ("runs", "run stored trials again"),
     "export": ("runs", "write stored instances as a benchmark set"),
     "reduce": ("circuits", "turn a circuit into a board"),
     "solve": ("boards", "find a placement of mines that fits a board"),
     "infer": ("boards", "list the cells that are certainly safe or certainly mines"),
     "count": ("boards", "count the placements that fit a board"),
-    "check": ("boards", "check the proof of an answer, with somebody else's checker"),
+    "check": ("boards", "check the proof of an answer with an independent checker"),
     "render": ("boards", "draw a board"),
-    "tiles": ("tiles", "check a layout's tiles and draw them, or search for a new one"),
+    "tiles": ("tiles", "check and draw a layout's tiles, or search for a new tile"),
     "generate": ("circuits", "write one instance of a generator to a file"),
-    "convert": ("circuits", "write a board in another format, or its constraints for another solver"),
+    "convert": ("circuits", "write a board or a circuit in another format"),
 }
 # New objects between two garbage collections. At Python's default, a sixth of a short command's CPU time goes on
 # searching freshly imported libraries for cycles.
@@ -91,18 +91,24 @@ def _show_note(message: Warning | str, *_: Any, **__: Any) -> None:
     console.print_message(f"note: {message}")
 
 
-def _run_command(name: str, arguments: Sequence[str], started: float) -> int:
-    """Parse a command's arguments and run it, within its `--timeout` if it has one."""
+def load_command(name: str) -> tuple[Callable[[argparse.Namespace], int], argparse.ArgumentParser]:
+    """Import a command, and return its function and its argument parser."""
     from inspect import cleandoc
 
     if name not in COMMANDS:
         raise unknown("command", name, COMMANDS)
-    announce("starting")
     module = importlib.import_module(f"{__name__}.{COMMANDS[name][0]}")
     command = getattr(module, f"{name}_command")
     description, heading, examples = cleandoc(command.__doc__ or "").partition("examples:")
     parser = _make_parser(f"sweeplab {name}", description.rstrip(), heading + examples)
     getattr(module, f"configure_{name}")(parser)
+    return command, parser
+
+
+def _run_command(name: str, arguments: Sequence[str], started: float) -> int:
+    """Parse a command's arguments and run it, within its `--timeout` if it has one."""
+    announce("starting")
+    command, parser = load_command(name)
     args = parser.parse_intermixed_args(arguments)
     run = partial(_run_guarded, command, args, may_replace_input=name == "convert")
     timeout_s = getattr(args, "timeout", math.inf)
@@ -138,10 +144,10 @@ def _print_overview(arguments: Sequence[str]) -> int:
     """Handle a command line that names no command: `--help`, `--version`, or nothing."""
     from importlib.metadata import version
 
-    description = "Circuits to Minesweeper boards, solved and checked.\n\ncommands:"
+    description = "Turn circuits into Minesweeper boards, solve the boards, and check every answer.\n\ncommands:"
     description += "".join(f"\n  {name:10}{summary}" for name, (_, summary) in COMMANDS.items())
-    description += "\n\nexit status: 0 for an answer, 1 for a failed check, 2 for bad input, 3 for a limit reached"
-    description += "\nor a run left incomplete"
+    description += "\n\nexit status:\n  0  an answer was found\n  1  a check failed\n  2  the input was bad"
+    description += "\n  3  a limit was reached, or a run is incomplete"
     examples = "examples:\n  sweeplab run experiment=demo\n  sweeplab solve --help"
     parser = _make_parser("sweeplab", description, examples)
     parser.usage = "sweeplab COMMAND ..."

@@ -23,7 +23,7 @@ def whole_number(text: str) -> int:
     except ValueError:
         value = -1
     if not 0 <= value < math.inf or value % 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 up")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 0")
     return int(value)
 
 
@@ -32,7 +32,7 @@ def numbers(count: int) -> Callable[[str], tuple[int, ...]]:
 
     def parse(text: str) -> tuple[int, ...]:
         if text.count(",") != count - 1:
-            raise argparse.ArgumentTypeError(f"{text!r} is not {count} whole numbers with commas between")
+            raise argparse.ArgumentTypeError(f"{text!r} is not {count} whole numbers separated by commas")
         return tuple(map(whole_number, text.split(",")))
 
     return parse
@@ -43,7 +43,7 @@ def _game_number(text: str) -> int | str:
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def add_timeout(parser: argparse.ArgumentParser) -> None:
@@ -52,20 +52,18 @@ def add_timeout(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         type=float,
         default=math.inf,
-        help="for the whole command; then exit with status 3",
+        help="stop the whole command after this time, with exit status 3",
     )
 
 
 def add_input_format(parser: argparse.ArgumentParser, formats: Iterable[str]) -> None:
-    choices = list(formats)
-    parser.add_argument(
-        "--format", metavar="FORMAT", choices=choices, help=f"{', '.join(choices)} (default: by content)"
-    )
+    meaning = "the input's format, by default detected from its content (choices: %(choices)s)"
+    parser.add_argument("--format", metavar="FORMAT", choices=list(formats), help=meaning)
 
 
 def add_output_format(parser: argparse.ArgumentParser, formats: Iterable[str]) -> None:
-    choices = list(formats)
-    parser.add_argument("--to", metavar="FORMAT", choices=choices, help=f"{', '.join(choices)} (default: by suffix)")
+    meaning = "the output's format, by default chosen by the file's suffix (choices: %(choices)s)"
+    parser.add_argument("--to", metavar="FORMAT", choices=list(formats), help=meaning)
 
 
 def add_options(parser: argparse.ArgumentParser, meaning: str) -> None:
@@ -95,26 +93,34 @@ def add_board(parser: argparse.ArgumentParser, name: str = "BOARD", formats: Ite
         "board", metavar=name, help="a file, a game ID of Simon Tatham's Mines, or - for standard input"
     )
     add_input_format(parser, formats)
-    parser.add_argument("--click", metavar="ROW,COL", type=numbers(2), help="the first click on a full layout, from 0")
-    parser.add_argument(
-        "--game", metavar="N", type=_game_number, help="which of a file's boards, from 1; all joins a grid with gaps"
+    group = parser.add_argument_group("reading a board")
+    total = group.add_mutually_exclusive_group()
+    total.add_argument("--mines", metavar="K", type=whole_number, help="set the mine total, flags included")
+    total.add_argument("--ignore-total", action="store_true", help="ignore the mine total in the file")
+    group.add_argument(
+        "--click", metavar="ROW,COL", type=numbers(2), help="the first click on a mine layout, counted from 0"
     )
-    parser.add_argument("--labels", choices=LABELS, help="the sides of a plain grid that hold labels or a size")
-    total = parser.add_mutually_exclusive_group()
-    total.add_argument("--mines", metavar="K", type=whole_number, help="the mine total, flags included")
-    total.add_argument("--ignore-total", action="store_true", help="drop the mine total in the file")
+    group.add_argument(
+        "--game",
+        metavar="N",
+        type=_game_number,
+        help="read the Nth board of a file; 'all' reads a plain grid with gaps as one board",
+    )
+    group.add_argument("--labels", choices=LABELS, help="the sides of a plain grid that hold labels instead of cells")
 
 
 def add_solving(parser: argparse.ArgumentParser) -> None:
     """Add the arguments that `solve`, `infer` and `count` share."""
     add_board(parser)
-    parser.add_argument("--no-presolve", dest="presolve", action="store_false", help="work on the raw constraints")
+    parser.add_argument(
+        "--no-presolve", dest="presolve", action="store_false", help="do not simplify the constraints first"
+    )
     add_timeout(parser)
     add_json(parser)
 
 
 def add_memory(parser: argparse.ArgumentParser, default_mb: int) -> None:
-    meaning = "the most that exact counting may take; it refuses beforehand (default: %(default)s)"
+    meaning = "refuse an exact count that would need more memory (default: %(default)s)"
     parser.add_argument("--memory-mb", metavar="MB", type=whole_number, default=default_mb, help=meaning)
 
 
@@ -126,7 +132,7 @@ def load_board(args: argparse.Namespace) -> Board:
 def load_board_from(source: Source, args: argparse.Namespace) -> Board:
     """Parse a board from a source that has been read already, with the options of `add_board`."""
     if holds_circuit(source, args.format):
-        raise InputError(f"{source.name} is a circuit, not a board; `sweeplab reduce` makes a board of it")
+        raise InputError(f"{source.name} is a circuit, not a board; `sweeplab reduce` turns it into a board")
     board = parse_board(source, args.format, args.click, args.game, args.labels)
     return board.with_mines(args.mines) if args.ignore_total or args.mines is not None else board
 
@@ -137,7 +143,7 @@ def load_circuit_file(board: Board, path: str) -> circuit_file.CircuitFile | Non
     try:
         return circuit_file.read(board, path)
     except InputError as error:
-        warnings.warn(f"{error}; going on without it", stacklevel=1)
+        warnings.warn(f"{error}; continuing without it", stacklevel=1)
         return None
 
 
@@ -149,9 +155,11 @@ def add_read_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--lenient",
         action="store_true",
-        help="read on where the file may be cut short, its header is wrong, or Verilog may not match a simulator",
+        help="accept a file that may be cut short, a wrong header, or Verilog that a simulator may read differently",
     )
-    group.add_argument("--frames", metavar="K", type=whole_number, help="unroll flip-flops over K clock cycles")
+    group.add_argument(
+        "--frames", metavar="K", type=whole_number, help="unroll a sequential circuit over K clock cycles"
+    )
     group.add_argument("--top", metavar="MODULE", help="the Verilog module or BLIF model to read")
 
 

@@ -18,6 +18,7 @@ from pipeline.core.arrays import Ints
 from pipeline.core.errors import InputError, LimitError
 from pipeline.core.files import make_folder
 from pipeline.core.progress import announce
+from pipeline.core.text import counted
 from pipeline.formats.certificate import write_certificate
 from pipeline.formats.circuit_file import SUFFIX, CircuitFile, path_beside
 from pipeline.formats.io import open_output
@@ -45,17 +46,19 @@ def configure_solve(parser: argparse.ArgumentParser) -> None:
     arguments.add_solving(parser)
     names = ", ".join(BACKENDS.ours)
     parser.add_argument(
-        "--backend", metavar="NAME", default=AUTO, help=f"{names} (default: {AUTO}, which picks methods from the board)"
+        "--backend",
+        metavar="NAME",
+        default=AUTO,
+        help=f"the solver to use; by default, sweeplab chooses its methods to suit the board (choices: {names})",
     )
-    arguments.add_options(parser, "an option of the backend (cadical, if none is named), such as encoding=totalizer")
-    _add_proof(parser, "if the board is inconsistent")
+    arguments.add_options(parser, "set an option of the backend, which is cadical if none is named")
+    _add_proof(parser, "that the board is inconsistent")
 
 
 def solve_command(args: argparse.Namespace) -> int:
     """Find a placement of mines that fits a board's clues, flags and total, and verify it.
 
     For a board from `sweeplab reduce`, also print the circuit's inputs, and check the answer against the circuit.
-    For one from `reduce --against`, show an input on which the two circuits differ, or say that there is none.
 
     examples:
       sweeplab solve board.mine
@@ -86,13 +89,13 @@ def _print_solution(
     args: argparse.Namespace, board: Board, circuit_file: CircuitFile | None, checked: CheckedSolution
 ) -> int:
     """Print the answer of `solve`, and return the exit status."""
-    from pipeline.workflows.boards import judge_equivalence
+    from pipeline.workflows.boards import decide_equivalence
 
     solution = checked.solution
     result: dict[str, Any] = {"answer": solution.answer, "verified": checked.verified}
     if checked.inputs is not None:
         result["inputs"] = checked.inputs
-    comparison = judge_equivalence(circuit_file, checked.inputs, checked.verified) if circuit_file else None
+    comparison = decide_equivalence(circuit_file, checked.inputs, checked.verified) if circuit_file else None
     if comparison:
         result |= vars(comparison)
     if args.proof is not None:
@@ -109,14 +112,13 @@ def _print_solution(
     else:
         print("consistent (the placement is verified)")
         if circuit_file and checked.inputs is not None:
-            values = bits_to_numbers(
-                checked.inputs, circuit_file.circuit.places or {}
-            )  # a[0], a[1], ... become one number
+            # The bits a[0], a[1], ... are shown as one number.
+            values = bits_to_numbers(checked.inputs, circuit_file.circuit.places or {})
             print("inputs:", *(f"{name}={value}" for name, value in values.items()))
         if comparison:
             print(_describe_equivalence(comparison))
         if args.proof is not None:
-            print("no proof is written: the placement is one")
+            print("no proof is written, because the placement itself shows that the board is consistent")
         _print_cells("mines", solution.mines)
         _print_board(board, solution.placement)
     return _proof_status(checked.proof)
@@ -126,29 +128,34 @@ def _describe_equivalence(comparison: Equivalence) -> str:
     if comparison.equivalent is None:
         return "no input was found on which the circuits differ, but that answer could not be checked against them"
     if not comparison.equivalent:
-        outputs = (f"{name} is {first} against {second}" for name, (first, second) in comparison.differences.items())
+        outputs = (
+            f"{name} is {first} in the first and {second} in the second"
+            for name, (first, second) in comparison.differences.items()
+        )
         return f"the circuits differ on these inputs: {', '.join(outputs)}"
-    frames = f" for the first {comparison.frames} frame(s)" if comparison.frames else ""
+    frames = f" for the first {counted(comparison.frames, 'frame')}" if comparison.frames else ""
     conditions = " under the assertions and constraints" if comparison.conditions else ""
     return f"the circuits are equivalent{frames}{conditions}"
 
 
 def configure_infer(parser: argparse.ArgumentParser) -> None:
     arguments.add_solving(parser)
-    parser.add_argument("--probabilities", action="store_true", help="also the chance of a mine under each cell")
-    parser.add_argument("--certificate", metavar="FILE", help="write placements that differ on every undecided cell")
+    parser.add_argument("--probabilities", action="store_true", help="also give each cell's probability of a mine")
+    parser.add_argument(
+        "--certificate", metavar="FILE", help="write placements which show that no other cell is certain"
+    )
     _add_proof(parser, "of all the certain cells")
     parser.add_argument(
         "--arithmetic",
         choices=ARITHMETICS,
         default="auto",
-        help="for the probabilities (default: exact if that is quick, else floating point with an error bound)",
+        help="how to compute probabilities; auto is exact if that is quick, and otherwise uses floating point",
     )
     arguments.add_memory(parser, DEFAULT_MEMORY_MB)
 
 
 def infer_command(args: argparse.Namespace) -> int:
-    """List every covered cell that is certainly safe or certainly a mine, with the mine total part of the reasoning.
+    """List every covered cell that is certainly safe or certainly a mine, given the clues and the mine total.
 
     examples:
       sweeplab infer game.mine
@@ -226,7 +233,7 @@ def configure_count(parser: argparse.ArgumentParser) -> None:
 def count_command(args: argparse.Namespace) -> int:
     """Count the placements that fit a board.
 
-    The count is exact, except that wide components go to Ganak, which has a tiny chance of a wrong count.
+    The count is exact. The hardest boards are counted by Ganak, which has a tiny chance of error.
 
     examples:
       sweeplab count board.mine
@@ -251,10 +258,9 @@ def configure_check(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--checker",
         metavar="PROGRAM",
-        help="run as 'PROGRAM CNF PROOF', and has to print 's VERIFIED'"
-        f" (default: {DEFAULT_CHECKER}, which is installed)",
+        help=f"the DRAT checker to run (default: the bundled {DEFAULT_CHECKER})",
     )
-    parser.add_argument("--certificate", metavar="FILE", help="from the same `infer`: check the undecided cells too")
+    parser.add_argument("--certificate", metavar="FILE", help="also check this file from `infer --certificate`")
     arguments.add_timeout(parser)
     arguments.add_json(parser)
 
@@ -262,9 +268,8 @@ def configure_check(parser: argparse.ArgumentParser) -> None:
 def check_command(args: argparse.Namespace) -> int:
     """Check a proof from `solve --proof` or `infer --proof`.
 
-    The clauses are derived from the board again, and somebody else's DRAT checker verifies the proof against them.
-    The exit status is 0 if it is accepted, 1 if it is false, damaged or for another board, and 3 if the checker
-    could not finish.
+    The clauses are derived from the board again, and an independent checker verifies the proof against them. The exit
+    status is 1 if the proof is false, damaged or for another board, and 3 if the checker could not finish.
 
     examples:
       sweeplab check board.mine proof
@@ -293,7 +298,7 @@ def _print_proved(proved: Proved, checker: str) -> None:
     _print_cells("safe", proved.safe)
     _print_cells("mines", proved.mines)
     if proved.answer is None:
-        print("not checked: that there is a placement, and no other certain cell; --certificate does that")
+        print("not checked: that a placement exists and no other cell is certain; pass --certificate to check that")
     else:
         print("verified: there is a placement, and no other certain cell (by the certificate)")
 
@@ -302,13 +307,13 @@ def configure_render(parser: argparse.ArgumentParser) -> None:
     from pipeline.workflows.render import FORMATS
 
     arguments.add_board(parser)
-    parser.add_argument("-o", "--output", metavar="FILE", default="-", help="default: the terminal")
+    parser.add_argument("-o", "--output", metavar="FILE", default="-", help="the file to write (default: the terminal)")
     arguments.add_output_format(parser, dict.fromkeys(FORMATS.values()))
     shown = parser.add_mutually_exclusive_group()
     shown.add_argument("--solution", action="store_true", help="show a placement")
     shown.add_argument("--infer", action="store_true", help="show the certain cells")
-    shown.add_argument("--probabilities", action="store_true", help="show each cell's chance of a mine, in per cent")
-    parser.add_argument("--parts", action="store_true", help="tint and label the parts of a reduced board")
+    shown.add_argument("--probabilities", action="store_true", help="show each cell's probability of a mine")
+    parser.add_argument("--parts", action="store_true", help="colour and label the parts of a circuit's board")
     parser.add_argument(
         "--window", metavar="ROW,COL,ROWS,COLS", type=arguments.numbers(4), help="draw only these cells"
     )
@@ -317,10 +322,6 @@ def configure_render(parser: argparse.ArgumentParser) -> None:
 
 def render_command(args: argparse.Namespace) -> int:
     """Draw a board in the terminal, or as SVG, PNG or an interactive HTML page.
-
-    A large board is drawn as an overview; --window shows a part of it in full. On the page of a board from
-    `sweeplab reduce` you can set the circuit's inputs or load a solution, ask any cell for its signal, and search for a
-    gate to light its wire.
 
     examples:
       sweeplab render game.mine --probabilities
@@ -360,7 +361,7 @@ def _explain_missing_circuit(path: str) -> NoCircuit:
         return NoCircuit("the board was not read from a file", "render the file that `sweeplab reduce` wrote")
     beside = path_beside(path)
     if beside.is_file():
-        return NoCircuit(f"{beside.name} cannot be read, or is another board's", "reduce the circuit again", True)
+        return NoCircuit(f"{beside.name} is unreadable or belongs to another board", "reduce the circuit again", True)
     return NoCircuit(f"there was no {beside.name} beside the board", "put that file back and render it again")
 
 
@@ -381,9 +382,7 @@ def _print_board(board: Board, overlay: Overlay) -> None:
 
 
 def _add_proof(parser: argparse.ArgumentParser, subject: str) -> None:
-    parser.add_argument(
-        "--proof", metavar="DIR", help=f"write {CNF_NAME} and a DRAT proof {subject}; see `sweeplab check`"
-    )
+    parser.add_argument("--proof", metavar="DIR", help=f"write a DRAT proof {subject} into this folder")
 
 
 def _proof_request(args: argparse.Namespace) -> ProofRequest | None:
@@ -415,7 +414,7 @@ def _describe_proof(outcome: ProofOutcome, args: argparse.Namespace, has_certifi
     if (written := outcome.written) is None:
         return f"unproved: {outcome.reason}"
     basis = "the clues and the mine total" if written.uses_total else "the clues alone"
-    size = f"{written.lemmas:,} lemma(s) in {written.proof_bytes:,} bytes"
+    size = f"{counted(written.lemmas, 'lemma')} in {counted(written.proof_bytes, 'byte')}"
     command = _check_command_line(args) + (["--certificate", args.certificate] if has_certificate else [])
     return f"proof: {size}, from {basis}. To check it: {shlex.join(command)}"
 

@@ -32,23 +32,35 @@ def configure_reduce(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="BOARD", required=True, help="the board file to write")
     arguments.add_input_format(parser, circuits.READERS)
     arguments.add_output_format(parser, boards.WRITERS)
-    parser.add_argument("--layout", choices=LAYOUTS.names(), default="paper", help="default: %(default)s")
+    parser.add_argument(
+        "--layout", choices=LAYOUTS.names(), default="paper", help="the construction to use (default: %(default)s)"
+    )
     parser.add_argument(
         "--assert",
         dest="assertions",
         metavar="NAME[=VALUE]",
         action="append",
-        help="require this output or input, a bit or a word, and only those named so (default: every output true)",
+        help="require this value of a signal or word; may be repeated (default: every output must be true)",
     )
     parser.add_argument(
         "--planted",
         metavar="SEED",
         type=arguments.whole_number,
-        help="require the outputs that a seeded random input gives",
+        help="require the output values that a random input gives, so that there is a solution",
     )
-    parser.add_argument("--against", metavar="OTHER", help="ask for an input on which OTHER gives other outputs")
-    parser.add_argument("--free", action="store_true", help="assert nothing: every assignment is a solution")
-    parser.add_argument("--max-cells", metavar="N", type=arguments.whole_number, default=MAX_CELLS, help="default: 1e9")
+    parser.add_argument(
+        "--against",
+        metavar="OTHER",
+        help="build a miter, whose solutions are the inputs on which the two circuits differ",
+    )
+    parser.add_argument("--free", action="store_true", help="require nothing, so that every input gives a solution")
+    parser.add_argument(
+        "--max-cells",
+        metavar="N",
+        type=arguments.whole_number,
+        default=MAX_CELLS,
+        help="refuse a larger board (default: 1e9)",
+    )
     arguments.add_timeout(parser)
     arguments.add_json(parser)
     arguments.add_read_options(parser)
@@ -57,7 +69,7 @@ def configure_reduce(parser: argparse.ArgumentParser) -> None:
 def reduce_command(args: argparse.Namespace) -> int:
     """Turn a circuit into a board that is consistent exactly when the circuit is satisfiable.
 
-    The circuit and the cells of its inputs are written beside the board, as BOARD.circuit.json.
+    The circuit is saved beside the board as BOARD.circuit.json, so that solutions can be mapped back to inputs.
 
     examples:
       sweeplab reduce '(a & b) | (~a & c)' -o mux.mine
@@ -74,9 +86,9 @@ def reduce_command(args: argparse.Namespace) -> int:
     if args.json and args.output == "-":
         raise InputError("--json and -o - both need standard output")
     if args.free and args.assertions:
-        raise InputError("--free asserts nothing, so it cannot go with --assert")
+        raise InputError("--free asserts nothing, so it cannot be combined with --assert")
     if args.planted is not None and (args.free or args.assertions or args.against):
-        raise InputError("--planted chooses what is asserted, so it cannot go with --free, --assert or --against")
+        raise InputError("--planted chooses the outputs, so it cannot be combined with --free, --assert or --against")
     target = boards.output_format(args.output, args.to)
     required: Mapping[str, int] | None = _parse_assertions(args.assertions) if args.assertions else None
     options = replace(arguments.read_options(args), max_cells=args.max_cells)
@@ -97,10 +109,10 @@ def reduce_command(args: argparse.Namespace) -> int:
     if args.assertions and compared is None and _requires_no_output(circuit, reduction.required):
         note("--assert names no output, so the outputs may take any value")
     if args.layout == "routed" and not reduction.sizes["routed"]:
-        note("routing gave no smaller board, so this is the compact layout's")
+        note("routing did not give a smaller board, so the compact layout is used")
     folded = measure_folding(reduction)
     if folded.folded:
-        advice = "; --planted SEED may keep more" if required is None and not compared else ""
+        advice = "; --planted SEED may keep more of it" if required is None and not compared else ""
         note(f"{_describe_folding(folded)}, so the board says little about the circuit{advice}")
     write_reduction(reduction, args.output, target, compared)
     _print_reduction(args, reduction, folded)
@@ -122,7 +134,7 @@ def _parse_assertions(assertions: Iterable[str]) -> dict[str, int]:
             forms = "0 or 1, or for a word a number such as 9, 0x1f or 0b101"
             raise InputError(f"--assert {quote(assertion)}: the value must be {forms}") from None
         if required.setdefault(name, value) != value:
-            raise InputError(f"--assert gives {name!r} both values")
+            raise InputError(f"--assert gives {name!r} two different values")
     return required
 
 
@@ -134,8 +146,8 @@ def _requires_no_output(circuit: Circuit, required: Mapping[str, bool]) -> bool:
 
 def _describe_folding(folded: Folding) -> str:
     if folded.verdict is None:
-        return f"folding leaves only {folded.kept_share:.0%} of the circuit's gates"
-    return f"folding settles the circuit: {'every' if folded.verdict else 'no'} input gives the required outputs"
+        return f"constant folding leaves only {folded.kept_share:.0%} of the circuit's gates"
+    return f"constant folding shows that {'every' if folded.verdict else 'no'} input gives the required outputs"
 
 
 def _print_reduction(args: argparse.Namespace, reduction: Reduction, folded: Folding) -> None:
@@ -168,15 +180,19 @@ def _print_reduction(args: argparse.Namespace, reduction: Reduction, folded: Fol
 def configure_generate(parser: argparse.ArgumentParser) -> None:
     from pipeline.generators import GENERATORS
 
-    parser.add_argument("generator", metavar="GENERATOR", help=", ".join(GENERATORS.built_in))
-    parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the file to write, or -")
-    parser.add_argument("--seed", type=arguments.whole_number, default=0, help="the instance's own seed (default: 0)")
-    arguments.add_options(parser, "an option of the generator, such as density=0.25")
+    parser.add_argument(
+        "generator", metavar="GENERATOR", help=f"the generator (choices: {', '.join(GENERATORS.built_in)})"
+    )
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", required=True, help="the file to write, or - for standard output"
+    )
+    parser.add_argument("--seed", type=arguments.whole_number, default=0, help="the instance seed (default: 0)")
+    arguments.add_options(parser, "set an option of the generator")
     arguments.add_output_format(parser, dict.fromkeys([*boards.WRITERS, *circuits.WRITERS]))
 
 
 def generate_command(args: argparse.Namespace) -> int:
-    """Write one instance of a generator to a file: a board, or a circuit as .bench, .blif, .aag, .aig or .cnf.
+    """Write one instance of a generator to a file, as a board or a circuit.
 
     examples:
       sweeplab generate played --seed 7 -o game.mine
@@ -197,15 +213,13 @@ def configure_convert(parser: argparse.ArgumentParser) -> None:
     arguments.add_board(parser, "IN", FORMATS)
     parser.add_argument("output", metavar="OUT", help="the file to write, or - for standard output")
     arguments.add_output_format(parser, dict.fromkeys([*boards.WRITERS, *circuits.WRITERS]))
-    parser.add_argument("--presolve", action="store_true", help="write the constraints that presolve leaves of a board")
+    parser.add_argument("--presolve", action="store_true", help="write the board's constraints after presolve")
     arguments.add_read_options(parser)
     arguments.add_timeout(parser)
 
 
 def convert_command(args: argparse.Namespace) -> int:
-    """Write a board in another format, or its constraints for another solver.
-
-    A circuit can be written as .bench, .blif, AIGER (.aag, .aig) or DIMACS (.cnf).
+    """Write a board or a circuit in another format, or write a board's constraints for another solver.
 
     examples:
       sweeplab convert board.mine board.cnf
@@ -237,7 +251,7 @@ def _convert_circuit(source: Source, args: argparse.Namespace) -> None:
 def _convert_board(source: Source, args: argparse.Namespace) -> None:
     board = arguments.load_board_from(source, args)
     if args.lenient or args.frames is not None or args.top is not None:
-        raise InputError("--lenient, --frames and --top are for circuits, and this is a board")
+        raise InputError("--lenient, --frames and --top apply to circuits, but this is a board")
     format = boards.output_format(args.output, args.to)
     if args.presolve:
         from pipeline.workflows.boards import write_presolved

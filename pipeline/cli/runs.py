@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import argparse
 import json
+import shutil
 import signal
 import sys
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -15,7 +17,7 @@ from pipeline.cli.arguments import add_json
 from pipeline.cli.console import print_message
 from pipeline.core.errors import InputError
 from pipeline.core.progress import announce
-from pipeline.core.text import escape_surrogates
+from pipeline.core.text import counted, escape_surrogates
 from pipeline.records.folder import Completion, Store, count_proof_outcomes, is_locked, read_completion
 
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from pipeline.experiment.resume import PendingWork
     from pipeline.workflows.runs import Replay, Replays, StoredAndNow
 
+_LABEL_WIDTH = 9
 _FAILURES_SHOWN = 3  # for each check
 _MAX_DETAIL_LENGTH = 300
 _MAX_LISTED = 30  # rows of a table
@@ -36,27 +39,28 @@ def configure_run(parser: argparse.ArgumentParser) -> None:
         "overrides",
         metavar="KEY=VALUE",
         nargs="*",
-        help="Hydra overrides: experiment=demo|overhead|scaling|phase|hyperbolic|nightly|blank,"
-        " cluster=local|serial|remote|slurm, output=DIR, and any key that --show-config lists",
+        help="a config override, such as experiment=overhead, cluster=slurm or output=DIR",
     )
+    parser.add_argument("-cd", "--config-dir", metavar="DIR", help="also read config files from this folder")
     parser.add_argument(
-        "-cd", "--config-dir", metavar="DIR", help="a folder with your own experiment/NAME.yaml and cluster/NAME.yaml"
+        "-m", "--multirun", action="store_true", help="make a separate run for each value of a key that is not an axis"
     )
-    parser.add_argument(
-        "-m", "--multirun", action="store_true", help="make a run for each value of a key that is no axis, in turn"
-    )
-    parser.add_argument("-c", "--cfg", choices=["job"], help="Hydra's spelling of --show-config")
+    parser.add_argument("-c", "--cfg", choices=["job"], help="the same as --show-config")
     parser.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)  # Hydra's; accepted and ignored
     parser.add_argument("--show-config", action="store_true", help="print the resolved config and stop")
-    parser.add_argument("--dry-run", action="store_true", help="say which trials are new, reused or stale, and stop")
+    parser.add_argument("--dry-run", action="store_true", help="count the new, reused and stale trials, and stop")
+    _add_verdict_options(parser)
+
+
+def _add_verdict_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-v", "--verbose", action="store_true", help="list every check, finding and note")
     add_json(parser)
 
 
 def run_command(args: argparse.Namespace) -> int:
-    """Run an experiment: generate, reduce, solve, store, check and report.
+    """Run an experiment: generate the instances, run the trials, check the results and write a report.
 
-    Running the same command again does only what is missing. The exit status is 0 for a pass, 1 if a check failed,
-    and 3 if the run was cut short or checked nothing.
+    Repeating the command runs only the trials that are missing.
 
     examples:
       sweeplab run experiment=overhead
@@ -81,16 +85,16 @@ def run_command(args: argparse.Namespace) -> int:
         )
         return 0
     plans = [Plan(settings) for settings in all_settings]  # all are checked before the first one starts
-    statuses = [_dry_run(plan, args.json) if args.dry_run else _run(plan, args.json) for plan in plans]
+    statuses = [_dry_run(plan, args.json) if args.dry_run else _run(plan, args) for plan in plans]
     return min(filter(None, statuses), default=0)  # a failed check (1) outranks an incomplete run (3)
 
 
-def _run(plan: Plan, as_json: bool) -> int:
+def _run(plan: Plan, args: argparse.Namespace) -> int:
     from pipeline.workflows.runs import report_folder, run_and_report
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # sent by batch systems; store the finished rows
     summary = run_and_report(plan, on_start=lambda pending: _print_plan(plan, pending, sys.stderr))
-    return _print_verdict(summary, report_folder(plan.settings), as_json)
+    return _print_verdict(summary, report_folder(plan.settings), args)
 
 
 def _dry_run(plan: Plan, as_json: bool) -> int:
@@ -111,33 +115,33 @@ def _dry_run(plan: Plan, as_json: bool) -> int:
 def _print_plan(plan: Plan, pending: PendingWork, stream: TextIO) -> None:
     """Print the size of a plan, and how much of it is new, reused or stale."""
     settings = plan.settings
-    budget = f", as far as {settings.budget_s:g} s allow" if settings.budget_s else ""
-    print(f"{settings.output}: {plan.num_instances:,} instances, {plan.num_trials:,} trials{budget}", file=stream)
+    size = f"{counted(plan.num_instances, 'instance')}, {counted(plan.num_trials, 'trial')}"
+    budget = f", or as many as fit in {settings.budget_s:g} s" if settings.budget_s else ""
+    print(f"Plan for {settings.output}: {size}{budget}", file=stream)
     for (state, reason), count in sorted(pending.counts.items()):
         if count:
             print(f"  {count:,} {state}: {reason}", file=stream)
     for (state, reason), count in sorted(pending.proofs.counts.items()):
-        print(f"  {count:,} {state} proofs: {reason}", file=stream)
+        print(f"  {counted(count, f'{state} proof')}: {reason}", file=stream)
     if settings.proofs and pending.num_trials:
-        print('  each instance that a trial finds "inconsistent" is proved once', file=stream)
+        print("  a proof is written for each instance that a trial finds inconsistent", file=stream)
     if settings.stop_after and plan.num_trials:
-        print(f"  a setup gives up after {settings.stop_after} size(s) in a row with nothing finished", file=stream)
+        sizes = "a size" if settings.stop_after == 1 else f"{settings.stop_after} sizes in a row"
+        print(f"  each setup stops after {sizes} at which no trial finishes", file=stream)
         if unsized := sorted({one.origin.generator for one in plan.families if one.labels.size_value is None}):
             print(f"  instances of {', '.join(unsized)} that have no size option are never skipped", file=stream)
     for shard in pending.damaged:
-        print(f"  {shard} is damaged: a run moves it to damaged/ and redoes its rows", file=stream)
+        print(f"  {shard} is damaged; the run moves it to damaged/ and computes its rows again", file=stream)
 
 
 def configure_report(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folders", metavar="DIR", nargs="+", type=Path, help="the output folder of a run")
-    parser.add_argument("-o", "--output", metavar="DIR", type=Path, help="where to write (default: DIR/report)")
-    add_json(parser)
+    parser.add_argument("folders", metavar="DIR", nargs="+", type=Path, help="a results folder")
+    parser.add_argument("-o", "--output", metavar="DIR", type=Path, help="the folder to write (default: DIR/report)")
+    _add_verdict_options(parser)
 
 
 def report_command(args: argparse.Namespace) -> int:
-    """Check stored results, and write their tables, figures and page. Several folders are merged.
-
-    The exit status is 0 for a pass, 1 if a check failed, and 3 if the run was cut short or checked nothing.
+    """Check stored results and write their report. Several folders are merged into one report.
 
     examples:
       sweeplab report results/demo
@@ -149,37 +153,54 @@ def report_command(args: argparse.Namespace) -> int:
         raise InputError("a report on several folders needs -o DIR")
     target = args.output or args.folders[0] / "report"
     announce("checking the results and writing the report")
-    return _print_verdict(write_report(args.folders, target), target, args.json)
+    return _print_verdict(write_report(args.folders, target), target, args)
 
 
-def _print_verdict(summary: Mapping[str, Any], report: Path, as_json: bool) -> int:
+def _print_verdict(summary: Mapping[str, Any], report: Path, args: argparse.Namespace) -> int:
     """Print a report's summary, and return the exit status of its verdict."""
-    from pipeline.analysis.verdict import Verdict
+    from pipeline.analysis.verdict import PAGE, SUMMARY, Verdict
 
-    print(json.dumps(summary) if as_json else escape_surrogates("\n".join(_verdict_lines(summary, report))))
+    if args.json:
+        print(json.dumps(summary))
+    else:
+        for label, text in _summary_lines(summary, args.verbose):
+            _print_labelled(label, text)
+        gaps = "".join(f"{gap['detail']}; " for gap in summary["gaps"])
+        page = report / (PAGE if PAGE in summary["files"] else SUMMARY)
+        print(escape_surrogates(f"{summary['verdict'].upper()}: {gaps}see {page}"))
     return Verdict(summary["verdict"]).exit_status
 
 
-def _verdict_lines(summary: Mapping[str, Any], report: Path) -> list[str]:
-    from pipeline.analysis.verdict import PAGE, SUMMARY, describe_counts, notes, proof_sentence
+def _summary_lines(summary: Mapping[str, Any], verbose: bool) -> Iterator[tuple[str, str]]:
+    """Yield the label and the text of each line above the verdict. Failed checks are always listed."""
+    from pipeline.analysis.verdict import Findings, Verdict, cautions, counting_notes, describe_counts
 
-    lines = [describe_counts(summary)]
+    findings = Findings.of(summary)
+    yield "Run:", f"{describe_counts(summary)}. {findings.scope}"
+    if summary["verdict"] != Verdict.FAIL:  # no conclusion should be drawn from a run with a fault
+        yield "Finding:", findings.main
+    if verbose:
+        yield from (("Finding:", text) for text in findings.others)
+    yield "Checks:", findings.checks
     for check in summary["checks"]:
-        if check["checked"]:
-            passed = check["checked"] - check["failed"]
-            lines.append(
-                f"  {'FAIL' if check['failed'] else 'ok':5}{check['name']}: {passed:,} of {check['checked']:,}"
-            )
+        if check["failed"]:
+            yield "  FAIL", f"{check['name']}: {check['failed']:,} of {check['checked']:,} failed"
+        elif check["checked"] and verbose:
+            yield "  ok", f"{check['name']}: {check['checked']:,} of {check['checked']:,}"
         failures = [failure for failure in summary["failures"] if failure["check"] == check["name"]]
-        lines += [f"         {_describe_failure(failure)}" for failure in failures[:_FAILURES_SHOWN]]
-    if proved := proof_sentence(summary):
-        lines.append(f"  {proved}")
-    lines += [f"  note {note}" for note in notes(summary)]
+        yield from (("", _describe_failure(failure)) for failure in failures[:_FAILURES_SHOWN])
+    yield from (("Note:", text) for text in [*cautions(summary), *(counting_notes(summary) if verbose else ())])
     for one in summary["reproductions"]:
-        lines.append(f"{one['file']} ({one['size']}; {one['state']}) fails with: {one['command']}")
-    gaps = "".join(f"{gap['detail']}; " for gap in summary["gaps"])
-    page = report / (PAGE if PAGE in summary["files"] else SUMMARY)
-    return [*lines, f"{summary['verdict'].upper()}: {gaps}see {page}"]
+        yield "Shrunk:", f"{one['file']} ({one['size']}; {one['state']}) fails with: {one['command']}"
+
+
+def _print_labelled(label: str, text: str) -> None:
+    """Print text beside its label. It is wrapped only on a terminal, so that a log has one line for each item."""
+    line = escape_surrogates(f"{label:{_LABEL_WIDTH}}{text}")
+    if sys.stdout.isatty() and label != "Shrunk:":  # a wrapped command could not be copied
+        width, indent = shutil.get_terminal_size().columns, " " * _LABEL_WIDTH
+        line = textwrap.fill(line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+    print(line)
 
 
 def _describe_failure(failure: Mapping[str, Any]) -> str:
@@ -192,12 +213,12 @@ def _describe_failure(failure: Mapping[str, Any]) -> str:
 
 
 def configure_status(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="DIR", help="the output folder of a run")
+    parser.add_argument("folder", metavar="DIR", help="a results folder")
     add_json(parser)
 
 
 def status_command(args: argparse.Namespace) -> int:
-    """Say how far the latest run in a folder has got. It works while the run is going.
+    """Show the progress of the latest run in a folder, also while it is running.
 
     examples:
       sweeplab status results/demo
@@ -216,14 +237,16 @@ def status_command(args: argparse.Namespace) -> int:
         print(json.dumps({**progress, **rows, "damaged_shards": damaged, "proofs": proofs}))
         return 0
     left = "" if remaining_s is None else f", about {timedelta(seconds=round(remaining_s))} to go"
-    print(f"{state}: {done:,} of {planned:,} trials{left}")
+    if completion.is_finished and done < planned and completion.run["config"].get("budget_s"):
+        left = ", because the time budget ran out"
+    print(f"{state}: {done:,} of {counted(planned, 'trial')}{left}")
     print("stored:", ", ".join(f"{count:,} {name}" for name, count in trials.terminations.items()) or "no trials")
     if proofs:
         print("proofs:", ", ".join(f"{count:,} {outcome}" for outcome, count in proofs.items()))
     if trials.failed_checks:
-        print(f"{trials.failed_checks:,} FAILED verification")
+        print(f"{counted(trials.failed_checks, 'answer')} FAILED verification")
     if damaged:
-        print(f"{damaged:,} damaged shards; the next run redoes their rows")
+        print(f"{counted(damaged, 'damaged shard')}; the next run computes the lost rows again")
     return 0
 
 
@@ -241,18 +264,23 @@ def _estimate_remaining_s(completion: Completion) -> float | None:
 def configure_compare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("old", metavar="OLD", help="a results folder")
     parser.add_argument("new", metavar="NEW", help="a results folder with the same instances")
-    parser.add_argument("--tolerance", metavar="SHARE", type=float, default=0.25, help="least slowdown (default: 0.25)")
     parser.add_argument(
-        "--min-seconds", metavar="S", type=float, default=0.02, help="least time judged (default: 0.02)"
+        "--min-seconds", metavar="S", type=float, default=0.02, help="ignore shorter times (default: %(default)s)"
     )
+    _add_tolerance(parser)
     add_json(parser)
 
 
-def compare_command(args: argparse.Namespace) -> int:
-    """Set two runs side by side. Exits 1 on a changed answer or size, a worse outcome, or a slowdown beyond the noise.
+def _add_tolerance(parser: argparse.ArgumentParser) -> None:
+    meaning = "ignore a slowdown of less than this share (default: %(default)s)"
+    parser.add_argument("--tolerance", metavar="SHARE", type=float, default=0.25, help=meaning)
 
-    It exits 3 if nothing got worse, but the new run lacks trials of the old one.
-    The noise is that of the repetitions, so times are judged only if a run had repetitions=2 or more.
+
+def compare_command(args: argparse.Namespace) -> int:
+    """Compare two runs. Times are compared only if a run had repetitions=2 or more.
+
+    The exit status is 1 if an answer or size changed, a trial ended in a worse way, or a slowdown is significant.
+    Otherwise it is 3 if the new run lacks trials of the old one.
 
     examples:
       sweeplab compare results/before results/after
@@ -261,7 +289,7 @@ def compare_command(args: argparse.Namespace) -> int:
     from pipeline.analysis.data import load_data
 
     if not (args.tolerance >= 0 and args.min_seconds >= 0):
-        raise InputError("--tolerance and --min-seconds must be numbers from 0 up")
+        raise InputError("--tolerance and --min-seconds must not be negative")
     announce("reading the results")
     old, new = (load_data([folder], digests=True) for folder in (args.old, args.new))
     announce("comparing")
@@ -278,37 +306,42 @@ def compare_command(args: argparse.Namespace) -> int:
 
 
 def _print_comparison(result: Comparison) -> None:
-    print(f"in common: {result.instances:,} instances and {result.cases:,} cases (trials, repetitions aside)")
+    shared = f"{counted(result.instances, 'instance')} and {counted(result.cases, 'trial')}"
+    print(f"in common: {shared}, not counting repetitions")
     if result.only_old or result.only_new:
-        print(f"not compared: {result.only_old:,} cases only in the old run, and {result.only_new:,} only in the new")
+        only_old = counted(result.only_old, "trial")
+        print(f"not compared: {only_old} only in the old run, and {result.only_new:,} only in the new one")
     for table in (result.times, result.differences, result.changes):
         if len(table.frame):
             print(f"\n{table.title}:\n{table.text(_MAX_LISTED)}")
     if changes := len(result.changes.frame):
-        print(f"\nFAIL: {changes:,} changes")
+        print(f"\nFAIL: {counted(changes, 'change')}")
     elif result.only_old:
-        print(f"\nINCOMPLETE: nothing got worse, but the new run lacks {result.only_old:,} of the old one's cases")
+        print(f"\nINCOMPLETE: nothing got worse, but the new run lacks {result.only_old:,} of the old one's trials")
     elif differences := len(result.differences.frame):
-        print(f"\nPASS: {differences:,} outcomes differ, but none counts as worse")
+        print(f"\nPASS: {counted(differences, 'outcome')} changed, but nothing got worse")
     else:
         print("\nPASS: no change")
 
 
 def configure_trend(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "folders", metavar="DIR", nargs="+", type=Path, help="a night's folder, or the one that holds them"
+        "folders",
+        metavar="DIR",
+        nargs="+",
+        type=Path,
+        help="the results folder of a night, or a folder of such folders",
     )
     parser.add_argument("-o", "--output", metavar="OUT", type=Path, required=True, help="the folder to write")
-    parser.add_argument("--tolerance", metavar="SHARE", type=float, default=0.25, help="least slowdown (default: 0.25)")
+    _add_tolerance(parser)
     add_json(parser)
 
 
 def trend_command(args: argparse.Namespace) -> int:
-    """Show verdicts, coverage and times across nightly runs, and mark changes of code or library.
+    """Show verdicts, coverage and times across nightly runs.
 
-    Exits 1 if the latest night failed a check, changed an answer or size, meets a limit on a trial that used to finish,
-    or is slower by more than noise. Otherwise it exits 3 if that night is incomplete, no longer covers something, or
-    shares too few trials with the others to be compared.
+    The exit status is 1 if the latest night has a regression. Otherwise it is 3 if that night is incomplete, covers
+    less than earlier nights, or cannot be compared with them.
 
     examples:
       sweeplab trend results/nightly -o results/trend
@@ -317,7 +350,7 @@ def trend_command(args: argparse.Namespace) -> int:
     from pipeline.analysis.trend import TREND_PAGE, analyse_trend, load_nights, write_trend
 
     if not args.tolerance >= 0:
-        raise InputError("--tolerance must be a number from 0 up")
+        raise InputError("--tolerance must not be negative")
     announce("reading and checking the nights")
     trend = analyse_trend(load_nights(args.folders), args.tolerance)
     announce("drawing the trend")
@@ -333,29 +366,27 @@ def trend_command(args: argparse.Namespace) -> int:
 
 
 def configure_replay(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="DIR", help="the output folder of a run")
+    parser.add_argument("folder", metavar="DIR", help="a results folder")
     parser.add_argument(
         "ids",
         metavar="ID",
         nargs="+",
-        help="a trial's id, or an instance's to build it and redo any proof; a unique start will do",
+        help="the id of a trial or an instance, or a unique prefix of it",
     )
     parser.add_argument(
         "--command",
         metavar="LINE",
         action="append",
         default=[],
-        help="the solver's command line, for trials of backend=command; once for each solver",
+        help="an external solver's command line, since a stored one is never run; may be repeated",
     )
     add_json(parser)
 
 
 def replay_command(args: argparse.Namespace) -> int:
-    """Repeat stored trials on this machine, and show how their environment and results differ.
+    """Run stored trials again on this machine, and show what differs. The folder is not changed.
 
-    The folder is not changed.
-    Exits 1 if an answer or size has changed, or the new rows fail a check, as two that disagree do.
-    A command in stored results is never run: a trial of backend=command needs it given again, with --command.
+    The exit status is 1 if an answer or size has changed, or if the new results fail a check.
 
     examples:
       sweeplab replay results/demo 3fa41c
@@ -379,13 +410,13 @@ def replay_command(args: argparse.Namespace) -> int:
 
 def _replay_conclusion(found: Replays) -> str:
     if found.have_failed:
-        return "CHANGED or failing"
+        return "FAIL: a result has changed or fails a check"
     endings = [pair for one in found.each for name, pair in one.result.items() if name in _TERMINATION_COLUMNS]
     if changed := [f"{stored} then, {now} now" for stored, now in endings if stored != now]:
-        return f"no conflict, but the ending differs: {'; '.join(changed)}"
+        return f"no answer has changed, but the termination has: {'; '.join(changed)}"
     times = [one.result["wall_s"] for one in found.each if one.has_same_time is False]
     if changed := [f"{stored:.3g} s then, {now:.3g} s now" for stored, now in times]:
-        return f"the answer was reproduced, and the time was not: {'; '.join(changed)}"
+        return f"the answer was reproduced, but the time was not: {'; '.join(changed)}"
     return "reproduced"
 
 
@@ -398,8 +429,9 @@ def _replay_as_json(found: Replay) -> dict[str, Any]:
 def _print_replay(found: Replay) -> None:
     trial, recipe = found.trial, found.recipe
     if trial:
-        print(f"trial {trial.trial_id}: {trial.task} with {trial.backend} {trial.options}, presolve {trial.presolve}")
-    print(f"instance {recipe.instance_id}: {recipe.generator} {recipe.parameters}, seed {recipe.seed}")
+        presolve = "with presolve" if trial.presolve else "without presolve"
+        print(f"trial {trial.trial_id}: {trial.task} with {trial.backend} {trial.options}, {presolve}")
+    print(f"instance {recipe.instance_id}: {recipe.generator} {recipe.parameters}, instance seed {recipe.seed}")
     _print_pairs("result", found.result | found.changed)
     _print_pairs("environment", found.environment)
 
@@ -415,20 +447,19 @@ def _print_pairs(title: str, pairs: dict[str, StoredAndNow]) -> None:
 def configure_export(parser: argparse.ArgumentParser) -> None:
     from pipeline.workflows.export import PROBLEM_FORMATS
 
-    parser.add_argument("folder", metavar="DIR", help="the output folder of a run")
-    parser.add_argument(
-        "ids", metavar="ID", nargs="*", help="an instance's name, or the start of its id (default: all)"
-    )
+    parser.add_argument("folder", metavar="DIR", help="a results folder")
+    parser.add_argument("ids", metavar="ID", nargs="*", help="an instance's name, or a prefix of its id (default: all)")
     parser.add_argument("-o", "--output", metavar="OUT", type=Path, required=True, help="the folder to write")
-    parser.add_argument("--to", choices=PROBLEM_FORMATS, default="cnf", help="the problems' format (default: cnf)")
+    parser.add_argument(
+        "--to", choices=PROBLEM_FORMATS, default="cnf", help="the format of the constraints (default: cnf)"
+    )
     add_json(parser)
 
 
 def export_command(args: argparse.Namespace) -> int:
-    """Rebuild stored instances, check them against their digests, and write them as a benchmark set.
+    """Rebuild stored instances and write them as a benchmark set, with their known answers.
 
-    The set has boards, source circuits, raw and presolved problems for other solvers, and manifest.csv with the known
-    answers. An instance that no longer comes out the same is left out, and the command exits 1.
+    An instance that differs from the stored one or failed a check is left out, and the exit status is then 1.
 
     examples:
       sweeplab export results/demo -o demo-set
@@ -441,6 +472,6 @@ def export_command(args: argparse.Namespace) -> int:
         print_message(escape_surrogates(f"instance {instance_id} is left out: {cause.splitlines()[0]}"))
     counts = {"left out": len(done.left_out), "never built": done.unbuilt, "with disputed answers": done.disputed}
     remarks = "".join(f", {count:,} {what}" for what, count in counts.items() if count)
-    summary = f"{done.exported:,} instances exported{remarks}: see {args.output / MANIFEST}"
+    summary = f"{counted(done.exported, 'instance')} exported{remarks}: see {args.output / MANIFEST}"
     print(json.dumps(vars(done)) if args.json else escape_surrogates(summary))
     return done.status

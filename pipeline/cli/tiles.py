@@ -37,32 +37,34 @@ _PENS: dict[str, type[images.Pen]] = {".svg": images.SvgPen, ".png": images.PngP
 
 
 def configure_tiles(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("layout", metavar="LAYOUT", nargs="?", help=", ".join(LAYOUTS.names()).replace("%", "%%"))
+    names = ", ".join(LAYOUTS.names()).replace("%", "%%")
+    parser.add_argument("layout", metavar="LAYOUT", nargs="?", help=f"the layout to check (choices: {names})")
     parser.add_argument("-o", "--output", metavar="FILE", help="draw the tiles and any fault, as .svg or .png")
-    parser.add_argument("--samples", metavar="N", type=arguments.whole_number, help=f"circuits; default: {SAMPLES}")
+    samples = f"the number of sample circuits (default: {SAMPLES})"
+    parser.add_argument("--samples", metavar="N", type=arguments.whole_number, help=samples)
     search = parser.add_argument_group("searching for a tile")
     search.add_argument(
         "--search",
         metavar="PORT",
         nargs="+",
-        help="N, S, W or E, perhaps its row or column from 0, = and a formula of p, q and r",
+        help="find the smallest tile with these ports, each given as a side (N, S, W or E), an optional row or column,"
+        " = and a formula of p, q and r",
     )
     search.add_argument(
         "--constant",
         choices=list(map(str, Constant)),
-        help="the whole tile, or all but its ports, must hold as many mines for all inputs",
+        help="require the same number of mines for all inputs, in the whole tile or inside its ports",
     )
-    largest = "the largest size to try; default: {},{}".format(*DEFAULT_LARGEST)
+    largest = "the largest size to try (default: {},{})".format(*DEFAULT_LARGEST)
     search.add_argument("--up-to", metavar="ROWS,COLS", type=arguments.numbers(2), help=largest)
     arguments.add_timeout(parser)
     arguments.add_json(parser)
 
 
 def tiles_command(args: argparse.Namespace) -> int:
-    """Check a layout's tiles: each alone, solved exhaustively, and then among its neighbours on sample boards.
+    """Check that a layout's tiles have exactly their intended solutions, both alone and on sample boards.
 
-    A fault is shown as the solution that should not be there, or the one that is missing, and the exit status is 1.
-    With --search, find the smallest tile that has the given ports, and prove that no smaller size has one.
+    With --search, find the smallest tile for a function instead, and prove that no smaller tile exists.
 
     examples:
       sweeplab tiles paper
@@ -91,7 +93,7 @@ def _write_gallery(scenes: Sequence[tuple[str, Scene]], path: str | None) -> Non
 
 def _check_layout(args: argparse.Namespace) -> int:
     if args.constant or args.up_to:
-        raise InputError("--constant and --up-to go with --search")
+        raise InputError("--constant and --up-to need --search")
     if args.samples == 0:
         raise InputError("--samples must be at least 1")
     announce("checking the tiles")
@@ -126,13 +128,16 @@ def _print_inspection(found: Inspection) -> None:
         NEIGHBOURS, found.flaw, f"{len(found.meetings):,} ways in which two tiles meet, on {found.boards:,} boards"
     )
     if (circuit := found.circuit) is not None:
-        print(f"That is a board of Circuit({list(circuit.inputs)}, {list(circuit.gates)}, {dict(circuit.outputs)}).")
+        print(
+            f"The fault is on the board of Circuit({list(circuit.inputs)}, {list(circuit.gates)},"
+            f" {dict(circuit.outputs)})."
+        )
 
 
 def _describe_tile(finding: TileFinding) -> str:
     text = f"covered cells {len(finding.tile.covered)}, solutions {len(isolate_tile(finding.tile).solutions)}"
-    text += f"; checked in {finding.forms} forms" * (finding.forms > 1)
-    return text + "; on no sample board, so its neighbours are not checked" * (not finding.is_used)
+    text += f"; checked in {finding.forms} variants" * (finding.forms > 1)
+    return text + "; no sample board uses it, so it was checked only alone" * (not finding.is_used)
 
 
 def _print_check(name: str, flaw: Flaw | None, otherwise: str) -> None:
@@ -147,7 +152,7 @@ def _print_check(name: str, flaw: Flaw | None, otherwise: str) -> None:
 
 def _search(args: argparse.Namespace) -> int:
     if args.samples is not None:
-        raise InputError("--samples is for checking a layout, and does not go with --search")
+        raise InputError("--samples applies to checking a layout, so it cannot be combined with --search")
     request = parse_tile_request(args.search, args.constant)
     tile = _print_search(search_tiles(request, TileSize(*args.up_to or DEFAULT_LARGEST)), args.json)
     if tile is not None:
@@ -167,13 +172,17 @@ def _print_search(results: Iterable[SizeResult], as_json: bool) -> Tile | None:
     if as_json:
         print(_search_as_json(finished, is_complete=True))
     else:
-        print("No tile is that small; --up-to allows larger ones." if found is None else _tile_as_python(found))
+        print(
+            "No tile exists at these sizes; use --up-to to try larger ones."
+            if found is None
+            else _tile_as_python(found)
+        )
     return found
 
 
 def _print_partial_search(finished: Sequence[SizeResult], as_json: bool) -> int:
     """Print the sizes that a search had ruled out when its time ran out, and return the exit status."""
-    lines = [*map(_describe_size, finished), "The time ran out before the larger sizes."]
+    lines = [*map(_describe_size, finished), "The time ran out before the larger sizes were searched."]
     print(_search_as_json(finished, is_complete=False) if as_json else "\n".join(lines))
     return LimitError.exit_status
 

@@ -9,7 +9,7 @@ _MAX_LISTED = 20
 
 
 class SweeplabError(Exception):
-    """Base of every error that sweeplab raises on purpose."""
+    """The base class of sweeplab's errors."""
 
     exit_status = 2
 

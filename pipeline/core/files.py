@@ -136,7 +136,7 @@ def _own_workspace() -> Path | None:
     for workspace in _adopted:
         workspace.mkdir(_PRIVATE, exist_ok=True)
         if not _is_ours(workspace):
-            raise PermissionError(f"the temporary folder {workspace} is another user's")
+            raise PermissionError(f"the temporary folder {workspace} belongs to another user")
     return _adopted[-1] if _adopted else None
 
 

@@ -151,10 +151,15 @@ def require_ganak() -> None:
     try:
         importlib.import_module("pyganak")
     except ImportError as error:
-        cause = "is not installed" if isinstance(error, ModuleNotFoundError) else f"does not load here ({error})"
+        cause = (
+            "is not installed"
+            if isinstance(error, ModuleNotFoundError)
+            else f"cannot be loaded on this machine ({error})"
+        )
         raise LimitError(
-            f"a part is too wide to count without Ganak, and pyganak {cause}; `pip install pyganak` needs Linux with"
-            " glibc 2.34 or later, or macOS on arm64; solving, and inferring the certain cells, need no count"
+            f"a component of the board is too wide to count without Ganak, and pyganak {cause}. `pip install pyganak`"
+            " needs Linux with glibc 2.34 or later, or macOS on arm64. Solving the board and finding its certain"
+            " cells work without it"
         ) from None
 
 
@@ -209,9 +214,9 @@ def _convert_number(number_type: Callable[[Any], float], value: Any) -> float:
 
 
 class Size:
-    """Marks the option that says how large a generator's instance is: `inputs: Annotated[int, Size]`.
+    """Marks the option that is a generator's size, as in `inputs: Annotated[int, Size]`.
 
-    If there are several, the size is their product. One that may be None takes the place of the rest when it is given.
+    If several options are marked, the size is their product. An optional one replaces the others when it is given.
     """
 
 

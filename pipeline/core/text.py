@@ -11,6 +11,24 @@ from pipeline.core.errors import InputError
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # all but tab and newline
 
 
+def counted(number: int, noun: str) -> str:
+    """Return a number followed by a noun, in the plural unless the number is 1.
+
+    >>> counted(1, "trial"), counted(1200, "trial")
+    ('1 trial', '1,200 trials')
+    """
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def join_with_and(items: Sequence[str]) -> str:
+    """Join items as a sentence lists them.
+
+    >>> join_with_and("abc")
+    'a, b and c'
+    """
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
 def first_few(names: Sequence[str], separator: str, most: int = 3) -> str:
     """Join the first few names, and count the rest.
 

@@ -169,7 +169,9 @@ class _Batcher:
 def _handle_killed_workers(batch: list[Job], limits: Limits) -> tuple[list[Job], BatchResult]:
     """Handle a batch that Dask gave up because its workers kept dying. A job is blamed only if it ran alone."""
     if len(batch) == 1 and batch[0].interruptions >= MAX_INTERRUPTIONS:
-        return batch, BatchResult(stopped_rows(batch[0], limits, Stop(Termination.CRASH, "its workers kept dying")))
+        return batch, BatchResult(
+            stopped_rows(batch[0], limits, Stop(Termination.CRASH, "each worker that ran it died"))
+        )
     return [_count_interruption(job) for job in batch], BatchResult()
 
 

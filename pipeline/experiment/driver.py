@@ -5,7 +5,6 @@ again at the end, so that a folder always says how far its latest run got.
 """
 
 import math
-import sys
 import time
 from collections import Counter
 from datetime import UTC, datetime
@@ -30,7 +29,7 @@ _FLUSH_S = 2.0
 _USUAL_REPORT_S = 15
 _MAX_OVERHEAD_SHARE = 0.2  # of a budget, for each of the wait for workers, the last trials and the report
 _FLUSH_BACKOFF = 5  # after a slow flush, which rewrote many shards, wait this many times as long as it took
-_TERMINAL_REFRESH_S, _LOG_REFRESH_S = 0.2, 30
+_REFRESH_S = 0.2  # of the progress bar
 
 
 def prepare(plan: Plan, writer: Writer) -> PendingWork:
@@ -74,7 +73,7 @@ class _Run:
             record["hosts"] = pool.hosts
             writer.record_run(record)
             # Stale rows leave the tables only now that there are workers to replace them.
-            announce("setting stale rows aside")
+            announce("moving stale rows to stale/")
             writer.retire_trials(self._pending.retiring_trials)
             writer.mark_instances_for_replacement(self._pending.stale_instances)
             try:
@@ -94,17 +93,16 @@ class _Run:
             writer.record_run(record | ending)
 
     def _collect(self, pool: Pool, deadline: float) -> None:
-        """Store rows as the workers deliver them, and show a progress bar."""
+        """Store rows as the workers deliver them, and show a progress bar if standard error is a terminal."""
         plan, pending, proofs = self._plan, self._pending, self._proofs
         feed: Feed = EarlyStopping(plan, pending) if pending.series else InOrder(map(pending.job, pending.indices.data))
         if not pending.num_instances:
             unit, total = "proof", proofs.num_open
         else:
             unit, total = ("trial", pending.num_trials) if plan.num_trials else ("instance", pending.num_instances)
-        refresh_s = _TERMINAL_REFRESH_S if sys.stderr.isatty() else _LOG_REFRESH_S
         recorded_hosts, next_flush = len(pool.hosts), time.monotonic() + _FLUSH_S
         announce("")  # the bar takes over
-        with tqdm(total=total, unit=unit, mininterval=refresh_s, smoothing=0.05) as bar:
+        with tqdm(total=total, unit=unit, mininterval=_REFRESH_S, smoothing=0.05, disable=None) as bar:
             for rows in dispatch(feed, proofs, pool, plan.settings.limits, deadline):
                 self._store(rows)
                 if unit != "proof" and (requested := proofs.num_done + proofs.num_open):

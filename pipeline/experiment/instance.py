@@ -81,7 +81,9 @@ class BuiltInstance:
         self.expected = known.expected
         ended, limit = known.reference_termination, None
         if ended is not None and ended != Termination.FINISHED:
-            limit = Stop(ended, f"the reference ended with {ended} when the instance was built")
+            limit = Stop(
+                ended, f"the independent check of the source circuit ended with {ended} when the instance was built"
+            )
         self.reference.recall([method for method in Method if method in split_names(known.refuted_with)], limit)
 
 
@@ -192,7 +194,7 @@ def _measure_reduction(goal: Goal, reduction: Reduction, row: InstanceRow) -> No
         claimed = row.n, row.l, row.h
         row.n, row.l, row.h = worked_out = tuple(compute_dimensions(goal))
         if claimed != worked_out:
-            row.refute(f"the layout has (n, l, h) = {claimed}, the circuit {worked_out}")
+            row.refute(f"the layout reports (n, l, h) = {claimed}, but the circuit has {worked_out}")
     try:
         check_forward(reduction, {name: bool(random.getrandbits(1)) for name in circuit.inputs})
     except VerificationError as error:
@@ -212,13 +214,13 @@ def solve_source(built: BuiltInstance, row: InstanceRow) -> None:
     claimed, found = built.expected, Answer.of(values is not None)
     built.expected = row.expected = found
     if claimed not in (None, found):
-        row.refute(f"the generator says {claimed}, the source circuit {found}")
+        row.refute(f"the generator says {claimed}, but the source circuit says {found}")
     if values is None:
         return
     inputs = dict(zip(circuit.inputs, values.tolist(), strict=False))
     try:
         if not satisfies(circuit, inputs, required):
-            raise VerificationError("the solution of the source circuit does not satisfy it")
+            raise VerificationError("the solver's assignment does not satisfy the source circuit")
         check_forward(built.reduction, inputs)
     except VerificationError as error:
         row.refute(str(error))

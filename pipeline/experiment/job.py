@@ -254,7 +254,7 @@ class Phase(StrEnum):
     PROOF_BUILD = "building the board"
     PROOF_WRITE = "writing the proof"
     PROOF_CHECK = "checking the proof"
-    PROOF_PACK = "packing its files"
+    PROOF_PACK = "packing the proof's files"
 
 
 class Progress(NamedTuple):
@@ -353,7 +353,9 @@ def stop_check(row: TrialRow, stop: Stop) -> None:
 
 def _stop_proof(proof: Proof, phase: Phase, stop: Stop, usage: Usage) -> Proof:
     is_late = stop.termination == Termination.TIMEOUT
-    reason = f"past limits.proof_timeout_s, which is {proof.timeout_s:g} s" if is_late else stop.message
+    reason = (
+        f"did not finish within limits.proof_timeout_s, which is {proof.timeout_s:g} s" if is_late else stop.message
+    )
     proof = proof._replace(error=truncate_error(f"{phase}: {reason}"))
     if phase is Phase.PROOF_PACK and stop.termination in EXPLAINED:  # the proof itself has been accepted
         return proof._replace(kept=False)

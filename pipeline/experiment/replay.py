@@ -100,8 +100,9 @@ def trial_of(row: Mapping[str, Any], command: Command | None = None) -> Trial:
         return trial._replace(options=canonical_json(options))
     if command is None:
         raise InputError(
-            f"trial {sanitize(trial.trial_id)} ran an outside command, and a command in stored results is never run."
-            f" If you trust it, give it again: --command {sanitize(shlex.quote(join_words(options['argv'])))}"
+            f"trial {sanitize(trial.trial_id)} ran an external solver, and sweeplab never runs a command that it finds"
+            " in stored results. If you trust it, give it again: --command"
+            f" {sanitize(shlex.quote(join_words(options['argv'])))}"
         )
     encoding = DEFAULT_ENCODING if command.format == OPB else options["encoding"]
     own = {"argv": command.argv, "depends_on": command.depends_on or None, "encoding": encoding}

@@ -62,16 +62,16 @@ class ReuseStatus(NamedTuple):
     reason: str
 
 
-_NEW_INSTANCE = ReuseStatus(State.NEW, "the instance is new")
+_NEW_INSTANCE = ReuseStatus(State.NEW, "not run before")
 _NEW_TRIAL = ReuseStatus(State.NEW, "the instance is stored, but not with this task, backend and repetition")
-_LIMIT_RAISED = ReuseStatus(State.NEW, "it hit a limit that is now higher")
-_NO_LONGER_SKIPPED = ReuseStatus(State.NEW, "it was skipped, and its size is no longer given up")
-_TO_BE_SKIPPED = ReuseStatus(State.NEW, "to be skipped, since nothing finished at the sizes below it")
-_NO_PROOF = ReuseStatus(State.NEW, 'a stored "inconsistent" has no proof')
-_NO_PROOF_FILES = ReuseStatus(State.NEW, "it was checked, but its files are not there")
+_LIMIT_RAISED = ReuseStatus(State.NEW, "stopped before by a limit that is now higher")
+_NO_LONGER_SKIPPED = ReuseStatus(State.NEW, "skipped before, but no longer excluded by stop_after")
+_TO_BE_SKIPPED = ReuseStatus(State.NEW, "to be skipped, because no trial finished at the smaller sizes")
+_NO_PROOF = ReuseStatus(State.NEW, 'a stored "inconsistent" answer has no proof')
+_NO_PROOF_FILES = ReuseStatus(State.NEW, "checked before, but the files were not kept")
 _REUSED = ReuseStatus(State.REUSED, "stored by the same code and libraries")
-_OTHER_LIMITS = ReuseStatus(State.REUSED, "stored under other limits, and these would tell no more")
-_STILL_SKIPPED = ReuseStatus(State.REUSED, "skipped, since nothing finished at the sizes below it")
+_OTHER_LIMITS = ReuseStatus(State.REUSED, "stored under other limits, and the new limits would not change the result")
+_STILL_SKIPPED = ReuseStatus(State.REUSED, "skipped, because no trial finished at the smaller sizes")
 
 
 class _Decision(NamedTuple):
@@ -415,7 +415,9 @@ def _limits_of_run(run: Mapping[str, Any]) -> Limits | None:
 
 def _describe_changes(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
     return [
-        f"another {name}" if is_source(value) else f"{name} {then[name]}, not {value}"
+        f"a different version of {name}"
+        if is_source(value) or value.startswith("sha256 ")  # a digest would tell the user nothing
+        else f"{name} {then[name]} instead of {value}"
         for name, value in sorted(now.items())
         if then.get(name, value) != value
     ]

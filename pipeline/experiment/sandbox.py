@@ -294,6 +294,6 @@ def guard_programs(files: Sequence[NamedFile], digests: Mapping[str, str]) -> It
 
 def _changed_error(label: str) -> InputError:
     return InputError(
-        f"the {label} has changed during the run, and no row was stored since. Run again to use it as it is now."
-        " (A solver must not write to a file that its command names.)"
+        f"the {label} changed during the run, and no row was stored after that. Run the command again to use the new"
+        " version. (A solver must not write to a file that its command line names.)"
     )

@@ -204,7 +204,7 @@ class EarlyStopping:
 
     def _skipped_row(self, step: _Step, recipe: Recipe, trial: Trial) -> TrialRow:
         last_tried = step.series.sizes[step.series.frontiers[self._variant_of(trial)].skipped_from - 1]
-        stop = Stop(Termination.SKIPPED, f"not run: this setup was given up after size {last_tried:.12g}")
+        stop = Stop(Termination.SKIPPED, f"not run: stop_after ended this setup after size {last_tried:.12g}")
         return trial.stopped_row(recipe, self._limits, stop)
 
     def _release(self, job: Job) -> None:

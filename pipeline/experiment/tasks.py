@@ -113,7 +113,9 @@ def _check_count(count: int, attempt: Attempt) -> Evidence | None:
     evidence = check_count(count, reference, libraries)
     has_fixed_total = built.reduction is not None and built.board.mines is not None
     if has_fixed_total and count != count_solutions(built.board.with_mines(None), True, Meter()):
-        raise VerificationError("the total is not fixed: the count changes without it")
+        raise VerificationError(
+            "the layout guarantees a fixed mine total, but the count is different without the total"
+        )
     return evidence
 
 

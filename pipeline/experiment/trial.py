@@ -378,7 +378,9 @@ class _Prover:
             self._proof = self._proof._replace(verified=False, error=truncate_error(str(error)))
         except Exception as error:
             if getattr(error.__cause__ or error, "errno", None) in _NO_ROOM:
-                no_room = Stop(Termination.REFUSED, f"no room left in {tempfile.gettempdir()}; set TMPDIR")
+                no_room = Stop(
+                    Termination.REFUSED, f"no space is left in {tempfile.gettempdir()}; set TMPDIR to another folder"
+                )
                 raise Stopped(no_room) from None
             raise
         return RowBatch(proofs=[ProofResult(self._recipe.instance_id, self._proof, files)])
@@ -388,7 +390,7 @@ class _Prover:
         board, row = instance.build(self._recipe, any_size, Meter()).board, self._recipe.blank_row(self._limits)
         instance.count_cells(board, row)
         if not self._request.board.matches(BoardSignature.of(row)):
-            raise LimitError("the instance now comes out as another board than the one that its trials had")
+            raise LimitError("rebuilding the instance gives a different board from the one that its trials ran on")
         return board
 
     def _write_and_check(self, board: Board, folder: Path) -> None:

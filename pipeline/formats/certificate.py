@@ -55,14 +55,17 @@ def read_certificate(board: Board, path: PathLike) -> Certificate:
     except json.JSONDecodeError as error:
         raise source.error(error.lineno, f"this is not JSON: {error.msg}") from None
     except (RecursionError, ValueError):
-        raise source.error(None, "its lists are too deep, or its numbers too long") from None
+        raise source.error(None, "its lists are nested too deeply, or its numbers are too long") from None
     if not isinstance(content, dict) or not isinstance(content.get("placements"), list):
         raise source.error(None, "it has no list of 'placements'; `infer --certificate` writes a certificate")
     shape = content.get("rows"), content.get("cols")
     if not all(isinstance(side, int) for side in shape):
         raise source.error(None, "'rows' and 'cols' must be whole numbers")
     if shape != board.cells.shape:
-        cause = f"it is for a board of {shape[0]} x {shape[1]}, and this one is {board.rows} x {board.cols}"
+        cause = (
+            f"the certificate is for a board of {shape[0]} x {shape[1]} cells, but this board has {board.rows} x"
+            f" {board.cols}"
+        )
         raise VerificationError(str(source.error(None, cause)))
     safe, mines = (_parse_cells(source, board, content.get(key), repr(key)) for key in ("safe", "mines"))
     placements = [_parse_cells(source, board, one, f"placement {n}") for n, one in enumerate(content["placements"], 1)]

@@ -74,7 +74,7 @@ def circuit_format(source: Source) -> str | None:
 def format_to_read(source: Source, format: str | None) -> str:
     """Return the format of a source that must be a circuit. In doubt, let the likeliest reader report the error."""
     if not source.data.strip():
-        raise source.error(None, "there is nothing in it")
+        raise source.error(None, "the input is empty")
     format = format or circuit_format(source)
     if format is None and source.text and not source.is_binary:  # `text` raises an error for a NUL byte
         if problem_json.find_object(source) is not None:

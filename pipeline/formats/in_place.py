@@ -35,9 +35,9 @@ def find_loss(
                 parse_circuit(old, ReadOptions(format)) if is_circuit else parse_content(old, format, None, labels)
             )
     except InputError:
-        return "it holds more than what these options take from it"
+        return "it holds more data than was read with these options"
     if isinstance(original, Minefield):
-        return "its full layout would be lost"
+        return "its mine layout would be lost"
     is_json = not old.is_binary and problem_json.find_object(old) is not None
     if notes and (is_circuit or not is_json):  # a JSON board's only note is about flags, which are kept
         return f"it may hold more than was read ({notes[0]})"
@@ -47,12 +47,12 @@ def find_loss(
         with collect_notes():
             read_back = parse_circuit(new, ReadOptions()) if holds_circuit(new, None) else parse_board(new)
     except InputError:
-        return "what would replace it cannot be read back"
+        return "the new content could not be read back"
     if read_back == original:
         return None
     if getattr(original, "mines", None) != getattr(read_back, "mines", None) and type(original) is type(read_back):
-        return "its mine total would not stay the same"
-    return f"what would replace it is not the same {'circuit' if is_circuit else 'board'}"
+        return "its mine total would change"
+    return f"the new content would not be the same {'circuit' if is_circuit else 'board'}"
 
 
 def _find_lost_text(old: Source, content: bytes, is_circuit: bool, is_json: bool) -> bytes | None:

@@ -169,13 +169,13 @@ class ReadOptions:
     def __post_init__(self) -> None:
         is_count = isinstance(self.frames, Integral) and not isinstance(self.frames, bool) and self.frames >= 1
         if self.frames is not None and not is_count:
-            raise InputError(f"frames must be a whole number from 1 up, not {self.frames!r}")
+            raise InputError(f"frames must be a whole number of at least 1, not {self.frames!r}")
 
     def tolerate(self, source: Source, line: int | None, fault: str, remedy: str) -> None:
         """Refuse the file, or only leave a note if `lenient` is set. `remedy` says what a lenient reader does."""
         if not self.lenient:
-            raise source.error(line, f"{fault}; --lenient {remedy}")
-        note_at(source, line, f"{fault}; --lenient {remedy}")
+            raise source.error(line, f"{fault}; with --lenient, sweeplab {remedy}")
+        note_at(source, line, f"{fault}; because of --lenient, sweeplab {remedy}")
 
 
 class UnknownTopError(InputError):

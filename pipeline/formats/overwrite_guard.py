@@ -79,7 +79,7 @@ def record_input(path: PathLike) -> None:
             inputs.circuit_files[circuit_id] = name
     stdout = _stdout_file()
     if stdout == file or stdout in inputs.circuit_files:
-        raise InputError(f"standard output goes to an input ({name}); send it to another file")
+        raise InputError(f"standard output is redirected to an input ({name}); send it to another file")
 
 
 def check_output(path: PathLike) -> None:
@@ -91,7 +91,7 @@ def check_output(path: PathLike) -> None:
     if file in inputs.read and inputs.find_loss is None:
         raise _refusal(path, inputs.read[file], "it would be lost")
     if file in inputs.circuit_files:
-        cause = f"it is an input, the circuit file of {inputs.circuit_files[file]}"
+        cause = f"it is an input, as the circuit file of {inputs.circuit_files[file]}"
         raise InputError(f"will not write {path}: {cause}; choose another name")
     if circuit_id in inputs.read:
         cause = f"its circuit file, {path_beside(path)}, would replace an input"

@@ -93,7 +93,7 @@ def read_minesweeper(source: Source) -> Board:
     revealed = _read_entries(source, data, "revealed", (height, width, 9))
     unrevealed = _read_entries(source, data, "unrevealed", (height, width))
     if _lists_too_few(height * width, len(revealed) + len(unrevealed)):
-        raise source.error(None, f"the file lists far too few cells for {height:,} x {width:,}")
+        raise source.error(None, f"the file lists far too few cells for a board of {height:,} x {width:,}")
     cells = np.full((height, width), FLAG, np.int8)
     cells[unrevealed[:, 0], unrevealed[:, 1]] = COVERED
     cells[revealed[:, 0], revealed[:, 1]] = revealed[:, 2]
@@ -105,7 +105,10 @@ def read_minesweeper(source: Source) -> Board:
         cells += neighbour_counts(missing) * (cells >= 0)
         if cells.max() > 8:
             raise source.error(None, f"clue {np.argwhere(cells > 8)[0].tolist()} counts more cells than it touches")
-        note(f"{source.name}: {missing.sum():,} cells are in neither list; they are read as flags that no clue counted")
+        note(
+            f"{source.name}: {missing.sum():,} cells are listed as neither revealed nor unrevealed, so they are read"
+            " as flags that the clues do not count"
+        )
     return Board(cells)
 
 
@@ -140,7 +143,10 @@ def write_minesweeper(board: Board) -> Iterator[bytes]:
         cell = np.argwhere(impossible)[0].tolist()
         raise InputError(f"JSON cannot hold this board: clue {cell} is lower than the number of flags around it")
     if flags.any():
-        note("JSON has no flags: they are left out of both lists, and the clues around them are lowered to match")
+        note(
+            "JSON has no flags, so flagged cells are left out of the file, and the clues around them are lowered to"
+            " match"
+        )
     yield b'{"type":"Minesweeper","variant":{},"data":{"rows":%d,"cols":%d' % (board.rows, board.cols)
     for key, chosen in ((b"revealed", is_clue), (b"unrevealed", board.cells == COVERED)):
         yield b',"%s":[' % key

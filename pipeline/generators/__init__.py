@@ -20,10 +20,9 @@ Subject = TypeVar("Subject", bound=Circuit | Board, covariant=True)
 
 @dataclass(frozen=True)
 class Instance(Generic[Subject]):
-    """A circuit, whose outputs are all required to be true, or a board.
+    """What a generator returns: a circuit or a board, and the answer if it is known by construction.
 
-    `consistent` is the answer, if the generator knows it by construction. A generator's return
-    annotation, `Instance[Circuit]` or `Instance[Board]`, tells the plan whether layouts apply to it.
+    The generator's return annotation must be `Instance[Circuit]` or `Instance[Board]`.
     """
 
     subject: Subject

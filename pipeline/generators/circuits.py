@@ -49,7 +49,7 @@ def tree(
     return Instance(builder.finish({"out": finished[0]}))
 
 
-@requires(lambda gates, outputs: outputs <= gates, "there must be a gate for each output")
+@requires(lambda gates, outputs: outputs <= gates, "gates must be at least as large as outputs")
 @limit_operands(lambda gates, max_fanin: gates * (2 + max_fanin) / 2)
 @limit_signals(lambda variables, gates: variables + 1.7 * gates)
 def dag(
@@ -76,7 +76,9 @@ def dag(
     return Instance(builder.finish({f"out{i}": signal for i, signal in enumerate(signals[-outputs:], 1)}))
 
 
-@requires(lambda variables, k: k <= variables, "a clause needs k different variables")
+@requires(
+    lambda variables, k: k <= variables, "k must not exceed variables, since a clause needs k different variables"
+)
 @limit_operands(lambda variables, ratio, k: variables * ratio * k)
 @limit_signals(lambda variables, ratio: variables * (2 + ratio))
 def kcnf(

@@ -19,9 +19,9 @@ Cell = tuple[int, int]  # row, column
 
 
 class Board:
-    """A grid of clues (0 to 8), covered cells and flags, at one byte per cell.
+    """A grid of `cells`, each of which is a clue from 0 to 8, `Board.COVERED` or `Board.FLAG`.
 
-    A flag is a known mine. `mines`, when given, is the total on the board, flags included.
+    `mines` is the mine total, flags included, or None. `with_mines(total)` returns a copy with another total.
 
     >>> Board([[Board.COVERED, 1, Board.FLAG]], mines=1).num_unrevealed
     1
@@ -38,14 +38,14 @@ class Board:
         except ValueError:
             raise InputError("the rows of a board must have the same length") from None
         if array.ndim != 2 or not array.size or array.dtype.kind not in "iu":
-            raise InputError("a board is a two-dimensional array of integers with at least one cell")
+            raise InputError("a board must be a two-dimensional array of integers with at least one cell")
         if array.min() < FLAG or array.max() > self._highest_clue:
             row, col = np.argwhere((array < FLAG) | (array > self._highest_clue))[0]
             raise InputError(
                 f"cell [{row}, {col}] holds {array[row, col]}; use 0 to {self._highest_clue}, COVERED or FLAG"
             )
         if mines is not None and (not isinstance(mines, Integral) or mines < 0):
-            raise InputError(f"the mine total must be a whole number from 0 up, not {mines!r}")
+            raise InputError(f"the mine total must be a whole number of at least 0, not {mines!r}")
         self.cells: Ints = np.ascontiguousarray(array, dtype=np.int8)
         self.mines = None if mines is None else int(mines)
 

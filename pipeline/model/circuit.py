@@ -16,15 +16,11 @@ MAX_SIGNALS = 5_000_000  # the limit for a circuit that is read or generated
 
 @dataclass(frozen=True, repr=False)
 class Circuit:
-    """Named inputs and outputs joined by AND, OR, NOT and XOR gates.
+    """Named inputs and outputs, joined by AND, OR, NOT and XOR gates.
 
-    Signals are numbered: the inputs first, then the gates. A gate is an operator and the earlier signals
-    that it reads. AND of nothing is the constant true, and OR of nothing is false.
-
-    `names` gives the signals behind internal names. They play no part in a board, or in comparing circuits.
-    The other fields are set by the readers. `assumed` lists outputs that must be true whatever else is asserted,
-    such as a file's constraints. `places` gives a bit's place in its word where that is not its index.
-    `dont_cares` gives, for some outputs, the signal that is true where a miter must let them take either value.
+    Signals are numbered, with the inputs first and then the gates. A gate is a pair of an operator and the earlier
+    signals that it reads. An AND of nothing is true, and an OR of nothing is false. `names` maps internal names to
+    signals, and has no effect on a board. `evaluate(inputs)` computes the outputs.
 
     >>> half_adder = Circuit(["a", "b"], [("xor", (0, 1)), ("and", (0, 1))], {"sum": 2, "carry": 3})
     >>> half_adder.evaluate({"a": True, "b": True})
@@ -36,8 +32,12 @@ class Circuit:
     outputs: Mapping[str, int]
     _: KW_ONLY
     names: Mapping[str, int] = field(default_factory=dict, compare=False)
+    # The readers set the remaining fields.
+    # The outputs that must be true whatever else is asserted, such as a file's constraints.
     assumed: Sequence[str] = ()
+    # A bit's place in its word, where that is not its index.
     places: Mapping[str, int] = field(default_factory=dict, compare=False)
+    # For some outputs, the signal that is true where a miter must let them take either value.
     dont_cares: Mapping[str, int] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
@@ -91,7 +91,7 @@ def input_bits(circuit: Circuit, inputs: Mapping[str, bool]) -> list[int]:
     try:
         return [int(bool(inputs[name])) for name in circuit.inputs]
     except KeyError as missing:
-        raise InputError(f"no value for input {missing}") from None
+        raise InputError(f"no value is given for the input {missing}") from None
 
 
 def simulate(circuit: Circuit, words: Sequence[int], ones: int = 1) -> list[int]:

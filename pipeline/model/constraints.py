@@ -22,10 +22,10 @@ LinearRow = tuple[Sequence[int], Sequence[int], int, int]  # variables, weights,
 
 @dataclass(frozen=True, eq=False)
 class Constraints:
-    """Rows of the form low <= sum of weight * variable <= high, over variables that are 0 or 1.
+    """Linear constraints of the form `low <= sum of weight * variable <= high`, over variables that are 0 or 1.
 
-    Row i has the terms `starts[i]:starts[i + 1]` of `variables` and `weights`, as in a CSR matrix.
-    Variables are numbered from 0, and none stands twice in a row.
+    Constraint i has the terms `starts[i]:starts[i + 1]` of `variables` and `weights`, as in a CSR matrix. Variables are
+    numbered from 0, and none occurs twice in one constraint.
     """
 
     num_variables: int

@@ -17,6 +17,7 @@ from numbers import Integral
 from typing import NamedTuple
 
 from pipeline.core.errors import InputError, LimitError, unknown
+from pipeline.core.text import counted
 from pipeline.model.circuit import Builder, Circuit, bits_to_numbers, find_words, input_bits, simulate, unused_name
 from pipeline.model.sequential import CONSTRAINTS, at_frame
 
@@ -45,7 +46,7 @@ def lower_requirements(circuit: Circuit, required: Mapping[str, int]) -> tuple[C
             while outputs.setdefault(name, signal) != signal:
                 name += "_"
             if values.setdefault(name, value) != value:
-                raise InputError(f"{name!r} is given both values")
+                raise InputError(f"{name!r} is required to be both 0 and 1")
     for name in circuit.assumed:
         values.setdefault(name, True)
     if len(outputs) > len(circuit.outputs):
@@ -77,7 +78,9 @@ def planted_outputs(circuit: Circuit, seed: int) -> dict[str, bool]:
     for name in circuit.assumed:
         acceptable &= values[circuit.outputs[name]]
     if not acceptable:
-        raise LimitError(f"nothing to plant: none of {draws:,} random inputs makes {', '.join(circuit.assumed)} true")
+        raise LimitError(
+            f"cannot choose planted outputs: none of {draws:,} random inputs makes {', '.join(circuit.assumed)} true"
+        )
     first_draw = acceptable & -acceptable
     return {name: bool(values[signal] & first_draw) for name, signal in circuit.outputs.items()}
 
@@ -163,7 +166,7 @@ def _check_value(name: str, value: int, bits: Mapping[str, int]) -> int:
     if mask == 1:
         raise InputError(f"{name!r} is one bit, so its value must be 0 or 1")
     if number < 0 or number.bit_length() > mask.bit_length():
-        raise InputError(f"{name!r} has {len(bits)} bit(s), so its value must be from 0 to {mask}")
+        raise InputError(f"{name!r} has {counted(len(bits), 'bit')}, so its value must be from 0 to {mask}")
     missing = (number & ~mask).bit_length() - 1
     raise InputError(f"{name}={number} needs the bit {name}[{missing}], which the circuit does not have")
 
@@ -238,7 +241,10 @@ def miter(first: Circuit, second: Circuit) -> Miter:
     first_ports = {*first.inputs, *first.outputs}
     for name in (*second.inputs, *second.outputs):
         if name in first_ports and first.places.get(name) != second.places.get(name):
-            remarks.append(f"{name} has different places in the two circuits' words, but bits are matched by name")
+            remarks.append(
+                f"the two circuits declare different bit ranges for {name}; its bits are matched by name, not by"
+                " position"
+            )
             break
     places = {name: place for name, place in second.places.items() if name not in first_ports} | dict(first.places)
     names: dict[str, int] = {}
@@ -266,7 +272,7 @@ def _match_inputs(first: Sequence[str], second: Sequence[str], remarks: list[str
         remarks.append(f"the inputs share no name, so they are matched in order: {first[0]} with {second[0]}, ...")
         return first
     if only_first or only_second:
-        remarks.append(f"only one of the two circuits has the input(s) {_format_names(only_first or only_second)}")
+        remarks.append(f"only one of the two circuits has these inputs: {_format_names(only_first or only_second)}")
     return second
 
 

@@ -28,9 +28,11 @@ from pipeline.model.logic import FALSE, TRUE, is_negated, literal_of, negated_if
 
 @dataclass
 class Network:
-    """OR gates of any arity and two-input XOR gates, over the literals of `pipeline.model.logic`.
+    """A circuit of OR gates and two-input XOR gates, with its constants folded.
 
-    Its variables are called signals: after the constant come the inputs, and then the gates.
+    Signal 0 is the constant false, followed by the `inputs` and, from `first_gate` up to `num_signals`, the gates.
+    Literal 2s stands for signal s, and 2s + 1 for its negation. Each of `gates` is `("or", literals)` or `("xor", (a,
+    b))`. The methods `any_of`, `all_of` and `parity` add gates, and return the literal of the result.
     """
 
     num_inputs: int

@@ -13,7 +13,10 @@ from pipeline.model.board import Board
 
 MAX_NEIGHBOURS = 20
 MAX_TILES = 10**6
-RULE = f"{{p,q}} needs p >= 4 and (p - 2)(q - 2) > 4, and a tile's p(q - 2) neighbours may be at most {MAX_NEIGHBOURS}"
+RULE = (
+    f"a {{p,q}} tiling needs p >= 4 and (p - 2)(q - 2) > 4, and each tile may have at most {MAX_NEIGHBOURS}"
+    " neighbours, which is p(q - 2)"
+)
 
 
 def is_supported(p: int, q: int) -> bool:
@@ -65,10 +68,10 @@ def neighbours(p: int, q: int, tiles: int) -> Ints:
 
 
 class HyperbolicBoard(Board):
-    """A position on the {p,q} tiling, where q p-gons meet at each corner.
+    """A board on the {p,q} tiling, in which q regular p-gons meet at each corner.
 
-    Its tiles are numbered in a spiral from the centre and form one row of `cells`, so tile t is cell [0, t].
-    As on a grid, tiles are neighbours if they share an edge or a corner.
+    The tiles are numbered in a spiral from the centre, and tile t is cell [0, t]. Tiles are neighbours if they share an
+    edge or a corner.
 
     >>> HyperbolicBoard(7, 3, [2] + [Board.COVERED] * 7).neighbours[0].tolist()
     [1, 2, 3, 4, 5, 6, 7]
@@ -76,11 +79,11 @@ class HyperbolicBoard(Board):
 
     def __init__(self, p: int, q: int, cells: ArrayLike, mines: int | None = None) -> None:
         if not is_supported(p, q):
-            raise InputError(f"{RULE}; not {{{p},{q}}}")
+            raise InputError(f"{{{p},{q}}} is not supported: {RULE}")
         self.p, self.q, self._highest_clue = p, q, p * (q - 2)
         super().__init__(np.atleast_2d(cells), mines)
         if self.rows > 1 or self.cols > MAX_TILES:
-            raise InputError(f"a hyperbolic board is one row of at most {MAX_TILES:,} tiles")
+            raise InputError(f"a hyperbolic board must be given as one row of at most {MAX_TILES:,} tiles")
 
     @property
     def neighbours(self) -> Ints:

@@ -300,7 +300,7 @@ def timeout_stop(seconds: float) -> Stop:
 
 
 def memory_stop(limit_mb: int | None) -> Stop:
-    message = "the solver ran out of memory" if limit_mb is None else f"past the memory limit of {limit_mb} MB"
+    message = "the solver ran out of memory" if limit_mb is None else f"the memory limit of {limit_mb} MB was exceeded"
     return Stop(Termination.MEMORY, message)
 
 
@@ -330,7 +330,7 @@ def stop_of_exit(status: int, output: str, kernel_killed: bool) -> Stop:
     message = f"the solver process ended with {how}"
     complained = any(words in output.lower() for words in _OUT_OF_MEMORY_MESSAGES)
     if complained or (kernel_killed and status == -signal.SIGKILL):
-        return Stop(Termination.MEMORY, f"{message}, out of memory\n{output}".strip())
+        return Stop(Termination.MEMORY, f"{message}, because it ran out of memory\n{output}".strip())
     return Stop(Termination.CRASH, f"{message}\n{output}".strip())
 
 

@@ -201,7 +201,11 @@ def _read_parquet(path: Path, read: Callable[[pq.ParquetFile], T], attempts: int
         with pa.OSFile(os.fsencode(path)) as file, pq.ParquetFile(file, page_checksum_verification=True) as shard:
             version = int((shard.metadata.metadata or {}).get(VERSION_KEY, 0))
             if not 1 <= version <= FORMAT_VERSION:
-                cause = "comes from a later sweeplab; upgrade" if version else "was not written by sweeplab"
+                cause = (
+                    "was written by a later version of sweeplab; upgrade to read it"
+                    if version
+                    else "was not written by sweeplab"
+                )
                 raise InputError(f"{path} {cause}")
             return read(shard)
     except (pa.ArrowInvalid, OSError) as error:
@@ -226,7 +230,7 @@ def _read_json(path: Path, *required_keys: str) -> dict[str, Any]:
         if missing := [key for key in required_keys if key not in record]:
             raise ValueError(f"it has no {missing[0]}")
     except (OSError, ValueError, TypeError, RecursionError) as error:
-        raise InputError(f"{path} is damaged ({error}); move it away to go on without it") from None
+        raise InputError(f"{path} is damaged ({error}); move it out of the folder to continue without it") from None
     return record
 
 
@@ -276,11 +280,13 @@ class Completion:
         for table, delivered in self.run.get("delivered", {}).items():
             made, planned = self.run[f"reused_{table}"] + sum(delivered.values()), self.planned(table)
             if made > planned or (made < planned and not self.run["config"]["budget_s"]):
-                found.append(f"the run ended with {made:,} {table}, where {planned:,} were planned")
+                found.append(f"the run ended with {made:,} {table}, but {planned:,} were planned")
             stored = self.counts[table].latest
             for outcome in sorted(delivered.keys() | stored.keys()):
                 if (sent := delivered.get(outcome, 0)) != stored[outcome]:
-                    found.append(f"{table} with {outcome}: {sent:,} delivered, but {stored[outcome]:,} stored")
+                    found.append(
+                        f"{table} with {outcome}: the workers delivered {sent:,}, but {stored[outcome]:,} are stored"
+                    )
         return found
 
 
@@ -422,4 +428,4 @@ def _is_held_here(folder: Path) -> bool:
 
 
 def _in_use_error(folder: Path) -> InputError:
-    return InputError(f"another run is writing to {folder}; wait, or set output=")
+    return InputError(f"another run is writing to {folder}; wait for it to end, or choose another folder with output=")

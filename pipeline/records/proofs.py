@@ -46,7 +46,7 @@ def apply_proof(trial: TrialRow, proof: Proof | None) -> None:
     if proof is None or proof.verified is None:
         return
     if trial.answer == Answer.INCONSISTENT:
-        _set_verdict(trial, None if proof.verified else f"its proof fails: {proof.error}")
+        _set_verdict(trial, None if proof.verified else f"the proof of its instance failed: {proof.error}")
     elif trial.answer == Answer.CONSISTENT and proof.verified:
         _set_verdict(trial, "the answer is consistent, but a checked proof shows that no placement fits")
 
@@ -82,7 +82,7 @@ def pack_files(paths: Iterable[Path]) -> PackedFiles:
                 pieces.append(zlib.compress(piece, zlib.Z_BEST_SPEED))
                 size += len(pieces[-1])
                 if size > MAX_PACKED_BYTES:
-                    raise LimitError(f"compressed, the files are past the limit of {MAX_PACKED_BYTES / MB:g} MB")
+                    raise LimitError(f"even compressed, the files are past the limit of {MAX_PACKED_BYTES / MB:g} MB")
     return files
 
 

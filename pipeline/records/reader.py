@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from pipeline.core.errors import Answer, InputError, Termination
 from pipeline.core.files import PathLike
+from pipeline.core.text import counted
 from pipeline.records.folder import FACTS, KEYS, SCHEMAS, Store, TableName, arrow_table
 from pipeline.records.rows import InstanceRow, TrialRow, parse_options
 from pipeline.records.upgrade import upgrade
@@ -27,7 +28,10 @@ _NULLABLE_TYPES = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype(), p
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """One row per instance, one row per trial, and the config and provenance of each run."""
+    """Stored results: the data frames `instances` and `trials`, and the records of the `runs`.
+
+    `table` joins each trial to its instance, with the suffix `_instance` on columns that both have.
+    """
 
     instances: pd.DataFrame
     trials: pd.DataFrame
@@ -46,10 +50,10 @@ class Results:
 
 
 def load_results(folder: PathLike, *more: PathLike) -> Results:
-    """Load one results folder, or merge several.
+    """Load one results folder, or merge several, and return `Results`.
 
-    Each generator option also gets a column `param_<name>` in `instances`. A row that several folders
-    hold is kept once, with a warning; if they disagree on its answer or size, that is an `InputError`.
+    Each generator option gets a column `param_NAME`. A row that several folders hold is kept once, with a warning. If
+    they disagree on its answer or size, `InputError` is raised.
     """
     stores = [Store.existing(one) for one in (folder, *more)]
 
@@ -173,9 +177,11 @@ def _keep_one_row_per_id(frame: pd.DataFrame, table: TableName) -> pd.DataFrame:
         return frame
     num_reruns = int(_drop_copies(frame, table)[key].duplicated().sum())
     if table == "trials" and num_reruns:
-        advice = "load the folders one by one for all their times, or see `sweeplab report`"
+        advice = "to get all their times, load the folders one by one, or use `sweeplab report`"
         warnings.warn(
-            f"{num_reruns:,} trials were run in several folders, and one row of each is kept; {advice}", stacklevel=4
+            f"{counted(num_reruns, 'trial')} ran in more than one of the folders, and only one row is kept for each;"
+            f" {advice}",
+            stacklevel=4,
         )
     rank = (frame["termination"] != Termination.FINISHED).astype(int) - 2 * frame["verified"].eq(False).fillna(False)
     return frame.loc[rank.sort_values(kind="stable").index].drop_duplicates(key).sort_index().reset_index(drop=True)

@@ -1,7 +1,7 @@
 """The rows of the `instances` and `trials` tables, and the hashes from which their ids are made.
 
 To add a column, add a field to a row class and set it where the row is built. The Arrow schema and the tables in the
-manual (`python docs/columns.py`) are derived from the fields. Rows have slots, so a misspelt column raises an error.
+manual (`docs/generate.py`) are derived from the fields. Rows have slots, so a misspelt column raises an error.
 
 Workers import this module, so it must not import pandas or pyarrow.
 """
@@ -38,36 +38,31 @@ def _metered(meaning: str) -> Any:
     return field(default=None, metadata={"meaning": meaning, "metered": True})
 
 
-_LIMITS = "The [limits](experiments.md#config-keys) in force"
-_RECIPE = "How it was made; `parameters` is JSON"
-_SIZE = "The generator's [size options](experiments.md#giving-up) with any zipped to them, joined by `+`, and the size"
-_FOLDING = "`settled` or `mostly` if the circuit was [folded](experiments.md#folding), and the share of its gates left"
-_SETUP = "What ran; `options` is JSON. The backend is `auto` for every task but `solve`."
-_DIMENSIONS = "Variables, literal occurrences and gate layers of the paper layout, worked out from the circuit"
-_CENSUS = "The paper layout's OR gates, wire gates, wires (balance wires aside), inverters, crossings and splits"
-_COMPACT = "The [compact layout's](compact.md#size) quantities, as the layout gives them"
-_COUNTED = "Counted on the board; flags are not among the unrevealed"
-_BUILDING = "Seconds to generate the instance, and to reduce it"
-_BASELINE = "Seconds from the source circuit to CaDiCaL's answer: the baseline for a trial's time"
-_CERTAIN = "Whether any cell is certain, how many are, and a hash of which"
-_EVIDENCE = (
-    "The [evidence](verification.md#evidence) behind a true `verified`, and the methods that gave it."
-    " With a false one, `proof` says that it failed by its instance's proof."
-)
-_OTHER_EVIDENCE = "Where `verified_by` is `proof`, the evidence that the trial's own check found, if any"
-_PROOF_SIZE = "The size of its DRAT file, and the number of clauses that it adds"
-_PROOF_TIME = "Seconds to write it and to check it. A step that was stopped has only its wall time so far."
-_PROOF_LIMITS = "The limits under which it was made"
-_PROOF_ORIGIN = "The [digest](#ids) of the code and libraries behind it, and the run that made it"
-_WHOLE = (
-    "Seconds from the board's array to the answer, or to the limit. The placement checker's time is included."
-    " CPU time is that of [the whole process tree](timing.md)."
-)
-_WHERE = "The machine that it ran on, and the model of its processor"
-_STAGE = "Seconds in each stage; null if it did not run"
-_PRESOLVED = "What presolve left"
-_ENCODED = "The size of what the solver was given"
-_SEARCH = "Counters, where the solver has them. For HiGHS, `decisions` is branch-and-bound nodes."
+_LIMITS = "The limits that applied."
+_RECIPE = "The generator, its options as JSON, the sample number and the instance seed."
+_CIRCUIT_AXES = "The values of these axes, or null for a grid."
+_SIZE = "The names of the generator's size options, joined by `+`, and the size."
+_FOLDING = "`settled` or `mostly` if the circuit was folded, and the share of its gates that remain."
+_SETUP = "The setup, with its options as JSON, and the repetition. Only `solve` has a backend other than `auto`."
+_DIMENSIONS = "The paper layout's variables, literal occurrences and gate layers, computed from the circuit."
+_CENSUS = "The paper layout's OR gates, wire gates, wires (without balance wires), inverters, crossings and splits."
+_COMPACT = "The quantities that the compact layout reports."
+_COUNTED = "Sizes counted on the board. Flags do not count as unrevealed."
+_BUILDING = "The time to generate the instance, and to reduce it."
+_BASELINE = "CaDiCaL's time on the source circuit, which is the baseline for a trial's time."
+_CERTAIN = "Whether any cell is certain, the numbers of certain cells, and a hash of their positions."
+_EVIDENCE = "The evidence that confirmed the answer, and its methods. A row whose proof failed also has `proof` here."
+_OTHER_EVIDENCE = "Further evidence, if `verified_by` is `proof`."
+_PROOF_SIZE = "The size of the DRAT file, and the number of clauses that it adds."
+_PROOF_TIME = "The time to write the proof, and to check it."
+_PROOF_LIMITS = "The limits that applied to the proof."
+_PROOF_ORIGIN = "The proof's fingerprint, and the run that made it."
+_WHOLE = "The time from the board in memory to the answer or the limit, including the check of a placement."
+_WHERE = "The machine, and the model of its processor."
+_STAGE = "The time of each stage, or null if the stage did not run."
+_PRESOLVED = "The size of the problem after presolve."
+_ENCODED = "The size of the solver's input."
+_SEARCH = "The solver's counters, if it has them. For HiGHS, `decisions` counts branch-and-bound nodes."
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
@@ -75,22 +70,22 @@ class Row:
     """The columns that both tables have."""
 
     termination: Termination = _column(
-        "`finished`, `timeout`, `memory`, `crash`, `refused`, or `skipped` by `stop_after`", Termination.FINISHED
+        "How the work ended: `finished`, `timeout`, `memory`, `crash`, `refused` or `skipped`.", Termination.FINISHED
     )
-    verified: bool | None = _column("True on independent evidence, false if a check failed, and otherwise null")
-    error: str | None = _column("Why the work or its check did not finish, or which check failed")
+    verified: bool | None = _column(
+        "True if independent evidence confirms the row, false if a check failed, and otherwise null."
+    )
+    error: str | None = _column("Why the work or its check did not finish, or which check failed.")
     timeout_s: float = _required(_LIMITS)
     build_timeout_s: float = _required(_LIMITS)
     memory_mb: int = _required(_LIMITS)
     max_cells: int = _required(_LIMITS)
-    peak_rss_bytes: int | None = _column(
-        "Peak resident memory during this work, with the interpreter, loaded solvers, board and any programs it ran"
-    )
+    peak_rss_bytes: int | None = _column("The peak resident memory of the process and all programs that it started.")
     host: str = _required(_WHERE)
     cpu_model: str | None = _column(_WHERE)
-    core: int | None = _column("With `pin_cores=true`, the kernel's number of the hardware thread that it ran on")
-    run_id: str | None = _column("Its run's record in `runs/`")
-    fingerprint: str = _required("The [digest](#ids) of the code and libraries behind it")
+    core: int | None = _column("The hardware thread that was used, if `pin_cores=true`.")
+    run_id: str | None = _column("The name of the run's record in `runs/`.")
+    fingerprint: str = _required("A hash of the code and library versions that the row depends on.")
 
     def explain(self, message: str) -> None:
         """Record why the work or its check did not finish."""
@@ -113,25 +108,25 @@ class Row:
 
 @dataclass(slots=True, kw_only=True, eq=False)
 class InstanceRow(Row):
-    instance_id: str = _required("Its [id](#ids)")
+    instance_id: str = _required("The instance's id.")
     name: str | None = _column(
-        "What a person calls it: a file's name without its suffix, or a generator and its options. `#1` is sample 1."
+        "The file's name without its suffix, or the generator and its options. `#1` marks sample 1."
     )
     generator: str = _required(_RECIPE)
     parameters: str = _required(_RECIPE)
     sample: int = _required(_RECIPE)
     seed: int = _required(_RECIPE)
-    run_seed: int | None = _column("The config's `seed`, from which its own was made")
-    fixed: bool | None = _column("True for one of the [fixed set](nightly.md), which no `seed` changes")
-    layout: str | None = _required("Null for a grid")
-    outputs: Outputs | None = _column("[What was required](experiments.md#what-is-asserted); null for a grid")
+    run_seed: int | None = _column("The run seed.")
+    fixed: bool | None = _column("True for an instance of `fixed_samples`.")
+    layout: str | None = _required(_CIRCUIT_AXES)
+    outputs: Outputs | None = _column(_CIRCUIT_AXES)
     size_options: str | None = _column(_SIZE)
     size_value: float | None = _column(_SIZE)
     board_sha256: str | None = _column(
-        "SHA-256 of the text `ROWSxCOLS` and then the cells as signed bytes: a clue, -1 if covered, -2 for a flag"
+        "The SHA-256 of the text `ROWSxCOLS`, followed by the cells as signed bytes (-1 if covered, -2 for a flag)."
     )
-    num_inputs: int | None = _column("The circuit's inputs")
-    circuit_size: int | None = _column("Its number of two-input gates, plus one")
+    num_inputs: int | None = _column("The number of the circuit's inputs.")
+    circuit_size: int | None = _column("The circuit's number of two-input gates, plus one.")
     folded: str | None = _column(_FOLDING)
     kept_share: float | None = _column(_FOLDING)
     n: int | None = _column(_DIMENSIONS)
@@ -143,51 +138,45 @@ class InstanceRow(Row):
     w_inv: int | None = _column(_CENSUS)
     crossings: int | None = _column(_CENSUS)
     splits: int | None = _column(_CENSUS)
-    displacement_mines: int | None = _column("Hidden mines in its displacement pieces")
+    displacement_mines: int | None = _column("The hidden mines in the paper layout's displacement pieces.")
     steps: int | None = _column(_COMPACT)
     live: int | None = _column(_COMPACT)
     bands: int | None = _column(_COMPACT)
     tracks: int | None = _column(_COMPACT)
-    sizes: dict[str, int] | None = _column(
-        "A map of the quantities of any other [layout](layouts.md), as it gives them"
-    )
+    sizes: dict[str, int] | None = _column("A map of the quantities that any other layout reports.")
     rows: int | None = _column(_COUNTED)
     cols: int | None = _column(_COUNTED)
     num_unrevealed: int | None = _column(_COUNTED)
     num_revealed: int | None = _column(_COUNTED)
     num_flags: int | None = _column(_COUNTED)
-    hidden_mines: int | None = _column("The total minus the flags")
-    expected: Answer | None = _column("The answer of the source circuit or the generator. No trial may differ from it.")
-    source_termination: Termination | None = _column("How solving the source circuit with CaDiCaL ended")
+    hidden_mines: int | None = _column("The mine total minus the flags.")
+    expected: Answer | None = _column("The answer according to the source circuit or the generator.")
+    source_termination: Termination | None = _column("How solving the source circuit ended.")
     refuted_with: str | None = _column(
-        "The [methods](verification.md#evidence) that found the source circuit unsatisfiable, joined by `+`"
+        "The independent methods that found the source circuit unsatisfiable, joined by `+`."
     )
-    reference_termination: Termination | None = _column("How asking them ended; null if none was needed")
+    reference_termination: Termination | None = _column("How those methods ended, or null if none was needed.")
     generate_wall_s: float | None = _metered(_BUILDING)
     generate_cpu_s: float | None = _metered(_BUILDING)
     reduce_wall_s: float | None = _metered(_BUILDING)
     reduce_cpu_s: float | None = _metered(_BUILDING)
     source_wall_s: float | None = _metered(_BASELINE)
     source_cpu_s: float | None = _metered(_BASELINE)
-    source_solve_wall_s: float | None = _column("The part of that which was CaDiCaL's search; null if it needed none")
+    source_solve_wall_s: float | None = _column("The time of CaDiCaL's search alone on the source circuit.")
     proof_termination: Termination | None = _column(
-        "How writing and checking its [proof](experiments.md#proofs) ended; null if none was attempted"
+        "How writing and checking the proof ended, or null if none was attempted."
     )
-    proof_verified: bool | None = _column(
-        "True if the checker accepted the proof. False if it did not, or writing it showed a fault. Otherwise null."
-    )
-    proof_error: str | None = _column("Why the proof failed, did not finish or was not kept")
-    proof_uses_total: bool | None = _column("Whether the proof needs the mine total")
+    proof_verified: bool | None = _column("True if the proof was accepted, false if it failed, and otherwise null.")
+    proof_error: str | None = _column("Why the proof failed, did not finish or was not kept.")
+    proof_uses_total: bool | None = _column("Whether the proof needs the mine total.")
     proof_bytes: int | None = _column(_PROOF_SIZE)
     proof_lemmas: int | None = _column(_PROOF_SIZE)
     proof_write_wall_s: float | None = _column(_PROOF_TIME)
     proof_write_cpu_s: float | None = _column(_PROOF_TIME)
     proof_check_wall_s: float | None = _column(_PROOF_TIME)
     proof_check_cpu_s: float | None = _column(_PROOF_TIME)
-    proof_peak_rss_bytes: int | None = _column("Peak resident memory of the process that did both")
-    proof_kept: bool | None = _column(
-        "True if its files were put in `proofs/`, false if packing them met a limit, and otherwise null"
-    )
+    proof_peak_rss_bytes: int | None = _column("The peak resident memory while writing and checking the proof.")
+    proof_kept: bool | None = _column("True if the proof was saved in `proofs/`, and false if a limit prevented that.")
     proof_timeout_s: float | None = _column(_PROOF_LIMITS)
     proof_memory_mb: int | None = _column(_PROOF_LIMITS)
     proof_fingerprint: str | None = _column(_PROOF_ORIGIN)
@@ -213,20 +202,23 @@ class InstanceRow(Row):
 
 @dataclass(slots=True, kw_only=True, eq=False)
 class TrialRow(Row):
-    trial_id: str = _required("Its [id](#ids)")
-    instance_id: str = _required("Its row in `instances`")
+    trial_id: str = _required("The trial's id.")
+    instance_id: str = _required("The id of the trial's instance.")
     task: str = _required(_SETUP)
     backend: str = _required(_SETUP)
     options: str = _required(_SETUP)
     presolve: bool = _required(_SETUP)
     repetition: int = _required(_SETUP)
     free: bool = _column(
-        "True on a circuit's board with its output free: for `infer` and `probabilities`, or with `outputs=free`",
+        "True if the circuit's output was left free, as it always is for `infer` and `probabilities`.",
         False,
     )
-    answer: Answer = _column("`consistent`, `inconsistent` or `unknown`", Answer.UNKNOWN)
-    count: str | None = _column("The number of solutions, as a decimal string")
-    counting_route: str | None = _column("The [ways of counting](inference.md#method) that ran, joined by `+`")
+    answer: Answer = _column("`consistent`, `inconsistent` or `unknown`.", Answer.UNKNOWN)
+    count: str | None = _column("The number of placements, as a decimal string.")
+    counting_route: str | None = _column(
+        "The counting methods that ran, joined by `+`: `decomposition`, `ganak`, `exhaustive`, `solver`, `arithmetic`"
+        " or `floating point`."
+    )
     inferable: bool | None = _column(_CERTAIN)
     certain_safe: int | None = _column(_CERTAIN)
     certain_mines: int | None = _column(_CERTAIN)
@@ -236,12 +228,12 @@ class TrialRow(Row):
     also_verified_by: str | None = _column(_OTHER_EVIDENCE)
     also_verified_with: str | None = _column(_OTHER_EVIDENCE)
     check_termination: Termination | None = _column(
-        "How its own check ended: `refused` if no method applies at this size"
+        "How the check of the answer ended. It is `refused` if the instance is too large for every method."
     )
     wall_s: float | None = _column(_WHOLE)
     cpu_s: float | None = _column(_WHOLE)
-    core_wait_s: float | None = _column("Seconds in which it or its programs could have run, but had no core")
-    pace_s: float | None = _column("On the fixed set, the seconds that a small standard loop took beside this trial")
+    core_wait_s: float | None = _column("The time for which the trial was ready to run but had no core.")
+    pace_s: float | None = _column("For a fixed instance, the time of a calibration loop that ran with the trial.")
     extract_wall_s: float | None = _metered(_STAGE)
     extract_cpu_s: float | None = _metered(_STAGE)
     presolve_wall_s: float | None = _metered(_STAGE)
@@ -264,10 +256,10 @@ class TrialRow(Row):
     decisions: int | None = _metered(_SEARCH)
     propagations: int | None = _metered(_SEARCH)
     restarts: int | None = _metered(_SEARCH)
-    width: int | None = _metered("The greatest width that the `decomposition` backend met")
-    counters: dict[str, float] | None = _column(
-        "A map of a backend's own counters and stages: every figure that fits no column above"
+    width: int | None = _metered(
+        "The greatest width in the `decomposition` backend, which is an upper bound on the treewidth."
     )
+    counters: dict[str, float] | None = _column("A map of any further counters and stages that the backend reports.")
 
     def take(self, figures: Mapping[str, float]) -> None:
         """Store a `Meter`'s measurements.

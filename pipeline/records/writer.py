@@ -305,8 +305,8 @@ class Writer:
         except (InputError, OSError) as error:
             if getattr(error.__cause__ or error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise LimitError(
-                    f"no room left to write in {self.store.folder}. The stored rows are safe:"
-                    " free some space and run the same command again"
+                    f"no space is left to write in {self.store.folder}. The stored rows are safe: free some space and"
+                    " run the same command again"
                 ) from None
             raise
 

@@ -96,10 +96,12 @@ def names_in(text: str) -> list[str]:
 
 @dataclass(frozen=True)
 class SizeFormula:
-    """A claim that the measured `quantity` is given by an `expression`, such as "3 + 6 * gates".
+    """A claim that a measured `quantity` equals an `expression`, such as "3 + 6 * gates".
 
-    A formula of kind `exact` or `upper bound` must hold, and one of kind `compared` is only reported. It applies to the
-    boards whose `outputs` setting is listed. The report credits it to `source`, and prints `text` if that is given.
+    The measured quantities are `rows`, `cols`, `area`, `num_unrevealed`, `num_flags`, `hidden_mines`, `num_inputs` and
+    `circuit_size`. The expression may use those and the layout's own, with whole numbers, `+`, `-`, `*`, `//` by a
+    number, `==`, `min` and `max`. A run checks the kinds `exact` and `upper bound`, and only reports `compared`. The
+    claim applies to the listed values of `outputs`. The report prints `source` and `text`.
     """
 
     quantity: str
@@ -123,14 +125,11 @@ class SizeFormula:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """A way to turn circuits into boards: `plan(network, goal, free)` returns the `FloorPlan` for one circuit.
+    """A construction of boards. `plan(network, goal, free)` returns the `FloorPlan` for one circuit.
 
-    `tiles` are its gadgets, and `parts` name the roles that they play, for pictures. `quantities` has the name and the
-    meaning of each size that its plans report, and its `formulas` may use those.
-
-    Each guarantee that it declares is checked. `one_solution`: an assignment has at most one placement. `fixed_total`:
-    all placements have the same number of mines, so boards carry a total. `implied_flags`: the clues imply every flag
-    that is not an assertion.
+    `goal` is the literal that is true when the outputs are as required. If `free` is true, every input must have a
+    placement. `parts` names up to twelve roles of tiles, for pictures. `quantities` maps the name of each size that a
+    plan reports to its meaning. The last three arguments declare guarantees, which runs then check.
     """
 
     plan: Callable[[Network, int, bool], FloorPlan]
@@ -152,12 +151,17 @@ class Layout:
             raise InputError(f"a layout has at most {MAX_PARTS} parts, not {len(self.parts)}")
         for name in self.quantities:
             if name in MEASURED or not name.isidentifier():
-                raise InputError(f"a layout's quantity must be one word, and none of those measured: not {name!r}")
+                raise InputError(
+                    f"{name!r} cannot name a layout's quantity: use a single word that is not the name of a measured"
+                    " quantity"
+                )
         for formula in self.formulas:
             self._check_formula(formula)
         for tile in self.tiles:
             if self.one_solution and tile.is_ambiguous:
-                raise InputError(f"tile {tile.name!r} has two solutions for the same inputs, against one_solution")
+                raise InputError(
+                    f"tile {tile.name!r} has two solutions for the same inputs, but the layout declares one_solution"
+                )
 
     def _check_formula(self, formula: SizeFormula) -> None:
         known = [*self.quantities, *MEASURED]
@@ -165,7 +169,7 @@ class Layout:
             if name not in known:
                 raise InputError(f"the formula for {formula.quantity}: {unknown('quantity', name, known)}")
             if name == "hidden_mines" and not self.fixed_total:
-                raise InputError("a formula can use hidden_mines only if fixed_total is promised")
+                raise InputError("a formula can use hidden_mines only if the layout declares fixed_total")
 
 
 def deferred(module: str, function: str) -> Callable[..., Any]:

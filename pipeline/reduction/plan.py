@@ -33,9 +33,9 @@ _CHUNK_CELLS = 1 << 14
 
 
 class Stamps:
-    """Copies of one tile: the top left corners of its drawing, and the literals that are their inputs p and q.
+    """Copies of one tile, given by their top left corners and the literals of their inputs p and q.
 
-    These are numbers or arrays, which broadcast together. `part` names the role of the copies in the floor plan.
+    Each of these may be a number or an array. `part` is one of the layout's `parts`.
     """
 
     rows: Ints
@@ -85,16 +85,15 @@ def count_ors(gates: Iterable[tuple[str, Collection[int]]]) -> int:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FloorPlan:
-    """The plan of one circuit's board. For a large board, `stamps` may be a function that yields a few at a time.
+    """The plan of one board. `stamps` is a list of `Stamps`, or a function that yields them.
 
-    `inputs` has a (row, col, value) for each input: a covered cell that holds a mine when the input has that value.
-    `asserted` cells become flags. Those also in `unpaired` have no opposite cell, so the total is fixed only because
-    they are asserted. `output` is the cell that holds a mine when the goal is true, which a free board must have.
-    `sizes` has the layout's quantities, or is a function that computes them from the count of each (part, tile).
+    `inputs` has a (row, col, value) for each input: a cell that holds a mine when the input has that value. `output` is
+    a cell that holds a mine when the goal is true, and a free board needs one. The `asserted` cells become flags, and
+    must all hold mines exactly when the goal is true. `unpaired` lists those of them whose mine would otherwise be
+    missing from the total. `sizes` gives the layout's quantities, or computes them from a count of each (part, tile).
 
-    The stamps use literals of the network that the layout was given, to which it may add gates. If `logic` is set, they
-    use those of its last network instead. `logic` is a chain of networks, each paired with the list of its literals
-    that are the inputs of the next.
+    If the stamps use literals of further networks, `logic` is a chain of (network, literals) pairs, in which the
+    literals are the inputs of the next network.
     """
 
     rows: int

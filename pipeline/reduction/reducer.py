@@ -33,11 +33,10 @@ _MOSTLY_FOLDED_BELOW = 0.5  # the share of a circuit's gates that is left
 
 @dataclass(frozen=True, eq=False)
 class Reduction:
-    """A board with a solution for each assignment that gives the circuit's outputs their `required` values.
+    """The result of `reduce`: a `board`, its `circuit`, the `required` values of signals, and the layout's `sizes`.
 
-    If `free`, it has one for every assignment, and `output_cell` holds a mine when the outputs have those values. If
-    the layout promises `one_solution`, as `paper` and `compact` do, no assignment has a second. `sizes` holds the
-    layout's quantities.
+    `inputs(placement)` maps a placement to the circuit's inputs, and `placement(inputs)` maps the other way. On a
+    `free` board, every input has a placement, and `output_cell` holds a mine when the required values are met.
     """
 
     board: Board
@@ -57,7 +56,7 @@ class Reduction:
         """Return the circuit's inputs that a placement stands for."""
         mines = np.asarray(placement, dtype=bool)
         if mines.shape != self.board.cells.shape:
-            raise InputError(f"the placement has shape {mines.shape}, the board {self.board.cells.shape}")
+            raise InputError(f"the placement has shape {mines.shape}, but the board has shape {self.board.cells.shape}")
         probes = zip(self.circuit.inputs, self._plan.inputs, strict=True)
         return {name: bool(mines[row, col]) == when for name, (row, col, when) in probes}
 
@@ -78,20 +77,17 @@ def reduce(
     free: bool = False,
     max_cells: int = MAX_CELLS,
 ) -> Reduction:
-    """Build the board of a circuit. By default every output is required to be true.
+    """Build the board of a circuit, and return a `Reduction`.
 
-    Otherwise `required` names all that is required: outputs, inputs or internal signals, each as a bit or as a word
-    such as `y` for `y[0]`, `y[1]`, ... In the result, each of them is an output of `circuit` and a bit of `required`.
-    `planted` is a seed instead: the outputs must have the values that its random input gives, so there is a solution.
-
-    Raises `LimitError`, before allocating, if the board would have more than `max_cells` cells.
+    By default every output must be true. `required` maps names of signals or words to values instead, as `--assert`
+    does. `planted` is a seed for planted outputs. A board of more than `max_cells` cells raises `LimitError`.
 
     >>> reduce(Circuit(["x"], [("not", [0])], {"out": 1})).board
     <Board 9 x 34, mines=67>
     """
     if planted is not None:
         if required is not None:
-            raise InputError("`planted` chooses the required values, so it cannot go with `required`")
+            raise InputError("`planted` chooses the required values, so it cannot be combined with `required`")
         required = planted_outputs(circuit, validate_value(planted, Seed, "planted"))
     circuit, bits = lower_requirements(circuit, dict.fromkeys(circuit.outputs, True) if required is None else required)
     plan = plan_board(circuit, layout, bits, free, max_cells=max_cells)
@@ -224,9 +220,9 @@ def _check_size(layout: str, cells: int, max_cells: int, prefix: str) -> None:
 
 def _check_plan(plan: FloorPlan, num_inputs: int, free: bool) -> None:
     if not isinstance(plan, FloorPlan):
-        raise InputError(f"its plan must give a pipeline.FloorPlan, not {type(plan).__name__}")
+        raise InputError(f"its plan function must return a pipeline.FloorPlan, not {type(plan).__name__}")
     if len(plan.inputs) != num_inputs:
-        raise InputError(f"its plan has cells for {len(plan.inputs)} inputs, and the circuit has {num_inputs}")
+        raise InputError(f"its plan has cells for {len(plan.inputs)} inputs, but the circuit has {num_inputs}")
     if free and plan.output is None:
         raise InputError("its plan for a free board has no output cell")
     for row, col, *_ in (*plan.inputs, *plan.asserted, *plan.unpaired, *([] if plan.output is None else [plan.output])):
@@ -241,7 +237,7 @@ def _read_sizes(declaration: Layout, plan: FloorPlan, counts: TileCounts) -> dic
             raise unknown("part", part, declaration.parts)
     sizes = plan.sizes(counts) if callable(plan.sizes) else plan.sizes
     if sizes.keys() != declaration.quantities.keys():
-        raise InputError(f"its plan gives the sizes {list(sizes)}, and it declares {list(declaration.quantities)}")
+        raise InputError(f"its plan gives the sizes {list(sizes)}, but it declares {list(declaration.quantities)}")
     for name, value in sizes.items():
         if not isinstance(value, Integral) or int(value).bit_length() > _SIZE_BITS:
             raise InputError(f"its size {name} must be a whole number of up to {_SIZE_BITS} bits, not {value!r}")

@@ -75,21 +75,18 @@ class Port(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Tile:
-    """A gadget, drawn as lines of marks with spaces between them. Its cells are functions of its inputs p and q.
+    """A gadget with the inputs p and q, drawn as lines of marks with spaces between them.
 
-    A cell marked `p` holds a mine when p is true and one marked `P` when it is false; likewise `q` and `Q`. `1` is
-    p AND q, `2` is P AND q, `3` is p AND Q, `4` is P AND Q, `+` is p OR q, and `-` is p OR Q. `F` is a flag. `.` is a
-    clue, or a flag if the clue would depend on the inputs.
+    A cell marked `p` or `q` holds a mine when that input is true, and one marked `P` or `Q` when it is false. `1` to
+    `4` stand for pq, Pq, pQ and PQ, `+` for p OR q, and `-` for p OR Q. `F` is a flag. `.` is a clue, or a flag if the
+    clue would depend on the inputs.
 
-    `=` and `|` are joints: the cell in front of a port, across or down. Two ports with one joint between them hold
-    exactly one mine, so a tile entered from a port that holds p starts with P. A port that faces nothing is closed with
-    three flags. `sides` is a shorthand: all covered cells on the edges that it names (N, S, W, E) are ports. On a
-    `shared` side, the next tile overlaps this one by one line of cells, and both tiles use the same cell as their port.
+    `=` and `|` mark a joint, which is the cell in front of a horizontal or vertical port. Two ports with one joint
+    between them hold exactly one mine. A port that faces nothing is closed with flags. `sides` makes ports of all
+    covered cells on the named edges (N, S, W, E). On a `shared` side, the next tile overlaps by one line and shares the
+    port.
 
-    `solutions` defines further letters: a line of their names, then a line of bits for each solution. Several lines may
-    have the same inputs, and a placement uses the first of them.
-
-    An invalid drawing raises `InputError` as soon as the tile is created.
+    `solutions` defines further letters, with a line of their names and then a line of bits for each solution.
 
     >>> Tile("nor", "= P . s . Q =", solutions="p q s \\n 0 0 1 \\n 0 1 0 \\n 1 0 0 \\n 1 1 0").mines.tolist()
     [[1, 1, 1], [0, 0, 1], [1, 0, 0], [0, 0, 0]]

@@ -212,7 +212,7 @@ class BoardChecker:
     def _find_unimplied_flag(self) -> Iterator[Flaw]:
         if (extra := find_unforced_flag(self._board, self._reduction._plan.asserted)) is not None:
             place = _first_cell((self._board.cells == FLAG) & ~extra)
-            message = f"implied_flags is promised, but the clues do not imply the flag at {list(place)}"
+            message = f"the layout declares implied_flags, but the clues do not imply the flag at {list(place)}"
             yield Flaw(message, remove_flags(self._board, [place]), extra, place)
 
     def _locate_cause(self, extra: Bools, placement: Bools, values: Sequence[int]) -> Cell:

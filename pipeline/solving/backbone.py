@@ -130,7 +130,9 @@ class _Collector:
     def _store(self, values: Bools) -> None:
         self._found.append(np.packbits(values))
         if len(self._found) * self._found[0].size > _MAX_FOUND_BYTES:
-            raise LimitError(f"it would take more than {len(self._found):,} placements to show every undecided cell")
+            raise LimitError(
+                f"the certificate would need more than {len(self._found):,} placements to cover every undecided cell"
+            )
 
     def _record(self, values: Bools) -> None:
         """Store a solution, and mark its values as seen."""

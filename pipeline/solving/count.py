@@ -86,10 +86,7 @@ class Probabilities:
 def count(
     board: Board, *, presolve: bool = True, timeout: float | None = None, memory_mb: int = DEFAULT_MEMORY_MB
 ) -> int:
-    """Return the number of placements that fit the board. Raise `LimitError` if it is out of reach.
-
-    The count is exact, except that wide components go to Ganak, which has a tiny chance of a wrong count. A count whose
-    numbers would take more than `memory_mb` is refused before they are made.
+    """Return the number of placements that fit the board.
 
     >>> count(Board([[Board.COVERED, 1, Board.COVERED, Board.COVERED]], mines=1))
     2
@@ -284,8 +281,9 @@ def _check_few_solutions(weighted: Problem, values: Bools) -> None:
     diagram = Bands(weighted, ~weighted.loose()).neighbourhood(values).solutions.diagram
     if diagram.log_counts()[diagram.parts].max(initial=0) > math.log2(_MAX_WEIGHTED_SOLUTIONS):
         raise LimitError(
-            "a part is too wide, and has too many solutions, to count under the mine total; it may be possible without"
-            " the total (--ignore-total); solving, and inferring the certain cells, need no count"
+            "a component of the board is too wide, and has too many solutions, to count under the mine total. It may"
+            " be possible without the total (--ignore-total). Solving the board and finding its certain cells need no"
+            " count"
         )
 
 
@@ -302,9 +300,11 @@ def variable_probabilities(plan: CountingPlan, arithmetic: Arithmetic, memory_mb
         if (probabilities := _floating_probabilities(plan.narrow)) is not None:
             return probabilities
         if arithmetic == "float":
-            raise LimitError(f"floating point cannot promise an error below {_MAX_ERROR:g} here; try exact arithmetic")
+            raise LimitError(
+                f"floating point cannot guarantee an error below {_MAX_ERROR:g} on this board; try exact arithmetic"
+            )
     remedy = ", or allow floating point (--arithmetic auto)" if arithmetic == "exact" and plan.is_narrow else ""
-    cost.check(memory_mb, "working out exact probabilities", remedy)
+    cost.check(memory_mb, "computing exact probabilities", remedy)
     pairs = plan.probabilities()
     return None if pairs is None else Probabilities(*pairs.T)
 
@@ -335,10 +335,10 @@ class _WidePart:
         self._system, self._weights = system, weights
         self.lowest, self.span = int(weights[weights < 0].sum()), int(np.abs(weights).sum())
         if system.num_variables > _MAX_GANAK_VARIABLES or self.span > threshold(_MAX_GANAK_TOTAL, low=20):
-            advice = "; it may be possible without the mine total (--ignore-total)" if self.span else ""
+            advice = " It may be possible without the mine total (--ignore-total)." if self.span else ""
             raise LimitError(
-                f"a part of {system.num_variables:,} variables is too wide and too large to count{advice};"
-                " solving, and inferring the certain cells, need no count"
+                f"a component of {system.num_variables:,} variables is too wide and too large to count.{advice}"
+                " Solving the board and finding its certain cells need no count"
             )
 
     @cached_property
@@ -364,7 +364,7 @@ class _WidePart:
         few = threshold(_MAX_ENUMERATED, low=4)
         if count * sum(solutions > few for _, solutions, _ in used) > threshold(_MAX_GANAK_CALLS, low=100):
             raise LimitError(
-                f"a part of {count:,} variables is too wide, and has too many solutions, for probabilities"
+                f"a component of {count:,} variables is too wide, and has too many solutions, to compute probabilities"
             )
         sums = [0] * count
         for cnf, solutions, weight in used:
@@ -384,7 +384,7 @@ def _run_ganak(cnf: Cnf, *true: int) -> int:
     try:
         return counter.count()
     except ValueError:
-        raise LimitError("the count of one part has more digits than pyganak can return") from None
+        raise LimitError("the count of one component has more digits than pyganak can return") from None
 
 
 def _mines_by_counting(cnf: Cnf, count: int) -> list[int]:

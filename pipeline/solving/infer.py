@@ -53,14 +53,10 @@ _RESAMPLING_PASSES = 3
 
 @dataclass(frozen=True, eq=False)
 class Inference:
-    """The result of `infer`. `safe` and `mines` are the certain covered cells, as rows of [row, col].
+    """The result of `infer`. `safe` and `mines` list the certain cells as [row, col].
 
-    Both are empty if the board is inconsistent. For a consistent board, and on request, `probabilities` has the board's
-    shape, with NaN at clues and 1 at flags, and is exactly 0 or 1 only where a cell is certain. `certificate` holds
-    verified placements in which every uncertain covered cell is safe at least once and a mine at least once.
-
-    `error_bound` is None if the probabilities are ratios of exact counts, rounded once. Otherwise they come from
-    floating point, and none is further than that from the truth. The certain cells are exact either way.
+    `probabilities` has the board's shape, with NaN at clues and 1 at flags. `error_bound` is None if they are exact.
+    `certificate` is a list of placements in which each uncertain cell is once safe and once a mine.
     """
 
     answer: Consistency
@@ -88,13 +84,9 @@ def infer(
     memory_mb: int = DEFAULT_MEMORY_MB,
     proof: PathLike | None = None,
 ) -> Inference:
-    """Find every certain cell, taking the mine total into account.
+    """Find every certain cell, and return an `Inference`.
 
-    With `arithmetic="auto"`, probabilities are exact if that takes a few seconds and at most `memory_mb`, and are
-    otherwise computed in floating point.
-
-    If `proof` names a folder, a proof of all the certain cells, or that the board is inconsistent, is written there for
-    `check`. A proof that is out of reach raises `LimitError`.
+    If `proof` names a folder, a proof of the answer is written there.
 
     >>> infer(Board([[Board.COVERED, 1, Board.COVERED, Board.COVERED]], mines=1)).safe.tolist()
     [[0, 3]]
@@ -255,7 +247,9 @@ def _backbone_before_gates(reduced: Presolved, meter: Meter, witness: Witness) -
 
     found = None if remaining is None else find_backbone(remaining, meter, witness_in_full)
     if found is None:
-        raise VerificationError("the rows have a solution, but not together with the definitions of their gates")
+        raise VerificationError(
+            "the constraints have a solution, but not together with the definitions of the gates that presolve removed"
+        )
     return _literal_values(literals, found)
 
 
@@ -282,7 +276,7 @@ class _PlacementChecker:
         with self._meter.stage("verify"):
             if certificate is None and self._verified == _MAX_VERIFIED:
                 if not is_satisfied(system, values):
-                    raise VerificationError("a solution that was found on the way breaks a row")
+                    raise VerificationError("an intermediate solution breaks a constraint")
                 return
             self._verified += 1
             cells = self._reduced.expand(values[: system.num_variables])

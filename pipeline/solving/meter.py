@@ -19,16 +19,16 @@ _STAGE_DESCRIPTIONS = {
 
 
 class Meter:
-    """Collects `<stage>_wall_s`, `<stage>_cpu_s` and counters in `figures`. Repeated stages and counters add up.
+    """Records a backend's measurements.
 
-    `routes` names the counting methods that have run. `on_solve` is called with the figures whenever a solve stage
-    begins, so that they can be saved before a solver is killed.
+    `with meter.stage(name)` times one of the stages `encode`, `load` and `solve`, and `meter.add(conflicts=3)` adds to
+    counters. Each measurement is stored in the column of its name, or else in `counters`.
     """
 
     def __init__(self, on_solve: Callable[[dict[str, float]], None] | None = None) -> None:
         self.figures: dict[str, float] = {}
-        self.routes: set[str] = set()
-        self._on_solve = on_solve
+        self.routes: set[str] = set()  # the counting methods that have run
+        self._on_solve = on_solve  # gets the figures when a solve stage begins, in case the solver is then killed
 
     def stage(self, name: str) -> AbstractContextManager[None]:
         """Time a block, and show it as the current activity. A backend's stages are `encode`, `load` and `solve`."""

@@ -130,7 +130,7 @@ class _Windows:
             system = from_rows(len(window), rows)
             found = decide(system, self._backend, self._meter)
             if found is not None and not is_satisfied(system, found):  # otherwise the search might never end
-                raise VerificationError("the backend gave values that break the rows that it was given")
+                raise VerificationError("the backend returned values that break the constraints that it was given")
             self._answers[rows] = None if found is None else found.tolist()
         return self._answers[rows]
 

@@ -206,8 +206,8 @@ class Cost(NamedTuple):
         """Raise `LimitError` if the cost exceeds the limit."""
         if self.needed_mb > memory_mb:
             raise LimitError(
-                f"{what} needs a memory limit of {self.needed_mb:,} MB, not {memory_mb:,};"
-                f" raise it (--memory-mb, or memory_mb= in Python){remedies}"
+                f"{what} needs a memory limit of {self.needed_mb:,} MB, but the limit is {memory_mb:,} MB; raise it"
+                f" (--memory-mb, or memory_mb= in Python){remedies}"
             )
 
 

@@ -199,6 +199,6 @@ def decide(system: Constraints, backend: Decider, meter: Meter) -> Bools | None:
     if found is None:
         return None
     if np.shape(found) != used.shape:
-        raise VerificationError(f"the backend gave values of shape {np.shape(found)} for {len(used)} variables")
+        raise VerificationError(f"the backend returned values of shape {np.shape(found)} for {len(used)} variables")
     values[used] = found
     return values

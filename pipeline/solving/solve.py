@@ -39,9 +39,10 @@ Consistency = Literal["consistent", "inconsistent"]
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """The result of `solve`. `placement` is true at every mine and flag, and has passed the placement checker.
+    """The result of `solve`. `answer` is "consistent" or "inconsistent".
 
-    It is None for an inconsistent board. `figures` holds stage times and solver counters.
+    `placement` is a verified array that is true at every mine and flag, or None. `mines` lists the covered cells that
+    hold a mine, and `figures` has the stage times and counters.
     """
 
     board: Board
@@ -69,12 +70,9 @@ def solve(
     timeout: float | None = None,
     proof: PathLike | None = None,
 ) -> Solution:
-    """Find a placement that fits the board's clues, flags and total. Raise `LimitError` after `timeout` seconds.
+    """Find a placement that fits the board, and return a `Solution`.
 
-    `auto` picks its methods from the board. Any other `backend` does all of the search itself.
-
-    If the board is inconsistent and `proof` names a folder, a proof is written there for `check`. A proof that is out
-    of reach raises `LimitError`.
+    If the board is inconsistent and `proof` names a folder, a proof is written there.
 
     >>> solve(Board([[Board.COVERED, 1, 0]])).mines.tolist()
     [[0, 0]]

@@ -29,7 +29,7 @@ def verify(board: Board, placement: ArrayLike) -> None:
     """
     mines = np.asarray(placement, dtype=bool)
     if mines.shape != board.cells.shape:
-        raise VerificationError(f"the placement has shape {mines.shape}, the board {board.cells.shape}")
+        raise VerificationError(f"the placement has shape {mines.shape}, but the board has shape {board.cells.shape}")
     for top, bottom in bands(board.rows, board.cols):
         cells, here = board.cells[top:bottom], mines[top:bottom]
         touching = _sum_around(board, mines[max(top - 1, 0) : bottom + 1], top, bottom, np.int8)
@@ -44,7 +44,7 @@ def verify(board: Board, placement: ArrayLike) -> None:
                 fault = f"shows {cells[row, col]} but touches {touching[row, col]} mines"
             raise VerificationError(f"cell [{top + row}, {col}] {fault}")
     if board.mines is not None and (placed := np.count_nonzero(mines)) != board.mines:
-        raise VerificationError(f"the placement has {placed} mines, the board {board.mines}")
+        raise VerificationError(f"the placement has {placed} mines, but the board's total is {board.mines}")
 
 
 def _sum_around(board: Board, values: NDArray[Any], top: int, bottom: int, dtype: DTypeLike) -> NDArray[Any]:
@@ -84,7 +84,7 @@ def check_certificate(board: Board, is_certain: Bools, placements: Iterable[Bool
         as_mine |= np.asarray(placement, bool)
         as_safe |= ~np.asarray(placement, bool)
     if not number:
-        raise VerificationError("it has no placement")
+        raise VerificationError("the certificate has no placement")
     one_sided = (board.cells == COVERED) & ~is_certain & ~(as_mine & as_safe)
     if one_sided.any():
         row, col = np.argwhere(one_sided)[0].tolist()
@@ -103,7 +103,9 @@ def check_probability_sums(board: Board, probabilities: Floats, error_bound: flo
     pipeline.core.errors.VerificationError: cell [0, 1] shows 1 but the probabilities around it add up to 0.75
     """
     if probabilities.shape != board.cells.shape:
-        raise VerificationError(f"the probabilities have shape {probabilities.shape}, the board {board.cells.shape}")
+        raise VerificationError(
+            f"the probabilities have shape {probabilities.shape}, but the board has shape {board.cells.shape}"
+        )
     slack, total = error_bound + _ROUNDING, 0.0
     neighbours = board.neighbours.shape[1] if isinstance(board, HyperbolicBoard) else _GRID_NEIGHBOURS
     for top, bottom in bands(board.rows, board.cols):
@@ -121,4 +123,4 @@ def check_probability_sums(board: Board, probabilities: Floats, error_bound: flo
         raise VerificationError("a covered cell or a flag has no probability")
     slack *= board.cells.size
     if board.mines is not None and not total - slack <= board.mines <= total + slack:
-        raise VerificationError(f"the probabilities add up to {total}, the board has {board.mines} mines")
+        raise VerificationError(f"the probabilities add up to {total}, but the board has {board.mines} mines")

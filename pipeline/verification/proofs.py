@@ -197,14 +197,18 @@ class ClaimClauses:
         blocks = list(clue_clauses(board) if clues is None else clues)
         if claim.counted is not None:
             if board.mines is None:
-                raise VerificationError("the claim rests on a mine total, and this board has none")
+                raise VerificationError("the proof uses a mine total, but this board has none")
             if not np.array_equal(np.sort(claim.counted), np.arange(1, covered + 1)):
-                raise VerificationError(f"the claim does not count each of this board's {covered:,} covered cells once")
+                raise VerificationError(
+                    f"the proof's mine total does not count each of this board's {covered:,} covered cells once"
+                )
             blocks += total_clauses(claim.counted, board.mines - board.num_flags)
         if claim.certain is not None:
             cells = np.abs(claim.certain.astype(np.int64))
             if ((cells < 1) | (cells > covered)).any() or len(np.unique(cells)) < len(cells):
-                raise VerificationError("the claim names a cell twice, or one that is not covered on this board")
+                raise VerificationError(
+                    "the proof lists a certain cell twice, or lists one that is not covered on this board"
+                )
             blocks.append(-claim.certain[None, :])
         return cls(claim, max([covered, *(int(np.abs(block).max(initial=0)) for block in blocks)]), blocks)
 
@@ -240,7 +244,7 @@ def check_proof(board: Board, folder: Path, *, checker: str | None = None) -> Cl
             del steps
             _check_with_program(command, formula, proof)
     except VerificationError as error:
-        raise VerificationError(f"{proof} is no proof: {error}") from None
+        raise VerificationError(f"{proof} is not a valid proof: {error}") from None
     return formula.claim
 
 
@@ -265,10 +269,10 @@ def _derive_and_compare(stored: bytes, board: Board) -> ClaimClauses:
         first_line = 1 + stored.count(b"\n", 0, header.start())
         for number, (line, right) in enumerate(zip(found_lines, derived_lines, strict=False), first_line):
             if line != right and line.split() != right.split():
-                raise VerificationError(f"line {number} is {_quote(line)}, where the board gives {_quote(right)}")
+                raise VerificationError(f"line {number} is {_quote(line)}, but the board gives {_quote(right)}")
         if len(found_lines) != len(derived_lines):
             raise VerificationError(
-                f"it has {len(found_lines) - 1:,} clauses, and the board {len(derived_lines) - 1:,}"
+                f"it has {len(found_lines) - 1:,} clauses, but the board gives {len(derived_lines) - 1:,}"
             )
     return formula
 
@@ -280,7 +284,7 @@ def _quote(line: bytes, most: int = 60) -> str:
 def _decode_complete_proof(steps: bytes) -> str:
     """Return the proof as text. It must derive the empty clause, although a checker may accept it without that."""
     if b"\0" in steps:
-        raise VerificationError(f"it is not text, and {DEFAULT_CHECKER} reads no binary proofs")
+        raise VerificationError(f"it is not text, and {DEFAULT_CHECKER} cannot read binary proofs")
     if not re.search(rb"(?m)^\s*0\s*$", steps[-64:]) and not re.search(rb"(?m)^0\s*$", steps):
         raise VerificationError("it is cut short, or never derives the empty clause")
     return steps.decode(errors="replace")
@@ -333,7 +337,7 @@ def check_unsatisfiable(clauses: Sequence[Sequence[int]]) -> None:
 
     with Solver(name="glucose4", bootstrap_with=clauses, with_proof=True) as solver:
         if solver.solve():
-            raise VerificationError("clauses that were said to have no model have one")
+            raise VerificationError("clauses that were reported as unsatisfiable have a solution")
         proof = "\n".join([*solver.get_proof(), "0\n"])
     blocks = [np.array(list(alike)) for _, alike in groupby(sorted(clauses, key=len), key=len)]
     check_with_dratify(max(int(np.abs(block).max()) for block in blocks), blocks, proof)
@@ -344,7 +348,7 @@ def _parse_checker(checker: str) -> list[str]:
     try:
         command = [checker] if shutil.which(checker) else shlex.split(checker)
     except ValueError as error:
-        raise InputError(f"cannot read the checker {checker!r}: {error}") from None
+        raise InputError(f"cannot parse the checker's command {checker!r}: {error}") from None
     if not command or not shutil.which(command[0]):
         raise InputError(f"cannot run the checker {checker!r}: there is no such program, or it is not executable")
     return command
@@ -374,7 +378,7 @@ def _check_with_program(command: list[str], formula: ClaimClauses, proof: Path) 
     if has_succeeded and verdicts and all(map(_ACCEPTANCE.fullmatch, verdicts)):
         return
     said = " / ".join(lines[-_QUOTED_LINES:]) or "nothing"
-    ending = f"it ended with status {done.returncode}, and said {said!r}"
+    ending = f"it ended with status {done.returncode}, and printed {said!r}"
     was_killed = done.returncode < 0 or done.returncode - _SIGNAL_STATUS in signal.valid_signals()
     if _REJECTION not in verdicts and (was_killed or _GAVE_UP.search(said)):
         raise LimitError(f"{program} neither accepts nor rejects the proof: {ending}")

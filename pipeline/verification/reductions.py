@@ -64,8 +64,8 @@ def check_inputs(goal: Goal, inputs: Mapping[str, bool]) -> None:
 # The inputs of the published size formulas
 #
 # The paper layout takes a tree of two-input ORs with negations on its edges. Negations cost nothing, so AND and OR have
-# the same size. docs/construction.md says how any other circuit becomes such a tree. This code follows that text with
-# arithmetic alone, and lays nothing out:
+# the same size. Any other circuit becomes such a tree by the rules below. This code follows them with arithmetic
+# alone, and lays nothing out:
 #
 # 1. Constants are folded away, and an XOR of many operands becomes a balanced tree of two-input XORs.
 # 2. A gate that is read more than once becomes a variable. XOR reads each operand twice.

@@ -75,8 +75,10 @@ T = TypeVar("T")
 Libraries = Collection[str] | None  # the solver libraries that an answer came from, or None if they are unknown
 
 MIN_SECONDS = 10.0  # the least time limit for a library, however little time the answer itself had
-OUT_OF_REACH = Stop(Termination.REFUSED, "no independent method reaches an instance of this size")
-_NO_OTHER_COUNTER = Stop(Termination.REFUSED, "only Ganak could check this answer: pyganak is missing, or gave it")
+OUT_OF_REACH = Stop(Termination.REFUSED, "the instance is too large for every independent method")
+_NO_OTHER_COUNTER = Stop(
+    Termination.REFUSED, "only Ganak could check this answer, but pyganak is missing or computed the answer itself"
+)
 _DECIDERS = {Method.ORTOOLS: methods.ortools_satisfiable, Method.PYSAT: methods.pysat_satisfiable}
 _COUNTERS = {Method.GANAK: methods.ganak_count, Method.ORTOOLS: methods.ortools_count}
 
@@ -169,7 +171,7 @@ class Reference:
             )
         if self._satisfiable[method]:
             claim = "the clues have a solution" if self._basis == Basis.CLUES else "the source circuit is satisfiable"
-            raise FalseRefutation(f"{claim}, by {method}")
+            raise FalseRefutation(f"{claim}, according to {method}")
         return self._satisfiable[method] is not None
 
     def _decide_without_library(self) -> bool | None:
@@ -241,7 +243,7 @@ def check_every_cell(inferred: InferredCells, board: Board, reference: Reference
     places = [(row, col) for row, col in np.argwhere(board.cells == COVERED).tolist()]
     _check_cells(inferred, dict(zip(places, truth.mines, strict=True)), truth.placements)
     if len(inferred.safe) + len(inferred.mines) != sum(mines in (0, truth.placements) for mines in truth.mines):
-        raise VerificationError("the certain cells include one that is not covered, or one twice")
+        raise VerificationError("the list of certain cells has a cell that is not covered, or has a cell twice")
     return Evidence(Basis.CLUES, (Method.ENUMERATION,))
 
 
@@ -264,12 +266,14 @@ def _check_cells(inferred: InferredCells, mines_at: dict[Cell, int], placements:
     safe, mined = ({(row, col) for row, col in cells.tolist()} for cells in (inferred.safe, inferred.mines))
     tolerance = _TOLERANCE if inferred.error_bound is None else inferred.error_bound
     if not tolerance <= _MAX_ERROR_BOUND:
-        raise VerificationError(f"the probabilities have an error bound of {tolerance:g}, past {_MAX_ERROR_BOUND:g}")
+        raise VerificationError(
+            f"the probabilities have an error bound of {tolerance:g}, but at most {_MAX_ERROR_BOUND:g} is allowed"
+        )
     for place, mines in mines_at.items():
         truth = f"it is a mine in {_format_count(mines)} of {_format_count(placements)} placements"
         if (place in safe, place in mined) != (mines == 0, mines == placements):
             called = "safe" if place in safe else "a mine" if place in mined else "undecided"
-            raise VerificationError(f"cell {list(place)} is called {called}, but {truth}")
+            raise VerificationError(f"cell {list(place)} is reported as {called}, but {truth}")
         if inferred.probabilities is not None:
             chance = float(inferred.probabilities[place])
             if not (0 <= chance <= 1 and abs(Fraction(chance) - Fraction(mines, placements)) <= tolerance):

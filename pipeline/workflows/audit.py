@@ -111,7 +111,7 @@ def _unused_methods(settings: Settings, verified: pd.DataFrame) -> Iterator[str]
     if "probabilities" in settings.tasks and "float" in settings.arithmetic and Route.FLOATING_POINT not in routes:
         yield "floating-point probabilities (no verified trial used them)"
     if "routed" in settings.layouts and not _is_routed(verified).any():
-        yield "the router (no verified trial had a board that it made)"
+        yield "the router (no verified trial ran on a routed board)"
 
 
 def _is_routed(trials: pd.DataFrame) -> pd.Series:
@@ -123,7 +123,7 @@ def _choose_sample(verified: pd.DataFrame) -> list[str]:
     """Return the ids of a consistent and an inconsistent instance, for each layout and each grid generator."""
     rows = verified[(verified["num_unrevealed"] <= _MAX_COVERED) & ~verified["free"].fillna(False)]
     if not len(rows):
-        raise LimitError(f"no verified answer is about an instance of at most {_MAX_COVERED:,} covered cells")
+        raise LimitError(f"no instance with a verified answer has at most {_MAX_COVERED:,} covered cells")
     rows = rows.assign(
         kind=rows["layout"].fillna(rows["generator"]),
         is_routed=_is_routed(rows),
@@ -274,10 +274,10 @@ class _FailingCase:
 
     def save(self, folder: Path) -> dict[str, Any]:
         """Shrink the instance, write it into `folder` with a config and a script, and return its record."""
-        subject, state = self._initial_subject(), "did not fail again from its file"
+        subject, state = self._initial_subject(), "not shrunk, because the failure did not recur"
         if self._fails(subject):
             subject, is_minimal = shrink(subject, self._fails, _SECONDS_EACH)
-            state = "minimal" if is_minimal else "shrunk until time ran out"
+            state = "minimal" if is_minimal else "partly shrunk, because the time ran out"
         name, content = _to_file(subject)
         (folder / "experiment").mkdir(parents=True, exist_ok=True)
         with atomic_write(folder / name) as stream:

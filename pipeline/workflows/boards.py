@@ -155,7 +155,7 @@ class Equivalence:
     differences: dict[str, tuple[int, int]] = field(default_factory=dict)
 
 
-def judge_equivalence(circuit_file: CircuitFile, inputs: dict[str, bool] | None, verified: bool) -> Equivalence | None:
+def decide_equivalence(circuit_file: CircuitFile, inputs: dict[str, bool] | None, verified: bool) -> Equivalence | None:
     """Interpret the answer for a miter's board, given any `inputs` found. Return None for any other board."""
     if circuit_file.compared is None or circuit_file.free or not circuit_file.required.get(DIFFER):
         return None
@@ -170,12 +170,10 @@ def judge_equivalence(circuit_file: CircuitFile, inputs: dict[str, bool] | None,
 
 @dataclass(frozen=True, eq=False)
 class Proved:
-    """What a proof shows about a board.
+    """The result of `check`. `safe` and `mines` list the cells that are proved certain.
 
-    `safe` and `mines` are the cells that are safe, or mines, in every placement, as rows of [row, col]. `answer` is
-    "inconsistent" if the proof shows that there is no placement. It is "consistent" if a certificate shows that there
-    is one and that no other cell is certain. Otherwise it is None. `uses_total` says whether the proof depends on the
-    mine total as well as the clues.
+    `answer` is "inconsistent" if that was proved, "consistent" if a certificate was checked too, and otherwise None.
+    `uses_total` says whether the proof depends on the mine total.
     """
 
     answer: Consistency | None
@@ -192,12 +190,10 @@ def check(
     certificate: Iterable[Bools] | PathLike | None = None,
     timeout: float | None = None,
 ) -> Proved:
-    """Check the proof that `solve` or `infer` wrote into `folder`, and raise `VerificationError` unless it holds.
+    """Check the proof in `folder`, and return what it shows as `Proved`.
 
-    `checker` names a DRAT checker to use in place of the installed one, perhaps followed by its options.
-    `certificate` is that of the same inference: its placements, or the file of `infer --certificate`.
-
-    A checker that runs out of time or memory, or dies, says nothing about the proof. That raises `LimitError`.
+    A false proof raises `VerificationError`, and a checker that cannot finish raises `LimitError`. `certificate` is
+    that of an `Inference`, or the path of a certificate file.
     """
     name = None if checker is None else os.fspath(checker)
     stored = read_certificate(board, certificate) if isinstance(certificate, str | os.PathLike) else certificate
@@ -230,12 +226,12 @@ def _check_files(
     if certificate is None:
         return Proved("inconsistent" if claim.inconsistent else None, safe, mines, uses_total)
     if claim.inconsistent:
-        raise InputError(f"{folder} proves the board inconsistent, so no certificate goes with it")
+        raise InputError(f"{folder} proves that the board is inconsistent, so a certificate does not apply")
     is_certain = np.zeros(board.cells.shape, bool)
     is_certain[tuple(safe.T)] = is_certain[tuple(mines.T)] = True
     try:
         if isinstance(certificate, Certificate) and not certificate.lists_exactly(safe, mines):
-            raise VerificationError("its certain cells are not those of the proof")
+            raise VerificationError("its certain cells differ from those of the proof")
         check_certificate(board, is_certain, certificate)
     except VerificationError as error:
         raise VerificationError(f"the proof holds, but the certificate does not: {error}") from None
@@ -248,7 +244,10 @@ def _check_files(
 def write_presolved(board: Board, path: PathLike, format: str) -> None:
     """Write `presolved_model(board)` in one of the formats for other solvers."""
     if format not in MODEL_WRITERS:
-        raise InputError(f"a presolved board is no board, so it is written as {', '.join(MODEL_WRITERS)}, not {format}")
+        raise InputError(
+            f"presolve gives constraints and not a board, so --presolve can write only {', '.join(MODEL_WRITERS)}, not"
+            f" {format}"
+        )
     announce("simplifying")
     write_model(presolved_model(board), path, format)
 

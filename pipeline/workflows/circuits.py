@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 def generate(
     generator: str, /, *, seed: int = 0, options: Mapping[str, Any] | None = None, **more: Any
 ) -> Circuit | Board:
-    """Return the `Circuit` or `Board` that a generator makes from `seed`, the instance's own seed in a stored row.
+    """Return the `Circuit` or `Board` that a generator makes from an instance seed.
 
     The generator's options are given as keywords, or as the mapping `options`.
 
@@ -69,7 +69,7 @@ def _parse_second_design(source: Source, options: ReadOptions) -> Design:
         return parse_design(source, replace(options, format=None))
     except UnknownTopError:
         design = parse_design(source, replace(options, format=None, top=None))
-        note_at(source, None, f"there is no {options.top!r} in it, so its own top module is used")
+        note_at(source, None, f"it has no module {options.top!r}, so its own top module is used")
         return design
 
 

@@ -107,7 +107,7 @@ def _select_rows(rows: list[dict[str, Any]], wanted: Sequence[str]) -> list[dict
         if not found:
             found = [row for row in rows if row["instance_id"].startswith(word)]
             if len(found) > 1:
-                raise InputError(f"more than one instance_id starts {word!r}")
+                raise InputError(f"more than one instance_id starts with {word!r}")
         if not found:
             raise unknown("instance", word, sorted({row["name"] or row["instance_id"] for row in rows}))
         chosen |= {row["instance_id"]: row for row in found}
@@ -121,7 +121,7 @@ def _prepare_folder(target: Path) -> None:
         target.mkdir(parents=True, exist_ok=True)
         is_ours = (target / _GUIDE).is_file() and (target / _GUIDE).read_bytes()[:40] == guide.encode()[:40]
         if not is_ours and (taken := [name for name in (_GUIDE, MANIFEST) if (target / name).exists()]):
-            raise InputError(f"{target / taken[0]} is not from `sweeplab export`; choose another folder")
+            raise InputError(f"{target / taken[0]} was not written by `sweeplab export`; choose another folder")
         (target / MANIFEST).unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write to {target}: {error.strerror}") from None
@@ -164,7 +164,7 @@ def _rebuild(store: Store, row: dict[str, Any]) -> tuple[Recipe, BuiltInstance]:
     except SweeplabError as error:
         raise _CannotRebuild(str(error), error.exit_status) from None
     except Exception as error:  # raised by a plugin's generator
-        raise _CannotRebuild(f"building it raises {error!r}", VerificationError.exit_status) from None
+        raise _CannotRebuild(f"building it failed with {error!r}", VerificationError.exit_status) from None
 
 
 def _check_same_board(built: BuiltInstance, row: dict[str, Any]) -> str:
@@ -177,7 +177,7 @@ def _check_same_board(built: BuiltInstance, row: dict[str, Any]) -> str:
     }
     for name, value in now.items():
         if row[name] not in (None, value):
-            message = f"it now comes out as another board: {name} is {value}, not {row[name]}"
+            message = f"rebuilding it gives a different board: {name} is {value}, not {row[name]}"
             raise _CannotRebuild(message, VerificationError.exit_status)
     return "digest" if row["board_sha256"] else "sizes"
 

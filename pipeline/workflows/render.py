@@ -85,7 +85,7 @@ _BARE_BOARD = NoCircuit("it was drawn from a Board", "render its Reduction")
 
 @dataclass(frozen=True, repr=False)
 class Picture:
-    """The result of `render`: `content` is a file in `format`. A notebook displays it, and `print` shows a text one."""
+    """The result of `render`, which a notebook displays. `content` holds the bytes of a file in `format`."""
 
     format: str
     content: bytes
@@ -117,11 +117,9 @@ def render(
     window: tuple[int, int, int, int] | None = None,
     timeout: float | None = None,
 ) -> Picture:
-    """Draw a board as `png`, `svg`, `html` or `text`, and write it to `path` if there is one.
+    """Draw a board as `png`, `svg`, `html` or `text`, return a `Picture`, and write it to `path` if one is given.
 
-    The format is by default what the suffix says, and `png` without a path. `window` is (row, col, rows, cols).
-    `parts`, and a page that follows the circuit, need a `Reduction` in place of its board. Past `timeout` seconds,
-    for solving, drawing and writing together, raise `LimitError`.
+    To show a circuit's parts or signals, pass its `Reduction` in place of the board.
 
     >>> render(Board([[Board.COVERED, 1, 0]]), solution=True).content[:4]
     b'\\x89PNG'
@@ -130,13 +128,13 @@ def render(
     asked: dict[OverlayKind, bool] = {"solution": solution, "infer": infer, "probabilities": probabilities}
     shown = [name for name, is_asked in asked.items() if is_asked]
     if len(shown) > 1:
-        raise InputError(f"a picture shows one of {' and '.join(shown)}, not all")
+        raise InputError(f"a picture can show only one of {' and '.join(shown)}")
     if not isinstance(board, Board | Reduction):
         raise InputError(f"render takes a Board or a Reduction, not {type(board).__name__}; see read_board and reduce")
     if parts and isinstance(board, Board):
         raise InputError("parts=True needs the Reduction that the board came from")
     if window is not None and (len(window) != 4 or min(window) < 0):
-        raise InputError(f"window is (row, col, rows, cols), each from 0 up, not {window!r}")
+        raise InputError(f"window must be four whole numbers (row, col, rows, cols), not {window!r}")
     options = DrawOptions(
         format=format,
         title="board" if path is None else Path(path).stem,
@@ -187,7 +185,9 @@ def picture_format(path: PathLike, format: str | None) -> str:
         raise unknown("picture format", format, dict.fromkeys(FORMATS.values()))
     format = format or FORMATS.get(suffix_of(path))
     if format is None:
-        raise InputError(f"{path}: a picture's name ends in .svg, .png, .html or .txt; or use --to FORMAT")
+        raise InputError(
+            f"{path}: the picture's name must end in .svg, .png, .html or .txt, unless --to gives the format"
+        )
     return format
 
 
@@ -234,7 +234,7 @@ def _choose_window(board: Board, options: DrawOptions) -> Window:
     """Return the cells to draw, which are thinned out to an overview if they do not fit the format."""
     format = options.format
     if isinstance(board, HyperbolicBoard) and (options.window or format == "html"):
-        raise InputError("a hyperbolic board is drawn whole, as .svg, .png or text")
+        raise InputError("a hyperbolic board can only be drawn whole, as .svg, .png or text")
     window = window_of(board, options.window)
     if format == "html" and window.rows * window.cols > page.MAX_CELLS:
         raise LimitError(f"a page holds at most {page.MAX_CELLS:,} cells; use --window, or a .png overview")
@@ -242,7 +242,10 @@ def _choose_window(board: Board, options: DrawOptions) -> Window:
         return window
     window = terminal.fit_window(window, options.columns) if format == "text" else images.fit_window(window)
     if window.step > 1 or (format != "text" and images.is_overview(window)):
-        warnings.warn("this is an overview; --window ROW,COL,ROWS,COLS shows a part in full", stacklevel=1)
+        warnings.warn(
+            "the board is large, so this is an overview; --window ROW,COL,ROWS,COLS shows a part in detail",
+            stacklevel=1,
+        )
     return window
 
 
@@ -261,7 +264,7 @@ def _compute_answer(board: Board, options: DrawOptions) -> _Answer:
         if result.answer == "consistent":
             overlay = certain_cells(board, result.safe, result.mines, result.probabilities)
     if overlay is None:
-        warnings.warn("the board is inconsistent, so it is drawn with nothing on top", stacklevel=1)
+        warnings.warn("the board is inconsistent, so only its clues and flags are drawn", stacklevel=1)
     return _Answer(options.overlay_kind, overlay, error_bound)
 
 
@@ -270,7 +273,8 @@ def _rebuild_plan(board: Board, circuit_file: CircuitFile, traced: bool) -> Floo
     plan = plan_board(circuit_file.circuit, circuit_file.layout, circuit_file.required, circuit_file.free, traced)
     if (plan.rows, plan.cols) != board.cells.shape or plan.inputs != circuit_file.probes:
         raise InputError(
-            "this sweeplab lays the circuit out differently from the one that made the board; reduce it again"
+            "the board was made by a version of sweeplab that lays this circuit out differently; reduce the circuit"
+            " again"
         )
     return plan
 

@@ -57,11 +57,10 @@ _SAME_TIME_FACTOR, _SAME_TIME_S = 2, 0.1  # a single timing on another machine, 
 
 
 def run(overrides: Overrides = (), *, config_dir: PathLike | None = None) -> Results:
-    """Do what `sweeplab run` does, and load the folder that it wrote.
+    """Run an experiment as `sweeplab run` does, and return its `Results`.
 
-    `overrides` are the command's `KEY=VALUE` strings, or a mapping of the same keys to Python values. If a check
-    fails, this raises `VerificationError`; the rows and the report are stored all the same. A run whose verdict is
-    `incomplete` gives a warning.
+    `overrides` is a list of `KEY=VALUE` strings, or a mapping. A failed check raises `VerificationError` after the rows
+    and the report are stored. An incomplete run gives a warning.
     """
     from pipeline.records.reader import load_results
 
@@ -189,7 +188,9 @@ def _trials_to_repeat(rows: list[dict[str, Any]], commands: list[Command]) -> li
     """
     stored = set(filter(None, map(stored_argv, rows)))
     if commands and not stored:
-        raise InputError("--command is for trials of backend=command, and none of these is one")
+        raise InputError(
+            "--command applies only to trials with backend=command, and none of the chosen trials has that backend"
+        )
     given: dict[tuple[str, ...] | None, Command] = {command.argv: command for command in commands}
     unmatched, spare = stored - given.keys(), [command for command in commands if command.argv not in stored]
     if len(unmatched) == len(spare) == 1:
@@ -224,10 +225,10 @@ def _find_row(store: Store, prefix: str, *tables: TableName) -> dict[str, Any]:
     for table in tables:
         found = _rows_with_prefix(store, table, prefix) if prefix.isascii() else []
         if len(found) > 1:
-            raise InputError(f"{store.folder} has more than one {KEYS[table]} that starts {prefix!r}")
+            raise InputError(f"{store.folder} has more than one {KEYS[table]} that starts with {prefix!r}")
         if found:
             return found[0]
-    raise InputError(f"{store.folder} has no {' or '.join(map(KEYS.__getitem__, tables))} that starts {prefix!r}")
+    raise InputError(f"{store.folder} has no {' or '.join(map(KEYS.__getitem__, tables))} that starts with {prefix!r}")
 
 
 def _rows_with_prefix(store: Store, table: TableName, prefix: str) -> list[dict[str, Any]]:
@@ -264,5 +265,5 @@ def _environment_changes(
         then[programs[0].label] = then.get(NamedFile(argv[0], is_program=True).label)
     for file in programs:
         if then.get(file.label) != now[file.label]:
-            warnings.warn(f"the {file.label} is not the one that was stored: its digest differs", stacklevel=1)
+            warnings.warn(f"the {file.label} has changed since the trial was stored: its digest differs", stacklevel=1)
     return {name: StoredAndNow(then.get(name), value) for name, value in now.items() if then.get(name) != value}

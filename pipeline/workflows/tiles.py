@@ -171,13 +171,15 @@ def parse_tile_request(ports: Sequence[str], constant: str | None) -> TileReques
     wanted = [PortSpec(side, place, _truth_table(formula, inputs)) for side, place, formula in parsed]
     for text, port in zip(ports, wanted, strict=True):
         if port.table.bit_count() in (0, 1 << inputs):
-            raise InputError(f"the port {text!r} is the same for all inputs")
+            raise InputError(f"the port {text!r} has the same value for all inputs")
     return TileRequest(inputs, wanted, None if constant is None else Constant(constant))
 
 
 def _parse_port(text: str) -> tuple[str, int | None, Circuit]:
     if not (match := _PORT.fullmatch(text)):
-        raise InputError(f"the port {text!r} must be N, S, W or E, perhaps a row or column, = and a formula: W2=p")
+        raise InputError(
+            f"the port {text!r} must be a side (N, S, W or E), an optional row or column, = and a formula, as in W2=p"
+        )
     formula = read_formula(Source(f"the port {text!r}", match["formula"].encode(errors="replace")), ReadOptions())
     for name in formula.inputs:
         if name not in list(INPUTS):
@@ -197,7 +199,7 @@ def search_tiles(request: TileRequest, largest: TileSize = DEFAULT_LARGEST) -> I
         raise InputError(f"the largest size must have from {MIN_SIDE} to {_MAX_SIDE} rows and columns, not {largest}")
     for port in request.ports:
         if not largest.places_for(port):
-            raise InputError(f"the port {port.side}{port.place} is not between the corners of a tile of {largest}")
+            raise InputError(f"the port {port.side}{port.place} does not lie between the corners of a {largest} tile")
     for size in sizes_up_to(largest):
         announce(f"searching the tiles of {size}")
         if (design := find_best_design(request, size)) is None:

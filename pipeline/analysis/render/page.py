@@ -18,7 +18,7 @@ from pipeline.analysis.data import Data
 from pipeline.analysis.render.tables import Absent, Table, format_value
 from pipeline.analysis.sections import Section
 from pipeline.analysis.sections.outcomes import FailureGroup, ResultMatrix
-from pipeline.analysis.verdict import PAGE, notes
+from pipeline.analysis.verdict import PAGE, cautions, counting_notes
 from pipeline.core.errors import Termination
 
 _MAX_ROWS = 200  # of any table except that of the instances
@@ -40,14 +40,14 @@ TERMS = {
     "published": f"Stated in our source. {_CITATION}",
     "instance": "One circuit in one layout, or one grid.",
     "trial": "One task on one instance, with one setup.",
-    "setup": "A backend with the options that tell it apart, or a task that picks its own methods. Raw: no presolve.",
+    "setup": 'A task, a backend and its options, with or without presolve. "Raw" means without presolve.',
     "task": "What is asked: solve (is there a placement?), count, infer (which cells are certain?) or probabilities.",
     "presolve": "Our simplification of a board's constraints, before any backend sees them.",
     "layout": (
         "How a circuit becomes a board: paper is the published floor plan, compact and routed are ours, and kaye has"
         " Kaye's gadgets on a floor plan of ours. A grid has none."
     ),
-    "outputs": "What is required of a circuit: all true (asserted), nothing (free), or a random input's (planted).",
+    "outputs": "A circuit's outputs must be true (asserted), match a random input's (planted), or are free.",
     "family": "The instances of one generator that differ only in size and seed. The user's own files are one family.",
     "consistent": "Some placement of mines fits the board. For a circuit's board: some input gives the outputs.",
     "verified": "Confirmed by evidence that shares no encoder and no solver library with the trial.",
@@ -57,16 +57,16 @@ TERMS = {
     ),
     "lemmas": "The clauses that a proof adds.",
     "wrong": "The answer failed a check, or differs from the source circuit's, the generator's or a verified one.",
-    "refused": "The work would have passed a limit on its size, so it was not tried.",
-    "skipped": "Never run, because its setup had given up at a smaller size (stop_after).",
+    "refused": "Not attempted, because the work would have exceeded a size limit.",
+    "skipped": "Not run, because the setup finished no trial at a smaller size (stop_after).",
     "source circuit": "The circuit itself, solved by CaDiCaL with no board: the baseline.",
-    "circuit size": "Its number of two-input gates, plus one.",
-    "folded": "Folding constants and repeats settled the circuit, or left under half its gates (mostly).",
+    "circuit size": "The circuit's number of two-input gates, plus one.",
+    "folded": "Constant folding decided the circuit (settled), or removed over half of its gates (mostly).",
     "kept_share": "The share of the circuit's gates that are on the board.",
     "n, l, h": "The variables, literal occurrences and gate layers of the formula that the paper layout lays out.",
     "rows, cols, area": "The board's height, width and number of cells.",
-    "num_unrevealed": "Its covered cells, flags aside.",
-    "hidden_mines": "The mines under those.",
+    "num_unrevealed": "The board's covered cells, not counting flags.",
+    "hidden_mines": "The mines under the covered cells.",
     "E": (
         "2l + 3 g_or + 2 g_wire + 2 w_norm + 2 w_inv + 3c + s_covered, the published expression for num_unrevealed. It"
         " counts OR gates (g_or), wire gates (g_wire), wires (w_norm), inverters (w_inv), crossings (c) and the mines"
@@ -75,10 +75,10 @@ TERMS = {
     "displacement_mines": "The mines in the pieces that shift a wire to another row, which are our reconstruction.",
     "[n = num_inputs]": "1 if no shared gate became a variable beside the circuit's inputs, and otherwise 0.",
     "bands, tracks": "The compact layout's rows and columns of tiles.",
-    "steps, live": "Its ORs, and the most signals that are needed at one time.",
+    "steps, live": "The compact layout's OR gates, and the most signals that are needed at one time.",
     "residual": "Measured minus predicted.",
     "PAR-2": "The mean time, with each instance that was not solved counted as twice the time limit.",
-    "virtual best": "The quickest setup on each instance.",
+    "virtual best": "The result of choosing the fastest setup for each instance.",
     "95% low, 95% high": "An interval for PAR-2, by bootstrap over the instances.",
     "presolve alone": "Presolve settled the board, so no backend was called.",
     "stages": (
@@ -87,7 +87,7 @@ TERMS = {
     ),
     "b": "The exponent in time = a size^b, with its 95% interval.",
     "r": "The rate in time = a exp(r size), with its 95% interval.",
-    "AIC gap": "How much better one model fits, by Akaike's criterion. Under 4 decides nothing.",
+    "AIC gap": "How much better one model fits, by Akaike's criterion. A gap under 4 is inconclusive.",
     "width": "The size of the largest bag in the tree decomposition, less one.",
 }
 
@@ -144,7 +144,7 @@ def render_report(
         name=", ".join(dict.fromkeys(str(run["config"]["name"]) for run in data.runs)),
         summary=summary,
         headline=summary["verdict"].upper(),
-        notes=notes(summary),
+        notes=[*cautions(summary), *counting_notes(summary)],
         sections=[section for section in sections if not isinstance(section, Absent)],
         absent=[section for section in sections if isinstance(section, Absent)],
         failure_groups=shown_groups,

@@ -171,7 +171,7 @@ def common_boards(data: Data) -> pd.DataFrame:
     if not is_common.any():
         return pd.DataFrame()
     boards = instances.loc[is_common, _BOARD_COLUMNS].assign(is_folded=_is_subject_folded(instances)[is_common])
-    base = boards[boards["layout"] == _base_layout(boards)].drop_duplicates("subject").set_index("subject")
+    base = boards[boards["layout"] == base_layout(boards)].drop_duplicates("subject").set_index("subject")
     return boards.assign(**{f"{name}_base": boards["subject"].map(base[name]) for name in ("area", "num_unrevealed")})
 
 
@@ -179,7 +179,7 @@ def _is_subject_folded(instances: pd.DataFrame) -> pd.Series:
     return instances["folded"].notna().groupby(instances["subject"]).transform("any")
 
 
-def _base_layout(boards: pd.DataFrame) -> str:
+def base_layout(boards: pd.DataFrame) -> str:
     """Return the layout that the others are compared with: `paper` if it is present, and otherwise the first."""
     names = sorted(boards["layout"].unique())
     return "paper" if "paper" in names else str(names[0])
@@ -190,10 +190,10 @@ def layouts_table(boards: pd.DataFrame) -> Table | Absent:
     title = "Layouts side by side"
     if not len(boards):
         return Absent(title, _NEEDS_TWO_LAYOUTS)
-    base, rows = _base_layout(boards), []
+    base, rows = base_layout(boards), []
     for (family, layout), group in boards.groupby(["family", "layout"], observed=True):
         kept = group[~group["is_folded"]]
-        cells, covered = (_ratios_to_base(kept, column) for column in ("area", "num_unrevealed"))
+        cells, covered = (ratios_to_base(kept, column) for column in ("area", "num_unrevealed"))
         row = {"family": family, "layout": layout, "circuits": len(kept), "folded, left out": len(group) - len(kept)}
         row["median cells"] = kept["area"].astype(float).median()
         row[f"geometric mean ratio to {base}"] = geometric_mean(cells) if len(cells) else np.nan
@@ -213,7 +213,7 @@ def layouts_table(boards: pd.DataFrame) -> Table | Absent:
     return Table("layouts", title, caption, pd.DataFrame(rows), terms, keys=2)
 
 
-def _ratios_to_base(boards: pd.DataFrame, column: str) -> pd.Series:
+def ratios_to_base(boards: pd.DataFrame, column: str) -> pd.Series:
     values, base = boards[column], boards[f"{column}_base"]
     return (values / base)[is_true((values > 0) & (base > 0))].astype(float)
 
@@ -235,7 +235,7 @@ def layout_areas_plot(boards: pd.DataFrame) -> Plot | Absent:
     title = "Areas of the layouts"
     if not len(boards):
         return Absent(title, _NEEDS_TWO_LAYOUTS)
-    base = _base_layout(boards)
+    base = base_layout(boards)
     others = boards[(boards["layout"] != base) & boards["area_base"].notna() & ~boards["is_folded"]]
     points = {str(layout): sample_points(part) for layout, part in others.groupby("layout")}
     panels = [

@@ -71,7 +71,10 @@ class Local:
 
         fitting = max(1, MEMORY_LIMIT // (memory_mb * 2**20))
         if (self.workers or 0) > fitting:
-            note = f"{self.workers} trials at limits.memory_mb={memory_mb} each could exhaust this machine"
+            note = (
+                f"{self.workers} trials at once, with limits.memory_mb={memory_mb} each, could exhaust this machine's"
+                " memory"
+            )
             warnings.warn(note, stacklevel=1)
         return self.workers or min(CPU_COUNT, fitting)
 

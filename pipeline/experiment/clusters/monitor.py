@@ -102,7 +102,7 @@ class WorkerHealth:
                 self._workers[address] = worker
             elif heartbeat != worker.heartbeat:
                 if worker.is_silent:
-                    self._notify(f"{worker} answers again")
+                    self._notify(f"{worker} is responding again")
                 worker.heartbeat, worker.silent_s, worker.is_silent = heartbeat, 0.0, False
             elif not worker.is_silent:
                 worker.silent_s += min(elapsed_s, _MAX_STEP_S)
@@ -120,7 +120,9 @@ class WorkerHealth:
         if worker is None or isinstance(answer, OSError | TimeoutError):
             return  # it has left, or is too busy to answer and will be asked again
         differences = (
-            [f"no usable sweeplab ({answer!r})"] if isinstance(answer, BaseException) else answer["differences"]
+            [f"no working installation of sweeplab ({answer!r})"]
+            if isinstance(answer, BaseException)
+            else answer["differences"]
         )
         if differences:
             worker.refusal = f"worker {address} is refused: it has {'; '.join(differences)}"
@@ -132,7 +134,10 @@ class WorkerHealth:
         memory_mb = answer["memory_mb"]
         if memory_mb < self._config.limits.memory_mb and memory_mb not in self._reported_memories_mb:
             self._reported_memories_mb.add(memory_mb)
-            self._notify(f"workers of {memory_mb:,} MB run one trial at a time, with that as its memory limit")
+            self._notify(
+                f"some workers have only {memory_mb:,} MB, so they run one trial at a time, with that as its memory"
+                " limit"
+            )
 
     def clear(self) -> None:
         self._workers.clear()
@@ -253,9 +258,9 @@ class ClusterMonitor:
 
     def _handle_lost_scheduler(self) -> None:
         if self._recovery.reconnect is None:
-            raise LimitError(f"lost the scheduler; {_RESUME}")
+            raise LimitError(f"lost the connection to the scheduler; {_RESUME}")
         self._state = _State.LOST
-        self.notes.append("lost the scheduler; trying to connect again")
+        self.notes.append("lost the connection to the scheduler; trying to connect again")
         for request in self._requests.values():
             request.cancel()
         self._health.clear()
@@ -275,12 +280,15 @@ class ClusterMonitor:
         is_out_of_patience = self._unusable_s > self._patience_s
         # After a restart the workers come back in any order, and a refused one may be first.
         if (refusal := self._health.refusal_of_all()) and (is_out_of_patience or not self._has_reconnected):
-            raise InputError(f"no worker matches this driver; {refusal}")
+            raise InputError(f"no worker has the same code and libraries as this driver; {refusal}")
         if is_out_of_patience and self._state is _State.ANSWERING:
             lack = f"no worker for {self._patience_s:g} s{self._describe_pauses()}"
             raise LimitError(f"the cluster has had {lack}; {_RESUME}")
         if is_out_of_patience:
-            raise LimitError(f"lost the scheduler, and it was not back within {self._patience_s:g} s; {_RESUME}")
+            raise LimitError(
+                f"lost the connection to the scheduler, and could not restore it within {self._patience_s:g} s;"
+                f" {_RESUME}"
+            )
 
     def _describe_pauses(self) -> str:
         counts = Counter(self._health.paused().values())
@@ -313,7 +321,7 @@ class ClusterMonitor:
             except Exception as error:  # a scheduler that is still starting fails in many ways
                 refused_s = refused_s + time.monotonic() - began + _POLL_S if _was_refused(error) else 0.0
             if refused_s > restart_s:
-                raise LimitError(f"lost the scheduler, and it did not restart in {restart_s:g} s; {_RESUME}")
+                raise LimitError(f"the scheduler has stopped, and did not restart within {restart_s:g} s; {_RESUME}")
             await asyncio.sleep(_POLL_S)
         self._has_reconnected = True
         self.notes.append("connected to the scheduler again; the unfinished trials are sent again")
@@ -335,7 +343,7 @@ class ClusterMonitor:
         from distributed.scheduler import heartbeat_interval
 
         if self._state is _State.SILENT:
-            self.notes.append("the scheduler answers again")
+            self.notes.append("the scheduler is responding again")
         self._state, self._unanswered_s = _State.ANSWERING, 0.0
         had_workers = bool(self.usable.threads)
         silence_s = max(self._silence_s, _MIN_MISSED_HEARTBEATS * heartbeat_interval(len(present)))

@@ -63,7 +63,9 @@ class Remote(TlsSettings):
     def start(self, config: WorkerConfig) -> Iterator[DaskPool]:
         address = self.address if "://" in self.address else f"{'tls' if self.tls_cert else 'tcp'}://{self.address}"
         if address.startswith("tls://") != bool(self.tls_cert):
-            raise InputError("a tls:// address goes with cluster.tls_ca_file and cluster.tls_cert, and only that does")
+            raise InputError(
+                "a tls:// address needs cluster.tls_ca_file and cluster.tls_cert, and those keys need a tls:// address"
+            )
         with in_background(self._connect(address)) as connection:
             recovery = Recovery(reconnect=connection.open, restart_s=self.restart_s)
             pool = DaskPool(connection.client, config, self.patience_s, silence_s=self.silence_s, recovery=recovery)
@@ -78,5 +80,5 @@ class Remote(TlsSettings):
                 try:
                     await connection.open()
                 except (OSError, ValueError, RuntimeError) as error:
-                    raise InputError(f"cannot join the scheduler at {address}: {error}") from None
+                    raise InputError(f"cannot connect to the scheduler at {address}: {error}") from None
                 yield connection

@@ -46,7 +46,7 @@ _MB_PER_UNIT = {"K": 2**-10, "M": 1, "G": 2**10, "T": 2**20}
 _RESERVED_OPTIONS = {  # sbatch takes any prefix of a long option that is not ambiguous
     r"-a|--ar|(hetjob|packjob|:)$": "each submission must be one job; set cluster.jobs",
     r"-J|--job": "a run finds its jobs by the name that it gives them",
-    r"-M|--clusters?(=|$)": "set SLURM_CLUSTERS in the environment, which squeue and scancel obey too",
+    r"-M|--clusters?(=|$)": "set SLURM_CLUSTERS in the environment instead, so that squeue and scancel use it too",
     r"-W|--wait$": "sbatch must return at once",
     r"--wr": "the job's command is the worker; put shell lines in cluster.prologue",
     r"--mem-per-g": "the worker must know how much memory it has; set cluster.memory_mb",
@@ -91,7 +91,7 @@ class Slurm(TlsSettings):
             if word and shlex.quote(word) != word:
                 raise InputError(f"cluster.{key} must be a plain word, without spaces or shell characters: {word!r}")
         if re.search(r'["\n\\%]', str(self._logs)):
-            raise InputError(f"cluster.log_folder: SLURM cannot take the name {str(self._logs)!r}")
+            raise InputError(f"cluster.log_folder: SLURM does not accept the path {str(self._logs)!r}")
         for key in ("directives", "prologue"):
             lines = getattr(self, key)
             if not isinstance(lines, list | tuple) or not all(isinstance(line, str) for line in lines):
@@ -127,7 +127,7 @@ class Slurm(TlsSettings):
             ("walltime_minutes", requested.walltime_minutes),
         ):
             if theirs is not None and (ours := getattr(self, key)) not in (theirs, getattr(Slurm, key)):
-                raise InputError(f"cluster.{key} is {ours}, but a directive makes it {theirs}; give only one of them")
+                raise InputError(f"cluster.{key} is {ours}, but a directive sets it to {theirs}; give only one of them")
         if requested.cpus is not None and requested.cpus < self.cores:
             raise InputError(f"cluster.cores is {self.cores}, but a directive has --cpus-per-task={requested.cpus}")
 
@@ -160,16 +160,21 @@ class Slurm(TlsSettings):
     def _job_memory_mb(self, config: WorkerConfig) -> int:
         memory_mb = self._requested_memory_mb or self.memory_mb or self.cores * config.limits.memory_mb + _WORKER_MB
         if memory_mb < _WORKER_MB + MIN_MEMORY_MB:
-            source = "the directives' memory" if self._requested_memory_mb else "cluster.memory_mb"
-            raise InputError(f"{source} leaves a trial no room beside the worker's {_WORKER_MB} MB")
+            source = "the memory in the directives" if self._requested_memory_mb else "cluster.memory_mb"
+            raise InputError(
+                f"{source} is too small: the worker itself needs {_WORKER_MB} MB, and a trial needs {MIN_MEMORY_MB} MB"
+                " more"
+            )
         return memory_mb
 
     def _check_wall_time(self, config: WorkerConfig) -> None:
         requested_minutes = self._requested.least_walltime_minutes or self._requested.walltime_minutes
         minutes = requested_minutes or self.walltime_minutes
-        source = "the directives' wall time" if requested_minutes else "cluster.walltime_minutes"
+        source = "the wall time in the directives" if requested_minutes else "cluster.walltime_minutes"
         if 60 * minutes <= config.limits.timeout_s:
-            raise InputError(f"{source} must be longer than limits.timeout_s, or slow trials never end")
+            raise InputError(
+                f"{source} must be longer than limits.timeout_s, or a slow trial could never reach its time limit"
+            )
         if config.proofs and 60 * minutes <= config.proofs.timeout_s:
             raise InputError(f"{source} must be longer than limits.proof_timeout_s")
 
@@ -225,7 +230,7 @@ def parse_resources(directives: Sequence[str], prologue: Sequence[str]) -> Resou
             _refuse_reserved_options(words)
             _parser().parse_known_args(words, found)
         except ValueError as error:
-            raise InputError(f"cluster.{key} cannot have {error}") from None
+            raise InputError(f"cluster.{key} cannot contain {error}") from None
     return Resources(*(getattr(found, name) for name in Resources._fields))
 
 
@@ -257,7 +262,9 @@ def _parser() -> _Parser:
 
 def _megabytes(text: str) -> int:
     if not (size := _SIZE.fullmatch(text)):
-        raise argparse.ArgumentTypeError(f"{text!r} is no size; write a whole number and a unit, such as 1500M or 2G")
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a size; write a whole number and a unit, such as 1500M or 2G"
+        )
     return math.ceil(int(size[1]) * _MB_PER_UNIT[(size[2] or "M").upper()])
 
 
@@ -265,12 +272,12 @@ def _minutes(text: str) -> float:
     if text.upper() in ("-1", "INFINITE", "UNLIMITED"):
         return math.inf
     if (minutes := int(text) if text.isdecimal() else parse_duration(text, in_minutes=True)) is None:
-        raise argparse.ArgumentTypeError(f"{text!r} is no time; write minutes, or a time such as 1:30:00 or 2-12")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time; write minutes, or a time such as 1:30:00 or 2-12")
     return minutes or math.inf
 
 
 def _only_one(text: str) -> None:
     if text not in ("1", "1-1"):
         raise argparse.ArgumentTypeError(
-            f"{text} is too many, as a job has one worker; set cluster.cores or cluster.jobs"
+            f"the value must be 1, not {text}, because a job runs one worker; set cluster.cores or cluster.jobs instead"
         )

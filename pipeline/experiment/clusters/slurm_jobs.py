@@ -89,7 +89,7 @@ def _split_directive(directive: str) -> list[str]:
     except ValueError as error:
         raise ValueError(f"{directive}: {str(error).lower()}") from None
     if words and not words[0].startswith("-"):
-        raise ValueError(f"{directive}: a directive is an option of sbatch, and starts with a dash")
+        raise ValueError(f"{directive}: a directive must be an option of sbatch, which starts with a dash")
     return words
 
 
@@ -314,7 +314,10 @@ class JobSlots:
             self._warn_once(f"SLURM refused a job, which will be submitted again: {error}")
         else:
             self._unconfirmed.append(self._clock())
-            self._warn_once(f"a job may have been submitted, so its place is kept for up to {UNCONFIRMED_S} s: {error}")
+            self._warn_once(
+                f"sbatch did not confirm a job, so sweeplab waits up to {UNCONFIRMED_S} s before it submits another in"
+                f" its place: {error}"
+            )
         return job_id is not None
 
     def review(self, workers: Set[str], seen: Set[str]) -> None:
@@ -367,7 +370,7 @@ class JobSlots:
         elif job.stage is _Stage.MISSING and self._clock() >= job.missing_since + self._patience_s:
             job.stage = _Stage.GIVEN_UP
             if state == "RUNNING":
-                self._warn_once(f"SLURM job {job_id} has lost its worker: it is cancelled, and will be replaced")
+                self._warn_once(f"SLURM job {job_id} has lost its worker, so it is cancelled and will be replaced")
 
     def _query_unlisted(self, job_ids: list[str], states: States) -> set[str]:
         """Add the jobs that `squeue` omitted to `states`, and return those that SLURM no longer knows."""
@@ -376,7 +379,9 @@ class JobSlots:
             if job_id in states:
                 continue
             if (shown := self._queue.show_jobs(job_id)) is None:
-                self._warn_once("neither squeue nor scontrol tells of our jobs; none is replaced until one does")
+                self._warn_once(
+                    "neither squeue nor scontrol reports this run's jobs, so no job is replaced until one of them does"
+                )
                 break
             states |= shown
             if job_id not in shown:
@@ -449,6 +454,6 @@ class JobPoller:
                 break
             time.sleep(_CANCEL_PAUSE_S)
         if not is_cancelled or self._slots.has_unconfirmed:
-            cause = "sbatch gave no id for one" if is_cancelled else self._queue.last_error
+            cause = "sbatch did not return its id" if is_cancelled else self._queue.last_error
             remedy = f"scancel --name={self._queue.name}"
-            warnings.warn(f"a job may be left in the queue ({cause}); to be sure, run `{remedy}`", stacklevel=1)
+            warnings.warn(f"a job may be left in the queue ({cause}); to cancel it, run `{remedy}`", stacklevel=1)

@@ -79,7 +79,7 @@ def compose(overrides: Overrides, config_dir: PathLike | None = None) -> dict[st
     except (HydraException, OmegaConfBaseException, ValueError, OSError) as error:
         raise _translate_error(error, files, texts) from None
     except RecursionError:
-        advice = "to extend ours, give it a new name"
+        advice = "to extend a built-in file, give yours a different name"
         raise InputError(f"a file in {user_folder} lists itself in `defaults`; {advice}") from None
     given = {key_of(text) for text in texts if not text.startswith("~")} | set(_dotted_keys(values))
     _warn_of_unselected(repr(unresolved), resolved, given | _unselected_in_user_file(files, experiment))
@@ -179,7 +179,9 @@ class _ConfigFiles(ConfigRepository):
         kept = [one for one in defaults if not (isinstance(one, GroupDefault) and _is_hydra_group(one.group))]
         if "hydra" in content:
             del content["hydra"]
-            warnings.warn(f"{path}: `hydra` has no effect; a sweep is a list under the key itself", stacklevel=1)
+            warnings.warn(
+                f"{path}: the key `hydra` has no effect; to sweep a key, give that key a list of values", stacklevel=1
+            )
         if package == "cluster" and not has_defaults:
             content = _cluster_defaults(str(content.get("kind", path.stem))) | content
         return _ConfigFile(path, content, ConfigResult("sweeplab", str(path), config, header, kept))
@@ -217,10 +219,12 @@ def _check_user_folder(folder: Path) -> Path:
     if not folder.is_dir():
         raise InputError(f"--config-dir: {folder} is not a folder")
     if (folder / "config.yaml").is_file():
-        warnings.warn(f"{folder / 'config.yaml'} is not read; a study goes in experiment/NAME.yaml", stacklevel=1)
+        warnings.warn(
+            f"{folder / 'config.yaml'} would not be read; put an experiment in experiment/NAME.yaml", stacklevel=1
+        )
     for group in (*GROUPS, *SECTIONS):
         for path in sorted(folder.glob(f"{group}/*.yml")):
-            warnings.warn(f"{path} is not read; its name must end in .yaml", stacklevel=1)
+            warnings.warn(f"{path} would not be read, because its name does not end in .yaml", stacklevel=1)
     return folder.resolve()
 
 
@@ -397,10 +401,13 @@ def _refuse_lists_in_text(config: DictConfig, unresolved: Any, resolved: Mapping
         source = marker[1]
         if marker[0] != text or (syntax.takes_argv(key) and not syntax.takes_argv(source)):
             if key in ("name", "output"):
-                raise InputError(f"a list is one run, but {key} is named after the {source}; set {key}=")
+                raise InputError(
+                    f"all values of {source} belong to one run, but {key} is named after {source}; set {key}= to a"
+                    " fixed name"
+                )
             raise InputError(
-                f"{key}: ${{{source}}} is a list or a range, and text can take only a single value."
-                f" Give {source} one value in each run, or write out the values that {key} should have"
+                f"{key}: ${{{source}}} is a list or a range, but only a single value can be inserted into text. Give"
+                f" {source} one value in each run, or write out the values that {key} should have"
             )
 
 

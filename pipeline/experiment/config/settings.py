@@ -144,7 +144,9 @@ def _parse_exclusions(rules: Any) -> list[Exclusion]:
 
 def _parse_exclusion(rule: Any) -> Exclusion:
     if not isinstance(rule, Mapping) or not rule:
-        raise InputError("exclude lists sets of axes and values, such as [{task:count,presolve:false}]")
+        raise InputError(
+            "exclude must be a list of mappings from axes to values, such as [{task:count,presolve:false}]"
+        )
     exclusion = {axis: _sweep_values(values, f"exclude: {axis}") for axis, values in rule.items()}
     known = _axis_values()
     for axis, values in exclusion.items():
@@ -238,9 +240,12 @@ class Settings(BaseModel, frozen=True, strict=True):
     def _check_combinations(self) -> Self:
         seed, output = self.config["seed"], self.config["output"]
         if isinstance(seed, list) and str(seed) in output:
-            raise InputError(f"a list of seeds is one run, but output={output} is named after the seed; set output=")
+            raise InputError(
+                f"all the seeds belong to one run, but output={output} is named after the seed; set output= to a fixed"
+                " name"
+            )
         if self.keep_proofs and not self.prove:
-            raise InputError("keep_proofs=true keeps the proofs that prove=true makes; add prove=true")
+            raise InputError("keep_proofs=true needs prove=true, which makes the proofs")
         return self
 
 
@@ -340,7 +345,7 @@ def _parse_zip(value: Any, given: dict[str, Any], where: str) -> tuple[tuple[str
         return ()
     groups = value if isinstance(value, list) and all(isinstance(item, list) for item in value) else [value]
     if not all(isinstance(group, list) and len(group) > 1 for group in groups):
-        raise InputError(f"{where}.{_ZIP} lists two or more options that vary together, such as [rows,cols]")
+        raise InputError(f"{where}.{_ZIP} must list two or more options that vary together, such as [rows,cols]")
     named = [option for group in groups for option in group]
     for option in named:
         if not isinstance(option, str) or option not in given:

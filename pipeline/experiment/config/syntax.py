@@ -122,7 +122,7 @@ def is_range(value: Any, key: str) -> bool:
 def _check_for_split_range(values: Iterable[Any], key: str) -> None:
     for value in values:
         if isinstance(value, str) and _UNCLOSED_RANGE.fullmatch(value):
-            raise InputError(f'{key}: inside {{ }} or [ ], YAML cuts "{value},...)" at its commas; put it in quotes')
+            raise InputError(f'{key}: inside {{ }} or [ ], YAML splits "{value},...)" at its commas; put it in quotes')
 
 
 def _expand_range(call: str, key: str) -> list[float]:
@@ -154,7 +154,7 @@ def _log_range(call: str, key: str) -> list[float]:
         if not (0 < first < 1e100 and 0 < last < 1e100 and 2 <= count <= MAX_VALUES and count.is_integer()):
             raise ValueError
     except ValueError:
-        form = "write logrange(FIRST,LAST,COUNT), with both ends above 0 and a count from 2 up"
+        form = "write logrange(FIRST,LAST,COUNT), with both ends above 0 and a count of at least 2"
         raise InputError(f"{key}: cannot read {call}; {form}") from None
     between = [first * (last / first) ** (step / (count - 1)) for step in range(1, int(count) - 1)]
     between = [float(f"{value:.{_SIGNIFICANT_DIGITS}g}") for value in between]
@@ -199,7 +199,7 @@ def split_into_runs(overrides: Sequence[str]) -> list[list[str]]:
     choices = [_split_override(override) or [override] for override in overrides]
     runs = [list(run) for run in islice(product(*choices), _MAX_RUNS + 1)]
     if len(runs) > _MAX_RUNS:
-        raise InputError(f"the sweeps over keys that are no axes come to more than {_MAX_RUNS:,} runs")
+        raise InputError(f"--multirun would make more than {_MAX_RUNS:,} runs")
     return runs
 
 
@@ -211,7 +211,9 @@ def normalize_override(override: str) -> str:
     target, _, value = override.partition("=")
     key = key_of(override)
     if _split_override(override):
-        raise InputError(f"{override}: {key} has one value in a run; `sweeplab run -m` makes a run for each")
+        raise InputError(
+            f"{override}: {key} can have only one value in a run; `sweeplab run -m` makes a separate run for each value"
+        )
     if not target.startswith("+") and key.partition(".")[0] in SECTIONS and "." in key:
         target = f"++{key}"  # no file lists `zip` or the tuning options, and the settings check every name anyway
     if key in GROUPS and not value.startswith("{"):
@@ -236,7 +238,9 @@ def _check_form(override: str) -> None:
     if "=" not in override and not override.startswith("~"):
         raise InputError(f"{override!r} is not an override; write key=value, such as experiment=overhead")
     if selection := re.fullmatch(r"(generator|backend)s=([^{]*)", override):
-        raise InputError(f"{selection[1]}s holds the options; to choose, write {selection[1]}={selection[2]}")
+        raise InputError(
+            f"the key {selection[1]}s holds only options; to select one, write {selection[1]}={selection[2]}"
+        )
     if key_of(override).startswith("hydra"):
         raise InputError(f"{override!r}: Hydra's own settings have no effect; use output= or --config-dir")
 
@@ -296,7 +300,7 @@ def _normalize_argv(key: str, value: str) -> str:
     quoted = LIST_ITEM.sub(lambda item: item["quoted"] or _quote(item["bare"]), value)
     if not (parsed := _parse(quoted)):
         example = """[solver,"--list=a,b",{cnf}]"""
-        advice = "check its brackets, and put quotes around the whole of a word that has a comma, bracket or quote"
+        advice = "check its brackets, and put quotes around any word that contains a comma, bracket or quote"
         raise InputError(f"{key}: cannot read {value}: {advice}, as in {example}")
     return f"[{quoted}]" if parsed.is_sweep_override() else quoted
 

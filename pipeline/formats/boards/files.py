@@ -70,13 +70,7 @@ def read_board(
     game: GameChoice | None = None,
     labels: LabelSides | None = None,
 ) -> Board:
-    """Read a file, standard input (`-`), or a Tatham game ID given in place of a path.
-
-    The format is detected from the content unless `format` names it. A full layout becomes a position by a
-    first `click` at (row, col). `game`, from 1, chooses among the boards in a file, and "all" reads a
-    plain grid with gaps as one board. `labels` says which sides of a plain grid are not cells: "none", "top", "left"
-    or "both". A file that can be read in several ways raises `InputError`, which names the option that chooses.
-    """
+    """Read a `Board` from a file, from standard input (`-`), or from a Tatham game ID in place of the path."""
     return parse_board(board_source(path), format, click, game, labels)
 
 
@@ -99,14 +93,16 @@ def parse_board(
     if isinstance(content, Minefield):
         return saved_games.open_first_click(source, content, click)
     if click is not None:
-        raise source.error(None, "--click applies only to a full layout, and this is already a position")
+        raise source.error(
+            None, "--click applies only to a mine layout, but this file holds a position that is already partly open"
+        )
     return content
 
 
 def parse_content(
     source: Source, format: str | None, game: GameChoice | None, labels: LabelSides | None
 ) -> Board | Minefield:
-    """Return the position that a source holds, or its full layout before any click."""
+    """Return the position that a source holds, or its mine layout before any click."""
     if format is not None and format not in READERS:
         raise unknown("board format", format, READERS)
     if labels is not None and labels not in LABELS:
@@ -200,7 +196,7 @@ def _check_is_text(source: Source) -> None:
     suffix = ".rmv" if source.data.startswith(b"*rmv") else suffix_of(source.name)
     remedy = "convert it to RAWVF, the text form of replays, and read that"
     if suffix in _REPLAYS and (b"\0" in source.data or source.is_binary):
-        raise source.error(None, f"this is a binary replay of {_REPLAYS[suffix]} ({suffix[1:].upper()}); {remedy}")
+        raise source.error(None, f"this is a binary replay from {_REPLAYS[suffix]} ({suffix[1:].upper()}); {remedy}")
     if source.is_binary:
         raise source.error(None, f"this is not text; if it is a binary replay (AVF, RMV, MVF or EVF), {remedy}")
 
@@ -221,7 +217,7 @@ def _strip_fences(source: Source) -> Source:
     if any(is_prose):
         index = is_prose.index(True)
         number = text.count(b"\n", 0, end) + index + 1
-        note_at(source, number, f"{quote(after[index])} follows the code fence, and was skipped")
+        note_at(source, number, f"the text {quote(after[index])} comes after the code fence, so it was skipped")
     kept = (b"" if prose else line for line, prose in zip(after, is_prose, strict=True))
     return Source(source.name, _FENCE.sub(b"", text[:end]) + b"\n".join(kept))
 
@@ -248,11 +244,7 @@ def _text_format(source: Source) -> str | None:
 
 
 def write_board(board: Board, path: PathLike, *, format: str | None = None) -> None:
-    """Write a board, whole or not at all, in the format that `format` or else the suffix names.
-
-    JSON cannot hold a mine total, so it raises `InputError` for a board that has one, unless the board's layout
-    guarantees that total. `board.with_mines(None)` drops it.
-    """
+    """Write a board in the given format, or else in the one that the file's suffix names."""
     if isinstance(board, HyperbolicBoard) and format is None and not suffix_of(path):
         format = "hyperbolic"
     format = output_format(path, format)
@@ -263,7 +255,10 @@ def write_board(board: Board, path: PathLike, *, format: str | None = None) -> N
     with open_output(path) as stream:
         stream.writelines(WRITERS[format](board))
     if board.mines is None and format == "mine":
-        note("the board has no mine total, so the header is WIDTHxHEIGHT; other programs need one (--mines K)")
+        note(
+            "the board has no mine total, so the header is only WIDTHxHEIGHT; other programs need a total, which"
+            " --mines K sets"
+        )
 
 
 def output_format(path: PathLike, format: str | None) -> str:

@@ -251,7 +251,10 @@ def _is_row(source: Source, line: GridLine, sample: GridLine, used: set[int], fo
         if ord("#") in used or not (covered or used & set(b"*-_")):
             return fits or (line.resembles(sample) and not re.match(rb"#$|#+ .*[A-Za-z]{2}", line.text))
         if fits and line.cells.strip(b"#") and b"x" not in line.cells:
-            raise source.error(line.number, "this is ambiguous: write ? for # if it is a row, or // if it is a comment")
+            raise source.error(
+                line.number,
+                "this line is ambiguous: if it is a row, write ? in place of #; if it is a comment, start it with //",
+            )
         return False
 
     # What is left is a line of dashes or underscores. Those are cells in some notations.
@@ -262,7 +265,9 @@ def _is_row(source: Source, line: GridLine, sample: GridLine, used: set[int], fo
     if format is None and not (covered and ord("0") in used and not rows.is_separated(line.text)):
         if (rows.is_separated(line.text) or line.width == 1) and not covered:
             return True
-        raise source.error(line.number, f"{quote(line.text)} is ambiguous: it could be a rule or a row")
+        raise source.error(
+            line.number, f"{quote(line.text)} is ambiguous: it could be a separator line or a row of cells"
+        )
     return format == "layout"
 
 
@@ -297,7 +302,7 @@ def parse_listing(source: Source, text: bytes) -> list[Lines]:
         else:
             raise source.error(number, rows.ABRIDGED if token[0] == b"..." else f"{quote(token[0])} is not a row")
     if opened:
-        raise source.error(number, "a bracket is still open; is the listing cut short?")
+        raise source.error(number, "a bracket is never closed, so the list may be cut short")
     return [board if index else titles + board for index, board in enumerate(filter(None, found))]
 
 

@@ -316,16 +316,20 @@ def _row_cells(source: Source, division: Division, labels: LabelSides | None) ->
             return [(line.number, line.lone_cell) for line in body]
         body = [line.rest for line in body]
     elif labels is None and all(line.cells and line.is_set_off for line in body):
-        raise source.error(first.number, "the first column is set off like labels, but does not count the rows")
+        raise source.error(
+            first.number, "the first column is set apart like row labels, but its numbers do not count the rows"
+        )
     elif size_in([first]) and len(body) > 1 and first.shape not in (body[1].shape, body[-1].shape):
-        raise source.error(first.number, f"{quote(first.text)} is neither a row like those below nor their size")
+        raise source.error(
+            first.number, f"{quote(first.text)} is neither a row like those below it, nor the size of the grid"
+        )
 
     for line in body:
         if line.text.endswith(_DELIMITERS) and len(line.cells) < max(body[0].width, body[-1].width):
             raise source.error(line.number, line.fault)  # its last cell is empty
         if not line.cells:
             is_remark = line is not body[0] and line.text and not line.resembles(body[0])
-            advice = "; if it is a remark, start it with //" if is_remark else ""
+            advice = "; if it is a comment, start it with //" if is_remark else ""
             raise source.error(line.number, line.fault + advice)
     return [(line.number, line.cells) for line in body]
 
@@ -339,7 +343,8 @@ def _title_errors(source: Source, division: Division) -> Iterator[SourceError]:
                 yield source.error(body[0].number, rows.EMPTY_CELL)
             else:
                 yield source.error(
-                    line.number, "these are column labels, but the rows do not fit, or the row labels skip"
+                    line.number,
+                    "this line has column labels, but the rows below do not fit them, or the row labels skip a number",
                 )
         elif _is_labelled_like(line, body[-1]) if division.has_row_labels else line.resembles(body[-1]):
             yield source.error(line.number, line.fault)
@@ -395,7 +400,10 @@ def _stated_total(source: Source, division: Division, height: int, width: int) -
     if size := size_in(division.size_lines):
         line = division.size_lines[0]
         if len(size) == 1 and (size[0] in (height, width) or width <= 2 or not rows.is_separated(last.text)):
-            cause = f"'{size[0]}' is too short for a row, and may be a size, or the total that --mines {size[0]} gives"
+            cause = (
+                f"'{size[0]}' is too short for a row. If it is the mine total, delete it and pass --mines {size[0]};"
+                " if it is a size, skip it with --labels top"
+            )
             raise source.error(line.number, cause)
         if width in size[:2] and height < (wanted := sum(size[:2]) - width):
             raise source.error(last.number, f"the file ends after {height} of its {wanted} rows")
@@ -409,5 +417,5 @@ def _stated_total(source: Source, division: Division, height: int, width: int) -
             raise source.error(line.number, f"{cause}; correct it, or start it with //")
     totals = {claim["mines"]: line.number for line, claim in claims if "mines" in claim}
     if len(totals) > 1:
-        raise source.error(max(totals.values()), f"the mine total is given as each of {sorted(totals)}")
+        raise source.error(max(totals.values()), f"the file gives different mine totals: {sorted(totals)}")
     return next(iter(totals), None)

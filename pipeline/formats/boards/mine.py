@@ -88,7 +88,10 @@ def read(source: Source) -> Board:
     if cells is None or cells.shape != shape:
         lines = _strip_footer([line for line in rows.numbered_lines(text) if line[0] > number])
         if _is_transposed(lines, *shape):
-            cause = "this header is WIDTHxHEIGHT, but fits only the other way round; --format text takes either order"
+            cause = (
+                "the header should be WIDTHxHEIGHT, but the rows fit it only as HEIGHTxWIDTH; --format text accepts"
+                " either order"
+            )
             raise source.error(number, cause)
         cells = rows.parse_rows_under_header(source, lines, _NOTATION, shape, _ADVICE)
     if mines is None:  # this may be a plain grid under its size, with the total in words above that
@@ -141,7 +144,7 @@ def read_hyperbolic(source: Source) -> Board:
         if len(cells) > tiles:
             break
     if len(cells) != tiles:
-        raise source.error(number, f"there are {len(cells):,} tiles by this line, but the header says {tiles:,}")
+        raise source.error(number, f"there are {len(cells):,} tiles up to this line, but the header says {tiles:,}")
     return tiling.HyperbolicBoard(p, q, cells, *total)
 
 

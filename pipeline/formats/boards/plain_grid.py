@@ -47,7 +47,7 @@ _MEANINGS = {
     "minesweepr": "'x' is covered, and '.', '-' or a square is a zero",
     "minesolve": "'.' is covered and a space is a zero",
     "ctf": "'9' is covered",
-    "layout": "it is a full layout of mines",
+    "layout": "it is a mine layout",
 }
 
 
@@ -87,7 +87,7 @@ def _read_rectangle(text: bytes, format: str | None) -> Board | None:
 
 
 def _has_one_reading(cells: Ints) -> bool:
-    """Return True if bare rows of these cells cannot be taken for labels, a size or a full layout. This is quick."""
+    """Return True if bare rows of these cells cannot be taken for labels, a size or a mine layout. This is quick."""
     height, width = cells.shape
     return height > _LONGEST_LABELS and (cells if width > _LONGEST_LABELS else cells[0]).min() < 0
 
@@ -128,16 +128,20 @@ def _note_choices(request: _Request, reading: GridReading) -> None:
     if request.labels not in ("top", "both"):
         for line in division.titles:
             mentions_total = re.search(rb"\d.{0,3}mines|mines\b.{0,12}\d", line.text, re.I)
-            advice = "; --mines gives a total" if mentions_total else ""
+            advice = "; to set the mine total, use --mines" if mentions_total else ""
             note_at(source, line.number, f"{quote(line.text)} was read as a title{advice}")
     if len(size := size_in(division.size_lines)) in (1, MAX_SIZE_NUMBERS):
-        note_at(source, None, f"this gives a total of {size[-1]} mines, flags included; --ignore-total drops it")
+        note_at(
+            source,
+            None,
+            f"the file gives a total of {size[-1]} mines, flags included; to solve without it, use --ignore-total",
+        )
     if request.format is not None:
         return
     if isinstance(reading.content, Minefield):
-        note_at(source, None, f"this was read as a full layout with {reading.content.mines.sum():,} mines")
+        note_at(source, None, f"the file was read as a mine layout with {reading.content.mines.sum():,} mines")
     elif any(MINUS_ONE in (line.cells or line.rest.cells) for line in division.body):
-        note_at(source, None, "-1 was read as a covered cell; use --format layout if it is a mine in a full layout")
+        note_at(source, None, "-1 was read as a covered cell; use --format layout if -1 marks the mines")
 
 
 # Files with several boards

@@ -120,7 +120,7 @@ def describe_bad_word(word: bytes) -> str:
         return ABRIDGED
     if word.isdigit() or word.translate(None, SYMBOLS) or re.fullmatch(rb"\d+\.\d+", word):
         return f"{quote(word)} is not a cell"
-    return f"{quote(word)} is not a cell; a row has separators between all cells or none"
+    return f"{quote(word)} is not a cell; put separators either between all cells of a row, or between none"
 
 
 def describe_bad_symbol(row: bytes, col: int) -> str:

@@ -1,7 +1,7 @@
-"""Games that other programs save, with their full layout of mines: MBF, RAWVF, Tatham's game IDs and ms-toollib's.
+"""Games that other programs save, with their mine layout of mines: MBF, RAWVF, Tatham's game IDs and ms-toollib's.
 
 These readers return a `Minefield`, which `open_first_click` turns into a position. A file in ms-toollib's
-MINESWEEPER-BOARD format has `key: value` lines, and then a section `[real]` with the full layout, a section `[view]`
+MINESWEEPER-BOARD format has `key: value` lines, and then a section `[real]` with the mine layout, a section `[view]`
 with the position that the player sees, or both.
 """
 
@@ -30,11 +30,13 @@ _TOOLLIB_SECTIONS = {
     b"[real]": rows.Notation(covered=b"", flag=b"*"),
     b"[view]": rows.Notation(covered=b"u?" + SQUARE, flag=b"fx@*"),  # X and @ are mines that a lost game shows
 }
-_WRONG_FLAG_ADVICE = "; a wrong flag marks a safe cell with no clue, which a position cannot hold"
+_WRONG_FLAG_ADVICE = (
+    "; it marks a wrongly flagged cell, which is safe but has no clue, and a position cannot hold such a cell"
+)
 
 
 class Minefield(NamedTuple):
-    """A full layout of mines, with the first click if the file records one."""
+    """A mine layout of mines, with the first click if the file records one."""
 
     mines: Bools
     click: Cell | None = None
@@ -45,7 +47,10 @@ def open_first_click(source: Source, layout: Minefield, click: Cell | None) -> B
     game, click = Game(layout.mines), click or layout.click
     if click is None and not layout.mines.all():
         click = divmod(int(np.where(layout.mines, 9, game.clues).argmin()), layout.mines.shape[1])
-        note(f"{source.name} holds no first click, so [{click[0]}, {click[1]}] was opened; --click chooses another")
+        note(
+            f"{source.name} holds no first click, so cell [{click[0]}, {click[1]}] was opened; --click chooses another"
+            " cell"
+        )
     try:
         if click is not None:
             game.open(*click)
@@ -60,7 +65,7 @@ def minefield_from_cells(source: Source, lines: Sequence[rows.Line], cells: Ints
     mines = cells == FLAG
     if cells.max() > 0 and (wrong := ~mines & (cells != neighbour_counts(mines))).any():
         row, col = np.argwhere(wrong)[0]
-        cause = f"column {col + 1} does not count the mines around it, so this is not a full layout"
+        cause = f"the cell in column {col + 1} does not match the mines around it, so this is not a mine layout"
         raise source.error(lines[row][0], cause)
     if total not in (None, mines.sum()):
         raise source.error(lines[0][0], f"the total is given as {total} mines, but the layout has {mines.sum()}")
@@ -96,7 +101,9 @@ def is_mbf(data: bytes) -> bool:
 def read_mbf(source: Source) -> Minefield:
     data = source.data
     if not is_mbf(data):
-        claim = f"{4 + 2 * int.from_bytes(data[2:4])} for its mines" if len(data) >= 4 else "a header of 4"
+        claim = (
+            f"{4 + 2 * int.from_bytes(data[2:4])} bytes for its mines" if len(data) >= 4 else "4 bytes for its header"
+        )
         raise source.error(None, f"the file has {len(data)} bytes, but needs {claim}")
     width, height = data[:2]
     rows.check_size(source, None, height, width)

@@ -1,4 +1,4 @@
-"""`.swb`, the compact binary form for huge boards. docs/formats.md gives the layout."""
+"""`.swb`, the compact binary form for huge boards. docs/reference/boards.md gives the layout."""
 
 import struct
 import zlib
@@ -23,7 +23,7 @@ _MAX_DEFLATE_RATIO = 1040  # zlib compresses no further, so a header that claims
 def read(source: Source) -> Board:
     data, body = source.data, _HEADER.size
     if not data.startswith(MAGIC) or len(data) < body + 4:
-        raise source.error(None, "this is not a whole .swb file")
+        raise source.error(None, "this is not a complete .swb file")
     _, version, height, width, mines = _HEADER.unpack_from(data)
     if version != _VERSION:
         raise source.error(None, f"the file has version {version}; upgrade sweeplab to read it")
@@ -46,13 +46,13 @@ def _unpack_cells(stream: memoryview, size: int) -> Ints:
         feed: bytes | memoryview = stream[start : start + _FEED_BYTES]
         while not unpacker.eof and (piece := unpacker.decompress(feed, BAND_CELLS // 2)):
             if filled + 2 * len(piece) > len(cells):
-                raise InputError("its size is not the header's")
+                raise InputError("the amount of data does not match the size in the header")
             pairs, part = np.frombuffer(piece, np.uint8), cells[filled : filled + 2 * len(piece)]
             part[0::2], part[1::2] = pairs & 15, pairs >> 4
             part += FLAG
             filled, feed = filled + len(part), unpacker.unconsumed_tail
     if filled != len(cells):
-        raise InputError("its size is not the header's")
+        raise InputError("the amount of data does not match the size in the header")
     return cells
 
 

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from pipeline.core.text import counted
 from pipeline.formats.circuits.netlist import (
     Netlist,
     constant,
@@ -92,7 +93,7 @@ class _Reader:
         if line is None:
             raise self.source.error(self.line, f"the file ends where {what} should follow")
         if not count <= len(words := line.replace(",", " ").split()) <= count + optional:
-            raise self.source.error(self.line, f"expected {what} of {count} literal(s), not {quote(line)}")
+            raise self.source.error(self.line, f"expected {what} of {counted(count, 'literal')}, not {quote(line)}")
         return [self.source.number(self.line, word, "a literal", literal_of(MAX_SIGNALS, 1)) for word in words]
 
     def literals(self, count: int, what: str, optional: int = 0) -> list[int]:
@@ -133,18 +134,24 @@ class _Reader:
         self._largest, defined = header.largest, header.inputs + header.latches + header.gates
         if defined > header.largest or (self.binary and defined != header.largest):
             parts = f"{header.inputs} inputs, {header.latches} latches and {header.gates} gates"
-            self._exceed_largest(f"{parts} do not make {header.largest} variables")
+            self._exceed_largest(f"{parts} do not add up to the header's {header.largest} variables")
         if header.latches + header.outputs + header.gates > len(self.source.data):
             raise self.source.error(self.line, "the file is too short for what its header claims")
         if header.justice and not header.bad:
-            raise self.source.error(self.line, "it has only justice properties, which no number of frames can settle")
+            raise self.source.error(
+                self.line, "the file has only justice properties, which cannot be decided in a finite number of frames"
+            )
         if header.justice or header.fairness:
-            note_at(self.source, self.line, "justice and fairness concern endless runs, and are left out")
+            note_at(
+                self.source, self.line, "justice and fairness properties are about infinite runs, so they are ignored"
+            )
         return header
 
     def defined_name(self, literal: int) -> str:
         if is_negated(literal) or literal == FALSE:
-            raise self.source.error(self.line, f"literal {literal} cannot be defined: it is odd or a constant")
+            raise self.source.error(
+                self.line, f"literal {literal} cannot be defined, because it is negated or a constant"
+            )
         return str(literal)
 
     def symbols(self, header: _Header) -> dict[str, list[str]]:
@@ -209,7 +216,7 @@ def _add_latch(reader: _Reader, netlist: Netlist, index: int, implicit: int) -> 
         own, stored, *reset = reader.literals(2, "a latch", optional=1)
     name, resets = reader.defined_name(own), {(): False, (0,): False, (1,): True, (own,): None}
     if tuple(reset) not in resets:
-        raise reader.source.error(reader.line, f"a latch's reset value is 0, 1 or its own literal, not {reset[0]}")
+        raise reader.source.error(reader.line, f"a latch's reset value must be 0, 1 or its own literal, not {reset[0]}")
     _add_wire(reader, netlist, f"l{index}", stored)
     netlist.add_flip_flop(reader.line, name, f"l{index}", resets[tuple(reset)])
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from pipeline.core.errors import unknown
+from pipeline.core.text import counted
 from pipeline.formats.circuits.netlist import Logic, Netlist, cover, encode_lines, name_nets
 from pipeline.formats.io import MAX_LUT_INPUTS, ReadOptions, Source, note_at, quote
 from pipeline.model import logic
@@ -59,9 +60,13 @@ def read(source: Source, options: ReadOptions) -> Design:
             continue  # a title
         started = True
     if not has_output:
-        raise source.error(None, "there is no OUTPUT line; is the file cut short?")
+        raise source.error(None, "there is no OUTPUT line, so the file may be cut short")
     if guessed_reset and options.frames:
-        note_at(source, None, "a DFF has no reset value, so it is taken to start at 0; DFF0 and DFF1 give one")
+        note_at(
+            source,
+            None,
+            "a DFF has no reset value, so it is taken to start at 0; write DFF0 or DFF1 to choose the value",
+        )
     return netlist.design()
 
 
@@ -82,7 +87,7 @@ def _statements(source: Source, options: ReadOptions) -> Iterator[tuple[int, str
             yield first, " ".join(pieces).rstrip("; ")
             pieces = []
     if pieces:
-        options.tolerate(source, first, "the file ends in the middle of this gate", "leaves it out")
+        options.tolerate(source, first, "the file ends in the middle of this gate", "ignores that gate")
 
 
 def _logic(source: Source, line: int, kind: str, table: str | None, operands: list[str]) -> Logic:
@@ -90,7 +95,7 @@ def _logic(source: Source, line: int, kind: str, table: str | None, operands: li
     if kind.startswith(("LATCH", "DLATCH")):
         raise source.error(line, f"{quote(kind)} is level-sensitive, and only flip-flops (DFF) can be unrolled")
     if (kind == "LUT") != (table is not None):
-        raise source.error(line, "a LUT, and no other gate, has a table: a = LUT 0x8 (b, c)")
+        raise source.error(line, "a LUT needs a truth table, as in a = LUT 0x8 (b, c), and no other gate may have one")
     if table is not None:
         if count > MAX_LUT_INPUTS:
             raise source.error(line, f"the LUT has {count} inputs, past the limit of {MAX_LUT_INPUTS}")
@@ -103,7 +108,9 @@ def _logic(source: Source, line: int, kind: str, table: str | None, operands: li
         raise source.error(line, str(unknown("gate", kind[:40], [*_KINDS, "LUT", *_RESETS])))
     op, inverts, arity = _KINDS[kind]
     if (not count) if arity is None else (count != arity):
-        raise source.error(line, f"{kind} takes {'at least 1' if arity is None else arity} operand(s), not {count}")
+        raise source.error(
+            line, f"{kind} takes {'at least 1 operand' if arity is None else counted(arity, 'operand')}, not {count}"
+        )
     return _MUX if op == "mux" else _shared_logic(op, inverts)
 
 

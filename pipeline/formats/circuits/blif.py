@@ -97,11 +97,13 @@ def _parse_models(source: Source, options: ReadOptions) -> dict[str, _Model]:
         if block.rows and block.keyword != ".names":
             line, words = block.rows[0]
             if block.keyword not in _REFUSED:
-                raise source.error(line, f"{quote(' '.join(words))} stands outside any .names")
+                raise source.error(line, f"{quote(' '.join(words))} is not inside a .names block")
         if block.keyword == ".model" or not models:
             name = " ".join(block.words) if block.keyword == ".model" else ""
             if name in models:
-                raise source.error(block.line, f"the model {quote(name)} is already on line {models[name].line}")
+                raise source.error(
+                    block.line, f"the model {quote(name)} is already defined on line {models[name].line}"
+                )
             model = models[name] = _Model(name, block.line)
         if block.keyword == ".end":
             model = None
@@ -109,8 +111,8 @@ def _parse_models(source: Source, options: ReadOptions) -> dict[str, _Model]:
             raise source.error(block.line, f"{quote(block.keyword)} comes after .end, and outside any .model")
         elif block.keyword == ".exdc":
             if not options.against:
-                outcome = "the outputs are as the logic gives them"
-                note_at(source, block.line, f"the don't-care network is left out: {outcome}")
+                outcome = "each output has the value that its logic gives"
+                note_at(source, block.line, f"the don't-care network is ignored, so {outcome}")
             model.exdc = _Model(model.name, block.line)
             model = model.exdc
         elif block.keyword != ".model":
@@ -122,11 +124,18 @@ def _check_missing_end(source: Source, options: ReadOptions, blocks: list[_Block
     """Warn of a missing .end. It is optional, but a cover that has lost its last rows would still be valid."""
     last = blocks[-1]
     if last.keyword == ".names" and last.rows and not _is_row(last.rows[-1][1], len(last.words) - 1):
-        options.tolerate(source, last.rows.pop()[0], "the file ends in a broken row, with no .end", "leaves it out")
+        options.tolerate(
+            source, last.rows.pop()[0], "the file ends in an incomplete row, with no .end", "ignores that row"
+        )
     elif last.keyword == ".names" and len(last.words) > 1 and not last.rows:
-        options.tolerate(source, last.line, "the file ends before this cover's rows, with no .end", "reads it as 0")
+        options.tolerate(
+            source,
+            last.line,
+            "the file ends before this cover's rows, with no .end",
+            "reads the cover as the constant 0",
+        )
     else:
-        note_at(source, None, "there is no .end, so nothing shows that the file is whole")
+        note_at(source, None, "there is no .end line, so sweeplab cannot tell whether the file is complete")
 
 
 def _blocks(source: Source, options: ReadOptions) -> Iterator[_Block]:
@@ -156,7 +165,7 @@ def _statements(source: Source, options: ReadOptions) -> Iterator[tuple[int, lis
     if words and words[0].lower() == ".end":
         yield first, words
     elif words:
-        options.tolerate(source, first, "the file ends in the middle of this statement", "leaves it out")
+        options.tolerate(source, first, "the file ends in the middle of this statement", "ignores that statement")
 
 
 def _add_block(source: Source, model: _Model, block: _Block) -> None:
@@ -194,7 +203,7 @@ def _parse_cover(source: Source, block: _Block) -> _Gate:
     value = block.rows[0][1][-1] if block.rows else "1"
     for line, words in block.rows:
         if not _is_row(words, len(operands)):
-            raise source.error(line, f"expected {len(operands)} of 0, 1 and -, a space, and then 0 or 1")
+            raise source.error(line, f"expected {len(operands)} characters (0, 1 or -), a space, and then 0 or 1")
         if words[-1] != value:
             raise source.error(line, f"the cover of {quote(name)} mixes on-set and off-set lines")
     return _Gate(block.line, name, operands, cover(["".join(words[:-1]) for _, words in block.rows], value == "1"))
@@ -292,7 +301,7 @@ def _check_hierarchy(source: Source, models: _Models, top: _Model) -> None:
         inside = sum(1 + len(subcircuit.wiring) + sizes[subcircuit.model] for subcircuit in model.subcircuits)
         sizes[model.name] = len(model.gates) + len(model.latches) + inside
         if sizes[model.name] > MAX_SIGNALS:
-            raise source.error(model.line, f"flattened, the model is past the limit of {MAX_SIGNALS:,} signals")
+            raise source.error(model.line, f"when flattened, the model is past the limit of {MAX_SIGNALS:,} signals")
 
 
 def _model_of(source: Source, models: _Models, subcircuit: _Subcircuit) -> _Model:
@@ -322,7 +331,7 @@ def _add_dont_cares(
     """Add a don't-care network. It reads the model's inputs and latches, and has its own copy of other names."""
     if not is_top or exdc.latches or exdc.subcircuits:
         fault = "a don't-care network can be compared only if it is in the top model and consists of .names"
-        options.tolerate(source, exdc.line, fault, "leaves it out")
+        options.tolerate(source, exdc.line, fault, "ignores the network")
         return
     own = {gate.name: f"exdc {gate.name}" for gate in exdc.gates}  # No name in a file can hold a space.
     for line, name, operands, logic in exdc.gates:
@@ -335,7 +344,7 @@ def _add_dont_cares(
         else:
             kind = "the input of a latch" if name in next_states else "not an output of the model"
             fault = f"{quote(name)} is {kind}, so its don't-cares cannot be compared"
-            options.tolerate(source, line, fault, "leaves them out")
+            options.tolerate(source, line, fault, "ignores them")
 
 
 def _connect(

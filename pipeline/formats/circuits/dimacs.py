@@ -73,14 +73,14 @@ def _parse_body(source: Source, options: ReadOptions) -> _Body:
             fault = "a clause comes before the header 'p cnf VARIABLES CLAUSES'"
             if re.search(rb"^[ \t]*p[ \t,]", source.text, re.I | re.M):
                 raise source.error(number, fault)
-            options.tolerate(source, number, fault, "reads on without one")
+            options.tolerate(source, number, fault, "reads the clauses without a header")
             started = True
         if not started:
             continue  # a title
         if line[0] == "%":  # SATLIB ends with a line of % and a line of 0
             ended = True
         elif ended and line != "0":
-            raise source.error(number, "there is more after the closing %")
+            raise source.error(number, "there is more text after the closing %")
         elif not ended:
             body.lines.append((number, _parse_numbers(source, number, line)))
     if not started:
@@ -132,35 +132,45 @@ def _split_clauses(source: Source, options: ReadOptions, body: _Body) -> list[_C
     if closed and not closed[-1].literals and not unclosed:
         stray = closed.pop()
         if len(closed) == promised:
-            note_at(source, stray.line, f"the header says {promised} clauses, so this last 0 is taken to be no clause")
+            note_at(
+                source, stray.line, f"the header says {promised} clauses, so this last 0 is not read as an empty clause"
+            )
             return closed
         if options.lenient:
-            note_at(source, stray.line, "this last 0 is taken to be no clause")
+            note_at(source, stray.line, "this last 0 is not read as an empty clause")
     elif _lines_fit_better(by_lines := _split_at_lines(body), closed, unclosed, promised):
         line = next(number for number, numbers in body.lines if numbers and numbers[-1])
         fault = "this line has no closing 0"
         if not unclosed and _are_run_together(closed, by_lines):
-            note_at(source, line, f"{fault}; each line is read as a clause, which makes the header's {promised}")
+            note_at(
+                source,
+                line,
+                f"{fault}; each line is read as one clause, which gives the {promised} clauses that the header states",
+            )
         else:
-            counts = f"as a clause each, the lines make {len(by_lines)}"
+            counts = f"read as one clause each, the lines give {len(by_lines)}"
             if promised is not None:
                 counts += f", and the header says {promised}"
             options.tolerate(source, line, f"{fault} ({counts})", "reads each line as a clause")
         return by_lines
 
     if unclosed and promised in (None, len(closed) + 1):
-        options.tolerate(source, unclosed.line, "the last clause has no closing 0, and may be cut short", "closes it")
+        options.tolerate(
+            source, unclosed.line, "the last clause has no closing 0, and may be cut short", "keeps that clause"
+        )
         return [*closed, unclosed]
     if unclosed:
-        options.tolerate(source, unclosed.line, "the last clause has no closing 0, and may be cut short", "drops it")
+        options.tolerate(
+            source, unclosed.line, "the last clause has no closing 0, and may be cut short", "ignores that clause"
+        )
     if promised is not None and len(closed) > promised:
         fault = f"this is clause {promised + 1}, but the header says {promised}"
-        options.tolerate(source, closed[promised].line, fault, "reads them all")
+        options.tolerate(source, closed[promised].line, fault, "reads all the clauses")
     if promised is not None and len(closed) < promised:
         fault = (
             f"the file ends after {len(closed)} of its {promised} clauses, so it is cut short or its header is wrong"
         )
-        options.tolerate(source, body.last_line, fault, "reads those that are there")
+        options.tolerate(source, body.last_line, fault, "reads the clauses that are there")
     return closed
 
 
@@ -207,7 +217,7 @@ def write(circuit: Circuit) -> Iterator[bytes]:
     An asserted gate needs no variable unless it has a name, so a CNF comes out as its own clauses.
     """
     if len(circuit.outputs) > 1:
-        note(f"DIMACS has no outputs, so the clauses say that all {len(circuit.outputs):,} are true")
+        note(f"DIMACS has no outputs, so the clauses require all {len(circuit.outputs):,} outputs to be true")
     network, named = network_with_names(circuit)
     goal = network.goal(dict.fromkeys(circuit.outputs, True))
     clauses, number_of = tseitin_clauses(network, goal, named.values())

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from pipeline.core.errors import InputError, LimitError
 from pipeline.core.files import PathLike, pause_gc
+from pipeline.core.text import counted
 from pipeline.formats import problem_json
 from pipeline.formats.circuits import aiger, bench, blif, dimacs, formula, pla, verilog
 from pipeline.formats.detection import CIRCUIT_SUFFIXES, INLINE, format_to_read, strip_outer_fence
@@ -51,11 +52,7 @@ def read_circuit(
     frames: int | None = None,
     top: str | None = None,
 ) -> Circuit:
-    """Read a file, standard input (`-`), or an infix formula given in place of a path.
-
-    The format is detected from the content unless `format` names it. `lenient` accepts a file that may be cut short
-    or has a wrong header. A sequential circuit is unrolled over `frames` clock cycles. `top` names the Verilog
-    module or BLIF model to read.
+    """Read a `Circuit` from a file, from standard input (`-`), or from a formula in place of the path.
 
     >>> read_circuit("(a & b) | (~a & c)").inputs
     ('a', 'b', 'c')
@@ -111,21 +108,26 @@ def unroll_design(
     """Unroll a sequential circuit, after checking that the result will be within the limits."""
     step = design.step
     if design.flip_flops and frames is None:
-        count = f"{len(design.flip_flops):,} flip-flop(s) or latches"
+        count = counted(len(design.flip_flops), "flip-flop")
         raise source.error(None, f"the circuit is sequential, with {count}; --frames K unrolls it over K clock cycles")
     per_frame = max(1, len(step.inputs) + len(step.gates), len(step.names), len(step.outputs) + len(design.bad))
     if per_frame * (frames or 1) > MAX_SIGNALS:
         most = MAX_SIGNALS // per_frame
-        raise LimitError(f"{source.name}: over {most:,} frames are past the limit of {MAX_SIGNALS:,} signals")
+        raise LimitError(f"{source.name}: more than {most:,} frames would be past the limit of {MAX_SIGNALS:,} signals")
     num_inputs = (frames or 1) * (len(step.inputs) - len(design.flip_flops) - (design.clock is not None))
     if max_cells is not None and num_inputs > max_cells:
         size = f"the board would have at least {num_inputs:,} cells, one for each input of each frame"
         raise LimitError(f"{source.name}: {size}, past the limit of {max_cells:,}; --max-cells raises the limit")
     if unset := design.without_reset:
-        inputs = f"so their starting values are inputs, such as {at_frame(unset[0], 0)}"
-        note_at(source, None, f"{len(unset):,} flip-flop(s) have no initial value, {inputs}")
+        inputs = f"so the unrolled circuit has an input for each such value, such as {at_frame(unset[0], 0)}"
+        note_at(source, None, f"there is no initial value for {counted(len(unset), 'flip-flop')}, {inputs}")
     if design.bad and step.outputs:
-        note_at(source, None, f"there are bad states, so the output is {BAD!r}; --assert can still name the file's own")
+        note_at(
+            source,
+            None,
+            f"the file has bad states, so the circuit's output is {BAD!r}; --assert can still name the file's own"
+            " outputs",
+        )
     with pause_gc():
         return unroll(design, frames)
 
@@ -134,17 +136,17 @@ def unroll_design(
 
 
 def write_circuit(circuit: Circuit, path: PathLike, *, format: str | None = None) -> None:
-    """Write `bench`, `blif`, `aiger` or `dimacs`: by default what the suffix says, and `bench` if there is none.
-
-    AIGER is binary if the suffix is `.aig`. DIMACS says that every output is true.
-    """
+    """Write a circuit in the given format, or else in the one that the file's suffix names."""
     format, suffix = output_format(path, format), suffix_of(path)
     if not circuit.outputs and format in ("bench", "blif"):
         note(f"the circuit has no outputs, so the {format} file cannot be read back")
     if circuit.assumed and format != "dimacs":
-        note(f"{', '.join(circuit.assumed)} is written as an ordinary output, which --assert must name if it is used")
+        note(
+            f"{', '.join(circuit.assumed)} is written as an ordinary output, so name it too if you use --assert on the"
+            " new file"
+        )
     if circuit.places:
-        note("a port's declared range is not written: in the new file, bit i of a word counts 2^i")
+        note("the declared bit ranges of ports are not written, so in the new file bit i of a word has the weight 2^i")
     is_binary = format == "aiger" and suffix == ".aig"
     with open_output(path) as stream:
         stream.writelines(aiger.write(circuit, binary=True) if is_binary else WRITERS[format](circuit))

@@ -121,5 +121,7 @@ def read(source: Source, options: ReadOptions) -> Circuit:
             wanted = "a name, 0, 1, ~ or (" if value is None else operators
             raise source.error(number, f"expected {wanted} at column {column}, not {quote(text)}")
     if value is None or len(groups) > 1:
-        raise source.error(number, f"the formula ends where {'an operand' if value is None else 'a )'} should follow")
+        raise source.error(
+            number, f"the formula ends where {'an operand' if value is None else 'a closing bracket'} should follow"
+        )
     return builder.finish({"out": groups[0].close(builder, value, len(_LEVELS))})

@@ -144,7 +144,7 @@ class Netlist:
     def _cycle_error(self, name: str, path: list[str]) -> Exception:
         """Report a cycle by a signal that the author named, if it has one. Names made by tools begin with $."""
         shown = next((member for member in path[path.index(name) :] if not member.startswith("$")), name)
-        return self._source.error(self._line_of(shown), f"{quote(shown)} depends on itself: a cycle")
+        return self._source.error(self._line_of(shown), f"{quote(shown)} depends on itself, so the circuit has a cycle")
 
     def _clock(self, signals: Mapping[str, int]) -> int | None:
         """Return the input that clocks the flip-flops, if they name one. Only one clock and edge can be unrolled."""
@@ -157,7 +157,7 @@ class Netlist:
                 raise self._source.error(self._line_of(name), cause)
             edge = edge or (signals[clocking.signal], clocking.rising)
             if edge != (signals[clocking.signal], clocking.rising):
-                cause = f"{quote(name)} has a second clock or clock edge, and only one can be unrolled"
+                cause = f"{quote(name)} uses a second clock or clock edge, but unrolling needs a single one"
                 raise self._source.error(self._line_of(name), cause)
         return edge[0] if edge else None
 
@@ -208,11 +208,13 @@ class Netlist:
             else:
                 missing.append(entry)
         if harmful := [entry for entry in missing if entry.matters]:
-            self._options.tolerate(self._source, harmful[0].line, self._describe_undefined(harmful), "reads that as 0")
+            self._options.tolerate(
+                self._source, harmful[0].line, self._describe_undefined(harmful), "reads an undefined signal as 0"
+            )
             for entry in harmful:
                 self.add_gate(entry.line, entry.name, (), constant(False))
         if harmless := [entry for entry in missing if not entry.matters]:
-            outcome = "no output depends on that, so the logic that reads it is left out"
+            outcome = "no output depends on it, so the logic that reads it is ignored"
             note_at(self._source, harmless[0].line, f"{self._describe_undefined(harmless)}; {outcome}")
             self.drop_dependents(harmless)
 
@@ -303,7 +305,8 @@ def name_nets(circuit: Circuit, format: str, forbidden: str) -> Nets:
     if changed:
         wanted, name = changed[0]
         note(
-            f"the {format} format cannot hold some of the circuit's names, so they were changed: {wanted!r} is {name!r}"
+            f"the {format} format cannot hold some of the circuit's names, so they were changed; for example,"
+            f" {wanted!r} became {name!r}"
         )
     return nets
 

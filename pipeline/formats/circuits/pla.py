@@ -63,9 +63,9 @@ def read(source: Source, options: ReadOptions) -> Circuit:
         sets += [sums("01", negated=True)] if leaves_rest_open else []
         dont_cares = {name: builder.combine("or", [one[name] for one in sets]) for name in outputs if sets}
     elif lists_dont_cares:
-        note_at(source, None, "an output is read as 0 where it is only a don't-care")
+        note_at(source, None, "an output is read as 0 where the table gives only a don't-care")
     elif leaves_rest_open:
-        note_at(source, None, "an output is read as 0 wherever its on-set and off-set leave it open")
+        note_at(source, None, "an output is read as 0 on inputs that are in neither its on-set nor its off-set")
     return builder.finish(values, dont_cares=dont_cares)
 
 
@@ -75,7 +75,7 @@ def _parse_table(source: Source, options: ReadOptions) -> _Table:
     for number, line in source.lines("#"):
         if table.is_closed:
             if line.lower() not in (".e", ".end"):
-                raise source.error(number, "there is more after the closing .e")
+                raise source.error(number, "there is more text after the closing .e")
         elif line.startswith("."):
             if row:
                 raise source.error(number, "the cube above is incomplete")
@@ -91,12 +91,14 @@ def _parse_table(source: Source, options: ReadOptions) -> _Table:
                 row = ""
     _check_ports(source, table)
     if row:
-        options.tolerate(source, number, "the file ends in the middle of a cube", "leaves it out")
+        options.tolerate(source, number, "the file ends in the middle of a cube", "ignores that cube")
     if table.sizes.get(".p", len(table.rows)) != len(table.rows):
         fault = f"there are {len(table.rows)} cubes, but .p says {table.sizes['.p']}"
-        options.tolerate(source, number, fault, "reads those that are there")
+        options.tolerate(source, number, fault, "reads the cubes that are there")
     elif ".p" not in table.sizes and not table.is_closed:
-        note_at(source, None, "there is neither .p nor .e, so nothing shows that the file is whole")
+        note_at(
+            source, None, "there is neither a .p nor a .e line, so sweeplab cannot tell whether the file is complete"
+        )
     return table
 
 
@@ -116,7 +118,7 @@ def _apply_keyword(source: Source, line: int, table: _Table, keyword: str, words
     elif keyword in (".e", ".end"):
         table.is_closed = True
     elif keyword == ".phase":
-        note_at(source, line, ".phase is advice to a minimiser, and is left out: no output is inverted")
+        note_at(source, line, ".phase is a hint for a minimiser, so it is ignored and no output is inverted")
     elif keyword in _REFUSED:
         raise source.error(line, f"{keyword} stands for {_REFUSED[keyword]}, which is not supported")
     elif keyword not in _IGNORED:
@@ -131,7 +133,11 @@ def _extend_cube(source: Source, line: int, table: _Table, row: str, text: str) 
     marks = text.translate(_SYNONYMS)
     input_marks = marks[: max(0, inputs - len(row))]
     if len(row) + len(marks) > inputs + outputs or input_marks.strip("01-") or marks.strip("01-~"):
-        raise source.error(line, f"expected {inputs} of 0, 1 and -, then {outputs} of 0, 1, - and ~: {quote(text)}")
+        raise source.error(
+            line,
+            f"expected {inputs} input characters (0, 1 or -) and {outputs} output characters (0, 1, - or ~), not"
+            f" {quote(text)}",
+        )
     return row + marks
 
 

@@ -221,7 +221,7 @@ class _ProcessChecker:
         self._registers = {register for registers in graph.stored.values() for register in registers}
 
     def _refuse(self, at: int | None, fault: str) -> None:
-        self._text.tolerate(self._options, at, fault, "reads it as a synthesis tool does")
+        self._text.tolerate(self._options, at, fault, "reads the design as a synthesis tool would")
 
     def _named_operands(self, values: Iterable[Node]) -> set[Node]:
         """Return the bits of the design's own signals that these values are directly computed from."""
@@ -302,7 +302,7 @@ class _ProcessChecker:
         if len(origins) == 1 and origins[0][0] in graph.inputs:
             for node in sorted(self._clocked.keys() & _reachable(origins, graph.readers)):
                 fault = f"this block stores a value that depends on its own clock {_quote_name(origins[0])}"
-                self._refuse(self._clocked[node].at, f"{fault}, which a simulator reads as it is after the edge")
+                self._refuse(self._clocked[node].at, f"{fault}, and a simulator reads the clock's value after the edge")
 
     def undefined_origins(self) -> dict[Node, str]:
         """Return the places where an x can arise, each with its description."""
@@ -320,5 +320,5 @@ class _ProcessChecker:
         for cause in dict.fromkeys(origins.values()):
             starts = [origin for origin in origins if origins[origin] == cause]
             if tests := graph.tests.keys() & _reachable(starts, graph.readers, graph.stored):
-                fault = "an if, a case or === may test an undefined value, which a simulator takes for neither 0 nor 1"
+                fault = "an if, a case or === may test an undefined value, which a simulator treats as neither 0 nor 1"
                 self._refuse(graph.tests[min(tests)], f"{fault} (it could come from {cause})")

@@ -186,7 +186,9 @@ class VerilogText:
         """Refuse an `always` block that does not begin with `@`."""
         for span in self._items_of("always"):
             if self._token(span.start + 1) != "@":
-                cause = "this always block does not begin with an event control, so it has no clock and is not logic"
+                cause = (
+                    "this always block does not begin with an event control, so it is neither clocked nor combinational"
+                )
                 raise self.error(span.start, f"{cause}; write always @(posedge CLOCK) or always @*")
 
     def check_delays(self, options: ReadOptions) -> None:
@@ -194,11 +196,16 @@ class VerilogText:
         for span in self._items_of(*_ALWAYS, "initial", "task"):
             for at in span:
                 if self._tokens[at] == "#" and self._tokens[at - 1] != "<=":
-                    self.tolerate(options, at, "this delay (#) suspends its block, which logic cannot do", "ignores it")
+                    self.tolerate(
+                        options, at, "this delay (#) suspends its block, which a circuit cannot do", "ignores it"
+                    )
             delays: dict[str, Sequence[str]] = {}
             for at, target, _, delay in self._assignments(span):
                 if delays.get(target) and delays[target] != delay:
-                    fault = f"{quote(target)} is assigned with different delays (#), so an earlier value may win"
+                    fault = (
+                        f"{quote(target)} is assigned with different delays (#), so an earlier assignment may take"
+                        " effect last"
+                    )
                     self.tolerate(options, at, fault, "ignores them")
                 delays[target] = delay
 

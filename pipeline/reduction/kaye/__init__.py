@@ -18,13 +18,13 @@ LAYOUT = Layout(
     parts=("variable", "crossing", "wiring", "phase", "inversion", "gate"),
     quantities={quantity: f"{name}s" for quantity, name in tiles.COUNTED.items()}
     | {
-        "lanes": "lanes, used or not, five of them for each bay",
+        "lanes": "the number of lanes, including unused ones; each bay takes five",
         "bays": "bays for gates",
-        "assertions": "cells that are flagged to assert something",
+        "assertions": "cells that are flagged to assert an output",
     },
     formulas=(
         SizeFormula(
-            "num_unrevealed", f"{_COVERED} - assertions", text="those of its tiles - assertions", source="ours"
+            "num_unrevealed", f"{_COVERED} - assertions", text="covered cells of its tiles - assertions", source="ours"
         ),
         SizeFormula("rows", "3 * lanes", source="restates our code", kind="upper bound"),
     ),

@@ -24,7 +24,7 @@ LAYOUT = Layout(
         "h": "gate layers",
         "g_or": "OR gates",
         "g_wire": "wire gates",
-        "w_norm": "wires, balance wires aside",
+        "w_norm": "wires, not counting balance wires",
         "w_inv": "inverters",
         "crossings": "crossings",
         "splits": "splits",

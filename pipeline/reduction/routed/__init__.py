@@ -22,11 +22,11 @@ LAYOUT = Layout(
     tiles=tiles.ALL,
     parts=COMPACT.parts,
     quantities={
-        "routed": "1, or 0 if the board is the compact layout's, and then the rest are 0 too",
+        "routed": "1 for a routed board, or 0 for the compact layout's board, whose other quantities are 0 too",
         "gates": "gates of two inputs",
-        "xors": "those of them that are XORs",
+        "xors": "XOR gates",
         "ports": "cells that two tiles share: the length of all wires",
-        "sites": "places for a tile, used or not",
+        "sites": "places for a tile, including unused ones",
     },
     formulas=(
         SizeFormula(

@@ -42,14 +42,12 @@ class SeedTuning(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Backend:
-    """A backend's `function`, whose keyword-only parameters are its options, and what it depends on.
+    """A backend's `function`, and what it depends on.
 
-    `libraries` names the installed distributions that do its solving. Their versions go into the fingerprint of its
-    rows, and a different library confirms its "inconsistent" answers. None means that they are not known.
-
-    `version` returns any further text for the fingerprint, such as a program's version. `missing` returns the reason
-    why the backend cannot run on this machine, or None if it can. `check` receives the options before any work, and
-    raises `InputError` if the backend cannot run here with them.
+    `libraries` names the packages that do the solving, so that their versions go into the fingerprint and a different
+    library confirms "inconsistent". `version()` returns further text for the fingerprint. `missing()` returns the
+    reason why the backend cannot run on this machine, or None. `check(options)` raises `InputError` for options that it
+    cannot run with.
     """
 
     function: Callable[..., ArrayLike | None]
@@ -129,5 +127,7 @@ def version_of(name: str) -> str:
         try:
             parts.append(str(own()))
         except Exception as error:
-            raise InputError(f"backend {name!r} cannot tell its version: {type(error).__name__}: {error}") from None
+            raise InputError(
+                f"backend {name!r} failed to report its version: {type(error).__name__}: {error}"
+            ) from None
     return ", ".join(parts)

@@ -87,7 +87,9 @@ class Command(NamedTuple):
         if problem := command._find_problem():
             raise InputError(f"{where}.argv: {problem}")
         if command.format == OPB and options.get("encoding", DEFAULT_ENCODING) != DEFAULT_ENCODING:
-            raise InputError(f"{where}.encoding is for {{cnf}}; {{opb}} holds the constraints as they are")
+            raise InputError(
+                f"{where}.encoding applies only to {{cnf}}; an {{opb}} file holds the constraints without an encoding"
+            )
         return command
 
     def _find_problem(self) -> str | None:
@@ -96,7 +98,9 @@ class Command(NamedTuple):
         if unknown := sorted(self.placeholders - {CNF, OPB, MODEL}):
             return f"unknown placeholder {{{unknown[0]}}}; {_MEANINGS}. For the text itself, double its braces"
         if operators := [word for word in self.argv if word in _SHELL_OPERATORS]:
-            return f"{operators[0]} means nothing here, since no shell is involved; put such a line in a script"
+            return (
+                f"{operators[0]} has no effect, because the command is not run by a shell; put such a line in a script"
+            )
         if len(self.placeholders & {CNF, OPB}) != 1:
             return f"it needs either {{cnf}} or {{opb}}, which stands for the input file, as in {_EXAMPLE}"
         return None
@@ -131,7 +135,7 @@ class Command(NamedTuple):
         named = filter(None, map(_file_in, self.argv[1:]))
         files = list(dict.fromkeys([program, *named, *declared]))
         if unreadable := [file.name for file in files if not os.access(file.path() or "", os.R_OK)]:
-            raise InputError(f"cannot read {unreadable[0]!r}, to take its digest")
+            raise InputError(f"cannot read {unreadable[0]!r} to compute its digest")
         return files
 
     def fill_placeholders(self, files: Mapping[str, Path]) -> list[str]:
@@ -552,7 +556,7 @@ def _parse_literal(word: bytes, variables: int) -> int:
     try:
         literal = int(word.replace(b"~x", b"-", 1).replace(b"x", b"", 1))
     except ValueError:
-        raise _UnreadableAnswer(f"gave a model with {_excerpt(word)}, which is no literal") from None
+        raise _UnreadableAnswer(f"gave a model with {_excerpt(word)}, which is not a literal") from None
     if abs(literal) > variables:
         raise _UnreadableAnswer(f"gave a model with {_excerpt(word)}, but the variables are 1 to {variables}")
     return literal

@@ -67,7 +67,7 @@ class TooWide(LimitError):
     """The diagram would exceed its limits. With the variables of `cut` fixed, the rest would be narrower."""
 
     def __init__(self, cut: Bools) -> None:
-        super().__init__("the rows are too tangled for a diagram")
+        super().__init__("the constraints are too wide for dynamic programming")
         self.cut = cut
 
 

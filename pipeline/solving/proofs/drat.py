@@ -153,11 +153,14 @@ class ProofSearch:
             answer: bool | None = self._solver.solve_limited(assumptions)
             limit = self._max_propagations
             if limit is not None and self._solver.accum_stats()["propagations"] > limit:
-                raise LimitError(f"the search found none in {limit:,} steps; a timeout lets it go on")
+                raise LimitError(
+                    f"the search found no proof within {limit:,} propagations; set a timeout to let it search for that"
+                    " long instead"
+                )
             if answer is not None:
                 return answer
             if os.fstat(self._solver.solver.prfile.fileno()).st_size > MAX_SPOOLED_BYTES:
-                raise LimitError(f"the solver's part of it has passed {MAX_SPOOLED_BYTES:,} bytes")
+                raise LimitError(f"the solver's part of the proof is past the limit of {MAX_SPOOLED_BYTES:,} bytes")
 
     def lines(self) -> Iterator[bytes]:
         """Yield the proof so far as text. python-sat's own `get_proof` would hold all of it as Python strings."""

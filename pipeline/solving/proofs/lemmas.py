@@ -339,7 +339,7 @@ class _CaseSplitter:
                 if cases[-1][1] is None:
                     return cases[-1]
         if not cases:
-            raise VerificationError("presolve took a step that does not follow from its rows")
+            raise VerificationError("presolve took a step that does not follow from the constraints")
         return cases[0]
 
     def _propagate(self, true: _LiteralSet) -> _LiteralSet | None:

@@ -26,6 +26,7 @@ from pipeline.core.arrays import Ints, concat_flat
 from pipeline.core.errors import InputError, LimitError, VerificationError
 from pipeline.core.files import PathLike, atomic_write, make_folder
 from pipeline.core.progress import announce
+from pipeline.core.text import counted
 from pipeline.model.board import COVERED, Board
 from pipeline.model.constraints import Clues, extract_clues
 from pipeline.model.logic import variable_of
@@ -42,7 +43,7 @@ _BASE_LEMMAS = 20_000
 _EQUATIONS_PER_LEMMA = 4
 _MAX_COUNTER_VARIABLES = 2_000_000
 _MAX_COUNTER_PROPAGATIONS = 300_000_000  # for a caller with no time limit
-OUT_OF_TIME = "the timeout ran out"
+OUT_OF_TIME = "the time limit was reached"
 MAX_QUICK_CELLS = 64  # with so few covered cells, writing or checking a proof is not worth a fork
 
 
@@ -50,7 +51,7 @@ class UnprovedError(LimitError):
     """The answer is known, but its proof is out of reach."""
 
     def __init__(self, answer: str, reason: str) -> None:
-        super().__init__(f"{answer}, but that is unproved: {reason}")
+        super().__init__(f"{answer}, but no proof could be written: {reason}")
         self.reason = reason
 
 
@@ -70,13 +71,13 @@ class ProofRequest:
     def of(cls, folder: PathLike, presolve: bool, timeout: float | None) -> "ProofRequest":
         """Create a request, or raise `InputError` if no proof could be written into the folder."""
         if os.fspath(folder) in ("", "-"):
-            raise InputError("a proof needs the name of a folder, since it is two files")
+            raise InputError("a proof consists of two files, so it needs the name of a folder")
         path = Path(folder)
         existing = next(place for place in (path, *path.absolute().parents) if os.path.lexists(place))
         if not existing.is_dir():
             raise InputError(f"cannot write a proof into {path}: {existing} is not a folder")
         if not os.access(existing, os.W_OK | os.X_OK):
-            raise InputError(f"cannot write a proof into {path}: {existing} may not be written to")
+            raise InputError(f"cannot write a proof into {path}: {existing} is not writable")
         return cls(path, presolve, timeout)
 
     def of_inconsistency(self, board: Board) -> ProofSize:
@@ -87,7 +88,7 @@ class ProofRequest:
         """Write the proof that these cells, as rows of [row, col], are certain, or raise `UnprovedError`."""
         variables = np.cumsum(board.cells == COVERED, dtype=np.int32).reshape(board.cells.shape)
         certain = np.concatenate([-variables[tuple(safe.T)], variables[tuple(mines.T)]])
-        return self._write(board, certain, f"{len(certain):,} cell(s) are certain")
+        return self._write(board, certain, f"the board has {counted(len(certain), 'certain cell')}")
 
     def _write(self, board: Board, certain: Ints | None, answer: str) -> ProofSize:
         seconds = None if self.timeout is None else self._started + self.timeout - time.monotonic()
@@ -199,7 +200,9 @@ class _Proof:
             return Claim(certain)
         order, counter = self._encode_total()
         if len(self._derive_units(unproved, [*known, *counter], known, self._counter_propagations)):
-            raise VerificationError("a cell was called certain, but the search for a proof finds it either way")
+            raise VerificationError(
+                "a cell was reported as certain, but the search for a proof finds that it can be either safe or a mine"
+            )
         return Claim(certain, order)
 
     def _derive_units(
@@ -228,7 +231,7 @@ class _Proof:
         mines = board.mines - board.num_flags
         if mines * (cells - mines) > _MAX_COUNTER_VARIABLES:
             raise LimitError(
-                f"it needs the mine total, and counting {mines:,} mines among {cells:,} covered cells takes"
+                f"the proof needs the mine total, and counting {mines:,} mines among {cells:,} covered cells takes"
                 f" {mines * (cells - mines):,} variables, past the limit of {_MAX_COUNTER_VARIABLES:,}"
             )
         order = _counting_order(self._clues)

@@ -1,0 +1,235 @@
+"""The sentences that open a report, and that a run prints when it ends.
+
+They say what was run, what was found and what was checked. The main finding depends on the kind of study, which is
+recognised from the rows: `_study_findings` yields the findings that apply, the most specific first.
+"""
+
+from collections.abc import Iterator, Mapping
+from statistics import geometric_mean
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pipeline.analysis.data import Data
+from pipeline.analysis.render.tables import format_value
+from pipeline.analysis.sections import ReportContent
+from pipeline.analysis.sections.ranking import Ranking, bootstrap_interval
+from pipeline.analysis.sections.sizes import base_layout, ratios_to_base
+from pipeline.analysis.verdict import Findings, Gap, describe_counts, is_incomplete
+from pipeline.core.errors import Answer
+from pipeline.core.text import counted, first_few, join_with_and
+from pipeline.reduction.paper import PUBLISHED_SOURCE
+
+_MIN_INSTANCES_FOR_TEST = 5  # with fewer, a bootstrap interval means nothing
+_MIN_SWEPT_VALUES = 3
+_MAX_SETUPS_IN_SENTENCE = 4
+_MAX_NAMES = 15
+_ONLY_COMPARED = (
+    "This fails no check: the formula's coefficients count mines instead of covered cells, and our tiles are a"
+    " reconstruction."
+)
+
+
+def write_findings(summary: Mapping[str, Any], content: ReportContent) -> Findings:
+    main, *others = dict.fromkeys(_study_findings(content))
+    state = _describe_state(summary, content.results.gaps)
+    return Findings(state, _describe_scope(content.data), main, _describe_checks(summary), others)
+
+
+# What was run and checked
+
+
+def _describe_state(summary: Mapping[str, Any], gaps: list[Gap]) -> str:
+    counts = describe_counts(summary, separator=" and ")
+    if not gaps:
+        return f"The run is complete, with {counts}."
+    state = "is incomplete" if is_incomplete(gaps) else "ended as planned"
+    return f"The run {state}: {'; '.join(gap.detail for gap in gaps)}. It has {counts}."
+
+
+def _describe_scope(data: Data) -> str:
+    trials = data.trials
+    axes = {
+        "Generator": data.instances["generator"],
+        "Layout": data.instances["layout"],
+        "Task": trials["task"],
+        "Backend": trials["solver"][trials["task"].isin(["solve"])],
+        "Presolve": trials["presolve"].drop_duplicates().map({True: "on", False: "off"}),
+    }
+    sentences = []
+    for axis, column in axes.items():
+        if names := sorted(map(str, column.dropna().unique())):
+            plural = "s" if len(names) > 1 and axis != "Presolve" else ""
+            sentences.append(f"{axis}{plural}: {first_few(names, ', ', _MAX_NAMES)}.")
+    return " ".join(sentences) or "There are no rows."
+
+
+def _describe_checks(summary: Mapping[str, Any]) -> str:
+    made = [check for check in summary["checks"] if check["checked"]]
+    if failed := [check["name"] for check in made if check["failed"]]:
+        sentences = [f"{len(failed)} of {counted(len(made), 'check')} failed: {'; '.join(failed)}."]
+    else:
+        sentences = [f"{len(made)} of {counted(len(made), 'check')} passed."]
+    if verified_or_not := summary["verified"] + summary["unverified"]:
+        confirmed = f"Independent evidence confirms {counted(summary['verified'], 'answer')}"
+        is_all = summary["verified"] == verified_or_not
+        sentences.append(f"{confirmed}." if is_all else f"{confirmed}, and is missing for {summary['unverified']:,}.")
+    if summary["proofs"]["asked"]:
+        sentences.append(_describe_proofs(summary["proofs"]))
+    return " ".join(sentences)
+
+
+def _describe_proofs(proofs: Mapping[str, Any]) -> str:
+    if not proofs["answers"]:
+        return 'No trial answered "inconsistent", so there was nothing to prove.'
+    text = f'{proofs["proved"]:,} of {proofs["answers"]:,} "inconsistent" answers rest on a checked proof.'
+    unproved = ", ".join(f"{count:,} {reason}" for reason, count in proofs["unproved"].items())
+    return f"{text} Unproved: {unproved}." if unproved else text
+
+
+# What was found
+
+
+def _study_findings(content: ReportContent) -> Iterator[str]:
+    """Yield at least one finding. A finding that is yielded twice counts at its first place."""
+    data = content.data
+    comparisons = [ranking for ranking in content.rankings if len(ranking.scores.par2.columns) > 1]
+    comparisons.sort(key=lambda ranking: (not ranking.presolve, -len(ranking.scores.par2)))
+    if not len(data.trials):
+        yield from _formula_findings(data)
+    elif any(run["config"].get("audit") for run in data.runs):  # a validation sweep, whose times matter little
+        yield _describe_answers(data)
+    yield from _phase_findings(data)
+    reach = _largest_solved_sizes(data)
+    if len(reach) and (reach["size"].nunique(dropna=False) > 1 or not comparisons):
+        yield _describe_reach(reach)
+    yield from map(describe_winner, comparisons)
+    yield from _layout_findings(content.common_boards)
+    yield _describe_answers(data)
+    yield from _formula_findings(data)
+    yield from map(describe_winner, content.rankings)
+
+
+def _board_answers(data: Data) -> pd.Series:
+    """Return whether each answered instance is consistent, indexed like the instances."""
+    trials = data.trials
+    chosen = data.is_solved & ~trials["other_board"] & ~trials["answer"].isin([Answer.UNKNOWN])
+    chosen &= trials["instance"] >= 0
+    return trials["answer"][chosen].isin([Answer.CONSISTENT]).groupby(trials["instance"][chosen]).max()
+
+
+def _describe_answers(data: Data) -> str:
+    if not len(answers := _board_answers(data)):
+        built = counted(int(data.instances["rows"].count()), "board")
+        return f"The run built {built}, and finished {counted(int(data.is_solved.sum()), 'trial')}."
+    consistent = int(answers.sum())
+    found = f"{counted(consistent, 'consistent board')} and {len(answers) - consistent:,} inconsistent"
+    unknown = len(data.instances) - len(answers)
+    return f"The trials found {found}" + (f"; they gave no answer for {unknown:,} more." if unknown else ".")
+
+
+def _phase_findings(data: Data) -> Iterator[str]:
+    """Compare the share of consistent boards at the two ends of a sweep over the clause ratio or the mine density."""
+    for option in ("ratio", "density"):
+        if (column := f"param_{option}") not in data.instances:
+            continue
+        values = pd.to_numeric(data.instances[column], errors="coerce")
+        if values.nunique() < _MIN_SWEPT_VALUES:
+            continue
+        points = data.instances[["generator"]].assign(value=values, consistent=_board_answers(data)).dropna()
+        for generator, own in points.groupby("generator"):
+            shares = own["consistent"].astype(float).groupby(own["value"]).mean()
+            if len(shares) >= _MIN_SWEPT_VALUES and shares.nunique() > 1:
+                first, last = (f"{shares.iloc[end]:.0%} at {option}={shares.index[end]:g}" for end in (0, -1))
+                yield f"Of the {generator} boards that were answered, the consistent share goes from {first} to {last}."
+
+
+def _largest_solved_sizes(data: Data) -> pd.DataFrame:
+    """For a scaling study, return how far each setup got, furthest first. For any other study, return no rows.
+
+    A scaling study has one family in one layout, at several sizes. `size` is the largest size up to which the setup
+    solved every trial, or NaN. `seconds` is its median time at that size, and `option` names the size.
+    """
+    instances, trials = data.instances, data.trials
+    is_scaling_study = (
+        instances["size_value"].notna().all()
+        and instances["size_value"].nunique() >= _MIN_SWEPT_VALUES
+        and instances["family"].nunique() == instances["layout"].nunique(dropna=False) == 1
+        and 1 <= trials["setup"].nunique() <= _MAX_SETUPS_IN_SENTENCE
+    )
+    if not is_scaling_study:
+        return pd.DataFrame()
+    frame = trials[["setup", "wall_s"]].assign(size=data.of_instance("size_value"), solved=data.is_solved)
+    option, rows = str(instances["size_options"].iloc[0]), []
+    for setup, own in frame.groupby("setup", observed=True):
+        sizes = own.groupby("size").agg(solved=("solved", "all"), seconds=("wall_s", "median"))
+        reached = sizes[sizes["solved"].cummin()]
+        size, seconds = (reached.index[-1], reached["seconds"].iloc[-1]) if len(reached) else (np.nan, np.nan)
+        rows.append((setup, option, size, seconds))
+    reach = pd.DataFrame(rows, columns=["setup", "option", "size", "seconds"])
+    return reach.sort_values(["size", "seconds"], ascending=[False, True])
+
+
+def _describe_reach(reach: pd.DataFrame) -> str:
+    sentences = []
+    for setup, option, size, seconds in reach.itertuples(index=False):
+        if pd.isna(size):
+            sentences.append(f"{setup} did not solve every instance of even the smallest size.")
+        else:
+            size_name = "size" if "+" in option else option  # several options make up the size
+            reached = f"{setup} solved every instance up to {size_name}={size:.12g}"
+            sentences.append(f"{reached}, where its median time is {format_value(seconds)} s.")
+    return " ".join(sentences)
+
+
+def describe_winner(ranking: Ranking) -> str:
+    """Name the leading setup. It is "the fastest" only if the bootstrap interval of its lead is above zero."""
+    scores, boards, num_settled = ranking.scores, ranking.boards, len(ranking.settled)
+    par2 = scores.par2
+    if not len(par2):
+        cause = f"presolve alone solved {num_settled:,}" if num_settled else "no instance was given to every setup"
+        return f"On {boards}, no backend can be ranked: {cause}."
+    settled = f" Presolve alone solved {num_settled:,} more." if num_settled else ""
+    best, *others = par2.columns
+    solved = f"solved {scores.solved[best].sum():,} of {counted(len(par2), 'instance')}"
+    if not others:
+        return f"On {boards}, {best} {solved}.{settled}"
+    if not scores.solved.to_numpy().any():
+        return f"On {boards}, no setup solved any of {counted(len(par2), 'instance')}.{settled}"
+    second = others[0]
+    if len(par2) < _MIN_INSTANCES_FOR_TEST:
+        rank = "leads, but there are too few instances for a test"
+    elif bootstrap_interval((scores.at_best[second] - par2[best]).to_numpy())[0] > 0:
+        rank = "is the fastest"
+    else:
+        rank = "leads, but not significantly"
+    times = f"{format_value(par2[best].mean())} s, against {format_value(par2[second].mean())} s for {second}"
+    return f"On {boards}, {best} {rank}. It {solved} with a PAR-2 time of {times}.{settled}"
+
+
+def _layout_findings(boards: pd.DataFrame) -> Iterator[str]:
+    """Compare each layout's cells with those of the base layout, over the circuits that both built."""
+    if not len(boards):
+        return
+    base, kept = base_layout(boards), boards[~boards["is_folded"]]
+    parts = [
+        f"{layout} boards have {format_value(geometric_mean(ratios))} times"
+        for layout, own in kept[kept["layout"] != base].groupby("layout")
+        if len(ratios := ratios_to_base(own, "area"))
+    ]
+    if parts:
+        yield f"By geometric mean, {join_with_and(parts)} the area of {base} boards."
+
+
+def _formula_findings(data: Data) -> Iterator[str]:
+    published = [fit for fit in data.formula_fits if (fit.layout, fit.formula.source) == ("paper", PUBLISHED_SOURCE)]
+    if exact := [fit for fit in published if fit.holds.all()]:
+        names = join_with_and([fit.formula.quantity for fit in exact])
+        boards = counted(min(len(fit.holds) for fit in exact), "board")
+        yield f"The published formulas for {names} are exact on every paper board ({boards})."
+    for fit in published:
+        if not fit.holds.all():
+            share = f"{fit.holds.sum():,} of {counted(len(fit.holds), 'board')}"
+            meaning = _ONLY_COMPARED if fit.formula.kind == "compared" else "This is a failed check."
+            yield f"The published formula for {fit.formula.quantity} holds on {share}. {meaning}"

@@ -1,0 +1,72 @@
+"""What a run prints when it ends, and the main finding of each kind of study."""
+
+import re
+from statistics import geometric_mean
+
+import pytest
+from made_up import rows_of
+
+from pipeline.analysis import findings
+
+TIMEOUT = {"termination": "timeout", "answer": "unknown", "wall_s": 10.0}
+
+
+def labels(out):
+    return [line.split()[0] for line in out.splitlines() if "waited for a core" not in line]
+
+
+def main_finding(done):
+    return re.search(r"^Finding: (.*)", done.out, re.M)[1]
+
+
+def test_a_passing_run_prints_four_lines_and_verbose_lists_every_check(sweeplab):
+    done = sweeplab.run("generator=tree")
+    assert labels(done.out) == ["Run:", "Finding:", "Checks:", "PASS:"]
+    assert "1 instance, 1 trial: 1 finished. Generator: tree. Layout: paper. Task: solve. Backend: cadical." in done.out
+    made = [check["name"] for check in done.summary["checks"] if check["checked"]]
+    assert f"{len(made)} of {len(made)} checks passed. Independent evidence confirms 1 answer." in done.out
+    verbose = sweeplab.run("generator=tree", "--verbose").out
+    assert re.findall(r"^  ok +(.*): \d+ of \d+$", verbose, re.M) == made
+
+
+def test_a_failing_run_lists_its_failed_checks_and_draws_no_conclusion(sweeplab):
+    done = sweeplab.run("generator=strip", "presolve=false", "backend=faulty", "backends.faulty.fault=deny", status=1)
+    assert set(re.findall(r"^  FAIL +(.*): 1 of 1 failed$", done.out, re.M)) == done.failed != set()
+    assert "Finding:" not in done.out and "  ok" not in done.out
+
+
+def test_the_summary_keeps_its_keys(sweeplab):
+    keys = """verdict complete gaps instances unbuilt_instances folded_instances trials superseded in_several_folders
+        not_yet_known verified unverified proofs terminations seeds checks not_checked failures reproductions
+        ranking_warnings timing_warnings findings files state"""
+    assert list(sweeplab.run("generator=strip").summary) == keys.split()
+
+
+def test_a_comparison_of_layouts_gives_the_ratio_of_their_areas(sweeplab):
+    done = sweeplab.run("generators.kcnf.variables=5", "samples=3", "layout=paper,compact")
+    boards = done.results.instances.assign(area=lambda rows: rows["rows"] * rows["cols"])
+    areas = boards.pivot(index="seed", columns="layout", values="area").astype(float)
+    said = re.fullmatch(r".* compact boards have (\S+) times the area of paper boards.", main_finding(done))
+    assert float(said[1]) == pytest.approx(geometric_mean(areas["compact"] / areas["paper"]), rel=0.005)
+
+
+def test_a_sweep_of_the_clause_ratio_gives_the_consistent_share_at_its_ends(sweeplab):
+    done = sweeplab.run("generators.kcnf={variables:4,ratio:[0.5,6,40]}", "samples=2", "layout=compact")
+    assert "from 100% at ratio=0.5 to 0% at ratio=40" in main_finding(done)
+
+
+def test_a_comparison_of_backends_names_the_leader_but_no_winner_on_few_instances(sweeplab):
+    study = "generator=strip", "presolve=false", "backend=cadical,faulty", "backends.faulty.delay_s=0.5"
+    assert "cadical raw leads, but there are too few instances" in main_finding(sweeplab.run(*study))
+
+
+def test_a_scaling_study_counts_a_size_only_if_all_smaller_ones_were_solved():
+    def instance(size, a, b):
+        trials = [{"backend": name} | ({"wall_s": time} if time else TIMEOUT) for name, time in (("a", a), ("b", b))]
+        return {"size_options": "bits", "size_value": float(size)}, trials
+
+    rows = rows_of(instance(1, 1, 2), instance(2, 1, None), instance(2, 1, 2), instance(4, 3, 5), instance(4, 4, 5))
+    assert findings._describe_reach(findings._largest_solved_sizes(rows)) == (
+        "a solved every instance up to bits=4, where its median time is 3.5 s."
+        " b solved every instance up to bits=1, where its median time is 2 s."
+    )
