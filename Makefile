@@ -6,7 +6,7 @@ BIOME_HOME := $(VENV)/biome-$(BIOME_VERSION)
 BIOME := $(BIOME_HOME)/node_modules/.bin/biome
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: demo test test-long check results lock
+.PHONY: demo test test-long check docs results lock
 
 demo: $(VENV)/.installed
 	$(BIN)/sweeplab run experiment=demo
@@ -27,6 +27,11 @@ check: $(VENV)/.installed-dev $(BIOME)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIOME) ci --error-on-warnings .
+
+# Builds the manual as a searchable site. A broken link is an error.
+docs: $(VENV)/.installed-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --nitpicky --fresh-env docs build/docs
+	@echo "The manual is in build/docs/index.html"
 
 results: $(VENV)/.installed-workflow
 	$(BIN)/snakemake --cores all
@@ -49,6 +54,7 @@ $(VENV)/.installed: pyproject.toml setup.py requirements.lock | $(BIN)/python
 	$(INSTALL) .
 	@touch $@
 
+$(VENV)/.installed-dev: INCLUDES := test docs workflow
 $(VENV)/.installed-%: pyproject.toml setup.py requirements.lock | $(BIN)/python
 	$(INSTALL) '.[$*]'
-	@touch $@ $(VENV)/.installed
+	@touch $@ $(VENV)/.installed $(INCLUDES:%=$(VENV)/.installed-%)

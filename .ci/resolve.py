@@ -12,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 PYTHONS = ("3.11", "3.12", "3.13")
 PLATFORM = "x86_64-manylinux_2_28"  # RHEL and Rocky 8
-EXTRAS = ("dev", "test", "verilog", "workflow")
+EXTRAS = ("dev", "docs", "test", "verilog", "workflow")
 # Hydra and Snakemake need these, which come only as source. They are plain Python, so they build anywhere.
 SOURCE_ONLY = ("antlr4-python3-runtime", "connection-pool")
 

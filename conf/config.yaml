@@ -1,39 +1,76 @@
-# The sections `generators` and `backends` come from all the files in the folders of those names.
 defaults:
   - _self_
   - cluster: local
   - experiment: demo
 
-name: null  # null: the name of the experiment's file
+# The sections `generators` and `backends` come from all the files in the folders of those names.
+# The comment above a key is its entry in the manual, and ## starts a section there: see docs/generate.py.
+
+## The run
+
+# The report's title. By default, it is the experiment's name.
+name: null
+# The results folder.
 output: results/${name}
-samples: 1  # instances for each combination of a generator's options
-fixed_samples: 0  # more instances for each generator and layout, which are the same under every seed
+# The number of instances for each combination of a generator's options.
+samples: 1
+# The number of extra instances, for each generator and layout, that do not depend on the run seed.
+fixed_samples: 0
+# How many times each trial is run.
 repetitions: 1
 
-# The axes of the sweep: each is one value, a list or a range. So is every option under generators and backends.
+## Axes
+
+# The run seed.
 seed: 0
+# The generators to use, as entries of `generators`.
 generator: kcnf
+# `paper`, `compact`, `routed`, `kaye` or a plugin.
 layout: paper
-outputs: asserted  # asserted, free or planted
+# What a board requires of its circuit's outputs: `asserted`, `free` or `planted`.
+outputs: asserted
+# `solve`, `count`, `infer` or `probabilities`.
 task: solve
+# The backends for `task=solve`, as entries of `backends`. With `[]`, instances are only built and measured.
 backend: cadical
+# Whether to simplify the constraints first.
 presolve: true
-arithmetic: auto  # of probabilities: auto, exact or float
-thresholds: default  # low: the backend auto takes small boards through its methods for large ones
-exclude: []  # combinations to leave out, such as [{task: count, presolve: false}]
+# How `task=probabilities` computes: `auto`, `exact` or `float`.
+arithmetic: auto
+# `low` makes the default method treat small boards as large ones. It is for testing, and its times mean nothing.
+thresholds: default
+# Combinations of axis values to leave out, such as `[{task: count, presolve: false}]`.
+exclude: []
+
+## Limits
 
 limits:
+  # The wall time of a trial. Solving the source circuit, and checking an answer, each get the same again.
   timeout_s: 60
+  # The wall time for generating and reducing an instance.
   build_timeout_s: 600
+  # The wall time for writing and checking a proof.
   proof_timeout_s: 600
+  # The resident memory of a trial or a proof, in MiB, including the interpreter and the board.
   memory_mb: 4096
+  # The size of the largest board that is built.
   max_cells: 1e9
+# A setup skips larger sizes after this many sizes in a row at which no trial finished.
+stop_after: null
+# End the run after about this many seconds. Instances then run in rounds that cover every generator and layout.
+budget_s: null
 
-stop_after: null  # skip a setup's larger sizes after this many sizes in a row at which no trial finished
-budget_s: null  # end the run after about this long
-prove: false  # write and check a proof for each instance that a trial finds inconsistent
-keep_proofs: false  # and keep it, with its board, in OUTPUT/proofs/INSTANCE_ID
-pin_cores: false  # give each trial a physical core to itself, and let it wait for one
-audit: false  # also check each tile on its own, and shrink what fails
-reuse_stale: false  # keep rows made by other code or library versions instead of redoing them
-report: true  # false: run the checks, but draw no figures and write no page
+## Options
+
+# Write and check a proof for each instance that a trial finds inconsistent.
+prove: false
+# Save each checked proof with its board in `proofs/INSTANCE_ID/`, unless it exceeds 256 MB compressed.
+keep_proofs: false
+# Give each trial a physical core to itself. A trial waits for a free core before its clock starts.
+pin_cores: false
+# Also check the tiles and a sample export, and shrink failing instances.
+audit: false
+# Keep rows that were made by other code or library versions.
+reuse_stale: false
+# With `false`, run the checks and write the main tables, but no figures or HTML page.
+report: true

@@ -1,6 +1,5 @@
 """Plugin layouts for tests in this process: the manual's example, and one that reuses the compact layout's plan."""
 
-import re
 import sys
 from dataclasses import replace
 from types import ModuleType
@@ -12,7 +11,7 @@ from pipeline.core import plugins
 from pipeline.reduction.compact import LAYOUT as COMPACT
 from pipeline.reduction.layouts import LAYOUTS
 
-[WEAVE_SOURCE] = re.findall(r"```python\n(# weave.py\n.*?)```", (ROOT / "docs/layouts.md").read_text(), re.S)
+WEAVE_SOURCE = (ROOT / "docs/examples/weave/weave.py").read_text()
 BORROWED = replace(COMPACT, plan=lambda *given: replace(COMPACT.plan(*given), sizes={}), quantities={}, formulas=())
 _TARGETS = {"weave": "manual_weave:LAYOUT", "borrowed": f"{__name__}:BORROWED"}
 WITH_PLUGINS = [*LAYOUTS.ours, *_TARGETS]

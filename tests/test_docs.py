@@ -1,13 +1,19 @@
-"""The manual's examples run, and what it lists is what the product has.
+"""The manual's examples run and print what it shows, its links resolve, and its generated pages are up to date.
 
-Blocks marked `bash` and `python` run in order, a page in an empty folder. One that starts with a file name as
-a comment is written to that file. Blocks marked `sh` need a cluster or a checkout, and are not run here.
+The `bash` and `python` blocks of a page run in order, in a folder of their own. Blocks marked `sh` are not run. If a
+`text` block follows, its lines must appear in the output. There, `...` stands for any text, and so does a decimal
+number for any other. A comment `# prints TEXT` promises one piece of output. An HTML comment before a block may say:
+
+    <!-- test: status=0,1 -->   the exit statuses that are allowed
+    <!-- test: lines=3 -->      how many of the shown lines do not depend on the machine's speed
+    <!-- test: slurm -->        the block needs a SLURM cluster
 """
 
 import os
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,80 +21,90 @@ from pathlib import Path
 import pytest
 from conftest import ROOT, search_path
 
-import pipeline
-from pipeline.cli import COMMANDS
-from pipeline.core.plugins import tuning_options
 from pipeline.experiment.config.compose import compose
 from pipeline.formats.boards import files as boards
 from pipeline.formats.circuits import files as circuits
-from pipeline.generators import GENERATORS
-from pipeline.records.folder import SCHEMAS
-from pipeline.solving.backends import BACKENDS
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
+EXAMPLE = re.compile(
+    r"^(?:<!-- test: ([^\n]*) -->\n)?```(bash|python)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S
+)
 
 
-def blocks(page):
-    return re.findall(r"^```(bash|python|toml)\n(.*?)^```", page.read_text(), re.M | re.S)
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+def shown_lines(text):
+    """Return a pattern for each line of shown output. A line that continues a wrapped one belongs to that one."""
+    lines = [" ".join(line.split()) for line in re.sub(r"\n {9}(?=\S)(?!trial)", " ", text).splitlines()]
+    escaped = [re.escape(line).replace(r"\.\.\.", ".*") for line in lines if line != "..."]
+    return [re.sub(r"\d+\\\.\d*[1-9]\d*", r"[\\d.e-]+", line) for line in escaped]
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=name_of)
 def test_the_examples_run(page, tmp_path):
+    for folder in ("docs/examples", "results/reference"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
     site = str(tmp_path / "site")  # where `pip install` puts an example package, instead of into our environment
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     env = os.environ | {"PATH": path, "PYTHONPATH": search_path(site)}
-    for language, code in blocks(page):
-        if name := re.match(r"# (\w+\.(?:py|toml))\n", code):
-            (tmp_path / name[1]).write_text(code)
-            continue
+    for comment, language, code, shown in EXAMPLE.findall(page.read_text()):
+        options = dict(word.partition("=")[::2] for word in comment.split())
+        if "slurm" in options and not os.environ.get("SWEEPLAB_TEST_SLURM"):
+            pytest.skip("the rest of this page needs SLURM")
         code = code.replace("pip install ", f"pip install --target {shlex.quote(site)} ")
         command = ["bash", "-euc", code] if language == "bash" else [sys.executable, "-c", code]
-        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
-        assert done.returncode == 0, code + done.stdout + done.stderr
+        done = subprocess.run(
+            command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+        assert str(done.returncode) in options.get("status", "0").split(","), code + done.stdout
         for promised in re.findall(r"# prints (.+)", code):
             assert promised in done.stdout
+        printed = [" ".join(line.split()) for line in done.stdout.splitlines()]
+        for pattern in shown_lines(shown)[: int(options.get("lines", 1000))]:
+            assert any(re.fullmatch(pattern, line) for line in printed), f"{pattern}\n{done.stdout}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    links = re.findall(r'(?:\]\(|src=")(?!http)([^)"#]*)#?([^)"]*)', page.read_text())
-    for name, anchor in links:
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links_and_paths_lead_somewhere(page):
+    text = page.read_text()
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", text):
         target = page.parent / name if name else page
         assert target.exists(), name
-        if anchor:
-            assert anchor in [
-                h.lower().replace(" ", "-").strip("`") for h in re.findall(r"^#+ (.*)", target.read_text(), re.M)
-            ]
+        assert not anchor or anchor in anchors(target), anchor
+    for path in re.findall(r"`(?:python )?((?:\w+/)+\w+\.py|docs/[\w/]+)`", text):
+        assert (ROOT / path).exists() or (ROOT / "pipeline" / path).exists(), path
 
 
-def test_the_manuals_columns_are_the_rows_fields():
-    """If this fails, run docs/columns.py."""
-    page = (ROOT / "docs/results.md").read_text()
-    assert runpy.run_path(ROOT / "docs/columns.py")["rewritten"](page) == page
-    assert all(f"`{name}`" in page for schema in SCHEMAS.values() for name in schema.names)
+def test_the_generated_pages_are_up_to_date(tmp_path):
+    """If this fails, run docs/generate.py. It runs in a new process here, which has none of the tests' plugins."""
+    for folder in ("docs/reference", "conf"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    subprocess.run([sys.executable, shutil.copy(DOCS / "generate.py", tmp_path / "docs")], check=True)
+    for page in (DOCS / "reference").iterdir():
+        assert (tmp_path / "docs/reference" / page.name).read_text() == page.read_text()
 
 
-def test_the_manual_names_everything_that_is_public():
+def test_the_reference_names_every_config_key_and_format():
     config = compose([])
-    limits = [f"limits.{key}" for key in config.pop("limits")]
-    experiments = [path.stem for path in (ROOT / "conf/experiment").iterdir()]
+    clusters = [compose([f"cluster={kind}"])["cluster"] for kind in ("local", "remote", "slurm")]
+    sections = [f"limits.{key}" for key in config.pop("limits")] + [*config.pop("generators"), *config.pop("backends")]
     for page, names in {
-        "../README": COMMANDS,
-        "experiments": [*config, *limits, *GENERATORS.built_in, *config["generators"]["files"], *experiments],
-        "backends": [
-            *BACKENDS.ours,
-            *(o for b in BACKENDS.built_in for o in tuning_options(BACKENDS.load(b))),
-        ],
-        "formats": [*boards.READERS, *boards.WRITERS],
+        "config": [*config, *sections, *(key for keys in clusters for key in keys if key != "kind")],
+        "boards": [*boards.READERS, *boards.WRITERS],
         "circuits": [*circuits.READERS, *circuits.WRITERS],
-        "extending": pipeline.__all__,
-        "clusters": {key for kind in ("local", "remote", "slurm") for key in compose([f"cluster={kind}"])["cluster"]}
-        - {"kind"},
     }.items():
-        text = (ROOT / "docs" / f"{page}.md").read_text()
-        assert [name for name in names if not re.search(rf"[`.]{re.escape(name)}[`.=]", text)] == [], page
+        text = (DOCS / "reference" / f"{page}.md").read_text()
+        assert [name for name in names if not re.search(rf"`{re.escape(name)}[`=]", text)] == [], page
 
 
 def test_the_script_that_draws_the_figures_imports():
-    assert callable(runpy.run_path(ROOT / "docs/figures/draw.py")["photograph"])
+    assert callable(runpy.run_path(DOCS / "figures/draw.py")["photograph"])

@@ -1,2 +1,3 @@
 # @package backends
-auto: {}  # the method of `sweeplab solve` when no backend is named
+# The default method of `sweeplab solve`.
+auto: {}

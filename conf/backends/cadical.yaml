@@ -1,3 +1,4 @@
 # @package backends
+# CaDiCaL 1.9.5. `encoding` is `direct`, `seqcounter` or `totalizer`.
 cadical:
-  encoding: direct  # direct, seqcounter or totalizer
+  encoding: direct

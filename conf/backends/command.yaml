@@ -1,6 +1,8 @@
 # @package backends
+# An external solver. `argv` is its command line, `encoding` applies to DIMACS input, `depends_on` lists further files
+# that its results depend on, and `name` is its name in the report.
 command:
-  argv: null  # such as [cadical, "{cnf}"], [minisat, "{cnf}", "{model}"] or [clasp, "{opb}"]
-  encoding: direct  # for {cnf}: direct, seqcounter or totalizer
-  depends_on: null  # files for the fingerprint besides those in argv, such as the binary behind a script
-  name: null  # in the report; null: the name of the entry, or else of the program
+  argv: null
+  encoding: direct
+  depends_on: null
+  name: null

@@ -1,2 +1,3 @@
 # @package backends
+# OR-Tools CP-SAT.
 cpsat: {}

@@ -1,2 +1,3 @@
 # @package backends
+# HiGHS, on a 0/1 integer program.
 highs: {}

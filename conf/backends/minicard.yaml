@@ -1,3 +1,4 @@
 # @package backends
+# MiniCard, with `native` cardinality constraints or an encoding of `cadical`.
 minicard:
-  encoding: native  # native, direct, seqcounter or totalizer
+  encoding: native

@@ -1,5 +1,9 @@
+# Starts a Dask cluster on this machine. This is the default.
 kind: local
-workers: null  # null: one per core, or as many as fit in memory at limits.memory_mb each
+# The number of workers. By default there is one for each core, if that many fit in memory.
+workers: null
+# The addresses to listen on. Port 0 means any free port.
 host: 127.0.0.1
-dashboard_address: 127.0.0.1:0  # port 0: any free one
-silence_s: 20  # replace a worker that has sent no heartbeat for this long
+dashboard_address: 127.0.0.1:0
+# A worker that sends no heartbeat for this long loses its trials to other workers.
+silence_s: 20

@@ -1,1 +1,2 @@
+# Runs one trial at a time, without Dask.
 kind: serial

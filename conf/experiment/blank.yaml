@@ -1,3 +1,3 @@
 # @package _global_
-# Only the defaults of config.yaml, as a start for overrides of your own.
+# Only the defaults, as a start for your own overrides.
 {}

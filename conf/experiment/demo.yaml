@@ -1,5 +1,5 @@
 # @package _global_
-# A little of everything, in well under a minute.
+# A small sample of generators, layouts and backends. This is the default.
 generator: [tree, dag, kcnf, pigeonhole, played, perturbed]
 backend: [cadical, minicard]
 layout: [paper, compact]

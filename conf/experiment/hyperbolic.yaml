@@ -1,5 +1,5 @@
 # @package _global_
-# Decomposition width and solve time against tile count, on two hyperbolic tilings and on square grids.
+# Decomposition width and solving time on hyperbolic and square boards.
 generator: [hyperbolic, pentagons, square]
 backend: [decomposition, cadical]
 presolve: [true, false]

@@ -1,6 +1,5 @@
 # @package _global_
-# The layouts side by side: cells, covered cells, growth, and solve time with and without presolve.
-# For your own circuit files, run it again with generator=files generators.files.glob=PATTERN
+# Board sizes and solving times of the four layouts.
 generator: [kcnf, tree, multiplier]
 layout: [paper, compact, kaye, routed]
 backend: cadical

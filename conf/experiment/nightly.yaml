@@ -1,5 +1,9 @@
 # @package _global_
-# Fresh instances every day, for as long as the budget lasts, and a few fixed ones for `sweeplab trend`.
+# Every check on fresh instances, within a time budget.
+
+# Some values are here to reach particular code: thresholds=low reaches the methods for large boards, Ganak among them,
+# on boards that are small enough to check; arithmetic=float the floating-point probabilities; square and miscounted the
+# totals that span several components or cannot be met; and factoring the router.
 seed: ${today:}
 output: results/nightly/${seed}
 audit: true
@@ -18,7 +22,7 @@ arithmetic: [auto, float]
 thresholds: [default, low]
 exclude:
   - {task: [count, probabilities], layout: [paper, kaye], presolve: false}  # most of these time out
-  - {thresholds: low, layout: [paper, compact, kaye, routed], presolve: false}  # and of these
+  - {thresholds: low, layout: [paper, compact, kaye, routed], presolve: false}  # so do most of these
   - {thresholds: low, task: probabilities, layout: [paper, kaye, routed]}
   - {arithmetic: float, layout: [paper, kaye, routed]}
   - {arithmetic: float, layout: compact, presolve: false}

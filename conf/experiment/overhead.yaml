@@ -1,5 +1,5 @@
 # @package _global_
-# The size-overhead table: over 1,000 circuits, from a lone literal to more than 1,000.
+# Board sizes against the published formulas.
 generator: [tree, large_tree, dag, kcnf, parity, adder, multiplier, pigeonhole]
 layout: [paper, compact]
 backend: []

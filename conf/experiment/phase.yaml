@@ -1,5 +1,5 @@
 # @package _global_
-# The phase transition over the clause ratio of random 3-CNF, and over the mine density of perturbed grids.
+# The phase transition over the clause ratio of 3-CNF and the mine density of grids.
 generator: [kcnf, perturbed]
 layout: compact
 backend: [cadical, glucose]

@@ -1,6 +1,5 @@
 # @package _global_
-# Solve time against circuit size for the source circuit, the raw board and the presolved board,
-# on random 3-CNF at the threshold.
+# Solving time against circuit size, with and without presolve.
 generator: kcnf
 backend: cadical
 presolve: [true, false]

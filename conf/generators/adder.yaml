@@ -1,4 +1,5 @@
 # @package generators
+# A miter of two adders, with `faulty` as for `parity`.
 adder:
   bits: 3
   faulty: false

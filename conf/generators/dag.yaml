@@ -1,4 +1,5 @@
 # @package generators
+# A random circuit with shared gates, of which the share `xor_share` are XORs.
 dag:
   variables: 5
   gates: 10

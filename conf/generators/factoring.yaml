@@ -1,4 +1,6 @@
 # @package generators
+# A multiplier that is satisfiable exactly when `number` is composite. The default number is random and odd, with `bits`
+# bits.
 factoring:
-  number: null  # null: a seeded odd number of `bits` bits
+  number: null
   bits: 10

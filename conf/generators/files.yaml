@@ -1,15 +1,16 @@
 # @package generators
+# Your own circuits and boards. `glob` is a pattern or a list of patterns, in which `**` matches any folders. `required`
+# is a mapping such as `{y: 9}` that acts like `--assert`. The other options act like the command-line options of the
+# same names.
 files:
-  glob: null  # a pattern, or a list of them; ** crosses folders
-  format: null  # null: detected from each file
-  # For circuits, as the flags of the same names:
+  glob: null
+  format: null
   lenient: false
-  frames: null  # a list scales each sequential circuit
+  frames: null
   top: null
-  required: null  # as --assert, such as {y: 9, carry: 0}; null: every output true
-  # For boards, likewise:
+  required: null
   labels: null
-  game: null  # a number, or all
-  click: null  # "ROW,COL"
+  game: null
+  click: null
   mines: null
   ignore_total: false

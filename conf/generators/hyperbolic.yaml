@@ -1,7 +1,8 @@
 # @package generators
+# Like `scattered`, on the hyperbolic tiling in which `q` regular `p`-gons meet at each corner.
 hyperbolic:
-  p: 7  # sides of a tile
-  q: 3  # tiles at a corner
+  p: 7
+  q: 3
   tiles: 85
   density: 0.2
   revealed: 0.5

@@ -1,6 +1,7 @@
 # @package generators
+# Random k-CNF with `ratio` clauses for each variable. With `planted=true`, it has a planted solution.
 kcnf:
   variables: 20
-  ratio: 4.26  # clauses per variable
+  ratio: 4.26
   k: 3
   planted: false

@@ -1,4 +1,5 @@
 # @package generators
+# A miter of two multipliers, with `faulty` as for `parity`.
 multiplier:
   bits: 2
   faulty: false

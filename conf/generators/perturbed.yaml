@@ -1,4 +1,5 @@
 # @package generators
+# Like `scattered`, with one clue changed by one.
 perturbed:
   rows: 9
   cols: 9

@@ -1,4 +1,5 @@
 # @package generators
+# Like `scattered`, but opened by clicking safe cells as in a game.
 played:
   rows: 16
   cols: 30

@@ -1,4 +1,6 @@
 # @package generators
+# A random grid. `density` is the share of cells with a mine, `revealed` is the share of safe cells that are open, and
+# `total` gives the board a mine total.
 scattered:
   rows: 9
   cols: 9

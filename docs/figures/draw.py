@@ -1,6 +1,8 @@
-"""Draws the pictures of boards and tiles that the docs show: python docs/figures/draw.py"""
+"""Draws the manual's PNG figures: python docs/figures/draw.py. The SVG diagrams are written by hand."""
 
+import re
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -12,6 +14,13 @@ from pipeline.reduction.layouts import LAYOUTS
 HERE = Path(__file__).parent
 MUX = "(a & b) | (~a & c)"
 ADDER = "module adder(input [1:0] a, b, output [2:0] sum); assign sum = a + b; endmodule"
+# For each plot: the tutorial that shows it, how many of that tutorial's shell blocks make it, and where they leave it.
+PLOTS = {
+    "measured_vs_predicted": ("size-table", 1, "overhead/report/figures/measured_vs_predicted.png"),
+    "scaling": ("scaling", 2, "growth/report/figures/scaling.png"),
+    "cactus": ("solver", 4, "solvers/report/figures/cactus.png"),
+    "trend": ("nightly", 3, "trend/figures/times.png"),
+}
 
 
 def sweeplab(*arguments: object) -> None:
@@ -36,12 +45,19 @@ def photograph(page_file: Path, picture: Path) -> None:
         browser.close()
 
 
+def copy_plots(folder: str) -> None:
+    for name, (tutorial, num_blocks, path) in PLOTS.items():
+        blocks = re.findall(r"^```bash\n(.*?)^```", (HERE / f"../tutorials/{tutorial}.md").read_text(), re.M | re.S)
+        subprocess.run(["bash", "-euc", "".join(blocks[:num_blocks])], cwd=folder, check=True)
+        shutil.copy(Path(folder, "results", path), HERE / f"{name}.png")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         board, adder = Path(folder, "board"), Path(folder, "adder.v")
         adder.write_text(ADDER)
+        sweeplab("tiles", "paper", "-o", HERE / "paper_tiles.png", "--samples", 1)
         for layout in LAYOUTS.ours:
-            sweeplab("tiles", layout, "-o", HERE / f"{layout}_tiles.png", "--samples", 1)
             name, subject = ("adder", [adder, "--assert", "sum=5"]) if layout == "routed" else ("mux", [MUX])
             sweeplab("reduce", *subject, "-o", board, "--layout", layout)
             sweeplab("render", board, "-o", HERE / f"{layout}_{name}.png", "--parts", "--solution")
@@ -54,3 +70,4 @@ if __name__ == "__main__":
         sweeplab("reduce", circuit, "-o", circuit.with_suffix(".mine"), "--layout", "compact")
         sweeplab("render", circuit.with_suffix(".mine"), "-o", page_file)
         photograph(page_file, HERE / "page.png")
+        copy_plots(folder)
