@@ -64,6 +64,8 @@ class PortSpec(NamedTuple):
 
 
 class TileSize(NamedTuple):
+    """A tile's size, including its border. Tiles that share a border lie one cell less apart than they are wide."""
+
     rows: int
     cols: int
 
@@ -130,7 +132,10 @@ def sizes_up_to(largest: TileSize) -> Iterator[TileSize]:
 
 
 def find_best_design(request: TileRequest, size: TileSize) -> TileDesign | None:
-    """Return a design of this size with the fewest covered cells, or None if it is proved that there is none."""
+    """Return a design of this size with the fewest covered cells, or None if it is proved that there is none.
+
+    Only None is backed by a checked proof. That no design has fewer covered cells rests on one solver's answer.
+    """
     encoding = _DesignEncoding(request, size)
     best, max_inside = None, None
     while (design := encoding.propose(max_inside)) is not None:

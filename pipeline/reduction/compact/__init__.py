@@ -22,6 +22,7 @@ LAYOUT = Layout(
     formulas=(
         SizeFormula("rows", "1 + 4 * bands", text="1 + 4 bands", source=_RESTATED),
         SizeFormula("cols", "6 * tracks - 2", text="6 tracks - 2", source=_RESTATED),
+        # A step adds at most two bands, and there is at most one spare track for every two live signals.
         SizeFormula(
             "area",
             "(1 + 8 * steps) * (4 + 9 * live)",

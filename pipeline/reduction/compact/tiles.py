@@ -2,6 +2,8 @@
 
 A signal runs down a track, and the tiles on it share their north and south ports. A gate's running OR travels
 along a band as p, through facing ports as in the published plan. Tiles are drawn flowing east.
+
+At this pitch there is no room for the clues that would imply the flags, so the layout does not declare `implied_flags`.
 """
 
 from functools import cache

@@ -3,6 +3,7 @@
 The circuit's steps become two-input AND gates, and `_Router` places those and their wires from west to east, each as
 far west as it fits. A few orders of the gates and arrangements of the bays are tried, and the smallest board wins.
 There is no randomness, and the effort is set by the circuit's size, so a circuit always gets the same board.
+The clues around the outermost flags are left off the board.
 
 Signals run east on *lanes*, three rows apart. Five lanes together make a *bay*, where AND gates stand one after
 another. A *feeder* is the vertical wire that brings an operand. It leaves its lane by a splitter, or by a bend if no

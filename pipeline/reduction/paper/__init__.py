@@ -12,6 +12,7 @@ _BUILDER = "pipeline.reduction.paper.builder"
 PUBLISHED_SOURCE = "published"  # the CircuitSAT to Minesweeper rule of problem-reductions, after Thieme and Basten
 ASSERTING_OUTPUTS = Outputs.ASSERTED, Outputs.PLANTED  # the boards on which the output cell is a flag
 # The published expression for num_unrevealed. Splits come in pairs that hold five mines.
+# The published num_revealed is area - num_unrevealed - num_flags. That holds on any board, so it is not listed below.
 E = "2 * l + 3 * g_or + 2 * (g_wire + w_norm + w_inv) + 3 * crossings + 5 * splits // 2"
 
 LAYOUT = Layout(

@@ -1,4 +1,7 @@
-"""The tiles of the published floor plan: our reconstruction, with the published sizes and mine counts."""
+"""The tiles of the published floor plan: our reconstruction, with the published sizes and mine counts.
+
+One line of cells separates neighbouring tiles. Two ports that face each other across it form the published NOT gadget.
+"""
 
 from functools import lru_cache
 

@@ -1,7 +1,8 @@
 """The tiles of the routed layout, and tables to look up the one that a site needs. Sites are 4 cells apart both ways.
 
 The crossing is Thieme and Basten's, and `sweeplab tiles --search` found the gates. It finds no tile with fewer covered
-cells for any of these sets of ports.
+cells for any of these sets of ports. The search also rules out a smaller pitch, since no crossing has 3 or 4 rows and
+fewer than 9 columns. There is no majority gate because the smallest, of 5 x 7 cells, does not fit a site.
 
 Neighbouring tiles share their borders, which hold only ports and flags. So a tile relies only on its own clues, and may
 be rotated and mirrored freely.
