@@ -51,7 +51,7 @@ _LZMA_MAX_SIZE = 1 << 38
 # What word processors and old editors put in text: no-break and zero-width spaces, minus signs and Ctrl-Z.
 _PLAIN_CHARACTERS = {"\u00a0": " ", "\u200b": "", "\ufeff": "", "\u2212": "-", "\x1a": ""}
 
-# Limits that the readers enforce, whatever a file's header claims.
+# Limits that the readers enforce. A header that claims more than a limit is refused before anything is allocated.
 MAX_BOARD_BYTES = 2**31
 MAX_CIRCUIT_BYTES = 2**28
 MAX_LUT_INPUTS = 16

@@ -32,7 +32,6 @@ class Circuit:
     outputs: Mapping[str, int]
     _: KW_ONLY
     names: Mapping[str, int] = field(default_factory=dict, compare=False)
-    # The readers set the remaining fields.
     # The outputs that must be true whatever else is asserted, such as a file's constraints.
     assumed: Sequence[str] = ()
     # A bit's place in its word, where that is not its index.

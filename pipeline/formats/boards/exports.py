@@ -1,6 +1,7 @@
-"""Export constraints for other solvers, as DIMACS, OPB, LP or MPS.
+"""Export constraints for other solvers, as DIMACS, OPB, LP or free-format MPS.
 
-Each export has exactly the solutions of the constraints. A board's constraints include its mine total.
+Each export has exactly the solutions of the constraints. A board's constraints include its mine total. The auxiliary
+variables of a DIMACS file are determined by the others, so they do not change the count.
 """
 
 from collections.abc import Callable, Iterable, Iterator

@@ -1,8 +1,8 @@
 """JSMinesweeper's `.mine` format, and our variant of it for hyperbolic boards.
 
-A `.mine` file has a header WIDTHxHEIGHTxMINES, whose total includes the flags, and then the rows. David Hill's Java
-programs add a footer. If it says "Game created by", M is a flag and m is a covered cell. Without that footer M is
-refused, because JSMinesweeper's player takes it for a hidden mine.
+A `.mine` file has a header WIDTHxHEIGHTxMINES, whose total includes the flags, and then the rows. A header without the
+total is our extension. David Hill's Java programs add a footer. If it says "Game created by", M is a flag and m is a
+covered cell. Without that footer M is refused, because JSMinesweeper's player takes it for a hidden mine.
 
 A `.hyp` file has a header {P,Q}xTILESxMINES, and then the tiles in spiral order with spaces between them.
 """

@@ -1,4 +1,4 @@
-"""Games that other programs save, with their mine layout of mines: MBF, RAWVF, Tatham's game IDs and ms-toollib's.
+"""Games that other programs save, with their mine layouts: MBF, RAWVF, Tatham's game IDs and ms-toollib's.
 
 These readers return a `Minefield`, which `open_first_click` turns into a position. A file in ms-toollib's
 MINESWEEPER-BOARD format has `key: value` lines, and then a section `[real]` with the mine layout, a section `[view]`
@@ -36,7 +36,7 @@ _WRONG_FLAG_ADVICE = (
 
 
 class Minefield(NamedTuple):
-    """A mine layout of mines, with the first click if the file records one."""
+    """A mine layout, with the first click if the file records one."""
 
     mines: Bools
     click: Cell | None = None

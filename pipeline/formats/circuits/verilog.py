@@ -235,7 +235,10 @@ def _shorten_names(statements: list[list[str]]) -> str:
 
 
 def _register_names(statements: list[list[str]]) -> dict[str, str]:
-    """Name the registers that have an asynchronous reset: `q` becomes a multiplexer after the register `q$stored`."""
+    """Name the registers that have an asynchronous reset: `q` becomes a multiplexer after the register `q$stored`.
+
+    The reset selects the multiplexer's value, so it acts in the same frame in which it is raised.
+    """
     unnamed = {words[2] for words in statements if words[0] == ".latch" and words[2].startswith("$")}
     names = {}
     for keyword, *signals in statements:

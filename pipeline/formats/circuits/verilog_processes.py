@@ -315,7 +315,11 @@ class _ProcessChecker:
         return origins
 
     def check_tests(self, origins: Mapping[Node, str]) -> None:
-        """Check that no condition can be x, for which a simulator takes `else` in both `if (x)` and `if (!x)`."""
+        """Check that no condition can be x, for which a simulator takes `else` in both `if (x)` and `if (!x)`.
+
+        The check follows wires and does not compute values, so it also refuses some correct designs. Examples are a
+        division that is guarded against 0, and an x that is assigned only in an unreachable state.
+        """
         graph = self._graph
         for cause in dict.fromkeys(origins.values()):
             starts = [origin for origin in origins if origins[origin] == cause]

@@ -183,7 +183,7 @@ class VerilogText:
     # Checks that need only the text
 
     def check_event_controls(self) -> None:
-        """Refuse an `always` block that does not begin with `@`."""
+        """Refuse an `always` block that does not begin with `@`, as in the sequential circuits of LGSynth91."""
         for span in self._items_of("always"):
             if self._token(span.start + 1) != "@":
                 cause = (
