@@ -375,7 +375,11 @@ class _WidePart:
 
 
 def _run_ganak(cnf: Cnf, *true: int) -> int:
-    """Count the solutions in which the given literals are true."""
+    """Count the solutions in which the given literals are true.
+
+    Ganak's cache is probabilistic, so the count has a tiny chance of being wrong. pyganak cannot turn that off. Ganak
+    also sometimes prints a line to standard output.
+    """
     from pyganak import Counter
 
     counter = Counter()

@@ -43,6 +43,7 @@ from pipeline.model.tiling import HyperbolicBoard
 
 # The clauses of a board
 
+# The direct encoding grows exponentially: a hyperbolic clue with 20 covered neighbours can have 335,920 clauses.
 MAX_CLAUSES = 50_000_000
 
 

@@ -79,6 +79,7 @@ OUT_OF_REACH = Stop(Termination.REFUSED, "the instance is too large for every in
 _NO_OTHER_COUNTER = Stop(
     Termination.REFUSED, "only Ganak could check this answer, but pyganak is missing or computed the answer itself"
 )
+# These are in order of preference. CP-SAT is loaded anew in each subprocess, and can be much slower than CaDiCaL.
 _DECIDERS = {Method.ORTOOLS: methods.ortools_satisfiable, Method.PYSAT: methods.pysat_satisfiable}
 _COUNTERS = {Method.GANAK: methods.ganak_count, Method.ORTOOLS: methods.ortools_count}
 

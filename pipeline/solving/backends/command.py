@@ -339,6 +339,7 @@ def _check_files(options: Mapping[str, Any]) -> None:
     Command.of(options).files()
 
 
+# The program may be built on any library, so none is declared, and no single one can confirm its "inconsistent".
 BACKEND = Backend(command, check=_check_files)
 
 

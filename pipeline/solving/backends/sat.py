@@ -120,7 +120,8 @@ def _solve(
     """Encode the constraints and solve them.
 
     A seed shuffles the rows and variables, because these solvers make few random choices of their own and their run
-    time depends mostly on the order of the input.
+    time depends mostly on the order of the input. That is its only effect on Kissat and MiniCard, for which python-sat
+    has no settings.
     """
     if seed is not None:
         with meter.stage("encode"):

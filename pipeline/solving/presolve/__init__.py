@@ -1,5 +1,7 @@
 """Presolve shrinks a board's constraints without changing their number of solutions.
 
+It reads only the constraints, so it also works on a board that is turned, mirrored or made by another compiler.
+
 The modules, in the order to read them:
 
     engine     the entry point `presolve`, and the loop that applies the rules

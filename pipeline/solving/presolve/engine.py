@@ -44,6 +44,7 @@ from pipeline.solving.presolve.trail import Definition, Presolved, TrailEntry
 from pipeline.solving.problem import Problem, Total
 from pipeline.solving.union_find import Contradiction, identity, map_literals
 
+# These two budgets keep an unusual board from taking long.
 # A pass costs its rows and variables plus an overhead. All passes together may cost `_MAX_PASSES` times the first.
 _PASS_OVERHEAD = 4000
 _MAX_PASSES = 150

@@ -8,6 +8,9 @@ To refute a board:
 
 Only if it finds a solution is the total used. The solver then starts again, on the clues and a counter.
 
+The solver is always CaDiCaL, whichever method found the answer. HiGHS and the diagram give no proof, and clause
+learning needs exponentially many lemmas for some problems that they refute at once: pigeonhole formulas and XOR chains.
+
 To prove cells certain, the solver derives a unit for each such cell that presolve has kept. Propagation carries these
 along the wires once those are restored. The cells that presolve has removed come next, and last any that need the
 total.
