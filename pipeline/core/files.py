@@ -11,7 +11,8 @@ folder if it needs one. `remove_workspace` deletes all of it, and is called by:
 A results folder may be resumed on any machine, so there its lock is what shows that the last writer has ended.
 
 Invariant: nothing is removed unless its owner is known to have ended. TMPDIR may be shared with other hosts or PID
-namespaces, whose processes cannot be seen from here, so their workspaces are left for them.
+namespaces, whose processes cannot be seen from here, so their workspaces are left for them. A workspace from before a
+reboot, or from a container that has gone, looks the same and is never removed.
 """
 
 import gc

@@ -382,7 +382,7 @@ def _value_adapter(hint: Any) -> "TypeAdapter[Any]":
 
 
 def _strict_type(hint: Any) -> Any:
-    """Return the pydantic type for an annotation. One that the manual does not list accepts any value, unchanged."""
+    """Return the pydantic type for an annotation. One that is not handled here accepts any value, unchanged."""
     from pydantic import InstanceOf, PlainValidator, Strict, WrapValidator
 
     origin, args = get_origin(hint), get_args(hint)

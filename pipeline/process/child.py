@@ -7,7 +7,9 @@ between the two:
     parent ── reaper ── child ── a solver ── its helpers
 
 On Linux the reaper adopts every orphan below it, even one in a session of its own. When the child ends, or the parent
-ends or sends SIGTERM, the reaper kills its children until none is left. It then exits with the child's status.
+ends or sends SIGTERM, the reaper kills its children until none is left. It then exits with the child's status. On
+other systems, or if the reaper itself gets SIGKILL, only its process group is killed, and a program that has left that
+group survives.
 
 Invariants:
 
