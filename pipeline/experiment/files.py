@@ -196,7 +196,10 @@ class FileFinder:
         )
 
     def _translate(self, path: Path, source: Source, options: FileOptions) -> Source:
-        """Return the netlist of a Verilog file. Workers get that, so they need neither Yosys nor included files."""
+        """Return the netlist of a Verilog file. Workers get that, so they need neither Yosys nor included files.
+
+        The id hashes the netlist, so an edit to an included file, or a Yosys that gives other gates, changes the id.
+        """
         from pipeline.formats.circuits import files as circuits
 
         if (path, options.top) not in self._translations:

@@ -117,7 +117,10 @@ class EarlyStopping:
         return self._ready.popleft() if self._ready else None
 
     def speculative_job(self) -> Job | None:
-        """Return one trial from the size just above those that are needed, for a worker that would be idle."""
+        """Return one trial from the size just above those that are needed, for a worker that would be idle.
+
+        Its row is kept even if the setup then gives up below that size.
+        """
         for step in sorted(self._undecided.values()) if not self._skipped else ():
             for variant in filter(step.is_next, step.unfinished()):
                 while not self._ready and self._can_advance(step, variant):

@@ -4,7 +4,8 @@
     each trial    RUN: the task, timed                CHECK: verify its answer
     a proof       PROOF_BUILD, PROOF_WRITE and PROOF_CHECK under one time limit, then PROOF_PACK
 
-Code is imported and warmed up before a trial is timed, so no figure depends on which trial happened to come first.
+Code is imported and warmed up before a trial is timed, so no trial is charged for an import. The order of trials still
+matters a little: the first ones run with colder caches, and the memory of later ones includes all code loaded so far.
 """
 
 import json

@@ -2,6 +2,11 @@
 
 On Linux the figures come from /proc, which is cheap to read. Other systems use psutil, which provides fewer of them.
 Trials and calls with `timeout=` classify their failures with the same functions, so the two always agree.
+
+The peak memory of one process comes from the kernel and is exact. The sum over a tree is sampled, so it can miss
+programs that overlap only between two polls. A program that ignores SIGCHLD hides the CPU time of its finished
+children, and a virtual machine does not see all the time that it waits for a core.
+
 The last section gives a trial a physical core of its own.
 """
 
@@ -346,7 +351,8 @@ def error_of(stop: Stop, in_full: bool = False) -> SweeplabError:
 #
 # A reservation is an `flock` on the core's own folder in /sys. It therefore applies across all threads, workers and
 # runs on a machine, needs no lock file, and ends when its process does. Such a lock is local to one host, as the core
-# is.
+# is. It covers all the core's hardware threads, so the others stay idle. It does not keep off programs that take no
+# reservation, such as the driver and the scheduler.
 
 
 _CPUS = Path("/sys/devices/system/cpu")

@@ -5,6 +5,7 @@
     DIR/audit.json, DIR/failures/                   the audit's checks, and shrunk failures
     DIR/inputs/                                     copies of the user's files, named by their SHA-256
     DIR/proofs/INSTANCE_ID/                         the proofs that were kept, each with its board
+    DIR/report/, DIR/logs/                          the report, and the output of SLURM jobs
     DIR/stale/, DIR/damaged/                        rows and shards that were taken out of the tables
     DIR/.lock                                       locked by the run that is writing
 

@@ -78,7 +78,10 @@ def environment_differences(ours: Mapping[str, str], theirs: Mapping[str, str]) 
 
 
 def measured_code_digest() -> str:
-    """Return a digest of all the source files that can change a row, as they are on disk now."""
+    """Return a digest of all the source files that can change a row, as they are on disk now.
+
+    Unlike a fingerprint, it hashes their bytes, so an edit to a comment changes it too.
+    """
     return files_digest(path for _, path in declared_modules())
 
 
