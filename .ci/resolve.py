@@ -1,7 +1,9 @@
 """Check that the locked requirements have wheels for glibc 2.28, on each Python that we support.
 
 It installs nothing. pyganak is left out, and then serves as the control: if it resolves, either this check cannot fail
-or `ganak-platforms` in pyproject.toml is out of date.
+or `ganak-platforms` in pyproject.toml is out of date. The check also fails if a requirement is not in the lock file.
+
+It resolves with uv, as `make lock` does, so set UV_DEFAULT_INDEX if you install from a mirror.
 """
 
 import subprocess

@@ -1,7 +1,17 @@
 """Search for boards on which the default method is slow, or counting takes much memory, and print the worst cases.
 
-Every timing runs in a fork, with all libraries loaded and presolve's cache of patterns emptied. Set VERBOSE to see each
-case as it is done.
+The boards come from `sweep.py`. The default method is compared with every built-in backend, with and without presolve,
+and all answers must agree. `solve` and `infer` are also compared with `count`, which gets only `LIMIT_S`. The memory of
+a count that takes longer is not seen, so `heavy_counts` runs a few to their end.
+
+The targets against `count` are missed where it has less to do:
+
+- On small boards, `solve` and `infer` find and verify a placement, while `count` has nothing to verify.
+- On a huge board with few clues, `infer` may have to list nearly every cell as certain.
+- On a circuit's board, `infer` must settle the cells that presolve removed.
+
+Every timing runs in a fork, with all libraries loaded and presolve's cache of patterns emptied. All groups together
+take most of an hour. Set VERBOSE to see each case as it is done.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""Time probabilities against ms_toollib, and counting and inference against solving."""
+"""Time probabilities against ms_toollib, and counting and inference against solving.
+
+Both programs run in this process, and our time includes the check of the probabilities. The 100 expert positions are
+simulated.
+"""
 
 import json
 from functools import partial
@@ -26,6 +30,7 @@ def expert() -> None:
 
 
 def circuit_boards() -> None:
+    """Use pyrtlsweeper's boards, and the paper boards of `uf20`. A time under a second always meets the target."""
     boards = {path.name: read_board(path) for path in sorted(corpus("boards/mine").iterdir())}
     boards |= {path.name: reduce(read_circuit(path)).board for path in sorted(corpus("circuits/satlib").glob("uf20*"))}
     for name, board in boards.items():

@@ -1,4 +1,8 @@
-"""Timing, memory and the printing of ratios, for all benchmarks."""
+"""The timing, memory measurement and reporting that all benchmarks share.
+
+The machine's speed drifts, so most targets are ratios of two times from the same run, and a short time is the best of
+several repeats. `python benchmarks/SCRIPT.py` runs all of a script's benchmarks, or those named after it.
+"""
 
 import multiprocessing
 import os
@@ -28,19 +32,19 @@ def best(work: Callable[[], object], repeats: int = 5) -> float:
 
 
 def best_in_turns(works: Sequence[Callable[[], object]], rounds: int) -> list[float]:
-    """The best time of each. They take turns, so that a drift in the machine's speed falls on all alike."""
+    """Return the best time of each. They take turns, so that a drift in the machine's speed affects all alike."""
     times = [[timed(work)[0] for work in works] for _ in range(rounds)]
     return [min(column) for column in zip(*times, strict=True)]
 
 
 def cold_solve(board: Board) -> Solution:
-    """With no help from the patterns that presolve has met before."""
+    """Solve a board from its array to the verified answer, with presolve's pattern cache emptied."""
     patterns.analyse.cache_clear()
     return solve(board)
 
 
 def peak_bytes(work: Callable[[], object]) -> int:
-    """How far `work` raises the resident memory, measured in a forked process."""
+    """Return how far `work` raises the resident memory, measured in a forked process."""
     context = multiprocessing.get_context("fork")
     reader, writer = context.Pipe(duplex=False)
 
@@ -74,7 +78,7 @@ def report(
 
 
 def main(*benchmarks: Callable[[], Any]) -> None:
-    """Run those named on the command line, or all. Exits 1 if a target is missed."""
+    """Run the benchmarks named on the command line, or all. Exit with status 1 if a target is missed."""
     by_name = {benchmark.__name__: benchmark for benchmark in benchmarks}
     if not by_name.keys() >= set(sys.argv[1:]):
         sys.exit(f"choose from: {' '.join(by_name)}")

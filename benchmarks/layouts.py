@@ -1,4 +1,11 @@
-"""The areas of the compact and Kaye layouts against the paper layout's and minesat's, and presolve on Kaye's boards."""
+"""Compare the areas of the compact and Kaye layouts with the paper layout's and minesat's, and time Kaye boards.
+
+Areas are measured with asserted outputs. The published floor plan is for trees, so the paper board of an ISCAS-85
+circuit is our own extension to shared gates, and its ratio says nothing about the published construction.
+
+The overhead experiment often finds larger ratios on random trees. That is partly because the compact layout folds
+repeated and contradictory operands, while the paper layout lays out every literal.
+"""
 
 from functools import partial
 from statistics import geometric_mean
@@ -64,7 +71,11 @@ def minesat() -> None:
 
 
 def kaye_presolve() -> None:
-    """Time from array to verified answer. The paper board is timed with and without its total; the faster counts."""
+    """Time from array to verified answer. The paper board is timed with and without its total; the faster counts.
+
+    On a small board, presolve's time goes on its passes and distinct patterns, not on cells. So c432 can miss the
+    target, because its paper board has several times as many cells to spread that time over.
+    """
     files = "satlib/uf20-01.cnf", "satlib/uuf50-01.stripped.cnf", "iscas85/c432.bench", "iscas85/c1355.bench"
     circuits = {name: read_circuit(corpus(f"circuits/{name}")) for name in files}
     circuits["3-CNF of 100 variables"] = kcnf(0, variables=100).subject

@@ -1,4 +1,7 @@
-"""Writing and checking proofs. `corpus` and `perturbed` have no ratio: each of their proofs has to be accepted."""
+"""Measure the writing and checking of proofs, with the installed checker.
+
+`corpus` and `perturbed` have no ratio to meet, but each of their proofs must be accepted.
+"""
 
 import os
 import subprocess
@@ -50,7 +53,7 @@ def _solve(board: Board, proof: Path | None = None) -> None:
 
 
 def _times(board: Board, repeats: int = 3) -> tuple[float, float, int]:
-    """Seconds to solve with a proof and to check that, and its bytes."""
+    """Return the seconds to solve with a proof, the seconds to check it, and its size in bytes."""
     with _folder() as folder:
         writing, checking = best(partial(_solve, board, folder), repeats), best(partial(check, board, folder), repeats)
         return writing, checking, (folder / "proof.drat").stat().st_size
@@ -62,7 +65,7 @@ def _peak(work: Callable[[], object]) -> int:
 
 
 def uuf50() -> None:
-    """Kissat is timed with the total and without it, and the quicker counts."""
+    """Compare with Kissat on the direct encoding without a proof, with or without the total, whichever is quicker."""
     for path in sorted(harness.corpus("circuits/satlib").glob("uuf50-*.stripped.cnf")):
         name, circuit = path.name.split(".")[0], read_circuit(path)
         paper, compact = (reduce(circuit, layout=layout).board for layout in ("paper", "compact"))
@@ -82,7 +85,11 @@ def uuf50() -> None:
 
 
 def growth() -> None:
-    """Random 3-CNF, with so many clauses that the solver's own search stays a small part."""
+    """Measure growth for about ten times the cells, on random 3-CNF with so many clauses that the search stays short.
+
+    Paper boards miss some targets. Most of the time goes to the checker, which is another project's. With more
+    variables, the covered cells also grow faster than the cells, because crossings fill more of a wider board.
+    """
     for name, layout, sizes in [
         ("compact, more variables", "compact", ((50, 8), (160, 8))),
         ("paper, more clauses", "paper", ((40, 6), (40, 54))),
@@ -102,7 +109,11 @@ def _figures(board: Board) -> tuple[float, ...]:
 
 
 def without_proof() -> None:
-    """Against an earlier release, whose checkout `SWEEPLAB_BEFORE` names. The two take turns, in new processes."""
+    """Compare solving without a proof with the release before proofs, whose checkout `SWEEPLAB_BEFORE` names.
+
+    The two take turns, in new processes. A solve that forks also starts a reaper process, which that release did not.
+    That fixed cost has nothing to do with proofs, but it is not subtracted here.
+    """
     if not (before := os.environ.get("SWEEPLAB_BEFORE")):
         print("     without_proof is left out: set SWEEPLAB_BEFORE to the checkout of an earlier release")
         return
@@ -120,7 +131,7 @@ def without_proof() -> None:
 
 
 def _compact_board(path: Path) -> Board | None:
-    """With every output asserted, and three frames of a sequential circuit."""
+    """Build a file's board with every output asserted. A sequential circuit is unrolled to three frames."""
     for options in ({}, {"frames": 3}):
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -132,7 +143,7 @@ def _compact_board(path: Path) -> Board | None:
 
 
 def corpus() -> None:
-    """Every circuit file that is found unsatisfiable within ten seconds."""
+    """Write and check a proof for every circuit file that is found unsatisfiable within ten seconds."""
     proved = 0
     for path in sorted([*harness.corpus("circuits").glob("*/*"), *harness.corpus("harder").glob("*/*")]):
         try:

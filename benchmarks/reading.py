@@ -1,4 +1,7 @@
-"""How fast files are read, and that time and memory grow linearly."""
+"""Measure how fast files are read, and whether time and memory grow linearly.
+
+The baseline for a board is to read one byte for each cell, and map it through a NumPy table.
+"""
 
 import tempfile
 import warnings
@@ -94,6 +97,11 @@ def _growth(name: str, small: Callable[[], object], large: Callable[[], object])
 
 
 def board_growth() -> None:
+    """Read part of the CTF board, and ten copies of that part, in each format.
+
+    The fastest formats can miss the target before any parsing. The smaller file is loaded into memory that the process
+    has used before, while the larger needs fresh pages from the kernel.
+    """
     cells = read_board(corpus(CTF)).cells
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, name) for name in ("small", "large")]
@@ -106,6 +114,10 @@ def board_growth() -> None:
 
 
 def circuit_growth() -> None:
+    """Read two random netlists. No other circuit format than `.bench` is measured.
+
+    The larger has longer names, so more than ten times the bytes, and its table of names outgrows the processor cache.
+    """
     from pipeline.formats.circuits import bench
 
     with tempfile.TemporaryDirectory() as folder:

@@ -1,4 +1,8 @@
-"""The routed layout against the compact one: cells, the time to lay out, and the time to solve. Outputs are planted."""
+"""Compare the routed layout with the compact one, in cells, time to lay out and time to solve.
+
+Outputs are planted, except that a CNF formula has its clauses asserted. No time includes Numba's compilation. An "aim"
+is a more ambitious goal than the target, and missing it does not fail the script.
+"""
 
 from functools import cache, partial
 from statistics import geometric_mean
@@ -50,6 +54,7 @@ def iscas() -> None:
 
 
 def sine() -> None:
+    """Measure the EPFL circuit `sin`, whose area is limited by the length of its wires."""
     name = "harder/epfl/sin.aig"
     _gain(name)
     report("sin, millions of cells", _both_boards(name)[0].cells.size / 1e6, "aim 3", at_most=7)
@@ -74,6 +79,7 @@ def _multiplier(bits: int) -> Circuit:
 
 
 def scaling() -> None:
+    """The larger multiplier can take less time per gate, partly because a large netlist starts on a roomier grid."""
     (small_s, small), (large_s, large) = (
         timed(partial(_reduce, _multiplier(bits), "routed")) for bits in (_SMALL_BITS, _LARGE_BITS)
     )
@@ -83,7 +89,11 @@ def scaling() -> None:
 
 
 def solving() -> None:
-    """Time from array to verified answer. The compact board is timed with and without its total; the faster counts."""
+    """Time from array to verified answer. The compact board is timed with and without its total; the faster counts.
+
+    Small boards can miss the target. There, presolve's time goes on distinct patterns and on folding gates, not on
+    cells, and a routed board has more kinds of tile.
+    """
     boards = {name: _both_boards(name)[:2] for name in (*ISCAS, _CNF)}
     factoring = generate("factoring", number=1022117)
     boards["factoring 1022117"] = tuple(reduce(factoring, layout=name).board for name in ("routed", "compact"))

@@ -1,6 +1,7 @@
-"""The cost of running trials, resuming and reporting.
+"""The cost of running trials, resuming and reporting, on two workers.
 
-All the parts take about fifteen minutes. To run some of them, name them: `python benchmarks/runs.py overhead`.
+A tiny trial generates, solves and verifies its own board of 3 x 3, so it measures the pipeline and not a solver. All
+the parts take about fifteen minutes. To run some of them, name them: `python benchmarks/runs.py overhead`.
 """
 
 import logging
@@ -92,7 +93,11 @@ def _solve_by_hand(seeds: range) -> list[str]:
 
 
 def overhead() -> None:
-    """Compare a run with the same work in bare batches on the same cluster, without limits, checks or stored rows."""
+    """Compare a run with the same work in bare batches on the same cluster, without limits, checks or stored rows.
+
+    This misses its target. More than half of the extra time is in the trial's own process, which reports each phase and
+    reads its clocks and memory.
+    """
     trials, batch = 20_000, 500
     batches = [range(start, start + batch) for start in range(0, trials, batch)]
     rounds = []
@@ -118,7 +123,10 @@ def two_workers() -> None:
 
 
 def giving_up() -> None:
-    """Compare the scaling experiment with and without early stopping. A timeout counts at its limit."""
+    """Compare the scaling experiment with and without early stopping. A timeout counts at its limit.
+
+    Early stopping saves less on many workers, because idle ones start on one more size.
+    """
     spent, frontiers = [], []
     for overrides in ([], ["stop_after=null"]):
         with tempfile.TemporaryDirectory() as folder, redirect_stderr(StringIO()):
@@ -190,6 +198,7 @@ def _copy_rows(source: Store, target: Path, copies: int) -> None:
 
 
 def large_report() -> None:
+    """Report on copied rows of one family and four setups. More of either takes longer and gives a larger page."""
     sweep = "generators.kcnf={variables:[4,6,8,10,12],ratio:[2,3,4,5,6]}", "backend=[cadical,glucose,minicard,kissat]"
     with tempfile.TemporaryDirectory() as folder:
         _command("run", "experiment=blank", *sweep, "samples=20", "report=false", f"output={folder}/real")

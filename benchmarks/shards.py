@@ -1,4 +1,7 @@
-"""Compares shards that grow in place with a file for each flush: the number of files, reading time and flush time."""
+"""Compares shards that grow in place with a file for each flush: the number of files, reading time and flush time.
+
+The number of files after a week is calculated from the size of a full shard.
+"""
 
 import math
 import os

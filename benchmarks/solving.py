@@ -1,4 +1,9 @@
-"""Time presolve and reduction against their baselines. Presolve's pattern cache is emptied before each timing."""
+"""Time solving and reduction against their baselines.
+
+A solve is timed from the array to the verified answer, with presolve's pattern cache emptied. Its baseline is our own
+vectorised direct encoding without presolve, on Kissat for `uuf50` and on CaDiCaL for the Google CTF board. A board
+costs far more than an easy source formula, because every cell must be read and presolved.
+"""
 
 import hashlib
 import subprocess
@@ -24,7 +29,7 @@ CTF_HASH = "d8675fca837faa20bc0f3a7ad10e9d2682fa0c35c40872938f1d45e5ed97ab27"
 
 
 def uuf50() -> None:
-    """Compare with the fastest backend without presolve, with or without the total, whichever is quicker."""
+    """Compare with Kissat without presolve, with or without the mine total, whichever is quicker."""
     for path in sorted(corpus("circuits/satlib").glob("uuf50-*.stripped.cnf")):
         board = reduce(read_circuit(path)).board
         runs = [timed(partial(solve, one, backend="kissat", presolve=False)) for one in (board, board.with_mines(None))]
@@ -92,6 +97,7 @@ def _cold_presolve(clues: Clues) -> None:
 
 
 def large_board() -> None:
+    """Compare reduction with one copy of the board's array, and measure growth for about ten times the cells."""
     circuits = _formula(97), _formula(333)
     small, large = (reduce(circuit).board for circuit in circuits)
     cells, growth = large.cells.size, large.cells.size / small.cells.size

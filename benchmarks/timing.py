@@ -41,7 +41,8 @@ def _trials(*overrides: str, **load: object) -> Any:
 def known_loads() -> None:
     """Compare the stored figures with those of a process that fills a known memory and uses a known CPU time.
 
-    The worst of three trials counts. What the same trial uses with no load is subtracted, since that is really used.
+    The load runs in the trial's process, as a program, as two programs at once, as a fork, and as an orphan in its own
+    session. The worst of three trials counts. What the same trial uses with no load is subtracted.
     """
     for way in ("itself", "program", "programs", "fork", "orphan"):
         idle = _trials("cluster=serial", "samples=3", way=way, hold_s=0.3)[["cpu_s", "peak_rss_bytes"]].median()
@@ -95,7 +96,10 @@ _START_S = 0.05  # allowed for each thread's process, on top of the steady time
 
 
 def many_threads() -> None:
-    """Measure the rate of 2 s trials. The driver, the scheduler, the workers and the trials all share this machine."""
+    """Measure the rate of 2 s trials. The driver, the scheduler, the workers and the trials all share this machine.
+
+    Slow trials cost the driver little, because a large cluster reports less often and so has several in each batch.
+    """
     seconds = 2.0
     for workers, threads in ((8, 25), (1, 200)):
         share = _share_of_ideal_rate(workers, threads, seconds)

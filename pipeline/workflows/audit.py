@@ -87,7 +87,10 @@ _SECONDS_EACH = 120.0  # for shrinking one instance
 
 
 def audit(settings: Settings, store: Store) -> dict[str, Any]:
-    """Return the record for `audit.json`. Its `not_checked` lists what the config asks for and no check has reached."""
+    """Return the record for `audit.json`. Its `not_checked` lists what the config asks for and no check has reached.
+
+    An entry in `not_checked` becomes a note in the report, and does not change the verdict.
+    """
     trials = load_results(store.folder).table
     verified = trials[trials["verified"].fillna(False)]
     not_checked = list(_unused_methods(settings, verified))

@@ -174,7 +174,12 @@ def evidence_table(data: Data) -> Table | Absent:
 
 
 def summarise_proofs(data: Data) -> dict[str, Any]:
-    """Return the summary's `proofs` entry. `unproved` counts the other "inconsistent" answers by reason."""
+    """Return the summary's `proofs` entry.
+
+    `answers` counts the trials that say "inconsistent", `proved` those of them that rest on a checked proof, and
+    `instances` the instances of the latter. `unproved` counts the other answers by reason. `not_kept` counts the
+    checked proofs whose files were asked for, but met a limit.
+    """
     trials, instances = data.trials, data.instances
     is_inconsistent = trials["answer"].isin([Answer.INCONSISTENT])
     is_proved = is_inconsistent & is_true(trials["verified"]) & trials["verified_by"].isin([Basis.PROOF])
