@@ -14,7 +14,7 @@ name: null
 output: results/${name}
 # The number of instances for each combination of a generator's options.
 samples: 1
-# The number of extra instances, for each generator and layout, that do not depend on the run seed.
+# The number of extra instances, for each layout and each generator except `files`, that do not depend on the run seed.
 fixed_samples: 0
 # How many times each trial is run.
 repetitions: 1
@@ -39,17 +39,19 @@ presolve: true
 arithmetic: auto
 # `low` makes the default method treat small boards as large ones. It is for testing, and its times mean nothing.
 thresholds: default
-# Combinations of axis values to leave out, such as `[{task: count, presolve: false}]`.
+# Combinations of axis values to leave out, such as `[{task: count, presolve: false}]`. It cannot name `seed`, or an
+# entry of your own.
 exclude: []
 
 ## Limits
 
 limits:
-  # The wall time of a trial. Solving the source circuit, and checking an answer, each get the same again.
+  # The wall time of a trial. Solving the source circuit gets the same time. So does each solver that checks an answer,
+  # but at least 10 s.
   timeout_s: 60
   # The wall time for generating and reducing an instance.
   build_timeout_s: 600
-  # The wall time for writing and checking a proof.
+  # The wall time for rebuilding a board, and for writing and checking its proof.
   proof_timeout_s: 600
   # The resident memory of a trial or a proof, in MiB, including the interpreter and the board.
   memory_mb: 4096
@@ -57,7 +59,8 @@ limits:
   max_cells: 1e9
 # A setup skips larger sizes after this many sizes in a row at which no trial finished.
 stop_after: null
-# End the run after about this many seconds. Instances then run in rounds that cover every generator and layout.
+# End the run after about this many seconds. With a budget, instances run in rounds that cover every generator and
+# layout.
 budget_s: null
 
 ## Options

@@ -98,17 +98,21 @@ def commands() -> Iterator[str]:
 # Config keys
 
 
+def comment_text(lines: str) -> str:
+    return " ".join(line.strip().removeprefix("# ") for line in lines.splitlines())
+
+
 def opening_comment(path: Path) -> str:
-    lines = re.match(r"(?:# @package.*\n)?((?:#.*\n)+)", path.read_text())[1].splitlines()
-    return " ".join(line.removeprefix("# ") for line in lines)
+    return comment_text(re.match(r"(?:# @package.*\n)?((?:#.*\n)+)", path.read_text())[1])
 
 
 def commented_keys(text: str, section: str = "") -> Iterator[str]:
     """Describe each group of adjacent keys by the comment above it. An indented key is in the latest section."""
-    for comment, lines in re.findall(r"^ *# (.+)\n((?: *\w+: .+\n)+)", text, re.M):
+    for comment, lines in re.findall(r"^((?: *# .+\n)+)((?: *\w+: .+\n)+)", text, re.M):
         keys = re.findall(r"^( *)(\w+): (.+)", lines, re.M)
         names = [(f"{section}.{key}" if indent else key, default) for indent, key, default in keys]
-        yield f"{code(key if default == 'null' else f'{key}={default}' for key, default in names)}: {comment}"
+        defaults = code(key if default == "null" else f"{key}={default}" for key, default in names)
+        yield f"{defaults}: {comment_text(comment)}"
 
 
 def entries(registry) -> Iterator[str]:
@@ -120,8 +124,9 @@ def entries(registry) -> Iterator[str]:
         text = f"**`{name}`**: {opening_comment(paths[name])}"
         if options := [*options, *tuning_options(function)]:
             text += f" Options: {code(options)}."
-        if sizes := size_options(function, defaults):
-            text += f" Size: {' times '.join(f'`{size}`' for size in sizes)}."
+        if sizes := size_options(function, dict.fromkeys(defaults, 1)):  # as if every option were given
+            otherwise = [size for size in size_options(function, defaults) if size not in sizes]
+            text += f" Size: {code(sizes).replace(',', ' times')}{f', or else {code(otherwise)}' if otherwise else ''}."
         yield text
 
 
@@ -133,12 +138,17 @@ def config() -> Iterator[str]:
         yield f"## {heading}"
         yield bullets(commented_keys(text, "limits"))
     yield "## Generators"
-    yield wrap("Set an option as `generators.NAME.OPTION`. `stop_after` goes by a generator's size.")
+    yield wrap(
+        "Set an option as `generators.NAME.OPTION`. The size is what `stop_after` orders instances by. Options that"
+        " would give more than 5 million signals, 50 million gate operands or 10^9 cells are refused."
+    )
     yield bullets(entries(GENERATORS))
     yield "## Backends"
     yield wrap(
-        "Set an option as `backends.NAME.OPTION`. `seed` is the solver seed. The options that follow it are the"
-        " solver's own, with the solver's names and defaults."
+        "Set an option as `backends.NAME.OPTION`. `seed` is the solver seed, which for a SAT solver also shuffles the"
+        " constraints and variables. The options after it are the solver's own, with the solver's names and defaults."
+        " Whatever the `encoding`, a constraint that would take over 2,000 direct clauses gets a totalizer, and one"
+        " with over 1,000 literals gets adders."
     )
     yield bullets(entries(BACKENDS))
     yield "## Clusters"
@@ -167,6 +177,7 @@ def call_signature(value: object) -> str:
     parameters = [
         one.replace(annotation=one.empty, default=one.default if is_plain(one.default) else ...)
         for one in signature.parameters.values()
+        if not one.name.startswith("_")
     ]
     return str(signature.replace(parameters=parameters, return_annotation=signature.empty)).replace("Ellipsis", "...")
 

@@ -167,7 +167,7 @@ def test_a_remote_run_survives_the_loss_of_its_driver_and_of_its_scheduler(sweep
         wait_for(run.stored)
         cluster.scheduler.kill()
         _, err = driver.communicate(timeout=120)
-    assert driver.returncode == 3 and "did not restart in 2 s" in err and "Traceback" not in err
+    assert driver.returncode == 3 and "did not restart within 2 s" in err and "Traceback" not in err
     run.finish()
 
 

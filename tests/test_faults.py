@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import socket
 import subprocess
@@ -12,7 +13,7 @@ from random import Random
 
 import psutil
 import pytest
-from conftest import is_alive, wait_for
+from conftest import PLUGINS, is_alive, wait_for
 from disturbed import AT_A_TERMINAL, Disturbed
 
 pytestmark = pytest.mark.long
@@ -137,6 +138,18 @@ def test_code_that_changes_during_a_run_never_gets_the_old_fingerprint(sweeplab)
         os.kill(run.solver_pids()[-1], signal.SIGKILL)
         _, err = driver.communicate(timeout=60)
     assert driver.returncode == 2 and "changed on disk" in err and len(set(run.solver_pids())) == 1
+
+
+@pytest.mark.parametrize("cluster", [(), LOCAL], ids=["serial", "local"])
+def test_a_plugin_that_changes_during_a_run_stops_it(sweeplab, cluster):
+    plugins = shutil.copytree(PLUGINS, sweeplab.folder / "plugins")
+    sweeplab.env["PYTHONPATH"] = str(plugins)
+    run = Disturbed(sweeplab, trials=3000)
+    with run.start(*cluster) as driver:
+        wait_for(run.solver_pids)
+        (plugins / "faulty.py").write_text((plugins / "faulty.py").read_text() + "CHANGED = 1\n")
+        _, err = driver.communicate(timeout=60)
+    assert driver.returncode == 2 and "a plugin changed during the run (backend faulty" in err
 
 
 @pytest.fixture

@@ -32,7 +32,7 @@ def test_a_passing_run_prints_four_lines_and_verbose_lists_every_check(sweeplab)
 def test_a_failing_run_lists_its_failed_checks_and_draws_no_conclusion(sweeplab):
     done = sweeplab.run("generator=strip", "presolve=false", "backend=faulty", "backends.faulty.fault=deny", status=1)
     assert set(re.findall(r"^  FAIL +(.*): 1 of 1 failed$", done.out, re.M)) == done.failed != set()
-    assert "Finding:" not in done.out and "  ok" not in done.out
+    assert main_finding(done).startswith("No conclusion") and "  ok" not in done.out
 
 
 def test_the_summary_keeps_its_keys(sweeplab):
@@ -46,12 +46,14 @@ def test_a_comparison_of_layouts_gives_the_ratio_of_their_areas(sweeplab):
     done = sweeplab.run("generators.kcnf.variables=5", "samples=3", "layout=paper,compact")
     boards = done.results.instances.assign(area=lambda rows: rows["rows"] * rows["cols"])
     areas = boards.pivot(index="seed", columns="layout", values="area").astype(float)
-    said = re.fullmatch(r".* compact boards have (\S+) times the area of paper boards.", main_finding(done))
+    said = re.fullmatch(
+        r"Over 3 circuits, a compact board has (\S+) times the area of the paper .*", main_finding(done)
+    )
     assert float(said[1]) == pytest.approx(geometric_mean(areas["compact"] / areas["paper"]), rel=0.005)
 
 
 def test_a_sweep_of_the_clause_ratio_gives_the_consistent_share_at_its_ends(sweeplab):
-    done = sweeplab.run("generators.kcnf={variables:4,ratio:[0.5,6,40]}", "samples=2", "layout=compact")
+    done = sweeplab.run("generators.kcnf={variables:4,ratio:[0.5,6,40]}", "layout=compact", "outputs=asserted,free")
     assert "from 100% at ratio=0.5 to 0% at ratio=40" in main_finding(done)
 
 
@@ -67,6 +69,14 @@ def test_a_scaling_study_counts_a_size_only_if_all_smaller_ones_were_solved():
 
     rows = rows_of(instance(1, 1, 2), instance(2, 1, None), instance(2, 1, 2), instance(4, 3, 5), instance(4, 4, 5))
     assert findings._describe_reach(findings._largest_solved_sizes(rows)) == (
-        "a solved every instance up to bits=4, where its median time is 3.5 s."
-        " b solved every instance up to bits=1, where its median time is 2 s."
+        "a finished all its trials up to bits=4 (the largest tried), where its median time is 3.5 s."
+        " b finished all its trials up to bits=1, where its median time is 2 s."
     )
+
+
+@pytest.mark.parametrize("second", [[], [{"backend": "b", "timeout_s": 1.0} | TIMEOUT]], ids=["not run", "lower limit"])
+def test_setups_that_had_other_instances_or_limits_are_not_compared_by_size(second):
+    both = [{"backend": name, "wall_s": 1.0} for name in "ab"]
+    trials = {1.0: both, 2.0: both, 3.0: both[:1] + second}
+    rows = rows_of(*(({"size_options": "bits", "size_value": size}, own) for size, own in trials.items()))
+    assert findings._largest_solved_sizes(rows).empty

@@ -89,7 +89,7 @@ def test_a_damaged_proof_is_rejected(sweeplab, miter):
     for damage, words in DAMAGE.values():
         (miter / "proof.drat").write_text("".join(f"{line}\n" for line in damage(lines)))
         message = sweeplab.in_process("check", "m.mine", "proof", status=1).err
-        assert "proof.drat is not a valid proof" in message and words in message
+        assert "proof.drat was not accepted" in message and words in message
 
 
 def test_the_clauses_come_from_the_board_and_not_from_the_folder(sweeplab, miter, game):

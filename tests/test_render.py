@@ -144,7 +144,7 @@ def test_in_the_disc_tiles_touch_exactly_when_they_are_neighbours(p, q):
 def test_bad_requests_get_a_message(sweeplab):
     for options, message in (
         (("-o", "b.gif"), "must end in .svg"),
-        (("--window", "5,0,1,1"), "lies outside"),
+        (("--window", "5,0,1,1"), "contains no cell"),
         (("--parts",), "which `sweeplab reduce` writes"),
     ):
         assert message in sweeplab("render", "-", *options, stdin=STRIP, status=2).err

@@ -171,7 +171,7 @@ def test_clocking_that_unrolling_cannot_model_is_refused(latches, message):
 def test_the_readers_warn_of_each_assumption():
     for text, note in {
         "INPUT(d)\nOUTPUT(q)\nq = DFF(d)\n": "taken to start at 0",
-        CLOCKED.format(".latch d q"): "has an input for each such value, such as q@0",
+        CLOCKED.format(".latch d q"): "each starts at a new input, such as q@0",
         CLOCKED.format(".latch clk q re clk 0"): "also read as data",
         TOGGLE: "--assert q@any",
         "a & b": "not unrolled",

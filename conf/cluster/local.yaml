@@ -1,6 +1,6 @@
 # Starts a Dask cluster on this machine. This is the default.
 kind: local
-# The number of workers. By default there is one for each core, if that many fit in memory.
+# The number of workers. By default there is one for each core, or as many as fit in memory at `limits.memory_mb` each.
 workers: null
 # The addresses to listen on. Port 0 means any free port.
 host: 127.0.0.1

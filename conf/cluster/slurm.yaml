@@ -1,6 +1,6 @@
 # Submits SLURM jobs, each of which runs one worker.
 kind: slurm
-# The number of jobs to keep in the queue.
+# The number of jobs to keep in the queue. A run never has more.
 jobs: 2
 # The number of trials that each job runs at once.
 cores: 1
@@ -26,5 +26,5 @@ tls_cert: null
 tls_key: null
 # The folder for the job script and each job's output.
 log_folder: ${output}/logs
-# The time between two calls of `squeue`.
+# The time between two calls of `squeue`. A job whose worker is absent for twice as long is replaced.
 poll_s: 15

@@ -16,8 +16,8 @@ from pipeline.analysis.render.tables import format_value
 from pipeline.analysis.sections import ReportContent
 from pipeline.analysis.sections.ranking import Ranking, bootstrap_interval
 from pipeline.analysis.sections.sizes import base_layout, ratios_to_base
-from pipeline.analysis.verdict import Findings, Gap, describe_counts, is_incomplete
-from pipeline.core.errors import Answer
+from pipeline.analysis.verdict import Findings, Gap, Verdict, describe_counts, is_incomplete
+from pipeline.core.errors import Answer, Outputs, Termination
 from pipeline.core.text import counted, first_few, join_with_and
 from pipeline.reduction.paper import PUBLISHED_SOURCE
 
@@ -25,14 +25,16 @@ _MIN_INSTANCES_FOR_TEST = 5  # with fewer, a bootstrap interval means nothing
 _MIN_SWEPT_VALUES = 3
 _MAX_SETUPS_IN_SENTENCE = 4
 _MAX_NAMES = 15
+_NO_CONCLUSION = "No conclusion is drawn, because a check failed."
 _ONLY_COMPARED = (
-    "This fails no check: the formula's coefficients count mines instead of covered cells, and our tiles are a"
+    "This fails no check, because the formula appears to count mines instead of covered cells, and our tiles are a"
     " reconstruction."
 )
 
 
 def write_findings(summary: Mapping[str, Any], content: ReportContent) -> Findings:
-    main, *others = dict.fromkeys(_study_findings(content))
+    has_failed = summary["verdict"] == Verdict.FAIL
+    main, *others = [_NO_CONCLUSION] if has_failed else dict.fromkeys(_study_findings(content))
     state = _describe_state(summary, content.results.gaps)
     return Findings(state, _describe_scope(content.data), main, _describe_checks(summary), others)
 
@@ -62,6 +64,8 @@ def _describe_scope(data: Data) -> str:
         if names := sorted(map(str, column.dropna().unique())):
             plural = "s" if len(names) > 1 and axis != "Presolve" else ""
             sentences.append(f"{axis}{plural}: {first_few(names, ', ', _MAX_NAMES)}.")
+    if (outputs := sorted(data.instances["outputs"].dropna().unique())) not in ([], [Outputs.ASSERTED]):
+        sentences.append(f"Outputs: {', '.join(outputs)}.")
     return " ".join(sentences) or "There are no rows."
 
 
@@ -71,10 +75,9 @@ def _describe_checks(summary: Mapping[str, Any]) -> str:
         sentences = [f"{len(failed)} of {counted(len(made), 'check')} failed: {'; '.join(failed)}."]
     else:
         sentences = [f"{len(made)} of {counted(len(made), 'check')} passed."]
-    if verified_or_not := summary["verified"] + summary["unverified"]:
-        confirmed = f"Independent evidence confirms {counted(summary['verified'], 'answer')}"
-        is_all = summary["verified"] == verified_or_not
-        sentences.append(f"{confirmed}." if is_all else f"{confirmed}, and is missing for {summary['unverified']:,}.")
+    if answers := summary["verified"] + summary["unverified"]:
+        share = f"{summary['verified']:,} of " if summary["unverified"] else ""
+        sentences.append(f"Independent evidence confirms {share}{counted(answers, 'answer')}.")
     if summary["proofs"]["asked"]:
         sentences.append(_describe_proofs(summary["proofs"]))
     return " ".join(sentences)
@@ -98,12 +101,13 @@ def _study_findings(content: ReportContent) -> Iterator[str]:
     comparisons.sort(key=lambda ranking: (not ranking.presolve, -len(ranking.scores.par2)))
     if not len(data.trials):
         yield from _formula_findings(data)
-    elif any(run["config"].get("audit") for run in data.runs):  # a validation sweep, whose times matter little
+    elif all(run["config"].get("audit") for run in data.runs):  # a validation sweep, whose times matter little
         yield _describe_answers(data)
     yield from _phase_findings(data)
     reach = _largest_solved_sizes(data)
     if len(reach) and (reach["size"].nunique(dropna=False) > 1 or not comparisons):
-        yield _describe_reach(reach)
+        settled = sum(len(ranking.settled) for ranking in content.rankings)
+        yield _describe_reach(reach) + (f" Presolve alone solved {counted(settled, 'instance')}." if settled else "")
     yield from map(describe_winner, comparisons)
     yield from _layout_findings(content.common_boards)
     yield _describe_answers(data)
@@ -120,36 +124,41 @@ def _board_answers(data: Data) -> pd.Series:
 
 
 def _describe_answers(data: Data) -> str:
-    if not len(answers := _board_answers(data)):
-        built = counted(int(data.instances["rows"].count()), "board")
-        return f"The run built {built}, and finished {counted(int(data.is_solved.sum()), 'trial')}."
-    consistent = int(answers.sum())
-    found = f"{counted(consistent, 'consistent board')} and {len(answers) - consistent:,} inconsistent"
-    unknown = len(data.instances) - len(answers)
-    return f"The trials found {found}" + (f"; they gave no answer for {unknown:,} more." if unknown else ".")
+    trials = data.trials
+    if len(answers := _board_answers(data)):
+        consistent, unknown = int(answers.sum()), len(data.instances) - len(answers)
+        found = f"{counted(consistent, 'consistent board')} and {len(answers) - consistent:,} inconsistent"
+        return f"The trials found {found}" + (f"; they gave no answer for {unknown:,} more." if unknown else ".")
+    if len(inferred := (trials["certain_safe"] + trials["certain_mines"]).groupby(trials["instance"]).max().dropna()):
+        return f"The trials found certain cells on {(inferred > 0).sum():,} of {counted(len(inferred), 'free board')}."
+    built = f"The run built {data.instances['rows'].count():,} of {counted(len(data.instances), 'board')}"
+    return f"{built}, and no trial gave an answer." if len(trials) else f"{built}."
 
 
 def _phase_findings(data: Data) -> Iterator[str]:
     """Compare the share of consistent boards at the two ends of a sweep over the clause ratio or the mine density."""
+    instances = data.instances
     for option in ("ratio", "density"):
-        if (column := f"param_{option}") not in data.instances:
+        if (column := f"param_{option}") not in instances:
             continue
-        values = pd.to_numeric(data.instances[column], errors="coerce")
+        values = pd.to_numeric(instances[column], errors="coerce")
+        values = values.mask(instances["outputs"].isin([Outputs.FREE, Outputs.PLANTED]))  # those are always consistent
         if values.nunique() < _MIN_SWEPT_VALUES:
             continue
-        points = data.instances[["generator"]].assign(value=values, consistent=_board_answers(data)).dropna()
+        points = instances[["generator"]].assign(value=values, consistent=_board_answers(data)).dropna()
         for generator, own in points.groupby("generator"):
             shares = own["consistent"].astype(float).groupby(own["value"]).mean()
             if len(shares) >= _MIN_SWEPT_VALUES and shares.nunique() > 1:
                 first, last = (f"{shares.iloc[end]:.0%} at {option}={shares.index[end]:g}" for end in (0, -1))
-                yield f"Of the {generator} boards that were answered, the consistent share goes from {first} to {last}."
+                yield f"Over all {generator} boards with an answer, the consistent share goes from {first} to {last}."
 
 
 def _largest_solved_sizes(data: Data) -> pd.DataFrame:
     """For a scaling study, return how far each setup got, furthest first. For any other study, return no rows.
 
-    A scaling study has one family in one layout, at several sizes. `size` is the largest size up to which the setup
-    solved every trial, or NaN. `seconds` is its median time at that size, and `option` names the size.
+    A scaling study has one family in one layout at several sizes, and gives every setup the same instances and limits.
+    `size` is the largest size up to which the setup solved every trial, or NaN, and `is_last` says that no larger one
+    was tried. `seconds` is the setup's median time at that size, and `option` names the size.
     """
     instances, trials = data.instances, data.trials
     is_scaling_study = (
@@ -157,29 +166,32 @@ def _largest_solved_sizes(data: Data) -> pd.DataFrame:
         and instances["size_value"].nunique() >= _MIN_SWEPT_VALUES
         and instances["family"].nunique() == instances["layout"].nunique(dropna=False) == 1
         and 1 <= trials["setup"].nunique() <= _MAX_SETUPS_IN_SENTENCE
+        and (trials.groupby("setup", observed=True)["instance"].nunique() == len(instances)).all()
+        and not data.is_not_yet_known.any()
     )
     if not is_scaling_study:
         return pd.DataFrame()
     frame = trials[["setup", "wall_s"]].assign(size=data.of_instance("size_value"), solved=data.is_solved)
+    frame = frame[data.of_instance("termination").isin([Termination.FINISHED, Termination.SKIPPED])]
     option, rows = str(instances["size_options"].iloc[0]), []
     for setup, own in frame.groupby("setup", observed=True):
         sizes = own.groupby("size").agg(solved=("solved", "all"), seconds=("wall_s", "median"))
         reached = sizes[sizes["solved"].cummin()]
         size, seconds = (reached.index[-1], reached["seconds"].iloc[-1]) if len(reached) else (np.nan, np.nan)
-        rows.append((setup, option, size, seconds))
-    reach = pd.DataFrame(rows, columns=["setup", "option", "size", "seconds"])
+        rows.append((setup, option, size, len(reached) == len(sizes), seconds))
+    reach = pd.DataFrame(rows, columns=["setup", "option", "size", "is_last", "seconds"])
     return reach.sort_values(["size", "seconds"], ascending=[False, True])
 
 
 def _describe_reach(reach: pd.DataFrame) -> str:
     sentences = []
-    for setup, option, size, seconds in reach.itertuples(index=False):
+    for setup, option, size, is_last, seconds in reach.itertuples(index=False):
         if pd.isna(size):
-            sentences.append(f"{setup} did not solve every instance of even the smallest size.")
+            sentences.append(f"{setup} left trials unfinished even at the smallest size.")
         else:
-            size_name = "size" if "+" in option else option  # several options make up the size
-            reached = f"{setup} solved every instance up to {size_name}={size:.12g}"
-            sentences.append(f"{reached}, where its median time is {format_value(seconds)} s.")
+            largest = f"{'size' if '+' in option else option}={size:.12g}" + " (the largest tried)" * is_last
+            median = f"where its median time is {format_value(seconds)} s"
+            sentences.append(f"{setup} finished all its trials up to {largest}, {median}.")
     return " ".join(sentences)
 
 
@@ -188,7 +200,11 @@ def describe_winner(ranking: Ranking) -> str:
     scores, boards, num_settled = ranking.scores, ranking.boards, len(ranking.settled)
     par2 = scores.par2
     if not len(par2):
-        cause = f"presolve alone solved {num_settled:,}" if num_settled else "no instance was given to every setup"
+        cause = (
+            f"presolve alone solved {counted(num_settled, 'instance')}"
+            if num_settled
+            else "no instance was given to every setup"
+        )
         return f"On {boards}, no backend can be ranked: {cause}."
     settled = f" Presolve alone solved {num_settled:,} more." if num_settled else ""
     best, *others = par2.columns
@@ -200,11 +216,15 @@ def describe_winner(ranking: Ranking) -> str:
     second = others[0]
     if len(par2) < _MIN_INSTANCES_FOR_TEST:
         rank = "leads, but there are too few instances for a test"
-    elif bootstrap_interval((scores.at_best[second] - par2[best]).to_numpy())[0] > 0:
+    elif all(bootstrap_interval((scores.at_best[other] - par2[best]).to_numpy())[0] > 0 for other in others):
         rank = "is the fastest"
     else:
         rank = "leads, but not significantly"
-    times = f"{format_value(par2[best].mean())} s, against {format_value(par2[second].mean())} s for {second}"
+    own, other = (
+        "at most " * bool(scores.is_undecided[setup].any()) + format_value(par2[setup].mean())
+        for setup in (best, second)
+    )
+    times = f"{own} s, against {other} s for {second}"
     return f"On {boards}, {best} {rank}. It {solved} with a PAR-2 time of {times}.{settled}"
 
 
@@ -213,13 +233,15 @@ def _layout_findings(boards: pd.DataFrame) -> Iterator[str]:
     if not len(boards):
         return
     base, kept = base_layout(boards), boards[~boards["is_folded"]]
-    parts = [
-        f"{layout} boards have {format_value(geometric_mean(ratios))} times"
+    sentences = [
+        f"Over {counted(len(ratios), 'circuit')}, a {layout} board has {format_value(geometric_mean(ratios))} times the"
+        f" area of the {base} board (geometric mean)."
         for layout, own in kept[kept["layout"] != base].groupby("layout")
         if len(ratios := ratios_to_base(own, "area"))
     ]
-    if parts:
-        yield f"By geometric mean, {join_with_and(parts)} the area of {base} boards."
+    if sentences:
+        by_family = " The report gives the ratio for each family." * (kept["family"].nunique() > 1)
+        yield " ".join(sentences) + by_family
 
 
 def _formula_findings(data: Data) -> Iterator[str]:

@@ -144,7 +144,7 @@ def _print_overview(arguments: Sequence[str]) -> int:
     """Handle a command line that names no command: `--help`, `--version`, or nothing."""
     from importlib.metadata import version
 
-    description = "Turn circuits into Minesweeper boards, solve the boards, and check every answer.\n\ncommands:"
+    description = "Turn circuits into Minesweeper boards, solve the boards, and check the answers.\n\ncommands:"
     description += "".join(f"\n  {name:10}{summary}" for name, (_, summary) in COMMANDS.items())
     description += "\n\nexit status:\n  0  an answer was found\n  1  a check failed\n  2  the input was bad"
     description += "\n  3  a limit was reached, or a run is incomplete"

@@ -89,9 +89,9 @@ def parse_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def add_board(parser: argparse.ArgumentParser, name: str = "BOARD", formats: Iterable[str] = READERS) -> None:
     """Add the board argument, and the options that say how to read it."""
-    parser.add_argument(
-        "board", metavar=name, help="a file, a game ID of Simon Tatham's Mines, or - for standard input"
-    )
+    formula = "" if formats is READERS else " a formula,"
+    meaning = f"a file,{formula} a game ID of Simon Tatham's Mines, or - for standard input"
+    parser.add_argument("board", metavar=name, help=meaning)
     add_input_format(parser, formats)
     group = parser.add_argument_group("reading a board")
     total = group.add_mutually_exclusive_group()

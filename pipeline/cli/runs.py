@@ -48,7 +48,9 @@ def configure_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-c", "--cfg", choices=["job"], help="the same as --show-config")
     parser.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)  # Hydra's; accepted and ignored
     parser.add_argument("--show-config", action="store_true", help="print the resolved config and stop")
-    parser.add_argument("--dry-run", action="store_true", help="count the new, reused and stale trials, and stop")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="count the new, reused and stale trials (list them with --json)"
+    )
     _add_verdict_options(parser)
 
 
@@ -173,12 +175,11 @@ def _print_verdict(summary: Mapping[str, Any], report: Path, args: argparse.Name
 
 def _summary_lines(summary: Mapping[str, Any], verbose: bool) -> Iterator[tuple[str, str]]:
     """Yield the label and the text of each line above the verdict. Failed checks are always listed."""
-    from pipeline.analysis.verdict import Findings, Verdict, cautions, counting_notes, describe_counts
+    from pipeline.analysis.verdict import Findings, cautions, counting_notes, describe_counts
 
     findings = Findings.of(summary)
     yield "Run:", f"{describe_counts(summary)}. {findings.scope}"
-    if summary["verdict"] != Verdict.FAIL:  # no conclusion should be drawn from a run with a fault
-        yield "Finding:", findings.main
+    yield "Finding:", findings.main
     if verbose:
         yield from (("Finding:", text) for text in findings.others)
     yield "Checks:", findings.checks

@@ -53,7 +53,7 @@ def configure_tiles(parser: argparse.ArgumentParser) -> None:
     search.add_argument(
         "--constant",
         choices=list(map(str, Constant)),
-        help="require the same number of mines for all inputs, in the whole tile or inside its ports",
+        help="require the same number of mines for all inputs, in the whole tile or in all its cells except the ports",
     )
     largest = "the largest size to try (default: {},{})".format(*DEFAULT_LARGEST)
     search.add_argument("--up-to", metavar="ROWS,COLS", type=arguments.numbers(2), help=largest)
@@ -64,7 +64,7 @@ def configure_tiles(parser: argparse.ArgumentParser) -> None:
 def tiles_command(args: argparse.Namespace) -> int:
     """Check that a layout's tiles have exactly their intended solutions, both alone and on sample boards.
 
-    With --search, find the smallest tile for a function instead, and prove that no smaller tile exists.
+    With --search, find the smallest tile for a function instead, and prove that the smaller sizes are impossible.
 
     examples:
       sweeplab tiles paper

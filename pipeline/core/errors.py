@@ -19,7 +19,7 @@ class SweeplabError(Exception):
 
 
 class VerificationError(SweeplabError):
-    """An answer failed an independent check."""
+    """An answer failed an independent check, or a solver crashed under a `timeout`."""
 
     exit_status = 1
 

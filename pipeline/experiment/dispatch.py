@@ -116,7 +116,8 @@ def dispatch(feed: Feed, proofs: ProofQueue, pool: Pool, limits: Limits, deadlin
             else:
                 errors_in_a_row += 1
                 if errors_in_a_row > window + _MAX_ERRORS:
-                    raise SweeplabError(f"the workers cannot run trials: {type(error).__name__}: {error}") from None
+                    cause = error if isinstance(error, SweeplabError) else f"{type(error).__name__}: {error}"
+                    raise SweeplabError(f"the workers cannot run trials: {cause}") from None
                 report = BatchResult()
         batcher.take_back(batch, report, slice_seconds(slots))
         feed.observe(report.rows)

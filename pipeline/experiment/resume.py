@@ -70,7 +70,7 @@ _TO_BE_SKIPPED = ReuseStatus(State.NEW, "to be skipped, because no trial finishe
 _NO_PROOF = ReuseStatus(State.NEW, 'a stored "inconsistent" answer has no proof')
 _NO_PROOF_FILES = ReuseStatus(State.NEW, "checked before, but the files were not kept")
 _REUSED = ReuseStatus(State.REUSED, "stored by the same code and libraries")
-_OTHER_LIMITS = ReuseStatus(State.REUSED, "stored under other limits, and the new limits would not change the result")
+_OTHER_LIMITS = ReuseStatus(State.REUSED, "stored under other limits, and not stopped by a limit that is now higher")
 _STILL_SKIPPED = ReuseStatus(State.REUSED, "skipped, because no trial finished at the smaller sizes")
 
 

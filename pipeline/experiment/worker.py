@@ -100,7 +100,20 @@ def run_batch(batch: Batch, limits: Limits, cancelled: Callable[[], bool]) -> Ba
     """Work on a batch for one time slice, under `limits`, in the current thread's sandbox."""
     config = batch.config
     with guard_programs(config.programs, config.environment):
-        return thread_sandbox().run(batch.jobs, limits, batch.slice_s, cancelled, config.pin_cores)
+        result = thread_sandbox().run(batch.jobs, limits, batch.slice_s, cancelled, config.pin_cores)
+    _require_same_environment(config)  # a new trial process may have loaded an edited plugin
+    return result
+
+
+def _differences(config: WorkerConfig) -> list[str]:
+    here = environment(config.generators, config.backends, config.programs, config.layouts)
+    return environment_differences(config.environment, here)
+
+
+def _require_same_environment(config: WorkerConfig) -> None:
+    require_unchanged(config.programs, config.environment)
+    if found := _differences(config):
+        raise InputError(f"a plugin changed during the run ({found[0]}). Run the command again to use the new version")
 
 
 # Everything below runs on Dask workers only. Dask fills in any parameter that is named `dask_worker`.
@@ -131,7 +144,7 @@ def run_on_dask(pickled_batch: bytes) -> BatchResult:
     worker, config = get_worker(), batch.config
     if not _environment_check.matches(config):
         if _environment_check.was_accepted(config):  # the driver relies on this worker, so it must get an error
-            require_unchanged(config.programs, config.environment)
+            _require_same_environment(config)
         time.sleep(SLICE_S)  # avoids a busy loop until the driver has checked this worker and refused it
         return BatchResult()
     key, capacity_mb = worker.get_current_task(), _capacity_mb(worker)
@@ -174,7 +187,7 @@ class _EnvironmentCheck:
 
     def report_differences(self, config: WorkerConfig) -> list[str]:
         """Return the differences for the driver, and remember whether they let it accept this worker."""
-        found = self._differences(config)
+        found = _differences(config)
         self._accepted[canonical_json(config.environment)] = not found
         return found
 
@@ -187,15 +200,10 @@ class _EnvironmentCheck:
         with self._lock:
             if time.monotonic() > self._matches_until.get(key, 0):
                 self._matches_until.clear()
-                if self._differences(config):
+                if _differences(config):
                     return False
                 self._matches_until[key] = time.monotonic() + SLICE_S
         return True
-
-    @staticmethod
-    def _differences(config: WorkerConfig) -> list[str]:
-        here = environment(config.generators, config.backends, config.programs, config.layouts)
-        return environment_differences(config.environment, here)
 
 
 class _MemoryBudget:

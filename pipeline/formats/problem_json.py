@@ -17,6 +17,7 @@ import numpy as np
 
 from pipeline.core.arrays import Ints, bands
 from pipeline.core.errors import InputError, LimitError
+from pipeline.core.text import counted
 from pipeline.formats.boards import rows
 from pipeline.formats.io import MAX_BOARD_BYTES, MAX_JSON_DEPTH, MAX_LAYOUT_CELLS, ReadOptions, Source, note, quote
 from pipeline.model.board import COVERED, FLAG, MAX_CELLS, Board
@@ -106,8 +107,8 @@ def read_minesweeper(source: Source) -> Board:
         if cells.max() > 8:
             raise source.error(None, f"clue {np.argwhere(cells > 8)[0].tolist()} counts more cells than it touches")
         note(
-            f"{source.name}: {missing.sum():,} cells are listed as neither revealed nor unrevealed, so they are read"
-            " as flags that the clues do not count"
+            f"{source.name}: the file omits {counted(int(missing.sum()), 'cell')}; each is read as a flag, and the"
+            " clues around it are raised to match"
         )
     return Board(cells)
 

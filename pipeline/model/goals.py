@@ -242,8 +242,7 @@ def miter(first: Circuit, second: Circuit) -> Miter:
     for name in (*second.inputs, *second.outputs):
         if name in first_ports and first.places.get(name) != second.places.get(name):
             remarks.append(
-                f"the two circuits declare different bit ranges for {name}; its bits are matched by name, not by"
-                " position"
+                f"{name} has a different weight in each circuit's word, but bits are matched by name, not by position"
             )
             break
     places = {name: place for name, place in second.places.items() if name not in first_ports} | dict(first.places)

@@ -14,8 +14,8 @@ from pipeline.model.board import Board
 MAX_NEIGHBOURS = 20
 MAX_TILES = 10**6
 RULE = (
-    f"a {{p,q}} tiling needs p >= 4 and (p - 2)(q - 2) > 4, and each tile may have at most {MAX_NEIGHBOURS}"
-    " neighbours, which is p(q - 2)"
+    "a {p,q} tiling needs p >= 4 and (p - 2)(q - 2) > 4, and a tile's p(q - 2) neighbours must number at most"
+    f" {MAX_NEIGHBOURS}"
 )
 
 
@@ -71,7 +71,7 @@ class HyperbolicBoard(Board):
     """A board on the {p,q} tiling, in which q regular p-gons meet at each corner.
 
     The tiles are numbered in a spiral from the centre, and tile t is cell [0, t]. Tiles are neighbours if they share an
-    edge or a corner.
+    edge or a corner. p must be at least 4, and a tile may have at most 20 neighbours.
 
     >>> HyperbolicBoard(7, 3, [2] + [Board.COVERED] * 7).neighbours[0].tolist()
     [1, 2, 3, 4, 5, 6, 7]

@@ -126,7 +126,7 @@ def window_of(board: Board, chosen: Sequence[int] | None) -> Window:
     """Return the `chosen` (row, col, rows, cols) clipped to the board, or the whole board."""
     top, left, rows, cols = chosen or (0, 0, board.rows, board.cols)
     if top >= board.rows or left >= board.cols or not rows or not cols:
-        raise InputError(f"the window lies outside the {board.rows:,} x {board.cols:,} board")
+        raise InputError(f"the window contains no cell of the {board.rows:,} x {board.cols:,} board")
     return Window(top, left, min(rows, board.rows - top), min(cols, board.cols - left))
 
 

@@ -71,7 +71,7 @@ def plugin_environment(registry: Registry, names: Iterable[str]) -> Environment:
 def environment_differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> list[str]:
     """Describe each entry of `ours` that is different or missing in `theirs`."""
     return [
-        f"{name} {theirs.get(name, 'missing')} instead of {value}"
+        f"{name} {theirs[name]} instead of {value}" if name in theirs else f"no {name}"
         for name, value in ours.items()
         if theirs.get(name) != value
     ]

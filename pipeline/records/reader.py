@@ -30,7 +30,8 @@ _NULLABLE_TYPES = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype(), p
 class Results:
     """Stored results: the data frames `instances` and `trials`, and the records of the `runs`.
 
-    `table` joins each trial to its instance, with the suffix `_instance` on columns that both have.
+    `table` joins each trial to its instance, with the suffix `_instance` on columns that both have. A trial that ran
+    again under a higher limit appears there once.
     """
 
     instances: pd.DataFrame
@@ -52,8 +53,8 @@ class Results:
 def load_results(folder: PathLike, *more: PathLike) -> Results:
     """Load one results folder, or merge several, and return `Results`.
 
-    Each generator option gets a column `param_NAME`. A row that several folders hold is kept once, with a warning. If
-    they disagree on its answer or size, `InputError` is raised.
+    Each generator option gets a column `param_NAME`. A row that several folders hold is kept once, with a warning if
+    that drops a time. If they disagree on its answer or size, `InputError` is raised.
     """
     stores = [Store.existing(one) for one in (folder, *more)]
 

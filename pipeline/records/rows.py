@@ -41,8 +41,11 @@ def _metered(meaning: str) -> Any:
 _LIMITS = "The limits that applied."
 _RECIPE = "The generator, its options as JSON, the sample number and the instance seed."
 _CIRCUIT_AXES = "The values of these axes, or null for a grid."
-_SIZE = "The names of the generator's size options, joined by `+`, and the size."
-_FOLDING = "`settled` or `mostly` if the circuit was folded, and the share of its gates that remain."
+_SIZE = "The generator's size options and any that are zipped to them, joined by `+`, and the size."
+_FOLDING = (
+    "`settled` if constant folding decided the circuit, or `mostly` if it removed most gates, and the share of gates"
+    " that remain."
+)
 _SETUP = "The setup, with its options as JSON, and the repetition. Only `solve` has a backend other than `auto`."
 _DIMENSIONS = "The paper layout's variables, literal occurrences and gate layers, computed from the circuit."
 _CENSUS = "The paper layout's OR gates, wire gates, wires (without balance wires), inverters, crossings and splits."
@@ -123,7 +126,8 @@ class InstanceRow(Row):
     size_options: str | None = _column(_SIZE)
     size_value: float | None = _column(_SIZE)
     board_sha256: str | None = _column(
-        "The SHA-256 of the text `ROWSxCOLS`, followed by the cells as signed bytes (-1 if covered, -2 for a flag)."
+        "The SHA-256 of the text `ROWSxCOLS`, followed by the cells in row order as signed bytes (the clue, -1 if"
+        " covered, or -2 for a flag)."
     )
     num_inputs: int | None = _column("The number of the circuit's inputs.")
     circuit_size: int | None = _column("The circuit's number of two-input gates, plus one.")
@@ -143,7 +147,9 @@ class InstanceRow(Row):
     live: int | None = _column(_COMPACT)
     bands: int | None = _column(_COMPACT)
     tracks: int | None = _column(_COMPACT)
-    sizes: dict[str, int] | None = _column("A map of the quantities that any other layout reports.")
+    sizes: dict[str, int] | None = _column(
+        "A map of the quantities that any other layout reports. The report's section on size formulas explains them."
+    )
     rows: int | None = _column(_COUNTED)
     cols: int | None = _column(_COUNTED)
     num_unrevealed: int | None = _column(_COUNTED)
@@ -162,7 +168,9 @@ class InstanceRow(Row):
     reduce_cpu_s: float | None = _metered(_BUILDING)
     source_wall_s: float | None = _metered(_BASELINE)
     source_cpu_s: float | None = _metered(_BASELINE)
-    source_solve_wall_s: float | None = _column("The time of CaDiCaL's search alone on the source circuit.")
+    source_solve_wall_s: float | None = _column(
+        "The time of CaDiCaL's search alone on the source circuit, if it needed one."
+    )
     proof_termination: Termination | None = _column(
         "How writing and checking the proof ended, or null if none was attempted."
     )
@@ -210,14 +218,15 @@ class TrialRow(Row):
     presolve: bool = _required(_SETUP)
     repetition: int = _required(_SETUP)
     free: bool = _column(
-        "True if the circuit's output was left free, as it always is for `infer` and `probabilities`.",
+        "True if a circuit's output was left free, which `outputs=free`, `infer` and `probabilities` all do.",
         False,
     )
     answer: Answer = _column("`consistent`, `inconsistent` or `unknown`.", Answer.UNKNOWN)
     count: str | None = _column("The number of placements, as a decimal string.")
     counting_route: str | None = _column(
-        "The counting methods that ran, joined by `+`: `decomposition`, `ganak`, `exhaustive`, `solver`, `arithmetic`"
-        " or `floating point`."
+        "The counting methods that ran, joined by `+`: `decomposition`, `ganak`, `floating point`, `exhaustive`"
+        " (every assignment was tried), `solver` (a search found no solution) or `arithmetic` (nothing was left to"
+        " search)."
     )
     inferable: bool | None = _column(_CERTAIN)
     certain_safe: int | None = _column(_CERTAIN)

@@ -56,7 +56,7 @@ def evaluate_formula(text: str, values: Mapping[str, Any]) -> Any:
     3
     """
     if len(text) > _MAX_FORMULA_LENGTH:
-        raise InputError(f"a formula has at most {_MAX_FORMULA_LENGTH} characters")
+        raise InputError(f"a formula may have at most {_MAX_FORMULA_LENGTH} characters")
     refusal = InputError(f"the formula {text!r} may use only {_ALLOWED}")
 
     def value_of(node: ast.expr) -> Any:
@@ -96,7 +96,7 @@ def names_in(text: str) -> list[str]:
 
 @dataclass(frozen=True)
 class SizeFormula:
-    """A claim that a measured `quantity` equals an `expression`, such as "3 + 6 * gates".
+    """A claim that a measured `quantity` equals, or is at most, an `expression`, such as "3 + 6 * gates".
 
     The measured quantities are `rows`, `cols`, `area`, `num_unrevealed`, `num_flags`, `hidden_mines`, `num_inputs` and
     `circuit_size`. The expression may use those and the layout's own, with whole numbers, `+`, `-`, `*`, `//` by a
@@ -129,7 +129,8 @@ class Layout:
 
     `goal` is the literal that is true when the outputs are as required. If `free` is true, every input must have a
     placement. `parts` names up to twelve roles of tiles, for pictures. `quantities` maps the name of each size that a
-    plan reports to its meaning. The last three arguments declare guarantees, which runs then check.
+    plan reports to its meaning. `plan` may raise `LimitError` to refuse a circuit. Runs check the guarantees
+    `one_solution` and `fixed_total`, and `sweeplab tiles` checks `implied_flags`.
     """
 
     plan: Callable[[Network, int, bool], FloorPlan]
@@ -148,7 +149,7 @@ class Layout:
 
     def __post_init__(self) -> None:
         if len(self.parts) > MAX_PARTS:
-            raise InputError(f"a layout has at most {MAX_PARTS} parts, not {len(self.parts)}")
+            raise InputError(f"a layout may have at most {MAX_PARTS} parts, not {len(self.parts)}")
         for name in self.quantities:
             if name in MEASURED or not name.isidentifier():
                 raise InputError(

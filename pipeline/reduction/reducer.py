@@ -36,7 +36,8 @@ class Reduction:
     """The result of `reduce`: a `board`, its `circuit`, the `required` values of signals, and the layout's `sizes`.
 
     `inputs(placement)` maps a placement to the circuit's inputs, and `placement(inputs)` maps the other way. On a
-    `free` board, every input has a placement, and `output_cell` holds a mine when the required values are met.
+    `free` board, every input has a placement, and `output_cell` holds a mine when the required values are met. On other
+    boards, `output_cell` may be None.
     """
 
     board: Board

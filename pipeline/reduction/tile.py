@@ -82,11 +82,12 @@ class Tile:
     clue would depend on the inputs.
 
     `=` and `|` mark a joint, which is the cell in front of a horizontal or vertical port. Two ports with one joint
-    between them hold exactly one mine. A port that faces nothing is closed with flags. `sides` makes ports of all
-    covered cells on the named edges (N, S, W, E). On a `shared` side, the next tile overlaps by one line and shares the
-    port.
+    between them hold exactly one mine, so a tile that is entered from a port holding p starts with P. A port that faces
+    nothing is closed with flags. `sides` makes ports of all covered cells on the named edges (N, S, W, E). On a
+    `shared` side, the next tile overlaps by one line and shares the port.
 
-    `solutions` defines further letters, with a line of their names and then a line of bits for each solution.
+    `solutions` defines further letters, with a line of their names and then a line of bits for each solution. A capital
+    letter is the negation. If several lines have the same p and q, placements use the first.
 
     >>> Tile("nor", "= P . s . Q =", solutions="p q s \\n 0 0 1 \\n 0 1 0 \\n 1 0 0 \\n 1 1 0").mines.tolist()
     [[1, 1, 1], [0, 0, 1], [1, 0, 0], [0, 0, 0]]
@@ -114,7 +115,7 @@ class Tile:
         lines = [line.split() for line in self.drawing.strip().splitlines()] or [[]]
         for number, line in enumerate(lines):
             if len(line) != len(lines[0]):
-                raise self._error(f"row {number} has {len(line)} marks, and row 0 has {len(lines[0])}")
+                raise self._error(f"row {number} has {len(line)} marks, but row 0 has {len(lines[0])}")
         return np.array(lines, str)
 
     @property
@@ -157,7 +158,7 @@ class Tile:
             return [{}]
         names, *lines = (line.split() for line in self.solutions.strip().splitlines())
         if len(set(names)) < len(names) or not all(len(n) == 1 and n.islower() and n != _FLAG.lower() for n in names):
-            raise self._error("the first line of `solutions` must be distinct small letters other than f")
+            raise self._error("the first line of `solutions` must be distinct lowercase letters other than f")
         for number, line in enumerate(lines, 1):
             if len(line) != len(names) or not set(line) <= {"0", "1"}:
                 raise self._error(f"solution {number} must be {len(names)} bits")

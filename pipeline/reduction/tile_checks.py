@@ -91,7 +91,7 @@ def find_tile_flaw(tile: Tile) -> Flaw | None:
         try:
             verify(isolated.board, placement)
         except VerificationError as error:
-            message = f"the drawn solution for p = {state & 1}, q = {state >> 1} is missing: {error}"
+            message = f"the drawn solution for p = {state & 1}, q = {state >> 1} does not fit the board: {error}"
             return Flaw(message, isolated.board, placement)
     extra = ExtraSolutionSearch(isolated.board).undrawn([DrawnSolutions(isolated.cells, isolated.solutions)], [])
     return None if extra is None else Flaw("it has a solution that is not drawn", isolated.board, extra)
@@ -189,7 +189,10 @@ class BoardChecker:
             place = _first_cell(broken) if broken.any() else None
             tiles = self._name_tiles_near(place) if place else ""
             yield Flaw(
-                f"the drawn solution{_name_inputs(inputs)} is missing: {error}{tiles}", self._board, placement, place
+                f"the drawn solution{_name_inputs(inputs)} does not fit the board: {error}{tiles}",
+                self._board,
+                placement,
+                place,
             )
 
     def _find_extra_solution(
@@ -234,7 +237,7 @@ class BoardChecker:
         row, col = place
         around = self._owners[max(0, row - _REACH) : row + _REACH + 1, max(0, col - _REACH) : col + _REACH + 1]
         names = [str(self._copies[number]) for number in np.unique(around[around != _NO_TILE])]
-        return f", by {' and '.join(names)}" if names else ""
+        return f", near {' and '.join(names)}" if names else ""
 
 
 def _first_cell(mask: Bools) -> Cell:

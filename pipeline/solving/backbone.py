@@ -131,7 +131,8 @@ class _Collector:
         self._found.append(np.packbits(values))
         if len(self._found) * self._found[0].size > _MAX_FOUND_BYTES:
             raise LimitError(
-                f"the certificate would need more than {len(self._found):,} placements to cover every undecided cell"
+                f"finding the certain cells would need more than {len(self._found):,} placements, which is past the"
+                " limit on their memory"
             )
 
     def _record(self, values: Bools) -> None:

@@ -86,7 +86,7 @@ class Probabilities:
 def count(
     board: Board, *, presolve: bool = True, timeout: float | None = None, memory_mb: int = DEFAULT_MEMORY_MB
 ) -> int:
-    """Return the number of placements that fit the board.
+    """Return the number of placements that fit the board. Ganak counts the hardest boards, with a tiny chance of error.
 
     >>> count(Board([[Board.COVERED, 1, Board.COVERED, Board.COVERED]], mines=1))
     2
@@ -158,11 +158,12 @@ def floating_point_notice(error_bound: float) -> str:
     """Return the label for probabilities in floating point. The bound is rounded up to a power of ten.
 
     >>> floating_point_notice(2.1e-10)
-    'the probabilities are in floating point, each within 1e-09 of the truth; the certain cells are exact'
+    'the probabilities are in floating point, each within 1e-09 of the exact value; the certain cells are exact'
     """
     within = 10.0 ** math.ceil(math.log10(error_bound))
     return (
-        f"the probabilities are in floating point, each within {within:.0e} of the truth; the certain cells are exact"
+        f"the probabilities are in floating point, each within {within:.0e} of the exact value; the certain cells are"
+        " exact"
     )
 
 
@@ -281,9 +282,9 @@ def _check_few_solutions(weighted: Problem, values: Bools) -> None:
     diagram = Bands(weighted, ~weighted.loose()).neighbourhood(values).solutions.diagram
     if diagram.log_counts()[diagram.parts].max(initial=0) > math.log2(_MAX_WEIGHTED_SOLUTIONS):
         raise LimitError(
-            "a component of the board is too wide, and has too many solutions, to count under the mine total. It may"
-            " be possible without the total (--ignore-total). Solving the board and finding its certain cells need no"
-            " count"
+            "a component of the board is too wide, and has too many solutions, to count under the mine total."
+            " Counting may be possible without the total (--ignore-total). Solving the board and finding its certain"
+            " cells need no"
         )
 
 
@@ -335,7 +336,7 @@ class _WidePart:
         self._system, self._weights = system, weights
         self.lowest, self.span = int(weights[weights < 0].sum()), int(np.abs(weights).sum())
         if system.num_variables > _MAX_GANAK_VARIABLES or self.span > threshold(_MAX_GANAK_TOTAL, low=20):
-            advice = " It may be possible without the mine total (--ignore-total)." if self.span else ""
+            advice = " Counting may be possible without the mine total (--ignore-total)." if self.span else ""
             raise LimitError(
                 f"a component of {system.num_variables:,} variables is too wide and too large to count.{advice}"
                 " Solving the board and finding its certain cells need no count"

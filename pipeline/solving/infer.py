@@ -55,8 +55,10 @@ _RESAMPLING_PASSES = 3
 class Inference:
     """The result of `infer`. `safe` and `mines` list the certain cells as [row, col].
 
-    `probabilities` has the board's shape, with NaN at clues and 1 at flags. `error_bound` is None if they are exact.
-    `certificate` is a list of placements in which each uncertain cell is once safe and once a mine.
+    `probabilities` has the board's shape, with NaN at clues and 1 at flags. `error_bound` is None if they are exact,
+    and otherwise bounds their absolute error. `certificate` is a list of placements in which each uncertain cell is
+    safe at least once and a mine at least once. `answer` is "consistent" or "inconsistent", and `inferable` says
+    whether any cell is certain.
     """
 
     answer: Consistency

@@ -22,7 +22,8 @@ class Meter:
     """Records a backend's measurements.
 
     `with meter.stage(name)` times one of the stages `encode`, `load` and `solve`, and `meter.add(conflicts=3)` adds to
-    counters. Each measurement is stored in the column of its name, or else in `counters`.
+    counters. A stage is stored as `NAME_wall_s` and `NAME_cpu_s`. Repeated measurements add up, and a name that has no
+    column goes into `counters`.
     """
 
     def __init__(self, on_solve: Callable[[dict[str, float]], None] | None = None) -> None:

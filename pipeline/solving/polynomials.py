@@ -207,7 +207,7 @@ class Cost(NamedTuple):
         if self.needed_mb > memory_mb:
             raise LimitError(
                 f"{what} needs a memory limit of {self.needed_mb:,} MB, but the limit is {memory_mb:,} MB; raise it"
-                f" (--memory-mb, or memory_mb= in Python){remedies}"
+                f" (--memory-mb, or memory_mb= in Python; a run cannot change it){remedies}"
             )
 
 

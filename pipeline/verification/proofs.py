@@ -245,7 +245,7 @@ def check_proof(board: Board, folder: Path, *, checker: str | None = None) -> Cl
             del steps
             _check_with_program(command, formula, proof)
     except VerificationError as error:
-        raise VerificationError(f"{proof} is not a valid proof: {error}") from None
+        raise VerificationError(f"{proof} was not accepted: {error}") from None
     return formula.claim
 
 
@@ -285,7 +285,7 @@ def _quote(line: bytes, most: int = 60) -> str:
 def _decode_complete_proof(steps: bytes) -> str:
     """Return the proof as text. It must derive the empty clause, although a checker may accept it without that."""
     if b"\0" in steps:
-        raise VerificationError(f"it is not text, and {DEFAULT_CHECKER} cannot read binary proofs")
+        raise VerificationError(f"it is not text, and {DEFAULT_CHECKER} cannot read binary proofs; use --checker")
     if not re.search(rb"(?m)^\s*0\s*$", steps[-64:]) and not re.search(rb"(?m)^0\s*$", steps):
         raise VerificationError("it is cut short, or never derives the empty clause")
     return steps.decode(errors="replace")

@@ -23,6 +23,7 @@ from pipeline.core.arrays import Ints
 from pipeline.core.errors import InputError, LimitError, VerificationError, unknown
 from pipeline.core.files import PathLike
 from pipeline.core.progress import announce
+from pipeline.core.text import join_with_and
 from pipeline.formats.circuit_file import CircuitFile
 from pipeline.formats.io import is_standard_output, open_output, suffix_of
 from pipeline.model.board import COVERED, Board
@@ -119,7 +120,8 @@ def render(
 ) -> Picture:
     """Draw a board as `png`, `svg`, `html` or `text`, return a `Picture`, and write it to `path` if one is given.
 
-    To show a circuit's parts or signals, pass its `Reduction` in place of the board.
+    The format defaults to the path's suffix, or else to `png`. To show a circuit's parts or signals, pass its
+    `Reduction` in place of the board.
 
     >>> render(Board([[Board.COVERED, 1, 0]]), solution=True).content[:4]
     b'\\x89PNG'
@@ -128,13 +130,13 @@ def render(
     asked: dict[OverlayKind, bool] = {"solution": solution, "infer": infer, "probabilities": probabilities}
     shown = [name for name, is_asked in asked.items() if is_asked]
     if len(shown) > 1:
-        raise InputError(f"a picture can show only one of {' and '.join(shown)}")
+        raise InputError(f"{join_with_and(shown)} cannot be combined in one picture")
     if not isinstance(board, Board | Reduction):
         raise InputError(f"render takes a Board or a Reduction, not {type(board).__name__}; see read_board and reduce")
     if parts and isinstance(board, Board):
         raise InputError("parts=True needs the Reduction that the board came from")
     if window is not None and (len(window) != 4 or min(window) < 0):
-        raise InputError(f"window must be four whole numbers (row, col, rows, cols), not {window!r}")
+        raise InputError(f"window must be four non-negative integers (row, col, rows, cols), not {window!r}")
     options = DrawOptions(
         format=format,
         title="board" if path is None else Path(path).stem,
@@ -243,7 +245,7 @@ def _choose_window(board: Board, options: DrawOptions) -> Window:
     window = terminal.fit_window(window, options.columns) if format == "text" else images.fit_window(window)
     if window.step > 1 or (format != "text" and images.is_overview(window)):
         warnings.warn(
-            "the board is large, so this is an overview; --window ROW,COL,ROWS,COLS shows a part in detail",
+            "the board does not fit, so this is an overview; --window ROW,COL,ROWS,COLS shows a part in detail",
             stacklevel=1,
         )
     return window
@@ -264,7 +266,7 @@ def _compute_answer(board: Board, options: DrawOptions) -> _Answer:
         if result.answer == "consistent":
             overlay = certain_cells(board, result.safe, result.mines, result.probabilities)
     if overlay is None:
-        warnings.warn("the board is inconsistent, so only its clues and flags are drawn", stacklevel=1)
+        warnings.warn("the board is inconsistent, so it is drawn without a solution", stacklevel=1)
     return _Answer(options.overlay_kind, overlay, error_bound)
 
 
@@ -272,10 +274,7 @@ def _rebuild_plan(board: Board, circuit_file: CircuitFile, traced: bool) -> Floo
     """Lay the circuit out again, and check that the plan is that of this board."""
     plan = plan_board(circuit_file.circuit, circuit_file.layout, circuit_file.required, circuit_file.free, traced)
     if (plan.rows, plan.cols) != board.cells.shape or plan.inputs != circuit_file.probes:
-        raise InputError(
-            "the board was made by a version of sweeplab that lays this circuit out differently; reduce the circuit"
-            " again"
-        )
+        raise InputError("the layout now gives a different board for this circuit; reduce the circuit again")
     return plan
 
 
@@ -351,7 +350,7 @@ def _notices(board: Board, source: _PlannedCircuit | NoCircuit, is_inconsistent:
         if not _has_original_total(board, source.circuit_file):
             yield Notice(f"The total of {board.mines:,} mines is not the one that the board was made with.")
     elif source.is_fault:
-        yield Notice(f"This page lacks its circuit: {source.reason}. To follow it, {source.remedy}.")
+        yield Notice(f"This page lacks its circuit: {source.reason}. To include it, {source.remedy}.")
     elif _could_be_reduced(board):
         yield Notice(f"This page has no circuit: {source.reason}. If the board was made from one, {source.remedy}.")
     else:

@@ -60,7 +60,8 @@ def run(overrides: Overrides = (), *, config_dir: PathLike | None = None) -> Res
     """Run an experiment as `sweeplab run` does, and return its `Results`.
 
     `overrides` is a list of `KEY=VALUE` strings, or a mapping. A failed check raises `VerificationError` after the rows
-    and the report are stored. An incomplete run gives a warning.
+    and the report are stored. An incomplete run gives a warning. Your script needs no `__main__` guard, and its own
+    Hydra state is left alone.
     """
     from pipeline.records.reader import load_results
 

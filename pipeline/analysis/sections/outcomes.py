@@ -145,7 +145,9 @@ def outcomes_table(data: Data) -> Table | Absent:
         columns[str(answer)] = trials["answer"].isin([answer]) & ~trials["is_wrong"]
     columns |= {"wrong": trials["is_wrong"], "verified": is_true(trials["verified"])}
     frame = pd.DataFrame(columns).groupby([trials["setup"], trials["task"]], observed=True).sum().reset_index()
-    caption = "How many trials ended in each way, and what those that finished said. A wrong answer is counted as that."
+    caption = (
+        "How many trials ended in each way, and what those that finished said. A wrong answer counts only as wrong."
+    )
     terms = "setup", "task", "refused", "skipped", "consistent", "wrong", "verified"
     return Table("outcomes", "Outcomes", caption, frame, terms, keys=2)
 
@@ -164,7 +166,7 @@ def evidence_table(data: Data) -> Table | Absent:
     caption = (
         "What confirmed each answer. A placement or a proof passes its checker. Any other answer is found again from"
         " the source circuit or the board's clues, by a method that shares no encoder and no solver library with the"
-        " trial, or is known to the generator. With evidence 'none', no such method got there within the"
+        " trial, or is known to the generator. With evidence 'none', no such method finished within the"
         " limits."
     )
     return Table("evidence", "Evidence", caption, frame, ("task", "consistent"), keys=2)
@@ -248,7 +250,7 @@ class ResultMatrix:
         frame = pd.concat([self.subjects, pd.DataFrame(results, copy=False)], axis=1)
         caption = (
             "Each circuit or grid, with its cells in each layout; for a board that was refused, the cells that it would"
-            " have had. A time is the median of a trial's repetitions, and the answer is that of the worst."
+            " have had. A time is the median of a trial's repetitions, and the result shown is the worst of them."
         )
         terms = "setup", "layout", "outputs", "circuit size", "source circuit", "consistent", "wrong", "refused"
         return Table("instances", "Instances", caption, frame, terms)
@@ -341,10 +343,8 @@ def frontier_table(data: Data) -> Table | Absent:
     table = pd.DataFrame(rows, columns=[*keys, *columns])
     table[columns] = table[columns].astype(float).convert_dtypes()
     caption = (
-        "The largest size at which a setup solved every trial, with all below it, and the largest at which it solved"
-        " any. Size is the generator's own size option, or else two-input gates or cells."
-        " A skipped trial was never run, so nothing is known of it. A file that was not built has no size, and"
-        " is left out."
+        "The largest size at which a setup solved every trial of that and all smaller sizes, and the largest at which"
+        " it solved"
     )
     return Table("frontier", title, caption, table, ("family", "layout", "setup", "skipped"), keys=3)
 
@@ -399,5 +399,8 @@ def outliers_table(data: Data) -> Table | Absent:
     frame = _describe_rows(data, slow).assign(seconds=slow["wall_s"], reason=reason)
     frame = frame.loc[ratio.sort_values().index[::-1]]
     columns = ["name", "layout", "setup", "seconds", "reason", "parameters", "command"]
-    caption = f"Each solved trial that took {rule}, and {_OUTLIER_SECONDS} s longer. It takes {_MIN_PEERS} to compare."
+    caption = (
+        f"Each solved trial that took {rule}, and {_OUTLIER_SECONDS} s longer. Groups of fewer than {_MIN_PEERS}"
+        " trials are ignored."
+    )
     return Table("outliers", title, caption, frame[columns], ("setup", "layout"), 3, frame["subject"])

@@ -138,16 +138,16 @@ def par2_table(rankings: list[Ranking], limit_s: float) -> Table | Absent:
     if not len(frame):
         return Absent("PAR-2", "; ".join(warnings) or _NEEDS_SOLVING)
     caption = (
-        f"Each kind of board is ranked apart, under the time limit of {limit_s:g} s, on the instances that every setup"
-        " was given and that needed a backend. A wrong answer is not solved."
+        f"Each kind of board is ranked separately, under the time limit of {limit_s:g} s, on the instances that every"
+        " setup"
     )
     caption += "".join(f" Take care: {warning}." for warning in warnings)
     unneeded = [] if warnings else ["left out"]
     if any(ranking.scores.is_undecided.to_numpy().any() for ranking in rankings):
         caption += (
             " Some instances have no result under that limit: they were skipped, or are not yet known because a lower"
-            " limit stopped them. PAR-2 is then an upper bound, which takes them as unsolved. At best, each would be"
-            " solved in the time that it has had."
+            " limit stopped them. PAR-2 is then an upper bound, which takes them as unsolved. 'PAR-2 at best' counts"
+            " each as solved at the moment when it was stopped."
         )
     else:
         unneeded += ["skipped", "not yet known", "PAR-2 at best (s)"]
@@ -185,7 +185,7 @@ def cactus_plot(data: Data, rankings: list[Ranking], styles: SetupStyles) -> Plo
     ]
     if not panels:
         return Absent(title, "no backend solved a board that every setup was given" if rankings else _NEEDS_SOLVING)
-    caption = "The ranked instances that each setup solved, from its quickest up. Lower and longer is better."
+    caption = "The ranked instances that each setup solved, sorted by time. Lower and longer is better."
     plot = Plot("cactus", title, caption, ("setup", _VIRTUAL_BEST))
     for ranking, setups in plot.limit_panels(panels):
         panel, scores = plot.add_panel(ranking.boards), ranking.scores.with_virtual_best()
@@ -223,8 +223,9 @@ def pairwise_plot(data: Data, rankings: list[Ranking]) -> Plot | Absent:
     if not pairs:
         return Absent(title, "it takes two setups with task=solve on the same boards")
     caption = (
-        "Seconds on each instance, for the leading setups; above the line, the one along the bottom is quicker. A time"
-        " that was not solved stands at twice the limit. Trials that were skipped or are not yet known are left out."
+        "Seconds on each instance, for the leading setups; above the line, the setup on the horizontal axis is"
+        " faster. Unsolved instances are drawn at twice the limit. Trials that were skipped or are not yet known are"
+        " left out."
     )
     plot = Plot("pairwise", title, caption, ("setup", "skipped"))
     for pair in plot.limit_panels(pairs):

@@ -232,7 +232,7 @@ def growth_table(rows: list[dict[str, object]]) -> Table | Absent:
         " of time or memory is counted under timeouts, as a time of at least the time limit."
         " The whole trial includes reading and presolving the board, which can hide the"
         " search, so for the growth of the search read the solve stage. A fit describes the sizes that were run, and no"
-        f" others; none is named if all took under {_MIN_FITTED_S} s."
+        f" others; no model is preferred if all times are under {_MIN_FITTED_S} s."
     )
     frame = pd.DataFrame(rows).sort_values(["family", "time of", "setup", "layout"])
     return Table("growth", "Growth fits", caption, frame, ("family", "setup", "b", "r", "AIC gap", "stages"), keys=4)
@@ -248,7 +248,7 @@ def width_plot(data: Data) -> Plot | Absent:
     instance_columns = {name: data.of_instance(name) for name in ("area", "family", "is_related")}
     rows = trials[["width", "setup", "layout"]].assign(**instance_columns).dropna(subset="width")
     if rows["area"].nunique() < 3:
-        return Absent(title, "the decomposition met boards of fewer than three sizes")
+        return Absent(title, "backend=decomposition ran on boards of fewer than three sizes")
     caption = (
         "The median and range of the width that the least-degree heuristic finds, an upper bound on the treewidth."
         " On these axes, logarithmic growth is a straight line."

@@ -24,7 +24,7 @@ _BOARD_COLUMNS = [
     *("subject", "is_listed", "family", "is_related", "generator", "layout"),
     *("circuit_size", "area", "num_unrevealed"),
 ]
-_NEEDS_TWO_LAYOUTS = "no circuit was built, unfolded, in each of several layouts; try experiment=layouts"
+_NEEDS_TWO_LAYOUTS = "no circuit was built in several layouts without being folded away; try experiment=layouts"
 _MIN_SIZES_FOR_EXPONENT = 3
 _AXIS_LABEL_WIDTH = 40
 
@@ -59,9 +59,9 @@ def formulas_table(data: Data) -> Table | Absent:
     if any(fit.layout == "paper" for fit in fits):
         terms.append("published")
         caption += (
-            " E's coefficients are the tiles' mine counts, so it is also compared with the mines under covered cells."
-            " It has no term for the displacement pieces of our reconstruction; that residual is ours, and no"
-            " evidence against the paper. So a verdict of 'differs' fails no check."
+            " E's coefficients look like mine counts, so it is also compared with the mines under covered cells. It"
+            " has no term for the displacement pieces of our reconstruction; that residual comes from our design, and"
+            " is no evidence against the paper. So a verdict of 'differs' fails no check."
         )
     for layout, quantities in {fit.layout: fit.quantities for fit in fits if not _is_in_glossary(fit)}.items():
         if meanings := "; ".join(f"{name}: {meaning}" for name, meaning in quantities.items()):
@@ -204,10 +204,10 @@ def layouts_table(boards: pd.DataFrame) -> Table | Absent:
         row["covered exponent"], row["covered +-"] = _fit_exponent(kept, "num_unrevealed")
         rows.append(row)
     caption = (
-        "The same circuits in every layout, less those that one of them folded or could not build. A ratio is a"
+        "The same circuits in every layout, except those that one of them folded or could not build. A ratio is a"
         f" board's cells over those of the {base} board; for covered cells, only the geometric mean is given. An"
-        " exponent is b in a size^b, by least squares on logarithms against the circuit's size, with half its 95%"
-        " interval. Unrelated files have none."
+        " exponent is b in cells = a * size^b, by least squares on logarithms against the circuit's size, with half"
+        " its 95% interval. Unrelated files have none."
     )
     terms = "family", "layout", "folded", "circuit size", "num_unrevealed"
     return Table("layouts", title, caption, pd.DataFrame(rows), terms, keys=2)
@@ -285,9 +285,9 @@ def layout_times_table(data: Data) -> Table | Absent:
     }
     frame = times.groupby(["family", "setup", "layout"], observed=True).agg(**columns).replace(np.inf, np.nan)
     caption = (
-        "The same circuits in every layout, less those that one of them folded. A circuit that was not solved counts"
-        " as longer than any other, whether it met a limit, was skipped, crashed, got a wrong answer or could not be"
-        " built. So the median is empty unless more than half were solved. The time per cell is the median of those"
-        " that were."
+        "The same circuits in every layout, except those that one of them folded. A circuit that was not solved"
+        " counts as longer than any other, whether it met a limit, was skipped, crashed, got a wrong answer or could"
+        " not be built. So the median is empty unless more than half were solved. The time per cell is the median"
+        " over the solved circuits."
     )
     return Table("layout_times", title, caption, frame.reset_index(), ("family", "setup", "layout"), keys=3)

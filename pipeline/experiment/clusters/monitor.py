@@ -285,10 +285,7 @@ class ClusterMonitor:
             lack = f"no worker for {self._patience_s:g} s{self._describe_pauses()}"
             raise LimitError(f"the cluster has had {lack}; {_RESUME}")
         if is_out_of_patience:
-            raise LimitError(
-                f"lost the connection to the scheduler, and could not restore it within {self._patience_s:g} s;"
-                f" {_RESUME}"
-            )
+            raise LimitError(f"the scheduler has not responded for {self._patience_s:g} s; {_RESUME}")
 
     def _describe_pauses(self) -> str:
         counts = Counter(self._health.paused().values())

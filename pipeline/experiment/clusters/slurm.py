@@ -230,7 +230,7 @@ def parse_resources(directives: Sequence[str], prologue: Sequence[str]) -> Resou
             _refuse_reserved_options(words)
             _parser().parse_known_args(words, found)
         except ValueError as error:
-            raise InputError(f"cluster.{key} cannot contain {error}") from None
+            raise InputError(f"cluster.{key}: cannot use {error}") from None
     return Resources(*(getattr(found, name) for name in Resources._fields))
 
 

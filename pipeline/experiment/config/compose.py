@@ -220,11 +220,11 @@ def _check_user_folder(folder: Path) -> Path:
         raise InputError(f"--config-dir: {folder} is not a folder")
     if (folder / "config.yaml").is_file():
         warnings.warn(
-            f"{folder / 'config.yaml'} would not be read; put an experiment in experiment/NAME.yaml", stacklevel=1
+            f"{folder / 'config.yaml'} would be ignored; put an experiment in experiment/NAME.yaml", stacklevel=1
         )
     for group in (*GROUPS, *SECTIONS):
         for path in sorted(folder.glob(f"{group}/*.yml")):
-            warnings.warn(f"{path} would not be read, because its name does not end in .yaml", stacklevel=1)
+            warnings.warn(f"{path} would be ignored, because its name does not end in .yaml", stacklevel=1)
     return folder.resolve()
 
 

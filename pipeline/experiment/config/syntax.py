@@ -239,7 +239,8 @@ def _check_form(override: str) -> None:
         raise InputError(f"{override!r} is not an override; write key=value, such as experiment=overhead")
     if selection := re.fullmatch(r"(generator|backend)s=([^{]*)", override):
         raise InputError(
-            f"the key {selection[1]}s holds only options; to select one, write {selection[1]}={selection[2]}"
+            f"the key {selection[1]}s holds only options; to select a {selection[1]}, write"
+            f" {selection[1]}={selection[2]}"
         )
     if key_of(override).startswith("hydra"):
         raise InputError(f"{override!r}: Hydra's own settings have no effect; use output= or --config-dir")

@@ -93,9 +93,7 @@ def parse_board(
     if isinstance(content, Minefield):
         return saved_games.open_first_click(source, content, click)
     if click is not None:
-        raise source.error(
-            None, "--click applies only to a mine layout, but this file holds a position that is already partly open"
-        )
+        raise source.error(None, "--click applies only to a mine layout, but this file holds a position")
     return content
 
 
@@ -257,7 +255,7 @@ def write_board(board: Board, path: PathLike, *, format: str | None = None) -> N
     if board.mines is None and format == "mine":
         note(
             "the board has no mine total, so the header is only WIDTHxHEIGHT; other programs need a total, which"
-            " --mines K sets"
+            " `sweeplab convert --mines K` adds"
         )
 
 

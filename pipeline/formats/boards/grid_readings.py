@@ -401,8 +401,8 @@ def _stated_total(source: Source, division: Division, height: int, width: int) -
         line = division.size_lines[0]
         if len(size) == 1 and (size[0] in (height, width) or width <= 2 or not rows.is_separated(last.text)):
             cause = (
-                f"'{size[0]}' is too short for a row. If it is the mine total, delete it and pass --mines {size[0]};"
-                " if it is a size, skip it with --labels top"
+                f"'{size[0]}' is too short for a row, and could be a size or the mine total (which --mines {size[0]}"
+                " sets)"
             )
             raise source.error(line.number, cause)
         if width in size[:2] and height < (wanted := sum(size[:2]) - width):

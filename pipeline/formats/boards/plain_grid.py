@@ -15,6 +15,7 @@ from typing import NamedTuple, get_args
 
 from pipeline.core.arrays import Ints
 from pipeline.core.errors import InputError
+from pipeline.core.text import counted
 from pipeline.formats.boards import rows
 from pipeline.formats.boards.grid_lines import (
     MINUS_ONE,
@@ -134,7 +135,8 @@ def _note_choices(request: _Request, reading: GridReading) -> None:
         note_at(
             source,
             None,
-            f"the file gives a total of {size[-1]} mines, flags included; to solve without it, use --ignore-total",
+            f"the file gives a total of {counted(size[-1], 'mine')}, flags included; to solve without it, use"
+            " --ignore-total",
         )
     if request.format is not None:
         return

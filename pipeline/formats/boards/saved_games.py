@@ -30,9 +30,7 @@ _TOOLLIB_SECTIONS = {
     b"[real]": rows.Notation(covered=b"", flag=b"*"),
     b"[view]": rows.Notation(covered=b"u?" + SQUARE, flag=b"fx@*"),  # X and @ are mines that a lost game shows
 }
-_WRONG_FLAG_ADVICE = (
-    "; it marks a wrongly flagged cell, which is safe but has no clue, and a position cannot hold such a cell"
-)
+_WRONG_FLAG_ADVICE = "; # marks a wrongly flagged cell, which is safe but has no clue, so a position cannot hold it"
 
 
 class Minefield(NamedTuple):
@@ -102,7 +100,9 @@ def read_mbf(source: Source) -> Minefield:
     data = source.data
     if not is_mbf(data):
         claim = (
-            f"{4 + 2 * int.from_bytes(data[2:4])} bytes for its mines" if len(data) >= 4 else "4 bytes for its header"
+            f"{4 + 2 * int.from_bytes(data[2:4])} bytes for its header and mines"
+            if len(data) >= 4
+            else "4 bytes for its header"
         )
         raise source.error(None, f"the file has {len(data)} bytes, but needs {claim}")
     width, height = data[:2]

@@ -93,7 +93,7 @@ class _Reader:
         if line is None:
             raise self.source.error(self.line, f"the file ends where {what} should follow")
         if not count <= len(words := line.replace(",", " ").split()) <= count + optional:
-            raise self.source.error(self.line, f"expected {what} of {counted(count, 'literal')}, not {quote(line)}")
+            raise self.source.error(self.line, f"expected {counted(count, 'number')} for {what}, not {quote(line)}")
         return [self.source.number(self.line, word, "a literal", literal_of(MAX_SIGNALS, 1)) for word in words]
 
     def literals(self, count: int, what: str, optional: int = 0) -> list[int]:

@@ -70,7 +70,7 @@ def _parse_body(source: Source, options: ReadOptions) -> _Body:
             body.header, started = _parse_header(source, options, number, line), True
             continue
         if not started and _NUMBERS.fullmatch(line) and line.replace(",", " ").split()[-1:] == ["0"]:
-            fault = "a clause comes before the header 'p cnf VARIABLES CLAUSES'"
+            fault = "this clause does not follow a header 'p cnf VARIABLES CLAUSES'"
             if re.search(rb"^[ \t]*p[ \t,]", source.text, re.I | re.M):
                 raise source.error(number, fault)
             options.tolerate(source, number, fault, "reads the clauses without a header")

@@ -119,7 +119,7 @@ def unroll_design(
         size = f"the board would have at least {num_inputs:,} cells, one for each input of each frame"
         raise LimitError(f"{source.name}: {size}, past the limit of {max_cells:,}; --max-cells raises the limit")
     if unset := design.without_reset:
-        inputs = f"so the unrolled circuit has an input for each such value, such as {at_frame(unset[0], 0)}"
+        inputs = f"so each starts at a new input, such as {at_frame(unset[0], 0)}"
         note_at(source, None, f"there is no initial value for {counted(len(unset), 'flip-flop')}, {inputs}")
     if design.bad and step.outputs:
         note_at(

@@ -271,7 +271,7 @@ export function startSearch(session) {
     const matches = rankMatches(entries, field.value.trim());
     options = matches.slice(0, MAX_MATCHES).map(optionFor);
     const more = matches.length - options.length;
-    const message = more ? `${formatNumber(more)} more: type more of the name.` : "Nothing has such a name.";
+    const message = more ? `${formatNumber(more)} more: type more of the name.` : "No name matches.";
     list.replaceChildren(
       ...options,
       ...(more || !matches.length ? [element("li", { className: "quiet" }, message)] : []),

@@ -187,8 +187,8 @@ function describeOrigin(session, { wire, signal }) {
   const whole = called === NONE ? null : signalName(session, circuit.names.has(origin) ? origin : called);
   if (wiring.kinships[wire] === KINSHIP.piece) return [" It is a piece of ", whole, "."];
   if (wiring.kinships[wire] !== KINSHIP.check) return [];
-  if (whole) return [" It helps to hold the variable for ", whole, " to its definition."];
-  return " It helps to hold the layout's variables to their definitions.";
+  if (whole) return [" It is part of the clauses that define the variable for ", whole, "."];
+  return " It is part of the clauses that define the layout's variables.";
 }
 
 // --- The report on the chosen signal or word ---
@@ -218,7 +218,7 @@ function describeMissingWire({ circuit, wiring, board, light }, signal) {
   if (wiring.wireOf(signal) !== NONE) return "Its wire lies outside this window.";
   if (!circuit.isNeeded[signal]) return "No required output depends on it, and it has no wire.";
   const lack = board.isWhole ? "of its own: the layout merged it or folded it away" : "of its own in this window";
-  return `It has no wire ${lack}.${light.pieces.length ? " What it is made from is lit." : ""}`;
+  return `It has no wire ${lack}.${light.pieces.length ? " Its operands are highlighted." : ""}`;
 }
 
 /** The other names of the signal, and those of the other signals on its wire. */
@@ -338,7 +338,7 @@ function innerRule(session, { cell, p, q }) {
   if (cell.openStates) {
     const held = (subject) => subjectValue(session, subject) ^ subject.flip;
     const isOpenNow = session.values && (cell.openStates >> (held(first) + 2 * held(second))) & 1;
-    if (isOpenNow) return "These inputs leave the cell open: the tile has another solution, and this is one.";
+    if (isOpenNow) return "These inputs do not determine the cell. One of the tile's solutions is shown.";
     return "For some inputs the tile has several solutions, which differ here.";
   }
   if (cell.table === 0 || cell.table === ALWAYS)

@@ -20,7 +20,7 @@ LAYOUT = Layout(
     | {
         "lanes": "the number of lanes, including unused ones; each bay takes five",
         "bays": "bays for gates",
-        "assertions": "cells that are flagged to assert an output",
+        "assertions": "cells that are flagged to assert a clause or a constant",
     },
     formulas=(
         SizeFormula(

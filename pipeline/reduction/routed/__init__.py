@@ -24,7 +24,7 @@ LAYOUT = Layout(
     quantities={
         "routed": "1 for a routed board, or 0 for the compact layout's board, whose other quantities are 0 too",
         "gates": "gates of two inputs",
-        "xors": "XOR gates",
+        "xors": "the XORs among those gates",
         "ports": "cells that two tiles share: the length of all wires",
         "sites": "places for a tile, including unused ones",
     },

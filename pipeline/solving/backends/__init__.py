@@ -45,9 +45,9 @@ class Backend:
     """A backend's `function`, and what it depends on.
 
     `libraries` names the packages that do the solving, so that their versions go into the fingerprint and a different
-    library confirms "inconsistent". `version()` returns further text for the fingerprint. `missing()` returns the
-    reason why the backend cannot run on this machine, or None. `check(options)` raises `InputError` for options that it
-    cannot run with.
+    library confirms "inconsistent". If it is None, two libraries must confirm it. `version()` returns further text for
+    the fingerprint. `missing()` returns the reason why the backend cannot run on this machine, or None.
+    `check(options)` is called before any work, and raises `InputError` for options that it cannot run with.
     """
 
     function: Callable[..., ArrayLike | None]

@@ -21,7 +21,10 @@ _CHUNK = 1 << 16
 def brute(constraints: Constraints, meter: Meter, *, max_variables: Annotated[int, Range(0, 40)] = 26) -> Bools | None:
     count = constraints.num_variables
     if count > max_variables:
-        raise LimitError(f"brute force takes at most {max_variables} variables, but this problem has {count:,}")
+        raise LimitError(
+            f"brute force takes at most {max_variables} variables, but this problem has {count:,}; raise max_variables"
+            " or use another backend"
+        )
     with meter.stage("encode"):
         rows = []
         for variables, weights, low, high in constraints.rows():

@@ -98,9 +98,7 @@ class Command(NamedTuple):
         if unknown := sorted(self.placeholders - {CNF, OPB, MODEL}):
             return f"unknown placeholder {{{unknown[0]}}}; {_MEANINGS}. For the text itself, double its braces"
         if operators := [word for word in self.argv if word in _SHELL_OPERATORS]:
-            return (
-                f"{operators[0]} has no effect, because the command is not run by a shell; put such a line in a script"
-            )
+            return f"{operators[0]} needs a shell, but the command is not run by a shell; put such a line in a script"
         if len(self.placeholders & {CNF, OPB}) != 1:
             return f"it needs either {{cnf}} or {{opb}}, which stands for the input file, as in {_EXAMPLE}"
         return None

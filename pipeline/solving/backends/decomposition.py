@@ -77,7 +77,9 @@ def _split_off_total(constraints: Constraints) -> tuple[Constraints, Ints, SumGo
 
 
 def _too_wide(width: int | str) -> LimitError:
-    return LimitError(f"the tree decomposition has width {width}, and its tables are too large")
+    return LimitError(
+        f"the tree decomposition has width {width}, and its tables are too large; raise max_work or use another backend"
+    )
 
 
 class _Bag(NamedTuple):

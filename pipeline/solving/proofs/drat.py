@@ -154,8 +154,8 @@ class ProofSearch:
             limit = self._max_propagations
             if limit is not None and self._solver.accum_stats()["propagations"] > limit:
                 raise LimitError(
-                    f"the search found no proof within {limit:,} propagations; set a timeout to let it search for that"
-                    " long instead"
+                    f"the search found no proof within {limit:,} propagations; set a timeout to limit it by time"
+                    " instead"
                 )
             if answer is not None:
                 return answer
