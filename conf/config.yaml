@@ -14,14 +14,15 @@ name: null
 output: results/${name}
 # The number of instances for each combination of a generator's options.
 samples: 1
-# The number of extra instances, for each layout and each generator except `files`, that do not depend on the run seed.
+# The number of extra instances, for each layout and each generator except `files`, that do not depend on the run seed,
+# so that `trend` can compare nights.
 fixed_samples: 0
 # How many times each trial is run.
 repetitions: 1
 
 ## Axes
 
-# The run seed.
+# The run seed, from which every instance seed is derived. It does not seed the solvers.
 seed: 0
 # The generators to use, as entries of `generators`.
 generator: kcnf
@@ -37,7 +38,8 @@ backend: cadical
 presolve: true
 # How `task=probabilities` computes: `auto`, `exact` or `float`.
 arithmetic: auto
-# `low` makes the default method treat small boards as large ones. It is for testing, and its times mean nothing.
+# `low` makes the default method use its large-board algorithms on small boards. It is for testing, and its times mean
+# nothing.
 thresholds: default
 # Combinations of axis values to leave out, such as `[{task: count, presolve: false}]`. It cannot name `seed`, or an
 # entry of your own.

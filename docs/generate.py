@@ -63,7 +63,7 @@ def describe_argument(action: argparse.Action) -> str:
     usage = " ".join(filter(None, [", ".join(action.option_strings), value]))
     meaning = action.help % {"default": action.default, "choices": ", ".join(action.choices or ())}
     meaning = re.sub(r" \(choices: .*\)", "", meaning)  # other pages explain them
-    return f"`{usage}`: {meaning}."
+    return f"`{usage}`{' (required)' * bool(action.option_strings and action.required)}: {meaning}."
 
 
 def commands() -> Iterator[str]:
@@ -139,20 +139,20 @@ def config() -> Iterator[str]:
         yield bullets(commented_keys(text, "limits"))
     yield "## Generators"
     yield wrap(
-        "Set an option as `generators.NAME.OPTION`. The size is what `stop_after` orders instances by. Options that"
-        " would give more than 5 million signals, 50 million gate operands or 10^9 cells are refused."
+        "Set an option as `generators.NAME.OPTION`. Size names the option by which `stop_after` orders instances."
+        " Options that would give more than 5 million signals, 50 million gate operands or 10^9 cells are refused."
     )
     yield bullets(entries(GENERATORS))
     yield "## Backends"
     yield wrap(
         "Set an option as `backends.NAME.OPTION`. `seed` is the solver seed, which for a SAT solver also shuffles the"
-        " constraints and variables. The options after it are the solver's own, with the solver's names and defaults."
-        " Whatever the `encoding`, a constraint that would take over 2,000 direct clauses gets a totalizer, and one"
-        " with over 1,000 literals gets adders."
+        " constraints and variables. In each list, the options after `seed` are passed to the solver under its own"
+        " names. Unset options, including `seed`, keep the solver's defaults. Whatever the `encoding`, a constraint"
+        " that would take over 2,000 direct clauses gets a totalizer, and one with over 1,000 literals gets adders."
     )
     yield bullets(entries(BACKENDS))
     yield "## Clusters"
-    yield "Set a key as `cluster.KEY`."
+    yield "Set a key as `cluster.KEY`. In a cluster file of your own, `kind` names one of these four."
     for path in sorted((CONF / "cluster").iterdir()):
         yield f"**`cluster={path.stem}`**: {opening_comment(path)}"
         yield bullets(commented_keys(path.read_text().partition("kind:")[2]))

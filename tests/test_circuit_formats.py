@@ -167,7 +167,7 @@ def test_a_netlist_10000_deep_in_reverse_order_reads():
         (".model m\n.outputs y\n.subckt n y=y\n.model n\n.blackbox\n.end\n", "line 4: .* black box"),
         (".model m\n.outputs y\n.gate one O=y\n.end\n", "line 3: .gate is a library gate"),
         (".model m\n.outputs y\n.nmes y\n.end\n", "line 3: '.nmes' is not a BLIF keyword"),
-        (".i 2\n.o 1\n111 1\n", "line 3: expected 2 of 0, 1 and -"),
+        (".i 2\n.o 1\n111 1\n", "line 3: expected 2 input characters"),
         (".i 2\n.o 1\n.s 2\n", "line 3: .s stands for a state table"),
         (".mv 3 2 4\n", "line 1: .mv stands for multiple-valued"),
         ("a -> ", "the formula ends"),

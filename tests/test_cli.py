@@ -1,6 +1,7 @@
 """The commands on single circuits and boards: their answers, messages and exit statuses."""
 
 import json
+import re
 
 import pytest
 
@@ -118,3 +119,17 @@ def test_a_command_imports_only_what_it_needs(sweeplab, command, needed, unneede
     sweeplab.env["PYTHONPROFILEIMPORTTIME"] = "1"
     imported = {line.rpartition("|")[2].strip() for line in sweeplab(*command.split()).err.splitlines()}
     assert needed in imported and not imported & set(unneeded.split())
+
+
+def test_a_backend_that_presolve_made_unnecessary_is_noted(sweeplab):
+    sweeplab.in_process("reduce", "a & ~b", "-o", "b.mine")
+    assert "glucose was not called" in sweeplab.in_process("solve", "b.mine", "--backend", "glucose").err
+    assert not sweeplab.in_process("solve", "b.mine", "--backend", "glucose", "--no-presolve").err
+
+
+def test_a_label_says_whether_a_mine_means_true_or_false(sweeplab):
+    sweeplab.in_process("reduce", "a & ~b", "-o", "b.mine")
+    mines = sweeplab.json("solve", "b.mine")["mines"]
+    labels = re.findall(r"(~?[ab]) (\[\d+, \d+\])", sweeplab("render", "b.mine", "--parts").out)
+    assert [str(cell in map(str, mines)) for _, cell in labels] == [str(name in ("a", "~b")) for name, _ in labels]
+    assert len(labels) == 2

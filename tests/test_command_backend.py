@@ -122,7 +122,7 @@ def test_every_way_of_giving_a_model_is_read(body, arguments):
         ("echo s SATISFIABLE; exit 10", "gave no model"),
         ("echo s SATISFIABLE; echo v 1 -2 3 0; exit 10", "the variables are 1 to 2"),
         ("echo s SATISFIABLE; echo v 1 -1 0; exit 10", "variable 1 is both"),
-        ("echo s SATISFIABLE; echo v 1 two 0; exit 10", "'two', which is no literal"),
+        ("echo s SATISFIABLE; echo v 1 two 0; exit 10", "'two', which is not a literal"),
         ("echo s SATISFIABLE; yes v 1 | head -n 99999; exit 10", "far too long"),
     ],
 )

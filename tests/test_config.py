@@ -115,7 +115,7 @@ def test_an_override_is_read_as_its_key_requires(override):
         ("+config=1", "^unknown option 'config'"),
         ("limits=3", "^limits must be a set of keys and values, not 3$"),
         ("output=", "^output needs the name of a folder$"),
-        ("exclude=[3]", "^exclude lists sets of axes and values"),
+        ("exclude=[3]", "^exclude must be a list of mappings"),
         ("exclude=[{task:cont}]", "^exclude: unknown task 'cont'; did you mean 'count'"),
         ("generators.adder.bitz=3", "did you mean 'generators.adder.bits'"),
     ],
@@ -150,7 +150,7 @@ def test_zipped_options_and_lists_of_seeds_give_the_ids_of_their_single_values()
     zipped = ids(*grids, "generators.played={rows:[5,7],cols:range(6,9,2),zip:[rows,cols]}")
     assert zipped == ids(*grids, "generators.played={rows:5,cols:6}") | ids(*grids, "generators.played={rows:7,cols:8}")
     assert ids("seed=1,2", "samples=2") == ids("seed=1", "samples=2") | ids("seed=2", "samples=2")
-    with pytest.raises(InputError, match="named after the seed"):
+    with pytest.raises(InputError, match="named after seed"):
         plan("experiment=nightly", "seed=1,2")
 
 
@@ -240,8 +240,8 @@ def test_no_number_in_a_file_is_read_in_base_60_or_base_8(user_file, line):
         ("seed=1,2 backends.command.name=${seed} backends.command.argv=[sh,-s${backends.command.name}]", "{seed}"),
         ("layout=paper,kaye backends.command.depends_on=['bin/${layout}']", r"depends_on: \${layout} is a list"),
         ("seed=1,2 generator=files generators.files.glob=${seed}/*.cnf", r"glob: \${seed} is a list"),
-        ("presolve=true,false output=out/${presolve}", "output is named after the presolve"),
-        ("seed=range(2) name=s${seed}", "name is named after the seed"),
+        ("presolve=true,false output=out/${presolve}", "output is named after presolve"),
+        ("seed=range(2) name=s${seed}", "name is named after seed"),
     ],
 )
 def test_a_swept_key_cannot_go_into_text(overrides, message):
@@ -318,3 +318,19 @@ def test_an_experiment_may_override_a_section_and_an_unknown_group_is_refused(tm
     assert options == compose(["experiment=blank"])["generators"]["kcnf"]
     with pytest.raises(InputError, match="nothing"):
         compose(["experiment=two"], tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("override", "advice"),
+    [
+        ("cluster.jobs=4", "cluster.jobs needs cluster=slurm"),
+        ("proof=true", "did you mean prove=true"),
+        ("planted=true", "generators.kcnf.planted or outputs=planted"),
+        ("experiment=growth", "--config-dir DIR adds the files in DIR/experiment/"),
+        ("study/growth.yaml", "pass --config-dir DIR experiment=NAME"),
+        ("samples=[5,", "remove the space"),
+        ("+backends.own={argv:[x]}", "needs `use: NAME`"),
+    ],
+)
+def test_a_likely_slip_is_told_its_remedy(sweeplab, override, advice):
+    assert advice in sweeplab.in_process("run", override, "--dry-run", status=2).err

@@ -2,7 +2,7 @@
 
 The `bash` and `python` blocks of a page run in order, in a folder of their own. Blocks marked `sh` are not run. If a
 `text` block follows, its lines must appear in the output. There, `...` stands for any text, and so does a decimal
-number for any other. A comment `# prints TEXT` promises one piece of output. An HTML comment before a block may say:
+number for any other. A comment `# prints "TEXT"` promises one piece of output. An HTML comment before a block may say:
 
     <!-- test: status=0,1 -->   the exit statuses that are allowed
     <!-- test: lines=3 -->      how many of the shown lines do not depend on the machine's speed
@@ -61,7 +61,7 @@ def test_the_examples_run(page, tmp_path):
             command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
         assert str(done.returncode) in options.get("status", "0").split(","), code + done.stdout
-        for promised in re.findall(r"# prints (.+)", code):
+        for promised in re.findall(r'# prints "(.+)"', code):
             assert promised in done.stdout
         printed = [" ".join(line.split()) for line in done.stdout.splitlines()]
         for pattern in shown_lines(shown)[: int(options.get("lines", 1000))]:
@@ -96,7 +96,8 @@ def test_the_generated_pages_are_up_to_date(tmp_path):
 def test_the_reference_names_every_config_key_and_format():
     config = compose([])
     clusters = [compose([f"cluster={kind}"])["cluster"] for kind in ("local", "remote", "slurm")]
-    sections = [f"limits.{key}" for key in config.pop("limits")] + [*config.pop("generators"), *config.pop("backends")]
+    sections = [f"limits.{key}" for key in config.pop("limits")] + [path.stem for path in ROOT.glob("conf/*s/*.yaml")]
+    del config["generators"], config["backends"]
     for page, names in {
         "config": [*config, *sections, *(key for keys in clusters for key in keys if key != "kind")],
         "boards": [*boards.READERS, *boards.WRITERS],

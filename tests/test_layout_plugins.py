@@ -109,7 +109,7 @@ def test_a_wrong_formula_fails_the_run_and_no_quantity_reaches_a_column(sweeplab
     [
         ((". 3 . 4 .", ". 3 . . ."), "FAIL crossing: it has a solution that is not drawn"),
         (("PITCH = 6", "PITCH = 5", "- 1, PITCH * signals - 1", ", PITCH * signals"), "FAIL neighbours: "),
-        (("so_far, 2 * signal)", "so_far, 2 * signal ^ row % 2)"), "is missing: cell"),
+        (("so_far, 2 * signal)", "so_far, 2 * signal ^ row % 2)"), "does not fit the board: cell"),
         (
             ("PITCH = 6", "PITCH = 8", "clauses) - 1, PITCH * signals - 1", "clauses) - 3, PITCH * signals - 3"),
             "that is not drawn: see cell",
@@ -154,7 +154,7 @@ def test_a_tile_with_an_extra_or_a_missing_solution_is_flawed():
         "AND", AND_GATE.drawing, solutions=AND_GATE.solutions.replace("0 0 0 0 1 1 0\n", "").replace("        ", "    ")
     )
     assert find_tile_flaw(AND_GATE) is None and "not drawn" in find_tile_flaw(four).message
-    assert "p = 0, q = 1 is missing" in find_tile_flaw(Tile("crowded", "= P p =\n. . q .")).message
+    assert "p = 0, q = 1 does not fit" in find_tile_flaw(Tile("crowded", "= P p =\n. . q .")).message
 
 
 @pytest.mark.parametrize(

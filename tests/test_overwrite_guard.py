@@ -66,7 +66,7 @@ def contents(folder):
         ("render p.txt -o p.txt", "also the input"),
         ("render r.mine -o r.mine.circuit.json --to svg --parts", "circuit file of r.mine"),
         ("convert p.mine p.mine --to dimacs", "not be the same board"),
-        ("convert p.mine p.mine --to text", "cannot be read back"),
+        ("convert p.mine p.mine --to text", "could not be read back"),
         ("convert p.mine p.mine --ignore-total", "mine total"),
         ("convert p.mine p.mine --mines 3", "mine total"),
         ("convert total.txt total.txt", "total"),

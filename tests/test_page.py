@@ -212,7 +212,7 @@ def test_a_cell_says_what_it_is_a_piece_of_and_when_it_is_left_open(reader):
             "paper",
             ["a piece of «odd»", "variable for «nand»", "Two wires meet", "no name in the file, and feeds «some»"],
         ),
-        ("kaye", ["a piece of «some»", "leave the cell open"]),
+        ("kaye", ["a piece of «some»", "do not determine the cell"]),
     ):
         reduction = reduce(MIXED, layout=layout)
         reader.open(reduction).look_at(0, 0, 20)
@@ -259,7 +259,7 @@ def test_search_finds_every_signal_and_explains_those_without_a_wire(reader):
         reader.find(name)
         assert reported in reader.text("#chosen") and ("no wire" not in reader.text("#chosen")) == is_lit, name
     reader.find("nothing like it")
-    assert reader.text("#matches") == "Nothing has such a name."
+    assert reader.text("#matches") == "No name matches."
 
 
 @pytest.mark.filterwarnings("ignore:the board is inconsistent")

@@ -104,7 +104,7 @@ def test_the_clauses_come_from_the_board_and_not_from_the_folder(sweeplab, miter
         ("", "no line 'p cnf"),
         ("c counted 1 1\n" + cnf, "does not count each"),
         ("c certain 99999\n" + cnf, "not covered on this board"),
-        ("c certain 1 -1\n" + cnf, "a cell twice"),
+        ("c certain 1 -1\n" + cnf, "cell twice"),
         ("c certain x\n" + cnf, "something other than variables"),
     ]:
         (miter / "board.cnf").write_text(text)
@@ -184,7 +184,7 @@ def test_an_answer_with_no_proof_in_time_is_shown_as_unproved(sweeplab, miter, g
     assert out == "inconsistent\nunproved: the time limit was reached\n"
     answer = json.loads(sweeplab.in_process("infer", "game.mine", *late, "--json", status=3).out)
     assert answer["safe"] and answer["proof"] is None and answer["unproved"] == "the time limit was reached"
-    with pytest.raises(LimitError, match="inconsistent, but that is unproved: the time limit was reached"):
+    with pytest.raises(LimitError, match="inconsistent, but no proof could be written: the time limit was reached"):
         solve(game.with_mines(1), proof=miter, timeout=1)
     assert len(list(miter.iterdir())) == 2 and (miter / "proof.drat").read_bytes() == before
 

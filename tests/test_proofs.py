@@ -173,7 +173,7 @@ def test_the_unsatisfiable_formulas_of_the_corpus_get_proofs(corpus, tmp_path):
 )
 def test_a_proof_out_of_reach_says_why_and_leaves_no_file(setting, reason, monkeypatch, tmp_path):
     monkeypatch.setattr(*setting)
-    with pytest.raises(LimitError, match=f"inconsistent, but that is unproved: .*{reason}"):
+    with pytest.raises(LimitError, match=f"inconsistent, but no proof could be written: .*{reason}"):
         solve(grids.played(1, rows=9, cols=9).subject.with_mines(3), proof=tmp_path)
     assert not list(tmp_path.iterdir())
 

@@ -93,7 +93,7 @@ def test_dask_workers_prove_each_inconsistent_instance_once_and_send_the_files(s
         *("limits.memory_mb=1000", "prove=true", "keep_proofs=true"),
     )
     printed = sweeplab.in_process(*arguments).out
-    assert '11 of 11 "inconsistent" answers rest on a checked proof (3 instances).' in printed
+    assert '11 of 11 "inconsistent" answers rest on a checked proof (on 3 boards).' in printed
     instances, trials = raw(sweeplab, "instances"), raw(sweeplab, "trials")
     proved = instances[instances["proof_termination"].notna()]
     assert sorted(requested) == list(proved.index) == sorted(os.listdir(sweeplab.folder / "out/proofs"))

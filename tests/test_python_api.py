@@ -208,3 +208,9 @@ print(own(), *(pipeline.solve(board, backend="highs", presolve=False, timeout=t)
 """
     with python(sweeplab, code) as script:
         assert script.communicate(timeout=120)[0] == "3.0 consistent consistent 3.0\n"
+
+
+@pytest.mark.parametrize("function", ["solve", "count", "infer", "reduce"])
+def test_a_path_in_place_of_an_object_is_told_which_reader_to_use(function):
+    with pytest.raises(pipeline.InputError, match=r"not str; use read_"):
+        getattr(pipeline, function)("mux.mine")

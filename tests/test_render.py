@@ -70,7 +70,9 @@ def test_labels_stay_text(sweeplab):
     name = '</text>&"'
     (sweeplab.folder / "c.bench").write_text(f"INPUT({name})\nOUTPUT({name})\n")
     sweeplab("reduce", "c.bench", "-o", "<i>.mine")
-    assert {name, "output", "variable"} <= set(texts(sweeplab("render", "<i>.mine", "--to", "svg", "--parts").out))
+    assert {f"~{name}", "output", "variable"} <= set(
+        texts(sweeplab("render", "<i>.mine", "--to", "svg", "--parts").out)
+    )
 
 
 def boxes_and_texts(svg):
@@ -109,7 +111,7 @@ def test_labels_stay_inside_a_window():
     reduction = reduce(read_circuit("first & second_of_three & third"))
     window = 1, 8, 6, 5  # the second input's cell is on its left edge
     [(left, right, text)] = boxes_and_texts(render(reduction, format="svg", parts=True, window=window).content)
-    assert 0 <= left < right <= 5 * 24 and text.startswith("sec")
+    assert 0 <= left < right <= 5 * 24 and text.startswith("~sec")
     lines = str(render(reduction, format="text", parts=True, window=window)).splitlines()
     assert lines[-1] == "second_of_three [2, 8]"
 

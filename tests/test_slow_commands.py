@@ -123,7 +123,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 console._DELAY_S, console._TICK_S = 0, 0.01
 sys.exit(main({list(arguments)}))
 """
-    place = {"cwd": sweeplab.folder, "env": sweeplab.env | {"TERM": term}, "start_new_session": True}
+    place = {
+        "cwd": sweeplab.folder,
+        "env": sweeplab.env | {"TERM": term, "COLUMNS": str(columns)},
+        "start_new_session": True,
+    }
     process = subprocess.Popen([sys.executable, "-c", code], stdin=theirs, stdout=theirs, stderr=theirs, **place)
     os.close(theirs)
     screen = bytearray()
@@ -166,4 +170,4 @@ def test_a_run_on_a_terminal_shows_a_progress_bar_and_wraps_its_summary(sweeplab
     with on_terminal(sweeplab, *sweeplab.run_arguments("generator=tree", "samples=3"), columns=60) as (_, read_to):
         screen = read_to("PASS.*\n")
     summary = screen[screen.index("Run:") :].splitlines()
-    assert "3/3" in screen and summary[1].startswith(" " * 9) and max(map(len, summary)) <= 60
+    assert re.search(r"\d/3 \[", screen) and summary[1].startswith(" " * 9) and max(map(len, summary)) <= 60

@@ -212,9 +212,9 @@ def test_times_and_sizes_in_directives_are_read_as_sbatch_reads_them(site):
     ("keys", "message"),
     [
         ({"memory_mb": 3000, "cores": 2, "directives": ["--mem-per-cpu=2G"]}, "memory_mb is 3000, but .* it to 4096"),
-        ({"partition": "a", "directives": ["--exclusive --part b"]}, "partition is a, but a directive makes it b"),
+        ({"partition": "a", "directives": ["--exclusive --part b"]}, "partition is a, but a directive sets it to b"),
         ({"account": "a", "prologue": ["# ours", "#SBATCH -Ab"]}, "account is a, but"),
-        ({"walltime_minutes": 60, "directives": ["--time=30:00"]}, "walltime_minutes is 60, but .* it 30"),
+        ({"walltime_minutes": 60, "directives": ["--time=30:00"]}, "walltime_minutes is 60, but .* it to 30"),
         ({"cores": 4, "directives": ["-c2"]}, "cores is 4, but"),
         ({"directives": ["--ntasks=4"]}, "a job runs one worker"),
         ({"directives": ["-N 2"]}, "a job runs one worker"),
@@ -232,7 +232,11 @@ def test_a_directive_that_contradicts_the_config_or_cannot_be_read_is_refused(ke
 @slurm
 @pytest.mark.parametrize(
     ("directive", "message"),
-    [("--time=1", "wall time must be longer"), ("--time-min=1", "wall time"), ("--mem=500", "is too small")],
+    [
+        ("--time=1", "wall time in the directives must be longer"),
+        ("--time-min=1", "wall time"),
+        ("--mem=500", "is too small"),
+    ],
 )
 def test_a_directive_must_leave_a_trial_its_time_and_memory(sweeplab, directive, message):
     arguments = sweeplab.run_arguments("cluster=slurm", f"cluster.directives=[{directive}]", "limits.timeout_s=60")

@@ -132,6 +132,6 @@ def test_submissions_that_are_always_refused_end_the_run():
 def test_options_that_would_hide_or_multiply_jobs_are_refused(line):
     settings = {"kind": "slurm", "log_folder": "logs"}
     for key, lines in (("directives", [line]), ("prologue", [f"#SBATCH {line}"])):
-        with pytest.raises(InputError, match=f"cluster.{key} cannot contain"):
+        with pytest.raises(InputError, match=f"cluster.{key}: cannot use"):
             cluster_settings(settings | {key: lines})
     cluster_settings(settings | {"directives": ["--account=a", "--wait-all-nodes=1"], "prologue": [f"ls {line}"]})

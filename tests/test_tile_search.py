@@ -169,7 +169,7 @@ def test_a_search_that_runs_out_of_time_reports_what_it_has_proved(sweeplab):
         ("--search W=p E=P", "NOT is written ~"),
         ("--search W=p E=p|~p", "the same value for all inputs"),
         ("--search W=p E=p&q", "the input q needs a port of its own"),
-        ("--search W0=p", "W0 is not between the corners"),
+        ("--search W0=p", "W0 does not lie between the corners"),
         ("--search W=p --up-to 2,9", "from 3 to 15"),
     ],
 )

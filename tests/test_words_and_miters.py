@@ -69,7 +69,7 @@ def test_a_pin_and_a_word_give_the_other_operand(capsys):
         ({"y": -1}, "from 0 to 7"),
         ({"a[0]": 2}, "one bit"),
         ({"y": "1"}, "a bool or a whole number"),
-        ({"y": 1, "y[0]": 0}, "both values"),
+        ({"y": 1, "y[0]": 0}, "both 0 and 1"),
         ({"yy": 1}, "did you mean 'y'"),
     ],
 )
@@ -105,7 +105,7 @@ def test_a_miter_is_true_exactly_where_the_outputs_differ():
 
 def test_a_miter_says_when_the_two_sides_number_a_word_differently():
     assert not miter(SUM, SUM).remarks
-    assert "a[0] has different places" in miter(SUM, replace(SUM, places={"a[0]": 1, "a[1]": 0})).remarks[0]
+    assert "a[0] has a different weight" in miter(SUM, replace(SUM, places={"a[0]": 1, "a[1]": 0})).remarks[0]
 
 
 def compare(capsys, first, second, *flags):
@@ -118,7 +118,7 @@ def test_solve_shows_a_differing_input_or_says_that_there_is_none(capsys):
     output, result = compare(capsys, "a -> b", "b | ~a")
     assert "the circuits are equivalent\n" in output and result["equivalent"] is True
     output, result = compare(capsys, "a ^ b", "b | a")
-    assert "inputs: a=1 b=1\nthe circuits differ on these inputs: out is 0 against 1" in output
+    assert "inputs: a=1 b=1\nthe circuits differ on these inputs: out is 0 in the first and 1 in the second" in output
     assert (result["equivalent"], result["differences"]) == (False, {"out": [0, 1]})
     output, result = compare(capsys, "a ^ b", "b | a", "--assert", "a=0")
     assert "equivalent under the assertions" in output and result["conditions"] == ["a"]
@@ -139,7 +139,7 @@ def test_ports_are_matched_in_order_only_if_no_name_is_shared(capsys):
     output, result = compare(capsys, "a & ~b", "p & ~q")
     assert "matched in order" in output and result["equivalent"]
     output, result = compare(capsys, "a & (b | ~b)", "(a)")
-    assert "only one of the two circuits has the input(s) b" in output and result["equivalent"]
+    assert "only one of the two circuits has these inputs: b" in output and result["equivalent"]
     refusal = command(capsys, "reduce", "a & b", "--against", "a & c", "-o", "m.mine", status=2).err
     assert "only the first has b; only the second has c" in refusal
 
@@ -156,8 +156,8 @@ def test_the_second_file_need_not_have_the_first_ones_top(capsys, tmp_path):
 def test_sequential_circuits_are_compared_only_as_far_as_they_are_unrolled(capsys, tmp_path):
     (tmp_path / "two.bench").write_text(DELAY.format("t"))
     (tmp_path / "three.bench").write_text(DELAY.format("u") + "u = DFF0(t)\n")
-    assert "equivalent for the first 2 frame(s)" in compare(capsys, "two.bench", "three.bench", "--frames", 2)[0]
-    assert "q@2 is 1 against 0" in compare(capsys, "two.bench", "three.bench", "--frames", 3)[0]
+    assert "equivalent for the first 2 frames" in compare(capsys, "two.bench", "three.bench", "--frames", 2)[0]
+    assert "q@2 is 1 in the first and 0 in the second" in compare(capsys, "two.bench", "three.bench", "--frames", 3)[0]
 
 
 def test_a_miter_compares_outputs_beside_bad_states_and_keeps_to_the_constraints(capsys, tmp_path):

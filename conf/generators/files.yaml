@@ -1,7 +1,7 @@
 # @package generators
-# Your own circuits and boards. `glob` is a pattern or a list of patterns, in which `**` matches any folders. `required`
-# is a mapping such as `{y: 9}` that acts like `--assert`. The other options act like the command-line options of the
-# same names.
+# Your own circuits and boards. `glob` is a pattern or a list of patterns, relative to the current folder, in which `**`
+# matches any folders. `required` is a mapping such as `{y: 9}` that acts like `--assert`. The other options act like
+# the command-line options of the same names.
 files:
   glob: null
   format: null

@@ -1,5 +1,6 @@
 # @package generators
-# Random k-CNF with `ratio` clauses for each variable. With `planted=true`, it has a planted solution.
+# Random k-CNF with `ratio` clauses for each variable. With `planted=true`, it is built to be satisfiable, which is
+# unrelated to `outputs=planted`.
 kcnf:
   variables: 20
   ratio: 4.26

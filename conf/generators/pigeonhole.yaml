@@ -1,5 +1,5 @@
 # @package generators
-# A pigeonhole formula, which is unsatisfiable exactly when there is a spare pigeon.
+# A pigeonhole formula. With `spare_pigeon=true`, there is one more pigeon than holes, so it is unsatisfiable.
 pigeonhole:
   holes: 3
   spare_pigeon: true

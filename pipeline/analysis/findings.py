@@ -86,7 +86,8 @@ def _describe_checks(summary: Mapping[str, Any]) -> str:
 def _describe_proofs(proofs: Mapping[str, Any]) -> str:
     if not proofs["answers"]:
         return 'No trial answered "inconsistent", so there was nothing to prove.'
-    text = f'{proofs["proved"]:,} of {proofs["answers"]:,} "inconsistent" answers rest on a checked proof.'
+    text = f'{proofs["proved"]:,} of {proofs["answers"]:,} "inconsistent" answers rest on a checked proof'
+    text += f" (on {counted(proofs['instances'], 'board')})." if proofs["proved"] else "."
     unproved = ", ".join(f"{count:,} {reason}" for reason, count in proofs["unproved"].items())
     return f"{text} Unproved: {unproved}." if unproved else text
 

@@ -104,7 +104,7 @@ def add_board(parser: argparse.ArgumentParser, name: str = "BOARD", formats: Ite
         "--game",
         metavar="N",
         type=_game_number,
-        help="read the Nth board of a file; 'all' reads a plain grid with gaps as one board",
+        help="read the Nth board of a file; with 'all', blank lines do not separate boards",
     )
     group.add_argument("--labels", choices=LABELS, help="the sides of a plain grid that hold labels instead of cells")
 
@@ -131,6 +131,9 @@ def load_board(args: argparse.Namespace) -> Board:
 
 def load_board_from(source: Source, args: argparse.Namespace) -> Board:
     """Parse a board from a source that has been read already, with the options of `add_board`."""
+    if source.name.endswith(circuit_file.SUFFIX):
+        board_name = source.name.removesuffix(circuit_file.SUFFIX)
+        raise InputError(f"{source.name} only accompanies a board; give {board_name} instead")
     if holds_circuit(source, args.format):
         raise InputError(f"{source.name} is a circuit, not a board; `sweeplab reduce` turns it into a board")
     board = parse_board(source, args.format, args.click, args.game, args.labels)
@@ -155,7 +158,7 @@ def add_read_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--lenient",
         action="store_true",
-        help="accept a file that may be cut short, a wrong header, or Verilog that a simulator may read differently",
+        help="accept a file that looks truncated, a wrong header, or Verilog that a simulator may read differently",
     )
     group.add_argument(
         "--frames", metavar="K", type=whole_number, help="unroll a sequential circuit over K clock cycles"

@@ -21,7 +21,7 @@ from pipeline.core.progress import announce
 from pipeline.core.text import counted
 from pipeline.formats.certificate import write_certificate
 from pipeline.formats.circuit_file import SUFFIX, CircuitFile, path_beside
-from pipeline.formats.io import open_output
+from pipeline.formats.io import note, open_output
 from pipeline.formats.overwrite_guard import check_output
 from pipeline.model.board import Board
 from pipeline.model.circuit import bits_to_numbers
@@ -49,9 +49,9 @@ def configure_solve(parser: argparse.ArgumentParser) -> None:
         "--backend",
         metavar="NAME",
         default=AUTO,
-        help=f"the solver to use; by default, sweeplab chooses its methods to suit the board (choices: {names})",
+        help=f"the solver to use; the default, auto, chooses methods to suit the board (choices: {names})",
     )
-    arguments.add_options(parser, "set an option of the backend, which is cadical if none is named")
+    arguments.add_options(parser, "set an option of the backend; without --backend, this selects cadical")
     _add_proof(parser, "that the board is inconsistent")
 
 
@@ -66,6 +66,7 @@ def solve_command(args: argparse.Namespace) -> int:
       sweeplab solve board.mine --backend command --option 'argv=minisat {cnf} {model}'
       sweeplab solve board.mine --proof proof
     """
+    from pipeline.solving.backends import AUTO
     from pipeline.workflows.boards import solve_and_check
 
     board = arguments.load_board(args)
@@ -81,6 +82,8 @@ def solve_command(args: argparse.Namespace) -> int:
         _proof_request(args),
         on_provisional=lambda unconfirmed: console.set_timeout_fallback(partial(show, unconfirmed)),
     )
+    if args.backend != AUTO and args.presolve and "solve_wall_s" not in checked.solution.figures:
+        note(f"presolve decided the board, so the backend {args.backend} was not called; --no-presolve calls it")
     announce("writing the answer")
     return show(checked)
 
@@ -233,7 +236,7 @@ def configure_count(parser: argparse.ArgumentParser) -> None:
 def count_command(args: argparse.Namespace) -> int:
     """Count the placements that fit a board.
 
-    The count is exact. The hardest boards are counted by Ganak, which has a tiny chance of error.
+    The count is not an estimate. But the hardest boards go to the counter Ganak, which has a tiny chance of error.
 
     examples:
       sweeplab count board.mine
@@ -279,6 +282,8 @@ def check_command(args: argparse.Namespace) -> int:
     from pipeline.workflows.boards import check
 
     board = arguments.load_board(args)
+    if os.path.isfile(args.folder):
+        raise InputError(f"{args.folder} is a file; give the folder that holds {CNF_NAME} and {PROOF_NAME}")
     proved = check(board, args.folder, checker=args.checker, certificate=args.certificate)
     checker = args.checker or DEFAULT_CHECKER
     if args.json:

@@ -46,7 +46,7 @@ def configure_reduce(parser: argparse.ArgumentParser) -> None:
         "--planted",
         metavar="SEED",
         type=arguments.whole_number,
-        help="require the output values that a random input gives, so that there is a solution",
+        help="draw a random input from SEED, and require the output values that it gives, whether 0 or 1",
     )
     parser.add_argument(
         "--against",
@@ -99,6 +99,8 @@ def reduce_command(args: argparse.Namespace) -> int:
     announce("laying out the board")
     if args.planted is not None:
         required = planted_outputs(circuit, args.planted)
+        if not all(required.values()) and len(required) == 1:
+            note(f"the planted value of the output {next(iter(required))} is 0, so the board requires it to be false")
     try:
         reduction = reduce(circuit, layout=args.layout, required=required, free=args.free, max_cells=args.max_cells)
     except LimitError as error:
@@ -186,7 +188,9 @@ def configure_generate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", metavar="FILE", required=True, help="the file to write, or - for standard output"
     )
-    parser.add_argument("--seed", type=arguments.whole_number, default=0, help="the instance seed (default: 0)")
+    parser.add_argument(
+        "--seed", metavar="SEED", type=arguments.whole_number, default=0, help="the instance seed (default: 0)"
+    )
     arguments.add_options(parser, "set an option of the generator")
     arguments.add_output_format(parser, dict.fromkeys([*boards.WRITERS, *circuits.WRITERS]))
 

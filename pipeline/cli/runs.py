@@ -43,7 +43,7 @@ def configure_run(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-cd", "--config-dir", metavar="DIR", help="also read config files from this folder")
     parser.add_argument(
-        "-m", "--multirun", action="store_true", help="make a separate run for each value of a key that is not an axis"
+        "-m", "--multirun", action="store_true", help="make a separate run for each value of a key such as samples"
     )
     parser.add_argument("-c", "--cfg", choices=["job"], help="the same as --show-config")
     parser.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)  # Hydra's; accepted and ignored
@@ -273,14 +273,14 @@ def configure_compare(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_tolerance(parser: argparse.ArgumentParser) -> None:
-    meaning = "ignore a slowdown of less than this share (default: %(default)s)"
-    parser.add_argument("--tolerance", metavar="SHARE", type=float, default=0.25, help=meaning)
+    meaning = "ignore a smaller slowdown than this; 0.25 means a quarter (default: %(default)s)"
+    parser.add_argument("--tolerance", metavar="FRACTION", type=float, default=0.25, help=meaning)
 
 
 def compare_command(args: argparse.Namespace) -> int:
-    """Compare two runs. Times are compared only if a run had repetitions=2 or more.
+    """Compare two runs. Times are compared only if either run had repetitions=2 or more.
 
-    The exit status is 1 if an answer or size changed, a trial ended in a worse way, or a slowdown is significant.
+    The exit status is 1 if an answer or size changed, a trial no longer finishes, or a slowdown is significant.
     Otherwise it is 3 if the new run lacks trials of the old one.
 
     examples:
@@ -296,7 +296,7 @@ def compare_command(args: argparse.Namespace) -> int:
     announce("comparing")
     result = compare(old, new, args.tolerance, args.min_seconds)
     if not result.instances:
-        raise InputError(f"{args.old} and {args.new} have no instance in common; use the same config and seed")
+        raise InputError(f"{args.old} and {args.new} have no instance in common; use the same config and run seed")
     if args.json:
         counts = {name: getattr(result, name) for name in ("verdict", "instances", "cases", "only_old", "only_new")}
         tables = result.changes, result.differences, result.times
@@ -322,7 +322,8 @@ def _print_comparison(result: Comparison) -> None:
     elif differences := len(result.differences.frame):
         print(f"\nPASS: {counted(differences, 'outcome')} changed, but nothing got worse")
     else:
-        print("\nPASS: no change")
+        is_timed = result.times.frame["verdict"].eq("no slowdown").any()
+        print("\nPASS: no change" + ("" if is_timed else " in answers or sizes; the times were not tested"))
 
 
 def configure_trend(parser: argparse.ArgumentParser) -> None:

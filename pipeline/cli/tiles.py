@@ -47,8 +47,8 @@ def configure_tiles(parser: argparse.ArgumentParser) -> None:
         "--search",
         metavar="PORT",
         nargs="+",
-        help="find the smallest tile with these ports, each given as a side (N, S, W or E), an optional row or column,"
-        " = and a formula of p, q and r",
+        help="find the smallest tile with these ports, each written SIDE[POSITION]=FORMULA, as in W2=p; a side is N,"
+        " S, W or E, and the inputs are p, q and r",
     )
     search.add_argument(
         "--constant",

@@ -216,7 +216,8 @@ def _convert_number(number_type: Callable[[Any], float], value: Any) -> float:
 class Size:
     """Marks the option that is a generator's size, as in `inputs: Annotated[int, Size]`.
 
-    If several options are marked, the size is their product. One that may be None replaces the others when it is given.
+    If several options are marked, the size is their product. If a marked option may be None, like the `number` of
+    `factoring`, then it alone is the size whenever it is given.
     """
 
 

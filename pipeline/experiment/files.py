@@ -239,6 +239,8 @@ def _find_paths(pattern: str) -> list[Path]:
     paths = [Path(match) for match in matches if os.path.isfile(match) and not match.endswith(SUFFIX)]
     if not paths:
         advice = "; several patterns go in brackets, as in [a.cnf,b.cnf]" if "," in pattern else ""
+        if os.path.isdir(expanded):
+            advice = f"; for the files in that folder, write {os.path.join(pattern, '*')}"
         raise InputError(f"generators.files.glob: no file matches {pattern!r}{advice}")
     return paths
 

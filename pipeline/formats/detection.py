@@ -83,7 +83,9 @@ def format_to_read(source: Source, format: str | None) -> str:
             format = "formula"
     if format is None:
         raise source.error(
-            None, f"this is not a circuit in a known format; --format takes {', '.join(CIRCUIT_FORMATS)}"
+            None,
+            "this is not a circuit in a known format (if it is a board, use `sweeplab solve`); --format takes"
+            f" {', '.join(CIRCUIT_FORMATS)}",
         )
     if format not in CIRCUIT_FORMATS:
         raise unknown("circuit format", format, CIRCUIT_FORMATS)

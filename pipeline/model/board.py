@@ -93,6 +93,11 @@ class Board:
         return model.draw_thumbnail(self)
 
 
+def require_board(value: object) -> None:
+    if not isinstance(value, Board):
+        raise InputError(f"expected a Board, not {type(value).__name__}; use read_board, or a Reduction's `board`")
+
+
 def cells_sha256(board: Board) -> str:
     """Hash the text `ROWSxCOLS`, followed by the cells in row order as signed bytes. The mine total is left out."""
     digest = hashlib.sha256(f"{board.rows}x{board.cols}".encode())

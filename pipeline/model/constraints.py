@@ -25,7 +25,7 @@ class Constraints:
     """Linear constraints of the form `low <= sum of weight * variable <= high`, over variables that are 0 or 1.
 
     Constraint i has the terms `starts[i]:starts[i + 1]` of `variables` and `weights`, as in a CSR matrix. Variables are
-    numbered from 0, and none occurs twice in one constraint.
+    numbered from 0, and none occurs twice in one constraint. Both bounds are always finite integers.
     """
 
     num_variables: int

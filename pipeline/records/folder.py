@@ -119,7 +119,9 @@ class Store:
     def existing(cls, folder: PathLike) -> "Store":
         """Open a folder that must already hold results."""
         if not all((Path(folder) / table).is_dir() for table in SCHEMAS):
-            raise InputError(f"{folder} holds no results: it has no instances/ and trials/ folders")
+            inside = sorted(path.parent for path in Path(folder).glob("*/trials"))
+            advice = f"; did you mean {inside[-1]}?" if inside else ""
+            raise InputError(f"{folder} holds no results: it has no instances/ and trials/ folders{advice}")
         return cls(folder)
 
     def shards(self, table: TableName, under: str = "") -> list[Path]:

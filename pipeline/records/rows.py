@@ -49,12 +49,12 @@ _FOLDING = (
 _SETUP = "The setup, with its options as JSON, and the repetition. Only `solve` has a backend other than `auto`."
 _DIMENSIONS = "The paper layout's variables, literal occurrences and gate layers, computed from the circuit."
 _CENSUS = "The paper layout's OR gates, wire gates, wires (without balance wires), inverters, crossings and splits."
-_COMPACT = "The quantities that the compact layout reports."
+_COMPACT = "The [compact layout's](../concepts/layouts.md#the-compact-layout) quantities."
 _COUNTED = "Sizes counted on the board. Flags do not count as unrevealed."
 _BUILDING = "The time to generate the instance, and to reduce it."
 _BASELINE = "CaDiCaL's time on the source circuit, which is the baseline for a trial's time."
 _CERTAIN = "Whether any cell is certain, the numbers of certain cells, and a hash of their positions."
-_EVIDENCE = "The evidence that confirmed the answer, and its methods. A row whose proof failed also has `proof` here."
+_EVIDENCE = "The evidence that confirmed the answer, and its methods. If a proof failed, `verified_by` is `proof` too."
 _OTHER_EVIDENCE = "Further evidence, if `verified_by` is `proof`."
 _PROOF_SIZE = "The size of the DRAT file, and the number of clauses that it adds."
 _PROOF_TIME = "The time to write the proof, and to check it."
@@ -113,7 +113,8 @@ class Row:
 class InstanceRow(Row):
     instance_id: str = _required("The instance's id.")
     name: str | None = _column(
-        "The file's name without its suffix, or the generator and its options. `#1` marks sample 1."
+        "The file's name without its suffix, or the generator and its options. Samples count from 0, and those after"
+        " the first end in `#1`, `#2` and so on."
     )
     generator: str = _required(_RECIPE)
     parameters: str = _required(_RECIPE)
@@ -161,7 +162,9 @@ class InstanceRow(Row):
     refuted_with: str | None = _column(
         "The independent methods that found the source circuit unsatisfiable, joined by `+`."
     )
-    reference_termination: Termination | None = _column("How those methods ended, or null if none was needed.")
+    reference_termination: Termination | None = _column(
+        "How the independent check of the source circuit ended, or null if none was needed."
+    )
     generate_wall_s: float | None = _metered(_BUILDING)
     generate_cpu_s: float | None = _metered(_BUILDING)
     reduce_wall_s: float | None = _metered(_BUILDING)

@@ -100,8 +100,9 @@ class SizeFormula:
 
     The measured quantities are `rows`, `cols`, `area`, `num_unrevealed`, `num_flags`, `hidden_mines`, `num_inputs` and
     `circuit_size`. The expression may use those and the layout's own, with whole numbers, `+`, `-`, `*`, `//` by a
-    number, `==`, `min` and `max`. A run checks the kinds `exact` and `upper bound`, and only reports `compared`. The
-    claim applies to the listed values of `outputs`. The report prints `source` and `text`.
+    number, `==`, `min` and `max`. A run checks a formula of the kind `exact` or `upper bound`. One of the kind
+    `compared` is shown, but cannot fail. The claim applies to the listed values of `outputs`. The report prints
+    `source` and `text`.
     """
 
     quantity: str

@@ -89,13 +89,13 @@ class FloorPlan:
 
     `inputs` has a (row, col, value) for each input: a cell that holds a mine when the input has that value. `output` is
     a cell that holds a mine when the goal is true, and a free board needs one. The `asserted` cells become flags, and
-    must all hold mines exactly when the goal is true, or always on a free board. `unpaired` lists those of them whose
-    mine would otherwise be missing from the total. `sizes` gives the layout's quantities, or computes them from a count
-    of each (part, tile).
+    must all hold mines exactly when the goal is true, or always on a free board. `unpaired` lists the asserted cells
+    that have no opposite cell, so that the mine total is fixed only because they are flagged. `sizes` gives the
+    layout's quantities, or computes them from a count of each (part, tile).
 
     Flags and joints may overhang the board by one cell. Stamps use literals of the given network, to which the plan may
-    add gates. If they use further networks, `logic` is a chain of (network, literals) pairs, in which the literals are
-    the inputs of the next network.
+    add gates. A layout that rewrites the circuit into networks of its own lists them in `logic`, from the given one
+    onwards. Each is paired with those of its literals that are the inputs of the next.
     """
 
     rows: int

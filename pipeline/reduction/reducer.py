@@ -81,11 +81,14 @@ def reduce(
     """Build the board of a circuit, and return a `Reduction`.
 
     By default every output must be true. `required` maps names of signals or words to values instead, as `--assert`
-    does. `planted` is a seed for planted outputs. A board of more than `max_cells` cells raises `LimitError`.
+    does. `planted` is a seed for a random input, whose output values are then required. A board of more than
+    `max_cells` cells raises `LimitError`.
 
     >>> reduce(Circuit(["x"], [("not", [0])], {"out": 1})).board
     <Board 9 x 34, mines=67>
     """
+    if not isinstance(circuit, Circuit):
+        raise InputError(f"expected a Circuit, not {type(circuit).__name__}; use read_circuit")
     if planted is not None:
         if required is not None:
             raise InputError("`planted` chooses the required values, so it cannot be combined with `required`")

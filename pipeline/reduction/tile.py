@@ -77,14 +77,14 @@ class Port(NamedTuple):
 class Tile:
     """A gadget with the inputs p and q, drawn as lines of marks with spaces between them.
 
-    A cell marked `p` or `q` holds a mine when that input is true, and one marked `P` or `Q` when it is false. `1` to
-    `4` stand for pq, Pq, pQ and PQ, `+` for p OR q, and `-` for p OR Q. `F` is a flag. `.` is a clue, or a flag if the
-    clue would depend on the inputs.
+    A cell marked `p` or `q` holds a mine when that input is true, and one marked `P` or `Q` when it is false. `1`
+    stands for p AND q, `2` for P AND q, `3` for p AND Q, `4` for P AND Q, `+` for p OR q, and `-` for p OR Q. `F` is a
+    flag. `.` is a clue, or a flag if the clue would depend on the inputs.
 
-    `=` and `|` mark a joint, which is the cell in front of a horizontal or vertical port. Two ports with one joint
-    between them hold exactly one mine, so a tile that is entered from a port holding p starts with P. A port that faces
-    nothing is closed with flags. `sides` makes ports of all covered cells on the named edges (N, S, W, E). On a
-    `shared` side, the next tile overlaps by one line and shares the port.
+    `=` and `|` mark a joint, which is the cell in front of a horizontal or vertical port. A port is a covered cell
+    through which a signal enters or leaves. The joint between two ports is a clue that makes them opposite, so `p = P`
+    connects two tiles. A port that faces nothing is closed with flags. `sides` makes ports of all covered cells on the
+    named edges (N, S, W, E). On a `shared` side, the next tile overlaps by one line and shares the port.
 
     `solutions` defines further letters, with a line of their names and then a line of bits for each solution. A capital
     letter is the negation. If several lines have the same p and q, placements use the first.

@@ -21,7 +21,7 @@ from pipeline.core.arrays import Bools, Floats, Ints
 from pipeline.core.errors import LimitError
 from pipeline.core.plugins import Count, require_ganak, validate_value
 from pipeline.model import logic
-from pipeline.model.board import Board
+from pipeline.model.board import Board, require_board
 from pipeline.model.cnf import Cnf, encode
 from pipeline.model.constraints import Clues, Constraints, LinearRow, extract_clues, from_rows, join_constraints
 from pipeline.model.logic import SumOfProducts, TruthTable, is_negated, negation, variable_of
@@ -91,6 +91,7 @@ def count(
     >>> count(Board([[Board.COVERED, 1, Board.COVERED, Board.COVERED]], mines=1))
     2
     """
+    require_board(board)
     memory_mb = validate_memory(memory_mb)
     return run_user_call(timeout, lambda: count_solutions(board, presolve, Meter(), memory_mb))
 

@@ -20,7 +20,7 @@ import numpy as np
 from pipeline.core.arrays import Bools, Floats, Ints, low_bits, places_of
 from pipeline.core.errors import LimitError, VerificationError, unknown
 from pipeline.core.files import PathLike
-from pipeline.model.board import FLAG, Board
+from pipeline.model.board import FLAG, Board, require_board
 from pipeline.model.constraints import Clues, extract_clues, is_satisfied, placement_of, restrict_constraints
 from pipeline.model.logic import SumOfProducts, is_negated, literal_of, negation, variable_of
 from pipeline.solving.backbone import UNDECIDED, Witness, find_backbone
@@ -93,6 +93,7 @@ def infer(
     >>> infer(Board([[Board.COVERED, 1, Board.COVERED, Board.COVERED]], mines=1)).safe.tolist()
     [[0, 3]]
     """
+    require_board(board)
     if arithmetic not in ARITHMETICS:
         raise unknown("arithmetic", arithmetic, ARITHMETICS)
     options = presolve, Meter(), arithmetic, validate_memory(memory_mb)

@@ -15,7 +15,7 @@ import numpy as np
 
 from pipeline.core.arrays import Bools, Ints
 from pipeline.core.files import PathLike
-from pipeline.model.board import COVERED, Board
+from pipeline.model.board import COVERED, Board, require_board
 from pipeline.model.constraints import Clues, extract_clues, placement_of
 from pipeline.process.limits import Stopped, error_of
 from pipeline.solving.auto import solve_problem
@@ -77,6 +77,7 @@ def solve(
     >>> solve(Board([[Board.COVERED, 1, 0]])).mines.tolist()
     [[0, 0]]
     """
+    require_board(board)
     name, meter = effective_backend(backend, options, presolve), Meter()
     request = None if proof is None else request_proof(proof, presolve, timeout)
 

@@ -285,9 +285,9 @@ def _add_parts(scene: Scene, source: _PlannedCircuit) -> Scene:
 
 
 def _labels(circuit_file: CircuitFile, plan: FloorPlan, window: Window) -> list[Label]:
-    inputs = [
-        Label(row, col, name) for name, (row, col, _) in zip(circuit_file.circuit.inputs, plan.inputs, strict=True)
-    ]
+    """Name what a mine in each input's cell means, which is `~a` if the cell holds the negation of a."""
+    probes = zip(circuit_file.circuit.inputs, plan.inputs, strict=True)
+    inputs = [Label(row, col, name if value else f"~{name}") for name, (row, col, value) in probes]
     labels = [Label(*plan.output, "output"), *inputs] if plan.output else inputs
     return [label for label in labels if window.holds(label.row, label.col)]
 

@@ -48,7 +48,7 @@ TERMS = {
         " Kaye's gadgets on a floor plan of ours. A grid has none."
     ),
     "outputs": "A circuit's outputs must be true (asserted), match a random input's (planted), or are free.",
-    "family": "The instances of one generator that differ only in size and seed. The user's own files are one family.",
+    "family": "The instances of one generator that differ only in size and instance seed. Input files are one family.",
     "consistent": "Some placement of mines fits the board. For a circuit's board: some input gives the outputs.",
     "verified": "Confirmed by evidence that shares no encoder and no solver library with the trial.",
     "proof": (

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, Protocol
 
-from pipeline.core.errors import unknown
+from pipeline.core.errors import InputError, unknown
 from pipeline.core.plugins import validate_options, validate_value
 from pipeline.experiment.job import Job
 from pipeline.experiment.sandbox import BatchResult
@@ -55,8 +55,12 @@ class ClusterSettings(Protocol):
 
 def cluster_settings(config: Any) -> ClusterSettings:
     """Validate the `cluster` section of a config, and return the settings of the kind that it names."""
+    if isinstance(config, str):
+        raise InputError(f"an experiment's file cannot select a cluster; pass cluster={config} on the command line")
     options = dict(validate_value(config, dict, "cluster"))
-    kind = validate_value(options.pop("kind", None), str, "cluster.kind")
+    if options.get("kind") is None:
+        raise InputError(f"cluster.kind needs a value; choose from {', '.join(_KINDS)}")
+    kind = validate_value(options.pop("kind"), str, "cluster.kind")
     if kind not in _KINDS:
         raise unknown("cluster.kind", kind, _KINDS)
     settings_class = resolve_name(_KINDS[kind])

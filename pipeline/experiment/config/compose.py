@@ -57,6 +57,7 @@ _LIST_MARKER = re.compile(r"<one more value of (.+?)>")
 _YAML_TEXT, _YAML_NULL = "tag:yaml.org,2002:str", "tag:yaml.org,2002:null"
 # YAML reads these in base 60 and base 8: 30:00 as 1800, and 010 as 8.
 _NOT_DECIMAL = re.compile(r"[-+]?(\d[\d_]*(:\d+)+(\.[\d_]*)?|0[0_]*[1-7]_*[0-7][0-7_]*)")
+_COMMAND_LINE_NAMES = {"proof": ["prove=true"], "planted": ["outputs=planted"], "timeout": ["limits.timeout_s"]}
 _QUOTE_BRACES = '; inside [ ], text with braces needs quotes, as in "--input={cnf}"'
 
 
@@ -340,10 +341,10 @@ def _translate_error(error: Exception, files: _ConfigFiles, overrides: list[str]
     message = str(error)
     if isinstance(error, MissingConfigException) and error.options:
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
-        return unknown(group, name, error.options)
+        return InputError(f"{unknown(group, name, error.options)} (--config-dir DIR adds the files in DIR/{group}/)")
     if (refused := re.search(r"Could not override '([^']*)'", message)) and "defaults list" not in message:
         config, _ = _merge_layers(files, [one for one in overrides if key_of(one) in GROUPS])
-        return unknown("config key", refused[1], [*_dotted_keys(OmegaConf.to_container(config)), *GROUPS])
+        return _unknown_key(refused[1], [*_dotted_keys(OmegaConf.to_container(config)), *GROUPS], files)
     if missing := _UNKNOWN_INTERPOLATION.search(message):
         name = missing[1]
         return InputError(
@@ -353,6 +354,18 @@ def _translate_error(error: Exception, files: _ConfigFiles, overrides: list[str]
     detail = message.split("\nSee https")[0].split("\n\nConfig search path")[0]
     cause = f": {error.__cause__}" if isinstance(error.__cause__, OmegaConfBaseException) else ""
     return InputError(f"cannot compose the config: {detail}{cause}")
+
+
+def _unknown_key(key: str, known: list[str], files: _ConfigFiles) -> InputError:
+    """Recognise a key of another kind of cluster, or one that lacks its section, before looking for a misspelling."""
+    section, _, name = key.partition(".")
+    clusters = [files.find(f"cluster/{kind}") for kind in ("local", "remote", "slurm") if section == "cluster"]
+    if kinds := [f"cluster={file.path.stem}" for file in clusters if file and name in file.content]:
+        return InputError(f"{key} needs {' or '.join(kinds)}")
+    meant = [full for full in known if full.endswith(f".{key}")] + _COMMAND_LINE_NAMES.get(key, [])
+    if meant:
+        return InputError(f"unknown config key {key!r}; did you mean {' or '.join(meant)}?")
+    return unknown("config key", key, known)
 
 
 # Checking the result

@@ -241,8 +241,7 @@ class Settings(BaseModel, frozen=True, strict=True):
         seed, output = self.config["seed"], self.config["output"]
         if isinstance(seed, list) and str(seed) in output:
             raise InputError(
-                f"all the seeds belong to one run, but output={output} is named after the seed; set output= to a fixed"
-                " name"
+                f"all the seeds belong to one run, but output={output} is named after seed; set output= to a fixed name"
             )
         if self.keep_proofs and not self.prove:
             raise InputError("keep_proofs=true needs prove=true, which makes the proofs")
@@ -281,10 +280,16 @@ def _expand_entries(registry: Registry, selected: list[str], entries: Any) -> li
     choices: dict[tuple[str, str], Choice] = {}
     for label in [*selected, *(label for label in entries if label not in selected)]:
         if label not in entries:
-            raise unknown(registry.kind, label, entries)
+            error = unknown(registry.kind, label, entries)
+            if "," in label:
+                error = InputError(f"{registry.kind}: a list in a YAML file needs brackets, as in [{label}]")
+            raise error
         where = f"{section}.{label}"
         given = dict(validate_value(entries[label] or {}, dict, where))
         name = validate_value(given.pop(_USE, label), str, f"{where}.{_USE}")
+        if name == label and name not in (*registry.names(), FILES, AUTO):
+            advice = f"an entry with a name of your own needs `{_USE}: NAME`"
+            raise InputError(f"{where}: {unknown(registry.kind, name, registry.names())} ({advice})")
         if label in selected:
             found = _expand_options(registry, name, given, where)
             if (registry, name) == (BACKENDS, COMMAND):

@@ -236,7 +236,11 @@ def override_of_words(key: str, words: Sequence[str]) -> str:
 
 def _check_form(override: str) -> None:
     if "=" not in override and not override.startswith("~"):
+        if override.endswith(".yaml"):
+            raise InputError(f"to run {override}, put it in DIR/experiment/ and pass --config-dir DIR experiment=NAME")
         raise InputError(f"{override!r} is not an override; write key=value, such as experiment=overhead")
+    if override.endswith(",") and override.count("[") > override.count("]"):
+        raise InputError(f"{override!r} ends inside a list; remove the space after the comma, or quote the whole list")
     if selection := re.fullmatch(r"(generator|backend)s=([^{]*)", override):
         raise InputError(
             f"the key {selection[1]}s holds only options; to select a {selection[1]}, write"
