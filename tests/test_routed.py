@@ -11,6 +11,7 @@ import oracles
 import pytest
 
 from pipeline import Circuit, count, generate, read_circuit, reduce, solve, verify
+from pipeline.core.compiled import new_rng
 from pipeline.experiment import instance
 from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
@@ -18,7 +19,6 @@ from pipeline.experiment.plan import Plan
 from pipeline.model.board import cells_sha256
 from pipeline.model.network import Network
 from pipeline.reduction.routed import builder, routing, tiles
-from pipeline.reduction.routed.compiled import new_rng
 from pipeline.reduction.routed.netlist import build_netlist, build_nets
 from pipeline.reduction.routed.placement import _pair_nodes, place_gates
 from pipeline.reduction.tile_checks import find_tile_flaw, isolate_tile

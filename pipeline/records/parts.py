@@ -34,6 +34,7 @@ PARTS = {
     ),
     "circuits": Part("model.goals model.network model.sequential"),
     "cnf": Part("model.cnf", libraries=["python-sat"]),
+    "compiled": Part("core.compiled", libraries=["numba"]),
     # Generators
     "random circuits": Part("generators.circuits"),
     "grids": Part("generators.grids"),
@@ -58,7 +59,7 @@ PARTS = {
     "paper": Part("reduction.paper", ["paper tiles"]),
     "compact": Part("reduction.compact", ["paper tiles", "scheduling"]),
     "kaye": Part("reduction.kaye", ["scheduling"]),
-    "routed": Part("reduction.routed", ["compact"], ["numba", "scipy"]),
+    "routed": Part("reduction.routed", ["compact", "compiled"], ["scipy"]),
     # Backends
     "presolve": Part("solving.presolve"),
     "brute": Part("solving.backends.brute"),

@@ -8,7 +8,9 @@ Its modules, in the order to read them:
     placement    gives each gate a site, by simulated annealing
     routing      finds the wires, by negotiated congestion
     maze         the routing grid, and the rerouting of one net by A* search
-    compiled     how Numba compiles the inner loops
+
+A circuit must get the same board on every machine. So the compiled loops use integers, and only those floating-point
+operations that IEEE 754 defines to the last bit.
 """
 
 from pipeline.reduction.compact import LAYOUT as COMPACT

@@ -20,6 +20,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from pipeline.core.arrays import Ints, groups
+from pipeline.core.compiled import new_rng
 from pipeline.core.progress import announce
 from pipeline.model.board import Cell
 from pipeline.model.logic import FALSE, TRUE, literal_of, negated_if, negation, variable_of
@@ -27,7 +28,6 @@ from pipeline.model.network import Network
 from pipeline.reduction.compact import builder as compact
 from pipeline.reduction.plan import FloorPlan, Probe, Stamps
 from pipeline.reduction.routed import tiles
-from pipeline.reduction.routed.compiled import new_rng
 from pipeline.reduction.routed.maze import FREE, Routing
 from pipeline.reduction.routed.netlist import BinaryGate, Hypergraph, Netlist, Nets, build_netlist, build_nets
 from pipeline.reduction.routed.placement import place_gates

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.core.arrays import Ints
-from pipeline.reduction.routed.compiled import random_below, subkernel
+from pipeline.core.compiled import random_below, subkernel
 from pipeline.reduction.routed.netlist import Hypergraph
 from pipeline.reduction.routed.tiles import EAST, NORTH, SOUTH, WEST
 

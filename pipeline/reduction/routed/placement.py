@@ -26,7 +26,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from pipeline.core.arrays import Floats, Ints
-from pipeline.reduction.routed.compiled import kernel, random_below, subkernel
+from pipeline.core.compiled import kernel, random_below, subkernel
 from pipeline.reduction.routed.netlist import Hypergraph, contract
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pipeline.core.arrays import Ints
-from pipeline.reduction.routed.compiled import kernel, random_below, subkernel
+from pipeline.core.compiled import kernel, random_below, subkernel
 from pipeline.reduction.routed.maze import (
     FAILED,
     FREE,

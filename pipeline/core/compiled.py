@@ -1,14 +1,15 @@
 """Decorators that compile the inner loops with Numba, and the random number generator that those loops use.
 
-A circuit must get the same board on every machine. So the kernels use integers, and only those floating-point
-operations that IEEE 754 defines to the last bit. They are also valid Python: with NUMBA_DISABLE_JIT=1 they give the
-same boards, slowly.
+Kernels are compiled without fast-math, so that they give the same results on every machine. They are also valid
+Python: with NUMBA_DISABLE_JIT=1 they give the same results, slowly. No kernel may be recursive, because Numba crashes
+when it loads such a function from its cache.
 """
 
 import hashlib
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -20,11 +21,13 @@ from pipeline.core.arrays import Ints
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_HERE = Path(__file__).parent
 _MULTIPLIER, _MODULUS = 48271, 2**31 - 1  # of Park and Miller's generator, whose products fit in 64 bits
-_SOURCE_DIGEST = hashlib.sha256(
-    b"".join([numba.__version__.encode(), *(path.read_bytes() for path in sorted(_HERE.glob("*.py")))])
-).hexdigest()[:16]
+
+
+@cache
+def _source_digest(folder: Path) -> str:
+    sources = [path.read_bytes() for path in (Path(__file__), *sorted(folder.glob("*.py")))]
+    return hashlib.sha256(b"".join([numba.__version__.encode(), *sources])).hexdigest()[:16]
 
 
 class _OptionalCache(FunctionCache):  # type: ignore[misc]
@@ -44,9 +47,9 @@ def kernel(function: Function) -> Function:
     """Compile a function on its first call, and cache the machine code on disk if some folder is writable.
 
     Numba's cache does not notice a change to a callee in another file. Its files are named after the function, so we
-    put a digest of this whole package into the function's name.
+    put a digest of its whole package into the function's name.
     """
-    function.__qualname__ += f"_{_SOURCE_DIGEST}"
+    function.__qualname__ += f"_{_source_digest(Path(function.__code__.co_filename).parent)}"
     compiled = numba.njit(function, error_model="numpy")
     with suppress(RuntimeError):  # no folder can be written
         compiled._cache = _OptionalCache(function)  # `cache=True` would set this to a plain FunctionCache
