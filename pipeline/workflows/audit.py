@@ -48,11 +48,11 @@ from pipeline.experiment.replay import (
     proof_limits_of,
     recipe_of,
     run_to_end,
-    shrink,
     stored_argv,
     trial_of,
 )
 from pipeline.experiment.sandbox import Sandbox
+from pipeline.experiment.shrinking import shrink
 from pipeline.experiment.tasks import TASKS
 from pipeline.formats.boards.files import WRITERS, read_board
 from pipeline.formats.circuits import bench
