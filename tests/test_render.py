@@ -113,7 +113,7 @@ def test_labels_stay_inside_a_window():
     [(left, right, text)] = boxes_and_texts(render(reduction, format="svg", parts=True, window=window).content)
     assert 0 <= left < right <= 5 * 24 and text.startswith("~sec")
     lines = str(render(reduction, format="text", parts=True, window=window)).splitlines()
-    assert lines[-1] == "second_of_three [2, 8]"
+    assert lines[-1] == "~second_of_three [2, 8]"
 
 
 def test_an_overview_takes_the_memory_of_the_picture_and_not_of_the_board(monkeypatch):
