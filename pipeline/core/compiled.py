@@ -2,7 +2,7 @@
 
 Kernels are compiled without fast-math, so that they give the same results on every machine. They are also valid
 Python: with NUMBA_DISABLE_JIT=1 they give the same results, slowly. No kernel may be recursive, because Numba crashes
-when it loads such a function from its cache.
+when it loads such a function from its cache. Nor may one use `:=` in a condition, whose type Numba fails to infer.
 """
 
 import hashlib

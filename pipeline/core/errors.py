@@ -66,11 +66,12 @@ EXPLAINED = (Termination.FINISHED, Termination.TIMEOUT, Termination.MEMORY, Term
 
 
 class Answer(StrEnum):
-    """Whether a board has a solution."""
+    """Whether a board has a solution. A batch of games has no such answer, and is only `PLAYED`."""
 
     CONSISTENT = "consistent"
     INCONSISTENT = "inconsistent"
     UNKNOWN = "unknown"
+    PLAYED = "played"
 
     @classmethod
     def of(cls, consistent: bool) -> "Answer":

@@ -228,7 +228,7 @@ Share = Annotated[float, Range(0, 1)]
 Words = NewType("Words", list[str])  # the words of a command line: this list is one value, not a sweep
 
 
-def requires(condition: Callable[..., bool], message: str) -> Callable[[F], F]:
+def requires(condition: Callable[..., object], message: str) -> Callable[[F], F]:
     """Declare a condition that involves several options. The parameters of `condition` name those options."""
 
     def attach(function: F) -> F:

@@ -39,6 +39,13 @@ def first_few(names: Sequence[str], separator: str, most: int = 3) -> str:
     return f"{shown} and {len(names) - most} more" if len(names) > most else shown
 
 
+def parse_cell(text: str, where: str) -> tuple[int, int]:
+    """Parse an option of the form "ROW,COL"."""
+    if not (match := re.fullmatch(r" *(\d{1,9}) *, *(\d{1,9}) *", text)):
+        raise InputError(f'{where} must be written as "ROW,COL", not {text!r}')
+    return int(match[1]), int(match[2])
+
+
 def escape_surrogates(text: str) -> str:
     r"""Escape lone surrogates. Python uses them for bytes that are not UTF-8, and they cannot be written to a file.
 

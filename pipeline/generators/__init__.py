@@ -10,12 +10,14 @@ from functools import wraps
 from typing import Generic, TypeVar
 
 from pipeline.core.plugins import F, Registry, requires
-from pipeline.model.board import MAX_CELLS, Board
-from pipeline.model.circuit import MAX_SIGNALS, Circuit
+from pipeline.model.board import MAX_CELLS
+from pipeline.model.circuit import MAX_SIGNALS
 
 MAX_OPERANDS = 50_000_000
 
-Subject = TypeVar("Subject", bound=Circuit | Board, covariant=True)
+GAMES = "games"  # the generator whose instances are batches of whole games, and not circuits or boards
+
+Subject = TypeVar("Subject", covariant=True)
 
 
 @dataclass(frozen=True)
@@ -76,4 +78,5 @@ GENERATORS = Registry(
         "hyperbolic": "pipeline.generators.grids:hyperbolic",
         "square": "pipeline.generators.grids:square",
     },
+    needs_options={GAMES: "pipeline.generators.games:games"},
 )

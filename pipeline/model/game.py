@@ -1,4 +1,4 @@
-"""The rules of the game as generators and layouts use them: counting neighbours, and opening cells.
+"""The rules of the game as generators, layouts and players use them: counting neighbours, and opening cells.
 
 `verification` has its own version of these rules, so that a fault here cannot hide itself.
 """
@@ -13,17 +13,18 @@ from pipeline.model.board import COVERED, Board, Cell
 def box_sums(padded: Bools) -> Ints:
     """Count the true cells in the 3 x 3 box around each cell of `padded`, except those of its one-cell border."""
     ones = padded.view(np.int8)
-    columns = ones[:-2] + ones[1:-1]
-    columns += ones[2:]
-    sums = columns[:, :-2] + columns[:, 1:-1]
-    sums += columns[:, 2:]
+    columns = ones[..., :-2, :] + ones[..., 1:-1, :]
+    columns += ones[..., 2:, :]
+    sums = columns[..., :-2] + columns[..., 1:-1]
+    sums += columns[..., 2:]
     return sums
 
 
 def neighbour_counts(marked: Bools) -> Ints:
-    """Count the marked neighbours of each cell."""
-    padded = np.zeros((marked.shape[0] + 2, marked.shape[1] + 2), bool)
-    padded[1:-1, 1:-1] = marked
+    """Count the marked neighbours of each cell, on one board or on an array of boards."""
+    *boards, rows, cols = marked.shape
+    padded = np.zeros((*boards, rows + 2, cols + 2), bool)
+    padded[..., 1:-1, 1:-1] = marked
     return box_sums(padded) - marked
 
 

@@ -41,12 +41,14 @@ class Basis(StrEnum):
     _GENERATOR = "generator"
     SOURCE_CIRCUIT = "source circuit"
     CLUES = "clues"
+    MOVES = "moves"
 
 
 class Method(StrEnum):
     """How evidence was found, as in the column `verified_with`. Only the last three use a solver library."""
 
     CHECKER = "checker"
+    REFEREE = "referee"
     DRATIFY = "dratify"
     CONSTRUCTION = "construction"
     SIMULATION = "simulation"
@@ -64,6 +66,7 @@ class Evidence(NamedTuple):
 
 
 PLACEMENT = Evidence(Basis.PLACEMENT, (Method.CHECKER,))
+MOVES = Evidence(Basis.MOVES, (Method.REFEREE,))
 PROOF = Evidence(Basis.PROOF, (Method.DRATIFY,))
 _GENERATOR = Evidence(Basis._GENERATOR, (Method.CONSTRUCTION,))
 

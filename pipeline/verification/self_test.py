@@ -13,6 +13,7 @@ from pipeline.core.arrays import BAND_CELLS, Bools
 from pipeline.core.errors import VerificationError
 from pipeline.model.board import COVERED, FLAG, Board
 from pipeline.model.circuit import Circuit
+from pipeline.model.play import Action, Deal, Outcome, Record
 from pipeline.model.tiling import HyperbolicBoard
 from pipeline.verification.methods import Goal, count_by_simulation, enumerate_placements
 from pipeline.verification.placements import verify
@@ -22,10 +23,11 @@ from pipeline.verification.reductions import Dimensions, compute_dimensions
 _Case = tuple[str, Callable[[], object], object]  # a name, a computation, and its expected result
 
 
-def run_self_test() -> dict[str, str | None]:
+def run_self_test(with_referee: bool = False) -> dict[str, str | None]:
     """Return for each case what went wrong, or None if it passed."""
     faults: dict[str, str | None] = {}
-    for name, compute, expected in (*_placement_cases(), *_proof_cases(), *_reference_cases()):
+    referee_cases = _referee_cases() if with_referee else ()
+    for name, compute, expected in (*_placement_cases(), *_proof_cases(), *_reference_cases(), *referee_cases):
         try:
             faults[name] = None if (found := compute()) == expected else f"it gave {found}, not {expected}"
         except Exception as error:
@@ -104,3 +106,37 @@ def _reference_cases() -> Iterator[_Case]:
     yield "simulation, of a true output", partial(count_by_simulation, Goal(circuit, {"out": True})), 3
     yield "simulation, of a false output", partial(count_by_simulation, Goal(circuit, {"out": False})), 1
     yield "n, l and h", partial(compute_dimensions, Goal(circuit, {"out": True})), Dimensions(n=2, l=3, h=2)
+
+
+def _referee_verdict(layout: str, moves: list[tuple[int, Action]], outcome: Outcome) -> str:
+    """Referee a game on one row, with `*` for a mine. It starts at column 1, and each move is a turn of its own."""
+    from pipeline.verification.referee import check_reasoning, check_records
+
+    mines = np.array([[[symbol == "*" for symbol in layout]]])
+    turns, actions = np.zeros(mines.shape, np.int32), np.zeros(mines.shape, np.uint8)
+    for turn, (col, action) in enumerate([(1, Action.GIVEN), *moves], 1):
+        turns[0, 0, col], actions[0, 0, col] = turn - (action == Action.SPREAD), action
+    deal = Deal(0, mines, actions[0] * (actions[0] == Action.GIVEN), np.ones(1, int))
+    record = Record(turns, actions, np.array([outcome]), np.zeros(1, int))
+    try:
+        check_records(deal, record)
+        return "accepted" if check_reasoning(deal, record, 0, is_complete=True) else "undecided"
+    except VerificationError:
+        return "rejected"
+
+
+def _referee_cases() -> Iterator[_Case]:
+    def case(name: str, expected: str, layout: str, outcome: Outcome, *moves: tuple[int, Action]) -> _Case:
+        return f"the referee, on {name}", partial(_referee_verdict, layout, list(moves), outcome), expected
+
+    won, lost, stopped = Outcome.WON, Outcome.LOST, Outcome.STOPPED
+    yield case("a lucky guess", "accepted", "*..", won, (2, Action.GUESSED))
+    yield case("a claim that needs the total", "accepted", "*...", won, (3, Action.OPENED), (2, Action.SPREAD))
+    yield case("a lucky claim that a cell is safe", "rejected", "*..", won, (2, Action.OPENED))
+    yield case("a lucky claim of a mine", "rejected", "*..", stopped, (0, Action.FLAGGED))
+    yield case("a claim that opens a mine", "rejected", "*..", lost, (0, Action.OPENED))
+    yield case("a missed safe cell", "rejected", "*...", stopped)
+    yield case("a win with a covered cell", "rejected", "*..", won)
+    yield case("a win on a mine", "rejected", "*..", won, (0, Action.GUESSED))
+    yield case("a move after a loss", "rejected", "*..", lost, (0, Action.GUESSED), (2, Action.GUESSED))
+    yield case("a cell that opens by itself", "rejected", "*..", won, (2, Action.SPREAD))
