@@ -45,6 +45,12 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.get_closest_marker("long") is None)
 
 
+@pytest.fixture(autouse=True)
+def _general_inference(monkeypatch):
+    """`infer` would switch to the compiled code after some calls, so what a test covers would depend on the others."""
+    monkeypatch.setattr("pipeline.solving.infer._MAX_POSITION_CELLS", 0)
+
+
 @pytest.fixture(scope="session")
 def corpus():
     if not os.environ.get("SWEEPLAB_CORPUS"):

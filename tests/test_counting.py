@@ -17,7 +17,7 @@ from pipeline.formats.boards import saved_games
 from pipeline.formats.boards.files import board_source
 from pipeline.generators import circuits, grids
 from pipeline.model.game import Game
-from pipeline.solving import count as count_module, infer as infer_module, polynomials, positions
+from pipeline.solving import count as count_module, infer as infer_module, polynomials
 from pipeline.solving.count import Probabilities, count_solutions
 from pipeline.solving.diagram import building
 from pipeline.solving.infer import run_inference
@@ -26,11 +26,9 @@ from pipeline.solving.polynomials import TotalCounter
 BY_GANAK = [pytest.param(name, marks=needs_ganak) for name in ("ganak", "ganak per variable")]
 
 
-@pytest.fixture(params=["position", "exhaustive", "presolved", "raw", *BY_GANAK])
+@pytest.fixture(params=["exhaustive", "presolved", "raw", *BY_GANAK])
 def method(request, monkeypatch):
     """Force the counter onto one method, and return its name. For `raw`, the test turns presolve off."""
-    if request.param != "position":
-        monkeypatch.setattr(positions, "_MAX_CELLS", -1)
     if request.param != "exhaustive":
         monkeypatch.setattr(count_module, "_MAX_EXHAUSTIVE_VARIABLES", -1)
     if request.param.startswith("ganak"):
@@ -99,7 +97,7 @@ def test_inference_and_its_certificate_match_enumeration(presolve):
 
 
 @pytest.mark.parametrize("layout", ["paper", "compact"])
-@pytest.mark.parametrize("method", ["position", "exhaustive", "presolved"], indirect=True)
+@pytest.mark.parametrize("method", ["exhaustive", "presolved"], indirect=True)
 def test_a_circuits_board_counts_its_models_and_its_output_is_certain_only_if_constant(layout, method):
     for circuit, models, asserted, free, solutions in circuit_boards(layout):
         assert count(asserted.board) == models

@@ -23,7 +23,7 @@ print(caller(), sum(caller.stats.cache_hits.values()))
 def install(tmp_path):
     """A package of kernels whose own folder cannot hold a cache, even for root."""
     (folder := tmp_path / "site").mkdir()
-    shutil.copy(ROOT / "pipeline.core.compiled.py", folder)
+    shutil.copy(ROOT / "pipeline/core/compiled.py", folder)
     (folder / "caller.py").write_text(CALLER)
     (folder / "__pycache__").touch()
     set_callee(folder, 1)

@@ -27,7 +27,6 @@ from pipeline.solving import (
     backbone,
     count as count_module,
     infer as infer_module,
-    positions,
     solve as solve_module,
 )
 from pipeline.solving.backends import configure_backend
@@ -68,13 +67,8 @@ def certain_in_process(board):
     return certain(infer_module.run_inference(board, False, False, True, Meter()))
 
 
-@pytest.fixture
-def no_fast_path(monkeypatch):
-    monkeypatch.setattr(positions, "_MAX_CELLS", -1)
-
-
 @pytest.mark.parametrize("step", [-1, 1])
-def test_all_methods_agree_on_the_extreme_total(step, no_fast_path):
+def test_all_methods_agree_on_the_extreme_total(step):
     board = scattered(30, density=0.1)
     last = extreme_total(board, step)
     for total, answer in ((last, "consistent"), (last + step, "inconsistent")):
@@ -83,7 +77,7 @@ def test_all_methods_agree_on_the_extreme_total(step, no_fast_path):
         assert (count(at_total) > 0) == (answer == "consistent") and infer(at_total).answer == answer
 
 
-def test_the_counts_of_all_totals_add_up_to_the_count_without_one(no_fast_path):
+def test_the_counts_of_all_totals_add_up_to_the_count_without_one():
     board = scattered(10, density=0.3)
     assert sum(count(board.with_mines(total)) for total in range(101)) == count(board.with_mines(None))
 
@@ -100,7 +94,7 @@ def test_floating_point_keeps_its_bound_and_the_certain_cells_at_any_total():
             assert np.array_equal(exact.probabilities == end, floating.probabilities == end)
 
 
-def test_bands_and_solvers_agree_with_the_diagram_on_a_lattice(no_fast_path, monkeypatch):
+def test_bands_and_solvers_agree_with_the_diagram_on_a_lattice(monkeypatch):
     board = lattice(9)
     least = extreme_total(board, -1)
     boards = [board.with_mines(total) for total in (board.mines, None, least + 1, least - 1)]
@@ -113,7 +107,7 @@ def test_bands_and_solvers_agree_with_the_diagram_on_a_lattice(no_fast_path, mon
     assert solutions[-1].figures["highs_calls"] == 1
 
 
-def test_a_board_that_is_too_wide_after_the_light_presolve_gets_the_full_one(no_fast_path):
+def test_a_board_that_is_too_wide_after_the_light_presolve_gets_the_full_one():
     for board in (scattered(16), reduce(generate("kcnf", variables=8, ratio=3), layout="compact").board):
         known = certain(infer(board))
         with thresholds("low"):
@@ -146,13 +140,13 @@ def test_a_count_past_the_memory_limit_is_refused_before_any_number_is_made(monk
     assert count(board, memory_mb=int(str(refusal.value).split(" MB")[0].split()[-1])) == count(board) > 0
 
 
-def test_a_wide_part_with_too_many_solutions_is_refused_before_ganak_starts(no_fast_path, monkeypatch):
+def test_a_wide_part_with_too_many_solutions_is_refused_before_ganak_starts(monkeypatch):
     monkeypatch.setattr(count_module, "FULL_EFFORT", Effort(width=12))
     with pytest.raises(LimitError, match="too many solutions, to count under the mine total"):
         count(lattice(19))
 
 
-def test_probabilities_whose_error_could_be_too_large_are_not_given(no_fast_path, monkeypatch):
+def test_probabilities_whose_error_could_be_too_large_are_not_given(monkeypatch):
     monkeypatch.setattr(count_module, "_MAX_ERROR", 1e-20)
     monkeypatch.setattr(count_module, "_EXACT_WORK", 0)
     with pytest.raises(LimitError, match="cannot guarantee"):
@@ -186,8 +180,7 @@ def test_a_named_backend_does_all_of_the_search(monkeypatch):
     assert "cadical" not in solve(board).figures
     assert "cadical" in solve(board, options={"encoding": "totalizer"}).figures
     assert "cadical" in solve(board, presolve=False).figures
-    for name in ("position_of", "solve_problem"):
-        monkeypatch.setattr(solve_module, name, None)
+    monkeypatch.setattr(solve_module, "solve_problem", None)
     assert solve(board.with_mines(extreme), backend="glucose").figures["glucose"] > 1
 
 
@@ -198,7 +191,7 @@ def test_the_default_always_has_the_figures_of_presolve():
 
 
 @pytest.mark.parametrize("turn", ["diagram", "cadical", "highs"])
-def test_each_later_turn_of_the_portfolio_agrees_with_the_circuit(turn, no_fast_path, monkeypatch):
+def test_each_later_turn_of_the_portfolio_agrees_with_the_circuit(turn, monkeypatch):
     monkeypatch.setattr(auto, "_first_turn", lambda *_: (False, None))
     if turn != "diagram":
         monkeypatch.setattr(auto, "_LATER_TURNS", [(Effort(width=-1), 1)] * (turn == "highs"))
@@ -210,7 +203,7 @@ def test_each_later_turn_of_the_portfolio_agrees_with_the_circuit(turn, no_fast_
 
 
 @pytest.mark.parametrize("few", [-1, 14], ids=["by simulation and search", "by trying all"])
-def test_the_certain_cells_of_a_circuits_board_are_right_without_a_certificate(no_fast_path, monkeypatch, few):
+def test_the_certain_cells_of_a_circuits_board_are_right_without_a_certificate(monkeypatch, few):
     monkeypatch.setattr(infer_module, "_FEW_VARIABLES", few)
     random = Random(31)
     circuits = [oracles.random_circuit(random, 5, 9) for _ in range(6)]
@@ -223,7 +216,7 @@ def test_the_certain_cells_of_a_circuits_board_are_right_without_a_certificate(n
 
 
 def test_certain_cells_that_do_not_fit_a_placement_are_caught(monkeypatch):
-    original = positions.Position.certain
-    monkeypatch.setattr(positions.Position, "certain", lambda self: original(self)[::-1])
+    original = infer_module._literal_values
+    monkeypatch.setattr(infer_module, "_literal_values", lambda *arguments: 1 - original(*arguments))
     with pytest.raises(VerificationError, match="do not fit"):
         infer(oracles.board("?10"))

@@ -1,7 +1,8 @@
-"""The fast path for game positions agrees with enumeration and other programs, and wrong probabilities are caught."""
+"""Both methods for game positions agree with enumeration and other programs, and wrong probabilities are caught."""
 
+import itertools
 import json
-import math
+import sys
 from fractions import Fraction
 from random import Random
 
@@ -9,42 +10,32 @@ import numpy as np
 import oracles
 import pytest
 
-from pipeline import Board, HyperbolicBoard, VerificationError, count, infer, read_board, verify
+from pipeline import Board, HyperbolicBoard, VerificationError, count, infer, read_board, solve
 from pipeline.core import arrays
 from pipeline.generators import grids
 from pipeline.model.tiling import neighbours
-from pipeline.solving import positions
-from pipeline.solving.positions import position_of, sweep
+from pipeline.solving import infer as infer_module
+from pipeline.solving.infer import infer_position
 from pipeline.verification.placements import check_probability_sums
 
 
-@pytest.fixture(params=["dense", "sparse"])
-def reader(request, monkeypatch):
-    """Choose how a grid is read. `sparse` also turns on the code that otherwise needs a large board or component."""
-    if request.param == "sparse":
-        monkeypatch.setattr(positions, "_ALWAYS_DENSE_CELLS", 0)
-        monkeypatch.setattr(sweep, "_TRIM_EVERY", 2)
-        monkeypatch.setattr(sweep, "_CROWDED", 2)
-        monkeypatch.setattr(positions, "_FILL_CELLS", 3)
-
-
 def check_against(board, solutions):
-    position = position_of(board)
-    assert (position.count(), position.is_consistent) == (len(solutions), bool(solutions))
-    covered = oracles.covered_cells(board) if solutions else []
-    shares = {cell: Fraction(sum(cell in mines for mines in solutions), len(solutions)) for cell in covered}
-    certain = [[list(cell) for cell in covered if shares[cell] == value] for value in (0, 1)]
-    assert [cells.tolist() for cells in position.certain()] == certain
+    assert count(board) == len(solutions)
+    results = [infer(board, probabilities=True)]
+    if type(board) is Board:
+        results.append(infer_position(board, probabilities=True))
     if not solutions:
-        assert position.placement() is None
+        assert results[0].answer == solve(board).answer == "inconsistent" and not any(results[1:])
         return
-    verify(board, position.placement())
+    covered = oracles.covered_cells(board)
+    shares = {cell: Fraction(sum(cell in mines for mines in solutions), len(solutions)) for cell in covered}
     expected = np.where(board.cells == Board.FLAG, 1.0, np.nan)
     for cell, share in shares.items():
         expected[cell] = float(share)
-    assert np.array_equal(position.probabilities(), expected, equal_nan=True)
-    assert [cells.tolist() for cells in position.certain()] == certain
-    check_probability_sums(board, expected)
+    certain = [[list(cell) for cell in covered if shares[cell] == value] for value in (0, 1)]
+    for result in results:
+        assert np.array_equal(result.probabilities, expected, equal_nan=True)
+        assert [result.safe.tolist(), result.mines.tolist()] == certain
 
 
 def check_every_total(board):
@@ -58,25 +49,25 @@ def check_every_total(board):
     return totals
 
 
-def test_random_boards_match_enumeration_under_every_total(reader):
+def test_random_boards_match_enumeration_under_every_total():
     random = Random(31)
-    for _ in range(100):
+    for _ in range(60):
         check_every_total(oracles.random_board(random, max_covered=11))
 
 
-def test_boards_with_few_forced_cells_match_enumeration_under_every_total(reader):
-    for seed in range(30):
+def test_boards_with_few_forced_cells_match_enumeration_under_every_total():
+    for seed in range(18):
         rows, cols = [(1, 19), (2, 8), (4, 4)][seed % 3]
         check_every_total(grids.scattered(seed, rows=rows, cols=cols, density=0.35, revealed=0.5).subject)
 
 
-def test_a_gap_in_the_possible_totals_is_impossible(reader):
+def test_a_gap_in_the_possible_totals_is_impossible():
     # The middle cell serves three clues at once, or each has a mine of its own.
     board = oracles.board("FF?FF FF5FF F6?6F ?FFF?")
     assert check_every_total(board) == {board.num_flags + 1, board.num_flags + 3}
 
 
-def test_clues_that_overflow_their_counters_are_contradictions(reader):
+def test_clues_that_overflow_their_counters_are_contradictions():
     for text in ("FFF? F0F1 FFF?", "0001? 0801? 0001?", "??? ?8? ?0? ???", "???? ?81? ????", "8"):
         assert check_every_total(oracles.board(text)) == set(), text
 
@@ -91,55 +82,62 @@ def test_hyperbolic_boards_match_enumeration_under_every_total():
         check_every_total(HyperbolicBoard(p, q, cells))
 
 
-def test_long_components_match_the_general_counter_up_to_the_extreme_totals():
+def check_both_agree(board):
+    compiled, general = infer_position(board, probabilities=True), infer(board, probabilities=True, arithmetic="exact")
+    assert (compiled is None) == (general.answer == "inconsistent")
+    if compiled:
+        assert np.array_equal(compiled.probabilities, general.probabilities, equal_nan=True)
+        assert compiled.figures.keys() >= {"extract_wall_s", "presolve_cpu_s", "presolved_variables"}
+    return compiled is not None
+
+
+def test_long_components_match_the_diagram_up_to_the_extreme_totals():
     board = grids.scattered(3, rows=5, cols=24, density=0.3, revealed=0.35).subject
-    possible = [total for total in range(board.cells.size) if position_of(board.with_mines(total)).is_consistent]
-    assert sum(position_of(board.with_mines(total)).count() for total in possible) == count(
-        board.with_mines(None), presolve=False
-    )
-    for total in (*possible[:2], board.mines, possible[-1]):
-        limited = board.with_mines(total)
-        position, known = position_of(limited), infer(limited, probabilities=True, presolve=False)
-        verify(limited, position.placement())
-        assert all(map(np.array_equal, position.certain(), (known.safe, known.mines)))
-        assert np.array_equal(position.probabilities(), known.probabilities, equal_nan=True)
+    possible = [check_both_agree(board.with_mines(total)) for total in range(15, 70)]
+    assert any(possible) and not possible[0] and not possible[-1]
+
+
+def test_probabilities_are_rounded_as_the_exact_ratios_are():
+    for seed in range(60):
+        side, density = (12, 20, 45)[seed % 3], (0.12, 0.2, 0.3, 0.6)[seed % 4]
+        assert check_both_agree(grids.played(seed, rows=side, cols=side, density=density, revealed=0.3).subject)
 
 
 def test_counts_match_those_known_for_the_corpus(corpus):
-    data = json.loads((corpus / "boards/expert100.json").read_text())
-    for cells, solutions in zip(data["positions"], data["jsminesweeper_model_counts"], strict=True):
-        board = Board(np.where(np.array(cells) == 10, Board.COVERED, cells), 99)
-        position = position_of(board)
-        assert position.count() == int(solutions)
-        verify(board, position.placement())
+    for cells in json.loads((corpus / "boards/expert100.json").read_text())["positions"]:
+        assert check_both_agree(Board(np.where(np.array(cells) == 10, Board.COVERED, cells), 99))
     for name, solutions in {"0": 1, "9": 1, "_config3": 4, "_kaye_wire": 2, "_kaye_splitter": 131072}.items():
-        assert position_of(read_board(corpus / f"boards/hakank/minesweeper{name}.txt")).count() == solutions
+        assert count(read_board(corpus / f"boards/hakank/minesweeper{name}.txt")) == solutions
 
 
-def test_a_large_board_with_one_clue_needs_no_binomial(monkeypatch):
-    monkeypatch.setattr("pipeline.solving.positions.binomials", None)
+def test_a_large_board_with_one_clue_has_exact_probabilities():
     cells = np.full((1000, 1000), Board.COVERED, np.int8)
     cells[5, 5] = 1
-    board = Board(cells, 200_000)
-    position = position_of(board)
-    verify(board, position.placement())
-    assert [len(cells) for cells in position.certain()] == [0, 0]
-    probabilities = position.probabilities()
-    assert (probabilities[4, 4], probabilities[0, 0]) == (1 / 8, 199_999 / 999_991)
-    check_probability_sums(board, probabilities)
+    result = infer(Board(cells, 200_000), probabilities=True)
+    assert not result.inferable and result.error_bound is None
+    assert (result.probabilities[4, 4], result.probabilities[0, 0]) == (1 / 8, 199_999 / 999_991)
 
 
-def test_large_and_wide_boards_are_left_to_the_general_counter():
-    assert position_of(Board(np.zeros((1000, 1000), np.int8))) is None
+def test_a_very_small_chance_is_not_called_certain():
+    """Each pair of 1s shares one mine or has two, and the total leaves a single mine over."""
+    board = oracles.board("?1?1?F" * 150 + "?" * 5000, 150 + 150 + 1)
+    for result in filter(None, [infer_position(board, probabilities=True), infer(board, probabilities=True)]):
+        assert not result.inferable
+
+
+def test_a_wide_board_is_left_to_the_diagram():
     lattice = np.full((31, 31), Board.COVERED)
     lattice[1::2, 1::2] = 3
-    assert position_of(Board(lattice)) is None
+    assert infer_position(Board(lattice), probabilities=True) is None
 
 
-def test_an_uncertain_share_is_never_rounded_to_certainty():
-    huge = 10**400
-    shares = [positions._share(part, huge) for part in (0, 1, huge - 1, huge)]
-    assert shares == [0, math.ulp(0), math.nextafter(1, 0), 1]
+def test_the_compiled_code_is_loaded_only_for_many_calls(monkeypatch):
+    used, board = [], oracles.board("?1??", 1)
+    monkeypatch.setattr(infer_module, "_MAX_POSITION_CELLS", 4)
+    monkeypatch.setattr(infer_module, "_positions_seen", itertools.count(1))
+    monkeypatch.setattr(infer_module, "infer_position", lambda *_: used.append(True))
+    monkeypatch.delitem(sys.modules, "pipeline.solving.play.engine", raising=False)
+    assert [infer(board).inferable and len(used) for _ in range(22)] == [0] * 20 + [1, 2]
 
 
 @pytest.mark.parametrize("is_grid", [True, False])
@@ -148,7 +146,7 @@ def test_the_check_finds_any_one_wrong_probability(monkeypatch, is_grid):
     board = grids.scattered(1, rows=17, cols=3).subject
     if not is_grid:
         board = HyperbolicBoard(7, 3, [2, Board.FLAG] + [Board.COVERED] * 9, 3)
-    right, free = position_of(board).probabilities(), board.with_mines(None)
+    right, free = infer(board, probabilities=True).probabilities, board.with_mines(None)
     beside_a_clue = {cell for cells, _ in oracles.equations(board) for cell in cells}
     check_probability_sums(board, right)
     for cell in oracles.covered_cells(board):

@@ -1,6 +1,6 @@
 """Count the placements that fit a board, and compute the probability of a mine under each covered cell.
 
-A game position is counted by `positions`. Any other board is presolved, and split into its connected parts. One
+The board is presolved, and split into its connected parts. One
 diagram counts all the narrow parts, and Ganak counts each wide one. Every part is counted by its number of mines, and
 `polynomials` combines those counts under the mine total. The cost is checked before any long number is made.
 
@@ -32,7 +32,6 @@ from pipeline.solving.diagram.counting import ExactCounter, estimate_probabiliti
 from pipeline.solving.interrupts import run_interruptibly, run_user_call
 from pipeline.solving.meter import Meter
 from pipeline.solving.polynomials import Cost, Polynomial, TotalCounter, cost_of_combining, shares
-from pipeline.solving.positions import position_of
 from pipeline.solving.presolve.trail import Presolved, define_cells
 from pipeline.solving.problem import Problem, Total, component_labels, split_by_label
 from pipeline.solving.settings import DEFAULT_MEMORY_MB, Arithmetic, threshold
@@ -103,10 +102,6 @@ def validate_memory(memory_mb: int) -> int:
 
 def count_solutions(board: Board, presolve: bool, meter: Meter, memory_mb: int = DEFAULT_MEMORY_MB) -> int:
     """Do the work of `count`, or of a trial that counts, and record its stages and routes in `meter`."""
-    with meter.stage("solve"):
-        if presolve and (position := position_of(board)):
-            meter.routes.add(Route.DECOMPOSITION)
-            return position.count()
     with meter.stage("extract"):
         clues = extract_clues(board)
 

@@ -1,13 +1,20 @@
 """Infer which covered cells are certainly safe or certainly mines, with probabilities or a certificate on request.
 
-A game position is answered by `positions`. If probabilities are wanted, the certain cells follow from them (see
+If probabilities are wanted, the certain cells follow from them (see
 `count`). Otherwise they are the backbone of the presolved problem (see `backbone`), and are checked against the
 placements that the search finds on the way.
 
 Presolve removes the cells that are functions of others, and those come back here as *gates*: extra variables with the
 clauses that define them.
+
+A program that calls `infer` on one game position after another gets the same answers from the compiled code of the
+players, which is many times faster but slow to load.
 """
 
+import itertools
+import math
+import sys
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -24,10 +31,9 @@ from pipeline.model.board import FLAG, Board, require_board
 from pipeline.model.constraints import Clues, extract_clues, is_satisfied, placement_of, restrict_constraints
 from pipeline.model.logic import SumOfProducts, is_negated, literal_of, negation, variable_of
 from pipeline.solving.backbone import UNDECIDED, Witness, find_backbone
-from pipeline.solving.count import Route, can_enumerate, cell_probabilities, exhaustive_probabilities, validate_memory
+from pipeline.solving.count import can_enumerate, cell_probabilities, exhaustive_probabilities, validate_memory
 from pipeline.solving.interrupts import run_user_call
 from pipeline.solving.meter import Meter
-from pipeline.solving.positions import position_of
 from pipeline.solving.presolve.trail import Presolved, define_cells
 from pipeline.solving.problem import Problem
 from pipeline.solving.settings import ARITHMETICS, DEFAULT_MEMORY_MB, Arithmetic
@@ -42,6 +48,11 @@ _ALMOST_ONE = np.nextafter(1.0, 0.0)
 _MAX_CERTIFICATE_CELLS = 10**9
 _FEW_VARIABLES = 14  # with so few, trying every assignment is quicker than simulation and search
 _MAX_VERIFIED = 2  # without a certificate, later solutions are checked only against the presolved rows
+
+_MAX_POSITION_CELLS = 10_000
+_CALLS_BEFORE_LOADING = 20
+_positions_seen = itertools.count(1)
+_NO_STAGES = dict.fromkeys(("extract_wall_s", "extract_cpu_s", "presolve_wall_s", "presolve_cpu_s"), 0.0)
 
 # In the samples of a simulation, a variable is first drawn without bias. Then it is seldom true and seldom false, which
 # a wide OR or AND needs. In the last two samples it is true and false.
@@ -98,7 +109,9 @@ def infer(
         raise unknown("arithmetic", arithmetic, ARITHMETICS)
     options = presolve, Meter(), arithmetic, validate_memory(memory_mb)
     request = None if proof is None else request_proof(proof, presolve, timeout)
-    result = run_user_call(timeout, lambda: run_inference(board, probabilities, certificate, *options))
+    is_plain = presolve and not certificate and arithmetic != "float" and timeout in (None, math.inf)
+    result = infer_position(board, probabilities) if is_plain and _is_worth_compiled_code(board) else None
+    result = result or run_user_call(timeout, lambda: run_inference(board, probabilities, certificate, *options))
     if request is not None:
         prove_inference(result, board, request)
     return result
@@ -130,24 +143,30 @@ def run_inference(
         if searched.answer != result.answer or not is_same:
             raise VerificationError("counting and search disagree on which cells are certain")
         return replace(result, certificate=searched.certificate)
-    quick = _infer_from_position(board, meter) if presolve and not certificate else None
-    return quick or _infer_by_search(board, presolve, meter, certificate)
+    return _infer_by_search(board, presolve, meter, certificate)
 
 
-def _infer_from_position(board: Board, meter: Meter) -> Inference | None:
-    """Return the certain cells of a game position, or None if the board needs the general methods."""
-    with meter.stage("solve"):
-        if (position := position_of(board)) is None:
-            return None
-        meter.figures |= position.figures
-        if (placement := position.placement()) is None:
-            return _inconsistent_result(meter)
-        safe, mines = position.certain()
-    with meter.stage("verify"):
-        verify(board, placement)
-        if placement[tuple(safe.T)].any() or not placement[tuple(mines.T)].all():
-            raise VerificationError("the certain cells do not fit the placement that was found")
-    return Inference("consistent", safe, mines, None, None, meter.figures)
+def _is_worth_compiled_code(board: Board) -> bool:
+    """Return whether this is a game position, in a process that has loaded the players or has asked about many."""
+    if type(board) is not Board or board.cells.size > _MAX_POSITION_CELLS:
+        return False
+    return "pipeline.solving.play.engine" in sys.modules or next(_positions_seen) > _CALLS_BEFORE_LOADING
+
+
+def infer_position(board: Board, probabilities: bool) -> Inference | None:
+    """Answer with the compiled code, or return None if the board is inconsistent or too hard for that."""
+    from pipeline.solving.play.engine import exact_probabilities
+
+    wall, cpu = time.perf_counter(), time.process_time()
+    if (found := exact_probabilities(board)) is None:
+        return None
+    figures = _NO_STAGES | {"solve_wall_s": time.perf_counter() - wall, "solve_cpu_s": time.process_time() - cpu}
+    grid, figures["presolved_variables"], figures["presolved_constraints"] = found
+    check_probability_sums(board, grid)
+    safe, mines = (
+        places_of(np.flatnonzero(mask), board.cols) for mask in (grid == 0, (grid == 1) & (board.cells != FLAG))
+    )
+    return Inference("consistent", safe, mines, grid if probabilities else None, None, figures)
 
 
 def _infer_by_search(board: Board, presolve: bool, meter: Meter, certificate: bool) -> Inference:
@@ -160,23 +179,13 @@ def _infer_by_search(board: Board, presolve: bool, meter: Meter, certificate: bo
 
 
 def _infer_by_counting(board: Board, presolve: bool, meter: Meter, arithmetic: Arithmetic, memory_mb: int) -> Inference:
-    with meter.stage("solve"):
-        position = position_of(board) if presolve and arithmetic != "float" else None
-        if position:
-            meter.routes.add(Route.DECOMPOSITION)
-            meter.figures |= position.figures
-            if not position.is_consistent:
-                return _inconsistent_result(meter)
-            grid, error_bound = position.probabilities(), None
-            safe, mines = position.certain()
-    if not position:
-        with meter.stage("extract"):
-            clues = extract_clues(board)
-        if (found := cell_probabilities(clues, presolve, meter, arithmetic, memory_mb)) is None:
-            return _inconsistent_result(meter)
-        grid, error_bound = np.where(board.cells == FLAG, 1.0, np.nan), found.error_bound
-        grid.reshape(-1)[clues.cells] = np.where(found.false == 0, 1.0, np.minimum(found.true, _ALMOST_ONE))
-        safe, mines = (places_of(clues.cells[share == 0], board.cols) for share in (found.true, found.false))
+    with meter.stage("extract"):
+        clues = extract_clues(board)
+    if (found := cell_probabilities(clues, presolve, meter, arithmetic, memory_mb)) is None:
+        return _inconsistent_result(meter)
+    grid, error_bound = np.where(board.cells == FLAG, 1.0, np.nan), found.error_bound
+    grid.reshape(-1)[clues.cells] = np.where(found.false == 0, 1.0, np.minimum(found.true, _ALMOST_ONE))
+    safe, mines = (places_of(clues.cells[share == 0], board.cols) for share in (found.true, found.false))
     with meter.stage("verify"):
         check_probability_sums(board, grid, error_bound or 0.0)
     return Inference("consistent", safe, mines, grid, None, meter.figures, error_bound)

@@ -1,8 +1,8 @@
 """Find a placement of mines that fits a board, or show that there is none.
 
 The steps are to extract the clues, presolve them, solve what is left, expand the solution to a placement, and verify
-it. A named backend does all of the search itself, through `mine_total`. The default first tries `positions`, and then
-picks its methods in `auto`. Counting and inference share the choice of presolve, `run_after_presolve`.
+it. A named backend does all of the search itself, through `mine_total`. The default picks its methods in `auto`.
+Counting and inference share the choice of presolve, `run_after_presolve`.
 """
 
 from collections.abc import Callable, Mapping
@@ -24,7 +24,6 @@ from pipeline.solving.diagram.building import TooWide
 from pipeline.solving.interrupts import is_quick, run_interruptibly, run_user_call
 from pipeline.solving.meter import Meter
 from pipeline.solving.mine_total import solve_with_backend
-from pipeline.solving.positions import position_of
 from pipeline.solving.presolve import engine
 from pipeline.solving.presolve.trail import Presolved
 from pipeline.solving.problem import Problem
@@ -128,15 +127,6 @@ def placement_from_backend(board: Board, backend: Decider, use_presolve: bool, m
 
 def _auto_placement(board: Board, meter: Meter) -> Bools | None:
     """Return a verified placement, or None, by the methods that suit the board."""
-    with meter.stage("solve"):
-        position = position_of(board)
-        placement = position.placement() if position else None
-    if position is not None:
-        meter.figures |= position.figures
-        if placement is not None:
-            with meter.stage("verify"):
-                verify(board, placement)
-        return placement
     with meter.stage("extract"):
         clues = extract_clues(board)
 
