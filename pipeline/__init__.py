@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from pipeline.model.circuit import Circuit as Circuit
     from pipeline.model.constraints import Constraints as Constraints
     from pipeline.model.network import Network as Network
+    from pipeline.model.play import Move as Move
     from pipeline.model.tiling import HyperbolicBoard as HyperbolicBoard
     from pipeline.records.reader import Results as Results, load_results as load_results
     from pipeline.reduction.layouts import Layout as Layout, SizeFormula as SizeFormula
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from pipeline.verification.placements import verify as verify
     from pipeline.workflows.boards import Proved as Proved, check as check
     from pipeline.workflows.circuits import generate as generate
+    from pipeline.workflows.play import PlayedGame as PlayedGame, Score as Score, play as play
     from pipeline.workflows.render import Picture as Picture, render as render
     from pipeline.workflows.runs import run as run
 
@@ -52,6 +54,7 @@ _PUBLIC = (
     "pipeline.model.tiling.HyperbolicBoard",
     "pipeline.model.circuit.Circuit",
     "pipeline.model.network.Network",
+    "pipeline.model.play.Move",
     "pipeline.model.constraints.Constraints",
     "pipeline.formats.boards.files.read_board",
     "pipeline.formats.boards.files.write_board",
@@ -79,6 +82,9 @@ _PUBLIC = (
     "pipeline.workflows.boards.Proved",
     "pipeline.workflows.boards.check",
     "pipeline.workflows.circuits.generate",
+    "pipeline.workflows.play.PlayedGame",
+    "pipeline.workflows.play.Score",
+    "pipeline.workflows.play.play",
     "pipeline.workflows.render.Picture",
     "pipeline.workflows.render.render",
     "pipeline.workflows.runs.run",

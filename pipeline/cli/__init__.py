@@ -1,6 +1,7 @@
 """The `sweeplab` command: its entry point, the table of subcommands, and the exit statuses.
 
-The subcommands are grouped into the modules `runs`, `boards`, `circuits` and `tiles`. Each has two functions there:
+The subcommands are grouped into the modules `runs`, `boards`, `circuits`, `play` and `tiles`. Each has two functions
+there:
 
     configure_NAME(parser)    declares its arguments
     NAME_command(args)        runs it and returns the exit status; the docstring is its `--help` text
@@ -43,6 +44,7 @@ COMMANDS = {
     "count": ("boards", "count the placements that fit a board"),
     "check": ("boards", "check the proof of an answer with an independent checker"),
     "render": ("boards", "draw a board"),
+    "play": ("play", "play whole games, and measure a player's win rate"),
     "tiles": ("tiles", "check and draw a layout's tiles, or search for a new tile"),
     "generate": ("circuits", "write one instance of a generator to a file"),
     "convert": ("circuits", "write a board or a circuit in another format"),

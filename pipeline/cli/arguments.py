@@ -61,7 +61,7 @@ def add_input_format(parser: argparse.ArgumentParser, formats: Iterable[str]) ->
     parser.add_argument("--format", metavar="FORMAT", choices=list(formats), help=meaning)
 
 
-def add_output_format(parser: argparse.ArgumentParser, formats: Iterable[str]) -> None:
+def add_output_format(parser: argparse._ActionsContainer, formats: Iterable[str]) -> None:
     meaning = "the output's format, by default chosen by the file's suffix (choices: %(choices)s)"
     parser.add_argument("--to", metavar="FORMAT", choices=list(formats), help=meaning)
 

@@ -123,7 +123,7 @@ def _print_solution(
         if args.proof is not None:
             print("no proof is written, because the placement itself shows that the board is consistent")
         _print_cells("mines", solution.mines)
-        _print_board(board, solution.placement)
+        print_board(board, solution.placement)
     return _proof_status(checked.proof)
 
 
@@ -225,7 +225,7 @@ def _print_certain_cells(board: Board, result: Inference) -> None:
         undecided = np.where((probabilities > 0) & (probabilities < 1), probabilities, np.inf)
         if np.isfinite(least := undecided.min()):
             print(f"best guess: {np.argwhere(undecided == least)[0].tolist()}, a mine with probability {least:.6g}")
-    _print_board(board, certain_cells(board, result.safe, result.mines, probabilities))
+    print_board(board, certain_cells(board, result.safe, result.mines, probabilities))
 
 
 def configure_count(parser: argparse.ArgumentParser) -> None:
@@ -376,11 +376,11 @@ def _print_cells(label: str, cells: Ints) -> None:
     print(f"{label}: {len(cells):,}" + (f" at {listed}{more}" if listed else ""))
 
 
-def _print_board(board: Board, overlay: Overlay) -> None:
+def print_board(board: Board, overlay: Overlay, key: str = "* mine, . safe, F flag, ? undecided") -> None:
     """Draw a board with marks on its covered cells, unless it is too large to read in a terminal."""
     if board.rows <= _MAX_ROWS and board.cols <= _MAX_COLUMNS:
         drawing = terminal.draw(Scene(board, window_of(board, None), overlay), _MAX_COLUMNS, console.wants_colour())
-        print(f"\n{drawing}(* mine, . safe, F flag, ? undecided)")
+        print(f"\n{drawing}({key})")
 
 
 # `--proof`, which `solve` and `infer` share.

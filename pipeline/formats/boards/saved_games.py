@@ -1,8 +1,8 @@
 """Games that other programs save, with their mine layouts: MBF, RAWVF, Tatham's game IDs and ms-toollib's.
 
-These readers return a `Minefield`, which `open_first_click` turns into a position. A file in ms-toollib's
-MINESWEEPER-BOARD format has `key: value` lines, and then a section `[real]` with the mine layout, a section `[view]`
-with the position that the player sees, or both.
+These readers return a `Minefield`, which `open_first_click` turns into a position. MBF and game IDs can also be
+written. A file in ms-toollib's MINESWEEPER-BOARD format has `key: value` lines, and then a section `[real]` with the
+mine layout, a section `[view]` with the position that the player sees, or both.
 """
 
 import hashlib
@@ -116,6 +116,15 @@ def read_mbf(source: Source) -> Minefield:
     return Minefield(mines)
 
 
+def write_mbf(layout: Minefield) -> bytes:
+    """The format has no first click."""
+    height, width = layout.mines.shape
+    if max(height, width) > 255:
+        raise InputError(f"an MBF file holds at most 255 rows and columns, and this board is {height:,} x {width:,}")
+    places = np.argwhere(layout.mines)[:, ::-1].astype(np.uint8)
+    return bytes([width, height]) + len(places).to_bytes(2) + places.tobytes()
+
+
 # RAWVF, the text form of replays
 
 
@@ -178,6 +187,18 @@ def read_tatham(source: Source, game: rows.GameChoice | None) -> Minefield:
     bitmap = _unmask(bitmap, bits) if parts[3] == b"m" else bitmap
     mines = np.unpackbits(np.frombuffer(bitmap, np.uint8), count=bits).reshape(height, width) == 1
     return Minefield(mines, (int(parts[2]), int(parts[1])) if parts[1] else None)
+
+
+def write_tatham(layout: Minefield) -> bytes:
+    """Return a game ID whose layout is not masked.
+
+    >>> write_tatham(Minefield(np.eye(3, 4, dtype=bool), (0, 3)))
+    b'4x3:3,0,u842\\n'
+    """
+    height, width = layout.mines.shape
+    click = "" if layout.click is None else f"{layout.click[1]},{layout.click[0]},"
+    digits = np.packbits(layout.mines).tobytes().hex()[: -(-layout.mines.size // 4)]
+    return f"{width}x{height}:{click}u{digits}\n".encode()
 
 
 def _unmask(bitmap: bytes, bits: int) -> bytes:
