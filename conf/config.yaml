@@ -14,6 +14,11 @@ name: null
 output: results/${name}
 # The number of instances for each combination of a generator's options.
 samples: 1
+# Add samples to each combination until its shares have 95% intervals of at most this much on each side, such as 0.01.
+# The shares are those of games won and of mines flagged, or else that of consistent boards.
+precision: null
+# The most samples that `precision` gives to one combination.
+max_samples: 10000
 # The number of extra instances, for each layout and each generator except `files`, that do not depend on the run seed,
 # so that `trend` can compare nights.
 fixed_samples: 0
@@ -30,8 +35,10 @@ generator: kcnf
 layout: paper
 # What a board requires of its circuit's outputs: `asserted`, `free` or `planted`.
 outputs: asserted
-# `solve`, `count`, `infer` or `probabilities`.
+# `solve`, `count`, `infer` or `probabilities`, or `play` for `generator=games`.
 task: solve
+# The players for `task=play`: `single`, `certain`, `safest`, `best` or a plugin.
+player: safest
 # The backends for `task=solve`, as entries of `backends`. With `[]`, instances are only built and measured.
 backend: cadical
 # Whether to simplify the constraints first.

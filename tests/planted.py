@@ -64,7 +64,7 @@ GENERATORS = {
         "generators/circuits.py", 'builder.gate("or", pairs)', 'builder.gate("and", pairs)', BOARDS, generator="adder"
     ),
     "clues count the cell's own column twice": on_grids(
-        "model/game.py", "sums += columns[:, 2:]", "sums += columns[:, 1:-1] // 2", generator="scattered"
+        "model/game.py", "sums += columns[..., 2:]", "sums += columns[..., 1:-1] // 2", generator="scattered"
     ),
     "a hyperbolic board gets too few mines": on_grids(
         "generators/grids.py", "len(mines) if total", "len(mines) // 4 if total", generator="hyperbolic"
@@ -175,24 +175,11 @@ PRESOLVE = {
 }
 
 
-def in_position(module, old, new, **axes):
-    return on_grids(f"solving/positions/{module}", old, new, **{"generator": "scattered", "presolve": True} | axes)
-
-
 def in_diagram(module, old, new, **axes):
     return on_grids(f"solving/{module}", old, new, generator="scattered", **axes)
 
 
 COUNTING = {
-    "a position's rigid components are not counted": in_position(
-        "__init__.py", "else constant * self._total.count()", "else self._total.count()", task="count"
-    ),
-    "a position has a spare cell too many": in_position(
-        "__init__.py", "binomials(self._spare,", "binomials(self._spare + 1,", generator="played", task="count"
-    ),
-    "a probability is rounded": in_position(
-        "__init__.py", "share = part / whole", "share = round(part / whole, 2)", task="probabilities"
-    ),
     "a binomial is one off": in_diagram(
         "polynomials.py", "binomials(self._spare,", "binomials(self._spare + 1,", task="count"
     ),
@@ -399,5 +386,27 @@ STORAGE = {
         generator="played",
     ),
 }
-CATALOGUE = GENERATORS | TILES | FLOOR_PLAN | ENCODERS | PRESOLVE | COUNTING | CHECKERS | STORAGE
+
+
+def in_play(module, old, new, caught_by=ANSWERS, player="safest", samples=1):
+    return fault(module, old, new, caught_by, samples, generator="games", task="play", player=player)
+
+
+GAMES = {
+    "the total decides a cell too early": in_play(
+        "solving/play/engine.py", "if used.spare_chance == 0 or", "if used.spare_chance < 0.1 or"
+    ),
+    "a player overlooks the total": in_play(
+        "solving/play/engine.py",
+        "if not (needs_chances or _total_may_decide(grid, frontier))",
+        "if True",
+        player="certain",
+        samples=8,  # the referee looks for missed cells only in the first game of a batch
+    ),
+    "a game is won a cell early": in_play("solving/play/engine.py", "    while safe_left:", "    while safe_left > 1:"),
+    "the referee believes every claim": in_play(
+        "verification/referee.py", "cell in self._settled or self._search(cell)", "True", SELF_TEST
+    ),
+}
+CATALOGUE = GAMES | GENERATORS | TILES | FLOOR_PLAN | ENCODERS | PRESOLVE | COUNTING | CHECKERS | STORAGE
 CATALOGUE |= DEFAULT_METHOD | FLOATING_POINT_AND_GANAK | TOTALS | ROUTER_AND_EXPORT

@@ -98,10 +98,7 @@ def test_the_click_and_the_total_reach_the_workers(sweeplab):
     done = sweeplab.run(*sweep(sweeplab, layout, click="'0,1'", mines="[1,2]"), output="totals")
     assert counts(done, "mines") == {(1,): 2, (2,): 2 * 3}
     for bad in ({"click": "first"}, {"mines": 1, "ignore_total": True}):
-        assert (
-            "files generator takes"
-            in sweeplab.in_process(*sweeplab.run_arguments(*sweep(sweeplab, {}, **bad)), status=2).err
-        )
+        assert "files" in sweeplab.in_process(*sweeplab.run_arguments(*sweep(sweeplab, {}, **bad)), status=2).err
 
 
 @needs_yosys

@@ -38,7 +38,7 @@ def test_a_failing_run_lists_its_failed_checks_and_draws_no_conclusion(sweeplab)
 def test_the_summary_keeps_its_keys(sweeplab):
     keys = """verdict complete gaps instances unbuilt_instances folded_instances trials superseded in_several_folders
         not_yet_known verified unverified proofs terminations seeds checks not_checked failures reproductions
-        ranking_warnings timing_warnings findings files state"""
+        ranking_warnings timing_warnings imprecise_points findings files state"""
     assert list(sweeplab.run("generator=strip").summary) == keys.split()
 
 
@@ -54,7 +54,7 @@ def test_a_comparison_of_layouts_gives_the_ratio_of_their_areas(sweeplab):
 
 def test_a_sweep_of_the_clause_ratio_gives_the_consistent_share_at_its_ends(sweeplab):
     done = sweeplab.run("generators.kcnf={variables:4,ratio:[0.5,6,40]}", "layout=compact", "outputs=asserted,free")
-    assert "from 100% at ratio=0.5 to 0% at ratio=40" in main_finding(done)
+    assert "from 100% (95% interval 21% to 100%) at ratio=0.5 to 0% (95% interval 0% to 79%) at" in main_finding(done)
 
 
 def test_a_comparison_of_backends_names_the_leader_but_no_winner_on_few_instances(sweeplab):

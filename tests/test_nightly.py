@@ -19,9 +19,9 @@ from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
 
-GENERATORS = 13
+GENERATORS = 14
 CIRCUITS = 7 * 4  # instances in a round: each circuit generator in each layout
-ROUND, FRESH_ROUND = CIRCUITS + 6, CIRCUITS + 6 * 16  # with the grids
+ROUND, FRESH_ROUND = CIRCUITS + 7, CIRCUITS + 7 * 16  # with the grids and the games
 SMALL = (
     "experiment=nightly",
     "seed=20260101",
@@ -103,7 +103,7 @@ def test_a_night_covers_everything_with_its_fixed_set_before_it_repeats_anything
     ids = [{recipe.instance_id for items in night for recipe, _ in items} for night in (rounds, other_night)]
     fixed = [recipe for items in rounds[::2] for recipe, _ in items]
     assert ids[0] & ids[1] == {recipe.instance_id for recipe in fixed}
-    added = {"factoring", "miscounted", "square", "free"}
+    added = {"factoring", "miscounted", "square", "games", "free"}
     released = [one.instance_id for one in fixed if added.isdisjoint([one.generator, one.outputs])]
     assert hashlib.sha256(" ".join(sorted(released)).encode()).hexdigest().startswith("38aecd7c90a5a0f9")
     raw = {(recipe.layout, trial.task) for recipe, trials in rounds[0] for trial in trials if not trial.presolve}

@@ -18,6 +18,7 @@ from pipeline.records.parts import EVERY_ROW, PACKAGE, PARTS, declared_modules, 
 from pipeline.records.provenance import find_module, read_source
 from pipeline.reduction.layouts import LAYOUTS
 from pipeline.solving.backends import AUTO, BACKENDS, libraries_of
+from pipeline.solving.play import PLAYERS
 
 MODULES = [module for module, _ in declared_modules()]
 USED_BY_ROWS = [name for name in PARTS if name != "commands"]
@@ -26,12 +27,13 @@ CONDITIONAL = {
     "core.plugins": {"pyganak"},
     "experiment.files": {"board files", "circuit files", "circuits"},
     "experiment.instance": {"circuits", "files", "io", "reduction"},
-    "experiment.tasks": {"auto", "counting", "exact counts", "infer", "solve"},
-    "experiment.trial": {"auto", "mine and hyp", "proofs", "python-sat"},
+    "experiment.tasks": {"auto", "counting", "exact counts", "infer", "play", "solve"},
+    "experiment.trial": {"auto", "mine and hyp", "play", "proofs", "python-sat"},
     "formats.circuits.files": {"aiger", "bench", "blif", "dimacs", "pla", "verilog"},
     "formats.detection": {"board files"},
     "formats.problem_json": {"mine and hyp"},
     "solving.count": {"pyganak"},
+    "solving.infer": {"play"},
     "solving.presolve.trail": {"presolve"},
     "solving.solve": {"auto", "diagram", "presolve", "proofs"},
     "verification.methods": {"ortools", "pyganak", "python-sat"},
@@ -107,7 +109,9 @@ def test_every_source_exists_and_has_one_part():
 
 
 def test_code_that_no_trial_imports_is_in_no_fingerprint(imports):
-    entries = {registry.module_of(name) for registry in (BACKENDS, GENERATORS, LAYOUTS) for name in registry.ours}
+    entries = {
+        registry.module_of(name) for registry in (BACKENDS, GENERATORS, LAYOUTS, PLAYERS) for name in registry.ours
+    }
     assert EVERY_ROW not in map(part_of, entries)
     builders = {f"pipeline.reduction.{name}.builder" for name in LAYOUTS.ours}  # imported by name, on first use
     reached = reached_from({"pipeline.experiment.trial", *builders, *entries}, imports)
@@ -129,9 +133,9 @@ def test_all_the_code_that_a_row_runs_is_in_its_fingerprint(tmp_path, monkeypatc
     monkeypatch.setattr("pipeline.experiment.trial.cap_address_space", lambda _: None)
     monkeypatch.setattr("pipeline.experiment.trial.has_children", lambda: False)  # other tests leave some
     study = (
-        "experiment=blank generator=parity,perturbed,hyperbolic,files generators.files.glob=*"
-        " generators.parity.bits=2 generators.hyperbolic.tiles=20 generators.perturbed.rows=3"
-        " layout=paper,compact outputs=asserted,planted task=solve,count,infer,probabilities presolve=true,false"
+        "experiment=blank generator=parity,perturbed,hyperbolic,files,games generators.games.batch=2"
+        " generators.files.glob=* generators.parity.bits=2 generators.hyperbolic.tiles=20 generators.perturbed.rows=3"
+        " layout=paper,compact outputs=asserted,planted task=solve,count,infer,probabilities,play presolve=true,false"
         " backend=auto,cadical,highs,decomposition,brute thresholds=default,low limits.memory_mb=1e6"
     )
     plan = Plan(settings_of(compose(study.split())))

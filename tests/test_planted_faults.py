@@ -14,6 +14,8 @@ NIGHT = "experiment=nightly", "seed=20260101", "audit=false", "budget_s=null", "
 def test_the_nightly_catches(sweeplab, name):
     fault = CATALOGUE[name]
     sweeplab.plant(fault.module, fault.old, fault.new)
+    if fault.module.startswith("solving/play/"):
+        sweeplab.env["NUMBA_DISABLE_JIT"] = "1"  # the few games take less time than compiling the fault
     axes = [f"{axis}={value}" for axis, value in fault.axes.items()]
     audit = f"audit={fault.caught_by == EXPORTS}"
     done = sweeplab.run(*NIGHT, *axes, audit, f"samples={fault.samples}", "prove=false", status=1)

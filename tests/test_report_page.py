@@ -215,7 +215,7 @@ def test_the_page_of_a_large_run_is_small_and_says_what_it_left_out():
         "ranking_warnings": [],
         "timing_warnings": [],
     }
-    summary["proofs"] = {"not_kept": 0}
+    summary |= {"proofs": {"not_kept": 0}, "imprecise_points": 0}
     summary |= dict.fromkeys(["unverified", "folded_instances", "not_yet_known", "superseded", "in_several_folders"], 0)
     html = render_report(rows, summary, [failed, matrix.table()], outcomes.group_failures(failed), matrix)
     assert len(html) < 3e6 and "of 2,001 rows" in html and html.count("the odd one") == 2

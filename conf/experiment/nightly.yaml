@@ -12,9 +12,10 @@ budget_s: 600
 samples: 1000
 fixed_samples: 2
 generator: [tree, dag, kcnf, factoring, parity, adder, pigeonhole,
-            scattered, played, perturbed, miscounted, hyperbolic, square]
+            scattered, played, perturbed, miscounted, hyperbolic, square, games]
 backend: [auto, brute, cadical, kissat, glucose, minicard, highs, cpsat, decomposition]
-task: [solve, count, infer, probabilities]
+task: [solve, count, infer, probabilities, play]
+player: [single, certain, safest, best]
 layout: [paper, compact, kaye, routed]
 outputs: [asserted, free]
 presolve: [true, false]
@@ -43,6 +44,7 @@ generators:  # the fixed set has the first and the last combination of each, so 
   miscounted: {rows: [3, 6], cols: 8, density: [0.2, 0.4], revealed: [0.3, 0.6], offset: 3}  # totals near their bounds
   hyperbolic: {p: [5, 7], q: 4, tiles: 40, total: [true, false]}
   square: {tiles: [25, 36, 49], density: [0.4, 0.25], revealed: [0.5, 0.3, 0.15]}  # one wide component, or several
+  games: {rows: [5, 12], cols: 12, density: [0.15, 0.22], rule: [safe, opening], batch: 10}
 backends:
   cadical: {encoding: [direct, seqcounter, totalizer]}
   glucose: {seed: [null, 1]}  # a seed shuffles the problem

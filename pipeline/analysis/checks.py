@@ -62,6 +62,7 @@ class CheckedResults:
         self.data = data = load_data(folders, digests)
         self.reproductions = [one for audit in audits for one in audit["reproductions"]]
         self.not_checked = sorted({one for audit in audits for one in audit.get("not_checked", ())})
+        self.imprecise_points = sum(one.run.get("imprecise_points", 0) for one in completions.values())
         self.checks = [*_folder_checks(audits, completions), *run_checks(data)]
         self.coverage = [axis for one in completions.values() for axis in _count_coverage(data.current, one.run)]
         self.gaps = [*_unfinished_work(completions, self.coverage), *_unchecked_work(data)]
@@ -190,7 +191,9 @@ def _compare_methods(data: Data, column: str) -> _Agreement:
 
 
 def _has_result(trials: pd.DataFrame, column: str) -> np.typing.NDArray[np.bool_]:
-    has_result = trials[column].notna() & ~trials["answer"].isin([Answer.UNKNOWN]) & (trials["instance"] >= 0)
+    has_result = (
+        trials[column].notna() & ~trials["answer"].isin([Answer.UNKNOWN, Answer.PLAYED]) & (trials["instance"] >= 0)
+    )
     if column == "answer":
         has_result &= ~trials["other_board"]
     return has_result.to_numpy(bool, copy=True)

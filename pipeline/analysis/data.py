@@ -15,7 +15,7 @@ from pipeline.analysis.formulas import FormulaFit, fit_formulas
 from pipeline.core.errors import EXPLAINED, Answer, Outputs, Termination
 from pipeline.core.files import PathLike
 from pipeline.core.text import escape_surrogates, join_words
-from pipeline.records.folder import SCHEMAS
+from pipeline.records.folder import SCHEMAS, Store
 from pipeline.records.reader import SETUP, Results, is_superseded, load_for_analysis
 from pipeline.records.rows import label_variants, parse_options, split_names
 
@@ -35,7 +35,7 @@ _UNUSED = {
     *("proof_timeout_s", "proof_memory_mb", "proof_fingerprint", "proof_run_id"),
     *(name for schema in SCHEMAS.values() for name in schema.names if name.endswith("cpu_s")),
 }
-_FILES, _COMMAND = "files", "command"
+_FILES, _COMMAND, _AUTO = "files", "command", "auto"
 _MAX_LISTED_SUBJECTS, _MAX_LISTED_RESULTS = 2000, 30_000
 _SHOWN_HASH_DIGITS = 8
 
@@ -57,7 +57,7 @@ class Data:
         instance     The position of the trial's instance, or -1 if that row is missing.
         layout       The instance's layout, or `GRID`.
         setup        A label for the task, backend, options and presolve.
-        solver       The backend, or the name of an outside solver.
+        solver       The backend, or the name of an outside solver or a player.
         other_board  Whether the trial freed an output that its instance asserts, and so ran on a different board.
         is_wrong     Whether the answer is known to be wrong.
     """
@@ -82,6 +82,26 @@ class Data:
         """The same data without superseded trials. The report counts these rows, while the checks look at all."""
         superseded = is_superseded(self.trials)
         return replace(self, trials=self.trials[~superseded].reset_index(drop=True)) if superseded.any() else self
+
+    @cached_property
+    def without_games(self) -> "Data":
+        """The same data without the trials that play, whose times are those of a whole batch."""
+        plays = self.trials["player"].notna()
+        return replace(self, trials=self.trials[~plays].reset_index(drop=True)) if plays.any() else self
+
+    @cached_property
+    def is_by_older_player(self) -> pd.Series:
+        """For each trial, whether it is a batch of games whose board and player have since been run with other code.
+
+        A run replaces only the stale rows that it plans, and the others must not be pooled with the new player's.
+        """
+        trials = self.trials
+        if "fingerprint" not in trials or any(run["config"].get("reuse_stale") for run in self.runs[-1:]):
+            return pd.Series(False, trials.index)
+        batches = trials.assign(parameters=self.of_instance("parameters"))[trials["player"].notna()]
+        groups = batches.sort_values("run_id").groupby(["folder", "parameters", "setup"], observed=True)
+        is_older = groups["fingerprint"].transform("last").reindex(batches.index) != batches["fingerprint"]
+        return is_true(is_older.reindex(trials.index))
 
     @cached_property
     def is_solved(self) -> pd.Series:
@@ -111,6 +131,9 @@ def load_data(folders: Sequence[PathLike], digests: bool = False) -> Data:
     omitted = set(_UNUSED)
     if len(folders) == 1:
         omitted |= {"run_id"} if digests else {"run_id", "board_sha256"}
+    runs = (run for folder in folders for run in Store.existing(folder).runs())
+    if any("play" in run.get("coverage", {}).get("task", ()) for run in runs):
+        omitted -= {"run_id", "fingerprint"}  # for `is_by_older_player`
     return prepare_data(
         load_for_analysis(folders, omitted), [escape_surrogates(os.path.abspath(one)) for one in folders]
     )
@@ -261,8 +284,13 @@ def _family_names(rows: list[_Record]) -> list[str]:
 
 
 def _solver(row: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-    """Return a trial's solver and options. An outside solver has the name that the user gave it, or its program's."""
+    """Return a trial's solver and options. A player counts as a solver.
+
+    An outside solver has the name that the user gave it, or its program's.
+    """
     options = parse_options(row["options"])
+    if "player" in options and row["backend"] == _AUTO:
+        return str(options.pop("player")), options
     if row["backend"] != _COMMAND or not (argv := options.get("argv")):
         return row["backend"], options
     words = [escape_surrogates(str(word)) for word in argv]
@@ -276,6 +304,6 @@ def setup_names(rows: list[_Record]) -> list[str]:
     solvers = list(map(_solver, rows))
     names = []
     for row, (solver, _), label in zip(rows, solvers, label_variants(solvers), strict=True):
-        name = label if row["task"] == "solve" else f"task {row['task']}{label.removeprefix(solver)}"
+        name = label if row["task"] in ("solve", "play") else f"task {row['task']}{label.removeprefix(solver)}"
         names.append(name if row["presolve"] else f"{name} raw")
     return names

@@ -13,12 +13,14 @@ import pandas as pd
 
 from pipeline.analysis.data import Data
 from pipeline.analysis.render.tables import format_value
-from pipeline.analysis.sections import ReportContent
+from pipeline.analysis.sections import ReportContent, games
 from pipeline.analysis.sections.ranking import Ranking, bootstrap_interval
 from pipeline.analysis.sections.sizes import base_layout, ratios_to_base
 from pipeline.analysis.verdict import Findings, Gap, Verdict, describe_counts, is_incomplete
 from pipeline.core.errors import Answer, Outputs, Termination
+from pipeline.core.proportions import Proportion
 from pipeline.core.text import counted, first_few, join_with_and
+from pipeline.generators import GAMES
 from pipeline.reduction.paper import PUBLISHED_SOURCE
 
 _MIN_INSTANCES_FOR_TEST = 5  # with fewer, a bootstrap interval means nothing
@@ -57,7 +59,8 @@ def _describe_scope(data: Data) -> str:
         "Layout": data.instances["layout"],
         "Task": trials["task"],
         "Backend": trials["solver"][trials["task"].isin(["solve"])],
-        "Presolve": trials["presolve"].drop_duplicates().map({True: "on", False: "off"}),
+        "Player": trials["player"],
+        "Presolve": trials["presolve"][trials["player"].isna()].drop_duplicates().map({True: "on", False: "off"}),
     }
     sentences = []
     for axis, column in axes.items():
@@ -104,6 +107,10 @@ def _study_findings(content: ReportContent) -> Iterator[str]:
         yield from _formula_findings(data)
     elif all(run["config"].get("audit") for run in data.runs):  # a validation sweep, whose times matter little
         yield _describe_answers(data)
+    yield from _game_findings(content.game_results)
+    if len(data.trials) and data.trials["player"].notna().all():
+        yield f"In all, the players finished {counted(sum(one.flagged.size for one in content.game_results), 'game')}."
+        return
     yield from _phase_findings(data)
     reach = _largest_solved_sizes(data)
     if len(reach) and (reach["size"].nunique(dropna=False) > 1 or not comparisons):
@@ -119,7 +126,7 @@ def _study_findings(content: ReportContent) -> Iterator[str]:
 def _board_answers(data: Data) -> pd.Series:
     """Return whether each answered instance is consistent, indexed like the instances."""
     trials = data.trials
-    chosen = data.is_solved & ~trials["other_board"] & ~trials["answer"].isin([Answer.UNKNOWN])
+    chosen = data.is_solved & ~trials["other_board"] & ~trials["answer"].isin([Answer.UNKNOWN, Answer.PLAYED])
     chosen &= trials["instance"] >= 0
     return trials["answer"][chosen].isin([Answer.CONSISTENT]).groupby(trials["instance"][chosen]).max()
 
@@ -127,13 +134,34 @@ def _board_answers(data: Data) -> pd.Series:
 def _describe_answers(data: Data) -> str:
     trials = data.trials
     if len(answers := _board_answers(data)):
-        consistent, unknown = int(answers.sum()), len(data.instances) - len(answers)
+        consistent, unknown = int(answers.sum()), int((data.instances["generator"] != GAMES).sum()) - len(answers)
         found = f"{counted(consistent, 'consistent board')} and {len(answers) - consistent:,} inconsistent"
         return f"The trials found {found}" + (f"; they gave no answer for {unknown:,} more." if unknown else ".")
     if len(inferred := (trials["certain_safe"] + trials["certain_mines"]).groupby(trials["instance"]).max().dropna()):
         return f"The trials found certain cells on {(inferred > 0).sum():,} of {counted(len(inferred), 'free board')}."
     built = f"The run built {data.instances['rows'].count():,} of {counted(len(data.instances), 'board')}"
     return f"{built}, and no trial gave an answer." if len(trials) else f"{built}."
+
+
+def _percent(share: Proportion, digits: int) -> str:
+    return "{:.{d}%} (95% interval {:.{d}%} to {:.{d}%})".format(share.mean, *share.interval, d=digits)
+
+
+def _game_findings(results: list[games.GameResult]) -> Iterator[str]:
+    """Give the midpoints of a density study, or else the best player's result on the hardest board."""
+    falls = [
+        f"{found.density:.3f} ({games.describe_bounds(found)}) for {curve.label}"
+        for curve in games.density_curves(results)
+        if not np.isnan((found := games.midpoint(curve, "flagged")).density)
+    ]
+    if falls:
+        yield f"The share of mines flagged falls to a half at density {first_few(falls, '; at ', _MAX_NAMES)}."
+    elif finished := [one for one in results if one.flagged.size]:
+        hardest = min(games.by_board(finished), key=lambda board: board[0].won.mean)
+        leader, agreement = hardest[0], games.describe_agreement(results)
+        too_hard = f", with {leader.too_hard:,} that were too hard counted as lost" * bool(leader.too_hard)
+        won = f"{_percent(leader.won, 2)} of {counted(leader.won.size, 'game')}{too_hard}"
+        yield f"On {leader.rules}, the player {leader.player} wins {won}.{agreement}"
 
 
 def _phase_findings(data: Data) -> Iterator[str]:
@@ -148,9 +176,13 @@ def _phase_findings(data: Data) -> Iterator[str]:
             continue
         points = instances[["generator"]].assign(value=values, consistent=_board_answers(data)).dropna()
         for generator, own in points.groupby("generator"):
-            shares = own["consistent"].astype(float).groupby(own["value"]).mean()
+            groups = own["consistent"].astype(float).groupby(own["value"])
+            shares = groups.mean()
             if len(shares) >= _MIN_SWEPT_VALUES and shares.nunique() > 1:
-                first, last = (f"{shares.iloc[end]:.0%} at {option}={shares.index[end]:g}" for end in (0, -1))
+                first, last = (
+                    f"{_percent(Proportion.of_successes(groups.sum()[x], groups.size()[x]), 0)} at {option}={x:g}"
+                    for x in shares.index[[0, -1]]
+                )
                 yield f"Over all {generator} boards with an answer, the consistent share goes from {first} to {last}."
 
 

@@ -16,7 +16,8 @@ from pipeline.analysis.data import Data
 from pipeline.analysis.findings import write_findings
 from pipeline.analysis.render.page import render_report
 from pipeline.analysis.render.tables import Files, encode_text
-from pipeline.analysis.sections import ReportContent, figure_sections, main_tables
+from pipeline.analysis.sections import ReportContent, figure_sections, leading_figures, main_tables
+from pipeline.analysis.sections.games import pooling_warnings
 from pipeline.analysis.sections.outcomes import sample_failures, summarise_proofs
 from pipeline.analysis.sections.ranking import ranking_warnings
 from pipeline.analysis.verdict import (
@@ -46,7 +47,7 @@ def write_report(folders: Sequence[PathLike], target: Path, figures: bool = True
     files: Files = {"junit.xml": [junit_xml(summary)]}
     if figures:
         limits.trim_heap()  # return freed memory to the system, or the figures' memory would come on top of it
-        sections += figure_sections(content)
+        sections = [*leading_figures(content), *sections, *figure_sections(content)]
         page = render_report(content.data, summary, sections, content.failure_groups, content.matrix)
         files[PAGE] = encode_text([page])
     for section in sections:
@@ -98,8 +99,9 @@ def _summarise(content: ReportContent) -> dict[str, Any]:
         "not_checked": results.not_checked,
         "failures": sample_failures(content.failure_groups, _MAX_LISTED_FAILURES),
         "reproductions": results.reproductions,
-        "ranking_warnings": ranking_warnings(content.rankings),
+        "ranking_warnings": ranking_warnings(content.rankings) + pooling_warnings(data),
         "timing_warnings": _timing_warnings(data),
+        "imprecise_points": results.imprecise_points,
     }
     return summary | {"findings": write_findings(summary, content).as_list()}
 

@@ -117,6 +117,11 @@ def cautions(summary: Mapping[str, Any]) -> list[str]:
     texts = [f"not checked: {what}" for what in summary["not_checked"]]
     if count := summary["not_yet_known"]:
         texts.append(f"{counted(count, 'trial')} stopped under an earlier, lower limit, and might finish now")
+    if count := summary["imprecise_points"]:
+        cause = "they reached max_samples or had no answers"
+        texts.append(
+            f"the intervals of {counted(count, 'combination')} of options are wider than precision asks: {cause}"
+        )
     if count := summary["proofs"]["not_kept"]:
         texts.append(f"the files of {counted(count, 'checked proof')} were not kept, because of a limit")
     texts += [*summary["ranking_warnings"], *summary["timing_warnings"]]

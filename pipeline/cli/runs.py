@@ -127,6 +127,9 @@ def _print_plan(plan: Plan, pending: PendingWork, stream: TextIO) -> None:
         print(f"  {counted(count, f'{state} proof')}: {reason}", file=stream)
     if settings.proofs and pending.num_trials:
         print("  a proof is written for each instance that a trial finds inconsistent", file=stream)
+    if settings.precision:
+        goal = f"until each 95% interval reaches at most {settings.precision:g} to either side"
+        print(f"  more samples follow {goal}, up to max_samples={settings.max_samples}", file=stream)
     if settings.stop_after and plan.num_trials:
         sizes = "a size" if settings.stop_after == 1 else f"{settings.stop_after} sizes in a row"
         print(f"  each setup stops after {sizes} at which no trial finishes", file=stream)

@@ -6,8 +6,10 @@ again at the end, so that a folder always says how far its latest run got.
 
 import math
 import time
-from collections import Counter
+from collections import Counter, defaultdict
+from contextlib import ExitStack
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 from tqdm import tqdm
@@ -16,8 +18,9 @@ from pipeline.core.progress import announce
 from pipeline.experiment.clusters import Pool
 from pipeline.experiment.config.settings import Settings
 from pipeline.experiment.dispatch import Feed, InOrder, dispatch
-from pipeline.experiment.job import RowBatch
+from pipeline.experiment.job import PLAY, RowBatch
 from pipeline.experiment.plan import Plan
+from pipeline.experiment.precision import Sampler
 from pipeline.experiment.resume import PendingWork
 from pipeline.experiment.schedule import EarlyStopping, ProofQueue
 from pipeline.records import provenance
@@ -30,6 +33,7 @@ _USUAL_REPORT_S = 15
 _MAX_OVERHEAD_SHARE = 0.2  # of a budget, for each of the wait for workers, the last trials and the report
 _FLUSH_BACKOFF = 5  # after a slow flush, which rewrote many shards, wait this many times as long as it took
 _REFRESH_S = 0.2  # of the progress bar
+_COUNTS = ("planned_instances", "reused_instances", "planned_trials", "reused_trials")
 
 
 def prepare(plan: Plan, writer: Writer) -> PendingWork:
@@ -49,52 +53,77 @@ def prepare(plan: Plan, writer: Writer) -> PendingWork:
 
 
 def execute(plan: Plan, pending: PendingWork, writer: Writer) -> None:
-    """Run the pending jobs until they are done or the budget ends, and store their rows."""
-    proofs = ProofQueue(pending)
-    if pending.num_instances or proofs.num_open:
-        _Run(plan, pending, proofs, writer).execute()
-        return
-    earlier = writer.store.runs()
-    # There is nothing to do, but the latest record must describe the folder as it is now.
-    if not earlier or not earlier[-1].get("complete") or writer.has_retired_duplicates:
-        writer.record_run(_run_record(plan, pending) | {"finished": _now(), "complete": True})
+    """Run the pending jobs, and those that `precision` adds, until they are done or the budget ends."""
+    with ExitStack() as cleanup:
+        _Run(plan, writer, cleanup).execute(pending)
 
 
 class _Run:
-    def __init__(self, plan: Plan, pending: PendingWork, proofs: ProofQueue, writer: Writer) -> None:
-        self._plan, self._pending, self._proofs, self._writer = plan, pending, proofs, writer
-        self._record = _run_record(plan, pending)
+    """The workers are started only when a wave has work, and then stay until `cleanup` is closed."""
+
+    def __init__(self, plan: Plan, writer: Writer, cleanup: ExitStack) -> None:
+        self._plan, self._writer, self._cleanup = plan, writer, cleanup
+        self._started = _now()
+        self._progress: dict[str, Any] = dict.fromkeys(_COUNTS, 0) | {"coverage": defaultdict(Counter)}
         self._outcomes: dict[TableName, Counter[str]] = {"instances": Counter(), "trials": Counter()}
+        self._pool: Pool | None = None
+        self._deadline = math.inf
+        self._proofs: ProofQueue
 
-    def execute(self) -> None:
-        settings, record, writer, started = self._plan.settings, self._record, self._writer, time.monotonic()
-        announce("starting the workers")
-        with settings.cluster.start(self._plan.worker_config) as pool:
-            record["hosts"] = pool.hosts
-            writer.record_run(record)
-            # Stale rows leave the tables only now that there are workers to replace them.
-            announce("moving stale rows to stale/")
-            writer.retire_trials(self._pending.retiring_trials)
-            writer.mark_instances_for_replacement(self._pending.stale_instances)
-            try:
-                self._collect(pool, _deadline(settings, started))
-            finally:
-                self._flush()
-            has_all_rows = all(
-                record[f"reused_{table}"] + outcomes.total() == record[f"planned_{table}"]
-                for table, outcomes in self._outcomes.items()
-            )
-            ending = {
-                "finished": _now(),
-                "complete": has_all_rows and not self._proofs.num_open,
-                "delivered": self._outcomes,
-                "proofs_left": self._proofs.num_open,
-            }
-            writer.record_run(record | ending)
+    def execute(self, pending: PendingWork) -> None:
+        record, writer = self._progress, self._writer
+        wave, sampler = self._plan, Sampler(self._plan, writer.store)
+        while (is_complete := self._run_wave(wave, pending)) and (following := sampler.next_wave(wave)):
+            wave, pending = following, PendingWork(following, writer.store)
+        record |= {"finished": _now(), "complete": is_complete, "imprecise_points": sampler.imprecise}
+        if self._pool is not None:
+            record |= {"delivered": self._outcomes, "proofs_left": self._proofs.num_open}
+            self._write_record()
+            announce("stopping the workers")
+            return
+        # There was nothing to do, but the latest record must describe the folder as it is now.
+        latest = (writer.store.runs() or [{}])[-1]
+        is_same = latest.get("complete") and latest.get("imprecise_points", 0) == sampler.imprecise
+        if not is_same or writer.has_retired_duplicates:
+            self._write_record()
 
-    def _collect(self, pool: Pool, deadline: float) -> None:
+    @cached_property
+    def _description(self) -> dict[str, Any]:
+        """It includes the self-test, which a run that has nothing to do can skip."""
+        return _describe_run(self._plan) | {"started": self._started}
+
+    def _write_record(self) -> None:
+        self._writer.record_run(self._description | self._progress)
+
+    def _run_wave(self, wave: Plan, pending: PendingWork) -> bool:
+        """Do what a plan still needs, and return whether that is now complete."""
+        record, writer = self._progress, self._writer
+        self._proofs = ProofQueue(pending)
+        _add_to_record(record, wave, pending)
+        if not (pending.num_instances or self._proofs.num_open):
+            return True
+        if self._pool is None:
+            announce("starting the workers")
+            started = time.monotonic()
+            self._pool = self._cleanup.enter_context(wave.settings.cluster.start(wave.worker_config))
+            record["hosts"], self._deadline = self._pool.hosts, _deadline(wave.settings, started)
+        self._write_record()
+        # Stale rows leave the tables only now that there are workers to replace them.
+        announce("moving stale rows to stale/")
+        writer.retire_trials(pending.retiring_trials)
+        writer.mark_instances_for_replacement(pending.stale_instances)
+        try:
+            self._collect(wave, pending, self._pool)
+        finally:
+            self._flush()
+        return not self._proofs.num_open and all(
+            record[f"reused_{table}"] + outcomes.total() == record[f"planned_{table}"]
+            for table, outcomes in self._outcomes.items()
+        )
+
+    def _collect(self, plan: Plan, pending: PendingWork, pool: Pool) -> None:
         """Store rows as the workers deliver them, and show a progress bar if standard error is a terminal."""
-        plan, pending, proofs = self._plan, self._pending, self._proofs
+        proofs = self._proofs
         feed: Feed = EarlyStopping(plan, pending) if pending.series else InOrder(map(pending.job, pending.indices.data))
         if not pending.num_instances:
             unit, total = "proof", proofs.num_open
@@ -103,7 +132,7 @@ class _Run:
         recorded_hosts, next_flush = len(pool.hosts), time.monotonic() + _FLUSH_S
         announce("")  # the bar takes over
         with tqdm(total=total, unit=unit, mininterval=_REFRESH_S, smoothing=0.05, disable=None) as bar:
-            for rows in dispatch(feed, proofs, pool, plan.settings.limits, deadline):
+            for rows in dispatch(feed, proofs, pool, plan.settings.limits, self._deadline):
                 self._store(rows)
                 if unit != "proof" and (requested := proofs.num_done + proofs.num_open):
                     bar.set_postfix_str(f"{proofs.num_done:,} of {requested:,} proofs", refresh=False)
@@ -115,9 +144,9 @@ class _Run:
                     ended = time.monotonic()
                     next_flush = ended + max(_FLUSH_S, _FLUSH_BACKOFF * (ended - began))
                     if len(pool.hosts) > recorded_hosts:
-                        self._writer.record_run(self._record)
+                        self._write_record()
                         recorded_hosts = len(pool.hosts)
-        announce("storing the rows and stopping the workers")
+        announce("storing the rows")
 
     def _store(self, rows: RowBatch) -> None:
         self._outcomes["instances"] += count_outcomes("instances", rows.instances)
@@ -150,25 +179,28 @@ def _deadline(settings: Settings, started: float) -> float:
     return now + settings.budget_s - sum(min(one, _MAX_OVERHEAD_SHARE * settings.budget_s) for one in overheads_s)
 
 
-def _run_record(plan: Plan, pending: PendingWork) -> dict[str, Any]:
-    """Return the run's entry in `runs/`, as it is before any work."""
+def _describe_run(plan: Plan) -> dict[str, Any]:
+    """Return the parts of the run's entry in `runs/` that do not change while it works."""
     return {
         "format_version": FORMAT_VERSION,
-        "started": _now(),
-        "planned_instances": plan.num_instances,
-        "reused_instances": plan.num_instances - pending.num_unmeasured,
-        "planned_trials": plan.num_trials,
-        "reused_trials": plan.num_trials - pending.num_trials,
-        "coverage": plan.coverage(),
         "config": plan.settings.config,
         "environment": plan.environment,
         "dependencies": {name: value for found in plan.dependencies.values() for name, value in found.items()},
         "backends": plan.backend_versions,
         "layouts": provenance.describe_layouts(plan.settings.layouts),
-        "controls": run_self_test(),
+        "controls": run_self_test(with_referee=PLAY in plan.settings.tasks),
         "hosts": [],
         **provenance.describe_driver(),
     }
+
+
+def _add_to_record(record: dict[str, Any], wave: Plan, pending: PendingWork) -> None:
+    record["planned_instances"] += wave.num_instances
+    record["reused_instances"] += wave.num_instances - pending.num_unmeasured
+    record["planned_trials"] += wave.num_trials
+    record["reused_trials"] += wave.num_trials - pending.num_trials
+    for axis, counts in wave.coverage().items():
+        record["coverage"][axis] += counts
 
 
 def _now() -> str:

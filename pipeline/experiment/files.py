@@ -22,6 +22,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pipeline.core.errors import InputError
 from pipeline.core.plugins import Count, Range, Size, validate_options
+from pipeline.core.text import parse_cell
 from pipeline.formats.circuit_file import SUFFIX
 from pipeline.formats.io import MAX_BOARD_BYTES, LabelSides, ReadOptions, Source, collect_notes, note, read_source
 from pipeline.model.board import Board
@@ -30,7 +31,6 @@ from pipeline.model.goals import lower_requirements
 from pipeline.model.sequential import SequentialCircuit
 
 _FORMATS_WITH_MODULES = ("verilog", "blif")
-_CELL = re.compile(r" *(\d{1,9}) *, *(\d{1,9}) *")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,15 +70,9 @@ class FileReadOptions:
             return parse_circuit(source, self.circuit_options)
         if self.ignore_total and self.mines is not None:
             raise InputError("the files generator takes `mines` or `ignore_total`, not both")
-        board = parse_board(source, self.format, self._clicked_cell(), self.game, self.labels)
+        click = None if self.click is None else parse_cell(self.click, "generators.files.click")
+        board = parse_board(source, self.format, click, self.game, self.labels)
         return board.with_mines(self.mines) if self.ignore_total or self.mines is not None else board
-
-    def _clicked_cell(self) -> tuple[int, int] | None:
-        if self.click is None:
-            return None
-        if not (cell := _CELL.fullmatch(self.click)):
-            raise InputError(f'the files generator takes `click` as "ROW,COL", not {self.click!r}')
-        return int(cell[1]), int(cell[2])
 
 
 @dataclass(frozen=True, kw_only=True)

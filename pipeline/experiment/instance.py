@@ -10,15 +10,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
 from random import Random
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from pipeline.core.errors import Answer, LimitError, Outputs, Stop, Termination, VerificationError
 from pipeline.experiment.files import UserFile
 from pipeline.experiment.job import FILES, InstanceSummary, Limits, Recipe
 from pipeline.formats.io import MAX_BOARD_BYTES, collect_notes, decompress
-from pipeline.generators import GENERATORS, Instance
+from pipeline.generators import GAMES, GENERATORS, Instance
 from pipeline.model import network
-from pipeline.model.board import Board, cells_sha256
+from pipeline.model.board import COVERED, Board, cells_sha256
 from pipeline.model.circuit import Circuit, satisfies
 from pipeline.model.goals import lower_requirements, planted_outputs
 from pipeline.records.rows import MAX_INTEGER, InstanceRow, join_names, split_names
@@ -30,6 +32,9 @@ from pipeline.solving.problem import decide
 from pipeline.verification.methods import Goal
 from pipeline.verification.reductions import compute_dimensions
 from pipeline.verification.references import MIN_SECONDS, FalseRefutation, Libraries, Method, Reference
+
+if TYPE_CHECKING:
+    from pipeline.generators.games import Games
 
 PUBLISHED_LAYOUT = "paper"
 _FILE_READERS = ("pipeline.formats.boards.files", "pipeline.formats.circuits.files", "pipeline.formats.detection")
@@ -49,6 +54,7 @@ class BuiltInstance:
     expected: Answer | None
     reference: Reference
     is_free: bool = False  # with `outputs=free`, where `reference` is about the circuit with nothing required
+    games: "Games | None" = None  # for a batch of games, whose `board` is all covered
 
     @property
     def asserted(self) -> Goal:
@@ -108,15 +114,19 @@ def load_code(generator: str, layout: str | None) -> None:
 
 def build(recipe: Recipe, limits: Limits, meter: Meter) -> BuiltInstance:
     """Generate the instance, and reduce it if it is a circuit. `meter` times both stages."""
+    games = games_of(recipe) if recipe.generator == GAMES else None
     with meter.stage("generate"):
-        instance = generate(recipe)
+        if games is None:
+            instance = generate(recipe)
+        else:
+            instance = Instance(Board(np.full((games.rules.rows, games.rules.cols), COVERED), games.rules.mines))
     subject, seconds = instance.subject, reference_seconds(limits)
     expected = None if instance.consistent is None else Answer.of(instance.consistent)
     if isinstance(subject, Board):
         if subject.cells.size > limits.max_cells:
             raise LimitError(f"the board has {subject.cells.size:,} cells, past the limit of {limits.max_cells:,}")
         reference = Reference(subject, seconds, generator_refutes=expected == Answer.INCONSISTENT)
-        return BuiltInstance(subject, None, None, expected, reference)
+        return BuiltInstance(subject, None, None, expected, reference, games=games)
     goal, required, free, expected = requirement_of(recipe, subject, expected)
     with meter.stage("reduce"):
         layout = recipe.layout or PUBLISHED_LAYOUT
@@ -133,6 +143,15 @@ def generate(recipe: Recipe) -> Instance[Circuit | Board]:
         with collect_notes():  # the driver has already shown them
             return Instance(file.subject(decompress(file.file, recipe.content or b"", MAX_BOARD_BYTES)))
     return GENERATORS.load(recipe.generator)(recipe.seed, **json.loads(recipe.parameters))
+
+
+def games_of(recipe: Recipe) -> "Games":
+    """Return a recipe's batch. It depends on the run seed, so that each sample continues the same study.
+
+    The fixed set has no run seed, and repeats the games of seed 0.
+    """
+    first: Games = GENERATORS.load(GAMES)(recipe.labels.run_seed or 0, **json.loads(recipe.parameters)).subject
+    return replace(first, first=recipe.sample * first.count)
 
 
 def _user_file(recipe: Recipe) -> UserFile:

@@ -5,6 +5,7 @@ measures. If the work is stopped or never begins, `stopped_rows` completes the r
 that out. After that only two things are added: the run's id by the writer, and a proof's verdict by `records.proofs`.
 """
 
+import json
 import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ from pipeline.solving.settings import Arithmetic, Thresholds
 Seconds = Annotated[float, Range(0.001, 1e9)]
 MIN_MEMORY_MB = 128
 FILES = "files"  # the generator that reads the user's files
+PLAY = "play"  # the only task for batches of games
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,11 +101,16 @@ class Trial(NamedTuple):
     repetition: int
     fingerprint: str
 
+    @property
+    def player(self) -> str | None:
+        return json.loads(self.options).get("player") if self.task == PLAY else None
+
     def blank_row(self, recipe: Recipe, limits: Limits) -> TrialRow:
         return TrialRow(
             instance_id=recipe.instance_id,
             host=platform.node(),
             cpu_model=cpu_model(),
+            player=self.player,
             **self._asdict(),
             **vars(limits),
         )
@@ -122,6 +129,7 @@ class AutoOptions:
 
     arithmetic: Arithmetic = "auto"
     thresholds: Thresholds = "default"
+    player: str | None = None
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "AutoOptions":

@@ -14,6 +14,7 @@ import os
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import cache
 from itertools import accumulate, product
 from math import prod
@@ -26,12 +27,12 @@ from pipeline.core.errors import InputError, Outputs
 from pipeline.core.plugins import Registry, declared_options, size_options
 from pipeline.experiment.config.settings import Choice, Settings, entry_function, is_excluded
 from pipeline.experiment.files import FileFinder, FileOptions, Subject
-from pipeline.experiment.job import AUTO, FILES, AutoOptions, Labels, Limits, Recipe, Trial
+from pipeline.experiment.job import AUTO, FILES, PLAY, AutoOptions, Labels, Limits, Recipe, Trial
 from pipeline.experiment.sandbox import program_files
 from pipeline.experiment.tasks import TASKS
 from pipeline.experiment.worker import WorkerConfig, environment
 from pipeline.formats import io
-from pipeline.generators import GENERATORS
+from pipeline.generators import GAMES, GENERATORS
 from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
 from pipeline.records.parts import with_used
@@ -45,6 +46,7 @@ from pipeline.records.provenance import (
 from pipeline.records.rows import canonical_json, digest, join_names, make_hasher, seed_from_digest
 from pipeline.reduction.layouts import LAYOUTS
 from pipeline.solving.backends import BACKENDS, COMMAND, DEFAULT_BACKEND, load_backend, version_of
+from pipeline.solving.play import PLAYERS
 from pipeline.solving.solve import effective_backend
 
 _MAX_INSTANCES = 10**8
@@ -64,6 +66,7 @@ class Family(NamedTuple):
 
     `seed_hash` maps a sample to the hash behind its seed, and is None if nothing is random. `instance_id` maps a seed
     to an id. Families with the same `series` differ only in their size, `labels.size_value`, and in the run's seed.
+    The `samples` are numbered from `first_sample`, which is 0 unless `precision` has added them to earlier ones.
     """
 
     origin: Origin
@@ -74,6 +77,7 @@ class Family(NamedTuple):
     samples: int
     seed_hash: Callable[[int], str] | None
     instance_id: Callable[[int], str]
+    first_sample: int = 0
 
 
 class PlannedIds(NamedTuple):
@@ -130,7 +134,8 @@ class Plan:
 
         self._programs = {setup: program_files(setup.backend, setup.options) for setup, _ in self.variants}
         programs = tuple(dict.fromkeys(file for files in self._programs.values() for file in files))
-        self.environment = environment(generators, backends, programs, settings.layouts)
+        players = settings.players if PLAY in settings.tasks else []
+        self.environment = environment(generators, backends, programs, settings.layouts, players)
         self.backend_versions = {name: version_of(name) for name in backends}
         if programs:
             self.backend_versions[COMMAND] = ", ".join(f"{one.name} {self.environment[one.label]}" for one in programs)
@@ -143,16 +148,12 @@ class Plan:
             settings.pin_cores,
             programs,
             settings.layouts,
+            players,
         )
 
         self.files = FileFinder()
-        self.families = _expand_families(settings, self.files)
-        self._ends = list(accumulate(family.samples for family in self.families))
-        self.num_instances = self._ends[-1]
-        if self.num_instances > _MAX_INSTANCES:
-            raise InputError(f"the plan has {self.num_instances:,} instances, past the limit of {_MAX_INSTANCES:,}")
         self._excluded: dict[tuple[Origin, str | None], frozenset[int]] = {}
-        self.num_trials = sum(one.samples * (len(self.variants) - len(self.excluded(one))) for one in self.families)
+        self._set_families(_expand_families(settings, self.files))
         self._trial_ids = self.trial_ids_under(settings.limits)
 
         fingerprints = _Fingerprints()
@@ -160,6 +161,19 @@ class Plan:
         self._fingerprints = {origin: self._fingerprints_of(origin, fingerprints) for origin in origins}
         self.proof_settings = settings.proofs and settings.proofs._replace(fingerprint=fingerprints.of_proof())
         self.dependencies = fingerprints.dependencies
+
+    def _set_families(self, families: list[Family]) -> None:
+        self.families, self._ends = families, list(accumulate(family.samples for family in families))
+        self.num_instances = self._ends[-1]
+        if self.num_instances > _MAX_INSTANCES:
+            raise InputError(f"the plan has {self.num_instances:,} instances, past the limit of {_MAX_INSTANCES:,}")
+        self.num_trials = sum(one.samples * (len(self.variants) - len(self.excluded(one))) for one in families)
+
+    def with_families(self, families: list[Family]) -> "Plan":
+        """Return a plan for other samples of some of this plan's families."""
+        plan = copy(self)
+        plan._set_families(families)
+        return plan
 
     def order(self) -> Ints:
         """Return the indices in a seeded random order, so a partial run is a fair sample and drift favours no size."""
@@ -199,11 +213,15 @@ class Plan:
         return order[np.lexsort((turns, is_fresh, rounds))]  # the last key is compared first
 
     def excluded(self, family: Family) -> frozenset[int]:
-        """Return the variants that the config's `exclude` leaves out for a family."""
+        """Return the variants that the config's `exclude` leaves out for a family, or whose task does not suit it."""
         if (key := (family.origin, family.outputs)) not in self._excluded:
             axes = {"generator": family.origin.generator, "layout": family.origin.layout, "outputs": family.outputs}
-            trials = enumerate(axes | variant.setup.axes() for variant in self.variants)
-            self._excluded[key] = frozenset(n for n, trial in trials if is_excluded(self.settings.exclusions, trial))
+            self._excluded[key] = frozenset(
+                number
+                for number, (setup, _) in enumerate(self.variants)
+                if (setup.task == PLAY) != (family.origin.generator == GAMES)
+                or is_excluded(self.settings.exclusions, axes | setup.axes())
+            )
         return self._excluded[key]
 
     def coverage(self) -> dict[str, Counter[str]]:
@@ -274,16 +292,17 @@ class Plan:
         """Return an instance's family, sample and seed."""
         number = bisect_right(self._ends, index)
         family = self.families[number]
-        sample = index - self._ends[number] + family.samples
+        sample = family.first_sample + index - self._ends[number] + family.samples
         return family, sample, seed_from_digest(family.seed_hash(sample)) if family.seed_hash else 0
 
     def _expand_variants(self) -> Iterator[tuple[Variant, dict[str, Any]]]:
         """Yield each variant with what its trials' ids hash, apart from the instance and the limits."""
         settings = self.settings
         asked = [(task, backend) for task in settings.tasks for backend in self._backends_for(task)]
-        for (task, (backend, options, _)), presolve, repetition in product(
+        for (task, (backend, options, _)), use_presolve, repetition in product(
             asked, settings.presolve, range(settings.repetitions)
         ):
+            presolve = use_presolve or task == PLAY  # players have no such setting, so they get its default
             content = {"task": task, "backend": backend, "options": options, "presolve": presolve}
             variant = Variant(Setup(task, backend, canonical_json(options), presolve), repetition)
             yield variant, content | {"repetition": repetition}
@@ -296,17 +315,17 @@ class Plan:
                 yield choice
                 continue
             arithmetics = settings.arithmetic if TASKS[task].takes_arithmetic else [AutoOptions.arithmetic]
-            for arithmetic, thresholds in product(arithmetics, settings.thresholds):
-                yield Choice(AUTO, AutoOptions(arithmetic=arithmetic, thresholds=thresholds).changed())
+            players: Sequence[str | None] = settings.players if task == PLAY else [None]
+            for arithmetic, thresholds, player in product(arithmetics, settings.thresholds, players):
+                yield Choice(AUTO, AutoOptions(arithmetic=arithmetic, thresholds=thresholds, player=player).changed())
 
     def _fingerprints_of(self, origin: Origin, fingerprints: "_Fingerprints") -> tuple[str, list[str]]:
         """Return the fingerprint of an instance with this origin, and those of its trials by variant."""
-        kinds = [(one.task, one.backend, one.presolve, tuple(self._programs[one])) for one, _ in self.variants]
-        of_kind = {}
-        for task, backend, presolve, programs in set(kinds):
-            digests = {file.label: self.environment[file.label] for file in programs}
-            of_kind[task, backend, presolve, programs] = fingerprints.of_trial(origin, task, backend, presolve, digests)
-        return fingerprints.of_instance(origin), [of_kind[kind] for kind in kinds]
+        of_setup = {}
+        for setup, files in self._programs.items():
+            digests = {file.label: self.environment[file.label] for file in files}
+            of_setup[setup] = fingerprints.of_trial(origin, setup, digests)
+        return fingerprints.of_instance(origin), [of_setup[setup] for setup, _ in self.variants]
 
 
 # Families
@@ -350,6 +369,8 @@ def _subjects(choice: Choice, files: FileFinder) -> list[Subject]:
 
 
 def _makes_circuits(generator: str) -> bool:
+    if generator == GAMES:
+        return False
     made = get_args(get_type_hints(GENERATORS.load(generator)).get("return"))
     if len(made) != 1 or not isinstance(made[0], type) or not issubclass(made[0], Circuit | Board):
         raise InputError(f"generator {generator!r} must be annotated as returning Instance[Circuit] or Instance[Board]")
@@ -430,9 +451,12 @@ class _Fingerprints:
         baseline = self._of_backend(DEFAULT_BACKEND) if origin.layout else {}
         return self._digest(self._of_origin(origin) | baseline)
 
-    def of_trial(self, origin: Origin, task: str, backend: str, presolve: bool, programs: Dependencies) -> str:
+    def of_trial(self, origin: Origin, setup: Setup, programs: Dependencies) -> str:
         """`programs` has the digests of the outside files that the backend runs."""
+        task, backend, options, presolve = setup
         found = self._of_origin(origin) | self._of_parts([task]) | programs
+        if task == PLAY:
+            return self._digest(found | self._of_entry(PLAYERS, json.loads(options)["player"]))
         if TASKS[task].takes_backend:
             found |= self._of_backend(effective_backend(backend, None, presolve))
         if presolve:

@@ -22,6 +22,7 @@ from pipeline.experiment.job import (
     AutoOptions,
     BoardSignature,
     Job,
+    Labels,
     Limits,
     ProofRequest,
     ProofSettings,
@@ -54,6 +55,7 @@ def recipe_of(store: Store, row: Mapping[str, Any]) -> Recipe:
     if row["outputs"] not in (None, *Outputs):
         raise unknown("outputs", row["outputs"], Outputs)
     recipe = Recipe(*(row[name] for name in columns))._replace(outputs=row["outputs"] and Outputs(row["outputs"]))
+    recipe = recipe._replace(labels=Labels(run_seed=row["run_seed"]))
     parameters = _parse_json(recipe.parameters, "parameters")
     if recipe.generator != FILES:
         validate_options(GENERATORS.load(recipe.generator), parameters, recipe.generator)

@@ -450,7 +450,8 @@ def _locate_stored(plan: Plan, store: Store, stored: _StoredRows) -> Sequence[in
     for family, members in plan.family_ranges():
         for run_seed in {family.labels.run_seed, None}:  # a row without one may belong to any
             key = family.origin.generator, family.parameters, family.origin.layout, run_seed
-            found.update(members[sample] for sample in samples.get(key, ()) if 0 <= sample < len(members))
+            places = (sample - family.first_sample for sample in samples.get(key, ()))
+            found.update(members[place] for place in places if 0 <= place < len(members))
     return sorted(found)
 
 

@@ -1,12 +1,14 @@
-"""The questions that a trial can ask of a board: `solve`, `count`, `infer` and `probabilities`.
+"""What a trial can do: `solve`, `count`, `infer` or `probabilities` on a board, or `play` on a batch of games.
 
 Each task has three functions: one calls `solving`, one records the result, and one checks it with `verification`. To
 add a task, write those and list them in `TASKS`.
 
-The counting code is imported inside the functions, since most runs only solve. `trial` loads it before timing starts.
+The code for counting and playing is imported inside the functions, since most runs only solve. `trial` loads it before
+timing starts.
 """
 
 import hashlib
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
@@ -14,7 +16,8 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 from pipeline.core.arrays import Bools
 from pipeline.core.errors import Answer, VerificationError
 from pipeline.experiment.instance import BuiltInstance
-from pipeline.experiment.job import AutoOptions
+from pipeline.experiment.job import PLAY, AutoOptions
+from pipeline.model.play import Outcome
 from pipeline.records.rows import TrialRow
 from pipeline.solving.auto import libraries_used
 from pipeline.solving.backends import Decider
@@ -23,6 +26,7 @@ from pipeline.solving.solve import find_placement
 from pipeline.verification.placements import verify
 from pipeline.verification.reductions import check_inputs
 from pipeline.verification.references import (
+    MOVES,
     PLACEMENT,
     Evidence,
     InferredCells,
@@ -33,7 +37,9 @@ from pipeline.verification.references import (
 )
 
 if TYPE_CHECKING:
+    from pipeline.experiment.games import Tally
     from pipeline.solving.infer import Inference
+    from pipeline.solving.play import Player
 
 Result = TypeVar("Result")
 
@@ -49,6 +55,7 @@ class Attempt(NamedTuple):
     presolve: bool
     meter: Meter
     options: AutoOptions
+    player: "Player | None" = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,6 +171,29 @@ def _check_output(inferred: InferredCells, built: BuiltInstance, libraries: Coll
     return check_output_cell(inferred, output, len(built.reduction.circuit.inputs), built.reference, libraries)
 
 
+# play: how many games of a batch does a player win? The referee checks each as it ends, since none is kept.
+
+
+def _play(attempt: Attempt) -> "Tally":
+    from pipeline.experiment.games import play_deals
+
+    assert attempt.built.games is not None and attempt.player is not None
+    return play_deals(attempt.built.games.deals(), attempt.player, attempt.meter)
+
+
+def _record_games(tally: "Tally", row: TrialRow) -> None:
+    row.answer, row.outcomes, row.guesses = Answer.PLAYED, tally.outcomes.decode(), tally.guesses
+    row.wins, row.too_hard = map(tally.outcomes.count, (Outcome.WON, Outcome.TOO_HARD))
+    row.games = games = len(tally.outcomes)
+    row.flagged, row.flagged_sd = tally.flagged.mean, math.sqrt(tally.flagged.variance)
+    row.effort = tally.efforts[0] / games
+    row.effort_sd = math.sqrt(max(0, tally.efforts[1] / games - row.effort**2))
+
+
+def _check_games(tally: "Tally", attempt: Attempt) -> Evidence | None:
+    return None if tally.unproved else MOVES
+
+
 TASKS: dict[str, Task[Any]] = {
     "solve": Task(run=_solve, record=_record_placement, check=_check_placement, takes_backend=True),
     "count": Task(run=_count, record=_record_count, check=_check_count),
@@ -171,4 +201,5 @@ TASKS: dict[str, Task[Any]] = {
     "probabilities": Task(
         run=_probabilities, record=_record_inference, check=_check_inference, frees_output=True, takes_arithmetic=True
     ),
+    PLAY: Task(run=_play, record=_record_games, check=_check_games),
 }

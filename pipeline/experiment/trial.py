@@ -30,6 +30,7 @@ from pipeline.experiment import instance
 from pipeline.experiment.instance import BuiltInstance, reference_seconds
 from pipeline.experiment.job import (
     AUTO,
+    PLAY,
     AutoOptions,
     BoardSignature,
     Done,
@@ -206,13 +207,17 @@ class Runner:
         return RowBatch(trials=[row])
 
     def _prepare(self, task: Task[Any], trial: Trial, row: TrialRow) -> Attempt:
-        """Load the backend, and make the free board if the task needs one. Both count against `build_timeout_s`.
+        """Load the backend or the player, and make any free board. Both count against `build_timeout_s`.
 
         The free board is the circuit reduced without requiring its output to be true.
         """
         assert self._built is not None
         frees = task.frees_output and self._built.reduction is not None
         row.free = frees or self._built.is_free
+        if trial.task == PLAY:
+            self._begin(Phase.RUN, row, self._limits.build_timeout_s)
+            player, options = self._load(_load_player, trial.player), AutoOptions(**json.loads(trial.options))
+            return Attempt(self._built, None, (), trial.presolve, Meter(), options, player)
         backend = _load_backend, trial.backend, trial.options, task.takes_backend
         self._begin(Phase.RUN, row, self._limits.build_timeout_s, report=frees or backend not in self._loaded)
         return Attempt(
@@ -331,6 +336,14 @@ def _load_backend(name: str, options: str, is_for_solve: bool) -> Decider | None
         with suppress(LimitError):  # only a count that needs Ganak is refused for the lack of it
             require_ganak()
     return None
+
+
+def _load_player(name: str) -> Any:
+    from pipeline.solving.play import load_player
+
+    for module in ("pipeline.experiment.games", "pysat.solvers", "numpy.ma"):
+        import_module(module)
+    return load_player(name)
 
 
 def _check_answer(task: Task[Any], result: object, attempt: Attempt, row: TrialRow) -> None:

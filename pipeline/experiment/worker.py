@@ -28,6 +28,7 @@ from pipeline.records.rows import canonical_json
 from pipeline.reduction.layouts import LAYOUTS
 from pipeline.solving.backends import BACKENDS, version_of
 from pipeline.solving.backends.command import NamedFile, digests_of
+from pipeline.solving.play import PLAYERS
 
 SLICE_S = 1.0  # a batch reports back after this long, which bounds the finished work that a fault can lose
 _MAX_SLICE_S = 5.0
@@ -40,7 +41,8 @@ _thread_state = threading.local()
 class WorkerConfig:
     """What every worker needs to know about a run.
 
-    `environment` is the driver's. It covers the generators, backends, programs and layouts that are named here.
+    `environment` is the driver's. It covers the generators, backends, programs, layouts and players that are named
+    here.
     """
 
     limits: Limits
@@ -51,6 +53,7 @@ class WorkerConfig:
     pin_cores: bool = False
     programs: Sequence[NamedFile] = ()
     layouts: Sequence[str] = ()
+    players: Sequence[str] = ()
 
 
 class Batch(NamedTuple):
@@ -74,11 +77,15 @@ def slice_seconds(slots: int) -> float:
 
 
 def environment(
-    generators: list[str], backends: list[str], programs: Sequence[NamedFile] = (), layouts: Sequence[str] = ()
+    generators: list[str],
+    backends: list[str],
+    programs: Sequence[NamedFile] = (),
+    layouts: Sequence[str] = (),
+    players: Sequence[str] = (),
 ) -> Environment:
     """Return this machine's versions and digests of sweeplab, its libraries, and the given plugins and programs."""
     found = core_environment() | plugin_environment(GENERATORS, generators) | plugin_environment(BACKENDS, backends)
-    found |= plugin_environment(LAYOUTS, layouts)
+    found |= plugin_environment(LAYOUTS, layouts) | plugin_environment(PLAYERS, players)
     for name in BACKENDS.external().keys() & set(backends):  # the built-in backends' libraries are part of the core
         try:
             detail = version_of(name)
@@ -106,7 +113,7 @@ def run_batch(batch: Batch, limits: Limits, cancelled: Callable[[], bool]) -> Ba
 
 
 def _differences(config: WorkerConfig) -> list[str]:
-    here = environment(config.generators, config.backends, config.programs, config.layouts)
+    here = environment(config.generators, config.backends, config.programs, config.layouts, config.players)
     return environment_differences(config.environment, here)
 
 

@@ -49,7 +49,7 @@ KEYS: dict[TableName, str] = {"instances": "instance_id", "trials": "trial_id"}
 # Two rows with the same id may differ in their timings, but never in these columns.
 FACTS: dict[TableName, tuple[str, ...]] = {
     "instances": ("rows", "cols", "num_unrevealed", "num_flags", "hidden_mines", "board_sha256", "expected"),
-    "trials": ("answer", "count", "certain_digest"),
+    "trials": ("answer", "count", "certain_digest", "wins"),
 }
 _OUTCOME_COLUMNS: dict[TableName, tuple[str, ...]] = {
     "instances": ("termination", "expected", "verified"),

@@ -38,6 +38,7 @@ PARTS = {
     # Generators
     "random circuits": Part("generators.circuits"),
     "grids": Part("generators.grids"),
+    "games": Part("generators.games"),
     # Files
     "io": Part("formats.io"),
     "files": Part("experiment.files formats formats.circuits.formula", ["io"]),
@@ -70,14 +71,15 @@ PARTS = {
     "command": Part("solving.backends.command", ["cnf"]),
     "diagram": Part("solving.diagram"),
     "exact counts": Part("solving.diagram.counting solving.polynomials", ["diagram"], ["gmpy2"]),
-    "auto": Part("solving.auto solving.positions", ["solve", "presolve", "exact counts", "sat", "highs"]),
+    "auto": Part("solving.auto", ["solve", "presolve", "diagram", "sat", "highs"]),
     # Tasks
     "solve": Part("solving.solve solving.mine_total"),
-    "counting": Part("solving.count", ["auto"]),
+    "counting": Part("solving.count", ["auto", "exact counts"]),
     "ganak": Part("", ["counting"], ["pyganak"]),
     "count": Part("", ["ganak"]),
     "infer": Part("solving.infer solving.backbone", ["counting"]),
     "probabilities": Part("", ["infer", "ganak"]),
+    "play": Part("experiment.games solving.play verification.referee", ["compiled"], ["python-sat"]),
     "proofs": Part(
         "records.proofs solving.proofs verification.proofs",
         ["presolve", "sat", "mine and hyp"],

@@ -54,6 +54,12 @@ _COUNTED = "Sizes counted on the board. Flags do not count as unrevealed."
 _BUILDING = "The time to generate the instance, and to reduce it."
 _BASELINE = "CaDiCaL's time on the source circuit, which is the baseline for a trial's time."
 _CERTAIN = "Whether any cell is certain, the numbers of certain cells, and a hash of their positions."
+_GAMES = "The games in the batch, those that were won, those that were too hard, and the guesses in all of them."
+_FLAGGED = (
+    "The mean and the standard deviation of the share of a game's mines that were flagged as certain. A win counts as"
+    " 1."
+)
+_EFFORT = "The mean and the standard deviation of the steps of dynamic programming in a built-in player's deductions."
 _EVIDENCE = "The evidence that confirmed the answer, and its methods. If a proof failed, `verified_by` is `proof` too."
 _OTHER_EVIDENCE = "Further evidence, if `verified_by` is `proof`."
 _PROOF_SIZE = "The size of the DRAT file, and the number of clauses that it adds."
@@ -224,7 +230,9 @@ class TrialRow(Row):
         "True if a circuit's output was left free, which `outputs=free`, `infer` and `probabilities` all do.",
         False,
     )
-    answer: Answer = _column("`consistent`, `inconsistent` or `unknown`.", Answer.UNKNOWN)
+    answer: Answer = _column(
+        "`consistent`, `inconsistent` or `unknown`, or `played` for a batch of games.", Answer.UNKNOWN
+    )
     count: str | None = _column("The number of placements, as a decimal string.")
     counting_route: str | None = _column(
         "The counting methods that ran, joined by `+`: `decomposition`, `ganak`, `floating point`, `exhaustive`"
@@ -235,6 +243,19 @@ class TrialRow(Row):
     certain_safe: int | None = _column(_CERTAIN)
     certain_mines: int | None = _column(_CERTAIN)
     certain_digest: str | None = _column(_CERTAIN)
+    player: str | None = _column("The player, for `task=play`.")
+    games: int | None = _column(_GAMES)
+    wins: int | None = _column(_GAMES)
+    too_hard: int | None = _column(_GAMES)
+    guesses: int | None = _column(_GAMES)
+    outcomes: str | None = _column(
+        "A letter for each game: W for won, L for lost, S for stopped and H for too hard. The first is game number"
+        " `sample` times `batch`."
+    )
+    flagged: float | None = _column(_FLAGGED)
+    flagged_sd: float | None = _column(_FLAGGED)
+    effort: float | None = _column(_EFFORT)
+    effort_sd: float | None = _column(_EFFORT)
     verified_by: str | None = _column(_EVIDENCE)
     verified_with: str | None = _column(_EVIDENCE)
     also_verified_by: str | None = _column(_OTHER_EVIDENCE)

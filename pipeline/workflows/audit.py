@@ -13,7 +13,7 @@ import json
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -23,7 +23,7 @@ import pandas as pd
 import yaml
 
 from pipeline.analysis import checks
-from pipeline.analysis.data import prepare_data
+from pipeline.analysis.data import is_false, prepare_data
 from pipeline.core.errors import (
     EXPLAINED,
     Answer,
@@ -39,8 +39,8 @@ from pipeline.core.plugins import has_ganak
 from pipeline.experiment.config.settings import AllLimits, Choice, Settings
 from pipeline.experiment.config.syntax import override_of_words
 from pipeline.experiment.files import UserFile, sha256_of
-from pipeline.experiment.instance import generate, requirement_of
-from pipeline.experiment.job import AUTO, FILES, AutoOptions, Job, Limits, Recipe, Trial
+from pipeline.experiment.instance import games_of, generate, requirement_of
+from pipeline.experiment.job import AUTO, FILES, PLAY, AutoOptions, Job, Limits, Recipe, Trial
 from pipeline.experiment.replay import (
     add_proof,
     calls_for_proof,
@@ -57,6 +57,7 @@ from pipeline.experiment.tasks import TASKS
 from pipeline.formats.boards.files import WRITERS, read_board
 from pipeline.formats.circuits import bench
 from pipeline.formats.circuits.files import read_circuit
+from pipeline.generators import GAMES
 from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
 from pipeline.model.goals import to_all_true_circuit
@@ -69,7 +70,7 @@ from pipeline.records.rows import Proof, canonical_json
 from pipeline.solving.backends import COMMAND
 from pipeline.solving.backends.command import Command
 from pipeline.solving.count import Route, count
-from pipeline.solving.infer import infer
+from pipeline.solving.infer import infer, infer_position
 from pipeline.solving.solve import solve
 from pipeline.verification.exports import MAX_LISTED, check_manifest_row
 from pipeline.verification.methods import Goal
@@ -96,7 +97,7 @@ def audit(settings: Settings, store: Store) -> dict[str, Any]:
     not_checked = list(_unused_methods(settings, verified))
     exports: Faults = {}
     try:
-        exports = isolated(_EXPORT_S, partial(_audit_export, store, _choose_sample(verified)))
+        exports = isolated(_EXPORT_S, partial(_audit_export, store, _choose_sample(verified), PLAY in settings.tasks))
     except (Stopped, SweeplabError) as error:
         stop = stop_of_error(error)
         if stop.termination in EXPLAINED:
@@ -124,7 +125,8 @@ def _is_routed(trials: pd.DataFrame) -> pd.Series:
 
 def _choose_sample(verified: pd.DataFrame) -> list[str]:
     """Return the ids of a consistent and an inconsistent instance, for each layout and each grid generator."""
-    rows = verified[(verified["num_unrevealed"] <= _MAX_COVERED) & ~verified["free"].fillna(False)]
+    is_small = verified["num_unrevealed"] <= _MAX_COVERED
+    rows = verified[is_small & ~verified["free"].fillna(False) & (verified["task"] != PLAY)]
     if not len(rows):
         raise LimitError(f"no instance with a verified answer has at most {_MAX_COVERED:,} covered cells")
     rows = rows.assign(
@@ -136,7 +138,7 @@ def _choose_sample(verified: pd.DataFrame) -> list[str]:
     return list(best_first.drop_duplicates(["kind", "answer"])["instance_id"].unique())
 
 
-def _audit_export(store: Store, sample: list[str]) -> Faults:
+def _audit_export(store: Store, sample: list[str], has_players: bool) -> Faults:
     """Export the sample in every format, and check its files and the public functions on its boards."""
     faults: Faults = {}
     answered: set[str] = set()  # every format is exported with the same boards
@@ -152,7 +154,7 @@ def _audit_export(store: Store, sample: list[str]) -> Faults:
                         raise VerificationError(left_out.get(instance_id, "it is missing from the manifest"))
                     board, solutions = _check_files(lines[instance_id], folder)
                     if instance_id not in answered:
-                        _check_functions(board, solutions)
+                        _check_functions(board, solutions, has_players)
                         answered.add(instance_id)
                     faults[case] = None
                 except (VerificationError, InputError) as error:
@@ -168,14 +170,19 @@ def _check_files(line: dict[str, str], folder: Path) -> tuple[Board, int]:
     return board, check_manifest_row(line, folder, board, goal)
 
 
-def _check_functions(board: Board, solutions: int) -> None:
-    """Check `solve`, `count` and `infer` on a board. `solutions` is its count, capped at `MAX_LISTED`."""
+def _check_functions(board: Board, solutions: int, has_players: bool) -> None:
+    """Check `solve`, `count` and `infer` on a board. `solutions` is its count, capped at `MAX_LISTED`.
+
+    `infer` can share the players' compiled code. That is slow to load, so it is checked only if the run `has_players`.
+    """
     solution, counted, reference = solve(board), count(board), Reference(board, MIN_SECONDS)
     inferences = {
         "infer": infer(board),
         "infer with a certificate": infer(board, certificate=True),
         "infer with probabilities": infer(board, probabilities=True),
     }
+    if has_players and type(board) is Board and (compiled := infer_position(board, probabilities=True)):
+        inferences["the compiled infer"] = compiled
     for name, answer in {"solve": solution.answer, **{name: one.answer for name, one in inferences.items()}}.items():
         if answer != Answer.of(solutions > 0):
             raise VerificationError(f"{name} says {answer}, but the board is {Answer.of(solutions > 0)}")
@@ -211,13 +218,47 @@ def save_reproductions(store: Store, backends: Sequence[Choice]) -> list[dict[st
             print(f"shrinking instance {instance_id} ({check_name})", file=sys.stderr)
             (instance,) = _records(instances[instances["instance_id"] == instance_id])
             own = data.trials[data.trials["instance_id"] == instance_id]
+            folder = store.folder / "failures" / instance_id
+            if instance["generator"] == GAMES:
+                saved += [{"check": check_name, **one} for one in _save_game(recipe_of(store, instance), own, folder)]
+                continue
             witnesses = _choose_witnesses(own.loc[[stored_argv(row) in allowed for row in _records(own)]])
             proof = Proof.of(SimpleNamespace(**instance))
             proof_limits = proof_limits_of(instance) if proof and proof.is_faulty else None
             trials = [trial_of(row, allowed[stored_argv(row)]) for row in witnesses]
             case = _FailingCase(sandbox, recipe_of(store, instance), trials, limits_of(instance), proof_limits)
-            saved.append({"check": check_name, **case.save(store.folder / "failures" / instance_id)})
+            saved.append({"check": check_name, **case.save(folder)})
     return saved
+
+
+def _save_game(recipe: Recipe, trials: pd.DataFrame, folder: Path) -> Iterator[dict[str, Any]]:
+    """Play a batch again, and if a player makes a false claim, save its shrunk position and yield its record."""
+    from pipeline.verification.referee import FalseClaim
+    from pipeline.workflows.play import play_series, prepare_player
+
+    def find_claim(player: str) -> tuple[int, Board] | None:
+        try:
+            play_series(games, prepare_player(player))
+        except FalseClaim as claim:
+            return claim.game, claim.board
+        return None
+
+    games, rules = games_of(recipe), games_of(recipe).rules
+    for player in trials["player"][is_false(trials["verified"])].head(1):
+        with suppress(Stopped, SweeplabError):  # the trial's own message then has to do
+            if found := isolated(_SECONDS_EACH, partial(find_claim, player)):
+                (number, board), (name, content) = found, _to_file(found[1])
+                folder.mkdir(parents=True, exist_ok=True)
+                write_text(folder / name, content.decode())
+                options = {**vars(rules), "click": "{},{}".format(*rules.click), "seed": games.seed, "game": number}
+                words = [f"--{option}={value}" for option, value in (options | {"player": player}).items()]
+                yield {
+                    "instance_id": recipe.instance_id,
+                    "file": str(folder / name),
+                    "size": repr(board).strip("<>"),
+                    "state": "the position of a false claim",
+                    "command": shlex.join(["sweeplab", "play", *words]),
+                }
 
 
 def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:

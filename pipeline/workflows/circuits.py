@@ -14,7 +14,7 @@ from pipeline.formats import circuit_file
 from pipeline.formats.boards.files import READERS, write_board
 from pipeline.formats.circuits.files import circuit_source, parse_design, unroll_design
 from pipeline.formats.io import ReadOptions, Source, UnknownTopError, note, note_at
-from pipeline.generators import GENERATORS
+from pipeline.generators import GAMES, GENERATORS
 from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
 from pipeline.model.goals import ComparedOutputs, Miter, miter
@@ -34,6 +34,8 @@ def generate(
     >>> generate("played", seed=7, rows=4, cols=5)
     <Board 4 x 5, mines=4>
     """
+    if generator == GAMES:
+        raise InputError("the generator games is only for runs; `sweeplab play --game` writes a single game")
     function = GENERATORS.load(generator)
     checked = GENERATORS.validate(generator, {**(options or {}), **more})
     return function(validate_value(seed, Seed, "seed"), **checked).subject

@@ -29,6 +29,7 @@ from pipeline.formats.boards.exports import board_model
 from pipeline.formats.boards.files import write_board
 from pipeline.formats.circuits.files import write_circuit
 from pipeline.formats.io import collect_notes
+from pipeline.generators import GAMES
 from pipeline.model.board import cells_sha256
 from pipeline.model.goals import to_all_true_circuit
 from pipeline.model.tiling import HyperbolicBoard
@@ -77,9 +78,12 @@ def export(store: Store, wanted: Sequence[str], target: Path, suffix: str) -> Ex
     announce("reading the results")
     stored = store.read("instances").to_pylist()
     rows, answers = _select_rows(stored, wanted), known_answers(load_data([store.folder]))
+    boards = [row for row in rows if row["generator"] != GAMES]
+    if len(boards) < len(rows) and (wanted or not boards):
+        raise InputError("a batch of games is no benchmark problem; `sweeplab play --game` writes a single game")
     _prepare_folder(target)
     outcome, lines = ExportResult(), []
-    for row in tqdm(rows, unit="instance", disable=None, leave=False):
+    for row in tqdm(boards, unit="instance", disable=None, leave=False):
         if row["termination"] != Termination.FINISHED and not wanted:
             outcome.unbuilt += 1
             continue

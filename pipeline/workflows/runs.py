@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     from pipeline.records.reader import Results
 
 _SHOWN_COLUMNS: dict[TableName, tuple[str, ...]] = {
-    "trials": ("answer", "count", "termination", "verified", "verified_by", "wall_s", "error"),
+    "trials": ("answer", "count", "wins", "termination", "verified", "verified_by", "wall_s", "error"),
     "instances": ("rows", "cols", "expected", "termination", "source_termination", "verified", "error"),
 }
 _SHOWN_PROOF_COLUMNS = ("proof_termination", "proof_verified", "proof_bytes", "proof_error")
@@ -258,9 +258,10 @@ def _environment_changes(
     generators = [] if recipe.generator == FILES else [recipe.generator]
     backends = [] if trial is None or trial.backend == AUTO else [trial.backend]
     layouts = [recipe.layout] if recipe.layout else []
+    players = [trial.player] if trial and trial.player else []
     driver = provenance.describe_driver()
     programs = program_files(trial.backend, trial.options) if trial else []
-    now = {**environment(generators, backends, programs, layouts), **driver["versions"], **driver["driver"]}
+    now = {**environment(generators, backends, programs, layouts, players), **driver["versions"], **driver["driver"]}
     now["commit"] = driver["commit"]
     if argv := stored_argv(stored):  # the user may keep the program in another place
         then[programs[0].label] = then.get(NamedFile(argv[0], is_program=True).label)

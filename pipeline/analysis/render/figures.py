@@ -97,6 +97,10 @@ class Panel:
     def link_points(self, x: ArrayLike, y: ArrayLike, subjects: ArrayLike) -> None:
         self._links.append((np.column_stack([x, y]).astype(float), np.asarray(subjects)))
 
+    def draw_intervals(self, x: ArrayLike, bounds: Sequence[tuple[float, float]], style: Style) -> None:
+        """Draw a vertical bar between each pair of bounds, in the colour of its line."""
+        self.axes.vlines(x, *np.reshape(bounds, (-1, 2)).T, color=style["color"], linewidth=1)
+
     def draw_diagonal(self, *values: ArrayLike) -> None:
         """Give both axes the same range, which holds all the values, and draw the line x = y."""
         everything = np.concatenate([np.ravel(part) for part in values])

@@ -38,7 +38,7 @@ _CITATION = (
 # The glossary. Each section names the terms that it uses, and the page defines them beside it.
 TERMS = {
     "published": f"Stated in our source. {_CITATION}",
-    "instance": "One circuit in one layout, or one grid.",
+    "instance": "One circuit in one layout, one grid, or one batch of games.",
     "trial": "One task on one instance, with one setup.",
     "setup": 'A task, a backend and its options, with or without presolve. "Raw" means without presolve.',
     "task": "What is asked: solve (is there a placement?), count, infer (which cells are certain?) or probabilities.",
@@ -76,6 +76,9 @@ TERMS = {
     "[n = num_inputs]": "1 if no shared gate became a variable beside the circuit's inputs, and otherwise 0.",
     "bands, tracks": "The compact layout's rows and columns of tiles.",
     "steps, live": "The compact layout's OR gates, and the most signals that are needed at one time.",
+    "too hard": "A game that met a limit before it ended. If a whole batch met a limit, all its games count.",
+    "flagged": "The mean share of a game's mines that the player flagged as certain. A won game counts as 100%.",
+    "effort": "The steps of dynamic programming that a built-in player's deductions take in one game.",
     "residual": "Measured minus predicted.",
     "PAR-2": "The mean time, with each instance that was not solved counted as twice the time limit.",
     "virtual best": "The result of choosing the fastest setup for each instance.",
@@ -144,6 +147,7 @@ def render_report(
         name=", ".join(dict.fromkeys(str(run["config"]["name"]) for run in data.runs)),
         summary=summary,
         headline=summary["verdict"].upper(),
+        has_only_games=len(data.trials) > 0 and not len(data.without_games.trials),
         notes=[*cautions(summary), *counting_notes(summary)],
         sections=[section for section in sections if not isinstance(section, Absent)],
         absent=[section for section in sections if isinstance(section, Absent)],

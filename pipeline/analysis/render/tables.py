@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -36,6 +36,7 @@ class Table:
 
     `terms` are the glossary entries to show beside it. The first `keys` columns identify a row. If each row is about
     one circuit or grid, `subjects` is a series of their numbers, and the page links to the table of instances.
+    Fractions have three significant digits, unless `decimals` fixes the digits after the point.
     """
 
     name: str
@@ -45,6 +46,7 @@ class Table:
     terms: Sequence[str] = ()
     keys: int = 1
     subjects: Any = None
+    decimals: int | None = None
 
     @property
     def header(self) -> list[str]:
@@ -60,7 +62,8 @@ class Table:
 
     def cells(self, limit: int) -> list[list[str]]:
         """Return the first rows, formatted for people."""
-        return list(map(list, zip(*(map(format_value, column[:limit]) for column in self._columns), strict=True)))
+        show = partial(format_value, decimals=self.decimals)
+        return list(map(list, zip(*(map(show, column[:limit]) for column in self._columns), strict=True)))
 
     def first_subjects(self, limit: int) -> list[int | None]:
         subjects: Any = [None] * limit if self.subjects is None else self.subjects.iloc[:limit]
@@ -108,7 +111,7 @@ class Table:
         return f"\nThese are the first {limit:,} of {rows:,} rows. The CSV file has them all.\n" if rows > limit else ""
 
 
-def format_value(value: Any) -> str:
+def format_value(value: Any, decimals: int | None = None) -> str:
     """Format a value for people: on one line, and with three significant digits for a fraction.
 
     >>> [format_value(value) for value in (12345, 0.012345, 1234.5, None, "a\\nb")]
@@ -118,6 +121,8 @@ def format_value(value: Any) -> str:
         return ""
     if isinstance(value, Integral):
         return f"{value:,}"
+    if isinstance(value, Real) and decimals is not None:
+        return f"{value:,.{decimals}f}"
     if isinstance(value, Real):
         return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e15 else f"{value:.3g}"
     return " ".join(str(value).split())

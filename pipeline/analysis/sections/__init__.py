@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pipeline.analysis.checks import CheckedResults
 from pipeline.analysis.render.figures import Plot, RenderedPlot, SetupStyles
 from pipeline.analysis.render.tables import Absent, Table
-from pipeline.analysis.sections import outcomes, ranking, scaling, sizes
+from pipeline.analysis.sections import games, outcomes, ranking, scaling, sizes
 
 Section = Table | RenderedPlot | Absent
 
@@ -26,6 +26,7 @@ class ReportContent:
         self.matrix = outcomes.result_matrix(self.data)
         self.rankings = ranking.rank_setups(self.data)
         self.common_boards = sizes.common_boards(self.data)
+        self.game_results = games.pool_batches(self.data)
 
 
 def main_tables(content: ReportContent) -> Iterator[Section]:
@@ -37,16 +38,23 @@ def main_tables(content: ReportContent) -> Iterator[Section]:
         yield content.failures
     yield outcomes.checks_table(results.checks, sizes.formula_terms(data.formula_fits))
     yield outcomes.coverage_table(results.coverage)
+    yield from games.tables(content.game_results)
+    yield from scaling.consistency_table(data)
     yield outcomes.evidence_table(data)
     yield outcomes.proofs_table(data)
     yield content.matrix.table()
-    yield outcomes.frontier_table(data)
+    yield outcomes.frontier_table(data.without_games)
     yield outcomes.timeouts_table(data)
     yield outcomes.outliers_table(data)
     yield sizes.formulas_table(data)
     yield sizes.sample_sizes_table(data)
     yield sizes.layouts_table(content.common_boards)
     yield sizes.folded_table(data)
+
+
+def leading_figures(content: ReportContent) -> Iterator[Section]:
+    """Yield the figures that are the main result of their study, and so come before the tables."""
+    return (plot.render() for plot in games.density_plots(content.game_results))
 
 
 def figure_sections(content: ReportContent) -> Iterator[Section]:
@@ -68,12 +76,12 @@ def _detailed_sections(content: ReportContent) -> Iterator[Table | Plot | Absent
     yield ranking.pairwise_plot(data, rankings)
     fits = []
     for span in scaling.Span:
-        series = list(scaling.time_series(data, span))
+        series = list(scaling.time_series(data.without_games, span))
         yield scaling.scaling_plot(series, span, styles)
         fits += scaling.fit_growth(series)
     yield scaling.growth_table(fits)
     yield scaling.width_plot(data)
-    stages = scaling.stages_table(data)
+    stages = scaling.stages_table(data.without_games)
     yield stages
     yield scaling.stages_plot(stages)
     yield scaling.phase_plot(data, "ratio")

@@ -283,7 +283,7 @@ def _describe_subjects(instances: pd.DataFrame) -> pd.DataFrame:
 
 
 def _short_results(trials: pd.DataFrame) -> pd.Series:
-    """Return each trial's result in a word or two: its answer, count or certain cells, or else how it ended."""
+    """Return each trial's result in a word or two: its answer, count, certain cells or wins, or else how it ended."""
     results = trials["answer"].where(trials["termination"].isin([Termination.FINISHED]), trials["termination"])
     if trials["count"].count():
         digits = trials["count"].str.len()
@@ -292,6 +292,8 @@ def _short_results(trials: pd.DataFrame) -> pd.Series:
     if trials["certain_safe"].count():
         certain = (trials["certain_safe"] + trials["certain_mines"]).astype("string") + " certain"
         results = results.mask(certain.notna() & trials["answer"].isin([Answer.CONSISTENT]), certain)
+    if trials["wins"].count():
+        results = results.mask(trials["wins"].notna(), trials["wins"].astype("string") + " won")
     return results.mask(trials["is_wrong"], "wrong") if trials["is_wrong"].any() else results
 
 

@@ -18,6 +18,8 @@ from pipeline.analysis.render.figures import Panel, Plot, SetupStyles, Style, sa
 from pipeline.analysis.render.tables import Absent, Table
 from pipeline.core.arrays import Bools, Floats
 from pipeline.core.errors import Answer, Termination
+from pipeline.core.proportions import Proportion
+from pipeline.generators import GAMES
 from pipeline.records.rows import STAGES, label_variants, parse_options
 
 _SOURCE = "source circuit"
@@ -319,6 +321,28 @@ def stages_plot(table: Table | Absent) -> Plot | Absent:
 # The phase transition
 
 
+def consistency_table(data: Data) -> Iterator[Table]:
+    """Yield the share of consistent boards for each combination of options, if a run sampled it to a precision."""
+    if not any(run["config"].get("precision") for run in data.runs):
+        return
+    instances, trials = data.instances, data.trials
+    answered = trials[
+        data.is_solved & trials["answer"].isin([Answer.CONSISTENT, Answer.INCONSISTENT]) & ~trials["other_board"]
+    ]
+    answers = instances["expected"].fillna(answered.groupby("instance")["answer"].first())
+    points = instances[["layout", "outputs"]].assign(name=instances["name"].str.replace(r" #\d+$", "", regex=True))
+    rows = []
+    for keys, own in answers.dropna().groupby([points[key] for key in ("name", "layout", "outputs")], dropna=False):
+        share = Proportion.of_successes(int((own == Answer.CONSISTENT).sum()), len(own))
+        rows.append((*keys, share.size, *(100 * value for value in (share.mean, *share.interval))))
+    frame = pd.DataFrame(rows, columns=["instances", "layout", "outputs", "answered", "consistent %", "low", "high"])
+    if rows:
+        caption = "The share of the boards with a known answer that are consistent, with its 95% interval."
+        yield Table(
+            "consistency", "Consistent boards", caption, frame.dropna(axis=1, how="all"), ["consistent"], decimals=2
+        )
+
+
 def phase_plot(data: Data, option: str) -> Plot | Absent:
     """Plot the share of consistent instances, and the time to solve them, against the option `ratio` or `density`."""
     title = f"Phase transition over {_PHASE_AXES[option]}"
@@ -326,12 +350,13 @@ def phase_plot(data: Data, option: str) -> Plot | Absent:
     if f"param_{option}" not in data.instances or data.instances[f"param_{option}"].nunique() < 3:
         return absent
     frame, setup = _phase_points(data, option)
+    frame = frame[data.instances["generator"] != GAMES]
     curves = [(name, part) for name, part in frame.groupby("curve") if part["x"].nunique() >= 3]
     if not curves:
         return absent
     caption = (
-        "The share is of the instances whose answer is known. Times are those of the quickest setup, and a trial that"
-        " was not solved counts at the time limit."
+        "The share is of the instances whose answer is known, and the bars are its 95% intervals. Times are those of"
+        " the quickest setup, and a trial that was not solved counts at the time limit."
     )
     plot = Plot(f"phase_{option}", title, caption, ("consistent", "setup"))
     measures = {"consistent": "share that is consistent"} | ({"seconds": "median seconds"} if setup else {})
@@ -341,6 +366,10 @@ def phase_plot(data: Data, option: str) -> Plot | Absent:
         for number, (name, part) in enumerate(group):
             points = part.groupby("x")[measure].agg("median" if measure == "seconds" else "mean")
             panel.axes.plot(points.index, to_floats(points), label=wrap_label(name), **figures.series_style(number))
+            if measure == "consistent":
+                totals = part.groupby("x")[measure].agg(["sum", "count"]).query("count > 0")
+                bounds = [Proportion.of_successes(*pair).interval for pair in totals.itertuples(index=False)]
+                panel.draw_intervals(totals.index, bounds, figures.series_style(number))
         if measure == "consistent":
             panel.axes.set_ylim(-0.03, 1.03)
         has_times = measure == "seconds" and any(part[measure].notna().any() for _, part in group)

@@ -45,12 +45,13 @@ from pipeline.core.plugins import (
 from pipeline.experiment.clusters import ClusterSettings, cluster_settings
 from pipeline.experiment.config.syntax import MAX_VALUES
 from pipeline.experiment.files import FileOptions
-from pipeline.experiment.job import FILES, Limits, ProofSettings, Seconds
+from pipeline.experiment.job import FILES, PLAY, Limits, ProofSettings, Seconds
 from pipeline.experiment.tasks import TASKS
-from pipeline.generators import GENERATORS
+from pipeline.generators import GAMES, GENERATORS
 from pipeline.reduction.layouts import LAYOUTS
 from pipeline.solving.backends import AUTO, BACKENDS, COMMAND
 from pipeline.solving.backends.command import Command
+from pipeline.solving.play import PLAYERS
 from pipeline.solving.settings import Arithmetic, Thresholds
 
 T = TypeVar("T")
@@ -103,6 +104,7 @@ def _axis_values() -> dict[str, list[Any]]:
         "presolve": [True, False],
         "arithmetic": list(get_args(Arithmetic)),
         "thresholds": list(get_args(Thresholds)),
+        "player": PLAYERS.names(),
     }
 
 
@@ -112,7 +114,10 @@ def _value_of(axis: str) -> BeforeValidator:
     def look_up(name: Any) -> Any:
         known = _axis_values()[axis]
         if name not in known:
-            raise unknown(axis, name, map(str, known))
+            advice = "; a run needs your own player to be installed as a plugin" * (
+                axis == "player" and ".py" in str(name)
+            )
+            raise InputError(f"{unknown(axis, name, map(str, known))}{advice}")
         return known[known.index(name)]
 
     return BeforeValidator(look_up)
@@ -189,6 +194,8 @@ class Settings(BaseModel, frozen=True, strict=True):
     name: str
     output: Annotated[Path, _parsed_by(_parse_output)]
     samples: Count
+    precision: Annotated[float, Range(0.00001, 0.5)] | None
+    max_samples: Count
     fixed_samples: Annotated[int, Range(0, 10**6)]
     repetitions: Count
 
@@ -201,6 +208,7 @@ class Settings(BaseModel, frozen=True, strict=True):
     presolve: Axis[bool]
     arithmetic: Axis[Arithmetic]
     thresholds: Axis[Thresholds]
+    players: Axis[Annotated[str, _value_of("player")]] = Field(alias="player")
 
     generators: Annotated[list[Choice], _AS_GIVEN]
     backends: Annotated[list[Choice], _AS_GIVEN]
@@ -245,6 +253,11 @@ class Settings(BaseModel, frozen=True, strict=True):
             )
         if self.keep_proofs and not self.prove:
             raise InputError("keep_proofs=true needs prove=true, which makes the proofs")
+        if self.precision and self.stop_after:
+            raise InputError("precision cannot be combined with stop_after, which would skip some of its samples")
+        makes_games = {choice.name == GAMES for choice in self.generators}
+        if makes_games.isdisjoint(task == PLAY for task in self.tasks):
+            raise InputError("task=play and generator=games work only with each other; set both")
         return self
 
 

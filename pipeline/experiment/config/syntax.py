@@ -39,7 +39,8 @@ _MAX_RUNS = 1000
 # Kinds of key
 
 _AXIS = re.compile(
-    r"seed|generator|layout|outputs|task|backend|presolve|arithmetic|thresholds|(generator|backend)s\.[^.]+\.[^.]+"
+    r"seed|generator|layout|outputs|task|backend|presolve|arithmetic|thresholds|player"
+    r"|(generator|backend)s\.[^.]+\.[^.]+"
 )
 _PATH = re.compile(r"output|generators\.[^.]+\.glob")
 _TEXT = re.compile(
