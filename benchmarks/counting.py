@@ -15,7 +15,10 @@ from pipeline import Board, count, infer, read_board, read_circuit, reduce, solv
 
 
 def expert() -> None:
-    """Each program gets the position in its own format. The time of a position is its best of five."""
+    """Each program gets the position in its own format. The time of a position is its best of five.
+
+    The first four positions come before `infer` loads its compiled code, and so take the general method.
+    """
     import ms_toollib
 
     ours, theirs = [], []
@@ -26,7 +29,7 @@ def expert() -> None:
     detail = f"{median(ours) * 1e3:.2f} ms against {median(theirs) * 1e3:.2f} ms"
     detail += f"; slowest {max(ours) * 1e3:.1f} ms against {max(theirs) * 1e3:.1f} ms"
     detail += f"; all {sum(ours) * 1e3:.0f} ms against {sum(theirs) * 1e3:.0f} ms"
-    report("expert100 probabilities, median over ms_toollib's", median(ours) / median(theirs), detail, at_most=1)
+    report("expert100 probabilities, median over ms_toollib's", median(ours) / median(theirs), detail, at_most=0.25)
 
 
 def circuit_boards() -> None:

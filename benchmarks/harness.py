@@ -6,9 +6,12 @@ several repeats. `python benchmarks/SCRIPT.py` runs all of a script's benchmarks
 
 import multiprocessing
 import os
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -60,6 +63,20 @@ def peak_bytes(work: Callable[[], object]) -> int:
     peak: int = reader.recv()
     process.join()
     return peak
+
+
+def run_command(*arguments: object, status: int = 0) -> tuple[float, int]:
+    """Return the seconds and the peak resident bytes of one whole `sweeplab` process."""
+    start, peak = time.perf_counter(), 0
+    command = [sys.executable, "-m", "pipeline", *map(str, arguments)]
+    with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
+        while process.poll() is None:
+            with suppress(OSError, IndexError):
+                peak = 1024 * int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+            time.sleep(0.02)
+        log.seek(0)
+        assert process.returncode == status, log.read().decode()
+    return time.perf_counter() - start, peak
 
 
 def corpus(name: str) -> Path:

@@ -5,12 +5,10 @@ the parts take about fifteen minutes. To run some of them, name them: `python be
 """
 
 import logging
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, suppress
+from contextlib import contextmanager, redirect_stderr
 from io import StringIO
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from distributed import Client, LocalCluster
-from harness import main, report, timed
+from harness import main, report, run_command, timed
 
 from pipeline import run, solve
 from pipeline.experiment import dispatch, driver
@@ -142,24 +140,10 @@ def giving_up() -> None:
     report("setups whose frontier differs", differences, f"variables, by presolve: {frontiers[0]}", at_most=0)
 
 
-def _command(*arguments: object, status: int = 0) -> tuple[float, int]:
-    """Return the seconds and the peak resident bytes of one whole `sweeplab` process."""
-    start, peak = time.perf_counter(), 0
-    command = [sys.executable, "-m", "pipeline", *map(str, arguments)]
-    with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
-        while process.poll() is None:
-            with suppress(OSError, IndexError):
-                peak = 1024 * int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
-            time.sleep(0.02)
-        log.seek(0)
-        assert process.returncode == status, log.read().decode()
-    return time.perf_counter() - start, peak
-
-
 def long_runs() -> None:
     with tempfile.TemporaryDirectory() as folder:
         runs = [("run", *TINY, f"samples={count}", f"output={folder}/{count}") for count in (10_000, 100_000)]
-        (short, small), (long, large), (again, _) = (_command(*arguments) for arguments in (*runs, runs[1]))
+        (short, small), (long, large), (again, _) = (run_command(*arguments) for arguments in (*runs, runs[1]))
     report("100,000 trials over 10,000, time", long / short, f"{long:.1f} s against {short:.1f} s", at_most=12)
     report(
         "100,000 trials over 10,000, memory", large / small, f"{large >> 20} MB against {small >> 20} MB", at_most=1.5
@@ -171,11 +155,11 @@ def dry_run() -> None:
     """Time a dry run of a million instances with three backends each, with and without early stopping."""
     study = "experiment=blank", "generators.kcnf.variables=4,5,6,7", "backend=cadical,glucose,minicard"
     with tempfile.TemporaryDirectory() as folder:
-        _command("run", *study, "samples=3", "cluster=serial", "report=false", f"output={folder}/few")
+        run_command("run", *study, "samples=3", "cluster=serial", "report=false", f"output={folder}/few")
         for patience in ("null", "2"):
             large = "run", *study, "samples=250000", f"stop_after={patience}", "--dry-run"
             empty, few = (
-                min(_command(*large, f"output={folder}/{name}")[0] for _ in range(3)) for name in ("none", "few")
+                min(run_command(*large, f"output={folder}/{name}")[0] for _ in range(3)) for name in ("none", "few")
             )
             work = f"dry run into 36 stored trials over into none, stop_after={patience}"
             report(work, few / empty, f"{few:.2f} s against {empty:.2f} s", at_most=3)
@@ -201,11 +185,11 @@ def large_report() -> None:
     """Report on copied rows of one family and four setups. More of either takes longer and gives a larger page."""
     sweep = "generators.kcnf={variables:[4,6,8,10,12],ratio:[2,3,4,5,6]}", "backend=[cadical,glucose,minicard,kissat]"
     with tempfile.TemporaryDirectory() as folder:
-        _command("run", "experiment=blank", *sweep, "samples=20", "report=false", f"output={folder}/real")
+        run_command("run", "experiment=blank", *sweep, "samples=20", "report=false", f"output={folder}/real")
         for copies in (50, 500):
             _copy_rows(Store(f"{folder}/real"), Path(folder, str(copies)), copies)
         # The copies have no record of a run, so their verdict is "incomplete".
-        (short, _), (long, peak) = (_command("report", Path(folder, str(copies)), status=3) for copies in (50, 500))
+        (short, _), (long, peak) = (run_command("report", Path(folder, str(copies)), status=3) for copies in (50, 500))
         page_bytes = Path(folder, "500/report/report.html").stat().st_size
     report("its page, MB", page_bytes / 1e6, "report.html", at_most=10)
     report("report on 1M copied trials over 100,000", long / short, f"{long:.1f} s against {short:.1f} s", at_most=12)
