@@ -34,11 +34,11 @@ MARKER = "<!-- docs/generate.py writes the rest of this page. -->\n"
 
 API = {
     "Functions": "read_circuit write_circuit read_board write_board generate reduce solve infer count verify check"
-    " render run load_results",
+    " render play run load_results",
     "Circuits and boards": "Circuit Board HyperbolicBoard",
-    "Results": "Reduction Solution Inference Proved Picture Results",
+    "Results": "Reduction Solution Inference Proved Picture Score PlayedGame Results",
     "Errors": "SweeplabError InputError LimitError VerificationError FormatWarning",
-    "For backends and generators": "Backend Constraints Meter Instance Range Size",
+    "For players, backends and generators": "Move Backend Constraints Meter Instance Range Size",
     "For layouts": "Layout Tile Network FloorPlan Stamps SizeFormula",
 }
 

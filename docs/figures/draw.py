@@ -14,12 +14,13 @@ from pipeline.reduction.layouts import LAYOUTS
 HERE = Path(__file__).parent
 MUX = "(a & b) | (~a & c)"
 ADDER = "module adder(input [1:0] a, b, output [2:0] sum); assign sum = a + b; endmodule"
-# For each plot: the tutorial that shows it, how many of that tutorial's shell blocks make it, and where they leave it.
+# For each plot: the tutorial that shows it, which of that tutorial's shell blocks make it, and where they leave it.
 PLOTS = {
-    "measured_vs_predicted": ("size-table", 1, "overhead/report/figures/measured_vs_predicted.png"),
-    "scaling": ("scaling", 2, "growth/report/figures/scaling.png"),
-    "cactus": ("solver", 4, "solvers/report/figures/cactus.png"),
-    "trend": ("nightly", 3, "trend/figures/times.png"),
+    "measured_vs_predicted": ("size-table", slice(1), "overhead/report/figures/measured_vs_predicted.png"),
+    "scaling": ("scaling", slice(2), "growth/report/figures/scaling.png"),
+    "cactus": ("solver", slice(4), "solvers/report/figures/cactus.png"),
+    "density": ("play", slice(-1, None), "density/report/figures/play_density.png"),
+    "trend": ("nightly", slice(3), "trend/figures/times.png"),
 }
 
 
@@ -46,9 +47,9 @@ def photograph(page_file: Path, picture: Path) -> None:
 
 
 def copy_plots(folder: str) -> None:
-    for name, (tutorial, num_blocks, path) in PLOTS.items():
+    for name, (tutorial, chosen, path) in PLOTS.items():
         blocks = re.findall(r"^```bash\n(.*?)^```", (HERE / f"../tutorials/{tutorial}.md").read_text(), re.M | re.S)
-        subprocess.run(["bash", "-euc", "".join(blocks[:num_blocks])], cwd=folder, check=True)
+        subprocess.run(["bash", "-euc", "".join(blocks[chosen])], cwd=folder, check=True)
         shutil.copy(Path(folder, "results", path), HERE / f"{name}.png")
 
 
