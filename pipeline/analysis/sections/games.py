@@ -190,8 +190,8 @@ def describe_agreement(results: list[GameResult]) -> str:
         return ""
     players = join_with_and(sorted({one.player for one, _ in compared}))
     others = [f"{one.player} is {verdict} on {one.rules}" for one, verdict in compared if verdict != "agrees"]
-    agreeing = f"{len(compared) - len(others)} of {counted(len(compared), 'win rate')}"
-    sentence = f" For {players}, {agreeing} agree with those of the program MineSweeperProb within sampling error."
+    agreeing = f"{len(compared) - len(others)} of {counted(len(compared), 'comparison')}"
+    sentence = f" For {players}, the win rate agrees with that of the program MineSweeperProb in {agreeing}."
     chance = f" But {first_few(others, '; ')}. Chance alone causes such a difference in one study of 20."
     return sentence + chance * bool(others)
 

@@ -41,6 +41,13 @@ WORKER_VARIABLES = {
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
     "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms",
 }
+_SCHEDULER_CONFIG = {
+    # With a time to live, the scheduler would drop every worker when the driver wakes from five minutes' suspension.
+    "distributed.scheduler.worker-ttl": None,
+    # These two only feed the dashboard, and at their defaults they take time from trials that share the machine.
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "2s",
+}
 
 _NO_RECOVERY = Recovery()
 _CALLBACK_INTERVAL_S = 1.0
@@ -296,8 +303,7 @@ async def embedded_scheduler(**options: Any) -> AsyncIterator[Any]:
     import dask
     from distributed import Scheduler
 
-    # With a time to live, the scheduler would drop every worker when the driver wakes from five minutes' suspension.
-    with quiet_dask(), dask.config.set({"distributed.scheduler.worker-ttl": None}):
+    with quiet_dask(), dask.config.set(_SCHEDULER_CONFIG):
         scheduler = Scheduler(port=0, dashboard=True, **options)
         try:
             await scheduler
