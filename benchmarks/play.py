@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
@@ -70,13 +71,19 @@ def strength() -> None:
 
 
 def two_workers() -> None:
-    """A million expert games of `safest`, as whole commands. The driver's memory is compared with that for a tenth."""
-    alone, _ = run_command("play", "--rows", 16, "--cols", 30, "--mines", 99, "--games", 10**6)
+    """A million expert games of `safest`, as whole commands. The driver's memory is compared with that for a tenth.
+
+    Two separate processes with half of the games each show how much the machine's second core can give at all.
+    """
+    play_command = partial(run_command, "play", "--rows", 16, "--cols", 30, "--mines", 99, "--games")
+    alone, _ = play_command(10**6)
+    with ThreadPoolExecutor(2) as threads:
+        halves = max(seconds for seconds, _ in threads.map(play_command, [10**6 // 2] * 2))
     with tempfile.TemporaryDirectory() as folder:
         (_, small), (seconds, large) = (
             run_command("run", *_EXPERT, f"samples={samples}", f"output={folder}/{samples}") for samples in (100, 1000)
         )
-    detail = f"{seconds:.0f} s against {alone:.0f} s"
+    detail = f"{seconds:.0f} s against {alone:.0f} s; two separate processes give {alone / halves:.2f}"
     report("a million games on two workers, speed over one process", alone / seconds, detail, at_least=1.8)
     report("driver memory, over a tenth of the games", large / small, f"{large / 1e6:.0f} MB", at_most=1.1)
 
