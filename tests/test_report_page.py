@@ -74,7 +74,7 @@ def check_findings_and_definitions(page, report):
     assert page.title() == "sweeplab: <script>document.title=1</script>"
     opening = page.inner_text("#verdict")
     assert opening.startswith("FAIL. The run is complete") and "Minesweeper is Difficult Indeed" in opening
-    assert re.search(r"On presolved compact boards, (cadical|glucose) (won|leads)", opening)
+    assert "No conclusion is drawn" in opening and "On presolved compact boards" not in opening
     sections = page.eval_on_selector_all("section", "all => all.map(one => one.id)")
     tables, figures = (
         {"overhead", "par2", "growth", "stages", "frontier"},
