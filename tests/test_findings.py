@@ -80,3 +80,8 @@ def test_setups_that_had_other_instances_or_limits_are_not_compared_by_size(seco
     trials = {1.0: both, 2.0: both, 3.0: both[:1] + second}
     rows = rows_of(*(({"size_options": "bits", "size_value": size}, own) for size, own in trials.items()))
     assert findings._largest_solved_sizes(rows).empty
+
+
+def test_a_circuit_in_two_layouts_counts_once_in_the_interval_of_a_share(sweeplab):
+    sweep = "generators.kcnf.variables=4", "generators.kcnf.ratio=0.5,1,20", "layout=paper,compact"
+    assert "from 100% (95% interval 21% to 100%) at ratio=0.5" in " ".join(sweeplab.run(*sweep).summary["findings"])

@@ -174,7 +174,8 @@ def _phase_findings(data: Data) -> Iterator[str]:
         values = values.mask(instances["outputs"].isin([Outputs.FREE, Outputs.PLANTED]))  # those are always consistent
         if values.nunique() < _MIN_SWEPT_VALUES:
             continue
-        points = instances[["generator"]].assign(value=values, consistent=_board_answers(data)).dropna()
+        points = instances[["generator", "subject"]].assign(value=values, consistent=_board_answers(data)).dropna()
+        points = points.drop_duplicates("subject")  # a circuit is one observation, however many layouts it has
         for generator, own in points.groupby("generator"):
             groups = own["consistent"].astype(float).groupby(own["value"])
             shares = groups.mean()
