@@ -97,8 +97,11 @@ def test_the_click_and_the_total_reach_the_workers(sweeplab):
     assert counts(done, "click") == {("0,1",): 2 * 2**3, ("0,2",): 1}
     done = sweeplab.run(*sweep(sweeplab, layout, click="'0,1'", mines="[1,2]"), output="totals")
     assert counts(done, "mines") == {(1,): 2, (2,): 2 * 3}
-    for bad in ({"click": "first"}, {"mines": 1, "ignore_total": True}):
-        assert "files" in sweeplab.in_process(*sweeplab.run_arguments(*sweep(sweeplab, {}, **bad)), status=2).err
+    for bad, message in (
+        ({"click": "first"}, 'generators.files.click must be written as "ROW,COL"'),
+        ({"mines": 1, "ignore_total": True}, "files generator takes"),
+    ):
+        assert message in sweeplab.in_process(*sweeplab.run_arguments(*sweep(sweeplab, {}, **bad)), status=2).err
 
 
 @needs_yosys
