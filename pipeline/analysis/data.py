@@ -89,6 +89,10 @@ class Data:
         plays = self.trials["player"].notna()
         return replace(self, trials=self.trials[~plays].reset_index(drop=True)) if plays.any() else self
 
+    @property
+    def has_only_games(self) -> bool:
+        return len(self.trials) > 0 and not len(self.without_games.trials)
+
     @cached_property
     def is_by_older_player(self) -> pd.Series:
         """For each trial, whether it is a batch of games whose board and player have since been run with other code.
@@ -107,6 +111,14 @@ class Data:
     def is_solved(self) -> pd.Series:
         """For each trial, whether it finished with an answer that is not known to be wrong."""
         return self.trials["termination"].isin([Termination.FINISHED]) & ~self.trials["is_wrong"]
+
+    @cached_property
+    def board_answers(self) -> pd.Series:
+        """Whether each instance that a trial has answered is consistent, indexed like the instances."""
+        trials = self.trials
+        chosen = self.is_solved & ~trials["other_board"] & ~trials["answer"].isin([Answer.UNKNOWN, Answer.PLAYED])
+        chosen &= trials["instance"] >= 0
+        return trials["answer"][chosen].isin([Answer.CONSISTENT]).groupby(trials["instance"][chosen]).max()
 
     @cached_property
     def is_not_yet_known(self) -> pd.Series:

@@ -17,8 +17,8 @@ from pipeline.analysis.sections import ReportContent, games
 from pipeline.analysis.sections.ranking import Ranking, bootstrap_interval
 from pipeline.analysis.sections.sizes import base_layout, ratios_to_base
 from pipeline.analysis.verdict import Findings, Gap, Verdict, describe_counts, is_incomplete
-from pipeline.core.errors import Answer, Outputs, Termination
-from pipeline.core.proportions import Proportion
+from pipeline.core.errors import Outputs, Termination
+from pipeline.core.proportions import Proportion, describe_share
 from pipeline.core.text import counted, first_few, join_with_and
 from pipeline.generators import GAMES
 from pipeline.reduction.paper import PUBLISHED_SOURCE
@@ -108,7 +108,7 @@ def _study_findings(content: ReportContent) -> Iterator[str]:
     elif all(run["config"].get("audit") for run in data.runs):  # a validation sweep, whose times matter little
         yield _describe_answers(data)
     yield from _game_findings(content.game_results)
-    if len(data.trials) and data.trials["player"].notna().all():
+    if data.has_only_games:
         yield f"In all, the players finished {counted(sum(one.flagged.size for one in content.game_results), 'game')}."
         return
     yield from _phase_findings(data)
@@ -123,17 +123,9 @@ def _study_findings(content: ReportContent) -> Iterator[str]:
     yield from map(describe_winner, content.rankings)
 
 
-def _board_answers(data: Data) -> pd.Series:
-    """Return whether each answered instance is consistent, indexed like the instances."""
-    trials = data.trials
-    chosen = data.is_solved & ~trials["other_board"] & ~trials["answer"].isin([Answer.UNKNOWN, Answer.PLAYED])
-    chosen &= trials["instance"] >= 0
-    return trials["answer"][chosen].isin([Answer.CONSISTENT]).groupby(trials["instance"][chosen]).max()
-
-
 def _describe_answers(data: Data) -> str:
     trials = data.trials
-    if len(answers := _board_answers(data)):
+    if len(answers := data.board_answers):
         consistent, unknown = int(answers.sum()), int((data.instances["generator"] != GAMES).sum()) - len(answers)
         found = f"{counted(consistent, 'consistent board')} and {len(answers) - consistent:,} inconsistent"
         return f"The trials found {found}" + (f"; they gave no answer for {unknown:,} more." if unknown else ".")
@@ -141,10 +133,6 @@ def _describe_answers(data: Data) -> str:
         return f"The trials found certain cells on {(inferred > 0).sum():,} of {counted(len(inferred), 'free board')}."
     built = f"The run built {data.instances['rows'].count():,} of {counted(len(data.instances), 'board')}"
     return f"{built}, and no trial gave an answer." if len(trials) else f"{built}."
-
-
-def _percent(share: Proportion, digits: int) -> str:
-    return "{:.{d}%} (95% interval {:.{d}%} to {:.{d}%})".format(share.mean, *share.interval, d=digits)
 
 
 def _game_findings(results: list[games.GameResult]) -> Iterator[str]:
@@ -160,7 +148,7 @@ def _game_findings(results: list[games.GameResult]) -> Iterator[str]:
         hardest = min(games.by_board(finished), key=lambda board: board[0].won.mean)
         leader, agreement = hardest[0], games.describe_agreement(results)
         too_hard = f", with {leader.too_hard:,} that were too hard counted as lost" * bool(leader.too_hard)
-        won = f"{_percent(leader.won, 2)} of {counted(leader.won.size, 'game')}{too_hard}"
+        won = f"{describe_share(leader.won.mean, leader.won.interval)} of {counted(leader.won.size, 'game')}{too_hard}"
         yield f"On {leader.rules}, the player {leader.player} wins {won}.{agreement}"
 
 
@@ -174,15 +162,15 @@ def _phase_findings(data: Data) -> Iterator[str]:
         values = values.mask(instances["outputs"].isin([Outputs.FREE, Outputs.PLANTED]))  # those are always consistent
         if values.nunique() < _MIN_SWEPT_VALUES:
             continue
-        points = instances[["generator", "subject"]].assign(value=values, consistent=_board_answers(data)).dropna()
+        points = instances[["generator", "subject"]].assign(value=values, consistent=data.board_answers).dropna()
         points = points.drop_duplicates("subject")  # a circuit is one observation, however many layouts it has
         for generator, own in points.groupby("generator"):
             groups = own["consistent"].astype(float).groupby(own["value"])
             shares = groups.mean()
             if len(shares) >= _MIN_SWEPT_VALUES and shares.nunique() > 1:
+                ends = {x: Proportion.of_successes(groups.sum()[x], groups.size()[x]) for x in shares.index[[0, -1]]}
                 first, last = (
-                    f"{_percent(Proportion.of_successes(groups.sum()[x], groups.size()[x]), 0)} at {option}={x:g}"
-                    for x in shares.index[[0, -1]]
+                    f"{describe_share(one.mean, one.interval, 0)} at {option}={x:g}" for x, one in ends.items()
                 )
                 yield f"Over all {generator} boards with an answer, the consistent share goes from {first} to {last}."
 

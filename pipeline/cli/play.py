@@ -12,6 +12,7 @@ from typing import Any, get_args
 from pipeline.cli import arguments
 from pipeline.cli.boards import print_board
 from pipeline.core.errors import InputError, LimitError
+from pipeline.core.proportions import describe_share
 from pipeline.core.text import counted, first_few
 from pipeline.formats.boards.files import read_board
 from pipeline.formats.io import note
@@ -116,7 +117,7 @@ def _load_function(target: str) -> Strategy:
 
 def _print_score(score: Score, is_sample: bool) -> None:
     def percent(share: float, interval: tuple[float, float]) -> str:
-        return f"{share:.2%}" + f" (95% interval {interval[0]:.2%} to {interval[1]:.2%})" * is_sample
+        return describe_share(share, interval) if is_sample else f"{share:.2%}"
 
     print(f"won {score.wins:,} of {counted(score.games, 'game')}: {percent(score.win_rate, score.interval)}")
     if score.too_hard:

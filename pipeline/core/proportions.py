@@ -54,3 +54,12 @@ class Proportion(NamedTuple):
         """The distance from the mean to the farther end of the interval."""
         low, high = self.interval
         return max(self.mean - low, high - self.mean)
+
+
+def describe_share(share: float, interval: tuple[float, float], decimals: int = 2) -> str:
+    """Return a share and its 95% interval as percentages.
+
+    >>> describe_share(0.5, (0.25, 0.75), decimals=0)
+    '50% (95% interval 25% to 75%)'
+    """
+    return f"{share:.{decimals}%} (95% interval {interval[0]:.{decimals}%} to {interval[1]:.{decimals}%})"

@@ -30,6 +30,18 @@ class Tally:
     efforts: tuple[float, float] = (0.0, 0.0)
     unproved: int = 0
 
+    @property
+    def games(self) -> int:
+        return len(self.outcomes)
+
+    @property
+    def wins(self) -> int:
+        return self.outcomes.count(Outcome.WON)
+
+    @property
+    def too_hard(self) -> int:
+        return self.outcomes.count(Outcome.TOO_HARD)
+
     def add(self, deal: Deal, record: Record) -> None:
         self.outcomes += record.outcomes.tobytes()
         self.guesses += int(np.count_nonzero(record.actions == Action.GUESSED.value))
@@ -54,7 +66,7 @@ def play_deals(deals: Iterable[Deal], player: Player, meter: Meter) -> Tally:
             to_prove = range(len(deal.mines))
             if player.strategy is None:
                 is_small = deal.start.size <= _MAX_PROVED_CELLS
-                to_prove = to_prove[-len(tally.outcomes) % _PROVE_EVERY :: _PROVE_EVERY] if is_small else range(0)
+                to_prove = to_prove[-tally.games % _PROVE_EVERY :: _PROVE_EVERY] if is_small else range(0)
             tally.unproved += sum(not check_reasoning(deal, record, index, player.is_complete) for index in to_prove)
         tally.add(deal, record)
     return tally

@@ -321,10 +321,14 @@ class Plan:
 
     def _fingerprints_of(self, origin: Origin, fingerprints: "_Fingerprints") -> tuple[str, list[str]]:
         """Return the fingerprint of an instance with this origin, and those of its trials by variant."""
-        of_setup = {}
+        of_kind, of_setup = {}, {}
         for setup, files in self._programs.items():
-            digests = {file.label: self.environment[file.label] for file in files}
-            of_setup[setup] = fingerprints.of_trial(origin, setup, digests)
+            # A backend's options do not change the code that runs, so a sweep over them needs only one fingerprint.
+            kind = setup if setup.task == PLAY else setup._replace(options=""), tuple(files)
+            if kind not in of_kind:
+                digests = {file.label: self.environment[file.label] for file in files}
+                of_kind[kind] = fingerprints.of_trial(origin, setup, digests)
+            of_setup[setup] = of_kind[kind]
         return fingerprints.of_instance(origin), [of_setup[setup] for setup, _ in self.variants]
 
 

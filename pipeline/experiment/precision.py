@@ -20,13 +20,12 @@ import pyarrow.compute as pc
 from pipeline.core.errors import EXPLAINED, Answer
 from pipeline.core.proportions import Proportion
 from pipeline.experiment.job import PLAY
-from pipeline.experiment.plan import Family, Plan
+from pipeline.experiment.plan import Family, Plan, Setup
 from pipeline.records.folder import Store, TableName
 
 # A wave multiplies a point's samples by a factor in this range. The first estimates are too rough to trust further, and
 # every wave ends with a wait for its slowest trial.
 _MIN_GROWTH, _MAX_GROWTH = 1.1, 8
-_SETUP = ["task", "backend", "options", "presolve"]
 _RESULTS = ["answer", "verified", "free", "termination", "wall_s", "games", "wins", "flagged", "flagged_sd"]
 
 
@@ -68,8 +67,8 @@ class Sampler:
     def _read_shares(self, points: dict[str, Family]) -> Iterator[tuple[str, Hashable, Proportion]]:
         """Yield each instance's contribution to each of its shares, in an order that does not depend on the workers."""
         found: dict[tuple[str, str], Proportion] = {}
-        for row in self._read("trials", list(points), [*_SETUP, *_RESULTS]):
-            if row["verified"] is False or tuple(row[name] for name in _SETUP) not in self._setups:
+        for row in self._read("trials", list(points), [*Setup._fields, *_RESULTS]):
+            if row["verified"] is False or tuple(row[name] for name in Setup._fields) not in self._setups:
                 continue
             instance_id, games = row["instance_id"], row["games"]
             if row["answer"] == Answer.PLAYED:

@@ -17,7 +17,6 @@ from pipeline.core.arrays import Bools
 from pipeline.core.errors import Answer, VerificationError
 from pipeline.experiment.instance import BuiltInstance
 from pipeline.experiment.job import PLAY, AutoOptions
-from pipeline.model.play import Outcome
 from pipeline.records.rows import TrialRow
 from pipeline.solving.auto import libraries_used
 from pipeline.solving.backends import Decider
@@ -183,11 +182,10 @@ def _play(attempt: Attempt) -> "Tally":
 
 def _record_games(tally: "Tally", row: TrialRow) -> None:
     row.answer, row.outcomes, row.guesses = Answer.PLAYED, tally.outcomes.decode(), tally.guesses
-    row.wins, row.too_hard = map(tally.outcomes.count, (Outcome.WON, Outcome.TOO_HARD))
-    row.games = games = len(tally.outcomes)
+    row.games, row.wins, row.too_hard = tally.games, tally.wins, tally.too_hard
     row.flagged, row.flagged_sd = tally.flagged.mean, math.sqrt(tally.flagged.variance)
-    row.effort = tally.efforts[0] / games
-    row.effort_sd = math.sqrt(max(0, tally.efforts[1] / games - row.effort**2))
+    row.effort = tally.efforts[0] / tally.games
+    row.effort_sd = math.sqrt(max(0, tally.efforts[1] / tally.games - row.effort**2))
 
 
 def _check_games(tally: "Tally", attempt: Attempt) -> Evidence | None:

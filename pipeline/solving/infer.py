@@ -1,8 +1,7 @@
 """Infer which covered cells are certainly safe or certainly mines, with probabilities or a certificate on request.
 
-If probabilities are wanted, the certain cells follow from them (see
-`count`). Otherwise they are the backbone of the presolved problem (see `backbone`), and are checked against the
-placements that the search finds on the way.
+If probabilities are wanted, the certain cells follow from them (see `count`). Otherwise they are the backbone of the
+presolved problem (see `backbone`), and are checked against the placements that the search finds on the way.
 
 Presolve removes the cells that are functions of others, and those come back here as *gates*: extra variables with the
 clauses that define them.

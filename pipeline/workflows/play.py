@@ -160,11 +160,24 @@ class Score:
 
     @classmethod
     def of(cls, tally: Tally, series: Series, player: Player) -> "Score":
-        games, wins, too_hard = len(tally.outcomes), *map(tally.outcomes.count, (Outcome.WON, Outcome.TOO_HARD))
-        lower, upper = (Proportion.of_successes(won, games) for won in (wins, wins + too_hard))
-        rates = lower.mean, lower.interval, too_hard, upper.mean, upper.interval
-        flags = tally.flagged.mean, tally.flagged.interval
-        return cls(games, wins, *rates, tally.guesses, *flags, tally.unproved, tally.outcomes.decode(), series, player)
+        lower = Proportion.of_successes(tally.wins, tally.games)
+        upper = Proportion.of_successes(tally.wins + tally.too_hard, tally.games)
+        return cls(
+            games=tally.games,
+            wins=tally.wins,
+            win_rate=lower.mean,
+            interval=lower.interval,
+            too_hard=tally.too_hard,
+            upper_win_rate=upper.mean,
+            upper_interval=upper.interval,
+            guesses=tally.guesses,
+            flagged=tally.flagged.mean,
+            flagged_interval=tally.flagged.interval,
+            unproved=tally.unproved,
+            outcomes=tally.outcomes.decode(),
+            _series=series,
+            _player=player,
+        )
 
     def game(self, number: int) -> PlayedGame:
         return replay_game(self._series, self._player, number)

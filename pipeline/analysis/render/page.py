@@ -147,7 +147,7 @@ def render_report(
         name=", ".join(dict.fromkeys(str(run["config"]["name"]) for run in data.runs)),
         summary=summary,
         headline=summary["verdict"].upper(),
-        has_only_games=len(data.trials) > 0 and not len(data.without_games.trials),
+        has_only_games=data.has_only_games,
         notes=[*cautions(summary), *counting_notes(summary)],
         sections=[section for section in sections if not isinstance(section, Absent)],
         absent=[section for section in sections if isinstance(section, Absent)],

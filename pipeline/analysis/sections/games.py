@@ -86,9 +86,8 @@ def pool_batches(data: Data) -> list[GameResult]:
 
 def pooling_warnings(data: Data) -> list[str]:
     games = int(data.trials["games"][data.is_by_older_player].sum())
-    return [f"the win rates leave out {counted(games, 'game')} that an earlier version of the code played"] * bool(
-        games
-    )
+    warning = f"the win rates leave out {counted(games, 'game')} that an earlier version of the code played"
+    return [warning] if games else []
 
 
 def _grouped(results: list[GameResult], key: Callable[[GameResult], Hashable]) -> list[list[GameResult]]:

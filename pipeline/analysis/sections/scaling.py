@@ -325,15 +325,13 @@ def consistency_table(data: Data) -> Iterator[Table]:
     """Yield the share of consistent boards for each combination of options, if a run sampled it to a precision."""
     if not any(run["config"].get("precision") for run in data.runs):
         return
-    instances, trials = data.instances, data.trials
-    answered = trials[
-        data.is_solved & trials["answer"].isin([Answer.CONSISTENT, Answer.INCONSISTENT]) & ~trials["other_board"]
-    ]
-    answers = instances["expected"].fillna(answered.groupby("instance")["answer"].first())
+    instances = data.instances
+    expected = instances["expected"].map({Answer.CONSISTENT: 1.0, Answer.INCONSISTENT: 0.0}).astype(float)
+    answers = expected.fillna(data.board_answers.astype(float))
     points = instances[["layout", "outputs"]].assign(name=instances["name"].str.replace(r" #\d+$", "", regex=True))
     rows = []
     for keys, own in answers.dropna().groupby([points[key] for key in ("name", "layout", "outputs")], dropna=False):
-        share = Proportion.of_successes(int((own == Answer.CONSISTENT).sum()), len(own))
+        share = Proportion.of_successes(own.sum(), len(own))
         rows.append((*keys, share.size, *(100 * value for value in (share.mean, *share.interval))))
     frame = pd.DataFrame(rows, columns=["instances", "layout", "outputs", "answered", "consistent %", "low", "high"])
     if rows:

@@ -66,10 +66,9 @@ def _play_deal(strategy: Strategy, deal: Deal) -> Record:
         np.zeros(shape, np.int32), np.zeros(shape, np.uint8), np.zeros(games, np.uint8), np.zeros(games, int)
     )
     for index, mines in enumerate(deal.mines):
+        game = _RecordedGame(Game(mines), record.turns[index], record.actions[index])
         try:
-            record.outcomes[index] = _Table(Game(mines), record.turns[index], record.actions[index]).play(
-                strategy, deal
-            )
+            record.outcomes[index] = game.play(strategy, deal)
         except LimitError:
             record.outcomes[index] = Outcome.TOO_HARD
         except VerificationError as error:
@@ -103,7 +102,7 @@ def ask(strategy: Strategy, board: Board) -> list[Move]:
     return moves
 
 
-class _Table:
+class _RecordedGame:
     """One game of a user's player, with its rows of the `Record`. The player sees only the boards that `play` makes."""
 
     def __init__(self, game: Game, turns: Ints, actions: Ints) -> None:
@@ -138,7 +137,7 @@ class _Table:
         is_mine, is_flag = game.mines[row, col], action >= Action.GIVEN_FLAG
         if earlier == Action.FLAGGED and not is_flag:
             raise VerificationError(f"the player opened [{row}, {col}], after claiming that it is certainly a mine")
-        is_wrong = action == Action.FLAGGED if is_flag and not is_mine else is_mine and not is_flag
+        is_wrong = (is_mine and not is_flag) or (not is_mine and action == Action.FLAGGED)
         is_new_claim = (earlier, action) in ((Action.SPREAD, Action.OPENED), (Action.SUSPECTED, Action.FLAGGED))
         if not (is_wrong or is_flag):
             for cell in game.open(row, col):

@@ -36,7 +36,7 @@ from pipeline.solving.play.grid import (
 from pipeline.solving.play.weights import Numbers, frontier_bounds, weigh
 
 _TIE = 1e-9  # chances that differ by less than this share differ only by rounding
-_MAX_PLACEMENTS, _MAX_ENDGAME_WORK = 2000, 20_000_000  # twice the placements took three times as long, for no gain
+_MAX_PLACEMENTS, _MAX_ENDGAME_WORK = 2000, 20_000_000  # higher limits cost time, for no measurable gain
 _MAX_CANDIDATES = 48
 _CHOICE = record_type(key="i8", cell="i8")
 _NUM_CHOICES = 1 << 12
@@ -143,7 +143,10 @@ def _weigh_outcome(grid: Grid, frontier: Frontier, numbers: Numbers, cell: int) 
 def _score(
     grid: Grid, frontier: Frontier, numbers: Numbers, guesser: Guesser, cell: int, log_count: float, to_beat: float
 ) -> float:
-    """Return the score of opening a cell, or 0 as soon as it cannot beat `to_beat`. A dead cell scores very little."""
+    """Return the score of opening a cell, or a lower one as soon as it is clear that it cannot beat `to_beat`.
+
+    A cell that can show only one clue tells nothing, and scores almost 0.
+    """
     own, used, info, safety = grid.cells[cell], frontier.used[0], grid.info[0], 1 - guesser.chances[cell]
     before, need = (used.components, used.boxes, used.cells, used.nodes, used.edges, used.numbers), own.need
     _replace_components(grid, frontier, cell, True)
