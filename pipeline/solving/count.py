@@ -280,7 +280,7 @@ def _check_few_solutions(weighted: Problem, values: Bools) -> None:
         raise LimitError(
             "a component of the board is too wide, and has too many solutions, to count under the mine total."
             " Counting may be possible without the total (--ignore-total). Solving the board and finding its certain"
-            " cells need no"
+            " cells need no count"
         )
 
 
