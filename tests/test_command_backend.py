@@ -25,7 +25,8 @@ from pipeline.experiment.config.compose import compose
 from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.config.syntax import override_of_words
 from pipeline.experiment.plan import Plan
-from pipeline.model.constraints import from_rows, is_satisfied
+from pipeline.model.cnf import dimacs_text, encode
+from pipeline.model.constraints import from_rows, is_satisfied, shuffle_constraints
 from pipeline.process.limits import Stopped
 from pipeline.solving.backends import configure_backend
 from pipeline.solving.problem import decide
@@ -428,3 +429,22 @@ def test_shrinking_runs_only_the_configs_command_and_saves_none(sweeplab):
     (rerun,) = sweeplab.folder.glob(f"{Path(shlex.split(saved['command'])[1]).parent}/results/*")
     assert json.loads(load_results(rerun).trials["options"][0])["argv"] == [str(sweeplab.folder / "mine"), odd, "{cnf}"]
     assert not list(sweeplab.folder.rglob("trace"))
+
+
+@needs("cadical")
+def test_a_seed_fills_its_placeholder_and_shuffles_the_problem_as_for_a_built_in_solver(tmp_path):
+    solver = script(tmp_path / "solver", f'cp "$1" {tmp_path}/seed$2.cnf; {REAL_SOLVER}')
+    system = from_rows(6, [([n, n + 1], [1, 1], 1, 1) for n in range(5)] + [([0], [1], 1, 1)])
+    for seed in (0, 7):
+        found = configure_backend("command", {"argv": [solver, "{cnf}", "{seed}"], "seed": seed})(system, Meter())
+        assert found.tolist() == [True, False] * 3
+        built_in = dimacs_text(encode(shuffle_constraints(system, seed)[0], "direct"))
+        assert (tmp_path / f"seed{seed}.cnf").read_bytes() == b"".join(built_in)
+    assert (tmp_path / "seed0.cnf").read_bytes() != (tmp_path / "seed7.cnf").read_bytes()
+
+
+def test_a_seed_placeholder_needs_a_seed_and_no_seed_changes_no_id():
+    with pytest.raises(InputError, match="has {seed}, so its option `seed` needs a value"):
+        plan_of("backends.command.argv=[sh,{cnf},{seed}]", "backends.command.seed=[null,1]")
+    ((setup, _),) = plan_of("backends.command.argv=[sh,{cnf}]").variants
+    assert setup.options == '{"argv":["sh","{cnf}"],"depends_on":null,"encoding":"direct","name":null}'

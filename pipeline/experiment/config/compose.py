@@ -421,6 +421,7 @@ def _refuse_lists_in_text(config: DictConfig, unresolved: Any, resolved: Mapping
             raise InputError(
                 f"{key}: ${{{source}}} is a list or a range, but only a single value can be inserted into text. Give"
                 f" {source} one value in each run, or write out the values that {key} should have"
+                + ". For a solver seed, write {seed} and set the backend's option `seed`" * syntax.takes_argv(key)
             )
 
 

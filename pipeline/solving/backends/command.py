@@ -25,7 +25,7 @@ from contextlib import suppress
 from enum import Enum
 from functools import cache
 from pathlib import Path
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, Unpack
 
 import numpy as np
 
@@ -35,9 +35,9 @@ from pipeline.core.files import saving_output, temporary_folder
 from pipeline.core.plugins import Words
 from pipeline.core.text import sanitize, with_output
 from pipeline.model.cnf import Encoding, dimacs_text, encode, opb_text, to_relations
-from pipeline.model.constraints import Constraints, is_satisfied
+from pipeline.model.constraints import Constraints, is_satisfied, shuffle_constraints
 from pipeline.process.limits import OUTSIDE_SIGNALS, Killed, Stopped, oom_kill_count, stop_of_exit
-from pipeline.solving.backends import Backend
+from pipeline.solving.backends import Backend, SeedTuning
 from pipeline.solving.meter import Meter
 
 # The command line of an external solver: its placeholders, the files that it names, and their digests.
@@ -47,11 +47,14 @@ from pipeline.solving.meter import Meter
 # driver.
 
 
-CNF, OPB, MODEL = "cnf", "opb", "model"
+CNF, OPB, MODEL, SEED = "cnf", "opb", "model", "seed"
 DEFAULT_ENCODING: Final = "direct"
 
 _PLACEHOLDER = re.compile(r"\{(?P<escaped>\{[A-Za-z_]\w*\})\}|(?<!\$)\{(?P<name>[A-Za-z_]\w*)\}")  # not ${HOME}
-_MEANINGS = "{cnf} or {opb} stands for the input file, and {model} for a file that the solver writes its answer to"
+_MEANINGS = (
+    "{cnf} or {opb} stands for the input file, {model} for a file that the solver writes its answer to, and {seed} for"
+    " the solver seed"
+)
 _EXAMPLE = '[cadical, "{cnf}"]'
 _SHELL_OPERATORS = ("|", "<", ">", ">>", "2>", "2>&1", "&&", "||", "&")
 
@@ -95,7 +98,7 @@ class Command(NamedTuple):
     def _find_problem(self) -> str | None:
         if not self.argv or not self.program or _placeholders_in(self.program):
             return f"the first word must be the program alone, and each argument a word of its own, as in {_EXAMPLE}"
-        if unknown := sorted(self.placeholders - {CNF, OPB, MODEL}):
+        if unknown := sorted(self.placeholders - {CNF, OPB, MODEL, SEED}):
             return f"unknown placeholder {{{unknown[0]}}}; {_MEANINGS}. For the text itself, double its braces"
         if operators := [word for word in self.argv if word in _SHELL_OPERATORS]:
             return f"{operators[0]} needs a shell, but the command is not run by a shell; put such a line in a script"
@@ -136,14 +139,14 @@ class Command(NamedTuple):
             raise InputError(f"cannot read {unreadable[0]!r} to compute its digest")
         return files
 
-    def fill_placeholders(self, files: Mapping[str, Path]) -> list[str]:
-        """Return the words to run, with a path in place of each placeholder.
+    def fill_placeholders(self, values: Mapping[str, object]) -> list[str]:
+        """Return the words to run, with its value in place of each placeholder.
 
         >>> Command(("solve", "--in={cnf}", "{{cnf}}")).fill_placeholders({"cnf": Path("a.cnf")})
         ['solve', '--in=a.cnf', '{cnf}']
         """
         return [
-            _PLACEHOLDER.sub(lambda match: match["escaped"] or str(files[match["name"]]), _expand_home(word))
+            _PLACEHOLDER.sub(lambda match: match["escaped"] or str(values[match["name"]]), _expand_home(word))
             for word in self.argv
         ]
 
@@ -264,17 +267,23 @@ def command(
     encoding: Encoding = DEFAULT_ENCODING,
     depends_on: Words | None = None,
     name: str | None = None,
+    **tuning: Unpack[SeedTuning],
 ) -> Bools | None:
-    """Run the solver. `depends_on` names further files that it uses, and `name` is only a label for the report."""
-    line = Command(tuple(argv), tuple(depends_on or ()))
+    """Run the solver. `depends_on` names further files that it uses, and `name` is only a label for the report.
+
+    A `seed` shuffles the constraints as it does for the built-in SAT solvers, and is the value of `{seed}`.
+    """
+    line, seed = Command(tuple(argv), tuple(depends_on or ())), tuning.get("seed")
     with meter.stage("encode"):
+        if seed is not None:
+            constraints, new_numbers = shuffle_constraints(constraints, seed)
         problem = _encode_input(constraints, line, encoding)
     meter.add(encoded_variables=problem.variables, encoded_constraints=problem.constraints)
     oom_kills_before = oom_kill_count()
-    output, model_file = _run_solver(problem, line, meter)
+    output, model_file = _run_solver(problem, line, seed, meter)
     try:
         with meter.stage("verify"):
-            return _read_answer(constraints, problem, line, output, model_file)
+            values = _read_answer(constraints, problem, line, output, model_file)
     except _UnreadableAnswer as error:
         # A solver that printed an answer did not run out of memory, whatever its comments say.
         error_text = output.tail.decode(errors="replace") if not output.lines else ""
@@ -284,6 +293,7 @@ def command(
         termination = stop_of_exit(status, error_text, oom_kill_count() > oom_kills_before).termination
         stop = Stop(termination, with_output(f"{line.program} {error}", output.tail))
         raise (Killed if -status in OUTSIDE_SIGNALS else Stopped)(stop) from None
+    return values if values is None or seed is None else values[new_numbers]
 
 
 def _encode_input(constraints: Constraints, line: Command, encoding: Encoding) -> _Input:
@@ -295,14 +305,14 @@ def _encode_input(constraints: Constraints, line: Command, encoding: Encoding) -
     return _Input(cnf.variables, len(cnf), dimacs_text(cnf))
 
 
-def _run_solver(problem: _Input, line: Command, meter: Meter) -> tuple[_Output, bytes]:
+def _run_solver(problem: _Input, line: Command, seed: int | None, meter: Meter) -> tuple[_Output, bytes]:
     """Return the solver's output and the start of its model file, which is empty if it wrote none."""
     max_bytes = _max_answer_bytes(problem.variables)
     with temporary_folder() as folder:
         files = {line.format: folder / f"input.{line.format}", MODEL: folder / "model.txt"}
         with meter.stage("load"), open(files[line.format], "wb") as stream:
             stream.writelines(problem.text)
-        words = line.fill_placeholders(files)
+        words = line.fill_placeholders({**files, SEED: seed})
         try:
             with meter.stage("solve"):
                 output = _run_program(words, folder, max_bytes)
@@ -332,13 +342,16 @@ def _read_answer(
     return values
 
 
-def _check_files(options: Mapping[str, Any]) -> None:
-    """Raise `InputError` if the command line is malformed, or a file that it needs is missing."""
-    Command.of(options).files()
+def _check_options(options: Mapping[str, Any]) -> None:
+    """Raise `InputError` if the command line is malformed, or a file or the seed that it needs is missing."""
+    line = Command.of(options)
+    if SEED in line.placeholders and options.get(SEED) is None:
+        raise InputError(f"the command {line.program!r} has {{seed}}, so its option `seed` needs a value")
+    line.files()
 
 
 # The program may be built on any library, so none is declared, and no single one can confirm its "inconsistent".
-BACKEND = Backend(command, check=_check_files)
+BACKEND = Backend(command, check=_check_options)
 
 
 # Running the program
