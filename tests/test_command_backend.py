@@ -444,7 +444,7 @@ def test_a_seed_fills_its_placeholder_and_shuffles_the_problem_as_for_a_built_in
 
 
 def test_a_seed_placeholder_needs_a_seed_and_no_seed_changes_no_id():
-    with pytest.raises(InputError, match="has {seed}, so its option `seed` needs a value"):
+    with pytest.raises(InputError, match=r"has \{seed}, so its option `seed` needs a value"):
         plan_of("backends.command.argv=[sh,{cnf},{seed}]", "backends.command.seed=[null,1]")
     ((setup, _),) = plan_of("backends.command.argv=[sh,{cnf}]").variants
     assert setup.options == '{"argv":["sh","{cnf}"],"depends_on":null,"encoding":"direct","name":null}'

@@ -37,6 +37,7 @@ COMMANDS = {
     "compare": ("runs", "compare the answers, sizes and times of two runs"),
     "trend": ("runs", "find regressions across nightly runs"),
     "replay": ("runs", "run stored trials again"),
+    "reproduce": ("runs", "run a recorded study again from its folder, and compare the results"),
     "export": ("runs", "write stored instances as a benchmark set"),
     "reduce": ("circuits", "turn a circuit into a board"),
     "solve": ("boards", "find a placement of mines that fits a board"),

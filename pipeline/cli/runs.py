@@ -1,4 +1,4 @@
-"""The commands that make and read results folders: run, report, status, compare, trend, replay and export."""
+"""The commands that make and read results folders: run, report, status, compare, trend, replay, reproduce, export."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ import shutil
 import signal
 import sys
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -17,11 +18,12 @@ from pipeline.cli.arguments import add_json
 from pipeline.cli.console import print_message
 from pipeline.core.errors import InputError
 from pipeline.core.progress import announce
-from pipeline.core.text import counted, escape_surrogates
+from pipeline.core.text import counted, escape_surrogates, sanitize
 from pipeline.records.folder import Completion, Store, count_proof_outcomes, is_locked, read_completion
 
 if TYPE_CHECKING:
     from pipeline.analysis.compare import Comparison
+    from pipeline.analysis.render.tables import Table
     from pipeline.experiment.plan import Plan
     from pipeline.experiment.resume import PendingWork
     from pipeline.workflows.runs import Replay, Replays, StoredAndNow
@@ -39,9 +41,10 @@ def configure_run(parser: argparse.ArgumentParser) -> None:
         "overrides",
         metavar="KEY=VALUE",
         nargs="*",
-        help="a config override, such as experiment=overhead, cluster=slurm or output=DIR",
+        help="a config override, such as experiment=overhead, cluster=slurm or output=DIR, or an experiment's YAML"
+        " file",
     )
-    parser.add_argument("-cd", "--config-dir", metavar="DIR", help="also read config files from this folder")
+    _add_config_dir(parser)
     parser.add_argument(
         "-m", "--multirun", action="store_true", help="make a separate run for each value of a key such as samples"
     )
@@ -52,6 +55,10 @@ def configure_run(parser: argparse.ArgumentParser) -> None:
         "--dry-run", action="store_true", help="count the new, reused and stale trials (list them with --json)"
     )
     _add_verdict_options(parser)
+
+
+def _add_config_dir(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-cd", "--config-dir", metavar="DIR", help="also read config files from this folder")
 
 
 def _add_verdict_options(parser: argparse.ArgumentParser) -> None:
@@ -66,6 +73,7 @@ def run_command(args: argparse.Namespace) -> int:
 
     examples:
       sweeplab run experiment=overhead
+      sweeplab run my_study.yaml samples=20
       sweeplab run experiment=blank 'generators.kcnf.variables=range(10,50,10)' backend=cadical,highs
       sweeplab run experiment=blank generator=files 'generators.files.glob=*.bench' outputs=planted seed=1,2,3
       sweeplab run experiment=scaling cluster=slurm cluster.jobs=20 cluster.interface=ib0 --dry-run
@@ -303,10 +311,20 @@ def compare_command(args: argparse.Namespace) -> int:
     if args.json:
         counts = {name: getattr(result, name) for name in ("verdict", "instances", "cases", "only_old", "only_new")}
         tables = result.changes, result.differences, result.times
-        print(json.dumps(counts | {table.name: json.loads(table.frame.to_json(orient="records")) for table in tables}))
+        print(json.dumps(counts | _as_records(tables)))
     else:
         _print_comparison(result)
     return result.verdict.exit_status
+
+
+def _as_records(tables: Iterable[Table]) -> dict[str, Any]:
+    return {table.name: json.loads(table.frame.to_json(orient="records")) for table in tables}
+
+
+def _print_tables(tables: Iterable[Table]) -> None:
+    for table in tables:
+        if len(table.frame):
+            print(sanitize(f"\n{table.title}:\n{table.text(_MAX_LISTED)}"))
 
 
 def _print_comparison(result: Comparison) -> None:
@@ -315,9 +333,7 @@ def _print_comparison(result: Comparison) -> None:
     if result.only_old or result.only_new:
         only_old = counted(result.only_old, "trial")
         print(f"not compared: {only_old} only in the old run, and {result.only_new:,} only in the new one")
-    for table in (result.times, result.differences, result.changes):
-        if len(table.frame):
-            print(f"\n{table.title}:\n{table.text(_MAX_LISTED)}")
+    _print_tables([result.times, result.differences, result.changes])
     if changes := len(result.changes.frame):
         print(f"\nFAIL: {counted(changes, 'change')}")
     elif result.only_old:
@@ -378,14 +394,13 @@ def configure_replay(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         help="the id of a trial or an instance, or a unique prefix of it",
     )
-    parser.add_argument(
-        "--command",
-        metavar="LINE",
-        action="append",
-        default=[],
-        help="an external solver's command line, since a stored one is never run; may be repeated",
-    )
+    _add_command(parser)
     add_json(parser)
+
+
+def _add_command(parser: argparse.ArgumentParser) -> None:
+    meaning = "an external solver's command line, since a stored one is never run; may be repeated"
+    parser.add_argument("--command", metavar="LINE", action="append", default=[], help=meaning)
 
 
 def replay_command(args: argparse.Namespace) -> int:
@@ -447,6 +462,45 @@ def _print_pairs(title: str, pairs: dict[str, StoredAndNow]) -> None:
         if any(value is not None for value in pair):
             shown = " -> ".join(f"{value:.4g}" if isinstance(value, float) else str(value) for value in pair)
             print(f"  {name}: {escape_surrogates(shown)}")
+
+
+def configure_reproduce(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="a results folder")
+    meaning = "an override of cluster, limits, pin_cores or report, such as cluster=slurm"
+    parser.add_argument("overrides", metavar="KEY=VALUE", nargs="*", help=meaning)
+    parser.add_argument("-o", "--output", metavar="NEW", type=Path, required=True, help="the new results folder")
+    _add_config_dir(parser)
+    _add_command(parser)
+    add_json(parser)
+
+
+def reproduce_command(args: argparse.Namespace) -> int:
+    """Run the study of a results folder again, with its stored input files, and compare the answers, sizes and times.
+
+    The exit status is 1 if an answer or size has changed, or if a check fails. Otherwise it is 3 if a stored result was
+    not obtained again. Other times are shown, but are no failure. Repeating the command resumes the work.
+
+    examples:
+      sweeplab reproduce results/demo -o results/again
+      sweeplab reproduce from-a-colleague -o mine cluster=slurm cluster.jobs=20 limits.timeout_s=600
+      sweeplab reproduce results/mine -o results/again --command 'minisat {cnf} {model}'
+    """
+    from pipeline.workflows.reproduce import reproduce
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    on_start = partial(_print_plan, stream=sys.stderr)
+    found = reproduce(Store.existing(args.folder), args.output, args.overrides, args.config_dir, args.command, on_start)
+    if args.json:
+        outcome = {name: getattr(found, name) for name in ("verdict", "conclusion", "instances", "cases", "missing")}
+        print(json.dumps(outcome | _as_records(found.tables) | {"report": found.summary}))
+        return found.verdict.exit_status
+    for label, text in _summary_lines(found.summary, verbose=False):
+        _print_labelled(label, text)
+    _print_tables(found.tables)
+    if not len(found.environment.frame):
+        print("\nThe environment is the same, as far as it was recorded.")
+    print(escape_surrogates(f"\n{found.verdict.upper()}: {found.conclusion}; see {args.output / 'report'}"))
+    return found.verdict.exit_status
 
 
 def configure_export(parser: argparse.ArgumentParser) -> None:

@@ -98,6 +98,11 @@ def join_words(words: Iterable[str]) -> str:
     return " ".join(word if _PLAIN_WORD.fullmatch(word) else shlex.quote(word) for word in words)
 
 
+def command_option(words: Iterable[str]) -> str:
+    """Return the option with which a user gives a stored solver's command again."""
+    return f"--command {sanitize(shlex.quote(join_words(words)))}"
+
+
 def _split_line(line: str, where: str) -> list[str]:
     try:
         return shlex.split(line)

@@ -14,7 +14,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -24,7 +24,16 @@ from pipeline.core.errors import InputError
 from pipeline.core.plugins import Count, Range, Size, validate_options
 from pipeline.core.text import parse_cell
 from pipeline.formats.circuit_file import SUFFIX
-from pipeline.formats.io import MAX_BOARD_BYTES, LabelSides, ReadOptions, Source, collect_notes, note, read_source
+from pipeline.formats.io import (
+    MAX_BOARD_BYTES,
+    LabelSides,
+    ReadOptions,
+    Source,
+    collect_notes,
+    decompress,
+    note,
+    read_source,
+)
 from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit
 from pipeline.model.goals import lower_requirements
@@ -114,10 +123,20 @@ class Subject(NamedTuple):
     readers: tuple[str, ...] = ()
 
 
+class InputPath(NamedTuple):
+    """Where the file with this name and digest was found. A run records it, because the path is no part of an id."""
+
+    path: str
+    file: str
+    sha256: str
+
+
 class FileFinder:
     """Finds and checks the files of a plan, and remembers them until the driver has stored their content."""
 
     def __init__(self) -> None:
+        self.paths: list[InputPath] = []
+        self._first_paths: dict[tuple[str, str], Path] = {}  # by name and digest
         self._paths: dict[str, Path] = {}  # by the digest of their content
         self._netlists: dict[str, bytes] = {}  # what Yosys made of the Verilog files, by digest
         self._translations: dict[tuple[Path, str | None], Source] = {}  # the same netlists, by path and top module
@@ -132,6 +151,7 @@ class FileFinder:
                 source = read_source(path, MAX_BOARD_BYTES)
                 read = self._read_circuit if holds_circuit(source, options.format) else self._read_board
                 found.append(read(path, source, options))
+            self._record_path(path, found[-1].options["sha256"])
         used = {name for one in found for name in one.options}
         for name in options.given().keys() - used - {"lenient"}:
             self._note_once(f"the files generator's `{name}` applies to no file that matches {options.glob!r}")
@@ -150,6 +170,14 @@ class FileFinder:
             raise InputError(f"{self._paths[sha256]} changed while the run was starting")
         return content
 
+    def _record_path(self, path: Path, sha256: str) -> None:
+        is_new = (path.name, sha256) not in self._first_paths
+        first = self._first_paths.setdefault((path.name, sha256), path)
+        if is_copy := not first.samefile(path):
+            self._note_once(f"{path} has the same name and content as {first}, so the two are one instance")
+        if is_new or is_copy:
+            self.paths.append(InputPath(str(path), path.name, sha256))
+
     def _read_board(self, path: Path, source: Source, options: FileOptions) -> Subject:
         from pipeline.formats.boards import files as boards
 
@@ -165,7 +193,7 @@ class FileFinder:
             ignore_total=options.ignore_total,
         )
         file.subject(source)
-        return Subject(file.parameters(), is_circuit=False, readers=(boards.__name__,))
+        return Subject(file.parameters(), is_circuit=False, readers=_readers(None))
 
     def _read_circuit(self, path: Path, source: Source, options: FileOptions) -> Subject:
         from pipeline.formats.circuits import files as circuits
@@ -185,9 +213,7 @@ class FileFinder:
             file = replace(file, frames=options.frames)
         if options.required is not None:
             file = replace(file, required=_check_required(options.required, design, source))
-        return Subject(
-            file.parameters(), is_circuit=True, readers=(circuits.__name__, circuits.READERS[format].__module__)
-        )
+        return Subject(file.parameters(), is_circuit=True, readers=_readers(format))
 
     def _translate(self, path: Path, source: Source, options: FileOptions) -> Source:
         """Return the netlist of a Verilog file. Workers get that, so they need neither Yosys nor included files.
@@ -225,6 +251,46 @@ class FileFinder:
         if text not in self._noted:
             self._noted.add(text)
             note(text)
+
+
+class StoredFiles(FileFinder):
+    """Supplies the files of an earlier run from their stored copies. It never looks at what a pattern names.
+
+    `parameters` are those of the stored instances, and `read` returns the stored content of one.
+    """
+
+    def __init__(self, parameters: Iterable[str], read: Callable[[UserFile], bytes], paths: list[InputPath]) -> None:
+        from pipeline.formats.detection import format_to_read, holds_circuit
+
+        super().__init__()
+        self.paths, self._read, self._subjects = paths, read, []
+        self._files: dict[str, UserFile] = {}
+        for file in map(UserFile.stored, parameters):
+            source = decompress(file.file, read(file), MAX_BOARD_BYTES)
+            format = format_to_read(source, file.format) if holds_circuit(source, file.format) else None
+            self._subjects.append(Subject(file.parameters(), format is not None, _readers(format)))
+            self._files[file.sha256] = file
+
+    def find(self, options: FileOptions) -> list[Subject]:
+        return self._subjects
+
+    @property
+    def digests(self) -> list[str]:
+        return list(self._files)
+
+    def content(self, sha256: str) -> bytes:
+        return self._read(self._files[sha256])
+
+
+def _readers(circuit_format: str | None) -> tuple[str, ...]:
+    """Return the modules that read a circuit of this format, or else a board."""
+    if circuit_format is None:
+        from pipeline.formats.boards import files as boards
+
+        return (boards.__name__,)
+    from pipeline.formats.circuits import files as circuits
+
+    return circuits.__name__, circuits.READERS[circuit_format].__module__
 
 
 def _find_paths(pattern: str) -> list[Path]:

@@ -10,7 +10,6 @@ they are needed, so a plan of millions of instances is cheap to make.
 """
 
 import json
-import os
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -66,7 +65,7 @@ class Family(NamedTuple):
 
     `seed_hash` maps a sample to the hash behind its seed, and is None if nothing is random. `instance_id` maps a seed
     to an id. Families with the same `series` differ only in their size, `labels.size_value`, and in the run's seed.
-    The `samples` are numbered from `first_sample`, which is 0 unless `precision` has added them to earlier ones.
+    The `samples` are numbered from `first_sample`, which is 0 unless the plan is for a later or a chosen part of them.
     """
 
     origin: Origin
@@ -78,6 +77,9 @@ class Family(NamedTuple):
     seed_hash: Callable[[int], str] | None
     instance_id: Callable[[int], str]
     first_sample: int = 0
+
+    def seed_of(self, sample: int) -> int:
+        return seed_from_digest(self.seed_hash(sample)) if self.seed_hash else 0
 
 
 class PlannedIds(NamedTuple):
@@ -121,7 +123,7 @@ class Variant(NamedTuple):
 class Plan:
     """Everything that a run is to measure. Making one validates the backends and reads the user's files."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, files: FileFinder | None = None) -> None:
         self.settings = settings
         generators = sorted({choice.name for choice in settings.generators} - {FILES})
         backends = sorted({choice.name for choice in settings.backends})
@@ -151,7 +153,7 @@ class Plan:
             players,
         )
 
-        self.files = FileFinder()
+        self.files = files or FileFinder()
         self._excluded: dict[tuple[Origin, str | None], frozenset[int]] = {}
         self._set_families(_expand_families(settings, self.files))
         self._trial_ids = self.trial_ids_under(settings.limits)
@@ -164,7 +166,7 @@ class Plan:
 
     def _set_families(self, families: list[Family]) -> None:
         self.families, self._ends = families, list(accumulate(family.samples for family in families))
-        self.num_instances = self._ends[-1]
+        self.num_instances = self._ends[-1] if families else 0
         if self.num_instances > _MAX_INSTANCES:
             raise InputError(f"the plan has {self.num_instances:,} instances, past the limit of {_MAX_INSTANCES:,}")
         self.num_trials = sum(one.samples * (len(self.variants) - len(self.excluded(one))) for one in families)
@@ -293,7 +295,7 @@ class Plan:
         number = bisect_right(self._ends, index)
         family = self.families[number]
         sample = family.first_sample + index - self._ends[number] + family.samples
-        return family, sample, seed_from_digest(family.seed_hash(sample)) if family.seed_hash else 0
+        return family, sample, family.seed_of(sample)
 
     def _expand_variants(self) -> Iterator[tuple[Variant, dict[str, Any]]]:
         """Yield each variant with what its trials' ids hash, apart from the instance and the limits."""
@@ -417,7 +419,7 @@ def instance_name(generator: str, options: Mapping[str, Any]) -> str:
     's27 frames=4'
     """
     if generator == FILES:
-        head, shown = _stem(options["file"]), {"top", "frames", "game", "click", "mines", "required"}
+        head, shown = io.file_stem(options["file"]), {"top", "frames", "game", "click", "mines", "required"}
     else:
         function = GENERATORS.load(generator)
         changed = {
@@ -430,11 +432,6 @@ def instance_name(generator: str, options: Mapping[str, Any]) -> str:
 def _words(name: str, value: Any) -> Iterator[str]:
     pairs = sorted(value.items()) if isinstance(value, Mapping) else [(name, value)]
     return (f"{key}={str(item).lower() if isinstance(item, bool) else item}" for key, item in pairs)
-
-
-def _stem(file: str) -> str:
-    stem, suffix = os.path.splitext(file)
-    return os.path.splitext(stem)[0] if suffix.lower() in io.COMPRESSORS else stem
 
 
 # Fingerprints

@@ -6,13 +6,13 @@ repeated only with a command that the user gives.
 """
 
 import json
-import shlex
-from collections.abc import Mapping
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from pipeline.core.errors import Answer, InputError, Outputs, unknown
 from pipeline.core.plugins import validate_options
-from pipeline.core.text import join_words, sanitize
+from pipeline.core.text import command_option, parse_words, sanitize
 from pipeline.experiment.config.settings import AllLimits, parse_limits
 from pipeline.experiment.dispatch import unfinished
 from pipeline.experiment.files import UserFile, sha256_of
@@ -39,6 +39,8 @@ from pipeline.records.rows import canonical_json
 from pipeline.solving.backends import BACKENDS, COMMAND
 from pipeline.solving.backends.command import DEFAULT_ENCODING, OPB, Command
 
+Argv = tuple[str, ...]
+
 # Turning rows back into jobs
 
 
@@ -60,18 +62,21 @@ def recipe_of(store: Store, row: Mapping[str, Any]) -> Recipe:
     if recipe.generator != FILES:
         validate_options(GENERATORS.load(recipe.generator), parameters, recipe.generator)
         return recipe
-    file = UserFile.stored(recipe.parameters)
+    return recipe._replace(content=stored_content(store, UserFile.stored(recipe.parameters)))
+
+
+def stored_content(store: Store, file: UserFile) -> bytes:
     path = store.input_path(file.sha256)
     if not path.is_file() or sha256_of(content := path.read_bytes()) != file.sha256:
         raise InputError(f"{path}, the copy of {file.file!r}, is missing or changed")
-    return recipe._replace(content=content)
+    return content
 
 
 def _options_of(row: Mapping[str, Any]) -> dict[str, Any]:
     return validate_options(BACKENDS.load(row["backend"]), _parse_json(row["options"], "options"), row["backend"])
 
 
-def stored_argv(row: Mapping[str, Any]) -> tuple[str, ...] | None:
+def stored_argv(row: Mapping[str, Any]) -> Argv | None:
     """Return the command that a trial ran, if any. It may be shown and compared, but must never be run."""
     return Command.of(_options_of(row)).argv if row.get("backend") == COMMAND else None
 
@@ -88,14 +93,48 @@ def trial_of(row: Mapping[str, Any], command: Command | None = None) -> Trial:
     if trial.backend != COMMAND:
         return trial._replace(options=canonical_json(options))
     if command is None:
-        raise InputError(
-            f"trial {sanitize(trial.trial_id)} ran an external solver, and sweeplab never runs a command that it finds"
-            " in stored results. If you trust it, give it again: --command"
-            f" {sanitize(shlex.quote(join_words(options['argv'])))}"
-        )
+        raise command_needed(f"trial {sanitize(trial.trial_id)}", [options["argv"]])
+    return trial._replace(options=canonical_json(with_command(options, command)))
+
+
+def with_command(options: Mapping[str, Any], command: Command) -> dict[str, Any]:
+    """Return a backend's stored options with the user's command, and with none of the files that they named."""
     encoding = DEFAULT_ENCODING if command.format == OPB else options["encoding"]
-    own = {"argv": command.argv, "depends_on": command.depends_on or None, "encoding": encoding}
-    return trial._replace(options=canonical_json(options | own))
+    return {**options, "argv": list(command.argv), "depends_on": None, "encoding": encoding}
+
+
+def command_needed(what: str, stored: Iterable[Sequence[str]]) -> InputError:
+    return InputError(
+        f"{what} ran an external solver, and sweeplab never runs a command that it finds in stored results. If you"
+        f" trust it, give it again: {' '.join(map(command_option, stored))}"
+    )
+
+
+def match_commands(stored: Collection[Argv], lines: Sequence[str]) -> dict[Argv, Command]:
+    """Parse the user's command lines, and return the one that replaces each stored command, where there is one.
+
+    A command replaces one that it equals, or else the only one from which it differs just in the folders of its files.
+    If that leaves exactly one of each, those two are paired.
+    """
+    if lines and not stored:
+        raise InputError("--command applies only to trials with backend=command, and none of these has that backend")
+    commands = [Command.of({"argv": parse_words(line, "--command")}) for line in lines]
+    for command in commands:
+        command.files()  # so that a missing program is reported before any work
+    matched: dict[Argv, Command] = {}
+    for key in (tuple, _without_folders, lambda _: ()):
+        spare = [one for one in dict.fromkeys(commands) if one not in matched.values()]
+        unmatched = [argv for argv in stored if argv not in matched]
+        for argv in unmatched:
+            rivals = [one for one in unmatched if key(one) == key(argv)]
+            candidates = [one for one in spare if key(one.argv) == key(argv)]
+            if len(rivals) == len(candidates) == 1:
+                matched[argv] = candidates[0]
+    return matched
+
+
+def _without_folders(argv: Argv) -> Argv:
+    return tuple(map(os.path.basename, argv))
 
 
 def limits_of(row: Mapping[str, Any]) -> Limits:

@@ -291,6 +291,12 @@ def _decompress_streams(
 # Writing
 
 
+def file_stem(name: str) -> str:
+    """Return a file's name without the suffixes of its format and its compression."""
+    stem, suffix = os.path.splitext(name)
+    return os.path.splitext(stem)[0] if suffix.lower() in COMPRESSORS else stem
+
+
 def suffix_of(path: PathLike) -> str:
     """Return the suffix that names a file's format, in lower case and without any compression suffix.
 

@@ -2,6 +2,7 @@
 
     DIR/instances/*.parquet, DIR/trials/*.parquet   the two tables, as shards
     DIR/runs/*.json                                 the config, provenance and progress of each run
+    DIR/configs/                                    each run's config as YAML, and its requirements for pip
     DIR/audit.json, DIR/failures/                   the audit's checks, and shrunk failures
     DIR/inputs/                                     copies of the user's files, named by their SHA-256
     DIR/proofs/INSTANCE_ID/                         the proofs that were kept, each with its board
@@ -41,6 +42,7 @@ TableName = Literal["instances", "trials"]
 FORMAT_VERSION = 1  # adding a column does not change it, because readers fill in nulls where a shard lacks one
 VERSION_KEY = b"sweeplab_format"
 AUDIT = "audit.json"
+CONFIGS = "configs"
 STALE = "stale"
 PROOFS = "proofs"
 

@@ -98,6 +98,47 @@ def describe_driver() -> dict[str, Any]:
     return {"commit": current_commit(), "driver": describe_machine(), "versions": versions}
 
 
+class Requirement(NamedTuple):
+    """An installed distribution. `is_from_index` is false if it was installed from a folder, a file or a repository."""
+
+    version: str
+    is_from_index: bool
+
+
+def installed_requirements(names: Iterable[str]) -> dict[str, Requirement]:
+    """Return sweeplab, the installed ones among these distributions, and all that those need, by normalized name."""
+    from packaging import requirements, utils
+
+    found, seen = {}, set()
+    pending = [(name, "") for name in ("sweeplab", *names)]
+    while pending:
+        name, extra = pending.pop()
+        if (name := utils.canonicalize_name(name), extra) in seen:
+            continue
+        seen.add((name, extra))
+        with suppress(metadata.PackageNotFoundError):
+            distribution = metadata.distribution(name)
+            fields = distribution.metadata
+            found[name] = Requirement(fields["Version"], name != "sweeplab" and not _install_origin(distribution))
+            lines = (line for line in fields.get_all("Requires-Dist") or () if extra or "extra ==" not in line)
+            for needed in map(requirements.Requirement, lines):
+                if needed.marker is None or needed.marker.evaluate({"extra": extra}):
+                    pending += [(needed.name, one) for one in ("", *needed.extras)]
+    return dict(sorted(found.items()))
+
+
+def requirements_text(requirements: Mapping[str, Requirement]) -> str:
+    """Return a file for `pip install -r`. It only mentions what pip must not look for in a package index."""
+    lines = [f"# Python {platform.python_version()} on {platform.platform()}"]
+    if commit := current_commit():
+        lines.append(f"# sweeplab is at commit {commit}")
+    lines += [
+        f"{name}=={version}" if is_from_index else f"# {name}=={version} must be installed from its own source"
+        for name, (version, is_from_index) in sorted(requirements.items(), key=lambda item: item[1].is_from_index)
+    ]
+    return "\n".join(lines) + "\n"
+
+
 def describe_layouts(layouts: Iterable[str]) -> dict[str, Any]:
     """Return the size formulas of the plugin layouts among these, so that a report can do without the plugins."""
     plugins = {name: layout_named(name) for name in layouts if name not in LAYOUTS.ours}
@@ -123,6 +164,12 @@ def current_commit() -> str | None:
 def is_source(value: str) -> bool:
     """Return whether a value in `Dependencies` is the digest of a module, as opposed to a library's version."""
     return value.startswith(_SOURCE_PREFIX)
+
+
+def distributions_in(dependencies: Dependencies) -> list[str]:
+    """Return the libraries and the plugins' own packages, without modules, backends' versions and outside programs."""
+    names = (name.removeprefix("package ") for name, value in dependencies.items() if not is_source(value))
+    return [name for name in names if " " not in name]
 
 
 def part_dependencies(part: str) -> Dependencies:

@@ -1,9 +1,11 @@
 """Loads one or more results folders into pandas."""
 
 import warnings
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -12,13 +14,16 @@ import pyarrow as pa
 
 from pipeline.core.errors import Answer, InputError, Termination
 from pipeline.core.files import PathLike
-from pipeline.core.text import counted
+from pipeline.core.text import counted, escape_surrogates
+from pipeline.formats.io import file_stem
 from pipeline.records.folder import FACTS, KEYS, SCHEMAS, Store, TableName, arrow_table
 from pipeline.records.rows import InstanceRow, TrialRow, parse_options
 from pipeline.records.upgrade import upgrade
 
 SETUP = ["task", "backend", "options", "presolve"]
 CASE = ["instance_id", *SETUP]  # the trials of one case differ only in their limits and repetition
+
+SHOWN_HASH_DIGITS = 8
 
 _SAME_TRIAL = [*CASE, "repetition"]
 _LIMITS = ["timeout_s", "memory_mb", "build_timeout_s", "max_cells"]
@@ -53,8 +58,9 @@ class Results:
 def load_results(folder: PathLike, *more: PathLike) -> Results:
     """Load one results folder, or merge several, and return `Results`.
 
-    Each generator option gets a column `param_NAME`. A row that several folders hold is kept once, with a warning if
-    that drops a time. If they disagree on its answer or size, `InputError` is raised.
+    Each generator option gets a column `param_NAME`. Input files get a column `path`, and those with the same name get
+    as much of that path in their `name` as tells them apart. A row that several folders hold is kept once, with a
+    warning if that drops a time. If they disagree on its answer or size, `InputError` is raised.
     """
     stores = [Store.existing(one) for one in (folder, *more)]
 
@@ -63,7 +69,7 @@ def load_results(folder: PathLike, *more: PathLike) -> Results:
         return _keep_one_row_per_id(frame, table)
 
     trials = load("trials")  # first, so that each trial finds its instance even while a run is writing
-    return Results(_add_parameter_columns(load("instances")), trials, _read_runs(stores))
+    return _results(load("instances"), trials, _read_runs(stores))
 
 
 def load_for_analysis(folders: Sequence[PathLike], omit: Collection[str] = ()) -> Results:
@@ -84,7 +90,7 @@ def load_for_analysis(folders: Sequence[PathLike], omit: Collection[str] = ()) -
 
     trials = _drop_copies(_to_pandas(read("trials")), "trials")  # first, as in `load_results`
     instances = _keep_one_row_per_id(_to_pandas(read("instances")), "instances")
-    return Results(_add_parameter_columns(instances), trials, _read_runs(stores))
+    return _results(instances, trials, _read_runs(stores))
 
 
 def results_from_rows(instances: list[InstanceRow], trials: list[TrialRow]) -> Results:
@@ -93,7 +99,7 @@ def results_from_rows(instances: list[InstanceRow], trials: list[TrialRow]) -> R
     def convert(table: TableName, rows: Sequence[InstanceRow | TrialRow]) -> pd.DataFrame:
         return _keep_one_row_per_id(_to_pandas(upgrade(table, arrow_table(table, rows))), table)
 
-    return Results(_add_parameter_columns(convert("instances", instances)), convert("trials", trials), [])
+    return _results(convert("instances", instances), convert("trials", trials), [])
 
 
 def is_superseded(trials: pd.DataFrame) -> pd.Series:
@@ -148,10 +154,50 @@ def _to_pandas_array(column: pa.ChunkedArray) -> Any:
     return column.to_numpy().copy()  # Arrow's own buffer is read-only
 
 
-def _add_parameter_columns(instances: pd.DataFrame) -> pd.DataFrame:
+def _results(instances: pd.DataFrame, trials: pd.DataFrame, runs: list[dict[str, Any]]) -> Results:
     codes, distinct = pd.factorize(instances["parameters"])
     parameters = pd.DataFrame([parse_options(text) for text in distinct]).add_prefix("param_").take(codes)
-    return pd.concat([instances, parameters.reset_index(drop=True)], axis=1)
+    instances = pd.concat([instances, parameters.reset_index(drop=True)], axis=1)
+    if (is_file := instances["generator"].isin(["files"])).any():
+        files = _name_files(instances[is_file], runs).astype("string")
+        instances = instances.assign(name=files["name"].combine_first(instances["name"]), path=files["path"])
+    return Results(instances, trials, runs)
+
+
+def input_paths(runs: Iterable[Mapping[str, Any]]) -> list[tuple[str, str, str]]:
+    """Return the path, name and digest of each input file that the runs found. Older releases recorded none."""
+    entries = (one for run in runs for one in run.get("inputs", ()))
+    return list(dict.fromkeys((one["path"], one["file"], one["sha256"]) for one in entries))
+
+
+def _name_files(rows: pd.DataFrame, runs: list[dict[str, Any]]) -> pd.DataFrame:
+    """Return the `path` of each instance of a file, and a `name` that no instance of another file has.
+
+    A stored name starts with the file's stem. Where two files have the same one, it is replaced with the shortest end
+    of the path that differs, such as `ctrl.aig` or `v1/top.cnf`. Two versions of one file are told apart by digest.
+    """
+    paths, with_stem = defaultdict(list), defaultdict(list)
+    for path, file, sha256 in input_paths(runs):
+        paths[escape_surrogates(file), sha256].append(escape_surrogates(path))
+    files = list(zip(rows["param_file"], rows["param_sha256"], strict=True))
+    for key in dict.fromkeys(files):
+        paths.setdefault(key, [key[0]])
+        with_stem[file_stem(key[0])].append(key)
+    heads = {}
+    for keys in (keys for keys in with_stem.values() if len(keys) > 1):
+        parts = {key: PurePath(paths[key][0]).parts for key in keys}
+        uses = Counter(own[start:] for own in parts.values() for start in range(len(own)))
+        for key, own in parts.items():
+            ends = (own[start:] for start in reversed(range(len(own))))
+            unique = next((end for end in ends if uses[end] == 1), own if [*parts.values()].count(own) == 1 else None)
+            heads[key] = str(PurePath(*unique)) if unique else f"{paths[key][0]} ({key[1][:SHOWN_HASH_DIGITS]})"
+    names = [
+        heads[key] + name.removeprefix(key[0] if name.startswith(key[0]) else file_stem(key[0]))
+        if key in heads and isinstance(name, str)
+        else name
+        for key, name in zip(files, rows["name"], strict=True)
+    ]
+    return pd.DataFrame({"name": names, "path": [", ".join(paths[key]) for key in files]}, rows.index)
 
 
 def _drop_copies(frame: pd.DataFrame, table: TableName) -> pd.DataFrame:

@@ -32,6 +32,7 @@ from pipeline.core.errors import Answer, InputError, LimitError, Termination
 from pipeline.core.files import atomic_write, partial_path, remove_partial_paths
 from pipeline.records.folder import (
     AUDIT,
+    CONFIGS,
     FACTS,
     KEYS,
     PROOFS,
@@ -59,7 +60,7 @@ _RUN_ID = r"\d{8}T\d{6}\.\d{6}"
 _SHARD_NAME = re.compile(rf"{_RUN_ID}-(restored-)?\d+(-merged-{_RUN_ID})?\.parquet")
 _SCHEMA_SHARD = "0-schema.parquet"  # sorts before every run id
 # The folder may hold the user's files too. Only half-written files in these folders and with these names are ours.
-_OUR_FOLDERS = (".", "runs", "inputs", PROOFS, *SCHEMAS, *(f"{STALE}/{table}" for table in SCHEMAS))
+_OUR_FOLDERS = (".", "runs", CONFIGS, "inputs", PROOFS, *SCHEMAS, *(f"{STALE}/{table}" for table in SCHEMAS))
 _OUR_NAMES = re.compile(_RUN_ID + r"|[0-9a-f]{50}|[0-9a-f]{20}$|(0-)?schema\.parquet$|audit\.json$")
 
 
@@ -119,6 +120,12 @@ class Writer:
 
     def record_run(self, record: Mapping[str, Any]) -> None:
         self._write_json(self.store.folder / "runs" / f"{self.run_id}.json", {"run_id": self.run_id, **record})
+
+    def record_config(self, config: str, requirements: str) -> None:
+        """Store what someone needs in order to start the same run."""
+        for suffix, text in (("yaml", config), ("requirements.txt", requirements)):
+            with self._open(self.store.folder / CONFIGS / f"{self.run_id}.{suffix}") as stream:
+                stream.write(text.encode())
 
     def record_audit(self, audit: Mapping[str, Any]) -> None:
         self._write_json(self.store.folder / AUDIT, audit)

@@ -15,7 +15,6 @@ from pipeline.analysis.verdict import Verdict, current_summary
 from pipeline.core.errors import Answer, InputError, VerificationError
 from pipeline.core.files import PathLike
 from pipeline.core.progress import announce
-from pipeline.core.text import parse_words
 from pipeline.experiment import driver
 from pipeline.experiment.config.compose import Overrides, compose
 from pipeline.experiment.config.settings import Settings, settings_of
@@ -24,6 +23,7 @@ from pipeline.experiment.plan import Plan
 from pipeline.experiment.replay import (
     add_proof,
     limits_of,
+    match_commands,
     proof_limits_of,
     recipe_of,
     run_to_end,
@@ -42,7 +42,7 @@ from pipeline.records.folder import (
 )
 from pipeline.records.rows import Row
 from pipeline.records.writer import Writer, open_writer
-from pipeline.solving.backends.command import Command, NamedFile
+from pipeline.solving.backends.command import NamedFile
 from pipeline.verification.references import Basis
 
 if TYPE_CHECKING:
@@ -164,7 +164,8 @@ def replay(store: Store, ids: Sequence[str], commands: Sequence[str] = ()) -> Re
 
     announce("looking up what is stored")
     wanted, each, rows = [_find_row(store, prefix, "trials", "instances") for prefix in ids], [], RowBatch()
-    trials = _trials_to_repeat(wanted, list(map(_parse_command, commands)))
+    given = match_commands(set(filter(None, map(stored_argv, wanted))), commands)
+    trials = [trial_of(row, given.get(stored_argv(row) or ())) if "trial_id" in row else None for row in wanted]
     with closing(Sandbox()) as sandbox:
         for number, (stored, trial) in enumerate(zip(wanted, trials, strict=True), 1):
             announce(f"replaying {number} of {len(wanted)}")
@@ -174,29 +175,6 @@ def replay(store: Store, ids: Sequence[str], commands: Sequence[str] = ()) -> Re
     announce("checking the new rows")
     checked = run_checks(prepare_data(results_from_rows(rows.instances, rows.trials)))
     return Replays(each, [f"{check.name}: {detail}" for check in checked for detail in check.failures["detail"]])
-
-
-def _parse_command(line: str) -> Command:
-    command = Command.of({"argv": parse_words(line, "--command")})
-    command.files()  # so that a missing program stops the replay before any work
-    return command
-
-
-def _trials_to_repeat(rows: list[dict[str, Any]], commands: list[Command]) -> list[Trial | None]:
-    """Return the trial of each row, or None for an instance's row, with the user's commands for the stored ones.
-
-    A command replaces the stored command that it equals. If that leaves exactly one of each, those two are paired.
-    """
-    stored = set(filter(None, map(stored_argv, rows)))
-    if commands and not stored:
-        raise InputError(
-            "--command applies only to trials with backend=command, and none of the chosen trials has that backend"
-        )
-    given: dict[tuple[str, ...] | None, Command] = {command.argv: command for command in commands}
-    unmatched, spare = stored - given.keys(), [command for command in commands if command.argv not in stored]
-    if len(unmatched) == len(spare) == 1:
-        given[unmatched.pop()] = spare[0]
-    return [trial_of(row, given.get(stored_argv(row))) if "trial_id" in row else None for row in rows]
 
 
 def _replay_one(store: Store, sandbox: Sandbox, stored: dict[str, Any], trial: Trial | None) -> tuple[Replay, RowBatch]:

@@ -37,7 +37,7 @@ from hydra.errors import HydraException, MissingConfigException
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, flag_override
-from omegaconf._utils import get_yaml_loader
+from omegaconf._utils import get_omega_conf_dumper, get_yaml_loader
 from omegaconf.errors import OmegaConfBaseException
 
 from pipeline.core.errors import InputError, unknown
@@ -52,6 +52,7 @@ Overrides = Sequence[str] | Mapping[str, Any]
 
 _PACKAGED = Path(import_module("pipeline.conf").__path__[0])
 _PRIMARY = "config"
+_GIVEN_FILE = "given_by_path"  # the name under which Hydra sees an experiment that the user gives as a path
 _UNKNOWN_INTERPOLATION = re.compile(r"(?:Interpolation key '|Unsupported interpolation type )([\w.]+)")
 _LIST_MARKER = re.compile(r"<one more value of (.+?)>")
 _YAML_TEXT, _YAML_NULL = "tag:yaml.org,2002:str", "tag:yaml.org,2002:null"
@@ -62,16 +63,21 @@ _QUOTE_BRACES = '; inside [ ], text with braces needs quotes, as in "--input={cn
 
 
 def compose(overrides: Overrides, config_dir: PathLike | None = None) -> dict[str, Any]:
-    """Return the resolved config. A file in `config_dir` replaces a packaged one of the same name."""
-    texts, values = _split_overrides(overrides)
+    """Return the resolved config. A file in `config_dir` replaces a packaged one of the same name.
+
+    One of a list of overrides may be the path of an experiment's file.
+    """
+    texts, values, experiment_file = _split_overrides(overrides)
     user_folder = None if config_dir is None else _check_user_folder(Path(config_dir).expanduser())
-    files = _ConfigFiles(user_folder)
+    files = _ConfigFiles(user_folder, experiment_file)
     try:
         config, experiment = _merge_layers(files, texts)
         for key, value in values.items():
             OmegaConf.update(config, key, value, force_add=True)  # the settings check every name
         if config.get("name") is None:
-            config.name = experiment or "demo"
+            config.name = (
+                syntax.escape_interpolations(experiment_file.stem) if experiment_file else experiment or "demo"
+            )
         resolved: Any = OmegaConf.to_container(config, resolve=True)
         unresolved = OmegaConf.to_container(config)
         _refuse_lists_in_text(config, unresolved, resolved)
@@ -87,14 +93,43 @@ def compose(overrides: Overrides, config_dir: PathLike | None = None) -> dict[st
     return syntax.expand_values(resolved)
 
 
-def _split_overrides(overrides: Overrides) -> tuple[list[str], dict[str, Any]]:
-    """Return the overrides that Hydra must parse, and the values that are given as Python objects."""
+def as_experiment_file(config: Mapping[str, Any]) -> str:
+    """Return the YAML of an experiment that composes to this resolved config, except for its cluster and output."""
+
+    def escape(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {name: escape(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return list(map(escape, value))
+        return syntax.escape_interpolations(value) if isinstance(value, str) else value
+
+    return yaml.dump(escape(study_of(config)), Dumper=get_omega_conf_dumper(), sort_keys=False, default_flow_style=None)
+
+
+def study_of(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what a resolved config says about its study: no cluster, no output, and only the selected entries."""
+    study = {key: value for key, value in config.items() if key not in ("cluster", "output")}
+    for section, axis in SECTIONS.items():
+        study[section] = {label: one for label, one in config[section].items() if label in _selected(config, axis)}
+    return study
+
+
+def _split_overrides(overrides: Overrides) -> tuple[list[str], dict[str, Any], Path | None]:
+    """Return the overrides that Hydra must parse, the values that are Python objects, and any experiment's file."""
     if not isinstance(overrides, Mapping):
-        texts = [overrides] if isinstance(overrides, str) else overrides
-        return [syntax.normalize_override(str(text)) for text in texts], {}
+        words = [overrides] if isinstance(overrides, str) else list(map(str, overrides))
+        paths = [one for one in words if one.endswith((".yaml", ".yml")) and ("=" not in one or os.path.isfile(one))]
+        texts = [syntax.normalize_override(word) for word in words if word not in paths]
+        if not paths:
+            return texts, {}, None
+        if len(paths) > 1 or "experiment" in map(key_of, texts):
+            raise InputError(f"{paths[0]} is the experiment of this run, so no other one can be given")
+        if not (path := Path(paths[0]).expanduser()).is_file():
+            raise InputError(f"there is no file {path}")
+        return [f"experiment={_GIVEN_FILE}", *texts], {}, path
     groups = {key: name for key, name in overrides.items() if key in GROUPS and isinstance(name, str)}
     values = {key: _to_config_value(value, str(key)) for key, value in overrides.items() if key not in groups}
-    return [syntax.normalize_override(f"{group}={name}") for group, name in groups.items()], values
+    return [syntax.normalize_override(f"{group}={name}") for group, name in groups.items()], values, None
 
 
 def _to_config_value(value: Any, key: str) -> Any:
@@ -128,11 +163,13 @@ class _ConfigFiles(ConfigRepository):
     of a file stays plain data until it is merged.
     """
 
-    def __init__(self, user_folder: Path | None) -> None:
+    def __init__(self, user_folder: Path | None, experiment_file: Path | None) -> None:
         self._user_folder = user_folder
         self._folders = [folder for folder in (user_folder, _PACKAGED) if folder]
         self._files: dict[str, _ConfigFile | None] = {}
         self.sources = [FileConfigSource("sweeplab", f"file://{folder}") for folder in self._folders]
+        if experiment_file:
+            self._files[f"experiment/{_GIVEN_FILE}"] = self._read(f"experiment/{_GIVEN_FILE}", experiment_file)
 
     def load_config(self, config_path: str) -> ConfigResult | None:
         file = self.find(config_path)
@@ -421,7 +458,8 @@ def _refuse_lists_in_text(config: DictConfig, unresolved: Any, resolved: Mapping
             raise InputError(
                 f"{key}: ${{{source}}} is a list or a range, but only a single value can be inserted into text. Give"
                 f" {source} one value in each run, or write out the values that {key} should have"
-                + ". For a solver seed, write {seed} and set the backend's option `seed`" * syntax.takes_argv(key)
+                + ". For a solver seed, write {seed} and set the backend's option `seed`"
+                * syntax.takes_argv(key)
             )
 
 

@@ -334,7 +334,7 @@ def _expand_options(registry: Registry, name: str, given: dict[str, Any], where:
     """Yield a validated choice for each combination of an entry's option values."""
     function = entry_function(registry, name)
     zipped = () if _ZIP in declared_options(function) else _parse_zip(given.pop(_ZIP, None), given, where)
-    given = {option: _sweep_of_words(v) if takes_words(function, option) else v for option, v in given.items()}
+    given = {option: sweep_of_words(v) if takes_words(function, option) else v for option, v in given.items()}
     alone = [(option,) for option in given if not any(option in group for group in zipped)]
     axes = [_zip_values(group, given, where) for group in (*zipped, *alone)]
     if prod(map(len, axes)) > MAX_VALUES:
@@ -351,7 +351,7 @@ def _sweep_values(value: Any, where: str) -> list[Any]:
     return _as_list(value)
 
 
-def _sweep_of_words(value: Any) -> list[Any]:
+def sweep_of_words(value: Any) -> list[Any]:
     """Return the values of a `Words` option. A list of words is one value, and only a list of such lists is a sweep."""
     is_sweep = isinstance(value, list) and value and all(isinstance(item, list) for item in value)
     return value if is_sweep else [value]

@@ -231,14 +231,16 @@ def normalize_override(override: str) -> str:
 
 def override_of_words(key: str, words: Sequence[str]) -> str:
     """Return an override that sets the key to exactly these words, with nothing read as an interpolation."""
-    escaped = (re.sub(r"(\\*)\$\{", r"\1\1\\${", word) for word in words)
-    return f"{key}=[{','.join(map(_quote, escaped))}]"
+    return f"{key}=[{','.join(_quote(escape_interpolations(word)) for word in words)}]"
+
+
+def escape_interpolations(text: str) -> str:
+    """Return what a config must hold in order to resolve to this text."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
 def _check_form(override: str) -> None:
     if "=" not in override and not override.startswith("~"):
-        if override.endswith(".yaml"):
-            raise InputError(f"to run {override}, put it in DIR/experiment/ and pass --config-dir DIR experiment=NAME")
         raise InputError(f"{override!r} is not an override; write key=value, such as experiment=overhead")
     if override.endswith(",") and override.count("[") > override.count("]"):
         raise InputError(f"{override!r} ends inside a list; remove the space after the comma, or quote the whole list")

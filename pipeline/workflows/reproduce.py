@@ -1,0 +1,262 @@
+"""Running the study of a results folder again, from that folder alone, and comparing the two folders.
+
+Each run that has rows in the folder is planned again from its recorded config, and the plan is cut down to the
+instances that are stored. So a run that ended at its budget, or that `precision` extended, gives the same instances on
+any machine. The latest run goes first, and the earlier ones then reuse what they have in common with it.
+
+The folder is not trusted, as in `experiment.replay`. Its config is validated but never interpolated, its cluster and
+output are ignored, its input files come from `inputs/`, and its commands are replaced with the user's.
+"""
+
+import json
+import math
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pipeline.analysis.compare import compare
+from pipeline.analysis.data import Data, load_data
+from pipeline.analysis.render.tables import Table
+from pipeline.analysis.verdict import Verdict
+from pipeline.core.errors import InputError, Termination
+from pipeline.core.files import PathLike
+from pipeline.core.progress import announce
+from pipeline.core.text import counted, first_few, parse_words
+from pipeline.experiment.config.compose import compose, study_of
+from pipeline.experiment.config.settings import Settings, settings_of, sweep_of_words
+from pipeline.experiment.config.syntax import key_of
+from pipeline.experiment.files import InputPath, StoredFiles
+from pipeline.experiment.job import FILES
+from pipeline.experiment.plan import Family, Plan
+from pipeline.experiment.replay import Argv, command_needed, match_commands, stored_content, with_command
+from pipeline.experiment.resume import PendingWork
+from pipeline.records.folder import Store
+from pipeline.records.reader import CASE, SETUP, input_paths
+from pipeline.records.rows import canonical_json
+from pipeline.solving.backends import COMMAND
+from pipeline.solving.backends.command import Command
+from pipeline.workflows.runs import run_and_report
+
+_OVERRIDABLE = ("cluster", "limits", "pin_cores", "report")  # the keys that leave it the same study
+_TIME_TOLERANCE = 1.0  # a trial that needed more than half of its limit may time out on another day
+
+_Record = Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Reproduction:
+    """How the new folder compares with the stored one. `summary` is that of the new folder's report.
+
+    `instances` and `cases` count what was compared, and `missing` the stored ones that the new folder lacks. `changes`
+    lists the answers and sizes that differ, `unfinished` what used to finish well within its limits and now does not,
+    and `differences` every other change of outcome. `skipped` counts the cases that `stop_after` now leaves out.
+    """
+
+    summary: Mapping[str, Any]
+    instances: int
+    cases: int
+    missing: int
+    skipped: int
+    environment: Table
+    times: Table
+    differences: Table
+    unfinished: Table
+    changes: Table
+
+    @property
+    def tables(self) -> list[Table]:
+        return [self.environment, self.times, self.differences, self.unfinished, self.changes]
+
+    @property
+    def verdict(self) -> Verdict:
+        has_failed = len(self.changes.frame) > 0 or self.summary["verdict"] == Verdict.FAIL
+        return Verdict.of(has_failed, bool(self._gaps()))
+
+    @property
+    def conclusion(self) -> str:
+        if changes := len(self.changes.frame):
+            return f"the answers and sizes have {counted(changes, 'change')}"
+        if self.summary["verdict"] == Verdict.FAIL:
+            return "no answer or size has changed, but the new results fail a check"
+        if gaps := self._gaps():
+            return f"no answer or size has changed, but {', and '.join(gaps)}"
+        text = (
+            f"the answers and sizes of {counted(self.instances, 'instance')} and {counted(self.cases, 'trial')} agree"
+        )
+        if others := len(self.differences.frame) + self.skipped:
+            return f"{text}, apart from {counted(others, 'result')} that only one of the runs has or could verify"
+        return text
+
+    def _gaps(self) -> list[str]:
+        gaps = [gap["detail"] for gap in self.summary["gaps"]]
+        if self.missing:
+            gaps.append(f"{counted(self.missing, 'stored result')} could not be planned again from a recorded config")
+        if unfinished := len(self.unfinished.frame):
+            gaps.append(f"{counted(unfinished, 'stored result')} met a limit this time, which limits.* can raise")
+        return gaps
+
+
+def reproduce(
+    store: Store,
+    target: Path,
+    overrides: Sequence[str],
+    config_dir: PathLike | None,
+    commands: Sequence[str],
+    on_start: Callable[[Plan, PendingWork], None],
+) -> Reproduction:
+    """Run the study again into `target`. `commands` are the user's own command lines for its external solvers."""
+    announce("reading the results")
+    if {run["run_id"] for run in store.runs()} & {run["run_id"] for run in Store(target).runs()}:
+        raise InputError(f"{target} holds rows of the stored study, which would be reused; choose a new folder")
+    old, runs = load_data([store.folder], digests=True), _runs_with_rows(store)
+    own = _own_config(overrides, config_dir) | {"output": str(target)}
+    studies = [_recorded_settings(store, run, own, overrides) for run in reversed(runs)]
+    given = _given_commands(store, studies, commands)
+    old.trials["options"] = _stored_options_with(given, old.trials)
+
+    announce("planning")
+    parameters = old.instances["parameters"][old.instances["generator"] == FILES].unique()
+    files = StoredFiles(parameters, partial(stored_content, store), list(map(InputPath._make, input_paths(runs))))
+    plans = [_stored_part(Plan(_to_repeat(study, given), files), old) for study in studies]
+    if not (plans := [plan for plan in plans if plan.num_instances]):
+        raise InputError(f"{store.folder} has no instance that one of its recorded configs gives")
+    for plan in plans:
+        summary = run_and_report(plan, partial(on_start, plan))
+    announce("comparing")
+    return _compare(old, load_data([target], digests=True), runs, summary)
+
+
+# Planning
+
+
+def _runs_with_rows(store: Store) -> list[_Record]:
+    """Return the records of the runs that made a row or a proof which the folder still has."""
+    columns = [*store.read("instances", ["run_id", "proof_run_id"]).columns, *store.read("trials", ["run_id"]).columns]
+    ids = {run_id for column in columns for run_id in column.unique().to_pylist()}
+    if not (runs := [run for run in store.runs() if run["run_id"] in ids]):
+        raise InputError(f"{store.folder} has no record in runs/ of a run that stored a row")
+    return runs
+
+
+def _own_config(overrides: Sequence[str], config_dir: PathLike | None) -> dict[str, Any]:
+    for key in map(key_of, overrides):
+        if key.partition(".")[0] not in _OVERRIDABLE:
+            raise InputError(
+                f"{key} would make it another study; reproduce takes only {', '.join(_OVERRIDABLE)}. To vary the study,"
+                " pass its file in configs/ to `sweeplab run`"
+            )
+    return compose(["experiment=blank", *overrides], config_dir)
+
+
+def _recorded_settings(store: Store, run: _Record, own: dict[str, Any], overrides: Sequence[str]) -> Settings:
+    """Put a run's config over the user's, which supplies the cluster, the output, and keys that are newer than it."""
+    try:
+        config = own | study_of(run["config"]) | {"reuse_stale": False, "report": own["report"]}
+        config["limits"] = own["limits"] | config["limits"]
+        for key in map(key_of, overrides):
+            section, _, name = key.partition(".")
+            config[section] = config[section] | {name: own[section][name]} if name in own["limits"] else own[section]
+        return settings_of(config)
+    except (InputError, KeyError, TypeError, AttributeError) as error:
+        cause = error if isinstance(error, InputError) else "it is damaged"
+        raise InputError(f"{store.folder}: cannot use the config of run {run['run_id']}: {cause}") from None
+
+
+def _given_commands(store: Store, studies: list[Settings], lines: Sequence[str]) -> dict[Argv, Command]:
+    choices = (choice for study in studies for choice in study.backends if choice.name == COMMAND)
+    stored = list(dict.fromkeys(tuple(choice.options["argv"]) for choice in choices))
+    given = match_commands(stored, lines)
+    if len(given) < len(stored):
+        raise command_needed(f"the study in {store.folder}", [argv for argv in stored if argv not in given])
+    return given
+
+
+def _to_repeat(study: Settings, given: Mapping[Argv, Command]) -> Settings:
+    """Put the user's commands into the settings. The stored instances take the place of a budget and a precision."""
+    entries = dict(study.config["backends"])
+    for label, entry in entries.items():
+        if (entry or {}).get("use", label) == COMMAND:
+            lines = [list(given[tuple(parse_words(argv, label))].argv) for argv in sweep_of_words(entry["argv"])]
+            entries[label] = entry | {"argv": lines, "depends_on": None}
+    settings = settings_of({**study.config, "backends": entries})
+    return settings.model_copy(update={"budget_s": None, "precision": None})
+
+
+def _stored_options_with(given: Mapping[Argv, Command], trials: pd.DataFrame) -> pd.Series:
+    """Return the `options` that the stored trials will have in the new folder, so that the two can be paired."""
+    renamed = {}
+    for text in trials["options"][trials["backend"] == COMMAND].unique():
+        if command := given.get(tuple((options := json.loads(text)).get("argv", ()))):
+            renamed[text] = canonical_json(with_command(options, command))
+    return trials["options"].replace(renamed)
+
+
+def _stored_part(plan: Plan, old: Data) -> Plan:
+    """Keep the instances that are stored with a trial of one of the plan's setups, or with no trial at all."""
+    instances, trials = old.instances, old.trials
+    has_setup = pd.MultiIndex.from_frame(trials[SETUP]).isin([tuple(variant.setup) for variant in plan.variants])
+    is_wanted = instances.index.isin(trials["instance"][has_setup]) | ~instances.index.isin(trials["instance"])
+    ids, samples = set(instances["instance_id"][is_wanted]), defaultdict(set)
+    for sample, *key in instances.loc[is_wanted, ["sample", "generator", "parameters"]].itertuples(index=False):
+        samples[tuple(key)].add(sample)
+
+    def parts(family: Family) -> Iterator[Family]:
+        """Yield a family for each stretch of consecutive samples."""
+        end = math.inf if family.seed_hash and plan.settings.config["precision"] else family.samples
+        stored = sorted(samples[family.origin.generator, family.parameters])
+        kept = [sample for sample in stored if sample < end and family.instance_id(family.seed_of(sample)) in ids]
+        for _, stretch in groupby(enumerate(kept), lambda pair: pair[1] - pair[0]):
+            (_, first), *others = stretch
+            yield family._replace(first_sample=first, samples=1 + len(others))
+
+    return plan.with_families([part for family in plan.families for part in parts(family)])
+
+
+# Comparing
+
+
+def _compare(old: Data, new: Data, runs: list[_Record], summary: Mapping[str, Any]) -> Reproduction:
+    found = compare(old, new, _TIME_TOLERANCE, min_seconds=math.inf)  # no time is tested for a slowdown
+    attempted = old.trials.loc[old.trials["termination"] != Termination.SKIPPED, CASE].drop_duplicates()
+    missing_cases = len(attempted) - len(attempted.merge(new.trials[CASE].drop_duplicates()))
+    missing_instances = int((~old.instances["instance_id"].isin(new.instances["instance_id"])).sum())
+    changes = found.changes.frame
+    is_outcome = changes["what"] == "outcome"
+    return Reproduction(
+        summary=summary,
+        instances=found.instances,
+        cases=found.cases,
+        missing=missing_cases or missing_instances,
+        skipped=found.only_old - missing_cases,
+        environment=_environment_table(runs, new.runs),
+        times=replace(found.times, title="Times (geometric means)", frame=found.times.frame.drop(columns="verdict")),
+        differences=replace(found.differences, title="Other outcomes"),
+        unfinished=Table("unfinished", "No longer finished", "", changes[is_outcome]),
+        changes=Table("changes", "Changed answers and sizes", "", changes[~is_outcome]),
+    )
+
+
+def _environment_table(old: Sequence[_Record], new: Sequence[_Record]) -> Table:
+    """List what the stored runs recorded about their code, libraries, programs and machines, where it now differs."""
+    then, now = _describe_environment(old), _describe_environment(new)
+    rows = [(name, value, now.get(name, "none")) for name, value in then.items() if now.get(name) != value]
+    return Table("environment", "Environment", "", pd.DataFrame(rows, columns=["what", "old", "new"]))
+
+
+def _describe_environment(runs: Sequence[_Record]) -> dict[str, str]:
+    values = defaultdict(set)
+    for run in runs:
+        facts = {**run["versions"], **run["environment"], **run.get("requirements", {}), "commit": run.get("commit")}
+        facts["cluster"] = run["config"].get("cluster", {}).get("kind")
+        for name, value in [*facts.items(), *(item for host in run["hosts"] for item in host.items())]:
+            kind, space, path = name.partition(" ")  # the same program may be in another folder
+            if value is not None:
+                values[kind + space + os.path.basename(path)].add(str(value))
+    return {name: first_few(sorted(found), ", ") for name, found in values.items()}
