@@ -1,7 +1,11 @@
 """A benchmark set holds what its manifest says, as other programs read it."""
 
+import bz2
+import gzip
 import hashlib
 import json
+import lzma
+import re
 import shutil
 from random import Random
 
@@ -167,3 +171,31 @@ def test_a_placement_from_before_evidence_was_recorded_still_confirms_its_answer
         pq.write_table(pq.read_table(shard).drop_columns(["verified_by", "verified_with"]), shard)
     sweeplab.in_process("export", "out", "-o", "set")
     assert manifest(sweeplab)[["expected", "evidence"]].to_numpy().tolist() == [["consistent", "placement"]]
+
+
+@pytest.mark.parametrize(("suffix", "library"), [("gz", gzip), ("xz", lzma), ("bz2", bz2)])
+def test_chosen_parts_are_compressed_copies_of_those_in_the_full_set(sweeplab, suffix, library):
+    sweeplab.run("generator=tree,played", "generators.played={rows:6,cols:6}", "layout=compact")
+    sweeplab.in_process("export", "out", "-o", "full")
+    sweeplab.in_process("export", "out", "-o", "small", "--parts", "board, source,presolved", "--compress", suffix)
+    full, small = (pd.read_csv(sweeplab.folder / name / "manifest.csv") for name in ("full", "small"))
+    assert small[["circuit", "raw"]].isna().all(axis=None) and not (sweeplab.folder / "small/raw").exists()
+    for part in ("board", "source", "presolved"):
+        for plain, packed in zip(full[part].dropna(), small[part].dropna(), strict=True):
+            content = library.decompress((sweeplab.folder / "small" / packed).read_bytes())
+            assert content == (sweeplab.folder / "full" / plain).read_bytes()
+    assert "the source circuit agrees" in sweeplab.in_process("solve", f"small/{small['board'].iloc[-1]}").out
+    assert "did you mean 'board'" in sweeplab.in_process("export", "out", "-o", "x", "--parts", "boards", status=2).err
+
+
+@pytest.mark.parametrize("options", [[], ["--to", "opb", "--compress", "gz"]], ids=["cnf", "opb.gz"])
+def test_the_size_of_a_large_set_is_stated_before_it_is_written(sweeplab, monkeypatch, options):
+    sweeplab.run("generators.kcnf.variables=6", "layout=paper,kaye", "backend=[]")
+    export = "export", "out", "-o", "set", *options
+    expected = sum(json.loads(sweeplab.in_process(*export, "--dry-run", "--json").out)["expected_bytes"].values())
+    assert not (sweeplab.folder / "set").exists() and sweeplab.in_process(*export).err == ""
+    assert 0.5 < expected / sum(path.stat().st_size for path in sweeplab.folder.glob("set/*/*")) < 2
+    monkeypatch.setattr("pipeline.cli.runs._LARGE_SET_BYTES", expected - 1)
+    (sweeplab.folder / "file").touch()
+    refused = sweeplab.in_process("export", "out", "-o", "file/set", *options, status=2).err
+    assert re.search(r"will take about [\d.]+ [kM]B \(board .*--parts.*\n.*cannot write", refused)

@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 from hardware import needs_yosys
 from shared_sandbox import shared_sandbox  # noqa: F401
@@ -121,3 +122,24 @@ def test_verilog_is_stored_as_a_netlist_that_follows_its_includes_and_replays_wi
     sweeplab(*sweeplab.run_arguments(*overrides), status=2)
     replayed = json.loads(sweeplab("replay", "out", trials["trial_id"][0], "--json").out)
     assert replayed["termination"] == ["finished", "finished"]
+
+
+def test_files_are_named_by_as_much_of_their_paths_as_tells_them_apart(sweeplab):
+    files = {"v1/top.cnf": 1, "v2/top.cnf": 2, "v3/top.cnf": 2, "v1/ctrl.cnf": 3, "v1/ctrl.dimacs": 3, "v1/only.cnf": 1}
+    for name, variables in files.items():
+        (path := sweeplab.folder / "in" / name).parent.mkdir(exist_ok=True, parents=True)
+        path.write_text(f"p cnf {variables} 1\n{variables} 0\n")
+    study = "generator=files", "generators.files.glob=in/*/*", "outputs=planted", "samples=2", "layout=compact"
+    assert "in/v3/top.cnf has the same name and content as in/v2/top.cnf" in sweeplab.run(*study).err
+    paths = pd.read_csv(sweeplab.folder / "out/report/tables/instances.csv", index_col="name")["path"]
+    assert paths["v1/top.cnf #1"] == "in/v1/top.cnf" and paths[~paths.index.str.endswith("#1")].to_dict() == {
+        "v1/top.cnf": "in/v1/top.cnf",
+        "v2/top.cnf": "in/v2/top.cnf, in/v3/top.cnf",
+        "ctrl.cnf": "in/v1/ctrl.cnf",
+        "ctrl.dimacs": "in/v1/ctrl.dimacs",
+        "only": "in/v1/only.cnf",
+    }
+    sweeplab.in_process("export", "out", "in/v1/only.cnf", "v2/top.cnf", "-o", "set", "--parts", "source")
+    assert pd.read_csv(sweeplab.folder / "set/manifest.csv")["name"].tolist() == ["only", "only #1", "v2/top.cnf"]
+    (sweeplab.folder / "in/v1/only.cnf").write_text("p cnf 2 1\n-2 0\n")
+    assert sweeplab.run(*study).results.instances["name"].is_unique

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from pipeline.cli.arguments import add_json
 from pipeline.cli.console import print_message
-from pipeline.core.errors import InputError
+from pipeline.core.errors import InputError, unknown
 from pipeline.core.progress import announce
 from pipeline.core.text import counted, escape_surrogates, sanitize
 from pipeline.records.folder import Completion, Store, count_proof_outcomes, is_locked, read_completion
@@ -34,6 +34,7 @@ _MAX_DETAIL_LENGTH = 300
 _MAX_LISTED = 30  # rows of a table
 _TERMINATION_COLUMNS = ("termination", "proof_termination")
 _MAX_LEFT_OUT_SHOWN = 10
+_LARGE_SET_BYTES = 100e6
 
 
 def configure_run(parser: argparse.ArgumentParser) -> None:
@@ -504,29 +505,49 @@ def reproduce_command(args: argparse.Namespace) -> int:
 
 
 def configure_export(parser: argparse.ArgumentParser) -> None:
-    from pipeline.workflows.export import PROBLEM_FORMATS
+    from pipeline.workflows.export import COMPRESSION_RATIOS, PARTS, PROBLEM_FORMATS
 
     parser.add_argument("folder", metavar="DIR", help="a results folder")
-    parser.add_argument("ids", metavar="ID", nargs="*", help="an instance's name, or a prefix of its id (default: all)")
+    meaning = "an instance's name, its file's path, or a prefix of its id (default: all)"
+    parser.add_argument("ids", metavar="ID", nargs="*", help=meaning)
     parser.add_argument("-o", "--output", metavar="OUT", type=Path, required=True, help="the folder to write")
     parser.add_argument(
         "--to", choices=PROBLEM_FORMATS, default="cnf", help="the format of the constraints (default: cnf)"
     )
+    meaning = f"the files to write for each instance, with commas between them (default: {','.join(PARTS)})"
+    parser.add_argument("--parts", metavar="LIST", default=",".join(PARTS), help=meaning)
+    parser.add_argument("--compress", choices=COMPRESSION_RATIOS, help="compress each of those files")
+    parser.add_argument("--dry-run", action="store_true", help="print the expected size and stop")
     add_json(parser)
 
 
 def export_command(args: argparse.Namespace) -> int:
     """Rebuild stored instances and write them as a benchmark set, with their known answers.
 
-    An instance that differs from the stored one or failed a check is left out, and the exit status is then 1.
+    If the set is expected to take over 100 MB, its size is stated before anything is written. An instance that differs
+    from the stored one or failed a check is left out, and the exit status is then 1.
 
     examples:
       sweeplab export results/demo -o demo-set
+      sweeplab export results/iscas -o small-set --parts board,presolved --compress xz
       sweeplab export results/iscas c432 3fa41c -o two --to opb
     """
-    from pipeline.workflows.export import MANIFEST, export
+    from pipeline.workflows.export import MANIFEST, PARTS, Contents, export
 
-    done = export(Store.existing(args.folder), args.ids, args.output, args.to)
+    def should_write(expected: dict[str, int]) -> bool:
+        if sum(expected.values()) > _LARGE_SET_BYTES and not args.dry_run:
+            print_message(f"note: {_describe_size(expected)}; --parts, --compress and --to opb make it smaller")
+        return not args.dry_run
+
+    parts = args.parts.replace(",", " ").split()
+    for part in parts or [args.parts]:
+        if part not in PARTS:
+            raise unknown("part", part, PARTS)
+    contents = Contents(args.to, parts, args.compress)
+    done = export(Store.existing(args.folder), args.ids, args.output, contents, should_write)
+    if args.dry_run:
+        print(json.dumps(vars(done)) if args.json else _describe_size(done.expected_bytes))
+        return 0
     for instance_id, cause in list(done.left_out.items())[:_MAX_LEFT_OUT_SHOWN]:
         print_message(escape_surrogates(f"instance {instance_id} is left out: {cause.splitlines()[0]}"))
     counts = {"left out": len(done.left_out), "never built": done.unbuilt, "with disputed answers": done.disputed}
@@ -534,3 +555,12 @@ def export_command(args: argparse.Namespace) -> int:
     summary = f"{counted(done.exported, 'instance')} exported{remarks}: see {args.output / MANIFEST}"
     print(json.dumps(vars(done)) if args.json else escape_surrogates(summary))
     return done.status
+
+
+def _describe_size(expected: Mapping[str, int]) -> str:
+    def rounded(size: int) -> str:
+        unit, name = next(one for one in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")) if max(size, 1) >= one[0])
+        return f"{float(f'{size / unit:.2g}'):g} {name}"
+
+    parts = ", ".join(f"{part} {rounded(size)}" for part, size in expected.items() if size)
+    return f"the set will take about {rounded(sum(expected.values()))}" + (parts and f" ({parts})")

@@ -77,7 +77,7 @@ from pipeline.verification.methods import Goal
 from pipeline.verification.placements import verify
 from pipeline.verification.references import MIN_SECONDS, InferredCells, Reference, check_count, check_every_cell
 from pipeline.workflows import tiles
-from pipeline.workflows.export import MANIFEST, PROBLEM_FORMATS, export
+from pipeline.workflows.export import MANIFEST, PROBLEM_FORMATS, Contents, export
 
 _MAX_COVERED = 2000  # cells of an exported board
 _IDEAL_COVERED = 100  # enough for several gates or components, and quick to check
@@ -144,7 +144,7 @@ def _audit_export(store: Store, sample: list[str], has_players: bool) -> Faults:
     answered: set[str] = set()  # every format is exported with the same boards
     for suffix in PROBLEM_FORMATS:
         with temporary_folder() as folder:
-            left_out = export(store, sample, folder, suffix).left_out
+            left_out = export(store, sample, folder, Contents(suffix)).left_out
             with (folder / MANIFEST).open(newline="") as stream:
                 lines = {line["instance_id"]: line for line in csv.DictReader(stream)}
             for instance_id in sample:

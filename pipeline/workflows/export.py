@@ -6,11 +6,12 @@ before its files are written. `benchmark_set.txt` describes the set, and is copi
 
 import json
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 from tqdm import tqdm
@@ -40,21 +41,34 @@ from pipeline.workflows.circuits import write_reduction
 
 MANIFEST = "manifest.csv"
 PROBLEM_FORMATS = {"cnf": "dimacs", "opb": "opb"}  # by suffix
+PARTS = ("board", "circuit", "source", "raw", "presolved")  # an instance's files, as the manifest's columns name them
+COMPRESSION_RATIOS = {"gz": 4.4, "xz": 8.5, "bz2": 4.7}  # by suffix, as measured on raw constraints
 _GUIDE = "README.txt"
-_FILES = ("board", "circuit", "source", "raw", "presolved")
 _STORED = ("generator", "parameters", "seed", "layout", "outputs", "folded")
 _COLUMNS = (
-    *("instance_id", "name", "board", "expected", "evidence", "count", *_FILES[1:], "required"),
+    *("instance_id", "name", "board", "expected", "evidence", "count", *PARTS[1:], "required"),
     *("parsimonious", *_STORED),
     *("rows", "cols", "mines", "board_sha256", "checked_by"),
 )
 _MAX_STEM = 60
+# Typical sizes in bytes. In DIMACS, the adders that sum the covered cells to a mine total take far more than the clues.
+_BYTES_PER_GATE, _BYTES_PER_COVERED_CELL, _BYTES_PER_ADDED_CELL = 30, 55, 390
+_SHARE_LEFT_OF_GRID = 0.4  # by presolve, which leaves about as much of a circuit's board as the circuit has gates
+
+
+class Contents(NamedTuple):
+    """What to write for each instance. `suffix` is in `PROBLEM_FORMATS`, and `compression` in `COMPRESSION_RATIOS`."""
+
+    suffix: str = "cnf"
+    parts: Collection[str] = PARTS
+    compression: str | None = None
 
 
 @dataclass
 class ExportResult:
     """What `export` did. `left_out` has the reason for each instance that is not in the set, by id."""
 
+    expected_bytes: dict[str, int]  # by part
     exported: int = 0
     unbuilt: int = 0
     disputed: int = 0
@@ -70,25 +84,37 @@ class _CannotRebuild(Exception):
         self.status = status
 
 
-def export(store: Store, wanted: Sequence[str], target: Path, suffix: str) -> ExportResult:
-    """Write a benchmark set into `target`, with its problems in the format of `suffix`, a key of `PROBLEM_FORMATS`.
+def export(
+    store: Store,
+    wanted: Sequence[str],
+    target: Path,
+    contents: Contents,
+    should_write: Callable[[dict[str, int]], bool] = lambda _: True,
+) -> ExportResult:
+    """Write a benchmark set into `target`.
 
-    `wanted` holds instance names or prefixes of ids. If it is empty, every instance is exported.
+    `wanted` holds instances' names, files' paths or prefixes of ids. If it is empty, every instance is exported.
+    `should_write` is first called with the expected bytes of each part.
     """
     announce("reading the results")
-    stored = store.read("instances").to_pylist()
-    rows, answers = _select_rows(stored, wanted), known_answers(load_data([store.folder]))
+    stored, data = store.read("instances").to_pylist(), load_data([store.folder])
+    labels = data.instances.set_index("instance_id").reindex(columns=["name", "path"]).dropna().to_dict("index")
+    for row in stored:  # a file's instance is found by its stored name too
+        row.update({"stored name": row["name"], "path": None} | labels.get(row["instance_id"], {}))
+    rows, answers = _select_rows(stored, wanted), known_answers(data)
     boards = [row for row in rows if row["generator"] != GAMES]
     if len(boards) < len(rows) and (wanted or not boards):
         raise InputError("a batch of games is no benchmark problem; `sweeplab play --game` writes a single game")
+    outcome, lines = ExportResult(_expected_bytes(boards, contents)), []
+    if not should_write(outcome.expected_bytes):
+        return outcome
     _prepare_folder(target)
-    outcome, lines = ExportResult(), []
     for row in tqdm(boards, unit="instance", disable=None, leave=False):
         if row["termination"] != Termination.FINISHED and not wanted:
             outcome.unbuilt += 1
             continue
         try:
-            lines.append(_export_instance(store, row, target, suffix) | answers.loc[row["instance_id"]].to_dict())
+            lines.append(_export_instance(store, row, target, contents) | answers.loc[row["instance_id"]].to_dict())
         except _CannotRebuild as cause:
             outcome.left_out[row["instance_id"]] = str(cause)
             outcome.status = min(outcome.status or cause.status, cause.status)
@@ -107,7 +133,7 @@ def export(store: Store, wanted: Sequence[str], target: Path, suffix: str) -> Ex
 def _select_rows(rows: list[dict[str, Any]], wanted: Sequence[str]) -> list[dict[str, Any]]:
     chosen = {} if wanted else {row["instance_id"]: row for row in rows}
     for word in wanted:
-        found = [row for row in rows if row["name"] == word]
+        found = [row for row in rows if word in (row["name"], row["stored name"], row["path"])]
         if not found:
             found = [row for row in rows if row["instance_id"].startswith(word)]
             if len(found) > 1:
@@ -116,6 +142,19 @@ def _select_rows(rows: list[dict[str, Any]], wanted: Sequence[str]) -> list[dict
             raise unknown("instance", word, sorted({row["name"] or row["instance_id"] for row in rows}))
         chosen |= {row["instance_id"]: row for row in found}
     return list(chosen.values())
+
+
+def _expected_bytes(rows: list[dict[str, Any]], contents: Contents) -> dict[str, int]:
+    """Estimate the size of each part from the stored rows. A large total is usually right within a factor of two."""
+    totals: Counter[str] = Counter()
+    for row in (row for row in rows if row["termination"] == Termination.FINISHED):
+        has_adders = contents.suffix == "cnf" and row["hidden_mines"] is not None
+        raw = row["num_unrevealed"] * (_BYTES_PER_COVERED_CELL + _BYTES_PER_ADDED_CELL * has_adders)
+        circuit = _BYTES_PER_GATE * (row["circuit_size"] or 0)
+        totals.update(board=row["rows"] * row["cols"], circuit=circuit, source=circuit, raw=raw)
+        totals["presolved"] += circuit if row["layout"] else round(_SHARE_LEFT_OF_GRID * raw)
+    ratio = COMPRESSION_RATIOS.get(contents.compression or "", 1)
+    return {part: round(totals[part] / ratio) for part in PARTS if part in contents.parts}
 
 
 def _prepare_folder(target: Path) -> None:
@@ -132,7 +171,7 @@ def _prepare_folder(target: Path) -> None:
     write_text(target / _GUIDE, guide)
 
 
-def _export_instance(store: Store, row: dict[str, Any], target: Path, suffix: str) -> dict[str, Any]:
+def _export_instance(store: Store, row: dict[str, Any], target: Path, contents: Contents) -> dict[str, Any]:
     """Write an instance's files, and return its row of the manifest without the answer's columns."""
     recipe, built = _rebuild(store, row)
     checked_by, board = _check_same_board(built, row), built.board
@@ -141,7 +180,7 @@ def _export_instance(store: Store, row: dict[str, Any], target: Path, suffix: st
     words = (name, recipe.layout, recipe.outputs)
     stem = f"{_file_name(' '.join(filter(None, words)))[:_MAX_STEM]}-{_file_name(recipe.instance_id)[:_MAX_STEM]}"
     with collect_notes():  # the notes are about what a format drops, and the manifest holds all of that
-        paths = _write_files(built, target, stem, suffix)
+        paths = _write_files(built, target, stem, contents)
     return {
         "instance_id": recipe.instance_id,
         "name": name,
@@ -190,21 +229,24 @@ def _file_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9.]+", "-", text.replace("=", "")).strip("-.") or "instance"
 
 
-def _write_files(built: BuiltInstance, target: Path, stem: str, suffix: str) -> dict[str, str]:
+def _write_files(built: BuiltInstance, target: Path, stem: str, contents: Contents) -> dict[str, str]:
     """Write an instance's files, and return the path of each within the set, by its column in the manifest."""
-    board, paths = built.board, {}
+    board, reduction, (suffix, parts, compression), paths = built.board, built.reduction, contents, {}
 
-    def path_for(kind: str, folder: str, extension: str) -> str:
-        paths[kind] = f"{folder}/{stem}.{extension}"
+    def path_for(part: str, folder: str, extension: str) -> str:
+        paths[part] = ".".join(filter(None, [f"{folder}/{stem}", extension, compression]))
         (target / folder).mkdir(exist_ok=True)
-        return str(target / paths[kind])
+        return str(target / paths[part])
 
-    if built.reduction is None:
+    if "board" in parts and reduction:
+        write_reduction(reduction, path_for("board", "boards", "mine"), "mine")
+    elif "board" in parts:
         write_board(board, path_for("board", "boards", "hyp" if isinstance(board, HyperbolicBoard) else "mine"))
-    else:
-        write_reduction(built.reduction, path_for("board", "boards", "mine"), "mine")
-        write_circuit(built.reduction.circuit, path_for("circuit", "circuits", "bench"))
+    if "circuit" in parts and reduction:
+        write_circuit(reduction.circuit, path_for("circuit", "circuits", "bench"))
+    if "source" in parts and reduction:
         write_circuit(to_all_true_circuit(*built.asserted), path_for("source", "source", "cnf"))
-    write_model(board_model(board), path_for("raw", "raw", suffix), PROBLEM_FORMATS[suffix])
-    write_model(presolved_model(board), path_for("presolved", "presolved", suffix), PROBLEM_FORMATS[suffix])
+    for part, model_of in (("raw", board_model), ("presolved", presolved_model)):
+        if part in parts:
+            write_model(model_of(board), path_for(part, part, suffix), PROBLEM_FORMATS[suffix])
     return paths

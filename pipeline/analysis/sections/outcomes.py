@@ -264,7 +264,7 @@ def result_matrix(data: Data) -> ResultMatrix:
 def _describe_subjects(instances: pd.DataFrame) -> pd.DataFrame:
     by_subject = instances.groupby("subject")
     varying = [name for name in ("outputs", "run_seed") if instances[name].nunique() > 1]
-    columns = {name: by_subject[name].first() for name in ("name", *varying)}
+    columns = {name: by_subject[name].first() for name in ("name", *instances.columns.intersection(["path"]), *varying)}
     if instances["circuit_size"].count():
         columns["circuit size"] = by_subject["circuit_size"].first()
     ids, layouts = {}, instances["layout"].fillna(GRID)
