@@ -16,8 +16,10 @@ from pipeline.analysis.data import load_data
 from pipeline.analysis.render import figures
 from pipeline.analysis.report import write_report
 from pipeline.analysis.sections import ranking, scaling
-from pipeline.analysis.sections.outcomes import frontier_table, outcomes_table, outliers_table
+from pipeline.analysis.sections.outcomes import outcomes_table, outliers_table
+from pipeline.analysis.sections.scaling import frontier_table
 from pipeline.analysis.sections.sizes import common_boards, layouts_table
+from pipeline.analysis.stats import bootstrap_interval, censored_fit
 
 
 def test_par2_and_the_virtual_best_match_a_calculation_by_hand():
@@ -31,7 +33,7 @@ def test_par2_and_the_virtual_best_match_a_calculation_by_hand():
 @pytest.mark.parametrize("size", [400, 50_000])
 def test_the_bootstrap_interval_matches_the_standard_error(size):
     values = np.random.default_rng(27).normal(5, 2, size)
-    low, high = ranking.bootstrap_interval(values)
+    low, high = bootstrap_interval(values)
     assert low < values.mean() < high and high - low == pytest.approx(2 * 1.96 * stats.sem(values), rel=0.12)
 
 
@@ -40,7 +42,7 @@ def test_the_censored_fit_is_the_maximum_likelihood_and_its_interval_covers_the_
     x = np.repeat(np.arange(10.0), 6)
     for _ in range(200):
         y = np.minimum(0.5 * x + random.normal(0, 0.6, len(x)), 2.5)
-        fit = scaling.censored_fit(x, y, y == 2.5)
+        fit = censored_fit(x, y, y == 2.5)
         covered += fit.low < 0.5 < fit.high
     assert 180 <= covered < 200
     assert np.polyfit(x, y, 1)[0] < 0.4  # ordinary least squares is biased by the timeouts

@@ -16,7 +16,7 @@ from pipeline import generate, reduce
 from pipeline.analysis.checks import run_checks
 from pipeline.analysis.render.page import TERMS, render_report
 from pipeline.analysis.render.tables import Table
-from pipeline.analysis.sections import outcomes
+from pipeline.analysis.sections import instances, outcomes
 
 ODD_NAME = "<img src=x>&$_é€ #1"
 needs_latex = pytest.mark.skipif(
@@ -206,7 +206,7 @@ def test_many_failures_of_one_kind_hide_none_of_another():
 def test_the_page_of_a_large_run_is_small_and_says_what_it_left_out():
     trials = [{"backend": f"b{n}", "wall_s": 0.1} for n in range(20)]
     rows = rows_of(*[({}, trials)] * 2000, ({"name": "the odd one"}, [{"verified": False, "error": "no"}]))
-    failed, matrix = outcomes.failures_table(rows, run_checks(rows)), outcomes.result_matrix(rows)
+    failed, matrix = outcomes.failures_table(rows, run_checks(rows)), instances.result_matrix(rows)
     summary = {
         "verdict": "fail",
         "findings": [],

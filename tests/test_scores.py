@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from made_up import rows_of
 
-from pipeline.analysis.sections import ranking, scaling, sizes
+from pipeline.analysis.sections import phase, ranking, scaling, sizes
 
 LIMIT_S = 10.0
 UNSOLVED = {
@@ -100,5 +100,5 @@ def test_a_setup_does_not_become_the_quickest_of_a_phase_plot_by_running_out_of_
 
     rows = rows_of(instance(1, 0.1), instance(2, "memory"), instance(3, "memory"))
     rows.instances["param_ratio"] = pd.Series([1, 2, 3])
-    _, times = (panel.axes.lines[0].get_ydata().tolist() for panel in scaling.phase_plot(rows, "ratio").panels)
+    _, times = (panel.axes.lines[0].get_ydata().tolist() for panel in phase.phase_plot(rows, "ratio").panels)
     assert times == [1, 2, 3]

@@ -14,8 +14,9 @@ import pandas as pd
 from pipeline.analysis.data import Data
 from pipeline.analysis.render.tables import format_value
 from pipeline.analysis.sections import ReportContent, games
-from pipeline.analysis.sections.ranking import Ranking, bootstrap_interval
+from pipeline.analysis.sections.ranking import Ranking
 from pipeline.analysis.sections.sizes import base_layout, ratios_to_base
+from pipeline.analysis.stats import bootstrap_interval
 from pipeline.analysis.verdict import Findings, Gap, Verdict, describe_counts, is_incomplete
 from pipeline.core.errors import Outputs, Termination
 from pipeline.core.proportions import Proportion, describe_share

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pipeline.analysis.checks import CheckedResults
 from pipeline.analysis.render.figures import Plot, RenderedPlot, SetupStyles
 from pipeline.analysis.render.tables import Absent, Table
-from pipeline.analysis.sections import games, outcomes, ranking, scaling, sizes
+from pipeline.analysis.sections import games, instances, outcomes, phase, ranking, scaling, sizes
 
 Section = Table | RenderedPlot | Absent
 
@@ -23,7 +23,7 @@ class ReportContent:
         self.data = results.data.current
         self.failures = outcomes.failures_table(results.data, results.checks)
         self.failure_groups = outcomes.group_failures(self.failures)
-        self.matrix = outcomes.result_matrix(self.data)
+        self.matrix = instances.result_matrix(self.data)
         self.rankings = ranking.rank_setups(self.data)
         self.common_boards = sizes.common_boards(self.data)
         self.game_results = games.pool_batches(self.data)
@@ -39,11 +39,11 @@ def main_tables(content: ReportContent) -> Iterator[Section]:
     yield outcomes.checks_table(results.checks, sizes.formula_terms(data.formula_fits))
     yield outcomes.coverage_table(results.coverage)
     yield from games.tables(content.game_results)
-    yield from scaling.consistency_table(data)
+    yield from phase.consistency_table(data)
     yield outcomes.evidence_table(data)
     yield outcomes.proofs_table(data)
     yield content.matrix.table()
-    yield outcomes.frontier_table(data.without_games)
+    yield scaling.frontier_table(data.without_games)
     yield outcomes.timeouts_table(data)
     yield outcomes.outliers_table(data)
     yield sizes.formulas_table(data)
@@ -84,5 +84,5 @@ def _detailed_sections(content: ReportContent) -> Iterator[Table | Plot | Absent
     stages = scaling.stages_table(data.without_games)
     yield stages
     yield scaling.stages_plot(stages)
-    yield scaling.phase_plot(data, "ratio")
-    yield scaling.phase_plot(data, "density")
+    yield phase.phase_plot(data, "ratio")
+    yield phase.phase_plot(data, "density")

@@ -3,14 +3,12 @@
 import json
 import re
 import shlex
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from pipeline.analysis.checks import AxisCoverage, Check
-from pipeline.analysis.data import GRID, LIMIT_ENDINGS, Data, has_crashed, is_true
+from pipeline.analysis.data import LIMIT_ENDINGS, Data, is_true
 from pipeline.analysis.render.tables import Absent, Table
 from pipeline.core.errors import Answer, Termination
 from pipeline.verification.references import Basis
@@ -26,8 +24,6 @@ _PROOF_HEADINGS = {
     "proof_write_wall_s": "write (s)",
     "proof_check_wall_s": "check (s)",
 }
-_REFUSED_CELLS = r"([\d,]+) cells, past the limit"  # a refused board was never built, so only its error has its size
-_MAX_COUNT_DIGITS = 15
 _OUTLIER_RATIO, _OUTLIER_SECONDS, _MIN_PEERS = 10, 0.1, 3
 
 
@@ -224,137 +220,7 @@ def _asked_for_proofs(data: Data) -> bool:
     return any(run["config"].get("prove") for run in data.runs)
 
 
-# The table of instances
-
-
-class SetupColumn(NamedTuple):
-    """The results of one setup on one layout, by subject. `trials` has the position of the trial shown, or -1."""
-
-    label: str
-    trials: np.typing.NDArray[np.int32]
-    answers: pd.Categorical
-    seconds: np.typing.NDArray[np.float64]
-
-
-@dataclass(frozen=True, eq=False)
-class ResultMatrix:
-    """A row for each circuit or grid. `subjects` has its name and sizes, and `columns` has every setup's result."""
-
-    subjects: pd.DataFrame
-    columns: list[SetupColumn]
-
-    def table(self) -> Table:
-        results: dict[str, object] = {}
-        for column in self.columns:
-            results |= {f"{column.label}: answer": column.answers, f"{column.label}: seconds": column.seconds}
-        frame = pd.concat([self.subjects, pd.DataFrame(results, copy=False)], axis=1)
-        caption = (
-            "Each circuit or grid, with its cells in each layout; for a board that was refused, the cells that it would"
-            " have had. A time is the median of a trial's repetitions, and the result shown is the worst of them."
-        )
-        terms = "setup", "layout", "outputs", "circuit size", "source circuit", "consistent", "wrong", "refused"
-        return Table("instances", "Instances", caption, frame, terms)
-
-
-def result_matrix(data: Data) -> ResultMatrix:
-    subjects = _describe_subjects(data.instances)
-    return ResultMatrix(subjects, _setup_columns(data, len(subjects)))
-
-
-def _describe_subjects(instances: pd.DataFrame) -> pd.DataFrame:
-    by_subject = instances.groupby("subject")
-    varying = [name for name in ("outputs", "run_seed") if instances[name].nunique() > 1]
-    columns = {name: by_subject[name].first() for name in ("name", *instances.columns.intersection(["path"]), *varying)}
-    if instances["circuit_size"].count():
-        columns["circuit size"] = by_subject["circuit_size"].first()
-    ids, layouts = {}, instances["layout"].fillna(GRID)
-    for layout in sorted(layouts.unique(), reverse=True):
-        rows = instances[["subject", "instance_id", "area", "error", "termination"]][layouts.isin([layout])]
-        rows = rows.set_index("subject")
-        columns[f"{layout} cells"], ids[f"{layout} instance_id"] = rows["area"], rows["instance_id"]
-        if (is_refused := rows["termination"].isin([Termination.REFUSED])).any():
-            predicted = rows.loc[is_refused, "error"].str.extract(_REFUSED_CELLS)[0].str.replace(",", "")
-            columns[f"{layout} cells"] = rows["area"].fillna(pd.to_numeric(predicted).astype("Int64"))
-            columns[f"{layout} cells are"] = is_refused.map({True: "predicted", False: ""})
-    source_s = instances["source_wall_s"].where(instances["source_termination"].isin([Termination.FINISHED]))
-    if source_s.count():
-        columns["source (s)"] = source_s.groupby(instances["subject"]).median()
-    return pd.DataFrame(columns | ids, index=columns["name"].index).reset_index(drop=True)
-
-
-def _short_results(trials: pd.DataFrame) -> pd.Series:
-    """Return each trial's result in a word or two: its answer, count, certain cells or wins, or else how it ended."""
-    results = trials["answer"].where(trials["termination"].isin([Termination.FINISHED]), trials["termination"])
-    if trials["count"].count():
-        digits = trials["count"].str.len()
-        counts = trials["count"].mask(digits > _MAX_COUNT_DIGITS, digits.astype("string") + " digits")
-        results = results.mask(digits.notna(), counts)
-    if trials["certain_safe"].count():
-        certain = (trials["certain_safe"] + trials["certain_mines"]).astype("string") + " certain"
-        results = results.mask(certain.notna() & trials["answer"].isin([Answer.CONSISTENT]), certain)
-    if trials["wins"].count():
-        results = results.mask(trials["wins"].notna(), trials["wins"].astype("string") + " won")
-    return results.mask(trials["is_wrong"], "wrong") if trials["is_wrong"].any() else results
-
-
-def _setup_columns(data: Data, num_subjects: int) -> list[SetupColumn]:
-    trials, columns = data.trials, []
-    answers = pd.Categorical(_short_results(trials))
-    frame = trials[["layout", "setup", "wall_s"]].assign(
-        subject=data.of_instance("subject"),
-        severity=(~data.is_solved).astype(np.int8) + (has_crashed(trials) | trials["is_wrong"]).astype(np.int8),
-    )
-    has_several_layouts = trials["layout"].nunique() > 1
-    for (layout, setup), rows in frame[trials["instance"] >= 0].groupby(["layout", "setup"], observed=True):
-        worst, seconds = rows, rows["wall_s"]
-        if not rows["subject"].is_unique:  # there are repetitions
-            seconds = rows.groupby("subject")["wall_s"].transform("median")
-            worst = rows.sort_values("severity", ascending=False, kind="stable").drop_duplicates("subject")
-        positions, times = np.full(num_subjects, -1, np.int32), np.full(num_subjects, np.nan)
-        subjects = worst["subject"].to_numpy(int)
-        positions[subjects], times[subjects] = worst.index, seconds[worst.index]
-        label = f"{setup}, {layout}" if has_several_layouts else setup
-        columns.append(SetupColumn(label, positions, answers.take(positions, allow_fill=True), times))
-    return columns
-
-
 # How far each setup got, and the trials that were stopped or unusually slow
-
-
-def frontier_table(data: Data) -> Table | Absent:
-    title, trials, instances = "Frontier", data.trials, data.instances
-    absent = Absent(title, "no setup ran on two sizes of a family")
-    size = data.of_instance("size_value").fillna(data.of_instance("size").astype(float))
-    if size.nunique() <= 1:
-        return absent
-    unit = instances["circuit_size"].notna().map({True: "gates", False: "cells"})
-    unit = instances["size_options"].where(instances["size_value"].notna()).fillna(unit.astype("string"))
-    keys = {
-        "family": data.of_instance("family"),
-        "layout": trials["layout"],
-        "setup": trials["setup"],
-        "size is": unit.astype("category").array.take(trials["instance"].to_numpy(), allow_fill=True),
-    }
-    is_skipped = trials["termination"].isin([Termination.SKIPPED])
-    frame = pd.DataFrame(keys | {"size": size, "solved": data.is_solved, "skipped": is_skipped})
-    shares = frame.groupby([*keys, "size"], observed=True).mean().reset_index("size")
-    rows = [(*key, *_frontier(sizes)) for key, sizes in shares.groupby(list(keys), observed=True) if len(sizes) > 1]
-    if not rows:
-        return absent
-    columns = ["all solved up to", "largest solved", "largest tried", "skipped from"]
-    table = pd.DataFrame(rows, columns=[*keys, *columns])
-    table[columns] = table[columns].astype(float).convert_dtypes()
-    caption = (
-        "The largest size at which a setup solved every trial of that and all smaller sizes, and the largest at which"
-        " it solved"
-    )
-    return Table("frontier", title, caption, table, ("family", "layout", "setup", "skipped"), keys=3)
-
-
-def _frontier(shares: pd.DataFrame) -> tuple[float, float, float, float]:
-    """Compute the table's four sizes from the shares of trials solved and skipped at each size, in ascending order."""
-    size, solved, skipped = (shares[name] for name in ("size", "solved", "skipped"))
-    return size[(solved == 1).cummin()].max(), size[solved > 0].max(), size[skipped < 1].max(), size[skipped > 0].min()
 
 
 def timeouts_table(data: Data) -> Table | Absent:

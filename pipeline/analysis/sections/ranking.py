@@ -14,14 +14,13 @@ from pipeline.analysis.data import GRID, Data
 from pipeline.analysis.render import figures
 from pipeline.analysis.render.figures import MAX_POINTS, Panel, Plot, SetupStyles, sample_points, wrap_label
 from pipeline.analysis.render.tables import Absent, Table
+from pipeline.analysis.stats import bootstrap_interval
 from pipeline.core.arrays import Floats
 from pipeline.core.errors import Termination
 
 _VIRTUAL_BEST = "virtual best"
 _PRESOLVE_ALONE = "presolve alone"
 _NEEDS_SOLVING = "no trial has task=solve on a board that was built"
-_NUM_RESAMPLES = 1000
-_MAX_RESAMPLE_SIZE = 2000
 _MAX_PAIRS = 6  # of all rankings together, although each ranking gets at least one
 
 
@@ -112,15 +111,6 @@ def _score(data: Data, chosen: pd.Series) -> Scores:
     tables = mean(par2), mean(at_best), mean(data.is_solved) == 1, mean(is_skipped) > 0, mean(data.is_not_yet_known) > 0
     best_first = tables[0].mean().sort_values().index if is_common.any() else tables[0].columns[:0]
     return Scores._make(table[best_first] for table in tables)
-
-
-def bootstrap_interval(values: Floats) -> tuple[float, float]:
-    """Return a 95% percentile interval of the mean. For a large sample, smaller resamples are drawn and rescaled."""
-    size = min(len(values), _MAX_RESAMPLE_SIZE)
-    random = np.random.default_rng(0)
-    means = values[random.integers(len(values), size=(_NUM_RESAMPLES, size), dtype=np.int32)].mean(axis=1)
-    low, high = values.mean() + (np.quantile(means, [0.025, 0.975]) - values.mean()) * np.sqrt(size / len(values))
-    return low, high
 
 
 def ranking_warnings(rankings: list[Ranking]) -> list[str]:

@@ -7,20 +7,18 @@ Building and presolving a board take polynomial time, which can hide an exponent
 from collections import defaultdict
 from collections.abc import Iterator
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pipeline.analysis.data import GRID, Data, label_rows, outputs_option
+from pipeline.analysis.data import GRID, Data
 from pipeline.analysis.render import figures
 from pipeline.analysis.render.figures import Panel, Plot, SetupStyles, Style, sample_points, to_floats, wrap_label
 from pipeline.analysis.render.tables import Absent, Table
-from pipeline.core.arrays import Bools, Floats
-from pipeline.core.errors import Answer, Termination
-from pipeline.core.proportions import Proportion
-from pipeline.generators import GAMES
-from pipeline.records.rows import STAGES, label_variants, parse_options
+from pipeline.analysis.stats import MIN_UNCENSORED, censored_fit
+from pipeline.core.errors import Termination
+from pipeline.records.rows import STAGES
 
 _SOURCE = "source circuit"
 _CENSORED_ENDINGS = Termination.TIMEOUT, Termination.MEMORY
@@ -28,12 +26,10 @@ _POINT_COLUMNS = ["subject", "is_listed", "size", "seconds", "censored"]
 _INSTANCE_COLUMNS = ["subject", "is_listed", "size", "family", "is_related"]
 _BEFORE_THE_SEARCH = [f"{stage}_wall_s" for stage in ("extract", "presolve", "encode", "load")]
 _MAX_BINS = 16
-_MIN_UNCENSORED = 6
 _DECISIVE_AIC_GAP = 4
 _MIN_FITTED_S = 0.02
 _BARS_PER_PANEL = 7
 _STAGE_COLOURS = ("#D9D9D9", "#A6A6A6", "#DDCC77", "#999933", "#332288", "#AA9FD8", "#4D4D4D")  # none is a setup's
-_PHASE_AXES = {"ratio": "clauses per variable", "density": "mine density"}
 
 
 # Time against size
@@ -148,56 +144,6 @@ def _binned_medians(times: pd.DataFrame) -> pd.DataFrame:
 # Growth fits: does time grow as a power of the size, or exponentially?
 
 
-class SlopeFit(NamedTuple):
-    """A fitted slope, with its 95% interval from `low` to `high`."""
-
-    slope: float
-    low: float
-    high: float
-    log_likelihood: float
-
-
-def censored_fit(x: Floats, y: Floats, censored: Bools) -> SlopeFit | None:
-    """Fit a line with normal errors by maximum likelihood, where a censored y is only a lower bound (Tobit regression).
-
-    The parameters are the intercept and the slope, each divided by sigma, and 1 / sigma. In those the log-likelihood
-    is concave, so Newton's method finds its maximum. The interval is a Wald interval. Return None if the data do not
-    determine a slope.
-    """
-    from scipy import special  # slow to import, and a run without figures never gets here
-
-    exact = ~censored
-    if exact.sum() < _MIN_UNCENSORED or not np.ptp(x[exact]):
-        return None
-    design = np.column_stack([np.ones(len(x)), (x - x.mean()) / x.std(), y.mean() - y])
-    observed, bounded, count = design[exact], design[censored], exact.sum()
-    gram = observed.T @ observed
-
-    def log_likelihood(theta: Floats) -> float:
-        if theta[2] <= 0:
-            return -np.inf
-        return count * np.log(theta[2]) - theta @ gram @ theta / 2 + special.log_ndtr(bounded @ theta).sum()
-
-    theta = np.array([0.0, 0.0, 1.0])
-    for _ in range(100):
-        z = bounded @ theta
-        hazard = np.exp(-z * z / 2 - special.log_ndtr(z)) / np.sqrt(2 * np.pi)
-        gradient = bounded.T @ hazard - gram @ theta + [0, 0, count / theta[2]]
-        information = gram + (bounded.T * hazard * (hazard + z)) @ bounded + np.diag([0, 0, count / theta[2] ** 2])
-        covariance = np.linalg.pinv(information)
-        step = covariance @ gradient
-        if gradient @ step < 1e-9:
-            slope, sensitivity = theta[1] / theta[2], np.array([0, 1, -theta[1] / theta[2]]) / theta[2]
-            # The estimate of sigma is biased low. Student's t and the degrees of freedom correct for that.
-            error = np.sqrt(max(0, sensitivity @ covariance @ sensitivity) * count / (count - 2))
-            half = special.stdtrit(count - 2, 0.975) * error
-            return SlopeFit(slope / x.std(), (slope - half) / x.std(), (slope + half) / x.std(), log_likelihood(theta))
-        while log_likelihood(theta + step) < log_likelihood(theta) and np.abs(step).max() > 1e-12:
-            step /= 2
-        theta = theta + step
-    return None
-
-
 def fit_growth(series: list[TimeSeries]) -> list[dict[str, object]]:
     """Return a row of the growth table for each series that can be fitted. Unrelated files are not fitted."""
     rows: list[dict[str, object]] = []
@@ -228,7 +174,7 @@ def _better_model(aic_gap: float, longest_s: float) -> str:
 
 def growth_table(rows: list[dict[str, object]]) -> Table | Absent:
     if not rows:
-        return Absent("Growth fits", f"no family has {_MIN_UNCENSORED} solved instances over three sizes or more")
+        return Absent("Growth fits", f"no family has {MIN_UNCENSORED} solved instances over three sizes or more")
     caption = (
         "Maximum-likelihood fits of a power law and of an exponential, with log-normal errors. A trial that ran out"
         " of time or memory is counted under timeouts, as a time of at least the time limit."
@@ -318,87 +264,37 @@ def stages_plot(table: Table | Absent) -> Plot | Absent:
     return plot
 
 
-# The phase transition
-
-
-def consistency_table(data: Data) -> Iterator[Table]:
-    """Yield the share of consistent boards for each combination of options, if a run sampled it to a precision."""
-    if not any(run["config"].get("precision") for run in data.runs):
-        return
-    instances = data.instances
-    expected = instances["expected"].map({Answer.CONSISTENT: 1.0, Answer.INCONSISTENT: 0.0}).astype(float)
-    answers = expected.fillna(data.board_answers.astype(float))
-    points = instances[["layout", "outputs"]].assign(name=instances["name"].str.replace(r" #\d+$", "", regex=True))
-    rows = []
-    for keys, own in answers.dropna().groupby([points[key] for key in ("name", "layout", "outputs")], dropna=False):
-        share = Proportion.of_successes(own.sum(), len(own))
-        rows.append((*keys, share.size, *(100 * value for value in (share.mean, *share.interval))))
-    frame = pd.DataFrame(rows, columns=["instances", "layout", "outputs", "answered", "consistent %", "low", "high"])
-    if rows:
-        caption = "The share of the boards with a known answer that are consistent, with its 95% interval."
-        yield Table(
-            "consistency", "Consistent boards", caption, frame.dropna(axis=1, how="all"), ["consistent"], decimals=2
-        )
-
-
-def phase_plot(data: Data, option: str) -> Plot | Absent:
-    """Plot the share of consistent instances, and the time to solve them, against the option `ratio` or `density`."""
-    title = f"Phase transition over {_PHASE_AXES[option]}"
-    absent = Absent(title, f"no generator's {option} takes three values or more")
-    if f"param_{option}" not in data.instances or data.instances[f"param_{option}"].nunique() < 3:
+def frontier_table(data: Data) -> Table | Absent:
+    title, trials, instances = "Frontier", data.trials, data.instances
+    absent = Absent(title, "no setup ran on two sizes of a family")
+    size = data.of_instance("size_value").fillna(data.of_instance("size").astype(float))
+    if size.nunique() <= 1:
         return absent
-    frame, setup = _phase_points(data, option)
-    frame = frame[data.instances["generator"] != GAMES]
-    curves = [(name, part) for name, part in frame.groupby("curve") if part["x"].nunique() >= 3]
-    if not curves:
-        return absent
-    caption = (
-        "The share is of the instances whose answer is known, and the bars are its 95% intervals. Times are those of"
-        " the quickest setup, and a trial that was not solved counts at the time limit."
-    )
-    plot = Plot(f"phase_{option}", title, caption, ("consistent", "setup"))
-    measures = {"consistent": "share that is consistent"} | ({"seconds": "median seconds"} if setup else {})
-    panels = [(group, measure) for group in figures.split_into_panels(curves) for measure in measures]
-    for group, measure in plot.limit_panels(panels):
-        panel = plot.add_panel(str(setup) if measure == "seconds" else "")
-        for number, (name, part) in enumerate(group):
-            points = part.groupby("x")[measure].agg("median" if measure == "seconds" else "mean")
-            panel.axes.plot(points.index, to_floats(points), label=wrap_label(name), **figures.series_style(number))
-            if measure == "consistent":
-                totals = part.groupby("x")[measure].agg(["sum", "count"]).query("count > 0")
-                bounds = [Proportion.of_successes(*pair).interval for pair in totals.itertuples(index=False)]
-                panel.draw_intervals(totals.index, bounds, figures.series_style(number))
-        if measure == "consistent":
-            panel.axes.set_ylim(-0.03, 1.03)
-        has_times = measure == "seconds" and any(part[measure].notna().any() for _, part in group)
-        panel.label_axes(_PHASE_AXES[option], measures[measure], log="y" if has_times else "")
-    return plot
-
-
-def _phase_points(data: Data, option: str) -> tuple[pd.DataFrame, str | None]:
-    """Return a point for each instance, and the setup that supplies the times, which is the fastest overall."""
-    instances, trials = data.instances, data.trials
-    columns = ["instance", "setup", "answer", "is_wrong", "wall_s", "timeout_s"]
-    solves = trials.loc[trials["task"].isin(["solve"]) & (trials["instance"] >= 0), columns]
-    answered = solves[(solves["answer"] != Answer.UNKNOWN) & ~solves["is_wrong"]]
-    found = answered["answer"].isin([Answer.CONSISTENT]).groupby(answered["instance"]).max().astype(float)
-    expected = instances["expected"].map({Answer.CONSISTENT: 1.0, Answer.INCONSISTENT: 0.0}).astype(float)
-    # Unsolved trials count at the time limit, or a setup could become the fastest by failing.
-    timed = solves.assign(wall_s=solves["wall_s"].where(data.is_solved, solves["timeout_s"]))
-    setup = timed.groupby("setup", observed=True)["wall_s"].mean().idxmin() if len(timed) else None
-
-    def label_curves(rows: list[dict[str, Any]]) -> list[str]:
-        """Give the same label to instances that differ only in `option`."""
-        variants = []
-        for row in rows:
-            options = parse_options(row["parameters"]) | {option: None, "layout": row["layout"]} | outputs_option(row)
-            variants.append((row["generator"], options))
-        return label_variants(variants)
-
-    points = {
-        "x": pd.to_numeric(instances[f"param_{option}"], errors="coerce"),
-        "curve": pd.Series(label_rows(instances, ["generator", "parameters", "layout", "outputs"], label_curves)),
-        "consistent": expected.fillna(found),
-        "seconds": timed[timed["setup"].isin([setup])].groupby("instance")["wall_s"].median(),
+    unit = instances["circuit_size"].notna().map({True: "gates", False: "cells"})
+    unit = instances["size_options"].where(instances["size_value"].notna()).fillna(unit.astype("string"))
+    keys = {
+        "family": data.of_instance("family"),
+        "layout": trials["layout"],
+        "setup": trials["setup"],
+        "size is": unit.astype("category").array.take(trials["instance"].to_numpy(), allow_fill=True),
     }
-    return pd.DataFrame(points), setup
+    is_skipped = trials["termination"].isin([Termination.SKIPPED])
+    frame = pd.DataFrame(keys | {"size": size, "solved": data.is_solved, "skipped": is_skipped})
+    shares = frame.groupby([*keys, "size"], observed=True).mean().reset_index("size")
+    rows = [(*key, *_frontier(sizes)) for key, sizes in shares.groupby(list(keys), observed=True) if len(sizes) > 1]
+    if not rows:
+        return absent
+    columns = ["all solved up to", "largest solved", "largest tried", "skipped from"]
+    table = pd.DataFrame(rows, columns=[*keys, *columns])
+    table[columns] = table[columns].astype(float).convert_dtypes()
+    caption = (
+        "The largest size at which a setup solved every trial of that and all smaller sizes, and the largest at which"
+        " it solved"
+    )
+    return Table("frontier", title, caption, table, ("family", "layout", "setup", "skipped"), keys=3)
+
+
+def _frontier(shares: pd.DataFrame) -> tuple[float, float, float, float]:
+    """Compute the table's four sizes from the shares of trials solved and skipped at each size, in ascending order."""
+    size, solved, skipped = (shares[name] for name in ("size", "solved", "skipped"))
+    return size[(solved == 1).cummin()].max(), size[solved > 0].max(), size[skipped < 1].max(), size[skipped > 0].min()
