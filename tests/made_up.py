@@ -2,15 +2,16 @@
 
 from unittest.mock import patch
 
-from pipeline.analysis import report
+from pipeline.analysis import sections
 from pipeline.analysis.data import prepare_data
+from pipeline.analysis.measures import Measure
 from pipeline.experiment.job import Limits, Recipe, Trial
 from pipeline.records.reader import results_from_rows
 
 SOLVED = {"answer": "consistent", "solve_wall_s": 0.001}
 
 
-def rows_of(*instances, timeout_s=10.0):
+def rows_of(*instances, timeout_s=10.0, measure="wall_s"):
     """Return analysis data. Each instance is a pair: columns of its own row, and a list of columns for its trials."""
     limits, instance_rows, trial_rows = Limits(timeout_s=timeout_s), [], []
     for number, (columns, trials) in enumerate(instances):
@@ -21,7 +22,7 @@ def rows_of(*instances, timeout_s=10.0):
             trial_rows.append(Trial(f"t{len(trial_rows)}", "solve", "a", "{}", True, 0, "").blank_row(recipe, limits))
             for name, value in (SOLVED | trial).items():
                 setattr(trial_rows[-1], name, value)
-    return prepare_data(results_from_rows(instance_rows, trial_rows))
+    return prepare_data(results_from_rows(instance_rows, trial_rows), measure=Measure(measure))
 
 
 def data(times, timeout_s=10.0):
@@ -36,5 +37,5 @@ def data(times, timeout_s=10.0):
 
 def report_without_figures(sweeplab, *arguments, status=0):
     """Run `sweeplab report` in this process, without the figures, which take most of its time."""
-    with patch.object(report, "figure_sections", lambda _: []):
+    with patch.object(sections, "_figures", lambda _: []):
         return sweeplab.in_process("report", *arguments, status=status).out

@@ -162,7 +162,7 @@ def test_each_setup_gives_up_alone_and_a_skip_is_never_shown_as_a_timeout(sweepl
     assert tables["frontier"].loc["faulty raw", "all solved up to":].tolist() == [3, 3, 4, 5]
     assert tables["outcomes"].loc["faulty raw", ["timeout", "skipped"]].tolist() == [1, 4]
     ranked = tables["par2"].loc["faulty raw"]
-    assert ranked["skipped"] == 4 and ranked["PAR-2 at best (s)"] == pytest.approx(ranked["PAR-2 (s)"] - 4 * 2 / 6)
+    assert ranked["skipped"] == 4 and not any("at best" in column for column in ranked.index)
 
     assert sweeplab.run(*study, "stop_after=1").results.trials.equals(done.results.trials)
     assert endings(sweeplab.run(*study, "stop_after=2").results)["faulty"] == "ftftts"

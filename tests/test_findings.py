@@ -22,7 +22,10 @@ def main_finding(done):
 def test_a_passing_run_prints_four_lines_and_verbose_lists_every_check(sweeplab):
     done = sweeplab.run("generator=tree")
     assert labels(done.out) == ["Run:", "Finding:", "Checks:", "PASS:"]
-    assert "1 instance, 1 trial: 1 finished. Generator: tree. Layout: paper. Task: solve. Backend: cadical." in done.out
+    assert (
+        "1 instance, 1 trial: 1 finished. The study has Minesweeper boards made from tree circuits in the paper layout."
+        " Its trials solve them with cadical, after presolve, in at most 60 s each."
+    ) in done.out
     made = [check["name"] for check in done.summary["checks"] if check["checked"]]
     assert f"{len(made)} of {len(made)} checks passed. Independent evidence confirms 1 answer." in done.out
     verbose = sweeplab.run("generator=tree", "--verbose").out
@@ -46,9 +49,7 @@ def test_a_comparison_of_layouts_gives_the_ratio_of_their_areas(sweeplab):
     done = sweeplab.run("generators.kcnf.variables=5", "samples=3", "layout=paper,compact")
     boards = done.results.instances.assign(area=lambda rows: rows["rows"] * rows["cols"])
     areas = boards.pivot(index="seed", columns="layout", values="area").astype(float)
-    said = re.fullmatch(
-        r"Over 3 circuits, a compact board has (\S+) times the area of the paper .*", main_finding(done)
-    )
+    said = re.search(r"paper board has a geometric mean of (\S+) for compact \(3 circuits\)", main_finding(done))
     assert float(said[1]) == pytest.approx(geometric_mean(areas["compact"] / areas["paper"]), rel=0.005)
 
 
@@ -68,9 +69,20 @@ def test_a_scaling_study_counts_a_size_only_if_all_smaller_ones_were_solved():
         return {"size_options": "bits", "size_value": float(size)}, trials
 
     rows = rows_of(instance(1, 1, 2), instance(2, 1, None), instance(2, 1, 2), instance(4, 3, 5), instance(4, 4, 5))
-    assert findings._describe_reach(findings._largest_solved_sizes(rows)) == (
-        "a finished all its trials up to bits=4 (the largest tried), where its median time is 3.5 s."
-        " b finished all its trials up to bits=1, where its median time is 2 s."
+    assert findings.describe_reach(findings.largest_solved_sizes(rows)) == (
+        "a solved all 5 instances, up to bits=4; b solved 4 of 5 instances, including all up to bits=1."
+    )
+
+
+def test_a_scaling_study_opens_with_its_reach_and_growth_and_leaves_out_what_says_nothing(sweeplab):
+    study = "generators.kcnf.variables=4,8,16", "samples=3", "layout=compact", "presolve=true,false", "report=true"
+    assert re.match(r"cadical( raw)? solved all 9 instances, up to variables=16;", main_finding(sweeplab.run(*study)))
+    report = sweeplab.folder / "out/report"
+    sections = re.findall(r'<section id="(\w+)"', (report / "report.html").read_text())
+    assert sections[:3] == ["scaling", "scaling_solve", "growth"]
+    assert (
+        not {"overhead", "cactus", "par2", "outcomes", "frontier"} & {*sections}
+        and (report / "tables/overhead.tex").exists()
     )
 
 
@@ -79,7 +91,7 @@ def test_setups_that_had_other_instances_or_limits_are_not_compared_by_size(seco
     both = [{"backend": name, "wall_s": 1.0} for name in "ab"]
     trials = {1.0: both, 2.0: both, 3.0: both[:1] + second}
     rows = rows_of(*(({"size_options": "bits", "size_value": size}, own) for size, own in trials.items()))
-    assert findings._largest_solved_sizes(rows).empty
+    assert findings.largest_solved_sizes(rows).empty
 
 
 def test_a_circuit_in_two_layouts_counts_once_in_the_interval_of_a_share(sweeplab):

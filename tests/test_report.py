@@ -11,8 +11,9 @@ from made_up import data, rows_of
 from scipy import optimize, stats
 
 from pipeline import load_results
-from pipeline.analysis import compare, findings
+from pipeline.analysis import compare
 from pipeline.analysis.data import load_data
+from pipeline.analysis.measures import WALL_TIME
 from pipeline.analysis.render import figures
 from pipeline.analysis.report import write_report
 from pipeline.analysis.sections import ranking, scaling
@@ -23,9 +24,10 @@ from pipeline.analysis.stats import bootstrap_interval, censored_fit
 
 
 def test_par2_and_the_virtual_best_match_a_calculation_by_hand():
-    rankings = ranking.rank_setups(data({"a": [[1.0], [None], [3.0], [5.0]], "b": [[2.0], [4.0], [None]]}))
-    table = ranking.par2_table(rankings, 10).frame.set_index("setup")
-    assert ranking.ranking_warnings(rankings)[0].startswith("presolved grids are ranked on only 3 of 4 instances")
+    rows = data({"a": [[1.0], [None], [3.0], [5.0]], "b": [[2.0], [4.0], [None]]})
+    rankings = ranking.rank_setups(rows)
+    table = ranking.par2_table(rows, rankings).frame.set_index("setup")
+    assert ranking.ranking_warnings(rows, rankings)[0].startswith("presolved grids are ranked on only 3 of 4 instances")
     assert table["PAR-2 (s)"].to_dict() == pytest.approx({"virtual best": 8 / 3, "a": 8, "b": 26 / 3})
     assert table["solved"].to_dict() == {"virtual best": 3, "a": 2, "b": 2}
 
@@ -58,21 +60,57 @@ def test_growth_fits_tell_a_power_law_from_an_exponential():
     size = np.repeat(np.arange(10.0, 101, 10), 5)
     noise = np.exp(np.random.default_rng(29).normal(0, 0.2, len(size)))
 
-    def series(name, seconds):
-        frame = {
-            "subject": range(len(size)),
-            "size": size,
-            "seconds": np.minimum(seconds, 50),
-            "censored": seconds > 50,
-        }
-        return scaling.TimeSeries("f", "grid", "solve", name, "whole trial", True, pd.DataFrame(frame))
+    def fit(seconds):
+        points = {"subject": range(len(size)), "x": size, "y": np.minimum(seconds, 50), "censored": seconds > 50}
+        (found,) = scaling.fit_growth(
+            [scaling.Series("f", "grid", "solve", "a", WALL_TIME, "n", True, pd.DataFrame(points))]
+        )
+        return found
 
-    table = pd.DataFrame(
-        scaling.fit_growth([series("p", 1e-4 * size**3 * noise), series("e", 1e-3 * np.exp(0.15 * size) * noise)])
+    power, exponential = fit(1e-4 * size**3 * noise), fit(1e-3 * np.exp(0.15 * size) * noise)
+    assert (
+        (power.better, exponential.better) == ("power law", "exponential") and power.timeouts and exponential.timeouts
     )
-    assert table["better"].tolist() == ["power law", "exponential"] and table["timeouts"].min() > 0
-    assert (table["b"][0], table["r"][1]) == pytest.approx((3, 0.15), rel=0.05)
-    assert scaling.fit_growth([series("quick", 1e-9 * size**3 * noise)])[0]["better"] == "too quick to tell"
+    assert (power.power.slope, exponential.exponential.slope) == pytest.approx((3, 0.15), rel=0.05)
+    assert fit(1e-9 * size**3 * noise).better == "too quick to tell"
+
+
+@pytest.mark.parametrize(
+    ("options", "sizes", "swept", "option", "values"),
+    [
+        ("variables", [0], {"variables": [5, 9, 7]}, "variables", [5, 9, 7]),
+        ("cols+rows", [0, 1], {"rows": [2, 3, 4], "cols": [9, 9, 9]}, "rows", [2, 3, 4]),
+        (
+            "cols+rows",
+            [0, 1],
+            {"rows": [2, 3, 4], "cols": [5, 6, 7]},
+            "cols \N{MULTIPLICATION SIGN} rows",
+            [10, 18, 28],
+        ),
+        ("literals+variables", [0], {"literals": [8, 16, 32], "variables": [2, 3, 4]}, "literals", [8, 16, 32]),
+    ],
+)
+def test_plots_fits_and_the_frontier_use_the_option_that_was_swept(options, sizes, swept, option, values):
+    def instance(number, point):
+        size = float(np.prod([point[index] for index in sizes]))
+        parameters = json.dumps(dict(zip(swept, point, strict=True)))
+        columns = {"parameters": parameters, "size_options": options, "size_value": size, "circuit_size": 100 + number}
+        return columns, [{"wall_s": size**2 * (1 + number / 1e4)}]
+
+    rows = rows_of(*(instance(*pair) for pair in enumerate([*zip(*swept.values(), strict=True)] * 2)), timeout_s=1e4)
+    series = list(scaling.size_series(rows, WALL_TIME))
+    points = scaling.scaling_plot("scaling", series, figures.SetupStyles("a")).values().query("`drawn as` == 'line'")
+    assert set(points["x axis"]) == {option} and points["x"].tolist() == sorted(values)
+    assert next(scaling.fit_growth(series)).power.slope == pytest.approx(2, abs=0.01)
+    assert frontier_table(rows).frame.loc[0, ["size is", "largest tried"]].tolist() == [option, max(values)]
+
+
+def test_a_count_is_plotted_only_below_the_first_size_with_a_timeout():
+    timeout = {"termination": "timeout", "answer": "unknown", "wall_s": 10.0}
+    trials = {size: [{"conflicts": size}, timeout if size == 4 else {"conflicts": size}] for size in range(1, 6)}
+    rows = rows_of(*(({"circuit_size": size}, [one]) for size in trials for one in trials[size]), measure="conflicts")
+    (series,) = scaling.size_series(rows, rows.measure)
+    assert set(series.points["x"]) == set(series.points["y"]) == {1, 2, 3}
 
 
 def test_a_slowdown_counts_only_beyond_the_noise():
@@ -104,7 +142,7 @@ def test_layouts_are_ranked_apart_and_no_backend_is_credited_with_a_wrong_answer
         ({"layout": "compact"}, [trial("a", 2.0, verified=True), trial("b", 0.1, answer="inconsistent")]),
         ({"layout": "compact", "expected": "inconsistent"}, [trial("a", 2.0, answer="inconsistent"), trial("b", 0.1)]),
     )
-    table = ranking.par2_table(ranking.rank_setups(rows), 10).frame.query("setup != 'virtual best'")
+    table = ranking.par2_table(rows, ranking.rank_setups(rows)).frame.query("setup != 'virtual best'")
     assert table[["boards", "setup", "solved", "PAR-2 (s)"]].round(3).to_numpy().tolist() == [
         ["presolved compact boards", "a", 3, 2.0],
         ["presolved compact boards", "b", 1, 13.667],
@@ -141,20 +179,6 @@ def test_layouts_are_compared_on_the_circuits_that_all_built_and_none_folded():
     assert table["cells exponent"].to_dict() == pytest.approx({"compact": 4, "paper": 2})
 
 
-def test_a_winner_is_named_only_if_its_lead_is_significant():
-    random = np.random.default_rng(31)
-
-    (even,) = ranking.rank_setups(data({"a": [[1.0]] * 30, "b": [[1.0]] * 30}))
-
-    def sentence(factor):
-        times = pd.DataFrame({"a": random.lognormal(0, 0.5, 30), "b": factor * random.lognormal(0, 0.5, 30)})
-        times = times[times.mean().sort_values().index]
-        return findings.describe_winner(even._replace(scores=even.scores._replace(par2=times, at_best=times)))
-
-    assert "a is the fastest. It solved 30 of 30" in sentence(3)
-    assert sum("leads, but not significantly" in sentence(1) for _ in range(20)) >= 17
-
-
 def test_an_exponential_search_is_found_behind_a_slower_polynomial_setup_time():
     noise = iter(np.random.default_rng(32).lognormal(0, 0.1, 200))
 
@@ -163,8 +187,15 @@ def test_an_exponential_search_is_found_behind_a_slower_polynomial_setup_time():
         return {"circuit_size": size}, [{"solve_wall_s": search, "wall_s": search + 0.01 * size**2 * next(noise)}]
 
     rows = rows_of(*map(instance, np.repeat(np.arange(10, 101, 10), 5)), timeout_s=1000)
-    fits = [row for span in scaling.Span for row in scaling.fit_growth(list(scaling.time_series(rows, span)))]
-    assert {row["time of"]: row["better"] for row in fits} == {"whole trial": "power law", "solve stage": "exponential"}
+    fits = [
+        fit
+        for one in scaling.plotted_measures(rows)
+        for fit in scaling.fit_growth(list(scaling.size_series(rows, one)))
+    ]
+    assert {fit.series.measure.noun: fit.better for fit in fits} == {
+        "wall time": "power law",
+        "search time": "exponential",
+    }
 
 
 def lines_of(plot):
@@ -181,10 +212,10 @@ def test_a_setup_has_one_style_in_every_figure_and_its_own_colour_in_each_panel(
         )
     )
     styles, seen = figures.SetupStyles(names), set()
-    series = list(scaling.time_series(rows, scaling.Span.WHOLE))
+    series = list(scaling.size_series(rows, WALL_TIME))
     for plot in (
         ranking.cactus_plot(rows, ranking.rank_setups(rows), styles),
-        scaling.scaling_plot(series, scaling.Span.WHOLE, styles),
+        scaling.scaling_plot("scaling", series, styles),
     ):
         for lines in lines_of(plot):
             assert len({line.get_color() for line in lines}) == len(lines) <= 7
@@ -200,13 +231,13 @@ def test_unrelated_files_are_neither_joined_nor_fitted_and_other_tasks_are_not_r
         return {"generator": "files", "parameters": parameters, "circuit_size": size}, trials
 
     rows = rows_of(*map(file, range(1, 9)))
-    series = list(scaling.time_series(rows, scaling.Span.WHOLE))
-    plot = scaling.scaling_plot(series, scaling.Span.WHOLE, figures.SetupStyles(["a", "task count"]))
+    series = list(scaling.size_series(rows, WALL_TIME))
+    plot = scaling.scaling_plot("scaling", series, figures.SetupStyles(["a", "task count"]))
     assert [[(line.get_label(), line.get_linestyle()) for line in lines] for lines in lines_of(plot)] == [
         [("a", "None")],
         [("task count", "None")],
     ]
-    assert not scaling.fit_growth(series) and len(ranking.rank_setups(rows)[0].scores.par2.columns) == 1
+    assert not list(scaling.fit_growth(series)) and len(ranking.rank_setups(rows)[0].scores.par2.columns) == 1
 
 
 def test_an_outlier_is_far_slower_than_its_peers():
@@ -230,3 +261,11 @@ def test_a_merge_keeps_every_folders_times_and_timeouts_but_not_a_copy_twice(swe
     assert ranking.rank_setups(load_data(folders).current)[0].scores.par2.iloc[0, 0] == pytest.approx((quick + 60) / 2)
     with pytest.warns(UserWarning, match="1 trial ran in more than one of the folders"):
         assert load_results(*folders).trials["wall_s"].tolist() == [quick]
+
+
+def test_a_character_that_the_usual_font_lacks_is_drawn_in_another_or_spelt_out(recwarn):
+    plot = figures.Plot("p", "", "")
+    panel = plot.add_panel("\N{MATHEMATICAL SCRIPT CAPITAL A} \U0010fffd")  # Matplotlib ships a font for the first
+    panel.line(pd.DataFrame({"x": [1, 2], "y": [1, 2]}), "\u6f22\u5b57", figures.PLAIN)
+    assert b"/Type3" not in plot.render().pdf and [str(one.message) for one in recwarn] == []
+    assert panel.axes.get_title() == "\N{MATHEMATICAL SCRIPT CAPITAL A} <U+10FFFD>"

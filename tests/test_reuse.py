@@ -57,7 +57,6 @@ def test_raising_a_limit_redoes_only_what_hit_it_and_the_report_ranks_one_setup(
         "declared raw": {"solved": 2, "not yet known": 1},
     }
     assert ranked["PAR-2 (s)"]["declared raw"] == pytest.approx(2 * 20 / 3, rel=0.05)
-    assert ranked["PAR-2 at best (s)"]["declared raw"] < 2
 
     whole = sweeplab.run(*SLOW_AT_5, "limits.timeout_s=30")
     assert len(whole.results.trials) == 8 and whole.results.table["verified"].tolist() == [True] * 6

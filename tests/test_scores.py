@@ -3,10 +3,10 @@
 from random import Random
 from statistics import mean, median
 
-import pandas as pd
 import pytest
 from made_up import rows_of
 
+from pipeline.analysis import findings
 from pipeline.analysis.sections import phase, ranking, scaling, sizes
 
 LIMIT_S = 10.0
@@ -25,8 +25,8 @@ def trial(outcome, **columns):
 
 
 def par2_table(*instances):
-    rankings = ranking.rank_setups(rows_of(*instances, timeout_s=LIMIT_S))
-    return ranking.par2_table(rankings, LIMIT_S).frame.set_index("setup")
+    rows = rows_of(*instances, timeout_s=LIMIT_S)
+    return ranking.par2_table(rows, ranking.rank_setups(rows)).frame.set_index("setup")
 
 
 @pytest.mark.parametrize("outcome", UNSOLVED)
@@ -35,11 +35,11 @@ def test_every_way_of_not_solving_scores_twice_the_limit(outcome):
     assert row[["instances", "solved", "PAR-2 (s)", "median (s)"]].tolist() == [3, 2, (1 + 3 + 20) / 3, 3]
 
 
-def test_a_timeout_under_a_lower_limit_is_scored_at_worst_and_at_best():
+def test_a_timeout_under_a_lower_limit_or_a_skip_counts_as_unsolved():
     early = trial("timeout", wall_s=4.0, timeout_s=4.0)
     row = par2_table(*(({}, [one]) for one in (trial(2.0), early, trial("timeout"), trial("skipped")))).loc["a"]
     assert row[["skipped", "not yet known"]].tolist() == [1, 1]
-    assert row[["PAR-2 (s)", "PAR-2 at best (s)"]].tolist() == [(2 + 20 + 20 + 20) / 4, (2 + 4 + 20 + 0) / 4]
+    assert row["PAR-2 (s)"] == (2 + 20 + 20 + 20) / 4
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -56,8 +56,8 @@ def test_par2_and_the_virtual_best_match_plain_loops(seed):
         return mean(2 * LIMIT_S if isinstance(one, str) else one for one in runs)
 
     for setup, backends in {"a": "a", "b": "b", "c": "c", "virtual best": "abc"}.items():
-        scores = [min(score(of[backend]) for backend in backends) for of in outcomes]
-        solved = sum(any(all(isinstance(one, float) for one in of[b]) for b in backends) for of in outcomes)
+        best = [min((of[backend] for backend in backends), key=score) for of in outcomes]
+        scores, solved = list(map(score, best)), sum(isinstance(one, float) for runs in best for one in runs) / 3
         found = table.loc[setup, ["instances", "solved", "PAR-2 (s)", "median (s)"]].tolist()
         assert found == pytest.approx([12, solved, mean(scores), median(scores)])
     assert table["PAR-2 (s)"].is_monotonic_increasing
@@ -89,9 +89,9 @@ def test_layouts_are_timed_only_on_circuits_that_each_was_given():
 def test_a_size_at_which_most_trials_ran_out_of_memory_has_only_a_lower_bound():
     outcomes = {10: [0.1, 0.2, 0.3], 20: [0.4, 0.5, 0.6], 30: [0.7, "memory", "memory"]}
     rows = rows_of(*(({"circuit_size": size}, [trial(one)]) for size in outcomes for one in outcomes[size]))
-    (series,) = scaling.time_series(rows, scaling.Span.WHOLE)
-    largest = series.times[series.times["size"] == 30]
-    assert largest[["seconds", "censored"]].to_numpy().tolist() == [[0.7, False], [LIMIT_S, True], [LIMIT_S, True]]
+    (series,) = scaling.size_series(rows, rows.measure)
+    largest = series.points[series.points["x"] == 30]
+    assert largest[["y", "censored"]].to_numpy().tolist() == [[0.7, False], [LIMIT_S, True], [LIMIT_S, True]]
 
 
 def test_a_setup_does_not_become_the_quickest_of_a_phase_plot_by_running_out_of_memory():
@@ -99,6 +99,23 @@ def test_a_setup_does_not_become_the_quickest_of_a_phase_plot_by_running_out_of_
         return {"parameters": f'{{"ratio": {ratio}}}'}, [trial(outcome), trial(float(ratio), backend="b")]
 
     rows = rows_of(instance(1, 0.1), instance(2, "memory"), instance(3, "memory"))
-    rows.instances["param_ratio"] = pd.Series([1, 2, 3])
-    _, times = (panel.axes.lines[0].get_ydata().tolist() for panel in phase.phase_plot(rows, "ratio").panels)
-    assert times == [1, 2, 3]
+    (sweep,) = phase.option_sweeps(rows)
+    assert sweep.setup == "b" and not len(sweep.curves[0].shares)  # every board is consistent
+
+
+def test_the_hardness_peak_is_found_in_the_search_behind_a_presolve_that_grows():
+    random = Random(7)
+    searches = {
+        ratio: [peak * random.uniform(1, 2) for _ in range(20)] for ratio, peak in {3: 0.01, 4: 0.1, 5: 0.03}.items()
+    }
+
+    def instance(ratio, search):
+        answer = {"answer": "consistent" if ratio < 5 else "inconsistent", "solve_wall_s": search}
+        return {"parameters": f'{{"ratio": {ratio}}}'}, [trial(ratio + search, **answer)]
+
+    (sweep,) = phase.option_sweeps(rows_of(*(instance(ratio, one) for ratio in searches for one in searches[ratio])))
+    values = phase.sweep_plot(sweep).values().set_index("y axis")
+    assert values.loc["share that is consistent", "y"].tolist() == [1, 1, 0]
+    expected = [[median(own), sorted(own)[5], sorted(own)[14]] for own in searches.values()]  # 95.9% for 20 values
+    assert values.loc["median search time (s)", ["y", "low", "high"]].to_numpy().tolist() == expected
+    assert "search time of a peaks at ratio=4," in findings._sweep_finding(sweep).text

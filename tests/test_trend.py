@@ -1,6 +1,7 @@
 """`sweeplab trend` finds planted regressions, and none in noise."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ import pytest
 from conftest import Sweeplab
 from shared_sandbox import shared_sandbox  # noqa: F401
 
-from pipeline.analysis.trend import analyse_trend, find_slowdown, load_nights
+from pipeline.analysis.trend import analyse_trend, find_slowdown, load_nights, write_trend
 
 NIGHT = (
     *("generator=wall", "generators.wall.length=range(3,9)", "samples=1", "fixed_samples=6", "presolve=false"),
@@ -121,6 +122,14 @@ def test_copies_of_a_night_with_noise_pass_and_each_planted_regression_does_not(
     )
     assert {what for what, _ in regressions([counted, copy_night("miscounted", miscounted)])} == {"changed count"}
     assert ("failed check", "wrong") in regressions([calm[0], wrong]) and not regressions([wrong, calm[0]])
+    (wrong.folder / "report").mkdir(exist_ok=True)
+    (wrong.folder / "report/report.html").touch()
+    nights = write_trend(analyse_trend([wrong, calm[0]], 0.25), target := wrong.folder.parent / "trend")["nights"]
+    assert (
+        re.search(r"answers pass verification \(1 failure\): wall length=.*, \w+ raw", nights[0]["reason"])
+        and not nights[1]["reason"]
+    )
+    assert '<a href="../wrong/report/report.html">wrong</a>' in (target / "trend.html").read_text()
 
 
 def twelve_trials(night, name, seconds):

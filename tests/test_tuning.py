@@ -52,11 +52,7 @@ def test_options_reach_the_solver(backend, options):
     assert len(set(decisions)) == len(decisions)
 
 
-def test_a_sweep_of_solver_seeds_has_a_setup_for_each_seed(sweeplab):
+def test_the_solver_seeds_of_a_sweep_are_pooled_into_one_setup(sweeplab):
     sweeplab.run("generators.kcnf.variables=4", "backends.cadical.seed=[null,1,2]", "layout=compact")
     header = (sweeplab.folder / "out/report/tables/instances.csv").read_text().splitlines()[0].split(",")
-    assert [name.removesuffix(": answer") for name in header if name.endswith("answer")] == [
-        "cadical",
-        "cadical seed=1",
-        "cadical seed=2",
-    ]
+    assert [name for name in header if name.endswith("answer")] == ["cadical: answer"]

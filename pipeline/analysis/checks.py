@@ -15,6 +15,7 @@ import pandas as pd
 
 from pipeline.analysis.data import SOURCE_ENDINGS, Data, has_crashed, is_false, is_true, load_data
 from pipeline.analysis.formulas import FormulaFit
+from pipeline.analysis.measures import WALL_TIME, Measure
 from pipeline.analysis.verdict import Cause, Gap, Verdict, is_incomplete
 from pipeline.core.errors import EXPLAINED, Answer
 from pipeline.core.files import PathLike
@@ -54,12 +55,12 @@ class AxisCoverage(NamedTuple):
 class CheckedResults:
     """Results folders with their checks and gaps, which together decide the verdict."""
 
-    def __init__(self, folders: Sequence[PathLike], digests: bool = False) -> None:
+    def __init__(self, folders: Sequence[PathLike], digests: bool = False, measure: Measure = WALL_TIME) -> None:
         stores = [Store.existing(folder) for folder in folders]
         audits = [store.audit() for store in stores]
         # Count before loading. If a run is still writing, the loaded rows then include all that were counted.
         completions = {escape_surrogates(str(store.folder)): read_completion(store) for store in stores}
-        self.data = data = load_data(folders, digests)
+        self.data = data = load_data(folders, digests, measure)
         self.reproductions = [one for audit in audits for one in audit["reproductions"]]
         self.not_checked = sorted({one for audit in audits for one in audit.get("not_checked", ())})
         self.imprecise_points = sum(one.run.get("imprecise_points", 0) for one in completions.values())
@@ -131,7 +132,7 @@ def _check_expected(data: Data) -> Check:
     if not differs.any():
         return _passed(name, is_known.sum())
     wrong = trials[differs]
-    detail = wrong["setup"].astype("string") + " says " + wrong["answer"] + ", not " + expected[differs]
+    detail = wrong["seeded_setup"].astype("string") + " says " + wrong["answer"] + ", not " + expected[differs]
     return _failed(name, is_known.sum(), wrong, detail)
 
 
@@ -223,7 +224,8 @@ def _varies_by_instance(
 
 
 def _describe_disputes(data: Data, disputed: pd.Index, column: str) -> pd.DataFrame:
-    trials = data.trials.loc[disputed, ["instance", "trial_id", "folder", "setup", "wall_s", column]]
+    trials = data.trials.loc[disputed, ["instance", "trial_id", "folder", "wall_s", column]]
+    trials["setup"] = data.trials["seeded_setup"]
     claims = trials["setup"].astype("string") + ": " + trials[column].str.slice(0, _MAX_SHOWN_DIGITS)
     witnesses = trials.sort_values("wall_s").drop_duplicates(["instance", column]).astype({"setup": "string"})
     ids = witnesses.groupby(["instance", "folder"])["trial_id"].agg(shlex.join)

@@ -92,7 +92,8 @@ def _case_outcomes(data: Data) -> pd.DataFrame:
     is_left_out = trials["termination"].isin([Termination.SKIPPED]) | (is_superseded(trials) & ~_is_broken(trials))
     trials = trials[~is_left_out]
     endings = {str(ending): trials["termination"].isin([ending]) for ending in EXPLAINED}
-    frame = trials[[*CASE, "setup", "timeout_s"]].assign(
+    frame = trials[[*CASE, "timeout_s"]].assign(
+        setup=trials["seeded_setup"],
         log_time=np.log(trials["wall_s"].where(endings[Termination.FINISHED] | endings[Termination.TIMEOUT])),
         broken=_is_broken(trials),
         verified=is_true(trials["verified"]),
@@ -124,10 +125,11 @@ def _describe_outcome(case: dict[str, float]) -> str:
 
 def _pair_answers(old: Data, new: Data, column: str) -> pd.DataFrame:
     before, after = (
-        trials.loc[trials["answer"] != Answer.UNKNOWN, [*CASE, "setup", column]].drop_duplicates()
+        trials.loc[trials["answer"] != Answer.UNKNOWN, [*CASE, "seeded_setup", column]].drop_duplicates()
         for trials in (old.trials, new.trials)
     )
-    return before.drop(columns="setup").merge(after, on=CASE, suffixes=_SUFFIXES)
+    after = after.rename(columns={"seeded_setup": "setup"})
+    return before.drop(columns="seeded_setup").merge(after, on=CASE, suffixes=_SUFFIXES)
 
 
 def _changes_in(pairs: pd.DataFrame, column: str) -> pd.DataFrame:

@@ -2,21 +2,22 @@
 
 import os
 import shlex
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pipeline.analysis.formulas import FormulaFit, fit_formulas
-from pipeline.core.errors import EXPLAINED, Answer, Outputs, Termination
+from pipeline.analysis.measures import WALL_TIME, Measure
+from pipeline.core.errors import EXPLAINED, Answer, InputError, Outputs, Termination
 from pipeline.core.files import PathLike
 from pipeline.core.text import escape_surrogates, join_words
 from pipeline.records.folder import SCHEMAS, Store
-from pipeline.records.reader import SETUP, Results, is_superseded, load_for_analysis
+from pipeline.records.reader import SETUP, SHOWN_HASH_DIGITS, Results, is_superseded, load_for_analysis
 from pipeline.records.rows import label_variants, parse_options, split_names
 
 GRID = "grid"  # the value of `trials.layout` for an instance that has no layout
@@ -36,8 +37,8 @@ _UNUSED = {
     *(name for schema in SCHEMAS.values() for name in schema.names if name.endswith("cpu_s")),
 }
 _FILES, _COMMAND, _AUTO = "files", "command", "auto"
-_MAX_LISTED_SUBJECTS, _MAX_LISTED_RESULTS = 2000, 30_000
-_SHOWN_HASH_DIGITS = 8
+_MAX_LISTED_SUBJECTS, _MAX_LISTED_TRIALS = 2000, 30_000
+_MAX_LISTED_REPEATS = 200  # trials of one setup on one instance
 
 _Record = dict[str, Any]
 
@@ -48,7 +49,6 @@ class Data:
 
     instances
         area         The number of cells.
-        size         The circuit's size, or the area of a grid.
         family       A label shared by the instances of a generator that differ only in size and seed.
         is_related   False for the user's files, unless they are one design unrolled to several depths.
         subject      A number shared by the layouts of one circuit. Each grid has its own.
@@ -56,16 +56,20 @@ class Data:
     trials
         instance     The position of the trial's instance, or -1 if that row is missing.
         layout       The instance's layout, or `GRID`.
-        setup        A label for the task, backend, options and presolve.
+        setup        A label for the task, backend, options and presolve. The solver seeds of a setup share one.
+        seeded_setup The same with the solver seed, if that varies.
         solver       The backend, or the name of an outside solver or a player.
         other_board  Whether the trial freed an output that its instance asserts, and so ran on a different board.
         is_wrong     Whether the answer is known to be wrong.
+
+    `measure` is what rankings and plots compare.
     """
 
     instances: pd.DataFrame
     trials: pd.DataFrame
     runs: list[dict[str, Any]]
     folders: Sequence[str] = ("DIR",)
+    measure: Measure = WALL_TIME
 
     @property
     def replay_commands(self) -> list[str]:
@@ -87,7 +91,7 @@ class Data:
     def without_games(self) -> "Data":
         """The same data without the trials that play, whose times are those of a whole batch."""
         plays = self.trials["player"].notna()
-        return replace(self, trials=self.trials[~plays].reset_index(drop=True)) if plays.any() else self
+        return replace(self, trials=self.trials[~plays]) if plays.any() else self
 
     @property
     def has_only_games(self) -> bool:
@@ -134,43 +138,91 @@ class Data:
         return unknown
 
     @cached_property
+    def lacks_measure(self) -> pd.Series:
+        """For each trial, whether its setup does not report the measure, as Kissat does not report its conflicts."""
+        trials = self.trials
+        if self.measure == WALL_TIME:
+            return pd.Series(False, trials.index)
+        facts = pd.DataFrame({"searched": self.is_solved & trials["solve_wall_s"].notna()})
+        facts = facts.assign(reported=trials[self.measure.column].notna()).groupby(trials["setup"], observed=True)
+        return facts["searched"].transform("any") & ~facts["reported"].transform("any")
+
+    @cached_property
+    def is_listed(self) -> pd.Series:
+        """For each trial, whether the page lists it if it lists its instance."""
+        return self.trials.groupby(["instance", "setup"], observed=True).cumcount() < _MAX_LISTED_REPEATS
+
+    @cached_property
+    def sizes(self) -> pd.DataFrame:
+        """Each instance's `size`, and the `option` that it is a value of.
+
+        That is the size option that the study swept, or the product of several. Without one, it is gates or cells.
+        """
+        instances = self.instances
+        unit = np.where(instances["circuit_size"].notna(), "gates", "cells")
+        sizes = pd.DataFrame(
+            {"size": instances["circuit_size"].fillna(instances["area"]).astype(float), "option": unit}
+        )
+        related = instances.loc[instances["is_related"], ["generator", "size_options"]]
+        for (_, names), rows in related.groupby(["generator", "size_options"]).groups.items():
+            if isinstance(names, str):
+                sizes.loc[rows, "option"], sizes.loc[rows, "size"] = _swept_size(instances, rows, split_names(names))
+        return sizes.astype({"option": "category"})
+
+    @cached_property
+    def swept(self) -> dict[str, list[float]]:
+        """The values, in order, of each numeric option to which some generator gives more than one."""
+        values: dict[tuple[str, str], set[float]] = defaultdict(set)
+        for generator, text in self.instances[["generator", "parameters"]].drop_duplicates().itertuples(index=False):
+            for option, value in parse_options(text).items():
+                if type(value) in (int, float) and option.isascii() and option.isidentifier():
+                    values[option, generator].add(value)
+        swept: dict[str, list[float]] = {}
+        for (option, _), own in sorted(values.items()):
+            if len(own) > 1:
+                swept[option] = sorted(own.union(swept.get(option, ())))
+        return swept
+
+    @cached_property
     def formula_fits(self) -> list[FormulaFit]:
         return fit_formulas(self.instances, self.runs)
 
 
-def load_data(folders: Sequence[PathLike], digests: bool = False) -> Data:
+def load_data(folders: Sequence[PathLike], digests: bool = False, measure: Measure = WALL_TIME) -> Data:
     """Load results folders. The boards' `digests` are large, and are needed only to compare folders."""
-    omitted = set(_UNUSED)
+    omitted = _UNUSED - {measure.column, f"source_{measure.column}"}
     if len(folders) == 1:
         omitted |= {"run_id"} if digests else {"run_id", "board_sha256"}
     runs = (run for folder in folders for run in Store.existing(folder).runs())
     if any("play" in run.get("coverage", {}).get("task", ()) for run in runs):
         omitted -= {"run_id", "fingerprint"}  # for `is_by_older_player`
-    return prepare_data(
-        load_for_analysis(folders, omitted), [escape_surrogates(os.path.abspath(one)) for one in folders]
-    )
+    results = load_for_analysis(folders, omitted)
+    if measure != WALL_TIME and not results.trials[measure.column].count():
+        raise InputError(f"--measure: no trial has a value of {measure.column}")
+    return prepare_data(results, [escape_surrogates(os.path.abspath(one)) for one in folders], measure)
 
 
-def prepare_data(results: Results, folders: Sequence[str] = ("DIR",)) -> Data:
+def prepare_data(results: Results, folders: Sequence[str] = ("DIR",), measure: Measure = WALL_TIME) -> Data:
     """Add the derived columns to the tables of `results`, in place."""
     instances, trials = results.instances, results.trials
-    data = Data(instances, trials, results.runs, folders)
+    data = Data(instances, trials, results.runs, folders, measure)
     for rows in (instances, trials):
         if "folder" not in rows:
             rows["folder"] = np.int16(0)
     instances["area"] = instances["rows"] * instances["cols"]
-    instances["size"] = instances["circuit_size"].fillna(instances["area"])
     instances["family"] = label_rows(instances, ["generator", "parameters", "outputs", "size_options"], _family_names)
     instances["is_related"] = ~instances["family"].str.fullmatch(rf"{_FILES}( outputs=\w+)?").astype(bool)
     instances["subject"] = _number_subjects(instances)
     trials["instance"] = pd.Index(instances["instance_id"]).get_indexer(trials["instance_id"])
     trials["layout"] = data.of_instance("layout").fillna(GRID).astype("category")
-    trials["setup"] = label_rows(trials, SETUP, setup_names)
+    trials["seeded_setup"] = label_rows(trials, SETUP, setup_names)
+    trials["setup"] = label_rows(trials, SETUP, partial(setup_names, without=["seed"]))
     trials["solver"] = label_rows(trials, ["backend", "options"], lambda rows: [_solver(row)[0] for row in rows])
     trials["other_board"] = trials["free"].astype(bool) & ~data.of_instance("outputs").isin([Outputs.FREE])
     trials["is_wrong"] = _is_wrong(data).astype(bool)
-    num_result_columns = len(np.unique(_group_numbers(trials, ["layout", "setup"])))
-    instances["is_listed"] = _sample_subjects(instances["subject"].to_numpy(), num_result_columns)
+    subjects = instances["subject"].to_numpy()
+    most_trials = np.bincount(subjects, np.bincount(trials["instance"] + 1, minlength=len(subjects) + 1)[1:], 1).max()
+    instances["is_listed"] = _sample_subjects(subjects, int(most_trials))
     return data
 
 
@@ -235,9 +287,22 @@ def _number_subjects(instances: pd.DataFrame) -> np.typing.NDArray[np.int32]:
     return np.argsort(in_order.to_numpy()).astype(np.int32)[subjects]
 
 
-def _sample_subjects(subjects: np.typing.NDArray[np.int32], num_result_columns: int) -> np.typing.NDArray[np.bool_]:
+def _swept_size(instances: pd.DataFrame, rows: pd.Index, options: list[str]) -> tuple[str, pd.Series]:
+    """Return the name and the values of the size of some rows. `options` has the size options and those zipped in."""
+    values = pd.DataFrame({one: instances.get(f"param_{one}") for one in options}, instances.index).loc[rows]
+    values = values.apply(pd.to_numeric, errors="coerce").astype(float)
+    varying, stored = values.loc[:, values.nunique() > 1], instances.loc[rows, "size_value"]
+    for option, own in varying.items():
+        if len(varying.columns) == 1 or own.equals(stored):
+            return option, own
+    product = values.prod(axis=1, min_count=1)
+    size = stored.fillna(product)
+    return " \N{MULTIPLICATION SIGN} ".join(options) if len(options) == 1 or size.equals(product) else "size", size
+
+
+def _sample_subjects(subjects: np.typing.NDArray[np.int32], trials_each: int) -> np.typing.NDArray[np.bool_]:
     """Choose as many subjects as the page has room for, and return whether each of `subjects` is chosen."""
-    room = min(_MAX_LISTED_SUBJECTS, _MAX_LISTED_RESULTS // max(1, num_result_columns))
+    room = np.clip(_MAX_LISTED_TRIALS // max(1, trials_each), 1, _MAX_LISTED_SUBJECTS)
     ranks = np.random.default_rng(0).permutation(subjects.max(initial=-1) + 1)
     return ranks[subjects] < room
 
@@ -288,7 +353,7 @@ def _family_names(rows: list[_Record]) -> list[str]:
             shared = {key: value for key, value in options.items() if key not in sizes}
         elif depths[design := _Design.of(options)] > 1:
             # The label shows these options only if two designs have the same file name.
-            name, shared = design.file, {"top": design.top, "sha256": design.sha256[:_SHOWN_HASH_DIGITS]}
+            name, shared = design.file, {"top": design.top, "sha256": design.sha256[:SHOWN_HASH_DIGITS]}
         else:
             shared = {}
         families.append((name, shared | outputs_option(row)))
@@ -311,9 +376,12 @@ def _solver(row: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     return str(name), given | {"argv": f"[{join_words(words)}]"}
 
 
-def setup_names(rows: list[_Record]) -> list[str]:
+def setup_names(rows: list[_Record], without: Collection[str] = ()) -> list[str]:
     """Label setups by their solver or task, the options that tell them apart, and "raw" if presolve is off."""
-    solvers = list(map(_solver, rows))
+    solvers = [
+        (solver, {name: value for name, value in options.items() if name not in without})
+        for solver, options in map(_solver, rows)
+    ]
     names = []
     for row, (solver, _), label in zip(rows, solvers, label_variants(solvers), strict=True):
         name = label if row["task"] in ("solve", "play") else f"task {row['task']}{label.removeprefix(solver)}"

@@ -1,33 +1,33 @@
 """The sentences that open a report, and that a run prints when it ends.
 
-They say what was run, what was found and what was checked. The main finding depends on the kind of study, which is
-recognised from the rows: `_study_findings` yields the findings that apply, the most specific first.
+They say what was studied, what was found and what was checked. The main finding depends on the kind of study, which is
+recognised from the rows: `study_findings` orders the findings that apply, the most specific first.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from statistics import geometric_mean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pipeline.analysis.data import Data
-from pipeline.analysis.render.tables import format_value
-from pipeline.analysis.sections import ReportContent, games
-from pipeline.analysis.sections.ranking import Ranking
+from pipeline.analysis.measures import WALL_TIME
+from pipeline.analysis.render.tables import format_p, format_value
+from pipeline.analysis.sections import ReportContent, Topic, games, phase, scaling
+from pipeline.analysis.sections.ranking import Pair, Ranking
 from pipeline.analysis.sections.sizes import base_layout, ratios_to_base
-from pipeline.analysis.stats import bootstrap_interval
-from pipeline.analysis.verdict import Findings, Gap, Verdict, describe_counts, is_incomplete
+from pipeline.analysis.verdict import Findings, Gap, describe_counts, is_incomplete
 from pipeline.core.errors import Outputs, Termination
-from pipeline.core.proportions import Proportion, describe_share
+from pipeline.core.proportions import describe_share
 from pipeline.core.text import counted, first_few, join_with_and
 from pipeline.generators import GAMES
 from pipeline.reduction.paper import PUBLISHED_SOURCE
 
-_MIN_INSTANCES_FOR_TEST = 5  # with fewer, a bootstrap interval means nothing
-_MIN_SWEPT_VALUES = 3
-_MAX_SETUPS_IN_SENTENCE = 4
-_MAX_NAMES = 15
+_MAX_SERIES_IN_SENTENCE = 4
+_MAX_NAMES, _MAX_SWEPT_OPTIONS = 15, 4
+_TASKS = {"count": "count their solutions", "infer": "find their certain cells"}
+_TASKS |= {"probabilities": "compute their mine probabilities"}
 _NO_CONCLUSION = "No conclusion is drawn, because a check failed."
 _ONLY_COMPARED = (
     "This fails no check, because the formula appears to count mines instead of covered cells, and our tiles are a"
@@ -35,14 +35,29 @@ _ONLY_COMPARED = (
 )
 
 
-def write_findings(summary: Mapping[str, Any], content: ReportContent) -> Findings:
-    has_failed = summary["verdict"] == Verdict.FAIL
-    main, *others = [_NO_CONCLUSION] if has_failed else dict.fromkeys(_study_findings(content))
+class Finding(NamedTuple):
+    """One to three sentences, their topic on the page, and the name of the figure or table that shows them."""
+
+    text: str
+    topic: Topic
+    section: str
+
+
+def study_findings(content: ReportContent, has_failed: bool) -> list[Finding]:
+    """Return at least one finding, the main one first."""
+    if has_failed:
+        return [Finding(_NO_CONCLUSION, Topic.FAILURES, "")]
+    main, *others = dict.fromkeys(_applicable_findings(content))
+    return [main, *(one for one in others if one.text not in main.text)]
+
+
+def write_findings(summary: Mapping[str, Any], content: ReportContent, found: list[Finding]) -> Findings:
+    main, *others = (one.text for one in found)
     state = _describe_state(summary, content.results.gaps)
     return Findings(state, _describe_scope(content.data), main, _describe_checks(summary), others)
 
 
-# What was run and checked
+# What was studied and checked
 
 
 def _describe_state(summary: Mapping[str, Any], gaps: list[Gap]) -> str:
@@ -53,24 +68,48 @@ def _describe_state(summary: Mapping[str, Any], gaps: list[Gap]) -> str:
     return f"The run {state}: {'; '.join(gap.detail for gap in gaps)}. It has {counts}."
 
 
+def _names(values: Iterable[object]) -> str:
+    names = sorted({str(value) for value in values if pd.notna(value)})
+    return join_with_and(names) if len(names) <= _MAX_NAMES else first_few(names, ", ", _MAX_NAMES)
+
+
 def _describe_scope(data: Data) -> str:
+    instances = data.instances[["generator", "layout", "outputs"]].drop_duplicates()
+    instances["generator"] = instances["generator"].replace("files", "the input files'")
+    circuits, kinds = instances[instances["layout"].notna()], []
+    if len(circuits):
+        layouts = f"the {_names(circuits['layout'])} layout{'s' * (circuits['layout'].nunique() > 1)}"
+        outputs = f" with {_names(circuits['outputs'])} outputs" * (set(circuits["outputs"]) != {Outputs.ASSERTED})
+        kinds.append(f"Minesweeper boards made from {_names(circuits['generator'])} circuits{outputs} in {layouts}")
+    if grids := _names(instances["generator"][instances["layout"].isna() & (instances["generator"] != GAMES)]):
+        kinds.append(f"{grids} Minesweeper grids")
+    if (instances["generator"] == GAMES).any():
+        kinds.append("whole games of Minesweeper")
+    if not kinds:
+        return "There are no rows."
+    ranges = [f"{option} from {values[0]:.12g} to {values[-1]:.12g}" for option, values in data.swept.items()]
+    swept = join_with_and(ranges) if len(ranges) <= _MAX_SWEPT_OPTIONS else _names(data.swept)
+    return f"The study has {', and '.join(kinds)}.{f' It sweeps {swept}.' * bool(swept)} {_describe_trials(data)}"
+
+
+def _describe_trials(data: Data) -> str:
     trials = data.trials
-    axes = {
-        "Generator": data.instances["generator"],
-        "Layout": data.instances["layout"],
-        "Task": trials["task"],
-        "Backend": trials["solver"][trials["task"].isin(["solve"])],
-        "Player": trials["player"],
-        "Presolve": trials["presolve"][trials["player"].isna()].drop_duplicates().map({True: "on", False: "off"}),
+    if not len(trials):
+        return "It only measures their sizes."
+    setups = trials[["task", "solver", "presolve", "setup", "seeded_setup"]].drop_duplicates()
+    solving, playing = (setups[setups["task"] == task] for task in ("solve", "play"))
+    seeds = setups.groupby("setup", observed=True).size()
+    with_seeds = f" ({'up to ' * (seeds.nunique() > 1)}{seeds.max()} solver seeds each)" * int(seeds.max() > 1)
+    actions = [f"solve them with {_names(solving['solver'])}{with_seeds}"] * bool(len(solving))
+    actions += [action for task, action in _TASKS.items() if task in set(setups["task"])]
+    actions += [f"play them with the player{'s' * (len(playing) > 1)} {_names(playing['solver'])}"] * bool(len(playing))
+    presolve = {
+        (False,): ", without presolve",
+        (True,): ", after presolve",
+        (False, True): ", with and without presolve",
     }
-    sentences = []
-    for axis, column in axes.items():
-        if names := sorted(map(str, column.dropna().unique())):
-            plural = "s" if len(names) > 1 and axis != "Presolve" else ""
-            sentences.append(f"{axis}{plural}: {first_few(names, ', ', _MAX_NAMES)}.")
-    if (outputs := sorted(data.instances["outputs"].dropna().unique())) not in ([], [Outputs.ASSERTED]):
-        sentences.append(f"Outputs: {', '.join(outputs)}.")
-    return " ".join(sentences) or "There are no rows."
+    how = presolve.get(tuple(sorted(set(setups["presolve"][setups["task"] != "play"]))), "")
+    return f"Its trials {join_with_and(actions)}{how}, in at most {trials['timeout_s'].max():g} s each."
 
 
 def _describe_checks(summary: Mapping[str, Any]) -> str:
@@ -99,29 +138,31 @@ def _describe_proofs(proofs: Mapping[str, Any]) -> str:
 # What was found
 
 
-def _study_findings(content: ReportContent) -> Iterator[str]:
-    """Yield at least one finding. A finding that is yielded twice counts at its first place."""
+def _applicable_findings(content: ReportContent) -> Iterator[Finding]:
+    """A finding that is yielded twice counts at its first place."""
     data = content.data
-    comparisons = [ranking for ranking in content.rankings if len(ranking.scores.par2.columns) > 1]
-    comparisons.sort(key=lambda ranking: (not ranking.presolve, -len(ranking.scores.par2)))
+    answers = Finding(_describe_answers(data), Topic.CHECKS, "evidence")
     if not len(data.trials):
         yield from _formula_findings(data)
     elif all(run["config"].get("audit") for run in data.runs):  # a validation sweep, whose times matter little
-        yield _describe_answers(data)
+        yield answers
     yield from _game_findings(content.game_results)
     if data.has_only_games:
-        yield f"In all, the players finished {counted(sum(one.flagged.size for one in content.game_results), 'game')}."
+        games_played = counted(sum(one.flagged.size for one in content.game_results), "game")
+        yield Finding(f"In all, the players finished {games_played}.", Topic.GAMES, "win_rates")
         return
-    yield from _phase_findings(data)
-    reach = _largest_solved_sizes(data)
-    if len(reach) and (reach["size"].nunique(dropna=False) > 1 or not comparisons):
-        settled = sum(len(ranking.settled) for ranking in content.rankings)
-        yield _describe_reach(reach) + (f" Presolve alone solved {counted(settled, 'instance')}." if settled else "")
-    yield from map(describe_winner, comparisons)
+    sweeps = sorted(content.sweeps, key=lambda sweep: _interest(max(sweep.curves, key=_interest)), reverse=True)
+    yield from (_sweep_finding(sweep) for sweep in sweeps if sweep.option in phase.PHASE_OPTIONS)
+    yield from _scaling_findings(content)
+    compared = [ranking for ranking in content.rankings if len(ranking.scores.par2.columns) > 1]
+    decided = {pair.boards for pair in content.pairs if pair.log_ratio.is_significant}
+    compared.sort(key=lambda one: (one.boards not in decided, not one.presolve, -len(one.scores.par2)))
+    yield from (Finding(describe_winner(data, one, content.pairs), Topic.SETUPS, "cactus") for one in compared)
     yield from _layout_findings(content.common_boards)
-    yield _describe_answers(data)
+    yield from map(_sweep_finding, sweeps)
+    yield from _presolve_findings(data, content.pairs)
+    yield answers
     yield from _formula_findings(data)
-    yield from map(describe_winner, content.rankings)
 
 
 def _describe_answers(data: Data) -> str:
@@ -136,7 +177,7 @@ def _describe_answers(data: Data) -> str:
     return f"{built}, and no trial gave an answer." if len(trials) else f"{built}."
 
 
-def _game_findings(results: list[games.GameResult]) -> Iterator[str]:
+def _game_findings(results: list[games.GameResult]) -> Iterator[Finding]:
     """Give the midpoints of a density study, or else the best player's result on the hardest board."""
     falls = [
         f"{found.density:.3f} ({games.describe_bounds(found)}) for {curve.label}"
@@ -144,137 +185,228 @@ def _game_findings(results: list[games.GameResult]) -> Iterator[str]:
         if not np.isnan((found := games.midpoint(curve, "flagged")).density)
     ]
     if falls:
-        yield f"The share of mines flagged falls to a half at density {first_few(falls, '; at ', _MAX_NAMES)}."
+        text = f"The share of mines flagged falls to a half at density {first_few(falls, '; at ', _MAX_NAMES)}."
+        yield Finding(text, Topic.GAMES, "play_density")
     elif finished := [one for one in results if one.flagged.size]:
         hardest = min(games.by_board(finished), key=lambda board: board[0].won.mean)
         leader, agreement = hardest[0], games.describe_agreement(results)
         too_hard = f", with {leader.too_hard:,} that were too hard counted as lost" * bool(leader.too_hard)
         won = f"{describe_share(leader.won.mean, leader.won.interval)} of {counted(leader.won.size, 'game')}{too_hard}"
-        yield f"On {leader.rules}, the player {leader.player} wins {won}.{agreement}"
+        yield Finding(f"On {leader.rules}, the player {leader.player} wins {won}.{agreement}", Topic.GAMES, "win_rates")
 
 
-def _phase_findings(data: Data) -> Iterator[str]:
-    """Compare the share of consistent boards at the two ends of a sweep over the clause ratio or the mine density."""
-    instances = data.instances
-    for option in ("ratio", "density"):
-        if (column := f"param_{option}") not in instances:
-            continue
-        values = pd.to_numeric(instances[column], errors="coerce")
-        values = values.mask(instances["outputs"].isin([Outputs.FREE, Outputs.PLANTED]))  # those are always consistent
-        if values.nunique() < _MIN_SWEPT_VALUES:
-            continue
-        points = instances[["generator", "subject"]].assign(value=values, consistent=data.board_answers).dropna()
-        points = points.drop_duplicates("subject")  # a circuit is one observation, however many layouts it has
-        for generator, own in points.groupby("generator"):
-            groups = own["consistent"].astype(float).groupby(own["value"])
-            shares = groups.mean()
-            if len(shares) >= _MIN_SWEPT_VALUES and shares.nunique() > 1:
-                ends = {x: Proportion.of_successes(groups.sum()[x], groups.size()[x]) for x in shares.index[[0, -1]]}
-                first, last = (
-                    f"{describe_share(one.mean, one.interval, 0)} at {option}={x:g}" for x, one in ends.items()
-                )
-                yield f"Over all {generator} boards with an answer, the consistent share goes from {first} to {last}."
+def _with_unit(value: float, unit: str) -> str:
+    return f"{format_value(value)} {unit}".strip()
 
 
-def _largest_solved_sizes(data: Data) -> pd.DataFrame:
-    """For a scaling study, return how far each setup got, furthest first. For any other study, return no rows.
+def _with_interval(value: float, low: float, high: float, unit: str = "", more: str = "") -> str:
+    interval = "" if np.isnan(low) else f" (95% interval {format_value(low)} to {format_value(high)}{more})"
+    return _with_unit(value, unit) + interval
 
-    A scaling study has one family in one layout at several sizes, and gives every setup the same instances and limits.
-    `size` is the largest size up to which the setup solved every trial, or NaN, and `is_last` says that no larger one
-    was tried. `seconds` is the setup's median time at that size, and `option` names the size.
+
+def _interest(curve: phase.Curve) -> tuple[bool, float]:
+    """Prefer a curve whose share changes, and then the hardest."""
+    return len(curve.shares) > 0, curve.hardness["y"].max() if len(curve.hardness) else 0
+
+
+def _sweep_finding(sweep: phase.Sweep) -> Finding:
+    """Describe one curve. It is said to peak only if the intervals at both its ends are below that of its top."""
+    option, setup, measure, curves = sweep
+    curve, sentences = max(curves, key=_interest), []
+    if len(curve.shares):
+        ends = curve.shares.iloc[[0, -1]].itertuples()
+        first, last = (f"{describe_share(one.y, (one.low, one.high), 0)} at {option}={one.x:g}" for one in ends)
+        sentences.append(f"the consistent share goes from {first} to {last}.")
+    if len(points := curve.hardness):
+        top, ends = points.loc[points["y"].idxmax()], points.iloc[[0, -1]]
+        verb = "peaks" if (ends["high"] < top["low"]).all() else "is highest"
+        median = "at least " * bool(top["is_lower_bound"]) + _with_interval(
+            top["y"], top["low"], top["high"], measure.unit
+        )
+        others = [
+            f"{_with_unit(one.y, measure.unit)} at {option}={one.x:g}" for one in ends.itertuples() if one.x != top["x"]
+        ]
+        sentences.append(
+            f"{'The' if sentences else 'the'} median {measure.noun} of {setup} {verb} at {option}={top['x']:g}, with"
+            f" {median}, against {join_with_and(others)}."
+        )
+    return Finding(f"For {curve.label}, {' '.join(sentences)}", Topic.OPTIONS, sweep.name)
+
+
+# Scaling studies
+
+
+def _scaling_findings(content: ReportContent) -> Iterator[Finding]:
+    """Say how far the setups got and how their cost grows, and add the main comparison between them."""
+    data, reach = content.data, largest_solved_sizes(content.data)
+    if not len(reach):
+        return
+    if len(reach) > _MAX_SERIES_IN_SENTENCE:
+        reach = reach.iloc[[0, -1]]
+    sentences = [describe_reach(reach)]
+    fits = {(one.series.family, one.series.setup, one.series.measure): one for one in content.fits}
+    growths = [
+        f"the {measure.noun} of {row.label} {growth}"
+        for row in reach.drop_duplicates("label").iloc[[0, -1][: len(reach)]].itertuples()
+        for measure in scaling.plotted_measures(data)[: 1 + (len(reach) == 1)]
+        if (fit := fits.get((row.family, row.setup, measure))) and (growth := _describe_growth(fit))
+    ]
+    if growths:
+        sentences.append(f"In that range, {', and '.join(growths)}.")
+    elif pd.notna((best := reach.iloc[0])["size"]):
+        median = f"a median {data.measure.noun} of {_with_unit(best['median'], data.measure.unit)}"
+        sentences.append(f"At {best['option']}={best['size']:.12g}, {best['label']} has {median}.")
+    if compared := [one for one in content.rankings if len(one.scores.par2.columns) > 1]:
+        sentences.append(describe_winner(data, compared[0], content.pairs, briefly=True))
+    elif differing := [pair for pair in content.pairs if pair.log_ratio.is_significant]:
+        sentences.append(f"{_describe_presolve(data, differing[0])}.")
+    yield Finding(" ".join(sentences), Topic.GROWTH, "scaling")
+
+
+def largest_solved_sizes(data: Data) -> pd.DataFrame:
+    """For a scaling study, return how far each setup got on each family, furthest first. Otherwise return no rows.
+
+    A scaling study has one layout and several sizes, and gives every setup the same instances and limits. It has one
+    family, or else few pairs of a family and a setup. `size` is the largest value of `option` up to which every trial
+    was solved, or NaN. `median` is that of the measure at that size.
     """
     instances, trials = data.instances, data.trials
+    num_families, num_setups = instances["family"].nunique(), trials["setup"].nunique()
     is_scaling_study = (
-        instances["size_value"].notna().all()
-        and instances["size_value"].nunique() >= _MIN_SWEPT_VALUES
-        and instances["family"].nunique() == instances["layout"].nunique(dropna=False) == 1
-        and 1 <= trials["setup"].nunique() <= _MAX_SETUPS_IN_SENTENCE
+        num_setups > 0
+        and instances["size_options"].notna().all()
+        and instances["is_related"].all()
+        and instances["layout"].nunique(dropna=False) == 1
+        and (num_families == 1 or num_families * num_setups <= _MAX_SERIES_IN_SENTENCE)
+        and data.sizes["size"].groupby(instances["family"], observed=True).nunique().min() >= scaling.MIN_SIZES
         and (trials.groupby("setup", observed=True)["instance"].nunique() == len(instances)).all()
         and not data.is_not_yet_known.any()
     )
     if not is_scaling_study:
         return pd.DataFrame()
-    frame = trials[["setup", "wall_s"]].assign(size=data.of_instance("size_value"), solved=data.is_solved)
-    frame = frame[data.of_instance("termination").isin([Termination.FINISHED, Termination.SKIPPED])]
-    option, rows = str(instances["size_options"].iloc[0]), []
-    for setup, own in frame.groupby("setup", observed=True):
-        sizes = own.groupby("size").agg(solved=("solved", "all"), seconds=("wall_s", "median"))
-        reached = sizes[sizes["solved"].cummin()]
-        size, seconds = (reached.index[-1], reached["seconds"].iloc[-1]) if len(reached) else (np.nan, np.nan)
-        rows.append((setup, option, size, len(reached) == len(sizes), seconds))
-    reach = pd.DataFrame(rows, columns=["setup", "option", "size", "is_last", "seconds"])
-    return reach.sort_values(["size", "seconds"], ascending=[False, True])
+    frame = trials[["instance", "setup"]].assign(solved=data.is_solved, value=data.measure.of(trials))
+    is_counted = data.of_instance("termination").isin([Termination.FINISHED, Termination.SKIPPED]) & ~data.lacks_measure
+    frame, rows = frame[is_counted].join(data.sizes.assign(family=instances["family"]), on="instance"), []
+    for (family, option, setup), own in frame.groupby(["family", "option", "setup"], observed=True):
+        sizes = own.groupby("size").agg(solved=("solved", "all"), median=("value", "median"))
+        reached, shares = sizes[sizes["solved"].cummin()], own.groupby("instance")["solved"].mean()
+        size, median = (reached.index[-1], reached["median"].iloc[-1]) if len(reached) else (np.nan, np.nan)
+        label = f"{setup} on {family}" if num_families > 1 else setup
+        rows.append((family, setup, label, option, size, median, round(shares.sum(), 9), len(shares)))
+    columns = ["family", "setup", "label", "option", "size", "median", "solved", "instances"]
+    return pd.DataFrame(rows, columns=columns).sort_values(["size", "median"], ascending=[False, True])
 
 
-def _describe_reach(reach: pd.DataFrame) -> str:
-    sentences = []
-    for setup, option, size, is_last, seconds in reach.itertuples(index=False):
-        if pd.isna(size):
-            sentences.append(f"{setup} left trials unfinished even at the smallest size.")
+def describe_reach(reach: pd.DataFrame) -> str:
+    clauses = []
+    for row in reach.itertuples():
+        largest = f"up to {row.option}={row.size:.12g}"
+        if row.solved == row.instances:
+            clauses.append(f"{row.label} solved all {counted(row.instances, 'instance')}, {largest}")
         else:
-            largest = f"{'size' if '+' in option else option}={size:.12g}" + " (the largest tried)" * is_last
-            median = f"where its median time is {format_value(seconds)} s"
-            sentences.append(f"{setup} finished all its trials up to {largest}, {median}.")
-    return " ".join(sentences)
+            share = f"{row.label} solved {format_value(row.solved)} of {counted(row.instances, 'instance')}"
+            clauses.append(
+                f"{share}, " + ("not even all the smallest" if pd.isna(row.size) else f"including all {largest}")
+            )
+    return "; ".join(clauses) + "."
 
 
-def describe_winner(ranking: Ranking) -> str:
-    """Name the leading setup. It is "the fastest" only if the bootstrap interval of its lead is above zero."""
-    scores, boards, num_settled = ranking.scores, ranking.boards, len(ranking.settled)
-    par2 = scores.par2
-    if not len(par2):
-        cause = (
-            f"presolve alone solved {counted(num_settled, 'instance')}"
-            if num_settled
-            else "no instance was given to every setup"
-        )
-        return f"On {boards}, no backend can be ranked: {cause}."
-    settled = f" Presolve alone solved {num_settled:,} more." if num_settled else ""
-    best, *others = par2.columns
-    solved = f"solved {scores.solved[best].sum():,} of {counted(len(par2), 'instance')}"
-    if not others:
-        return f"On {boards}, {best} {solved}.{settled}"
-    if not scores.solved.to_numpy().any():
-        return f"On {boards}, no setup solved any of {counted(len(par2), 'instance')}.{settled}"
-    second = others[0]
-    if len(par2) < _MIN_INSTANCES_FOR_TEST:
-        rank = "leads, but there are too few instances for a test"
-    elif all(bootstrap_interval((scores.at_best[other] - par2[best]).to_numpy())[0] > 0 for other in others):
-        rank = "is the fastest"
+def _describe_growth(fit: scaling.Growth) -> str | None:
+    """Describe the better model, if there is one and it rises."""
+    option = fit.series.option
+    if fit.better == scaling.POWER_LAW and fit.power.low > 0:
+        return f"grows as {option} to the power {_with_interval(*fit.power[:3])}"
+    if fit.better == scaling.EXPONENTIAL and fit.exponential.low > 0:
+        step, longest, shortest = np.log(2) / np.array(fit.exponential[:3])
+        return f"doubles each time {option} grows by {_with_interval(step, shortest, longest)}"
+    return None
+
+
+# Comparisons
+
+
+def describe_winner(data: Data, ranking: Ranking, pairs: list[Pair], briefly: bool = False) -> str:
+    """Name the leading setup. It is called the best only if it is significantly better than each of the others."""
+    scores, boards = ranking.scores, ranking.boards
+    instances = counted(len(scores.par2), "instance")
+    own_pairs = [pair for pair in pairs if pair.ranking is ranking]
+    if not own_pairs:
+        return f"On {boards}, no setups can be compared, because too few of {instances} were solved."
+    best = scores.log.mean().idxmin()
+    rivals = [pair for pair in own_pairs if best in (pair.first, pair.second)] or own_pairs
+    beaten = [pair for pair in rivals if pair.first == best and pair.log_ratio.is_significant]
+    closest = next((pair for pair in rivals if not any(pair is one for one in beaten)), rivals[0])
+    if len(beaten) == len(scores.par2.columns) - 1:
+        rank = f"{best} is the fastest" if data.measure == WALL_TIME else f"{best} is the best by {data.measure.noun}"
+    elif np.isnan(closest.log_ratio.p):
+        rank = f"{best} leads, but there are too few instances for a test"
     else:
-        rank = "leads, but not significantly"
-    own, other = (
-        "at most " * bool(scores.is_undecided[setup].any()) + format_value(par2[setup].mean())
-        for setup in (best, second)
-    )
-    times = f"{own} s, against {other} s for {second}"
-    return f"On {boards}, {best} {rank}. It {solved} with a PAR-2 time of {times}.{settled}"
+        rank = f"{best} leads, but not significantly"
+    text = f"On {boards}, {rank}" + ("" if np.isnan(closest.log_ratio.p) else f": {_describe_ratio(data, closest)}")
+    if briefly:
+        return f"{text}."
+    if 0 < len(beaten) < len(scores.par2.columns) - 1:
+        text += f". {best} is significantly better than {_names(pair.second for pair in beaten)}"
+    other = closest.second if closest.first == best else closest.first
+    first, second = (format_value(round(scores.solved[setup].sum(), 9)) for setup in (best, other))
+    solved = f"{best} solved {first} of {instances} and {other} solved {second}"
+    if first == second:
+        solved = f"{best} and {other} each solved {first} of {instances}"
+    settled = f", and presolve alone solved {len(ranking.settled):,} more" * bool(len(ranking.settled))
+    return f"{text}. {solved}{settled}."
 
 
-def _layout_findings(boards: pd.DataFrame) -> Iterator[str]:
+def _describe_ratio(data: Data, pair: Pair) -> str:
+    (value, low, high), p = np.exp(pair.log_ratio[1:4]), pair.log_ratio.p
+    shown_p = format_p(p).replace("<", "< ") if format_p(p).startswith("<") else f"= {format_p(p)}"
+    ratio = _with_interval(value, low, high, f"times the {data.measure.noun} of {pair.first}", f", p {shown_p}")
+    setups = [pair.first, pair.second]
+    has_unsolved = (pair.scores.solved.loc[pair.scores.informative(setups), setups] < 1).any(axis=None)
+    penalty = f", with unsolved trials counted as twice {data.measure.ceiling_noun}" * bool(has_unsolved)
+    return f"{pair.second} needs {ratio}{penalty}"
+
+
+def _describe_presolve(data: Data, pair: Pair) -> str:
+    return f"On {pair.log_ratio.size:,} {pair.boards}, {_describe_ratio(data, pair)}"
+
+
+def _presolve_findings(data: Data, pairs: list[Pair]) -> Iterator[Finding]:
+    """Give the effect of presolve on the backend for which it is the greatest."""
+    if tested := [pair for pair in pairs if pair.ranking is None and not np.isnan(pair.log_ratio.p)]:
+        pair = max(tested, key=lambda one: (one.log_ratio.is_significant, one.log_ratio.mean))
+        opening = "The greatest effect of presolve is this. " * (len(tested) > 1)
+        if not pair.log_ratio.is_significant:
+            opening = "Presolve makes no significant difference. "
+        yield Finding(f"{opening}{_describe_presolve(data, pair)}.", Topic.SETUPS, "pairwise")
+
+
+# Sizes
+
+
+def _layout_findings(boards: pd.DataFrame) -> Iterator[Finding]:
     """Compare each layout's cells with those of the base layout, over the circuits that both built."""
     if not len(boards):
         return
     base, kept = base_layout(boards), boards[~boards["is_folded"]]
-    sentences = [
-        f"Over {counted(len(ratios), 'circuit')}, a {layout} board has {format_value(geometric_mean(ratios))} times the"
-        f" area of the {base} board (geometric mean)."
+    clauses = [
+        f"{format_value(geometric_mean(ratios))} for {layout} ({counted(len(ratios), 'circuit')})"
         for layout, own in kept[kept["layout"] != base].groupby("layout")
         if len(ratios := ratios_to_base(own, "area"))
     ]
-    if sentences:
-        by_family = " The report gives the ratio for each family." * (kept["family"].nunique() > 1)
-        yield " ".join(sentences) + by_family
+    if clauses:
+        text = f"The area of a board over that of the same circuit's {base} board has a geometric mean of"
+        yield Finding(f"{text} {join_with_and(clauses)}.", Topic.SIZES, "layout_areas")
 
 
-def _formula_findings(data: Data) -> Iterator[str]:
+def _formula_findings(data: Data) -> Iterator[Finding]:
     published = [fit for fit in data.formula_fits if (fit.layout, fit.formula.source) == ("paper", PUBLISHED_SOURCE)]
+    sentences = []
     if exact := [fit for fit in published if fit.holds.all()]:
         names = join_with_and([fit.formula.quantity for fit in exact])
         boards = counted(min(len(fit.holds) for fit in exact), "board")
-        yield f"The published formulas for {names} are exact on every paper board ({boards})."
-    for fit in published:
-        if not fit.holds.all():
-            share = f"{fit.holds.sum():,} of {counted(len(fit.holds), 'board')}"
-            meaning = _ONLY_COMPARED if fit.formula.kind == "compared" else "This is a failed check."
-            yield f"The published formula for {fit.formula.quantity} holds on {share}. {meaning}"
+        sentences.append(f"The published formulas for {names} are exact on every paper board ({boards}).")
+    for fit in (fit for fit in published if not fit.holds.all()):
+        share = f"{fit.holds.sum():,} of {counted(len(fit.holds), 'board')}"
+        sentences.append(f"The published formula for {fit.formula.quantity} holds on {share}. {_ONLY_COMPARED}")
+    if sentences:
+        yield Finding(" ".join(sentences), Topic.SIZES, "measured_vs_predicted")

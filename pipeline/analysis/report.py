@@ -13,16 +13,18 @@ import pandas as pd
 
 from pipeline.analysis.checks import CheckedResults
 from pipeline.analysis.data import Data
-from pipeline.analysis.findings import write_findings
+from pipeline.analysis.findings import study_findings, write_findings
+from pipeline.analysis.measures import WALL_TIME, Measure
 from pipeline.analysis.render.page import render_report
 from pipeline.analysis.render.tables import Files, encode_text
-from pipeline.analysis.sections import ReportContent, figure_sections, leading_figures, main_tables
+from pipeline.analysis.sections import ReportContent, report_sections
 from pipeline.analysis.sections.games import pooling_warnings
 from pipeline.analysis.sections.outcomes import sample_failures, summarise_proofs
 from pipeline.analysis.sections.ranking import ranking_warnings
 from pipeline.analysis.verdict import (
     PAGE,
     SUMMARY,
+    Verdict,
     junit_xml,
     report_state,
 )
@@ -38,20 +40,23 @@ _MAX_WAIT_SHARE = 0.1  # of its wall time
 _MAX_WAIT_S = 0.01
 
 
-def write_report(folders: Sequence[PathLike], target: Path, figures: bool = True) -> dict[str, Any]:
-    """Write the report into `target`, and return its summary. Without `figures`, write only the main tables."""
-    state = report_state([Store.existing(folder) for folder in folders], figures)
-    content = ReportContent(CheckedResults(folders))
+def write_report(
+    folders: Sequence[PathLike], target: Path, figures: bool = True, measure: Measure = WALL_TIME
+) -> dict[str, Any]:
+    """Write the report into `target`, and return its summary. Without `figures`, write neither those nor the page."""
+    state = report_state([Store.existing(folder) for folder in folders], figures, measure.column)
+    content = ReportContent(CheckedResults(folders, measure=measure))
     summary = _summarise(content)
-    sections = list(main_tables(content))
+    findings = study_findings(content, has_failed=summary["verdict"] == Verdict.FAIL)
+    summary["findings"] = write_findings(summary, content, findings).as_list()
     files: Files = {"junit.xml": [junit_xml(summary)]}
     if figures:
         limits.trim_heap()  # return freed memory to the system, or the figures' memory would come on top of it
-        sections = [*leading_figures(content), *sections, *figure_sections(content)]
-        page = render_report(content.data, summary, sections, content.failure_groups, content.matrix)
-        files[PAGE] = encode_text([page])
-    for section in sections:
-        files |= section.files()
+    sections = list(report_sections(content, figures))
+    if figures:
+        files[PAGE] = encode_text([render_report(content, summary, findings, sections)])
+    for placed in sections:
+        files |= placed.section.files()
     summary |= {"files": list(files), "state": state}
     write_files(target, files, SUMMARY, summary)
     return summary
@@ -79,7 +84,7 @@ def _summarise(content: ReportContent) -> dict[str, Any]:
     results, data = content.results, content.data
     instances, trials = data.instances, data.trials
     endings = trials["termination"].value_counts().to_dict()
-    summary = {
+    return {
         "verdict": results.verdict,
         "complete": not results.gaps,
         "gaps": [gap._asdict() for gap in results.gaps],
@@ -99,11 +104,10 @@ def _summarise(content: ReportContent) -> dict[str, Any]:
         "not_checked": results.not_checked,
         "failures": sample_failures(content.failure_groups, _MAX_LISTED_FAILURES),
         "reproductions": results.reproductions,
-        "ranking_warnings": ranking_warnings(content.rankings) + pooling_warnings(data),
+        "ranking_warnings": ranking_warnings(data, content.rankings) + pooling_warnings(data),
         "timing_warnings": _timing_warnings(data),
         "imprecise_points": results.imprecise_points,
     }
-    return summary | {"findings": write_findings(summary, content).as_list()}
 
 
 def _seeds(runs: Iterable[Mapping[str, Any]]) -> list[int]:

@@ -4,11 +4,13 @@
 """
 
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -16,12 +18,13 @@ import pandas as pd
 from pipeline.analysis.checks import AxisCoverage, CheckedResults
 from pipeline.analysis.data import GRID, LIMIT_ENDINGS, is_true, label_rows, setup_names
 from pipeline.analysis.render import figures
-from pipeline.analysis.render.figures import Panel, Plot, SetupStyles, Style, wrap_label
-from pipeline.analysis.render.page import render_template
-from pipeline.analysis.render.tables import Absent, Table, encode_text
+from pipeline.analysis.render.figures import Panel, Plot, SetupStyles, Style
+from pipeline.analysis.render.page import render_template, with_definitions
+from pipeline.analysis.render.tables import Table, encode_text
 from pipeline.analysis.report import write_files
 from pipeline.analysis.sections import Section
-from pipeline.analysis.verdict import Verdict
+from pipeline.analysis.sections.outcomes import failures_table
+from pipeline.analysis.verdict import PAGE, Verdict
 from pipeline.core.arrays import Floats
 from pipeline.core.errors import Answer, InputError, Termination
 from pipeline.core.text import counted, escape_surrogates, first_few
@@ -41,6 +44,7 @@ _PRIOR_SCATTER, _PRIOR_WEIGHT = 0.07, 4  # the usual scatter of the levels, and 
 # `_MARGIN` times the trial's usual time. A smaller margin is enough if many trials of one setup time out together.
 _MARGIN, _MARGIN_IF_MANY = 4.0, 2.0
 _MANY_TIMEOUTS, _MANY_TIMEOUTS_SHARE = 3, 0.25
+_MAX_DETAIL_LENGTH = 200
 _MIN_PLOT_RANGE = 1.6  # above and below 1, so that noise looks as small as it is
 
 
@@ -49,15 +53,16 @@ class Night:
     """One results folder. `run` is its latest run record.
 
     `trials` are those of the fixed set, or all trials if there is no fixed set. `answered` lists each combination of
-    generator, layout and setup for which any trial of the night finished.
+    generator, layout and setup for which any trial of the night finished. `failures` describes each failed check.
     """
 
     name: str
+    folder: Path
     first_run_id: str
     run: Mapping[str, Any]
     verdict: Verdict
     gaps: list[str]
-    failed_checks: list[str]
+    failures: list[str]
     planned: list[AxisCoverage]
     num_trials: int
     num_verified: int
@@ -121,21 +126,24 @@ class Trend:
         rows = []
         for index, (night, changed, coverage) in enumerate(zip(self.nights, self.changes, self.coverage, strict=True)):
             rows.append(
-                {"no.": index + 1, "night": night.name, "verdict": night.verdict.upper()}
+                {"night": night.name, "no.": index + 1, "verdict": night.verdict.upper()}
                 | {"trials": night.num_trials, "verified": night.num_verified}
                 | {"covered": f"{coverage.covered} of {coverage.expected}", "not covered": ", ".join(coverage.missing)}
                 | {"time": self.by_setup[index].get(_ALL_TRIALS), "changed": changed}
+                | {"reason": "; ".join(night.failures or night.gaps * (night.verdict == Verdict.INCOMPLETE))}
             )
         caption = (
             "Covered is the number of generators, layouts, tasks and backends that have a finished trial, out of"
             " those that this night planned or an earlier night covered. Time is the time of the trials that the"
             " nights share, relative to the first night."
         )
-        return Table("nights", "Nights", caption, pd.DataFrame(rows).astype({"time": float}), ("trial", "verified"), 2)
+        return Table("nights", "Nights", caption, pd.DataFrame(rows).astype({"time": float}))
 
     def findings(self) -> Table:
         frame = pd.DataFrame(self.regressions, columns=Regression._fields)
-        return Table("regressions", "Regressions", "Each of these makes the command exit 1.", frame, ("setup",), 2)
+        return Table(
+            "regressions", "Regressions", "Each of these makes the command exit 1.", frame[["where", "what", "detail"]]
+        )
 
 
 def load_nights(paths: Sequence[Path]) -> list[Night]:
@@ -166,17 +174,28 @@ def _load_night(folder: Path, name: str) -> Night:
     finished = trials[trials["termination"].isin([Termination.FINISHED])]
     return Night(
         name=escape_surrogates(name),
+        folder=folder,
         first_run_id=data.runs[0]["run_id"] if data.runs else "",
         run=data.runs[-1] if data.runs else {},
         verdict=results.verdict,
         gaps=[gap.detail for gap in results.gaps],
-        failed_checks=[check.name for check in results.checks if len(check.failures)],
+        failures=list(_describe_failures(results)),
         planned=results.coverage,
         num_trials=len(trials),
         num_verified=int(data.trials["verified"].sum()),
         trials=trials[is_compared],
         answered=finished[["generator", "layout", *SETUP]].drop_duplicates(),
     )
+
+
+def _describe_failures(results: CheckedResults) -> Iterator[str]:
+    """For each failed check, count its failures and give the instance, the setup and the message of the first."""
+    table = failures_table(results.data, results.checks)
+    for check, rows in table.frame.groupby("check", sort=False) if table else ():
+        first = rows.iloc[0].dropna()
+        where = ", ".join(first[column] for column in ("name", "layout", "setup") if column in first)
+        detail = first.get("detail", "").partition("\n")[0][:_MAX_DETAIL_LENGTH]
+        yield ": ".join(filter(None, [f"{check} ({counted(len(rows), 'failure')})", where, detail]))
 
 
 def analyse_trend(nights: list[Night], tolerance: float) -> Trend:
@@ -189,7 +208,7 @@ def analyse_trend(nights: list[Night], tolerance: float) -> Trend:
     by_setup = _group_levels({_ALL_TRIALS: log_times, **dict(iter(log_times.groupby("setup", observed=True)))})
     by_boards = _group_levels(dict(iter(log_times.groupby("boards", observed=True))))
     regressions = [
-        *(Regression("failed check", nights[-1].name, check) for check in nights[-1].failed_checks),
+        *(Regression("failed check", nights[-1].name, check) for check in nights[-1].failures),
         *_changed_facts(trials, nights),
         *_worse_endings(trials, len(nights) - 1),
         *_slowdowns(by_setup | by_boards, nights, tolerance),
@@ -377,11 +396,14 @@ def find_slowdown(levels: Floats, tolerance: float, errors: Floats | float = 0.0
 
 def write_trend(trend: Trend, target: Path) -> dict[str, Any]:
     """Write the page, tables, figure and `trend.json` into `target`, and return the content of the last."""
-    overview = trend.overview()
+    pages = [night.folder / "report" / PAGE for night in trend.nights]
+    links = [quote(os.fsencode(os.path.relpath(page, target.resolve()))) if page.exists() else None for page in pages]
+    overview = replace(trend.overview(), links=links)
     opening = {"verdict": trend.verdict, "headline": trend.verdict.upper(), "finding": _finding(trend)}
     sections = [*([trend.findings()] if trend.regressions else []), overview, *_time_sections(trend)]
     files = {name: pieces for section in sections for name, pieces in section.files().items()}
-    files[TREND_PAGE] = encode_text([render_template(TREND_PAGE, sections=sections, **opening)])
+    page = render_template(TREND_PAGE, shown=with_definitions(sections), has_times=len(trend.by_setup), **opening)
+    files[TREND_PAGE] = encode_text([page])
     summary = {
         **opening,
         "regressions": [one._asdict() for one in trend.regressions],
@@ -407,15 +429,13 @@ def _finding(trend: Trend) -> str:
 
 def _time_sections(trend: Trend) -> list[Section]:
     if not len(trend.by_setup):
-        return [
-            Absent("Times", "no two of these nights share enough trials; set fixed_samples to give them shared trials")
-        ]
+        return []
     caption = (
         "The geometric mean time of the trials that the nights share, relative to the first night. For the fixed"
         " instances, each time is first divided by that of a calibration loop, which corrects for the machine's"
         " speed. A dotted line marks a change of code, library or processor."
     )
-    plot = Plot("times", "Times", caption, ("setup", "layout"))
+    plot = Plot("times", "Times", caption)
     setups = trend.by_setup.drop(_ALL_TRIALS)
     styles = SetupStyles(setups.index)
     panels = [("", trend.by_setup.loc[[_ALL_TRIALS]], [figures.PLAIN])]
@@ -435,7 +455,7 @@ def _draw_times(panel: Panel, trend: Trend, times: pd.DataFrame, styles: list[St
     for index in np.flatnonzero([bool(changed) for changed in trend.changes]):
         panel.axes.axvline(index + 0.5, color="0.4", linestyle=":", linewidth=1)
     for (name, line), style in zip(times.iterrows(), styles, strict=True):
-        panel.axes.plot(line.dropna().index + 1, line.dropna(), label=wrap_label(name), **style)
+        panel.line(pd.DataFrame({"x": line.index + 1, "y": line}).dropna(), name, style)
     low, high = times.min().min() / 1.1, times.max().max() * 1.1
     panel.axes.set_ylim(min(1 / _MIN_PLOT_RANGE, low), max(_MIN_PLOT_RANGE, high))
     panel.label_axes("night no.", "relative time", log="y")

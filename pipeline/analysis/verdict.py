@@ -65,12 +65,12 @@ def is_incomplete(gaps: Iterable[Gap]) -> bool:
 # Reusing a stored summary
 
 
-def report_state(stores: Sequence[Store], figures: bool) -> str:
+def report_state(stores: Sequence[Store], figures: bool, measure: str = "wall_s") -> str:
     """Return a key that changes with the rows, the code that analyses them, or the paths in the report's commands."""
     files = sorted(path for package in ("analysis", "records") for path in (PACKAGE / package).rglob("*"))
     code = files_digest(path for path in files if path.suffix in _SOURCE_SUFFIXES)
     folders = [store.state() + digest(ascii(store.folder.absolute())) for store in stores]
-    return "-".join([*folders, code, str(int(figures))])
+    return "-".join([*folders, code, str(int(figures)), measure])
 
 
 def current_summary(store: Store, folder: Path, figures: bool) -> dict[str, Any] | None:
@@ -177,4 +177,6 @@ def _describe_failures(summary: Mapping[str, Any], check: str) -> str:
             ids = [f"{what} {failure[f'{what}_id']}" for what in ("instance", "trial") if failure[f"{what}_id"]]
             lines.append(f"{', '.join(ids)}: {failure['detail']}" if ids else failure["detail"])
             lines.append(f"  {failure['command']}")
+            if needed := failure["command needs"]:
+                lines.append(f"  if you trust the external solver, add: {needed}")
     return "\n".join(lines + [f"reproduce with: {one['command']}" for one in summary["reproductions"]])

@@ -151,6 +151,8 @@ def _print_plan(plan: Plan, pending: PendingWork, stream: TextIO) -> None:
 def configure_report(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folders", metavar="DIR", nargs="+", type=Path, help="a results folder")
     parser.add_argument("-o", "--output", metavar="DIR", type=Path, help="the folder to write (default: DIR/report)")
+    meaning = "the column of trials that rankings and plots compare, such as solve_cpu_s or conflicts (default: wall_s)"
+    parser.add_argument("--measure", metavar="COLUMN", default="wall_s", help=meaning)
     _add_verdict_options(parser)
 
 
@@ -160,14 +162,16 @@ def report_command(args: argparse.Namespace) -> int:
     examples:
       sweeplab report results/demo
       sweeplab report results/demo results/scaling -o results/both
+      sweeplab report results/demo --measure conflicts -o results/demo-conflicts
     """
+    from pipeline.analysis.measures import Measure
     from pipeline.analysis.report import write_report
 
     if args.output is None and len(args.folders) > 1:
         raise InputError("a report on several folders needs -o DIR")
     target = args.output or args.folders[0] / "report"
     announce("checking the results and writing the report")
-    return _print_verdict(write_report(args.folders, target), target, args)
+    return _print_verdict(write_report(args.folders, target, measure=Measure(args.measure)), target, args)
 
 
 def _print_verdict(summary: Mapping[str, Any], report: Path, args: argparse.Namespace) -> int:

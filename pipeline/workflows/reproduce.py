@@ -47,7 +47,7 @@ from pipeline.workflows.runs import run_and_report
 _OVERRIDABLE = ("cluster", "limits", "pin_cores", "report")  # the keys that leave it the same study
 _TIME_TOLERANCE = 1.0  # a trial that needed more than half of its limit may time out on another day
 
-_Record = Mapping[str, Any]
+_Record = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +158,7 @@ def _own_config(overrides: Sequence[str], config_dir: PathLike | None) -> dict[s
 def _recorded_settings(store: Store, run: _Record, own: dict[str, Any], overrides: Sequence[str]) -> Settings:
     """Put a run's config over the user's, which supplies the cluster, the output, and keys that are newer than it."""
     try:
-        config = own | study_of(run["config"]) | {"reuse_stale": False, "report": own["report"]}
+        config: dict[str, Any] = own | study_of(run["config"]) | {"reuse_stale": False, "report": own["report"]}
         config["limits"] = own["limits"] | config["limits"]
         for key in map(key_of, overrides):
             section, _, name = key.partition(".")

@@ -1,7 +1,8 @@
 """What all figures share: a grid of panels, and the colours and markers of their lines.
 
-Each panel is as wide as a phone and has its own legend. The PNG and PDF files hold a whole figure. The page shows the
-panels as separate images, so that they can flow and never need shrinking.
+Each panel is as wide as a phone or a column of a two-column paper, and has its own legend. The PNG and PDF files hold a
+whole figure. The page shows the panels as separate images, so that they can flow and never need shrinking. Data is
+drawn through `Panel.line` and `Panel.scatter`, which also keep it for the figure's CSV file.
 
 Matplotlib is slow to import, so it is imported only when a figure is made.
 """
@@ -10,17 +11,21 @@ import io
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pipeline.analysis.render.tables import Files
+from pipeline.analysis.data import Data
+from pipeline.analysis.render import latex
+from pipeline.analysis.render.tables import Files, Table, encode_text
 from pipeline.core.arrays import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.text import Text
     from PIL.Image import Image
 
 T = TypeVar("T")
@@ -37,12 +42,15 @@ _SETUP_MARKERS = "osDvPp*"
 _SERIES_COLOURS = ("#332288", "#882255", "#999933", "#44AA99", "#661100", "#888888")
 _SERIES_MARKERS = "<>hHd8"
 
-_MAX_PANELS, _PANELS_PER_ROW, _DPI = 12, 3, 170
+_MAX_PANELS, _DPI = 12, 190
+_FONT_SIZE = 8
 # The dimensions of a panel, in inches.
-_WIDTH, _LEFT, _RIGHT = 3.6, 0.76, 0.16
-_TOP, _AXES_HEIGHT, _BOTTOM, _LEGEND_LINE = 0.5, 2.3, 0.62, 0.165
-_LABEL_LENGTH = 44  # characters in a line of a title or label
+_WIDTH, _LEFT, _RIGHT = 3.15, 0.7, 0.12
+_TOP, _AXES_HEIGHT, _BOTTOM, _LEGEND_LINE = 0.38, 1.85, 0.48, 0.155
+_LABEL_LENGTH, _LEGEND_LENGTH = 42, 46  # characters in a line
 _POINT_SCALE = 1000  # the page gets a point's position in thousandths of its panel
+_LINKS = ["subject", "trial", "other_trial"]
+_CSV_COLUMNS = ["panel", "series", "drawn as", "x axis", "x", "y axis", "y", "low", "high", "is_lower_bound"]
 
 
 class SetupStyles:
@@ -78,31 +86,42 @@ def split_into_panels(lines: list[T]) -> list[list[T]]:
 
 
 class Panel:
-    """One set of axes. Its points can be linked to rows of the page's table of instances."""
+    """One set of axes. What it draws is a frame of points, with the columns `x` and `y`, and any of these:
+
+    low, high           the ends of a vertical bar
+    is_lower_bound      whether to mark the point with a hollow triangle
+    subject             the point's row in the page's table of instances
+    trial, other_trial  the positions in `Data.trials` of its trial, or of one for each axis
+    """
 
     def __init__(self, axes: "Axes", title: str) -> None:
-        self.axes, self.title = axes, title
-        self._links: list[tuple[Floats, np.typing.NDArray[Any]]] = []
+        self.axes, self.title, self.drawn = axes, title, list[pd.DataFrame]()
+        self.axis_labels = {"x axis": "", "y axis": ""}
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(color="0.92")
         axes.set_axisbelow(True)
-        axes.tick_params(labelsize=9)
-        axes.set_title(wrap_label(title), fontsize=9.5, y=1)
+        axes.tick_params(labelsize=_FONT_SIZE)
+        axes.set_title(wrap_label(title), fontsize=_FONT_SIZE, y=1)
 
-    def scatter(self, x: ArrayLike, y: ArrayLike, subjects: ArrayLike, **style: Any) -> None:
-        """Draw points, and link each to its subject."""
-        self.axes.plot(x, y, **{"markersize": 3, **style, "linestyle": ""})
-        self.link_points(x, y, subjects)
+    def line(self, points: pd.DataFrame, series: str, style: Style, in_legend: bool = True) -> None:
+        self._draw(points.assign(series=series, **{"drawn as": "line"}), series * in_legend, style)
 
-    def link_points(self, x: ArrayLike, y: ArrayLike, subjects: ArrayLike) -> None:
-        self._links.append((np.column_stack([x, y]).astype(float), np.asarray(subjects)))
+    def scatter(self, points: pd.DataFrame, series: str, style: Style, in_legend: bool = True) -> None:
+        self._draw(points.assign(series=series, **{"drawn as": "point"}), series * in_legend, style | {"linestyle": ""})
 
-    def draw_intervals(self, x: ArrayLike, bounds: Sequence[tuple[float, float]], style: Style) -> None:
-        """Draw a vertical bar between each pair of bounds, in the colour of its line."""
-        self.axes.vlines(x, *np.reshape(bounds, (-1, 2)).T, color=style["color"], linewidth=1)
+    def _draw(self, points: pd.DataFrame, label: str, style: Style) -> None:
+        if not len(points):
+            return
+        self.drawn.append(points)
+        x, y = to_floats(points["x"]), to_floats(points["y"])
+        self.axes.plot(x, y, **style, **({"label": wrap_label(label, _LEGEND_LENGTH)} if label else {}))
+        if "low" in points:
+            self.axes.vlines(x, to_floats(points["low"]), to_floats(points["high"]), color=style["color"], linewidth=1)
+        if "is_lower_bound" in points and (is_bound := points["is_lower_bound"].to_numpy(bool)).any():
+            self.axes.plot(x[is_bound], y[is_bound], "^", color=style["color"], mfc="white", markersize=7)
 
     def draw_diagonal(self, *values: ArrayLike) -> None:
-        """Give both axes the same range, which holds all the values, and draw the line x = y."""
+        """Give both axes the same range, which holds all the positive values, and draw the line x = y."""
         everything = np.concatenate([np.ravel(part) for part in values])
         positive = everything[everything > 0]
         span = (positive.min() / 1.6, positive.max() * 1.6) if len(positive) else (0.1, 10)
@@ -110,19 +129,32 @@ class Panel:
         self.axes.set(xlim=span, ylim=span)
 
     def label_axes(self, x: str, y: str, log: str = "") -> None:
-        """Set the labels, scales and ticks, after everything is drawn. `log` names the logarithmic axes, as in "xy"."""
+        """Set the labels, scales and ticks, after everything is drawn. `log` names the logarithmic axes, as in "xy".
+
+        A logarithmic axis that has to show 0 is linear up to its first power of ten.
+        """
         from matplotlib import ticker
 
-        self.axes.set_xlabel(wrap_label(x), fontsize=9)
-        self.axes.set_ylabel(wrap_label(y, 34), fontsize=9)
+        self.axis_labels = {"x axis": x, "y axis": y}
+        self.axes.set_xlabel(wrap_label(x), fontsize=_FONT_SIZE)
+        self.axes.set_ylabel(wrap_label(y, 34), fontsize=_FONT_SIZE)
         for letter, axis in (("x", self.axes.xaxis), ("y", self.axes.yaxis)):
-            if letter in log:
-                self.axes.set(**{f"{letter}scale": "log"})
-                low, high = sorted(axis.get_view_interval())
-                axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 60 * low else (1,), numticks=6))
-                axis.set_minor_locator(ticker.NullLocator())
-            if letter not in log or high < 4 * low:
+            names = ["x"] if letter == "x" else ["y", "low", "high"]
+            values = np.concatenate(
+                [[], *(to_floats(one[name]) for one in self.drawn for name in names if name in one)]
+            )
+            set_scale, positive = getattr(self.axes, f"set_{letter}scale"), values[values > 0]
+            if letter not in log or not len(positive):
                 axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
+            elif (values == 0).any():
+                set_scale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())), linscale=0.5)
+                self.axes.set(**{f"{letter}lim": (0, 1.5 * positive.max())})
+            else:
+                set_scale("log")
+                low, high = sorted(axis.get_view_interval())
+                by_decade = ticker.LogLocator(subs=(1, 2, 5) if high < 60 * low else (1,), numticks=6)
+                axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]) if high < 4 * low else by_decade)
+            axis.set_minor_locator(ticker.NullLocator())
             axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: _format_tick(value)))
 
     @property
@@ -130,19 +162,20 @@ class Panel:
         return sum(1 + label.count("\n") for label in self.axes.get_legend_handles_labels()[1])
 
     @property
-    def height(self) -> float:
-        """In inches, including the legend."""
-        return _TOP + _AXES_HEIGHT + _BOTTOM + _LEGEND_LINE * self.num_legend_lines + 0.05
+    def top(self) -> float:
+        """The room for the title, in inches."""
+        return _TOP if "\n" in self.axes.get_title() else _TOP - _LEGEND_LINE
 
-    def locate_points(self, left: int, top: int, width: int, height: int) -> list[tuple[int, int, int]]:
-        """Return the position and subject of each linked point within a box of the figure's pixels."""
-        found: list[tuple[int, int, int]] = []
-        for xy, subjects in self._links:
-            x, y = self.axes.transData.transform(xy).T
+    def locate_points(self, left: int, top: int, width: int, height: int) -> list[list[int]]:
+        """Return each linked point's position within a box of the figure's pixels, then its subject and its trials."""
+        found: list[list[int]] = []
+        for points in (points for points in self.drawn if "subject" in points):
+            points = points[points["subject"].notna()]
+            x, y = self.axes.transData.transform(points[["x", "y"]].to_numpy(float)).T
             x, y = (x - left) / width, (self.axes.figure.bbox.height - y - top) / height
             inside = (x >= 0) & (x <= 1) & (y >= 0) & (y <= 1)
-            columns = (np.rint(_POINT_SCALE * x[inside]), np.rint(_POINT_SCALE * y[inside]), subjects[inside])
-            found += map(tuple, np.column_stack(columns).astype(int).tolist())
+            links = points[[name for name in _LINKS if name in points]].to_numpy(float)
+            found += np.rint(np.column_stack([_POINT_SCALE * x, _POINT_SCALE * y, links])[inside]).astype(int).tolist()
         return found
 
 
@@ -151,30 +184,36 @@ class PanelImage(NamedTuple):
 
     title: str
     png: bytes
-    points: list[tuple[int, int, int]]
+    points: list[list[int]]
 
 
 @dataclass(frozen=True)
 class RenderedPlot:
+    """`labels` has the texts in the picture, and `values` the points that it shows."""
+
     name: str
     title: str
     caption: str
-    terms: Sequence[str]
+    labels: list[str]
+    values: pd.DataFrame
     png: bytes
     pdf: bytes
     panels: list[PanelImage]
 
     def files(self) -> Files:
-        return {f"figures/{self.name}.png": [self.png], f"figures/{self.name}.pdf": [self.pdf]}
+        forms: Files = {"png": [self.png], "pdf": [self.pdf]}
+        forms["csv"] = encode_text(Table(self.name, "", "", self.values).csv_pieces())
+        forms["caption.tex"] = encode_text([latex.caption(f"{self.title}. {self.caption}", f"fig:{self.name}")])
+        return {f"figures/{self.name}.{suffix}": content for suffix, content in forms.items()}
 
 
 class Plot:
     """A figure in the making: add panels, draw on them, and then `render` it. The arguments are as for `Table`."""
 
-    def __init__(self, name: str, title: str, caption: str, terms: Sequence[str] = ()) -> None:
+    def __init__(self, name: str, title: str, caption: str) -> None:
         from matplotlib.figure import Figure
 
-        self.name, self.title, self.caption, self.terms = name, title, caption, terms
+        self.name, self.title, self.caption = name, title, caption
         self.panels: list[Panel] = []
         self._figure = Figure(dpi=_DPI)
 
@@ -188,41 +227,99 @@ class Plot:
             self.caption += f" The first {_MAX_PANELS} of {len(wanted):,} panels are drawn."
         return wanted[:_MAX_PANELS]
 
-    def render(self) -> RenderedPlot:
+    def render(self, data: Data | None = None) -> RenderedPlot:
+        """`data` supplies the names and ids for points that have a subject or a trial."""
+        from matplotlib import rc_context
         from matplotlib.backends.backend_agg import FigureCanvasAgg
         from PIL.Image import fromarray
 
-        corners = self._arrange_panels()
+        boxes = self._arrange_panels()
+        texts = [text for panel in self.panels for text in _texts_of(panel.axes)]
+        labels = [" ".join(text.get_text().split()) for text in texts]
+        for text in texts:
+            _choose_fonts(text)
         canvas = FigureCanvasAgg(self._figure)
         canvas.draw()
         image = fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
         panels = []
-        for panel, (left, top) in zip(self.panels, corners, strict=True):
-            x, y, width, height = (round(_DPI * inches) for inches in (left, top, _WIDTH, panel.height))
+        for panel, box in zip(self.panels, boxes, strict=True):
+            x, y, width, height = (round(_DPI * inches) for inches in box)
             width, height = min(width, image.width - x), min(height, image.height - y)
             cropped = _reduce_colours(image.crop((x, y, x + width, y + height)))
             panels.append(PanelImage(panel.title, _encode_png(cropped), panel.locate_points(x, y, width, height)))
-        pdf = io.BytesIO()
-        self._figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-        return RenderedPlot(self.name, self.title, self.caption, self.terms, _encode_png(image), pdf.getvalue(), panels)
+        with rc_context({"pdf.fonttype": 42}):  # publishers refuse Type 3 fonts, which are the default
+            self._figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+        contents = labels, self.values(data), _encode_png(image), pdf.getvalue(), panels
+        return RenderedPlot(self.name, self.title, self.caption, *contents)
 
-    def _arrange_panels(self) -> list[tuple[float, float]]:
-        """Position each panel and its legend. Return the panels' top left corners, in inches."""
-        rows = [self.panels[start : start + _PANELS_PER_ROW] for start in range(0, len(self.panels), _PANELS_PER_ROW)]
-        tops = np.cumsum([0, *(max(panel.height for panel in row) for row in rows)])
-        width, height = _WIDTH * len(rows[0]), tops[-1]
+    def values(self, data: Data | None = None) -> pd.DataFrame:
+        """Return a row for each point that is drawn."""
+        parts = [one.assign(panel=panel.title, **panel.axis_labels) for panel in self.panels for one in panel.drawn]
+        points = pd.concat(parts or [pd.DataFrame(columns=_CSV_COLUMNS)], ignore_index=True)
+        values = points[[name for name in _CSV_COLUMNS if name in points]]
+        if data is not None and "subject" in points:
+            names = data.instances[["subject", "name"]].drop_duplicates("subject").set_index("subject")["name"]
+            values = values.assign(name=points["subject"].map(names))
+        if data is not None and "trial" in points and "other_trial" not in points:
+            values = values.assign(trial_id=points["trial"].map(data.trials["trial_id"]))
+        return values
+
+    def _arrange_panels(self) -> list[tuple[float, float, float, float]]:
+        """Position each panel and its legend. Return the left, top, width and height of each, in inches.
+
+        Up to four panels stand two in a row, which is as wide as a page.
+        """
+        per_row, boxes, corners, height = 2 if len(self.panels) <= 4 else 3, [], [], 0.0
+        for row in (self.panels[start : start + per_row] for start in range(0, len(self.panels), per_row)):
+            top = max(panel.top for panel in row)
+            for column, panel in enumerate(row):
+                own_height = top + _AXES_HEIGHT + _BOTTOM + _LEGEND_LINE * panel.num_legend_lines + 0.03
+                boxes.append((_WIDTH * column, height, _WIDTH, own_height))
+                corners.append((_WIDTH * column, height + top + _AXES_HEIGHT))
+            height += max(box[-1] for box in boxes[-len(row) :])
+        width = _WIDTH * min(per_row, len(self.panels))
         self._figure.set_size_inches(width, height)
-        corners = [(_WIDTH * column, tops[number]) for number, row in enumerate(rows) for column in range(len(row))]
-        for panel, (left, top) in zip(self.panels, corners, strict=True):
-            bottom = height - top - _TOP - _AXES_HEIGHT
+        for panel, (left, from_top) in zip(self.panels, corners, strict=True):
+            bottom = height - from_top
             panel.axes.set_position(
                 ((left + _LEFT) / width, bottom / height, (_WIDTH - _LEFT - _RIGHT) / width, _AXES_HEIGHT / height)
             )
             if panel.num_legend_lines:
-                anchor = (left + 0.15) / width, (bottom - _BOTTOM) / height
+                anchor = (left + 0.1) / width, (bottom - _BOTTOM) / height
                 where = {"loc": "upper left", "bbox_to_anchor": anchor, "bbox_transform": self._figure.transFigure}
-                panel.axes.legend(fontsize=8.5, frameon=False, labelspacing=0.3, borderaxespad=0, borderpad=0, **where)
-        return corners
+                spacing = {"labelspacing": 0.3, "borderaxespad": 0, "borderpad": 0}
+                panel.axes.legend(fontsize=_FONT_SIZE, frameon=False, **spacing, **where)
+        return boxes
+
+
+def _texts_of(axes: "Axes") -> list["Text"]:
+    legend = axes.get_legend()
+    return [axes.title, axes.xaxis.label, axes.yaxis.label, *(legend.get_texts() if legend else ())]
+
+
+def _choose_fonts(text: "Text") -> None:
+    """Add an installed font for each character that the usual one lacks. If there is none, show its code point."""
+    families, shown = list(text.get_fontfamily()), text.get_text()
+    for char in dict.fromkeys(char for char in shown if not char.isascii()):
+        if family := _font_with(char):
+            families.append(family)
+        else:
+            shown = shown.replace(char, f"<U+{ord(char):04X}>")
+    text.set(text=shown, fontfamily=list(dict.fromkeys(families)))
+
+
+@cache
+def _font_with(char: str) -> str | None:
+    from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
+
+    regular = (font.name for font in fontManager.ttflist if (font.style, font.weight) == ("normal", 400))
+    for family in dict.fromkeys(["DejaVu Sans", *sorted(regular)]):
+        # Last Resort has a box for every character.
+        if "Last Resort" not in family and get_font(findfont(FontProperties(family=[family]))).get_char_index(
+            ord(char)
+        ):
+            return family
+    return None
 
 
 def wrap_label(text: object, length: int = _LABEL_LENGTH) -> str:
@@ -233,7 +330,7 @@ def wrap_label(text: object, length: int = _LABEL_LENGTH) -> str:
 
 
 def sample_points(frame: pd.DataFrame, num_series: int = 1) -> pd.DataFrame:
-    """Return the rows whose subjects the page lists, but no more than one series' share of `MAX_POINTS`."""
+    """Return the rows that the page lists, but no more than one series' share of `MAX_POINTS`."""
     listed, limit = frame[frame["is_listed"]], MAX_POINTS // num_series
     return listed.sample(limit, random_state=0) if len(listed) > limit else listed
 
@@ -243,15 +340,15 @@ def to_floats(column: pd.Series) -> Floats:
 
 
 def _format_tick(value: float) -> str:
-    """Format a number with an SI prefix.
+    """Format a number without an exponent, and a large one with an SI prefix.
 
     >>> [_format_tick(value) for value in (0.00002, 0.5, 20.0, 1500, 3e6)]
-    ['20µ', '0.5', '20', '1.5k', '3M']
+    ['0.00002', '0.5', '20', '1.5k', '3M']
     """
     for unit, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if abs(value) >= unit:
             return f"{value / unit:.4g}{suffix}"
-    return f"{1e6 * value:.4g}µ" if 0 < abs(value) < 1e-3 else f"{value:.4g}"
+    return np.format_float_positional(value, precision=4, fractional=False, trim="-")
 
 
 def _reduce_colours(image: "Image") -> "Image":

@@ -1,26 +1,27 @@
-"""Tables as LaTeX."""
+"""LaTeX for a paper: a table as one booktabs `tabular`, a caption, and a formula in math mode.
+
+Nothing is scaled, so the type stays legible, and no other package is needed. A table is fitted to one column of a
+two-column `article` if it can be, and otherwise to the text block of a one-column one. Widths are estimated from the
+characters, a little too generously. Headings are stacked and long text is wrapped. The columns and rows that still do
+not fit are left out, and a last row says so.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-# LaTeX that fits the text block of an `article`, and needs no package but booktabs.
-#
-# Nothing is scaled, so the type stays legible. Widths are estimated from the characters, a little too generously.
-# Headings are stacked on several lines, and long text is wrapped. A table that is still too wide is cut into several,
-# which each repeat the key columns. One that is too long is cut into parts that fit a page.
-#
-#     name | a  b  c  d  e      ->      name | a  b  c        name | d  e
+from pipeline.core.text import counted
 
 # Widths in points, at \footnotesize in a 10 pt article.
-_TEXT_WIDTH, _COLUMN_GAP = 345, 6
-_WIDE_CHAR, _CAPITAL_CHAR, _USUAL_CHAR, _THIN_CHAR = 8.9, 6.8, 4.8, 3.4
-_MAX_COLUMN_WIDTH, _MAX_KEYS_WIDTH, _MIN_HEADING_WIDTH = 130, 190, 34
-_LINES_PER_PAGE = 44
-_MAX_CELL_LENGTH = 240
+_COLUMN_WIDTH, _TEXT_WIDTH, _GAP = 229, 345, 6
+_WIDE_CHAR, _CAPITAL_CHAR, _USUAL_CHAR, _THIN_CHAR = 8.9, 6.8, 4.6, 3.4
+_MIN_WRAPPED_WIDTH, _MIN_FORMULA_WIDTH, _MAX_HEADING_WORD_WIDTH = 50, 120, 70
+_WRAPPING_WASTE = 1.3  # wrapped text takes this many times its length, because lines end early
+_LINES_PER_PAGE = 42  # with room for a caption
+_MAX_CELL_LENGTH, _MAX_HEADING_LENGTH = 120, 60
 
-_LATEX_ESCAPES = {
+_ESCAPES = {
     **{char: "\\" + char for char in "&%$#_{}"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -31,130 +32,192 @@ _LATEX_ESCAPES = {
     '"': r"\texttt{\char34}",
     "[": "{[}",  # after a line break, a bracket or a star would be read as its argument
     "*": "{*}",
+    "×": r"$\times$",  # noqa: RUF001
 }
-_MAYBE_NOT_IN_FONT = re.compile("[^ -~ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâãäåæçèéêëìíîïñòóôõöøùúûüýÿ]")
+_MAYBE_NOT_IN_FONT = re.compile("[^ -~×ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâãäåæçèéêëìíîïñòóôõöøùúûüýÿ]")  # noqa: RUF001
+_FORMULA_TOKEN = re.compile(r"[A-Za-z]\w*|<=|==|//|\^\w| +|.", re.ASCII)
+_MATH = {
+    "<=": r"\le ",
+    "==": "=",
+    "//": r"\mathbin{/\!/}",
+    "*": r"\cdot ",
+    "min": r"\min",
+    "max": r"\max",
+    "exp": r"\exp",
+}
 
 
-class _LatexColumn(NamedTuple):
-    heading: list[str]  # one string for each line
-    cells: list[str]
+class Column(NamedTuple):
+    """The texts of a column. Those of a formula are set in math mode."""
+
+    heading: str
+    cells: Sequence[str]
     is_numeric: bool
-    width: float
-    is_wrapped: bool
-
-    @property
-    def specifier(self) -> str:
-        return f"p{{{self.width:.0f}pt}}" if self.is_wrapped else "r" if self.is_numeric else "l"
+    is_formula: bool = False
 
 
-def latex_tabulars(header: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool], keys: int) -> str:
-    texts = [list(map(_to_latex_font, column)) for column in zip(header, *rows, strict=True)]
-    key_width = _fair_share([max(map(_text_width, column)) for column in texts[:keys]], _MAX_KEYS_WIDTH)
+def tabular(columns: Sequence[Column], groups: Sequence[str], num_rows: int) -> str:
+    """Typeset the first rows of a table that has `num_rows`. Each row has a subheading in `groups`, which may be ""."""
     columns = [
-        _lay_out_column(title, cells, numeric[index], key_width if index < keys else _MAX_COLUMN_WIDTH)
-        for index, (title, *cells) in enumerate(texts)
+        one._replace(heading=_to_font(one.heading, _MAX_HEADING_LENGTH), cells=list(map(_to_font, one.cells)))
+        for one in columns
     ]
-    groups = _split_columns(columns[:keys], columns[keys:])
-    parts = [_tabular(group, page) for group in groups for page in _split_rows(group)]
-    return f"{{\\footnotesize\\setlength{{\\tabcolsep}}{{{_COLUMN_GAP // 2}pt}}\n" + "\\medskip\n".join(parts) + "}\n"
+    groups = list(map(_to_font, groups))
+    widths, room = _fit_widths(columns)
+    gap = int(min(2 * _GAP, (room - sum(widths) + 0.01) / max(1, len(widths) - 1)))
+    shown = list(zip(columns, widths, strict=False))
+    headings = [_stack(column.heading, width) for column, width in shown]
+    lines = [" & ".join(map(_heading, headings, columns)) + r" \\", r"\midrule"]
+    total, height, row = sum(widths) + gap * (len(widths) - 1), float(max(map(len, headings))), 0
+
+    def across(text: str) -> str:
+        kind = "l" if _width(text) * 1.1 <= room else f"p{{{total:.0f}pt}}"
+        return rf"\multicolumn{{{len(shown)}}}{{@{{}}{kind}@{{}}}}{{\textit{{{_wrappable(text, total)}}}}} \\"
+
+    for row, group in enumerate(groups, 1):
+        has_subheading = bool(group) and (row == 1 or group != groups[row - 2])
+        height += max(_num_lines(column.cells[row - 1], width) for column, width in shown)
+        height += has_subheading * (0.5 + _num_lines(group, total))
+        if height > _LINES_PER_PAGE and row > 1:
+            row -= 1
+            break
+        if has_subheading:
+            lines += [r"\addlinespace"] * (row > 1) + [across(group)]
+        lines.append(" & ".join(_cell(column, row - 1, width) for column, width in shown) + r" \tabularnewline")
+    left_out = {"more row": num_rows - row, "more column": len(columns) - len(shown)}
+    if more := " and ".join(counted(number, noun) for noun, number in left_out.items() if number):
+        lines += [r"\addlinespace", across(f"Not shown: {more}.")]
+    kinds = "".join(f"p{{{w:.0f}pt}}" if _wraps(one, w) else "r" if one.is_numeric else "l" for one, w in shown)
+    place = "one column of two" if room == _COLUMN_WIDTH else "a page's width; with two columns, put it in table*"
+    start = [
+        f"% Needs \\usepackage{{booktabs}}. It fits {place}.",
+        rf"{{\footnotesize\setlength{{\tabcolsep}}{{{gap / 2:g}pt}}\setlength{{\abovetopsep}}{{5pt}}%",
+        rf"\noindent\begin{{tabular}}{{@{{}}{kinds}@{{}}}}",
+        r"\toprule",
+    ]
+    return "\n".join([*start, *lines, r"\bottomrule", r"\end{tabular}}", ""])
 
 
-def _to_latex_font(text: str) -> str:
-    """Truncate a text, and spell out as a code point each character that pdfLaTeX's default fonts may lack."""
-    spelt = _MAYBE_NOT_IN_FONT.sub(lambda match: f"<U+{ord(match[0]):04X}>", text)
-    return spelt if len(spelt) <= _MAX_CELL_LENGTH else spelt[: _MAX_CELL_LENGTH - 3] + "..."
+def caption(text: str, label: str) -> str:
+    r"""Return a caption with its label. Text between backticks is a formula.
+
+    >>> print(caption("50% of `2n`", "tab:a"))
+    \caption{50\% of $2n$}\label{tab:a}
+    <BLANKLINE>
+    """
+    parts = re.split("`([^`]+)`", _to_font(" ".join(text.split()), len(text) * 10))
+    body = "".join(math(part) if number % 2 else _escape(part) for number, part in enumerate(parts))
+    return f"\\caption{{{body}}}\\label{{{label}}}\n"
 
 
-def _fair_share(widths: list[float], room: float) -> float:
-    """Return the largest cap on these widths under which they fit in `room`. Narrow columns leave room for others."""
-    for num_served, width in enumerate(sorted(widths)):
-        if width > (share := room / (len(widths) - num_served)):
-            return share
-        room -= width
-    return max(widths, default=0)
+def math(formula: str) -> str:
+    r"""Set a formula in math mode. A condition after ", if" stays text, and so does any character that is unusual.
+
+    >>> print(math("<= 6l * (4 bands - g_or), if free"))
+    $\le 6l\cdot (4\,\mathit{bands}-g_{\mathrm{or}})$, if free
+    """
+    formula, word, condition = formula.partition(", if ")
+    tokens, pieces = _FORMULA_TOKEN.findall(formula), []
+    for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False):
+        if token.isspace():
+            pieces.append(r"\," * (before[-1:].isalnum() and after[:1].isalnum()))
+        elif token in _MATH or re.fullmatch(r"[A-Za-z0-9+\-=()\[\],./]", token):
+            pieces.append(_MATH.get(token, token))
+        elif indexed := re.fullmatch("([a-z])_([a-z]+)", token):
+            pieces.append(rf"{indexed[1]}_{{\mathrm{{{indexed[2]}}}}}")
+        elif re.fullmatch(r"\^[A-Za-z0-9]", token) and re.fullmatch(r"[A-Za-z0-9]+", before):
+            pieces.append(token)
+        else:
+            pieces.append(rf"\{'mathit' if token[0].isalpha() and token.isascii() else 'mbox'}{{{_escape(token)}}}")
+    return (f"${''.join(pieces)}$" if formula.strip() else "") + _escape(word + condition)
 
 
-def _text_width(text: str) -> float:
+# Widths
+
+
+def _fit_widths(columns: Sequence[Column]) -> tuple[list[float], int]:
+    """Return the widths of the first columns, as many as fit, and the room that they were fitted to."""
+    natural, least = [], []
+    for column in columns:
+        word = min(_MAX_HEADING_WORD_WIDTH, max(map(_width, column.heading.split()), default=0))
+        cells = max(map(_width, column.cells), default=0)
+        natural.append(max(word, cells))
+        narrowest = _MIN_FORMULA_WIDTH if column.is_formula else max(_MIN_WRAPPED_WIDTH, cells / 4)
+        least.append(max(word, cells if column.is_numeric else min(cells, narrowest)))
+    room = _COLUMN_WIDTH if sum(least) + _GAP * (len(least) - 1) <= _COLUMN_WIDTH else _TEXT_WIDTH
+    while len(least) > 1 and sum(least) + _GAP * (len(least) - 1) > room:
+        del least[-1], natural[-1]
+    spare = room - sum(least) - _GAP * (len(least) - 1)
+    with_headings = [max(width, _width(column.heading)) for width, column in zip(natural, columns, strict=False)]
+    for wanted in (natural, with_headings):  # as many columns as possible need no wrapping, and then no stacking
+        for missing, index in sorted((wanted[index] - width, index) for index, width in enumerate(least)):
+            least[index] = wanted[index] if missing <= spare else least[index] + spare * (wanted is natural)
+            spare -= missing if missing <= spare else spare * (wanted is natural)
+    return least, room
+
+
+def _width(text: str) -> float:
     return sum(map(_char_width, text))
 
 
 @lru_cache
 def _char_width(char: str) -> float:
-    if char in " .,:;ijl!'()[]|-":
+    if char in " .,:;ijl!'()[]|":
         return _THIN_CHAR
     if char in "mwMW%ÆæØ":
         return _WIDE_CHAR
     return _USUAL_CHAR if char.islower() or char.isdigit() else _CAPITAL_CHAR
 
 
-def _lay_out_column(title: str, cells: list[str], is_numeric: bool, max_width: float) -> _LatexColumn:
-    needed = max(map(_text_width, cells), default=0)
-    heading = _wrap_heading(title, max(_MIN_HEADING_WIDTH, min(needed, max_width)), max_width)
-    width = max([min(needed, max_width), *map(_text_width, heading)])
-    return _LatexColumn(heading, cells, is_numeric, width, is_wrapped=needed > width)
+def _wraps(column: Column, width: float) -> bool:
+    return any(_width(text) > width for text in column.cells)
 
 
-def _wrap_heading(title: str, width: float, max_width: float) -> list[str]:
-    """Break a heading into lines of about `width`. A word is broken only if it is wider than `max_width`."""
+def _num_lines(text: str, width: float) -> int:
+    return 1 if _width(text) <= width else 1 + int(_WRAPPING_WASTE * _width(text) // width)
+
+
+def _stack(heading: str, width: float) -> list[str]:
+    """Break a heading into lines of at most `width`, within a word only if that is too wide by itself."""
     lines: list[str] = []
-    longest = max(1, int(max_width // _WIDE_CHAR))
-    for word in title.split():
-        for piece in [word] if _text_width(word) <= max_width else re.findall(f".{{1,{longest}}}", word):
-            if lines and _text_width(f"{lines[-1]} {piece}") <= width:
+    for word in heading.split():
+        for piece in [word] if _width(word) <= width else re.findall(f".{{1,{int(width // _WIDE_CHAR)}}}", word):
+            if lines and _width(f"{lines[-1]} {piece}") <= width:
                 lines[-1] += f" {piece}"
             else:
                 lines.append(piece)
     return lines
 
 
-def _split_columns(keys: list[_LatexColumn], others: list[_LatexColumn]) -> Iterator[list[_LatexColumn]]:
-    """Yield groups of columns that fit the text width. Each begins with the key columns."""
-    group = list(keys)
-    for column in others:
-        if len(group) > len(keys) and sum(one.width + _COLUMN_GAP for one in (*group, column)) > _TEXT_WIDTH:
-            yield group
-            group = list(keys)
-        group.append(column)
-    yield group
+# Text
 
 
-def _split_rows(columns: list[_LatexColumn]) -> Iterator[range]:
-    """Yield ranges of rows that fit a page."""
-    start, heading_lines = 0, max(len(column.heading) for column in columns)
-    lines, num_rows = heading_lines, len(columns[0].cells)
-    wrapped = [column for column in columns if column.is_wrapped]
-    for row in range(num_rows):
-        height = 1 + max((int(1.3 * _text_width(one.cells[row]) // one.width) for one in wrapped), default=0)
-        if row > start and lines + height > _LINES_PER_PAGE:
-            yield range(start, row)
-            start, lines = row, heading_lines
-        lines += height
-    yield range(start, num_rows)
+def _heading(lines: list[str], column: Column) -> str:
+    if len(lines) > 1:
+        stacked = r"\\".join(map(_escape, lines))
+        return rf"\shortstack[{'r' if column.is_numeric else 'l'}]{{{stacked}}}"
+    return math(lines[0]) if re.fullmatch("[A-Za-z]", "".join(lines)) else _escape("".join(lines))
 
 
-def _tabular(columns: list[_LatexColumn], rows: range) -> str:
-    end = " \\tabularnewline\n" if columns[-1].is_wrapped else " \\\\\n"  # \raggedright redefines \\ within its cell
-    body = "".join(" & ".join(_latex_cell(column.cells[row], column) for column in columns) + end for row in rows)
-    return (
-        f"\\noindent\\begin{{tabular}}{{{''.join(column.specifier for column in columns)}}}\n\\toprule\n"
-        f"{' & '.join(map(_latex_heading, columns))}{end}\\midrule\n{body}\\bottomrule\n\\end{{tabular}}\\par\n"
-    )
+def _cell(column: Column, row: int, width: float) -> str:
+    text = column.cells[row]
+    if column.is_numeric:
+        return re.sub(r"(?<![e\d])-", "$-$", _escape(text)).replace(" to ", "--" if "-" not in text else " to ")
+    typeset = math(text) if column.is_formula else _wrappable(text, width)
+    return rf"\raggedright {typeset}" if _wraps(column, width) else typeset
 
 
-def _latex_heading(column: _LatexColumn) -> str:
-    lines = list(map(_escape_latex, column.heading))
-    side = "r" if column.is_numeric else "l"
-    return f"\\shortstack[{side}]{{" + r"\\".join(lines) + "}" if len(lines) > 1 else "".join(lines)
+def _wrappable(text: str, width: float) -> str:
+    """Escape a text. A word that is wider than `width` may be broken between any two characters."""
+    return " ".join(_escape(word, r"\hskip0pt{}" if _width(word) > width else "") for word in text.split())
 
 
-def _latex_cell(text: str, column: _LatexColumn) -> str:
-    if not column.is_wrapped:
-        return _escape_latex(text)
-    # A word that is wider than its column may be broken between any two characters.
-    words = [_escape_latex(word, r"\hskip0pt{}" if _text_width(word) > column.width else "") for word in text.split()]
-    return r"\raggedright " + " ".join(words)
+def _to_font(text: str, max_length: int = _MAX_CELL_LENGTH) -> str:
+    """Truncate a text, and spell out as a code point each character that pdfLaTeX's default fonts may lack."""
+    spelt = _MAYBE_NOT_IN_FONT.sub(lambda match: f"<U+{ord(match[0]):04X}>", text)
+    return spelt if len(spelt) <= max_length else spelt[: max_length - 3] + "..."
 
 
-def _escape_latex(text: str, separator: str = "") -> str:
+def _escape(text: str, separator: str = "") -> str:
     """Escape special characters, and prevent ligatures such as `--`."""
-    return re.sub(r"(?<=[-`'!?])(?=[-`'])", "{}", separator.join(_LATEX_ESCAPES.get(char, char) for char in text))
+    return re.sub(r"(?<=[-`'!?])(?=[-`'])", "{}", separator.join(_ESCAPES.get(char, char) for char in text))

@@ -3,51 +3,71 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from pipeline.analysis.render.latex import latex_tabulars
+from pipeline.analysis.render import latex
 from pipeline.core.text import escape_surrogates
 
 Files = dict[str, Iterable[bytes]]  # the content for each path, in pieces, so a large table is never whole in memory
 
-_MAX_MARKDOWN_ROWS, _MAX_LATEX_ROWS = 2000, 200
+_MAX_MARKDOWN_ROWS, _MAX_LATEX_ROWS = 2000, 50
 _CSV_ROWS_PER_PIECE = 5000
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&]|\b_|_\b")
+_DETAIL = re.compile(r"(.* )?(instance_id|trial_id|parameters|path|command|command needs)")  # not for a paper
+_FIELD = re.compile("{([^}]+)}")
+_MIN_SHOWN_P = 0.001
 
 
-class Absent(NamedTuple):
-    """A section that the rows cannot fill, and the reason."""
+class View(NamedTuple):
+    """The first rows of a table, as a page or a paper shows them. `rows` has their positions in the frame.
 
-    title: str
-    why: str
+    The rows of each of the `groups` are adjacent, and the first column names a row within its group.
+    """
 
-    def files(self) -> Files:
-        return {}
+    columns: list[latex.Column]
+    groups: list[str]
+    rows: list[int]
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     """A table with its caption. `name` is the stem of its files, and its anchor on the page.
 
-    `terms` are the glossary entries to show beside it. The first `keys` columns identify a row. If each row is about
-    one circuit or grid, `subjects` is a series of their numbers, and the page links to the table of instances.
-    Fractions have three significant digits, unless `decimals` fixes the digits after the point.
+    CSV and Markdown have the frame as it is. On the page and in LaTeX, the columns that the template `group` names, as
+    in "{family}, {layout}", become subheadings. Two columns whose names end in "low" and "high" become one interval,
+    empty columns are left out, and so are `optional` ones that hold only zeros. `paper` is a narrower table to use for
+    LaTeX, which sets `formulas` columns in math mode.
+
+    If each row is about one circuit or grid, `subjects` is a series of their numbers. `links` has the address that each
+    row's name leads to, or None. Fractions have three significant digits, unless `decimals` fixes the digits after the
+    point. In a caption, text between backticks is a formula.
     """
 
     name: str
     title: str
     caption: str
     frame: pd.DataFrame
-    terms: Sequence[str] = ()
-    keys: int = 1
+    _: KW_ONLY
+    group: str = ""
+    optional: Sequence[str] = ()
+    formulas: Sequence[str] = ()
+    paper: "Table | None" = None
     subjects: Any = None
+    links: Sequence[str | None] = ()
     decimals: int | None = None
+
+    def with_paper_columns(self, headings: Mapping[str, str], caption: str | None = None) -> "Table":
+        """Limit the LaTeX form to the `group` and those of these columns that the table has, under new headings."""
+        columns = [*_FIELD.findall(self.group), *(name for name in headings if name in self.frame)]
+        frame = self.frame[columns].rename(columns=headings)
+        return replace(self, paper=replace(self, frame=frame, caption=caption or self.caption))
 
     @property
     def header(self) -> list[str]:
@@ -66,12 +86,29 @@ class Table:
         show = partial(format_value, decimals=self.decimals)
         return list(map(list, zip(*(map(show, column[:limit]) for column in self._columns), strict=True)))
 
-    def first_subjects(self, limit: int) -> list[int | None]:
-        subjects: Any = [None] * limit if self.subjects is None else self.subjects.iloc[:limit]
-        return [None if pd.isna(subject) else int(subject) for subject in subjects]
+    def view(self, limit: int) -> View:
+        head = self.frame.head(limit)
+        grouped = _FIELD.findall(self.group)
+        template = _FIELD.sub("{}", self.group)
+        labels = [template.format(*map(format_value, row)).strip(", ") for row in head[grouped].to_numpy(object)]
+        rows = np.argsort(pd.factorize(np.array(labels, object))[0], kind="stable").tolist()
+        columns: list[latex.Column] = []
+        for (name, values), is_numeric in zip(head.iloc[rows].items(), self.numeric, strict=True):
+            cells = [format_value(value, self.decimals) for value in values]
+            if is_numeric and name == "p":
+                cells = list(map(format_p, values))
+            if name.endswith("high") and columns and columns[-1].heading == name.removesuffix("high") + "low":
+                ends = zip(columns.pop().cells, cells, strict=True)
+                name, cells = "95% interval", [f"{a or '?'} to {b or '?'}" if a or b else "" for a, b in ends]
+            if name not in grouped:
+                columns.append(latex.Column(name, cells, is_numeric, name in self.formulas))
+        shown = [one for one in columns if set(one.cells) - {"", "0" if one.heading in self.optional else ""}]
+        return View(shown or columns, [labels[row] for row in rows], rows)
 
     def files(self) -> Files:
-        forms = {"md": [self.markdown()], "csv": self._csv_pieces(), "tex": [self.latex()]}
+        forms = {"md": [self.markdown()], "csv": self.csv_pieces(), "tex": [self.latex()]}
+        paper = self.paper or self
+        forms["caption.tex"] = [latex.caption(f"{paper.title}. {paper.caption}", f"tab:{self.name}")]
         return {f"tables/{self.name}.{suffix}": encode_text(texts) for suffix, texts in forms.items()}
 
     def text(self, limit: int) -> str:
@@ -90,43 +127,47 @@ class Table:
 
         rule = "|" + "".join("---:|" if numeric else "---|" for numeric in self.numeric) + "\n"
         body = "".join(map(line, self.cells(_MAX_MARKDOWN_ROWS)))
-        return line(self.header) + rule + body + self._truncation_note(_MAX_MARKDOWN_ROWS)
+        note = f"\nThese are the first {_MAX_MARKDOWN_ROWS:,} of {len(self.frame):,} rows. The CSV file has them all.\n"
+        return line(self.header) + rule + body + note * (len(self.frame) > _MAX_MARKDOWN_ROWS)
 
     def csv(self) -> str:
         """Return every row, unrounded. Text that a spreadsheet would run as a formula gets a leading quote."""
-        return "".join(self._csv_pieces())
+        return "".join(self.csv_pieces())
 
-    def _csv_pieces(self) -> Iterator[str]:
+    def csv_pieces(self) -> Iterator[str]:
         yield _csv_lines([map(_defuse_formula, self.header)])
         for start in range(0, len(self.frame), _CSV_ROWS_PER_PIECE):
             pieces = (column[start : start + _CSV_ROWS_PER_PIECE] for column in self._columns)
             yield _csv_lines(zip(*map(_csv_values, pieces, self.numeric), strict=True))
 
     def latex(self) -> str:
-        """Return one or more `tabular` environments for the booktabs package."""
-        tabulars = latex_tabulars(self.header, self.cells(_MAX_LATEX_ROWS), self.numeric, self.keys)
-        return tabulars + self._truncation_note(_MAX_LATEX_ROWS)
-
-    def _truncation_note(self, limit: int) -> str:
-        rows = len(self.frame)
-        return f"\nThese are the first {limit:,} of {rows:,} rows. The CSV file has them all.\n" if rows > limit else ""
+        """Return one `tabular` for the booktabs package, with the rows and columns that fit a page."""
+        table = self.paper or self
+        columns, groups, _ = table.view(_MAX_LATEX_ROWS)
+        return latex.tabular([one for one in columns if not _DETAIL.fullmatch(one.heading)], groups, len(table.frame))
 
 
 def format_value(value: Any, decimals: int | None = None) -> str:
-    """Format a value for people: on one line, and with three significant digits for a fraction.
+    """Format a value for people: on one line, and with three significant digits unless it is whole or large.
 
-    >>> [format_value(value) for value in (12345, 0.012345, 1234.5, None, "a\\nb")]
-    ['12,345', '0.0123', '1,234', '', 'a b']
+    >>> [format_value(value) for value in (12345, 0.012345, 999.7, 1.999, 2.0, 0.00001234, None, "a\\nb  c")]
+    ['12,345', '0.0123', '1,000', '2.00', '2', '0.0000123', '', 'a b  c']
     """
     if pd.isna(value):
         return ""
     if isinstance(value, Integral):
         return f"{value:,}"
-    if isinstance(value, Real) and decimals is not None:
-        return f"{value:,.{decimals}f}"
-    if isinstance(value, Real):
-        return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e15 else f"{value:.3g}"
-    return " ".join(str(value).split())
+    if not isinstance(value, Real):
+        return " ".join(str(value).splitlines())
+    if not 1e-9 < abs(number := float(value)) < 1e15:
+        return f"{number:.3g}" if decimals is None or number else f"{0:.{decimals}f}"
+    if decimals is None:
+        decimals = 0 if number.is_integer() else max(0, 2 - int(f"{number:.2e}".partition("e")[2]))
+    return f"{number:,.{decimals}f}"
+
+
+def format_p(value: float) -> str:
+    return "" if pd.isna(value) else f"<{_MIN_SHOWN_P}" if value < _MIN_SHOWN_P else f"{value:.3f}"
 
 
 def encode_text(texts: Iterable[str]) -> Iterator[bytes]:

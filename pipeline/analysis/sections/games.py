@@ -1,7 +1,4 @@
-"""Sections on whole games: win rates, other programs' rates, players in pairs, and the transition over mine density.
-
-A run without games has none of these sections, so they are not listed among those that its rows cannot fill.
-"""
+"""Sections on whole games: win rates, other programs' rates, players in pairs, and the transition over mine density."""
 
 import json
 from collections import defaultdict
@@ -15,7 +12,7 @@ import pandas as pd
 
 from pipeline.analysis.data import LIMIT_ENDINGS, Data, is_true
 from pipeline.analysis.render import figures
-from pipeline.analysis.render.figures import Plot, wrap_label
+from pipeline.analysis.render.figures import Plot
 from pipeline.analysis.render.tables import Table
 from pipeline.core.arrays import Floats
 from pipeline.core.proportions import Z_95, Proportion
@@ -23,6 +20,7 @@ from pipeline.core.text import counted, first_few, join_with_and
 from pipeline.generators.games import Rules
 
 _MIN_DENSITIES = 3
+_BOARD = "{board} with {mines} mines, rule {start}"  # from the columns of `_describe`
 _MEASURES = {"flagged": "share of mines flagged", "won": "share of games won", "effort": "effort per game"}
 
 
@@ -132,9 +130,10 @@ def _win_rates_table(results: list[GameResult]) -> Table:
             at_most = Proportion.of_successes(one.won.total + one.too_hard, one.won.size)
             row |= {"too hard": one.too_hard, **_percentages("won or too hard", at_most)}
         rows.append(row | _percentages("flagged", one.flagged) | {"guesses": one.guesses, "ms": 1000 * one.seconds})
-    caption = "Low and high are the ends of a 95% interval. The guesses and the milliseconds are means for one game."
-    terms = ["flagged", *["too hard"] * has_too_hard]
-    return Table("win_rates", "Win rates", caption, pd.DataFrame(rows), terms, keys=4, decimals=2)
+    caption = "The guesses and the milliseconds are means for one game."
+    table = Table("win_rates", "Win rates", caption, pd.DataFrame(rows), group=_BOARD, decimals=2)
+    columns = "player", "games", "won %", "won low", "won high", "too hard"
+    return table.with_paper_columns({name: name for name in columns}, "The share of the games that each player won.")
 
 
 # Other programs' win rates
@@ -213,7 +212,7 @@ def _references_table(results: list[GameResult]) -> Table:
         " safest and certain are not published: we measured them by running it for 60,000 to 200,000 games. Ours"
         " agrees unless the difference is significant at the 5% level, allowing for the number of rows."
     )
-    return Table("references", "Reference win rates", caption, pd.DataFrame(rows), keys=5, decimals=2)
+    return Table("references", "Reference win rates", caption, pd.DataFrame(rows), group=_BOARD, decimals=2)
 
 
 # Players in pairs
@@ -237,7 +236,7 @@ def _pairs_table(results: list[GameResult]) -> Table:
         "Each player against the next weaker one, on the games that both played. The lead is the difference between"
         " their win rates in percentage points, with its 95% interval. A game that was too hard counts as lost."
     )
-    return Table("pairs", "Players in pairs", caption, pd.DataFrame(rows), keys=5, decimals=2)
+    return Table("pairs", "Players in pairs", caption, pd.DataFrame(rows), group=_BOARD, decimals=2)
 
 
 # The transition over mine density
@@ -326,7 +325,7 @@ def _midpoints_table(curves: list[Curve]) -> Table:
         " accurate. A blank value lies outside the densities that were played."
     )
     frame = pd.DataFrame(rows, columns=["curve", "point", "density", "low", "high"])
-    return Table("midpoints", "Midpoints over mine density", caption, frame, ("flagged", "effort"), keys=2, decimals=4)
+    return Table("midpoints", "Midpoints over mine density", caption, frame, group="{point}", decimals=4)
 
 
 def density_plots(results: list[GameResult]) -> Iterator[Plot]:
@@ -338,25 +337,21 @@ def density_plots(results: list[GameResult]) -> Iterator[Plot]:
         " that were played. A game that was too hard counts as lost, and with the flags and the effort that it had"
         " reached."
     )
-    plot = Plot("play_density", "Play against mine density", caption, ("flagged", "effort", "too hard"))
+    plot = Plot("play_density", "Play against mine density", caption)
     panels = [(group, measure) for group in figures.split_into_panels(curves) for measure in _MEASURES]
     for group, measure in plot.limit_panels(panels):
-        panel, has_effort = plot.add_panel(""), False
+        panel = plot.add_panel("")
         for number, curve in enumerate(group):
-            (means, *bounds), style, found = (
-                curve.values(measure),
-                figures.series_style(number),
-                _locate(curve, measure),
-            )
+            means, lows, highs = curve.values(measure)
+            style, found = figures.series_style(number), _locate(curve, measure)
             if measure == "effort":
-                means, has_effort = np.where(means > 0, means, np.nan), has_effort or bool(means.any())
+                lows = np.maximum(0, lows)
             numbers = ["?" if np.isnan(value) else f"{value:.3f}" for value in found]
             label = curve.label if np.isnan(found.density) else "{}: {} ({} to {})".format(curve.label, *numbers)
-            panel.axes.plot(curve.densities, means, label=wrap_label(label, 50), **style)
-            panel.draw_intervals(curve.densities, list(zip(*bounds, strict=True)), style)
+            panel.line(pd.DataFrame({"x": curve.densities, "y": means, "low": lows, "high": highs}), label, style)
             on_axis = {"transform": panel.axes.get_xaxis_transform(), "clip_on": False}
             panel.axes.plot(found.density, 0, "^", color=style["color"], markersize=5, **on_axis)
         if measure != "effort":
             panel.axes.set_ylim(-0.03, 1.03)
-        panel.label_axes("mine density", _MEASURES[measure], log="y" if has_effort else "")
+        panel.label_axes("mine density", _MEASURES[measure], log="y" if measure == "effort" else "")
     yield plot

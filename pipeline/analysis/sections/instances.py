@@ -1,25 +1,26 @@
-"""The table of instances."""
+"""The table of instances: a row for each circuit or grid, with its sizes and the result of every setup."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pipeline.analysis.data import GRID, Data, has_crashed
-from pipeline.analysis.render.tables import Table
+from pipeline.analysis.render.tables import Table, format_value
 from pipeline.core.errors import Answer, Termination
 
 _REFUSED_CELLS = r"([\d,]+) cells, past the limit"  # a refused board was never built, so only its error has its size
 _MAX_COUNT_DIGITS = 15
-# The table of instances
+_PAPER_ROWS = 50
+UNSOLVED = {"wrong", *map(str, Termination)} - {Termination.FINISHED}  # as results
 
 
 class SetupColumn(NamedTuple):
-    """The results of one setup on one layout, by subject. `trials` has the position of the trial shown, or -1."""
+    """The results of one setup on one layout, by subject. `trials` has the positions of all its trials."""
 
     label: str
-    trials: np.typing.NDArray[np.int32]
+    trials: pd.Index
     answers: pd.Categorical
     seconds: np.typing.NDArray[np.float64]
 
@@ -38,10 +39,16 @@ class ResultMatrix:
         frame = pd.concat([self.subjects, pd.DataFrame(results, copy=False)], axis=1)
         caption = (
             "Each circuit or grid, with its cells in each layout; for a board that was refused, the cells that it would"
-            " have had. A time is the median of a trial's repetitions, and the result shown is the worst of them."
+            " have had. A time is the median in seconds over a setup's solver seeds and repetitions, and the result"
+            " shown is the worst of them."
         )
-        terms = "setup", "layout", "outputs", "circuit size", "source circuit", "consistent", "wrong", "refused"
-        return Table("instances", "Instances", caption, frame, terms)
+        sizes = [name for name in self.subjects if name.endswith(" cells")]
+        table = Table("instances", "Instances", caption, frame)
+        paper = frame[["name", *frame.columns.intersection(["outputs", "run_seed"]), *sizes]].head(_PAPER_ROWS)
+        for column in self.columns:
+            pairs = zip(column.answers[:_PAPER_ROWS], column.seconds[:_PAPER_ROWS], strict=True)
+            paper[column.label] = [answer if answer in UNSOLVED else format_value(seconds) for answer, seconds in pairs]
+        return replace(table, paper=replace(table, frame=paper.reindex(frame.index)))
 
 
 def result_matrix(data: Data) -> ResultMatrix:
@@ -70,7 +77,7 @@ def _describe_subjects(instances: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns | ids, index=columns["name"].index).reset_index(drop=True)
 
 
-def _short_results(trials: pd.DataFrame) -> pd.Series:
+def short_results(trials: pd.DataFrame) -> pd.Series:
     """Return each trial's result in a word or two: its answer, count, certain cells or wins, or else how it ended."""
     results = trials["answer"].where(trials["termination"].isin([Termination.FINISHED]), trials["termination"])
     if trials["count"].count():
@@ -87,7 +94,7 @@ def _short_results(trials: pd.DataFrame) -> pd.Series:
 
 def _setup_columns(data: Data, num_subjects: int) -> list[SetupColumn]:
     trials, columns = data.trials, []
-    answers = pd.Categorical(_short_results(trials))
+    answers = pd.Categorical(short_results(trials))
     frame = trials[["layout", "setup", "wall_s"]].assign(
         subject=data.of_instance("subject"),
         severity=(~data.is_solved).astype(np.int8) + (has_crashed(trials) | trials["is_wrong"]).astype(np.int8),
@@ -102,5 +109,5 @@ def _setup_columns(data: Data, num_subjects: int) -> list[SetupColumn]:
         subjects = worst["subject"].to_numpy(int)
         positions[subjects], times[subjects] = worst.index, seconds[worst.index]
         label = f"{setup}, {layout}" if has_several_layouts else setup
-        columns.append(SetupColumn(label, positions, answers.take(positions, allow_fill=True), times))
+        columns.append(SetupColumn(label, rows.index, answers.take(positions, allow_fill=True), times))
     return columns

@@ -1,4 +1,4 @@
-"""Sections on what happened to each trial: checks, failures, evidence, proofs, instances, limits and outliers."""
+"""Sections on what happened to each trial: checks, failures, evidence, proofs, stages, limits and outliers."""
 
 import json
 import re
@@ -9,12 +9,21 @@ import pandas as pd
 
 from pipeline.analysis.checks import AxisCoverage, Check
 from pipeline.analysis.data import LIMIT_ENDINGS, Data, is_true
-from pipeline.analysis.render.tables import Absent, Table
+from pipeline.analysis.render.tables import Table
 from pipeline.core.errors import Answer, Termination
+from pipeline.core.text import command_option
+from pipeline.records.rows import STAGES, parse_options
+from pipeline.solving.backends import COMMAND
 from pipeline.verification.references import Basis
 
-_DESCRIPTION = ["name", "layout", "setup", "parameters", "command"]
-_TRIAL_KEYS = ["trial_id", "instance_id", "instance", "folder", "setup"]  # what `_describe_rows` reads of a trial
+_DESCRIPTION = ["name", "layout", "setup", "parameters", "command", "command needs"]
+_TRIAL_KEYS = [
+    "trial_id",
+    "instance_id",
+    "instance",
+    "folder",
+    "seeded_setup",
+]  # what `_describe_rows` reads of a trial
 _IDS_AND_NUMBERS = re.compile(r"\b[0-9a-f]{20}\b|\d+(?:[.,]\d+)*")
 _MAX_GROUP_MESSAGE_LENGTH = 120
 _PROOF_HEADINGS = {
@@ -36,11 +45,29 @@ def _describe_rows(data: Data, rows: pd.DataFrame) -> pd.DataFrame:
     prefixes = pd.array([f"{command} " for command in data.replay_commands], "string")
     quoted = own_id if own_id.str.isalnum().all() else own_id.map(shlex.quote)  # a tampered id could hold anything
     return frame.assign(
-        setup=rows["setup"].astype("string") if is_trial else None,
+        setup=rows["seeded_setup"].astype("string") if is_trial else None,
         command=prefixes.take(rows["folder"].to_numpy(int)) + quoted.astype("string"),
         instance_id=rows["instance_id"],
         trial_id=own_id if is_trial else None,
     )
+
+
+def replay_options(trials: pd.DataFrame) -> pd.Series:
+    """Return the option that `replay` needs for each of the trials that ran an external solver."""
+    options = trials["options"][trials["backend"] == COMMAND]
+    needed = {text: command_option(map(str, parse_options(text).get("argv") or ())) for text in options.unique()}
+    return options.map(needed)
+
+
+def _with_replay_options(data: Data, frame: pd.DataFrame) -> pd.DataFrame:
+    """Add what the user must add to each `command`. It is kept apart, since a stored solver may not be trusted."""
+    needed = replay_options(data.trials)
+    by_id = dict(zip(data.trials["trial_id"][needed.index], needed, strict=True))
+
+    def options_for(command: str) -> str | None:
+        return " ".join(dict.fromkeys(by_id[word] for word in re.split("[ ;]", command) if word in by_id)) or None
+
+    return frame.assign(**{"command needs": frame["command"].map(options_for) if by_id else None})
 
 
 # Checks and failures
@@ -54,17 +81,16 @@ class FailureGroup(NamedTuple):
     rows: pd.DataFrame
 
 
-def checks_table(checks: list[Check], formula_terms: list[str]) -> Table | Absent:
+def checks_table(checks: list[Check]) -> Table | None:
     rows = [
         (check.name, "FAILS" if len(check.failures) else "passes", check.checked, len(check.failures))
         for check in checks
         if check.checked
     ]
     if not rows:
-        return Absent("Checks", "there was nothing to check")
+        return None
     frame = pd.DataFrame(rows, columns=["check", "verdict", "checked", "failed"])
-    terms = ["instance", "trial", "source circuit", *formula_terms]
-    return Table("checks", "Checks", "Checks that had nothing to look at are left out.", frame, terms)
+    return Table("checks", "Checks", "Checks that had nothing to look at are left out.", frame, optional=["failed"])
 
 
 def reproductions_table(saved: list[dict[str, str]]) -> Table:
@@ -72,17 +98,17 @@ def reproductions_table(saved: list[dict[str, str]]) -> Table:
     return Table("reproductions", "Shrunk failures", "Each command exits 1 for as long as the fault is there.", frame)
 
 
-def failures_table(data: Data, checks: list[Check]) -> Table | Absent:
+def failures_table(data: Data, checks: list[Check]) -> Table | None:
     parts = [_describe_failures(data, check) for check in checks if len(check.failures)]
     if not parts:
-        return Absent("Failures", "no check failed")
-    frame = pd.concat(parts, ignore_index=True)
+        return None
+    frame = _with_replay_options(data, pd.concat(parts, ignore_index=True))
     columns = ["check", "instance_id", "trial_id", "detail", *_DESCRIPTION]
     caption = (
         "Wrong answers, wrong sizes and crashes; timeouts and other limits are not failures. Each command shows its"
         " failure again, and exits 1 while it is there."
     )
-    return Table("failures", "Failures", caption, frame[columns], ("setup", "layout"), subjects=frame["subject"])
+    return Table("failures", "Failures", caption, frame[columns], subjects=frame["subject"])
 
 
 def _describe_failures(data: Data, check: Check) -> pd.DataFrame:
@@ -94,9 +120,9 @@ def _describe_failures(data: Data, check: Check) -> pd.DataFrame:
     return failures.reindex(columns=columns).assign(check=check.name)
 
 
-def group_failures(failures: Table | Absent) -> list[FailureGroup]:
+def group_failures(failures: Table | None) -> list[FailureGroup]:
     """Group the failures, in the order of the checks, with each check's largest group first."""
-    if isinstance(failures, Absent):
+    if failures is None:
         return []
     frame = failures.frame.assign(subject=failures.subjects)
     first_lines = frame["detail"].fillna("").astype(str).str.split("\n").str[0].str.slice(0, _MAX_GROUP_MESSAGE_LENGTH)
@@ -121,21 +147,20 @@ def sample_failures(groups: list[FailureGroup], limit: int) -> list[dict[str, An
 # Totals
 
 
-def coverage_table(coverage: list[AxisCoverage]) -> Table | Absent:
-    title = "Left out"
+def coverage_table(coverage: list[AxisCoverage]) -> Table | None:
     if all(one.done == one.planned for one in coverage):
-        return Absent(title, "every planned trial has its row" if coverage else "no run recorded planned trials")
+        return None
     frame = pd.DataFrame(coverage, columns=AxisCoverage._fields)
     frame = frame.groupby(["axis", "value"], sort=False, as_index=False).sum()
     frame["left out"] = frame["planned"] - frame["done"]
     caption = "The trials of each generator, layout, task and backend that the budget or an interruption left out."
-    return Table("coverage", title, caption, frame, ("trial", "layout", "task"), keys=2)
+    return Table("coverage", "Left out", caption, frame, group="{axis}")
 
 
-def outcomes_table(data: Data) -> Table | Absent:
+def outcomes_table(data: Data) -> Table | None:
     trials = data.trials
     if not len(trials):
-        return Absent("Outcomes", "there are no trials")
+        return None
     columns = {str(name): trials["termination"].isin([name]) for name in Termination}
     for answer in (Answer.CONSISTENT, Answer.INCONSISTENT):
         columns[str(answer)] = trials["answer"].isin([answer]) & ~trials["is_wrong"]
@@ -144,11 +169,10 @@ def outcomes_table(data: Data) -> Table | Absent:
     caption = (
         "How many trials ended in each way, and what those that finished said. A wrong answer counts only as wrong."
     )
-    terms = "setup", "task", "refused", "skipped", "consistent", "wrong", "verified"
-    return Table("outcomes", "Outcomes", caption, frame, terms, keys=2)
+    return Table("outcomes", "Outcomes", caption, frame, group="task {task}", optional=list(columns))
 
 
-def evidence_table(data: Data) -> Table | Absent:
+def evidence_table(data: Data) -> Table | None:
     keys = ["task", "answer", "verified", "verified_by", "verified_with"]
     counts = data.trials.groupby(keys, dropna=False, observed=True).size()
     rows = []
@@ -157,7 +181,7 @@ def evidence_table(data: Data) -> Table | Absent:
             evidence = "none" if pd.isna(verified) else basis if verified else "FAILS"
             rows.append((task, answer, evidence, method, count))
     if not rows:
-        return Absent("Evidence", "no trial gave an answer")
+        return None
     frame = pd.DataFrame(rows, columns=["task", "answer", "evidence", "method", "trials"]).astype({"method": "string"})
     caption = (
         "What confirmed each answer. A placement or a proof passes its checker. Any other answer is found again from"
@@ -165,7 +189,25 @@ def evidence_table(data: Data) -> Table | Absent:
         " trial, or is known to the generator. With evidence 'none', no such method finished within the"
         " limits."
     )
-    return Table("evidence", "Evidence", caption, frame, ("task", "consistent"), keys=2)
+    return Table("evidence", "Evidence", caption, frame, group="task {task}")
+
+
+def stages_table(data: Data) -> Table | None:
+    if not data.is_solved.any():
+        return None
+    headings = {f"{stage}_wall_s": stage for stage in STAGES} | {"wall_s": "whole trial"}
+    keys = [data.trials.loc[data.is_solved, key] for key in ("setup", "task", "layout")]
+    means = {
+        heading: data.trials.loc[data.is_solved, column].fillna(0).groupby(keys, observed=True).mean()
+        for column, heading in headings.items()
+    }
+    caption = (
+        "Mean wall seconds of the trials that were solved. The stages are extract (board to constraints), presolve,"
+        " encode (for the solver), load (into it), solve (its search), expand (back to cells) and verify (the check of"
+        " the placement)."
+    )
+    frame = pd.DataFrame(means).reset_index()
+    return Table("stages", "Time by stage", caption, frame, group="task {task}, {layout}", optional=STAGES, decimals=4)
 
 
 # Proofs
@@ -195,10 +237,10 @@ def summarise_proofs(data: Data) -> dict[str, Any]:
     }
 
 
-def proofs_table(data: Data) -> Table | Absent:
-    title, has_proof = "Proofs", data.instances["proof_termination"].notna()
+def proofs_table(data: Data) -> Table | None:
+    has_proof = data.instances["proof_termination"].notna()
     if not has_proof.any():
-        return Absent(title, "none was attempted" if _asked_for_proofs(data) else "no run had prove=true")
+        return None
     rows = data.instances[has_proof]
     frame = pd.concat([_describe_rows(data, rows), rows[list(_PROOF_HEADINGS)].rename(columns=_PROOF_HEADINGS)], axis=1)
     verdict = rows["proof_verified"].map({True: "checked", False: "failed"}).astype("string")
@@ -213,21 +255,20 @@ def proofs_table(data: Data) -> Table | Absent:
         " An answer whose proof met a limit keeps its other evidence, and a higher limit in the same folder redoes only"
         " those proofs."
     )
-    return Table("proofs", title, caption, frame[columns], ("proof", "lemmas"), keys=2, subjects=frame["subject"])
+    return Table("proofs", "Proofs", caption, frame[columns], subjects=frame["subject"])
 
 
 def _asked_for_proofs(data: Data) -> bool:
     return any(run["config"].get("prove") for run in data.runs)
 
 
-# How far each setup got, and the trials that were stopped or unusually slow
+# The trials that were stopped or unusually slow
 
 
-def timeouts_table(data: Data) -> Table | Absent:
-    title = "Timeouts and other limits"
+def timeouts_table(data: Data) -> Table | None:
     endings = data.trials["termination"], data.instances["termination"], data.instances["source_termination"]
     if not any(column.isin(LIMIT_ENDINGS).any() for column in endings):
-        return Absent(title, "nothing met a limit")
+        return None
     trials = data.trials[[*_TRIAL_KEYS, "termination", "error"]]
     instances = data.instances[["instance_id", "subject", "folder", "termination", "source_termination", "error"]]
     stopped = trials[trials["termination"].isin(LIMIT_ENDINGS)]
@@ -241,18 +282,18 @@ def timeouts_table(data: Data) -> Table | Absent:
         ),
     ]
     frame = pd.concat([part for part in parts if len(part)]).sort_values(["subject", "setup"], ignore_index=True)
-    columns = ["name", "layout", "setup", "ending", "reason", "parameters", "command"]
+    columns = ["name", "layout", "setup", "ending", "reason", "parameters", "command", "command needs"]
     caption = "These are results, and not failures. A higher limit in the same folder runs only these again."
-    return Table("timeouts", title, caption, frame[columns], ("setup", "layout", "refused"), 3, frame["subject"])
+    frame = _with_replay_options(data, frame)
+    return Table("timeouts", "Timeouts and other limits", caption, frame[columns], subjects=frame["subject"])
 
 
-def outliers_table(data: Data) -> Table | Absent:
+def outliers_table(data: Data) -> Table | None:
     """Compare each trial with its peers: the trials with the same setup, layout and generator options."""
-    title, trials = "Outliers", data.trials
+    trials = data.trials
     rule = f"over {_OUTLIER_RATIO} times the median of its setup on instances of the same parameters"
-    absent = Absent(title, f"no solved trial took {rule}")
     if not (trials["wall_s"] > _OUTLIER_SECONDS).any():
-        return absent
+        return None
     recipe = data.instances.groupby(["generator", "parameters", "outputs"], dropna=False).ngroup()
     times = trials["wall_s"].where(data.is_solved | trials["termination"].isin([Termination.TIMEOUT]))
     keys = [recipe.reindex(trials["instance"]).to_numpy(), trials["layout"], trials["setup"]]
@@ -261,14 +302,14 @@ def outliers_table(data: Data) -> Table | Absent:
     is_slow = (times > _OUTLIER_RATIO * median) & (times > median + _OUTLIER_SECONDS)
     slow = trials.loc[is_slow & data.is_solved & (peers.transform("count") >= _MIN_PEERS), [*_TRIAL_KEYS, "wall_s"]]
     if not len(slow):
-        return absent
+        return None
     ratio = slow["wall_s"] / median[slow.index]
     reason = ratio.map("{:.0f}".format) + " times the median of " + median[slow.index].map("{:.3g} s".format)
     frame = _describe_rows(data, slow).assign(seconds=slow["wall_s"], reason=reason)
-    frame = frame.loc[ratio.sort_values().index[::-1]]
-    columns = ["name", "layout", "setup", "seconds", "reason", "parameters", "command"]
+    frame = _with_replay_options(data, frame.loc[ratio.sort_values().index[::-1]])
+    columns = ["name", "layout", "setup", "seconds", "reason", "parameters", "command", "command needs"]
     caption = (
         f"Each solved trial that took {rule}, and {_OUTLIER_SECONDS} s longer. Groups of fewer than {_MIN_PEERS}"
         " trials are ignored."
     )
-    return Table("outliers", title, caption, frame[columns], ("setup", "layout"), 3, frame["subject"])
+    return Table("outliers", "Outliers", caption, frame[columns], subjects=frame["subject"])

@@ -1,101 +1,178 @@
-"""The phase transition."""
+"""Sections on a swept option other than size, such as the clause ratio: the consistent share, and the hardness.
 
+Hardness is the time of the solver's search, unless the user chose a measure. Presolve costs about the same at every
+value of such an option, and would flatten the peak of a phase transition.
+"""
+
+import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from pipeline.analysis.data import Data, label_rows, outputs_option
+from pipeline.analysis.measures import SEARCH_TIME, WALL_TIME, Measure
 from pipeline.analysis.render import figures
-from pipeline.analysis.render.figures import Plot, to_floats, wrap_label
-from pipeline.analysis.render.tables import Absent, Table
+from pipeline.analysis.render.figures import Plot
+from pipeline.analysis.render.tables import Table
+from pipeline.analysis.stats import MIN_FOR_INTERVAL, median_interval
 from pipeline.core.errors import Answer
 from pipeline.core.proportions import Proportion
 from pipeline.generators import GAMES
-from pipeline.records.rows import label_variants, parse_options
+from pipeline.records.rows import label_variants, parse_options, split_names
 
-_PHASE_AXES = {"ratio": "clauses per variable", "density": "mine density"}
-# The phase transition
+PHASE_OPTIONS = {"ratio": "clauses per variable", "density": "mine density"}  # known to have a transition
+_MIN_VALUES = 3
 
 
-def consistency_table(data: Data) -> Iterator[Table]:
-    """Yield the share of consistent boards for each combination of options, if a run sampled it to a precision."""
-    if not any(run["config"].get("precision") for run in data.runs):
-        return
+class Curve(NamedTuple):
+    """Instances that differ only in the swept option and their seed. Both frames have x, y, low and high.
+
+    `shares` is empty if it is the same at every value, and `hardness` if there are no trials.
+    """
+
+    generator: str
+    label: str
+    shares: pd.DataFrame
+    hardness: pd.DataFrame
+
+
+class Sweep(NamedTuple):
+    """The curves over one option. Their hardness is the `measure` of `setup`."""
+
+    option: str
+    setup: str
+    measure: Measure
+    curves: list[Curve]
+
+    @property
+    def name(self) -> str:
+        return f"phase_{self.option}"
+
+
+def option_sweeps(data: Data) -> Iterator[Sweep]:
+    """Yield each option that is no size and has a curve of three values or more."""
     instances = data.instances
-    expected = instances["expected"].map({Answer.CONSISTENT: 1.0, Answer.INCONSISTENT: 0.0}).astype(float)
-    answers = expected.fillna(data.board_answers.astype(float))
-    points = instances[["layout", "outputs"]].assign(name=instances["name"].str.replace(r" #\d+$", "", regex=True))
-    rows = []
-    for keys, own in answers.dropna().groupby([points[key] for key in ("name", "layout", "outputs")], dropna=False):
-        share = Proportion.of_successes(own.sum(), len(own))
-        rows.append((*keys, share.size, *(100 * value for value in (share.mean, *share.interval))))
-    frame = pd.DataFrame(rows, columns=["instances", "layout", "outputs", "answered", "consistent %", "low", "high"])
-    if rows:
-        caption = "The share of the boards with a known answer that are consistent, with its 95% interval."
-        yield Table(
-            "consistency", "Consistent boards", caption, frame.dropna(axis=1, how="all"), ["consistent"], decimals=2
-        )
+    for option, values in data.swept.items():
+        if len(values) < _MIN_VALUES or not (len(data.trials) or option in PHASE_OPTIONS):
+            continue
+        sizing = [names for names in instances["size_options"].dropna().unique() if option in split_names(names)]
+        x = pd.to_numeric(instances[f"param_{option}"], errors="coerce")
+        chosen = x.notna() & ~instances["size_options"].isin(sizing) & ~instances["generator"].isin([GAMES, "files"])
+        if not chosen.any():
+            continue
+        points = instances.loc[chosen, ["generator"]].assign(x=x, curve=_curve_labels(instances[chosen], option))
+        points = points[points.groupby("curve", observed=True)["x"].transform("nunique") >= _MIN_VALUES]
+        setup, measure, hardness = _hardness(data, points.index)
+        points, ceiling = points.assign(consistent=_is_consistent(data), y=hardness), measure.ceiling(data.trials)
+        curves = [
+            Curve(generator, label, _shares(own), _medians(own, ceiling))
+            for (generator, label), own in points.groupby(["generator", "curve"], observed=True, sort=False)
+        ]
+        if curves := sorted((one for one in curves if len(one.shares) or len(one.hardness)), key=_natural_order):
+            yield Sweep(option, setup, measure, curves)
 
 
-def phase_plot(data: Data, option: str) -> Plot | Absent:
-    """Plot the share of consistent instances, and the time to solve them, against the option `ratio` or `density`."""
-    title = f"Phase transition over {_PHASE_AXES[option]}"
-    absent = Absent(title, f"no generator's {option} takes three values or more")
-    if f"param_{option}" not in data.instances or data.instances[f"param_{option}"].nunique() < 3:
-        return absent
-    frame, setup = _phase_points(data, option)
-    frame = frame[data.instances["generator"] != GAMES]
-    curves = [(name, part) for name, part in frame.groupby("curve") if part["x"].nunique() >= 3]
-    if not curves:
-        return absent
-    caption = (
-        "The share is of the instances whose answer is known, and the bars are its 95% intervals. Times are those of"
-        " the quickest setup, and a trial that was not solved counts at the time limit."
-    )
-    plot = Plot(f"phase_{option}", title, caption, ("consistent", "setup"))
-    measures = {"consistent": "share that is consistent"} | ({"seconds": "median seconds"} if setup else {})
-    panels = [(group, measure) for group in figures.split_into_panels(curves) for measure in measures]
-    for group, measure in plot.limit_panels(panels):
-        panel = plot.add_panel(str(setup) if measure == "seconds" else "")
-        for number, (name, part) in enumerate(group):
-            points = part.groupby("x")[measure].agg("median" if measure == "seconds" else "mean")
-            panel.axes.plot(points.index, to_floats(points), label=wrap_label(name), **figures.series_style(number))
-            if measure == "consistent":
-                totals = part.groupby("x")[measure].agg(["sum", "count"]).query("count > 0")
-                bounds = [Proportion.of_successes(*pair).interval for pair in totals.itertuples(index=False)]
-                panel.draw_intervals(totals.index, bounds, figures.series_style(number))
-        if measure == "consistent":
-            panel.axes.set_ylim(-0.03, 1.03)
-        has_times = measure == "seconds" and any(part[measure].notna().any() for _, part in group)
-        panel.label_axes(_PHASE_AXES[option], measures[measure], log="y" if has_times else "")
-    return plot
+def _natural_order(curve: Curve) -> list[str]:
+    return [part.zfill(20) for part in re.split(r"(?<![.\d])(\d+)", curve.label)]
 
 
-def _phase_points(data: Data, option: str) -> tuple[pd.DataFrame, str | None]:
-    """Return a point for each instance, and the setup that supplies the times, which is the fastest overall."""
-    instances, trials = data.instances, data.trials
-    columns = ["instance", "setup", "answer", "is_wrong", "wall_s", "timeout_s"]
-    solves = trials.loc[trials["task"].isin(["solve"]) & (trials["instance"] >= 0), columns]
-    answered = solves[(solves["answer"] != Answer.UNKNOWN) & ~solves["is_wrong"]]
-    found = answered["answer"].isin([Answer.CONSISTENT]).groupby(answered["instance"]).max().astype(float)
-    expected = instances["expected"].map({Answer.CONSISTENT: 1.0, Answer.INCONSISTENT: 0.0}).astype(float)
-    # Unsolved trials count at the time limit, or a setup could become the fastest by failing.
-    timed = solves.assign(wall_s=solves["wall_s"].where(data.is_solved, solves["timeout_s"]))
-    setup = timed.groupby("setup", observed=True)["wall_s"].mean().idxmin() if len(timed) else None
-
-    def label_curves(rows: list[dict[str, Any]]) -> list[str]:
-        """Give the same label to instances that differ only in `option`."""
+def _curve_labels(instances: pd.DataFrame, option: str) -> pd.Categorical:
+    def label(rows: list[dict[str, Any]]) -> list[str]:
         variants = []
         for row in rows:
             options = parse_options(row["parameters"]) | {option: None, "layout": row["layout"]} | outputs_option(row)
             variants.append((row["generator"], options))
         return label_variants(variants)
 
-    points = {
-        "x": pd.to_numeric(instances[f"param_{option}"], errors="coerce"),
-        "curve": pd.Series(label_rows(instances, ["generator", "parameters", "layout", "outputs"], label_curves)),
-        "consistent": expected.fillna(found),
-        "seconds": timed[timed["setup"].isin([setup])].groupby("instance")["wall_s"].median(),
-    }
-    return pd.DataFrame(points), setup
+    return label_rows(instances, ["generator", "parameters", "layout", "outputs"], label)
+
+
+def _is_consistent(data: Data) -> pd.Series:
+    """Return 1 or 0 for each instance, or NaN if neither its source nor a trial gives the answer."""
+    expected = data.instances["expected"].map({Answer.CONSISTENT: 1.0, Answer.INCONSISTENT: 0.0}).astype(float)
+    return expected.fillna(data.board_answers.astype(float))
+
+
+def _hardness(data: Data, instances: pd.Index) -> tuple[str, Measure, pd.Series]:
+    """Return the quickest setup on these instances, a measure, and its median on each. Solving is preferred.
+
+    An unsolved trial counts as the measure's ceiling, or a setup could become the quickest by failing.
+    """
+    trials, measure = data.trials, data.measure
+    chosen = trials["instance"].isin(instances) & ~data.lacks_measure
+    if (is_solving := chosen & trials["task"].isin(["solve"])).any():
+        chosen = is_solving
+    if not chosen.any():
+        return "", measure, pd.Series(dtype=float)
+    seconds = trials["wall_s"].where(data.is_solved, WALL_TIME.ceiling(trials))[chosen]
+    by_setup = pd.DataFrame({"seconds": seconds, "instance": trials["instance"][chosen]})
+    totals = by_setup.groupby(trials["setup"], observed=True).agg({"seconds": "mean", "instance": "nunique"})
+    setup = totals["seconds"][totals["instance"] == totals["instance"].max()].idxmin()
+    chosen &= trials["setup"].isin([setup])
+    if measure == WALL_TIME and trials.loc[chosen, SEARCH_TIME.column].count() > chosen.sum() / 2:
+        measure = SEARCH_TIME
+    values = measure.of(trials).where(data.is_solved, measure.ceiling(trials))
+    return setup, measure, values[chosen].groupby(trials["instance"]).median()
+
+
+def _shares(points: pd.DataFrame) -> pd.DataFrame:
+    totals = points.groupby("x")["consistent"].agg(["sum", "count"]).query("count > 0")
+    shares = {x: Proportion.of_successes(total, size) for x, total, size in totals.itertuples()}
+    frame = pd.DataFrame([(x, one.mean, *one.interval) for x, one in shares.items()], columns=["x", "y", "low", "high"])
+    return frame if frame["y"].nunique() > 1 else frame[:0]
+
+
+def _medians(points: pd.DataFrame, ceiling: float) -> pd.DataFrame:
+    groups = points.dropna(subset="y").groupby("x")["y"]
+    rows = [
+        (x, values.median(), *median_interval(values.to_numpy()), (values >= ceiling).mean() >= 0.5)
+        for x, values in groups
+    ]
+    frame = pd.DataFrame(rows, columns=["x", "y", "low", "high", "is_lower_bound"])
+    return frame if frame["y"].any() else frame[:0]
+
+
+def sweep_plot(sweep: Sweep) -> Plot:
+    option, setup, measure, curves = sweep
+    axis, sentences = PHASE_OPTIONS.get(option, option), []
+    if any(len(curve.shares) for curve in curves):
+        sentences.append("The share is of the instances whose answer is known, with Wilson's 95% interval.")
+    if timed := [curve.hardness for curve in curves if len(curve.hardness)]:
+        sentences.append(f"The {measure.noun} is the median over the instances for {setup}, the quickest setup.")
+        sentences.append(f"Its bars are 95% intervals from order statistics, which need {MIN_FOR_INTERVAL} instances.")
+    if any(points["is_lower_bound"].any() for points in timed):
+        sentences.append(f"A hollow triangle is a lower bound: unsolved trials count as {measure.ceiling_noun}.")
+    title = f"Phase transition over {axis}" if option in PHASE_OPTIONS else f"Results against {option}"
+    plot = Plot(sweep.name, title, " ".join(sentences))
+    generators = dict.fromkeys(curve.generator for curve in curves)
+    groups = [own for one in generators for own in figures.split_into_panels([c for c in curves if c.generator == one])]
+    panels = [
+        (own, kind) for own in groups for kind in ("shares", "hardness") if any(len(getattr(c, kind)) for c in own)
+    ]
+    for group, kind in plot.limit_panels(panels):
+        panel = plot.add_panel(setup if kind == "hardness" else "")
+        for number, curve in enumerate(group):
+            panel.line(getattr(curve, kind), curve.label, figures.series_style(number))
+        if kind == "shares":
+            panel.axes.set_ylim(-0.03, 1.03)
+            panel.label_axes(axis, "share that is consistent")
+        else:
+            panel.label_axes(axis, measure.with_unit(f"median {measure.noun}"), log="y")
+    return plot
+
+
+def consistency_table(data: Data) -> Table | None:
+    """Give the share of consistent boards for each combination of options, if a run sampled it to a precision."""
+    if not any(run["config"].get("precision") for run in data.runs):
+        return None
+    instances, rows = data.instances, []
+    keys = [instances["name"].str.replace(r" #\d+$", "", regex=True), instances["layout"], instances["outputs"]]
+    for key, own in _is_consistent(data).dropna().groupby(keys, dropna=False):
+        share = Proportion.of_successes(own.sum(), len(own))
+        rows.append((*key, share.size, *(100 * value for value in (share.mean, *share.interval))))
+    if not rows:
+        return None
+    frame = pd.DataFrame(rows, columns=["instances", "layout", "outputs", "answered", "consistent %", "low", "high"])
+    caption = "The share of the boards with a known answer that are consistent, with its 95% interval."
+    return Table("consistency", "Consistent boards", caption, frame.dropna(axis=1, how="all"), decimals=2)

@@ -1,7 +1,6 @@
 """Sections on board sizes: the size formulas, and the layouts compared on the same circuits."""
 
 import re
-import textwrap
 from statistics import geometric_mean
 
 import numpy as np
@@ -10,63 +9,82 @@ import pandas as pd
 from pipeline.analysis.data import Data, is_true
 from pipeline.analysis.formulas import FormulaFit, built_boards, layout_size
 from pipeline.analysis.render import figures
-from pipeline.analysis.render.figures import Plot, sample_points, to_floats, wrap_label
-from pipeline.analysis.render.tables import Absent, Table
+from pipeline.analysis.render.figures import Plot, sample_points, to_floats
+from pipeline.analysis.render.tables import Table
+from pipeline.core.text import counted, join_with_and
 from pipeline.records.rows import LAYOUTS_WITH_COLUMNS
 from pipeline.reduction.layouts import evaluate_formula, names_in
 from pipeline.reduction.paper import ASSERTING_OUTPUTS, E
 
-# The entries of the page's glossary for the symbols of the paper and compact layouts. Other layouts define their own.
-_PAPER_TERMS = ("n, l, h", "rows, cols, area", "num_unrevealed", "hidden_mines", "E")
-_SYMBOL_TERMS = (*_PAPER_TERMS, "displacement_mines", "[n = num_inputs]", "bands, tracks", "steps, live")
+# What the report calls the measured quantities and a few symbols. A layout gives the meanings of its own quantities.
+_QUANTITIES = {
+    "cols": "columns",
+    "area": "cells",
+    "num_unrevealed": "covered cells",
+    "hidden_mines": "hidden mines",
+    "num_flags": "flags",
+    "num_inputs": "inputs",
+    "circuit_size": "circuit size",
+}
+_SOURCES = {"ours": "sweeplab's", "our reading": "published, read as mines", "restates our code": "by construction"}
+_E_DEFINED = (
+    "`E = 2l + 3 g_or + 2 g_wire + 2 w_norm + 2 w_inv + 3c + s_covered` is the published expression for the covered"
+    " cells. It counts OR gates, wire gates, wires, inverters, crossings and the mines of splits."
+)
 _SHAPE_SYMBOLS = ("n", "l", "h", "steps", "live")
 _BOARD_COLUMNS = [
     *("subject", "is_listed", "family", "is_related", "generator", "layout"),
     *("circuit_size", "area", "num_unrevealed"),
 ]
-_NEEDS_TWO_LAYOUTS = "no circuit was built in several layouts without being folded away; try experiment=layouts"
 _MIN_SIZES_FOR_EXPONENT = 3
-_AXIS_LABEL_WIDTH = 40
 
 
 # Size formulas
 
 
-def _is_in_glossary(fit: FormulaFit) -> bool:
-    return fit.layout in LAYOUTS_WITH_COLUMNS
-
-
-def formula_terms(fits: list[FormulaFit]) -> list[str]:
-    """Return the glossary entries that a section with these formulas needs."""
-    texts = [fit.formula.quantity for fit in fits] + [fit.text for fit in fits if _is_in_glossary(fit)]
-    words = set(re.findall(r"[A-Za-z_]+", " ".join(texts)))
-    if "E" in words:
-        words |= {"l", "num_unrevealed"}
-    if "num_inputs" in words:
-        words.add("[n = num_inputs]")
-    return ["layout", *(term for term in _SYMBOL_TERMS if words & set(term.split(", ")))]
-
-
-def formulas_table(data: Data) -> Table | Absent:
-    title, fits = "Size formulas", data.formula_fits
-    if not fits:
-        return Absent(title, "no circuit was built")
+def formulas_table(data: Data) -> Table | None:
+    if not (fits := data.formula_fits):
+        return None
     frame = pd.DataFrame([_formula_row(data, fit) for fit in fits])
     for name in ("matching", "within the bound"):
         frame[name] = frame[name].astype("Int64")
-    caption = "Each formula against the sizes that were counted on the finished boards."
-    terms = [*formula_terms(fits), "residual"]
-    if any(fit.layout == "paper" for fit in fits):
-        terms.append("published")
+    symbols, counts = _define_symbols(fits), "The last column counts the boards on which each formula holds."
+    caption = f"Each formula against the sizes that were counted on the finished boards.{symbols}"
+    paper = Table(
+        "overhead", "Size formulas", counts + symbols, _formulas_for_paper(fits), group="{group}", formulas=["formula"]
+    )
+    if any(fit.text == "E" for fit in fits):
         caption += (
             " E's coefficients look like mine counts, so it is also compared with the mines under covered cells. It"
             " has no term for the displacement pieces of our reconstruction; that residual comes from our design, and"
             " is no evidence against the paper. So a verdict of 'differs' fails no check."
         )
-    for layout, quantities in {fit.layout: fit.quantities for fit in fits if not _is_in_glossary(fit)}.items():
-        if meanings := "; ".join(f"{name}: {meaning}" for name, meaning in quantities.items()):
-            caption += f" The {layout} layout gives its own quantities ({meanings})."
-    return Table("overhead", title, caption, frame, terms, keys=3)
+    return Table("overhead", "Size formulas", caption, frame, group="{layout} layout", paper=paper)
+
+
+def _formulas_for_paper(fits: list[FormulaFit]) -> pd.DataFrame:
+    """Give each formula the number of boards on which it holds, under a subheading that says how many there were."""
+    rows = []
+    for fit in fits:
+        source = _SOURCES.get(fit.formula.source, fit.formula.source)
+        group = f"{fit.layout} layout, {source} ({counted(len(fit.holds), 'board')})"
+        quantity = _QUANTITIES.get(fit.formula.quantity, fit.formula.quantity)
+        rows.append((group, quantity, f"<= {fit.text}" if fit.is_bound else fit.text, int(fit.holds.sum())))
+    return pd.DataFrame(rows, columns=["group", "quantity", "formula", "holds on"])
+
+
+def _define_symbols(fits: list[FormulaFit]) -> str:
+    """Return sentences that define the symbols in these formulas."""
+    text = ""
+    for layout in dict.fromkeys(fit.layout for fit in fits):
+        own = [fit for fit in fits if fit.layout == layout]
+        used = set(re.findall(r"[A-Za-z_]\w*", " ".join(fit.text for fit in own)))
+        meanings = {**own[0].quantities, "num_inputs": "the circuit's inputs"}
+        if symbols := join_with_and([f"`{name}` ({meaning})" for name, meaning in meanings.items() if name in used]):
+            text += f" The symbols of the {layout} layout are {symbols}."
+        if layout == "paper" and "E" in used:
+            text += f" {_E_DEFINED}"
+    return text
 
 
 def _formula_row(data: Data, fit: FormulaFit) -> dict[str, object]:
@@ -98,35 +116,33 @@ def _formula_text(fit: FormulaFit) -> str:
 
 def _describe_counterexample(data: Data, fit: FormulaFit, index: int) -> str:
     board = data.instances.iloc[index : index + 1]
-    names = _SHAPE_SYMBOLS if _is_in_glossary(fit) else names_in(fit.formula.expression)
+    names = _SHAPE_SYMBOLS if fit.layout in LAYOUTS_WITH_COLUMNS else names_in(fit.formula.expression)
     values = {name: layout_size(board, fit.layout, name)[0] for name in names}
     shape = " ".join(f"{name}={value}" for name, value in values.items() if pd.notna(value))
     return f"{shape} ({board['instance_id'][index]}): {fit.measured[index]}, not {fit.predicted[index]}".strip()
 
 
-def formulas_plot(data: Data) -> Plot | Absent:
-    title, fits = "Measured against predicted", data.formula_fits
-    if not fits:
-        return Absent(title, "no circuit was built")
+def formulas_plot(data: Data) -> Plot | None:
+    if not (fits := data.formula_fits):
+        return None
     caption = "Each point is a board. On the grey line, the measured value is the formula's."
-    plot = Plot("measured_vs_predicted", title, caption, formula_terms(fits))
+    plot = Plot("measured_vs_predicted", "Measured against predicted sizes", caption + _define_symbols(fits))
     for fit in fits:
         good, bad = ("within the bound", "above the bound") if fit.is_bound else ("match", "differ")
         panel = plot.add_panel(f"{fit.layout}: {fit.holds.sum():,} of {len(fit.holds):,} {good}")
         points = data.instances.loc[fit.holds.index, ["subject", "is_listed"]].assign(x=fit.predicted, y=fit.measured)
         for is_chosen, style, label in ((fit.holds, figures.PLAIN, good), (~fit.holds, figures.HIGHLIGHTED, bad)):
-            if len(part := sample_points(points[is_chosen], 2)):
-                panel.scatter(to_floats(part["x"]), to_floats(part["y"]), part["subject"], label=label, **style)
+            panel.scatter(sample_points(points[is_chosen].dropna(), 2), label, style, in_legend=not fit.holds.all())
         panel.draw_diagonal(to_floats(points["x"]), to_floats(points["y"]))
-        x_label = textwrap.fill(_formula_text(fit), _AXIS_LABEL_WIDTH, max_lines=3)
-        panel.label_axes(x_label, f"measured {fit.formula.quantity}", log="xy")
+        quantity = _QUANTITIES.get(fit.formula.quantity, fit.formula.quantity)
+        panel.label_axes(_formula_text(fit), f"measured {quantity}", log="xy")
     return plot
 
 
-def sample_sizes_table(data: Data) -> Table | Absent:
-    title, boards = "Sample sizes", built_boards(data.instances, "paper", ASSERTING_OUTPUTS)
+def sample_sizes_table(data: Data) -> Table | None:
+    boards = built_boards(data.instances, "paper", ASSERTING_OUTPUTS)
     if not len(boards):
-        return Absent(title, "no circuit was built with layout=paper and an asserted output")
+        return None
     by_doubling: dict[int, list[int]] = {}
     for index, l in boards[["l", "area", "instance_id"]].sort_values(["area", "instance_id"])["l"].items():
         by_doubling.setdefault(int(l).bit_length(), []).append(index)
@@ -134,23 +150,27 @@ def sample_sizes_table(data: Data) -> Table | Absent:
     expression = evaluate_formula(E, {name: chosen[name].array for name in names_in(E)})
     frame = chosen[["generator", "n", "l", "h", "rows", "cols", "area", "num_unrevealed", "hidden_mines"]]
     frame = frame.assign(E=expression, residual=chosen["hidden_mines"] - expression)
-    caption = "For each doubling of l, the paper board of median area. The residual is hidden_mines minus E."
-    return Table("sizes", title, caption, frame, _PAPER_TERMS, keys=3)
+    caption = (
+        "For each doubling of `l`, the board of median area in the paper layout. `n` counts the variables, `l` the"
+        " literal occurrences and `h` the gate layers. `E` is the published expression for the covered cells."
+    )
+    table = Table("sizes", "Sample sizes", f"{caption} The residual is the hidden mines minus `E`.", frame)
+    columns = frame.columns.drop(["generator", "area", "residual"])
+    return table.with_paper_columns({name: _QUANTITIES.get(name, name) for name in columns}, caption)
 
 
-def folded_table(data: Data) -> Table | Absent:
-    title, is_folded = "Folded circuits", data.instances["folded"].notna()
+def folded_table(data: Data) -> Table | None:
+    is_folded = data.instances["folded"].notna()
     if not is_folded.any():
-        return Absent(title, "no circuit was folded")
+        return None
     rows = data.instances[is_folded].sort_values(["circuit_size", "instance_id"], ascending=[False, True])
-    terms = "outputs", "layout", "folded", "circuit size", "kept_share"
     columns = ["name", "outputs", "layout", "folded", "circuit_size", "kept_share", "area", "instance_id"]
     caption = (
         "Folding constants and repeated gates settled these circuits, or left under half of their gates. The size or"
         " the answer of such a board says little about its circuit, so no size ratio includes it. outputs=planted"
         " may keep more."
     )
-    return Table("folded", title, caption, rows[columns], terms, 3, rows["subject"])
+    return Table("folded", "Folded circuits", caption, rows[columns], subjects=rows["subject"])
 
 
 # Layouts compared on the same circuits
@@ -185,11 +205,10 @@ def base_layout(boards: pd.DataFrame) -> str:
     return "paper" if "paper" in names else str(names[0])
 
 
-def layouts_table(boards: pd.DataFrame) -> Table | Absent:
+def layouts_table(boards: pd.DataFrame) -> Table | None:
     """Compare the sizes of the `common_boards`, and how fast they grow."""
-    title = "Layouts side by side"
     if not len(boards):
-        return Absent(title, _NEEDS_TWO_LAYOUTS)
+        return None
     base, rows = base_layout(boards), []
     for (family, layout), group in boards.groupby(["family", "layout"], observed=True):
         kept = group[~group["is_folded"]]
@@ -206,11 +225,20 @@ def layouts_table(boards: pd.DataFrame) -> Table | Absent:
     caption = (
         "The same circuits in every layout, except those that one of them folded or could not build. A ratio is a"
         f" board's cells over those of the {base} board; for covered cells, only the geometric mean is given. An"
-        " exponent is b in cells = a * size^b, by least squares on logarithms against the circuit's size, with half"
+        " exponent is `b` in `cells = a * size^b`, by least squares on logarithms against the circuit's size, with half"
         " its 95% interval. Unrelated files have none."
     )
-    terms = "family", "layout", "folded", "circuit size", "num_unrevealed"
-    return Table("layouts", title, caption, pd.DataFrame(rows), terms, keys=2)
+    table = Table(
+        "layouts", "Layouts side by side", caption, pd.DataFrame(rows), group="{family}", optional=["folded, left out"]
+    )
+    columns = {"layout": "layout", "circuits": "circuits", "median cells": "median cells"}
+    columns |= {f"geometric mean ratio to {base}": f"ratio to {base}", "cells exponent": "b", "cells +-": "margin"}
+    caption = (
+        "The same circuits in every layout. The ratio is the geometric mean of a board's cells over those of the"
+        f" {base} board. `b` is fitted in `cells = a * gates^b` by least squares on logarithms, and the margin is half"
+        " its 95% interval."
+    )
+    return table.with_paper_columns(columns, caption)
 
 
 def ratios_to_base(boards: pd.DataFrame, column: str) -> pd.Series:
@@ -230,11 +258,10 @@ def _fit_exponent(boards: pd.DataFrame, column: str) -> tuple[float, float]:
     return slope, special.stdtrit(len(x) - 2, 0.975) * np.sqrt(covariance[0, 0])
 
 
-def layout_areas_plot(boards: pd.DataFrame) -> Plot | Absent:
+def layout_areas_plot(boards: pd.DataFrame) -> Plot | None:
     """Plot the area of each of the `common_boards` against its area in the base layout."""
-    title = "Areas of the layouts"
     if not len(boards):
-        return Absent(title, _NEEDS_TWO_LAYOUTS)
+        return None
     base = base_layout(boards)
     others = boards[(boards["layout"] != base) & boards["area_base"].notna() & ~boards["is_folded"]]
     points = {str(layout): sample_points(part) for layout, part in others.groupby("layout")}
@@ -244,28 +271,28 @@ def layout_areas_plot(boards: pd.DataFrame) -> Plot | Absent:
         for generators in figures.split_into_panels(list(points[layout].groupby("generator")))
     ]
     if not panels:
-        return Absent(title, _NEEDS_TWO_LAYOUTS)
+        return None
     caption = "Each point is one circuit in two layouts. Folded circuits are left out."
-    plot = Plot("layout_areas", title, caption, ("layout", "folded"))
+    plot = Plot("layout_areas", "Areas of the layouts", caption)
     for layout, generators in plot.limit_panels(panels):
         panel = plot.add_panel("")
         for number, (generator, part) in enumerate(generators):
-            x, y = to_floats(part["area_base"]), to_floats(part["area"])
-            panel.scatter(x, y, part["subject"], label=wrap_label(generator), **figures.series_style(number))
+            drawn = part[["subject"]].assign(x=part["area_base"], y=part["area"])
+            panel.scatter(drawn, generator, figures.series_style(number))
         panel.draw_diagonal(to_floats(points[layout]["area_base"]), to_floats(points[layout]["area"]))
         panel.label_axes(f"cells of the {base} board", f"cells of the {layout} board", log="xy")
     return plot
 
 
-def layout_times_table(data: Data) -> Table | Absent:
+def layout_times_table(data: Data) -> Table | None:
     """Compare times. An unsolved trial counts as infinitely long, or a layout would gain by failing on hard cases."""
-    title, instances, trials = "Times by layout", data.instances, data.trials
+    instances, trials = data.instances, data.trials
     is_unfolded_circuit = instances["layout"].notna() & ~_is_subject_folded(instances)
     boards = instances.loc[is_unfolded_circuit, ["subject", "family", "layout", "area"]]
     boards = boards[boards.groupby("family", observed=True)["layout"].transform("nunique") > 1]
     chosen = trials["instance"].isin(boards.index) & ~trials["other_board"]
     if not chosen.any():
-        return Absent(title, "none of those circuits has a trial" if len(boards) else _NEEDS_TWO_LAYOUTS)
+        return None
     repetitions = trials.loc[chosen, ["instance", "setup"]]
     repetitions["seconds"] = trials["wall_s"].astype(float).where(data.is_solved, np.inf)
     times = repetitions.groupby(["setup", "instance"], observed=True)["seconds"].quantile(interpolation="lower")
@@ -274,7 +301,7 @@ def layout_times_table(data: Data) -> Table | Absent:
     layouts_of_circuit = times.groupby(["family", "setup", "subject"], observed=True)["layout"].transform("nunique")
     times = times[layouts_of_circuit == layouts_of_setup].copy()
     if not len(times):
-        return Absent(title, "no circuit has a trial in each of its layouts")
+        return None
     times["solved"] = np.isfinite(times["seconds"])
     times["us_per_cell"] = (1e6 * times["seconds"] / times["area"].astype(float)).where(times["solved"])
     columns = {
@@ -290,4 +317,4 @@ def layout_times_table(data: Data) -> Table | Absent:
         " not be built. So the median is empty unless more than half were solved. The time per cell is the median"
         " over the solved circuits."
     )
-    return Table("layout_times", title, caption, frame.reset_index(), ("family", "setup", "layout"), keys=3)
+    return Table("layout_times", "Times by layout", caption, frame.reset_index(), group="{family}, with {setup}")
