@@ -327,7 +327,7 @@ def test_an_experiment_may_override_a_section_and_an_unknown_group_is_refused(tm
         ("proof=true", "did you mean prove=true"),
         ("planted=true", "generators.kcnf.planted or outputs=planted"),
         ("experiment=growth", "--config-dir DIR adds the files in DIR/experiment/"),
-        ("study/growth.yaml", "pass --config-dir DIR experiment=NAME"),
+        ("study/growth.yaml", "there is no file study/growth.yaml"),
         ("samples=[5,", "remove the space"),
         ("+backends.own={argv:[x]}", "needs `use: NAME`"),
     ],
