@@ -72,10 +72,11 @@ def compare_pairs(samples: Sequence[tuple[Floats, Floats]]) -> list[Difference]:
 
     If no pair really differs, any is called significant at most 5% of the time.
     """
-    found = [_test_differences(*sample, len(samples)) for sample in samples]
+    num_tests = sum(len(values) >= MIN_FOR_INTERVAL for values, _ in samples)  # the others can never be significant
+    found = [_test_differences(*sample, num_tests) for sample in samples]
     raw = np.nan_to_num([one.p for one in found], nan=1)
     order, adjusted = np.argsort(raw), np.empty(len(raw))
-    adjusted[order] = np.minimum(1, np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1)))
+    adjusted[order] = np.minimum(1, np.maximum.accumulate(raw[order] * np.maximum(1, num_tests - np.arange(len(raw)))))
     return [one if np.isnan(one.p) else one._replace(p=p) for one, p in zip(found, adjusted, strict=True)]
 
 

@@ -45,9 +45,10 @@ class Table:
     empty columns are left out, and so are `optional` ones that hold only zeros. `paper` is a narrower table to use for
     LaTeX, which sets `formulas` columns in math mode.
 
-    If each row is about one circuit or grid, `subjects` is a series of their numbers. `links` has the address that each
-    row's name leads to, or None. Fractions have three significant digits, unless `decimals` fixes the digits after the
-    point. In a caption, text between backticks is a formula.
+    If it takes several columns to name a row, the page joins them with the template `row_name`, so that they stay in
+    view together. If each row is about one circuit or grid, `subjects` is a series of their numbers. `links` has the
+    address that each row's name leads to, or None. Fractions have three significant digits, unless `decimals` fixes the
+    digits after the point. In a caption, text between backticks is a formula.
     """
 
     name: str
@@ -56,6 +57,7 @@ class Table:
     frame: pd.DataFrame
     _: KW_ONLY
     group: str = ""
+    row_name: str = ""
     optional: Sequence[str] = ()
     formulas: Sequence[str] = ()
     paper: "Table | None" = None
@@ -86,14 +88,16 @@ class Table:
         show = partial(format_value, decimals=self.decimals)
         return list(map(list, zip(*(map(show, column[:limit]) for column in self._columns), strict=True)))
 
-    def view(self, limit: int) -> View:
-        head = self.frame.head(limit)
-        grouped = _FIELD.findall(self.group)
-        template = _FIELD.sub("{}", self.group)
-        labels = [template.format(*map(format_value, row)).strip(", ") for row in head[grouped].to_numpy(object)]
+    def view(self, limit: int, joins_names: bool = True) -> View:
+        head, grouped = self.frame.head(limit), _FIELD.findall(self.group)
+        labels = _fill(self.group, head)
+        if self.row_name and joins_names:
+            names = pd.Series(_fill(self.row_name, head), head.index, name=_FIELD.sub(r"\1", self.row_name))
+            head = pd.concat([names, head.drop(columns=_FIELD.findall(self.row_name))], axis=1)
         rows = np.argsort(pd.factorize(np.array(labels, object))[0], kind="stable").tolist()
         columns: list[latex.Column] = []
-        for (name, values), is_numeric in zip(head.iloc[rows].items(), self.numeric, strict=True):
+        for name, values in head.iloc[rows].items():
+            is_numeric = pd.api.types.is_numeric_dtype(values)
             cells = [format_value(value, self.decimals) for value in values]
             if is_numeric and name == "p":
                 cells = list(map(format_p, values))
@@ -143,8 +147,14 @@ class Table:
     def latex(self) -> str:
         """Return one `tabular` for the booktabs package, with the rows and columns that fit a page."""
         table = self.paper or self
-        columns, groups, _ = table.view(_MAX_LATEX_ROWS)
+        columns, groups, _ = table.view(_MAX_LATEX_ROWS, joins_names=False)
         return latex.tabular([one for one in columns if not _DETAIL.fullmatch(one.heading)], groups, len(table.frame))
+
+
+def _fill(template: str, frame: pd.DataFrame) -> list[str]:
+    """Fill a template with the values of each row."""
+    rows = frame[_FIELD.findall(template)].to_numpy(object)
+    return [_FIELD.sub("{}", template).format(*map(format_value, row)).strip(", ") for row in rows]
 
 
 def format_value(value: Any, decimals: int | None = None) -> str:

@@ -212,7 +212,15 @@ def _references_table(results: list[GameResult]) -> Table:
         " safest and certain are not published: we measured them by running it for 60,000 to 200,000 games. Ours"
         " agrees unless the difference is significant at the 5% level, allowing for the number of rows."
     )
-    return Table("references", "Reference win rates", caption, pd.DataFrame(rows), group=_BOARD, decimals=2)
+    return Table(
+        "references",
+        "Reference win rates",
+        caption,
+        pd.DataFrame(rows),
+        row_name="{player} against {reference}",
+        group=_BOARD,
+        decimals=2,
+    )
 
 
 # Players in pairs
@@ -236,7 +244,15 @@ def _pairs_table(results: list[GameResult]) -> Table:
         "Each player against the next weaker one, on the games that both played. The lead is the difference between"
         " their win rates in percentage points, with its 95% interval. A game that was too hard counts as lost."
     )
-    return Table("pairs", "Players in pairs", caption, pd.DataFrame(rows), group=_BOARD, decimals=2)
+    return Table(
+        "pairs",
+        "Players in pairs",
+        caption,
+        pd.DataFrame(rows),
+        row_name="{first} against {second}",
+        group=_BOARD,
+        decimals=2,
+    )
 
 
 # The transition over mine density

@@ -189,7 +189,7 @@ def evidence_table(data: Data) -> Table | None:
         " trial, or is known to the generator. With evidence 'none', no such method finished within the"
         " limits."
     )
-    return Table("evidence", "Evidence", caption, frame, group="task {task}")
+    return Table("evidence", "Evidence", caption, frame, group="task {task}", row_name="{answer}, {evidence}")
 
 
 def stages_table(data: Data) -> Table | None:

@@ -312,16 +312,25 @@ def comparison_table(data: Data, pairs: list[Pair]) -> Table | None:
     columns = ["boards", "first", "second", "ratio", "95% low", "95% high", "p", "verdict"]
     columns += ["instances", "first wins", "second wins", "with unsolved trials"]
     frame = pd.DataFrame(rows, columns=columns)
+    num_tests = int((frame["instances"] >= MIN_FOR_INTERVAL).sum())
     caption = (
         f"The ratio is the {measure.noun} of the second setup over that of the first, as a geometric mean over the"
         " instances that either solved. Solver seeds and repetitions are averaged on each instance, and an unsolved"
         f" trial counts as twice {measure.ceiling_noun}. `p` is the greater value from a paired `t`-test and Wilcoxon's"
-        f" signed-rank test, with Holm's correction for {counted(len(pairs), 'comparison')}; the intervals are not"
+        f" signed-rank test, with Holm's correction for {counted(num_tests, 'comparison')}; the intervals are not"
         " corrected."
     )
     if frame["p"].isna().any():
         caption += " There is no `p` where the instances are too few for a test."
-    table = Table("comparison", "Setups in pairs", caption, frame, group="{boards}", optional=columns[-1:])
+    table = Table(
+        "comparison",
+        "Setups in pairs",
+        caption,
+        frame,
+        group="{boards}",
+        optional=columns[-1:],
+        row_name="{first} against {second}",
+    )
 
     is_raw = frame["boards"].str.startswith("raw ")
     paper = frame[columns[:7]].assign(
@@ -351,9 +360,9 @@ def cactus_plot(data: Data, rankings: list[Ranking], styles: SetupStyles) -> Plo
     measure = data.measure
     caption = f"The instances that each setup solved, sorted by {measure.noun}. Lower and longer is better."
     if any(ranking.is_ranked.sum() > ranking.scores.par2.size for ranking, _ in panels):
-        caption += (
-            " Each of a setup's `k` trials on an instance counts as `1/k` of it. Each faint line is one solver seed."
-        )
+        caption += " Each of a setup's `k` trials on an instance counts as `1/k` of it."
+    if data.trials["seeded_setup"].nunique() > data.trials["setup"].nunique():
+        caption += f" For up to {_MAX_PLOTTED_SEEDS} solver seeds, each has a faint line."
     plot = Plot("cactus", "Cactus plot", caption)
     for ranking, setups in plot.limit_panels(panels):
         panel, par2 = plot.add_panel(ranking.boards), ranking.scores.par2

@@ -59,7 +59,15 @@ def formulas_table(data: Data) -> Table | None:
             " has no term for the displacement pieces of our reconstruction; that residual comes from our design, and"
             " is no evidence against the paper. So a verdict of 'differs' fails no check."
         )
-    return Table("overhead", "Size formulas", caption, frame, group="{layout} layout", paper=paper)
+    return Table(
+        "overhead",
+        "Size formulas",
+        caption,
+        frame,
+        group="{layout} layout",
+        row_name="{quantity}: {formula}",
+        paper=paper,
+    )
 
 
 def _formulas_for_paper(fits: list[FormulaFit]) -> pd.DataFrame:
