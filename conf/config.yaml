@@ -33,7 +33,7 @@ seed: 0
 generator: kcnf
 # `paper`, `compact`, `routed`, `kaye` or a plugin.
 layout: paper
-# What a board requires of its circuit's outputs: `asserted`, `free` or `planted`.
+# What a board requires of its circuit's outputs: `asserted`, `free`, `planted` or `inference`.
 outputs: asserted
 # `solve`, `count`, `infer` or `probabilities`, or `play` for `generator=games`.
 task: solve

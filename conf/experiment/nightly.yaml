@@ -17,7 +17,7 @@ backend: [auto, brute, cadical, kissat, glucose, minicard, highs, cpsat, decompo
 task: [solve, count, infer, probabilities, play]
 player: [single, certain, safest, best]
 layout: [paper, compact, kaye, routed]
-outputs: [asserted, free]
+outputs: [asserted, free, inference]
 presolve: [true, false]
 arithmetic: [auto, float]
 thresholds: [default, low]
@@ -30,6 +30,7 @@ exclude:
   - {arithmetic: float, thresholds: low}  # Ganak has no floating point
   - {generator: factoring, layout: [paper, kaye]}  # it is here to give the router larger circuits
   - {generator: factoring, presolve: false}
+  - {outputs: inference, task: [solve, count, probabilities]}  # the guarantee is about certain cells
 generators:  # the fixed set has the first and the last combination of each, so a new value goes in the middle
   tree: {variables: [2, 5], literals: [1, 3, 8, 20], shape: [skewed, random]}
   dag: {variables: 4, gates: [3, 8], outputs: [1, 2]}

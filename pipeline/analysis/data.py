@@ -13,7 +13,7 @@ import pandas as pd
 
 from pipeline.analysis.formulas import FormulaFit, fit_formulas
 from pipeline.analysis.measures import WALL_TIME, Measure
-from pipeline.core.errors import EXPLAINED, Answer, InputError, Outputs, Termination
+from pipeline.core.errors import EXPLAINED, FREE_OUTPUTS, Answer, InputError, Termination
 from pipeline.core.files import PathLike
 from pipeline.core.text import escape_surrogates, join_words
 from pipeline.records.folder import SCHEMAS, Store
@@ -218,7 +218,7 @@ def prepare_data(results: Results, folders: Sequence[str] = ("DIR",), measure: M
     trials["seeded_setup"] = label_rows(trials, SETUP, setup_names)
     trials["setup"] = label_rows(trials, SETUP, partial(setup_names, without=["seed"]))
     trials["solver"] = label_rows(trials, ["backend", "options"], lambda rows: [_solver(row)[0] for row in rows])
-    trials["other_board"] = trials["free"].astype(bool) & ~data.of_instance("outputs").isin([Outputs.FREE])
+    trials["other_board"] = trials["free"].astype(bool) & ~data.of_instance("outputs").isin(FREE_OUTPUTS)
     trials["is_wrong"] = _is_wrong(data).astype(bool)
     subjects = instances["subject"].to_numpy()
     most_trials = np.bincount(subjects, np.bincount(trials["instance"] + 1, minlength=len(subjects) + 1)[1:], 1).max()

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pipeline.analysis.data import Data
+from pipeline.analysis.data import Data, is_true
 from pipeline.analysis.measures import WALL_TIME
 from pipeline.analysis.render.tables import format_p, format_value
 from pipeline.analysis.sections import ReportContent, Topic, games, phase, scaling
@@ -79,7 +79,7 @@ def _describe_scope(data: Data) -> str:
     circuits, kinds = instances[instances["layout"].notna()], []
     if len(circuits):
         layouts = f"the {_names(circuits['layout'])} layout{'s' * (circuits['layout'].nunique() > 1)}"
-        outputs = f" with {_names(circuits['outputs'])} outputs" * (set(circuits["outputs"]) != {Outputs.ASSERTED})
+        outputs = f" (outputs: {_names(circuits['outputs'])})" * (set(circuits["outputs"]) != {Outputs.ASSERTED})
         kinds.append(f"Minesweeper boards made from {_names(circuits['generator'])} circuits{outputs} in {layouts}")
     if grids := _names(instances["generator"][instances["layout"].isna() & (instances["generator"] != GAMES)]):
         kinds.append(f"{grids} Minesweeper grids")
@@ -147,6 +147,7 @@ def _applicable_findings(content: ReportContent) -> Iterator[Finding]:
     elif all(run["config"].get("audit") for run in data.runs):  # a validation sweep, whose times matter little
         yield answers
     yield from _game_findings(content.game_results)
+    yield from _inference_findings(data)
     if data.has_only_games:
         games_played = counted(sum(one.flagged.size for one in content.game_results), "game")
         yield Finding(f"In all, the players finished {games_played}.", Topic.GAMES, "win_rates")
@@ -175,6 +176,21 @@ def _describe_answers(data: Data) -> str:
         return f"The trials found certain cells on {(inferred > 0).sum():,} of {counted(len(inferred), 'free board')}."
     built = f"The run built {data.instances['rows'].count():,} of {counted(len(data.instances), 'board')}"
     return f"{built}, and no trial gave an answer." if len(trials) else f"{built}."
+
+
+def _inference_findings(data: Data) -> Iterator[Finding]:
+    trials = data.trials
+    chosen = data.of_instance("outputs").isin([Outputs.INFERENCE]) & trials["certain_safe"].notna()
+    if not chosen.any():
+        return
+    facts = pd.DataFrame({"certain": trials["certain_safe"] > 0, "verified": is_true(trials["verified"])})
+    boards = facts[chosen].groupby(trials["instance"]).any()
+    text = (
+        f"Of {counted(len(boards), 'inference board')} with an answer, {(~boards['certain']).sum():,} have no certain"
+        f" cell, and {boards['certain'].sum():,} have a safe output cell. On {boards['verified'].sum():,} of them, an"
+        " independent method confirms that this matches whether the source circuit is satisfiable."
+    )
+    yield Finding(text, Topic.CHECKS, "evidence")
 
 
 def _game_findings(results: list[games.GameResult]) -> Iterator[Finding]:

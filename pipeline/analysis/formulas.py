@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.core.errors import InputError
+from pipeline.core.errors import InputError, Outputs
 from pipeline.records.rows import LAYOUTS_WITH_COLUMNS
 from pipeline.reduction.layouts import LAYOUTS, MEASURED, SizeFormula, evaluate_formula, layout_named, names_in
 
@@ -35,7 +35,8 @@ class FormulaFit:
 
     @property
     def name(self) -> str:
-        return f"{self.layout} {self.formula.quantity} {'<=' if self.is_bound else '='} {self.text}"
+        kind = " inference" * (tuple(self.formula.outputs) == (Outputs.INFERENCE,))
+        return f"{self.layout}{kind} {self.formula.quantity} {'<=' if self.is_bound else '='} {self.text}"
 
     def counterexamples(self, instances: pd.DataFrame) -> pd.Index:
         """Return the index of the boards on which the formula does not hold, smallest first."""

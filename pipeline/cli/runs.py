@@ -18,7 +18,7 @@ from pipeline.cli.arguments import add_json
 from pipeline.cli.console import print_message
 from pipeline.core.errors import InputError, unknown
 from pipeline.core.progress import announce
-from pipeline.core.text import counted, escape_surrogates, sanitize
+from pipeline.core.text import counted, escape_surrogates, join_with_and, sanitize
 from pipeline.records.folder import Completion, Store, count_proof_outcomes, is_locked, read_completion
 
 if TYPE_CHECKING:
@@ -134,6 +134,8 @@ def _print_plan(plan: Plan, pending: PendingWork, stream: TextIO) -> None:
             print(f"  {count:,} {state}: {reason}", file=stream)
     for (state, reason), count in sorted(pending.proofs.counts.items()):
         print(f"  {counted(count, f'{state} proof')}: {reason}", file=stream)
+    if layouts := settings.layouts_without_inference:
+        print(f"  no inference boards are built in {join_with_and(layouts)}, for lack of that guarantee", file=stream)
     if settings.proofs and pending.num_trials:
         print("  a proof is written for each instance that a trial finds inconsistent", file=stream)
     if settings.precision:

@@ -84,6 +84,10 @@ class Outputs(StrEnum):
     ASSERTED = "asserted"
     FREE = "free"
     PLANTED = "planted"
+    INFERENCE = "inference"
+
+
+FREE_OUTPUTS = Outputs.FREE, Outputs.INFERENCE  # those whose boards assert nothing, and so are always consistent
 
 
 class Stop(NamedTuple):

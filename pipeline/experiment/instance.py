@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from pipeline.core.errors import Answer, LimitError, Outputs, Stop, Termination, VerificationError
+from pipeline.core.errors import FREE_OUTPUTS, Answer, LimitError, Outputs, Stop, Termination, VerificationError
 from pipeline.experiment.files import UserFile
 from pipeline.experiment.job import FILES, InstanceSummary, Limits, Recipe
 from pipeline.formats.io import MAX_BOARD_BYTES, collect_notes, decompress
@@ -53,7 +53,7 @@ class BuiltInstance:
     reduction: Reduction | None
     expected: Answer | None
     reference: Reference
-    is_free: bool = False  # with `outputs=free`, where `reference` is about the circuit with nothing required
+    is_free: bool = False  # with `FREE_OUTPUTS`, where `reference` is about the circuit with nothing required
     games: "Games | None" = None  # for a batch of games, whose `board` is all covered
 
     @property
@@ -65,7 +65,8 @@ class BuiltInstance:
     @property
     def has_one_solution_each(self) -> bool:
         """Whether the board has exactly one solution for each satisfying input of its circuit."""
-        return self.reduction is not None and layout_named(self.reduction.layout).one_solution
+        reduction = self.reduction
+        return reduction is not None and layout_named(reduction.layout).one_solution and not reduction.inference
 
     @property
     def reference_of_clues(self) -> Reference:
@@ -130,7 +131,10 @@ def build(recipe: Recipe, limits: Limits, meter: Meter) -> BuiltInstance:
     goal, required, free, expected = requirement_of(recipe, subject, expected)
     with meter.stage("reduce"):
         layout = recipe.layout or PUBLISHED_LAYOUT
-        reduction = reduce(subject, layout=layout, required=required, free=free, max_cells=limits.max_cells)
+        inference = recipe.outputs == Outputs.INFERENCE
+        reduction = reduce(
+            subject, layout=layout, required=required, free=free, inference=inference, max_cells=limits.max_cells
+        )
     asserted = Goal(goal.circuit, {}) if free else goal
     reference = Reference(asserted, seconds, generator_refutes=expected == Answer.INCONSISTENT)
     return BuiltInstance(reduction.board, goal, reduction, expected, reference, free)
@@ -180,7 +184,7 @@ def requirement_of(recipe: Recipe, circuit: Circuit, claimed: Answer | None) -> 
         goal = Goal(circuit, dict.fromkeys(circuit.outputs, True))
     else:
         goal = Goal(*lower_requirements(circuit, required))
-    is_free = recipe.outputs == Outputs.FREE
+    is_free = recipe.outputs in FREE_OUTPUTS
     return Requirement(goal, required, is_free, Answer.CONSISTENT if is_free else claimed)
 
 
@@ -209,7 +213,7 @@ def _measure_reduction(goal: Goal, reduction: Reduction, row: InstanceRow) -> No
     row.circuit_size = 1 + sum(max(0, len(args) - 1) for _, args in circuit.gates)
     row.folded, row.kept_share, _ = measure_folding(reduction)
     row.verified = True
-    if reduction.layout == PUBLISHED_LAYOUT:
+    if reduction.layout == PUBLISHED_LAYOUT and not reduction.inference:
         claimed = row.n, row.l, row.h
         row.n, row.l, row.h = worked_out = tuple(compute_dimensions(goal))
         if claimed != worked_out:

@@ -365,7 +365,9 @@ def _fixed_families(settings: Settings) -> Iterator[Family]:
 
 def _reductions(settings: Settings, is_circuit: bool) -> list[tuple[str | None, Outputs | None]]:
     """Return each pair of a layout and `outputs`. A board has neither."""
-    return list(product(settings.layouts, settings.outputs)) if is_circuit else [(None, None)]
+    pairs = product(settings.layouts, settings.outputs)
+    left_out = [(layout, Outputs.INFERENCE) for layout in settings.layouts_without_inference]
+    return [pair for pair in pairs if pair not in left_out] if is_circuit else [(None, None)]
 
 
 def _subjects(choice: Choice, files: FileFinder) -> list[Subject]:

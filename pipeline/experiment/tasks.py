@@ -32,6 +32,7 @@ from pipeline.verification.references import (
     Libraries,
     check_count,
     check_every_cell,
+    check_inference_board,
     check_output_cell,
 )
 
@@ -153,6 +154,10 @@ def _check_inference(result: "Inference", attempt: Attempt) -> Evidence | None:
     built = attempt.built
     libraries = libraries_used(attempt.meter.figures) | libraries_of_routes(attempt.meter.routes)
     if Answer(result.answer) == Answer.INCONSISTENT:
+        if built.reduction is not None:
+            raise VerificationError(
+                "the board was found inconsistent, but a free board has a placement for every input"
+            )
         return built.reference.refutation(libraries)
     inferred = InferredCells(result.safe, result.mines, result.probabilities, result.error_bound)
     if built.reduction is None:
@@ -167,6 +172,8 @@ def _check_output(inferred: InferredCells, built: BuiltInstance, libraries: Coll
     assert built.reduction is not None
     output = built.reduction.output_cell
     assert output is not None  # every free board has one
+    if built.reduction.inference:
+        return check_inference_board(inferred, output, built.reference, libraries)
     return check_output_cell(inferred, output, len(built.reduction.circuit.inputs), built.reference, libraries)
 
 

@@ -1,8 +1,8 @@
 """The `BOARD.circuit.json` file that accompanies a reduced board, and maps its solutions back to circuit inputs.
 
 It holds the circuit, the options of the reduction and the cell that each input is read from. A digest of the board's
-cells keeps it from being used with any other board. Internal names, the places of bits in words, and the outputs that a
-miter compares are optional keys.
+cells keeps it from being used with any other board. Internal names, the places of bits in words, the outputs that a
+miter compares, and `inference` are optional keys.
 """
 
 import json
@@ -36,6 +36,7 @@ class CircuitFile:
     mines: int | None
     probes: Sequence[tuple[int, int, bool]]
     compared: ComparedOutputs | None = None  # if the circuit is a miter
+    inference: bool = False
 
 
 def path_beside(board_path: PathLike) -> Path:
@@ -47,11 +48,11 @@ def write(record: CircuitFile, board: Board, board_path: PathLike) -> None:
     content = {
         "version": _VERSION,
         "board_sha256": cells_sha256(board),
-        **{key: value for key, value in vars(record).items() if key != "compared"},
+        **{key: value for key, value in vars(record).items() if key not in ("compared", "inference")},
         "circuit": {"inputs": circuit.inputs, "gates": circuit.gates, "outputs": circuit.outputs},
     }
     optional = {"names": circuit.names, "places": circuit.places, "compared": record.compared and vars(record.compared)}
-    content |= {key: value for key, value in optional.items() if value}
+    content |= {key: value for key, value in (optional | {"inference": record.inference}).items() if value}
     write_text(path_beside(board_path), json.dumps(content, separators=(",", ":")) + "\n")
 
 
@@ -74,6 +75,7 @@ def read(board: Board, board_path: PathLike) -> CircuitFile | None:
             content["mines"],
             probes,
             _read_compared(content["compared"], circuit) if "compared" in content else None,
+            bool(content.get("inference")),
         )
     except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(f"{path} is damaged ({type(error).__name__}: {error})") from None

@@ -47,7 +47,10 @@ _FOLDING = (
     " that remain."
 )
 _SETUP = "The setup, with its options as JSON, and the repetition. Only `solve` has a backend other than `auto`."
-_DIMENSIONS = "The paper layout's variables, literal occurrences and gate layers, computed from the circuit."
+_DIMENSIONS = (
+    "The paper layout's variables, literal occurrences and gate layers, computed from the circuit. For an inference"
+    " board, they are those that the layout reports."
+)
 _CENSUS = "The paper layout's OR gates, wire gates, wires (without balance wires), inverters, crossings and splits."
 _COMPACT = "The [compact layout's](../concepts/layouts.md#the-compact-layout) quantities."
 _COUNTED = "Sizes counted on the board. Flags do not count as unrevealed."
@@ -150,6 +153,7 @@ class InstanceRow(Row):
     crossings: int | None = _column(_CENSUS)
     splits: int | None = _column(_CENSUS)
     displacement_mines: int | None = _column("The hidden mines in the paper layout's displacement pieces.")
+    fresh: int | None = _column("The variables of an inference board that are read once and have no column.")
     steps: int | None = _column(_COMPACT)
     live: int | None = _column(_COMPACT)
     bands: int | None = _column(_COMPACT)
@@ -227,7 +231,7 @@ class TrialRow(Row):
     presolve: bool = _required(_SETUP)
     repetition: int = _required(_SETUP)
     free: bool = _column(
-        "True if a circuit's output was left free, which `outputs=free`, `infer` and `probabilities` all do.",
+        "True if a circuit's output was left free, as `outputs=free` or `inference`, `infer` and `probabilities` do.",
         False,
     )
     answer: Answer = _column(

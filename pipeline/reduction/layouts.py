@@ -132,6 +132,9 @@ class Layout:
     placement. `parts` names up to twelve roles of tiles, for pictures. `quantities` maps the name of each size that a
     plan reports to its meaning. `plan` may raise `LimitError` to refuse a circuit. Runs check the guarantees
     `one_solution` and `fixed_total`, and `sweeplab tiles` checks `implied_flags`.
+
+    A layout that has `plan_inference(network, goal)` guarantees a sound reduction to inference: on that free board, no
+    cell is certain if the goal is satisfiable, and the output cell is safe if it is not. Runs check this too.
     """
 
     plan: Callable[[Network, int, bool], FloorPlan]
@@ -143,6 +146,7 @@ class Layout:
     one_solution: bool = False
     fixed_total: bool = False
     implied_flags: bool = False
+    plan_inference: Callable[[Network, int], FloorPlan] | None = None
     # One-off work, such as importing and compiling, that a run does before it starts timing.
     _warm_up: Callable[[], object] = field(default=lambda: None, repr=False)
     # A quick lower bound on the cells of a board, for a layout that plans slowly. It may change the network.
@@ -195,3 +199,13 @@ def layout_named(name: str) -> Layout:
     if not isinstance(layout, Layout):
         raise InputError(f"the entry point of layout {name!r} must name a pipeline.Layout, not {type(layout).__name__}")
     return layout
+
+
+def require_inference(name: str) -> Callable[[Network, int], FloorPlan]:
+    """Return a layout's `plan_inference`, or refuse the layout."""
+    if (plan := layout_named(name).plan_inference) is None:
+        raise InputError(
+            f"the layout {name!r} does not guarantee a sound reduction to inference, so its boards could have certain"
+            " cells although the circuit is satisfiable; the layout 'paper' does"
+        )
+    return plan

@@ -22,7 +22,7 @@ from pipeline.model.board import MAX_CELLS, Board
 from pipeline.model.circuit import Circuit, input_bits
 from pipeline.model.goals import lower_requirements, planted_outputs
 from pipeline.model.network import Lineage, Network
-from pipeline.reduction.layouts import Layout, layout_named
+from pipeline.reduction.layouts import Layout, layout_named, require_inference
 from pipeline.reduction.plan import FloorPlan, Probe, RemainingLogic, TileCounts, count_ors, draw_board, place_mines
 from pipeline.verification.methods import Goal
 from pipeline.verification.reductions import Witness, check_witness
@@ -37,7 +37,8 @@ class Reduction:
 
     `inputs(placement)` maps a placement to the circuit's inputs, and `placement(inputs)` maps the other way. On a
     `free` board, every input has a placement, and `output_cell` holds a mine when the required values are met. On other
-    boards, `output_cell` may be None.
+    boards, `output_cell` may be None. An `inference` board is free too, but has several placements for each input, and
+    only some of those for a satisfying input have that mine.
     """
 
     board: Board
@@ -47,6 +48,7 @@ class Reduction:
     free: bool
     sizes: Mapping[str, int]
     _plan: FloorPlan = field(repr=False)
+    inference: bool = False
 
     @property
     def output_cell(self) -> tuple[int, int] | None:
@@ -76,6 +78,7 @@ def reduce(
     required: Mapping[str, int] | None = None,
     planted: int | None = None,
     free: bool = False,
+    inference: bool = False,
     max_cells: int = MAX_CELLS,
 ) -> Reduction:
     """Build the board of a circuit, and return a `Reduction`.
@@ -83,6 +86,9 @@ def reduce(
     By default every output must be true. `required` maps names of signals or words to values instead, as `--assert`
     does. `planted` is a seed for a random input, whose output values are then required. A board of more than
     `max_cells` cells raises `LimitError`.
+
+    The board is consistent exactly if the circuit is satisfiable. With `free`, it is always consistent. With
+    `inference`, it is also always consistent, and has a certain cell exactly if the circuit is not satisfiable.
 
     >>> reduce(Circuit(["x"], [("not", [0])], {"out": 1})).board
     <Board 9 x 34, mines=67>
@@ -94,7 +100,8 @@ def reduce(
             raise InputError("`planted` chooses the required values, so it cannot be combined with `required`")
         required = planted_outputs(circuit, validate_value(planted, Seed, "planted"))
     circuit, bits = lower_requirements(circuit, dict.fromkeys(circuit.outputs, True) if required is None else required)
-    plan = plan_board(circuit, layout, bits, free, max_cells=max_cells)
+    free = free or inference
+    plan = plan_board(circuit, layout, bits, free, max_cells=max_cells, inference=inference)
     _check_size(layout, plan.rows * plan.cols, max_cells, f"{plan.rows:,} x {plan.cols:,} =")
     declaration = layout_named(layout)
     with _errors_of_layout(layout):
@@ -102,7 +109,7 @@ def reduce(
         sizes = _read_sizes(declaration, plan, counts)
     board = board if declaration.fixed_total else board.with_mines(None)
     board.implied_total = board.mines
-    return Reduction(board, circuit, layout, bits, free, sizes, plan)
+    return Reduction(board, circuit, layout, bits, free, sizes, plan, inference)
 
 
 def plan_board(
@@ -112,6 +119,7 @@ def plan_board(
     free: bool,
     traced: bool = False,
     max_cells: int = MAX_CELLS,
+    inference: bool = False,
 ) -> FloorPlan:
     """Return the layout's validated plan, with its optional fields filled in.
 
@@ -119,6 +127,7 @@ def plan_board(
     `LimitError` without planning if the layout's lower bound is more than `max_cells`.
     """
     declaration = layout_named(layout)
+    plan_inference = require_inference(layout) if inference else None
     for name in required:
         if name not in circuit.outputs:
             raise unknown("output", name, circuit.outputs)
@@ -127,7 +136,7 @@ def plan_board(
         _check_size(layout, min_cells, max_cells, "at least")
     network, goal = _network_and_goal(circuit, required, traced)
     with _errors_of_layout(layout):
-        plan = declaration.plan(network, goal, free)
+        plan = plan_inference(network, goal) if plan_inference else declaration.plan(network, goal, free)
         _check_plan(plan, network.num_inputs, free)
     return replace(
         plan,

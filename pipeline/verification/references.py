@@ -88,7 +88,9 @@ _COUNTERS = {Method.GANAK: methods.ganak_count, Method.ORTOOLS: methods.ortools_
 
 
 class FalseRefutation(VerificationError):
-    """Something that was called inconsistent has a solution."""
+    """Something that was called inconsistent has a solution, which `method` found."""
+
+    method: Method
 
 
 class ReferenceCount(NamedTuple):
@@ -123,6 +125,14 @@ class Reference:
         else:
             methods = tuple(method for method in _DECIDERS if method not in libraries)[:1]
         return Evidence(self._basis, methods) if methods and all(map(self._refutes, methods)) else None
+
+    def satisfiability(self, libraries: Collection[str]) -> tuple[bool, Evidence] | None:
+        """Return whether there is a solution, with the evidence, or None if that is out of reach."""
+        try:
+            evidence = self.refutation(libraries)
+        except FalseRefutation as found:
+            return True, Evidence(self._basis, (found.method,))
+        return evidence and (False, evidence)
 
     def refutation_without_library(self) -> Evidence | None:
         """Like `refutation`, but use only simulation, enumeration and what the generator knows."""
@@ -175,7 +185,9 @@ class Reference:
             )
         if self._satisfiable[method]:
             claim = "the clues have a solution" if self._basis == Basis.CLUES else "the source circuit is satisfiable"
-            raise FalseRefutation(f"{claim}, according to {method}")
+            error = FalseRefutation(f"{claim}, according to {method}")
+            error.method = method
+            raise error
         return self._satisfiable[method] is not None
 
     def _decide_without_library(self) -> bool | None:
@@ -264,6 +276,27 @@ def check_output_cell(
         return None
     _check_cells(inferred, {output: counted.solutions}, 2**num_inputs)
     return counted.evidence
+
+
+def check_inference_board(
+    inferred: InferredCells, output: Cell, reference: Reference, libraries: Collection[str]
+) -> Evidence | None:
+    """Check that no cell is certain if the circuit is satisfiable, and that `output` is safe if it is not."""
+    certain = [*inferred.safe.tolist(), *inferred.mines.tolist()]
+    if certain and list(output) not in inferred.safe.tolist():  # wrong for either answer
+        raise VerificationError(
+            f"cell {certain[0]} is reported as certain, but the output cell is not reported as safe"
+        )
+    if (found := reference.satisfiability(libraries)) is None:
+        return None
+    is_satisfiable, evidence = found
+    if is_satisfiable == bool(certain):
+        reported = (
+            f"the output cell {list(output)} is reported as safe" if certain else "no cell is reported as certain"
+        )
+        truth = "satisfiable" if is_satisfiable else "unsatisfiable"
+        raise VerificationError(f"{reported}, but the source circuit is {truth}, according to {evidence.methods[0]}")
+    return evidence
 
 
 def _check_cells(inferred: InferredCells, mines_at: dict[Cell, int], placements: int) -> None:

@@ -26,6 +26,7 @@ from pipeline.analysis import checks
 from pipeline.analysis.data import is_false, prepare_data
 from pipeline.core.errors import (
     EXPLAINED,
+    FREE_OUTPUTS,
     Answer,
     InputError,
     LimitError,
@@ -291,7 +292,7 @@ class _FailingCase:
     ) -> None:
         self._proof_limits = proof_limits
         self._sandbox, self._recipe, self._trials, self._limits = sandbox, recipe, trials, limits
-        self._outputs = recipe.outputs and (Outputs.FREE if recipe.outputs == Outputs.FREE else Outputs.ASSERTED)
+        self._outputs = recipe.outputs and (recipe.outputs if recipe.outputs in FREE_OUTPUTS else Outputs.ASSERTED)
 
     def _fails(self, subject: Circuit | Board) -> bool:
         """Return whether a candidate fails a check. It is run from its file, just as the saved command will run it."""

@@ -96,5 +96,5 @@ def circuit_file_of(reduction: Reduction, compared: ComparedOutputs | None = Non
     """Return the record that maps a reduced board's solutions back to its circuit's inputs."""
     required, mines, probes = dict(reduction.required), reduction.board.mines, reduction._plan.inputs
     return circuit_file.CircuitFile(
-        reduction.circuit, reduction.layout, required, reduction.free, mines, probes, compared
+        reduction.circuit, reduction.layout, required, reduction.free, mines, probes, compared, reduction.inference
     )

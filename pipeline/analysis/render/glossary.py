@@ -24,7 +24,10 @@ _TERMS = {
     "layout": "A way to turn a circuit into a board that has a solution exactly if the circuit has one.",
     "tile": "A small piece of board that acts as a wire or a gate. On a hyperbolic board, a cell.",
     "grid": "A board that was not made from a circuit.",
-    "outputs": "A circuit's outputs must be true (asserted), match a random input's (planted), or are free.",
+    "outputs": (
+        "A circuit's outputs must be true (asserted), match a random input's (planted), or are free. With inference,"
+        " they are free, and some cell is certain exactly if they cannot all be true."
+    ),
     "family": "The instances of one generator that differ only in size and instance seed. Input files are one family.",
     "placement": "A choice of mine or safe for every covered cell.",
     "consistent": "Some placement of mines fits the board. For a circuit's board: some input gives the outputs.",

@@ -13,6 +13,7 @@ from pipeline.analysis.checks import CheckedResults
 from pipeline.analysis.render.figures import Plot, RenderedPlot, SetupStyles
 from pipeline.analysis.render.tables import Table
 from pipeline.analysis.sections import games, instances, outcomes, phase, ranking, scaling, sizes
+from pipeline.core.errors import Outputs
 
 Section = Table | RenderedPlot
 
@@ -80,7 +81,11 @@ def _tables(content: ReportContent) -> _Candidates:
     yield Topic.OPTIONS, phase.consistency_table(data), True
     yield Topic.SETUPS, ranking.comparison_table(data, content.pairs), True
     yield Topic.SETUPS, ranking.par2_table(data, content.rankings), _compares_backends(content)
-    yield Topic.SIZES, sizes.formulas_table(data), is_size_study
+    yield (
+        Topic.SIZES,
+        sizes.formulas_table(data),
+        is_size_study or data.instances["outputs"].isin([Outputs.INFERENCE]).any(),
+    )
     yield Topic.SIZES, sizes.sample_sizes_table(data), is_size_study
     yield Topic.SIZES, sizes.layouts_table(content.common_boards), True
     yield Topic.SIZES, sizes.layout_times_table(data), True

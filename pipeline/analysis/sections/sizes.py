@@ -26,7 +26,12 @@ _QUANTITIES = {
     "num_inputs": "inputs",
     "circuit_size": "circuit size",
 }
-_SOURCES = {"ours": "sweeplab's", "our reading": "published, read as mines", "restates our code": "by construction"}
+_SOURCES = {
+    "ours, for inference": "for inference",
+    "ours": "sweeplab's",
+    "our reading": "published, read as mines",
+    "restates our code": "by construction",
+}
 _E_DEFINED = (
     "`E = 2l + 3 g_or + 2 g_wire + 2 w_norm + 2 w_inv + 3c + s_covered` is the published expression for the covered"
     " cells. It counts OR gates, wire gates, wires, inverters, crossings and the mines of splits."
@@ -87,7 +92,7 @@ def _define_symbols(fits: list[FormulaFit]) -> str:
     for layout in dict.fromkeys(fit.layout for fit in fits):
         own = [fit for fit in fits if fit.layout == layout]
         used = set(re.findall(r"[A-Za-z_]\w*", " ".join(fit.text for fit in own)))
-        meanings = {**own[0].quantities, "num_inputs": "the circuit's inputs"}
+        meanings = {**own[0].quantities, "num_inputs": "the circuit's inputs", "circuit_size": "its gates, plus one"}
         if symbols := join_with_and([f"`{name}` ({meaning})" for name, meaning in meanings.items() if name in used]):
             text += f" The symbols of the {layout} layout are {symbols}."
         if layout == "paper" and "E" in used:

@@ -48,7 +48,7 @@ from pipeline.experiment.files import FileOptions
 from pipeline.experiment.job import FILES, PLAY, Limits, ProofSettings, Seconds
 from pipeline.experiment.tasks import TASKS
 from pipeline.generators import GAMES, GENERATORS
-from pipeline.reduction.layouts import LAYOUTS
+from pipeline.reduction.layouts import LAYOUTS, layout_named, require_inference
 from pipeline.solving.backends import AUTO, BACKENDS, COMMAND
 from pipeline.solving.backends.command import Command
 from pipeline.solving.play import PLAYERS
@@ -234,6 +234,13 @@ class Settings(BaseModel, frozen=True, strict=True):
         """None unless the run makes proofs."""
         return ProofSettings(self.all_limits.proof_timeout_s, self.keep_proofs) if self.prove else None
 
+    @property
+    def layouts_without_inference(self) -> list[str]:
+        """The layouts that get no board for `outputs=inference`, although the run has that among other values."""
+        if Outputs.INFERENCE not in self.outputs:
+            return []
+        return [name for name in self.layouts if layout_named(name).plan_inference is None]
+
     @field_validator("generators")
     @classmethod
     def _expand_generators(cls, entries: Any, info: ValidationInfo) -> list[Choice]:
@@ -251,6 +258,9 @@ class Settings(BaseModel, frozen=True, strict=True):
             raise InputError(
                 f"all the seeds belong to one run, but output={output} is named after seed; set output= to a fixed name"
             )
+        if self.outputs == [Outputs.INFERENCE]:
+            for layout in self.layouts:
+                require_inference(layout)
         if self.keep_proofs and not self.prove:
             raise InputError("keep_proofs=true needs prove=true, which makes the proofs")
         if self.precision and self.stop_after:

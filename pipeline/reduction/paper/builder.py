@@ -29,7 +29,7 @@ import numpy as np
 from pipeline.core.arrays import BAND_CELLS, Ints, groups
 from pipeline.model.logic import FALSE, TRUE, column_of, is_negated, literal_of, negated_if, negation, variable_of
 from pipeline.model.network import Lineage, Network
-from pipeline.reduction.paper import tiles
+from pipeline.reduction.paper import inference, tiles
 from pipeline.reduction.plan import FloorPlan, Probe, Stamps, TileCounts, count_copies
 
 _FIRST_VARIABLE = literal_of(1)
@@ -62,15 +62,15 @@ def plan(network: Network, goal: int, free: bool) -> FloorPlan:
         asserted = [floor.definitions_cell()]  # the definitions must hold even when the output is free
     else:
         asserted = []
-    return FloorPlan(
-        rows=_TOP_MARGIN + _PITCH * floor.l + _BOTTOM_MARGIN,
-        cols=floor.final_col + tiles.FINAL_INVERTER.width,
-        stamps=floor.stamps,
-        logic=[(network, formula.variables), (formula.tree, [])],
-        inputs=[Probe(_TOP_MARGIN, _PITCH * column + _TO_PORT, when=False) for column in range(network.num_inputs)],
-        output=output,
-        asserted=asserted,
-        sizes=floor.sizes,
+    return floor.plan([(network, formula.variables)], asserted)
+
+
+def plan_inference(network: Network, goal: int) -> FloorPlan:
+    """Plan a free board on which some cell is certain exactly if the goal is unsatisfiable. `inference` says why."""
+    rewritten = inference.rewrite(network, goal)
+    formula = _Formula(rewritten.network, rewritten.goal, unfolds=True)
+    return _Floor(formula, rewritten.fresh).plan(
+        [(network, rewritten.sources), (rewritten.network, formula.variables)], []
     )
 
 
@@ -79,6 +79,7 @@ class _Formula:
 
     Unfolding every gate that is read twice would take exponential space. Such a gate becomes a variable instead, and
     its definition is conjoined as an equivalence. So does a gate that feeds an XOR, since the OR form reads it twice.
+    With `unfolds`, shared gates are repeated instead.
 
     The tree's inputs are the variables, and `variables` has the network's literal for each. `heights` and `leaves` give
     the size of the unfolded subtree under each signal of the tree. If `has_definitions`, the first operand of the
@@ -96,9 +97,10 @@ class _Formula:
     (2, 4, 2)
     """
 
-    def __init__(self, network: Network, goal: int) -> None:
+    def __init__(self, network: Network, goal: int, unfolds: bool = False) -> None:
         reads = _count_reads(network, goal)
-        shared_gates = [signal for signal in range(network.first_gate, network.num_signals) if reads[signal] > 1]
+        gates = range(network.first_gate, network.num_signals)
+        shared_gates = [signal for signal in gates if reads[signal] > 1 and not unfolds]
         self.variables = [literal_of(signal) for signal in (*network.inputs, *shared_gates)]
         definitions = []  # clauses, as literals of the tree
         if not self.variables:
@@ -194,18 +196,35 @@ class _TreeEdges(NamedTuple):
 
 
 class _Floor:
-    """The positions of the tiles for a formula of n variables, l leaves and height h."""
+    """The positions of the tiles for a formula of l leaves and height h, with n variables that have a column.
 
-    def __init__(self, formula: _Formula) -> None:
-        self.formula = formula
+    The formula's last `fresh` variables occur once each, so they need no column: the wire begins in the leaf's row.
+    """
+
+    def __init__(self, formula: _Formula, fresh: int = 0) -> None:
+        self.formula, self.fresh = formula, fresh
         self.top = top = variable_of(formula.root)
-        self.n = len(formula.variables)
+        self.n = len(formula.variables) - fresh
         self.l = formula.leaves[top]
         self.h = max(1, formula.heights[top])
         self.final_col = self._layer_col(self.h) + _GATE_WIDTH
         tree = formula.tree
         self._operands = {signal: args for signal, (_, args) in enumerate(tree.gates, tree.first_gate)}
         self._root_row = self._exit_row(top, first_leaf=0)
+
+    def plan(self, logic: list[tuple[Network, list[int]]], asserted: list[tuple[int, int]]) -> FloorPlan:
+        """`logic` leads from the circuit's network to the formula."""
+        (network, _), *_ = logic
+        return FloorPlan(
+            rows=_TOP_MARGIN + _PITCH * self.l + _BOTTOM_MARGIN,
+            cols=self.final_col + tiles.FINAL_INVERTER.width,
+            stamps=self.stamps,
+            logic=[*logic, (self.formula.tree, [])],
+            inputs=[Probe(_TOP_MARGIN, _PITCH * column + _TO_PORT, when=False) for column in range(network.num_inputs)],
+            output=self.output_cell(),
+            asserted=asserted,
+            sizes=self.sizes,
+        )
 
     def output_cell(self) -> tuple[int, int]:
         """Return the final inverter's west cell, which holds the root's signal, or for a negation its east cell."""
@@ -223,7 +242,7 @@ class _Floor:
         displacements = [(tile, number) for (_, tile), number in counts.items() if tile.name == "displacement"]
         return {
             "n": self.n,
-            "l": self.l,
+            "l": self.l - self.fresh,
             "h": self.h,
             "g_or": count("OR gate"),
             "g_wire": count("wire gate"),
@@ -232,6 +251,7 @@ class _Floor:
             "crossings": count("crossing"),
             "splits": count("split"),
             "displacement_mines": sum(int(tile.mines[0].sum()) * number for tile, number in displacements),
+            "fresh": self.fresh,
         }
 
     def stamps(self) -> Iterator[Stamps]:
@@ -276,15 +296,18 @@ class _Floor:
     def _leaf_rows(self, leaves: Ints) -> Iterator[Stamps]:
         """Yield everything west of the first gate layer."""
         tops = _TOP_MARGIN + _PITCH * np.arange(self.l)
-        carried = np.empty(self.l, np.int64)
+        carried = leaves.copy()
         yield from self._variable_columns(column_of(leaves), tops, carried)
 
         # A second split, opposite to the first, makes a row's mines constant. It swaps places with a wire in every
         # other row, so that its north and south ports face no other split.
-        wire_first = np.arange(self.l) % 2
+        rows = np.flatnonzero(column_of(leaves) < self.n)
+        wire_first, in_row = rows % 2, carried[rows]
         split_first = 1 - wire_first
-        yield Stamps(tiles.SPLIT, "balance", tops, _PITCH * (self.n + wire_first), carried)
-        yield Stamps(tiles.WIRE, "balance", tops, _PITCH * (self.n + split_first), negated_if(carried, split_first))
+        yield Stamps(tiles.SPLIT, "balance", tops[rows], _PITCH * (self.n + wire_first), in_row)
+        yield Stamps(
+            tiles.WIRE, "balance", tops[rows], _PITCH * (self.n + split_first), negated_if(in_row, split_first)
+        )
 
         col = _PITCH * (self.n + _BALANCE_TILES)
         yield from _fix_polarity("inversion", tops + _TO_PORT, col, arriving=negation(carried), wanted=negation(leaves))
@@ -292,13 +315,13 @@ class _Floor:
     def _variable_columns(self, own_columns: Ints, tops: Ints, carried: Ints) -> Iterator[Stamps]:
         """Yield the tiles by which each row splits off its own column and crosses the later ones.
 
-        `carried` is filled with the literal of each row's last port. A split inverts its column, so that depends on how
-        many rows above have read the column.
+        For each row that has a column, `carried` is set to the literal of its last port. A split inverts its column, so
+        that depends on how many rows above have read the column.
         """
         columns = np.arange(self.n)
-        above_batch = literal_of(np.array(self.formula.tree.inputs))
+        above_batch = literal_of(columns + 1)
         batch_tiles = min(_MAX_BATCH_TILES, _BASE_BATCH_TILES + self.l * self.n // _BATCHES)
-        batch_rows = max(1, batch_tiles // self.n)
+        batch_rows = max(1, batch_tiles // max(1, self.n))
         for start in range(0, self.l, batch_rows):
             batch = slice(start, start + batch_rows)
             own, rows = own_columns[batch], tops[batch]
@@ -306,8 +329,9 @@ class _Floor:
             leaving = negated_if(above_batch, np.logical_xor.accumulate(is_split, axis=0))
             entering = negated_if(leaving, is_split)
             above_batch = leaving[-1]
-            in_row = carried[batch] = leaving[is_split]
-            yield Stamps(tiles.SPLIT, "variable", rows, _PITCH * own, negation(in_row))
+            in_row, splits = carried[batch], own < self.n
+            in_row[splits] = leaving[is_split]
+            yield Stamps(tiles.SPLIT, "variable", rows[splits], _PITCH * own[splits], negation(in_row[splits]))
             row, column = np.nonzero(columns < own[:, None])
             yield Stamps(tiles.VERTICAL_WIRE, "variable", rows[row], _PITCH * column, entering[row, column])
             row, column = np.nonzero(columns > own[:, None])
