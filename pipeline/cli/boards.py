@@ -208,6 +208,8 @@ def _print_inference(args: argparse.Namespace, board: Board, result: Inference, 
         print("inconsistent: no placement fits, so there is nothing to infer")
     else:
         _print_certain_cells(board, result)
+        if (circuit_file := arguments.load_circuit_file(board, args.board)) and circuit_file.inference:
+            print(f"this is an inference board, so its circuit is {'un' * result.inferable}satisfiable")
     if outcome is not None and not args.json:
         print(_describe_proof(outcome, args, has_certificate=result.certificate is not None))
     return _proof_status(outcome)
@@ -318,6 +320,7 @@ def configure_render(parser: argparse.ArgumentParser) -> None:
     shown.add_argument("--solution", action="store_true", help="show a placement")
     shown.add_argument("--infer", action="store_true", help="show the certain cells")
     shown.add_argument("--probabilities", action="store_true", help="show each cell's probability of a mine")
+    shown.add_argument("--playable", action="store_true", help="make a page on which the reader plays, with help")
     parser.add_argument("--parts", action="store_true", help="colour and label the parts of a circuit's board")
     parser.add_argument(
         "--window", metavar="ROW,COL,ROWS,COLS", type=arguments.numbers(4), help="draw only these cells"
@@ -333,6 +336,7 @@ def render_command(args: argparse.Namespace) -> int:
       sweeplab render mux.mine -o mux.svg --parts --solution
       sweeplab render huge.swb -o corner.png --window 0,0,60,90
       sweeplab render mux.mine -o mux.html
+      sweeplab render game.mine -o game.html --playable
     """
     from pipeline.workflows.render import DrawOptions, NoCircuit, OverlayKind, draw, picture_format
 
@@ -340,7 +344,9 @@ def render_command(args: argparse.Namespace) -> int:
     board = arguments.load_board(args)
     check_output(args.output)  # before the work, which may be long
     circuit_file: CircuitFile | NoCircuit = NoCircuit("it was not asked for", "use --parts")
-    if args.parts or format == "html":
+    if args.playable and args.parts:
+        raise InputError("a playable page hides the circuit, so --playable cannot be combined with --parts")
+    if args.parts or (format == "html" and not args.playable):
         circuit_file = arguments.load_circuit_file(board, args.board) or _explain_missing_circuit(args.board)
     if args.parts and isinstance(circuit_file, NoCircuit):
         raise InputError(f"--parts needs the file {args.board}{SUFFIX}, which `sweeplab reduce` writes")
@@ -352,6 +358,7 @@ def render_command(args: argparse.Namespace) -> int:
         columns=shutil.get_terminal_size((200, 50)).columns,
         colour=args.output == "-" and console.wants_colour(),
         timeout=args.timeout,
+        playable=args.playable,
     )
     content = draw(board, circuit_file, options)
     with open_output(args.output) as stream:

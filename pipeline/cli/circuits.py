@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from pipeline.cli import arguments
 from pipeline.core.errors import InputError, LimitError
 from pipeline.core.progress import announce
-from pipeline.formats.boards import files as boards
+from pipeline.formats.boards import files as boards, mine
 from pipeline.formats.circuits import files as circuits
 from pipeline.formats.detection import CIRCUIT_SUFFIXES, FORMATS, holds_circuit
-from pipeline.formats.io import Source, note, quote, suffix_of
+from pipeline.formats.io import Source, note, open_output, quote, suffix_of
 from pipeline.model.board import MAX_CELLS, Board
 from pipeline.model.circuit import Circuit
 
@@ -54,6 +54,8 @@ def configure_reduce(parser: argparse.ArgumentParser) -> None:
         help="build a miter, whose solutions are the inputs on which the two circuits differ",
     )
     parser.add_argument("--free", action="store_true", help="require nothing, so that every input gives a solution")
+    meaning = "build a consistent board that has a certain cell exactly when the circuit is unsatisfiable"
+    parser.add_argument("--inference", action="store_true", help=meaning)
     parser.add_argument(
         "--max-cells",
         metavar="N",
@@ -77,6 +79,7 @@ def reduce_command(args: argparse.Namespace) -> int:
       sweeplab reduce alu.v --top alu -o alu.mine --assert y=9 --assert op=0
       sweeplab reduce c432.bench --planted 1 -o c432.mine
       sweeplab reduce counter.aig --frames 8 -o counter.mine
+      sweeplab reduce formula.cnf --inference -o puzzle.mine
       sweeplab reduce new.blif --against old.bench -o miter.mine
     """
     from pipeline.model.goals import planted_outputs
@@ -85,6 +88,8 @@ def reduce_command(args: argparse.Namespace) -> int:
 
     if args.json and args.output == "-":
         raise InputError("--json and -o - both need standard output")
+    if args.free and args.inference:
+        raise InputError("--free and --inference ask for different boards; only --inference is sound for inference")
     if args.free and args.assertions:
         raise InputError("--free asserts nothing, so it cannot be combined with --assert")
     if args.planted is not None and (args.free or args.assertions or args.against):
@@ -102,11 +107,12 @@ def reduce_command(args: argparse.Namespace) -> int:
         if not all(required.values()) and len(required) == 1:
             note(f"the planted value of the output {next(iter(required))} is 0, so the board requires it to be false")
     try:
-        reduction = reduce(circuit, layout=args.layout, required=required, free=args.free, max_cells=args.max_cells)
+        kind = {"free": args.free, "inference": args.inference}
+        reduction = reduce(circuit, layout=args.layout, required=required, max_cells=args.max_cells, **kind)
     except LimitError as error:
         raise LimitError(
             f"{error}; --max-cells raises the limit"
-            + ", and --layout compact is far smaller" * (args.layout == "paper")
+            + ", and --layout compact is far smaller" * (args.layout == "paper" and not args.inference)
         ) from None
     if args.assertions and compared is None and _requires_no_output(circuit, reduction.required):
         note("--assert names no output, so the outputs may take any value")
@@ -168,7 +174,8 @@ def _print_reduction(args: argparse.Namespace, reduction: Reduction, folded: Fol
         print(json.dumps({**fields, "folded": folded.folded, "kept_share": folded.kept_share}))
     else:
         hidden = "no mine total" if board.mines is None else f"{board.mines - flags:,} mines under them"
-        sizes = ", ".join(f"{name} = {value:,}" for name, value in list(reduction.sizes.items())[:_SHOWN_SIZES])
+        shown = [*list(reduction.sizes)[:_SHOWN_SIZES], *(["fresh"] if args.inference else [])]
+        sizes = ", ".join(f"{name} = {reduction.sizes[name]:,}" for name in dict.fromkeys(shown))
         print(
             f"{board.rows:,} x {board.cols:,} cells: {board.num_unrevealed:,} covered, with {hidden},"
             f" and {flags:,} flags",
@@ -218,6 +225,7 @@ def configure_convert(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("output", metavar="OUT", help="the file to write, or - for standard output")
     arguments.add_output_format(parser, dict.fromkeys([*boards.WRITERS, *circuits.WRITERS]))
     parser.add_argument("--presolve", action="store_true", help="write the board's constraints after presolve")
+    parser.add_argument("--playable", action="store_true", help="write hidden mines too, for JSMinesweeper's player")
     arguments.add_read_options(parser)
     arguments.add_timeout(parser)
 
@@ -230,6 +238,7 @@ def convert_command(args: argparse.Namespace) -> int:
       sweeplab convert board.mine small.opb --presolve
       sweeplab convert puzzle.txt puzzle.mine --format hakank --mines 10
       sweeplab convert game.mbf - --to text --click 4,4
+      sweeplab convert puzzle.mine game.mine --playable
       sweeplab convert counter.v counter.aig --frames 8
     """
     target = args.to or CIRCUIT_SUFFIXES.get(suffix_of(args.output))
@@ -247,8 +256,9 @@ def convert_command(args: argparse.Namespace) -> int:
 
 
 def _convert_circuit(source: Source, args: argparse.Namespace) -> None:
-    if args.presolve:
-        raise InputError("--presolve is for boards, and this is a circuit; `sweeplab reduce` makes a board of it")
+    if args.presolve or args.playable:
+        option = "--presolve" if args.presolve else "--playable"
+        raise InputError(f"{option} is for boards, and this is a circuit; `sweeplab reduce` makes a board of it")
     circuits.write_circuit(circuits.parse_circuit(source, arguments.read_options(args)), args.output, format=args.to)
 
 
@@ -257,6 +267,17 @@ def _convert_board(source: Source, args: argparse.Namespace) -> None:
     if args.lenient or args.frames is not None or args.top is not None:
         raise InputError("--lenient, --frames and --top apply to circuits, but this is a board")
     format = boards.output_format(args.output, args.to)
+    if args.playable:
+        from pipeline.workflows.boards import mines_to_hide
+
+        if format != "mine" or args.presolve:
+            raise InputError(
+                "--playable writes the mine format, and cannot be combined with another or with --presolve"
+            )
+        pieces = list(mine.write_playable(board, mines_to_hide(board, args.timeout)))
+        with open_output(args.output) as stream:
+            stream.writelines(pieces)
+        return
     if args.presolve:
         from pipeline.workflows.boards import write_presolved
 

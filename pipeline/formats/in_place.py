@@ -36,7 +36,7 @@ def find_loss(
             )
     except InputError:
         return "it holds more data than was read with these options"
-    if isinstance(original, Minefield):
+    if isinstance(original, Minefield) or getattr(original, "mine_layout", None) is not None:
         return "its mine layout would be lost"
     is_json = not old.is_binary and problem_json.find_object(old) is not None
     if notes and (is_circuit or not is_json):  # a JSON board's only note is about flags, which are kept

@@ -5,6 +5,7 @@ instances. `tests/test_generators.py` pins the output.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import combinations
 from math import isqrt, log2
@@ -151,7 +152,8 @@ def factoring(
     product += [builder.constant(False)] * (length - len(product))
     matches = builder.gate("and", [builder.negate(bit, not number >> i & 1) for i, bit in enumerate(product)])
     composite = any(number % factor == 0 for factor in range(2, isqrt(number) + 1)) if length <= 40 else None
-    return Instance(builder.finish({"factors": matches}), composite)
+    names = {f"product[{place}]": bit for place, bit in enumerate(product)}
+    return Instance(replace(builder.finish({"factors": matches}), names=names), composite)
 
 
 @limit_signals(lambda holes: holes**2 * (holes + 4) / 2)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pipeline import model
-from pipeline.core.arrays import Ints, bands
+from pipeline.core.arrays import Bools, Ints, bands
 from pipeline.core.errors import InputError
 
 COVERED: Final = -1
@@ -31,6 +31,7 @@ class Board:
     FLAG: Final = FLAG
     _highest_clue = 8
     implied_total: int | None = None  # set if a layout guarantees that the clues alone imply this many mines
+    mine_layout: Bools | None = None  # the true mines, if the board was read from a file that holds them
 
     def __init__(self, cells: ArrayLike, mines: int | None = None) -> None:
         try:

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 
-from pipeline.core.arrays import Floats, Ints
-from pipeline.model.board import COVERED
+from pipeline.core.arrays import Bools, Floats, Ints
+from pipeline.model.board import COVERED, Board
 from pipeline.pictures import images
 from pipeline.pictures.scene import (
     BEVEL,
@@ -34,30 +34,45 @@ from pipeline.pictures.scene import (
     css,
 )
 
-_SCRIPTS = "board", "circuit", "reports", "session", "canvas", "controls", "panel", "main"  # each after its imports
+# Each comes after its imports.
+_SCRIPTS = "board", "circuit", "reports", "session", "solver", "game", "canvas", "controls", "panel", "main"
 _IMPORT_OR_EXPORT = re.compile(r"^import [^;]*;\n|^export ", re.M)
 _COMPRESSION = 4
 _MAX_RAW_BYTES = 1024  # a page has hundreds of small arrays, and a browser is slow to start on each compressed one
 
 MAX_CELLS = 25_000_000
+MAX_HELPED_CELLS = 50_000  # covered ones, on a playable page
 _ID_DIGITS = 8
 
 
-class Notice(NamedTuple):
-    """A sentence at the top of the page's panel."""
+class PlayableGame(NamedTuple):
+    """The data for `game.js`. `mines_left` counts the mines under covered cells, if the board has a total."""
 
-    text: str
-    is_warning: bool = True
+    hidden_mines: Ints
+    safe_left: int
+    mines_left: int | None
+    has_help: bool
+
+    @classmethod
+    def of(cls, board: Board, mines: Bools) -> "PlayableGame":
+        hidden, covered = int(mines.sum()) - board.num_flags, board.num_unrevealed
+        mines_left = None if board.mines is None else hidden
+        return cls(mines.astype(np.uint8), covered - hidden, mines_left, covered <= MAX_HELPED_CELLS)
 
 
 class Extras(NamedTuple):
-    """What a page shows besides its scene. `shown` names the overlay, and `circuit` is the data for `circuit.js`."""
+    """What a page shows besides its scene. `shown` names the overlay, and `circuit` is the data for `circuit.js`.
+
+    `notices` are warnings at the top of the panel, and `remark` is a sentence in the help.
+    """
 
     title: str
-    shown: str | None
-    error_bound: float | None
-    notices: Sequence[Notice]
-    circuit: Any
+    shown: str | None = None
+    error_bound: float | None = None
+    notices: Sequence[str] = ()
+    remark: str = ""
+    circuit: Any = None
+    game: PlayableGame | None = None
 
 
 def draw(scene: Scene, extras: Extras) -> bytes:
@@ -67,6 +82,7 @@ def draw(scene: Scene, extras: Extras) -> bytes:
             "shown": extras.shown,
             "risks": rank_risks(scene, extras.error_bound),
             "circuit": extras.circuit,
+            "game": extras.game,
             "look": _style_data(scene),
         }
     )
@@ -76,6 +92,7 @@ def draw(scene: Scene, extras: Extras) -> bytes:
     return template.render(
         title=extras.title,
         notices=extras.notices,
+        remark=extras.remark,
         data=data,
         parts=[(name, css(colour)) for name, colour in scene.key()],
         stops=", ".join(map(css, CHANCE_STOPS)),

@@ -2,6 +2,7 @@
 
 solve_and_check    solves a board, and checks the answer against the circuit that the board was made from
 check              checks a stored proof, and the certificate that goes with it
+mines_to_hide      chooses the mines under a position that is to be played
 write_presolved    writes the constraints that presolve leaves, for another solver
 """
 
@@ -23,9 +24,11 @@ from pipeline.formats.boards.exports import MODEL_WRITERS, Model
 from pipeline.formats.certificate import Certificate, read_certificate
 from pipeline.formats.circuit_file import CircuitFile
 from pipeline.formats.io import open_output
-from pipeline.model.board import COVERED, Board
+from pipeline.model.board import COVERED, Board, cells_sha256
 from pipeline.model.constraints import Constraints, extract_clues, from_rows, join_constraints
+from pipeline.model.game import neighbour_counts
 from pipeline.model.goals import DIFFER
+from pipeline.model.tiling import HyperbolicBoard
 from pipeline.process.child import check_timeout, isolated
 from pipeline.process.limits import Stopped, error_of
 from pipeline.solving.auto import libraries_used
@@ -36,7 +39,7 @@ from pipeline.solving.proofs.writer import MAX_QUICK_CELLS, OUT_OF_TIME, ProofRe
 from pipeline.solving.solve import Consistency, Solution, effective_backend, solve
 from pipeline.verification import proofs
 from pipeline.verification.methods import Goal
-from pipeline.verification.placements import check_certificate
+from pipeline.verification.placements import check_certificate, verify
 from pipeline.verification.proofs import PROOF_NAME
 from pipeline.verification.reductions import check_inputs
 from pipeline.verification.references import MIN_SECONDS, PLACEMENT, Evidence, FalseRefutation, Reference
@@ -236,6 +239,26 @@ def _check_files(
     except VerificationError as error:
         raise VerificationError(f"the proof holds, but the certificate does not: {error}") from None
     return Proved("consistent", safe, mines, uses_total)
+
+
+# Playing a position.
+
+
+def mines_to_hide(board: Board, timeout: float | None) -> Bools:
+    """Return the mines for a game from this position: those of its file, or else a reproducible placement.
+
+    A solver puts the mines that touch no clue into one corner, so those are shuffled.
+    """
+    if isinstance(board, HyperbolicBoard):
+        raise InputError("a hyperbolic board cannot be played")
+    if (mines := board.mine_layout) is None:
+        announce("placing the mines")
+        if (placement := solve(board, timeout=timeout).placement) is None:
+            raise InputError("the board is inconsistent, so there are no mines to hide and it cannot be played")
+        mines, is_interior = placement.copy(), (board.cells == COVERED) & (neighbour_counts(board.cells >= 0) == 0)
+        mines[is_interior] = np.random.default_rng(int(cells_sha256(board), 16)).permutation(mines[is_interior])
+    verify(board, mines)
+    return mines
 
 
 # Exporting what presolve leaves.

@@ -26,14 +26,13 @@ from pipeline.core.progress import announce
 from pipeline.core.text import join_with_and
 from pipeline.formats.circuit_file import CircuitFile
 from pipeline.formats.io import is_standard_output, open_output, suffix_of
-from pipeline.model.board import COVERED, Board
+from pipeline.model.board import Board
 from pipeline.model.circuit import Circuit, Gate, find_words, satisfies
-from pipeline.model.game import neighbour_counts
 from pipeline.model.logic import literal_of
 from pipeline.model.network import Network
 from pipeline.model.tiling import HyperbolicBoard
 from pipeline.pictures import images, page, terminal
-from pipeline.pictures.page import Extras, Notice
+from pipeline.pictures.page import Extras, PlayableGame
 from pipeline.pictures.scene import Label, Overlay, Scene, Window, certain_cells, part_tints, window_of
 from pipeline.process.child import within
 from pipeline.reduction.layouts import layout_named
@@ -47,6 +46,7 @@ from pipeline.solving.solve import solve
 from pipeline.verification.methods import Goal, rules_of_goal
 from pipeline.verification.placements import verify
 from pipeline.verification.reductions import check_inputs
+from pipeline.workflows.boards import mines_to_hide
 from pipeline.workflows.circuits import circuit_file_of
 
 # The effort of a page's search for a solution. It is counted, not timed, so that a board always gets the same page.
@@ -57,6 +57,7 @@ _INPUT: Gate = "input", ()
 _CONSTANT: Gate = "or", ()
 OverlayKind = Literal["solution", "infer", "probabilities"]
 FORMATS = {"": "text", ".txt": "text", ".svg": "svg", ".png": "png", ".html": "html"}
+_HIDES_ALL = "a playable page shows the whole board and hides the rest, so it cannot show an answer, parts or a window"
 _FRAME = '<iframe sandbox="allow-scripts" style="width:100%;height:600px;border:0" srcdoc="{}"></iframe>'
 
 
@@ -71,6 +72,7 @@ class DrawOptions:
     columns: int
     colour: bool
     timeout: float | None
+    playable: bool = False
 
 
 class NoCircuit(NamedTuple):
@@ -115,24 +117,27 @@ def render(
     infer: bool = False,
     probabilities: bool = False,
     parts: bool = False,
+    playable: bool = False,
     window: tuple[int, int, int, int] | None = None,
     timeout: float | None = None,
 ) -> Picture:
     """Draw a board as `png`, `svg`, `html` or `text`, return a `Picture`, and write it to `path` if one is given.
 
     The format defaults to the path's suffix, or else to `png`. To show a circuit's parts or signals, pass its
-    `Reduction` in place of the board.
+    `Reduction` in place of the board. A `playable` page hides the mines and the circuit, and lets the reader play.
 
     >>> render(Board([[Board.COVERED, 1, 0]]), solution=True).content[:4]
     b'\\x89PNG'
     """
-    format = picture_format("picture.png" if path is None else path, format)
+    format = picture_format(f"picture.{'html' if playable else 'png'}" if path is None else path, format)
     asked: dict[OverlayKind, bool] = {"solution": solution, "infer": infer, "probabilities": probabilities}
     shown = [name for name, is_asked in asked.items() if is_asked]
     if len(shown) > 1:
         raise InputError(f"{join_with_and(shown)} cannot be combined in one picture")
     if not isinstance(board, Board | Reduction):
         raise InputError(f"render takes a Board or a Reduction, not {type(board).__name__}; see read_board and reduce")
+    if playable and parts:
+        raise InputError(_HIDES_ALL)
     if parts and isinstance(board, Board):
         raise InputError("parts=True needs the Reduction that the board came from")
     if window is not None and (len(window) != 4 or min(window) < 0):
@@ -145,6 +150,7 @@ def render(
         columns=shutil.get_terminal_size((200, 50)).columns,
         colour=False,
         timeout=timeout,
+        playable=playable,
     )
     is_printed = path is not None and is_standard_output(path)  # a fork cannot write to our `sys.stdout`
 
@@ -215,6 +221,8 @@ class _Answer(NamedTuple):
 def draw(board: Board, circuit_file: CircuitFile | NoCircuit, options: DrawOptions) -> bytes:
     """Return a picture. With a `CircuitFile`, its parts are tinted and labelled, and a page holds the circuit."""
     window = _choose_window(board, options)
+    if options.playable:
+        return _build_playable_page(Scene(board, window, None), options)
     answer = _compute_answer(board, options)
     announce("drawing")
     scene = Scene(board, window, answer.overlay)
@@ -272,7 +280,8 @@ def _compute_answer(board: Board, options: DrawOptions) -> _Answer:
 
 def _rebuild_plan(board: Board, circuit_file: CircuitFile, traced: bool) -> FloorPlan:
     """Lay the circuit out again, and check that the plan is that of this board."""
-    plan = plan_board(circuit_file.circuit, circuit_file.layout, circuit_file.required, circuit_file.free, traced)
+    options = circuit_file.layout, circuit_file.required, circuit_file.free, traced
+    plan = plan_board(circuit_file.circuit, *options, inference=circuit_file.inference)
     if (plan.rows, plan.cols) != board.cells.shape or plan.inputs != circuit_file.probes:
         raise InputError("the layout now gives a different board for this circuit; reduce the circuit again")
     return plan
@@ -327,7 +336,25 @@ def _build_page(scene: Scene, title: str, answer: _Answer, source: _PlannedCircu
         )
     notices = list(_notices(scene.board, source, is_inconsistent))
     shown = None if answer.overlay is None else answer.kind
-    return page.draw(scene, Extras(title, shown, answer.error_bound, notices, circuit))
+    remark = ""
+    if isinstance(source, NoCircuit) and not source.is_fault:
+        remark = f"This page has no circuit: {source.reason}. If the board was made from one, {source.remedy}."
+    return page.draw(scene, Extras(title, shown, answer.error_bound, notices, remark, circuit))
+
+
+def _build_playable_page(scene: Scene, options: DrawOptions) -> bytes:
+    if options.format != "html":
+        raise InputError("only a page is playable; use a name that ends in .html")
+    if options.overlay_kind or options.window:
+        raise InputError(_HIDES_ALL)
+    game, notices = PlayableGame.of(scene.board, mines_to_hide(scene.board, options.timeout)), []
+    if not game.has_help:
+        limit = (
+            f"the board has {scene.board.num_unrevealed:,} covered cells, and the limit is {page.MAX_HELPED_CELLS:,}"
+        )
+        notices.append(f"This page has no help, and does not say whether a move was certain: {limit}.")
+        warnings.warn(f"the page has no help, because {limit}", stacklevel=1)
+    return page.draw(scene, Extras(options.title, notices=notices, game=game))
 
 
 def _controls(board: Board, source: _PlannedCircuit, answer: _Answer) -> _Controls | None:
@@ -343,26 +370,14 @@ def _controls(board: Board, source: _PlannedCircuit, answer: _Answer) -> _Contro
     return _Controls(known or all_false, _find_page_solution(board, circuit_file, plan, known))
 
 
-def _notices(board: Board, source: _PlannedCircuit | NoCircuit, is_inconsistent: bool) -> Iterator[Notice]:
+def _notices(board: Board, source: _PlannedCircuit | NoCircuit, is_inconsistent: bool) -> Iterator[str]:
     if is_inconsistent:
-        yield Notice("This board is inconsistent: no placement of mines fits it.")
+        yield "This board is inconsistent: no placement of mines fits it."
     if isinstance(source, _PlannedCircuit):
         if not _has_original_total(board, source.circuit_file):
-            yield Notice(f"The total of {board.mines:,} mines is not the one that the board was made with.")
+            yield f"The total of {board.mines:,} mines is not the one that the board was made with."
     elif source.is_fault:
-        yield Notice(f"This page lacks its circuit: {source.reason}. To include it, {source.remedy}.")
-    elif _could_be_reduced(board):
-        yield Notice(f"This page has no circuit: {source.reason}. If the board was made from one, {source.remedy}.")
-    else:
-        yield Notice("No circuit comes with this board.", is_warning=False)
-
-
-def _could_be_reduced(board: Board) -> bool:
-    """Guess whether a board came from a circuit. In a tile, unlike most games, every covered cell is next to a clue."""
-    if board.cells.size > page.MAX_CELLS:
-        return True
-    is_covered = board.cells == COVERED
-    return bool(is_covered.any() and np.all(neighbour_counts(board.cells >= 0)[is_covered]))
+        yield f"This page lacks its circuit: {source.reason}. To include it, {source.remedy}."
 
 
 def _has_original_total(board: Board, circuit_file: CircuitFile) -> bool:

@@ -2,7 +2,8 @@
 
 A `.mine` file has a header WIDTHxHEIGHTxMINES, whose total includes the flags, and then the rows. A header without the
 total is our extension. David Hill's Java programs add a footer. If it says "Game created by", M is a flag and m is a
-covered cell. Without that footer M is refused, because JSMinesweeper's player takes it for a hidden mine.
+covered cell. Without that footer, a file with M is one for JSMinesweeper's player: M and ? are hidden mines, and H is a
+hidden safe cell. It must then hold a whole mine layout that fits the clues and the total.
 
 A `.hyp` file has a header {P,Q}xTILESxMINES, and then the tiles in spiral order with spaces between them.
 """
@@ -10,17 +11,23 @@ A `.hyp` file has a header {P,Q}xTILESxMINES, and then the tiles in spiral order
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
+from pipeline.core.arrays import Bools
 from pipeline.core.errors import InputError
 from pipeline.formats.boards import rows
 from pipeline.formats.boards.grid_lines import GridLine
-from pipeline.formats.io import Source, quote
+from pipeline.formats.io import Source, note, quote
 from pipeline.model import tiling
 from pipeline.model.board import COVERED, FLAG, MAX_CELLS, Board
+from pipeline.model.game import neighbour_counts
 
 _HEADER = re.compile(rb'^ *+[\t"]*+(\d++) *+x *+(\d++)(?: *+x *+(\d++))?[ \t,;"]*+$', re.I | re.M)
 FOOTER = re.compile(rb"[ \t]*+(?:(?P<editor>Game created by )|MSG:)", re.I)
 _JAVA_SYMBOLS = bytes.maketrans(b"Mm", b"FH")
 _NOTATION = rows.Notation(covered=b"hi?", flag=b"fo")
+_PLAYABLE, _PLAYABLE_MINES = rows.Notation(covered=b"hm?", flag=b"f"), rows.Notation(covered=b"h", flag=b"fm?")
+_MAX_PLAYED_SIDE = 250
 _ADVICE = "; under this header, write H for a covered cell and F for a flag"
 _MINESWEEPR_SYMBOLS = b"012345678xX.* "
 
@@ -64,7 +71,7 @@ def _uncommented_lines(text: bytes) -> list[bytes]:
 
 
 def _is_mine_row(line: bytes) -> bool:
-    return _NOTATION.knows(line) and b"H" in line.upper()
+    return any(notation.knows(line) for notation in (_NOTATION, _PLAYABLE)) and b"H" in line.upper()
 
 
 def find_starts(text: bytes) -> list[int]:
@@ -93,11 +100,27 @@ def read(source: Source) -> Board:
                 " either order"
             )
             raise source.error(number, cause)
+        if any(b"M" in line and _PLAYABLE.knows(line) for _, line in lines):
+            return _read_playable(source, lines, shape, mines)
         cells = rows.parse_rows_under_header(source, lines, _NOTATION, shape, _ADVICE)
     if mines is None:  # this may be a plain grid under its size, with the total in words above that
         totals = (GridLine(*line).stated.get("mines") for line in rows.numbered_lines(text[: header.start()]))
         mines = next((total for total in totals if total is not None), None)
     return Board(cells, mines)
+
+
+def _read_playable(source: Source, lines: list[rows.Line], shape: tuple[int, int], total: int | None) -> Board:
+    position = Board(rows.parse_rows_under_header(source, lines, _PLAYABLE, shape, _ADVICE), total)
+    mines = rows.parse_rows_under_header(source, lines, _PLAYABLE_MINES, shape, _ADVICE) == FLAG
+    if mines.sum() != total or ((position.cells >= 0) & (position.cells != neighbour_counts(mines))).any():
+        raise source.error(
+            next(number for number, line in lines if b"M" in line),
+            "M is ambiguous. It is not a hidden mine of JSMinesweeper's player, because the mines do not match the"
+            " clues and the total. If it is a flag, write F, or keep the Java editor's last line, 'Game created by"
+            " ...'",
+        )
+    position.mine_layout = mines
+    return position
 
 
 def _strip_footer(lines: list[rows.Line]) -> list[rows.Line]:
@@ -117,6 +140,20 @@ def _is_transposed(lines: list[rows.Line], height: int, width: int) -> bool:
 def write(board: Board) -> Iterator[bytes]:
     yield f"{board.cols}x{board.rows}{'' if board.mines is None else f'x{board.mines}'}\n".encode()
     yield from rows.format_rows(board, b"H")
+
+
+def write_playable(board: Board, mines: Bools) -> Iterator[bytes]:
+    """Write a position with the hidden mines of a placement, as JSMinesweeper's player opens it."""
+    if not (total := int(mines.sum())):
+        raise InputError("JSMinesweeper's player needs at least one mine, and this board has none")
+    if board.mines is None:
+        note(f"the format needs a mine total, so it is set to {total:,}; that may make more cells certain")
+    if max(board.rows, board.cols) > _MAX_PLAYED_SIDE:
+        note(f"JSMinesweeper's interface is made for boards of at most {_MAX_PLAYED_SIDE} rows and columns")
+    header, *body = write(board.with_mines(total))
+    text = np.frombuffer(b"".join(body), np.uint8).reshape(board.rows, -1).copy()
+    text[:, : board.cols][mines & (board.cells == COVERED)] = ord("M")
+    yield from (header, text.tobytes())
 
 
 # Hyperbolic boards

@@ -54,7 +54,9 @@ def open_first_click(source: Source, layout: Minefield, click: Cell | None) -> B
             game.open(*click)
     except InputError as error:
         raise source.error(None, str(error)) from None
-    return game.position()
+    position = game.position()
+    position.mine_layout = layout.mines
+    return position
 
 
 def minefield_from_cells(source: Source, lines: Sequence[rows.Line], cells: Ints, total: int | None) -> Minefield:

@@ -9,6 +9,7 @@ export const FLAG = -2;
 export const MINE = -3;
 export const SAFE = -4;
 
+const NEIGHBOURS = [0, 1, 2, 3, 5, 6, 7, 8].map((place) => [Math.floor(place / 3) - 1, (place % 3) - 1]);
 const SHARE_TO_RECOUNT_ALL = 1 / 40; // when this share of the cells has changed, recounting all is quicker
 
 export class Board {
@@ -31,6 +32,11 @@ export class Board {
 
   placeOf(index) {
     return [this.top + Math.floor(index / this.cols), this.left + (index % this.cols)];
+  }
+
+  neighboursOf(index) {
+    const [row, col] = this.placeOf(index);
+    return NEIGHBOURS.map(([down, right]) => this.indexAt(row + down, col + right)).filter((other) => other !== null);
   }
 
   nameOf(index) {

@@ -299,6 +299,7 @@ function drawMarks(context, session) {
   const { view, risks, failures, cursor, isTinted } = session;
   drawPatches(context, session);
   if (risks) drawBoxes(context, view, risks.safestCells, colourOf("safest"), 0);
+  drawRings(context, view, session.light.flags, colourOf("wire"));
   if (cursor !== null) drawBoxes(context, view, [cursor], "black", CURSOR_GAP);
   if (isTinted) drawLabels(context, view, cursor);
   drawRings(context, view, failures ?? [], colourOf("failure"));

@@ -1,5 +1,7 @@
 // The user's circuit, and the wires that carry its signals across the board.
 
+import { FLAG } from "./board.js";
+
 // --- Gates ---
 //
 // One kind of table holds both the user's circuit and the layout's networks. Literal 2s is signal s, and 2s + 1 is its
@@ -104,6 +106,7 @@ export class Circuit {
     for (const [name, signal] of data.names) this.#addName(name, signal);
     this.#label();
     this.#findReaders();
+    this.#findForced();
   }
 
   #addName(name, signal) {
@@ -142,6 +145,36 @@ export class Circuit {
       }
     }
     for (const readers of this.readers) readers.reverse();
+  }
+
+  /** Follows the goal down through each gate that fixes all its operands: a true AND, a false OR, or a NOT. */
+  #findForced() {
+    const forced = new Map([[this.goal, 1]]);
+    this.forcers = new Map(); // for each of those signals, the gates that fix it
+    for (const [signal, value] of forced) {
+      const operator = this.gates.operators[signal];
+      if (operator !== NOT && operator !== (value ? AND : OR)) continue;
+      for (const literal of this.gates.operandsOf(signal)) {
+        const operand = signalOf(literal);
+        if (!forced.has(operand)) forced.set(operand, value ^ isNegated(literal) ^ (operator === NOT));
+        this.forcers.set(operand, (this.forcers.get(operand) ?? new Set()).add(signal));
+      }
+    }
+    // An internal word that is fixed in this way, such as a product, is shown like an output.
+    const isFixed = (bus) => bus.bits.every((bit) => forced.has(bit.signal));
+    const withValues = (bus) => ({
+      ...bus,
+      bits: bus.bits.map((bit) => ({ ...bit, required: forced.get(bit.signal) })),
+    });
+    this.fixedWords = this.words.filter(isFixed).map(withValues);
+  }
+
+  /** A signal, and those that hold only if it has its required value. The goal stands for all required outputs. */
+  dependentsOf(signal) {
+    if (signal === this.goal) return new Set(this.gates.operandsOf(signal).map(signalOf));
+    const reached = new Set([signal]);
+    for (const one of reached) for (const next of this.forcers.get(one) ?? this.readers[one]) reached.add(next);
+    return reached;
   }
 
   namesOf(signal) {
@@ -212,6 +245,42 @@ export class Wiring {
       if (!this.signals.has(wire)) this.signals.set(wire, []);
       this.signals.get(wire).push(signal);
     }
+    this.#findFlags(circuit);
+  }
+
+  /** `flags` has, for each flag on a wire, the required bits that it helps to enforce. */
+  #findFlags(circuit) {
+    const required = [...circuit.fixedWords, ...circuit.outputs].flatMap((bus) => bus.bits);
+    this.flags = new Map();
+    for (const { cells, rows, cols, p, result } of this.tiles) {
+      for (let copy = 0; copy < rows.length; copy++) {
+        for (const { row, col, literals } of cells) {
+          const index = this.board.indexAt(rows[copy] + row, cols[copy] + col);
+          if (index === null || this.board.symbols[index] !== FLAG) continue;
+          const wire = signalOf([literals?.[copy] ?? NONE, result[copy], p[copy]].find((one) => one !== NONE));
+          const signals = this.signals.has(wire) ? this.signalsOn(wire) : [this.origins[wire]];
+          const known = signals.filter((signal) => signal !== NONE);
+          const enforces = new Set(known.flatMap((signal) => [...circuit.dependentsOf(signal)]));
+          const bits = required.filter((bit) => bit.required !== null && enforces.has(bit.signal));
+          this.flags.set(index, bits);
+        }
+      }
+    }
+  }
+
+  /** The flags that enforce the required values of a bus. */
+  flagsOf({ bits }) {
+    const isOwn = ([, enforced]) => enforced.some((one) => bits.some((bit) => bit.signal === one.signal));
+    return [...this.flags].filter(isOwn).map(([index]) => index);
+  }
+
+  /** A label for each flag that enforces a named bit, except for the output cell, which has one. */
+  flagLabels() {
+    const labelled = [...this.flags].filter(([index, bits]) => bits.length && index !== this.output);
+    return labelled.map(([index, bits]) => {
+      const [row, col] = this.board.placeOf(index);
+      return { row, col, text: bits[0].name.slice(0, MAX_FORMULA) };
+    });
   }
 
   signalsOn(wire) {
@@ -293,11 +362,11 @@ export class Wiring {
 
 // --- Highlighting the chosen bus ---
 
-export const NOTHING_LIT = { cells: [], pieces: [], source: null };
+export const NOTHING_LIT = { cells: [], pieces: [], flags: [], source: null };
 
 /**
  * The `cells` of its wires, the cell to call its `source`, and its `pieces`: the steps on the way to it. A signal that
- * has no wire is shown by the nearest wires that it is made from, which count as pieces.
+ * has no wire is shown by the nearest wires that it is made from, which count as pieces. `flags` enforce its value.
  * A `bus.wire` is one of the layout's own, which no signal accounts for.
  */
 export function findLitCells(bus, circuit, wiring) {
@@ -328,5 +397,5 @@ export function findLitCells(bus, circuit, wiring) {
   const { cells, source } = wiring.cellsOf(isOwn);
   const pieces = wiring.cellsOf(isPiece).cells;
   const probe = circuit.isInput(signals[0]) ? wiring.probes[signals[0]] : null;
-  return { cells, pieces, source: probe ?? source ?? cells[0] ?? null };
+  return { cells, pieces, flags: wiring.flagsOf(bus), source: probe ?? source ?? cells[0] ?? null };
 }

@@ -43,14 +43,16 @@ export function startKeys(session) {
     n: () => session.goToNext(),
     "?": () => byId("keys").showModal(),
     escape: () => session.pick(null),
+    ...session.keys,
   };
 
   function actionFor({ key, target, shiftKey }) {
     if (isField(target)) return key === "Escape" ? () => byId("board").focus() : null;
-    if (key === "Enter") return target.matches("body, canvas") ? () => session.pick(session.cursor) : null;
+    if (key === "Enter" || (key === " " && session.keys))
+      return target.matches("body, canvas") && (() => session.enter());
     const arrow = ARROWS[key];
     if (!arrow) return actions[key.toLowerCase()];
-    if (shiftKey) return () => moveCursor(session, arrow);
+    if (shiftKey || session.keys) return () => moveCursor(session, arrow);
     return () => view.pan(-arrow[1] * PAN_SHARE * view.width, -arrow[0] * PAN_SHARE * view.height);
   }
 
@@ -61,7 +63,10 @@ export function startKeys(session) {
     const action = isBrowserShortcut || event.defaultPrevented || byId("keys").open ? null : actionFor(event);
     if (!action) return;
     event.preventDefault();
+    const { cursor } = session;
     action();
+    // Once a key has moved the cursor, Enter is meant for its cell, and not for a button that was used before.
+    if (session.cursor !== cursor || ARROWS[event.key]) byId("board").focus({ preventScroll: true });
   });
 }
 
@@ -116,6 +121,7 @@ export function startGestures(session, canvas) {
   }
 
   canvas.onpointerdown = (event) => {
+    if (event.button === 2) session.flag?.(view.indexAt(pointOf(event)));
     if (event.button !== 0) return;
     canvas.setPointerCapture(event.pointerId);
     pointers.set(event.pointerId, pointOf(event));

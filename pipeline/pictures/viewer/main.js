@@ -3,6 +3,7 @@
 
 import { startCanvas } from "./canvas.js";
 import { startGestures, startKeys } from "./controls.js";
+import { Game, startGame } from "./game.js";
 import {
   fillKey,
   startButtons,
@@ -47,7 +48,8 @@ async function readData(text) {
 
 // --- Start-up ---
 
-const session = new Session(await readData(byId("data").textContent));
+const pageData = await readData(byId("data").textContent);
+const session = pageData.game ? new Game(pageData) : new Session(pageData);
 if (session.circuit) {
   startOutputs(session);
   startSearch(session);
@@ -65,4 +67,5 @@ startCanvas(session, byId("board"));
 startGestures(session, byId("board"));
 startKeys(session);
 startAddress(session);
+if (pageData.game) startGame(session);
 document.body.dataset.ready = "true";

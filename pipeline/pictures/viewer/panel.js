@@ -20,6 +20,7 @@ import {
 
 // --- Inputs: a box for each bit, a number for each word, and the button that loads a solution ---
 
+const TYPING_PAUSE_MS = 700;
 const MAX_ROWS = 5000; // more would make the page slow, and are found by search
 
 function checkbox(session, { name, signal }) {
@@ -31,10 +32,11 @@ function checkbox(session, { name, signal }) {
   return box;
 }
 
-/** A number takes effect only when it is entered, so that the cells marked as changed are those of one step. */
+/** A number takes effect when it is entered or typing pauses, so that the cells marked as changed are those of one step. */
 function numberField(session, bus) {
   const field = element("input", { type: "text", ariaLabel: bus.name, inputMode: "numeric", autocomplete: "off" });
   const message = element("span", { className: "complaint", role: "alert" });
+  let timer = 0;
 
   function showError(text) {
     message.textContent = text ?? "";
@@ -43,19 +45,32 @@ function numberField(session, bus) {
   }
 
   function show() {
-    field.value = busValue(bus, session.inputs);
+    clearTimeout(timer);
+    const value = busValue(bus, session.inputs);
+    if (document.activeElement !== field || parseBusValue(bus, field.value).value !== value) field.value = value;
     showError(null);
   }
 
-  field.oninput = () => showError(field.value.trim() ? parseBusValue(bus, field.value).error : null);
-  field.onchange = () => {
+  function apply() {
     const { value, error } = parseBusValue(bus, field.value);
     if (error) return showError(error);
     const inputs = session.inputs.slice();
     for (const bit of bus.bits) inputs[bit.signal] = bitIn(value, bit);
-    session.setInputs(inputs);
+    if (value === busValue(bus, session.inputs)) showVerdict(session);
+    else session.setInputs(inputs);
+  }
+
+  field.oninput = () => {
+    clearTimeout(timer);
+    showError(field.value.trim() ? parseBusValue(bus, field.value).error : null);
+    showVerdict(session, { className: "unmet", head: "Pending.", rest: "The number is still being typed." });
+    if (field.value.trim()) timer = setTimeout(apply, TYPING_PAUSE_MS);
   };
-  field.onblur = show;
+  field.onchange = apply;
+  field.onblur = () => {
+    show();
+    showVerdict(session);
+  };
   session.on(["inputs"], show);
   return element("span", { className: "field" }, field, message);
 }
@@ -122,12 +137,13 @@ function verdict({ board, circuit, values }) {
   return { className: "", head, rest: "The outputs meet the goal, so the output cell holds a mine." };
 }
 
+function showVerdict(session, { className, head, rest } = verdict(session)) {
+  byId("verdict").className = className;
+  byId("verdict").replaceChildren(bold(head), " ", rest);
+}
+
 export function startVerdict(session) {
-  session.on(["inputs"], () => {
-    const { className, head, rest } = verdict(session);
-    byId("verdict").className = className;
-    byId("verdict").replaceChildren(bold(head), " ", rest);
-  });
+  session.on(["inputs"], () => showVerdict(session));
 }
 
 function outputRow(session, bus, need) {
@@ -155,7 +171,7 @@ export function startOutputs(session) {
   const { circuit } = session;
   const list = byId("outputs");
   const isRequired = (bus) => +(requirement(bus) !== null);
-  const outputs = [...circuit.outputs].sort((one, other) => isRequired(other) - isRequired(one));
+  const outputs = [...circuit.fixedWords, ...circuit.outputs].sort((one, other) => isRequired(other) - isRequired(one));
   for (const bus of outputs) list.append(outputRow(session, bus, describeRequirement(bus, circuit)));
   for (const bus of circuit.compared) list.append(outputRow(session, bus, "compared"));
   if (!list.children.length) list.append(hint("The circuit has no outputs."));
@@ -307,23 +323,24 @@ export function startButtons(session) {
 function refill(box, lines) {
   const focused = box.contains(document.activeElement) ? document.activeElement : null;
   box.replaceChildren(...lines);
+  box.scrollTop = box.parentNode.scrollTop = 0;
   if (focused) ((focused.matches(".toggle") && box.querySelector(".toggle")) || byId("board")).focus();
 }
 
 export function startReports(session) {
   let reported = {};
 
-  function report() {
-    const { chosen, values } = session;
+  function report(isStale) {
+    const { chosen } = session;
     const index = session.hovered ?? session.cursor;
-    const isStale = values !== reported.values;
     if (isStale || index !== reported.index) refill(byId("cell"), cellReport(session, index));
     if (session.circuit && (isStale || chosen !== reported.chosen)) refill(byId("chosen"), busReport(session));
-    reported = { index, chosen, values };
+    reported = { index, chosen };
   }
 
-  session.on(["inputs", "focus"], report);
-  report();
+  session.on(["inputs"], () => report(true));
+  session.on(["focus"], () => report(false));
+  report(true);
 }
 
 export function fillKey(session) {
@@ -335,7 +352,8 @@ export function fillKey(session) {
   if (!risks) return;
   byId("precision").textContent = risks.precision;
   byId("safest").textContent = risks.summary;
-  byId("next-safest").hidden = !risks.safestCells.length;
+  byId("next-safest").hidden = !risks.nextMoves.length;
+  byId("next-safest").textContent = `Show the next ${risks.certainlySafe ? "safe cell" : "safest guess"}`;
   byId("next-safest").onclick = () => session.goToNext();
 }
 

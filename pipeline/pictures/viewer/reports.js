@@ -50,12 +50,17 @@ function listSome(items, most, show, between = ", ") {
 // --- Chances of a mine, as `rank_risks` in page.py supplies them ---
 
 export class Risks {
-  constructor(data) {
+  constructor(data, { symbols }) {
     Object.assign(this, data);
     const rounded = (value, rank) => rank && Math.min(99, Math.max(1, Math.round(100 * value)));
     this.percents = Uint8Array.from(this.values, rounded);
     this.safestCells = [];
     for (let index = 0; index < this.ranks.length; index++) if (this.isSafest(index)) this.safestCells.push(index);
+    // While some cell is certainly safe, no guess is a good move.
+    this.nextMoves = this.certainlySafe ? [] : this.safestCells;
+    for (let index = 0; this.certainlySafe && index < symbols.length; index++) {
+      if (symbols[index] === SAFE) this.nextMoves.push(index);
+    }
   }
 
   /** The rounded chance of an undecided cell, or 0 for any other cell. */
@@ -268,6 +273,14 @@ function wordReport(session, { bits }) {
   ];
 }
 
+function flagLines(session) {
+  const { flags } = session.light;
+  const link = (index) => button("name", () => session.goTo(index), session.board.nameOf(index));
+  return flags.length
+    ? [line(`Enforced by ${pluralise(flags.length, "flag")}: `, listSome(flags, MAX_NAMES, link))]
+    : [];
+}
+
 export function busReport(session) {
   const { chosen: bus, circuit, values, chosenInput } = session;
   if (!bus) return [hint("Click a cell or a name, or press / to search, and its wire lights up.")];
@@ -281,7 +294,7 @@ export function busReport(session) {
     quiet(" · ", bus.isWord ? pluralise(bus.bits.length, "bit") : describeKind(circuit, bus), " "),
     values && chosenInput !== null ? button("toggle", () => session.toggle(chosenInput), "Toggle") : [],
   );
-  return [head, ...(bus.isWord ? wordReport : signalReport)(session, bus)];
+  return [head, ...flagLines(session), ...(bus.isWord ? wordReport : signalReport)(session, bus)];
 }
 
 // --- The report on one cell ---
@@ -375,7 +388,7 @@ function tileReport(session, index, site) {
 }
 
 export function cellReport(session, index) {
-  if (index === null) return [hint("Point at a cell, tap it, or use Shift and the arrows.")];
+  if (index === null) return [hint(`Point at a cell, tap it, or use ${session.keys ? "" : "Shift and "}the arrows.`)];
   const { risks } = session;
   const site = session.siteNear(index);
   const chance = risks?.values[risks.ranks[index]];
@@ -389,6 +402,10 @@ export function cellReport(session, index) {
 /** Why a flag or a clue fails, in a few words. */
 export function failureText(session, index) {
   if (session.board.wrongClues.has(index)) return "the clue does not fit";
+  const bits = session.wiring.flags.get(index) ?? [];
+  const unmet = bits.filter((bit) => +bit.required !== session.values[bit.signal]);
+  const outputs = [listSome(unmet, 3, (bit) => `${bit.name} must be ${+bit.required}`)].flat(Infinity).join("");
+  if (outputs) return `the flag has no mine: ${outputs}`;
   const { literal } = session.siteNear(index);
   const subject = literal === NONE ? null : subjectOf(session, literal);
   if (!subject || subject.wire === CONSTANT_WIRE) return "the flag has no mine";

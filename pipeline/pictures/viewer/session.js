@@ -19,21 +19,23 @@ export class Session {
   chosen = null;
   light = NOTHING_LIT;
   isTinted = true;
+  keys = null; // a game's own actions, by key
   #listeners = { inputs: [], focus: [], view: [] };
 
   constructor({ board, risks, circuit, shown, look, id }) {
     Object.assign(this, { shown, look, id, board: new Board(board), controls: circuit?.controls });
-    this.view = new View(this.board, () => this.#emit("view"));
-    this.risks = risks && new Risks(risks);
+    this.view = new View(this.board, () => this.emit("view"));
+    this.risks = risks && new Risks(risks, this.board);
     this.circuit = circuit && new Circuit(circuit);
     this.wiring = circuit && new Wiring(circuit.wiring, this.board, this.circuit);
+    this.board.labels.push(...(this.wiring?.flagLabels() ?? []));
   }
 
   on(topics, listener) {
     for (const topic of topics) this.#listeners[topic].push(listener);
   }
 
-  #emit(topic) {
+  emit(topic) {
     for (const listener of this.#listeners[topic]) listener();
   }
 
@@ -43,7 +45,7 @@ export class Session {
     this.wireValues = this.wiring.evaluate(this.inputs);
     this.board.layMines((put) => this.wiring.lay(this.wireValues, put));
     this.failures = this.board.failures;
-    this.#emit("inputs");
+    this.emit("inputs");
   }
 
   toggle(input) {
@@ -56,7 +58,7 @@ export class Session {
 
   setTinted(isTinted) {
     this.isTinted = isTinted;
-    this.#emit("view");
+    this.emit("view");
   }
 
   siteNear(index) {
@@ -66,12 +68,12 @@ export class Session {
   hover(index) {
     if (index === this.hovered) return;
     this.hovered = index;
-    this.#emit("focus");
+    this.emit("focus");
   }
 
   setCursor(index) {
     Object.assign(this, { cursor: index, hovered: null });
-    this.#emit("focus");
+    this.emit("focus");
   }
 
   /** Puts the cursor on a cell, or on none, and lights that cell's wire. */
@@ -79,6 +81,10 @@ export class Session {
     const site = index === null ? null : this.siteNear(index);
     this.#light(site && this.#busAt(site));
     this.setCursor(index);
+  }
+
+  enter() {
+    this.pick(this.cursor);
   }
 
   /** In a crossing, a second pick takes the other wire. */
@@ -101,9 +107,10 @@ export class Session {
   /** Lights a bus, and brings it into sight. */
   choose(bus) {
     this.#light(bus);
-    const { cells, pieces, source } = this.light;
-    if (cells.length || pieces.length) this.view.frame(cells.length ? cells : pieces);
-    this.setCursor(source);
+    const { cells, pieces, flags, source } = this.light;
+    const framed = [...flags, ...(cells.length || flags.length ? cells : pieces)];
+    if (framed.length) this.view.frame(framed);
+    this.setCursor(flags[0] ?? source);
   }
 
   /** The input that is chosen, if one is. */
@@ -117,9 +124,9 @@ export class Session {
     this.setCursor(index);
   }
 
-  /** Goes to the next failure or, on a page with chances, to the next safest guess. */
+  /** Goes to the next failure or, on a page with chances, to the next safe cell or safest guess. */
   goToNext() {
-    const stops = this.failures ?? this.risks?.safestCells ?? [];
+    const stops = this.failures ?? this.risks?.nextMoves ?? [];
     if (stops.length) this.goTo(stops.find((index) => index > (this.cursor ?? -1)) ?? stops[0]);
   }
 
