@@ -10,8 +10,10 @@ import pytest
 from made_up import data, report_without_figures, rows_of
 from scipy import stats
 
+from pipeline.analysis.data import load_data
 from pipeline.analysis.findings import describe_winner
-from pipeline.analysis.sections import ranking
+from pipeline.analysis.measures import Measure
+from pipeline.analysis.sections import phase, ranking, scaling
 from pipeline.analysis.stats import compare_pairs, median_interval
 
 TIMEOUT = {"termination": "timeout", "answer": "unknown", "wall_s": 10.0}
@@ -113,6 +115,41 @@ def test_presolve_is_compared_on_all_boards_but_those_that_were_skipped():
     pairs = ranking.comparison_table(rows, ranking.compare_setups(rows, ranking.rank_setups(rows))).frame
     assert pairs[["first", "second", "instances", "verdict"]].to_numpy().tolist() == [["a", "a raw", 6, "differs"]]
     assert pairs["ratio"].item() == pytest.approx(4)
+
+
+def test_a_setup_is_not_the_fastest_by_skipping_the_hard_instances():
+    skipped = {"termination": "skipped", "answer": "unknown"}
+    for skips in (2, 9):
+        mine = [*({"wall_s": 0.02 * n} for n in range(1, 9)), *[skipped] * skips]
+        pairs, sentence = compared(rows_of(*(({}, [a, {"backend": "b", "wall_s": 1.0}]) for a in mine)))
+        assert "no setup is the best throughout: b needs" in sentence and f"leaving out {skips} instances" in sentence
+        assert pairs["left out"].item() == skips
+
+
+def test_a_higher_limit_for_another_task_changes_no_comparison():
+    instances = [({}, [TIMEOUT if n % 2 else {"wall_s": 0.1}, {"backend": "b", "wall_s": 1.0}]) for n in range(8)]
+    other = {}, [{"task": "count", "timeout_s": 60.0, "wall_s": 1.0}]
+    assert compared(rows_of(*instances))[0].equals(compared(rows_of(*instances, other))[0])
+
+
+def test_nearly_all_solved_is_not_rounded_to_all():
+    rows = data({"a": [[1, 1, 1]] * 199 + [[1, 1, None]], "b": [[2, 2, 2]] * 200})
+    assert "a solved 199.67 of 200 instances and b solved 200 (a mean" in compared(rows)[1]
+    assert "199.67" in ranking.par2_table(rows, ranking.rank_setups(rows)).latex()
+
+
+def test_a_board_that_was_never_built_has_no_search_time_and_a_count_of_zero_stays_in_a_series(sweeplab):
+    study = "generators.kcnf={variables:[6,7,8],ratio:[1,2,3,30]}", "layout=compact", "presolve=false"
+    assert sweeplab.run(*study, "limits.max_cells=12000").results.table["termination"].isin(["refused"]).sum() == 3
+    rows = load_data([sweeplab.folder / "out"], measure=Measure("conflicts"))
+    assert [curve.hardness["x"].tolist() for sweep in phase.option_sweeps(rows) for curve in sweep.curves][-1] == [
+        1,
+        2,
+        3,
+    ]
+    assert (rows.trials["conflicts"] == 0).any()
+    series = [one for one in scaling.size_series(rows, rows.measure) if one.setup != scaling.SOURCE]
+    assert sum(len(one.points) for one in series) == 9
 
 
 def test_the_interval_of_a_median_holds_it_at_least_19_times_in_20():

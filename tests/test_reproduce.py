@@ -110,7 +110,10 @@ def test_nothing_that_the_folder_names_is_run_or_used_as_a_cluster_or_an_output(
     for name in ("stored", "mine"):
         (sweeplab.folder / name).write_text(f"touch {sweeplab.folder}/{name}.ran; echo 's UNSATISFIABLE'")
     (sweeplab.folder / "no.mine").write_text("3x2x1\n1H2\n1H2\n")
-    solver = "backend=command", "backends.command={argv:[sh,stored,{cnf}],depends_on:[stored],seed:[1,2]}"
+    solver = (
+        "backend=command",
+        "backends.command={argv:[sh,stored,{cnf}],depends_on:[stored],zip:[argv,depends_on],seed:[1,2]}",
+    )
     sweeplab.run("generator=files", "generators.files.glob=no.mine", "presolve=false", *solver)
     (sweeplab.folder / "stored.ran").unlink()
     hostile = {"output": "elsewhere", "name": "${oc.env:HOME}", "cluster": {"kind": "slurm", "prologue": ["false"]}}
@@ -118,7 +121,11 @@ def test_nothing_that_the_folder_names_is_run_or_used_as_a_cluster_or_an_output(
 
     assert "give it again: --command 'sh stored {cnf}'" in reproduce(sweeplab, status=2).err
     assert not (sweeplab.folder / "new").exists()
-    assert outcome(sweeplab, "--command", "sh mine {cnf}")["cases"] == 2
+    found = outcome(sweeplab, "--command", "sh mine {cnf}")
+    assert found["cases"] == 2 and [
+        "stored" in one["old"] for one in found["environment"] if one["what"] == "command"
+    ] == [True]
+    assert "other commands" in reproduce(sweeplab, "--command", "sh mine 2 {cnf}", status=2).err
     assert [path.name for path in sweeplab.folder.glob("*.ran")] == ["mine.ran"]
     assert load_results(sweeplab.folder / "new").runs[0]["config"]["name"] == "${oc.env:HOME}"
     assert not (sweeplab.folder / "elsewhere").exists()
@@ -136,7 +143,36 @@ def test_a_copy_of_the_folder_or_another_study_is_refused(sweeplab):
     sweeplab.run(*GRIDS)
     assert "seed would make it another study" in reproduce(sweeplab, "seed=1", status=2).err
     shutil.copytree(sweeplab.folder / "out", sweeplab.folder / "new")
-    assert "would be reused; choose a new folder" in reproduce(sweeplab, status=2).err
+    assert "holds other results" in reproduce(sweeplab, status=2).err
+    assert "each limit by itself" in reproduce(sweeplab, "limits={timeout_s:9}", status=2).err
+
+
+def test_the_original_is_not_a_reproduction_of_its_reproduction(sweeplab):
+    sweeplab.run(*GRIDS)
+    reproduce(sweeplab)
+    assert "choose a new folder" in sweeplab.in_process("reproduce", "new", "-o", "out", *QUICK, status=2).err
+
+
+def test_a_result_that_is_now_skipped_or_a_proof_that_is_now_missing_is_incomplete(sweeplab):
+    study = "generators.strip.length=4,5", "presolve=false", "stop_after=1", "limits.timeout_s=1.1"
+    sweeplab.run("generator=strip", "backend=faulty", "backends.faulty.delay_s=0.6", *study)
+    found = outcome(sweeplab, "limits.timeout_s=0.3", status=3)
+    assert sorted(row["new"] for row in found["unfinished"]) == ["skipped", "timeout"] and not found["times"]
+    assert {"what": "limits.timeout_s", "old": "1.1", "new": "0.3"} in found["environment"]
+    for name in ("out", "new"):
+        shutil.rmtree(sweeplab.folder / name)
+    sweeplab.run("generator=pigeonhole", "generators.pigeonhole.holes=2", "layout=compact", "prove=true")
+    assert [row["what"] for row in outcome(sweeplab, "limits.proof_timeout_s=0.001", status=3)["unfinished"]] == [
+        "proof"
+    ]
+
+
+def test_each_run_gets_only_its_own_files(sweeplab):
+    for name, backend in (("a", "cadical"), ("b", "cadical,glucose")):
+        (sweeplab.folder / f"{name}.txt").write_text(f"{name} | c")
+        sweeplab.run("generator=files", f"generators.files.glob={name}.txt", f"backend={backend}")
+    reproduce(sweeplab)
+    assert trial_ids(sweeplab.folder / "new") == trial_ids(sweeplab.folder / "out")
 
 
 def test_a_run_leaves_a_config_that_run_accepts_and_its_exact_requirements(sweeplab):

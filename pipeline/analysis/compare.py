@@ -155,8 +155,9 @@ def _compare_times(
     cases: pd.DataFrame, tolerance: float, min_seconds: float
 ) -> tuple[pd.DataFrame, list[pd.DataFrame]]:
     """Return a row of mean times for each setup, and the slowdowns that were found."""
-    # A case that used to time out says nothing about how slow the old code was.
-    cases = cases[cases["timeout_old"] == 0].assign(shift=cases["mean_new"] - cases["mean_old"])
+    # A timeout is a lower bound, so it can show only that the new code is slower.
+    cases = cases.assign(shift=cases["mean_new"] - cases["mean_old"])
+    cases = cases[(cases["timeout_old"] == 0) & ((cases["timeout_new"] == 0) | (cases["shift"] > 0))]
     rows, slowdowns = [], []
     for setup, own in cases.groupby("setup", observed=True):
         measurable = own[np.exp(own["mean_new"]) >= min_seconds]

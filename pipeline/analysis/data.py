@@ -21,7 +21,8 @@ from pipeline.records.reader import SETUP, SHOWN_HASH_DIGITS, Results, is_supers
 from pipeline.records.rows import label_variants, parse_options, split_names
 
 GRID = "grid"  # the value of `trials.layout` for an instance that has no layout
-LIMIT_ENDINGS = Termination.TIMEOUT, Termination.MEMORY, Termination.REFUSED
+CENSORED_ENDINGS = Termination.TIMEOUT, Termination.MEMORY
+LIMIT_ENDINGS = *CENSORED_ENDINGS, Termination.REFUSED
 SOURCE_ENDINGS = "source_termination", "reference_termination"  # the columns for the phases after building
 UNCONFIRMED, DISPUTED = "unconfirmed", "disputed"
 
@@ -37,6 +38,7 @@ _UNUSED = {
     *(name for schema in SCHEMAS.values() for name in schema.names if name.endswith("cpu_s")),
 }
 _FILES, _COMMAND, _AUTO = "files", "command", "auto"
+_BEFORE_THE_SEARCH = [f"{stage}_wall_s" for stage in ("extract", "presolve", "encode", "load")]
 _MAX_LISTED_SUBJECTS, _MAX_LISTED_TRIALS = 2000, 30_000
 _MAX_LISTED_REPEATS = 200  # trials of one setup on one instance
 
@@ -126,7 +128,7 @@ class Data:
 
     @cached_property
     def is_not_yet_known(self) -> pd.Series:
-        """For each trial, whether it or its instance hit a limit that has since been raised for other trials."""
+        """For each trial, whether it or its instance hit a limit that has since been raised for its task."""
         trials = self.trials
         has_run, ending = trials["wall_s"].notna(), trials["termination"]
         is_stopped = ending.isin(LIMIT_ENDINGS)
@@ -134,8 +136,34 @@ class Data:
             return is_stopped
         unknown = is_stopped & ~has_run & self.of_instance("termination").isin([Termination.FINISHED])
         for stop, limit in ((Termination.TIMEOUT, "timeout_s"), (Termination.MEMORY, "memory_mb")):
-            unknown |= has_run & ending.isin([stop]) & (trials[limit] < trials[limit].max()).astype(bool)
+            highest = trials[limit].groupby(trials["task"], observed=True).transform("max")
+            unknown |= has_run & ending.isin([stop]) & (trials[limit] < highest).astype(bool)
         return unknown
+
+    @cached_property
+    def is_censored(self) -> pd.Series:
+        """For each trial, whether it began and then ran out of time or memory."""
+        return self.trials["termination"].isin(CENSORED_ENDINGS) & self.trials["wall_s"].notna()
+
+    def observed(self, measure: Measure) -> pd.Series:
+        """Return each solved trial's measure, and each censored trial's lower bound, which is infinite for a count.
+
+        Any other trial has NaN, as has one that ended before the stage that is measured.
+        """
+        trials, bound = self.trials, np.inf
+        if measure.column in ("wall_s", "cpu_s"):
+            bound = trials["timeout_s"]
+        elif measure.column.startswith("solve_"):
+            # A trial reports its stage times when its search begins, so one without `encode` never began searching.
+            left = trials["timeout_s"] - trials[_BEFORE_THE_SEARCH].sum(axis=1)
+            bound = left.where(trials["encode_wall_s"].notna())
+        return trials[measure.column].astype(float).where(self.is_solved).mask(self.is_censored, bound)
+
+    @cached_property
+    def ceiling(self) -> float:
+        """The measure's ceiling over the trials that solve, which are the ones that are ranked."""
+        columns = list({"timeout_s", self.measure.column})
+        return self.measure.ceiling(self.trials.loc[self.trials["task"].isin(["solve"]), columns])
 
     @cached_property
     def lacks_measure(self) -> pd.Series:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from pipeline.analysis.data import Data, is_true
 from pipeline.analysis.measures import WALL_TIME
-from pipeline.analysis.render.tables import format_p, format_value
+from pipeline.analysis.render.tables import format_count, format_p, format_value
 from pipeline.analysis.sections import ReportContent, Topic, games, phase, scaling
 from pipeline.analysis.sections.ranking import Pair, Ranking
 from pipeline.analysis.sections.sizes import base_layout, ratios_to_base
@@ -99,7 +99,7 @@ def _describe_trials(data: Data) -> str:
     setups = trials[["task", "solver", "presolve", "setup", "seeded_setup"]].drop_duplicates()
     solving, playing = (setups[setups["task"] == task] for task in ("solve", "play"))
     seeds = setups.groupby("setup", observed=True).size()
-    with_seeds = f" ({'up to ' * (seeds.nunique() > 1)}{seeds.max()} solver seeds each)" * int(seeds.max() > 1)
+    with_seeds = f" ({'up to ' * (seeds.nunique() > 1)}{seeds.max()} solver seeds)" * int(seeds.max() > 1)
     actions = [f"solve them with {_names(solving['solver'])}{with_seeds}"] * bool(len(solving))
     actions += [action for task, action in _TASKS.items() if task in set(setups["task"])]
     actions += [f"play them with the player{'s' * (len(playing) > 1)} {_names(playing['solver'])}"] * bool(len(playing))
@@ -229,22 +229,28 @@ def _sweep_finding(sweep: phase.Sweep) -> Finding:
     """Describe one curve. It is said to peak only if the intervals at both its ends are below that of its top."""
     option, setup, measure, curves = sweep
     curve, sentences = max(curves, key=_interest), []
-    if len(curve.shares):
-        ends = curve.shares.iloc[[0, -1]].itertuples()
+    if len(shares := curve.shares):
+        ends = shares.iloc[[0, -1]].itertuples()
         first, last = (f"{describe_share(one.y, (one.low, one.high), 0)} at {option}={one.x:g}" for one in ends)
-        sentences.append(f"the consistent share goes from {first} to {last}.")
+        off_half = shares[shares["y"] != 0.5]
+        crossings, crossing = np.flatnonzero(np.diff(off_half["y"] > 0.5)), ""
+        if len(crossings):
+            before, after = off_half["x"].iloc[[crossings[0], crossings[-1] + 1]]
+            crossing = f", and crosses 50% between {before:g} and {after:g}"
+        sentences.append(f"the consistent share goes from {first} to {last}{crossing}.")
     if len(points := curve.hardness):
         top, ends = points.loc[points["y"].idxmax()], points.iloc[[0, -1]]
         verb = "peaks" if (ends["high"] < top["low"]).all() else "is highest"
-        median = "at least " * bool(top["is_lower_bound"]) + _with_interval(
-            top["y"], top["low"], top["high"], measure.unit
-        )
+        median = _with_interval(top["y"], top["low"], top["high"], measure.unit)
         others = [
-            f"{_with_unit(one.y, measure.unit)} at {option}={one.x:g}" for one in ends.itertuples() if one.x != top["x"]
+            f"{'at least ' * bool(one.is_lower_bound)}{_with_unit(one.y, measure.unit)} at {option}={one.x:g}"
+            for one in ends.itertuples()
+            if one.x != top["x"]
         ]
         sentences.append(
             f"{'The' if sentences else 'the'} median {measure.noun} of {setup} {verb} at {option}={top['x']:g}, with"
-            f" {median}, against {join_with_and(others)}."
+            f" {f'at least {_with_unit(top.y, measure.unit)}' if top['is_lower_bound'] else median}, against"
+            f" {join_with_and(others)}."
         )
     return Finding(f"For {curve.label}, {' '.join(sentences)}", Topic.OPTIONS, sweep.name)
 
@@ -261,14 +267,16 @@ def _scaling_findings(content: ReportContent) -> Iterator[Finding]:
         reach = reach.iloc[[0, -1]]
     sentences = [describe_reach(reach)]
     fits = {(one.series.family, one.series.setup, one.series.measure): one for one in content.fits}
+    leader, *others = reach.itertuples()
+    described = [(leader, measure) for measure in scaling.plotted_measures(data)]
+    described += [(row, data.measure) for row in others[-1:]]
     growths = [
         f"the {measure.noun} of {row.label} {growth}"
-        for row in reach.drop_duplicates("label").iloc[[0, -1][: len(reach)]].itertuples()
-        for measure in scaling.plotted_measures(data)[: 1 + (len(reach) == 1)]
+        for row, measure in described
         if (fit := fits.get((row.family, row.setup, measure))) and (growth := _describe_growth(fit))
     ]
     if growths:
-        sentences.append(f"In that range, {', and '.join(growths)}.")
+        sentences.append(f"Over the sizes that were run, {'; '.join(growths)}.")
     elif pd.notna((best := reach.iloc[0])["size"]):
         median = f"a median {data.measure.noun} of {_with_unit(best['median'], data.measure.unit)}"
         sentences.append(f"At {best['option']}={best['size']:.12g}, {best['label']} has {median}.")
@@ -308,8 +316,9 @@ def largest_solved_sizes(data: Data) -> pd.DataFrame:
         reached, shares = sizes[sizes["solved"].cummin()], own.groupby("instance")["solved"].mean()
         size, median = (reached.index[-1], reached["median"].iloc[-1]) if len(reached) else (np.nan, np.nan)
         label = f"{setup} on {family}" if num_families > 1 else setup
-        rows.append((family, setup, label, option, size, median, round(shares.sum(), 9), len(shares)))
-    columns = ["family", "setup", "label", "option", "size", "median", "solved", "instances"]
+        unbuilt = (instances["family"] == family).sum() - len(shares)
+        rows.append((family, setup, label, option, size, median, round(shares.sum(), 9), len(shares), unbuilt))
+    columns = ["family", "setup", "label", "option", "size", "median", "solved", "instances", "unbuilt"]
     return pd.DataFrame(rows, columns=columns).sort_values(["size", "median"], ascending=[False, True])
 
 
@@ -317,14 +326,19 @@ def describe_reach(reach: pd.DataFrame) -> str:
     clauses = []
     for row in reach.itertuples():
         largest = f"up to {row.option}={row.size:.12g}"
+        instances = counted(row.instances, "built instance" if row.unbuilt else "instance")
         if row.solved == row.instances:
-            clauses.append(f"{row.label} solved all {counted(row.instances, 'instance')}, {largest}")
+            clauses.append(f"{row.label} solved all {instances}, {largest}")
         else:
-            share = f"{row.label} solved {format_value(row.solved)} of {counted(row.instances, 'instance')}"
+            share = f"{row.label} solved {format_count(row.solved)} of {instances}{_on_average(row.solved)}"
             clauses.append(
                 f"{share}, " + ("not even all the smallest" if pd.isna(row.size) else f"including all {largest}")
             )
     return "; ".join(clauses) + "."
+
+
+def _on_average(*counts: float) -> str:
+    return " (a mean over solver seeds and repetitions)" if any(count % 1 for count in counts) else ""
 
 
 def _describe_growth(fit: scaling.Growth) -> str | None:
@@ -350,12 +364,14 @@ def describe_winner(data: Data, ranking: Ranking, pairs: list[Pair], briefly: bo
         return f"On {boards}, no setups can be compared, because too few of {instances} were solved."
     best = scores.log.mean().idxmin()
     rivals = [pair for pair in own_pairs if best in (pair.first, pair.second)] or own_pairs
-    beaten = [pair for pair in rivals if pair.first == best and pair.log_ratio.is_significant]
+    beaten = [pair for pair in rivals if pair.first == best and pair.is_won]
     closest = next((pair for pair in rivals if not any(pair is one for one in beaten)), rivals[0])
     if len(beaten) == len(scores.par2.columns) - 1:
         rank = f"{best} is the fastest" if data.measure == WALL_TIME else f"{best} is the best by {data.measure.noun}"
     elif np.isnan(closest.log_ratio.p):
         rank = f"{best} leads, but there are too few instances for a test"
+    elif closest.first != best or closest.log_ratio.is_significant:  # the pair's test leaves out some instances
+        rank = "no setup is the best throughout"
     else:
         rank = f"{best} leads, but not significantly"
     text = f"On {boards}, {rank}" + ("" if np.isnan(closest.log_ratio.p) else f": {_describe_ratio(data, closest)}")
@@ -364,11 +380,14 @@ def describe_winner(data: Data, ranking: Ranking, pairs: list[Pair], briefly: bo
     if 0 < len(beaten) < len(scores.par2.columns) - 1:
         text += f". {best} is significantly better than {_names(pair.second for pair in beaten)}"
     other = closest.second if closest.first == best else closest.first
-    first, second = (format_value(round(scores.solved[setup].sum(), 9)) for setup in (best, other))
-    solved = f"{best} solved {first} of {instances} and {other} solved {second}"
+    first, second = (round(scores.solved[setup].sum(), 9) for setup in (best, other))
+    solved = f"{best} solved {format_count(first)} of {instances} and {other} solved {format_count(second)}"
     if first == second:
-        solved = f"{best} and {other} each solved {first} of {instances}"
+        solved = f"{best} and {other} each solved {format_count(first)} of {instances}"
+    solved += _on_average(first, second)
     settled = f", and presolve alone solved {len(ranking.settled):,} more" * bool(len(ranking.settled))
+    if (by_par2 := scores.par2.mean().idxmin()) != best:
+        return f"{text}. {solved}{settled}. By PAR-2, which the hardest instances dominate, {by_par2} is first."
     return f"{text}. {solved}{settled}."
 
 
@@ -376,10 +395,12 @@ def _describe_ratio(data: Data, pair: Pair) -> str:
     (value, low, high), p = np.exp(pair.log_ratio[1:4]), pair.log_ratio.p
     shown_p = format_p(p).replace("<", "< ") if format_p(p).startswith("<") else f"= {format_p(p)}"
     ratio = _with_interval(value, low, high, f"times the {data.measure.noun} of {pair.first}", f", p {shown_p}")
-    setups = [pair.first, pair.second]
-    has_unsolved = (pair.scores.solved.loc[pair.scores.informative(setups), setups] < 1).any(axis=None)
-    penalty = f", with unsolved trials counted as twice {data.measure.ceiling_noun}" * bool(has_unsolved)
-    return f"{pair.second} needs {ratio}{penalty}"
+    text = f"{pair.second} needs {ratio}"
+    if pair.with_unsolved:
+        text += f", with unsolved trials counted as twice {data.measure.ceiling_noun}"
+    if pair.left_out:
+        text += f", leaving out {counted(pair.left_out, 'instance')} on which one was skipped or had a lower limit"
+    return text
 
 
 def _describe_presolve(data: Data, pair: Pair) -> str:

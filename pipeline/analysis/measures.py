@@ -37,10 +37,10 @@ class Measure:
         """Its name in a sentence.
 
         >>> [Measure(column).noun for column in ("solve_wall_s", "presolve_cpu_s", "encoded_variables")]
-        ['search time', 'presolve CPU time', 'encoded variables']
+        ['search time', 'presolve CPU time', 'number of encoded variables']
         """
         words = self.column.replace("_wall_s", " time").replace("_cpu_s", " CPU time").replace("_", " ")
-        return _NOUNS.get(self.column, words)
+        return _NOUNS.get(self.column, f"number of {words}" if words.endswith("s") and not self.unit else words)
 
     @property
     def unit(self) -> str:

@@ -531,7 +531,7 @@ def export_command(args: argparse.Namespace) -> int:
     """Rebuild stored instances and write them as a benchmark set, with their known answers.
 
     If the set is expected to take over 100 MB, its size is stated before anything is written. An instance that differs
-    from the stored one or failed a check is left out, and the exit status is then 1.
+    from the stored one or failed a check is left out, and the exit status is then 1, or 2 if its input file is missing.
 
     examples:
       sweeplab export results/demo -o demo-set

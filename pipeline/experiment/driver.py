@@ -197,6 +197,7 @@ def _describe_run(plan: Plan) -> dict[str, Any]:
         "layouts": provenance.describe_layouts(plan.settings.layouts),
         "controls": run_self_test(with_referee=PLAY in plan.settings.tasks),
         "inputs": [one._asdict() for one in plan.files.paths],
+        "reproduces": plan.reproduces,
         "hosts": [],
         **provenance.describe_driver(),
     }

@@ -121,10 +121,13 @@ class Variant(NamedTuple):
 
 
 class Plan:
-    """Everything that a run is to measure. Making one validates the backends and reads the user's files."""
+    """Everything that a run is to measure. Making one validates the backends and reads the user's files.
 
-    def __init__(self, settings: Settings, files: FileFinder | None = None) -> None:
-        self.settings = settings
+    `reproduces` identifies the stored study that the run repeats, if any, for the run's record.
+    """
+
+    def __init__(self, settings: Settings, files: FileFinder | None = None, reproduces: object = None) -> None:
+        self.settings, self.reproduces = settings, reproduces
         generators = sorted({choice.name for choice in settings.generators} - {FILES})
         backends = sorted({choice.name for choice in settings.backends})
         for choice in settings.backends:

@@ -133,7 +133,7 @@ def export(
 def _select_rows(rows: list[dict[str, Any]], wanted: Sequence[str]) -> list[dict[str, Any]]:
     chosen = {} if wanted else {row["instance_id"]: row for row in rows}
     for word in wanted:
-        found = [row for row in rows if word in (row["name"], row["stored name"], row["path"])]
+        found = [row for row in rows if word in (row["name"], row["stored name"]) or _has_path(row, word)]
         if not found:
             found = [row for row in rows if row["instance_id"].startswith(word)]
             if len(found) > 1:
@@ -142,6 +142,11 @@ def _select_rows(rows: list[dict[str, Any]], wanted: Sequence[str]) -> list[dict
             raise unknown("instance", word, sorted({row["name"] or row["instance_id"] for row in rows}))
         chosen |= {row["instance_id"]: row for row in found}
     return list(chosen.values())
+
+
+def _has_path(row: dict[str, Any], path: str) -> bool:
+    """Identical files are one instance, whose `path` lists them all."""
+    return row["path"] is not None and f", {path}, " in f", {row['path']}, "
 
 
 def _expected_bytes(rows: list[dict[str, Any]], contents: Contents) -> dict[str, int]:

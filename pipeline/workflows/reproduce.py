@@ -22,13 +22,13 @@ from typing import Any
 import pandas as pd
 
 from pipeline.analysis.compare import compare
-from pipeline.analysis.data import Data, load_data
+from pipeline.analysis.data import Data, is_true, load_data
 from pipeline.analysis.render.tables import Table
 from pipeline.analysis.verdict import Verdict
 from pipeline.core.errors import InputError, Termination
 from pipeline.core.files import PathLike
 from pipeline.core.progress import announce
-from pipeline.core.text import counted, first_few, parse_words
+from pipeline.core.text import counted, first_few, join_words, parse_words
 from pipeline.experiment.config.compose import compose, study_of
 from pipeline.experiment.config.settings import Settings, settings_of, sweep_of_words
 from pipeline.experiment.config.syntax import key_of
@@ -56,14 +56,13 @@ class Reproduction:
 
     `instances` and `cases` count what was compared, and `missing` the stored ones that the new folder lacks. `changes`
     lists the answers and sizes that differ, `unfinished` what used to finish well within its limits and now does not,
-    and `differences` every other change of outcome. `skipped` counts the cases that `stop_after` now leaves out.
+    and `differences` every other change of outcome.
     """
 
     summary: Mapping[str, Any]
     instances: int
     cases: int
     missing: int
-    skipped: int
     environment: Table
     times: Table
     differences: Table
@@ -90,8 +89,8 @@ class Reproduction:
         text = (
             f"the answers and sizes of {counted(self.instances, 'instance')} and {counted(self.cases, 'trial')} agree"
         )
-        if others := len(self.differences.frame) + self.skipped:
-            return f"{text}, apart from {counted(others, 'result')} that only one of the runs has or could verify"
+        if others := len(self.differences.frame):
+            return f"{text}, apart from {counted(others, 'result')} under '{self.differences.title}'"
         return text
 
     def _gaps(self) -> list[str]:
@@ -113,24 +112,26 @@ def reproduce(
 ) -> Reproduction:
     """Run the study again into `target`. `commands` are the user's own command lines for its external solvers."""
     announce("reading the results")
-    if {run["run_id"] for run in store.runs()} & {run["run_id"] for run in Store(target).runs()}:
-        raise InputError(f"{target} holds rows of the stored study, which would be reused; choose a new folder")
     old, runs = load_data([store.folder], digests=True), _runs_with_rows(store)
     own = _own_config(overrides, config_dir) | {"output": str(target)}
     studies = [_recorded_settings(store, run, own, overrides) for run in reversed(runs)]
     given = _given_commands(store, studies, commands)
     old.trials["options"] = _stored_options_with(given, old.trials)
+    origin = {"runs": [run["run_id"] for run in runs], "commands": [list(one.argv) for one in given.values()]}
+    if any(run.get("reproduces") != origin for run in Store(target).runs()):
+        raise InputError(f"{target} holds other results, or ones with other commands; choose a new folder")
 
     announce("planning")
-    parameters = old.instances["parameters"][old.instances["generator"] == FILES].unique()
-    files = StoredFiles(parameters, partial(stored_content, store), list(map(InputPath._make, input_paths(runs))))
-    plans = [_stored_part(Plan(_to_repeat(study, given), files), old) for study in studies]
+    plans = [
+        _stored_part(Plan(_to_repeat(study, given), _stored_files(store, old, run), origin), old)
+        for study, run in zip(studies, reversed(runs), strict=True)
+    ]
     if not (plans := [plan for plan in plans if plan.num_instances]):
         raise InputError(f"{store.folder} has no instance that one of its recorded configs gives")
     for plan in plans:
         summary = run_and_report(plan, partial(on_start, plan))
     announce("comparing")
-    return _compare(old, load_data([target], digests=True), runs, summary)
+    return _compare(old, load_data([target], digests=True), runs, given, summary)
 
 
 # Planning
@@ -152,6 +153,8 @@ def _own_config(overrides: Sequence[str], config_dir: PathLike | None) -> dict[s
                 f"{key} would make it another study; reproduce takes only {', '.join(_OVERRIDABLE)}. To vary the study,"
                 " pass its file in configs/ to `sweeplab run`"
             )
+        if key == "limits":
+            raise InputError("give each limit by itself, as in limits.timeout_s=600, so that the others stay as stored")
     return compose(["experiment=blank", *overrides], config_dir)
 
 
@@ -162,7 +165,7 @@ def _recorded_settings(store: Store, run: _Record, own: dict[str, Any], override
         config["limits"] = own["limits"] | config["limits"]
         for key in map(key_of, overrides):
             section, _, name = key.partition(".")
-            config[section] = config[section] | {name: own[section][name]} if name in own["limits"] else own[section]
+            config[section] = (config[section] | {name: own[section][name]}) if section == "limits" else own[section]
         return settings_of(config)
     except (InputError, KeyError, TypeError, AttributeError) as error:
         cause = error if isinstance(error, InputError) else "it is damaged"
@@ -184,9 +187,23 @@ def _to_repeat(study: Settings, given: Mapping[Argv, Command]) -> Settings:
     for label, entry in entries.items():
         if (entry or {}).get("use", label) == COMMAND:
             lines = [list(given[tuple(parse_words(argv, label))].argv) for argv in sweep_of_words(entry["argv"])]
-            entries[label] = entry | {"argv": lines, "depends_on": None}
+            entries[label] = entry | {"argv": lines, "depends_on": None, "zip": _without_depends_on(entry.get("zip"))}
     settings = settings_of({**study.config, "backends": entries})
     return settings.model_copy(update={"budget_s": None, "precision": None})
+
+
+def _without_depends_on(zipped: list[Any] | None) -> list[list[str]] | None:
+    groups = zipped if zipped and isinstance(zipped[0], list) else [zipped or []]
+    kept = ([name for name in group if name != "depends_on"] for group in groups)
+    return [group for group in kept if len(group) > 1] or None
+
+
+def _stored_files(store: Store, old: Data, run: _Record) -> StoredFiles:
+    """Return the input files that a run found. One of an old release did not record them, and gets them all."""
+    paths, rows = list(map(InputPath._make, input_paths([run]))), old.instances[old.instances["generator"] == FILES]
+    if "inputs" in run and len(rows):
+        rows = rows[rows["param_sha256"].isin([one.sha256 for one in paths])]
+    return StoredFiles(rows["parameters"].unique(), partial(stored_content, store), paths)
 
 
 def _stored_options_with(given: Mapping[Argv, Command], trials: pd.DataFrame) -> pd.Series:
@@ -222,31 +239,55 @@ def _stored_part(plan: Plan, old: Data) -> Plan:
 # Comparing
 
 
-def _compare(old: Data, new: Data, runs: list[_Record], summary: Mapping[str, Any]) -> Reproduction:
+def _compare(
+    old: Data, new: Data, runs: list[_Record], given: Mapping[Argv, Command], summary: Mapping[str, Any]
+) -> Reproduction:
     found = compare(old, new, _TIME_TOLERANCE, min_seconds=math.inf)  # no time is tested for a slowdown
-    attempted = old.trials.loc[old.trials["termination"] != Termination.SKIPPED, CASE].drop_duplicates()
-    missing_cases = len(attempted) - len(attempted.merge(new.trials[CASE].drop_duplicates()))
+    cases = _case_endings(old).merge(_case_endings(new), how="left", on=CASE, suffixes=("_old", ""))
+    cases = cases.rename(columns={"ending_old": "old", "ending": "new"}).assign(what="outcome")
+    missing_cases = int((cases["new"].isna() & (cases["old"] != Termination.SKIPPED)).sum())
     missing_instances = int((~old.instances["instance_id"].isin(new.instances["instance_id"])).sum())
-    changes = found.changes.frame
-    is_outcome = changes["what"] == "outcome"
+    changes, known = found.changes.frame, cases.dropna(subset="new")
+    skips = known.loc[(known["old"] == Termination.SKIPPED) != (known["new"] == Termination.SKIPPED), changes.columns]
+    is_outcome, is_lost = changes["what"] == "outcome", skips["old"] == Termination.FINISHED
+    unfinished = pd.concat([changes[is_outcome], skips[is_lost], _lost_proofs(old, new)], ignore_index=True)
+    differences = pd.concat([found.differences.frame, skips[~is_lost]], ignore_index=True)
     return Reproduction(
         summary=summary,
         instances=found.instances,
         cases=found.cases,
-        missing=missing_cases or missing_instances,
-        skipped=found.only_old - missing_cases,
-        environment=_environment_table(runs, new.runs),
+        missing=max(missing_cases, missing_instances),
+        environment=_environment_table(runs, new.runs, given),
         times=replace(found.times, title="Times (geometric means)", frame=found.times.frame.drop(columns="verdict")),
-        differences=replace(found.differences, title="Other outcomes"),
-        unfinished=Table("unfinished", "No longer finished", "", changes[is_outcome]),
+        differences=replace(found.differences, title="Other outcomes", frame=differences),
+        unfinished=Table("unfinished", "No longer finished", "", unfinished),
         changes=Table("changes", "Changed answers and sizes", "", changes[~is_outcome]),
     )
 
 
-def _environment_table(old: Sequence[_Record], new: Sequence[_Record]) -> Table:
-    """List what the stored runs recorded about their code, libraries, programs and machines, where it now differs."""
+def _case_endings(data: Data) -> pd.DataFrame:
+    """Return the best `ending` of each case. `compare` leaves out those that `stop_after` skipped."""
+    endings = data.trials["termination"].astype(str)
+    rank = endings.map({Termination.FINISHED: 0, Termination.SKIPPED: 2}).fillna(1)
+    cases = data.trials[CASE].assign(setup=data.trials["seeded_setup"].astype(str), ending=endings)
+    return cases.iloc[rank.to_numpy().argsort()].drop_duplicates(CASE)
+
+
+def _lost_proofs(old: Data, new: Data) -> pd.DataFrame:
+    proved = old.instances["instance_id"][is_true(old.instances["proof_verified"])]
+    rows = new.instances[new.instances["instance_id"].isin(proved) & ~is_true(new.instances["proof_verified"])]
+    now = rows["proof_termination"].astype("string").fillna("none")
+    return rows[["instance_id"]].assign(what="proof", setup="", old="verified", new=now)
+
+
+def _environment_table(old: Sequence[_Record], new: Sequence[_Record], given: Mapping[Argv, Command]) -> Table:
+    """List the code, libraries, programs, commands, limits and machines that differ from the recorded ones."""
     then, now = _describe_environment(old), _describe_environment(new)
+    then |= {name: "none" for name in now if name.startswith("program ") and name not in then}
     rows = [(name, value, now.get(name, "none")) for name, value in then.items() if now.get(name) != value]
+    rows += [
+        ("command", join_words(argv), join_words(one.argv)) for argv, one in given.items() if argv != tuple(one.argv)
+    ]
     return Table("environment", "Environment", "", pd.DataFrame(rows, columns=["what", "old", "new"]))
 
 
@@ -255,6 +296,7 @@ def _describe_environment(runs: Sequence[_Record]) -> dict[str, str]:
     for run in runs:
         facts = {**run["versions"], **run["environment"], **run.get("requirements", {}), "commit": run.get("commit")}
         facts["cluster"] = run["config"].get("cluster", {}).get("kind")
+        facts |= {f"limits.{name}": value for name, value in run["config"].get("limits", {}).items()}
         for name, value in [*facts.items(), *(item for host in run["hosts"] for item in host.items())]:
             kind, space, path = name.partition(" ")  # the same program may be in another folder
             if value is not None:

@@ -39,13 +39,13 @@ MAX_POINTS = 2000  # in one panel
 # Only setups are drawn in Okabe and Ito's palette, whose colours readers with colour blindness can tell apart.
 _SETUP_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _SETUP_MARKERS = "osDvPp*"
-_SERIES_COLOURS = ("#332288", "#882255", "#999933", "#44AA99", "#661100", "#888888")
-_SERIES_MARKERS = "<>hHd8"
+_SERIES_COLOURS = ("#332288", "#999933", "#882255", "#44AA99", "#661100", "#888888")
+_SERIES_MARKERS = "<h>dH8"
 
 _MAX_PANELS, _DPI = 12, 190
 _FONT_SIZE = 8
 # The dimensions of a panel, in inches.
-_WIDTH, _LEFT, _RIGHT = 3.15, 0.7, 0.12
+_WIDTH, _LEFT, _RIGHT = 3.15, 0.74, 0.12
 _TOP, _AXES_HEIGHT, _BOTTOM, _LEGEND_LINE = 0.38, 1.85, 0.48, 0.155
 _LABEL_LENGTH, _LEGEND_LENGTH = 42, 46  # characters in a line
 _POINT_SCALE = 1000  # the page gets a point's position in thousandths of its panel
@@ -137,7 +137,7 @@ class Panel:
 
         self.axis_labels = {"x axis": x, "y axis": y}
         self.axes.set_xlabel(wrap_label(x), fontsize=_FONT_SIZE)
-        self.axes.set_ylabel(wrap_label(y, 34), fontsize=_FONT_SIZE)
+        self.axes.set_ylabel(wrap_label(y, 34), fontsize=_FONT_SIZE, labelpad=1)
         for letter, axis in (("x", self.axes.xaxis), ("y", self.axes.yaxis)):
             names = ["x"] if letter == "x" else ["y", "low", "high"]
             values = np.concatenate(

@@ -127,6 +127,7 @@ def render_report(
         columns_left_out=len(matrix.columns) - len(listed.columns),
         listed=set(subjects.tolist()),
         folders=data.folders,
+        solvers=set(data.trials["backend"].unique()),
         reproduce_commands=[shlex.join(["sweeplab", "reproduce", one, "-o", f"{one}-again"]) for one in data.folders],
         runs=[run | {"config": yaml.safe_dump(run["config"], sort_keys=False)} for run in data.runs[-_MAX_RUNS:]],
         earlier_runs=len(data.runs[:-_MAX_RUNS]),

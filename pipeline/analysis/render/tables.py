@@ -85,8 +85,11 @@ class Table:
 
     def cells(self, limit: int) -> list[list[str]]:
         """Return the first rows, formatted for people."""
-        show = partial(format_value, decimals=self.decimals)
-        return list(map(list, zip(*(map(show, column[:limit]) for column in self._columns), strict=True)))
+        columns = (self._format(name, column[:limit]) for name, column in zip(self.header, self._columns, strict=True))
+        return list(map(list, zip(*columns, strict=True)))
+
+    def _format(self, name: str, values: Iterable[Any]) -> list[str]:
+        return list(map(format_count if name == "solved" else partial(format_value, decimals=self.decimals), values))
 
     def view(self, limit: int, joins_names: bool = True) -> View:
         head, grouped = self.frame.head(limit), _FIELD.findall(self.group)
@@ -98,7 +101,7 @@ class Table:
         columns: list[latex.Column] = []
         for name, values in head.iloc[rows].items():
             is_numeric = pd.api.types.is_numeric_dtype(values)
-            cells = [format_value(value, self.decimals) for value in values]
+            cells = self._format(name, values)
             if is_numeric and name == "p":
                 cells = list(map(format_p, values))
             if name.endswith("high") and columns and columns[-1].heading == name.removesuffix("high") + "low":
@@ -148,7 +151,8 @@ class Table:
         """Return one `tabular` for the booktabs package, with the rows and columns that fit a page."""
         table = self.paper or self
         columns, groups, _ = table.view(_MAX_LATEX_ROWS, joins_names=False)
-        return latex.tabular([one for one in columns if not _DETAIL.fullmatch(one.heading)], groups, len(table.frame))
+        kept = [one for one in columns if self.paper or not _DETAIL.fullmatch(one.heading)]
+        return latex.tabular(kept, groups, len(table.frame))
 
 
 def _fill(template: str, frame: pd.DataFrame) -> list[str]:
@@ -174,6 +178,15 @@ def format_value(value: Any, decimals: int | None = None) -> str:
     if decimals is None:
         decimals = 0 if number.is_integer() else max(0, 2 - int(f"{number:.2e}".partition("e")[2]))
     return f"{number:,.{decimals}f}"
+
+
+def format_count(value: Any) -> str:
+    """Format a mean of counts, so that it looks whole only if it is.
+
+    >>> [format_count(value) for value in (200.0, 599 / 3)]
+    ['200', '199.67']
+    """
+    return format_value(value, 2 if isinstance(value, float) and round(value, 9) % 1 else None)
 
 
 def format_p(value: float) -> str:

@@ -64,9 +64,9 @@ def option_sweeps(data: Data) -> Iterator[Sweep]:
         points = instances.loc[chosen, ["generator"]].assign(x=x, curve=_curve_labels(instances[chosen], option))
         points = points[points.groupby("curve", observed=True)["x"].transform("nunique") >= _MIN_VALUES]
         setup, measure, hardness = _hardness(data, points.index)
-        points, ceiling = points.assign(consistent=_is_consistent(data), y=hardness), measure.ceiling(data.trials)
+        points = points.assign(consistent=_is_consistent(data)).join(hardness)
         curves = [
-            Curve(generator, label, _shares(own), _medians(own, ceiling))
+            Curve(generator, label, _shares(own), _medians(own))
             for (generator, label), own in points.groupby(["generator", "curve"], observed=True, sort=False)
         ]
         if curves := sorted((one for one in curves if len(one.shares) or len(one.hardness)), key=_natural_order):
@@ -94,17 +94,18 @@ def _is_consistent(data: Data) -> pd.Series:
     return expected.fillna(data.board_answers.astype(float))
 
 
-def _hardness(data: Data, instances: pd.Index) -> tuple[str, Measure, pd.Series]:
-    """Return the quickest setup on these instances, a measure, and its median on each. Solving is preferred.
+def _hardness(data: Data, instances: pd.Index) -> tuple[str, Measure, pd.DataFrame]:
+    """Return the quickest setup on these instances, a measure, and its median `y` on each. Solving is preferred.
 
-    An unsolved trial counts as the measure's ceiling, or a setup could become the quickest by failing.
+    In choosing the setup, an unsolved trial counts as the time limit, or one could become the quickest by failing. `y`
+    covers only trials that ran, and `censored` says whether it is a lower bound.
     """
     trials, measure = data.trials, data.measure
     chosen = trials["instance"].isin(instances) & ~data.lacks_measure
     if (is_solving := chosen & trials["task"].isin(["solve"])).any():
         chosen = is_solving
     if not chosen.any():
-        return "", measure, pd.Series(dtype=float)
+        return "", measure, pd.DataFrame(columns=["y", "censored"], dtype=float)
     seconds = trials["wall_s"].where(data.is_solved, WALL_TIME.ceiling(trials))[chosen]
     by_setup = pd.DataFrame({"seconds": seconds, "instance": trials["instance"][chosen]})
     totals = by_setup.groupby(trials["setup"], observed=True).agg({"seconds": "mean", "instance": "nunique"})
@@ -112,8 +113,10 @@ def _hardness(data: Data, instances: pd.Index) -> tuple[str, Measure, pd.Series]
     chosen &= trials["setup"].isin([setup])
     if measure == WALL_TIME and trials.loc[chosen, SEARCH_TIME.column].count() > chosen.sum() / 2:
         measure = SEARCH_TIME
-    values = measure.of(trials).where(data.is_solved, measure.ceiling(trials))
-    return setup, measure, values[chosen].groupby(trials["instance"]).median()
+    values = measure.of(trials).where(data.is_solved, data.observed(measure).clip(upper=measure.ceiling(trials)))
+    frame = pd.DataFrame({"y": values, "censored": data.is_censored})[chosen & values.notna()]
+    by_instance = frame.groupby(trials["instance"]).agg({"y": "median", "censored": "mean"})
+    return setup, measure, by_instance.assign(censored=(by_instance["censored"] >= 0.5).astype(float))
 
 
 def _shares(points: pd.DataFrame) -> pd.DataFrame:
@@ -123,14 +126,13 @@ def _shares(points: pd.DataFrame) -> pd.DataFrame:
     return frame if frame["y"].nunique() > 1 else frame[:0]
 
 
-def _medians(points: pd.DataFrame, ceiling: float) -> pd.DataFrame:
-    groups = points.dropna(subset="y").groupby("x")["y"]
+def _medians(points: pd.DataFrame) -> pd.DataFrame:
     rows = [
-        (x, values.median(), *median_interval(values.to_numpy()), (values >= ceiling).mean() >= 0.5)
-        for x, values in groups
+        (x, own["y"].median(), *median_interval(own["y"].to_numpy(float)), own["censored"].mean() >= 0.5)
+        for x, own in points.dropna(subset="y").groupby("x")
     ]
     frame = pd.DataFrame(rows, columns=["x", "y", "low", "high", "is_lower_bound"])
-    return frame if frame["y"].any() else frame[:0]
+    return frame if len(frame) > 1 and frame["y"].any() else frame[:0]
 
 
 def sweep_plot(sweep: Sweep) -> Plot:
@@ -142,7 +144,7 @@ def sweep_plot(sweep: Sweep) -> Plot:
         sentences.append(f"The {measure.noun} is the median over the instances for {setup}, the quickest setup.")
         sentences.append(f"Its bars are 95% intervals from order statistics, which need {MIN_FOR_INTERVAL} instances.")
     if any(points["is_lower_bound"].any() for points in timed):
-        sentences.append(f"A hollow triangle is a lower bound: unsolved trials count as {measure.ceiling_noun}.")
+        sentences.append("A hollow triangle is a lower bound, where half the instances or more met a limit.")
     title = f"Phase transition over {axis}" if option in PHASE_OPTIONS else f"Results against {option}"
     plot = Plot(sweep.name, title, " ".join(sentences))
     generators = dict.fromkeys(curve.generator for curve in curves)

@@ -53,8 +53,11 @@ class Scores(NamedTuple):
 
     def informative(self, setups: list[str]) -> pd.Series:
         """Return the instances on which both setups had their full chance, and which one of them solved."""
-        is_undecided = (self.skipped[setups] + self.not_yet_known[setups]).any(axis=1)
-        return ~is_undecided & self.solved[setups].any(axis=1)
+        return ~self.undecided[setups].any(axis=1) & self.solved[setups].any(axis=1)
+
+    @property
+    def undecided(self) -> pd.DataFrame:
+        return (self.skipped + self.not_yet_known) > 0
 
 
 class Ranking(NamedTuple):
@@ -103,7 +106,7 @@ def _is_comparable(data: Data) -> pd.Series:
 
 
 def _trial_scores(data: Data) -> pd.Series:
-    return data.measure.of(data.trials).where(data.is_solved, 2 * data.measure.ceiling(data.trials))
+    return data.measure.of(data.trials).where(data.is_solved, 2 * data.ceiling)
 
 
 def _log_scores(data: Data) -> pd.Series:
@@ -153,7 +156,7 @@ def par2_table(data: Data, rankings: list[Ranking]) -> Table | None:
     frame, measure = pd.DataFrame([row for ranking in rankings for row in _par2_rows(data, ranking)]), data.measure
     if not len(frame):
         return None
-    limit = f" of {measure.ceiling(data.trials):g} s" * measure.is_time
+    limit = f" of {data.ceiling:g} s" * measure.is_time
     caption = (
         f"PAR-2 is the mean {measure.noun}, with each unsolved trial counted as twice {measure.ceiling_noun}{limit}."
         " Its interval is a bootstrap over the instances that every setup was given."
@@ -248,6 +251,29 @@ class Pair(NamedTuple):
     log_ratio: Difference
 
     @property
+    def setups(self) -> list[str]:
+        return [self.first, self.second]
+
+    @property
+    def is_used(self) -> pd.Series:
+        return self.scores.informative(self.setups)
+
+    @property
+    def with_unsolved(self) -> int:
+        return int((self.scores.solved.loc[self.is_used, self.setups] < 1).any(axis=1).sum())
+
+    @property
+    def left_out(self) -> int:
+        """The instances that one setup solved, but on which one was skipped or had a lower limit."""
+        return int((self.scores.solved[self.setups].any(axis=1) & ~self.is_used).sum())
+
+    @property
+    def is_won(self) -> bool:
+        """Whether `first` is significantly better, and no instance that only `second` solved was left out."""
+        is_missed = self.scores.undecided[self.first] & (self.scores.solved[self.second] > 0)
+        return self.log_ratio.is_significant and not is_missed.any()
+
+    @property
     def verdict(self) -> str:
         if np.isnan(self.log_ratio.p):
             return "too few instances for a test"
@@ -304,22 +330,24 @@ def comparison_table(data: Data, pairs: list[Pair]) -> Table | None:
     rows, measure = [], data.measure
     for pair in pairs:
         size, *ratio, p = pair.log_ratio
-        is_used = pair.scores.informative([pair.first, pair.second])
-        lead = (pair.scores.log[pair.second] - pair.scores.log[pair.first])[is_used].round(_DIGITS)
-        unsolved = (pair.scores.solved.loc[is_used, [pair.first, pair.second]] < 1).any(axis=1).sum()
-        counts = size, (lead > 0).sum(), (lead < 0).sum(), unsolved
+        lead = (pair.scores.log[pair.second] - pair.scores.log[pair.first])[pair.is_used].round(_DIGITS)
+        counts = size, (lead > 0).sum(), (lead < 0).sum(), pair.with_unsolved, pair.left_out
         rows.append((pair.boards, pair.first, pair.second, *np.exp(ratio), p, pair.verdict, *counts))
     columns = ["boards", "first", "second", "ratio", "95% low", "95% high", "p", "verdict"]
-    columns += ["instances", "first wins", "second wins", "with unsolved trials"]
+    columns += ["instances", "first wins", "second wins", "with unsolved trials", "left out"]
     frame = pd.DataFrame(rows, columns=columns)
     num_tests = int((frame["instances"] >= MIN_FOR_INTERVAL).sum())
     caption = (
-        f"The ratio is the {measure.noun} of the second setup over that of the first, as a geometric mean over the"
-        " instances that either solved. Solver seeds and repetitions are averaged on each instance, and an unsolved"
-        f" trial counts as twice {measure.ceiling_noun}. `p` is the greater value from a paired `t`-test and Wilcoxon's"
-        f" signed-rank test, with Holm's correction for {counted(num_tests, 'comparison')}; the intervals are not"
-        " corrected."
+        f"The ratio is the {measure.noun} of the second setup over that of the first, as a geometric mean over solver"
+        " seeds and repetitions, and then over the instances that either solved. An unsolved trial counts as twice"
+        f" {measure.ceiling_noun}. `p` is the greater value from a paired `t`-test and Wilcoxon's signed-rank test,"
+        f" with Holm's correction for {counted(num_tests, 'comparison')}; the intervals are not corrected."
     )
+    if most := frame["left out"].max():
+        caption += (
+            f" A pair leaves out up to {counted(most, 'instance')} on which one setup was skipped or had a lower limit,"
+            " and this favours that setup."
+        )
     if frame["p"].isna().any():
         caption += " There is no `p` where the instances are too few for a test."
     table = Table(
@@ -328,7 +356,7 @@ def comparison_table(data: Data, pairs: list[Pair]) -> Table | None:
         caption,
         frame,
         group="{boards}",
-        optional=columns[-1:],
+        optional=columns[-2:],
         row_name="{first} against {second}",
     )
 
@@ -416,11 +444,11 @@ def pairwise_plot(data: Data, pairs: list[Pair]) -> Plot | None:
 
 
 def _draw_pair(panel: Panel, data: Data, pair: Pair) -> None:
-    scores, setups = pair.scores, [pair.first, pair.second]
+    scores, setups = pair.scores, pair.setups
     points = (
         np.exp(scores.log[setups]).set_axis(["x", "y"], axis=1).assign(both=(scores.solved[setups] == 1).all(axis=1))
     )
-    points = points[scores.informative(setups)]
+    points = points[pair.is_used]
     drawn = sample_points(points.join(data.instances[["subject", "is_listed"]]))
     for column, setup in zip(("trial", "other_trial"), setups, strict=True):
         instances = data.trials["instance"][data.trials["setup"] == setup].drop_duplicates()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pipeline.analysis.data import GRID, Data
+from pipeline.analysis.data import CENSORED_ENDINGS, GRID, Data
 from pipeline.analysis.measures import SEARCH_TIME, WALL_TIME, Measure
 from pipeline.analysis.render import figures
 from pipeline.analysis.render.figures import Panel, Plot, SetupStyles, Style, sample_points
@@ -23,12 +23,11 @@ SOURCE = "source circuit"
 POWER_LAW, EXPONENTIAL = "power law", "exponential"
 MIN_SIZES = 3
 
-_CENSORED_ENDINGS = Termination.TIMEOUT, Termination.MEMORY
 _SERIES_KEYS = ["family", "layout", "task", "setup"]
-_BEFORE_THE_SEARCH = [f"{stage}_wall_s" for stage in ("extract", "presolve", "encode", "load")]
 _MAX_BINS = 16
 _DECISIVE_AIC_GAP = 4
 _MIN_FITTED_S = 0.02
+_ZERO_AS_ONE = " A count of 0 is taken as 1, which has a logarithm."
 
 
 def _instance_columns(data: Data) -> pd.DataFrame:
@@ -77,22 +76,15 @@ def size_series(data: Data, measure: Measure) -> Iterator[Series]:
         for (family, layout, task, setup), points in frame.groupby(_SERIES_KEYS, observed=True):
             is_related = bool(points["is_related"].all())
             first_unknown = points["x"][np.isinf(points["y"])].min() if is_related else np.nan
-            points = points[(points["y"] > 0) & np.isfinite(points["y"]) & (points["x"] > 0)]
-            points = points[~(points["x"] >= first_unknown)]
+            points = points[np.isfinite(points["y"]) & (points["x"] > 0) & ~(points["x"] >= first_unknown)]
+            points = points.assign(y=points["y"].clip(lower=measure.resolution))
             if points["x"].nunique() >= MIN_SIZES:
                 option, kept = points["option"].iloc[0], points.drop(columns=[*_SERIES_KEYS, "option", "is_related"])
                 yield Series(family, layout, task, setup, measure, option, is_related, kept)
 
 
 def _trial_points(data: Data, measure: Measure, instances: pd.DataFrame) -> pd.DataFrame:
-    trials, bound = data.trials, np.inf
-    censored = trials["termination"].isin(_CENSORED_ENDINGS) & trials["wall_s"].notna()
-    if measure.column in ("wall_s", "cpu_s"):
-        bound = trials["timeout_s"]
-    elif measure.column.startswith("solve_"):
-        # A trial reports its stage times when its search begins, so one without `encode` never began searching.
-        bound = (trials["timeout_s"] - trials[_BEFORE_THE_SEARCH].sum(axis=1)).where(trials["encode_wall_s"].notna())
-    y = measure.of(trials).where(data.is_solved).mask(censored, bound)
+    trials, y, censored = data.trials, data.observed(measure), data.is_censored
     points = trials[["layout", "task", "setup"]].join(_by_trial(data, instances))
     points["is_listed"] = points["is_listed"].astype(bool) & data.is_listed
     return points.assign(y=y, censored=censored, trial=trials.index)[(trials["instance"] >= 0) & ~data.lacks_measure]
@@ -100,7 +92,7 @@ def _trial_points(data: Data, measure: Measure, instances: pd.DataFrame) -> pd.D
 
 def _source_points(data: Data, measure: Measure, instances: pd.DataFrame) -> pd.DataFrame:
     ending, limit = data.instances["source_termination"], data.instances["timeout_s"]
-    censored = ending.isin(_CENSORED_ENDINGS)
+    censored = ending.isin(CENSORED_ENDINGS)
     values = data.instances.get(f"source_{measure.column}")
     y = np.nan if values is None else values.where(ending.isin([Termination.FINISHED])).mask(censored, limit)
     points = instances.assign(layout="", task="solve", setup=SOURCE, y=y, censored=censored)
@@ -120,6 +112,8 @@ def scaling_plot(name: str, series: list[Series], styles: SetupStyles) -> Plot |
     caption = "Each small point is a trial, and lines join the medians."
     if not all(one.is_related for one in series):
         caption += " Unrelated files are not joined."
+    if not measure.unit:
+        caption += _ZERO_AS_ONE
     if sources:
         caption += " The source circuit is solved directly, with no board."
     if any(one.points["censored"].any() for one in series):
@@ -131,10 +125,10 @@ def scaling_plot(name: str, series: list[Series], styles: SetupStyles) -> Plot |
     for (family, layout, task), setups in plot.limit_panels(solving_first):
         heading = [family, *[f"{layout} layout"] * (layout != GRID), *[f"task {task}"] * (task != "solve")]
         panel, group = plot.add_panel(", ".join(heading)), groups[family, layout, task]
+        if task == "solve" and layout != GRID and family in sources:  # first, so that it hides no setup's marks
+            _draw_series(panel, sources[family], figures.BASELINE, len(setups) + 1)
         for setup in setups:
             _draw_series(panel, group[setup], styles[setup], len(setups) + 1)
-        if task == "solve" and layout != GRID and family in sources:
-            _draw_series(panel, sources[family], figures.BASELINE, len(setups) + 1)
         panel.label_axes(group[setups[0]].option, measure.with_unit(measure.noun), log="xy")
     return plot
 
@@ -206,6 +200,8 @@ def growth_table(fits: list[Growth]) -> Table | None:
     )
     if any(fit.series.measure.column not in ("wall_s", "cpu_s") for fit in fits):
         caption += " A trial that needed no search has no search time or count, and is left out of that fit."
+    if not all(fit.series.measure.unit for fit in fits):
+        caption += _ZERO_AS_ONE
     frame = pd.DataFrame(rows).sort_values(
         ["family", "measure", "layout", "setup"], ascending=[True, False, False, True]
     )
