@@ -87,13 +87,17 @@ def chromium():
 
 
 @contextmanager
-def headless_browser():
-    if not chromium():
-        pytest.skip("Chromium is not on the PATH")
+def headless_browser(name="chromium"):
+    path = chromium() if name == "chromium" else shutil.which("firefox-esr") or shutil.which("firefox")
+    if not path:
+        pytest.skip(f"{name} is not on the PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium(), args=["--disable-gpu", "--disable-quic"])
+        if name == "chromium":
+            browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+        else:  # this channel drives an unpatched Firefox, through WebDriver BiDi
+            browser = playwright.firefox.launch(channel="moz-firefox", executable_path=path)
         yield browser
         browser.close()
 
@@ -102,6 +106,8 @@ def headless_browser():
 def watched_page(browser, **options):
     """A script error, or a request for anything but a local file, fails the test."""
     faults = []
+    if browser.browser_type.name == "firefox":  # which cannot emulate media features
+        options |= dict.fromkeys(["color_scheme", "contrast", "forced_colors", "reduced_motion"], "null")
     page = browser.new_page(**{"viewport": {"width": 1200, "height": 800}} | options)
     page.on("pageerror", faults.append)
     page.on("request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url))

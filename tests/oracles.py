@@ -58,21 +58,42 @@ def brute_solutions(position):
     return [frozenset(cell for bit, cell in enumerate(covered) if mines >> bit & 1) for mines in table.tolist()]
 
 
-def sat_solutions(position):
-    """The same for large boards with few solutions, by blocking clauses. Ignores the total."""
+def _add_clues(solver, position):
+    """Return each covered cell's variable, or None if some clue cannot be met."""
     number = {cell: index for index, cell in enumerate(covered_cells(position), 1)}
-    found = []
-    with Solver(name="minisat22") as solver:
-        for variable in number.values():
-            solver.add_clause([variable, -variable])
-        for cells, need in equations(position):
-            if not 0 <= need <= len(cells):
-                return []
-            if not cells:
-                continue
+    for variable in number.values():
+        solver.add_clause([variable, -variable])
+    for cells, need in equations(position):
+        if not 0 <= need <= len(cells):
+            return None
+        if cells:
             variables = [number[cell] for cell in cells]
             solver.append_formula(combinations([-v for v in variables], need + 1))
             solver.append_formula(combinations(variables, len(cells) - need + 1))
+    return number
+
+
+def sat_certain_cells(position):
+    """Whether each certain cell of a consistent board is a mine, ignoring the total, and each model's total."""
+    with Solver(name="minisat22") as solver:
+        number = _add_clues(solver, position)
+        seen, totals, certain = set(), set(), {}
+        for cell, variable in number.items():
+            for literal in (variable, -variable):
+                if literal not in seen and solver.solve([literal]):
+                    seen.update(model := solver.get_model())
+                    totals.add(sum(one > 0 for one in model))
+                elif literal not in seen:
+                    certain[cell] = literal < 0
+    return certain, totals
+
+
+def sat_solutions(position):
+    """The same as `brute_solutions` for large boards with few solutions, by blocking clauses. Ignores the total."""
+    found = []
+    with Solver(name="minisat22") as solver:
+        if (number := _add_clues(solver, position)) is None:
+            return []
         while solver.solve():
             model = solver.get_model()[: len(number)]
             model += [-v for v in range(len(model) + 1, len(number) + 1)]
@@ -125,6 +146,36 @@ def random_circuit(random, max_inputs=4, max_gates=6):
     last = inputs + len(gates) - 1
     extra = {"extra": random.randint(0, last)} if random.random() < 0.3 else {}
     return Circuit([f"i{i}" for i in range(inputs)], gates, {"out": last, **extra})
+
+
+def random_inference_case(random):
+    """A random circuit, a CNF with empty, repeated and tautological clauses, or a miter."""
+    kind, circuit = random.randrange(4), random_circuit(random, 5, 9)
+    if kind == 0:
+        size = random.randint(1, 4)
+        widths = random.choices(range(5), [1, 12, 20, 20, 5], k=random.randint(0, 9))
+        clauses = [("or", random.choices(range(2 * size), k=width)) for width in widths]
+        gates = [*(("not", [signal]) for signal in range(size)), *clauses]
+        gates.append(("and", range(2 * size, size + len(gates))))
+        return Circuit("abcd"[:size], gates, {"out": size + len(gates) - 1})
+    if kind == 1:  # against a copy, in which one gate may differ
+        first, size = len(circuit.inputs), len(circuit.gates)
+        copy = [(op, [arg + size * (arg >= first) for arg in args]) for op, args in circuit.gates]
+        if copy and random.random() < 0.5:
+            op, args = copy[changed := random.randrange(size)]
+            copy[changed] = {"and": "or", "or": "and", "xor": "or"}.get(op, op), args
+        last = first + size - 1
+        gates = [*circuit.gates, *copy, ("xor", [last, last + size])]
+        return Circuit(circuit.inputs, gates, {"differ": first + 2 * size})
+    return circuit
+
+
+def is_sound_for_inference(reduction, is_satisfiable):
+    """If every model that was seen has the board's total, the same cells are certain with the total and without it."""
+    board = reduction.board
+    certain, totals = sat_certain_cells(board)
+    is_right = not certain if is_satisfiable else certain.get(tuple(reduction.output_cell)) is False
+    return is_right and totals == {board.mines - board.num_flags}
 
 
 def random_board(random, max_covered=13):

@@ -71,6 +71,15 @@ GENERATORS = {
     ),
 }
 TILES = {
+    "an inference board repeats a variable within a group": on_paper(
+        "reduction/paper/inference.py",
+        "taken |= groups_with[variable]",
+        "taken |= 0",
+        ANSWERS,
+        generator="kcnf",
+        outputs="inference",
+        task="infer",
+    ),
     "the crossing lacks a cell": on_paper("reduction/paper/tiles.py", ". 3 . 4 .", ". 3 . . ."),
     "the OR gate's output is another minterm": on_paper("reduction/paper/tiles.py", ". . . 1 . 4", ". . . 4 . 1"),
     "the compact gate negates its operand": fault("reduction/compact/tiles.py", "P . . . +", "P . . . -", BOARDS),

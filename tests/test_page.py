@@ -296,9 +296,10 @@ def test_a_page_says_why_it_has_no_circuit(reader, sweeplab):
     beside.write_text("{")
     assert "lacks its circuit: b.mine.circuit.json is unreadable" in notice("b.mine")
     beside.unlink()
-    assert "there was no b.mine.circuit.json beside the board" in notice("b.mine")
+    assert notice("b.mine") == ""
+    assert "there was no b.mine.circuit.json beside the board" in reader.page.text_content("#keys")
     sweeplab.in_process("generate", "played", "-o", "game.mine")
-    assert notice("game.mine") == "No circuit comes with this board."
+    assert notice("game.mine") == ""
 
 
 def test_chances_are_exact_on_demand_and_only_the_safest_are_marked(reader):
@@ -457,3 +458,46 @@ def test_the_page_works_in_a_notebooks_frame_which_has_no_address(reader):
 def test_a_circuit_without_inputs_or_outputs_has_a_page(reader, layout):
     reader.open(reduce(Circuit([], [], {}), layout=layout)).press("]", "t", "n", "s", "Shift+ArrowUp", "Enter")
     assert reader.text("#verdict").startswith("A solution") and "no inputs" in reader.text("#inputs")
+
+
+def test_enter_lights_the_cell_after_a_button_was_used_and_a_typed_number_takes_effect(reader, factoring):
+    reader.open(factoring).page.click("#solve")
+    reader.enter(a=11)
+    reader.control("b").fill("12")
+    assert "A solution" not in reader.text("#verdict")
+    reader.page.wait_for_selector("#verdict:has-text('Not a solution')")
+    assert "✗ product = 132 must be 143" in reader.rows("#outputs") and "product[0] must be 1" in reader.text(
+        "#failures"
+    )
+    reader.page.focus("#solve")
+    reader.press("Shift+ArrowRight", "Enter")
+    assert reader.control("b").input_value() == "12"
+
+
+@pytest.mark.parametrize("layout", ["paper", "compact", "routed", "kaye"])
+def test_each_required_output_leads_to_the_flags_that_enforce_it(reader, layout):
+    circuit = Circuit("abc", [("xor", [0, 1]), ("and", [1, 2]), ("or", [0, 2])], {"x": 3, "y": 4, "z": 5})
+    reduction = reduce(circuit, layout=layout, required={"x": 1, "y": 0, "z": 1})
+    reader.open(reduction)
+    for name in "xyz":
+        reader.find(name)
+        assert "Enforced by" in reader.text("#chosen") and reduction.board.cells[reader.cell()] == Board.FLAG
+
+
+def test_the_next_safe_cell_is_a_safe_one(reader):
+    reader.open(oracles.board("0??? ???? ????", 3), probabilities=True).page.click("#next-safest")
+    assert reader.cell() in {(0, 1), (1, 0), (1, 1)}
+
+
+def test_an_inference_board_has_a_page_whose_inputs_give_solutions(reader):
+    reader.open(reduce(MIXED, inference=True)).press("s")
+    assert reader.text("#verdict").startswith("A solution.") and reader.rows("#outputs")[0].startswith("✓ y = 1")
+
+
+def test_a_short_phone_has_room_for_the_inputs_under_a_notice(browser, tmp_path):
+    reduction = reduce(HALF_ADDER, required={"sum": 1})
+    with watched_page(browser, **PHONE | {"viewport": {"width": 375, "height": 553}}) as page:
+        phone = Reader(page, tmp_path).open(replace(reduction, board=reduction.board.with_mines(1000)))
+        assert phone.text("#notices") and page.locator("#inputs").bounding_box()["height"] > 40
+        phone.control("a").tap()
+        assert phone.control("a").is_checked()

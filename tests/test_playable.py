@@ -1,0 +1,139 @@
+"""Playable pages, in Chromium and Firefox, and the playable form of a `.mine` file."""
+
+from itertools import cycle
+from random import Random
+
+import numpy as np
+import oracles
+import pytest
+from conftest import headless_browser, watched_page
+from reader import Reader
+
+from pipeline import Board, InputError, generate, infer, read_board, read_circuit, reduce
+from pipeline.pictures import page as pages
+
+_SIZES = cycle([20, 21, 22])  # `look_at` waits for the address to change
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request):
+    with headless_browser(request.param) as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def desktop(browser):
+    with watched_page(browser, viewport={"width": 900, "height": 600}) as page:
+        yield page
+
+
+@pytest.fixture
+def reader(desktop, tmp_path):
+    return Reader(desktop, tmp_path)
+
+
+def click(reader, cell, button="left"):
+    reader.look_at(*cell, next(_SIZES))
+    reader.page.mouse.click(*reader.point_of(*cell), button=button)
+    return reader.text("#verdict")
+
+
+def shown_mines(reader, board):
+    reader.look_at(board.rows // 2, board.cols // 2, next(_SIZES))
+    covered = oracles.covered_cells(board)
+    return {cell for cell, report in zip(covered, reader.reports(covered), strict=True) if "] mine" in report}
+
+
+def test_each_move_is_right_exactly_if_it_is_certain_and_is_otherwise_refuted_by_a_placement(reader):
+    random, outcomes = Random(1), []
+    while len(outcomes) < 40:
+        board = oracles.random_board(random)
+        if not (solutions := oracles.brute_solutions(board)) or len(solutions) == 1:
+            continue
+        reader.open(board, playable=True)
+        for cell in random.sample(covered := oracles.covered_cells(board), min(3, len(covered))):
+            for button, is_mine in (("left", False), ("right", True)):
+                verdict, is_certain = click(reader, cell, button), all((cell in one) == is_mine for one in solutions)
+                assert verdict.startswith(("Right.", "You have won.") if is_certain else "Not certain."), (board, cell)
+                if not is_certain:
+                    mines = shown_mines(reader, board)
+                    assert mines in solutions and (cell in mines) != is_mine
+                outcomes.append(is_certain)
+                reader.press("u")
+    assert 0 < sum(outcomes) < len(outcomes)
+
+
+def test_a_game_is_played_to_its_end_by_keyboard_with_the_mines_of_its_file(reader, tmp_path):
+    (path := tmp_path / "game.mine").write_text("3x2x1\n1HH\nMHH\n")
+    reader.open(read_board(path), playable=True)
+    assert not shown_mines(reader, read_board(path)) and reader.page.is_disabled("#undo")
+    click(reader, (1, 0))
+    reader.press("g")
+    assert reader.text("#verdict").startswith("A mine.")
+    reader.page.click("#undo")
+    reader.press("ArrowRight", "ArrowRight", "Enter")
+    assert reader.text("#verdict").startswith("You have won.")
+
+
+def test_an_inference_board_has_a_hint_exactly_if_its_formula_is_unsatisfiable(reader):
+    reader.open(reduce(read_circuit("(a & b) | (~a & c)"), inference=True), playable=True).press("h")
+    assert reader.text("#verdict").startswith("No cell is certain.")
+    board = reduce(read_circuit("(a | b) & ~a & ~b"), inference=True).board
+    reader.open(board, playable=True).press("h")
+    assert list(reader.cell()) in infer(board).safe.tolist()
+
+
+def test_hints_on_expert_positions_are_certain_cells(reader):
+    for seed in range(5):
+        board = generate("played", seed=seed, rows=16, cols=30, density=0.206)
+        reader.open(board, playable=True).press("h")
+        found, verdict = infer(board), reader.text("#verdict")
+        if certain := found.safe.tolist() or found.mines.tolist():
+            assert list(reader.cell()) in certain and "is certainly" in verdict
+        else:
+            assert verdict.startswith("No cell is certain.")
+
+
+def test_past_the_limit_the_page_says_that_it_has_no_help(reader, monkeypatch):
+    monkeypatch.setattr(pages, "MAX_HELPED_CELLS", 2)
+    with pytest.warns(UserWarning, match="no help"):
+        reader.open(oracles.board("1?? ???", 1), playable=True)
+    assert "the limit is 2" in reader.text("#notices") and reader.page.is_hidden("#hint")
+
+
+def test_the_page_of_a_circuit_works_in_this_browser_too(reader):
+    reader.open(reduce(read_circuit("a & ~b"))).control("a").click()
+    assert reader.text("#verdict").startswith("A solution.") and reader.marked("moved")
+
+
+def test_a_finger_flags_in_flag_mode_and_otherwise_opens(browser, tmp_path):
+    if browser.browser_type.name != "chromium":
+        pytest.skip("Playwright cannot tap in an unpatched Firefox")
+    with watched_page(browser, viewport={"width": 375, "height": 553}, has_touch=True, is_mobile=True) as page:
+        phone = Reader(page, tmp_path).open(oracles.board("1?1?? 111??", 2), playable=True)
+        phone.look_at(0, 2, 30)
+        for cell, words in (((0, 1), "certainly a mine"), ((0, 3), "certainly safe")):
+            page.tap("#flagging")
+            page.touchscreen.tap(*phone.point_of(*cell))
+            assert words in phone.text("#verdict") and phone.is_in_sight("#verdict")
+
+
+def test_a_playable_file_reads_back_as_its_position_and_is_not_converted_in_place(sweeplab):
+    sweeplab.in_process("reduce", "a & b", "--inference", "-o", "b.mine")
+    sweeplab.in_process("convert", "b.mine", "game.mine", "--playable")
+    board, game = (read_board(sweeplab.folder / name) for name in ("b.mine", "game.mine"))
+    _, *rows = (sweeplab.folder / "game.mine").read_text().split()
+    mines = frozenset(map(tuple, np.argwhere(np.array(list(map(list, rows))) == "M").tolist()))
+    assert game == board and mines in oracles.sat_solutions(board)
+    assert "mine layout would be lost" in sweeplab.in_process("convert", "game.mine", "game.mine", status=2).err
+
+
+def test_m_is_a_flag_only_under_the_java_editors_footer(tmp_path):
+    def read(text):
+        (tmp_path / "b.mine").write_text(text)
+        return read_board(tmp_path / "b.mine").cells[1, 0]
+
+    assert read("3x2x1\n1HH\nMHH\n") == Board.COVERED
+    assert read("3x2x1\n1HH\nMHH\nGame created by Minesweeper Coach\n") == Board.FLAG
+    with pytest.raises(InputError, match="M is ambiguous"):
+        read("3x2x2\n1HH\nMHH\n")
