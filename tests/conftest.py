@@ -106,10 +106,8 @@ def headless_browser(name="chromium"):
 def watched_page(browser, **options):
     """A script error, or a request for anything but a local file, fails the test."""
     faults = []
-    if browser.browser_type.name == "firefox":  # which cannot emulate media features
-        options |= dict.fromkeys(["color_scheme", "contrast", "forced_colors", "reduced_motion"], "null")
     page = browser.new_page(**{"viewport": {"width": 1200, "height": 800}} | options)
-    page.on("pageerror", faults.append)
+    page.on("pageerror", lambda error: faults.append(error))
     page.on("request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url))
     yield page
     page.close()

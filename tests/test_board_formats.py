@@ -195,7 +195,7 @@ def test_files_of_other_programs_keep_their_cells_and_total(text, options, solut
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("3x1x1\nM1H\n", "line 2: 'M' in column 1"),
+        ("3x1x2\nM1H\n", "line 2: M is ambiguous"),
         (board_file("[view]\n#1UU\nU1UU\n"), "line 11: .* a wrongly flagged cell"),
         (board_file("[view]\nU1UU\n"), "line 11: the file ends after 1 of its 2 rows"),
         (board_file(VIEW).replace("mines", "bombs"), "no 'mines:' line"),

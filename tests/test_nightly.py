@@ -103,7 +103,7 @@ def test_a_night_covers_everything_with_its_fixed_set_before_it_repeats_anything
     ids = [{recipe.instance_id for items in night for recipe, _ in items} for night in (rounds, other_night)]
     fixed = [recipe for items in rounds[::2] for recipe, _ in items]
     assert ids[0] & ids[1] == {recipe.instance_id for recipe in fixed}
-    added = {"factoring", "miscounted", "square", "games", "free"}
+    added = {"factoring", "miscounted", "square", "games", "free", "inference"}
     released = [one.instance_id for one in fixed if added.isdisjoint([one.generator, one.outputs])]
     assert hashlib.sha256(" ".join(sorted(released)).encode()).hexdigest().startswith("38aecd7c90a5a0f9")
     raw = {(recipe.layout, trial.task) for recipe, trials in rounds[0] for trial in trials if not trial.presolve}

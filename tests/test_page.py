@@ -495,9 +495,8 @@ def test_an_inference_board_has_a_page_whose_inputs_give_solutions(reader):
 
 
 def test_a_short_phone_has_room_for_the_inputs_under_a_notice(browser, tmp_path):
-    reduction = reduce(HALF_ADDER, required={"sum": 1})
     with watched_page(browser, **PHONE | {"viewport": {"width": 375, "height": 553}}) as page:
-        phone = Reader(page, tmp_path).open(replace(reduction, board=reduction.board.with_mines(1000)))
+        phone = Reader(page, tmp_path).open(reduce(HALF_ADDER), solution=True)
         assert phone.text("#notices") and page.locator("#inputs").bounding_box()["height"] > 40
         phone.control("a").tap()
         assert phone.control("a").is_checked()

@@ -54,7 +54,8 @@ def test_each_move_is_right_exactly_if_it_is_certain_and_is_otherwise_refuted_by
         for cell in random.sample(covered := oracles.covered_cells(board), min(3, len(covered))):
             for button, is_mine in (("left", False), ("right", True)):
                 verdict, is_certain = click(reader, cell, button), all((cell in one) == is_mine for one in solutions)
-                assert verdict.startswith(("Right.", "You have won.") if is_certain else "Not certain."), (board, cell)
+                refusal = "Not certain." if any((cell in one) == is_mine for one in solutions) else "Wrong."
+                assert verdict.startswith(("Right.", "You have won.") if is_certain else refusal), (board, cell)
                 if not is_certain:
                     mines = shown_mines(reader, board)
                     assert mines in solutions and (cell in mines) != is_mine
@@ -92,6 +93,14 @@ def test_hints_on_expert_positions_are_certain_cells(reader):
             assert list(reader.cell()) in certain and "is certainly" in verdict
         else:
             assert verdict.startswith("No cell is certain.")
+
+
+def test_a_click_on_a_small_cell_only_zooms_in_and_the_next_one_in_that_spot_plays_it(reader):
+    board = reduce(read_circuit("(a | b) & ~a"), inference=True).board
+    reader.open(board, playable=True).look_at(16, 30, 8)
+    for words in ("Open a cell", "[16, 37] could be a mine"):
+        reader.page.mouse.click(*reader.point_of(16, 37))
+        assert words in reader.text("#verdict")
 
 
 def test_past_the_limit_the_page_says_that_it_has_no_help(reader, monkeypatch):

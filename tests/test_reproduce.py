@@ -154,11 +154,11 @@ def test_the_original_is_not_a_reproduction_of_its_reproduction(sweeplab):
 
 
 def test_a_result_that_is_now_skipped_or_a_proof_that_is_now_missing_is_incomplete(sweeplab):
-    study = "generators.strip.length=4,5", "presolve=false", "stop_after=1", "limits.timeout_s=1.1"
-    sweeplab.run("generator=strip", "backend=faulty", "backends.faulty.delay_s=0.6", *study)
+    study = "generators.kcnf.variables=4,5", "layout=compact", "presolve=false", "stop_after=1", "limits.timeout_s=9"
+    sweeplab.run("backend=faulty", "backends.faulty.delay_s=0.6", *study)
     found = outcome(sweeplab, "limits.timeout_s=0.3", status=3)
     assert sorted(row["new"] for row in found["unfinished"]) == ["skipped", "timeout"] and not found["times"]
-    assert {"what": "limits.timeout_s", "old": "1.1", "new": "0.3"} in found["environment"]
+    assert {"what": "limits.timeout_s", "old": "9", "new": "0.3"} in found["environment"]
     for name in ("out", "new"):
         shutil.rmtree(sweeplab.folder / name)
     sweeplab.run("generator=pigeonhole", "generators.pigeonhole.holes=2", "layout=compact", "prove=true")

@@ -4,9 +4,11 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Page, sync_playwright
 
 from pipeline.cli import main
 from pipeline.reduction.layouts import LAYOUTS
@@ -29,21 +31,39 @@ def sweeplab(*arguments: object) -> None:
         raise SystemExit(1)
 
 
-def photograph(page_file: Path, picture: Path) -> None:
-    """The page that factors 143, solved, with one wire lit. It needs Chromium."""
+@contextmanager
+def photographed(page_file: Path, name: str) -> Iterator[Page]:
+    """Open a page in Chromium, and take its picture when the block ends."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1100, "height": 640})
         page.goto(page_file.as_uri())
+        yield page
+        page.evaluate("new Promise(requestAnimationFrame)")
+        page.screenshot(path=HERE / f"{name}.png")
+        browser.close()
+
+
+def draw_pages(folder: str) -> None:
+    circuit, board, page_file = (Path(folder, f"factor.{suffix}") for suffix in ("bench", "mine", "html"))
+    sweeplab("generate", "factoring", "--option", "number=143", "-o", circuit)
+    sweeplab("reduce", circuit, "-o", board, "--layout", "compact")
+    sweeplab("render", board, "-o", page_file)
+    with photographed(page_file, "page") as page:  # solved, with one wire lit
         page.click("body[data-ready] #solve")
         page.reload()  # which keeps the inputs, and drops the marks on what they changed
         page.wait_for_selector("body[data-ready]")
         page.fill("#search", "b[1]")
         for key in ("Enter", *"++++", "ArrowRight"):
             page.keyboard.press(key)
-        page.evaluate("new Promise(requestAnimationFrame)")
-        page.screenshot(path=picture)
-        browser.close()
+    sweeplab("reduce", "(a | b) & ~a", "--inference", "-o", board := Path(folder, "second.mine"))
+    sweeplab("render", board, "--playable", "-o", page_file)
+    with photographed(page_file, "playable") as page:  # after a move that was not certain
+        page.wait_for_selector("body[data-ready]")
+        while "Not certain" not in page.inner_text("#verdict"):
+            for key in ("ArrowRight", "Enter"):
+                page.keyboard.press(key)
+        page.keyboard.press("0")
 
 
 def copy_plots(folder: str) -> None:
@@ -66,9 +86,5 @@ if __name__ == "__main__":
         sweeplab("render", board, "-o", HERE / "probabilities.png", "--probabilities")
         sweeplab("generate", "hyperbolic", "--option", "tiles=617", "--option", "density=0.25", "-o", board)
         sweeplab("render", board, "-o", HERE / "hyperbolic.png", "--infer")
-        circuit, page_file = Path(folder, "factor.bench"), Path(folder, "factor.html")
-        sweeplab("generate", "factoring", "--option", "number=143", "-o", circuit)
-        sweeplab("reduce", circuit, "-o", circuit.with_suffix(".mine"), "--layout", "compact")
-        sweeplab("render", circuit.with_suffix(".mine"), "-o", page_file)
-        photograph(page_file, HERE / "page.png")
+        draw_pages(folder)
         copy_plots(folder)

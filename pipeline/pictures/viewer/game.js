@@ -4,11 +4,12 @@
 // nothing away. The reader's own flags are never taken as known mines.
 
 import { COVERED, FLAG, MINE, SAFE } from "./board.js";
-import { bold, byId, formatNumber, pluralise } from "./reports.js";
+import { bold, byId, pluralise } from "./reports.js";
 import { Session } from "./session.js";
 import { GaveUp, Placements } from "./solver.js";
 
 const MIN_TAPPED_SIZE = 12; // pixels: a tap on a smaller cell zooms in
+const ZOOMED_SIZE = 28;
 const GAVE_UP = "The search gave up, so the page cannot tell";
 
 export class Game extends Session {
@@ -32,8 +33,9 @@ export class Game extends Session {
 
   pick(index) {
     if (index === null) return this.held ? this.undo() : this.setCursor(null);
-    if (this.view.size < MIN_TAPPED_SIZE) return this.goTo(index);
-    this.#try(index, this.isFlagging);
+    if (this.view.size >= MIN_TAPPED_SIZE) return this.#try(index, this.isFlagging);
+    this.view.zoom(ZOOMED_SIZE / this.view.size, this.view.pointOf(index)); // the cell stays under the finger
+    this.setCursor(index);
   }
 
   enter() {
@@ -65,14 +67,21 @@ export class Game extends Session {
     if (mines === null)
       return this.#make({ index, isFlag }, "Right.", `${name} is certainly ${isFlag ? "a mine" : "safe"}.`);
     if (!mines) return this.#make({ index, isFlag }, "", this.hasHelp ? `${GAVE_UP} whether that was certain.` : "");
-    this.held = { index, isFlag, mines };
-    const fits = `The placement that is now shown fits every clue${this.board.mines === null ? "" : " and the total"}`;
-    this.show("broken", "Not certain.", `${fits}, and has ${isFlag ? "no" : "a"} mine at ${name}.`);
+    const isWrong = this.#ask((placements) => placements.withCell(index, isFlag)) === null;
+    this.held = { index, isFlag, mines, isWrong };
+    const [head, claim] = isWrong
+      ? ["Wrong.", `is certainly ${isFlag ? "safe" : "a mine"}`]
+      : ["Not certain.", `could be ${isFlag ? "safe" : "a mine"}`];
+    const fits = `fits every clue${this.board.mines === null ? "" : " and the total"}`;
+    this.show("broken", head, `${name} ${claim}, as in the placement now shown, which ${fits}. Undo hides it.`);
   }
 
   /** Makes the move that is held back. */
   insist() {
-    if (this.held) this.#make(this.held, "", "That move was a guess.");
+    if (!this.held) return;
+    const { isFlag, isWrong } = this.held;
+    const outcome = isWrong ? "That flag is wrong." : "That flag is a guess.";
+    this.#make(this.held, "", isFlag ? outcome : "It was safe, but that was luck.");
   }
 
   #make({ index, isFlag }, head, rest) {
@@ -111,8 +120,9 @@ export class Game extends Session {
       Object.assign(this, { flags, lostAt: null, safeLeft: this.safeLeft + opened.length });
       this.#placements = null;
     }
+    const text = this.held ? "This is the position again." : "The move is taken back.";
     this.held = null;
-    this.show("unmet", "", "The move is taken back.");
+    this.show("unmet", "", text);
   }
 
   /** Goes to a safe cell, or else to a mine that has no flag. */
@@ -143,7 +153,9 @@ export class Game extends Session {
     board.moved = held ? [] : [...flags];
     board.hasMoved = new Uint8Array(cells.length);
     for (const index of board.moved) [board.symbols[index], board.hasMoved[index]] = [FLAG, 1];
-    if (held) for (const index of this.#placements.covered) board.symbols[index] = held.mines.has(index) ? MINE : SAFE;
+    for (let index = 0; held && index < cells.length; index++) {
+      if (cells[index] === COVERED) board.symbols[index] = held.mines.has(index) ? MINE : SAFE;
+    }
     if (lostAt !== null) board.symbols[lostAt] = MINE;
     this.failures = [held?.index ?? lostAt].filter((index) => index !== null);
 
@@ -151,7 +163,7 @@ export class Game extends Session {
     byId("verdict").replaceChildren(bold(head), " ", rest);
     byId("undo").disabled = !held && !this.history.length;
     byId("insist").disabled = !held;
-    const mines = board.mines === null ? "" : `Mines without a flag: ${formatNumber(this.minesLeft - flags.size)}. `;
+    const mines = board.mines === null ? "" : `${pluralise(this.minesLeft - flags.size, "mine")} left, `;
     byId("score").textContent = `${mines}${pluralise(this.history.length, "move")} made.`;
     this.emit("inputs");
   }
@@ -173,5 +185,9 @@ export function startGame(game) {
     "keydown",
     ({ key, ctrlKey, metaKey }) => key === "z" && (ctrlKey || metaKey) && game.undo(),
   );
-  game.show("unmet", "", "Open a cell that is certainly safe, or flag one that is certainly a mine.");
+  game.show(
+    "unmet",
+    "",
+    "Open a cell that is certainly safe, or flag one that is certainly a mine. A click on small cells zooms in.",
+  );
 }
