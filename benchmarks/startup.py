@@ -3,8 +3,8 @@
     SWEEPLAB_BASELINE=/other/checkout/.venv/bin/sweeplab python benchmarks/startup.py
 
 The baseline is an installation of sweeplab 0.1.0, which is commit 2fa5d8c. The two take turns, and the median counts.
-Much of the time goes on importing pandas, Hydra, pydantic and NumPy. The target for files is missed, largely because
-even with `report=false` a run tests its checkers, checks its rows and writes its main tables.
+Much of the time goes on importing pandas, Hydra, pydantic and NumPy. Both targets are missed, largely because
+even with `report=false` a run tests its checkers, checks its rows and writes its tables.
 """
 
 import os

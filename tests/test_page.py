@@ -494,6 +494,7 @@ def test_an_inference_board_has_a_page_whose_inputs_give_solutions(reader):
     assert reader.text("#verdict").startswith("A solution.") and reader.rows("#outputs")[0].startswith("✓ y = 1")
 
 
+@pytest.mark.filterwarnings("ignore:the board is inconsistent")
 def test_a_short_phone_has_room_for_the_inputs_under_a_notice(browser, tmp_path):
     with watched_page(browser, **PHONE | {"viewport": {"width": 375, "height": 553}}) as page:
         phone = Reader(page, tmp_path).open(reduce(HALF_ADDER), solution=True)

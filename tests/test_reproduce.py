@@ -201,7 +201,7 @@ def test_a_written_config_composes_to_the_same_study(tmp_path, overrides):
 
 
 def test_an_experiments_file_can_be_given_by_its_path(tmp_path):
-    (path := tmp_path / "my study.yml").write_text("defaults: [scaling, _self_]\nsamples: 7\n")
+    (path := tmp_path / "my study.YML").write_text("defaults: [scaling, _self_]\nsamples: 7\n")
     config = compose([path, "seed=3"])
     assert [config[key] for key in ("output", "samples", "stop_after", "seed")] == ["results/my study", 7, 1, 3]
     for overrides, message in (([path, "experiment=demo"], "no other one"), (["gone.yaml"], "no file gone.yaml")):

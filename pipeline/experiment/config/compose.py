@@ -118,7 +118,8 @@ def _split_overrides(overrides: Overrides) -> tuple[list[str], dict[str, Any], P
     """Return the overrides that Hydra must parse, the values that are Python objects, and any experiment's file."""
     if not isinstance(overrides, Mapping):
         words = [overrides] if isinstance(overrides, str) else list(map(str, overrides))
-        paths = [one for one in words if one.endswith((".yaml", ".yml")) and ("=" not in one or os.path.isfile(one))]
+        named = (one for one in words if one.lower().endswith((".yaml", ".yml")))
+        paths = [one for one in named if "=" not in one or os.path.isfile(one)]
         texts = [syntax.normalize_override(word) for word in words if word not in paths]
         if not paths:
             return texts, {}, None
