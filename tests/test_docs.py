@@ -108,4 +108,4 @@ def test_the_reference_names_every_config_key_and_format():
 
 
 def test_the_script_that_draws_the_figures_imports():
-    assert callable(runpy.run_path(DOCS / "figures/draw.py")["photograph"])
+    assert callable(runpy.run_path(DOCS / "figures/draw.py")["draw_pages"])
