@@ -139,10 +139,8 @@ def test_the_overhead_experiment_finds_rows_and_cols_exact(sweeplab):
     assert both["circuits"].sum() + both["folded, left out"].sum() == 1080 // 5
     assert both["greatest ratio to paper"].max() < 1
     assert table["boards"].min() >= 200
-    assert (
-        "rows, cols and area are exact" in done.summary["findings"][2]
-        and "fails no check" in done.summary["findings"][4]
-    )
+    main_finding = done.summary["findings"][2]
+    assert "rows, cols and area are exact" in main_finding and "fails no check" in main_finding
     assert done.results.instances["l"].min() == 1 and done.results.instances["l"].max() > 1000
 
 
