@@ -20,6 +20,7 @@ from pipeline.records.folder import SCHEMAS, Store
 from pipeline.records.reader import SETUP, SHOWN_HASH_DIGITS, Results, is_superseded, load_for_analysis
 from pipeline.records.rows import label_variants, parse_options, split_names
 
+FILES = "files"  # the generator that reads the user's files
 GRID = "grid"  # the value of `trials.layout` for an instance that has no layout
 CENSORED_ENDINGS = Termination.TIMEOUT, Termination.MEMORY
 LIMIT_ENDINGS = *CENSORED_ENDINGS, Termination.REFUSED
@@ -37,7 +38,7 @@ _UNUSED = {
     *("proof_timeout_s", "proof_memory_mb", "proof_fingerprint", "proof_run_id"),
     *(name for schema in SCHEMAS.values() for name in schema.names if name.endswith("cpu_s")),
 }
-_FILES, _COMMAND, _AUTO = "files", "command", "auto"
+_COMMAND, _AUTO = "command", "auto"
 _BEFORE_THE_SEARCH = [f"{stage}_wall_s" for stage in ("extract", "presolve", "encode", "load")]
 _MAX_LISTED_SUBJECTS, _MAX_LISTED_TRIALS = 2000, 30_000
 _MAX_LISTED_REPEATS = 200  # trials of one setup on one instance
@@ -239,7 +240,7 @@ def prepare_data(results: Results, folders: Sequence[str] = ("DIR",), measure: M
             rows["folder"] = np.int16(0)
     instances["area"] = instances["rows"] * instances["cols"]
     instances["family"] = label_rows(instances, ["generator", "parameters", "outputs", "size_options"], _family_names)
-    instances["is_related"] = ~instances["family"].str.fullmatch(rf"{_FILES}( outputs=\w+)?").astype(bool)
+    instances["is_related"] = ~instances["family"].str.fullmatch(rf"{FILES}( outputs=\w+)?").astype(bool)
     instances["subject"] = _number_subjects(instances)
     trials["instance"] = pd.Index(instances["instance_id"]).get_indexer(trials["instance_id"])
     trials["layout"] = data.of_instance("layout").fillna(GRID).astype("category")
@@ -373,10 +374,10 @@ class _Design(NamedTuple):
 def _family_names(rows: list[_Record]) -> list[str]:
     """The user's files are one family, except that a design unrolled to several depths is a family of its own."""
     recipes = [(row["generator"], parse_options(row["parameters"])) for row in rows]
-    depths = Counter(_Design.of(options) for name, options in recipes if name == _FILES and "frames" in options)
+    depths = Counter(_Design.of(options) for name, options in recipes if name == FILES and "frames" in options)
     families = []
     for row, (name, options) in zip(rows, recipes, strict=True):
-        if name != _FILES:
+        if name != FILES:
             sizes = split_names(row["size_options"]) if isinstance(row["size_options"], str) else []
             shared = {key: value for key, value in options.items() if key not in sizes}
         elif depths[design := _Design.of(options)] > 1:

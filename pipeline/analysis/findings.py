@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pipeline.analysis.data import Data, is_true
+from pipeline.analysis.data import FILES, Data, is_true
 from pipeline.analysis.measures import WALL_TIME
 from pipeline.analysis.render.tables import format_count, format_p, format_value
 from pipeline.analysis.sections import ReportContent, Topic, games, phase, scaling
@@ -75,7 +75,7 @@ def _names(values: Iterable[object]) -> str:
 
 def _describe_scope(data: Data) -> str:
     instances = data.instances[["generator", "layout", "outputs"]].drop_duplicates()
-    instances["generator"] = instances["generator"].replace("files", "the input files'")
+    instances["generator"] = instances["generator"].replace(FILES, "the input files'")
     circuits, kinds = instances[instances["layout"].notna()], []
     if len(circuits):
         layouts = f"the {_names(circuits['layout'])} layout{'s' * (circuits['layout'].nunique() > 1)}"
@@ -225,6 +225,16 @@ def _interest(curve: phase.Curve) -> tuple[bool, float]:
     return len(curve.shares) > 0, curve.hardness["y"].max() if len(curve.hardness) else 0
 
 
+def _describe_crossing(shares: pd.DataFrame) -> str:
+    """Give the values before the first and after the last place where the share passes a half, if there is one."""
+    off_half = shares[shares["y"] != 0.5]
+    crossings = np.flatnonzero(np.diff(off_half["y"] > 0.5))
+    if not len(crossings):
+        return ""
+    before, after = off_half["x"].iloc[[crossings[0], crossings[-1] + 1]]
+    return f", and crosses 50% between {before:g} and {after:g}"
+
+
 def _sweep_finding(sweep: phase.Sweep) -> Finding:
     """Describe one curve. It is said to peak only if the intervals at both its ends are below that of its top."""
     option, setup, measure, curves = sweep
@@ -232,16 +242,14 @@ def _sweep_finding(sweep: phase.Sweep) -> Finding:
     if len(shares := curve.shares):
         ends = shares.iloc[[0, -1]].itertuples()
         first, last = (f"{describe_share(one.y, (one.low, one.high), 0)} at {option}={one.x:g}" for one in ends)
-        off_half = shares[shares["y"] != 0.5]
-        crossings, crossing = np.flatnonzero(np.diff(off_half["y"] > 0.5)), ""
-        if len(crossings):
-            before, after = off_half["x"].iloc[[crossings[0], crossings[-1] + 1]]
-            crossing = f", and crosses 50% between {before:g} and {after:g}"
-        sentences.append(f"the consistent share goes from {first} to {last}{crossing}.")
+        sentences.append(f"the consistent share goes from {first} to {last}{_describe_crossing(shares)}.")
     if len(points := curve.hardness):
         top, ends = points.loc[points["y"].idxmax()], points.iloc[[0, -1]]
         verb = "peaks" if (ends["high"] < top["low"]).all() else "is highest"
-        median = _with_interval(top["y"], top["low"], top["high"], measure.unit)
+        if top["is_lower_bound"]:
+            median = f"at least {_with_unit(top['y'], measure.unit)}"
+        else:
+            median = _with_interval(top["y"], top["low"], top["high"], measure.unit)
         others = [
             f"{'at least ' * bool(one.is_lower_bound)}{_with_unit(one.y, measure.unit)} at {option}={one.x:g}"
             for one in ends.itertuples()
@@ -249,8 +257,7 @@ def _sweep_finding(sweep: phase.Sweep) -> Finding:
         ]
         sentences.append(
             f"{'The' if sentences else 'the'} median {measure.noun} of {setup} {verb} at {option}={top['x']:g}, with"
-            f" {f'at least {_with_unit(top.y, measure.unit)}' if top['is_lower_bound'] else median}, against"
-            f" {join_with_and(others)}."
+            f" {median}, against {join_with_and(others)}."
         )
     return Finding(f"For {curve.label}, {' '.join(sentences)}", Topic.OPTIONS, sweep.name)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from pipeline.analysis.data import Data, label_rows, outputs_option
+from pipeline.analysis.data import FILES, Data, label_rows, outputs_option
 from pipeline.analysis.measures import SEARCH_TIME, WALL_TIME, Measure
 from pipeline.analysis.render import figures
 from pipeline.analysis.render.figures import Plot
@@ -58,7 +58,7 @@ def option_sweeps(data: Data) -> Iterator[Sweep]:
             continue
         sizing = [names for names in instances["size_options"].dropna().unique() if option in split_names(names)]
         x = pd.to_numeric(instances[f"param_{option}"], errors="coerce")
-        chosen = x.notna() & ~instances["size_options"].isin(sizing) & ~instances["generator"].isin([GAMES, "files"])
+        chosen = x.notna() & ~instances["size_options"].isin(sizing) & ~instances["generator"].isin([GAMES, FILES])
         if not chosen.any():
             continue
         points = instances.loc[chosen, ["generator"]].assign(x=x, curve=_curve_labels(instances[chosen], option))
