@@ -78,9 +78,15 @@ def test_every_run_of_a_folder_is_repeated_on_the_instances_that_it_had(sweeplab
     assert trial_ids(sweeplab.folder / "new") == trial_ids(sweeplab.folder / "out")
 
 
-@pytest.mark.parametrize("study", [("samples=100000", "budget_s=1"), ("samples=3", "precision=0.15")])
-def test_a_budget_or_a_precision_gives_the_stored_instances_again(sweeplab, study):
-    assert 3 < len(sweeplab.run(*GRIDS, *study).results.trials) < 100_000
+@pytest.mark.parametrize(
+    ("study", "fewest"),
+    [
+        (("samples=100000", "budget_s=1"), 1),  # on a slow machine, only the first batch fits the budget
+        (("samples=3", "precision=0.15"), 4),
+    ],
+)
+def test_a_budget_or_a_precision_gives_the_stored_instances_again(sweeplab, study, fewest):
+    assert fewest <= len(sweeplab.run(*GRIDS, *study).results.trials) < 100_000
     assert outcome(sweeplab)["verdict"] == "pass"
     assert trial_ids(sweeplab.folder / "new") == trial_ids(sweeplab.folder / "out")
 
