@@ -142,11 +142,8 @@ def test_a_board_that_was_never_built_has_no_search_time_and_a_count_of_zero_sta
     study = "generators.kcnf={variables:[6,7,8],ratio:[1,2,3,30]}", "layout=compact", "presolve=false"
     assert sweeplab.run(*study, "limits.max_cells=12000").results.table["termination"].isin(["refused"]).sum() == 3
     rows = load_data([sweeplab.folder / "out"], measure=Measure("conflicts"))
-    assert [curve.hardness["x"].tolist() for sweep in phase.option_sweeps(rows) for curve in sweep.curves][-1] == [
-        1,
-        2,
-        3,
-    ]
+    *_, last = (curve for sweep in phase.option_sweeps(rows) for curve in sweep.curves)
+    assert last.hardness["x"].tolist() == [1, 2, 3]
     assert (rows.trials["conflicts"] == 0).any()
     series = [one for one in scaling.size_series(rows, rows.measure) if one.setup != scaling.SOURCE]
     assert sum(len(one.points) for one in series) == 9

@@ -119,3 +119,49 @@ def test_the_hardness_peak_is_found_in_the_search_behind_a_presolve_that_grows()
     expected = [[median(own), sorted(own)[5], sorted(own)[14]] for own in searches.values()]  # 95.9% for 20 values
     assert values.loc["median search time (s)", ["y", "low", "high"]].to_numpy().tolist() == expected
     assert "search time of a peaks at ratio=4," in findings._sweep_finding(sweep).text
+
+
+def ratio_sweep(measure, values, timeout):
+    """Return the sweep of one trial on each instance. `values` has its measures by ratio, with None for a timeout."""
+    instances = (
+        (
+            {"parameters": f'{{"ratio": {ratio}}}'},
+            [trial("timeout", **timeout) if one is None else trial(1, **{measure: one})],
+        )
+        for ratio, own in values.items()
+        for one in own
+    )
+    (sweep,) = phase.option_sweeps(rows_of(*instances, measure=measure))
+    return sweep
+
+
+@pytest.mark.parametrize("measure", ["conflicts", "presolve_wall_s", "solve_wall_s"])
+def test_a_median_and_its_interval_hold_whatever_the_trials_that_timed_out_would_have_needed(measure):
+    random = Random(3)
+    truth = {ratio: [random.randint(1, 9) for _ in range(21)] for ratio in range(22)}
+    seen = {ratio: [None] * ratio + own[ratio:] for ratio, own in truth.items()}  # as many timeouts as the ratio
+    points = ratio_sweep(measure, seen, {}).curves[0].hardness.set_index("x")
+    assert points["y"].isna().tolist() == [ratio > 10 for ratio in truth]
+    for ratio, point in points.dropna(subset="y").iterrows():
+        actual = sorted(truth[ratio])
+        assert point["y"] <= actual[10] if point["is_lower_bound"] else point["y"] == actual[10]
+        assert point["low"] <= actual[5] and not point["high"] < actual[15]
+
+
+def test_no_peak_is_named_while_another_median_may_be_higher():
+    def finding(measure, at_4, at_5):
+        values = {3: [1] * 6, 4: [at_4] * 6, 5: [at_5] * 6, 6: [2] * 6}
+        return findings._sweep_finding(ratio_sweep(measure, values, {"encode_wall_s": 1.0})).text
+
+    assert "is not known at ratio=4, where too many trials met a limit; it is 1 at ratio=3 and 2 at" in finding(
+        "conflicts", None, 7
+    )
+    assert "peaks at ratio=4, with at least 9 s, against 1 s" in finding("solve_wall_s", None, 7)
+    assert "is not known at ratio=4, 5, where" in finding("solve_wall_s", None, None)
+
+
+@pytest.mark.parametrize(("measure", "bound"), [("cpu_s", 4), ("solve_cpu_s", 3), ("solve_wall_s", 8)])
+def test_the_lower_bound_of_a_timeout_leaves_out_cpu_time_that_it_did_not_get(measure, bound):
+    waited = trial("timeout", cpu_s=4.0, encode_cpu_s=1.0, encode_wall_s=2.0)
+    rows = rows_of(({}, [waited]), measure=measure)
+    assert rows.observed(rows.measure).tolist() == [bound]

@@ -39,7 +39,7 @@ _UNUSED = {
     *(name for schema in SCHEMAS.values() for name in schema.names if name.endswith("cpu_s")),
 }
 _COMMAND, _AUTO = "command", "auto"
-_BEFORE_THE_SEARCH = [f"{stage}_wall_s" for stage in ("extract", "presolve", "encode", "load")]
+_BEFORE_THE_SEARCH = "extract", "presolve", "encode", "load"
 _MAX_LISTED_SUBJECTS, _MAX_LISTED_TRIALS = 2000, 30_000
 _MAX_LISTED_REPEATS = 200  # trials of one setup on one instance
 
@@ -147,17 +147,20 @@ class Data:
         return self.trials["termination"].isin(CENSORED_ENDINGS) & self.trials["wall_s"].notna()
 
     def observed(self, measure: Measure) -> pd.Series:
-        """Return each solved trial's measure, and each censored trial's lower bound, which is infinite for a count.
+        """Return each solved trial's measure, and each censored trial's lower bound, which is infinite if it has none.
 
-        Any other trial has NaN, as has one that ended before the stage that is measured.
+        Only the whole trial and its search have a bound. A trial that ran out of memory counts as reaching the time
+        limit. Any other trial has NaN, as has one that ended before its search, if that is what is measured.
         """
-        trials, bound = self.trials, np.inf
-        if measure.column in ("wall_s", "cpu_s"):
+        trials, bound, clock = self.trials, np.inf, measure.column.removeprefix("solve_")
+        if clock in ("wall_s", "cpu_s"):
             bound = trials["timeout_s"]
-        elif measure.column.startswith("solve_"):
-            # A trial reports its stage times when its search begins, so one without `encode` never began searching.
-            left = trials["timeout_s"] - trials[_BEFORE_THE_SEARCH].sum(axis=1)
-            bound = left.where(trials["encode_wall_s"].notna())
+            if clock == "cpu_s":  # the limit is on wall time, some of which the trial may have spent waiting
+                bound = bound.mask(trials["termination"].isin([Termination.TIMEOUT]), trials["cpu_s"].fillna(np.inf))
+            if clock != measure.column:
+                # A trial reports its stage times when its search begins, so one without `encode` never began searching.
+                left = bound - trials[[f"{stage}_{clock}" for stage in _BEFORE_THE_SEARCH]].sum(axis=1)
+                bound = left.where(trials["encode_wall_s"].notna())
         return trials[measure.column].astype(float).where(self.is_solved).mask(self.is_censored, bound)
 
     @cached_property
@@ -220,6 +223,8 @@ class Data:
 def load_data(folders: Sequence[PathLike], digests: bool = False, measure: Measure = WALL_TIME) -> Data:
     """Load results folders. The boards' `digests` are large, and are needed only to compare folders."""
     omitted = _UNUSED - {measure.column, f"source_{measure.column}"}
+    if measure.column == "solve_cpu_s":  # for `observed`
+        omitted -= {"cpu_s", *(f"{stage}_cpu_s" for stage in _BEFORE_THE_SEARCH)}
     if len(folders) == 1:
         omitted |= {"run_id"} if digests else {"run_id", "board_sha256"}
     runs = (run for folder in folders for run in Store.existing(folder).runs())

@@ -216,7 +216,9 @@ def _with_unit(value: float, unit: str) -> str:
 
 
 def _with_interval(value: float, low: float, high: float, unit: str = "", more: str = "") -> str:
-    interval = "" if np.isnan(low) else f" (95% interval {format_value(low)} to {format_value(high)}{more})"
+    interval = (
+        "" if np.isnan([low, high]).any() else f" (95% interval {format_value(low)} to {format_value(high)}{more})"
+    )
     return _with_unit(value, unit) + interval
 
 
@@ -236,30 +238,36 @@ def _describe_crossing(shares: pd.DataFrame) -> str:
 
 
 def _sweep_finding(sweep: phase.Sweep) -> Finding:
-    """Describe one curve. It is said to peak only if the intervals at both its ends are below that of its top."""
-    option, setup, measure, curves = sweep
-    curve, sentences = max(curves, key=_interest), []
+    curve, sentences = max(sweep.curves, key=_interest), []
+    option = sweep.option
     if len(shares := curve.shares):
         ends = shares.iloc[[0, -1]].itertuples()
         first, last = (f"{describe_share(one.y, (one.low, one.high), 0)} at {option}={one.x:g}" for one in ends)
         sentences.append(f"the consistent share goes from {first} to {last}{_describe_crossing(shares)}.")
-    if len(points := curve.hardness):
-        top, ends = points.loc[points["y"].idxmax()], points.iloc[[0, -1]]
-        verb = "peaks" if (ends["high"] < top["low"]).all() else "is highest"
-        if top["is_lower_bound"]:
-            median = f"at least {_with_unit(top['y'], measure.unit)}"
-        else:
-            median = _with_interval(top["y"], top["low"], top["high"], measure.unit)
-        others = [
-            f"{'at least ' * bool(one.is_lower_bound)}{_with_unit(one.y, measure.unit)} at {option}={one.x:g}"
-            for one in ends.itertuples()
-            if one.x != top["x"]
-        ]
-        sentences.append(
-            f"{'The' if sentences else 'the'} median {measure.noun} of {setup} {verb} at {option}={top['x']:g}, with"
-            f" {median}, against {join_with_and(others)}."
-        )
+    if len(curve.hardness):
+        sentences.append(f"{'The' if sentences else 'the'} {_describe_hardness(sweep, curve.hardness)}.")
     return Finding(f"For {curve.label}, {' '.join(sentences)}", Topic.OPTIONS, sweep.name)
+
+
+def _describe_hardness(sweep: phase.Sweep, points: pd.DataFrame) -> str:
+    """Compare the highest median with those at the ends. It peaks only if their intervals are below its own."""
+    option, setup, measure, _ = sweep
+    top, ends = points.loc[points["y"].idxmax()], points.iloc[[0, -1]]
+
+    def value(point: Any) -> str:
+        return "at least " * bool(point.is_lower_bound) + _with_unit(point.y, measure.unit)
+
+    def at(chosen: pd.DataFrame) -> str:
+        return join_with_and([f"{value(one)} at {option}={one.x:g}" for one in chosen.itertuples()])
+
+    subject, is_open = f"median {measure.noun} of {setup}", (points["most"] > top["y"]) | points["y"].isna()
+    if set(points["x"][is_open]) - {top["x"]}:  # any of those may be the highest
+        places = first_few([f"{x:g}" for x in points["x"][is_open]], ", ", _MAX_NAMES)
+        text = f"{subject} is not known at {option}={places}, where too many trials met a limit"
+        return f"{text}; it is {at(known)}" if len(known := ends[~is_open[ends.index]]) else text
+    verb = "peaks" if (ends["high"] < top["low"]).all() else "is highest"
+    median = value(top) if top["is_lower_bound"] else _with_interval(top["y"], top["low"], top["high"], measure.unit)
+    return f"{subject} {verb} at {option}={top['x']:g}, with {median}, against {at(ends[ends['x'] != top['x']])}"
 
 
 # Scaling studies

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from pipeline.analysis.data import FILES, Data, label_rows, outputs_option
@@ -28,7 +29,8 @@ _MIN_VALUES = 3
 class Curve(NamedTuple):
     """Instances that differ only in the swept option and their seed. Both frames have x, y, low and high.
 
-    `shares` is empty if it is the same at every value, and `hardness` if there are no trials.
+    `shares` is empty if it is the same at every value, and `hardness` if there are no trials. Where trials met a limit,
+    the median of `hardness` lies between `y`, which may be NaN, and `most`, which may be infinite.
     """
 
     generator: str
@@ -95,17 +97,18 @@ def _is_consistent(data: Data) -> pd.Series:
 
 
 def _hardness(data: Data, instances: pd.Index) -> tuple[str, Measure, pd.DataFrame]:
-    """Return the quickest setup on these instances, a measure, and its median `y` on each. Solving is preferred.
+    """Return the quickest setup on these instances, a measure, and its median on each. Solving is preferred.
 
-    In choosing the setup, an unsolved trial counts as the time limit, or one could become the quickest by failing. `y`
-    covers only trials that ran, and `censored` says whether it is a lower bound.
+    In choosing the setup, an unsolved trial counts as the time limit, or one could become the quickest by failing. The
+    medians cover only trials that ran, and lie between `least` and `most`. A trial that met a limit may have any value
+    above its lower bound, and `unknown` is the share of trials that do not even have such a bound.
     """
     trials, measure = data.trials, data.measure
     chosen = trials["instance"].isin(instances) & ~data.lacks_measure
     if (is_solving := chosen & trials["task"].isin(["solve"])).any():
         chosen = is_solving
     if not chosen.any():
-        return "", measure, pd.DataFrame(columns=["y", "censored"], dtype=float)
+        return "", measure, pd.DataFrame(columns=["least", "most", "unknown"], dtype=float)
     seconds = trials["wall_s"].where(data.is_solved, WALL_TIME.ceiling(trials))[chosen]
     by_setup = pd.DataFrame({"seconds": seconds, "instance": trials["instance"][chosen]})
     totals = by_setup.groupby(trials["setup"], observed=True).agg({"seconds": "mean", "instance": "nunique"})
@@ -113,10 +116,13 @@ def _hardness(data: Data, instances: pd.Index) -> tuple[str, Measure, pd.DataFra
     chosen &= trials["setup"].isin([setup])
     if measure == WALL_TIME and trials.loc[chosen, SEARCH_TIME.column].count() > chosen.sum() / 2:
         measure = SEARCH_TIME
-    values = measure.of(trials).where(data.is_solved, data.observed(measure).clip(upper=measure.ceiling(trials)))
-    frame = pd.DataFrame({"y": values, "censored": data.is_censored})[chosen & values.notna()]
-    by_instance = frame.groupby(trials["instance"]).agg({"y": "median", "censored": "mean"})
-    return setup, measure, by_instance.assign(censored=(by_instance["censored"] >= 0.5).astype(float))
+    bounds = data.observed(measure).replace(np.inf, np.nan)
+    least = measure.of(trials).where(data.is_solved, bounds)
+    frame = pd.DataFrame(
+        {"least": least.fillna(0), "most": least.where(data.is_solved, np.inf), "unknown": least.isna()}
+    )
+    by_instance = frame[chosen & (data.is_solved | data.is_censored)].groupby(trials["instance"])
+    return setup, measure, by_instance.agg({"least": "median", "most": "median", "unknown": "mean"})
 
 
 def _shares(points: pd.DataFrame) -> pd.DataFrame:
@@ -127,11 +133,14 @@ def _shares(points: pd.DataFrame) -> pd.DataFrame:
 
 
 def _medians(points: pd.DataFrame) -> pd.DataFrame:
-    rows = [
-        (x, own["y"].median(), *median_interval(own["y"].to_numpy(float)), own["censored"].mean() >= 0.5)
-        for x, own in points.dropna(subset="y").groupby("x")
-    ]
-    frame = pd.DataFrame(rows, columns=["x", "y", "low", "high", "is_lower_bound"])
+    rows = []
+    for x, own in points.dropna(subset="least").groupby("x"):
+        least, most = own["least"].to_numpy(float), own["most"].to_numpy(float)
+        y, top = np.median(least) if own["unknown"].mean() < 0.5 else np.nan, np.median(most)
+        low, high = median_interval(least)[0], median_interval(most)[1]
+        rows.append((x, y, low, high, y < top, top))
+    frame = pd.DataFrame(rows, columns=["x", "y", "low", "high", "is_lower_bound", "most"])
+    frame["high"] = frame["high"].replace(np.inf, np.nan)
     return frame if len(frame) > 1 and frame["y"].any() else frame[:0]
 
 
@@ -143,8 +152,10 @@ def sweep_plot(sweep: Sweep) -> Plot:
     if timed := [curve.hardness for curve in curves if len(curve.hardness)]:
         sentences.append(f"The {measure.noun} is the median over the instances for {setup}, the quickest setup.")
         sentences.append(f"Its bars are 95% intervals from order statistics, which need {MIN_FOR_INTERVAL} instances.")
-    if any(points["is_lower_bound"].any() for points in timed):
-        sentences.append("A hollow triangle is a lower bound, where half the instances or more met a limit.")
+    if any((points["low"].notna() & points["high"].isna()).any() for points in timed):
+        sentences.append("A bar is left out if trials that met a limit leave it without an upper end.")
+    if any((points["y"] != points["most"]).any() for points in timed):
+        sentences.append("Where trials met a limit, a median is missing or only a lower bound (a hollow triangle).")
     title = f"Phase transition over {axis}" if option in PHASE_OPTIONS else f"Results against {option}"
     plot = Plot(sweep.name, title, " ".join(sentences))
     generators = dict.fromkeys(curve.generator for curve in curves)

@@ -91,7 +91,8 @@ def _trial_points(data: Data, measure: Measure, instances: pd.DataFrame) -> pd.D
 
 
 def _source_points(data: Data, measure: Measure, instances: pd.DataFrame) -> pd.DataFrame:
-    ending, limit = data.instances["source_termination"], data.instances["timeout_s"]
+    ending = data.instances["source_termination"]
+    limit = data.instances["timeout_s"] if measure == WALL_TIME else np.inf
     censored = ending.isin(CENSORED_ENDINGS)
     values = data.instances.get(f"source_{measure.column}")
     y = np.nan if values is None else values.where(ending.isin([Termination.FINISHED])).mask(censored, limit)
@@ -195,7 +196,7 @@ def growth_table(fits: list[Growth]) -> Table | None:
     ]
     caption = (
         "Maximum-likelihood fits of a power law `a * x^b` and of an exponential `a * exp(r * x)`, with log-normal"
-        " errors. A trial that ran out of time or memory counts as taking at least the time limit. A fit describes"
+        " errors. A trial that ran out of time or memory gives only a lower bound. A fit describes"
         " only the sizes that were run."
     )
     if any(fit.series.measure.column not in ("wall_s", "cpu_s") for fit in fits):
