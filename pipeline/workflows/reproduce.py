@@ -30,7 +30,7 @@ from pipeline.core.files import PathLike
 from pipeline.core.progress import announce
 from pipeline.core.text import counted, first_few, join_words, parse_words
 from pipeline.experiment.config.compose import compose, study_of
-from pipeline.experiment.config.settings import Settings, settings_of, sweep_of_words
+from pipeline.experiment.config.settings import Settings, parse_zip, settings_of, sweep_of_words
 from pipeline.experiment.config.syntax import key_of
 from pipeline.experiment.files import InputPath, StoredFiles
 from pipeline.experiment.job import FILES
@@ -187,15 +187,10 @@ def _to_repeat(study: Settings, given: Mapping[Argv, Command]) -> Settings:
     for label, entry in entries.items():
         if (entry or {}).get("use", label) == COMMAND:
             lines = [list(given[tuple(parse_words(argv, label))].argv) for argv in sweep_of_words(entry["argv"])]
-            entries[label] = entry | {"argv": lines, "depends_on": None, "zip": _without_depends_on(entry.get("zip"))}
+            groups = ([one for one in own if one != "depends_on"] for own in parse_zip(entry.get("zip"), entry, label))
+            entries[label] = entry | {"argv": lines, "depends_on": None, "zip": [one for one in groups if len(one) > 1]}
     settings = settings_of({**study.config, "backends": entries})
     return settings.model_copy(update={"budget_s": None, "precision": None})
-
-
-def _without_depends_on(zipped: list[Any] | None) -> list[list[str]] | None:
-    groups = zipped if zipped and isinstance(zipped[0], list) else [zipped or []]
-    kept = ([name for name in group if name != "depends_on"] for group in groups)
-    return [group for group in kept if len(group) > 1] or None
 
 
 def _stored_files(store: Store, old: Data, run: _Record) -> StoredFiles:

@@ -343,7 +343,7 @@ def _check_unselected(registry: Registry, name: str, given: dict[str, Any], wher
 def _expand_options(registry: Registry, name: str, given: dict[str, Any], where: str) -> Iterator[Choice]:
     """Yield a validated choice for each combination of an entry's option values."""
     function = entry_function(registry, name)
-    zipped = () if _ZIP in declared_options(function) else _parse_zip(given.pop(_ZIP, None), given, where)
+    zipped = () if _ZIP in declared_options(function) else parse_zip(given.pop(_ZIP, None), given, where)
     given = {option: sweep_of_words(v) if takes_words(function, option) else v for option, v in given.items()}
     alone = [(option,) for option in given if not any(option in group for group in zipped)]
     axes = [_zip_values(group, given, where) for group in (*zipped, *alone)]
@@ -367,7 +367,7 @@ def sweep_of_words(value: Any) -> list[Any]:
     return value if is_sweep else [value]
 
 
-def _parse_zip(value: Any, given: dict[str, Any], where: str) -> tuple[tuple[str, ...], ...]:
+def parse_zip(value: Any, given: dict[str, Any], where: str) -> tuple[tuple[str, ...], ...]:
     """Return the groups of options in an entry's `zip`, which is one list of names or several such lists."""
     if value is None or value == []:
         return ()
