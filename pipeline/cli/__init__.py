@@ -50,9 +50,9 @@ COMMANDS = {
     "generate": ("circuits", "write one instance of a generator to a file"),
     "convert": ("circuits", "write a board or a circuit in another format"),
 }
-# New objects between two garbage collections. At Python's default, a sixth of a short command's CPU time goes on
-# searching freshly imported libraries for cycles.
-_GC_THRESHOLD = 50_000
+# New objects before the first garbage collection, and between later ones. At Python's default, a sixth of a short
+# command's CPU time goes on searching freshly imported libraries for cycles.
+_FIRST_GC_THRESHOLD, _GC_THRESHOLD = 300_000, 50_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -62,7 +62,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Arrow's own allocator keeps what it frees, which would double the memory of a long run and its report.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     atexit.register(gc.freeze)  # skips the garbage collection at exit, which is a tenth of a short run
-    gc.set_threshold(_GC_THRESHOLD)
+    if _lower_gc_threshold not in gc.callbacks:
+        gc.set_threshold(_FIRST_GC_THRESHOLD)
+        gc.callbacks.append(_lower_gc_threshold)
     console.replace_closed_streams()
     try:
         with warnings.catch_warnings(), console.show_progress_line(started):
@@ -88,6 +90,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     finally:
         console.discard_unwritable_output()
+
+
+def _lower_gc_threshold(*_: object) -> None:
+    gc.set_threshold(_GC_THRESHOLD)
 
 
 def _show_note(message: Warning | str, *_: Any, **__: Any) -> None:

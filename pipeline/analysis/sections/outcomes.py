@@ -196,17 +196,14 @@ def stages_table(data: Data) -> Table | None:
     if not data.is_solved.any():
         return None
     headings = {f"{stage}_wall_s": stage for stage in STAGES} | {"wall_s": "whole trial"}
-    keys = [data.trials.loc[data.is_solved, key] for key in ("setup", "task", "layout")]
-    means = {
-        heading: data.trials.loc[data.is_solved, column].fillna(0).groupby(keys, observed=True).mean()
-        for column, heading in headings.items()
-    }
+    keys = [data.trials[key] for key in ("setup", "task", "layout")]
+    means = data.trials.loc[data.is_solved, list(headings)].fillna(0).groupby(keys, observed=True).mean()
     caption = (
         "Mean wall seconds of the trials that were solved. The stages are extract (board to constraints), presolve,"
         " encode (for the solver), load (into it), solve (its search), expand (back to cells) and verify (the check of"
         " the placement)."
     )
-    frame = pd.DataFrame(means).reset_index()
+    frame = means.rename(columns=headings).reset_index()
     return Table("stages", "Time by stage", caption, frame, group="task {task}, {layout}", optional=STAGES, decimals=4)
 
 
