@@ -210,6 +210,13 @@ def test_an_experiments_file_can_be_given_by_its_path(tmp_path):
     (path := tmp_path / "my study.YML").write_text("defaults: [scaling, _self_]\nsamples: 7\n")
     config = compose([path, "seed=3"])
     assert [config[key] for key in ("output", "samples", "stop_after", "seed")] == ["results/my study", 7, 1, 3]
-    for overrides, message in (([path, "experiment=demo"], "no other one"), (["gone.yaml"], "no file gone.yaml")):
+    (empty := tmp_path / "empty.yaml").write_text("# samples: 7\n")
+    (tmp_path / "same.yaml").write_text("defaults: [scaling]\n")
+    assert compose([tmp_path / "same.yaml"])["stop_after"] == 1
+    for overrides, message in (
+        ([path, "experiment=demo"], "no other one"),
+        (["gone.yaml"], "no file gone.yaml"),
+        ([empty], "empty.yaml sets no key"),
+    ):
         with pytest.raises(InputError, match=message):
             compose(overrides)

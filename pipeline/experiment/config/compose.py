@@ -170,7 +170,9 @@ class _ConfigFiles(ConfigRepository):
         self._files: dict[str, _ConfigFile | None] = {}
         self.sources = [FileConfigSource("sweeplab", f"file://{folder}") for folder in self._folders]
         if experiment_file:
-            self._files[f"experiment/{_GIVEN_FILE}"] = self._read(f"experiment/{_GIVEN_FILE}", experiment_file)
+            file = self._files[f"experiment/{_GIVEN_FILE}"] = self._read(f"experiment/{_GIVEN_FILE}", experiment_file)
+            if not file.content and not file.hydra_view.defaults_list:
+                raise InputError(f"{experiment_file} sets no key, so it describes no experiment")
 
     def load_config(self, config_path: str) -> ConfigResult | None:
         file = self.find(config_path)
