@@ -14,6 +14,7 @@ from pipeline.analysis.data import load_data
 from pipeline.analysis.findings import describe_winner
 from pipeline.analysis.measures import Measure
 from pipeline.analysis.sections import phase, ranking, scaling
+from pipeline.analysis.sections.instances import result_matrix
 from pipeline.analysis.stats import compare_pairs, median_interval
 
 TIMEOUT = {"termination": "timeout", "answer": "unknown", "wall_s": 10.0}
@@ -165,3 +166,8 @@ def test_a_measure_ranks_by_its_column_and_leaves_out_a_solver_that_lacks_it(swe
     assert scores.drop("virtual best").to_dict() == pytest.approx(means.to_dict())
     for measure, message in (("conflict", "did you mean 'conflicts'"), ("width", "no trial has a value of width")):
         assert message in sweeplab.in_process("report", "out", "--measure", measure, status=2).err
+
+
+def test_the_table_of_instances_keeps_a_setup_whose_name_is_that_of_a_detail():
+    rows = data({"a": [[1.5]], "path": [[2.5]]})
+    assert "1.50 & 2.50" in result_matrix(rows).table().latex()

@@ -199,3 +199,11 @@ def test_the_size_of_a_large_set_is_stated_before_it_is_written(sweeplab, monkey
     (sweeplab.folder / "file").touch()
     refused = sweeplab.in_process("export", "out", "-o", "file/set", *options, status=2).err
     assert re.search(r"will take about [\d.]+ [kM]B \(board .*--parts.*\n.*cannot write", refused)
+
+
+def test_the_files_of_an_earlier_set_are_kept_and_counted(sweeplab):
+    sweeplab.run("generator=tree", "layout=compact")
+    export = "export", "out", "-o", "set", "--compress", "gz"
+    assert [sweeplab.in_process(*export).err for _ in range(2)] == ["", ""]
+    assert "also holds 3 files that the manifest does not" in sweeplab.in_process(*export, "--parts", "board,raw").err
+    assert len(list(sweeplab.folder.glob("set/source/*"))) == 1

@@ -139,7 +139,14 @@ def test_files_are_named_by_as_much_of_their_paths_as_tells_them_apart(sweeplab)
         "ctrl.dimacs": "in/v1/ctrl.dimacs",
         "only": "in/v1/only.cnf",
     }
-    sweeplab.in_process("export", "out", "in/v1/only.cnf", "v2/top.cnf", "-o", "set", "--parts", "source")
-    assert pd.read_csv(sweeplab.folder / "set/manifest.csv")["name"].tolist() == ["only", "only #1", "v2/top.cnf"]
+    sweeplab.in_process(
+        "export", "out", "in/v1/only.cnf", "v2/top.cnf", "in/v3/top.cnf", "-o", "set", "--parts", "source"
+    )
+    assert pd.read_csv(sweeplab.folder / "set/manifest.csv")["name"].tolist() == [
+        "only",
+        "only #1",
+        "v2/top.cnf",
+        "v2/top.cnf #1",
+    ]
     (sweeplab.folder / "in/v1/only.cnf").write_text("p cnf 2 1\n-2 0\n")
     assert sweeplab.run(*study).results.instances["name"].is_unique

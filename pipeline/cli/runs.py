@@ -556,6 +556,9 @@ def export_command(args: argparse.Namespace) -> int:
         return 0
     for instance_id, cause in list(done.left_out.items())[:_MAX_LEFT_OUT_SHOWN]:
         print_message(escape_surrogates(f"instance {instance_id} is left out: {cause.splitlines()[0]}"))
+    if done.unlisted_files:
+        others = f"{counted(done.unlisted_files, 'file')} that the manifest does not list"
+        print_message(escape_surrogates(f"note: {args.output} also holds {others}; for a clean set, use a new folder"))
     counts = {"left out": len(done.left_out), "never built": done.unbuilt, "with disputed answers": done.disputed}
     remarks = "".join(f", {count:,} {what}" for what, count in counts.items() if count)
     summary = f"{counted(done.exported, 'instance')} exported{remarks}: see {args.output / MANIFEST}"

@@ -26,6 +26,7 @@ from pipeline.experiment.instance import BuiltInstance, build
 from pipeline.experiment.job import Labels, Limits, Recipe
 from pipeline.experiment.plan import instance_name
 from pipeline.experiment.replay import recipe_of
+from pipeline.formats import circuit_file
 from pipeline.formats.boards.exports import board_model
 from pipeline.formats.boards.files import write_board
 from pipeline.formats.circuits.files import write_circuit
@@ -43,6 +44,7 @@ MANIFEST = "manifest.csv"
 PROBLEM_FORMATS = {"cnf": "dimacs", "opb": "opb"}  # by suffix
 PARTS = ("board", "circuit", "source", "raw", "presolved")  # an instance's files, as the manifest's columns name them
 COMPRESSION_RATIOS = {"gz": 4.4, "xz": 8.5, "bz2": 4.7}  # by suffix, as measured on raw constraints
+_FOLDERS = dict(zip(PARTS, ("boards", "circuits", "source", "raw", "presolved"), strict=True))
 _GUIDE = "README.txt"
 _STORED = ("generator", "parameters", "seed", "layout", "outputs", "folded")
 _COLUMNS = (
@@ -66,12 +68,16 @@ class Contents(NamedTuple):
 
 @dataclass
 class ExportResult:
-    """What `export` did. `left_out` has the reason for each instance that is not in the set, by id."""
+    """What `export` did. `left_out` has the reason for each instance that is not in the set, by id.
+
+    `unlisted_files` counts the files in the parts' folders that are not part of the set, as an earlier one leaves.
+    """
 
     expected_bytes: dict[str, int]  # by part
     exported: int = 0
     unbuilt: int = 0
     disputed: int = 0
+    unlisted_files: int = 0
     left_out: dict[str, str] = field(default_factory=dict)
     status: int = 0
 
@@ -125,6 +131,9 @@ def export(
     )
     write_text(target / MANIFEST, escape_surrogates(Table("manifest", "", "", frame).csv()))
     outcome.exported, outcome.disputed = len(lines), int(frame["evidence"].isin([DISPUTED]).sum())
+    listed = {line[part] for line in lines for part in PARTS if part in line}
+    present = (f"{folder}/{path.name}" for folder in _FOLDERS.values() for path in (target / folder).glob("*"))
+    outcome.unlisted_files = sum(path.removesuffix(circuit_file.SUFFIX) not in listed for path in present)
     if outcome.disputed:
         outcome.status = VerificationError.exit_status
     return outcome
@@ -238,20 +247,20 @@ def _write_files(built: BuiltInstance, target: Path, stem: str, contents: Conten
     """Write an instance's files, and return the path of each within the set, by its column in the manifest."""
     board, reduction, (suffix, parts, compression), paths = built.board, built.reduction, contents, {}
 
-    def path_for(part: str, folder: str, extension: str) -> str:
-        paths[part] = ".".join(filter(None, [f"{folder}/{stem}", extension, compression]))
-        (target / folder).mkdir(exist_ok=True)
+    def path_for(part: str, extension: str) -> str:
+        paths[part] = ".".join(filter(None, [f"{_FOLDERS[part]}/{stem}", extension, compression]))
+        (target / _FOLDERS[part]).mkdir(exist_ok=True)
         return str(target / paths[part])
 
     if "board" in parts and reduction:
-        write_reduction(reduction, path_for("board", "boards", "mine"), "mine")
+        write_reduction(reduction, path_for("board", "mine"), "mine")
     elif "board" in parts:
-        write_board(board, path_for("board", "boards", "hyp" if isinstance(board, HyperbolicBoard) else "mine"))
+        write_board(board, path_for("board", "hyp" if isinstance(board, HyperbolicBoard) else "mine"))
     if "circuit" in parts and reduction:
-        write_circuit(reduction.circuit, path_for("circuit", "circuits", "bench"))
+        write_circuit(reduction.circuit, path_for("circuit", "bench"))
     if "source" in parts and reduction:
-        write_circuit(to_all_true_circuit(*built.asserted), path_for("source", "source", "cnf"))
+        write_circuit(to_all_true_circuit(*built.asserted), path_for("source", "cnf"))
     for part, model_of in (("raw", board_model), ("presolved", presolved_model)):
         if part in parts:
-            write_model(model_of(board), path_for(part, part, suffix), PROBLEM_FORMATS[suffix])
+            write_model(model_of(board), path_for(part, suffix), PROBLEM_FORMATS[suffix])
     return paths
