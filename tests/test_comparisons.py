@@ -171,3 +171,10 @@ def test_a_measure_ranks_by_its_column_and_leaves_out_a_solver_that_lacks_it(swe
 def test_the_table_of_instances_keeps_a_setup_whose_name_is_that_of_a_detail():
     rows = data({"a": [[1.5]], "path": [[2.5]]})
     assert "1.50 & 2.50" in result_matrix(rows).table().latex()
+
+
+@pytest.mark.parametrize("fewest", [0, 1])
+def test_a_ratio_says_if_it_rests_on_counting_zero_as_one(fewest):
+    trials = [{"wall_s": 1.0, "conflicts": fewest}, {"backend": "b", "wall_s": 1.0, "conflicts": 50}]
+    sentence = compared(rows_of(*[({}, trials)] * 6, measure="conflicts"))[1]
+    assert "b needs 50.0 times" in sentence and ("counting 0 as 1" in sentence) == (fewest == 0)

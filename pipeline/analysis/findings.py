@@ -413,6 +413,8 @@ def _describe_ratio(data: Data, pair: Pair) -> str:
     text = f"{pair.second} needs {ratio}"
     if pair.with_unsolved:
         text += f", with unsolved trials counted as twice {data.measure.ceiling_noun}"
+    if pair.has_negligible:
+        text += f", {data.measure.resolution_rule}"
     if pair.left_out:
         text += f", leaving out {counted(pair.left_out, 'instance')} on which one was skipped or had a lower limit"
     return text

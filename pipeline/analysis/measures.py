@@ -54,6 +54,10 @@ class Measure:
         """What a smaller value counts as in a ratio, which 0 would make infinite."""
         return _TIME_RESOLUTION_S if self.is_time else 1
 
+    @property
+    def resolution_rule(self) -> str:
+        return f"counting a time under {_TIME_RESOLUTION_S:.5f} s as that" if self.is_time else "counting 0 as 1"
+
     def of(self, trials: pd.DataFrame) -> pd.Series:
         """Return each trial's value. It is 0 if the stage did not run, or the solver was not called."""
         return trials[self.column].astype(float).fillna(0)

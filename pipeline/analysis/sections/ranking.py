@@ -34,7 +34,7 @@ class Scores(NamedTuple):
 
     A trial's score is its measure, or twice the measure's ceiling if it was not solved. `par2` has the mean score,
     `log` the mean of its logarithm, and the others the shares of trials. One that was skipped, or stopped under a lower
-    limit, counts as unsolved although it might still be solved.
+    limit, counts as unsolved although it might still be solved. A `negligible` one is below the measure's resolution.
     """
 
     par2: pd.DataFrame
@@ -42,6 +42,7 @@ class Scores(NamedTuple):
     solved: pd.DataFrame
     skipped: pd.DataFrame
     not_yet_known: pd.DataFrame
+    negligible: pd.DataFrame
 
     def with_virtual_best(self) -> "Scores":
         """Add a first column with the results of the best setup on each instance, if there are several setups."""
@@ -132,7 +133,8 @@ def _score(data: Data, chosen: pd.Series) -> Scores:
         return pd.DataFrame(means, instances[is_common], list(map(str, setups)))
 
     scores, is_skipped = _trial_scores(data), trials["termination"].isin([Termination.SKIPPED])
-    tables = list(map(mean, (scores, _log_scores(data), data.is_solved, is_skipped, data.is_not_yet_known)))
+    shares = data.is_solved, is_skipped, data.is_not_yet_known, scores < data.measure.resolution
+    tables = list(map(mean, (scores, _log_scores(data), *shares)))
     best_first = tables[0].mean().sort_values().index if is_common.any() else tables[0].columns[:0]
     return Scores._make(table[best_first] for table in tables)
 
@@ -263,6 +265,10 @@ class Pair(NamedTuple):
         return int((self.scores.solved.loc[self.is_used, self.setups] < 1).any(axis=1).sum())
 
     @property
+    def has_negligible(self) -> bool:
+        return bool(self.scores.negligible.loc[self.is_used, self.setups].any(axis=None))
+
+    @property
     def left_out(self) -> int:
         """The instances that one setup solved, but on which one was skipped or had a lower limit."""
         return int((self.scores.solved[self.setups].any(axis=1) & ~self.is_used).sum())
@@ -343,6 +349,8 @@ def comparison_table(data: Data, pairs: list[Pair]) -> Table | None:
         f" {measure.ceiling_noun}. `p` is the greater value from a paired `t`-test and Wilcoxon's signed-rank test,"
         f" with Holm's correction for {counted(num_tests, 'comparison')}; the intervals are not corrected."
     )
+    if any(pair.has_negligible for pair in pairs):
+        caption += f" The ratios depend on {measure.resolution_rule}."
     if most := frame["left out"].max():
         caption += (
             f" A pair leaves out up to {counted(most, 'instance')} on which one setup was skipped or had a lower limit,"

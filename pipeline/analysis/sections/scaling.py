@@ -92,7 +92,7 @@ def _trial_points(data: Data, measure: Measure, instances: pd.DataFrame) -> pd.D
 
 def _source_points(data: Data, measure: Measure, instances: pd.DataFrame) -> pd.DataFrame:
     ending = data.instances["source_termination"]
-    limit = data.instances["timeout_s"] if measure == WALL_TIME else np.inf
+    limit = data.instances["timeout_s"] if measure in (WALL_TIME, SEARCH_TIME) else np.inf
     censored = ending.isin(CENSORED_ENDINGS)
     values = data.instances.get(f"source_{measure.column}")
     y = np.nan if values is None else values.where(ending.isin([Termination.FINISHED])).mask(censored, limit)
