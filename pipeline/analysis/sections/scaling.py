@@ -118,7 +118,7 @@ def scaling_plot(name: str, series: list[Series], styles: SetupStyles) -> Plot |
     if sources:
         caption += " The source circuit is solved directly, with no board."
     if any(one.points["censored"].any() for one in series):
-        caption += " A hollow triangle is a lower bound, where half the trials or more ran out of time or memory."
+        caption += " A hollow triangle is only a lower bound, because trials ran out of time or memory."
     title = f"{measure.noun[0].upper()}{measure.noun[1:]} against {options.pop() if len(options) == 1 else 'size'}"
     plot = Plot(name, title, caption)
     panels = [(key, setups) for key, group in groups.items() for setups in styles.split_into_panels(group)]
@@ -142,8 +142,9 @@ def _draw_series(panel: Panel, series: Series, style: Style, num_series: int) ->
     panel.scatter(points, series.setup, style | {"markersize": 2, "alpha": 0.3}, in_legend=False)
     x = series.points["x"]
     bins = x if x.nunique() <= _MAX_BINS else pd.cut(np.log(x), _MAX_BINS, labels=False)
-    medians = series.points.groupby(bins.to_numpy()).agg({"x": "median", "y": "median", "censored": "mean"})
-    panel.line(medians.assign(is_lower_bound=medians["censored"] >= 0.5), series.setup, style)
+    points = series.points.assign(most=series.points["y"].mask(series.points["censored"], np.inf))
+    medians = points.groupby(bins.to_numpy())[["x", "y", "most"]].median()
+    panel.line(medians.assign(is_lower_bound=medians["y"] < medians["most"]), series.setup, style)
 
 
 # Growth fits: does the measure grow as a power of the size, or exponentially?
