@@ -5,9 +5,9 @@ crossing. Only variables cross, and nothing is asserted, so all their combinatio
 gate see all four combinations of its operands.
 
 A *read-once* formula, in which no variable occurs twice, does that by itself. So the goal is first cut into a
-conjunction of read-once formulas. As in Tseitin's encoding, a gate that is shared or would repeat a variable becomes a
-new variable, and the implications that the goal needs of it are further conjuncts. Conjuncts without a common variable
-are then packed into groups, and each group gets a *fresh* variable that occurs nowhere else:
+conjunction of read-once formulas. As in Plaisted and Greenbaum's encoding, a gate that is shared or would repeat a
+variable becomes a new variable, and the implications that the goal needs of it are further conjuncts. Conjuncts without
+a common variable are then packed into groups, and each group gets a *fresh* variable that occurs nowhere else:
 
     (a | b) & (~a | c) & (d | e)    ->    ((a | b) & (d | e) & y1)  &  ((~a | c) & y2)
 
@@ -113,10 +113,10 @@ class _ReadOnceCutter:
             self._asserted = [spare := literal_of(network.num_signals), negation(spare)]
 
     def conjuncts(self) -> Iterator[tuple[_Clause, list[int]]]:
-        """Yield each conjunct with its variables: the goal's own, and the implications of each literal in one."""
-        clauses: list[_Clause] = [(literal,) for literal in self._asserted]
-        for clause in clauses:  # the list grows
-            pending, variables = list(clause), []
+        """Yield each conjunct with its variables: the goal's own, and the implications of each literal they need."""
+        implications: list[tuple[int, _Clause]] = [(TRUE, (literal,)) for literal in self._asserted]
+        for premise, clause in implications:  # the list grows
+            pending, variables = list(clause), [] if premise == TRUE else [variable_of(premise)]
             while pending:
                 literal = pending.pop()
                 if (signal := variable_of(literal)) >= self.work.first_gate:
@@ -124,8 +124,8 @@ class _ReadOnceCutter:
                     pending += (negated_if(arg, is_negated(literal)) for arg in args)
                 else:
                     variables.append(signal)
-                    clauses += ((negation(literal), *implied) for implied in self._implied.pop(literal, ()))
-            yield clause, variables
+                    implications += ((literal, implied) for implied in self._implied.pop(literal, ()))
+            yield (negation(premise), *clause), variables
 
     def equal_literals(self) -> list[tuple[int, int]]:
         """Pair the network's signals with the literals of `work` that have their values."""
