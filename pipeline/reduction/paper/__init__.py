@@ -21,7 +21,7 @@ E = "2 * l + 3 * g_or + 2 * (g_wire + w_norm + w_inv) + 3 * crossings + 5 * spli
 LAYOUT = Layout(
     deferred(_BUILDER, "plan"),
     tiles=tiles.ALL,
-    parts=("variable", "crossing", "balance", "inversion", "wiring", "gate", "output"),
+    parts=("variable", "crossing", "balance", "inversion", "wiring", "gate", "output", "fresh variable"),
     quantities={
         "n": "variables",
         "l": "literal occurrences",

@@ -301,7 +301,8 @@ class _Floor:
 
         # A second split, opposite to the first, makes a row's mines constant. It swaps places with a wire in every
         # other row, so that its north and south ports face no other split.
-        rows = np.flatnonzero(column_of(leaves) < self.n)
+        has_column = column_of(leaves) < self.n
+        rows = np.flatnonzero(has_column)
         wire_first, in_row = rows % 2, carried[rows]
         split_first = 1 - wire_first
         yield Stamps(tiles.SPLIT, "balance", tops[rows], _PITCH * (self.n + wire_first), in_row)
@@ -310,7 +311,8 @@ class _Floor:
         )
 
         col = _PITCH * (self.n + _BALANCE_TILES)
-        yield from _fix_polarity("inversion", tops + _TO_PORT, col, arriving=negation(carried), wanted=negation(leaves))
+        for part, own in (("inversion", has_column), ("fresh variable", ~has_column)):
+            yield from _fix_polarity(part, tops[own] + _TO_PORT, col, negation(carried[own]), negation(leaves[own]))
 
     def _variable_columns(self, own_columns: Ints, tops: Ints, carried: Ints) -> Iterator[Stamps]:
         """Yield the tiles by which each row splits off its own column and crosses the later ones.
