@@ -12,6 +12,7 @@ from random import Random
 from harness import main, report
 
 from pipeline import check, infer, read_circuit, reduce
+from pipeline.formats.certificate import write_certificate
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import oracles
@@ -33,15 +34,18 @@ def satlib() -> None:
     for path in sorted(Path(os.environ["SWEEPLAB_CORPUS"], "circuits/satlib").glob("u*f[25]0-*.cnf")):
         formula, is_satisfiable = read_circuit(path), path.name.startswith("uf")
         reduction = reduce(formula, inference=True)
+        board = reduction.board
         with tempfile.TemporaryDirectory() as folder:
-            if is_satisfiable:
-                is_right = not infer(reduction.board).inferable
-            else:
-                infer(reduction.board, proof=Path(folder, "proof"))
-                is_right = list(reduction.output_cell) in check(reduction.board, Path(folder, "proof")).safe.tolist()
-        ratio = reduction.board.cells.size / reduce(formula).board.cells.size
-        report(f"{path.stem}, wrong answers", not is_right, "by inference" if is_satisfiable else "by proof", at_most=0)
-        report(f"{path.stem}, cells against the plain board", ratio, f"{reduction.board.cells.size:,} cells", at_most=2)
+            proof, certificate = Path(folder, "proof"), Path(folder, "certificate.json")
+            found = infer(board, certificate=True, proof=proof)
+            write_certificate(board, found.safe, found.mines, found.certificate, str(certificate))
+            proved, megabytes = check(board, proof, certificate=certificate), certificate.stat().st_size / 1e6
+        safe = proved.safe.tolist()
+        is_right = not (safe or len(proved.mines)) if is_satisfiable else list(reduction.output_cell) in safe
+        ratio = board.cells.size / reduce(formula).board.cells.size
+        report(f"{path.stem}, wrong answers", not is_right, "by a checked proof and certificate", at_most=0)
+        report(f"{path.stem}, cells against the plain board", ratio, f"{board.cells.size:,} cells", at_most=2)
+        report(f"{path.stem}, certificate in MB", megabytes, f"{len(found.certificate)} placements")
 
 
 if __name__ == "__main__":

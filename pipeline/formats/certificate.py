@@ -43,7 +43,8 @@ def write_certificate(board: Board, safe: Ints, mines: Ints, placements: Iterabl
         stream.write(json.dumps(head).removesuffix("}").encode() + b', "placements": [')
         separator = b"\n"
         for placement in placements:
-            stream.write(separator + json.dumps(np.argwhere(placement & covered).tolist()).encode())
+            cells = np.argwhere(placement & covered).tolist()
+            stream.write(separator + json.dumps(cells, separators=(",", ":")).encode())
             separator = b",\n"
         stream.write(b"\n]}\n")
 

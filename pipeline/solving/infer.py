@@ -14,7 +14,7 @@ import itertools
 import math
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import and_, or_
@@ -306,7 +306,18 @@ class _PlacementChecker:
         refuted = (seen[1] & (fixed == 0)) | (seen[0] & (fixed == 1))
         if refuted.any() or (self._certificate is not None and not seen[:, fixed == UNDECIDED].all()):
             raise VerificationError("the certain cells do not fit the placements that were found")
-        return _Certainties(fixed, self._certificate)
+        return _Certainties(fixed, self._certificate and list(self._irredundant(self._certificate)))
+
+    def _irredundant(self, placements: list[Bools]) -> Iterator[Bools]:
+        """Drop each placement whose value of every cell is also in another that stays. That is often half of them."""
+        cells, left = self._clues.cells, len(placements)
+        with_mine = sum((placement.take(cells) for placement in placements), np.zeros(len(cells), np.int32))
+        for placement in placements:
+            mines = placement.take(cells)
+            if left == 1 or (np.where(mines, with_mine, left - with_mine) == 1).any():
+                yield placement
+            else:
+                with_mine, left = with_mine - mines, left - 1
 
 
 # Simulating the gates of a circuit's board
