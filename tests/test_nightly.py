@@ -20,8 +20,9 @@ from pipeline.experiment.config.settings import settings_of
 from pipeline.experiment.plan import Plan
 
 GENERATORS = 14
-CIRCUITS = 7 * 4  # instances in a round: each circuit generator in each layout
-ROUND, FRESH_ROUND = CIRCUITS + 7, CIRCUITS + 7 * 16  # with the grids and the games
+INFERENCE = 7  # instances in a round: an inference board of each circuit generator
+CIRCUITS = 7 * 4  # and each circuit generator in each layout
+ROUND, FRESH_ROUND = INFERENCE + CIRCUITS + 7, INFERENCE + CIRCUITS + 7 * 16  # with the grids and the games
 SMALL = (
     "experiment=nightly",
     "seed=20260101",
@@ -85,6 +86,14 @@ def test_a_night_checks_the_methods_that_users_run_or_names_those_it_missed(swee
     assert {"name": "exported boards give the right answers", "checked": 4, "failed": 0} in done.summary["checks"]
 
 
+def test_a_night_names_each_direction_of_the_reduction_to_inference_that_it_missed(sweeplab):
+    night = *SMALL[:4], "outputs=inference", "layout=paper", "task=infer", "generator=parity", SMALL[-1]
+    for faulty, missed in (("false", ["a satisfiable"]), ("true", ["an unsatisfiable"]), ("[false,true]", [])):
+        done = sweeplab.run(*night, f"generators.parity.faulty={faulty}", output=f"night{len(faulty)}")
+        named = [what for what in done.summary["not_checked"] if what.startswith("the reduction to inference")]
+        assert named == [f"the reduction to inference (no verified inference had {one} circuit)" for one in missed]
+
+
 def test_a_night_covers_everything_with_its_fixed_set_before_it_repeats_anything():
     def first_rounds(seed):
         plan = Plan(settings_of(compose(["experiment=nightly", f"seed={seed}"])))
@@ -94,9 +103,11 @@ def test_a_night_covers_everything_with_its_fixed_set_before_it_repeats_anything
 
     (plan, rounds), (_, other_night) = first_rounds(1), first_rounds(2)
     for number, items in enumerate(rounds):
-        assert len({(recipe.generator, recipe.layout) for recipe, _ in items}) == min(len(items), ROUND)
+        groups = {(recipe.generator, recipe.layout, recipe.outputs == "inference") for recipe, _ in items}
+        assert len(groups) == min(len(items), ROUND)
         assert {recipe.labels.fixed for recipe, _ in items} == {number % 2 == 0}
-    first = rounds[0][:GENERATORS]
+    assert {recipe.outputs for recipe, _ in rounds[0][:INFERENCE]} == {"inference"}
+    first = rounds[0][INFERENCE:][:GENERATORS]
     assert {recipe.generator for recipe, _ in first} == plan.coverage()["generator"].keys()
     assert {recipe.layout for recipe, _ in first} == {None, *plan.settings.layouts}
     assert {trial.backend for _, trials in first for trial in trials} == plan.coverage()["backend"].keys()

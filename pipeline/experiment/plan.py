@@ -196,22 +196,26 @@ class Plan:
             kcnf with paper      kcnf with compact
             tree with compact    tree with paper
 
+        Inference boards come from another reduction, so they form groups of their own, whose turn is before turn 0.
         An audited run looks for faults, so each of its rounds has many fresh grids, which are far cheaper.
         """
-        keys = [(not one.labels.fixed, one.origin.generator, one.origin.layout) for one in self.families]
+        keys = [
+            (not one.labels.fixed, one.origin.generator, one.origin.layout, one.outputs == Outputs.INFERENCE)
+            for one in self.families
+        ]
         groups = {key: number for number, key in enumerate(dict.fromkeys(keys))}
         samples = [family.samples for family in self.families]
         is_fresh = np.repeat([not family.labels.fixed for family in self.families], samples)[order]
         order[~is_fresh] = np.sort(order[~is_fresh])  # a generator's first options tend to be its cheapest
         group_at = np.repeat([groups[key] for key in keys], samples)[order]
-        layouts, generators = self.settings.layouts, list(dict.fromkeys(generator for _, generator, _ in keys))
+        layouts, generators = self.settings.layouts, list(dict.fromkeys(generator for _, generator, *_ in keys))
         rounds, turns = np.empty_like(order), np.empty_like(order)
-        for (fresh, generator, layout), number in groups.items():
+        for (fresh, generator, layout, inference), number in groups.items():
             members = np.flatnonzero(group_at == number)
             ranks = np.arange(len(members))
             if layout is not None:
-                rounds[members] = ranks
-                turns[members] = (layouts.index(layout) - generators.index(generator)) % len(layouts)
+                turn = (layouts.index(layout) - generators.index(generator)) % len(layouts)
+                rounds[members], turns[members] = ranks, -1 if inference else turn
             else:
                 per_round = _AUDITED_GRIDS if fresh and self.settings.audit else 1
                 rounds[members], turns[members] = np.divmod(ranks, per_round)

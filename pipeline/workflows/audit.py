@@ -117,6 +117,12 @@ def _unused_methods(settings: Settings, verified: pd.DataFrame) -> Iterator[str]
         yield "floating-point probabilities (no verified trial used them)"
     if "routed" in settings.layouts and not _is_routed(verified).any():
         yield "the router (no verified trial ran on a routed board)"
+    has_layout = len(settings.layouts) > len(settings.layouts_without_inference)
+    if Outputs.INFERENCE in settings.outputs and has_layout:
+        answers = set(verified["inferable"][verified["outputs"] == Outputs.INFERENCE].dropna())
+        for inferable, circuit in ((False, "a satisfiable"), (True, "an unsatisfiable")):
+            if inferable not in answers:
+                yield f"the reduction to inference (no verified inference had {circuit} circuit)"
 
 
 def _is_routed(trials: pd.DataFrame) -> pd.Series:
@@ -129,7 +135,7 @@ def _choose_sample(verified: pd.DataFrame) -> list[str]:
     is_small = verified["num_unrevealed"] <= _MAX_COVERED
     rows = verified[is_small & ~verified["free"].fillna(False) & (verified["task"] != PLAY)]
     if not len(rows):
-        raise LimitError(f"no instance with a verified answer has at most {_MAX_COVERED:,} covered cells")
+        raise LimitError(f"every board with a verified answer is free or has more than {_MAX_COVERED:,} covered cells")
     rows = rows.assign(
         kind=rows["layout"].fillna(rows["generator"]),
         is_routed=_is_routed(rows),
