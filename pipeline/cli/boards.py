@@ -208,8 +208,11 @@ def _print_inference(args: argparse.Namespace, board: Board, result: Inference, 
         print("inconsistent: no placement fits, so there is nothing to infer")
     else:
         _print_certain_cells(board, result)
-        if (circuit_file := arguments.load_circuit_file(board, args.board)) and circuit_file.inference:
-            print(f"this is an inference board, so its circuit is {'un' * result.inferable}satisfiable")
+        source = arguments.load_circuit_file(board, args.board)
+        if source and source.inference and board.mines in (None, source.mines):  # another total has no guarantee
+            is_plain = len(source.circuit.outputs) == 1 and list(source.required.values()) == [True]
+            condition = "" if is_plain else " with the required values"
+            print(f"this is an inference board, so its circuit is {'un' * result.inferable}satisfiable{condition}")
     if outcome is not None and not args.json:
         print(_describe_proof(outcome, args, has_certificate=result.certificate is not None))
     return _proof_status(outcome)

@@ -174,8 +174,8 @@ def _print_reduction(args: argparse.Namespace, reduction: Reduction, folded: Fol
         print(json.dumps({**fields, "folded": folded.folded, "kept_share": folded.kept_share}))
     else:
         hidden = "no mine total" if board.mines is None else f"{board.mines - flags:,} mines under them"
-        shown = [*list(reduction.sizes)[:_SHOWN_SIZES], *(["fresh"] if args.inference else [])]
-        sizes = ", ".join(f"{name} = {reduction.sizes[name]:,}" for name in dict.fromkeys(shown))
+        shown = [*list(reduction.sizes)[:_SHOWN_SIZES], *["fresh"] * args.inference]
+        sizes = ", ".join(f"{name} = {value:,}" for name, value in reduction.sizes.items() if name in shown)
         print(
             f"{board.rows:,} x {board.cols:,} cells: {board.num_unrevealed:,} covered, with {hidden},"
             f" and {flags:,} flags",
