@@ -48,6 +48,11 @@ def on_paper(module, old, new, caught_by=BOARDS, **axes):
     return fault(module, old, new, caught_by, **{"generator": "pigeonhole", "layout": "paper"} | axes)
 
 
+def in_inference(old, new, generator):
+    axes = {"generator": generator, "outputs": "inference", "task": "infer"}
+    return on_paper("reduction/paper/inference.py", old, new, ANSWERS, **axes)
+
+
 def in_checker(old, new):
     return fault("verification/placements.py", old, new, SELF_TEST, generator="played")
 
@@ -71,15 +76,9 @@ GENERATORS = {
     ),
 }
 TILES = {
-    "an inference board repeats a variable within a group": on_paper(
-        "reduction/paper/inference.py",
-        "taken |= groups_with[variable]",
-        "taken |= 0",
-        ANSWERS,
-        generator="kcnf",
-        outputs="inference",
-        task="infer",
-    ),
+    "an inference board repeats a variable within a group": in_inference("|= groups_with[variable]", "|= 0", "kcnf"),
+    "an inference board is always satisfiable": in_inference("self._implied.pop(literal, ())", "()", "parity"),
+    "an inference board is never satisfiable": in_inference("if FALSE in self._asserted:", "if True:", "dag"),
     "the crossing lacks a cell": on_paper("reduction/paper/tiles.py", ". 3 . 4 .", ". 3 . . ."),
     "the OR gate's output is another minterm": on_paper("reduction/paper/tiles.py", ". . . 1 . 4", ". . . 4 . 1"),
     "the compact gate negates its operand": fault("reduction/compact/tiles.py", "P . . . +", "P . . . -", BOARDS),

@@ -1,12 +1,18 @@
 """The reduction to inference: a cell is certain exactly if the circuit is unsatisfiable."""
 
 import json
+from dataclasses import replace
 from random import Random
 
+import numpy as np
 import oracles
 import pytest
 
-from pipeline import Circuit, InputError, infer, read_circuit, reduce
+from pipeline import Circuit, InputError, VerificationError, infer, read_circuit, reduce
+from pipeline.model.circuit import from_clauses
+from pipeline.reduction import paper
+from pipeline.verification.methods import Goal
+from pipeline.verification.references import InferredCells, Method, Reference, check_inference_board
 
 MUX = "(a & b) | (~a & c)"
 
@@ -46,6 +52,63 @@ def test_either_answer_has_evidence_that_a_stranger_can_check(sweeplab, formula,
     (sweeplab.folder / "b.mine.circuit.json").unlink()
     checked = json.loads(sweeplab.in_process("check", "b.mine", "proof", "--certificate", "c.json", "--json").out)
     assert bool(checked["safe"]) == (word == "unsatisfiable")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "verdict"),
+    [
+        (["a | ~a", "--assert", "out=0"], "unsatisfiable with the required values"),
+        (["a & b", "--assert", "out", "--assert", "a=0"], "unsatisfiable with the required values"),
+        (["a & ~a", "--planted", 1], "satisfiable with the required values"),
+        (["a ^ b", "--against", "(a | b) & ~(a & b)"], "unsatisfiable"),
+        (["a ^ b", "--against", "a | b"], "satisfiable"),
+    ],
+)
+def test_the_verdict_is_about_the_values_that_were_required(sweeplab, arguments, verdict):
+    sweeplab.in_process("reduce", *arguments, "--inference", "-o", "b.mine")
+    assert f"its circuit is {verdict}\n" in sweeplab.in_process("infer", "b.mine").out
+
+
+def test_a_layout_needs_no_quantity_called_fresh(sweeplab, monkeypatch):
+    def plan_inference(*arguments, plan=paper.LAYOUT.plan_inference):
+        return replace(plan(*arguments), sizes={})
+
+    monkeypatch.setattr(
+        paper, "LAYOUT", replace(paper.LAYOUT, quantities={}, formulas=(), plan_inference=plan_inference)
+    )
+    assert "paper layout\n" in sweeplab.in_process("reduce", MUX, "--inference", "-o", "b.mine").out
+
+
+def test_a_gate_that_is_needed_only_when_true_gets_only_that_implication():
+    # The leaves are those of (a & b) | s, and of the implication ~s | (~a & c).
+    assert reduce(read_circuit(MUX), inference=True).sizes["l"] == 6
+
+
+@pytest.mark.parametrize("option", ["--inference", "--free"])
+def test_a_picture_names_the_fresh_variables_if_there_are_any(sweeplab, option):
+    sweeplab.in_process("reduce", MUX, option, "-o", "b.mine")
+    sweeplab.in_process("render", "b.mine", "--parts", "-o", "b.svg")
+    assert (">fresh variable<" in (sweeplab.folder / "b.svg").read_text()) == (option == "--inference")
+
+
+def test_a_certificate_has_no_placement_to_spare():
+    board = reduce(read_circuit("(a | b | c) & (~a | d) & (~b | ~d) & (c ^ d)"), inference=True).board
+    mines = np.array(infer(board, certificate=True).certificate)[:, board.cells == board.COVERED]
+    assert np.ptp(mines.view(np.int8), axis=0).all()
+    assert not any(np.ptp(np.delete(mines, one, 0).view(np.int8), axis=0).all() for one in range(len(mines)))
+
+
+@pytest.mark.parametrize("is_satisfiable", [False, True])
+def test_only_a_decided_source_circuit_confirms_or_refutes_an_inference(is_satisfiable):
+    clauses = [range(1, 41), [1], [1 if is_satisfiable else -1]]  # too many inputs to simulate
+    goal, output = Goal(from_clauses(40, clauses), {"out": True}), np.array([[2, 3]])
+    answers = InferredCells(output, output[:0], None), InferredCells(output[:0], output[:0], None)
+    right, wrong = answers[is_satisfiable], answers[not is_satisfiable]
+    for answer in answers:  # no library is independent
+        assert check_inference_board(answer, (2, 3), Reference(goal, 600), list(Method)) is None
+    assert check_inference_board(right, (2, 3), Reference(goal, 600), [Method.ORTOOLS]).methods == (Method.PYSAT,)
+    with pytest.raises(VerificationError, match=f"the source circuit is {'un' * (not is_satisfiable)}satisfiable"):
+        check_inference_board(wrong, (2, 3), Reference(goal, 600), [Method.ORTOOLS])
 
 
 def test_a_sweep_checks_both_answers_and_the_size_formulas(sweeplab):
