@@ -144,5 +144,14 @@ def test_m_is_a_flag_only_under_the_java_editors_footer(tmp_path):
 
     assert read("3x2x1\n1HH\nMHH\n") == Board.COVERED
     assert read("3x2x1\n1HH\nMHH\nGame created by Minesweeper Coach\n") == Board.FLAG
-    with pytest.raises(InputError, match="M is ambiguous"):
-        read("3x2x2\n1HH\nMHH\n")
+    # The last two are the Java programs' files without their footer. Their mines do match the clues and the total.
+    for text in ("3x2x2\n1HH\nMHH\n", "3x2x1\n1hh\nMhh\n", "3x2x2\n1hm\nMhh\n"):
+        with pytest.raises(InputError, match="M is ambiguous"):
+            read(text)
+
+
+def test_the_mines_of_a_saved_game_are_kept_if_they_fit_its_clues_and_total(tmp_path):
+    (path := tmp_path / "b.mine").write_text("3x2x2\n1HH\n?H?\n3x2x2\n1HH\nMHM\n3x2x3\n1HH\n?H?\n")
+    saved, written, position = (read_board(path, game=game) for game in (1, 2, 3))
+    assert saved == written == oracles.board("1?? ???", 2) == position.with_mines(2) and position.mine_layout is None
+    assert np.argwhere(saved.mine_layout).tolist() == np.argwhere(written.mine_layout).tolist() == [[1, 0], [1, 2]]

@@ -157,7 +157,7 @@ def _strip_next_title(part: bytes) -> bytes:
 
 
 def _is_title(line: bytes) -> bool:
-    is_cells_or_json = not line.translate(None, b'012345678hHiIfFoO? \t,;|"') or line.rstrip().endswith(b"}")
+    is_cells_or_json = not line.translate(None, b'012345678hHiIfFoOmM? \t,;|"') or line.rstrip().endswith(b"}")
     if is_cells_or_json or mine.FOOTER.match(line):
         return False
     return _TITLE.search(line) is not None and not re.match(rb"\s*-?\d+\.\d", line)

@@ -3,7 +3,7 @@
 A `.mine` file has a header WIDTHxHEIGHTxMINES, whose total includes the flags, and then the rows. A header without the
 total is our extension. David Hill's Java programs add a footer. If it says "Game created by", M is a flag and m is a
 covered cell. Without that footer, a file with M is one for JSMinesweeper's player: M and ? are hidden mines, and H is a
-hidden safe cell. It must then hold a whole mine layout that fits the clues and the total.
+hidden safe cell. It must then be in capitals, and hold a whole mine layout that fits the clues and the total.
 
 A `.hyp` file has a header {P,Q}xTILESxMINES, and then the tiles in spiral order with spaces between them.
 """
@@ -26,7 +26,11 @@ _HEADER = re.compile(rb'^ *+[\t"]*+(\d++) *+x *+(\d++)(?: *+x *+(\d++))?[ \t,;"]
 FOOTER = re.compile(rb"[ \t]*+(?:(?P<editor>Game created by )|MSG:)", re.I)
 _JAVA_SYMBOLS = bytes.maketrans(b"Mm", b"FH")
 _NOTATION = rows.Notation(covered=b"hi?", flag=b"fo")
-_PLAYABLE, _PLAYABLE_MINES = rows.Notation(covered=b"hm?", flag=b"f"), rows.Notation(covered=b"h", flag=b"fm?")
+_PLAYABLE = rows.Notation(covered=b"hm?", flag=b"f")
+_AMBIGUOUS_M = (
+    "M is ambiguous. It is not a hidden mine of JSMinesweeper's player, whose files are in capitals and hold mines that"
+    " match the clues and the total. If it is a flag, write F, or keep the Java editor's line 'Game created by ...'"
+)
 _MAX_PLAYED_SIDE = 250
 _ADVICE = "; under this header, write H for a covered cell and F for a flag"
 _MINESWEEPR_SYMBOLS = b"012345678xX.* "
@@ -91,7 +95,8 @@ def read(source: Source) -> Board:
     )
     shape = height or 0, width or 0
     rows.check_size(source, number, *shape)
-    cells = rows.parse_rectangle(text, header.end() + 1, _NOTATION)
+    is_saved_game = b"?" in text and b"H" in text  # JSMinesweeper saves its hidden mines as ?
+    cells = None if is_saved_game else rows.parse_rectangle(text, header.end() + 1, _NOTATION)
     if cells is None or cells.shape != shape:
         lines = _strip_footer([line for line in rows.numbered_lines(text) if line[0] > number])
         if _is_transposed(lines, *shape):
@@ -100,8 +105,11 @@ def read(source: Source) -> Board:
                 " either order"
             )
             raise source.error(number, cause)
-        if any(b"M" in line and _PLAYABLE.knows(line) for _, line in lines):
-            return _read_playable(source, lines, shape, mines)
+        with_m = next((n for n, line in lines if b"M" in line and _PLAYABLE.knows(line)), None)
+        if (with_m or is_saved_game) and (position := _read_playable(source, lines, shape, mines)):
+            return position
+        if with_m:
+            raise source.error(with_m, _AMBIGUOUS_M)
         cells = rows.parse_rows_under_header(source, lines, _NOTATION, shape, _ADVICE)
     if mines is None:  # this may be a plain grid under its size, with the total in words above that
         totals = (GridLine(*line).stated.get("mines") for line in rows.numbered_lines(text[: header.start()]))
@@ -109,18 +117,15 @@ def read(source: Source) -> Board:
     return Board(cells, mines)
 
 
-def _read_playable(source: Source, lines: list[rows.Line], shape: tuple[int, int], total: int | None) -> Board:
+def _read_playable(source: Source, lines: list[rows.Line], shape: tuple[int, int], total: int | None) -> Board | None:
+    """Return the position with its mine layout, or None if the rows are not a game of JSMinesweeper's player."""
+    symbols = b"".join(line for _, line in lines if not line.startswith(rows.COMMENTS))
+    if symbols.translate(None, b"012345678HFM?"):
+        return None
     position = Board(rows.parse_rows_under_header(source, lines, _PLAYABLE, shape, _ADVICE), total)
-    mines = rows.parse_rows_under_header(source, lines, _PLAYABLE_MINES, shape, _ADVICE) == FLAG
-    if mines.sum() != total or ((position.cells >= 0) & (position.cells != neighbour_counts(mines))).any():
-        raise source.error(
-            next(number for number, line in lines if b"M" in line),
-            "M is ambiguous. It is not a hidden mine of JSMinesweeper's player, because the mines do not match the"
-            " clues and the total. If it is a flag, write F, or keep the Java editor's last line, 'Game created by"
-            " ...'",
-        )
-    position.mine_layout = mines
-    return position
+    mines = position.mine_layout = np.isin(np.frombuffer(symbols, np.uint8), list(b"FM?")).reshape(shape)
+    fits = mines.sum() == total and ((position.cells < 0) | (position.cells == neighbour_counts(mines))).all()
+    return position if fits else None
 
 
 def _strip_footer(lines: list[rows.Line]) -> list[rows.Line]:
