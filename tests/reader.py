@@ -1,4 +1,4 @@
-"""Drives a board's page in Chromium as a person would, using only what is on the screen and in the URL."""
+"""Drives a board's page in a browser as a person would, using only what is on the screen and in the URL."""
 
 import json
 import re

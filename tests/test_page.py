@@ -1,4 +1,4 @@
-"""The page of a board, used in Chromium with mouse, fingers and keyboard."""
+"""The page of a board, used with mouse, fingers and keyboard in Chromium, and in part in Firefox too."""
 
 import re
 from dataclasses import replace
@@ -26,11 +26,13 @@ MIXED = Circuit(
     names={"nand": 4, "odd": 5, "some": 8},
 )
 MANY = Circuit([f"input_{number}" for number in range(200)], [("or", range(200))], {"any": 200})
+# None shares the Chromium of the other tests.
+in_both_browsers = pytest.mark.parametrize("browser", [None, "firefox"], ids=["chromium", "firefox"], indirect=True)
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with headless_browser() as browser:
+def browser(request):
+    with headless_browser(getattr(request, "param", None) or "chromium") as browser:
         yield browser
 
 
@@ -285,23 +287,6 @@ def test_a_hard_board_gets_its_page_and_no_claim_either_way(reader, factoring, m
     assert reader.text("#verdict").startswith("A solution") and reader.page.is_enabled("#solve")
 
 
-def test_a_page_says_why_it_has_no_circuit(reader, sweeplab):
-    def notice(board):
-        sweeplab.in_process("render", board, "-o", "b.html")
-        return reader.visit(sweeplab.folder / "b.html").text("#notices")
-
-    sweeplab.in_process("reduce", "a & b", "-o", "b.mine")
-    assert notice("b.mine") == ""
-    beside = sweeplab.folder / "b.mine.circuit.json"
-    beside.write_text("{")
-    assert "lacks its circuit: b.mine.circuit.json is unreadable" in notice("b.mine")
-    beside.unlink()
-    assert notice("b.mine") == ""
-    assert "there was no b.mine.circuit.json beside the board" in reader.page.text_content("#keys")
-    sweeplab.in_process("generate", "played", "-o", "game.mine")
-    assert notice("game.mine") == ""
-
-
 def test_chances_are_exact_on_demand_and_only_the_safest_are_marked(reader):
     """Around the clue, one mine lies in 8 cells. The other 17 lie in 135, which also rounds to 13 per cent."""
     cells = np.full((12, 12), Board.COVERED)
@@ -460,20 +445,48 @@ def test_a_circuit_without_inputs_or_outputs_has_a_page(reader, layout):
     assert reader.text("#verdict").startswith("A solution") and "no inputs" in reader.text("#inputs")
 
 
+def test_an_inference_board_has_a_page_whose_inputs_give_solutions(reader):
+    reader.open(reduce(MIXED, inference=True)).press("s")
+    assert reader.text("#verdict").startswith("A solution.") and reader.rows("#outputs")[0].startswith("✓ y = 1")
+
+
+@in_both_browsers
+def test_a_page_says_why_it_has_no_circuit(reader, sweeplab):
+    def notice(board):
+        sweeplab.in_process("render", board, "-o", "b.html")
+        return reader.visit(sweeplab.folder / "b.html").text("#notices")
+
+    sweeplab.in_process("reduce", "a & b", "-o", "b.mine")
+    assert notice("b.mine") == ""
+    beside = sweeplab.folder / "b.mine.circuit.json"
+    beside.write_text("{")
+    assert "lacks its circuit: b.mine.circuit.json is unreadable" in notice("b.mine")
+    beside.unlink()
+    assert notice("b.mine") == ""
+    assert "there was no b.mine.circuit.json beside the board" in reader.page.text_content("#keys")
+    sweeplab.in_process("generate", "played", "-o", "game.mine")
+    assert notice("game.mine") == ""
+
+
+@in_both_browsers
 def test_enter_lights_the_cell_after_a_button_was_used_and_a_typed_number_takes_effect(reader, factoring):
     reader.open(factoring).page.click("#solve")
     reader.enter(a=11)
     reader.control("b").fill("12")
     assert "A solution" not in reader.text("#verdict")
     reader.page.wait_for_selector("#verdict:has-text('Not a solution')")
-    assert "✗ product = 132 must be 143" in reader.rows("#outputs") and "product[0] must be 1" in reader.text(
-        "#failures"
-    )
+    assert "✗ product = 132 must be 143" in reader.rows("#outputs") and reader.marked("moved")
+    assert re.findall(r"no mine: (\S+) must be 1", reader.text("#failures")) == [
+        "product[0]",
+        "product[1]",
+        "product[3]",
+    ]
     reader.page.focus("#solve")
     reader.press("Shift+ArrowRight", "Enter")
     assert reader.control("b").input_value() == "12"
 
 
+@in_both_browsers
 @pytest.mark.parametrize("layout", ["paper", "compact", "routed", "kaye"])
 def test_each_required_output_leads_to_the_flags_that_enforce_it(reader, layout):
     circuit = Circuit("abc", [("xor", [0, 1]), ("and", [1, 2]), ("or", [0, 2])], {"x": 3, "y": 4, "z": 5})
@@ -484,20 +497,22 @@ def test_each_required_output_leads_to_the_flags_that_enforce_it(reader, layout)
         assert "Enforced by" in reader.text("#chosen") and reduction.board.cells[reader.cell()] == Board.FLAG
 
 
+@in_both_browsers
 def test_the_next_safe_cell_is_a_safe_one(reader):
     reader.open(oracles.board("0??? ???? ????", 3), probabilities=True).page.click("#next-safest")
     assert reader.cell() in {(0, 1), (1, 0), (1, 1)}
 
 
-def test_an_inference_board_has_a_page_whose_inputs_give_solutions(reader):
-    reader.open(reduce(MIXED, inference=True)).press("s")
-    assert reader.text("#verdict").startswith("A solution.") and reader.rows("#outputs")[0].startswith("✓ y = 1")
-
-
+@in_both_browsers
 @pytest.mark.filterwarnings("ignore:the board is inconsistent")
-def test_a_short_phone_has_room_for_the_inputs_under_a_notice(browser, tmp_path):
-    with watched_page(browser, **PHONE | {"viewport": {"width": 375, "height": 553}}) as page:
+def test_a_short_phone_has_room_for_the_inputs_under_a_notice_and_shows_each_report_from_its_top(browser, tmp_path):
+    screen = PHONE if browser.browser_type.name == "chromium" else {}  # Playwright cannot emulate a phone in Firefox
+    with watched_page(browser, **screen | {"viewport": {"width": 375, "height": 553}}) as page:
         phone = Reader(page, tmp_path).open(reduce(HALF_ADDER), solution=True)
         assert phone.text("#notices") and page.locator("#inputs").bounding_box()["height"] > 40
-        phone.control("a").tap()
+        phone.control("a").click()
         assert phone.control("a").is_checked()
+        phone.find("sum")
+        assert page.locator("footer").evaluate("(box) => { box.scrollTop = 1000; return box.scrollTop; }") > 0
+        phone.find("carry")
+        assert phone.is_in_sight("#cell p")

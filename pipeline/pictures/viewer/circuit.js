@@ -248,9 +248,12 @@ export class Wiring {
     this.#findFlags(circuit);
   }
 
-  /** `flags` has, for each flag on a wire, the required bits that it helps to enforce. */
+  /** `flags` has, for each flag on a wire, the required bits that it helps to enforce, the nearest first. */
   #findFlags(circuit) {
-    const required = [...circuit.fixedWords, ...circuit.outputs].flatMap((bus) => bus.bits);
+    const required = new Map(); // the bits of each signal
+    for (const bit of [...circuit.fixedWords, ...circuit.outputs].flatMap((bus) => bus.bits)) {
+      if (bit.required !== null) required.set(bit.signal, [...(required.get(bit.signal) ?? []), bit]);
+    }
     this.flags = new Map();
     for (const { cells, rows, cols, p, result } of this.tiles) {
       for (let copy = 0; copy < rows.length; copy++) {
@@ -261,7 +264,7 @@ export class Wiring {
           const signals = this.signals.has(wire) ? this.signalsOn(wire) : [this.origins[wire]];
           const known = signals.filter((signal) => signal !== NONE);
           const enforces = new Set(known.flatMap((signal) => [...circuit.dependentsOf(signal)]));
-          const bits = required.filter((bit) => bit.required !== null && enforces.has(bit.signal));
+          const bits = [...enforces].flatMap((signal) => required.get(signal) ?? []);
           this.flags.set(index, bits);
         }
       }
