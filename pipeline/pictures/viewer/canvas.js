@@ -1,6 +1,6 @@
 // Painting the board. The cost depends on the size of the canvas, and not on that of the board.
 
-import { SAFE } from "./board.js";
+import { FLAG, SAFE } from "./board.js";
 
 // --- Pixels ---
 //
@@ -168,15 +168,15 @@ const MAX_CELLS_HIDDEN = 14; // along a row
  * The middle of a tag for the cell at `point`: above the cell and within the window's width. From so far away that it
  * would hide much there, it stands beside a whole board if there is room, and else is left out unless it `isWanted`.
  */
-function placeTag(view, point, half, isWanted) {
+function placeTag(view, point, half, gap, isWanted) {
   const { board, size } = view;
   const [west, east] = [Math.max(0, view.x), Math.min(view.width, view.x + board.cols * size)];
   const above = {
     x: Math.max(west + half, Math.min(east - half, point.x)),
-    y: point.y - (size + TAG_HEIGHT) / 2 - TAG_GAP,
+    y: point.y - (size + TAG_HEIGHT) / 2 - gap,
   };
   if (above.y < view.y || 2 * half <= MAX_CELLS_HIDDEN * size) return above;
-  const x = point.x - west < east - point.x ? west - half - TAG_GAP : east + half + TAG_GAP;
+  const x = point.x - west < east - point.x ? west - half - gap : east + half + gap;
   if (board.isWhole && x >= half && x <= view.width - half) return { x, y: point.y, isAside: true };
   return isWanted ? above : null;
 }
@@ -192,7 +192,8 @@ function drawLabels(context, view, cursor) {
     const point = view.pointOf(index);
     if (!view.shows(point)) continue;
     const half = context.measureText(text).width / 2 + TAG_PADDING;
-    const place = placeTag(view, point, half, index === cursor);
+    const gap = TAG_GAP + (board.symbols[index] === FLAG ? MIN_RING : 0); // a flag may get a ring
+    const place = placeTag(view, point, half, gap, index === cursor);
     if (!place) continue;
     const { x, y, isAside } = place;
     if (placed.some((other) => Math.abs(y - other.y) <= TAG_HEIGHT && Math.abs(x - other.x) <= half + other.half))
@@ -234,8 +235,8 @@ function putPatches(pixels, view, indices, pixel, cells) {
   }
 }
 
-/** An outline around each cell in sight, edged in white. Of those that would coincide, one is drawn. */
-function drawOutlines(context, view, indices, colour, trace) {
+/** An outline around each cell in sight, with a white `edge`. Of those that would coincide, one is drawn. */
+function drawOutlines(context, view, indices, colour, edge, trace) {
   const drawn = new Set();
   context.beginPath();
   for (const index of indices) {
@@ -246,21 +247,23 @@ function drawOutlines(context, view, indices, colour, trace) {
     trace(point);
   }
   const lineWidth = Math.max(2, Math.min(3, view.size / 8));
-  Object.assign(context, { strokeStyle: "white", lineWidth: lineWidth + 2 }).stroke();
+  Object.assign(context, { strokeStyle: "white", lineWidth: lineWidth + 2 * edge }).stroke();
   Object.assign(context, { strokeStyle: colour, lineWidth }).stroke();
 }
 
 function drawRings(context, view, indices, colour) {
   const radius = (indices.length > MANY_RINGS ? MIN_RING / 3 : MIN_RING) + 0.6 * view.size;
-  drawOutlines(context, view, indices, colour, ({ x, y }) => {
+  drawOutlines(context, view, indices, colour, 1, ({ x, y }) => {
     context.moveTo(x + radius, y);
     context.arc(x, y, radius, 0, 2 * Math.PI);
   });
 }
 
-function drawBoxes(context, view, indices, colour, gap) {
+function drawBoxes(context, view, indices, colour, gap, edge = 1) {
   const side = Math.max(MIN_RING, view.size - 1) + 2 * gap;
-  drawOutlines(context, view, indices, colour, ({ x, y }) => context.rect(x - side / 2, y - side / 2, side, side));
+  drawOutlines(context, view, indices, colour, edge, ({ x, y }) =>
+    context.rect(x - side / 2, y - side / 2, side, side),
+  );
 }
 
 /** Zoomed out, a patch hides its cell. Zoomed in, it only tints it, so that mines and clues stay readable. */
@@ -298,6 +301,11 @@ function drawPatches(context, { view, board, light, failures }) {
 function drawMarks(context, session) {
   const { view, risks, failures, cursor, isTinted } = session;
   drawPatches(context, session);
+  if (session.keys && view.size >= MIN_DRAWN_SIZE) {
+    // A player needs to read the clues around a cell, so these outlines keep to its border.
+    if (cursor !== null) drawBoxes(context, view, [cursor], "black", 0, 0);
+    return drawBoxes(context, view, failures, colourOf("failure"), 0, 0);
+  }
   if (risks) drawBoxes(context, view, risks.safestCells, colourOf("safest"), 0);
   drawRings(context, view, session.light.flags, colourOf("wire"));
   if (cursor !== null) drawBoxes(context, view, [cursor], "black", CURSOR_GAP);

@@ -294,19 +294,23 @@ export function busReport(session) {
     quiet(" · ", bus.isWord ? pluralise(bus.bits.length, "bit") : describeKind(circuit, bus), " "),
     values && chosenInput !== null ? button("toggle", () => session.toggle(chosenInput), "Toggle") : [],
   );
-  return [head, ...flagLines(session), ...(bus.isWord ? wordReport : signalReport)(session, bus)];
+  const lines = (bus.isWord ? wordReport : signalReport)(session, bus);
+  return [head, ...lines.slice(0, 1), ...flagLines(session), ...lines.slice(1)]; // a gate's formula follows its name
 }
 
 // --- The report on one cell ---
 
 const CONTENTS = { [COVERED]: "covered", [FLAG]: "flag", [MINE]: "mine", [SAFE]: "safe" };
 
-function heading({ board, risks, wiring, shown, controls }, index, site) {
+function heading({ board, risks, wiring, shown, controls, held }, index, site) {
   const symbol = board.symbols[index];
   let content = CONTENTS[symbol] ?? `clue ${symbol}`;
   if (board.failedFlags.has(index)) content = "flag, but no mine";
   if (board.wrongClues.has(index)) content += ", which does not fit";
-  if (!controls && shown !== "solution" && (symbol === MINE || symbol === SAFE)) content += ", for certain";
+  if (symbol === MINE || symbol === SAFE) {
+    if (held) content += " in the placement shown";
+    else if (!controls && shown !== "solution") content += ", for certain";
+  }
   const isOnTile = site?.distance === 0;
   const part = isOnTile ? site.tile.part : board.partNames[board.parts[index] - 1];
   const facts = [

@@ -1,4 +1,7 @@
 // Finds placements of mines that fit a position, for the help on a playable page. It never sees the hidden mines.
+//
+// A search is a generator that yields the number of steps since its last yield, so that the caller can pause it. It may
+// be abandoned at any yield. A step is about the work of one visit to a clause.
 
 import { COVERED, FLAG } from "./board.js";
 
@@ -11,9 +14,10 @@ export class GaveUp extends Error {}
 
 const UNSET = 2;
 const CONFLICTS_PER_RESTART = 100;
+const STEPS_PER_YIELD = 10_000;
+const STEPS_PER_NEW_CLAUSE = 30;
 
 class SatSolver {
-  stepsLeft = 0; // visits to clauses
   phases = []; // the value to try first, which is the latest that the variable had
   #values = [];
   #levels = [];
@@ -25,6 +29,7 @@ class SatSolver {
   #trail = [];
   #decisions = []; // the length of the trail before each
   #propagated = 0;
+  #steps = 0;
 
   addVariable() {
     this.#watchers.push([], []);
@@ -44,12 +49,22 @@ class SatSolver {
     else this.#watch(open);
   }
 
+  /** Whether unit propagation alone makes the literal true. */
+  implies(literal) {
+    this.#backtrack(0);
+    this.#propagate();
+    return this.#valueOf(literal) === 1;
+  }
+
   /** Whether there is a model with these literals. If so, `phases` holds it. */
-  solve(assumptions) {
+  *solve(assumptions) {
     this.#backtrack(0);
     for (let conflicts = 0; ; ) {
+      if (this.#steps > STEPS_PER_YIELD) {
+        yield this.#steps;
+        this.#steps = 0;
+      }
       const conflict = this.#propagate();
-      if (this.stepsLeft < 0) throw new GaveUp();
       if (conflict) {
         this.#learn(conflict);
         if (++conflicts % CONFLICTS_PER_RESTART === 0) this.#backtrack(0);
@@ -89,7 +104,7 @@ class SatSolver {
       const variable = this.#order[this.#nextStamp];
       const isCurrent = this.#stamps[variable] === this.#nextStamp;
       if (isCurrent && this.#values[variable] === UNSET) return 2 * variable + (1 ^ this.phases[variable]);
-      this.stepsLeft--;
+      this.#steps++;
     }
     return null;
   }
@@ -109,7 +124,7 @@ class SatSolver {
     while (this.#propagated < this.#trail.length) {
       const falsified = this.#trail[this.#propagated++] ^ 1;
       const clauses = this.#watchers[falsified];
-      this.stepsLeft -= clauses.length;
+      this.#steps += clauses.length;
       for (let at = clauses.length - 1; at >= 0; at--) {
         const clause = clauses[at];
         clause[0] ^= clause[1] ^ falsified; // the other watched literal
@@ -141,7 +156,7 @@ class SatSolver {
         if (levelOf(literal) === this.#decisions.length) unresolved++;
         else earlier.push(literal);
       }
-      this.stepsLeft -= reason.length;
+      this.#steps += reason.length;
       do at--;
       while (!seen.has(this.#trail[at] >> 1));
       reason = this.#reasons[this.#trail[at] >> 1];
@@ -158,9 +173,8 @@ class SatSolver {
 //
 // The frontier is the covered cells beside a clue, and the interior is the rest. Each cell of the frontier is a
 // variable. The interior takes the mines that the total leaves, so the total only bounds the frontier's mines. That
-// bound is added when a model breaks it, which happens only near the end of a game.
+// bound is added when a model breaks it, which is rare before the end of a game.
 
-const STEPS_PER_REQUEST = 100_000_000; // a few seconds
 const MAX_COUNTED_CELLS = 800; // the clauses that count the frontier's mines grow with its square
 
 /** Every way to choose `size` of the items. */
@@ -171,44 +185,50 @@ export class Placements {
   #solver = new SatSolver();
   #literals = new Map(); // of a mine, for each cell of the frontier
   #atLeast = null; // literal k says that the frontier has more than k mines
+  #interior = [];
+  #total = null; // of the mines under covered cells
 
   /** `cells` is a consistent position on `board`, with clues, covered cells and flags that are known to be mines. */
-  constructor(board, cells) {
+  *encode(board, cells) {
     const covered = [];
     let flags = 0;
-    cells.forEach((cell, index) => {
-      if (cell === COVERED) covered.push(index);
-      flags += cell === FLAG;
-    });
-    Object.assign(this, { covered, total: board.mines === null ? null : board.mines - flags });
+    for (let index = 0; index < cells.length; index++) {
+      if (cells[index] === COVERED) covered.push(index);
+      flags += cells[index] === FLAG;
+    }
+    this.#total = board.mines === null ? null : board.mines - flags;
     // A depth-first order keeps neighbours together, which makes the count of their mines easier to reason about.
     const isAdded = new Uint8Array(cells.length);
     const pending = [...covered];
     while (pending.length) {
+      yield STEPS_PER_NEW_CLAUSE;
       for (const clue of board.neighboursOf(pending.pop())) {
         if (cells[clue] < 0 || isAdded[clue]) continue;
         isAdded[clue] = 1;
         const around = board.neighboursOf(clue);
         const own = around.filter((index) => cells[index] === COVERED);
-        this.#addClue(own, cells[clue] - around.filter((index) => cells[index] === FLAG).length);
+        yield* this.#addClue(own, cells[clue] - around.filter((index) => cells[index] === FLAG).length);
         pending.push(...own);
       }
     }
-    this.interior = covered.filter((index) => !this.#literals.has(index));
+    this.#interior = covered.filter((index) => !this.#literals.has(index));
+    return this;
   }
 
-  #addClue(indices, mines) {
+  *#addClue(indices, mines) {
     for (const index of indices) if (!this.#literals.has(index)) this.#literals.set(index, this.#solver.addVariable());
     const literals = indices.map((index) => this.#literals.get(index));
-    for (const some of subsetsOf(literals, mines + 1)) this.#solver.addClause(some.map((literal) => literal ^ 1));
-    for (const some of subsetsOf(literals, literals.length - mines + 1)) this.#solver.addClause(some);
+    const negated = literals.map((literal) => literal ^ 1);
+    const clauses = [...subsetsOf(negated, mines + 1), ...subsetsOf(literals, literals.length - mines + 1)];
+    for (const clause of clauses) this.#solver.addClause(clause);
+    yield clauses.length * STEPS_PER_NEW_CLAUSE;
   }
 
   /** A totalizer: literal k of the result is true exactly if more than k of these are. */
-  #count(literals) {
+  *#count(literals) {
     if (literals.length < 2) return literals;
     const half = literals.length >> 1;
-    const [left, right] = [this.#count(literals.slice(0, half)), this.#count(literals.slice(half))];
+    const [left, right] = [yield* this.#count(literals.slice(0, half)), yield* this.#count(literals.slice(half))];
     const sums = literals.map(() => this.#solver.addVariable());
     const add = (...clause) => this.#solver.addClause(clause.filter((literal) => literal !== undefined));
     const not = (literal) => (literal === undefined ? literal : literal ^ 1);
@@ -217,6 +237,7 @@ export class Placements {
         if (one + other) add(not(left[one - 1]), not(right[other - 1]), sums[one + other - 1]);
         if (one + other < sums.length) add(left[one], right[other], sums[one + other] ^ 1);
       }
+      yield 2 * right.length * STEPS_PER_NEW_CLAUSE;
     }
     return sums;
   }
@@ -225,25 +246,26 @@ export class Placements {
     return [...this.#literals.keys()].filter((index) => this.#solver.phases[this.#literals.get(index) >> 1]);
   }
 
-  /** The mines of a placement that gives the cell this value, or null if there is none. */
-  #find(index, isMine) {
+  /** The mines of a placement that gives the cell this value, or null if there is none. It may throw GaveUp. */
+  *withCell(index, isMine) {
     const literal = this.#literals.get(index);
     const assumptions = literal === undefined ? [] : [literal ^ !isMine];
     const own = literal === undefined && isMine ? [index] : [];
-    if (!this.#solver.solve(assumptions)) return null;
-    if (this.total === null) return new Set([...this.#frontierMines(), ...own]);
+    if (!(yield* this.#solver.solve(assumptions))) return null;
+    yield 3 * (this.#literals.size + this.#interior.length); // for the lists of cells
+    if (this.#total === null) return new Set([...this.#frontierMines(), ...own]);
 
-    const others = this.interior.filter((other) => other !== index);
-    const most = this.total - own.length;
+    const others = this.#interior.filter((other) => other !== index);
+    const most = this.#total - own.length;
     const least = most - others.length;
     const found = this.#frontierMines().length;
     if (found < least || found > most) {
       if (most < 0 || least > this.#literals.size) return null;
       if (this.#literals.size > MAX_COUNTED_CELLS) throw new GaveUp();
-      this.#atLeast ??= this.#count([...this.#literals.values()]);
+      this.#atLeast ??= yield* this.#count([...this.#literals.values()]);
       if (least > 0) assumptions.push(this.#atLeast[least - 1]);
       if (most < this.#atLeast.length) assumptions.push(this.#atLeast[most] ^ 1);
-      if (!this.#solver.solve(assumptions)) return null;
+      if (!(yield* this.#solver.solve(assumptions))) return null;
     }
     const frontier = this.#frontierMines();
     const left = most - frontier.length;
@@ -251,19 +273,15 @@ export class Placements {
     return new Set([...frontier, ...own, ...spread]);
   }
 
-  /** As `#find`. It throws GaveUp if that takes too long. */
-  withCell(index, isMine) {
-    this.#solver.stepsLeft = STEPS_PER_REQUEST;
-    return this.#find(index, isMine);
-  }
-
-  /** A cell outside `known` that has this value in every placement, or null. It throws GaveUp as `withCell` does. */
-  certainCell(isMine, known) {
-    this.#solver.stepsLeft = STEPS_PER_REQUEST;
-    const inside = this.interior.filter((index) => !known.has(index)).slice(0, 1); // the others are alike
-    let candidates = [...[...this.#literals.keys()].filter((index) => !known.has(index)), ...inside];
+  /** A cell outside `known` that has this value in every placement, or null. One that needs no search comes first. */
+  *certainCell(isMine, known) {
+    const isNew = (index) => !known.has(index);
+    const frontier = [...this.#literals.keys()].filter(isNew);
+    const plain = frontier.find((index) => this.#solver.implies(this.#literals.get(index) ^ !isMine));
+    if (plain !== undefined) return plain;
+    let candidates = [...frontier, ...this.#interior.filter(isNew).slice(0, 1)]; // the interior's cells are alike
     while (candidates.length) {
-      const mines = this.#find(candidates[0], !isMine);
+      const mines = yield* this.withCell(candidates[0], !isMine);
       if (!mines) return candidates[0];
       candidates = candidates.filter((index) => mines.has(index) === isMine);
     }
