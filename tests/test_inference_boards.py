@@ -52,21 +52,30 @@ def test_either_answer_has_evidence_that_a_stranger_can_check(sweeplab, formula,
     (sweeplab.folder / "b.mine.circuit.json").unlink()
     checked = json.loads(sweeplab.in_process("check", "b.mine", "proof", "--certificate", "c.json", "--json").out)
     assert bool(checked["safe"]) == (word == "unsatisfiable")
+    assert ("shows nothing by itself" in sweeplab.in_process("check", "b.mine", "proof").out) == (word == "satisfiable")
 
 
 @pytest.mark.parametrize(
     ("arguments", "verdict"),
     [
-        (["a | ~a", "--assert", "out=0"], "unsatisfiable with the required values"),
-        (["a & b", "--assert", "out", "--assert", "a=0"], "unsatisfiable with the required values"),
-        (["a & ~a", "--planted", 1], "satisfiable with the required values"),
-        (["a ^ b", "--against", "(a | b) & ~(a & b)"], "unsatisfiable"),
-        (["a ^ b", "--against", "a | b"], "satisfiable"),
+        (["a | ~a", "--assert", "out=0"], "its circuit is unsatisfiable with the required values"),
+        (["a & b", "--assert", "out", "--assert", "a=0"], "its circuit is unsatisfiable with the required values"),
+        (["a & ~a", "--planted", 1], "its circuit is satisfiable with the required values"),
+        (["a ^ b", "--against", "(a | b) & ~(a & b)"], "the circuits are equivalent"),
+        (["a ^ b", "--against", "a | b"], "the circuits differ on some input"),
+        (["two.bench"], "its circuit is unsatisfiable with all outputs true"),
     ],
 )
 def test_the_verdict_is_about_the_values_that_were_required(sweeplab, arguments, verdict):
-    sweeplab.in_process("reduce", *arguments, "--inference", "-o", "b.mine")
-    assert f"its circuit is {verdict}\n" in sweeplab.in_process("infer", "b.mine").out
+    (sweeplab.folder / "two.bench").write_text("INPUT(a)\nOUTPUT(x)\nOUTPUT(y)\nx = BUFF(a)\ny = NOT(a)\n")
+    assert "--planted" not in sweeplab.in_process("reduce", *arguments, "--inference", "-o", "b.mine").err
+    assert f"so {verdict}\n" in sweeplab.in_process("infer", "b.mine").out
+
+
+@pytest.mark.parametrize("options", [[], ["--free"], ["--inference"]])
+def test_solve_says_when_its_inputs_need_not_satisfy_the_circuit(sweeplab, options):
+    sweeplab.in_process("reduce", "a & ~b", *options, "-o", "b.mine")
+    assert ("need not satisfy" in sweeplab.in_process("solve", "b.mine").out) == bool(options)
 
 
 def test_a_layout_needs_no_quantity_called_fresh(sweeplab, monkeypatch):

@@ -4,6 +4,7 @@ import json
 import re
 from itertools import cycle
 from random import Random
+from time import time
 
 import numpy as np
 import oracles
@@ -117,6 +118,9 @@ def test_an_inference_board_has_a_hint_exactly_if_its_formula_is_unsatisfiable(r
     board = reduce(read_circuit("(a | b) & ~a & ~b"), inference=True).board
     found = infer(board)
     check_hint(reader.open(board, playable=True), found.safe, found.mines)
+    board = reduce(generate("pigeonhole", holes=4), inference=True).board  # with 16,606 covered cells
+    found = infer(board)
+    check_hint(reader.open(board, playable=True), found.safe, found.mines)
 
 
 def test_hints_are_certain_in_each_position_of_a_game_and_again_as_it_is_undone(reader):
@@ -216,7 +220,7 @@ def test_past_the_limit_the_page_says_that_it_has_no_help(reader, monkeypatch):
     assert "the limit is 2" in reader.text("#notices") and reader.page.is_hidden("#hint")
 
 
-def test_a_finger_flags_in_flag_mode_and_otherwise_opens(browser, tmp_path):
+def test_a_finger_flags_in_flag_mode_or_by_a_long_press_and_otherwise_opens(browser, tmp_path):
     if browser.browser_type.name != "chromium":
         pytest.skip("Playwright cannot tap in an unpatched Firefox")
     with watched_page(browser, viewport={"width": 375, "height": 553}, has_touch=True, is_mobile=True) as page:
@@ -226,6 +230,20 @@ def test_a_finger_flags_in_flag_mode_and_otherwise_opens(browser, tmp_path):
             page.tap("#flagging")
             page.touchscreen.tap(*phone.point_of(*cell))
             assert words in phone.text("#verdict") and phone.is_in_sight("#verdict")
+        page.tap("#undo")
+        touch, (x, y) = page.context.new_cdp_session(page), phone.point_of(0, 3)
+        for kind, points, seconds in (("touchStart", [{"x": x, "y": y}], 0), ("touchEnd", [], 1)):  # a long press
+            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points, "timestamp": time() + seconds})
+        assert verdict_of(phone).startswith("Wrong. [0, 3] is certainly safe") and "1 refuted" in phone.text("#score")
+
+
+def test_enter_flags_in_flag_mode(reader):
+    reader.open(oracles.board("1?1?? 111??", 2), playable=True)
+    assert click(reader, (0, 1)).startswith("Wrong.")
+    reader.page.click("#flagging")
+    reader.page.click("#undo")
+    reader.press("Enter")
+    assert verdict_of(reader) == "Right. [0, 1] is certainly a mine."
 
 
 def test_a_playable_file_reads_back_as_its_position_and_is_not_converted_in_place(sweeplab):

@@ -7,6 +7,7 @@ import json
 import os
 import shlex
 import shutil
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -118,6 +119,8 @@ def _print_solution(
             # The bits a[0], a[1], ... are shown as one number.
             values = bits_to_numbers(checked.inputs, circuit_file.circuit.places or {})
             print("inputs:", *(f"{name}={value}" for name, value in values.items()))
+            if circuit_file.free:
+                print("this board has a placement for every input, so these inputs need not satisfy the circuit")
         if comparison:
             print(_describe_equivalence(comparison))
         if args.proof is not None:
@@ -210,12 +213,23 @@ def _print_inference(args: argparse.Namespace, board: Board, result: Inference, 
         _print_certain_cells(board, result)
         source = arguments.load_circuit_file(board, args.board)
         if source and source.inference and board.mines in (None, source.mines):  # another total has no guarantee
-            is_plain = len(source.circuit.outputs) == 1 and list(source.required.values()) == [True]
-            condition = "" if is_plain else " with the required values"
-            print(f"this is an inference board, so its circuit is {'un' * result.inferable}satisfiable{condition}")
+            print(f"this is an inference board, so {_describe_source(source, result.inferable)}")
     if outcome is not None and not args.json:
         print(_describe_proof(outcome, args, has_certificate=result.certificate is not None))
     return _proof_status(outcome)
+
+
+def _describe_source(source: CircuitFile, is_inferable: bool) -> str:
+    """Say what the answer for an inference board means for its circuit."""
+    from pipeline.workflows.boards import decide_equivalence
+
+    if equivalence := decide_equivalence(replace(source, free=False), None, verified=True):
+        return _describe_equivalence(equivalence) if is_inferable else "the circuits differ on some input"
+    if source.required != dict.fromkeys(source.circuit.outputs, True):
+        condition = " with the required values"
+    else:
+        condition = " with all outputs true" * (len(source.required) > 1)
+    return f"its circuit is {'un' * is_inferable}satisfiable{condition}"
 
 
 def _print_certain_cells(board: Board, result: Inference) -> None:
@@ -304,13 +318,16 @@ def _print_proved(proved: Proved, checker: str) -> None:
     if proved.answer == "inconsistent":
         print(f"verified: the board is inconsistent ({basis})")
         return
-    print(f"verified: these cells are the same in every placement ({basis})")
-    _print_cells("safe", proved.safe)
-    _print_cells("mines", proved.mines)
-    if proved.answer is None:
-        print("not checked: that a placement exists and no other cell is certain; pass --certificate to check that")
+    if other := "other " * (len(proved.safe) + len(proved.mines) > 0):
+        print(f"verified: these cells are the same in every placement ({basis})")
+        _print_cells("safe", proved.safe)
+        _print_cells("mines", proved.mines)
     else:
-        print("verified: there is a placement, and no other certain cell (by the certificate)")
+        print("the proof claims no certain cell, so it shows nothing by itself")
+    if proved.answer is None:
+        print(f"not checked: that a placement exists and no {other}cell is certain; pass --certificate to check that")
+    else:
+        print(f"verified: there is a placement, and no {other}certain cell (by the certificate)")
 
 
 def configure_render(parser: argparse.ArgumentParser) -> None:

@@ -120,7 +120,7 @@ def reduce_command(args: argparse.Namespace) -> int:
         note("routing did not give a smaller board, so the compact layout is used")
     folded = measure_folding(reduction)
     if folded.folded:
-        advice = "; --planted SEED may keep more of it" if required is None and not compared else ""
+        advice = "; --planted SEED may keep more of it" * (required is None and not compared and not args.inference)
         note(f"{_describe_folding(folded)}, so the board says little about the circuit{advice}")
     write_reduction(reduction, args.output, target, compared)
     _print_reduction(args, reduction, folded)

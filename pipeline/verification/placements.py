@@ -89,7 +89,7 @@ def check_certificate(board: Board, is_certain: Bools, placements: Iterable[Bool
     if one_sided.any():
         row, col = np.argwhere(one_sided)[0].tolist()
         value = "a mine" if as_mine[row, col] else "safe"
-        raise VerificationError(f"cell [{row}, {col}] is not proved certain, but is {value} in every placement")
+        raise VerificationError(f"cell [{row}, {col}] is not proved certain, but is {value} in all of its placements")
 
 
 def check_probability_sums(board: Board, probabilities: Floats, error_bound: float = 0.0) -> None:

@@ -75,8 +75,8 @@ def circuit_source(path: PathLike, format: str | None) -> Source:
     """Return the content of a file, of standard input, or of a formula given in place of a path."""
     if is_formula(path, format):
         return Source(INLINE, os.fsencode(path))
-    if isinstance(path, str) and path.isidentifier() and not os.path.exists(path):
-        raise InputError(f"there is no file {path}; for a formula of one input, write '({path})'")
+    if isinstance(path, str) and (path.isidentifier() or path in ("0", "1")) and not os.path.exists(path):
+        raise InputError(f"there is no file {path}; for a formula without an operator, write '({path})'")
     return read_source(path, MAX_CIRCUIT_BYTES)
 
 

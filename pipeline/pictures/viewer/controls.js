@@ -99,6 +99,7 @@ export function makeOneTabStop(list) {
 //
 // One pointer drags and two pinch. One that lifts where it came down picks a cell.
 
+const LONG_PRESS_MS = 500;
 const MAX_TAP_TRAVEL = 6; // pixels
 const WHEEL_PER_E = { pixels: 400, lines: 15, trackpadPinch: 100 }; // how much scrolling zooms by a factor of e
 
@@ -125,7 +126,7 @@ export function startGestures(session, canvas) {
     if (event.button !== 0) return;
     canvas.setPointerCapture(event.pointerId);
     pointers.set(event.pointerId, pointOf(event));
-    tap = pointers.size === 1 ? pointOf(event) : null;
+    tap = pointers.size === 1 ? { ...pointOf(event), time: event.timeStamp } : null;
   };
   canvas.onpointermove = (event) => {
     const point = pointOf(event);
@@ -139,7 +140,9 @@ export function startGestures(session, canvas) {
     if (before.span && after.span) view.zoom(after.span / before.span, after);
   };
   canvas.onpointerup = canvas.onpointercancel = (event) => {
-    if (pointers.delete(event.pointerId) && tap && event.type === "pointerup") session.pick(view.indexAt(tap));
+    if (pointers.delete(event.pointerId) && tap && event.type === "pointerup") {
+      session.pick(view.indexAt(tap), event.pointerType === "touch" && event.timeStamp - tap.time > LONG_PRESS_MS);
+    }
     tap = null;
   };
   canvas.onpointerleave = () => session.hover(null);

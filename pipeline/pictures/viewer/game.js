@@ -20,6 +20,7 @@ export class Game extends Session {
   lostAt = null;
   flags = new Set();
   history = []; // for each move, the cells that it opened and the flags before it
+  #refuted = 0; // the number of moves that were tried and were not certain
   #placements = null;
   #timer = 0; // of the search's next slice, or 0 if no search is running
 
@@ -34,15 +35,16 @@ export class Game extends Session {
     };
   }
 
-  pick(index) {
+  /** A click or a tap. A long press flags the cell in either mode. */
+  pick(index, isLong = false) {
     if (index === null) return this.held || this.#timer ? this.undo() : this.setCursor(null);
-    if (this.view.size >= MIN_TAPPED_SIZE) return this.#try(index, this.isFlagging);
+    if (this.view.size >= MIN_TAPPED_SIZE) return this.#try(index, isLong || this.isFlagging);
     this.view.zoom(ZOOMED_SIZE / this.view.size, this.view.pointOf(index)); // the cell stays under the finger
     this.setCursor(index);
   }
 
   enter() {
-    this.#try(this.cursor, false);
+    this.#try(this.cursor, this.isFlagging);
   }
 
   flag(index) {
@@ -106,6 +108,7 @@ export class Game extends Session {
     if (!mines) return this.#make(move, "Right.", `${name} is certainly ${claim}.`);
     const isWrong = !(yield* solver.withCell(index, isFlag));
     Object.assign(move, { mines, isWrong });
+    this.#refuted++;
     const fits = `fits every clue${this.board.mines === null ? "" : " and the total"}`;
     const rest = `${name} ${isWrong ? "is certainly" : "could be"} ${opposite}, as in the placement now shown`;
     this.show("broken", isWrong ? "Wrong." : "Not certain.", `${rest}, which ${fits}. Undo hides it.`);
@@ -131,7 +134,11 @@ export class Game extends Session {
       if (!this.flags.delete(index)) this.flags.add(index);
     } else if (this.hiddenMines[index]) {
       this.lostAt = index;
-      return this.show("broken", "A mine.", `${this.board.nameOf(index)} held a mine. Undo takes the move back.`);
+      return this.show(
+        "broken",
+        "A mine.",
+        `${this.board.nameOf(index)} held a mine, so the game is lost. Undo takes the move back.`,
+      );
     } else this.#open(index, move.opened);
     if (this.#isOver) this.show("", "You have won.", `${rest} Every safe cell is open.`);
     else this.show(head ? "" : "unmet", head, rest);
@@ -203,8 +210,9 @@ export class Game extends Session {
     byId("undo").disabled = !held && !isSearching && !this.history.length;
     byId("insist").disabled = !held;
     byId("hint").disabled = this.#isOver;
-    const left = board.mines === null ? "" : `${pluralise(this.minesLeft - flags.size, "mine")} left, `;
-    byId("score").textContent = `${left}${pluralise(this.history.length, "move")} made.`;
+    const left = board.mines === null || this.#isOver ? "" : `${pluralise(this.minesLeft - flags.size, "mine")} left, `;
+    const refuted = this.#refuted ? `, ${this.#refuted} refuted` : "";
+    byId("score").textContent = `${left}${pluralise(this.history.length, "move")} made${refuted}.`;
     this.emit("inputs");
   }
 }

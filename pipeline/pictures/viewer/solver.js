@@ -43,8 +43,8 @@ class SatSolver {
   /** The clauses together must be satisfiable. */
   addClause(literals) {
     this.#backtrack(0);
-    const open = literals.filter((literal) => this.#valueOf(literal) !== 0);
-    if (open.some((literal) => this.#valueOf(literal) === 1)) return;
+    const open = [...new Set(literals)].filter((literal) => this.#valueOf(literal) !== 0);
+    if (open.some((literal) => this.#valueOf(literal) === 1 || open.includes(literal ^ 1))) return;
     if (open.length === 1) this.#assign(open[0], null);
     else this.#watch(open);
   }
@@ -54,6 +54,13 @@ class SatSolver {
     this.#backtrack(0);
     this.#propagate();
     return this.#valueOf(literal) === 1;
+  }
+
+  /** Makes the next search try these literals first. */
+  prefer(literals) {
+    this.#backtrack(0);
+    for (const literal of literals)
+      if (this.#values[literal >> 1] === UNSET) this.phases[literal >> 1] = 1 ^ (literal & 1);
   }
 
   /** Whether there is a model with these literals. If so, `phases` holds it. */
@@ -171,8 +178,8 @@ class SatSolver {
 
 // --- Placements ---
 //
-// The frontier is the covered cells beside a clue, and the interior is the rest. Each cell of the frontier is a
-// variable. The interior takes the mines that the total leaves, so the total only bounds the frontier's mines. That
+// The frontier is the covered cells beside a clue, and the interior is the rest. Each cell of the frontier has a
+// literal. The interior takes the mines that the total leaves, so the total only bounds the frontier's mines. That
 // bound is added when a model breaks it, which is rare before the end of a game.
 
 const MAX_COUNTED_CELLS = 800; // the clauses that count the frontier's mines grow with its square
@@ -216,7 +223,12 @@ export class Placements {
   }
 
   *#addClue(indices, mines) {
-    for (const index of indices) if (!this.#literals.has(index)) this.#literals.set(index, this.#solver.addVariable());
+    const areOpposite = indices.length === 2 && mines === 1; // as along a wire, whose cells then share a variable
+    for (const [at, index] of indices.entries()) {
+      if (this.#literals.has(index)) continue;
+      const opposite = areOpposite ? this.#literals.get(indices[1 - at]) : undefined;
+      this.#literals.set(index, opposite === undefined ? this.#solver.addVariable() : opposite ^ 1);
+    }
     const literals = indices.map((index) => this.#literals.get(index));
     const negated = literals.map((literal) => literal ^ 1);
     const clauses = [...subsetsOf(negated, mines + 1), ...subsetsOf(literals, literals.length - mines + 1)];
@@ -243,7 +255,8 @@ export class Placements {
   }
 
   #frontierMines() {
-    return [...this.#literals.keys()].filter((index) => this.#solver.phases[this.#literals.get(index) >> 1]);
+    const isTrue = (literal) => this.#solver.phases[literal >> 1] ^ (literal & 1);
+    return [...this.#literals.keys()].filter((index) => isTrue(this.#literals.get(index)));
   }
 
   /** The mines of a placement that gives the cell this value, or null if there is none. It may throw GaveUp. */
@@ -281,6 +294,10 @@ export class Placements {
     if (plain !== undefined) return plain;
     let candidates = [...frontier, ...this.#interior.filter(isNew).slice(0, 1)]; // the interior's cells are alike
     while (candidates.length) {
+      const literals = candidates
+        .filter((index) => this.#literals.has(index))
+        .map((index) => this.#literals.get(index));
+      this.#solver.prefer(literals.map((literal) => literal ^ isMine)); // one placement then rules out many candidates
       const mines = yield* this.withCell(candidates[0], !isMine);
       if (!mines) return candidates[0];
       candidates = candidates.filter((index) => mines.has(index) === isMine);
