@@ -23,8 +23,8 @@ def test_a_passing_run_prints_four_lines_and_verbose_lists_every_check(sweeplab)
     done = sweeplab.run("generator=tree")
     assert labels(done.out) == ["Run:", "Finding:", "Checks:", "PASS:"]
     assert (
-        "1 instance, 1 trial: 1 finished. The study has Minesweeper boards made from tree circuits in the paper layout."
-        " Its trials solve them with cadical, after presolve, in at most 60 s each."
+        "1 instance, 1 trial: 1 finished. The study has Minesweeper boards made from tree circuits in the paper layout,"
+        " with literals=12. Its trials solve them with cadical, after presolve, in at most 60 s each."
     ) in done.out
     made = [check["name"] for check in done.summary["checks"] if check["checked"]]
     assert f"{len(made)} of {len(made)} checks passed. Independent evidence confirms 1 answer." in done.out
@@ -60,7 +60,8 @@ def test_a_sweep_of_the_clause_ratio_gives_the_consistent_share_at_its_ends(swee
 
 def test_a_comparison_of_backends_names_the_leader_but_no_winner_on_few_instances(sweeplab):
     study = "generator=strip", "presolve=false", "backend=cadical,faulty", "backends.faulty.delay_s=0.5"
-    assert "cadical raw leads, but there are too few instances" in main_finding(sweeplab.run(*study))
+    finding = main_finding(sweeplab.run(*study))
+    assert "cadical raw has the least wall time by geometric mean, but there are too few instances" in finding
 
 
 def test_a_scaling_study_counts_a_size_only_if_all_smaller_ones_were_solved():

@@ -156,6 +156,7 @@ def check_points_lead_to_their_trials(page, report, trials):
         name, *described = page.inner_text(".tip").splitlines()
         figure.click(position=place)
         assert page.inner_text("tr.chosen td") == name and page.locator("tr.chosen").is_visible()
+        assert (figure.bounding_box()["y"] == box["y"]) == page.is_visible("#trial")
         ids = [command.split()[-1] for command in page.locator("#trial code").all_inner_texts()]
         if section == "layout_areas":
             assert page.get_attribute("tr.chosen", "id") == f"row{subject}" and not page.is_visible("#trial")

@@ -106,6 +106,12 @@ def test_a_slower_time_is_shown_and_a_lost_answer_is_incomplete_until_the_limit_
     assert found["verdict"] == "pass" and found["times"][0]["ratio"] > 50
 
 
+def test_a_copy_that_has_lost_a_shard_does_not_pass(sweeplab):
+    sweeplab.run(*GRIDS)
+    max(sweeplab.folder.glob("out/trials/2*")).unlink()
+    assert "the stored results fail the check 'the stored rows match" in reproduce(sweeplab, status=3).out
+
+
 def test_a_row_that_no_recorded_config_gives_is_not_counted_as_reproduced(sweeplab):
     sweeplab.run(*GRIDS, "samples=3")
     edit_record(sweeplab.folder / "out", lambda record: record["config"].update(samples=2))

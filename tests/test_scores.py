@@ -121,6 +121,12 @@ def test_the_hardness_peak_is_found_in_the_search_behind_a_presolve_that_grows()
     assert "search time of a peaks at ratio=4," in findings._sweep_finding(sweep).text
 
 
+def test_a_peak_names_the_other_values_that_it_cannot_be_told_from():
+    values = {3: range(1, 7), 4: range(20, 26), 5: range(22, 28), 6: range(10, 16), 7: range(1, 7)}
+    text = findings._sweep_finding(ratio_sweep("conflicts", values, {})).text
+    assert "peaks at ratio=5," in text and text.endswith("Its interval overlaps with that at ratio=4.")
+
+
 def ratio_sweep(measure, values, timeout):
     """Return the sweep of one trial on each instance. `values` has its measures by ratio, with None for a timeout."""
     instances = (
@@ -165,3 +171,16 @@ def test_the_lower_bound_of_a_timeout_leaves_out_cpu_time_that_it_did_not_get(me
     waited = trial("timeout", cpu_s=4.0, encode_cpu_s=1.0, encode_wall_s=2.0)
     rows = rows_of(({}, [waited]), measure=measure)
     assert rows.observed(rows.measure).tolist() == [bound]
+
+
+@pytest.mark.parametrize(("presolve_s", "expected"), [(0.6, ["60%"]), (0.1, [])])
+def test_a_comparison_says_if_presolve_takes_much_of_the_time(presolve_s, expected):
+    trials = [trial(1.0, backend=backend, presolve_wall_s=presolve_s, solve_wall_s=0.1) for backend in "ab"]
+    rows = rows_of(({}, trials))
+    found = findings._shared_time_findings(rows, ranking.rank_setups(rows))
+    assert [word for one in found for word in one.text.split() if "%" in word] == expected
+
+
+def test_setups_are_in_the_order_of_their_numbers():
+    rows = rows_of(({}, [trial(1.0, options=f'{{"n": {n}}}') for n in (16, 2, 100, 4)]))
+    assert rows.trials["setup"].sort_values().tolist() == ["a n=2", "a n=4", "a n=16", "a n=100"]

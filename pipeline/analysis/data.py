@@ -1,6 +1,7 @@
 """The stored tables, with the derived columns that the checks and the report use."""
 
 import os
+import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -349,7 +350,13 @@ def label_rows(frame: pd.DataFrame, columns: list[str], label: Callable[[list[_R
     groups = _group_numbers(frame, columns)
     first_rows = np.unique(groups, return_index=True)[1]
     distinct = zip(*(frame[name].array.take(first_rows).tolist() for name in columns), strict=True)
-    return pd.Categorical(label([dict(zip(columns, values, strict=True)) for values in distinct])).take(groups)
+    labels = label([dict(zip(columns, values, strict=True)) for values in distinct])
+    return pd.Categorical(labels, sorted(set(labels), key=_natural_order)).take(groups)
+
+
+def _natural_order(label: str) -> tuple[str, str]:
+    """Sort whole numbers by their value, so that n=4 comes before n=16."""
+    return re.sub(r"(?<![.\d])\d+", lambda digits: digits[0].zfill(20), label), label
 
 
 def _group_numbers(frame: pd.DataFrame, columns: list[str]) -> np.typing.NDArray[np.intp]:

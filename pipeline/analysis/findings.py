@@ -22,9 +22,11 @@ from pipeline.core.errors import Outputs, Termination
 from pipeline.core.proportions import describe_share
 from pipeline.core.text import counted, first_few, join_with_and
 from pipeline.generators import GAMES
+from pipeline.records.rows import parse_options, split_names
 from pipeline.reduction.paper import PUBLISHED_SOURCE
 
 _MAX_SERIES_IN_SENTENCE = 4
+_NOTABLE_SHARE = 0.25  # of the wall time
 _MAX_NAMES, _MAX_SWEPT_OPTIONS = 15, 4
 _TASKS = {"count": "count their solutions", "infer": "find their certain cells"}
 _TASKS |= {"probabilities": "compute their mine probabilities"}
@@ -89,7 +91,19 @@ def _describe_scope(data: Data) -> str:
         return "There are no rows."
     ranges = [f"{option} from {values[0]:.12g} to {values[-1]:.12g}" for option, values in data.swept.items()]
     swept = join_with_and(ranges) if len(ranges) <= _MAX_SWEPT_OPTIONS else _names(data.swept)
-    return f"The study has {', and '.join(kinds)}.{f' It sweeps {swept}.' * bool(swept)} {_describe_trials(data)}"
+    text = f"The study has {', and '.join(kinds)}{_describe_fixed_size(data)}."
+    return f"{text}{f' It sweeps {swept}.' * bool(swept)} {_describe_trials(data)}"
+
+
+def _describe_fixed_size(data: Data) -> str:
+    """Give the size options that have one value, if the study has one generator."""
+    instances = data.instances
+    if instances["generator"].nunique() > 1 or not instances["is_related"].all():
+        return ""
+    names = {name for options in instances["size_options"].dropna().unique() for name in split_names(options)}
+    first = parse_options(instances["parameters"].iloc[0])
+    fixed = [f"{name}={first[name]}" for name in sorted(names - data.swept.keys()) if first.get(name) is not None]
+    return f", with {join_with_and(fixed)}" if fixed else ""
 
 
 def _describe_trials(data: Data) -> str:
@@ -159,6 +173,7 @@ def _applicable_findings(content: ReportContent) -> Iterator[Finding]:
     decided = {pair.boards for pair in content.pairs if pair.log_ratio.is_significant}
     compared.sort(key=lambda one: (one.boards not in decided, not one.presolve, -len(one.scores.par2)))
     yield from (Finding(describe_winner(data, one, content.pairs), Topic.SETUPS, "cactus") for one in compared)
+    yield from _shared_time_findings(data, compared)
     yield from _layout_findings(content.common_boards)
     yield from map(_sweep_finding, sweeps)
     yield from _presolve_findings(data, content.pairs)
@@ -251,7 +266,7 @@ def _sweep_finding(sweep: phase.Sweep) -> Finding:
 
 def _describe_hardness(sweep: phase.Sweep, points: pd.DataFrame) -> str:
     """Compare the highest median with those at the ends. It peaks only if their intervals are below its own."""
-    option, setup, measure, _ = sweep
+    option, setup, measure, *_ = sweep
     top, ends = points.loc[points["y"].idxmax()], points.iloc[[0, -1]]
 
     def value(point: Any) -> str:
@@ -267,7 +282,12 @@ def _describe_hardness(sweep: phase.Sweep, points: pd.DataFrame) -> str:
         return f"{text}; it is {at(known)}" if len(known := ends[~is_open[ends.index]]) else text
     verb = "peaks" if (ends["high"] < top["low"]).all() else "is highest"
     median = value(top) if top["is_lower_bound"] else _with_interval(top["y"], top["low"], top["high"], measure.unit)
-    return f"{subject} {verb} at {option}={top['x']:g}, with {median}, against {at(ends[ends['x'] != top['x']])}"
+    text = f"{subject} {verb} at {option}={top['x']:g}, with {median}, against {at(ends[ends['x'] != top['x']])}"
+    if len(level := points["x"][points["high"] >= top["low"]].drop(top.name, errors="ignore")):
+        text += (
+            f". Its interval overlaps with that at {option}={first_few([f'{x:g}' for x in level], ', ', _MAX_NAMES)}"
+        )
+    return text
 
 
 # Scaling studies
@@ -384,7 +404,7 @@ def describe_winner(data: Data, ranking: Ranking, pairs: list[Pair], briefly: bo
     if len(beaten) == len(scores.par2.columns) - 1:
         rank = f"{best} is the fastest" if data.measure == WALL_TIME else f"{best} is the best by {data.measure.noun}"
     elif np.isnan(closest.log_ratio.p):
-        rank = f"{best} leads, but there are too few instances for a test"
+        rank = f"{best} has the least {data.measure.noun} by geometric mean, but there are too few instances for a test"
     elif closest.first != best or closest.log_ratio.is_significant:  # the pair's test leaves out some instances
         rank = "no setup is the best throughout"
     else:
@@ -411,10 +431,10 @@ def _describe_ratio(data: Data, pair: Pair) -> str:
     shown_p = format_p(p).replace("<", "< ") if format_p(p).startswith("<") else f"= {format_p(p)}"
     ratio = _with_interval(value, low, high, f"times the {data.measure.noun} of {pair.first}", f", p {shown_p}")
     text = f"{pair.second} needs {ratio}"
-    if pair.with_unsolved:
-        text += f", with unsolved trials counted as twice {data.measure.ceiling_noun}"
-    if pair.has_negligible:
-        text += f", {data.measure.resolution_rule}"
+    if unsolved := pair.with_unsolved:
+        text += f", with unsolved trials counted as twice {data.measure.ceiling_noun} ({counted(unsolved, 'instance')})"
+    if negligible := pair.with_negligible:
+        text += f", {data.measure.resolution_rule} ({counted(negligible, 'instance')})"
     if pair.left_out:
         text += f", leaving out {counted(pair.left_out, 'instance')} on which one was skipped or had a lower limit"
     return text
@@ -422,6 +442,17 @@ def _describe_ratio(data: Data, pair: Pair) -> str:
 
 def _describe_presolve(data: Data, pair: Pair) -> str:
     return f"On {pair.log_ratio.size:,} {pair.boards}, {_describe_ratio(data, pair)}"
+
+
+def _shared_time_findings(data: Data, compared: list[Ranking]) -> Iterator[Finding]:
+    for ranking in (one for one in compared if one.presolve and data.measure == WALL_TIME):
+        trials = data.trials.loc[ranking.is_ranked & data.is_solved, ["presolve_wall_s", "wall_s"]].astype(float)
+        if len(trials) and (share := (trials["presolve_wall_s"] / trials["wall_s"]).median()) > _NOTABLE_SHARE:
+            text = (
+                f"On {ranking.boards}, presolve takes a median {share:.0%} of a trial's wall time, whatever the setup."
+            )
+            yield Finding(f"{text} To compare the searches alone, use --measure solve_cpu_s.", Topic.SETUPS, "cactus")
+            return
 
 
 def _presolve_findings(data: Data, pairs: list[Pair]) -> Iterator[Finding]:

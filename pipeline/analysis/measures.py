@@ -56,7 +56,7 @@ class Measure:
 
     @property
     def resolution_rule(self) -> str:
-        return f"counting a time under {_TIME_RESOLUTION_S:.5f} s as that" if self.is_time else "counting 0 as 1"
+        return f"rounding shorter times up to {_TIME_RESOLUTION_S:.5f} s" if self.is_time else "counting 0 as 1"
 
     def of(self, trials: pd.DataFrame) -> pd.Series:
         """Return each trial's value. It is 0 if the stage did not run, or the solver was not called."""

@@ -80,6 +80,15 @@ def compare_pairs(samples: Sequence[tuple[Floats, Floats]]) -> list[Difference]:
     return [one if np.isnan(one.p) else one._replace(p=p) for one, p in zip(found, adjusted, strict=True)]
 
 
+def instances_needed(num_tests: int) -> int:
+    """Return the fewest differences that are significant if they all have one sign.
+
+    >>> [instances_needed(num_tests) for num_tests in (0, 1, 6, 100)]
+    [6, 6, 8, 12]
+    """
+    return 1 + int(np.ceil(np.log2(max(1, num_tests) / LEVEL)))
+
+
 def _test_differences(values: Floats, balanced: Floats, num_tests: int) -> Difference:
     size, mean = len(values), values.mean() if len(values) else np.nan
     if size < MIN_FOR_INTERVAL:
@@ -88,7 +97,7 @@ def _test_differences(values: Floats, balanced: Floats, num_tests: int) -> Diffe
 
     error = stats.sem(values)
     half = error * stats.t.isf(LEVEL / 2, size - 1)
-    if num_tests * 0.5 ** (size - 1) > LEVEL:  # the p-value if all the differences have one sign
+    if size < instances_needed(num_tests):
         p = np.nan
     elif mean == 0 or not balanced.any():
         p = 1

@@ -21,10 +21,11 @@ from typing import Any
 
 import pandas as pd
 
+from pipeline.analysis.checks import CheckedResults
 from pipeline.analysis.compare import compare
 from pipeline.analysis.data import Data, is_true, load_data
 from pipeline.analysis.render.tables import Table
-from pipeline.analysis.verdict import Verdict
+from pipeline.analysis.verdict import Cause, Verdict
 from pipeline.core.errors import InputError, Termination
 from pipeline.core.files import PathLike
 from pipeline.core.progress import announce
@@ -56,10 +57,11 @@ class Reproduction:
 
     `instances` and `cases` count what was compared, and `missing` the stored ones that the new folder lacks. `changes`
     lists the answers and sizes that differ, `unfinished` what used to finish well within its limits and now does not,
-    and `differences` every other change of outcome.
+    and `differences` every other change of outcome. `stored_faults` says why the stored folder itself does not pass.
     """
 
     summary: Mapping[str, Any]
+    stored_faults: list[str]
     instances: int
     cases: int
     missing: int
@@ -94,7 +96,7 @@ class Reproduction:
         return text
 
     def _gaps(self) -> list[str]:
-        gaps = [gap["detail"] for gap in self.summary["gaps"]]
+        gaps = [*self.stored_faults, *(gap["detail"] for gap in self.summary["gaps"])]
         if self.missing:
             gaps.append(f"{counted(self.missing, 'stored result')} could not be planned again from a recorded config")
         if unfinished := len(self.unfinished.frame):
@@ -112,7 +114,8 @@ def reproduce(
 ) -> Reproduction:
     """Run the study again into `target`. `commands` are the user's own command lines for its external solvers."""
     announce("reading the results")
-    old, runs = load_data([store.folder], digests=True), _runs_with_rows(store)
+    stored = CheckedResults([store.folder], digests=True)
+    old, runs = stored.data, _runs_with_rows(store)
     own = _own_config(overrides, config_dir) | {"output": str(target)}
     studies = [_recorded_settings(store, run, own, overrides) for run in reversed(runs)]
     given = _given_commands(store, studies, commands)
@@ -131,7 +134,7 @@ def reproduce(
     for plan in plans:
         summary = run_and_report(plan, partial(on_start, plan))
     announce("comparing")
-    return _compare(old, load_data([target], digests=True), runs, given, summary)
+    return _compare(stored, load_data([target], digests=True), runs, given, summary)
 
 
 # Planning
@@ -235,8 +238,11 @@ def _stored_part(plan: Plan, old: Data) -> Plan:
 
 
 def _compare(
-    old: Data, new: Data, runs: list[_Record], given: Mapping[Argv, Command], summary: Mapping[str, Any]
+    stored: CheckedResults, new: Data, runs: list[_Record], given: Mapping[Argv, Command], summary: Mapping[str, Any]
 ) -> Reproduction:
+    old = stored.data
+    faults = [f"the stored results are incomplete ({gap.detail})" for gap in stored.gaps if gap.cause != Cause.BUDGET]
+    faults += [f"the stored results fail the check '{check.name}'" for check in stored.checks if len(check.failures)]
     found = compare(old, new, _TIME_TOLERANCE, min_seconds=math.inf)  # no time is tested for a slowdown
     cases = _case_endings(old).merge(_case_endings(new), how="left", on=CASE, suffixes=("_old", ""))
     cases = cases.rename(columns={"ending_old": "old", "ending": "new"}).assign(what="outcome")
@@ -247,13 +253,17 @@ def _compare(
     is_outcome, is_lost = changes["what"] == "outcome", skips["old"] == Termination.FINISHED
     unfinished = pd.concat([changes[is_outcome], skips[is_lost], _lost_proofs(old, new)], ignore_index=True)
     differences = pd.concat([found.differences.frame, skips[~is_lost]], ignore_index=True)
+    rule = ", with new timeouts at their limit" * bool(new.trials["termination"].isin([Termination.TIMEOUT]).any())
     return Reproduction(
         summary=summary,
+        stored_faults=faults,
         instances=found.instances,
         cases=found.cases,
         missing=max(missing_cases, missing_instances),
         environment=_environment_table(runs, new.runs, given),
-        times=replace(found.times, title="Times (geometric means)", frame=found.times.frame.drop(columns="verdict")),
+        times=replace(
+            found.times, title=f"Times (geometric means{rule})", frame=found.times.frame.drop(columns="verdict")
+        ),
         differences=replace(found.differences, title="Other outcomes", frame=differences),
         unfinished=Table("unfinished", "No longer finished", "", unfinished),
         changes=Table("changes", "Changed answers and sizes", "", changes[~is_outcome]),

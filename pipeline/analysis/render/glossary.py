@@ -69,7 +69,7 @@ _NAMES = {
     "adder": "Circuits that ask whether two adders can differ.",
     "multiplier": "Circuits that ask whether a * b and b * a can differ.",
     "factoring": "Circuits that ask for the factors of a number.",
-    "pigeonhole": "Formulas that give each pigeon a hole to itself.",
+    "pigeonhole": "Formulas that ask whether each pigeon can have a hole to itself.",
     "scattered": "Random grids, in which a random share of the safe cells is open.",
     "played": "Random grids that were opened by clicking safe cells, as in a game.",
     "perturbed": "Random grids with one clue changed by one, which may make them inconsistent.",

@@ -46,7 +46,8 @@ function showTrials(row, shown) {
     return line;
   });
   details.hidden = !lines.length;
-  details.querySelector("div").replaceChildren(element("strong", {}, row?.cells[0].textContent ?? ""), ...lines);
+  const name = row ? element("a", { href: `#${row.id}` }, row.cells[0].textContent) : "";
+  details.querySelector("div").replaceChildren(element("strong", {}, name), ...lines);
   details.scrollTop = 0;
 }
 
@@ -146,6 +147,7 @@ for (const figure of document.querySelectorAll("figure[data-points]")) {
     const row = rowOf(point[2]);
     choose(row);
     showTrials(row, trialsOfPoint(point));
+    if (!details.hidden) return; // the figure stays in view, and the box links to the row
     location.hash = row.id;
     row.scrollIntoView({ block: "center" });
   });

@@ -4,7 +4,6 @@ Hardness is the time of the solver's search, unless the user chose a measure. Pr
 value of such an option, and would flatten the peak of a phase transition.
 """
 
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -46,6 +45,7 @@ class Sweep(NamedTuple):
     setup: str
     measure: Measure
     curves: list[Curve]
+    has_several_setups: bool
 
     @property
     def name(self) -> str:
@@ -69,14 +69,10 @@ def option_sweeps(data: Data) -> Iterator[Sweep]:
         points = points.assign(consistent=_is_consistent(data)).join(hardness)
         curves = [
             Curve(generator, label, _shares(own), _medians(own))
-            for (generator, label), own in points.groupby(["generator", "curve"], observed=True, sort=False)
+            for (generator, label), own in points.groupby(["generator", "curve"], observed=True)
         ]
-        if curves := sorted((one for one in curves if len(one.shares) or len(one.hardness)), key=_natural_order):
-            yield Sweep(option, setup, measure, curves)
-
-
-def _natural_order(curve: Curve) -> list[str]:
-    return [part.zfill(20) for part in re.split(r"(?<![.\d])(\d+)", curve.label)]
+        if curves := [one for one in curves if len(one.shares) or len(one.hardness)]:
+            yield Sweep(option, setup, measure, curves, data.trials["setup"].nunique() > 1)
 
 
 def _curve_labels(instances: pd.DataFrame, option: str) -> pd.Categorical:
@@ -145,12 +141,13 @@ def _medians(points: pd.DataFrame) -> pd.DataFrame:
 
 
 def sweep_plot(sweep: Sweep) -> Plot:
-    option, setup, measure, curves = sweep
+    option, setup, measure, curves, has_several_setups = sweep
     axis, sentences = PHASE_OPTIONS.get(option, option), []
     if any(len(curve.shares) for curve in curves):
         sentences.append("The share is of the instances whose answer is known, with Wilson's 95% interval.")
     if timed := [curve.hardness for curve in curves if len(curve.hardness)]:
-        sentences.append(f"The {measure.noun} is the median over the instances for {setup}, the quickest setup.")
+        choice = ", which has the least mean wall time" * has_several_setups
+        sentences.append(f"The {measure.noun} is the median over the instances for {setup}{choice}.")
         sentences.append(f"Its bars are 95% intervals from order statistics, which need {MIN_FOR_INTERVAL} instances.")
     if any((points["low"].notna() & points["high"].isna()).any() for points in timed):
         sentences.append("A bar is left out if trials that met a limit leave it without an upper end.")

@@ -17,7 +17,7 @@ from pipeline.analysis.data import GRID, Data
 from pipeline.analysis.render import figures
 from pipeline.analysis.render.figures import MAX_POINTS, Panel, Plot, SetupStyles, sample_points
 from pipeline.analysis.render.tables import Table
-from pipeline.analysis.stats import MIN_FOR_INTERVAL, Difference, bootstrap_interval, compare_pairs
+from pipeline.analysis.stats import MIN_FOR_INTERVAL, Difference, bootstrap_interval, compare_pairs, instances_needed
 from pipeline.core.arrays import Floats
 from pipeline.core.errors import Termination
 from pipeline.core.text import counted, first_few
@@ -265,8 +265,8 @@ class Pair(NamedTuple):
         return int((self.scores.solved.loc[self.is_used, self.setups] < 1).any(axis=1).sum())
 
     @property
-    def has_negligible(self) -> bool:
-        return bool(self.scores.negligible.loc[self.is_used, self.setups].any(axis=None))
+    def with_negligible(self) -> int:
+        return int(self.scores.negligible.loc[self.is_used, self.setups].any(axis=1).sum())
 
     @property
     def left_out(self) -> int:
@@ -349,7 +349,7 @@ def comparison_table(data: Data, pairs: list[Pair]) -> Table | None:
         f" {measure.ceiling_noun}. `p` is the greater value from a paired `t`-test and Wilcoxon's signed-rank test,"
         f" with Holm's correction for {counted(num_tests, 'comparison')}; the intervals are not corrected."
     )
-    if any(pair.has_negligible for pair in pairs):
+    if any(pair.with_negligible for pair in pairs):
         caption += f" The ratios depend on {measure.resolution_rule}."
     if most := frame["left out"].max():
         caption += (
@@ -357,7 +357,7 @@ def comparison_table(data: Data, pairs: list[Pair]) -> Table | None:
             " and this favours that setup."
         )
     if frame["p"].isna().any():
-        caption += " There is no `p` where the instances are too few for a test."
+        caption += f" There is no `p` with fewer than {instances_needed(num_tests)} instances, too few for a test."
     table = Table(
         "comparison",
         "Setups in pairs",

@@ -16,7 +16,7 @@ from pipeline.analysis.measures import SEARCH_TIME, WALL_TIME, Measure
 from pipeline.analysis.render import figures
 from pipeline.analysis.render.figures import Panel, Plot, SetupStyles, Style, sample_points
 from pipeline.analysis.render.tables import Table
-from pipeline.analysis.stats import SlopeFit, censored_fit
+from pipeline.analysis.stats import MIN_UNCENSORED, SlopeFit, censored_fit
 from pipeline.core.errors import Termination
 
 SOURCE = "source circuit"
@@ -24,9 +24,14 @@ POWER_LAW, EXPONENTIAL = "power law", "exponential"
 MIN_SIZES = 3
 
 _SERIES_KEYS = ["family", "layout", "task", "setup"]
-_MAX_BINS = 16
+_MAX_BINS, _MAX_TICKS = 16, 7
 _DECISIVE_AIC_GAP = 4
 _MIN_FITTED_S = 0.02
+_UNDECIDED, _TOO_QUICK = "undecided", "too quick to tell"
+_NO_BETTER_MODEL = {
+    _UNDECIDED: f" The better model is {_UNDECIDED} if the two differ in AIC by less than {_DECISIVE_AIC_GAP}.",
+    _TOO_QUICK: f" A series is {_TOO_QUICK} if all its times are under {_MIN_FITTED_S} s, where overheads dominate.",
+}
 _ZERO_AS_ONE = " A count of 0 is taken as 1, which has a logarithm."
 
 
@@ -131,6 +136,9 @@ def scaling_plot(name: str, series: list[Series], styles: SetupStyles) -> Plot |
         for setup in setups:
             _draw_series(panel, group[setup], styles[setup], len(setups) + 1)
         panel.label_axes(group[setups[0]].option, measure.with_unit(measure.noun), log="xy")
+        sizes = np.unique(np.concatenate([group[setup].points["x"] for setup in setups]))
+        if np.diff(np.log(sizes)).min() > np.ptp(np.log(sizes)) / _MAX_TICKS:  # their labels have room
+            panel.axes.set_xticks(sizes)
     return plot
 
 
@@ -163,8 +171,8 @@ class Growth(NamedTuple):
     @property
     def better(self) -> str:
         if self.series.measure.is_time and self.series.points["y"].max() < _MIN_FITTED_S:
-            return "too quick to tell"
-        return "undecided" if abs(self.aic_gap) < _DECISIVE_AIC_GAP else POWER_LAW if self.aic_gap > 0 else EXPONENTIAL
+            return _TOO_QUICK
+        return _UNDECIDED if abs(self.aic_gap) < _DECISIVE_AIC_GAP else POWER_LAW if self.aic_gap > 0 else EXPONENTIAL
 
 
 def fit_growth(series: list[Series]) -> Iterator[Growth]:
@@ -197,9 +205,10 @@ def growth_table(fits: list[Growth]) -> Table | None:
     ]
     caption = (
         "Maximum-likelihood fits of a power law `a * x^b` and of an exponential `a * exp(r * x)`, with log-normal"
-        " errors. A trial that ran out of time or memory gives only a lower bound. A fit describes"
-        " only the sizes that were run."
+        " errors. A trial that ran out of time or memory gives only a lower bound. A fit describes only the sizes that"
+        f" were run, and needs {MIN_UNCENSORED} solved instances."
     )
+    caption += "".join(meaning for verdict, meaning in _NO_BETTER_MODEL.items() if verdict in {f.better for f in fits})
     if any(fit.series.measure.column not in ("wall_s", "cpu_s") for fit in fits):
         caption += " A trial that needed no search has no search time or count, and is left out of that fit."
     if not all(fit.series.measure.unit for fit in fits):

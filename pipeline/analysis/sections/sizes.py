@@ -247,9 +247,9 @@ def layouts_table(boards: pd.DataFrame) -> Table | None:
     columns = {"layout": "layout", "circuits": "circuits", "median cells": "median cells"}
     columns |= {f"geometric mean ratio to {base}": f"ratio to {base}", "cells exponent": "b", "cells +-": "margin"}
     caption = (
-        "The same circuits in every layout. The ratio is the geometric mean of a board's cells over those of the"
-        f" {base} board. `b` is fitted in `cells = a * gates^b` by least squares on logarithms, and the margin is half"
-        " its 95% interval."
+        "The same circuits in every layout, except those that one of them simplified away by constant folding or could"
+        f" not build. The ratio is the geometric mean of a board's cells over those of the {base} board. `b` is fitted"
+        " in `cells = a * gates^b` by least squares on logarithms, and the margin is half its 95% interval."
     )
     return table.with_paper_columns(columns, caption)
 
