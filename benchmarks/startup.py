@@ -4,7 +4,7 @@
 
 The baseline is an installation of sweeplab 0.1.0, which is commit 2fa5d8c. The two take turns, and the median counts.
 Much of the time goes on importing pandas, Hydra, pydantic and NumPy. Both targets are missed, largely because
-even with `report=false` a run tests its checkers, checks its rows and writes its tables.
+even with `report=false` a run records its requirements, tests its checkers, checks its rows and writes its tables.
 """
 
 import os
