@@ -98,3 +98,9 @@ def test_setups_that_had_other_instances_or_limits_are_not_compared_by_size(seco
 def test_a_circuit_in_two_layouts_counts_once_in_the_interval_of_a_share(sweeplab):
     sweep = "generators.kcnf.variables=4", "generators.kcnf.ratio=0.5,1,20", "layout=paper,compact"
     assert "from 100% (95% interval 21% to 100%) at ratio=0.5" in " ".join(sweeplab.run(*sweep).summary["findings"])
+
+
+def test_an_option_that_is_zipped_with_the_size_is_not_called_fixed(sweeplab):
+    options = "variables=[4,5]", "planted=[false,true]"
+    study = "generator=kcnf", *(f"generators.kcnf.{one}" for one in options), "+generators.kcnf.zip=[variables,planted]"
+    assert "in the paper layout. It sweeps variables from 4 to 5." in sweeplab.run(*study, "backend=[]").out

@@ -261,7 +261,7 @@ def test_m_is_a_flag_only_under_the_java_editors_footer(tmp_path):
         (tmp_path / "b.mine").write_text(text)
         return read_board(tmp_path / "b.mine").cells[1, 0]
 
-    assert read("3x2x1\n1HH\nMHH\n") == Board.COVERED
+    assert read("3x2x1\n1HH\nMHH\n") == read("3x2x1\n\t# a comment\n1HH\nMHH\n") == Board.COVERED
     assert read("3x2x1\n1HH\nMHH\nGame created by Minesweeper Coach\n") == Board.FLAG
     # The last two are the Java programs' files without their footer. Their mines do match the clues and the total.
     for text in ("3x2x2\n1HH\nMHH\n", "3x2x1\n1hh\nMhh\n", "3x2x2\n1hm\nMhh\n"):

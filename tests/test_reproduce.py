@@ -106,6 +106,11 @@ def test_a_slower_time_is_shown_and_a_lost_answer_is_incomplete_until_the_limit_
     assert found["verdict"] == "pass" and found["times"][0]["ratio"] > 50
 
 
+def test_a_study_of_sizes_that_ended_at_its_budget_reproduces(sweeplab):
+    sweeplab.run("generator=tree", "backend=[]", "samples=100000", "budget_s=1", status=3)
+    assert outcome(sweeplab)["verdict"] == "pass"
+
+
 def test_a_copy_that_has_lost_a_shard_does_not_pass(sweeplab):
     sweeplab.run(*GRIDS)
     max(sweeplab.folder.glob("out/trials/2*")).unlink()

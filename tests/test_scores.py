@@ -122,9 +122,9 @@ def test_the_hardness_peak_is_found_in_the_search_behind_a_presolve_that_grows()
 
 
 def test_a_peak_names_the_other_values_that_it_cannot_be_told_from():
-    values = {3: range(1, 7), 4: range(20, 26), 5: range(22, 28), 6: range(10, 16), 7: range(1, 7)}
+    values = {3: range(1, 7), 4: range(20, 26), 5: range(22, 28), 6: [*range(10, 15), None], 7: range(1, 7)}
     text = findings._sweep_finding(ratio_sweep("conflicts", values, {})).text
-    assert "peaks at ratio=5," in text and text.endswith("Its interval overlaps with that at ratio=4.")
+    assert "peaks at ratio=5," in text and text.endswith("do not show that it is lower at ratio=4, 6.")
 
 
 def ratio_sweep(measure, values, timeout):
@@ -174,9 +174,9 @@ def test_the_lower_bound_of_a_timeout_leaves_out_cpu_time_that_it_did_not_get(me
 
 
 @pytest.mark.parametrize(("presolve_s", "expected"), [(0.6, ["60%"]), (0.1, [])])
-def test_a_comparison_says_if_presolve_takes_much_of_the_time(presolve_s, expected):
-    trials = [trial(1.0, backend=backend, presolve_wall_s=presolve_s, solve_wall_s=0.1) for backend in "ab"]
-    rows = rows_of(({}, trials))
+def test_a_comparison_says_if_presolve_takes_much_of_the_leaders_time(presolve_s, expected):
+    stages = {"presolve_wall_s": presolve_s, "solve_wall_s": 0.1}
+    rows = rows_of(({}, [trial(6.0, **stages), trial(1.0, backend="b", **stages)]))
     found = findings._shared_time_findings(rows, ranking.rank_setups(rows))
     assert [word for one in found for word in one.text.split() if "%" in word] == expected
 

@@ -22,7 +22,7 @@ from pipeline.core.errors import Outputs, Termination
 from pipeline.core.proportions import describe_share
 from pipeline.core.text import counted, first_few, join_with_and
 from pipeline.generators import GAMES
-from pipeline.records.rows import parse_options, split_names
+from pipeline.records.rows import canonical_json, parse_options, split_names
 from pipeline.reduction.paper import PUBLISHED_SOURCE
 
 _MAX_SERIES_IN_SENTENCE = 4
@@ -101,8 +101,9 @@ def _describe_fixed_size(data: Data) -> str:
     if instances["generator"].nunique() > 1 or not instances["is_related"].all():
         return ""
     names = {name for options in instances["size_options"].dropna().unique() for name in split_names(options)}
-    first = parse_options(instances["parameters"].iloc[0])
-    fixed = [f"{name}={first[name]}" for name in sorted(names - data.swept.keys()) if first.get(name) is not None]
+    distinct = [parse_options(text) for text in instances["parameters"].unique()]
+    values = {name: {canonical_json(options.get(name)) for options in distinct} for name in sorted(names)}
+    fixed = [f"{name}={min(own)}" for name, own in values.items() if len(own) == 1 and own != {"null"}]
     return f", with {join_with_and(fixed)}" if fixed else ""
 
 
@@ -266,7 +267,7 @@ def _sweep_finding(sweep: phase.Sweep) -> Finding:
 
 def _describe_hardness(sweep: phase.Sweep, points: pd.DataFrame) -> str:
     """Compare the highest median with those at the ends. It peaks only if their intervals are below its own."""
-    option, setup, measure, *_ = sweep
+    option, setup, measure, _ = sweep
     top, ends = points.loc[points["y"].idxmax()], points.iloc[[0, -1]]
 
     def value(point: Any) -> str:
@@ -283,10 +284,9 @@ def _describe_hardness(sweep: phase.Sweep, points: pd.DataFrame) -> str:
     verb = "peaks" if (ends["high"] < top["low"]).all() else "is highest"
     median = value(top) if top["is_lower_bound"] else _with_interval(top["y"], top["low"], top["high"], measure.unit)
     text = f"{subject} {verb} at {option}={top['x']:g}, with {median}, against {at(ends[ends['x'] != top['x']])}"
-    if len(level := points["x"][points["high"] >= top["low"]].drop(top.name, errors="ignore")):
-        text += (
-            f". Its interval overlaps with that at {option}={first_few([f'{x:g}' for x in level], ', ', _MAX_NAMES)}"
-        )
+    if pd.notna(top["low"]) and len(rivals := points["x"][~(points["high"] < top["low"])].drop(top.name)):
+        places = first_few([f"{x:g}" for x in rivals], ", ", _MAX_NAMES)
+        text += f". The intervals do not show that it is lower at {option}={places}"
     return text
 
 
@@ -445,13 +445,17 @@ def _describe_presolve(data: Data, pair: Pair) -> str:
 
 
 def _shared_time_findings(data: Data, compared: list[Ranking]) -> Iterator[Finding]:
+    """Say if presolve takes much of the time of the leading setup, on the first boards where it does."""
     for ranking in (one for one in compared if one.presolve and data.measure == WALL_TIME):
-        trials = data.trials.loc[ranking.is_ranked & data.is_solved, ["presolve_wall_s", "wall_s"]].astype(float)
-        if len(trials) and (share := (trials["presolve_wall_s"] / trials["wall_s"]).median()) > _NOTABLE_SHARE:
+        leader = ranking.scores.par2.columns[0]
+        chosen = ranking.is_ranked & data.is_solved & data.trials["setup"].isin([leader])
+        shares = (data.trials["presolve_wall_s"] / data.trials["wall_s"])[chosen].astype(float)
+        if shares.count() and (share := shares.median()) > _NOTABLE_SHARE:
             text = (
-                f"On {ranking.boards}, presolve takes a median {share:.0%} of a trial's wall time, whatever the setup."
+                f"On {ranking.boards}, presolve takes a median {share:.0%} of the wall time of {leader}'s solved"
+                " trials. To compare the searches alone, use sweeplab report --measure solve_cpu_s."
             )
-            yield Finding(f"{text} To compare the searches alone, use --measure solve_cpu_s.", Topic.SETUPS, "cactus")
+            yield Finding(text, Topic.SETUPS, "cactus")
             return
 
 

@@ -120,7 +120,7 @@ def _print_solution(
             values = bits_to_numbers(checked.inputs, circuit_file.circuit.places or {})
             print("inputs:", *(f"{name}={value}" for name, value in values.items()))
             if circuit_file.free:
-                print("this board has a placement for every input, so these inputs need not satisfy the circuit")
+                print("this board leaves the outputs free, so these inputs need not satisfy the circuit")
         if comparison:
             print(_describe_equivalence(comparison))
         if args.proof is not None:

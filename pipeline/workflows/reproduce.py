@@ -57,7 +57,8 @@ class Reproduction:
 
     `instances` and `cases` count what was compared, and `missing` the stored ones that the new folder lacks. `changes`
     lists the answers and sizes that differ, `unfinished` what used to finish well within its limits and now does not,
-    and `differences` every other change of outcome. `stored_faults` says why the stored folder itself does not pass.
+    and `differences` every other change of outcome. `stored_faults` lists the stored folder's lost rows and failed
+    checks.
     """
 
     summary: Mapping[str, Any]
@@ -241,7 +242,8 @@ def _compare(
     stored: CheckedResults, new: Data, runs: list[_Record], given: Mapping[Argv, Command], summary: Mapping[str, Any]
 ) -> Reproduction:
     old = stored.data
-    faults = [f"the stored results are incomplete ({gap.detail})" for gap in stored.gaps if gap.cause != Cause.BUDGET]
+    lacking = (gap for gap in stored.gaps if gap.cause in (Cause.MISSING_ROWS, Cause.INTERRUPTED))
+    faults = [f"the stored results are incomplete ({gap.detail})" for gap in lacking]
     faults += [f"the stored results fail the check '{check.name}'" for check in stored.checks if len(check.failures)]
     found = compare(old, new, _TIME_TOLERANCE, min_seconds=math.inf)  # no time is tested for a slowdown
     cases = _case_endings(old).merge(_case_endings(new), how="left", on=CASE, suffixes=("_old", ""))

@@ -45,7 +45,6 @@ class Sweep(NamedTuple):
     setup: str
     measure: Measure
     curves: list[Curve]
-    has_several_setups: bool
 
     @property
     def name(self) -> str:
@@ -72,7 +71,7 @@ def option_sweeps(data: Data) -> Iterator[Sweep]:
             for (generator, label), own in points.groupby(["generator", "curve"], observed=True)
         ]
         if curves := [one for one in curves if len(one.shares) or len(one.hardness)]:
-            yield Sweep(option, setup, measure, curves, data.trials["setup"].nunique() > 1)
+            yield Sweep(option, setup, measure, curves)
 
 
 def _curve_labels(instances: pd.DataFrame, option: str) -> pd.Categorical:
@@ -141,13 +140,12 @@ def _medians(points: pd.DataFrame) -> pd.DataFrame:
 
 
 def sweep_plot(sweep: Sweep) -> Plot:
-    option, setup, measure, curves, has_several_setups = sweep
+    option, setup, measure, curves = sweep
     axis, sentences = PHASE_OPTIONS.get(option, option), []
     if any(len(curve.shares) for curve in curves):
         sentences.append("The share is of the instances whose answer is known, with Wilson's 95% interval.")
     if timed := [curve.hardness for curve in curves if len(curve.hardness)]:
-        choice = ", which has the least mean wall time" * has_several_setups
-        sentences.append(f"The {measure.noun} is the median over the instances for {setup}{choice}.")
+        sentences.append(f"The {measure.noun} is the median over the instances for {setup}.")
         sentences.append(f"Its bars are 95% intervals from order statistics, which need {MIN_FOR_INTERVAL} instances.")
     if any((points["low"].notna() & points["high"].isna()).any() for points in timed):
         sentences.append("A bar is left out if trials that met a limit leave it without an upper end.")

@@ -119,8 +119,8 @@ def read(source: Source) -> Board:
 
 def _read_playable(source: Source, lines: list[rows.Line], shape: tuple[int, int], total: int | None) -> Board | None:
     """Return the position with its mine layout, or None if the rows are not a game of JSMinesweeper's player."""
-    symbols = b"".join(line for _, line in lines if not line.startswith(rows.COMMENTS))
-    if symbols.translate(None, b"012345678HFM?"):
+    symbols = b"".join(line for _, line in lines if not line.lstrip().startswith(rows.COMMENTS))
+    if symbols.translate(None, b"012345678HFM?") or not (b"M" in symbols or b"?" in symbols):
         return None
     position = Board(rows.parse_rows_under_header(source, lines, _PLAYABLE, shape, _ADVICE), total)
     mines = position.mine_layout = np.isin(np.frombuffer(symbols, np.uint8), list(b"FM?")).reshape(shape)
