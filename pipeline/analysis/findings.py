@@ -276,17 +276,19 @@ def _describe_hardness(sweep: phase.Sweep, points: pd.DataFrame) -> str:
     def at(chosen: pd.DataFrame) -> str:
         return join_with_and([f"{value(one)} at {option}={one.x:g}" for one in chosen.itertuples()])
 
+    def places(values: pd.Series) -> str:
+        return f"{option}={first_few([f'{x:g}' for x in values], ', ', _MAX_NAMES)}"
+
     subject, is_open = f"median {measure.noun} of {setup}", (points["most"] > top["y"]) | points["y"].isna()
     if set(points["x"][is_open]) - {top["x"]}:  # any of those may be the highest
-        places = first_few([f"{x:g}" for x in points["x"][is_open]], ", ", _MAX_NAMES)
-        text = f"{subject} is not known at {option}={places}, where too many trials met a limit"
+        text = f"{subject} is not known at {places(points['x'][is_open])}, where too many trials met a limit"
         return f"{text}; it is {at(known)}" if len(known := ends[~is_open[ends.index]]) else text
     verb = "peaks" if (ends["high"] < top["low"]).all() else "is highest"
     median = value(top) if top["is_lower_bound"] else _with_interval(top["y"], top["low"], top["high"], measure.unit)
     text = f"{subject} {verb} at {option}={top['x']:g}, with {median}, against {at(ends[ends['x'] != top['x']])}"
-    if pd.notna(top["low"]) and len(rivals := points["x"][~(points["high"] < top["low"])].drop(top.name)):
-        places = first_few([f"{x:g}" for x in rivals], ", ", _MAX_NAMES)
-        text += f". The intervals do not show that it is lower at {option}={places}"
+    is_lower = points["high"] < top["low"]  # false where an interval has no upper end
+    if pd.notna(top["low"]) and len(rivals := points["x"][~is_lower].drop(top.name)):
+        text += f". The intervals do not show that it is lower at {places(rivals)}"
     return text
 
 

@@ -7,7 +7,6 @@ import json
 import os
 import shlex
 import shutil
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -99,7 +98,9 @@ def _print_solution(
     result: dict[str, Any] = {"answer": solution.answer, "verified": checked.verified}
     if checked.inputs is not None:
         result["inputs"] = checked.inputs
-    comparison = decide_equivalence(circuit_file, checked.inputs, checked.verified) if circuit_file else None
+    comparison = None
+    if circuit_file and not circuit_file.free:
+        comparison = decide_equivalence(circuit_file, checked.inputs, checked.verified)
     if comparison:
         result |= vars(comparison)
     if args.proof is not None:
@@ -212,7 +213,7 @@ def _print_inference(args: argparse.Namespace, board: Board, result: Inference, 
     else:
         _print_certain_cells(board, result)
         source = arguments.load_circuit_file(board, args.board)
-        if source and source.inference and board.mines in (None, source.mines):  # another total has no guarantee
+        if source and source.inference and source.fits_total(board):
             print(f"this is an inference board, so {_describe_source(source, result.inferable)}")
     if outcome is not None and not args.json:
         print(_describe_proof(outcome, args, has_certificate=result.certificate is not None))
@@ -223,7 +224,7 @@ def _describe_source(source: CircuitFile, is_inferable: bool) -> str:
     """Say what the answer for an inference board means for its circuit."""
     from pipeline.workflows.boards import decide_equivalence
 
-    if equivalence := decide_equivalence(replace(source, free=False), None, verified=True):
+    if equivalence := decide_equivalence(source, None, verified=True):
         return _describe_equivalence(equivalence) if is_inferable else "the circuits differ on some input"
     if source.required != dict.fromkeys(source.circuit.outputs, True):
         condition = " with the required values"
@@ -318,7 +319,9 @@ def _print_proved(proved: Proved, checker: str) -> None:
     if proved.answer == "inconsistent":
         print(f"verified: the board is inconsistent ({basis})")
         return
-    if other := "other " * (len(proved.safe) + len(proved.mines) > 0):
+    has_certain_cells = len(proved.safe) + len(proved.mines) > 0
+    other = "other " if has_certain_cells else ""
+    if has_certain_cells:
         print(f"verified: these cells are the same in every placement ({basis})")
         _print_cells("safe", proved.safe)
         _print_cells("mines", proved.mines)

@@ -38,6 +38,10 @@ class CircuitFile:
     compared: ComparedOutputs | None = None  # if the circuit is a miter
     inference: bool = False
 
+    def fits_total(self, board: Board) -> bool:
+        """Return whether the board has its original mine total, or none. The circuit says nothing about another."""
+        return board.mines in (None, self.mines)
+
 
 def path_beside(board_path: PathLike) -> Path:
     return Path(os.fspath(board_path) + SUFFIX)

@@ -309,12 +309,13 @@ class _PlacementChecker:
         return _Certainties(fixed, self._certificate and list(self._irredundant(self._certificate)))
 
     def _irredundant(self, placements: list[Bools]) -> Iterator[Bools]:
-        """Drop each placement whose value of every cell is also in another that stays. That is often half of them."""
+        """Keep a placement only if it is the last one left with its value of some cell. Often half of them go."""
         cells, left = self._clues.cells, len(placements)
         with_mine = sum((placement.take(cells) for placement in placements), np.zeros(len(cells), np.int32))
         for placement in placements:
             mines = placement.take(cells)
-            if left == 1 or (np.where(mines, with_mine, left - with_mine) == 1).any():
+            with_same_value = np.where(mines, with_mine, left - with_mine)  # for each cell, counting this placement
+            if left == 1 or (with_same_value == 1).any():
                 yield placement
             else:
                 with_mine, left = with_mine - mines, left - 1

@@ -115,10 +115,7 @@ def solve_and_check(
         on_provisional(replace(unconfirmed, proof=ProofOutcome.timed_out(request)))
         unconfirmed = replace(unconfirmed, proof=ProofOutcome.attempt(request, lambda: request.of_inconsistency(board)))
     on_provisional(unconfirmed)
-    if circuit_file is None or board.mines not in (
-        None,
-        circuit_file.mines,
-    ):  # the circuit says nothing about another total
+    if circuit_file is None or not circuit_file.fits_total(board):
         return unconfirmed
     announce("checking the answer against the circuit")
     seconds = min(start + timeout - time.monotonic(), max(MIN_SECONDS, _CONFIRMATION_FACTOR * solving_s))
@@ -159,8 +156,8 @@ class Equivalence:
 
 
 def decide_equivalence(circuit_file: CircuitFile, inputs: dict[str, bool] | None, verified: bool) -> Equivalence | None:
-    """Interpret the answer for a miter's board, given any `inputs` found. Return None for any other board."""
-    if circuit_file.compared is None or circuit_file.free or not circuit_file.required.get(DIFFER):
+    """Interpret any `inputs` that were found to satisfy a miter. Return None for any other circuit."""
+    if circuit_file.compared is None or not circuit_file.required.get(DIFFER):
         return None
     frames, conditions = circuit_file.compared.frames, [name for name in circuit_file.required if name != DIFFER]
     if inputs is not None:

@@ -360,7 +360,7 @@ def _build_playable_page(scene: Scene, options: DrawOptions) -> bytes:
 def _controls(board: Board, source: _PlannedCircuit, answer: _Answer) -> _Controls | None:
     """Return the page's input controls, or None if moving the mines would destroy the overlay that was asked for."""
     (circuit_file, plan), solution = source, answer.overlay
-    has_original_total = _has_original_total(board, circuit_file)
+    has_original_total = circuit_file.fits_total(board)
     if answer.kind not in (None, "solution") or (solution is not None and not has_original_total):
         return None
     all_false = [False] * len(plan.inputs)
@@ -374,14 +374,10 @@ def _notices(board: Board, source: _PlannedCircuit | NoCircuit, is_inconsistent:
     if is_inconsistent:
         yield "This board is inconsistent: no placement of mines fits it."
     if isinstance(source, _PlannedCircuit):
-        if not _has_original_total(board, source.circuit_file):
+        if not source.circuit_file.fits_total(board):
             yield f"The total of {board.mines:,} mines is not the one that the board was made with."
     elif source.is_fault:
         yield f"This page lacks its circuit: {source.reason}. To include it, {source.remedy}."
-
-
-def _has_original_total(board: Board, circuit_file: CircuitFile) -> bool:
-    return board.mines in (None, circuit_file.mines)
 
 
 def _find_page_solution(
@@ -423,7 +419,7 @@ def _search_circuit(goal: Goal) -> _PageSolution:
 
 def _inputs_fit_board(board: Board, circuit_file: CircuitFile, plan: FloorPlan, inputs: Sequence[bool]) -> bool:
     if board.cells.size > page.MAX_CELLS:  # the page shows a window, and counts the clues in that itself
-        return _has_original_total(board, circuit_file)
+        return circuit_file.fits_total(board)
     try:
         verify(board, place_mines(plan, board, inputs))
     except VerificationError:

@@ -28,10 +28,6 @@ _MAX_BINS, _MAX_TICKS = 16, 7
 _DECISIVE_AIC_GAP = 4
 _MIN_FITTED_S = 0.02
 _UNDECIDED, _TOO_QUICK = "undecided", "too quick to tell"
-_NO_BETTER_MODEL = {
-    _UNDECIDED: f" The better model is {_UNDECIDED} if the two differ in AIC by less than {_DECISIVE_AIC_GAP}.",
-    _TOO_QUICK: f" A series is {_TOO_QUICK} if all its times are under {_MIN_FITTED_S} s, where overheads dominate.",
-}
 _ZERO_AS_ONE = " A count of 0 is taken as 1, which has a logarithm."
 
 
@@ -208,7 +204,10 @@ def growth_table(fits: list[Growth]) -> Table | None:
         " errors. A trial that ran out of time or memory gives only a lower bound. A fit describes only the sizes that"
         f" were run, and needs {MIN_UNCENSORED} solved instances."
     )
-    caption += "".join(meaning for verdict, meaning in _NO_BETTER_MODEL.items() if verdict in {f.better for f in fits})
+    if any(fit.better == _UNDECIDED for fit in fits):
+        caption += f" The better model is {_UNDECIDED} if the two differ in AIC by less than {_DECISIVE_AIC_GAP}."
+    if any(fit.better == _TOO_QUICK for fit in fits):
+        caption += f" A series is {_TOO_QUICK} if all its times are under {_MIN_FITTED_S} s, where overheads dominate."
     if any(fit.series.measure.column not in ("wall_s", "cpu_s") for fit in fits):
         caption += " A trial that needed no search has no search time or count, and is left out of that fit."
     if not all(fit.series.measure.unit for fit in fits):
