@@ -510,7 +510,7 @@ def test_a_short_phone_has_room_for_the_inputs_under_a_notice_and_shows_each_rep
     with watched_page(browser, **screen | {"viewport": {"width": 375, "height": 553}}) as page:
         phone = Reader(page, tmp_path).open(reduce(HALF_ADDER), solution=True)
         assert phone.text("#notices") and page.locator("#inputs").bounding_box()["height"] > 40
-        phone.control("a").click()
+        (phone.control("a").tap if screen else phone.control("a").click)()
         assert phone.control("a").is_checked()
         phone.find("sum")
         assert page.locator("footer").evaluate("(box) => { box.scrollTop = 1000; return box.scrollTop; }") > 0

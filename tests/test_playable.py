@@ -74,9 +74,9 @@ def shown_mines(reader, board):
     return {cell for cell, report in zip(covered, reader.reports(covered), strict=True) if "] mine" in report}
 
 
-def test_each_move_is_right_exactly_if_it_is_certain_and_is_otherwise_refuted_by_a_placement(reader, browser):
+def test_each_move_is_right_exactly_if_it_is_certain_and_is_otherwise_refuted_by_a_placement(reader):
     random, outcomes = Random(1), []
-    while len(outcomes) < (40 if browser.browser_type.name == "chromium" else 12):  # Firefox is slow to drive
+    while len(outcomes) < 40:
         board = oracles.random_board(random)
         if not (solutions := oracles.brute_solutions(board)) or len(solutions) == 1:
             continue
@@ -142,7 +142,7 @@ def test_hints_are_certain_in_each_position_of_a_game_and_again_as_it_is_undone(
 
 
 def test_hints_on_expert_positions_are_certain_cells(reader):
-    for seed in range(2):
+    for seed in range(5):
         board = generate("played", seed=seed, rows=16, cols=30, density=0.206)
         found = infer(board)
         check_hint(reader.open(board, playable=True), found.safe, found.mines)
